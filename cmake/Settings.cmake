@@ -1,0 +1,63 @@
+# Flags and layout that every target shares, and the two kinds of target.
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree mirrors an install, so plugins are found beside the core in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/${bin_to_lib}")
+
+# The same bits need every multiply-add to be fused exactly where the source says so.
+set(host_flags -ffp-contract=off -fno-fast-math -Wall -Wextra -Wshadow -Wvla -Wformat=2)
+if(RMSNORM_WERROR)
+  list(APPEND host_flags -Werror)
+endif()
+if(RMSNORM_SANITIZE)
+  list(APPEND host_flags -fsanitize=${RMSNORM_SANITIZE} -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=${RMSNORM_SANITIZE})
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>"
+                    "$<$<COMPILE_LANGUAGE:C>:-Wpedantic;-Wmissing-prototypes>")
+add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
+
+add_library(rmsnorm_plugin INTERFACE)
+add_library(rmsnorm::plugin ALIAS rmsnorm_plugin)
+set_target_properties(rmsnorm_plugin PROPERTIES EXPORT_NAME plugin)
+target_include_directories(rmsnorm_plugin INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+install(TARGETS rmsnorm_plugin EXPORT rmsnorm)
+install(DIRECTORY include/rmsnorm TYPE INCLUDE)
+
+# An installed shared library lib<target>.so, which users link as rmsnorm::<alias>.
+function(rms_add_library target alias)
+  add_library(${target} SHARED ${ARGN})
+  add_library(rmsnorm::${alias} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${alias} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  target_link_libraries(${target} PUBLIC rmsnorm_plugin PRIVATE m)
+  install(TARGETS ${target} EXPORT rmsnorm)
+endfunction()
+
+# The plugin rmsnorm-<name>.so, as target rmsnorm-<name>. It is installed beside the core, unless
+# TEST_FOLDER names another folder to build it in.
+function(rms_add_backend name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" TEST_FOLDER "")
+  add_library(rmsnorm-${name} MODULE ${arg_UNPARSED_ARGUMENTS})
+  set_target_properties(rmsnorm-${name} PROPERTIES PREFIX "")
+  target_link_libraries(rmsnorm-${name} PRIVATE rmsnorm_plugin m)
+  if(arg_TEST_FOLDER)
+    set_target_properties(rmsnorm-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${arg_TEST_FOLDER})
+  else()
+    install(TARGETS rmsnorm-${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  endif()
+endfunction()
