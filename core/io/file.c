@@ -1,0 +1,122 @@
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "file.h"
+
+rms_status reserve_tensors(rms_file *file, size_t capacity) {
+    file->tensors = rms_allocate(capacity + 1, sizeof *file->tensors);
+    return file->tensors ? RMS_OK : RMS_ERROR_MEMORY;
+}
+
+stored_tensor *add_tensor(rms_file *file, const char *name) {
+    stored_tensor *tensor = &file->tensors[file->count];
+    tensor->entry.name = format_text("%s", name);
+    if (!tensor->entry.name) return NULL;
+    file->count++;
+    return tensor;
+}
+
+void set_problem(stored_tensor *tensor, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(tensor->problem, sizeof tensor->problem, format, arguments);
+    va_end(arguments);
+    tensor->entry.dtype = RMS_DTYPE_NONE;
+}
+
+void set_rank_problem(stored_tensor *tensor, int64_t rank) {
+    set_problem(tensor, "has %" PRId64 " dimensions; the limit is %d", rank, RMS_MAX_RANK);
+}
+
+rms_status read_start(const source *from, char start[START_BYTES]) {
+    memset(start, 0, START_BYTES);
+    return source_read(from, 0, from->size < START_BYTES ? from->size : START_BYTES - 1, start);
+}
+
+const char *other_kind(const char *start) {
+    if (starts_with(start, "version https://git-lfs")) {
+        return "a Git LFS pointer; run `git lfs pull` to get the file itself";
+    }
+    if (starts_with(start, "PK\3\4") || starts_with(start, "PK\5\6")) {
+        return "a zip archive, as .npz and .pt files are; save the tensors as safetensors or .npy";
+    }
+    if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
+        return "a Python pickle; save the tensors as safetensors or .npy";
+    }
+    if (starts_with(start, "GGUF")) return "a GGUF file; only safetensors and .npy are read";
+    return NULL;
+}
+
+static rms_status read_header(rms_file *file) {
+    const source *from = &file->source;
+    char start[START_BYTES];
+    const rms_status status = read_start(from, start);
+    if (status != RMS_OK) return status;
+    if (starts_with(start, "\x93NUMPY")) return npy_read_header(file);
+
+    /* A header's length can look like another format's magic, so safetensors comes first. */
+    uint64_t length;
+    memcpy(&length, start, sizeof length);
+    if (length <= JSON_MAX_BYTES && strspn(start + 8, "{ \t\r\n") > 0) {
+        return safetensors_read_header(file, (int64_t)length);
+    }
+    if (other_kind(start)) return rms_set_error(RMS_ERROR_FORMAT, "it is %s", other_kind(start));
+    if (from->size <= 8) {
+        return rms_set_error(RMS_ERROR_FORMAT, "it is %s: it has %" PRId64 " bytes",
+                             from->size ? "cut short" : "empty", from->size);
+    }
+    if (start[8] == '{') {
+        return rms_set_error(RMS_ERROR_FORMAT,
+                             "its header claims %" PRIu64 " bytes; the limit is %d", length,
+                             JSON_MAX_BYTES);
+    }
+    return rms_set_error(RMS_ERROR_FORMAT, "it is neither a safetensors nor a .npy file");
+}
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(((const rms_file_entry *)left)->name, ((const rms_file_entry *)right)->name);
+}
+
+rms_status rms_file_open(const char *path, rms_file **file) {
+    if (!path || !file) return rms_set_error(RMS_ERROR_ARGUMENT, "path or file is NULL");
+    rms_file *opened = rms_allocate(1, sizeof *opened);
+    if (!opened) return RMS_ERROR_MEMORY;
+    opened->source.fd = -1;
+    opened->path = format_text("%s", path);
+    rms_status status = opened->path ? source_open(path, &opened->source) : RMS_ERROR_MEMORY;
+    if (status == RMS_OK) status = read_header(opened);
+    if (status != RMS_OK) {
+        rms_file_release(opened);
+        return error_in(path, status);
+    }
+    qsort(opened->tensors, opened->count, sizeof *opened->tensors, compare_names);
+    for (size_t i = 0; i < opened->count; i++) {
+        stored_tensor *tensor = &opened->tensors[i];
+        if (*tensor->problem) tensor->entry.problem = tensor->problem;
+    }
+    *file = opened;
+    return RMS_OK;
+}
+
+void rms_file_release(rms_file *file) {
+    if (!file) return;
+    for (size_t i = 0; i < file->count; i++) rms_free((char *)file->tensors[i].entry.name);
+    source_close(&file->source);
+    rms_free(file->tensors);
+    rms_free(file->path);
+    rms_free(file);
+}
+
+size_t rms_file_count(const rms_file *file) { return file->count; }
+
+const rms_file_entry *rms_file_at(const rms_file *file, size_t index) {
+    return index < file->count ? &file->tensors[index].entry : NULL;
+}
+
+const rms_file_entry *rms_file_find(const rms_file *file, const char *name) {
+    const rms_file_entry key = {.name = name};
+    if (!name) return NULL;
+    return bsearch(&key, file->tensors, file->count, sizeof *file->tensors, compare_names);
+}

@@ -1,0 +1,138 @@
+/* A file is written under a temporary name beside its place, flushed to disk, and renamed. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "file.h"
+
+bool next_to_save(const rms_dict *tensors, save_order *order) {
+    const size_t count = rms_dict_count(tensors);
+    while (order->step < 3 * count) {
+        const size_t index = order->step % count, pass = order->step / count;
+        order->step++;
+        order->name = rms_dict_name(tensors, index);
+        order->tensor = rms_dict_tensor(tensors, index);
+        if (rms_dtype_size(rms_tensor_dtype(order->tensor)) == WIDEST_ELEMENT >> pass) return true;
+    }
+    return false;
+}
+
+static rms_status make_header(const char *path, const rms_dict *tensors, file_header *header) {
+    const char *dot = strrchr(path, '.');
+    if (dot && strcasecmp(dot, ".npy") == 0) return npy_make_header(tensors, header);
+    if (dot && strcasecmp(dot, ".safetensors") == 0)
+        return safetensors_make_header(tensors, header);
+    return rms_set_error(RMS_ERROR_ARGUMENT, "an output's name must end in .safetensors or .npy");
+}
+
+typedef struct destination {
+    char path[PATH_MAX], folder[PATH_MAX]; /* behind any link */
+    bool exists;
+    mode_t mode;
+} destination;
+
+static rms_status find_destination(const char *path, destination *place) {
+    struct stat info;
+    place->exists = stat(path, &info) == 0;
+    if (place->exists) {
+        if (!S_ISREG(info.st_mode)) return rms_set_error(RMS_ERROR_IO, "it is not a regular file");
+        if (!realpath(path, place->path) || eaccess(path, W_OK) != 0)
+            return system_error("replace it");
+        place->mode = info.st_mode & ACCESSPERMS;
+    } else {
+        if (errno != ENOENT) return system_error("create it");
+        if (lstat(path, &info) == 0) return rms_set_error(RMS_ERROR_IO, "it is a link to nothing");
+        (void)snprintf(place->path, sizeof place->path, "%s", path);
+        place->mode = DEFFILEMODE;
+    }
+    const char *slash = strrchr(place->path, '/');
+    (void)snprintf(place->folder, sizeof place->folder, "%.*s.",
+                   slash ? (int)(slash - place->path) + 1 : 0, place->path);
+    return eaccess(place->folder, W_OK) == 0 ? RMS_OK : system_error("write in its folder");
+}
+
+static rms_status write_bytes(int fd, const void *data, int64_t bytes) {
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t written =
+            TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, (size_t)(bytes - done)));
+        if (written < 0) return system_error("write it");
+        done += written;
+    }
+    return RMS_OK;
+}
+
+static bool is_packed(const rms_tensor *tensor) {
+    const rms_shape shape = rms_tensor_shape(tensor);
+    int64_t stride = 1;
+    for (int axis = shape.rank - 1; axis >= 0; stride *= shape.dims[axis--]) {
+        if (rms_tensor_strides(tensor)[axis] != stride) return false;
+    }
+    return true;
+}
+
+static rms_status write_tensor(int fd, const rms_tensor *tensor) {
+    const int64_t bytes = tensor_bytes(tensor);
+    if (bytes == 0) return RMS_OK;
+    if (is_in_host_memory(tensor) && is_packed(tensor)) {
+        return write_bytes(fd, rms_tensor_data(tensor), bytes);
+    }
+    void *packed = rms_allocate((size_t)bytes, 1);
+    if (!packed) return RMS_ERROR_MEMORY;
+    rms_status status =
+        rms_tensor_read(tensor, packed, rms_tensor_dtype(tensor), rms_tensor_count(tensor), NULL);
+    if (status == RMS_OK) status = write_bytes(fd, packed, bytes);
+    rms_free(packed);
+    return status;
+}
+
+static rms_status write_content(int fd, const file_header *header, const rms_dict *tensors) {
+    rms_status status = write_bytes(fd, header->bytes, (int64_t)header->size);
+    for (save_order order = {0}; status == RMS_OK && next_to_save(tensors, &order);) {
+        status = write_tensor(fd, order.tensor);
+    }
+    return status == RMS_OK && fsync(fd) != 0 ? system_error("write it") : status;
+}
+
+static rms_status replace(const destination *place, const file_header *header,
+                          const rms_dict *tensors) {
+    char partial[PATH_MAX + 64];
+    int fd;
+    unsigned attempt = 0;
+    do {
+        (void)snprintf(partial, sizeof partial, "%s/rmsnorm-%d-%u.partial", place->folder,
+                       (int)getpid(), attempt++);
+        fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, place->mode);
+    } while (fd < 0 && errno == EEXIST);
+    if (fd < 0) return system_error("write in its folder");
+    /* Undoes the umask. A file system with no modes may refuse. */
+    if (place->exists) (void)fchmod(fd, place->mode);
+
+    rms_status status = write_content(fd, header, tensors);
+    if (close(fd) != 0 && status == RMS_OK) status = system_error("write it");
+    if (status == RMS_OK && rename(partial, place->path) != 0) status = system_error("replace it");
+    if (status != RMS_OK) (void)unlink(partial);
+    return status;
+}
+
+static rms_status save(const char *path, const rms_dict *tensors, bool only_check) {
+    if (!path || !tensors) return rms_set_error(RMS_ERROR_ARGUMENT, "path or tensors is NULL");
+    file_header header = {0};
+    destination place = {0};
+    rms_status status = make_header(path, tensors, &header);
+    if (status == RMS_OK) status = find_destination(path, &place);
+    if (status == RMS_OK && !only_check) status = replace(&place, &header, tensors);
+    rms_free(header.bytes);
+    return error_in(path, status);
+}
+
+rms_status rms_file_save(const char *path, const rms_dict *tensors) {
+    return save(path, tensors, false);
+}
+
+rms_status rms_file_check_save(const char *path, const rms_dict *tensors) {
+    return save(path, tensors, true);
+}
