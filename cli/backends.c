@@ -15,11 +15,10 @@ static json_t *describe_device(const rms_backend_report *backend, int32_t index)
     const rms_device_info *info = rms_device_get_info(device);
     json_t *features = json_array(), *promises = json_array();
     for (uint64_t bit = 1; bit != 0; bit <<= 1) {
-        if (info->features & bit)
-            json_array_append_new(features, json_string(rms_feature_name(bit)));
+        if (info->features & bit) cli_json_append(&features, json_string(rms_feature_name(bit)));
     }
     for (size_t i = 0; i < sizeof promise_names / sizeof promise_names[0]; i++) {
-        if (info->promises >> i & 1) json_array_append_new(promises, json_string(promise_names[i]));
+        if (info->promises >> i & 1) cli_json_append(&promises, json_string(promise_names[i]));
     }
     json_t *report =
         json_pack("{s:i, s:n, s:o, s:o, s:o, s:o}", "index", index, "problem", "name",
@@ -32,9 +31,9 @@ static json_t *describe_device(const rms_backend_report *backend, int32_t index)
 static void add_backend(const rms_backend_report *backend, void *backends) {
     json_t *devices = json_array();
     for (int32_t i = 0; !backend->problem && i < backend->device_count; i++) {
-        json_array_append_new(devices, describe_device(backend, i));
+        cli_json_append(&devices, describe_device(backend, i));
     }
-    json_array_append_new(
+    cli_json_append(
         backends, json_pack("{s:o, s:o, s:o, s:i, s:o, s:o}", "name", cli_json_text(backend->name),
                             "path", cli_json_text(backend->path), "description",
                             cli_json_text(backend->description), "priority", backend->priority,
@@ -112,7 +111,8 @@ int cli_backends(int argc, char **argv) {
     };
     const cli_options options = cli_parse(&argp, NULL, CLI_BACKEND | CLI_JSON, argc, argv);
     json_t *backends = json_array();
-    rms_status status = rms_backend_list(add_backend, backends);
+    rms_status status = rms_backend_list(add_backend, &backends);
+    if (!backends) status = rms_set_error(RMS_ERROR_MEMORY, "out of memory for the list");
     if (status == RMS_OK) status = report(backends, &options);
     json_decref(backends);
     return cli_status(status);

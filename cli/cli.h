@@ -5,6 +5,7 @@
 #include <argp.h>
 #include <jansson.h>
 #include <rmsnorm/io.h>
+#include <rmsnorm/model.h>
 #include <rmsnorm/rmsnorm.h>
 
 enum { CLI_FINE = 0, CLI_DIFFERENT = 1, CLI_FAILED = 2 };
@@ -29,7 +30,7 @@ typedef struct cli_norm_options {
     bool has_axis, has_rounding;
     int32_t axis;
     rms_rounding rounding;
-    rms_dtype input_dtype, output_dtype, sum_dtype, rounding_dtype;
+    rms_dtype input_dtype, weight_dtype, output_dtype, sum_dtype, rounding_dtype;
 } cli_norm_options;
 
 typedef struct cli_options {
@@ -58,9 +59,11 @@ rms_dtype cli_parse_dtype(const struct argp_state *state, const char *option, co
 
 /* Opens FILE or FILE:NAME. `name` points into the argument, or is NULL. */
 rms_status cli_open_tensor(const char *argument, rms_file **file, const char **name);
-/* Loads FILE or FILE:NAME. RMS_DTYPE_NONE keeps its dtype. */
+/* Loads FILE or FILE:NAME, and nothing for NULL. RMS_DTYPE_NONE keeps its dtype. */
 rms_status cli_load_tensor(const char *argument, rms_device *device, rms_dtype dtype,
                            rms_tensor **tensor);
+/* Fails if the argument, which may be NULL, names the file that `output` would replace. */
+rms_status cli_keep_input(const char *argument, const char *output);
 
 /* X and forward's options, with the model's conventions and all defaults filled in. */
 typedef struct cli_norm {
@@ -69,6 +72,7 @@ typedef struct cli_norm {
     double eps, weight_offset;
     rms_dtype early_rounding, y_dtype;
     rms_dtype sum_dtype; /* of what is normalized: x's without a residual */
+    rms_model *model;    /* NULL without --model */
 } cli_norm;
 
 /* Release `norm` whether or not this succeeds. */
@@ -95,6 +99,8 @@ cli_text cli_safe(const char *text);
 json_t *cli_json_text(const char *text);
 json_t *cli_json_number(double value);
 json_t *cli_json_shape(rms_shape shape);
+/* Gives `item` to the list. On failure the list becomes NULL, which fails the whole report. */
+void cli_json_append(json_t **list, json_t *item);
 /* Prints and releases a report. NULL, as Jansson returns when out of memory, is a failure. */
 rms_status cli_print_json(json_t *report);
 

@@ -13,6 +13,9 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"backends", cli_backends, "List the backends, their devices and what they can do"},
+    {"backward", cli_backward, "Write the gradients dx and dweight"},
+    {"forward", cli_forward, "Normalize a tensor file"},
+    {"layers", cli_layers, "List a model folder's norms and their conventions"},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
 

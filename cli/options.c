@@ -64,6 +64,7 @@ enum {
     KEY_ROUNDING,
     KEY_RESIDUAL,
     KEY_INPUT_DTYPE,
+    KEY_WEIGHT_DTYPE,
     KEY_OUTPUT_DTYPE,
     KEY_SUM_DTYPE,
     KEY_ROUNDING_DTYPE
@@ -93,7 +94,8 @@ static const struct argp_option norm_options[] = {
     {"weight-offset", KEY_WEIGHT_OFFSET, "F", 0, "Scale by weight + F (default 0)", 0},
     {"rounding", KEY_ROUNDING, "WHEN", 0, "once (the default) or before-weight", 0},
     {NULL, 0, NULL, 0, "Dtypes (f32, bf16, f16 or f64):", 12},
-    {"input-dtype", KEY_INPUT_DTYPE, "T", 0, "Convert X and R to this (default: as stored)", 0},
+    {"input-dtype", KEY_INPUT_DTYPE, "T", 0, "Convert X, R and gradients to this as they load", 0},
+    {"weight-dtype", KEY_WEIGHT_DTYPE, "T", 0, "Convert the weight to this as it loads", 0},
     {"output-dtype", KEY_OUTPUT_DTYPE, "T", 0, "Of y or dx (default: X's)", 0},
     {"sum-dtype", KEY_SUM_DTYPE, "T", 0, "Of X + R (default: the wider)", 0},
     {"rounding-dtype", KEY_ROUNDING_DTYPE, "T", 0,
@@ -112,6 +114,11 @@ static void check_norm_options(const struct argp_state *state, const cli_norm_op
         cli_usage_error(state, "--model needs --layer; `rmsnorm layers DIR` lists them");
     }
     if (norm->layer && !norm->model) cli_usage_error(state, "--layer needs --model");
+    const bool changes_weight = norm->weight_dtype || fabs(norm->weight_offset) > 0;
+    if (changes_weight && !norm->weight && !norm->model) {
+        cli_usage_error(state, "--weight-%s needs --weight or --model",
+                        norm->weight_dtype ? "dtype" : "offset");
+    }
     if (norm->sum_dtype && !norm->residual) cli_usage_error(state, "--sum-dtype needs --residual");
     if (norm->rounding_dtype && norm->has_rounding && norm->rounding == RMS_ROUND_ONCE) {
         cli_usage_error(state, "--rounding-dtype contradicts --rounding once");
@@ -131,6 +138,9 @@ static error_t parse_norm(int key, char *text, struct argp_state *state) {
         norm->weight_offset = cli_parse_number(state, "--weight-offset", text);
         break;
     case KEY_INPUT_DTYPE: norm->input_dtype = cli_parse_dtype(state, "--input-dtype", text); break;
+    case KEY_WEIGHT_DTYPE:
+        norm->weight_dtype = cli_parse_dtype(state, "--weight-dtype", text);
+        break;
     case KEY_OUTPUT_DTYPE:
         norm->output_dtype = cli_parse_dtype(state, "--output-dtype", text);
         break;

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -53,6 +54,12 @@ json_t *cli_json_number(double value) {
 
 json_t *cli_json_shape(rms_shape shape) {
     return json_loads(rms_shape_format(shape).text, 0, NULL);
+}
+
+void cli_json_append(json_t **list, json_t *item) {
+    if (json_array_append_new(*list, item) == 0) return;
+    json_decref(*list);
+    *list = NULL;
 }
 
 rms_status cli_print_json(json_t *report) {
