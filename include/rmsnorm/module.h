@@ -78,8 +78,9 @@ RMS_EXPORT rms_status rms_module_state_dict(const rms_module *module, const char
                                             rms_dict **state);
 
 /* Copies the entries under `prefix`, from any device, into the parameters: all or nothing. Shapes
- * must match. A parameter keeps its dtype and its gradient; a placeholder takes the entry's dtype.
- * With `strict`, a missing entry or an unexpected one under the prefix is RMS_ERROR_NOT_FOUND. */
+ * match, or an entry is flat. A parameter keeps its dtype and its gradient; a placeholder takes the
+ * entry's dtype. With `strict`, a missing entry or an unexpected one under the prefix is
+ * RMS_ERROR_NOT_FOUND. */
 RMS_EXPORT rms_status rms_module_load_state_dict(rms_module *module, const char *prefix,
                                                  const rms_dict *state, bool strict);
 

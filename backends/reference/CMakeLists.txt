@@ -1,0 +1,1 @@
+rms_add_backend(reference reference.c)

@@ -1,0 +1,43 @@
+/* Where a tensor's elements lie, with no regard to who owns them. */
+#ifndef CORE_LAYOUT_H
+#define CORE_LAYOUT_H
+
+#include "runtime.h"
+
+/* No tensor holds or spans more bytes, so that sums of a few sizes and offsets cannot overflow. */
+#define MAX_BYTES (INT64_C(1) << 56)
+
+typedef struct layout {
+    rms_buffer buffer;
+    rms_dtype dtype;
+    int32_t adjacent_rank; /* how many trailing dimensions form one run of adjacent elements */
+    int64_t count;
+    int64_t low, high; /* the bytes spanned, from element 0: low <= 0 < high unless empty */
+    rms_shape shape;
+    int64_t strides[RMS_MAX_RANK];
+} layout;
+
+/* Checks the arguments and derives the rest. The buffer is left empty. NULL strides mean packed. */
+rms_status layout_init(layout *made, rms_dtype dtype, rms_shape shape, const int64_t *strides);
+
+/* The packed layout of a shape that has been checked, at `buffer`. */
+layout layout_packed(rms_buffer buffer, rms_dtype dtype, rms_shape shape);
+
+static inline bool layout_is_packed(const layout *of) {
+    return of->adjacent_rank == of->shape.rank;
+}
+
+static inline bool dims_equal(const int64_t *a, const int64_t *b, int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        if (a[i] != b[i]) return false;
+    }
+    return true;
+}
+
+static inline bool shape_equal(const rms_shape *a, const rms_shape *b) {
+    return a->rank == b->rank && dims_equal(a->dims, b->dims, a->rank);
+}
+
+#define SHAPE_TEXT(shape) (rms_shape_format(shape).text)
+
+#endif

@@ -1,0 +1,227 @@
+/* Saving, loading and moving a module's parameters.
+ *
+ * Loads and moves are all or nothing in the same way: every parameter's new contents are built
+ * aside, which may fail, and then swapped in, which cannot. */
+#include "module.h"
+
+static rms_status add_named(const rms_module *module, const char *prefix, rms_dict *named) {
+    rms_status status = RMS_OK;
+    for (size_t i = 0; status == RMS_OK && i < rms_dict_count(module->parameters); i++) {
+        char *name = join_names(prefix, rms_dict_name(module->parameters, i));
+        status = name ? rms_dict_add(named, name, rms_dict_tensor(module->parameters, i))
+                      : RMS_ERROR_MEMORY;
+        rms_free(name);
+    }
+    for (const module_child *child = module->children; status == RMS_OK && child;
+         child = child->next) {
+        char *name = join_names(prefix, child->name);
+        status = name ? add_named(child->module, name, named) : RMS_ERROR_MEMORY;
+        rms_free(name);
+    }
+    return status;
+}
+
+static rms_status dict_finish(rms_dict *made, rms_status status, rms_dict **dict) {
+    if (status == RMS_OK) {
+        *dict = made;
+    } else {
+        rms_dict_release(made);
+    }
+    return status;
+}
+
+/* Adds `tensor` in place of the caller's reference to it. */
+static rms_status dict_take(rms_dict *dict, const char *name, rms_tensor *tensor) {
+    const rms_status status = rms_dict_add(dict, name, tensor);
+    rms_tensor_release(tensor);
+    return status;
+}
+
+rms_status rms_module_named_parameters(const rms_module *module, const char *prefix,
+                                       rms_dict **parameters) {
+    NOT_NULL(module);
+    NOT_NULL(parameters);
+    rms_dict *named;
+    TRY(rms_dict_new(&named));
+    return dict_finish(named, add_named(module, prefix, named), parameters);
+}
+
+static rms_status add_copies(const rms_dict *named, rms_dict *copies) {
+    for (size_t i = 0; i < rms_dict_count(named); i++) {
+        rms_tensor *copy;
+        TRY(tensor_check_has_values(rms_dict_tensor(named, i), rms_dict_name(named, i)));
+        TRY(rms_tensor_to(rms_dict_tensor(named, i), NULL, RMS_DTYPE_NONE, &copy));
+        TRY(dict_take(copies, rms_dict_name(named, i), copy));
+    }
+    return RMS_OK;
+}
+
+rms_status rms_module_state_dict(const rms_module *module, const char *prefix, rms_dict **state) {
+    NOT_NULL(state);
+    rms_dict *named, *copies = NULL;
+    TRY(rms_module_named_parameters(module, prefix, &named));
+    rms_status status = rms_dict_new(&copies);
+    if (status == RMS_OK) status = add_copies(named, copies);
+    rms_dict_release(named);
+    return dict_finish(copies, status, state);
+}
+
+rms_status parameter_check_values(const rms_tensor *parameter, const rms_tensor *values,
+                                  const char *name) {
+    TRY(tensor_check_has_values(values, name));
+    const layout *wanted = &parameter->layout, *given = &values->layout;
+    if (shape_equal(&given->shape, &wanted->shape)) return RMS_OK;
+    if (given->shape.rank == 1 && given->count == wanted->count) return RMS_OK;
+    return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but the parameter has %s", name,
+                SHAPE_TEXT(given->shape), SHAPE_TEXT(wanted->shape));
+}
+
+static rms_status carry_gradient(const rms_tensor *parameter, rms_tensor *staged) {
+    const rms_dtype dtype = gradient_dtype(staged->layout.dtype);
+    rms_tensor *grad = parameter->grad;
+    if (!grad) return rms_tensor_set_requires_grad(staged, parameter->requires_grad);
+    if (grad->device != staged->device || grad->layout.dtype != dtype)
+        return rms_tensor_to(grad, staged->device, dtype, &staged->grad);
+    staged->grad = rms_tensor_retain(grad);
+    return RMS_OK;
+}
+
+rms_status parameter_stage(const rms_tensor *parameter, const rms_tensor *values,
+                           rms_device *device, rms_dtype dtype, rms_tensor **staged) {
+    if (!values->storage) return tensor_placeholder(device, parameter->layout.shape, staged);
+    rms_tensor *made;
+    TRY(rms_tensor_to(values, device, dtype, &made));
+    made->layout = layout_packed(made->layout.buffer, made->layout.dtype, parameter->layout.shape);
+    return tensor_finish(made, carry_gradient(parameter, made), staged);
+}
+
+/* Parameters, and new contents for some of them under the same names. */
+typedef struct transaction {
+    rms_dict *parameters, *staged;
+} transaction;
+
+static rms_status transaction_begin(const rms_module *module, const char *prefix,
+                                    transaction *swap) {
+    *swap = (transaction){0};
+    TRY(rms_module_named_parameters(module, prefix, &swap->parameters));
+    return rms_dict_new(&swap->staged);
+}
+
+static rms_status transaction_end(const transaction *swap, rms_status status) {
+    rms_dict_release(swap->staged);
+    rms_dict_release(swap->parameters);
+    return status;
+}
+
+/* Going backwards undoes it, also for a parameter that has two names. */
+static void swap_contents(const transaction *swap, bool backwards) {
+    const size_t count = rms_dict_count(swap->staged);
+    for (size_t step = 0; step < count; step++) {
+        const size_t i = backwards ? count - 1 - step : step;
+        tensor_swap(rms_dict_find(swap->parameters, rms_dict_name(swap->staged, i)),
+                    rms_dict_tensor(swap->staged, i));
+    }
+}
+
+static void move_modules(rms_module *module, rms_device *device) {
+    if (!module->previous_device) {
+        module->previous_device = module->device;
+        module->device = device_retain(device);
+    }
+    for (const module_child *child = module->children; child; child = child->next)
+        move_modules(child->module, device);
+}
+
+static void finish_move(rms_module *module, bool keep) {
+    if (module->previous_device) {
+        rms_device_release(keep ? module->previous_device : module->device);
+        if (!keep) module->device = module->previous_device;
+        module->previous_device = NULL;
+    }
+    for (const module_child *child = module->children; child; child = child->next)
+        finish_move(child->module, keep);
+}
+
+/* `device` is NULL for a load. If a hook fails, the hooks that ran before it run again on the old
+ * parameters, and the first failure is the one reported. */
+static rms_status transaction_commit(rms_module *module, const transaction *swap,
+                                     rms_device *device) {
+    swap_contents(swap, false);
+    if (device) move_modules(module, device);
+    const rms_status status = rms_module_refresh_caches(module);
+    finish_move(module, status == RMS_OK);
+    if (status == RMS_OK) return RMS_OK;
+    char cause[MESSAGE_CAPACITY] = "";
+    append(cause, sizeof cause, "%s", rms_last_error());
+    swap_contents(swap, true);
+    (void)rms_module_refresh_caches(module);
+    return FAIL(status, "%s", cause);
+}
+
+static bool is_under(const char *name, const char *prefix) {
+    const size_t length = prefix ? strlen(prefix) : 0;
+    return length == 0 || (strncmp(name, prefix, length) == 0 && name[length] == '.');
+}
+
+static void list_absent(const rms_dict *names, const rms_dict *from, const char *prefix,
+                        const char *label, char *text) {
+    bool first = true;
+    for (size_t i = 0; i < rms_dict_count(names); i++) {
+        const char *name = rms_dict_name(names, i);
+        if (!is_under(name, prefix) || rms_dict_find(from, name)) continue;
+        append(text, MESSAGE_CAPACITY, "%s \"%s\"", first ? label : ",", name);
+        first = false;
+    }
+}
+
+static rms_status load(rms_module *module, const char *prefix, const rms_dict *state, bool strict,
+                       transaction *swap) {
+    TRY(transaction_begin(module, prefix, swap));
+    if (strict) {
+        char problems[MESSAGE_CAPACITY] = "";
+        list_absent(swap->parameters, state, prefix, "; missing", problems);
+        list_absent(state, swap->parameters, prefix, "; unexpected", problems);
+        if (*problems)
+            return FAIL(RMS_ERROR_NOT_FOUND, "the state does not match %s%s",
+                        module->module_class->name, problems);
+    }
+    for (size_t i = 0; i < rms_dict_count(swap->parameters); i++) {
+        const char *name = rms_dict_name(swap->parameters, i);
+        const rms_tensor *parameter = rms_dict_tensor(swap->parameters, i);
+        const rms_tensor *values = rms_dict_find(state, name);
+        if (!values) continue;
+        TRY(parameter_check_values(parameter, values, name));
+        const rms_dtype dtype = (parameter->storage ? parameter : values)->layout.dtype;
+        rms_tensor *staged;
+        TRY(parameter_stage(parameter, values, parameter->device, dtype, &staged));
+        TRY(dict_take(swap->staged, name, staged));
+    }
+    return transaction_commit(module, swap, NULL);
+}
+
+rms_status rms_module_load_state_dict(rms_module *module, const char *prefix, const rms_dict *state,
+                                      bool strict) {
+    NOT_NULL(module);
+    NOT_NULL(state);
+    transaction swap;
+    return transaction_end(&swap, load(module, prefix, state, strict, &swap));
+}
+
+static rms_status move(rms_module *module, rms_device *device, transaction *swap) {
+    TRY(transaction_begin(module, NULL, swap));
+    for (size_t i = 0; i < rms_dict_count(swap->parameters); i++) {
+        const rms_tensor *parameter = rms_dict_tensor(swap->parameters, i);
+        if (parameter->device == device) continue;
+        rms_tensor *staged;
+        TRY(parameter_stage(parameter, parameter, device, parameter->layout.dtype, &staged));
+        TRY(dict_take(swap->staged, rms_dict_name(swap->parameters, i), staged));
+    }
+    return transaction_commit(module, swap, device);
+}
+
+rms_status rms_module_to(rms_module *module, rms_device *device) {
+    NOT_NULL(module);
+    NOT_NULL(device);
+    transaction swap;
+    return transaction_end(&swap, move(module, device, &swap));
+}
