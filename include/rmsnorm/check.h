@@ -28,6 +28,7 @@ typedef struct rms_difference {
     int64_t worst_index; /* the first element at max_ulp, in row-major order */
     double worst_values[2];
     char worst_case[RMS_CASE_TEXT]; /* the case that holds it; "" from rms_compare */
+    int64_t worst_width;            /* that case's width; 0 from rms_compare */
 } rms_difference;
 
 typedef struct rms_tolerance {

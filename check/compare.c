@@ -1,0 +1,107 @@
+/* Distances in ulp, and their statistics. */
+#include <math.h>
+
+#include "internal.h"
+
+static uint64_t bits_of(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Where a magnitude lies among the values of a dtype, counting 2^52 to a binade. Infinity is one
+ * step past the largest number. */
+static int64_t position(double magnitude, rms_dtype dtype) {
+    if (dtype == RMS_F64) return (int64_t)bits_of(magnitude);
+    const double least_normal = dtype == RMS_F16 ? 0x1p-14 : 0x1p-126;
+    const double infinity = dtype == RMS_F16 ? 0x1p16 : 0x1p128;
+    if (magnitude < least_normal) return (int64_t)(magnitude / least_normal * 0x1p52);
+    if (magnitude > infinity) magnitude = infinity;
+    return (int64_t)(bits_of(magnitude) - bits_of(least_normal)) + (INT64_C(1) << 52);
+}
+
+double ulp_distance(double first, double second, rms_dtype dtype) {
+    if (isnan(first) || isnan(second)) return isnan(first) && isnan(second) ? 0 : INFINITY;
+    const int64_t from = position(fabs(second), dtype), to = position(fabs(first), dtype);
+    const bool same_side = !signbit(first) == !signbit(second);
+    const double steps = same_side ? (double)(to - from) : (double)to + (double)from;
+    const double outward = same_side || to >= from ? steps : -steps;
+    return outward / (double)(INT64_C(1) << (52 - fraction_bits(dtype)));
+}
+
+static double absolute_distance(double first, double second) {
+    if (first == second || (isnan(first) && isnan(second))) return 0;
+    return isnan(first - second) ? INFINITY : fabs(first - second);
+}
+
+bool add_to_difference(rms_difference *d, double first, double second, rms_dtype dtype,
+                       int64_t index) {
+    const double outward = ulp_distance(first, second, dtype), distance = fabs(outward);
+    const bool unequal = bits_of(first) != bits_of(second) && !(isnan(first) && isnan(second));
+    int bin = distance > 0;
+    while (bin > 0 && bin < RMS_HISTOGRAM_BINS - 1 && distance > 1 << (bin - 1)) bin++;
+    d->histogram[bin]++;
+    if (isfinite(outward)) d->bias_ulp += distance < 16 ? outward : copysign(16, outward);
+    const double absolute = absolute_distance(first, second);
+    if (absolute > d->max_absolute) d->max_absolute = absolute;
+
+    const bool worst = d->count == 0 || distance > d->max_ulp || (unequal && d->unequal == 0);
+    d->count++;
+    d->unequal += unequal;
+    if (!worst) return false;
+    d->max_ulp = distance;
+    d->worst_index = index;
+    d->worst_values[0] = first;
+    d->worst_values[1] = second;
+    return true;
+}
+
+void finish_difference(rms_difference *d) {
+    if (d->count > 0) d->bias_ulp /= (double)d->count;
+}
+
+rms_status read_tensor(const rms_tensor *tensor, void **values) {
+    const rms_dtype dtype = rms_tensor_dtype(tensor);
+    const int64_t count = rms_tensor_count(tensor);
+    *values = rms_allocate((size_t)count + 1, (size_t)rms_dtype_size(dtype));
+    return *values ? rms_tensor_read(tensor, *values, dtype, count, NULL) : RMS_ERROR_MEMORY;
+}
+
+bool same_shape(rms_shape a, rms_shape b) {
+    return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
+}
+
+rms_status rms_compare(const rms_tensor *first, const rms_tensor *second, rms_tolerance tolerance,
+                       rms_difference *difference, int64_t *beyond) {
+    if (!first || !second || !difference || !beyond)
+        return rms_set_error(RMS_ERROR_ARGUMENT, "an argument of rms_compare is NULL");
+    if (!(tolerance.ulp >= 0 && tolerance.absolute >= 0)) {
+        return rms_set_error(RMS_ERROR_ARGUMENT, "tolerances must be 0 or more, not %g ulp and %g",
+                             tolerance.ulp, tolerance.absolute);
+    }
+    if (!same_shape(rms_tensor_shape(first), rms_tensor_shape(second))) {
+        return rms_set_error(RMS_ERROR_ARGUMENT, "the shapes differ: %s and %s",
+                             rms_shape_format(rms_tensor_shape(first)).text,
+                             rms_shape_format(rms_tensor_shape(second)).text);
+    }
+    const rms_dtype dtypes[] = {rms_tensor_dtype(first), rms_tensor_dtype(second)};
+    const rms_dtype narrower = dtypes[fraction_bits(dtypes[1]) < fraction_bits(dtypes[0])];
+    void *values[2] = {0};
+    rms_status status = read_tensor(first, &values[0]);
+    if (!status) status = read_tensor(second, &values[1]);
+    if (!status) {
+        *difference = (rms_difference){0};
+        *beyond = 0;
+        for (int64_t i = 0, count = rms_tensor_count(first); i < count; i++) {
+            const double a = rms_load(values[0], dtypes[0], i);
+            const double b = rms_load(values[1], dtypes[1], i);
+            add_to_difference(difference, a, b, narrower, i);
+            *beyond += absolute_distance(a, b) > tolerance.absolute &&
+                       (fabs(ulp_distance(a, b, narrower)) > tolerance.ulp || tolerance.ulp == 0);
+        }
+        finish_difference(difference);
+    }
+    rms_free(values[0]);
+    rms_free(values[1]);
+    return status;
+}

@@ -1,0 +1,88 @@
+/* Cases small enough to work by hand, each for a fault that other implementations have had. A
+ * report lists the titles of those that fail, which often names the bug. */
+#include <math.h>
+
+#include "internal.h"
+
+static const double ones[] = {1, 1, 1, 1}, one_two[] = {1, 2};
+
+static spec example(const char *title, spec s, const double *x) {
+    s.title = title;
+    s.given[X] = x;
+    s.given[WEIGHT] = s.given[DY] = ones;
+    return s;
+}
+
+static spec with_eps(spec s, double eps) {
+    s.eps = eps;
+    return s;
+}
+
+static void add_range_examples(suite *all) {
+    static const double large[] = {300, 300}, huge[] = {1e20, 1e20, 3e38, 3e38};
+    static const double tiny[] = {1e-30, 1e-30}, spoiled[] = {INFINITY, 1, NAN, 1, 0, 0};
+    add_case(all, example("statistics need more than 16 bits", forward_spec(RMS_F16, 1, 2), large));
+
+    spec s = example("squares may overflow f32", forward_spec(RMS_F32, 2, 2), huge);
+    s.fill = EXTREME_X;
+    add_case(all, s);
+    s = example("squares may underflow f32", forward_spec(RMS_F32, 1, 2), tiny);
+    s.fill = EXTREME_X;
+    add_case(all, with_eps(s, 0));
+    s = example("NaN and infinity stay in their rows", forward_spec(RMS_F32, 3, 2), spoiled);
+    s.fill = NON_FINITE;
+    add_case(all, s);
+
+    static const double small[] = {1e-3};
+    s = example("eps is added under the root", forward_spec(RMS_F32, 1, 1), small);
+    add_case(all, s);
+    s.title = "eps is the caller's";
+    add_case(all, with_eps(s, 1e-5));
+}
+
+static void add_rounding_examples(suite *all) {
+    static const double weight[] = {1.015625, 1.015625};
+    add_case(all, example("bf16 rounds to nearest", forward_spec(RMS_BF16, 1, 2), one_two));
+    spec s = example("y is rounded once", forward_spec(RMS_BF16, 1, 2), one_two);
+    s.given[WEIGHT] = weight;
+    add_case(all, s);
+    s.title = "early rounding comes before the weight";
+    s.early_rounding = RMS_BF16;
+    add_case(all, s);
+
+    static const double above_half[] = {0x3p-9}, half[] = {0x1p-8, 0x1p-8, 0x1p-8, 0};
+    s = example("the sum rounds to nearest", with_residual(forward_spec(RMS_BF16, 1, 1)), ones);
+    s.given[RESIDUAL] = above_half;
+    add_case(all, s);
+    s = example("a bf16 sum is normalized as stored", with_residual(forward_spec(RMS_BF16, 1, 4)),
+                ones);
+    s.given[RESIDUAL] = half;
+    add_case(all, s);
+    s.title = "an f32 sum is normalized as stored";
+    s.dtypes[SUM] = RMS_F32;
+    add_case(all, s);
+}
+
+static void add_gradient_examples(suite *all) {
+    static const double weight[] = {2, 3}, first[] = {1, 0, 0, 0};
+    spec s = example("dx with a weight of ones", backward_spec(RMS_F32, 1, 2), one_two);
+    add_case(all, s);
+    s.title = "the weight applies once in dx";
+    s.given[WEIGHT] = weight;
+    add_case(all, s);
+    s.title = "accumulating adds to dweight";
+    s.given[WEIGHT] = s.given[DWEIGHT] = ones;
+    s.accumulate = true;
+    add_case(all, s);
+
+    s = example("dx may be written over dy", backward_spec(RMS_F32, 1, 4), first);
+    s.given[DY] = first;
+    s.over[DX] = DY;
+    add_case(all, with_eps(s, 1e-4));
+}
+
+void add_examples(suite *all) {
+    add_range_examples(all);
+    add_rounding_examples(all);
+    add_gradient_examples(all);
+}

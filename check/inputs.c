@@ -1,0 +1,113 @@
+/* The values of a case. They come from integer arithmetic and exact scaling by powers of two, so
+ * every machine draws the same bits. */
+#include <math.h>
+
+#include "internal.h"
+
+/* One row of x and its gradients. Exponents are for f32, and stretch to each dtype's range. */
+typedef struct row_kind {
+    int x_exponent, dy_exponent;
+    int x_fade, dy_fade; /* each element shrinks by a random power of two, up to this one */
+} row_kind;
+
+enum { ZERO = -2000 };
+
+static const row_kind sparse_rows[] = {
+    {ZERO, 0, 0, 0}, {0, ZERO, 0, 0}, {ZERO, ZERO, 0, 0}, {12, 0, 24, 0}, {-12, 8, 0, 16},
+};
+
+/* Each test for a rescued row in docs/numerics.md: well past it, and close to it on both sides. */
+static const row_kind extreme_x_rows[] = {
+    {70, 0, 0, 0},  {-80, 0, 0, 0}, {126, 0, 0, 0}, {-135, -20, 0, 0}, {100, 0, 100, 0},
+    {0, 0, 150, 0}, {-49, 0, 0, 0}, {-50, 0, 0, 0}, {63, 0, 0, 0},     {60, 0, 0, 0},
+};
+static const row_kind extreme_dy_rows[] = {
+    {40, 100, 0, 0}, {-40, -90, 0, 0}, {0, 100, 0, 0},  {0, -130, 0, 0},  {100, 100, 0, 0},
+    {0, 0, 0, 150},  {0, 73, 0, 0},    {-8, -88, 0, 0}, {-80, -60, 0, 0},
+};
+
+uint64_t mix(uint64_t value) {
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
+
+rms_status allocate_array(const spec *s, role r, arrays *into) {
+    into->of[r] = rms_allocate((size_t)count_of(s, r) + 1, (size_t)rms_dtype_size(s->dtypes[r]));
+    return into->of[r] ? RMS_OK : RMS_ERROR_MEMORY;
+}
+
+void free_arrays(arrays *all) {
+    for (role r = X; r <= SCRATCH; r++) rms_free(all->of[r]);
+    *all = (arrays){0};
+}
+
+/* Even rows are special and odd ones ordinary, so that a kernel meets both side by side. */
+static row_kind kind_of_row(const spec *s, int64_t row) {
+    const int64_t turn = row / 2;
+    if (row % 2 == 0 && s->fill == SPARSE) return sparse_rows[turn % LENGTH(sparse_rows)];
+    if (row % 2 == 0 && s->fill == EXTREME_X) return extreme_x_rows[turn % LENGTH(extreme_x_rows)];
+    if (row % 2 == 0 && s->fill == EXTREME_DY)
+        return extreme_dy_rows[turn % LENGTH(extreme_dy_rows)];
+    const uint64_t random = mix(((uint64_t)s->seed << 32) + (uint64_t)row);
+    return (row_kind){(int)(random % 13) - 8, (int)(random / 13 % 5) - 3, 0, 0};
+}
+
+static int stretch(const spec *s, rms_dtype dtype, int exponent) {
+    if (s->fill < EXTREME_X || exponent == ZERO) return exponent;
+    if (dtype == RMS_F16) return exponent < 0 ? exponent / 6 : exponent / 9;
+    return only_f64(s) ? exponent * 31 / 4 : exponent;
+}
+
+static void draw_row(const spec *s, role r, int64_t row, void *values) {
+    const rms_dtype dtype = s->dtypes[r];
+    const row_kind kind = r == WEIGHT || r == DWEIGHT ? (row_kind){0} : kind_of_row(s, row);
+    const bool gradient = r == DY || r == DSUM;
+    /* Halving the addends keeps their sum finite. */
+    const int exponent = (gradient ? kind.dy_exponent : kind.x_exponent) - (r == RESIDUAL);
+    const double scale = ldexp(1, stretch(s, dtype, exponent));
+    const int fade = -stretch(s, dtype, gradient ? -kind.dy_fade : -kind.x_fade);
+    const uint64_t stream = mix(((uint64_t)s->seed << 32 | r) ^ mix((uint64_t)row + 1));
+    for (int64_t i = 0; i < s->width; i++) {
+        const uint64_t step = s->layouts[r] == ONE_ELEMENT ? 0 : (uint64_t)i;
+        const uint64_t random = mix(stream + step * UINT64_C(0x9e3779b97f4a7c15));
+        /* The difference of two uniform numbers: a bell, roughly, between -2 and 2. */
+        double value = ((double)(random >> 32) - (double)(uint32_t)random) * 0x1p-31 * scale;
+        if (fade) value = ldexp(value, -(int)(mix(random) % (uint64_t)fade));
+        rms_store(values, dtype, i, value);
+    }
+}
+
+/* Three of these NaNs turn into numbers if their bits are rounded or cut like a number's. */
+static void spoil_rows(const spec *s, role r, void *values) {
+    const rms_dtype dtype = s->dtypes[r];
+    const uint64_t infinity = infinity_bits(dtype), sign = sign_bit(dtype);
+    const uint64_t spoilers[] = {infinity, sign - 1, sign | infinity, infinity + 1, sign * 2 - 1};
+    /* x takes rows 0, 4, 8... and dy rows 2, 6, 10... */
+    for (int64_t row = r == X ? 0 : 2; row < row_count(s); row += 4) {
+        const int64_t column = row % 8 < 4 ? s->width - 1 : row % s->width;
+        store_bits(values, dtype, row * s->width + column, spoilers[row / 4 % LENGTH(spoilers)]);
+    }
+}
+
+static void draw_array(const spec *s, role r, void *values) {
+    const int64_t row_bytes = s->width * rms_dtype_size(s->dtypes[r]);
+    if (s->given[r]) {
+        for (int64_t i = 0; i < count_of(s, r); i++)
+            rms_store(values, s->dtypes[r], i, s->given[r][i]);
+        return;
+    }
+    for (int64_t row = 0; row < rows_of(s, r); row++)
+        draw_row(s, r, s->layouts[r] >= ONE_ROW ? 0 : row, (char *)values + row * row_bytes);
+    if (s->fill == NON_FINITE && (r == X || r == DY)) spoil_rows(s, r, values);
+}
+
+rms_status draw_inputs(const spec *s, arrays *inputs) {
+    for (role r = X; r <= DWEIGHT; r++) {
+        const bool is_input = r < Y || (r == DWEIGHT && s->accumulate);
+        if (!is_input || !s->dtypes[r] || inputs->of[r]) continue;
+        if (allocate_array(s, r, inputs)) return RMS_ERROR_MEMORY;
+        draw_array(s, r, inputs->of[r]);
+    }
+    return RMS_OK;
+}

@@ -1,0 +1,217 @@
+/* The way of one case: a `spec` describes it (suite.c, examples.c), inputs.c draws its values,
+ * trial.c runs it on a device, in memory that placement.c lays out and guards, and oracle.c says
+ * which results are right. conform.c and check.c judge them. */
+#ifndef CHECK_INTERNAL_H
+#define CHECK_INTERNAL_H
+
+#include <rmsnorm/check.h>
+#include <rmsnorm/runtime.h>
+#include <rmsnorm/scalar.h>
+
+#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+/* The outputs are in the order of RMS_CHECK_*. */
+typedef enum role { NO_ROLE, X, WEIGHT, RESIDUAL, DY, DSUM, Y, SUM, DX, DWEIGHT, SCRATCH } role;
+enum { ROLES = SCRATCH + 1 };
+
+typedef enum layout {
+    PACKED,
+    MISALIGNED,   /* by one element */
+    ODD_GAPS,     /* three elements between rows */
+    ALIGNED_GAPS, /* each row starts on a multiple of 64 elements */
+    REVERSED,     /* the last row comes first */
+    SWAPPED,      /* the outer axes lie in the opposite order */
+    HEADS,        /* k inside a packed QKV buffer */
+    SPREAD,       /* an inner stride of 2, so the core packs it with the device's copy */
+    FENCED,       /* the last element ends the allocation */
+    FAR,          /* rows 2^31 elements apart */
+    ONE_ROW,      /* inputs only: the outer strides are 0 */
+    ONE_ELEMENT   /* inputs only: all strides are 0 */
+} layout;
+
+/* The last three need the promise of the full range. */
+typedef enum fill { RANDOM, SPARSE, EXTREME_X, EXTREME_DY, NON_FINITE } fill;
+
+typedef enum fp_mode { DEFAULT_MODE, UPWARD, DOWNWARD, TOWARD_ZERO, FLUSH_TO_ZERO } fp_mode;
+
+typedef struct spec {
+    int64_t outer[3]; /* their product is the row count */
+    int64_t width;
+    rms_dtype dtypes[ROLES]; /* RMS_DTYPE_NONE for an operand that the call lacks */
+    role over[ROLES];        /* the input whose memory an output takes */
+    layout layouts[ROLES];
+    double eps, weight_offset;
+    rms_dtype early_rounding;
+    bool accumulate;
+    bool own_scratch; /* in place of the core's cached one */
+    fp_mode mode;
+    fill fill;
+    bool typical; /* random values, for which the accurate rule promises 6 ulp */
+    uint32_t seed;
+    const char *title;          /* of a worked example */
+    const double *given[ROLES]; /* its values, in place of the fill's */
+} spec;
+
+/* Packed host arrays, each in the dtype of its role. */
+typedef struct arrays {
+    void *of[ROLES];
+} arrays;
+
+typedef enum fault_kind {
+    NO_FAULT,
+    CALL_FAILED,
+    STRAY_WRITE,
+    CHANGED_INPUT,
+    CHANGED_MODE,
+    UNWRITTEN,
+    UNEXPECTED_NAN,
+    WRONG_VALUE,
+    UNREPEATABLE,
+    OTHER_BITS,
+    BATCH_DEPENDENT
+} fault_kind;
+
+typedef struct fault {
+    fault_kind kind;
+    char detail[sizeof((rms_finding){0}.detail)];
+    char traits[64]; /* phrases, as in a case's text */
+} fault;
+
+/* --- case.c --- */
+
+extern const char *const role_names[ROLES];
+
+/* Calls with a weight, all in one dtype, packed. */
+spec forward_spec(rms_dtype dtype, int64_t rows, int64_t width);
+spec backward_spec(rms_dtype dtype, int64_t rows, int64_t width);
+/* Adds residual and sum to forward, or dsum to backward. */
+spec with_residual(spec s);
+spec without_affine(spec s);
+/* The same values and options, packed, out of place and in the default mode. */
+spec plain_spec(spec s);
+
+bool is_one_row(role r);
+int64_t row_count(const spec *s);
+int64_t rows_of(const spec *s, role r);
+int64_t count_of(const spec *s, role r);
+bool has_f64(const spec *s);
+bool only_f64(const spec *s);
+
+/* Phrases between commas, such as "forward, rows 3, width 17". */
+void describe(const spec *s, char text[RMS_CASE_TEXT]);
+RMS_PRINTF(3) void add_phrase(char *text, size_t size, const char *format, ...);
+
+/* Does nothing if `f` already holds a fault. */
+RMS_PRINTF(3) void set_fault(fault *f, fault_kind kind, const char *format, ...);
+
+typedef struct element_name {
+    char text[64];
+} element_name;
+element_name name_element(role r, int64_t row, int64_t column);
+
+/* --- suite.c, examples.c --- */
+
+typedef struct suite {
+    spec *specs; /* NULL while counting */
+    int32_t count;
+} suite;
+
+/* Every conformance case, smallest first. Free `specs`. */
+rms_status build_suite(suite *all);
+void add_case(suite *all, spec s);
+void add_examples(suite *all);
+
+/* --- inputs.c --- */
+
+static inline uint64_t load_bits(const void *array, rms_dtype dtype, int64_t index) {
+    const int64_t size = rms_dtype_size(dtype);
+    if (size == 2) return ((const uint16_t *)array)[index];
+    if (size == 4) return ((const uint32_t *)array)[index];
+    return ((const uint64_t *)array)[index];
+}
+
+static inline void store_bits(void *array, rms_dtype dtype, int64_t index, uint64_t bits) {
+    const int64_t size = rms_dtype_size(dtype);
+    if (size == 2) ((uint16_t *)array)[index] = (uint16_t)bits;
+    if (size == 4) ((uint32_t *)array)[index] = (uint32_t)bits;
+    if (size == 8) ((uint64_t *)array)[index] = bits;
+}
+
+static inline int fraction_bits(rms_dtype dtype) {
+    return dtype == RMS_F64 ? 52 : rms_fraction_bits(dtype);
+}
+
+static inline uint64_t sign_bit(rms_dtype dtype) {
+    return dtype == RMS_F64 ? UINT64_C(1) << 63 : dtype == RMS_F32 ? 1U << 31 : 1U << 15;
+}
+
+static inline uint64_t infinity_bits(rms_dtype dtype) {
+    return sign_bit(dtype) - (UINT64_C(1) << fraction_bits(dtype));
+}
+
+/* An element's bits, with all NaNs alike. */
+static inline uint64_t canonical_bits(const void *array, rms_dtype dtype, int64_t index) {
+    const uint64_t bits = load_bits(array, dtype, index);
+    return (bits & ~sign_bit(dtype)) > infinity_bits(dtype) ? UINT64_MAX : bits;
+}
+
+uint64_t mix(uint64_t value);
+rms_status allocate_array(const spec *s, role r, arrays *into);
+void free_arrays(arrays *all);
+/* Draws each input that `inputs` lacks. The old dweight of an accumulating call is one. */
+rms_status draw_inputs(const spec *s, arrays *inputs);
+
+/* --- placement.c --- */
+
+/* An operand on a device, inside a region whose other elements are poison. */
+typedef struct placement {
+    role role;
+    rms_dtype dtype;
+    rms_shape shape; /* three outer axes and the width */
+    int64_t strides[4], offset, count;
+    void *image; /* the region's `count` elements, as they should be */
+    rms_tensor *region, *tensor;
+    void *mapping; /* under a fenced or far region in host memory */
+    size_t mapped_bytes;
+} placement;
+
+/* A NaN that differs by role, so that one computed from another operand's poison shows. */
+uint64_t poison(rms_dtype dtype, role r);
+/* NULL values leave the operand poisoned too. Release `p` whether or not this succeeds. */
+rms_status place(rms_device *device, const spec *s, role r, const void *values, placement *p);
+/* Reads the operand into `values`, unless that is NULL. Any other change is a fault. */
+rms_status collect(placement *p, void *values, fault *f);
+void release_placement(placement *p);
+
+/* --- trial.c --- */
+
+/* Runs one call. Free `outputs` whether or not this succeeds. */
+rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs,
+                     fault *f);
+
+/* --- oracle.c --- */
+
+/* For each output: exact values, and the range that a result may be rounded from. */
+typedef struct expectation {
+    double *exact[ROLES], *low[ROLES], *high[ROLES];
+} expectation;
+
+/* `outputs` gives the stored sum, which is what a call normalizes. Free `e` in any event. */
+rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, const arrays *outputs,
+                  bool accurate, expectation *e);
+bool within_bounds(const expectation *e, role r, rms_dtype dtype, int64_t index, double actual);
+void free_expectation(expectation *e);
+
+/* --- compare.c --- */
+
+/* A packed host copy, to free in any event. */
+rms_status read_tensor(const rms_tensor *tensor, void **values);
+bool same_shape(rms_shape a, rms_shape b);
+/* In ulp of `dtype`; positive if the first is farther from zero. */
+double ulp_distance(double first, double second, rms_dtype dtype);
+/* Adds one pair. bias_ulp holds a sum until finish_difference. Returns whether it is the worst. */
+bool add_to_difference(rms_difference *d, double first, double second, rms_dtype dtype,
+                       int64_t index);
+void finish_difference(rms_difference *d);
+
+#endif

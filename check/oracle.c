@@ -1,0 +1,205 @@
+/* Which results are right: the reference's values, and the error bounds of docs/numerics.md. The
+ * names follow that page. A bound becomes a range of reals, and a result must be the nearest value
+ * of its dtype to one of them, which needs no special case for overflow or for 16 bits. */
+#include <math.h>
+
+#include "internal.h"
+
+typedef struct oracle {
+    spec spec; /* with the stored sum, if there is one, as x */
+    arrays inputs;
+    double *xhat, *scale;
+    double u, underflow, d, dweight_additions;
+    double most_y_ulp;
+    expectation *e;
+} oracle;
+
+static double ceil_log2(int64_t n) { return n > 1 ? 64 - __builtin_clzll((uint64_t)n - 1) : 0; }
+
+static int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+static int64_t clamp(int64_t value, int64_t least, int64_t most) {
+    return value < least ? least : value > most ? most : value;
+}
+
+static void choose_constants(oracle *o, bool accurate) {
+    const spec *s = &o->spec;
+    const int64_t n = s->width, rows = row_count(s);
+    const bool wide = only_f64(s), tight = accurate && !wide;
+    /* In f64 the reference errs as much as the backend, so `u` is doubled. */
+    o->u = wide ? 0x1p-52 : 0x1p-24;
+    o->underflow = wide ? 0x1p-1073 : 0x1p-149;
+    o->d = tight ? 10 + ceil_log2(ceil_div(n, 256)) : (double)n + 8;
+    const int64_t cap = clamp((1 << 21) / n, 256, 8192);
+    const int64_t block = clamp(tight ? ceil_div(rows, cap) : rows, 8, INT64_MAX);
+    o->dweight_additions = (double)block + ceil_log2(ceil_div(rows, block));
+    o->most_y_ulp = tight && s->typical ? 6 : INFINITY;
+}
+
+static double input(const oracle *o, role r, int64_t index) {
+    return o->inputs.of[r] ? rms_load(o->inputs.of[r], o->spec.dtypes[r], index) : 0;
+}
+
+static void allow(expectation *e, role r, int64_t index, double error) {
+    e->low[r][index] = e->exact[r][index] - error;
+    e->high[r][index] = e->exact[r][index] + error;
+}
+
+/* A sum may be rounded to its dtype directly, or through f32. */
+static void bound_sum(const spec *s, const arrays *inputs, expectation *e) {
+    for (int64_t i = 0; i < count_of(s, SUM); i++) {
+        const double exact = rms_load(inputs->of[X], s->dtypes[X], i) +
+                             rms_load(inputs->of[RESIDUAL], s->dtypes[RESIDUAL], i);
+        const double other = only_f64(s) ? exact : rms_round(exact, RMS_F32);
+        e->exact[SUM][i] = exact;
+        e->low[SUM][i] = fmin(exact, other);
+        e->high[SUM][i] = fmax(exact, other);
+    }
+}
+
+static double f32_ulp(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits &= infinity_bits(RMS_F64);
+    memcpy(&value, &bits, sizeof bits);
+    return value * 0x1p-23;
+}
+
+static void bound_y(const oracle *o, int64_t start) {
+    const rms_dtype early = o->spec.early_rounding;
+    for (int64_t i = 0, at = start; i < o->spec.width; i++, at++) {
+        const double y = o->e->exact[Y][at], scale = o->scale[i];
+        const double underflow = o->underflow * (1 + fabs(scale));
+        if (!early) {
+            const double worst = (o->d / 2 + 4) * o->u * fabs(y);
+            const double typical = o->most_y_ulp * f32_ulp(y);
+            allow(o->e, Y, at, (typical < worst ? typical : worst) + underflow);
+            continue;
+        }
+        /* Rounding is monotonic, so the ends of xhat's range give the ends of y's. */
+        const double xhat = o->xhat[at], error = (o->d / 2 + 2) * o->u * fabs(xhat) + o->underflow;
+        const double one = rms_round(xhat - error, early) * scale;
+        const double other = rms_round(xhat + error, early) * scale;
+        const double last_steps = 2 * o->u * fmax(fabs(one), fabs(other)) + underflow;
+        o->e->low[Y][at] = fmin(one, other) - last_steps;
+        o->e->high[Y][at] = fmax(one, other) + last_steps;
+    }
+}
+
+static void bound_dx(const oracle *o, int64_t start) {
+    const int64_t n = o->spec.width;
+    const double *xhat = o->xhat + start;
+    double a = 0;
+    int64_t largest = 0;
+    for (int64_t i = 0; i < n; i++) {
+        a += fabs(input(o, DY, start + i) * o->scale[i] * xhat[i]) / (double)n;
+        if (fabs(xhat[i]) > fabs(xhat[largest])) largest = i;
+    }
+    /* The reciprocal of r, which itself may be past f64's range. */
+    const double rms =
+        xhat[largest] != 0 ? input(o, X, start + largest) / xhat[largest] : sqrt(o->spec.eps);
+    for (int64_t i = 0; i < n; i++) {
+        const double g = input(o, DY, start + i) * o->scale[i];
+        const double terms = (fabs(g) + fabs(xhat[i]) * a) / rms + fabs(input(o, DSUM, start + i));
+        const double underflow = o->underflow + o->underflow * (1 + fabs(xhat[i]) + a) / rms;
+        allow(o->e, DX, start + i, (2.5 * o->d + 9) * o->u * terms + underflow);
+    }
+}
+
+static void bound_dweight(const oracle *o) {
+    const int64_t n = o->spec.width;
+    const double relative = (o->d / 2 + 4 + o->dweight_additions) * o->u;
+    double *errors = o->e->high[DWEIGHT];
+    for (int64_t start = 0; start < count_of(&o->spec, X); start += n) {
+        for (int64_t i = 0; i < n; i++) {
+            const double dy = fabs(input(o, DY, start + i));
+            errors[i] += relative * dy * fabs(o->xhat[start + i]) + o->underflow * (1 + dy);
+        }
+    }
+    for (int64_t i = 0; i < n; i++)
+        allow(o->e, DWEIGHT, i, errors[i] + relative * fabs(input(o, DWEIGHT, i)));
+}
+
+/* Runs `s` on the reference with f64 outputs, and moves them into `exact`. */
+static rms_status compute(rms_device *reference, spec s, arrays inputs, double *exact[ROLES]) {
+    for (role r = Y; r <= DWEIGHT; r++) s.dtypes[r] = s.dtypes[r] ? RMS_F64 : RMS_DTYPE_NONE;
+    s.accumulate = false;
+    inputs.of[DWEIGHT] = NULL;
+    arrays outputs = {0};
+    fault f = {0};
+    rms_status status = run_trial(reference, &s, &inputs, &outputs, &f);
+    for (role r = Y; r <= DWEIGHT; r++) {
+        if (s.dtypes[r]) exact[r] = outputs.of[r];
+    }
+    if (!status && f.kind) status = rms_set_error(RMS_ERROR_DEVICE, "%s", f.detail);
+    /* A gap in the oracle must not pass for a case that the backend lacks. */
+    if (status == RMS_ERROR_UNSUPPORTED) status = RMS_ERROR_DEVICE;
+    return status ? rms_set_error(status, "reference: %s", rms_last_error()) : RMS_OK;
+}
+
+static rms_status compute_exact(rms_device *reference, oracle *o) {
+    const spec *s = &o->spec;
+    rms_status status = compute(reference, *s, o->inputs, o->e->exact);
+    if (!status && (s->dtypes[DY] || s->early_rounding)) {
+        spec bare = without_affine(forward_spec(s->dtypes[X], row_count(s), s->width));
+        bare.eps = s->eps;
+        double *normalized[ROLES] = {0};
+        status = compute(reference, bare, (arrays){.of[X] = o->inputs.of[X]}, normalized);
+        o->xhat = normalized[Y];
+    }
+    for (int64_t i = 0; i < s->width && !status; i++) {
+        o->scale[i] = s->dtypes[WEIGHT] ? input(o, WEIGHT, i) + s->weight_offset : 1;
+        if (s->accumulate) o->e->exact[DWEIGHT][i] += input(o, DWEIGHT, i);
+    }
+    return status;
+}
+
+static bool allocate_doubles(int64_t count, double **array) {
+    *array = rms_allocate((size_t)count + 1, sizeof **array);
+    return *array != NULL;
+}
+
+rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, const arrays *outputs,
+                  bool accurate, expectation *e) {
+    oracle o = {.spec = plain_spec(*s), .inputs = *inputs, .e = e};
+    choose_constants(&o, accurate);
+    for (role r = Y; r <= DWEIGHT; r++) {
+        if (!s->dtypes[r]) continue;
+        if (!allocate_doubles(count_of(s, r), &e->low[r])) return RMS_ERROR_MEMORY;
+        if (!allocate_doubles(count_of(s, r), &e->high[r])) return RMS_ERROR_MEMORY;
+    }
+    if (s->dtypes[SUM]) {
+        if (!allocate_doubles(count_of(s, SUM), &e->exact[SUM])) return RMS_ERROR_MEMORY;
+        bound_sum(s, inputs, e);
+        o.spec.dtypes[X] = s->dtypes[SUM];
+        o.spec.dtypes[RESIDUAL] = o.spec.dtypes[SUM] = RMS_DTYPE_NONE;
+        o.inputs.of[X] = outputs->of[SUM];
+    }
+    if (!has_f64(s)) o.spec.weight_offset = rms_round(s->weight_offset, RMS_F32);
+    if (!allocate_doubles(s->width, &o.scale)) return RMS_ERROR_MEMORY;
+
+    const rms_status status = compute_exact(reference, &o);
+    for (int64_t start = 0; start < count_of(s, X) && !status; start += s->width) {
+        if (s->dtypes[Y]) bound_y(&o, start);
+        if (s->dtypes[DX]) bound_dx(&o, start);
+    }
+    if (!status && s->dtypes[DWEIGHT]) bound_dweight(&o);
+    rms_free(o.xhat);
+    rms_free(o.scale);
+    return status;
+}
+
+bool within_bounds(const expectation *e, role r, rms_dtype dtype, int64_t index, double actual) {
+    const double exact = e->exact[r][index], low = e->low[r][index], high = e->high[r][index];
+    if (isnan(exact)) return isnan(actual);
+    if (actual == exact || (actual >= low && actual <= high)) return true;
+    return actual >= rms_round(low, dtype) && actual <= rms_round(high, dtype);
+}
+
+void free_expectation(expectation *e) {
+    for (role r = Y; r <= DWEIGHT; r++) {
+        rms_free(e->exact[r]);
+        rms_free(e->low[r]);
+        rms_free(e->high[r]);
+    }
+}

@@ -1,0 +1,288 @@
+/* The list of conformance cases. It is the same for every device, so case numbers and fingerprints
+ * compare across backends. Emulators run it too: spend elements sparingly. */
+#include <stdlib.h>
+
+#include "internal.h"
+
+static const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
+
+void add_case(suite *all, spec s) {
+    s.seed = (uint32_t)all->count;
+    s.own_scratch = mix(s.seed) % 4 != 0;
+    s.typical = s.fill == RANDOM && !s.title;
+    if (all->specs) all->specs[all->count] = s;
+    all->count++;
+}
+
+static spec sized(spec s, int64_t rows, int64_t width) {
+    s.outer[2] = rows;
+    s.width = width;
+    return s;
+}
+
+static spec filled(spec s, fill values) {
+    s.fill = values;
+    return s;
+}
+
+static spec laid_out(spec s, layout kind) {
+    for (role r = X; r <= DWEIGHT; r++) {
+        const bool applies =
+            !is_one_row(r) || kind == MISALIGNED || kind == SPREAD || kind == FENCED;
+        if (applies && (kind < ONE_ROW || r < Y)) s.layouts[r] = kind;
+    }
+    return s;
+}
+
+static spec in_place(spec s) {
+    s.over[Y] = X;
+    s.over[SUM] = RESIDUAL;
+    s.over[DX] = DY;
+    return s;
+}
+
+static spec with_every_option(spec s) {
+    s = with_residual(s);
+    s.weight_offset = 1;
+    s.accumulate = s.dtypes[DWEIGHT] != RMS_DTYPE_NONE;
+    if (s.dtypes[Y]) s.early_rounding = s.dtypes[X] == RMS_F16 ? RMS_F16 : RMS_BF16;
+    return s;
+}
+
+/* Below, at and above each size that a vector, a warp or a block may have. */
+static void add_narrow_widths(suite *all, spec s) {
+    static const int64_t edges[] = {2, 5, 8, 16, 32, 64, 128, 192, 256, 512, 768, 1024};
+    for (int i = 0; i < LENGTH(edges); i++) {
+        for (int64_t width = edges[i] - 1; width <= edges[i] + 1; width++) {
+            if (width <= 65) add_case(all, sized(s, 1, width));
+            add_case(all, sized(s, width <= 65 ? 35 : width <= 257 ? 11 : 3, width));
+            add_case(all, without_affine(sized(s, 2, width)));
+        }
+        add_case(all, sized(s, 5, edges[i] + 8));
+        add_case(all, with_every_option(sized(s, 3, edges[i])));
+    }
+}
+
+static void add_wide_widths(suite *all, spec s) {
+    static const int64_t edges[] = {2048, 3072, 4096, 8192, 16384, 32768};
+    for (int i = 0; i < LENGTH(edges); i++) {
+        const int64_t width = edges[i], rows = width <= 4096 ? 2 : 1;
+        add_case(all, sized(s, rows, width - 1));
+        add_case(all, sized(s, 2, width));
+        add_case(all, in_place(sized(s, rows, width + 1)));
+        add_case(all, without_affine(sized(s, 1, width + 8)));
+    }
+    add_case(all, sized(s, 2, 5120));
+    add_case(all, sized(s, 1, 14336));
+}
+
+/* Around dweight's blocks of 8 rows, and the pairs that add them. */
+static void add_row_counts(suite *all, spec s) {
+    static const int64_t counts[] = {0, 2, 7, 8, 9, 16, 17, 24, 25, 56, 64, 65, 129, 257, 1031};
+    for (int i = 0; i < LENGTH(counts); i++) {
+        add_case(all, sized(s, counts[i], counts[i] ? 8 : 128));
+        if (counts[i] <= 65) add_case(all, with_every_option(sized(s, counts[i], 43)));
+    }
+}
+
+static void add_options(suite *all, spec base) {
+    static const double offsets[] = {0, 1, -0.375}, epsilons[] = {0, 1e-12, 1e-5, 0.5, 1000};
+    const bool forward = base.dtypes[Y] != RMS_DTYPE_NONE;
+    for (int choice = 0; choice < 2 * 4 * 5; choice++) {
+        spec s = sized(choice % 2 ? with_residual(base) : base, 3, choice % 3 ? 40 : 259);
+        const int weight = choice / 2 % 4, variant = choice / 8;
+        if (weight < 3) s.weight_offset = offsets[weight];
+        if (weight == 3) s = without_affine(s);
+        if (forward && variant > 2) continue;
+        if (forward && variant > 0) s.early_rounding = dtypes[variant];
+        if (!forward && variant > 0 && weight == 3) continue;
+        if (!forward && variant == 1) s.dtypes[DWEIGHT] = RMS_DTYPE_NONE;
+        if (!forward && variant >= 3) s.dtypes[DX] = s.dtypes[DSUM] = RMS_DTYPE_NONE;
+        s.accumulate = !forward && (variant == 2 || variant == 4);
+        add_case(all, s);
+    }
+    for (int i = 0; i < LENGTH(epsilons); i++) {
+        spec s = sized(base, 4, 24);
+        s.eps = epsilons[i];
+        add_case(all, s);
+    }
+    if (forward || rms_dtype_size(base.dtypes[X]) > 2) return;
+    spec narrow = sized(base, 11, 70);
+    narrow.dtypes[DWEIGHT] = base.dtypes[X];
+    add_case(all, narrow);
+    narrow.accumulate = true;
+    add_case(all, narrow);
+}
+
+static void add_layouts(suite *all, spec s) {
+    const spec far = laid_out(sized(s, 2, 19), FAR);
+    add_case(all, far);
+    s.outer[0] = s.outer[1] = 2;
+    for (layout kind = MISALIGNED; kind <= ONE_ELEMENT; kind++) {
+        if (kind == FAR) continue;
+        add_case(all, laid_out(sized(s, 1, 8), kind));
+        add_case(all, laid_out(sized(s, 3, 67), kind));
+        add_case(all, laid_out(with_residual(sized(s, 2, 136)), kind));
+        if (kind < ONE_ROW) add_case(all, in_place(laid_out(sized(s, 3, 32), kind)));
+    }
+    /* A kernel that tests one pointer's alignment, or reads one operand's strides, for all. */
+    static const layout alone[] = {MISALIGNED, ODD_GAPS, SWAPPED, SPREAD, ONE_ROW, ONE_ELEMENT};
+    for (int i = 0; i < LENGTH(alone); i++) {
+        for (role r = X; r <= DWEIGHT; r++) {
+            spec one = sized(s.dtypes[r] ? s : with_residual(s), 2, 32);
+            one.layouts[r] = laid_out(one, alone[i]).layouts[r];
+            if (one.dtypes[r] && one.layouts[r] != PACKED) add_case(all, one);
+        }
+    }
+}
+
+static void add_pairings(suite *all, spec base) {
+    static const role forward[][2] = {{X, NO_ROLE},        {RESIDUAL, NO_ROLE}, {NO_ROLE, X},
+                                      {NO_ROLE, RESIDUAL}, {X, RESIDUAL},       {RESIDUAL, X}};
+    static const role backward[] = {X, DY, DSUM};
+    const int count = base.dtypes[Y] ? LENGTH(forward) : LENGTH(backward);
+    for (int i = 0; i < count; i++) {
+        spec s = base;
+        if (base.dtypes[Y]) {
+            s.over[Y] = forward[i][0];
+            s.over[SUM] = forward[i][1];
+        } else {
+            s.over[DX] = backward[i];
+        }
+        if (s.over[Y] == X ? !s.over[SUM] : s.over[DX] == X || s.over[DX] == DY) {
+            add_case(all, sized(s, 9, 77));
+            add_case(all, without_affine(sized(s, 3, 264)));
+        }
+        s = with_residual(s);
+        add_case(all, sized(s, 3, 13));
+        add_case(all, sized(s, 2, 1040));
+        add_case(all, filled(sized(s, 8, 40), EXTREME_X));
+    }
+}
+
+static void add_special_values(suite *all, spec base) {
+    for (fill values = SPARSE; values <= NON_FINITE; values++) {
+        spec s = filled(base, values);
+        if (values == EXTREME_DY && base.dtypes[Y]) continue;
+        add_case(all, sized(s, 20, 3));
+        add_case(all, sized(s, 20, 72));
+        if (values != SPARSE) s.eps = 0;
+        add_case(all, sized(s, 20, 8));
+        add_case(all, sized(s, 20, 299));
+        add_case(all, sized(s, 3, 2056));
+        add_case(all, without_affine(sized(s, 20, 17)));
+        add_case(all, with_every_option(sized(s, 20, 48)));
+        s.dtypes[DX] = RMS_DTYPE_NONE;
+        if (s.dtypes[DWEIGHT]) add_case(all, sized(s, 20, 48));
+    }
+    spec s = filled(sized(base, 20, 24), EXTREME_X);
+    s.eps = 1e65;
+    add_case(all, s);
+}
+
+static void add_modes(suite *all, spec s) {
+    for (s.mode = UPWARD; s.mode <= FLUSH_TO_ZERO; s.mode++) {
+        add_case(all, sized(s, 9, 70));
+        add_case(all, with_every_option(sized(s, 9, 24)));
+        add_case(all, filled(sized(s, 20, 35), EXTREME_X));
+        if (s.dtypes[DY]) add_case(all, filled(sized(s, 20, 35), EXTREME_DY));
+    }
+}
+
+/* Every assignment of the three narrow dtypes to the operands, then each alone in f64. */
+static void add_mixed_dtypes(suite *all, spec base) {
+    role roles[ROLES];
+    int count = 0, choices = 1;
+    for (role r = X; r < DWEIGHT; r++) {
+        if (!base.dtypes[r]) continue;
+        roles[count++] = r;
+        choices *= 3;
+    }
+    for (int choice = 0; choice < choices; choice++) {
+        spec s = sized(base, 2, mix((uint64_t)choice) % 2 ? 40 : 43);
+        for (int i = 0, rest = choice; i < count; i++, rest /= 3)
+            s.dtypes[roles[i]] = dtypes[rest % 3];
+        add_case(all, s);
+        if (choices > 27) continue;
+        add_case(all, filled(sized(s, 20, 9), NON_FINITE));
+        s.early_rounding = dtypes[1 + choice % 2];
+        add_case(all, s);
+    }
+    for (int i = 0; i < count; i++) {
+        spec s = sized(base, 3, 43);
+        s.dtypes[roles[i]] = RMS_F64;
+        add_case(all, s);
+    }
+}
+
+/* Enough work for threads, several blocks of wide rows, and counts past 16 bits. */
+static void add_large(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
+    add_case(all, make(RMS_BF16, 1, 262144));
+    add_case(all, in_place(make(RMS_F32, 1, 262147)));
+    add_case(all, make(RMS_F16, 2, 65544));
+    add_case(all, make(RMS_BF16, 9, 33792));
+    add_case(all, make(RMS_F64, 17, 4100));
+    add_case(all, make(RMS_F32, 33, 4096));
+    add_case(all, make(RMS_F16, 521, 128));
+    /* dweight's blocks are capped at 8192, and then grow past 8 rows. */
+    add_case(all, make(RMS_F32, 65536, 1));
+    add_case(all, make(RMS_BF16, 65537, 2));
+    add_case(all, laid_out(make(RMS_F16, 73729, 1), ODD_GAPS));
+    for (int64_t width = 2048; width <= 65536; width *= 2) {
+        const rms_dtype dtype = dtypes[__builtin_ctzll((uint64_t)width) % 2];
+        spec s = with_every_option(make(RMS_BF16, 1, width));
+        s.dtypes[WEIGHT] = RMS_F32;
+        add_case(all, s);
+        s = in_place(with_residual(make(dtype, width <= 8192 ? 3 : 1, width - 8)));
+        add_case(all, filled(s, EXTREME_X));
+        if (width <= 8192) add_case(all, laid_out(make(dtype, 2, width), MISALIGNED));
+    }
+    spec threaded = filled(make(RMS_F32, 96, 1000), EXTREME_X);
+    threaded.mode = FLUSH_TO_ZERO;
+    add_case(all, threaded);
+    threaded = make(RMS_F32, 96, 1000);
+    threaded.mode = UPWARD;
+    add_case(all, threaded);
+}
+
+static void add_direction(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
+    for (int i = 0; i < LENGTH(dtypes); i++) {
+        const spec base = make(dtypes[i], 1, 1);
+        add_narrow_widths(all, base);
+        add_row_counts(all, base);
+        add_options(all, base);
+        add_layouts(all, base);
+        add_pairings(all, base);
+        add_special_values(all, base);
+        if (dtypes[i] == RMS_F64) continue;
+        add_wide_widths(all, base);
+        add_modes(all, base);
+    }
+    add_mixed_dtypes(all, make(RMS_F32, 1, 1));
+    add_mixed_dtypes(all, with_residual(make(RMS_F32, 1, 1)));
+    add_large(all, make);
+}
+
+static void add_all(suite *all) {
+    all->count = 0;
+    add_examples(all);
+    add_direction(all, forward_spec);
+    add_direction(all, backward_spec);
+}
+
+static int smaller_first(const void *first, const void *second) {
+    const spec *a = first, *b = second;
+    const int64_t difference = count_of(a, X) - count_of(b, X);
+    if (difference != 0) return difference < 0 ? -1 : 1;
+    return (int)a->seed - (int)b->seed;
+}
+
+rms_status build_suite(suite *all) {
+    all->specs = NULL;
+    add_all(all);
+    all->specs = rms_allocate((size_t)all->count, sizeof *all->specs);
+    if (!all->specs) return RMS_ERROR_MEMORY;
+    add_all(all);
+    qsort(all->specs, (size_t)all->count, sizeof *all->specs, smaller_first);
+    return RMS_OK;
+}

@@ -1,0 +1,116 @@
+/* One call on one device: placed, run in the case's floating-point mode, and read back. */
+#include <fenv.h>
+
+#include "internal.h"
+
+/* The thread's rounding and flush-to-zero controls. C has no name for the second. */
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+enum { FLUSH_BITS = 0x8040, STATUS_BITS = 0x3f };
+static uint64_t read_controls(void) { return _mm_getcsr() & ~(unsigned)STATUS_BITS; }
+static void start_flushing(void) { _mm_setcsr(_mm_getcsr() | FLUSH_BITS); }
+#elif defined(__aarch64__)
+enum { FLUSH_BITS = 1 << 24 | 1 << 19 };
+static uint64_t read_controls(void) {
+    uint64_t controls;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(controls));
+    return controls;
+}
+static void start_flushing(void) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(read_controls() | FLUSH_BITS));
+}
+#else
+static uint64_t read_controls(void) { return (uint64_t)fegetround(); }
+static void start_flushing(void) {}
+#endif
+
+typedef struct trial {
+    rms_device *device;
+    const spec *spec;
+    placement placed[ROLES];
+    rms_forward_args forward;
+    rms_backward_args backward;
+} trial;
+
+static role memory_of(const spec *s, role r) { return s->over[r] ? s->over[r] : r; }
+
+static rms_tensor *operand(const trial *t, role r) {
+    return t->spec->dtypes[r] ? t->placed[memory_of(t->spec, r)].tensor : NULL;
+}
+
+static void fill_args(trial *t) {
+    const spec *s = t->spec;
+    t->forward = rms_forward_defaults(operand(t, X), operand(t, WEIGHT), operand(t, Y));
+    t->forward.residual = operand(t, RESIDUAL);
+    t->forward.sum = operand(t, SUM);
+    t->forward.early_rounding = s->early_rounding;
+    t->backward = rms_backward_defaults(operand(t, X), operand(t, WEIGHT), operand(t, DY),
+                                        operand(t, DX), operand(t, DWEIGHT));
+    t->backward.dsum = operand(t, DSUM);
+    t->backward.accumulate = s->accumulate;
+    t->forward.eps = t->backward.eps = s->eps;
+    t->forward.weight_offset = t->backward.weight_offset = s->weight_offset;
+}
+
+/* Poisoned scratch of the size asked for, whose last byte lies against a guard. `content` gets an
+ * array to read it back into. */
+static rms_status place_scratch(trial *t, arrays *content) {
+    int64_t bytes = 0;
+    rms_status status = t->spec->dtypes[Y] ? rms_forward_scratch_size(&t->forward, &bytes)
+                                           : rms_backward_scratch_size(&t->backward, &bytes);
+    if (status || bytes == 0) return status;
+    const spec words = {.width = (bytes + 3) / 4, .dtypes = {[SCRATCH] = RMS_F32}};
+    status = place(t->device, &words, SCRATCH, NULL, &t->placed[SCRATCH]);
+    if (status) return status;
+    rms_buffer scratch = rms_tensor_buffer(t->placed[SCRATCH].tensor);
+    scratch.offset += words.width * 4 - bytes;
+    t->forward.scratch = t->backward.scratch = scratch;
+    t->forward.scratch_size = t->backward.scratch_size = bytes;
+    return allocate_array(&words, SCRATCH, content);
+}
+
+static rms_status call(const trial *t, fault *f) {
+    fenv_t saved;
+    (void)fegetenv(&saved);
+    if (t->spec->mode == UPWARD) (void)fesetround(FE_UPWARD);
+    if (t->spec->mode == DOWNWARD) (void)fesetround(FE_DOWNWARD);
+    if (t->spec->mode == TOWARD_ZERO) (void)fesetround(FE_TOWARDZERO);
+    if (t->spec->mode == FLUSH_TO_ZERO) start_flushing();
+    const uint64_t before = read_controls();
+    const rms_status status =
+        t->spec->dtypes[Y] ? rms_forward(&t->forward) : rms_backward(&t->backward);
+    const uint64_t after = read_controls();
+    (void)fesetenv(&saved);
+    if (after != before) {
+        set_fault(f, CHANGED_MODE, "the thread's floating-point controls went from %#x to %#x",
+                  (unsigned)before, (unsigned)after);
+    }
+    return status ? status : rms_device_synchronize(t->device, NULL);
+}
+
+static rms_status collect_all(trial *t, const arrays *outputs, fault *f) {
+    void *targets[ROLES] = {0};
+    for (role r = Y; r <= SCRATCH; r++) targets[memory_of(t->spec, r)] = outputs->of[r];
+    rms_status status = RMS_OK;
+    for (role r = X; r <= SCRATCH && !status; r++) {
+        if (t->placed[r].tensor) status = collect(&t->placed[r], targets[r], f);
+    }
+    return status;
+}
+
+rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs,
+                     fault *f) {
+    trial t = {.device = device, .spec = s};
+    rms_status status = RMS_OK;
+    for (role r = X; r <= DWEIGHT && !status; r++) {
+        if (!s->dtypes[r]) continue;
+        if (!s->over[r]) status = place(device, s, r, inputs->of[r], &t.placed[r]);
+        if (!status && r >= Y) status = allocate_array(s, r, outputs);
+    }
+    fill_args(&t);
+    if (!status && s->own_scratch) status = place_scratch(&t, outputs);
+    if (!status) status = call(&t, f);
+    if (!status) status = collect_all(&t, outputs, f);
+    for (role r = X; r <= SCRATCH; r++) release_placement(&t.placed[r]);
+    return status;
+}
