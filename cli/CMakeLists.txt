@@ -6,9 +6,14 @@ add_executable(rmsnorm_command
   job.c
   backends.c
   backward.c
+  check.c
+  conform.c
+  conform_child.c
+  diff.c
+  diff_report.c
   forward.c
   layers.c
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
-target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io PkgConfig::Jansson m)
+target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson m)
 install(TARGETS rmsnorm_command)

@@ -14,6 +14,9 @@ static const struct command {
 } commands[] = {
     {"backends", cli_backends, "List the backends, their devices and what they can do"},
     {"backward", cli_backward, "Write the gradients dx and dweight"},
+    {"check", cli_check, "Compare two backends, and say which one is wrong"},
+    {"conform", cli_conform, "Run the conformance suite on a backend"},
+    {"diff", cli_diff, "Compare two saved results"},
     {"forward", cli_forward, "Normalize a tensor file"},
     {"layers", cli_layers, "List a model folder's norms and their conventions"},
 };

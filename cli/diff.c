@@ -1,0 +1,171 @@
+#include <inttypes.h>
+
+#include "diff_report.h"
+
+typedef struct request {
+    const char *arguments[2];
+    rms_tolerance tolerance;
+    bool tolerant; /* a tolerance was typed; without one, the bits must be equal */
+} request;
+
+typedef struct comparison {
+    request asked;
+    rms_device *device;
+    rms_file *files[2];
+    json_t *tensors; /* NULL for a text report */
+    int64_t elements;
+    bool failed;
+} comparison;
+
+enum { KEY_TOLERANCE = 0x100, KEY_ABSOLUTE };
+
+static double parse_tolerance(struct argp_state *state, const char *option, const char *text) {
+    const double value = cli_parse_number(state, option, text);
+    if (value < 0) cli_usage_error(state, "%s is %g; it cannot be negative", option, value);
+    ((request *)state->input)->tolerant = true;
+    return value;
+}
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    request *asked = state->input;
+    switch (key) {
+    case KEY_TOLERANCE: asked->tolerance.ulp = parse_tolerance(state, "--tolerance", text); break;
+    case KEY_ABSOLUTE:
+        asked->tolerance.absolute = parse_tolerance(state, "--absolute", text);
+        break;
+    case ARGP_KEY_ARG:
+        if (state->arg_num >= 2) cli_usage_error(state, "two files at a time, not also '%s'", text);
+        asked->arguments[state->arg_num] = text;
+        break;
+    case ARGP_KEY_END:
+        if (!asked->arguments[1]) cli_usage_error(state, "give two files to compare");
+        break;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static rms_status compare_tensors(comparison *c, const char *label, rms_tensor *const tensors[2]) {
+    rms_difference difference;
+    int64_t beyond = 0;
+    const rms_status status =
+        rms_compare(tensors[0], tensors[1], c->asked.tolerance, &difference, &beyond);
+    if (status) return rms_set_error(status, "%s: %s", label, rms_last_error());
+    if (!c->asked.tolerant) beyond = difference.unequal;
+    c->elements += difference.count;
+    c->failed |= beyond > 0;
+
+    const rms_shape shape = rms_tensor_shape(tensors[0]);
+    const char *first = rms_dtype_name(rms_tensor_dtype(tensors[0]));
+    const char *second = rms_dtype_name(rms_tensor_dtype(tensors[1]));
+    if (c->tensors) {
+        json_array_append_new(
+            c->tensors,
+            json_pack("{s:o, s:o, s:[ss], s:I, s:o}", "name", cli_json_text(label), "shape",
+                      cli_json_shape(shape), "dtypes", first, second, "beyond_tolerance",
+                      (json_int_t)beyond, "difference", difference_json(&difference, shape)));
+        return RMS_OK;
+    }
+    print_difference(label, &difference, shape);
+    if (strcmp(first, second) != 0)
+        printf("  dtypes     %s and %s, compared by value in the coarser ulp\n", first, second);
+    if (c->asked.tolerant && beyond > 0) printf("  beyond the tolerance: %" PRId64 "\n", beyond);
+    return RMS_OK;
+}
+
+static rms_status compare_entries(comparison *c, const char *label, const char *const names[2]) {
+    rms_tensor *tensors[2] = {0};
+    rms_status status = RMS_OK;
+    for (int side = 0; side < 2 && !status; side++) {
+        status =
+            rms_file_load(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &tensors[side]);
+    }
+    if (!status) status = compare_tensors(c, label, tensors);
+    rms_tensor_release(tensors[0]);
+    rms_tensor_release(tensors[1]);
+    return status;
+}
+
+static void report_lone_entry(comparison *c, const char *name, int side) {
+    const char *file = c->asked.arguments[side];
+    c->failed = true;
+    if (c->tensors) {
+        json_array_append_new(c->tensors, json_pack("{s:o, s:o}", "name", cli_json_text(name),
+                                                    "only_in", cli_json_text(file)));
+    } else {
+        printf("%s: only in %s\n", cli_safe(name).text, cli_safe(file).text);
+    }
+}
+
+static rms_status compare_by_name(comparison *c) {
+    rms_status status = RMS_OK;
+    for (int side = 0; side < 2; side++) {
+        for (size_t i = 0; i < rms_file_count(c->files[side]) && !status; i++) {
+            const char *name = rms_file_at(c->files[side], i)->name;
+            if (!rms_file_find(c->files[!side], name)) {
+                report_lone_entry(c, name, side);
+            } else if (side == 0) {
+                status = compare_entries(c, name, (const char *[]){name, name});
+            }
+        }
+    }
+    return status;
+}
+
+/* The name of the one tensor that an argument stands for, or NULL if it is a whole collection. */
+static const char *chosen_name(const rms_file *file, const char *typed) {
+    return typed || rms_file_count(file) != 1 ? typed : rms_file_at(file, 0)->name;
+}
+
+static rms_status compare_files(comparison *c) {
+    const char *typed[2] = {0};
+    /* The reference holds every dtype, and starts no threads. */
+    rms_status status = rms_device_open("reference", &c->device);
+    for (int side = 0; side < 2 && !status; side++)
+        status = cli_open_tensor(c->asked.arguments[side], &c->files[side], &typed[side]);
+    if (status) return status;
+    const char *first = chosen_name(c->files[0], typed[0]);
+    const char *second = chosen_name(c->files[1], typed[1]);
+    const bool unnamed = (first && !*first) || (second && !*second);
+    if (typed[0] || typed[1] || unnamed || (first && second)) {
+        const char *label = first && *first ? first : second && *second ? second : "array";
+        status = compare_entries(c, label, typed);
+    } else {
+        status = compare_by_name(c);
+    }
+    if (status || c->failed || c->elements > 0) return status;
+    return rms_set_error(RMS_ERROR_ARGUMENT, "the files hold no elements to compare");
+}
+
+int cli_diff(int argc, char **argv) {
+    static const struct argp_option own_options[] = {
+        {"tolerance", KEY_TOLERANCE, "ULP", 0, "Accept elements this many ulp apart", 0},
+        {"absolute", KEY_ABSOLUTE, "A", 0, "Also accept elements that differ by at most A", 0},
+        {0},
+    };
+    static const struct argp argp = {
+        .options = own_options,
+        .parser = parse,
+        .args_doc = "FILE[:NAME] FILE[:NAME]",
+        .doc = "Compare saved results: two tensors, or two safetensors files name by name. Without "
+               "a tolerance the bits must be equal. Any NaN equals any other.\v"
+               "Example:\n  rmsnorm diff ours.npy theirs.npy --tolerance 4",
+    };
+    comparison c = {0};
+    const cli_options options = cli_parse(&argp, &c.asked, CLI_JSON, argc, argv);
+    if (options.json) c.tensors = json_array();
+    rms_status status = compare_files(&c);
+    if (!status && options.json) {
+        status = cli_print_json(json_pack("{s:b, s:O}", "passed", !c.failed, "tensors", c.tensors));
+    } else if (!status && c.asked.tolerant) {
+        puts(c.failed ? "FAILED: not within the tolerance" : "passed: within the tolerance");
+    } else if (!status) {
+        puts(c.failed ? "FAILED: the files differ" : "passed: equal bits");
+    }
+    const int exit_status = status ? cli_status(status) : c.failed ? CLI_DIFFERENT : CLI_FINE;
+    json_decref(c.tensors);
+    rms_file_release(c.files[0]);
+    rms_file_release(c.files[1]);
+    rms_device_release(c.device);
+    return exit_status;
+}
