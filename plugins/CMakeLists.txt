@@ -1,0 +1,12 @@
+# Each folder is also a project of its own, which needs only the installed SDK.
+
+add_subdirectory(openblas)
+
+# A template, not a product: it is built for the tests, away from where the core looks.
+if(RMSNORM_TESTS)
+  add_subdirectory(example)
+  set_target_properties(rmsnorm-example PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins/example)
+endif()
+install(FILES example/example.c example/CMakeLists.txt
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsnorm/example)
