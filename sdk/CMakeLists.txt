@@ -1,0 +1,23 @@
+# What finds an install: a CMake package and pkg-config files. Both still work after it is moved.
+
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rmsnorm)
+install(EXPORT rmsnorm NAMESPACE rmsnorm:: FILE rmsnormConfig.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(rmsnormConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rmsnormConfigVersion.cmake DESTINATION ${package_folder})
+
+file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+
+function(add_pkg_config name description requires libs)
+  configure_file(module.pc.in ${name}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+add_pkg_config(rmsnorm "${PROJECT_DESCRIPTION}" "" "-L\${libdir} -lrmsnorm")
+add_pkg_config(rmsnorm-plugin "The header for writing an rmsnorm backend" "" "")
+add_pkg_config(rmsnorm-check "Cross-checks and conformance for rmsnorm backends" rmsnorm
+  "-L\${libdir} -lrmsnorm_check")
+if(RMSNORM_TOOLS)
+  add_pkg_config(rmsnorm-io "Tensor files and model folders for rmsnorm" rmsnorm
+    "-L\${libdir} -lrmsnorm_io")
+endif()
