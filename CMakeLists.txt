@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(rmsnorm VERSION 0.1.0 DESCRIPTION "RMSNorm runtime with loadable backends" LANGUAGES C)
 
 option(RMSNORM_TESTS "Build the test suites (needs CUnit)" OFF)
+option(RMSNORM_EMULATE "Also test the instruction sets that this processor lacks (needs SIMDe, qemu-user)" OFF)
 option(RMSNORM_TOOLS "Build the file library and the rmsnorm command (needs Jansson)" ON)
 option(RMSNORM_CUDA "Build the cuda backend if nvcc is found" ON)
 option(RMSNORM_WERROR "Treat compiler warnings as errors" OFF)

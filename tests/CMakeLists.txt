@@ -1,3 +1,8 @@
+if(CMAKE_CROSSCOMPILING)
+  add_subdirectory(cpu) # the one test that needs no CUnit
+  return()
+endif()
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CUnit REQUIRED IMPORTED_TARGET cunit)
 

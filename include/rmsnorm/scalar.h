@@ -64,22 +64,33 @@ static inline double rms_round(double value, rms_dtype dtype) {
 
 /* Element `index` of an array in host memory. */
 static inline double rms_load(const void *array, rms_dtype dtype, int64_t index) {
-    if (dtype == RMS_F64) return ((const double *)array)[index];
-    if (dtype != RMS_F32) return rms_decode(((const uint16_t *)array)[index], dtype);
-    uint32_t bits;
-    memcpy(&bits, (const float *)array + index, sizeof bits);
+    const char *element = (const char *)array + index * rms_dtype_size(dtype);
+    if (dtype == RMS_F64) {
+        double value;
+        memcpy(&value, element, sizeof value);
+        return value;
+    }
+    if (dtype == RMS_F32) {
+        uint32_t bits;
+        memcpy(&bits, element, sizeof bits);
+        return rms_decode(bits, dtype);
+    }
+    uint16_t bits;
+    memcpy(&bits, element, sizeof bits);
     return rms_decode(bits, dtype);
 }
 
 /* Rounds `value` once and stores it as element `index` of an array in host memory. */
 static inline void rms_store(void *array, rms_dtype dtype, int64_t index, double value) {
+    char *element = (char *)array + index * rms_dtype_size(dtype);
     if (dtype == RMS_F64) {
-        ((double *)array)[index] = value;
-    } else if (dtype != RMS_F32) {
-        ((uint16_t *)array)[index] = (uint16_t)rms_encode(value, dtype);
-    } else {
+        memcpy(element, &value, sizeof value);
+    } else if (dtype == RMS_F32) {
         const uint32_t bits = rms_encode(value, dtype);
-        memcpy((float *)array + index, &bits, sizeof bits);
+        memcpy(element, &bits, sizeof bits);
+    } else {
+        const uint16_t bits = (uint16_t)rms_encode(value, dtype);
+        memcpy(element, &bits, sizeof bits);
     }
 }
 

@@ -1,0 +1,99 @@
+/* The vector layer for AVX2 with FMA and F16C. portable.h says what each function does. */
+#include <immintrin.h>
+
+#include "../kernels.h"
+
+typedef struct vec {
+    __m256 low, high;
+} vec;
+
+INLINE vec vec_splat(float value) { return (vec){_mm256_set1_ps(value), _mm256_set1_ps(value)}; }
+
+INLINE vec vec_add(vec a, vec b) {
+    return (vec){_mm256_add_ps(a.low, b.low), _mm256_add_ps(a.high, b.high)};
+}
+
+INLINE vec vec_mul(vec a, vec b) {
+    return (vec){_mm256_mul_ps(a.low, b.low), _mm256_mul_ps(a.high, b.high)};
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c) {
+    return (vec){_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
+}
+
+INLINE float vec_fold(vec v) {
+    const __m256 eight = _mm256_add_ps(v.low, v.high);
+    const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
+    const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+INLINE __m256 load_8(const char *from, rms_dtype dtype) {
+    if (dtype == RMS_F32) return _mm256_loadu_ps((const float *)from);
+    const __m128i bits = _mm_loadu_si128((const __m128i *)from);
+    if (dtype == RMS_F16) return _mm256_cvtph_ps(bits);
+    const __m256i to_high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1,
+                                                     0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
+    return _mm256_castsi256_ps(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bits), to_high_halves));
+}
+
+INLINE vec vec_load(const void *from, rms_dtype dtype) {
+    if (dtype == RMS_F32)
+        return (vec){load_8(from, RMS_F32), load_8((const char *)from + 32, RMS_F32)};
+    return (vec){load_8(from, dtype), load_8((const char *)from + 16, dtype)};
+}
+
+/* Leaves the nearest bf16 in each lane's high half. */
+INLINE __m256i round_bf16(__m256 v) {
+    const __m256i bits = _mm256_castps_si256(v);
+    const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+    const __m256i rounded =
+        _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd);
+    return _mm256_or_si256(rounded, _mm256_castps_si256(_mm256_cmp_ps(v, v, _CMP_UNORD_Q)));
+}
+
+INLINE __m128i narrow_f16(__m256 v) { return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
+
+INLINE void store_128(char *to, __m128i bits, bool stream) {
+    if (stream) {
+        _mm_stream_si128((__m128i *)to, bits);
+    } else {
+        _mm_storeu_si128((__m128i *)to, bits);
+    }
+}
+
+/* Streams in halves, since malloc aligns to 16 bytes and no more. */
+INLINE void store_256(char *to, __m256i bits, bool stream) {
+    if (stream) {
+        store_128(to, _mm256_castsi256_si128(bits), true);
+        store_128(to + 16, _mm256_extracti128_si256(bits, 1), true);
+    } else {
+        _mm256_storeu_si256((__m256i *)to, bits);
+    }
+}
+
+INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
+    if (dtype == RMS_F32) {
+        store_256(to, _mm256_castps_si256(v.low), stream);
+        store_256((char *)to + 32, _mm256_castps_si256(v.high), stream);
+    } else if (dtype == RMS_F16) {
+        store_128(to, narrow_f16(v.low), stream);
+        store_128((char *)to + 16, narrow_f16(v.high), stream);
+    } else {
+        const __m256i packed = _mm256_packus_epi32(_mm256_srli_epi32(round_bf16(v.low), 16),
+                                                   _mm256_srli_epi32(round_bf16(v.high), 16));
+        store_256(to, _mm256_permute4x64_epi64(packed, 0xd8), stream);
+    }
+}
+
+INLINE __m256 round_8(__m256 v, rms_dtype dtype) {
+    if (dtype == RMS_F16) return _mm256_cvtph_ps(narrow_f16(v));
+    return _mm256_castsi256_ps(_mm256_and_si256(round_bf16(v), _mm256_set1_epi32(-0x10000)));
+}
+
+INLINE vec vec_round(vec v, rms_dtype dtype) {
+    return (vec){round_8(v.low, dtype), round_8(v.high, dtype)};
+}
+
+INLINE void vec_end_stream(void) { _mm_sfence(); }

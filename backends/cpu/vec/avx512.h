@@ -1,0 +1,69 @@
+/* The vector layer for AVX-512F. portable.h says what each function does.
+ * The processor's own bf16 conversion flushes subnormals, so it is not used. */
+#include <immintrin.h>
+
+#include "../kernels.h"
+
+typedef __m512 vec;
+
+INLINE vec vec_splat(float value) { return _mm512_set1_ps(value); }
+INLINE vec vec_add(vec a, vec b) { return _mm512_add_ps(a, b); }
+INLINE vec vec_mul(vec a, vec b) { return _mm512_mul_ps(a, b); }
+INLINE vec vec_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+
+INLINE __m256i high_256(__m512i bits) { return _mm512_extracti64x4_epi64(bits, 1); }
+
+INLINE float vec_fold(vec v) {
+    const __m256 eight = _mm256_add_ps(_mm512_castps512_ps256(v),
+                                       _mm256_castsi256_ps(high_256(_mm512_castps_si512(v))));
+    const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
+    const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+INLINE vec vec_load(const void *from, rms_dtype dtype) {
+    if (dtype == RMS_F32) return _mm512_loadu_ps(from);
+    const __m256i bits = _mm256_loadu_si256(from);
+    if (dtype == RMS_F16) return _mm512_cvtph_ps(bits);
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
+}
+
+/* Leaves the nearest bf16 in each lane's high half. */
+INLINE __m512i round_bf16(vec v) {
+    const __m512i bits = _mm512_castps_si512(v);
+    const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
+    return _mm512_mask_add_epi32(_mm512_set1_epi32(-1), _mm512_cmp_ps_mask(v, v, _CMP_ORD_Q),
+                                 _mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), odd);
+}
+
+INLINE __m256i narrow_f16(vec v) { return _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
+
+/* Streams in pieces, since malloc aligns to 16 bytes and no more. */
+INLINE void store_256(char *to, __m256i bits, bool stream) {
+    if (stream) {
+        _mm_stream_si128((__m128i *)to, _mm256_castsi256_si128(bits));
+        _mm_stream_si128((__m128i *)(to + 16), _mm256_extracti128_si256(bits, 1));
+    } else {
+        _mm256_storeu_si256((__m256i *)to, bits);
+    }
+}
+
+INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
+    if (dtype == RMS_F16) {
+        store_256(to, narrow_f16(v), stream);
+    } else if (dtype == RMS_BF16) {
+        store_256(to, _mm512_cvtepi32_epi16(_mm512_srli_epi32(round_bf16(v), 16)), stream);
+    } else if (stream) {
+        store_256(to, _mm512_castsi512_si256(_mm512_castps_si512(v)), true);
+        store_256((char *)to + 32, high_256(_mm512_castps_si512(v)), true);
+    } else {
+        _mm512_storeu_ps(to, v);
+    }
+}
+
+INLINE vec vec_round(vec v, rms_dtype dtype) {
+    if (dtype == RMS_F16) return _mm512_cvtph_ps(narrow_f16(v));
+    return _mm512_castsi512_ps(_mm512_and_si512(round_bf16(v), _mm512_set1_epi32(-0x10000)));
+}
+
+INLINE void vec_end_stream(void) { _mm_sfence(); }

@@ -1,0 +1,67 @@
+/* The vector layer in plain C, and its definition: every other header here gives these functions
+ * the same results, but for the bits of a NaN. A `vec` is 16 f32 lanes on every machine. */
+#include "../kernels.h"
+
+typedef struct vec {
+    float lane[LANES];
+} vec;
+
+INLINE vec vec_splat(float value) {
+    vec v;
+    for (int i = 0; i < LANES; i++) v.lane[i] = value;
+    return v;
+}
+
+INLINE vec vec_add(vec a, vec b) {
+    for (int i = 0; i < LANES; i++) a.lane[i] += b.lane[i];
+    return a;
+}
+
+INLINE vec vec_mul(vec a, vec b) {
+    for (int i = 0; i < LANES; i++) a.lane[i] *= b.lane[i];
+    return a;
+}
+
+/* a * b + c, rounded once. */
+static vec vec_fma(vec a, vec b, vec c) {
+    for (int i = 0; i < LANES; i++) c.lane[i] = fmaf(a.lane[i], b.lane[i], c.lane[i]);
+    return c;
+}
+
+/* Adds the upper half of the lanes to the lower, until one is left. */
+INLINE float vec_fold(vec v) {
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        for (int i = 0; i < half; i++) v.lane[i] += v.lane[i + half];
+    }
+    return v.lane[0];
+}
+
+/* 16 elements, at any alignment. */
+static vec vec_load(const void *from, rms_dtype dtype) {
+    vec v;
+    if (dtype == RMS_F32) {
+        memcpy(&v, from, sizeof v);
+    } else {
+        for (int i = 0; i < LANES; i++) v.lane[i] = (float)rms_load(from, dtype, i);
+    }
+    return v;
+}
+
+/* With `stream`, `to` is aligned to 16 bytes and the store may bypass the cache. */
+static void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
+    (void)stream;
+    if (dtype == RMS_F32) {
+        memcpy(to, &v, sizeof v);
+    } else {
+        for (int i = 0; i < LANES; i++) rms_store(to, dtype, i, v.lane[i]);
+    }
+}
+
+/* To the nearest f16 or bf16 value. */
+static vec vec_round(vec v, rms_dtype dtype) {
+    for (int i = 0; i < LANES; i++) v.lane[i] = (float)rms_round(v.lane[i], dtype);
+    return v;
+}
+
+/* Orders the streamed stores before all later ones. */
+INLINE void vec_end_stream(void) {}

@@ -1,0 +1,40 @@
+set(cpu ${PROJECT_SOURCE_DIR}/backends/cpu)
+add_executable(test_same_bits same_bits.c spec.c ${cpu}/plugin.c)
+set_target_properties(test_same_bits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(test_same_bits PRIVATE rmsnorm::rmsnorm cpu_backend)
+add_test(NAME same_bits COMMAND test_same_bits)
+set_tests_properties(same_bits PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+
+if(NOT RMSNORM_EMULATE)
+  return()
+endif()
+
+if(TARGET cpu_avx512)
+  add_library(cpu_emulated_avx512 OBJECT ${cpu}/kernels.c)
+  target_compile_definitions(cpu_emulated_avx512 PRIVATE
+    VEC_HEADER="vec/avx512.h" KERNELS=emulated_avx512_kernels)
+  # Without -mfma, SIMDe would not fuse.
+  target_compile_options(cpu_emulated_avx512 PRIVATE -O1 -mavx2 -mfma -mf16c -Wno-psabi)
+  target_include_directories(cpu_emulated_avx512 SYSTEM PRIVATE simde)
+  target_link_libraries(cpu_emulated_avx512 PRIVATE rmsnorm::plugin)
+  target_link_libraries(test_same_bits PRIVATE cpu_emulated_avx512)
+  target_compile_definitions(test_same_bits PRIVATE EMULATED_AVX512)
+  set(foreign aarch64)
+else()
+  set(foreign x86_64)
+endif()
+
+# The same test, built for the other architecture and run under qemu-user.
+if(NOT CMAKE_CROSSCOMPILING)
+  find_program(FOREIGN_CC ${foreign}-linux-gnu-gcc REQUIRED)
+  find_program(FOREIGN_QEMU qemu-${foreign} REQUIRED)
+  set(tree ${CMAKE_CURRENT_BINARY_DIR}/${foreign})
+  add_test(NAME same_bits_${foreign} COMMAND ${CMAKE_CTEST_COMMAND}
+    --build-and-test ${PROJECT_SOURCE_DIR} ${tree} --build-generator ${CMAKE_GENERATOR}
+    --build-target test_same_bits --build-noclean
+    --build-options -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=${foreign}
+      -DCMAKE_C_COMPILER=${FOREIGN_CC} -DRMSNORM_TESTS=ON -DRMSNORM_EMULATE=ON -DRMSNORM_TOOLS=OFF
+      -DRMSNORM_CUDA=OFF -DRMSNORM_WERROR=${RMSNORM_WERROR}
+    --test-command ${FOREIGN_QEMU} -cpu max -L /usr/${foreign}-linux-gnu ${tree}/tests/test_same_bits)
+  set_tests_properties(same_bits_${foreign} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+endif()

@@ -1,0 +1,28 @@
+/* Stands in for the compiler's header, so that vec/avx512.h runs unchanged on an AVX2 processor. */
+#pragma GCC system_header
+#include_next <immintrin.h>
+
+#ifndef SIMDE_ENABLE_NATIVE_ALIASES
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+/* What SIMDe 0.7 lacks, from the two 256-bit halves. */
+#define __m512 simde__m512
+#define __m512i simde__m512i
+#define HALF(v, index) simde_mm512_extracti64x4_epi64((simde__m512i)(v), index)
+#define JOIN(low, high)                                                                            \
+    simde_mm512_inserti64x4(simde_mm512_castsi256_si512((__m256i)(low)), (__m256i)(high), 1)
+#define WIDEN(convert, v)                                                                          \
+    JOIN(convert(_mm256_castsi256_si128(v)), convert(_mm256_extracti128_si256(v, 1)))
+
+#undef _mm512_cvtph_ps
+#undef _mm512_cvtps_ph
+#undef _mm512_cvtepu16_epi32
+#undef _mm512_cvtepi32_epi16
+#define _mm512_cvtph_ps(v) ((simde__m512)WIDEN(_mm256_cvtph_ps, v))
+#define _mm512_cvtepu16_epi32(v) WIDEN(_mm256_cvtepu16_epi32, v)
+#define _mm512_cvtps_ph(v, mode)                                                                   \
+    _mm256_set_m128i(_mm256_cvtps_ph((__m256)HALF(v, 1), mode),                                    \
+                     _mm256_cvtps_ph((__m256)HALF(v, 0), mode))
+#define _mm512_cvtepi32_epi16(v) ((__m256i) __builtin_convertvector((__v16si)(v), __v16hi))
+#endif
