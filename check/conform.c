@@ -161,9 +161,23 @@ static void keep_shared_phrases(rms_finding *finding, const char *traits) {
     memcpy(finding->shared, kept, sizeof kept);
 }
 
-static void record_failure(const spec *s, const fault *f, rms_conform_report *report) {
+static void list_inputs(const judge *j, char text[RMS_CASE_TEXT]) {
+    const spec *s = j->spec;
+    for (role r = X; r <= DWEIGHT && row_count(s) > 0 && count_of(s, X) <= 4; r++) {
+        if (!j->inputs.of[r]) continue;
+        char values[RMS_CASE_TEXT] = "";
+        for (int64_t i = 0; i < count_of(s, r); i++)
+            add_phrase(values, sizeof values, "%.7g", rms_load(j->inputs.of[r], s->dtypes[r], i));
+        add_phrase(text, RMS_CASE_TEXT, "%s [%s]", role_names[r], values);
+    }
+}
+
+static void record_failure(const judge *j, rms_conform_report *report) {
+    const spec *s = j->spec;
+    const fault *f = &j->fault;
     report->failed++;
-    if (s->title && report->failed_example_count < RMS_MAX_EXAMPLES)
+    const bool by_value = f->kind == WRONG_VALUE || f->kind == UNEXPECTED_NAN;
+    if (s->title && by_value && report->failed_example_count < RMS_MAX_EXAMPLES)
         report->failed_examples[report->failed_example_count++] = s->title;
 
     rms_finding *finding = report->findings, *end = finding + report->finding_count;
@@ -171,6 +185,7 @@ static void record_failure(const spec *s, const fault *f, rms_conform_report *re
     add_phrase(traits, sizeof traits, "%s", report->case_text);
     if (s->dtypes[WEIGHT]) add_phrase(traits, sizeof traits, "with a weight");
     if (s->width % 8 != 0) add_phrase(traits, sizeof traits, "width not a multiple of 8");
+    if (rms_dtype_size(s->dtypes[X]) == 2) add_phrase(traits, sizeof traits, "x of 16 bits");
     if (row_count(s) > 1) add_phrase(traits, sizeof traits, "several rows");
     add_phrase(traits, sizeof traits, "%s", f->traits);
 
@@ -180,6 +195,7 @@ static void record_failure(const spec *s, const fault *f, rms_conform_report *re
         memcpy(finding->case_text, report->case_text, sizeof finding->case_text);
         memcpy(finding->detail, f->detail, sizeof finding->detail);
         memcpy(finding->shared, traits, sizeof finding->shared);
+        list_inputs(j, finding->inputs);
         report->finding_count++;
     }
     keep_shared_phrases(finding, traits);
@@ -203,7 +219,7 @@ static rms_status run_case(judge j, rms_conform_report *report) {
         set_fault(&j.fault, CALL_FAILED, "%s: %s", rms_status_name(call), rms_last_error());
 
     if (j.fault.kind) {
-        record_failure(s, &j.fault, report);
+        record_failure(&j, report);
     } else if (call) {
         report->unsupported++;
     } else if (!status) {
@@ -229,14 +245,20 @@ rms_status rms_conform(rms_device *device, int32_t case_number,
     if (!status) status = rms_device_open("reference", &j.reference);
     if (!status && j.promises & RMS_PROMISE_SAME_BITS) status = rms_device_open("cpu", &j.cpu);
     if (!status) *report = (rms_conform_report){.total = case_number ? 1 : all.count};
+    bool computed[2] = {false, false}; /* forward, backward; an empty batch reaches neither */
     for (int32_t number = 1; number <= all.count && !status; number++) {
         if (case_number && number != case_number) continue;
         j.spec = &all.specs[number - 1];
         report->case_number = number;
         describe(j.spec, report->case_text);
         if (starting) starting(report, user);
+        const int32_t passed_before = report->passed;
         status = run_case(j, report);
+        if (report->passed > passed_before && row_count(j.spec) > 0)
+            computed[j.spec->dtypes[DY] != RMS_DTYPE_NONE] = true;
     }
+    if (!status && report->failed == 0)
+        report->conforms = case_number ? report->passed > 0 : computed[0] && computed[1];
     rms_device_release(j.cpu);
     rms_device_release(j.reference);
     rms_free(all.specs);

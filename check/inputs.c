@@ -56,7 +56,7 @@ static row_kind kind_of_row(const spec *s, int64_t row) {
 static int stretch(const spec *s, rms_dtype dtype, int exponent) {
     if (s->fill < EXTREME_X || exponent == ZERO) return exponent;
     if (dtype == RMS_F16) return exponent < 0 ? exponent / 6 : exponent / 9;
-    return only_f64(s) ? exponent * 31 / 4 : exponent;
+    return only_f64(s) ? exponent * 15 / 2 : exponent;
 }
 
 static void draw_row(const spec *s, role r, int64_t row, void *values) {

@@ -168,8 +168,8 @@ static void report_change(const placement *p, const void *after, fault *f) {
         set_fault(f, CHANGED_INPUT, "the input %s was %.9g and is now %.9g", name.text,
                   rms_load(p->image, p->dtype, at), now);
     } else {
-        set_fault(f, STRAY_WRITE, "wrote %.9g at %s, outside the row of %" PRId64 " elements", now,
-                  name.text, width);
+        set_fault(f, STRAY_WRITE, "wrote %.9g at %s, but the width is %" PRId64, now, name.text,
+                  width);
     }
 }
 

@@ -79,9 +79,7 @@ static json_t *replay_command(const request *asked, int32_t case_number) {
     return command;
 }
 
-static bool conforms(const conform_run *run) {
-    return !*run->accident && run->report.failed == 0 && run->report.passed > 0;
-}
+static bool conforms(const conform_run *run) { return !*run->accident && run->report.conforms; }
 
 /* Where the accident was, if not inside a case. */
 static const char *accident_stage(const conform_run *run) {
@@ -107,12 +105,12 @@ static json_t *report_json(const request *asked, const conform_run *run) {
     json_t *findings = json_array(), *examples = json_array();
     for (int32_t i = 0; i < report->finding_count; i++) {
         const rms_finding *finding = &report->findings[i];
-        json_array_append_new(findings,
-                              json_pack("{s:s, s:i, s:i, s:s, s:o, s:s, s:o}", "fault",
-                                        finding->fault, "cases", finding->cases, "case_number",
-                                        finding->case_number, "case", finding->case_text, "detail",
-                                        cli_json_text(finding->detail), "shared", finding->shared,
-                                        "replay", replay_command(asked, finding->case_number)));
+        json_array_append_new(
+            findings, json_pack("{s:s, s:i, s:i, s:s, s:s, s:o, s:s, s:o}", "fault", finding->fault,
+                                "cases", finding->cases, "case_number", finding->case_number,
+                                "case", finding->case_text, "inputs", finding->inputs, "detail",
+                                cli_json_text(finding->detail), "shared", finding->shared, "replay",
+                                replay_command(asked, finding->case_number)));
     }
     for (int32_t i = 0; i < report->failed_example_count; i++)
         json_array_append_new(examples, json_string(report->failed_examples[i]));
@@ -137,8 +135,9 @@ static void print_findings(const request *asked, const rms_conform_report *repor
         const rms_finding *finding = &report->findings[i];
         printf("FAILED: %s, in %" PRId32 " case%s\n", finding->fault, finding->cases,
                finding->cases == 1 ? "" : "s");
-        printf("  smallest  %s\n            %s\n", finding->case_text,
-               cli_safe(finding->detail).text);
+        printf("  smallest  %s\n", finding->case_text);
+        if (*finding->inputs) printf("  inputs    %s\n", finding->inputs);
+        printf("  result    %s\n", cli_safe(finding->detail).text);
         if (finding->cases > 1 && *finding->shared) printf("  in all    %s\n", finding->shared);
         print_replay(asked, finding->case_number);
     }
@@ -164,8 +163,9 @@ static void print_report(const request *asked, const conform_run *run) {
         const char *stage = accident_stage(run);
         printf("FAILED: %s\n  where     %s\n", run->accident, stage ? stage : report->case_text);
         print_replay(asked, replayed_case(run));
-    } else if (report->passed + report->failed == 0) {
-        puts("FAILED: no case ran, since the device supports none\n");
+    } else if (!report->conforms && report->failed == 0) {
+        puts(asked->case_number ? "FAILED: nothing ran, since this case is unsupported\n"
+                                : "FAILED: no case ran in forward, or none in backward\n");
     }
     const int32_t not_run = report->total - report->passed - report->failed - report->unsupported;
     printf("%s: %" PRId32 " passed, %" PRId32 " failed, %" PRId32 " unsupported",

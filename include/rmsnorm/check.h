@@ -100,12 +100,13 @@ typedef struct rms_finding {
     int32_t cases;     /* how many have it */
     int32_t case_number;
     char case_text[RMS_CASE_TEXT];
+    char inputs[RMS_CASE_TEXT];     /* their values, for a tiny case; else "" */
     char detail[640];               /* the element, with its expected and actual values */
     char shared[2 * RMS_CASE_TEXT]; /* what all of those cases have in common */
 } rms_finding;
 
-/* A device conforms if `failed` is 0 and `passed` is not. */
 typedef struct rms_conform_report {
+    bool conforms; /* nothing failed, and the backend computed both forward and backward */
     int32_t total, passed, failed;
     int32_t unsupported; /* cases that need a feature or a promise that the device lacks */
     int32_t case_number; /* the latest case to start. They count from 1, smallest first */
