@@ -1,0 +1,35 @@
+foreach(backend reference cpu example openblas)
+  if(NOT TARGET rmsnorm-${backend} OR NOT RMSNORM_TOOLS)
+    continue()
+  endif()
+  add_test(NAME conform_${backend} COMMAND rmsnorm_command conform $<TARGET_FILE:rmsnorm-${backend}>)
+endforeach()
+
+foreach(fault
+    none dropped_tail eps_outside_root truncated_bf16 narrow_accumulation nan_output
+    unwritten_output write_past_row read_past_row changed_dy weight_twice no_accumulation
+    ignored_strides early_dx dirty_scratch scratch_overrun unrepeatable changed_mode false_accuracy
+    false_full_range false_same_bits no_support refuses_all refuses_backward hostile_text crash
+    crash_on_open early_exit hang)
+  rms_add_backend(${fault} faulty.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/faulty)
+  target_compile_definitions(rmsnorm-${fault} PRIVATE FAULT=${fault} NAME="${fault}")
+endforeach()
+
+rms_add_suite(check test_compare.c test_check.c test_failures.c remote.c LIBRARIES rmsnorm::check)
+target_sources(test_check PRIVATE ${PROJECT_SOURCE_DIR}/plugins/example/example.c)
+target_compile_definitions(test_check PRIVATE
+  rms_plugin_entry=example_entry FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
+
+if(TARGET rmsnorm-openblas)
+  rms_add_suite(openblas test_openblas.c LIBRARIES rmsnorm::check ${CMAKE_DL_LIBS})
+  set_tests_properties(openblas PROPERTIES ENVIRONMENT OMP_NUM_THREADS=3 TIMEOUT 120)
+endif()
+
+if(RMSNORM_TOOLS)
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+  foreach(script conform_reports check_and_diff)
+    add_test(NAME ${script} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${script}.py)
+    set_tests_properties(${script} PROPERTIES ENVIRONMENT
+      "RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>;FAULTY=${CMAKE_CURRENT_BINARY_DIR}/faulty")
+  endforeach()
+endif()

@@ -1,0 +1,7 @@
+set(flags "")
+if(RMSNORM_SANITIZE)
+  set(flags -fsanitize=${RMSNORM_SANITIZE})
+endif()
+add_test(NAME sdk COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh
+  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
+set_tests_properties(sdk PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER};CFLAGS=${flags}")

@@ -1,0 +1,63 @@
+#!/bin/bash
+# Installs, moves the install, and builds against it outside the tree, with CMake and pkg-config.
+# Usage: test_install.sh SOURCE BUILD LIBDIR, with CC and CFLAGS as in that build.
+set -euo pipefail
+trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
+source=$1 build=$2 libdir=$3
+read -ra flags <<<"${CFLAGS:-}"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+cmake --install "$build" --prefix "$scratch/first" >/dev/null
+mv first moved
+prefix=$scratch/moved lib=$scratch/moved/$libdir
+export PKG_CONFIG_PATH=$lib/pkgconfig CMAKE_PREFIX_PATH=$prefix
+unset RMSNORM_PLUGIN_PATH RMSNORM_BACKEND
+
+# Nothing points back, only products are installed, and the soname has a version.
+if grep -rF -e "$source/" -e "$build/" -e "$scratch/first" "$lib/cmake" "$lib/pkgconfig"; then
+    exit 1
+fi
+for plugin in "$lib"/rmsnorm-*.so; do
+    [[ $plugin =~ -(cpu|cuda|openblas|reference)\.so$ ]]
+done
+[[ $(readelf -d "$lib/librmsnorm.so") == *'[librmsnorm.so.0]'* ]]
+
+# Each header compiles alone, twice over, as C11 and as C++.
+strict=(-fsyntax-only -Wall -Wextra -Wpedantic -Werror -I"$prefix/include")
+for path in "$prefix"/include/rmsnorm/*.h; do
+    header=${path##*/}
+    if [[ $header == dlpack.h ]] && ! "$CC" -E -include dlpack/dlpack.h -xc /dev/null >/dev/null; then
+        continue
+    fi
+    printf '#include <rmsnorm/%s>\n' "$header" "$header" >alone
+    "$CC" -std=c11 "${strict[@]}" -xc alone
+    "$CC" -std=c++11 "${strict[@]}" -xc++ alone
+done
+
+cp -r "$source/tests/sdk/application" "$source/plugins/openblas" "$prefix/share/rmsnorm/example" .
+projects=(application example)
+[[ ! -e $lib/rmsnorm-openblas.so ]] || projects+=(openblas)
+for project in "${projects[@]}"; do
+    cmake -S "$project" -B "$project/build" >/dev/null
+    cmake --build "$project/build" >/dev/null
+done
+RMSNORM_PLUGIN_PATH=$scratch/example/build application/build/application example
+[[ ! -d openblas/build ]] || application/build/application openblas/build/rmsnorm-openblas.so
+
+read -ra plugin_flags < <(pkg-config --cflags --libs rmsnorm-plugin)
+"$CC" -O2 -shared -fPIC "${plugin_flags[@]}" example/example.c -lm -o rmsnorm-example.so
+[[ $(readelf -d rmsnorm-example.so) != *librmsnorm* ]]
+read -ra application_flags < <(pkg-config --cflags --libs rmsnorm-check)
+"$CC" "${flags[@]}" application/main.c "${application_flags[@]}" -o linked
+LD_LIBRARY_PATH=$lib ./linked ./rmsnorm-example.so
+
+[[ -e $prefix/bin/rmsnorm ]] || exit 0
+read -ra application_flags < <(pkg-config --cflags --libs rmsnorm-io)
+for example in "$source"/examples/*.c; do
+    "$CC" "${flags[@]}" "$example" "${application_flags[@]}" -o shown
+    LD_LIBRARY_PATH=$lib ./shown
+done
+cp rmsnorm-example.so "$(pkg-config --variable=plugindir rmsnorm-plugin)"
+"$prefix/bin/rmsnorm" conform example
