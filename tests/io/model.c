@@ -1,0 +1,230 @@
+/* The folder reader. tests/models holds the table of families against transformers itself. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "fixtures.h"
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define INDEX "model.safetensors.index.json"
+
+static rms_model *model;
+
+static rms_status reopen(const char *folder) {
+    rms_model_release(model);
+    model = NULL;
+    return rms_model_open(folder, &model);
+}
+
+static const rms_layer *only_layer(const char *config, const char *name) {
+    clear_folder();
+    put_json("config.json", "%s", config);
+    put_weights("model.safetensors", NAMES(name));
+    OK(reopen("."));
+    REQUIRE(rms_model_layer(model, 0) && !rms_model_layer(model, 1));
+    return rms_model_layer(model, 0);
+}
+
+static rms_status try_layer(const char *name) {
+    rms_module *norm = NULL;
+    const rms_status status = rms_model_load(model, name, NULL, host(), &norm);
+    CHECK((status == RMS_OK) == (norm != NULL));
+    if (norm) CHECK(rms_load(rms_tensor_data(rms_norm_weight(norm)), RMS_F32, 1) == 3);
+    rms_module_release(norm);
+    return status;
+}
+
+static bool same(const rms_convention *a, const rms_convention *b) {
+    return a->eps == b->eps && a->weight_offset == b->weight_offset && a->rounding == b->rounding &&
+           a->output == b->output;
+}
+
+#define LLAMA 0, RMS_ROUND_TO_INPUT, RMS_OUTPUT_WIDER
+#define GEMMA 1, RMS_ROUND_ONCE, RMS_OUTPUT_INPUT
+#define PLAIN 0, RMS_ROUND_ONCE, RMS_OUTPUT_INPUT
+#define T5 0, RMS_ROUND_TO_WEIGHT, RMS_OUTPUT_WEIGHT
+
+TEST(a_loaded_norm_has_its_familys_convention) {
+    static const struct {
+        const char *config, *name;
+        rms_convention convention;
+    } cases[] = {
+        {"{'model_type':'llama','rms_norm_eps':0.25}", "model.norm.weight", {0.25, LLAMA}},
+        {"\xef\xbb\xbf{'model_type':'phi3','n':99999999999999999999}",
+         "norm.weight",
+         {1e-5, LLAMA}},
+        {"{'model_type':'gemma2','rms_norm_eps':0}", "layers.0.q_norm.weight", {0, GEMMA}},
+        {"{'model_type':'gemma3n_text'}", "per_layer_projection_norm.weight", {1e-6, PLAIN}},
+        {"{'model_type':'t5','layer_norm_epsilon':2}", "encoder.layer_norm.weight", {2, T5}},
+        {"{'model_type':'t5'}", "transformer.decoder.layer_norm.weight", {1e-6, T5}},
+        {"{'model_type':'gemma3','text_config':{'rms_norm_eps':3},'rms_norm_eps':4}",
+         "language_model.model.norm.weight",
+         {3, GEMMA}},
+        {"{'model_type':'gemma3','vision_config':{'layer_norm_eps':5}}",
+         "multi_modal_projector.mm_soft_emb_norm.weight",
+         {5, GEMMA}},
+        {"{'model_type':'qwen2_5_vl','rms_norm_eps':6}", "model.norm.weight", {6, LLAMA}},
+        {"{'model_type':'qwen2_5_vl','rms_norm_eps':6}", "visual.ln_q.weight", {1e-6, LLAMA}},
+        {"{'model_type':'llava','text_config':{'model_type':'gemma'}}",
+         "norm.weight",
+         {1e-6, GEMMA}},
+        {"{'model_type':'mistral3','text_config':{}}", "norm.weight", {1e-6, LLAMA}},
+        {"{'model_type':'mistral3','text_config':{'model_type':'gemma','rms_norm_eps':7}}",
+         "multi_modal_projector.norm.weight",
+         {7, LLAMA}},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        rms_module *norm = NULL;
+        const rms_layer *layer = only_layer(cases[i].config, cases[i].name);
+        OK(rms_model_load(model, layer->name, NULL, host(), &norm));
+        CHECK_THAT(same(rms_norm_convention(norm), &cases[i].convention), "%s", cases[i].config);
+        rms_module_release(norm);
+    }
+}
+
+TEST(an_unknown_convention_is_never_guessed) {
+    static const char *const cases[][3] = {
+        {"{'model_type':'new','rms_norm_eps':1}", "norm.weight", "'new' is not a known family"},
+        {"{'model_type':'new','text_config':{'model_type':'llama'}}", "norm.weight", "'new'"},
+        {"{'model_type':'llava','text_config':{'model_type':'new'}}", "norm.weight", "'new'"},
+        {"{'rms_norm_eps':1}", "norm.weight", "has no model_type"},
+        {"{'model_type':'llava','rms_norm_eps':1}", "norm.weight", "has no text_config"},
+        {"{'model_type':'llama'}", "model.vision.norm.weight", "a part of 'llama'"},
+        {"{'model_type':'t5'}", "norm.weight", "a part of 't5'"},
+        {"{'model_type':'llama','rms_norm_eps':'1e-5'}", "norm.weight", "rms_norm_eps in config"},
+        {"{'model_type':'llama','rms_norm_eps':-1}", "norm.weight", "not a number of 0 or more"},
+    };
+    const rms_convention chosen = {0.5, GEMMA};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        rms_module *norm = NULL;
+        CHECK(only_layer(cases[i][0], cases[i][1])->unknown);
+        FAILS(try_layer(cases[i][1]), RMS_ERROR_UNSUPPORTED, cases[i][2]);
+        OK(rms_model_load(model, cases[i][1], &chosen, host(), &norm));
+        CHECK(same(rms_norm_convention(norm), &chosen));
+        rms_module_release(norm);
+    }
+}
+
+TEST(norms_are_listed_in_order_and_found_by_either_name) {
+    char long_name[600];
+    (void)snprintf(long_name, sizeof long_name, "%0550d.norm.weight", 0);
+    clear_folder();
+    put_json("config.json", "{'model_type':'qwen3'}");
+    put_weights("model.safetensors",
+                NAMES("layers.10.norm.weight", "layers.2.norm.weight", "layers.2.norm.proj.weight",
+                      "vision.LayerNorm.weight", "vision.LayerNorm.bias", long_name));
+    OK(reopen(".//"));
+    CHECK(strcmp(rms_model_type(model), "qwen3") == 0);
+    CHECK(strcmp(rms_model_shard(model, 0), "./model.safetensors") == 0 &&
+          !rms_model_shard(model, 1));
+    const rms_layer *first = rms_model_layer(model, 0);
+    CHECK(strcmp(first->name, "layers.2.norm.weight") == 0 && !rms_model_layer(model, 3));
+    CHECK(first->dtype == RMS_F32 && first->shape.rank == 1 && first->shape.dims[0] == 2);
+    OK(try_layer("layers.10.norm"));
+    OK(try_layer("layers.10.norm.weight"));
+    FAILS(try_layer("vision.LayerNorm"), RMS_ERROR_UNSUPPORTED, "has a bias");
+    FAILS(try_layer("model.layers.10.norm"), RMS_ERROR_NOT_FOUND,
+          "the nearest: 'layers.10.norm.weight', 'layers.2.norm.weight'");
+
+    put_weights("model.safetensors", NAMES("proj.weight"));
+    FAILS(try_layer("layers.2.norm"), RMS_ERROR_NOT_FOUND, "has no tensor");
+    OK(reopen("."));
+    FAILS(try_layer("proj"), RMS_ERROR_NOT_FOUND, "it has none at all");
+}
+
+TEST(shards_may_be_links_and_a_bad_one_spoils_only_its_layers) {
+    clear_folder();
+    REQUIRE(mkdir("m", 0700) == 0 && symlink("../blob", "m/a..b") == 0);
+    put_weights("blob", NAMES("norm.weight", "layers.4.norm.weight"));
+    put_json("m/lfs", "version https://git-lfs.github.com/spec/v1");
+    put_safetensors("m/fp8",
+                    "{'layers.5.norm.weight':{'dtype':'F8_E5M2','shape':[2],'data_offsets':[0,2]}}",
+                    NULL, 2);
+    put_json("m/config.json", "{'model_type':'llama'}");
+    put_json(
+        "m/" INDEX,
+        "{'weight_map':{'norm.weight':'a..b','head.weight':'unused','layers.1.norm.weight':'absent'"
+        ","
+        "'layers.2.norm.weight':'lfs','layers.3.norm.weight':'a..b','layers.4.norm.weight':'a..b',"
+        "'layers.4.norm.bias':'unused','layers.5.norm.weight':'fp8'}}");
+    OK(reopen("m"));
+    OK(try_layer("norm"));
+    CHECK(rms_model_shard(model, 4) && !rms_model_shard(model, 5));
+    FAILS(try_layer("layers.1.norm"), RMS_ERROR_NOT_FOUND, "m/absent: cannot open it");
+    FAILS(try_layer("layers.2.norm"), RMS_ERROR_FORMAT, "m/lfs: it is a Git LFS pointer");
+    FAILS(try_layer("layers.3.norm"), RMS_ERROR_FORMAT, "m/a..b lacks it");
+    FAILS(try_layer("layers.4.norm"), RMS_ERROR_UNSUPPORTED, "has a bias");
+    FAILS(try_layer("layers.5.norm"), RMS_ERROR_UNSUPPORTED, "F8_E5M2");
+}
+
+TEST(a_shard_outside_the_folder_is_refused) {
+    char absolute[2048];
+    clear_folder();
+    put_weights("outside", NAMES("norm.weight"));
+    REQUIRE(mkdir("m", 0700) == 0 && getcwd(absolute, sizeof absolute));
+    put_json("m/config.json", "{'model_type':'llama'}");
+    const char *const shards[] = {absolute, "..", "../outside", "a/../../outside", "./.."};
+    for (size_t i = 0; i < COUNT(shards); i++) {
+        put_json("m/" INDEX, "{'weight_map':{'norm.weight':'%s'}}", shards[i]);
+        FAILS(reopen("m"), RMS_ERROR_FORMAT, "is outside the folder");
+    }
+}
+
+TEST(a_damaged_index_is_named) {
+    static const char *const cases[][2] = {
+        {"{}", INDEX ": it has no weight_map"},
+        {"{'weight_map':{'a':1}}", "names no shard for 'a'"},
+        {"{'weight_map':{'a':''}}", "names no shard for 'a'"},
+        {"{'weight_map':{'a':'x\\u0000/y'}}", "not valid"},
+        {"{'weight_map':{'a':'x','a':'y'}}", "duplicate"},
+        {"version https://git-lfs.github.com/spec/v1", "a Git LFS pointer"},
+        {"\xff\xfe{", "UTF-16"},
+        {"\xfe\xff", "UTF-16"},
+    };
+    clear_folder();
+    put_json("config.json", "{}");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        put_json(INDEX, "%s", cases[i][0]);
+        FAILS(reopen("."), RMS_ERROR_FORMAT, cases[i][1]);
+    }
+    REQUIRE(truncate(INDEX, 0) == 0 && truncate(INDEX, 100000001) == 0);
+    FAILS(reopen("."), RMS_ERROR_FORMAT, "100000001 bytes; the limit is 100000000");
+
+    FILE *index = fopen(INDEX, "w");
+    REQUIRE(index);
+    (void)fputs("{\"weight_map\":{", index);
+    for (int i = 0; i <= 10000; i++) (void)fprintf(index, "%s\"%d\":\"%d\"", i ? "," : "", i, i);
+    (void)fputs("}}", index);
+    (void)fclose(index);
+    FAILS(reopen("."), RMS_ERROR_FORMAT, "more shards than the limit of 10000");
+}
+
+TEST(a_folder_that_is_no_model_says_what_it_lacks) {
+    clear_folder();
+    FAILS(reopen("absent"), RMS_ERROR_NOT_FOUND, "absent: cannot open the folder");
+    FAILS(reopen("."), RMS_ERROR_NOT_FOUND, "config.json: cannot open it");
+    REQUIRE(mkdir("snapshots", 0700) == 0);
+    FAILS(reopen("."), RMS_ERROR_NOT_FOUND, "one of the folders in its snapshots/");
+    put_json("config.json", "{}");
+    FAILS(reopen("config.json"), RMS_ERROR_ARGUMENT, "is a file; give the folder");
+    FAILS(reopen("."), RMS_ERROR_NOT_FOUND, "has neither model.safetensors nor");
+    put("pytorch_model.bin.index.json", "", 0);
+    FAILS(reopen("."), RMS_ERROR_NOT_FOUND, "PyTorch pickles");
+    put("pytorch_model.bin", "", 0);
+    FAILS(reopen("."), RMS_ERROR_NOT_FOUND, "PyTorch pickles");
+    put("model.safetensors", "", 0);
+    FAILS(reopen("."), RMS_ERROR_FORMAT, "model.safetensors: it is empty");
+}
+
+TEST(bad_arguments_are_refused) {
+    const rms_layer *layer = only_layer("{'model_type':'llama'}", "norm.weight");
+    const rms_convention negative = {-1, PLAIN};
+    rms_module *norm = NULL;
+    FAILS(rms_model_find(NULL, "norm", &layer), RMS_ERROR_ARGUMENT, "NULL");
+    FAILS(rms_model_find(model, NULL, &layer), RMS_ERROR_ARGUMENT, "NULL");
+    FAILS(rms_model_find(model, "norm", NULL), RMS_ERROR_ARGUMENT, "NULL");
+    FAILS(rms_model_load(model, "norm", NULL, host(), NULL), RMS_ERROR_ARGUMENT, "NULL");
+    FAILS(rms_model_load(model, "norm", NULL, NULL, &norm), RMS_ERROR_ARGUMENT, "NULL");
+    FAILS(rms_model_load(model, "norm", &negative, host(), &norm), RMS_ERROR_ARGUMENT, "eps");
+    FAILS(rms_model_open(".", NULL), RMS_ERROR_ARGUMENT, "NULL");
+    FAILS(reopen(NULL), RMS_ERROR_ARGUMENT, "NULL");
+}
