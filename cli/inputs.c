@@ -41,6 +41,10 @@ rms_status cli_load_tensor(const char *argument, rms_device *device, rms_dtype d
     if (status == RMS_ERROR_ARGUMENT && !name && rms_file_count(file) > 1) {
         rms_set_error(status, "%s, as in FILE:NAME", rms_last_error());
     }
+    const rms_file_entry *entry = name ? rms_file_find(file, name) : rms_file_at(file, 0);
+    if (status == RMS_ERROR_UNSUPPORTED && !entry->problem && !dtype) {
+        rms_set_error(status, "%s; --input-dtype and --weight-dtype convert", rms_last_error());
+    }
     rms_file_release(file);
     return status;
 }

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -22,32 +23,19 @@ static const struct command {
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
 
-typedef struct choice {
-    const struct command *command;
-    int position; /* of its name in argv */
-} choice;
-
 static error_t parse(int key, char *text, struct argp_state *state) {
-    choice *chosen = state->input;
     switch (key) {
     case 'V': printf("rmsnorm %s\n", rms_version()); exit(CLI_FINE);
+    case ARGP_KEY_ARG: cli_usage_error(state, "there is no command '%s'", text);
     case ARGP_KEY_NO_ARGS:
         argp_state_help(state, stderr, ARGP_HELP_STD_HELP & ~ARGP_HELP_EXIT_OK);
-        exit(CLI_FAILED);
-    case ARGP_KEY_ARG:
-        for (int i = 0; i < COMMAND_COUNT; i++) {
-            if (strcmp(text, commands[i].name) == 0)
-                *chosen = (choice){&commands[i], state->next - 1};
-        }
-        if (!chosen->command) cli_usage_error(state, "there is no command '%s'", text);
-        state->next = state->argc;
         return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
 }
 
-static choice choose(int argc, char **argv) {
-    struct argp_option options[COMMAND_COUNT + 4] = {
+static int run_without_command(int argc, char **argv) {
+    struct argp_option options[COMMAND_COUNT + 3] = {
         {.name = "version", .key = 'V', .doc = "Print the version", .group = -1},
         {.doc = "Commands:", .group = 1},
     };
@@ -65,17 +53,31 @@ static choice choose(int argc, char **argv) {
                "comparison failed, and 2 for anything else.\n\n"
                "Example:\n  rmsnorm forward x.npy --weight w.npy -o y.npy",
     };
-    choice chosen = {0};
-    cli_parse(&argp, &chosen, CLI_BACKEND | CLI_JSON, argc, argv);
-    return chosen;
+    cli_parse(&argp, NULL, CLI_BACKEND | CLI_JSON, argc, argv);
+    return CLI_FAILED;
+}
+
+/* The first word, or after leading options, the first that names a command. */
+static const struct command *find_command(int argc, char **argv, int *position) {
+    for (*position = 1; *position < argc; ++*position) {
+        for (int i = 0; i < COMMAND_COUNT; i++) {
+            if (strcmp(argv[*position], commands[i].name) == 0) return &commands[i];
+        }
+        if (argv[1][0] != '-') break;
+    }
+    return NULL;
 }
 
 /* Runs at exit, so that it also covers --help. */
 static void check_stdout(void) {
     errno = 0;
     if (fflush(stdout) == 0 && !ferror(stdout)) return;
-    cli_status(rms_set_error(RMS_ERROR_IO, "cannot write to standard output: %s",
-                             strerror(errno ? errno : EIO)));
+    const char *why = errno ? strerror(errno) : "an earlier write failed";
+    /* A reader that has had enough, as `head` has, needs no message. */
+    struct pollfd reader = {.fd = STDOUT_FILENO};
+    if (poll(&reader, 1, 0) != 1) {
+        cli_status(rms_set_error(RMS_ERROR_IO, "cannot write to standard output: %s", why));
+    }
     _exit(CLI_FAILED);
 }
 
@@ -91,14 +93,27 @@ static void prepare_process(void) {
     argp_err_exit_status = CLI_FAILED;
 }
 
+/* getopt would print such a word as it is, and a wildcard can make one from a file's name. */
+static rms_status check_option_names(int argc, char **argv) {
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (argv[i][0] == '-' && strcmp(argv[i], cli_safe(argv[i]).text) != 0) {
+            return rms_set_error(RMS_ERROR_ARGUMENT, "the option '%s' is not plain text", argv[i]);
+        }
+    }
+    return RMS_OK;
+}
+
 int main(int argc, char **argv) {
     static char name[32] = "rmsnorm";
     prepare_process();
+    if (cli_status(check_option_names(argc, argv)) != CLI_FINE) return CLI_FAILED;
     argv[0] = name;
-    const choice chosen = choose(argc, argv);
+    int position;
+    const struct command *command = find_command(argc, argv, &position);
+    if (!command) return run_without_command(argc, argv);
 
     /* The command gets every other word, also the options typed before its name. */
-    memmove(argv + 1, argv, (size_t)chosen.position * sizeof *argv);
-    (void)snprintf(name, sizeof name, "rmsnorm %s", chosen.command->name);
-    return chosen.command->run(argc - 1, argv + 1);
+    memmove(argv + 1, argv, (size_t)position * sizeof *argv);
+    (void)snprintf(name, sizeof name, "rmsnorm %s", command->name);
+    return command->run(argc - 1, argv + 1);
 }

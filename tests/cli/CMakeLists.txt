@@ -1,0 +1,15 @@
+find_package(Python3 COMPONENTS Interpreter)
+if(NOT TARGET rmsnorm_command OR NOT Python3_FOUND)
+  message(STATUS "Leaving out the command's tests: they need the command and Python 3")
+  return()
+endif()
+
+rms_add_backend(unruly unruly.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/plugins)
+
+foreach(name results usage safety)
+  add_test(NAME cli_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
+  set_property(TEST cli_${name} PROPERTY ENVIRONMENT
+    RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
+    UNRULY_PLUGIN=$<TARGET_FILE:rmsnorm-unruly>
+    SANITIZERS=${RMSNORM_SANITIZE})
+endforeach()
