@@ -1,0 +1,22 @@
+# The wheel's folder is an ordinary install prefix (lib, include, share), plus this module.
+
+enable_language(CXX)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
+  src/arrays.cpp src/devices.cpp src/functions.cpp src/module.cpp src/reports.cpp)
+target_compile_options(nanobind-static PRIVATE -w) # its source is not written to our warnings
+target_link_libraries(_native PRIVATE rmsnorm::rmsnorm rmsnorm::check)
+set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS _native LIBRARY DESTINATION .)
+
+# A wheel cannot hold the symbolic links of a versioned library.
+set_property(TARGET rmsnorm rmsnorm_check PROPERTY VERSION)
+set_property(TARGET rmsnorm rmsnorm_check PROPERTY SOVERSION)
+
+# A RUNPATH hides the interpreter's own search path; an RPATH adds to it. Under conda, we would load
+# the system's libstdc++ and OpenMP runtime, and PyTorch would then be given those in place of its own.
+foreach(target _native rmsnorm-cpu)
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endforeach()

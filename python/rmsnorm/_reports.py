@@ -1,0 +1,125 @@
+"""Which backends there are, and whether two of them agree."""
+
+from dataclasses import dataclass
+from os import fsencode
+from typing import Any
+
+from . import _native
+from ._arrays import dtype_name, library_of
+from ._functions import BackendName
+
+
+@dataclass(frozen=True)
+class Device:
+    """The last three fields are the numeric rules that it promises."""
+
+    name: str  # for `backend=`
+    description: str
+    features: tuple[str, ...]  # such as "bf16" and "residual"
+    accurate: bool
+    full_range: bool
+    same_bits: bool
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str | None  # None for a plugin folder that cannot be read
+    path: str
+    description: str
+    priority: int  # "auto" takes the highest, and none of 0 or less
+    problem: str | None  # why it cannot be used
+    devices: tuple[Device, ...]
+
+
+def backends() -> list[Backend]:
+    """Every plugin that is found, usable or not, in search order."""
+    return [
+        Backend(**fields | {"devices": tuple(Device(**device) for device in fields["devices"])})
+        for fields in _native.backends()
+    ]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How far one array is from another. An ulp is a step of the narrower dtype."""
+
+    count: int  # of elements compared
+    unequal: int  # those whose bits differ
+    max_ulp: float
+    max_absolute: float
+    bias_ulp: float  # the mean distance, positive where the first is farther from zero
+    histogram: tuple[int, ...]  # distances of 0, up to 1, 2, 4, 8, 16 and 32 ulp, and more
+    worst_index: int  # of the first element at max_ulp, in row-major order
+    worst_values: tuple[float, float]
+    worst_case: str
+
+
+@dataclass(frozen=True)
+class OutputReport:
+    """Each pair is in the order of the two backends."""
+
+    between: Difference
+    from_reference: tuple[Difference, Difference]
+    out_of_bounds: tuple[int, int]  # elements past that backend's error bound: it is wrong
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """True if it passed."""
+
+    passed: bool  # both are within their bounds, with equal bits if both promise that
+    same_bits_promised: bool
+    cases: int
+    unsupported: int  # built-in cases that either backend lacks
+    outputs: dict[str, OutputReport]  # of "y", "sum", "dx" and "dweight", those computed
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def check(
+    first: BackendName,
+    second: BackendName,
+    x: Any = None,
+    weight: Any = None,
+    eps: float = 1e-6,
+    *,
+    residual: Any = None,
+    dy: Any = None,
+    axis: int | None = None,
+    weight_offset: float = 0.0,
+    early_rounding: object = None,
+    dtype: object = None,
+    sum_dtype: object = None,
+) -> CheckReport:
+    """Runs forward and backward on two backends, and compares them with each other and with exact
+    values. A disagreement is a report, not an exception.
+
+    With no x it runs built-in cases, of which `dtype` picks those of one dtype. Otherwise the
+    arrays are copied to each backend's device, dy is seeded noise by default, and the other
+    arguments are those of rms_norm and add_rms_norm.
+    """
+    options = (weight, residual, dy, axis, early_rounding, sum_dtype)
+    if x is None and (any(each is not None for each in options) or weight_offset or eps != 1e-6):
+        raise TypeError("without x, check runs its built-in cases and takes only dtype")
+    library = library_of(type(x))
+    fields = _native.check(
+        fsencode(first),
+        fsencode(second),
+        None if x is None else library.read(x, "x"),
+        None if weight is None else library.read(weight, "weight"),
+        None if residual is None else library.read(residual, "residual"),
+        None if dy is None else library.read(dy, "dy"),
+        eps,
+        axis,
+        weight_offset,
+        dtype_name(early_rounding),
+        dtype_name(dtype),
+        dtype_name(sum_dtype),
+        library.queue(x),
+    )
+    outputs = {
+        name: OutputReport(Difference(**between), (Difference(**a), Difference(**b)), beyond)
+        for name, (between, a, b, beyond) in fields["outputs"].items()
+    }
+    return CheckReport(**fields | {"outputs": outputs})

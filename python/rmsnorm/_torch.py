@@ -1,0 +1,71 @@
+"""PyTorch tensors. Their __dlpack__ takes longer than a small norm, so this goes around it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.utils.dlpack import to_dlpack
+
+from . import _native
+from ._arrays import Library, Queue, guest
+
+_HUGE_OUTPUT = 4 << 20  # bytes; NumPy asks for huge pages from the same size on
+
+
+class Torch(Library):
+    def read(self, array: Any, name: str) -> object:
+        if not isinstance(array, Tensor):
+            return guest(array, name).read(array, name)
+        if array.requires_grad or forward_ad._current_level >= 0:
+            _refuse_to_drop_derivative(array, name)
+        return to_dlpack(array.resolve_neg() if array.is_neg() else array)
+
+    def write(self, array: Any, name: str) -> object:
+        if not isinstance(array, Tensor):
+            return guest(array, name).write(array, name)
+        if array.requires_grad or forward_ad._current_level >= 0:
+            _refuse_to_drop_derivative(array, name)
+        if array.is_neg():
+            raise ValueError(f"{name} is a negated view; pass {name}.resolve_neg()")
+        torch._C._increment_version((array,))  # so autograd sees that a saved tensor has changed
+        return to_dlpack(array)
+
+    def empty(self, like: Any, name: str, dtype: str | None, backend: bytes | None) -> Any:
+        return empty_like(like, getattr(torch, dtype) if dtype else None)
+
+    def adopt(self, result: Any, like: Any) -> Any:
+        return result
+
+    def queue(self, array: Any) -> Queue | None:
+        return queue_of(array)
+
+
+def empty_like(like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    made = torch.empty_like(like, dtype=dtype, memory_format=torch.contiguous_format)
+    if made.nbytes >= _HUGE_OUTPUT and made.is_cpu:
+        _native.advise_huge_pages(made.data_ptr(), made.nbytes)
+    return made
+
+
+def queue_of(tensor: Tensor) -> Queue | None:
+    if tensor.is_cpu:
+        # OpenMP's thread count is each thread's own. This gives a new thread set_num_threads' value.
+        torch.get_num_threads()
+        return None
+    if not tensor.is_cuda:
+        raise NotImplementedError(f"tensors must be on the CPU or on CUDA, not on {tensor.device}")
+    device = tensor.device
+    return Queue(
+        torch.cuda.current_stream(device).cuda_stream,
+        lambda size: to_dlpack(torch.empty(size, dtype=torch.uint8, device=device)),
+    )
+
+
+def _refuse_to_drop_derivative(tensor: Tensor, name: str) -> None:
+    tracked = tensor.requires_grad and torch.is_grad_enabled()
+    if tracked or forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(
+            f"{name} requires a derivative, which this function does not record: "
+            "use rmsnorm.torch.rms_norm, torch.no_grad() or detach()"
+        )

@@ -1,0 +1,45 @@
+// Opening a device reads folders, which takes longer than most calls, so each answer is kept.
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "native.h"
+
+namespace {
+
+struct opened {
+    rms_location location;
+    std::string backend, backend_variable, plugin_path;
+    rms_device *device;
+};
+
+const char *variable(const char *name) {
+    const char *value = secure_getenv(name);
+    return value ? value : "";
+}
+
+const char *specifier(nb::handle backend) {
+    char *bytes = nullptr;
+    if (backend.is_none()) return "";
+    if (PyBytes_AsStringAndSize(backend.ptr(), &bytes, nullptr) != 0) throw nb::python_error();
+    return bytes;
+}
+
+} // namespace
+
+rms_device *device_for(nb::handle backend, rms_location location) {
+    static auto &cache = *new std::vector<opened>; // other threads may outlive exit handlers
+    const char *name = specifier(backend);
+    const char *backend_variable = variable("RMSNORM_BACKEND");
+    const char *plugin_path = variable("RMSNORM_PLUGIN_PATH");
+    for (const opened &each : cache) {
+        if (each.location.memory == location.memory && each.location.index == location.index &&
+            each.backend == name && each.backend_variable == backend_variable &&
+            each.plugin_path == plugin_path)
+            return each.device;
+    }
+    opened added{location, name, backend_variable, plugin_path, nullptr};
+    require(location.memory ? rms_device_open_for(name, location, &added.device)
+                            : rms_device_open(name, &added.device));
+    return cache.emplace_back(std::move(added)).device;
+}

@@ -1,0 +1,149 @@
+// The list of backends and the cross-check, as dicts whose keys are the fields of Python's classes.
+#include <exception>
+#include <string>
+
+#include <rmsnorm/check.h>
+
+#include "native.h"
+
+using namespace nb::literals;
+
+namespace {
+
+nb::tuple feature_names(uint64_t features) {
+    nb::list names;
+    for (uint64_t bit = 1; bit; bit <<= 1) {
+        if (features & bit) names.append(rms_feature_name(bit));
+    }
+    return nb::tuple(names);
+}
+
+nb::dict describe(const rms_device *device) {
+    const rms_device_info *info = rms_device_get_info(device);
+    nb::dict fields;
+    fields["name"] = text(rms_device_name(device));
+    fields["description"] = text(info->description);
+    fields["features"] = feature_names(info->features);
+    fields["accurate"] = (info->promises & RMS_PROMISE_ACCURATE) != 0;
+    fields["full_range"] = (info->promises & RMS_PROMISE_FULL_RANGE) != 0;
+    fields["same_bits"] = (info->promises & RMS_PROMISE_SAME_BITS) != 0;
+    return fields;
+}
+
+// Those that open.
+nb::list devices_of(const rms_backend_report &report) {
+    nb::list devices;
+    for (int32_t index = 0; !report.problem && index < report.device_count; index++) {
+        rms_device *device = nullptr;
+        const std::string name = report.name + (":" + std::to_string(index));
+        if (rms_device_open(name.c_str(), &device) != RMS_OK) continue;
+        const std::unique_ptr<rms_device, void (*)(rms_device *)> held(device, rms_device_release);
+        devices.append(describe(device));
+    }
+    return devices;
+}
+
+nb::dict describe(const rms_backend_report &report) {
+    nb::dict fields;
+    fields["name"] = text(report.name);
+    fields["path"] = text(report.path);
+    fields["description"] = text(report.description);
+    fields["priority"] = report.priority;
+    fields["problem"] = text(report.problem);
+    fields["devices"] = devices_of(report);
+    return fields;
+}
+
+nb::list backends() {
+    struct visitor {
+        nb::list found;
+        std::exception_ptr failure; // it must not unwind through C
+    } state;
+    const auto visit = [](const rms_backend_report *report, void *user) noexcept {
+        auto &visited = *static_cast<visitor *>(user);
+        try {
+            visited.found.append(describe(*report));
+        } catch (...) {
+            visited.failure = std::current_exception();
+        }
+    };
+    require(rms_backend_list(visit, &state));
+    if (state.failure) std::rethrow_exception(state.failure);
+    return state.found;
+}
+
+nb::dict describe(const rms_difference &difference) {
+    nb::list histogram;
+    for (const int64_t count : difference.histogram) histogram.append(count);
+    nb::dict fields;
+    fields["count"] = difference.count;
+    fields["unequal"] = difference.unequal;
+    fields["max_ulp"] = difference.max_ulp;
+    fields["max_absolute"] = difference.max_absolute;
+    fields["bias_ulp"] = difference.bias_ulp;
+    fields["histogram"] = nb::tuple(histogram);
+    fields["worst_index"] = difference.worst_index;
+    fields["worst_values"] = nb::make_tuple(difference.worst_values[0], difference.worst_values[1]);
+    fields["worst_case"] = text(difference.worst_case);
+    return fields;
+}
+
+nb::dict describe(const rms_check_report &report) {
+    nb::dict outputs;
+    for (const rms_check_output &output : report.outputs) {
+        if (output.between.count == 0) continue;
+        outputs[output.name] =
+            nb::make_tuple(describe(output.between), describe(output.from_reference[0]),
+                           describe(output.from_reference[1]),
+                           nb::make_tuple(output.out_of_bounds[0], output.out_of_bounds[1]));
+    }
+    nb::dict fields;
+    fields["passed"] = report.passed;
+    fields["same_bits_promised"] = report.same_bits_promised;
+    fields["cases"] = report.cases;
+    fields["unsupported"] = report.unsupported;
+    fields["outputs"] = outputs;
+    return fields;
+}
+
+nb::dict check(nb::handle first, nb::handle second, nb::handle x_array, nb::handle weight_array,
+               nb::handle residual_array, nb::handle dy_array, double eps,
+               std::optional<int64_t> axis, double weight_offset, nb::handle early_rounding,
+               nb::handle y_dtype, nb::handle sum_dtype, nb::handle queue) {
+    operand x("x", x_array), weight("weight", weight_array);
+    operand residual("residual", residual_array), dy("dy", dy_array);
+    rms_check_args args = rms_check_defaults(device_for(first, {}), nullptr);
+    args.devices[1] = device_for(second, {});
+    if (!x_array.is_none()) {
+        rms_device *home = device_for(nb::bytes("auto"), x.location()); // only to copy from
+        args.x = x.on(home);
+        args.weight = weight.on(home);
+        args.residual = residual.on(home);
+        args.dy = dy.on(home);
+    }
+    args.normalized_rank = normalized_rank(args.x, axis);
+    args.eps = eps;
+    args.weight_offset = weight_offset;
+    args.early_rounding = dtype_named(early_rounding);
+    args.y_dtype = dtype_named(y_dtype);
+    args.sum_dtype = dtype_named(sum_dtype);
+    void *stream = queue.is_none() ? nullptr : stream_of(queue);
+
+    rms_check_report report;
+    require(without_gil([&] {
+        const rms_status status =
+            args.x ? rms_device_synchronize(rms_tensor_device(args.x), stream) : RMS_OK;
+        return status == RMS_OK ? rms_check(&args, &report) : status;
+    }));
+    return describe(report);
+}
+
+} // namespace
+
+void bind_reports(nb::module_ &module) {
+    module.def("backends", backends);
+    module.def("check", check, "first"_a, "second"_a, "x"_a.none(), "weight"_a.none(),
+               "residual"_a.none(), "dy"_a.none(), "eps"_a, "axis"_a.none(), "weight_offset"_a,
+               "early_rounding"_a.none(), "y_dtype"_a.none(), "sum_dtype"_a.none(),
+               "queue"_a.none());
+}

@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import assert_close, exact_forward, noise, run
+
+import rmsnorm
+
+F64 = noise(2, 8, dtype=np.float64)  # which `example` lacks, so that its refusal shows who ran
+
+
+def test_the_list_has_each_backends_devices():
+    found = {backend.name: backend for backend in rmsnorm.backends()}
+    assert found["cpu"].problem is None and found["cpu"].priority > found["reference"].priority
+    (device,) = found["cpu"].devices
+    assert device.name == "cpu" and "bf16" in device.features and device.same_bits
+    assert not found["reference"].devices[0].same_bits
+
+
+def test_a_bad_plugin_or_folder_is_a_report(tmp_path, monkeypatch):
+    (tmp_path / "rmsnorm-junk.so").write_text("junk")
+    monkeypatch.setenv("RMSNORM_PLUGIN_PATH", f"{tmp_path}:{tmp_path}/missing-\udcff")
+    found = {backend.name: backend for backend in rmsnorm.backends()}
+    assert "cannot load" in found["junk"].problem and not found["junk"].devices
+    assert found[None].path == f"{tmp_path}/missing-\udcff"
+    assert_close(rmsnorm.rms_norm(F64), exact_forward(F64))
+    with pytest.raises(RuntimeError, match="cannot load .*junk"):
+        rmsnorm.rms_norm(F64, backend="junk")
+
+
+def test_a_plugin_by_its_path(plugins):
+    x, path = noise(3, 50), plugins / "rmsnorm-example.so"
+    assert_close(rmsnorm.rms_norm(x, backend=path), exact_forward(x))
+    with pytest.raises(NotImplementedError, match="example does not support f64"):
+        rmsnorm.rms_norm(F64, backend=str(path))
+
+
+def test_every_call_follows_the_environment(plugins, monkeypatch):
+    rmsnorm.rms_norm(F64)
+    monkeypatch.setenv("RMSNORM_BACKEND", "Example")
+    with pytest.raises(ValueError, match="RMSNORM_BACKEND=Example: unknown backend"):
+        rmsnorm.rms_norm(F64)
+    monkeypatch.setenv("RMSNORM_PLUGIN_PATH", str(plugins))
+    with pytest.raises(NotImplementedError, match="example does not support"):
+        rmsnorm.rms_norm(F64)
+    assert_close(rmsnorm.rms_norm(F64, backend="auto"), exact_forward(F64))
+    monkeypatch.delenv("RMSNORM_PLUGIN_PATH")
+    with pytest.raises(ValueError, match="unknown backend"):
+        rmsnorm.rms_norm(F64)
+
+
+def test_check_on_built_in_cases():
+    report = rmsnorm.check("cpu", "reference", dtype="bf16")
+    assert report and report.cases > 2 and not report.same_bits_promised
+    assert report.outputs["y"].between.max_ulp <= 2
+
+
+def test_check_on_the_users_arrays():
+    x, weight = noise(9, 500), noise(500)
+    report = rmsnorm.check("cpu", "reference", x, weight, 1e-5, residual=x, weight_offset=1)
+    assert report.passed and list(report.outputs) == ["y", "sum", "dx", "dweight"]
+    y = report.outputs["y"]
+    ours, theirs = (
+        rmsnorm.rms_norm(x + x, weight, 1e-5, weight_offset=1, backend=name)
+        for name in ("cpu", "reference")
+    )
+    assert y.between.count == sum(y.between.histogram) == x.size
+    assert y.between.unequal == (ours != theirs).sum() > 0
+    assert y.between.worst_values[0] == ours.flat[y.between.worst_index]
+    assert y.from_reference[1].max_ulp < y.from_reference[0].max_ulp <= 6
+    assert y.out_of_bounds == (0, 0)
+    assert rmsnorm.check("cpu", "cpu", x, dy=x).outputs["dx"].between.unequal == 0
+
+
+def test_check_says_which_side_is_wrong(tmp_path):
+    source = Path(rmsnorm.get_prefix(), "share/rmsnorm/example/example.c").read_text()
+    (tmp_path / "wrong.c").write_text(source.replace("call->eps", "0"))
+    include, plugin = rmsnorm.get_include(), tmp_path / "rmsnorm-example.so"
+    run("cc", "-shared", "-fPIC", "-I", include, tmp_path / "wrong.c", "-lm", "-o", plugin)
+    report = rmsnorm.check("cpu", plugin, noise(4, 64), eps=0.1)
+    assert not report and report.outputs["y"].out_of_bounds == (0, 256)
+
+
+def test_check_refuses_options_that_it_would_ignore():
+    with pytest.raises(TypeError, match="without x"):
+        rmsnorm.check("cpu", "reference", eps=1e-5)
