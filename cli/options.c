@@ -164,6 +164,7 @@ static error_t parse_norm(int key, char *text, struct argp_state *state) {
     return 0;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the type */
 static error_t parse_common(int key, char *text, struct argp_state *state) {
     cli_options *options = state->input;
     switch (key) {
@@ -186,6 +187,7 @@ typedef struct child_inputs {
     void *inputs[1 + GROUP_COUNT];
 } child_inputs;
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the type */
 static error_t parse_root(int key, char *text, struct argp_state *state) {
     const child_inputs *children = state->input;
     if (key == ARGP_KEY_INIT) {

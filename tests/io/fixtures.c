@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { MOST_ELEMENTS = 64 };
+
 static char scratch[4096];
 static rms_device *device;
 static size_t files_seen;
@@ -144,18 +146,21 @@ rms_status try_file(const char *path, const char *name) {
 rms_tensor *counting(rms_dtype dtype, rms_shape shape) {
     rms_tensor *tensor = NULL;
     OK(rms_tensor_empty(host(), dtype, shape, &tensor));
-    for (int64_t i = 0; i < rms_tensor_count(tensor); i++) {
-        rms_store(rms_tensor_data(tensor), dtype, i, (double)i + 1);
-    }
+    double values[MOST_ELEMENTS];
+    for (int i = 0; i < MOST_ELEMENTS; i++) values[i] = i + 1;
+    REQUIRE(rms_tensor_count(tensor) <= MOST_ELEMENTS);
+    OK(rms_tensor_write(tensor, values, RMS_F64, rms_tensor_count(tensor), NULL));
     return tensor;
 }
 
 bool is_counting(const rms_tensor *tensor, rms_dtype dtype, const char *shape) {
     bool same = rms_tensor_dtype(tensor) == dtype &&
                 strcmp(rms_shape_format(rms_tensor_shape(tensor)).text, shape) == 0;
-    for (int64_t i = 0; same && i < rms_tensor_count(tensor); i++) {
-        same = rms_load(rms_tensor_data(tensor), dtype, i) == (double)i + 1;
-    }
+    double values[MOST_ELEMENTS];
+    const int64_t count = rms_tensor_count(tensor);
+    REQUIRE(count <= MOST_ELEMENTS);
+    OK(rms_tensor_read(tensor, values, RMS_F64, count, NULL));
+    for (int i = 0; i < count; i++) same &= values[i] == i + 1;
     return same;
 }
 
