@@ -1,0 +1,41 @@
+if(NOT RMSNORM_CUDA)
+  return()
+endif()
+
+include(CheckLanguage)
+set(CMAKE_REQUIRED_QUIET ON)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "No nvcc: leaving out the cuda backend")
+  return()
+endif()
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real)
+endif()
+enable_language(CUDA)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.5)
+  message(STATUS "nvcc ${CMAKE_CUDA_COMPILER_VERSION} is older than 12.5: leaving out the cuda backend")
+  return()
+endif()
+find_package(CUDAToolkit REQUIRED QUIET)
+
+# The same bits need IEEE arithmetic with nothing fused, whatever CMAKE_CUDA_FLAGS asks for. Without
+# exceptions and guarded statics, nvcc's launch stubs need no C++ runtime.
+add_library(cuda_kernels OBJECT kernels/backward.cu kernels/copy.cu kernels/forward.cu kernels/wide.cu)
+target_include_directories(cuda_kernels PRIVATE . kernels/nvidia)
+target_link_libraries(cuda_kernels PRIVATE rmsnorm_plugin)
+target_compile_options(cuda_kernels PRIVATE
+  -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
+  -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
+  $<$<BOOL:${RMSNORM_WERROR}>:-Werror=all-warnings>)
+# clang-tidy reads these sources as the emulator builds them, and cannot take nvcc's flags.
+set_target_properties(cuda_kernels PROPERTIES
+  CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
+
+rms_add_backend(cuda gpu.c plan.c plugin.c $<TARGET_OBJECTS:cuda_kernels>)
+target_compile_definitions(rmsnorm-cuda PRIVATE
+  BACKEND_NAME="cuda" BACKEND_DESCRIPTION="NVIDIA GPUs" BACKEND_PRIORITY=200)
+target_link_libraries(rmsnorm-cuda PRIVATE CUDA::cudart_static)
+# This copy of cudart is private: a program's own, of any version, never meets it.
+target_link_options(rmsnorm-cuda PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(rmsnorm-cuda PROPERTIES LINKER_LANGUAGE C CUDA_RUNTIME_LIBRARY None)

@@ -1,0 +1,86 @@
+/* A row's r and c, and whether it is rescued, as docs/numerics.md defines them. */
+#ifndef CUDA_STATISTIC_CUH
+#define CUDA_STATISTIC_CUH
+
+#include "team.cuh"
+
+/* What a chain can add up. Each gives the chain after one more element. */
+template <class T> struct Squares {
+    using Sum = T;
+    DEVICE static T next(T sum, float x, float) { return fma(T{x}, T{x}, sum); }
+};
+
+template <class T> struct Products {
+    using Sum = T;
+    DEVICE static T next(T sum, float x, float g) { return fma(T{g}, T{x}, sum); }
+};
+
+struct SquaresAndProducts {
+    using Sum = Two<float>;
+    DEVICE static Sum next(Sum sum, float x, float g) {
+        return {fmaf(x, x, sum.first), fmaf(g, x, sum.second)};
+    }
+};
+
+/* Above 0 if x and g are both nonzero anywhere. */
+struct Overlap {
+    using Sum = float;
+    DEVICE static float next(float sum, float x, float g) {
+        return sum + fminf(fabsf(x), fabsf(g));
+    }
+};
+
+template <class Term> struct Chains {
+    typename Term::Sum lanes[8] = {};
+
+    DEVICE void add(int element, float x, float g) {
+        lanes[element % 8] = Term::next(lanes[element % 8], x, g);
+    }
+};
+
+DEVICE double mean_square(const norm_job &job, double squares) {
+    return fma(squares, job.inverse_width, job.eps);
+}
+
+DEVICE bool out_of_range(double m) { return m < 0x1p-100 || m > 0x1p200; }
+
+/* Turns x into xhat. */
+DEVICE void normalize(float (&x)[8], row_statistic statistic) {
+    if (statistic.rescued) {
+#pragma unroll
+        for (int e = 0; e < 8; e++) x[e] = static_cast<float>(x[e] * statistic.r);
+    } else {
+#pragma unroll
+        for (int e = 0; e < 8; e++) x[e] *= static_cast<float>(statistic.r);
+    }
+}
+
+/* In both functions, dot(Term{}) is that sum over the row. The whole warp must call it together, so
+ * narrow rows that share a warp with a rescued one take its sums too, and drop them. */
+template <class Dot> DEVICE row_statistic forward_statistic(const norm_job &job, Dot dot) {
+    double m = mean_square(job, dot(Squares<float>{}));
+    const bool rescued = out_of_range(m);
+    if (any_in_warp(rescued)) {
+        const double exact = mean_square(job, dot(Squares<double>{}));
+        if (rescued) m = exact;
+    }
+    return {1 / sqrt(m), 0, rescued};
+}
+
+template <class Dot> DEVICE row_statistic backward_statistic(const norm_job &job, Dot dot) {
+    const Two<float> sums = dot(SquaresAndProducts{});
+    const double m = mean_square(job, sums.first), r = 1 / sqrt(m);
+    const double p = sums.second * job.inverse_width, c = p * r;
+    row_statistic statistic = {r, c, out_of_range(m) || !(fabs(c) <= 0x1p70)};
+    const bool tiny = fabs(p) < 0x1p-100;
+    if (!any_in_warp(statistic.rescued || tiny)) return statistic;
+
+    if (dot(Overlap{}) > 0 && tiny) statistic.rescued = true;
+    if (!any_in_warp(statistic.rescued)) return statistic;
+
+    const double exact_r = 1 / sqrt(mean_square(job, dot(Squares<double>{})));
+    const double exact_p = dot(Products<double>{}) * job.inverse_width;
+    return statistic.rescued ? row_statistic{exact_r, exact_p * exact_r, true} : statistic;
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* Which kernels run a call, on which grids. Pure arithmetic: a plan changes speed, never bits. */
+#ifndef CUDA_PLAN_H
+#define CUDA_PLAN_H
+
+#include "job.h"
+
+#define MAX_ROWS INT32_MAX
+
+typedef struct limits {
+    int32_t multiprocessors;
+    int32_t block_shared_bytes;          /* the most that one block may ask for */
+    int32_t multiprocessor_shared_bytes; /* what resident blocks share */
+    int32_t reserved_shared_bytes;       /* of that, the system's part of each block */
+    int32_t cluster;                     /* the largest, a power of two; 1 without clusters */
+    int32_t grid_height;
+} limits;
+
+typedef struct step {
+    const kernel *kernel;
+    kernel_job job;
+    int64_t grid_width, grid_height; /* in blocks */
+    int32_t threads, cluster, shared_bytes;
+} step;
+
+typedef struct plan {
+    int32_t count;
+    step steps[4];
+    int64_t scratch_bytes;
+} plan;
+
+/* All three take calls of at most MAX_ROWS rows, or any copy. */
+void rms_cuda_plan_call(const limits *device, const rms_call *call, plan *result);
+int64_t rms_cuda_scratch_size(const limits *device, const rms_call *call);
+step rms_cuda_plan_copy(const rms_copy *copy);
+
+/* The part of a step whose grid starts at height `first`, as high as the device allows. */
+step rms_cuda_part_of(const step *whole, int64_t first, const limits *device);
+
+#endif

@@ -1,0 +1,141 @@
+/* The slots. Each makes its GPU current, queues its work on the caller's stream, and steps back. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "gpu.h"
+
+static cudaError_t launch(const step *next, cudaStream_t stream) {
+    cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension,
+                                   .val.clusterDim = {(unsigned)next->cluster, 1, 1}};
+    const cudaLaunchConfig_t config = {
+        .gridDim = {(unsigned)next->grid_width, (unsigned)next->grid_height, 1},
+        .blockDim = {(unsigned)next->threads, 1, 1},
+        .dynamicSmemBytes = (size_t)next->shared_bytes,
+        .stream = stream,
+        .attrs = &cluster,
+        .numAttrs = next->cluster > 1};
+    void *arguments[] = {(void *)&next->job};
+    return cudaLaunchKernelExC(&config, rms_cuda_address(next->kernel), arguments);
+}
+
+static rms_status run(void *state, const rms_call *call, rms_error *error) {
+    const gpu *device = state;
+    if (call->rows > MAX_ROWS)
+        return rms_fail(error, RMS_ERROR_UNSUPPORTED,
+                        "%" PRId64 " rows are more than the %d of one call", call->rows, MAX_ROWS);
+    plan work;
+    rms_cuda_plan_call(&device->limits, call, &work);
+    const char *name = work.steps[0].kernel->name;
+    visit stay;
+    cudaError_t result = rms_cuda_enter(device, &stay);
+    for (const step *next = work.steps; !result && next < work.steps + work.count; next++) {
+        name = next->kernel->name;
+        for (int64_t first = 0; !result && first < next->grid_height;
+             first += device->limits.grid_height) {
+            const step part = rms_cuda_part_of(next, first, &device->limits);
+            result = launch(&part, call->stream);
+        }
+    }
+    return rms_cuda_status(rms_cuda_leave(device, &stay, result), error, "launch %s", name);
+}
+
+static int64_t scratch_size(void *state, const rms_call *call) {
+    const gpu *device = state;
+    return call->rows > MAX_ROWS ? 0 : rms_cuda_scratch_size(&device->limits, call);
+}
+
+static cudaError_t queue_copy(const rms_copy *copy) {
+    const rms_strided *source = &copy->source, *target = &copy->target;
+    if (copy->rank == 1 && source->dtype == target->dtype && source->strides[0] == 1 &&
+        target->strides[0] == 1)
+        return cudaMemcpyAsync(rms_address(target->buffer), rms_address(source->buffer),
+                               (size_t)(copy->shape[0] * rms_dtype_size(source->dtype)),
+                               cudaMemcpyDeviceToDevice, copy->stream);
+    const step elements = rms_cuda_plan_copy(copy);
+    return launch(&elements, copy->stream);
+}
+
+static rms_status copy(void *state, const rms_copy *work, rms_error *error) {
+    visit stay;
+    cudaError_t result = rms_cuda_enter(state, &stay);
+    if (!result) result = queue_copy(work);
+    return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "copy on the GPU");
+}
+
+/* Allocates if `bytes` is not 0, and else frees. Unless the thread relaxes its mode, either one
+ * would fail while any stream is being captured, and spoil that capture. */
+static cudaError_t manage_memory(const gpu *device, void **handle, int64_t bytes) {
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    visit stay;
+    cudaError_t result = rms_cuda_enter(device, &stay);
+    if (!result) result = cudaThreadExchangeStreamCaptureMode(&mode);
+    if (result) return rms_cuda_leave(device, &stay, result);
+    result = bytes ? cudaMalloc(handle, (size_t)bytes) : cudaFree(*handle);
+    const cudaError_t restored = cudaThreadExchangeStreamCaptureMode(&mode);
+    return rms_cuda_leave(device, &stay, result ? result : restored);
+}
+
+/* cudaFree waits for queued work. It fails only on a GPU that every other slot reports as lost. */
+static void release(void *state, void *handle) { (void)manage_memory(state, &handle, 0); }
+
+static rms_status allocate(void *state, int64_t bytes, void **handle, rms_error *error) {
+    void *allocated = NULL;
+    const cudaError_t result = manage_memory(state, &allocated, bytes);
+    if (!result) *handle = allocated;
+    if (result && allocated) release(state, allocated);
+    return rms_cuda_status(result, error, "allocate %" PRId64 " bytes", bytes);
+}
+
+static rms_status transfer(void *state, void *target, const void *source, int64_t bytes,
+                           enum cudaMemcpyKind kind, void *stream, rms_error *error) {
+    visit stay;
+    cudaError_t result = rms_cuda_enter(state, &stay);
+    if (!result) result = cudaMemcpyAsync(target, source, (size_t)bytes, kind, stream);
+    if (!result) result = cudaStreamSynchronize(stream);
+    return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "%s %" PRId64 " bytes",
+                           kind == cudaMemcpyHostToDevice ? "upload" : "download", bytes);
+}
+
+static rms_status upload(void *state, rms_buffer target, const void *host, int64_t bytes,
+                         void *stream, rms_error *error) {
+    return transfer(state, rms_address(target), host, bytes, cudaMemcpyHostToDevice, stream, error);
+}
+
+static rms_status download(void *state, void *host, rms_buffer source, int64_t bytes, void *stream,
+                           rms_error *error) {
+    return transfer(state, host, rms_address(source), bytes, cudaMemcpyDeviceToHost, stream, error);
+}
+
+static rms_status synchronize(void *state, void *stream, rms_error *error) {
+    visit stay;
+    cudaError_t result = rms_cuda_enter(state, &stay);
+    if (!result) result = cudaStreamSynchronize(stream);
+    return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "finish the stream's work");
+}
+
+const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
+    static const rms_backend backend = {
+        .size = sizeof backend,
+        .abi_version = RMS_ABI_VERSION,
+        .name = BACKEND_NAME,
+        .description = BACKEND_DESCRIPTION,
+        .priority = BACKEND_PRIORITY,
+        .memory = RMS_MEMORY_CUDA,
+        .open = rms_cuda_open,
+        .forward = run,
+        .backward = run,
+        .forward_without_affine = run,
+        .backward_without_affine = run,
+        .close = free,
+        .device_count = rms_cuda_count,
+        .scratch_size = scratch_size,
+        .allocate = allocate,
+        .free = release,
+        .upload = upload,
+        .download = download,
+        .copy = copy,
+        .synchronize = synchronize,
+    };
+    (void)host_abi_version;
+    return &backend;
+}
