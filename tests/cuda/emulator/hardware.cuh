@@ -1,0 +1,93 @@
+/* The emulator's twin of backends/cuda/kernels/nvidia/hardware.cuh, and of the few words that nvcc
+ * adds to C++. */
+#ifndef EMULATED_HARDWARE_CUH
+#define EMULATED_HARDWARE_CUH
+
+#include <math.h>
+
+#include "machine.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names
+#define __global__
+#define __grid_constant__
+#define __launch_bounds__(...)
+
+inline float __uint_as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
+inline uint32_t __float_as_uint(float value) { return __builtin_bit_cast(uint32_t, value); }
+// NOLINTEND(bugprone-reserved-identifier)
+
+#define DEVICE inline
+#define threadIdx (emulator::current->index)
+#define blockIdx (emulator::current->block->index)
+#define blockDim (emulator::launch->block)
+
+struct alignas(8) uint2 {
+    uint32_t x, y;
+};
+struct alignas(16) uint4 {
+    uint32_t x, y, z, w;
+};
+struct float2 {
+    float x, y;
+};
+
+template <class T> char *checked(const void *address, const char *access) {
+    char *bytes = emulator::translate(address, sizeof(T), emulator::launch->device);
+    if (!bytes) emulator::fault("%s of %zu bytes outside device memory", access, sizeof(T));
+    if (reinterpret_cast<uintptr_t>(address) % alignof(T) != 0)
+        emulator::fault("misaligned %s of %zu bytes", access, sizeof(T));
+    return bytes;
+}
+
+template <class T> T load(const void *address) {
+    T value;
+    memcpy(&value, checked<T>(address, "load"), sizeof value);
+    return value;
+}
+
+template <class T> void store(void *address, T value) {
+    memcpy(checked<T>(address, "store"), &value, sizeof value);
+}
+
+inline char *shared_memory() { return emulator::current->block->shared; }
+
+inline void fetch(uint4 *shared, const void *address, bool present) {
+    static const uint4 zeros{};
+    emulator::fetch(shared,
+                    present ? static_cast<const void *>(checked<uint4>(address, "fetch")) : &zeros);
+}
+
+template <int Pending> void await_fetches() { emulator::await_fetches(Pending); }
+
+/* Outboxes alternate, since a thread may reach its next shuffle before its partner has read. */
+template <class T> T exchange(T value, int mask) {
+    emulator::Thread *self = emulator::current;
+    static_assert(sizeof value <= sizeof self->outbox[0], "the outbox is too small");
+    const unsigned turn = self->turn ^= 1;
+    memcpy(self->outbox[turn], &value, sizeof value);
+    emulator::yield(emulator::Wait::shuffle, static_cast<unsigned>(mask) << 8 | sizeof value);
+    const auto lane = static_cast<int>(self->index.x % WARP);
+    memcpy(&value, self[(lane ^ mask) - lane].outbox[turn], sizeof value);
+    return value;
+}
+
+inline bool any_in_warp(bool condition) {
+    emulator::current->vote = condition;
+    emulator::yield(emulator::Wait::vote, 0);
+    return emulator::current->verdict;
+}
+
+inline void sync_block() { emulator::yield(emulator::Wait::block, 0); }
+inline void meet_cluster() { emulator::yield(emulator::Wait::cluster, 0); }
+
+using emulator::await_mail;
+using emulator::end_fetch_group;
+using emulator::expect_mail;
+using emulator::open_mailbox;
+using emulator::send_mail;
+
+float2 unpack_f16(uint32_t word);
+uint32_t pack_f16(float low, float high);
+uint32_t pack_bf16(float low, float high);
+
+#endif
