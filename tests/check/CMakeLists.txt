@@ -5,6 +5,15 @@ foreach(backend reference cpu example openblas)
   add_test(NAME conform_${backend} COMMAND rmsnorm_command conform $<TARGET_FILE:rmsnorm-${backend}>)
 endforeach()
 
+# cpu runs every case, and its bits are the published ones on every machine.
+if(RMSNORM_TOOLS)
+  set(manual ${PROJECT_SOURCE_DIR}/docs/checking.md)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
+  file(STRINGS ${manual} fingerprint REGEX "^fingerprint [0-9a-f]+$")
+  set_tests_properties(conform_cpu PROPERTIES
+    PASS_REGULAR_EXPRESSION "conforms: [0-9]+ passed, 0 failed, 0 unsupported\n${fingerprint}\n")
+endif()
+
 foreach(fault
     none dropped_tail eps_outside_root truncated_bf16 narrow_accumulation nan_output
     unwritten_output write_past_row read_past_row changed_dy weight_twice no_accumulation
@@ -13,6 +22,7 @@ foreach(fault
     crash_on_open early_exit hang)
   rms_add_backend(${fault} faulty.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/faulty)
   target_compile_definitions(rmsnorm-${fault} PRIVATE FAULT=${fault} NAME="${fault}")
+  target_compile_options(rmsnorm-${fault} PRIVATE -O1 -fno-sanitize=all) # conform must catch it
 endforeach()
 
 rms_add_suite(check test_compare.c test_check.c test_failures.c remote.c LIBRARIES rmsnorm::check)
