@@ -1,0 +1,1 @@
+rms_add_suite(dlpack test_dlpack.c)
