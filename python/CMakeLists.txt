@@ -15,8 +15,8 @@ install(TARGETS _native LIBRARY DESTINATION .)
 set_property(TARGET rmsnorm rmsnorm_check PROPERTY VERSION)
 set_property(TARGET rmsnorm rmsnorm_check PROPERTY SOVERSION)
 
-# A RUNPATH hides the interpreter's own search path; an RPATH adds to it. Under conda, we would load
-# the system's libstdc++ and OpenMP runtime, and PyTorch would then be given those in place of its own.
+# An RPATH adds to the interpreter's own search path, where a RUNPATH would hide it. Under conda we
+# would then load the system's libstdc++ and OpenMP, and PyTorch would get those in place of its own.
 foreach(target _native rmsnorm-cpu)
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
 endforeach()

@@ -62,8 +62,7 @@ class Library:
         return None
 
 
-@functools.cache
-def library_of(array_type: type) -> Library:
+def _find_library(array_type: type) -> Library:
     """Imports neither NumPy nor PyTorch before one of their arrays comes."""
     ancestors = {(each.__module__, each.__name__) for each in array_type.__mro__}
     if ("numpy", "ndarray") in ancestors:
@@ -75,6 +74,9 @@ def library_of(array_type: type) -> Library:
 
         return Torch()
     return Library()
+
+
+library_of: Callable[[type], Library] = functools.cache(_find_library)
 
 
 def guest(array: Any, name: str) -> Library:

@@ -33,10 +33,10 @@ class Backend:
 
 def backends() -> list[Backend]:
     """Every plugin that is found, usable or not, in search order."""
-    return [
-        Backend(**fields | {"devices": tuple(Device(**device) for device in fields["devices"])})
-        for fields in _native.backends()
-    ]
+    found = _native.backends()
+    for fields in found:
+        fields["devices"] = tuple(Device(**device) for device in fields["devices"])
+    return [Backend(**fields) for fields in found]
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ def check(
         dtype_name(sum_dtype),
         library.queue(x),
     )
-    outputs = {
+    fields["outputs"] = {
         name: OutputReport(Difference(**between), (Difference(**a), Difference(**b)), beyond)
         for name, (between, a, b, beyond) in fields["outputs"].items()
     }
-    return CheckReport(**fields | {"outputs": outputs})
+    return CheckReport(**fields)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.utils.dlpack import to_dlpack
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from . import _native
 from ._arrays import Library, Queue, guest
@@ -50,7 +50,7 @@ def empty_like(like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
 
 def queue_of(tensor: Tensor) -> Queue | None:
     if tensor.is_cpu:
-        # OpenMP's thread count is each thread's own. This gives a new thread set_num_threads' value.
+        # Each thread has its own OpenMP thread count. This gives a new one set_num_threads' value.
         torch.get_num_threads()
         return None
     if not tensor.is_cuda:
@@ -64,7 +64,8 @@ def queue_of(tensor: Tensor) -> Queue | None:
 
 def _refuse_to_drop_derivative(tensor: Tensor, name: str) -> None:
     tracked = tensor.requires_grad and torch.is_grad_enabled()
-    if tracked or forward_ad.unpack_dual(tensor).tangent is not None:
+    tangent = forward_ad.unpack_dual(tensor).tangent  # type: ignore[no-untyped-call]
+    if tracked or tangent is not None:
         raise ValueError(
             f"{name} requires a derivative, which this function does not record: "
             "use rmsnorm.torch.rms_norm, torch.no_grad() or detach()"

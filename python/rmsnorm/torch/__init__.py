@@ -1,0 +1,6 @@
+"""Drop-ins for PyTorch's RMSNorm, and `patch` for the norms of a transformers model."""
+
+from ._layers import RMSNorm, rms_norm
+from ._patch import patch
+
+__all__ = ["RMSNorm", "patch", "rms_norm"]

@@ -1,0 +1,76 @@
+"""What the operators do beneath autograd: on real tensors, and on those that have only shapes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from .. import _native
+from .._arrays import dtype_name
+from .._torch import empty_like, queue_of
+
+Gradients = tuple[Tensor | None, Tensor | None]
+
+
+def _export(tensor: Tensor | None) -> object:
+    return None if tensor is None else to_dlpack(tensor)
+
+
+def run_forward(
+    x: Tensor,
+    weight: Tensor | None,
+    axis: int,
+    eps: float,
+    weight_offset: float,
+    early_rounding: torch.dtype | None,
+    dtype: torch.dtype,
+) -> Tensor:
+    queue = queue_of(x)
+    y = empty_like(x, dtype)
+    arrays = to_dlpack(x), _export(weight), to_dlpack(y), None, None
+    _native.forward(*arrays, eps, axis, weight_offset, dtype_name(early_rounding), None, queue)
+    return y
+
+
+def run_backward(
+    x: Tensor,
+    weight: Tensor | None,
+    dy: Tensor,
+    axis: int,
+    eps: float,
+    weight_offset: float,
+    want_dx: bool,
+    want_dweight: bool,
+) -> Gradients:
+    queue = queue_of(x)
+    if not any(dy.stride()) and dy.numel() > 0:
+        # As from y.sum(). The C library would pack all of it, where one packed row will do.
+        row = dy.shape[axis:]
+        dy = dy.as_strided(row, [0] * len(row)).contiguous().expand_as(dy)
+    dx = empty_like(x) if want_dx else None
+    dweight = empty_like(weight) if want_dweight and weight is not None else None
+    arrays = to_dlpack(x), _export(weight), to_dlpack(dy), None, _export(dx), _export(dweight)
+    _native.backward(*arrays, eps, axis, weight_offset, False, None, queue)
+    return dx, dweight
+
+
+def _check_devices(x: Tensor, *others: Tensor | None) -> None:
+    """One tensor on the meta device sends a call here, where it must not pass for a real one."""
+    for other in others:
+        if other is not None and other.device != x.device:
+            raise RuntimeError(f"x is on {x.device}, but another operand is on {other.device}")
+
+
+def fake_forward(x: Tensor, weight: Tensor | None, *options: Any) -> Tensor:
+    _check_devices(x, weight)
+    return x.new_empty(x.shape, dtype=options[-1])
+
+
+def fake_backward(x: Tensor, weight: Tensor | None, dy: Tensor, *options: Any) -> Gradients:
+    _check_devices(x, weight, dy)
+    want_dx, want_dweight = options[-2:]
+    return (
+        x.new_empty(x.shape) if want_dx else None,
+        weight.new_empty(weight.shape) if want_dweight and weight is not None else None,
+    )

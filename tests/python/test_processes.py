@@ -1,0 +1,93 @@
+"""Import order, threads, forks and DistributedDataParallel, each in processes of its own."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import train
+from support import run, run_python
+from torch.testing import assert_close
+
+TWO_THREADS = {"OMP_NUM_THREADS": "2"}
+
+FORKED_WORKERS = """
+    {imports}
+    import numpy, os, threading
+
+    def threads_started_by_a_call():
+        before = set(os.listdir("/proc/self/task"))
+        rmsnorm.rms_norm(x)
+        started.append(len(set(os.listdir("/proc/self/task")) - before))
+
+    x, started = torch.from_numpy(numpy.random.rand(256, 1024).astype('f4')), []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        thread = threading.Thread(target=threads_started_by_a_call)
+        thread.start()
+        thread.join()
+    assert started[0] == 0 and started[1] > 0, started
+
+    import rmsnorm.torch
+    layer = rmsnorm.torch.RMSNorm(1024).requires_grad_(False)
+    y = layer(x)
+    assert (x @ x.T).isfinite().all()
+    loader = torch.utils.data.DataLoader(
+        range(4), num_workers=2, multiprocessing_context="fork", timeout=120,
+        collate_fn=lambda _: layer(x).numpy().tobytes() == y.numpy().tobytes())
+    assert list(loader) == [True] * 4
+"""
+
+
+@pytest.mark.parametrize("imports", ["import rmsnorm, torch", "import torch, rmsnorm"])
+def test_either_import_order_shares_threads_and_survives_forked_workers(imports):
+    run_python(FORKED_WORKERS.format(imports=imports), env=os.environ | TWO_THREADS)
+
+
+def test_a_fork_before_the_first_call_is_seen():
+    """The parent's OpenMP threads are someone else's here, and the child still must not ask."""
+    code = """
+        import ctypes, os, signal, numpy, rmsnorm
+        nothing = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+        cpu = ctypes.CDLL(rmsnorm.get_prefix() + "/lib/rmsnorm-cpu.so", os.RTLD_NOLOAD)
+        cpu.GOMP_parallel(nothing, None, 2, 0)
+        if os.fork() == 0:
+            signal.alarm(120)
+            y = rmsnorm.rms_norm(numpy.full((256, 1024), 2.0, "f4"), eps=0)
+            os._exit(0 if (y == 1).all() else 1)
+        assert os.wait()[1] == 0
+    """
+    run_python(code, env=os.environ | TWO_THREADS)
+
+
+def test_it_needs_no_torch_and_exits_quietly():
+    code = """
+        import sys, numpy, rmsnorm
+        y = rmsnorm.rms_norm(numpy.ones(4))
+        assert "torch" not in sys.modules
+    """
+    assert run_python(code).stderr == ""
+
+
+def test_a_bad_variable_fails_the_call_and_not_the_import():
+    code = """
+        import numpy, pytest, rmsnorm
+        with pytest.raises(RuntimeError, match="RMSNORM_CPU_ISA is"):
+            rmsnorm.rms_norm(numpy.ones(4), backend="cpu")
+    """
+    run_python(code, env=os.environ | {"RMSNORM_CPU_ISA": "mmx"})
+
+
+def test_two_data_parallel_processes_agree_with_one(tmp_path):
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    with ThreadPoolExecutor(2) as pool:
+        list(
+            pool.map(
+                lambda rank: run(sys.executable, train.__file__, tmp_path, rank, env=env), "01"
+            )
+        )
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in "01")
+    assert_close(first, second, rtol=0, atol=0)
+    assert first["model.norm.weight"].abs().max() > 1e-3
+    assert_close(first, train.train(), rtol=1e-3, atol=1e-5)
