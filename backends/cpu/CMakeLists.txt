@@ -12,7 +12,7 @@ endif()
 add_compile_options(-fno-math-errno) # or every sqrt carries a branch to set errno
 
 # An archive first, so that tests and benchmarks can reach the kernels beneath the vtable.
-add_library(cpu_backend STATIC machine.c schedule.c wide.c)
+add_library(cpu_backend STATIC machine.c schedule.c dweight.c wide.c)
 target_include_directories(cpu_backend INTERFACE .)
 target_link_libraries(cpu_backend PUBLIC rmsnorm::plugin OpenMP::OpenMP_C m)
 rms_add_backend(cpu plugin.c)
@@ -22,7 +22,11 @@ target_link_libraries(rmsnorm-cpu PRIVATE cpu_backend)
 foreach(isa IN LISTS instruction_sets)
   add_library(cpu_${isa} OBJECT kernels.c)
   target_compile_definitions(cpu_${isa} PRIVATE VEC_HEADER="vec/${isa}.h" KERNELS=${isa}_kernels)
-  target_compile_options(cpu_${isa} PRIVATE ${flags_${isa}})
+  # -O3 would copy the loops for each option, and is no faster.
+  target_compile_options(cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd $<$<CONFIG:Release>:-O2>)
+  if(isa STREQUAL portable OR RMSNORM_SANITIZE)
+    target_compile_definitions(cpu_${isa} PRIVATE UNSPECIALIZED)
+  endif()
   target_link_libraries(cpu_${isa} PRIVATE rmsnorm::plugin)
   target_sources(cpu_backend PRIVATE $<TARGET_OBJECTS:cpu_${isa}>)
 endforeach()

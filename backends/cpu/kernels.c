@@ -1,220 +1,186 @@
-#include VEC_HEADER
+/* One thread's rows, forward or backward. This file is compiled once for each instruction set.
+ *
+ * Rows go in batches: while one batch is summed, the one before it is written (passes.h). Narrow
+ * rows go several to a batch, so that their square roots and divisions overlap. */
+#include <stdalign.h>
 
-typedef struct format {
-    rms_dtype x, weight, dy, addend, out, early_rounding;
-    bool offset;
-} format;
+#include "dweight.h"
+#include "recipes.h"
+#include "wide.h"
 
-typedef struct row {
-    const char *x, *weight, *dy, *addend;
-    char *out;
-    vec offset;
-} row;
+#define BATCH_ELEMENTS 4096
+#define PREPARED_WIDTH 8192 /* the widest row for which the stack holds a scale and two copies */
 
-INLINE row row_of(const run *work, int64_t index) {
-    return (row){row_at(&work->x, index),   work->weight.data,
-                 row_at(&work->dy, index),  row_at(&work->addend, index),
-                 row_at(&work->out, index), vec_splat((float)work->weight_offset)};
+static int64_t stride_of(const rms_operand *operand) {
+    return operand ? operand->strides[RMS_OUTER_RANK - 1] * rms_dtype_size(operand->dtype) : 0;
 }
 
-static __attribute__((noinline)) vec load_tail(const char *from, rms_dtype dtype, int64_t count) {
-    float padded[LANES] = {0};
-    memcpy(padded, from, (size_t)(count * rms_dtype_size(dtype)));
-    return vec_load(padded, dtype);
+static pass begin_pass(const share *work) {
+    const rms_call *call = work->call;
+    const int64_t x = stride_of(call->sum ? call->sum : call->x);
+    return (pass){.how = {.format = work->format,
+                          .weight = work->weight,
+                          .weight_offset = (float)call->weight_offset,
+                          .prefetch = work->prefetch,
+                          .stream_out = work->stream_out},
+                  .width = call->width,
+                  .strides = {x,
+                              {stride_of(call->x), stride_of(call->residual)},
+                              stride_of(call->dy),
+                              stride_of(call->dsum),
+                              stride_of(call->dy ? call->dx : call->y),
+                              x}};
 }
 
-static __attribute__((noinline)) void store_tail(char *to, rms_dtype dtype, int64_t count, vec v) {
-    float padded[LANES];
-    vec_store(padded, dtype, v, false);
-    memcpy(to, padded, (size_t)(count * rms_dtype_size(dtype)));
+/* From the rows' sums to their factors, and to which of them are rescued. Four rows go at a time,
+ * as one vector; the spare ones hold stale sums, and are ignored. */
+static void settle(const share *work, batch *rows) {
+    const double inverse_width = work->inverse_width, eps = work->call->eps;
+    double mean[MOST_ROWS], product[MOST_ROWS], along[MOST_ROWS];
+    for (int first = 0; first < rows->count; first += 4) {
+#pragma omp simd
+        for (int k = 0; k < 4; k++) {
+            const int64_t j = first + k;
+            mean[j] = fma(rows->squares[j], inverse_width, eps);
+            const double inverse = 1 / sqrt(mean[j]);
+            product[j] = (rows->products[j] + 0.0F) * inverse_width;
+            along[j] = product[j] * inverse;
+            rows->inverse[j] = (float)inverse;
+            rows->along[j] = -(float)along[j];
+        }
+    }
+    rows->rescued = 0;
+    for (int j = 0; j < rows->count; j++) {
+        const bool products_out_of_range =
+            work->format.dy &&
+            (!(fabs(along[j]) <= 0x1p70) ||
+             (fabs(product[j]) < 0x1p-100 && row_has_products(work, rows->start + j)));
+        if (mean[j] < 0x1p-100 || mean[j] > 0x1p200 || products_out_of_range)
+            rows->rescued |= 1U << j;
+    }
 }
 
-INLINE vec load(const char *data, rms_dtype dtype, int64_t at, int64_t count) {
-    data += at * rms_dtype_size(dtype);
-    return count >= LANES ? vec_load(data, dtype) : load_tail(data, dtype, count);
+static void set_paired(const pass *p, float *data, const float *end, bool paired) {
+    if (p->how.format.x != BF16_PAIRED || BF16_PAIRED == RMS_BF16) return;
+    for (; data < end; data += LANES) {
+        const vec v = vec_load(data, RMS_F32);
+        vec_store(data, RMS_F32, paired ? vec_pair(v) : vec_unpair(v), false);
+    }
 }
 
-INLINE void store(char *data, rms_dtype dtype, int64_t at, int64_t count, vec v, bool stream) {
-    data += at * rms_dtype_size(dtype);
-    if (count >= LANES) {
-        vec_store(data, dtype, v, stream);
+static void rescue(const share *work, const pass *p, int64_t index) {
+    partials *stack = work->dweight;
+    float *top = stack ? stack->top : NULL;
+    if (stack && stack->rows_added) set_paired(p, top, top + p->width, false);
+    wide_row(work, index);
+    if (!stack) return;
+    set_paired(p, top, top + p->width, true);
+    partials_count_rows(stack, 1);
+}
+
+static void run_rows(const share *work, pass_function function, pass *p, batch *summed,
+                     const batch *written, int from, int to) {
+    if (from >= to) return;
+    partials *stack = written ? work->dweight : NULL;
+    if (stack) p->dweight = (partial){stack->top, stack->rows_added == 0};
+    p->summed = summed;
+    p->written = written;
+    p->from = from;
+    p->to = to;
+    function(p);
+    if (stack) partials_count_rows(stack, to - from);
+}
+
+static void sum_and_write(const share *work, pass_function function, pass *p, batch *summed,
+                          const batch *written) {
+    const int together = written->rescued ? 0 : (int)min(summed->count, written->count);
+    run_rows(work, function, p, summed, written, 0, together);
+    run_rows(work, function, p, summed, NULL, together, summed->count);
+    for (int j = together; j < written->count; j++) {
+        if (written->rescued >> j & 1) {
+            rescue(work, p, written->start + j);
+        } else {
+            run_rows(work, function, p, NULL, written, j, j + 1);
+        }
+    }
+    settle(work, summed);
+}
+
+/* `copies` is NULL, or room for two batches of what the second pass reads in place of x. */
+static void run_batches(const share *work, pass_function function, pass *p, char *copies) {
+    const int64_t inner = work->call->outer[RMS_OUTER_RANK - 1];
+    int64_t most = MOST_ROWS;
+    while (most > 1 && most * p->width > BATCH_ELEMENTS) most /= 2;
+    /* A batch ends where the spacing of the rows changes, and where a block of dweight does. */
+    int64_t even_until = work->end <= inner ? inner : (work->first / inner + 1) * inner;
+    int64_t block_until = work->first;
+
+    batch batches[2] = {0};
+    batch *summed = batches, *written = batches + 1;
+    for (int64_t start = work->first; start < work->end || written->count > 0;) {
+        if (start == even_until) even_until += inner;
+        if (start == block_until)
+            block_until += work->dweight ? work->dweight->plan->block_rows : work->end;
+        summed->start = start;
+        summed->count =
+            (int)min(min(most, work->end - start), min(even_until, block_until) - start);
+        if (summed->count > 0) {
+            summed->first.at = rows_at(work->call, start);
+            summed->first.source = copies ? copies + (summed - batches) * most * p->strides.source
+                                          : summed->first.at.x;
+        }
+        sum_and_write(work, function, p, summed, written);
+        start += summed->count;
+        batch *const done = written;
+        written = summed;
+        summed = done;
+    }
+    if (p->how.stream_out || p->how.stream_sum) vec_end_stream();
+    if (work->dweight) {
+        if (work->dweight->rows_added) partials_close_block(work->dweight);
+        set_paired(p, work->dweight->bottom, work->dweight->top, false);
+    }
+}
+
+/* Out of line, so that only these calls take 96 KiB of stack. */
+OUT_OF_LINE void run_prepared(const share *work, pass *p) {
+    alignas(64) float scale[PREPARED_WIDTH];
+    alignas(64) char copies[2 * sizeof scale];
+    const rms_dtype dtype = in_registers(work->format.x);
+    for (int64_t i = 0; i < p->width; i += LANES) {
+        const vec v = load_scale(&p->how, i, p->width - i);
+        vec_store(scale + i, RMS_F32, dtype == BF16_PAIRED ? vec_pair(v) : v, false);
+    }
+    p->how.weight = (const char *)scale;
+    p->how.stream_sum = work->stream_sum;
+    p->how = prepared(p->how, dtype, work->call->direction);
+    const bool copied = p->how.widens || p->how.stream_sum;
+    if (copied) p->strides.source = p->width * rms_dtype_size(p->how.widens ? RMS_F32 : dtype);
+    run_batches(work, passes_for(dtype)->prepared[work->call->direction], p,
+                copied ? copies : NULL);
+}
+
+static void run(const share *work) {
+    const format *f = &work->format;
+    const rms_direction direction = work->call->direction;
+    pass p = begin_pass(work);
+    /* f16 converts slowly enough that a few rows repay converting the weight ahead. */
+    const bool worth_preparing = !is_plain(f) || (f->x == RMS_F16 && work->end - work->first >= 4);
+    if (worth_preparing && has_one_dtype(f) && p.width <= PREPARED_WIDTH) {
+        run_prepared(work, &p);
+    } else if (is_plain(f)) {
+        p.how = plain(p.how, in_registers(f->x), direction);
+        run_batches(work, passes_for(in_registers(f->x))->plain[direction], &p, NULL);
     } else {
-        store_tail(data, dtype, count, v);
+        run_batches(work, direction == RMS_FORWARD ? general_forward : general_backward, &p, NULL);
     }
 }
 
-INLINE vec scaled(vec v, format f, const row *r, int64_t at, int64_t count) {
-    if (!r->weight) return v;
-    const vec weight = load(r->weight, f.weight, at, count);
-    return vec_mul(v, f.offset ? vec_add(weight, r->offset) : weight);
-}
-
-typedef struct sums {
-    vec squares, products;
-} sums;
-
-INLINE sums sums_add(sums a, sums b) {
-    return (sums){vec_add(a.squares, b.squares), vec_add(a.products, b.products)};
-}
-
-INLINE sums chain(format f, const row *r, int64_t at, int64_t count) {
-    sums lanes = {vec_splat(0), vec_splat(0)};
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < SEGMENT; i += CHAIN_STRIDE) {
-        if (i >= count) break;
-        const vec x = load(r->x, f.x, at + i, count - i);
-        lanes.squares = vec_fma(x, x, lanes.squares);
-        if (!f.dy) continue;
-        const vec g = scaled(load(r->dy, f.dy, at + i, count - i), f, r, at + i, count - i);
-        lanes.products = vec_fma(g, x, lanes.products);
-    }
-    return lanes;
-}
-
-INLINE sums segment(format f, const row *r, int64_t at, int64_t count) {
-    return sums_add(sums_add(chain(f, r, at, count), chain(f, r, at + LANES, count - LANES)),
-                    sums_add(chain(f, r, at + 2 * LANES, count - 2 * LANES),
-                             chain(f, r, at + 3 * LANES, count - 3 * LANES)));
-}
-
-INLINE sums row_sums(format f, const row *r, int64_t width) {
-    sums waiting[48];
-    int depth = 0;
-    int64_t at = 0;
-    for (; at + SEGMENT < width; at += SEGMENT) {
-        sums total = segment(f, r, at, SEGMENT);
-        for (int64_t before = at / SEGMENT; before & 1; before >>= 1)
-            total = sums_add(waiting[--depth], total);
-        waiting[depth++] = total;
-    }
-    sums total = segment(f, r, at, width - at);
-    while (depth > 0) total = sums_add(waiting[--depth], total);
-    return total;
-}
-
-INLINE void forward_vector(format f, const row *r, vec inverse, int64_t at, int64_t count,
-                           bool stream) {
-    vec normalized = vec_mul(load(r->x, f.x, at, count), inverse);
-    if (f.early_rounding) normalized = vec_round(normalized, f.early_rounding);
-    store(r->out, f.out, at, count, scaled(normalized, f, r, at, count), stream);
-}
-
-INLINE void forward_rows(const run *work, format f) {
-    const int64_t width = work->width;
-    const bool stream = work->stream;
-    for (int64_t index = 0; index < work->count; index++) {
-        const row r = row_of(work, index);
-        const double mean =
-            fma(vec_fold(row_sums(f, &r, width).squares), work->inverse_width, work->eps);
-        if (mean < 0x1p-100 || mean > 0x1p200) {
-            wide_forward(work, index);
-            continue;
-        }
-        const vec inverse = vec_splat((float)(1 / sqrt(mean)));
-        int64_t at = 0;
-        for (; at + LANES <= width; at += LANES) forward_vector(f, &r, inverse, at, LANES, stream);
-        if (at < width) forward_vector(f, &r, inverse, at, width - at, false);
-    }
-    if (stream) vec_end_stream();
-}
-
-INLINE void backward_vector(format f, const row *r, vec inverse, vec along, float *partial,
-                            bool fresh, int64_t at, int64_t count, bool stream) {
-    const vec normalized = vec_mul(load(r->x, f.x, at, count), inverse);
-    const vec dy = load(r->dy, f.dy, at, count);
-    if (partial) {
-        const vec before = fresh ? vec_splat(0) : vec_load(partial + at, RMS_F32);
-        vec_store(partial + at, RMS_F32, vec_fma(dy, normalized, before), false);
-    }
-    if (!r->out) return;
-    const vec t = vec_fma(normalized, along, scaled(dy, f, r, at, count));
-    const vec dx =
-        f.addend ? vec_fma(t, inverse, load(r->addend, f.addend, at, count)) : vec_mul(t, inverse);
-    store(r->out, f.out, at, count, dx, stream);
-}
-
-INLINE void backward_rows(const run *work, format f) {
-    const int64_t width = work->width;
-    const bool stream = work->stream;
-    for (int64_t index = 0; index < work->count; index++) {
-        const row r = row_of(work, index);
-        const sums total = row_sums(f, &r, width);
-        const double mean = fma(vec_fold(total.squares), work->inverse_width, work->eps);
-        const double inverse = 1 / sqrt(mean);
-        const double product = (vec_fold(total.products) + 0.0F) * work->inverse_width;
-        const double along = product * inverse;
-        if (mean < 0x1p-100 || mean > 0x1p200 || !(fabs(along) <= 0x1p70) ||
-            (fabs(product) < 0x1p-100 && row_has_products(work, index))) {
-            wide_backward(work, index);
-            continue;
-        }
-        const vec vi = vec_splat((float)inverse), va = vec_splat(-(float)along);
-        const bool fresh = work->fresh && index == 0;
-        float *partial = work->partial;
-        int64_t at = 0;
-        for (; at + LANES <= width; at += LANES)
-            backward_vector(f, &r, vi, va, partial, fresh, at, LANES, stream);
-        if (at < width) backward_vector(f, &r, vi, va, partial, fresh, at, width - at, false);
-    }
-    if (stream) vec_end_stream();
-}
-
-static format format_of(const run *w) {
-    return (format){w->x.dtype,   w->weight.dtype,   w->dy.dtype,          w->addend.dtype,
-                    w->out.dtype, w->early_rounding, w->weight_offset != 0};
-}
-
-static bool is_plain(format f) {
-    return (!f.weight || f.weight == f.x) && (!f.dy || f.dy == f.x) && (!f.out || f.out == f.x) &&
-           !f.addend && !f.early_rounding && !f.offset;
-}
-
-static void forward(const run *work) {
-    format f = format_of(work);
-    f.dy = 0;
-    if (!is_plain(f))
-        forward_rows(work, f);
-    else if (f.x == RMS_F32)
-        forward_rows(work, (format){.x = RMS_F32, .weight = RMS_F32, .out = RMS_F32});
-    else if (f.x == RMS_F16)
-        forward_rows(work, (format){.x = RMS_F16, .weight = RMS_F16, .out = RMS_F16});
-    else
-        forward_rows(work, (format){.x = RMS_BF16, .weight = RMS_BF16, .out = RMS_BF16});
-}
-
-static void backward(const run *work) {
-    const format f = format_of(work);
-    if (!is_plain(f))
-        backward_rows(work, f);
-    else if (f.x == RMS_F32)
-        backward_rows(work,
-                      (format){.x = RMS_F32, .weight = RMS_F32, .dy = RMS_F32, .out = RMS_F32});
-    else if (f.x == RMS_F16)
-        backward_rows(work,
-                      (format){.x = RMS_F16, .weight = RMS_F16, .dy = RMS_F16, .out = RMS_F16});
-    else
-        backward_rows(work,
-                      (format){.x = RMS_BF16, .weight = RMS_BF16, .dy = RMS_BF16, .out = RMS_BF16});
-}
-
-static void add(const run *work) {
-    const format f = format_of(work);
-    for (int64_t index = 0; index < work->count; index++) {
-        const row r = row_of(work, index);
-        char *kept = row_at(&work->kept, index);
-        for (int64_t at = 0; at < work->width; at += LANES) {
-            const int64_t count = work->width - at;
-            const vec sum = vec_add(load(r.x, f.x, at, count), load(r.addend, f.addend, at, count));
-            store(r.out, f.out, at, count, sum, work->stream);
-            if (kept) store(kept, f.out, at, count, sum, false);
-        }
+static void add(float *into, const float *from, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vec sum = vec_add(vec_load(into + i, RMS_F32), vec_load(from + i, RMS_F32));
+        vec_store(into + i, RMS_F32, sum, false);
     }
 }
 
-static void add_partial(float *into, const float *from, int64_t count) {
-    for (int64_t at = 0; at < count; at += LANES)
-        vec_store(into + at, RMS_F32,
-                  vec_add(vec_load(into + at, RMS_F32), vec_load(from + at, RMS_F32)), false);
-}
-
-const kernels KERNELS = {forward, backward, add, add_partial};
+const kernels KERNELS = {run, add};

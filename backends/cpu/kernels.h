@@ -1,63 +1,70 @@
-/* Between schedule.c, which cuts a call into runs of rows, and the code that computes a run. */
+/* Between schedule.c, which deals a call's rows to threads, and the code that computes them. */
 #ifndef CPU_KERNELS_H
 #define CPU_KERNELS_H
 
 #include <math.h>
 #include <rmsnorm/plugin.h>
 
+/* Inlining is what specializes the kernel. Builds that are slow anyway skip it, to compile fast. */
+#ifdef UNSPECIALIZED
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
+#define OUT_OF_LINE static __attribute__((noinline))
 
 /* The sizes that docs/numerics.md fixes. */
 #define LANES INT64_C(16)
 #define CHAIN_STRIDE INT64_C(64)
 #define SEGMENT INT64_C(256)
 
-/* Where `pairs` splits a list of two or more items: the largest power of two below their count. */
-INLINE int64_t lower_half(int64_t count) {
-    return INT64_C(1) << (63 - __builtin_clzll((uint64_t)count - 1));
-}
+INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 
-/* Evenly spaced rows of one operand. All zero where the call lacks it. */
+/* A call's dtypes and options. RMS_DTYPE_NONE stands for an operand that it lacks. */
+typedef struct format {
+    rms_dtype x;          /* what is normalized: with a residual, the sum */
+    rms_dtype addends[2]; /* of that sum */
+    rms_dtype weight, dy, dsum;
+    rms_dtype out; /* y or dx */
+    rms_dtype early_rounding;
+    bool offset, dweight;
+} format;
+
+/* Where one row of each of those operands lies. */
 typedef struct row_set {
-    char *data;
-    int64_t stride; /* in bytes */
-    rms_dtype dtype;
+    char *x, *addends[2], *dy, *dsum, *out;
 } row_set;
 
-INLINE char *row_at(const row_set *of, int64_t row) {
-    return of->data ? of->data + row * of->stride : NULL;
-}
-
-/* Consecutive rows for one thread. */
-typedef struct run {
-    int64_t count, width;
-    double inverse_width, eps, weight_offset;
-    rms_dtype early_rounding;
+/* One thread's rows. */
+typedef struct share {
+    const rms_call *call;
+    format format;
+    const char *weight;
+    int64_t first, end;
+    double inverse_width;
     bool in_f64;
-    bool stream; /* store past the cache; the output's rows are aligned to 16 bytes */
-    row_set x, weight, dy;
-    row_set addend; /* the residual, or dsum */
-    row_set out;    /* y, dx, or the sum of x and the residual */
-    row_set kept;   /* where `add` stores its sum a second time, in the cache */
-    void *partial;  /* the row of dweight that backward adds into, padded to whole vectors */
-    bool fresh;     /* it counts as zero so far */
-} run;
+    bool prefetch;               /* the inputs come from memory */
+    bool stream_out, stream_sum; /* store past the cache; these rows are aligned to 16 bytes */
+    struct partials *dweight;    /* see dweight.h */
+} share;
 
 typedef struct kernels {
-    void (*forward)(const run *work);
-    void (*backward)(const run *work);
-    void (*add)(const run *work);
-    /* into += from, over whole vectors */
-    void (*add_partial)(float *into, const float *from, int64_t count);
+    void (*run)(const share *work);
+    void (*add)(float *into, const float *from, int64_t count); /* whole vectors */
 } kernels;
 
-extern const kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels, f64_kernels;
+extern const kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels;
 
-/* One row in f64: a rescued one, or any row of an f64 call. */
-void wide_forward(const run *work, int64_t row);
-void wide_backward(const run *work, int64_t row);
-
-/* Whether g and x are both nonzero anywhere in the row. */
-bool row_has_products(const run *work, int64_t row);
+INLINE row_set rows_at(const rms_call *call, int64_t row) {
+    return (row_set){
+        .x = rms_row(call, call->sum ? call->sum : call->x, row),
+        .addends = {rms_row(call, call->sum ? call->x : NULL, row),
+                    rms_row(call, call->residual, row)},
+        .dy = rms_row(call, call->dy, row),
+        .dsum = rms_row(call, call->dsum, row),
+        .out = rms_row(call, call->dy ? call->dx : call->y, row),
+    };
+}
 
 #endif

@@ -18,15 +18,10 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
     return RMS_OK;
 }
 
-static rms_status forward(void *state, const rms_call *call, rms_error *error) {
+/* The call says which direction, and whether there is a weight. */
+static rms_status run(void *state, const rms_call *call, rms_error *error) {
     (void)error;
-    schedule_forward(state, call);
-    return RMS_OK;
-}
-
-static rms_status backward(void *state, const rms_call *call, rms_error *error) {
-    (void)error;
-    schedule_backward(state, call);
+    schedule_run(state, call);
     return RMS_OK;
 }
 
@@ -44,10 +39,10 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .priority = 100,
         .memory = RMS_MEMORY_HOST,
         .open = open_device,
-        .forward = forward,
-        .backward = backward,
-        .forward_without_affine = forward,
-        .backward_without_affine = backward,
+        .forward = run,
+        .backward = run,
+        .forward_without_affine = run,
+        .backward_without_affine = run,
         .scratch_size = scratch_size,
     };
     return &backend;

@@ -1,11 +1,10 @@
-/* Cuts a call into runs of rows and deals them to threads. The cut never changes a bit. */
+/* Deals a call's rows to threads, and chooses how they use the cache. Neither changes a bit. */
 #ifndef CPU_SCHEDULE_H
 #define CPU_SCHEDULE_H
 
 #include "machine.h"
 
-void schedule_forward(const machine *host, const rms_call *call);
-void schedule_backward(const machine *host, const rms_call *call);
+void schedule_run(const machine *host, const rms_call *call);
 int64_t schedule_scratch_size(const machine *host, const rms_call *call);
 
 #endif

@@ -1,60 +1,55 @@
-/* Rows computed in f64, one element at a time: the rescued rows of docs/numerics.md, and every row
- * of a call with an f64 operand. They differ only in whether results pass through f32. */
-#include "kernels.h"
+#include "wide.h"
 
-typedef struct wide_row {
-    const run *work;
-    int64_t index;
+#include "dweight.h"
+
+typedef struct view {
+    const share *work;
+    const format *format;
+    row_set rows;
+    int64_t width;
     double unit; /* x is counted in this power of two, so that an f64's squares stay in range */
-} wide_row;
+} view;
 
-static double get(const wide_row *row, const row_set *from, int64_t i) {
-    return rms_load(row_at(from, row->index), from->dtype, i);
-}
-
-static double narrowed(const wide_row *row, double value) {
+static double narrowed(const view *row, double value) {
     return row->work->in_f64 ? value : (float)value;
 }
 
-static void put(const wide_row *row, int64_t i, double value) {
-    const row_set *out = &row->work->out;
-    rms_store(row_at(out, row->index), out->dtype, i, narrowed(row, value));
+static double x_at(const view *row, int64_t i) {
+    return rms_load(row->rows.x, row->format->x, i) / row->unit;
 }
 
-static double x_at(const wide_row *row, int64_t i) {
-    return get(row, &row->work->x, i) / row->unit;
+static double dy_at(const view *row, int64_t i) {
+    return rms_load(row->rows.dy, row->format->dy, i);
 }
 
-static double scaled(const wide_row *row, int64_t i, double value) {
-    const run *work = row->work;
-    if (!work->weight.data) return value;
-    double scale = get(row, &work->weight, i);
-    if (work->weight_offset != 0) scale = narrowed(row, scale + narrowed(row, work->weight_offset));
+static double scaled(const view *row, int64_t i, double value) {
+    if (!row->format->weight) return value;
+    double scale = rms_load(row->work->weight, row->format->weight, i);
+    if (row->format->offset)
+        scale = narrowed(row, scale + narrowed(row, row->work->call->weight_offset));
     return narrowed(row, value * scale);
 }
 
-static double g_at(const wide_row *row, int64_t i) {
-    return scaled(row, i, get(row, &row->work->dy, i));
-}
+static double g_at(const view *row, int64_t i) { return scaled(row, i, dy_at(row, i)); }
 
-typedef double (*element)(const wide_row *row, int64_t i);
+typedef double (*element)(const view *row, int64_t i);
 
 /* One lane of `pairs`, over `count` vectors of chains from the `first` on. */
-static double add_chains(const wide_row *row, element a, int lane, int64_t first, int64_t count) {
+static double add_chains(const view *row, element a, int lane, int64_t first, int64_t count) {
     if (count > 1) {
-        const int64_t half = lower_half(count);
+        const int64_t half = INT64_C(1) << (63 - __builtin_clzll((uint64_t)count - 1));
         return add_chains(row, a, lane, first, half) +
                add_chains(row, a, lane, first + half, count - half);
     }
     const int64_t start = first / 4 * SEGMENT + first % 4 * LANES + lane;
     double sum = 0;
-    for (int64_t i = start; i < start + SEGMENT && i < row->work->width; i += CHAIN_STRIDE)
+    for (int64_t i = start; i < min(start + SEGMENT, row->width); i += CHAIN_STRIDE)
         sum = fma(a(row, i), x_at(row, i), sum);
     return sum;
 }
 
-static double dot_with_x(const wide_row *row, element a) {
-    const int64_t vectors = (row->work->width + SEGMENT - 1) / SEGMENT * 4;
+static double dot_with_x(const view *row, element a) {
+    const int64_t vectors = (row->width + SEGMENT - 1) / SEGMENT * 4;
     double lanes[LANES];
     for (int lane = 0; lane < LANES; lane++) lanes[lane] = add_chains(row, a, lane, 0, vectors);
     for (int half = LANES / 2; half > 0; half /= 2) {
@@ -63,96 +58,94 @@ static double dot_with_x(const wide_row *row, element a) {
     return lanes[0] + 0.0;
 }
 
-static wide_row open_row(const run *work, int64_t index) {
-    wide_row row = {work, index, 1};
+static view view_of(const share *work, int64_t index) {
+    view row = {work, &work->format, rows_at(work->call, index), work->call->width, 1};
     if (!work->in_f64) return row;
-    double largest = sqrt(work->eps);
-    for (int64_t i = 0; i < work->width; i++) largest = fmax(largest, fabs(x_at(&row, i)));
+    double largest = sqrt(work->call->eps);
+    for (int64_t i = 0; i < row.width; i++) largest = fmax(largest, fabs(x_at(&row, i)));
     if (largest > 0 && isfinite(largest)) row.unit = ldexp(1, ilogb(largest));
     return row;
 }
 
-static double inverse_rms(const wide_row *row) {
-    const double eps = row->work->eps / row->unit / row->unit;
-    return 1 / sqrt(fma(dot_with_x(row, x_at), row->work->inverse_width, eps));
-}
-
-void wide_forward(const run *work, int64_t index) {
-    const wide_row row = open_row(work, index);
-    const double inverse = inverse_rms(&row);
-    for (int64_t i = 0; i < work->width; i++) {
-        const double normalized = narrowed(&row, x_at(&row, i) * inverse);
-        put(&row, i, scaled(&row, i, rms_round(normalized, work->early_rounding)));
+static void forward(const view *row, double inverse) {
+    for (int64_t i = 0; i < row->width; i++) {
+        const double normalized = narrowed(row, x_at(row, i) * inverse);
+        rms_store(row->rows.out, row->format->out, i,
+                  scaled(row, i, rms_round(normalized, row->format->early_rounding)));
     }
 }
 
-static void add_to_partial(const wide_row *row, int64_t i, double normalized) {
-    const run *work = row->work;
-    const bool fresh = work->fresh && row->index == 0;
-    const double dy = get(row, &work->dy, i);
-    if (work->in_f64) {
-        double *partial = work->partial;
-        partial[i] = fma(dy, normalized, fresh ? 0 : partial[i]);
+static void add_to_dweight(const view *row, int64_t i, double normalized) {
+    const partials *stack = row->work->dweight;
+    if (row->work->in_f64) {
+        double *top = stack->top;
+        top[i] = fma(dy_at(row, i), normalized, stack->rows_added ? top[i] : 0);
     } else {
-        float *partial = work->partial;
-        partial[i] = fmaf((float)dy, (float)normalized, fresh ? 0 : partial[i]);
+        float *top = stack->top;
+        top[i] = fmaf((float)dy_at(row, i), (float)normalized, stack->rows_added ? top[i] : 0);
     }
 }
 
-void wide_backward(const run *work, int64_t index) {
-    const wide_row row = open_row(work, index);
-    const double inverse = inverse_rms(&row);
-    const double along = dot_with_x(&row, g_at) * work->inverse_width * inverse;
-    for (int64_t i = 0; i < work->width; i++) {
-        const double normalized = x_at(&row, i) * inverse;
-        if (work->partial) add_to_partial(&row, i, normalized);
-        if (!work->out.data) continue;
-        const double t = fma(-normalized, along, g_at(&row, i)) / row.unit;
-        put(&row, i,
-            work->addend.data ? fma(t, inverse, get(&row, &work->addend, i)) : t * inverse);
+static void backward(const view *row, double inverse) {
+    const format *f = row->format;
+    const double along = dot_with_x(row, g_at) * row->work->inverse_width * inverse;
+    for (int64_t i = 0; i < row->width; i++) {
+        const double normalized = x_at(row, i) * inverse;
+        if (f->dweight) add_to_dweight(row, i, normalized);
+        if (!f->out) continue;
+        const double t = fma(-normalized, along, g_at(row, i)) / row->unit;
+        const double dx =
+            f->dsum ? fma(t, inverse, rms_load(row->rows.dsum, f->dsum, i)) : t * inverse;
+        rms_store(row->rows.out, f->out, i, narrowed(row, dx));
+    }
+}
+
+void wide_row(const share *work, int64_t index) {
+    const view row = view_of(work, index);
+    const double eps = work->call->eps / row.unit / row.unit;
+    const double inverse = 1 / sqrt(fma(dot_with_x(&row, x_at), work->inverse_width, eps));
+    (work->format.dy ? backward : forward)(&row, inverse);
+}
+
+/* The sum is the same whether or not the weight or y is f64. */
+static void add_residual(const format *f, const row_set *rows, int64_t width) {
+    const bool in_f64 = f->x == RMS_F64 || f->addends[0] == RMS_F64 || f->addends[1] == RMS_F64;
+    for (int64_t i = 0; i < width; i++) {
+        const double sum = rms_load(rows->addends[0], f->addends[0], i) +
+                           rms_load(rows->addends[1], f->addends[1], i);
+        rms_store(rows->x, f->x, i, in_f64 ? sum : (float)sum);
+    }
+}
+
+void wide_share(const share *work) {
+    for (int64_t index = work->first; index < work->end; index++) {
+        const row_set rows = rows_at(work->call, index);
+        if (work->format.addends[0]) add_residual(&work->format, &rows, work->call->width);
+        wide_row(work, index);
+        if (work->dweight) partials_count_rows(work->dweight, 1);
     }
 }
 
 /* In a form that compilers vectorize: padding rows come this way, and they are not rare. */
-static bool is_zero(const row_set *of, int64_t index, int64_t width) {
-    const char *data = row_at(of, index);
-    const int64_t bytes = width * rms_dtype_size(of->dtype);
-    uint32_t any = 0, word = 0;
+static bool is_zero(const char *data, rms_dtype dtype, int64_t width) {
+    const int64_t bytes = width * rms_dtype_size(dtype);
+    uint32_t any = 0;
     for (int64_t at = 0; at + 4 <= bytes; at += 4) {
+        uint32_t word;
         memcpy(&word, data + at, sizeof word);
         any |= word;
     }
-    if (bytes % 4) any |= ((const uint16_t *)data)[width - 1];
-    return !(any & (of->dtype == RMS_F32 ? 0x7fffffff : 0x7fff7fff));
+    return !(any & (dtype == RMS_F32 ? 0x7fffffff : 0x7fff7fff)) &&
+           rms_load(data, dtype, width - 1) == 0;
 }
 
-bool row_has_products(const run *work, int64_t index) {
-    if (is_zero(&work->dy, index, work->width) || is_zero(&work->x, index, work->width))
+bool row_has_products(const share *work, int64_t index) {
+    const view row = view_of(work, index);
+    if (is_zero(row.rows.dy, row.format->dy, row.width) ||
+        is_zero(row.rows.x, row.format->x, row.width))
         return false;
-    const wide_row row = open_row(work, index);
-    for (int64_t i = 0; i < work->width; i++) {
+    for (int64_t i = 0; i < row.width; i++) {
         if (g_at(&row, i) != 0 && x_at(&row, i) != 0) return true;
     }
     return false;
 }
-
-static void forward_f64(const run *work) {
-    for (int64_t index = 0; index < work->count; index++) wide_forward(work, index);
-}
-
-static void backward_f64(const run *work) {
-    for (int64_t index = 0; index < work->count; index++) wide_backward(work, index);
-}
-
-/* The sum does not depend on the dtypes of the weight and of y. */
-static void add_f64(const run *work) {
-    run sum = *work;
-    sum.in_f64 = sum.x.dtype == RMS_F64 || sum.addend.dtype == RMS_F64 || sum.out.dtype == RMS_F64;
-    for (wide_row row = {&sum, 0, 1}; row.index < sum.count; row.index++) {
-        for (int64_t i = 0; i < sum.width; i++)
-            put(&row, i, get(&row, &sum.x, i) + get(&row, &sum.addend, i));
-    }
-}
-
-/* An f64 dweight is one block, so there are no partial rows to add. */
-const kernels f64_kernels = {forward_f64, backward_f64, add_f64, NULL};

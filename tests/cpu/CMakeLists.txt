@@ -12,9 +12,9 @@ endif()
 if(TARGET cpu_avx512)
   add_library(cpu_emulated_avx512 OBJECT ${cpu}/kernels.c)
   target_compile_definitions(cpu_emulated_avx512 PRIVATE
-    VEC_HEADER="vec/avx512.h" KERNELS=emulated_avx512_kernels)
+    VEC_HEADER="vec/avx512.h" KERNELS=emulated_avx512_kernels UNSPECIALIZED)
   # Without -mfma, SIMDe would not fuse.
-  target_compile_options(cpu_emulated_avx512 PRIVATE -O1 -mavx2 -mfma -mf16c -Wno-psabi)
+  target_compile_options(cpu_emulated_avx512 PRIVATE -O1 -mavx2 -mfma -mf16c -fopenmp-simd -Wno-psabi)
   target_include_directories(cpu_emulated_avx512 SYSTEM PRIVATE simde)
   target_link_libraries(cpu_emulated_avx512 PRIVATE rmsnorm::plugin)
   target_link_libraries(test_same_bits PRIVATE cpu_emulated_avx512)

@@ -74,12 +74,13 @@ static void expect_results(problem *p) {
 static problem draw_problem(int64_t rows, int64_t width, rms_dtype dtype, bool odd_rows) {
     problem p = {.spec = {.rows = rows, .width = width, .eps = below(4) ? 1e-6 : 0}};
     for (int i = 0; i < OPERANDS; i++) p.dtypes[i] = dtype ? dtype : any_dtype();
-    if (dtype || below(2)) p.dtypes[ADDEND] = p.dtypes[SUM] = RMS_DTYPE_NONE;
+    if (below(4) == 0) p.dtypes[WEIGHT] = p.dtypes[DWEIGHT] = RMS_F32;
+    if (below(4) != 0) p.dtypes[ADDEND] = p.dtypes[SUM] = RMS_DTYPE_NONE;
     if (below(6) == 0) p.dtypes[WEIGHT] = RMS_DTYPE_NONE;
     if (!p.dtypes[WEIGHT] || below(6) == 0) p.dtypes[DWEIGHT] = RMS_DTYPE_NONE;
     if (p.dtypes[DWEIGHT] && !p.dtypes[ADDEND] && below(6) == 0) p.dtypes[DX] = RMS_DTYPE_NONE;
-    if (p.dtypes[WEIGHT] && below(4) == 0) p.spec.weight_offset = 1.1;
-    if (below(4) == 0) p.spec.early_rounding = dtype ? dtype : any_dtype();
+    if (p.dtypes[WEIGHT] && below(6) == 0) p.spec.weight_offset = 1.1;
+    if (below(6) == 0) p.spec.early_rounding = dtype ? dtype : any_dtype();
     p.accumulate = below(2);
 
     for (int i = 0; i < OPERANDS; i++) {
@@ -157,7 +158,7 @@ static bool matches(const problem *p, int operand) {
     return true;
 }
 
-/* `dtype` is every operand's; NONE draws each at random, with the variants. */
+/* `dtype` is that of the rows; NONE draws each operand's at random. */
 static void check(int64_t rows, int64_t width, rms_dtype dtype, bool odd_rows) {
     problem p = draw_problem(rows, width, dtype, odd_rows);
     for (int turn = 0; turn < path_count * 4 && failed < 20; turn++) {

@@ -28,9 +28,46 @@ INLINE float vec_fold(vec v) {
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
-INLINE __m256 load_8(const char *from, rms_dtype dtype) {
-    if (dtype == RMS_F32) return _mm256_loadu_ps((const float *)from);
-    const __m128i bits = _mm_loadu_si128((const __m128i *)from);
+/* Widening bf16 in order takes shuffles, but its even and odd elements part with a shift and a
+ * mask. So where all rows are bf16, vectors may stay "paired": evens in `low`, odds in `high`.
+ * A paired store needs the low 16 bits of a NaN to be zero, as they are if it came from bf16, from
+ * an invalid operation, or through vec_pair. */
+#define BF16_PAIRED ((rms_dtype)(RMS_BF16 | 0x80))
+
+INLINE __m256 clean_nan(__m256 v) {
+    return _mm256_blendv_ps(v, _mm256_set1_ps(NAN), _mm256_cmp_ps(v, v, _CMP_UNORD_Q));
+}
+
+INLINE __m256 swap_middle(__m256 v) {
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(v), 0xd8));
+}
+
+INLINE vec vec_pair(vec v) {
+    return (vec){clean_nan(swap_middle(_mm256_shuffle_ps(v.low, v.high, 0x88))),
+                 clean_nan(swap_middle(_mm256_shuffle_ps(v.low, v.high, 0xdd)))};
+}
+
+INLINE vec vec_unpair(vec v) {
+    const __m256 a = _mm256_unpacklo_ps(v.low, v.high), b = _mm256_unpackhi_ps(v.low, v.high);
+    return (vec){_mm256_insertf128_ps(a, _mm256_castps256_ps128(b), 1),
+                 _mm256_insertf128_ps(b, _mm256_extractf128_ps(a, 1), 0)};
+}
+
+INLINE vec widen_paired(__m256i bits) {
+    return (vec){_mm256_castsi256_ps(_mm256_slli_epi32(bits, 16)),
+                 _mm256_castsi256_ps(_mm256_and_si256(bits, _mm256_set1_epi32(-0x10000)))};
+}
+
+/* Rounds half up. A tie is left with nothing dropped, and then the last bit is cleared. */
+INLINE __m256i narrow_paired(vec v) {
+    const __m256i even = _mm256_add_epi32(_mm256_castps_si256(v.low), _mm256_set1_epi32(0x8000));
+    const __m256i odd = _mm256_add_epi32(_mm256_castps_si256(v.high), _mm256_set1_epi32(0x8000));
+    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, 0xaa);
+    const __m256i dropped = _mm256_blend_epi16(even, _mm256_slli_si256(odd, 2), 0xaa);
+    return _mm256_and_si256(kept, _mm256_adds_epu16(dropped, _mm256_set1_epi16(-2)));
+}
+
+INLINE __m256 widen(__m128i bits, rms_dtype dtype) {
     if (dtype == RMS_F16) return _mm256_cvtph_ps(bits);
     const __m256i to_high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1,
                                                      0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
@@ -40,11 +77,13 @@ INLINE __m256 load_8(const char *from, rms_dtype dtype) {
 
 INLINE vec vec_load(const void *from, rms_dtype dtype) {
     if (dtype == RMS_F32)
-        return (vec){load_8(from, RMS_F32), load_8((const char *)from + 32, RMS_F32)};
-    return (vec){load_8(from, dtype), load_8((const char *)from + 16, dtype)};
+        return (vec){_mm256_loadu_ps(from), _mm256_loadu_ps((const float *)from + 8)};
+    if (dtype == BF16_PAIRED) return widen_paired(_mm256_loadu_si256(from));
+    return (vec){widen(_mm_loadu_si128(from), dtype),
+                 widen(_mm_loadu_si128((const __m128i *)from + 1), dtype)};
 }
 
-/* Leaves the nearest bf16 in each lane's high half. */
+/* Leaves the nearest bf16 in each lane's high half. A NaN becomes all ones. */
 INLINE __m256i round_bf16(__m256 v) {
     const __m256i bits = _mm256_castps_si256(v);
     const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
@@ -59,7 +98,7 @@ INLINE void store_128(char *to, __m128i bits, bool stream) {
     if (stream) {
         _mm_stream_si128((__m128i *)to, bits);
     } else {
-        _mm_storeu_si128((__m128i *)to, bits);
+        *(volatile __m128i_u *)to = bits;
     }
 }
 
@@ -69,7 +108,7 @@ INLINE void store_256(char *to, __m256i bits, bool stream) {
         store_128(to, _mm256_castsi256_si128(bits), true);
         store_128(to + 16, _mm256_extracti128_si256(bits, 1), true);
     } else {
-        _mm256_storeu_si256((__m256i *)to, bits);
+        *(volatile __m256i_u *)to = bits; /* in ascending order, which lets stores merge */
     }
 }
 
@@ -80,6 +119,8 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
     } else if (dtype == RMS_F16) {
         store_128(to, narrow_f16(v.low), stream);
         store_128((char *)to + 16, narrow_f16(v.high), stream);
+    } else if (dtype == BF16_PAIRED) {
+        store_256(to, narrow_paired(v), stream);
     } else {
         const __m256i packed = _mm256_packus_epi32(_mm256_srli_epi32(round_bf16(v.low), 16),
                                                    _mm256_srli_epi32(round_bf16(v.high), 16));
@@ -93,6 +134,7 @@ INLINE __m256 round_8(__m256 v, rms_dtype dtype) {
 }
 
 INLINE vec vec_round(vec v, rms_dtype dtype) {
+    if (dtype == BF16_PAIRED) return widen_paired(narrow_paired(v));
     return (vec){round_8(v.low, dtype), round_8(v.high, dtype)};
 }
 

@@ -23,7 +23,7 @@ INLINE vec vec_mul(vec a, vec b) {
 }
 
 /* a * b + c, rounded once. */
-static vec vec_fma(vec a, vec b, vec c) {
+INLINE vec vec_fma(vec a, vec b, vec c) {
     for (int i = 0; i < LANES; i++) c.lane[i] = fmaf(a.lane[i], b.lane[i], c.lane[i]);
     return c;
 }
@@ -37,7 +37,7 @@ INLINE float vec_fold(vec v) {
 }
 
 /* 16 elements, at any alignment. */
-static vec vec_load(const void *from, rms_dtype dtype) {
+INLINE vec vec_load(const void *from, rms_dtype dtype) {
     vec v;
     if (dtype == RMS_F32) {
         memcpy(&v, from, sizeof v);
@@ -48,7 +48,7 @@ static vec vec_load(const void *from, rms_dtype dtype) {
 }
 
 /* With `stream`, `to` is aligned to 16 bytes and the store may bypass the cache. */
-static void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
+INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
     (void)stream;
     if (dtype == RMS_F32) {
         memcpy(to, &v, sizeof v);
@@ -58,7 +58,7 @@ static void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
 }
 
 /* To the nearest f16 or bf16 value. */
-static vec vec_round(vec v, rms_dtype dtype) {
+INLINE vec vec_round(vec v, rms_dtype dtype) {
     for (int i = 0; i < LANES; i++) v.lane[i] = (float)rms_round(v.lane[i], dtype);
     return v;
 }
