@@ -3,6 +3,7 @@
 import os
 import sys
 import tarfile
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -21,6 +22,13 @@ assert (rmsnorm.rms_norm(numpy.full((64, 1024), 4.0, "f4"), eps=0) == 1).all()
 assert rmsnorm.check("cpu", "reference", numpy.ones((2, 8), "f2"))
 print(rmsnorm.get_prefix())
 """
+
+
+@pytest.fixture(autouse=True)
+def cacheable_paths(monkeypatch):
+    """Each build is in a new temporary folder. With relative paths, ccache sees past that."""
+    monkeypatch.setenv("SKBUILD_BUILD_DIR", "build-python")
+    monkeypatch.setenv("CCACHE_BASEDIR", tempfile.gettempdir())
 
 
 def install_and_use(requirement, folder):
