@@ -1,19 +1,26 @@
+find_package(OpenMP REQUIRED COMPONENTS C) # for the copy that `bench` measures against
+
 add_executable(rmsnorm_command
   main.c
   options.c
   print.c
   inputs.c
   job.c
+  timing.c
+  host_copy.c
   backends.c
   backward.c
+  bench.c
   check.c
   conform.c
   conform_child.c
+  demo.c
   diff.c
   diff_report.c
   forward.c
   layers.c
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
-target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson m)
+target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson
+                      OpenMP::OpenMP_C m)
 install(TARGETS rmsnorm_command)

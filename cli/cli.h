@@ -16,6 +16,7 @@ int cli_backward(int argc, char **argv);
 int cli_bench(int argc, char **argv);
 int cli_check(int argc, char **argv);
 int cli_conform(int argc, char **argv);
+int cli_demo(int argc, char **argv);
 int cli_diff(int argc, char **argv);
 int cli_forward(int argc, char **argv);
 int cli_layers(int argc, char **argv);

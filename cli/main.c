@@ -15,8 +15,10 @@ static const struct command {
 } commands[] = {
     {"backends", cli_backends, "List the backends, their devices and what they can do"},
     {"backward", cli_backward, "Write the gradients dx and dweight"},
+    {"bench", cli_bench, "Time a backend beside its copy rate"},
     {"check", cli_check, "Compare two backends, and say which one is wrong"},
     {"conform", cli_conform, "Run the conformance suite on a backend"},
+    {"demo", cli_demo, "Run a built-in example on every backend"},
     {"diff", cli_diff, "Compare two saved results"},
     {"forward", cli_forward, "Normalize a tensor file"},
     {"layers", cli_layers, "List a model folder's norms and their conventions"},
