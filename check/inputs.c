@@ -4,26 +4,48 @@
 
 #include "internal.h"
 
-/* One row of x and its gradients. Exponents are for f32, and stretch to each dtype's range. */
+/* One row of x and its gradients, as exponents. They are for f32, and stretch to each dtype. */
 typedef struct row_kind {
-    int x_exponent, dy_exponent;
+    int x, dy;
     int x_fade, dy_fade; /* each element shrinks by a random power of two, up to this one */
+    bool opposed;        /* x is positive and dy negative, so a sum of zeros may be -0 */
 } row_kind;
 
 enum { ZERO = -2000 };
 
 static const row_kind sparse_rows[] = {
-    {ZERO, 0, 0, 0}, {0, ZERO, 0, 0}, {ZERO, ZERO, 0, 0}, {12, 0, 24, 0}, {-12, 8, 0, 16},
+    {.x = ZERO},
+    {.dy = ZERO},
+    {.x = ZERO, .dy = ZERO},
+    {.dy = ZERO, .opposed = true},
+    {.x = 12, .x_fade = 24},
+    {.x = -12, .dy = 8, .dy_fade = 16},
 };
 
 /* Each test for a rescued row in docs/numerics.md: well past it, and close to it on both sides. */
-static const row_kind extreme_x_rows[] = {
-    {70, 0, 0, 0},  {-80, 0, 0, 0}, {126, 0, 0, 0}, {-135, -20, 0, 0}, {100, 0, 100, 0},
-    {0, 0, 150, 0}, {-49, 0, 0, 0}, {-50, 0, 0, 0}, {63, 0, 0, 0},     {60, 0, 0, 0},
+static const row_kind extreme_x_rows[MOST_KINDS] = {
+    {.x = 70},
+    {.x = -80},
+    {.x = 126},
+    {.x = -135, .dy = -20},
+    {.x = 100, .x_fade = 100},
+    {.x_fade = 150},
+    {.x = -49},
+    {.x = -50},
+    {.x = 63},
+    {.x = 60},
 };
-static const row_kind extreme_dy_rows[] = {
-    {40, 100, 0, 0}, {-40, -90, 0, 0}, {0, 100, 0, 0},  {0, -130, 0, 0},  {100, 100, 0, 0},
-    {0, 0, 0, 150},  {0, 73, 0, 0},    {-8, -88, 0, 0}, {-80, -60, 0, 0},
+static const row_kind extreme_dy_rows[MOST_KINDS] = {
+    {.x = 40, .dy = 100},
+    {.x = -40, .dy = -90},
+    {.dy = 100},
+    {.dy = -130},
+    {.x = 100, .dy = 100},
+    {.x_fade = 150, .dy_fade = 150},
+    {.dy = 73},
+    {.dy = 71, .opposed = true},
+    {.x = -8, .dy = -88},
+    {.x = -80, .dy = -60},
 };
 
 uint64_t mix(uint64_t value) {
@@ -44,13 +66,13 @@ void free_arrays(arrays *all) {
 
 /* Even rows are special and odd ones ordinary, so that a kernel meets both side by side. */
 static row_kind kind_of_row(const spec *s, int64_t row) {
-    const int64_t turn = row / 2;
+    const int64_t turn = s->first_kind + row / 2;
     if (row % 2 == 0 && s->fill == SPARSE) return sparse_rows[turn % LENGTH(sparse_rows)];
     if (row % 2 == 0 && s->fill == EXTREME_X) return extreme_x_rows[turn % LENGTH(extreme_x_rows)];
     if (row % 2 == 0 && s->fill == EXTREME_DY)
         return extreme_dy_rows[turn % LENGTH(extreme_dy_rows)];
     const uint64_t random = mix(((uint64_t)s->seed << 32) + (uint64_t)row);
-    return (row_kind){(int)(random % 13) - 8, (int)(random / 13 % 5) - 3, 0, 0};
+    return (row_kind){.x = (int)(random % 13) - 8, .dy = (int)(random / 13 % 5) - 3};
 }
 
 static int stretch(const spec *s, rms_dtype dtype, int exponent) {
@@ -63,8 +85,8 @@ static void draw_row(const spec *s, role r, int64_t row, void *values) {
     const rms_dtype dtype = s->dtypes[r];
     const row_kind kind = r == WEIGHT || r == DWEIGHT ? (row_kind){0} : kind_of_row(s, row);
     const bool gradient = r == DY || r == DSUM;
-    /* Halving the addends keeps their sum finite. */
-    const int exponent = (gradient ? kind.dy_exponent : kind.x_exponent) - (r == RESIDUAL);
+    /* Halving the residual keeps the sum finite. */
+    const int exponent = (gradient ? kind.dy : kind.x) - (r == RESIDUAL);
     const double scale = ldexp(1, stretch(s, dtype, exponent));
     const int fade = -stretch(s, dtype, gradient ? -kind.dy_fade : -kind.x_fade);
     const uint64_t stream = mix(((uint64_t)s->seed << 32 | r) ^ mix((uint64_t)row + 1));
@@ -74,6 +96,7 @@ static void draw_row(const spec *s, role r, int64_t row, void *values) {
         /* The difference of two uniform numbers: a bell, roughly, between -2 and 2. */
         double value = ((double)(random >> 32) - (double)(uint32_t)random) * 0x1p-31 * scale;
         if (fade) value = ldexp(value, -(int)(mix(random) % (uint64_t)fade));
+        if (kind.opposed) value = copysign(value, gradient ? -1 : 1);
         rms_store(values, dtype, i, value);
     }
 }

@@ -32,6 +32,8 @@ typedef enum layout {
 /* The last three need the promise of the full range. */
 typedef enum fill { RANDOM, SPARSE, EXTREME_X, EXTREME_DY, NON_FINITE } fill;
 
+enum { MOST_KINDS = 10 }; /* of special rows in one fill */
+
 typedef enum fp_mode { DEFAULT_MODE, UPWARD, DOWNWARD, TOWARD_ZERO, FLUSH_TO_ZERO } fp_mode;
 
 typedef struct spec {
@@ -42,12 +44,13 @@ typedef struct spec {
     layout layouts[ROLES];
     double eps, weight_offset;
     rms_dtype early_rounding;
-    bool accumulate;
-    bool own_scratch; /* in place of the core's cached one */
     fp_mode mode;
     fill fill;
-    bool typical; /* random values, for which the accurate rule promises 6 ulp */
+    int first_kind; /* special rows take the fill's kinds in turn, from this one on */
     uint32_t seed;
+    bool accumulate;
+    bool own_scratch;           /* in place of the core's cached one */
+    bool typical;               /* random values, for which the accurate rule promises 6 ulp */
     const char *title;          /* of a worked example */
     const double *given[ROLES]; /* its values, in place of the fill's */
 } spec;

@@ -166,7 +166,7 @@ static void add_special_values(suite *all, spec base) {
         if (values == EXTREME_DY && base.dtypes[Y]) continue;
         add_case(all, sized(s, 20, 3));
         add_case(all, sized(s, 20, 72));
-        if (values != SPARSE) s.eps = 0;
+        s.eps = values == SPARSE ? 1e-5 : 0;
         add_case(all, sized(s, 20, 8));
         add_case(all, sized(s, 20, 299));
         add_case(all, sized(s, 3, 2056));
@@ -174,6 +174,15 @@ static void add_special_values(suite *all, spec base) {
         add_case(all, with_every_option(sized(s, 20, 48)));
         s.dtypes[DX] = RMS_DTYPE_NONE;
         if (s.dtypes[DWEIGHT]) add_case(all, sized(s, 20, 48));
+    }
+    for (int64_t width = 16; width <= 256; width *= 4)
+        add_case(all, filled(without_affine(sized(base, 8, width)), SPARSE));
+    /* Alone, so that no larger row drowns its share of dweight. */
+    for (spec s = sized(base, 1, 40); base.dtypes[DY] && s.first_kind < MOST_KINDS;
+         s.first_kind++) {
+        s.eps = 0;
+        add_case(all, filled(s, EXTREME_X));
+        add_case(all, filled(s, EXTREME_DY));
     }
     spec s = filled(sized(base, 20, 24), EXTREME_X);
     s.eps = 1e65;
@@ -219,13 +228,15 @@ static void add_mixed_dtypes(suite *all, spec base) {
 static void add_large(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
     add_case(all, make(RMS_BF16, 1, 262144));
     add_case(all, in_place(make(RMS_F32, 1, 262147)));
+    add_case(all, in_place(with_residual(make(RMS_BF16, 1, 262152))));
+    add_case(all, make(RMS_F32, 1, 262148));
     add_case(all, make(RMS_F16, 2, 65544));
     add_case(all, make(RMS_BF16, 9, 33792));
     add_case(all, make(RMS_F64, 17, 4100));
     add_case(all, make(RMS_F32, 33, 4096));
     add_case(all, make(RMS_F16, 521, 128));
     /* dweight's blocks are capped at 8192, and then grow past 8 rows. */
-    add_case(all, make(RMS_F32, 65536, 1));
+    add_case(all, make(RMS_F32, 65536, 3));
     add_case(all, make(RMS_BF16, 65537, 2));
     add_case(all, laid_out(make(RMS_F16, 73729, 1), ODD_GAPS));
     for (int64_t width = 2048; width <= 65536; width *= 2) {
