@@ -9,7 +9,7 @@
 
 /* For f16, bf16 and f32. The sign and the exponent take the other bits. */
 static inline int rms_fraction_bits(rms_dtype dtype) {
-    return dtype == RMS_F16 ? 10 : dtype == RMS_BF16 ? 7 : 23;
+    return dtype == RMS_F32 ? 23 : dtype == RMS_F16 ? 10 : 7;
 }
 
 /* The value of an f16, bf16 or f32 bit pattern. */
