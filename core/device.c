@@ -9,8 +9,17 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static rms_device *open_devices;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+/* A slot that runs under the lock may fork, as drivers do, or use another device. A recursive mutex
+ * would not do: it knows its owner by a thread id, which the child of a fork no longer has. */
+static _Thread_local int depth;
+
+static void lock(void) {
+    if (depth++ == 0) pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void) {
+    if (--depth == 0) pthread_mutex_unlock(&mutex);
+}
 
 __attribute__((constructor)) static void keep_lock_across_fork(void) {
     pthread_atfork(lock, unlock, unlock);
