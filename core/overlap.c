@@ -50,7 +50,19 @@ static bool reachable(equation *sum, int at, int64_t target) {
     return false;
 }
 
+/* A term whose stride is a multiple of the next one's, which covers the gaps, only extends that. */
+static void merge_terms(equation *sum) {
+    for (int at = sum->count - 2; at >= 0; at--) {
+        struct term *term = &sum->terms[at];
+        const int64_t ratio = term->stride / term[1].stride;
+        if (term->stride % term[1].stride != 0 || ratio > term[1].most + 1) continue;
+        term[1].most += ratio * term->most;
+        memmove(term, term + 1, (size_t)(sum->count-- - at) * sizeof *term);
+    }
+}
+
 static bool solvable(equation *sum) {
+    merge_terms(sum);
     for (int at = sum->count - 1; at >= 0; at--) {
         struct term *term = &sum->terms[at];
         term->reach = term->stride * term->most + term[1].reach;
@@ -70,10 +82,10 @@ bool layouts_coincide(const layout *a, const layout *b, bool opaque_handles) {
 bool layouts_overlap(const layout *a, const layout *b, bool opaque_handles) {
     if (!spans_meet(a, b, opaque_handles)) return false;
     const int64_t a_size = rms_dtype_size(a->dtype), b_size = rms_dtype_size(b->dtype);
-    /* Elements are aligned to their size, so count in the smaller one. */
-    const int64_t unit = a_size < b_size ? a_size : b_size;
     equation sum = {.target = buffer_position(b->buffer, opaque_handles) -
                               buffer_position(a->buffer, opaque_handles)};
+    /* Within an element, count in the largest power of two that divides everything. */
+    const int64_t unit = INT64_C(1) << __builtin_ctzll((uint64_t)(a_size | b_size | sum.target));
     for (int32_t axis = 0; axis < a->shape.rank; axis++)
         add_term(&sum, a->strides[axis] * a_size, 0, a->shape.dims[axis] - 1);
     for (int32_t axis = 0; axis < b->shape.rank; axis++)
