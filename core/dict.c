@@ -64,7 +64,7 @@ rms_tensor *rms_dict_tensor(const rms_dict *dict, size_t index) {
 }
 
 rms_tensor *rms_dict_find(const rms_dict *dict, const char *name) {
-    for (size_t i = 0; i < dict->count; i++) {
+    for (size_t i = 0; name && i < dict->count; i++) {
         if (strcmp(dict->entries[i].name, name) == 0) return dict->entries[i].tensor;
     }
     return NULL;

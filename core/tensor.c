@@ -80,6 +80,10 @@ static rms_status check_external(const rms_device *device, const rms_external *e
         return FAIL(RMS_ERROR_ARGUMENT, "the memory for a tensor of shape %s is NULL",
                     SHAPE_TEXT(elements->shape));
     const int64_t position = buffer_position(buffer, device->backend.opaque_handles);
+    if (device->backend.opaque_handles && position + elements->low < 0)
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "the tensor reaches %" PRId64 " bytes before the start of its buffer",
+                    -(position + elements->low));
     if (position & (rms_dtype_size(elements->dtype) - 1))
         return FAIL(RMS_ERROR_ARGUMENT, "memory at %#" PRIx64 " is not aligned for %s",
                     (uint64_t)position, rms_dtype_name(elements->dtype));
