@@ -160,7 +160,8 @@ static rms_status transaction_commit(rms_module *module, const transaction *swap
 
 static bool is_under(const char *name, const char *prefix) {
     const size_t length = prefix ? strlen(prefix) : 0;
-    return length == 0 || (strncmp(name, prefix, length) == 0 && name[length] == '.');
+    if (length == 0) return true;
+    return strncmp(name, prefix, length) == 0 && (prefix[length - 1] == '.' || name[length] == '.');
 }
 
 static void list_absent(const rms_dict *names, const rms_dict *from, const char *prefix,

@@ -119,8 +119,9 @@ void append(char *text, size_t capacity, const char *format, ...) {
 
 char *join_names(const char *prefix, const char *name) {
     if (!prefix) prefix = "";
-    const size_t capacity = strlen(prefix) + strlen(name) + 2;
+    const size_t length = strlen(prefix), capacity = length + strlen(name) + 2;
+    const char *dot = length > 0 && prefix[length - 1] != '.' ? "." : "";
     char *joined = rms_allocate(capacity, 1);
-    if (joined) append(joined, capacity, "%s%s%s", prefix, *prefix && *name ? "." : "", name);
+    if (joined) append(joined, capacity, "%s%s%s", prefix, dot, name);
     return joined;
 }

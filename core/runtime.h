@@ -26,7 +26,7 @@
 /* Unset memory for rms_free. NULL, with the error set, on failure. */
 void *host_allocate(size_t bytes, size_t alignment);
 
-/* The parts that are not NULL or empty, joined by a dot, for rms_free. NULL on failure. */
+/* "prefix.name", for rms_free; NULL on failure. The prefix may be NULL or "", or end in the dot. */
 char *join_names(const char *prefix, const char *name);
 
 /* Adds to the string in `text`, as far as it fits. */

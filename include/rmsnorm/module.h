@@ -70,7 +70,8 @@ RMS_EXPORT size_t rms_module_mutable_parameters(rms_module *module, rms_tensor *
 /* The number of elements in those parameters. */
 RMS_EXPORT int64_t rms_module_num_parameters(const rms_module *module);
 
-/* The parameters themselves, as "prefix.child.weight". The prefix may be NULL or "". */
+/* The parameters themselves, as "prefix.child.weight". A prefix may be NULL or "", and means
+ * the same with a dot at its end. */
 RMS_EXPORT rms_status rms_module_named_parameters(const rms_module *module, const char *prefix,
                                                   rms_dict **parameters);
 /* Copies of the parameters under those names. A placeholder among them is RMS_ERROR_ARGUMENT. */
