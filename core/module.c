@@ -100,11 +100,20 @@ int rms_module_describe(const rms_module *module, char *text, size_t capacity) {
     return snprintf(text, capacity, "%s()", module->module_class->name);
 }
 
+static rms_status check_caches(const rms_module *module) {
+    if (!module->stale) return RMS_OK;
+    return FAIL(RMS_ERROR_ARGUMENT,
+                "the caches of %s are out of date after a failed load or move: call "
+                "rms_module_refresh_caches",
+                module->module_class->name);
+}
+
 rms_status rms_module_forward(const rms_module *module, const rms_tensor *x, rms_tensor *y,
                               void *stream) {
     NOT_NULL(module);
     NOT_NULL(x);
     NOT_NULL(y);
+    TRY(check_caches(module));
     if (module->training && x->storage && x->device == y->device &&
         layouts_overlap(&x->layout, &y->layout, x->device->backend.opaque_handles))
         return FAIL(RMS_ERROR_ARGUMENT,
@@ -118,6 +127,7 @@ rms_status rms_module_backward(rms_module *module, const rms_tensor *x, const rm
     NOT_NULL(module);
     NOT_NULL(x);
     NOT_NULL(dy);
+    TRY(check_caches(module));
     if (!module->module_class->backward)
         return FAIL(RMS_ERROR_UNSUPPORTED, "%s has no backward", module->module_class->name);
     return module->module_class->backward(module, x, dy, dx, stream);
@@ -132,14 +142,6 @@ rms_status rms_module_zero_grad(rms_module *module, void *stream) {
     for (const module_child *child = module->children; child; child = child->next)
         TRY(rms_module_zero_grad(child->module, stream));
     return RMS_OK;
-}
-
-rms_status rms_module_refresh_caches(rms_module *module) {
-    NOT_NULL(module);
-    for (const module_child *child = module->children; child; child = child->next)
-        TRY(rms_module_refresh_caches(child->module));
-    return module->module_class->refresh_caches ? module->module_class->refresh_caches(module)
-                                                : RMS_OK;
 }
 
 static void set_training(rms_module *module, bool training) {

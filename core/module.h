@@ -18,6 +18,7 @@ struct rms_module {
     rms_dict *parameters;
     module_child *children;
     bool training;
+    bool stale; /* its caches come from a load or move that was undone */
 };
 
 /* New contents for a parameter, to be swapped in: a copy of `values` in the parameter's shape, and

@@ -142,19 +142,45 @@ static void finish_move(rms_module *module, bool keep) {
         finish_move(child->module, keep);
 }
 
+/* Runs the hooks, children first, and counts those that succeed. */
+static rms_status refresh(rms_module *module, size_t *refreshed) {
+    for (const module_child *child = module->children; child; child = child->next)
+        TRY(refresh(child->module, refreshed));
+    if (!module->module_class->refresh_caches) return RMS_OK;
+    TRY(module->module_class->refresh_caches(module));
+    module->stale = false;
+    ++*refreshed;
+    return RMS_OK;
+}
+
+rms_status rms_module_refresh_caches(rms_module *module) {
+    NOT_NULL(module);
+    return refresh(module, &(size_t){0});
+}
+
+/* Runs those same hooks again. One that fails now keeps caches that must not be used. */
+static void undo_refresh(rms_module *module, size_t *refreshed) {
+    for (const module_child *child = module->children; child; child = child->next)
+        undo_refresh(child->module, refreshed);
+    if (!module->module_class->refresh_caches || *refreshed == 0) return;
+    --*refreshed;
+    module->stale = module->module_class->refresh_caches(module) != RMS_OK;
+}
+
 /* `device` is NULL for a load. If a hook fails, the hooks that ran before it run again on the old
  * parameters, and the first failure is the one reported. */
 static rms_status transaction_commit(rms_module *module, const transaction *swap,
                                      rms_device *device) {
     swap_contents(swap, false);
     if (device) move_modules(module, device);
-    const rms_status status = rms_module_refresh_caches(module);
+    size_t refreshed = 0;
+    const rms_status status = refresh(module, &refreshed);
     finish_move(module, status == RMS_OK);
     if (status == RMS_OK) return RMS_OK;
     char cause[MESSAGE_CAPACITY] = "";
     append(cause, sizeof cause, "%s", rms_last_error());
     swap_contents(swap, true);
-    (void)rms_module_refresh_caches(module);
+    undo_refresh(module, &refreshed);
     return FAIL(status, "%s", cause);
 }
 

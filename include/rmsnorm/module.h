@@ -89,7 +89,9 @@ RMS_EXPORT rms_status rms_module_load_state_dict(rms_module *module, const char 
 RMS_EXPORT rms_status rms_module_to(rms_module *module, rms_device *device);
 
 /* Runs each class's hook. Loads and moves do so themselves; call this after you write into a
- * parameter of a class that has one. RMSNorm has none. */
+ * parameter of a class that has one. RMSNorm has none. A load or move whose hook fails reruns the
+ * earlier hooks on the old parameters; a module whose hook fails then too refuses forward and
+ * backward until this succeeds. */
 RMS_EXPORT rms_status rms_module_refresh_caches(rms_module *module);
 
 RMS_END_DECLS
