@@ -19,6 +19,12 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/${bin_to_lib}")
 
 # The same bits need every multiply-add to be fused exactly where the source says so.
 set(host_flags -ffp-contract=off -fno-fast-math -Wall -Wextra -Wshadow -Wvla -Wformat=2)
+# On a thread whose stack is too small, a large frame must hit the guard page, not step over it.
+include(CheckCCompilerFlag)
+check_c_compiler_flag("-Werror -fstack-clash-protection" RMSNORM_STACK_PROBES)
+if(RMSNORM_STACK_PROBES)
+  list(APPEND host_flags -fstack-clash-protection)
+endif()
 if(RMSNORM_WERROR)
   list(APPEND host_flags -Werror)
 endif()
