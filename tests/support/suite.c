@@ -6,6 +6,9 @@
 #include <stdlib.h>
 
 static CU_pSuite suite;
+static void (*after_each)(void);
+
+void suite_after_each(void (*clean_up)(void)) { after_each = clean_up; }
 
 void suite_add(const char *name, void (*test)(void)) {
     if (!suite && CU_initialize_registry() == CUE_SUCCESS) suite = CU_add_suite("all", NULL, NULL);
@@ -39,6 +42,8 @@ void suite_check_failure(rms_status actual, rms_status expected, const char *wor
 }
 
 int main(int argc, char **argv) {
+    if (!suite) return EXIT_FAILURE;
+    suite->pTearDownFunc = after_each;
     CU_basic_set_mode(CU_BRM_VERBOSE);
     if (argc > 1) {
         CU_basic_run_test(suite, CU_get_test_by_name(argv[1], suite));

@@ -20,6 +20,10 @@
 /* The call gives this status, and its message contains these words. */
 #define FAILS(call, status, words) suite_check_failure(call, status, words, __FILE__, __LINE__)
 
+/* Runs after every test, also one that stopped early. It may CHECK. Call this from a constructor.
+ */
+void suite_after_each(void (*clean_up)(void));
+
 void suite_add(const char *name, void (*test)(void));
 void suite_pass(void);
 _Noreturn void suite_stop(const char *file, int line, const char *why);

@@ -1,0 +1,57 @@
+add_library(core_reference OBJECT ${PROJECT_SOURCE_DIR}/backends/reference/reference.c)
+target_compile_definitions(core_reference PRIVATE rms_plugin_entry=reference_entry)
+target_link_libraries(core_reference PRIVATE rmsnorm::plugin)
+
+add_library(core_fixtures STATIC fixtures.c faults.c mock.c classes.c)
+target_link_libraries(core_fixtures PUBLIC test_support PRIVATE core_reference)
+add_dependencies(core_fixtures rmsnorm-cpu rmsnorm-reference)
+
+foreach(name scalar runtime tensors bad_tensors bad_calls overlap layouts scratch norm modules
+    gradients accuracy property failures threads embedding)
+  rms_add_suite(core_${name} ${name}.c LIBRARIES core_fixtures)
+endforeach()
+find_package(OpenMP REQUIRED COMPONENTS C)
+target_compile_definitions(test_core_runtime PRIVATE VERSION="${PROJECT_VERSION}")
+target_compile_definitions(test_core_failures PRIVATE
+  REFERENCE_PLUGIN="$<TARGET_FILE:rmsnorm-reference>")
+target_sources(test_core_property PRIVATE bounds.c)
+target_link_libraries(test_core_property PRIVATE OpenMP::OpenMP_C)
+target_link_libraries(test_core_embedding PRIVATE OpenMP::OpenMP_C)
+add_test(NAME core_embedding_limited COMMAND test_core_embedding)
+add_test(NAME core_embedding_dynamic COMMAND test_core_embedding)
+
+# Sanitizers have frames and fault handlers of their own.
+if(NOT RMSNORM_SANITIZE)
+  rms_add_suite(core_stack stack.c LIBRARIES core_fixtures)
+endif()
+
+add_executable(test_core_unload unload.c)
+set_target_properties(test_core_unload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_compile_definitions(test_core_unload PRIVATE CORE_LIBRARY="$<TARGET_FILE:rmsnorm>")
+target_link_libraries(test_core_unload PRIVATE rmsnorm::plugin ${CMAKE_DL_LIBS})
+add_dependencies(test_core_unload rmsnorm rmsnorm-cpu)
+add_test(NAME core_unload COMMAND test_core_unload)
+
+foreach(target rmsnorm rmsnorm_io rmsnorm_check
+    rmsnorm-reference rmsnorm-cpu rmsnorm-cuda rmsnorm-example rmsnorm-openblas)
+  if(TARGET ${target})
+    list(APPEND shared_objects $<TARGET_FILE:${target}>)
+  endif()
+endforeach()
+add_test(NAME core_exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
+  ${CMAKE_CURRENT_SOURCE_DIR}/exports.txt ${shared_objects})
+
+add_test(NAME core_example COMMAND example_normalize)
+set_tests_properties(core_example PROPERTIES
+  PASS_REGULAR_EXPRESSION "^0.365148 0.730297 1.09545 1.46059\n1 1 -1 1\n$")
+
+get_directory_property(tests TESTS)
+set_tests_properties(${tests} PROPERTIES
+  TIMEOUT 300 ENVIRONMENT "OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
+set_property(TEST core_embedding_limited APPEND PROPERTY ENVIRONMENT OMP_THREAD_LIMIT=2)
+set_property(TEST core_embedding_dynamic APPEND PROPERTY ENVIRONMENT OMP_DYNAMIC=true)
+set_tests_properties(core_threads core_embedding core_embedding_limited core_embedding_dynamic
+  PROPERTIES LABELS threads)
+
+get_directory_property(programs BUILDSYSTEM_TARGETS)
+add_custom_target(core_tests DEPENDS ${programs} example_normalize)
