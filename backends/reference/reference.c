@@ -25,17 +25,23 @@ static double scale(const rms_call *call, int64_t i) {
     return call->weight_offset == 0 ? weight : weight + call->weight_offset;
 }
 
-/* sqrt(mean(x²) + eps). Counting in units of the largest value keeps even f64's squares in range.
- */
-static double root_mean_square(const rms_call *call, row x) {
-    double unit = sqrt(call->eps);
-    for (int64_t i = 0; i < call->width; i++) unit = fmax(unit, fabs(get(x, i)));
-    unit = unit > 0 && isfinite(unit) ? ldexp(1, ilogb(unit)) : 1;
+/* sqrt(mean(x²) + eps), as a multiple of a power of two near the row's largest value. That keeps
+ * even an f64's squares in range, and a subnormal result precise. */
+typedef struct magnitude {
+    double unit, multiple;
+} magnitude;
+
+static magnitude root_mean_square(const rms_call *call, row x) {
+    double largest = sqrt(call->eps);
+    for (int64_t i = 0; i < call->width; i++) largest = fmax(largest, fabs(get(x, i)));
+    const double unit = largest > 0 && isfinite(largest) ? ldexp(1, ilogb(largest)) : 1;
 
     double squares = 0;
     for (int64_t i = 0; i < call->width; i++) squares += (get(x, i) / unit) * (get(x, i) / unit);
-    return unit * sqrt(squares / (double)call->width + call->eps / unit / unit);
+    return (magnitude){unit, sqrt(squares / (double)call->width + call->eps / unit / unit)};
 }
+
+static double over(double value, magnitude rms) { return value / rms.unit / rms.multiple; }
 
 /* The stored sum is what gets normalized, so it is rounded as an f32 backend rounds it: to f32,
  * then to its own dtype. */
@@ -55,9 +61,9 @@ static rms_status forward(void *state, const rms_call *call, rms_error *error) {
             x = row_of(call, call->sum, r);
         }
         const row y = row_of(call, call->y, r);
-        const double rms = root_mean_square(call, x);
+        const magnitude rms = root_mean_square(call, x);
         for (int64_t i = 0; i < call->width; i++)
-            set(y, i, rms_round(get(x, i) / rms, call->early_rounding) * scale(call, i));
+            set(y, i, rms_round(over(get(x, i), rms), call->early_rounding) * scale(call, i));
     }
     return RMS_OK;
 }
@@ -73,17 +79,17 @@ static rms_status backward(void *state, const rms_call *call, rms_error *error) 
     for (int64_t r = 0; r < call->rows; r++) {
         const row x = row_of(call, call->x, r), dy = row_of(call, call->dy, r);
         const row dsum = row_of(call, call->dsum, r), dx = row_of(call, call->dx, r);
-        const double rms = root_mean_square(call, x);
+        const magnitude rms = root_mean_square(call, x);
 
         double along = 0; /* mean(g · normalized): the part of g that only rescales the row */
         for (int64_t i = 0; i < call->width; i++)
-            along += get(dy, i) * scale(call, i) * (get(x, i) / rms) / (double)call->width;
+            along += get(dy, i) * scale(call, i) * over(get(x, i), rms) / (double)call->width;
 
         for (int64_t i = 0; i < call->width; i++) {
-            const double normalized = get(x, i) / rms, g = get(dy, i) * scale(call, i);
+            const double normalized = over(get(x, i), rms), g = get(dy, i) * scale(call, i);
             if (total) total[i] += get(dy, i) * normalized;
             if (dx.data)
-                set(dx, i, (g - normalized * along) / rms + (dsum.data ? get(dsum, i) : 0));
+                set(dx, i, over(g - normalized * along, rms) + (dsum.data ? get(dsum, i) : 0));
         }
     }
     for (int64_t i = 0; total && i < call->width; i++) set(dweight, i, total[i]);

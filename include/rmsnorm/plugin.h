@@ -54,14 +54,13 @@ typedef enum rms_direction { RMS_FORWARD = 0, RMS_BACKWARD = 1 } rms_direction;
 typedef struct rms_call {
     uint32_t size;
     rms_direction direction;
-    int64_t rows;  /* at least 1: the product of `outer` */
-    int64_t width; /* at least 1 */
-    int64_t
-        outer[RMS_OUTER_RANK]; /* rows count through these, the last fastest; spares lead as 1 */
-    double eps;                /* finite and not negative */
-    void *stream;              /* the caller's native stream; NULL is the default one */
-    rms_buffer scratch;        /* this call's alone; aligned, with unknown content */
-    int64_t scratch_size;      /* in bytes: what the scratch_size slot asked for */
+    int64_t rows;                  /* at least 1: the product of `outer` */
+    int64_t width;                 /* at least 1 */
+    int64_t outer[RMS_OUTER_RANK]; /* the rows' axes, last fastest; often {1, 1, rows} */
+    double eps;                    /* finite and not negative */
+    void *stream;                  /* the caller's native stream; NULL is the default one */
+    rms_buffer scratch;            /* this call's alone; aligned, with unknown content */
+    int64_t scratch_size;          /* in bytes: what the scratch_size slot asked for */
 
     const rms_operand *x;
     const rms_operand *weight;  /* one row; NULL in the without_affine slots, and only there */
@@ -159,19 +158,21 @@ static inline rms_status rms_fail(rms_error *error, rms_status status, const cha
 /* For buffers whose handle is an address. */
 static inline void *rms_address(rms_buffer buffer) { return (char *)buffer.handle + buffer.offset; }
 
-/* The address of one row of an operand, or NULL for an operand that the call lacks. */
-static inline void *rms_row(const rms_call *call, const rms_operand *operand, int64_t row) {
-    if (!operand) return NULL;
+/* Where one row of an operand starts. */
+static inline rms_buffer rms_row_buffer(const rms_call *call, const rms_operand *operand,
+                                        int64_t row) {
     int64_t elements = 0;
-    for (int axis = RMS_OUTER_RANK - 1; axis >= 0; axis--) {
-        if (row < call->outer[axis]) {
-            elements += row * operand->strides[axis];
-            break;
-        }
+    int axis = RMS_OUTER_RANK - 1;
+    for (; axis > 0 && row >= call->outer[axis]; row /= call->outer[axis--])
         elements += row % call->outer[axis] * operand->strides[axis];
-        row /= call->outer[axis];
-    }
-    return (char *)rms_address(operand->buffer) + elements * rms_dtype_size(operand->dtype);
+    rms_buffer start = operand->buffer;
+    start.offset += (elements + row * operand->strides[axis]) * rms_dtype_size(operand->dtype);
+    return start;
+}
+
+/* That row's address, or NULL for an operand that the call lacks. */
+static inline void *rms_row(const rms_call *call, const rms_operand *operand, int64_t row) {
+    return operand ? rms_address(rms_row_buffer(call, operand, row)) : NULL;
 }
 
 RMS_END_DECLS
