@@ -8,7 +8,7 @@
 #include "recipes.h"
 #include "wide.h"
 
-#define BATCH_ELEMENTS 4096
+#define BATCH_ELEMENTS 4096 /* a batch of several rows has fewer than twice this many */
 #define PREPARED_WIDTH 8192 /* the widest row for which the stack holds a scale and two copies */
 
 static int64_t stride_of(const rms_operand *operand) {
@@ -109,8 +109,8 @@ static void sum_and_write(const share *work, pass_function function, pass *p, ba
 /* `copies` is NULL, or room for two batches of what the second pass reads in place of x. */
 static void run_batches(const share *work, pass_function function, pass *p, char *copies) {
     const int64_t inner = work->call->outer[RMS_OUTER_RANK - 1];
-    int64_t most = MOST_ROWS;
-    while (most > 1 && most * p->width > BATCH_ELEMENTS) most /= 2;
+    int64_t most = 1;
+    while (most < MOST_ROWS && most * p->width < BATCH_ELEMENTS) most *= 2;
     /* A batch ends where the spacing of the rows changes, and where a block of dweight does. */
     int64_t even_until = work->end <= inner ? inner : (work->first / inner + 1) * inner;
     int64_t block_until = work->first;

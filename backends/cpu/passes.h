@@ -83,27 +83,32 @@ typedef struct walk {
     partial dweight;
 } walk;
 
-/* Takes 2 or 4 adjacent vectors of chains through one segment, and adds them in pairs. */
-INLINE sums walk_chains(const recipe *how, const walk *w, int64_t link, int64_t end, int vectors) {
+/* Takes 2 or 4 adjacent vectors of chains through one segment, and adds them in pairs. The chains
+ * may skip, but the stores go in order from `next`, so that they complete each cache line. */
+INLINE sums walk_chains(const recipe *how, const walk *w, int64_t start, int64_t next,
+                        int64_t links, int vectors) {
     sums chains[4] = {sums_zero(), sums_zero(), sums_zero(), sums_zero()};
+    int64_t link = 0;
     do {
-        if (how->prefetch) prefetch_row(how, &w->summed, link, vectors);
+        const int64_t summed = start + link * CHAIN_STRIDE, written = next + link * vectors * LANES;
+        if (how->prefetch) prefetch_row(how, &w->summed, written, vectors);
 #pragma GCC unroll 4
         for (int k = 0; k < vectors; k++) {
-            chains[k] = sum_step(how, &w->summed, chains[k], link + k * LANES, LANES);
-            if (w->writes) output_step(how, &w->written, w->dweight, link + k * LANES, LANES);
+            chains[k] = sum_step(how, &w->summed, chains[k], summed + k * LANES, LANES);
+            if (w->writes) output_step(how, &w->written, w->dweight, written + k * LANES, LANES);
         }
-        link += CHAIN_STRIDE;
-    } while (link < end);
+    } while (++link < links);
     const sums low = sums_add(chains[0], chains[1]);
     return vectors == 2 ? low : sums_add(low, sums_add(chains[2], chains[3]));
 }
 
 /* Backward has two sums, and registers for only half of the 64 chains at a time. */
 INLINE sums walk_segment(const recipe *how, const walk *w, int64_t start, int64_t end) {
-    if (!how->format.dy) return walk_chains(how, w, start, end, 4);
-    const sums low = walk_chains(how, w, start, end, 2);
-    return sums_add(low, walk_chains(how, w, start + 2 * LANES, end, 2));
+    const int64_t links = (int64_t)((uint64_t)(end - start) / CHAIN_STRIDE);
+    if (!how->format.dy) return walk_chains(how, w, start, start, links, 4);
+    const sums low = walk_chains(how, w, start, start, links, 2);
+    return sums_add(low,
+                    walk_chains(how, w, start + 2 * LANES, start + links * 2 * LANES, links, 2));
 }
 
 INLINE float fold(const format *f, vec lanes) {
