@@ -28,3 +28,85 @@ list(TRANSFORM sources PREPEND emulated_ OUTPUT_VARIABLE emulated_kernels)
 
 rms_add_backend(cuda-emulated TEST_FOLDER ${emulated_folder})
 target_link_libraries(rmsnorm-cuda-emulated PRIVATE emulator ${emulated_kernels})
+
+set(portable_tests layer.c guest.c offsets.c plans.c)
+rms_add_suite(cuda_emulated ${portable_tests} failures.c strictness.c bad_kernels.cpp
+  LIBRARIES emulator ${emulated_kernels})
+target_compile_definitions(test_cuda_emulated PRIVATE EMULATED)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# Runs a function of command.py, with the remaining arguments.
+function(add_command_test name function)
+  if(NOT RMSNORM_TOOLS)
+    return()
+  endif()
+  add_test(NAME ${name}
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/command.py ${function} ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>;RMSNORM_PLUGIN_PATH=${emulated_folder}")
+endfunction()
+
+add_command_test(cuda_conforms conforms)
+add_command_test(cuda_example example $<TARGET_FILE:example_normalize>)
+
+# The emulated backend with `text` replaced in one file, as seen by one of the kernel sources.
+function(add_mutant name source file text replacement)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name})
+  file(GLOB originals ${backend}/kernels/*.cuh ${backend}/kernels/${source}.cu)
+  foreach(original IN LISTS originals)
+    cmake_path(GET original FILENAME copy)
+    file(READ ${original} code)
+    if(copy STREQUAL file)
+      string(FIND "${code}" "${text}" position)
+      if(position LESS 0)
+        message(FATAL_ERROR "${file} no longer has the text that mutant ${name} removes: ${text}")
+      endif()
+      string(REPLACE "${text}" "${replacement}" code "${code}")
+    endif()
+    file(GENERATE OUTPUT ${folder}/${copy} CONTENT "${code}")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${originals})
+  set_source_files_properties(${folder}/${source}.cu PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -w)
+  set(others ${emulated_kernels})
+  list(REMOVE_ITEM others emulated_${source})
+  rms_add_backend(${name} ${folder}/${source}.cu TEST_FOLDER ${folder})
+  target_link_libraries(rmsnorm-${name} PRIVATE emulator ${others})
+  set_target_properties(rmsnorm-${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_command_test(cuda_catches_${name} catches $<TARGET_FILE:rmsnorm-${name}>)
+endfunction()
+
+# These must be caught with no help from a sanitizer.
+if(NOT RMSNORM_SANITIZE)
+  add_mutant(no_barrier forward team.cuh "sync_block()" "")
+  add_mutant(no_cluster_wait forward team.cuh "await_mail(mailbox, parity)" "")
+  add_mutant(no_load_bound forward elements.cuh "if (columns.has(run)) bits.read" "bits.read")
+  add_mutant(no_store_bound forward elements.cuh "if (columns.has(run)) bits.write" "bits.write")
+  add_mutant(no_fetch_wait backward backward.cu "await_oldest_stage(job.stages)" "")
+endif()
+
+if(NOT TARGET rmsnorm-cuda)
+  return()
+endif()
+
+# Built here so that it cannot rot, and run by scripts/gpu-check.
+find_package(CUDAToolkit REQUIRED QUIET)
+add_executable(test_cuda_hardware ${portable_tests})
+target_compile_definitions(test_cuda_hardware PRIVATE BACKEND_NAME="cuda")
+target_link_libraries(test_cuda_hardware PRIVATE test_support CUDA::cudart_static)
+set_target_properties(test_cuda_hardware PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_library(old_driver SHARED old_driver.c)
+target_link_libraries(old_driver PRIVATE rmsnorm_plugin)
+set_target_properties(old_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
+add_command_test(cuda_unusable unusable $<TARGET_FILE:example_normalize> $<TARGET_FILE_DIR:old_driver>)
+
+get_target_property(architectures cuda_kernels CUDA_ARCHITECTURES)
+string(MAKE_C_IDENTIFIER "ptx;${architectures}" ptx_folder)
+set(ptx_folder ${CMAKE_CURRENT_BINARY_DIR}/${ptx_folder})
+file(MAKE_DIRECTORY ${ptx_folder})
+target_compile_options(cuda_kernels PRIVATE --keep --keep-dir=${ptx_folder})
+add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx.py
+  ${ptx_folder} ${CUDAToolkit_BIN_DIR}/ptxas)

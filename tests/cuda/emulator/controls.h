@@ -1,7 +1,7 @@
 /* What tests can ask of the emulator. Two variables steer it from outside:
  *
  *   RMSNORM_EMULATED_FLAW   no-driver, old-driver, no-gpu, no-code, or old-ptx (compute_75 only)
- *   RMSNORM_EMULATED_TRACE  a file that gains "loaded KERNEL" and "launched KERNEL HOW" lines */
+ *   RMSNORM_EMULATED_TRACE  a file that gains "loaded KERNEL" and "launched KERNEL" lines */
 #ifndef EMULATOR_CONTROLS_H
 #define EMULATOR_CONTROLS_H
 
@@ -19,7 +19,8 @@ const char *emulator_injected(void);
 
 int64_t emulator_calls(const char *name);
 int64_t emulator_allocations(void);
-bool emulator_has_context(int index);
+/* How many calls have needed a context on this device. */
+int64_t emulator_visits(int index);
 /* Clears the error that a faulting kernel left, as only a new process would. */
 void emulator_revive(int index);
 /* Lets a test launch a kernel of its own. */

@@ -36,7 +36,8 @@ struct Settings {
 };
 
 struct Device {
-    bool has_context, ruined;
+    int64_t visits;
+    bool ruined;
     emulated_stream default_stream;
     std::map<const void *, Settings> settings;
 };
@@ -80,7 +81,7 @@ cudaError_t call(const char *name, const std::function<cudaError_t()> &body) {
 cudaError_t bind(int index) {
     if (index < 0 || index >= EMULATED_DEVICES) return cudaErrorInvalidDevice;
     context = &devices[index];
-    context->has_context = true;
+    context->visits++;
     context->default_stream.device = index;
     return cudaSuccess;
 }
@@ -155,17 +156,6 @@ bool within_limits(const emulator::Launch &launch, Settings settings) {
            grid.x % launch.cluster == 0;
 }
 
-void trace_launch(const emulator::Launch &launch) {
-    const norm_job &job = launch.job.norm;
-    const std::string start = std::string("launched ") + launch.entry->name;
-    trace(start + " at-all");
-    if (launch.entry == &rms_cuda_copy_elements) return;
-    trace(start + (launch.cluster > 1 ? " in-clusters"
-                   : job.statistics   ? " in-two-passes"
-                                      : " whole"));
-    if (job.dweight) trace(start + (job.terms ? " terms" : job.partials ? " partials" : " direct"));
-}
-
 int get_context(void **found) {
     return call("cuCtxGetCurrent", [&] { return *found = context, cudaSuccess; });
 }
@@ -185,7 +175,7 @@ const char *emulator_injected() {
 }
 
 int64_t emulator_calls(const char *name) { return calls[name]; }
-bool emulator_has_context(int index) { return devices[index].has_context; }
+int64_t emulator_visits(int index) { return devices[index].visits; }
 void emulator_revive(int index) { devices[index].ruined = false; }
 void emulator_add_kernel(const kernel *entry) { test_kernels.push_back(entry); }
 
@@ -286,7 +276,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *fu
                                          stream.device};
         if (!launch.entry || !within_limits(launch, context->settings[function]))
             return cudaErrorInvalidValue;
-        trace_launch(launch);
+        trace(std::string("launched ") + launch.entry->name);
         return enqueue(stream, [launch] { return emulator::run(launch); });
     });
 }

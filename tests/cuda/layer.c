@@ -1,0 +1,135 @@
+#include "layer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+rms_device *open_gpu(int index) {
+    char name[32];
+    (void)snprintf(name, sizeof name, "%s:%d", BACKEND_NAME, index);
+    rms_device *device = NULL;
+    OK(rms_device_open(name, &device));
+    return device;
+}
+
+rms_device *open_cpu(void) {
+    rms_device *device = NULL;
+    OK(rms_device_open("cpu", &device));
+    return device;
+}
+
+static float *values_of(const rms_tensor *tensor) {
+    const int64_t count = rms_tensor_count(tensor);
+    float *values = malloc((size_t)count * sizeof *values);
+    REQUIRE(values);
+    OK(rms_tensor_read(tensor, values, RMS_F32, count, NULL));
+    return values;
+}
+
+/* Rows take the factors in turn. x and dy go round at different speeds, and so meet in many ways.
+ */
+static void scale_rows(rms_tensor *tensor, int period) {
+    static const float factors[] = {0x1p70F, 1, 0x1p-70F, 0, 1, 0x1p-120F, 1};
+    const int64_t count = rms_tensor_count(tensor), width = rms_tensor_shape(tensor).dims[1];
+    float *values = values_of(tensor);
+    for (int64_t i = 0; i < count; i++) values[i] *= factors[i / width % period];
+    OK(rms_tensor_write(tensor, values, RMS_F32, count, NULL));
+    free(values);
+}
+
+static void misalign(rms_tensor **tensor) {
+    rms_tensor *room = NULL, *moved = NULL;
+    OK(rms_tensor_empty(rms_tensor_device(*tensor), rms_tensor_dtype(*tensor),
+                        RMS_SHAPE(rms_tensor_count(*tensor) + 1), &room));
+    OK(rms_tensor_view(room, rms_tensor_shape(*tensor), NULL, 1, &moved));
+    OK(rms_tensor_copy(moved, *tensor, NULL));
+    rms_tensor_release(room);
+    rms_tensor_release(*tensor);
+    *tensor = moved;
+}
+
+static rms_tensor *make_tensor(rms_device *device, problem shape, int role, uint64_t seed) {
+    const bool one_row = role == WEIGHT || role == DWEIGHT;
+    const bool f32 = role == DWEIGHT || (role == WEIGHT && shape.options & MODEL);
+    const rms_shape dims = one_row ? RMS_SHAPE(shape.width) : RMS_SHAPE(shape.rows, shape.width);
+    const rms_dtype dtype = f32 ? RMS_F32 : shape.dtype;
+    rms_tensor *tensor = NULL;
+    if (!(shape.options & RESIDUAL) && (role == ADDEND || role == DSUM || role == SUM)) return NULL;
+    if (role >= Y) {
+        OK(rms_tensor_zeros(device, dtype, dims, &tensor));
+        return tensor;
+    }
+    OK(rms_tensor_randn(device, dtype, dims, seed * TENSORS + (uint64_t)role, &tensor));
+    if (shape.options & EXTREME && !one_row) scale_rows(tensor, role == DY ? 6 : 7);
+    if (shape.options & MISALIGNED && (role == X || role == SAVED_X)) misalign(&tensor);
+    return tensor;
+}
+
+layer layer_new(rms_device *device, problem shape, uint64_t seed) {
+    layer work = {.shape = shape};
+    rms_tensor **t = work.tensors;
+    for (int role = 0; role < TENSORS; role++) t[role] = make_tensor(device, shape, role, seed);
+    OK(rms_device_synchronize(device, NULL));
+
+    work.forward = rms_forward_defaults(t[X], t[WEIGHT], t[Y]);
+    work.forward.residual = t[ADDEND];
+    work.forward.sum = t[SUM];
+    work.backward = rms_backward_defaults(t[SAVED_X], t[WEIGHT], t[DY], t[DX], t[DWEIGHT]);
+    work.backward.dsum = t[DSUM];
+    if (shape.options & IN_PLACE) {
+        work.forward.y = t[X];
+        work.forward.sum = t[ADDEND];
+        work.backward.dx = t[DY];
+    }
+    if (shape.options & MODEL) {
+        work.forward.weight_offset = work.backward.weight_offset = 1;
+        work.forward.early_rounding = RMS_BF16;
+    }
+    if (shape.options & EXTREME) work.forward.eps = work.backward.eps = 0x1p-200;
+    if (shape.options & NO_DWEIGHT) work.backward.dweight = NULL;
+    if (shape.options & NO_DX) work.backward.dsum = work.backward.dx = NULL;
+    return work;
+}
+
+rms_status layer_queue(layer *work, void *stream) {
+    work->forward.stream = work->backward.stream = stream;
+    const rms_status status = rms_forward(&work->forward);
+    return status != RMS_OK ? status : rms_backward(&work->backward);
+}
+
+bool same_bits(const rms_tensor *a, const rms_tensor *b) {
+    const int64_t count = rms_tensor_count(a);
+    REQUIRE(count > 0 && count == rms_tensor_count(b));
+    float *left = values_of(a), *right = values_of(b);
+    int64_t i = 0;
+    while (i < count && ((left[i] == right[i] && !signbit(left[i]) == !signbit(right[i])) ||
+                         (isnan(left[i]) && isnan(right[i]))))
+        i++;
+    if (i < count) printf("\nelement %" PRId64 ": %a and %a\n", i, left[i], right[i]);
+    free(left);
+    free(right);
+    return i == count;
+}
+
+void layer_check(const layer *work, uint64_t seed) {
+    static const char *const names[TENSORS] = {
+        "x", "residual", "weight", "backward's x", "dy", "dsum", "y", "sum", "dx", "dweight"};
+    const problem shape = work->shape;
+    rms_device *cpu = open_cpu();
+    layer expected = layer_new(cpu, shape, seed);
+    OK(layer_queue(&expected, NULL));
+    for (int role = 0; role < TENSORS; role++) {
+        if (!work->tensors[role]) continue;
+        CHECK_THAT(same_bits(work->tensors[role], expected.tensors[role]),
+                   "%s differs on %s: %" PRId64 "x%" PRId64 " %s, options %#x", names[role],
+                   rms_device_name(rms_tensor_device(work->tensors[X])), shape.rows, shape.width,
+                   rms_dtype_name(shape.dtype), shape.options);
+    }
+    layer_free(&expected);
+    rms_device_release(cpu);
+}
+
+void layer_free(layer *work) {
+    for (int role = 0; role < TENSORS; role++) rms_tensor_release(work->tensors[role]);
+}

@@ -1,0 +1,46 @@
+/* One forward and backward call with its tensors, to run on a GPU and compare with `cpu`. The same
+ * tests are built for the emulator, with EMULATED defined, and for scripts/gpu-check. */
+#ifndef TESTS_CUDA_LAYER_H
+#define TESTS_CUDA_LAYER_H
+
+#include "suite.h"
+
+enum {
+    RESIDUAL = 1 << 0,   /* and dsum */
+    MODEL = 1 << 1,      /* an f32 weight, an offset and early rounding */
+    IN_PLACE = 1 << 2,   /* y over x or the residual, and dx over dy */
+    EXTREME = 1 << 3,    /* rescued rows and rows of zeros among the others */
+    MISALIGNED = 1 << 4, /* x alone */
+    NO_DWEIGHT = 1 << 5,
+    NO_DX = 1 << 6
+};
+
+typedef struct problem {
+    int64_t rows, width;
+    rms_dtype dtype;
+    unsigned options;
+} problem;
+
+enum { X, ADDEND, WEIGHT, SAVED_X, DY, DSUM, Y, SUM, DX, DWEIGHT, TENSORS };
+
+typedef struct layer {
+    problem shape;
+    rms_tensor *tensors[TENSORS];
+    rms_forward_args forward;
+    rms_backward_args backward;
+} layer;
+
+rms_device *open_gpu(int index);
+rms_device *open_cpu(void);
+
+/* The inputs depend on the problem and the seed alone. */
+layer layer_new(rms_device *device, problem shape, uint64_t seed);
+rms_status layer_queue(layer *work, void *stream);
+/* Checks the outputs against what `cpu` makes of the same problem and seed. */
+void layer_check(const layer *work, uint64_t seed);
+void layer_free(layer *work);
+
+/* Whether two tensors have the same bits, a NaN's aside. */
+bool same_bits(const rms_tensor *a, const rms_tensor *b);
+
+#endif
