@@ -46,7 +46,7 @@ typedef struct view {
 
 typedef struct row_statistic {
     double r, c;
-    bool rescued;
+    int64_t rescued; /* a flag, with no padding after it that would be read unwritten */
 } row_statistic;
 
 /* The sums over one slice of a row, before the fold. */

@@ -67,7 +67,13 @@ def unusable(program, old_driver_folder):
         assert run(program, RMSNORM_BACKEND="auto", **machine).stdout
 
     plugin = Path(os.environ["RMSNORM_COMMAND"]).parent.parent / "lib" / "rmsnorm-cuda.so"
-    load_only = run(program, RMSNORM_BACKEND="cpu", LD_PRELOAD=f"{plugin}", ASAN_OPTIONS="verify_asan_link_order=0", **old)
+    load_only = run(
+        program,
+        RMSNORM_BACKEND="cpu",
+        LD_PRELOAD=f"{plugin}",
+        ASAN_OPTIONS="verify_asan_link_order=0",
+        **old,
+    )
     assert "driver loaded" not in load_only.stderr
     assert "driver loaded" in rmsnorm("backends", **old).stderr
 

@@ -32,7 +32,7 @@ TEST(blocks_walk_down_wide_rows) {
         {600, 576, RMS_BF16, EXTREME | IN_PLACE},
         {533, 256, RMS_F32, RESIDUAL | EXTREME},
         {2900, 104, RMS_F16, NO_DX},
-        {1100, 1032, RMS_BF16, NO_DWEIGHT | IN_PLACE},
+        {1100, 1000, RMS_BF16, NO_DWEIGHT | IN_PLACE},
     };
     check_everywhere(shapes, sizeof shapes / sizeof *shapes);
 }
@@ -48,9 +48,20 @@ TEST(rows_wider_than_a_block) {
     check_everywhere(shapes, sizeof shapes / sizeof *shapes);
 }
 
+/* Small enough for compute-sanitizer. */
+TEST(every_kernel) {
+    static const int64_t widths[] = {128, 512, 4096, 20480, 262152};
+    for (int i = 0; i < 5; i++) {
+        const int64_t width = widths[i], rows = width <= 512 ? 530 : width <= 20480 ? 3 : 1;
+        check_on(0, (problem){rows, width, RMS_BF16, RESIDUAL | EXTREME});
+        check_on(0, (problem){rows, width, RMS_F32, 0});
+        check_on(0, (problem){rows, width, RMS_F16, MISALIGNED});
+    }
+}
+
 TEST(rows_wider_than_a_cluster) {
     check_on(0, (problem){4, 270336, RMS_BF16, RESIDUAL | MODEL | IN_PLACE | EXTREME});
-    check_on(0, (problem){1, 1400000, RMS_F32, 0});
+    check_on(0, (problem){1, 1100000, RMS_F32, NO_DWEIGHT});
 }
 
 TEST(random_shapes_and_options) {

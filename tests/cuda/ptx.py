@@ -33,7 +33,9 @@ def breaches(instruction):
 def kernels(text):
     """Each kernel's instructions, without operands."""
     for part in text.split(".entry ")[1:]:
-        code = re.findall(r"(?:^|[{;])\s*(?:@!?%?\w+\s+)?([a-z][\w.:]*\.[\w.:]+)\s", part, re.M)
+        code = re.findall(
+            r"(?:^|[{;])\s*(?:@!?%?\w+\s+)?([a-z][\w.:]*\.[\w.:]+)\s", part, re.MULTILINE
+        )
         yield part[: part.index("(")], code
 
 
@@ -74,13 +76,20 @@ def main(folder, ptxas):
     architectures, wide, unspilled = set(), 0, 0
     for path in sorted(Path(folder).glob("*.ptx")):
         text = path.read_text()
-        architecture = int(re.search(r"^\.target sm_(\d+)", text, re.M)[1])
+        architecture = int(re.search(r"^\.target sm_(\d+)", text, re.MULTILINE)[1])
         architectures.add(architecture)
-        assert not re.search(r"^(\.\w+ +)*\.func", text, re.M), f"{path.name} has a function call"
+        assert not re.search(r"^(\.\w+ +)*\.func", text, re.MULTILINE), (
+            f"{path.name} has a function call"
+        )
         for name, code in kernels(text):
             assert len(code) > 100, name
             for instruction in set(code):
-                assert not breaches(instruction), (path.name, name, instruction, breaches(instruction))
+                assert not breaches(instruction), (
+                    path.name,
+                    name,
+                    instruction,
+                    breaches(instruction),
+                )
             wide += check_accesses(name, code, architecture)
         if architecture == 90:
             unspilled += check_spills(path, ptxas)

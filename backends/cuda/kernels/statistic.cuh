@@ -75,12 +75,12 @@ template <class Dot> DEVICE row_statistic backward_statistic(const norm_job &job
     const bool tiny = fabs(p) < 0x1p-100;
     if (!any_in_warp(statistic.rescued || tiny)) return statistic;
 
-    if (dot(Overlap{}) > 0 && tiny) statistic.rescued = true;
+    if (dot(Overlap{}) > 0 && tiny) statistic.rescued = 1;
     if (!any_in_warp(statistic.rescued)) return statistic;
 
     const double exact_r = 1 / sqrt(mean_square(job, dot(Squares<double>{})));
     const double exact_p = dot(Products<double>{}) * job.inverse_width;
-    return statistic.rescued ? row_statistic{exact_r, exact_p * exact_r, true} : statistic;
+    return statistic.rescued ? row_statistic{exact_r, exact_p * exact_r, 1} : statistic;
 }
 
 #endif
