@@ -97,6 +97,7 @@ static cudaError_t start(gpu *device) {
     cudaError_t result = rms_cuda_enter(device, &stay);
     if (!result) result = prepare(device, rms_cuda_forward_rows, LAYOUT_COUNT);
     if (!result) result = prepare(device, rms_cuda_backward_rows, LAYOUT_COUNT);
+    if (!result) result = prepare(device, rms_cuda_backward_bf16, 2);
     if (!result) result = prepare(device, rms_cuda_sum_slices, WIDE_LAYOUT_COUNT);
     if (!result) result = prepare(device, &rms_cuda_finish_rows, 1);
     if (!result) result = prepare(device, &rms_cuda_add_partials, 1);

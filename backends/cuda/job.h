@@ -121,6 +121,8 @@ static inline const void *rms_cuda_address(const kernel *entry) {
 
 extern const kernel rms_cuda_forward_rows[LAYOUT_COUNT];
 extern const kernel rms_cuda_backward_rows[LAYOUT_COUNT];
+/* Wide and narrow runs of 8 where all but the weight is bf16, with no branch on dtypes. */
+extern const kernel rms_cuda_backward_bf16[2];
 extern const kernel rms_cuda_sum_slices[WIDE_LAYOUT_COUNT];
 extern const kernel rms_cuda_finish_rows;
 extern const kernel rms_cuda_add_partials;

@@ -139,9 +139,15 @@ static int32_t stage_bytes(const planner *p) {
     return (int32_t)bytes * share_of(p->layout);
 }
 
+static bool is_bf16(const rms_operand *operand) { return !operand || operand->dtype == RMS_BF16; }
+
 static const kernel *rows_kernel(const planner *p) {
-    return &(p->call->direction == RMS_FORWARD ? rms_cuda_forward_rows
-                                               : rms_cuda_backward_rows)[p->layout];
+    const rms_call *call = p->call;
+    if (call->direction == RMS_FORWARD) return &rms_cuda_forward_rows[p->layout];
+    const bool bf16 =
+        is_bf16(call->x) && is_bf16(call->dy) && is_bf16(call->dsum) && is_bf16(call->dx);
+    return bf16 && p->layout != RUNS_OF_1 ? &rms_cuda_backward_bf16[p->layout == NARROW_RUNS_OF_8]
+                                          : &rms_cuda_backward_rows[p->layout];
 }
 
 /* The largest block that registers and shared memory allow. A power of two. */

@@ -28,7 +28,7 @@ typedef struct plan {
     int64_t scratch_bytes;
 } plan;
 
-/* All three take calls of at most MAX_ROWS rows, or any copy. */
+/* A call has at most MAX_ROWS rows. */
 void rms_cuda_plan_call(const limits *device, const rms_call *call, plan *result);
 int64_t rms_cuda_scratch_size(const limits *device, const rms_call *call);
 step rms_cuda_plan_copy(const rms_copy *copy);

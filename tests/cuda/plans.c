@@ -55,6 +55,7 @@ TEST(every_kernel) {
         const int64_t width = widths[i], rows = width <= 512 ? 530 : width <= 20480 ? 3 : 1;
         check_on(0, (problem){rows, width, RMS_BF16, RESIDUAL | EXTREME});
         check_on(0, (problem){rows, width, RMS_F32, 0});
+        if (width <= 512) check_on(0, (problem){rows, width, RMS_F16, MODEL});
         check_on(0, (problem){rows, width, RMS_F16, MISALIGNED});
     }
 }

@@ -93,8 +93,8 @@ def main(folder, ptxas):
             wide += check_accesses(name, code, architecture)
         if architecture == 90:
             unspilled += check_spills(path, ptxas)
-    assert architectures and wide == 10 * len(architectures), (architectures, wide)
-    assert unspilled == (16 if 90 in architectures else 0), unspilled
+    assert architectures and wide == 12 * len(architectures), (architectures, wide)
+    assert unspilled == (18 if 90 in architectures else 0), unspilled
     print(f"PTX for {sorted(architectures)} keeps the rules; {unspilled} kernels have no spill")
 
 

@@ -73,34 +73,53 @@ template <class L> struct Strip {
         }
     }
 
-    DEVICE void finish_row(uint32_t index, Stage<L> stage, row_statistic statistic) {
-        if (statistic.rescued && job.dx.data) rescue_dx(index, stage, statistic);
-        const Cursor dx_row = job.dx.data ? Row(job, index, columns.first).in(job.dx) : Cursor{};
-        const auto r = static_cast<float>(statistic.r), c = static_cast<float>(statistic.c);
+    DEVICE void store_terms(uint32_t index, Stage<L> stage, row_statistic statistic) const {
+#pragma unroll 1
+        for (int k = 0; k < L::count / 8; k++) {
+            const auto link = columns.link(k);
+            float *terms = job.terms + 2 * job.width * index + link.first, xhat[8], dy[8];
+            stage.dy.read(k, dy);
+            stage.x.read(k, xhat);
+            normalize(xhat, statistic);
+            write_as<Format<RMS_F32>>(reinterpret_cast<char *>(terms), link, dy);
+            write_as<Format<RMS_F32>>(reinterpret_cast<char *>(terms + job.width), link, xhat);
+        }
+    }
+
+    /* Adds the row to the partial row, and calls take(k, xhat, dy) for each link. */
+    template <class Take>
+    DEVICE void add_terms(Stage<L> stage, row_statistic statistic, Take take) {
 #pragma unroll
         for (int k = 0; k < L::count / 8; k++) {
-            float xhat[8], dy[8], dx[8];
+            float xhat[8], dy[8];
             stage.x.read(k, xhat);
-            stage.dy.read(k, dy);
             normalize(xhat, statistic);
+            stage.dy.read(k, dy);
 #pragma unroll
             for (int e = 0; e < 8; e++)
                 partial[8 * k + e] = fmaf(dy[e], xhat[e], partial[8 * k + e]);
-            if (job.terms) store_terms(index, k, dy, xhat);
-            if (statistic.rescued || !job.dx.data) continue;
+            take(k, xhat, dy);
+        }
+    }
 
+    DEVICE void finish_row(uint32_t index, Stage<L> stage, row_statistic statistic) {
+        if (job.terms) store_terms(index, stage, statistic);
+        if (statistic.rescued || !job.dx.data) {
+            if (job.dx.data) rescue_dx(index, stage, statistic);
+            return add_terms(stage, statistic, [](int, const float *, const float *) {});
+        }
+        const Cursor dx_row = Row(job, index, columns.first).in(job.dx);
+        const auto r = static_cast<float>(statistic.r), c = static_cast<float>(statistic.c);
+        const row_statistic plain = {statistic.r, statistic.c,
+                                     0}; /* leaves no branch in the loop */
+        add_terms(stage, plain, [&](int k, const float *xhat, const float *dy) {
+            float dx[8];
             stage.read_dsum(job, k, dx);
 #pragma unroll
             for (int e = 0; e < 8; e++)
                 dx[e] = fmaf(fmaf(-xhat[e], c, dy[e] * scale[8 * k + e]), r, dx[e]);
             write_row(dx_row, columns, dx, 8 * k);
-        }
-    }
-
-    DEVICE void store_terms(uint32_t index, int k, float (&dy)[8], float (&xhat)[8]) const {
-        float *terms = job.terms + 2 * job.width * index + columns.first;
-        write_row({reinterpret_cast<char *>(terms), RMS_F32}, columns, dy, 8 * k);
-        write_row({reinterpret_cast<char *>(terms + job.width), RMS_F32}, columns, xhat, 8 * k);
+        });
     }
 };
 
@@ -223,5 +242,9 @@ const kernel rms_cuda_backward_rows[] = {
     entry<RunsOf1>("backward_rows<RunsOf1>"),
     entry<NarrowRunsOf8>("backward_rows<NarrowRunsOf8>"),
     entry<NarrowRunsOf4>("backward_rows<NarrowRunsOf4>"),
+};
+const kernel rms_cuda_backward_bf16[] = {
+    entry<Bf16RunsOf8>("backward_rows<Bf16RunsOf8>"),
+    entry<NarrowBf16RunsOf8>("backward_rows<NarrowBf16RunsOf8>"),
 };
 const kernel rms_cuda_add_partials = {"add_partials", add_partials, HELPER_THREADS};

@@ -10,8 +10,10 @@
 #include "job.h"
 
 /* Eight threads take turns at runs of `Run` elements, so their accesses adjoin. A thread ends up
- * with 8 of its segment's 64 lanes: its element 8k + e is link k of the chain of its lane e. */
-template <int Run, int Count> struct Layout {
+ * with 8 of its segment's 64 lanes: its element 8k + e is link k of the chain of its lane e.
+ * A `Dtype` is that of every operand but the weight. */
+template <int Run, int Count, rms_dtype Dtype = RMS_DTYPE_NONE> struct Layout {
+    static constexpr rms_dtype dtype = Dtype;
     static constexpr int run = Run, count = Count, runs = Count / Run, step = OCTET * Run;
     static constexpr bool narrow = Count < SHARE;
 };
@@ -20,10 +22,12 @@ template <int Run, int Count> struct Layout {
 template <class L, int Threads> constexpr int most_threads = L::run == 1 ? Threads / 2 : Threads;
 
 using RunsOf8 = Layout<8, SHARE>;
-using RunsOf4 = Layout<4, SHARE>;
+using RunsOf4 = Layout<4, SHARE, RMS_F32>;
 using RunsOf1 = Layout<1, SHARE>;
 using NarrowRunsOf8 = Layout<8, NARROW_WIDTH / OCTET>;
-using NarrowRunsOf4 = Layout<4, NARROW_WIDTH / OCTET>;
+using NarrowRunsOf4 = Layout<4, NARROW_WIDTH / OCTET, RMS_F32>;
+using Bf16RunsOf8 = Layout<8, SHARE, RMS_BF16>;
+using NarrowBf16RunsOf8 = Layout<8, NARROW_WIDTH / OCTET, RMS_BF16>;
 
 template <rms_dtype Dtype> struct Format {
     static constexpr int size = Dtype == RMS_F32 ? 4 : 2;
@@ -114,7 +118,7 @@ template <class L> struct Columns {
     DEVICE Columns only_if(bool active) const { return {first, active ? extent : 0}; }
 
     /* The 8 elements that are link k of their chains. */
-    DEVICE Columns<Layout<L::run, 8>> link(int k) const {
+    DEVICE Columns<Layout<L::run, 8, L::dtype>> link(int k) const {
         const int skipped = k * 8 * OCTET;
         return {first + skipped, extent - skipped};
     }
@@ -153,10 +157,9 @@ DEVICE Cursor weight_at(const norm_job &job, int64_t column) {
     return {job.weight.data + column * size_of(job.weight.dtype), job.weight.dtype};
 }
 
-/* Runs of 4 are chosen only where all but the weight is f32. */
 template <class L, class Action> DEVICE void with_row_format(rms_dtype dtype, Action action) {
-    if constexpr (L::run == 4) {
-        action(Format<RMS_F32>{});
+    if constexpr (L::dtype != RMS_DTYPE_NONE) {
+        action(Format<L::dtype>{});
     } else {
         with_format(dtype, action);
     }
@@ -191,18 +194,22 @@ DEVICE void read_scale(const norm_job &job, Columns<L> columns, Take take) {
 }
 
 /* Stores N of a thread's elements, from its element `first` on, and leaves them as stored. */
+template <class F, int N, class L>
+DEVICE void write_as(char *address, Columns<L> columns, float (&values)[N], int first = 0) {
+#pragma unroll
+    for (int i = 0; i < N; i += L::run) {
+        const int run = (first + i) / L::run;
+        const auto bits = Bits<F, L::run>::nearest(&values[i]);
+        if (columns.has(run)) bits.write(address + run * L::step * F::size);
+#pragma unroll
+        for (int e = 0; e < L::run; e++) values[i + e] = bits[e];
+    }
+}
+
 template <int N, class L>
 DEVICE void write_row(Cursor target, Columns<L> columns, float (&values)[N], int first = 0) {
     with_row_format<L>(target.dtype, [&](auto format) {
-        using F = decltype(format);
-#pragma unroll
-        for (int i = 0; i < N; i += L::run) {
-            const int run = (first + i) / L::run;
-            const auto bits = Bits<F, L::run>::nearest(&values[i]);
-            if (columns.has(run)) bits.write(target.address + run * L::step * F::size);
-#pragma unroll
-            for (int e = 0; e < L::run; e++) values[i + e] = bits[e];
-        }
+        write_as<decltype(format)>(target.address, columns, values, first);
     });
 }
 

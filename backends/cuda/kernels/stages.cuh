@@ -10,7 +10,9 @@
 template <class L> class Staged {
   public:
     DEVICE Staged(uint4 *start, rms_dtype source)
-        : quads(start), dtype(L::run == 8 ? source : RMS_F32) {}
+        : quads(start), dtype(L::run == 1 ? RMS_F32
+                              : L::dtype  ? L::dtype
+                                          : source) {}
 
     /* The operand that lies after this one. */
     DEVICE Staged then(rms_dtype next) const {
@@ -52,9 +54,9 @@ template <class L> class Staged {
 #pragma unroll
             for (int e = 0; e < 8; e++)
                 if (columns.has(first + e)) bits[e].read(address + (first + e) * L::step * F::size);
-#pragma unroll
-            for (int e = 0; e < 8; e++)
-                reinterpret_cast<float *>(&quads[(first + e) / 4 * WARP])[e % 4] = bits[e][0];
+            const auto word = [&](int e) { return __float_as_uint(bits[e][0]); };
+            quads[first / 4 * WARP] = uint4{word(0), word(1), word(2), word(3)};
+            quads[(first / 4 + 1) * WARP] = uint4{word(4), word(5), word(6), word(7)};
         }
     }
 

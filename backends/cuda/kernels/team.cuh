@@ -1,5 +1,4 @@
-/* The threads that hold one row, and how they add up its chains in the order of docs/numerics.md.
- */
+/* The threads that hold one row, and how they add it up in the order of docs/numerics.md. */
 #ifndef CUDA_TEAM_CUH
 #define CUDA_TEAM_CUH
 

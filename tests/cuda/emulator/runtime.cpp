@@ -137,6 +137,7 @@ const kernel *find_kernel(const void *function) {
     all.insert(all.end(), {&rms_cuda_finish_rows, &rms_cuda_add_partials, &rms_cuda_copy_elements});
     for (const kernel &each : rms_cuda_forward_rows) all.push_back(&each);
     for (const kernel &each : rms_cuda_backward_rows) all.push_back(&each);
+    for (const kernel &each : rms_cuda_backward_bf16) all.push_back(&each);
     for (const kernel &each : rms_cuda_sum_slices) all.push_back(&each);
     for (const kernel *each : all)
         if (rms_cuda_address(each) == function) return each;
