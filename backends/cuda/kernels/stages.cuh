@@ -10,9 +10,9 @@
 template <class L> class Staged {
   public:
     DEVICE Staged(uint4 *start, rms_dtype source)
-        : quads(start), dtype(L::run == 1 ? RMS_F32
-                              : L::dtype  ? L::dtype
-                                          : source) {}
+        : quads(start), dtype(L::dtype != RMS_DTYPE_NONE ? L::dtype : source) {
+        if (L::run == 1) dtype = RMS_F32;
+    }
 
     /* The operand that lies after this one. */
     DEVICE Staged then(rms_dtype next) const {
