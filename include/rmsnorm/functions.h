@@ -6,7 +6,8 @@
  * its own dtype. y, sum and dx may be exactly one of x, residual, dy and dsum. Any other element
  * that an output shares, with another tensor or with itself, is RMS_ERROR_ARGUMENT. A dtype or an
  * option that the device lacks is RMS_ERROR_UNSUPPORTED. Once a thread has made a call on a stream,
- * repeating it neither allocates nor waits. */
+ * repeating it neither allocates nor waits. On the host, threads pool their scratch, which may
+ * still grow while calls run side by side. */
 #ifndef RMSNORM_FUNCTIONS_H
 #define RMSNORM_FUNCTIONS_H
 

@@ -1,3 +1,11 @@
+option(RMSNORM_COVERAGE "Count the branches taken in core/, for scripts/coverage" OFF)
+if(RMSNORM_COVERAGE)
+  foreach(target rmsnorm rmsnorm_io)
+    target_compile_options(${target} PRIVATE --coverage -fprofile-update=atomic -O0)
+    target_link_options(${target} PRIVATE --coverage)
+  endforeach()
+endif()
+
 add_library(core_reference OBJECT ${PROJECT_SOURCE_DIR}/backends/reference/reference.c)
 target_compile_definitions(core_reference PRIVATE rms_plugin_entry=reference_entry)
 target_link_libraries(core_reference PRIVATE rmsnorm::plugin)
@@ -7,18 +15,25 @@ target_link_libraries(core_fixtures PUBLIC test_support PRIVATE core_reference)
 add_dependencies(core_fixtures rmsnorm-cpu rmsnorm-reference)
 
 foreach(name scalar runtime tensors bad_tensors bad_calls overlap layouts scratch norm modules
-    gradients accuracy property failures threads embedding)
+    known_answers gradients accuracy property failures threads embedding manual)
   rms_add_suite(core_${name} ${name}.c LIBRARIES core_fixtures)
 endforeach()
 find_package(OpenMP REQUIRED COMPONENTS C)
 target_compile_definitions(test_core_runtime PRIVATE VERSION="${PROJECT_VERSION}")
 target_compile_definitions(test_core_failures PRIVATE
   REFERENCE_PLUGIN="$<TARGET_FILE:rmsnorm-reference>")
+target_sources(test_core_runtime PRIVATE abi.c)
 target_sources(test_core_property PRIVATE bounds.c)
 target_link_libraries(test_core_property PRIVATE OpenMP::OpenMP_C)
 target_link_libraries(test_core_embedding PRIVATE OpenMP::OpenMP_C)
 add_test(NAME core_embedding_limited COMMAND test_core_embedding)
 add_test(NAME core_embedding_dynamic COMMAND test_core_embedding)
+
+set(manual ${PROJECT_SOURCE_DIR}/docs/api.md)
+add_custom_command(OUTPUT snippets.inc DEPENDS ${manual} VERBATIM
+  COMMAND sed -n [[/^```c$/,/^```$/{/^```/!p}]] ${manual} > snippets.inc)
+target_sources(test_core_manual PRIVATE snippets.inc)
+target_include_directories(test_core_manual PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Sanitizers have frames and fault handlers of their own.
 if(NOT RMSNORM_SANITIZE)

@@ -82,31 +82,32 @@ TEST(a_child_computes_after_a_threaded_call) {
     CHECK(same_results(&parent, &again));
 }
 
-static atomic_bool stop;
+static atomic_bool opening;
 
-static void *open_and_close(void *unused) {
-    for (rms_device *device; !stop && rms_device_open("mock", &device) == RMS_OK;)
-        rms_device_release(device);
-    return unused;
+static void open_slowly(void) {
+    opening = true;
+    usleep(100000);
 }
 
-static void linger(void) { usleep(2000); }
+static void *open_mock(void *device) {
+    (void)rms_device_open("mock", device);
+    return NULL;
+}
 
-/* The other thread spends nearly all its time holding the lock on the devices. */
+/* The fork comes while the other thread holds the lock on the devices. */
 TEST(a_child_is_not_left_with_another_threads_lock) {
-    rms_device *cpu = device_named("cpu"), *again;
-    mock.on_open = linger;
+    rms_device *cpu = device_named("cpu"), *slow = NULL, *again;
+    mock.on_open = open_slowly;
     pthread_t thread;
-    REQUIRE(pthread_create(&thread, NULL, open_and_close, NULL) == 0);
-    while (mock.opens == 0) linger();
-    for (int i = 0; i < 5; i++) {
-        const pid_t child = fork();
-        if (child == 0) {
-            alarm(60);
-            _exit(rms_device_open("cpu", &again) != RMS_OK || again != cpu);
-        }
-        CHECK(exits_well(child));
+    REQUIRE(pthread_create(&thread, NULL, open_mock, &slow) == 0);
+    while (!opening) usleep(1000);
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(rms_device_open("cpu", &again) != RMS_OK || again != cpu);
     }
-    stop = true;
+    CHECK(exits_well(child));
     pthread_join(thread, NULL);
+    CHECK(slow != NULL);
+    rms_device_release(slow);
 }
