@@ -172,7 +172,7 @@ static rms_status run_empty(const request *work) {
 
 rms_status request_dispatch(request *work, int64_t *scratch_size) {
     plan steps = {.device = work->operands[0].tensor->device};
-    if (work->call.rows > 0) TRY(make_plan(work, &steps));
+    if (work->call.rows != 0) TRY(make_plan(work, &steps));
     if (scratch_size) {
         *scratch_size = with_slack(steps.bytes);
         return RMS_OK;
