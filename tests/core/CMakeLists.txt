@@ -65,8 +65,16 @@ set_tests_properties(${tests} PROPERTIES
   TIMEOUT 300 ENVIRONMENT "OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
 set_property(TEST core_embedding_limited APPEND PROPERTY ENVIRONMENT OMP_THREAD_LIMIT=2)
 set_property(TEST core_embedding_dynamic APPEND PROPERTY ENVIRONMENT OMP_DYNAMIC=true)
-set_tests_properties(core_threads core_embedding core_embedding_limited core_embedding_dynamic
-  PROPERTIES LABELS threads)
 
-get_directory_property(programs BUILDSYSTEM_TARGETS)
-add_custom_target(core_tests DEPENDS ${programs} example_normalize)
+set(threaded core_threads core_embedding core_embedding_limited core_embedding_dynamic)
+set_tests_properties(${threaded} PROPERTIES LABELS threads)
+if(RMSNORM_SANITIZE MATCHES thread)
+  # Archer tells the sanitizer how OpenMP synchronizes. It is beside Clang, where libomp may not look.
+  file(REAL_PATH ${CMAKE_C_COMPILER} compiler)
+  cmake_path(GET compiler PARENT_PATH compiler_folder)
+  find_library(ARCHER archer HINTS ${compiler_folder}/../lib REQUIRED)
+  set_property(TEST ${threaded} APPEND PROPERTY ENVIRONMENT
+    OMP_TOOL_LIBRARIES=${ARCHER} TSAN_OPTIONS=ignore_noninstrumented_modules=1)
+endif()
+
+add_custom_target(threads_tests DEPENDS test_core_threads test_core_embedding)
