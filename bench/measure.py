@@ -45,19 +45,22 @@ def take_turn(side: Side) -> float:
     return seconds if seconds > 0.1 else seconds_per_call(side, times)
 
 
-def measure(problem: Problem, sides: dict[str, Side | None]) -> dict[str, list[float] | str]:
-    """Each side's quartiles in seconds, or why it has none."""
-    results: dict[str, list[float] | str] = {name: "lacks" for name in sides}
-    checked = {name: side for name, side in sides.items() if side and problem.accepts(side)}
-    results.update({name: "wrong" for name, side in sides.items() if side and name not in checked})
-    turns: dict[str, list[float]] = {name: [] for name in checked}
+def measure(problem: Problem, sides: dict[str, Side | None]) -> dict[str, object]:
+    """Each side's quartiles in seconds, or None. A peer with a wrong result is timed, and named."""
+    present = {name: side for name, side in sides.items() if side}
+    wrong = [name for name, side in present.items() if not problem.accepts(side)]
+    if any(name.startswith(("rmsnorm", "fused", "bare")) for name in wrong):
+        raise SystemExit(f"wrong results from {', '.join(wrong)}")
+    turns: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(ROUNDS):
-        for name, side in checked.items():
+        for name, side in present.items():
             if len(turns[name]) < LEAST_ROUNDS or sum(turns[name]) < SIDE_SECONDS:
                 turns[name].append(take_turn(side))
-    for name, seconds in turns.items():
-        results[name] = statistics.quantiles(seconds, method="inclusive")
-    return results
+    seconds = {
+        name: statistics.quantiles(times, method="inclusive") if times else None
+        for name, times in turns.items()
+    }
+    return {"seconds": seconds, "wrong": wrong}
 
 
 def main() -> None:
@@ -74,12 +77,17 @@ def main() -> None:
             for dtype in args.dtype:
                 if task == "residual" and (shape, dtype) != ("8192x4096", "f32"):
                     continue
-                case = {"threads": torch.get_num_threads(), "task": task, "shape": shape, "dtype": dtype}
+                case = {
+                    "threads": torch.get_num_threads(),
+                    "task": task,
+                    "shape": shape,
+                    "dtype": dtype,
+                }
                 print(*case.values(), file=sys.stderr)
                 rows, width = map(int, shape.split("x"))
                 problem = Problem(rows, width, dtype, task)
                 sides = native_sides(args.build, problem) | python_sides(problem)
-                print(json.dumps(case | {"seconds": measure(problem, sides)}), flush=True)
+                print(json.dumps(case | measure(problem, sides)), flush=True)
 
 
 if __name__ == "__main__":

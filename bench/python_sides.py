@@ -53,7 +53,9 @@ def onnx_runtime(problem: Problem) -> Side | None:
         [onnx.helper.make_tensor_value_info("y", kind, shape)],
         [onnx.helper.make_tensor("weight", kind, [problem.width], weight, raw=True)],
     )
-    model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", 23)])
+    model = onnx.helper.make_model_gen_version(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 23)]
+    )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     try:

@@ -26,20 +26,21 @@ class Case:
     task: str
     shape: str
     dtype: str
-    seconds: dict[str, list[float] | str]
+    seconds: dict[str, list[float] | None]
+    wrong: list[str]
 
     def median(self, side: str) -> float:
-        """Infinite for a side that lacks the case, or got it wrong."""
+        """Infinite for a side that lacks the case."""
         quartiles = self.seconds[side]
-        return math.inf if isinstance(quartiles, str) else quartiles[1]
+        return quartiles[1] if quartiles else math.inf
 
     def cell(self, side: str) -> str:
         quartiles = self.seconds[side]
-        if isinstance(quartiles, str):
-            return quartiles
+        if not quartiles:
+            return "lacks"
         low, median, high = quartiles
         digits = 2 if median < 1e-5 else 1 if median < 1e-4 else 0
-        return f"{median * 1e6:.{digits}f} ±{50 * (high - low) / median:.0f}%"
+        return f"{median * 1e6:.{digits}f} ±{50 * (high - low) / median:.0f}%{' wrong' * (side in self.wrong)}"
 
     def share_of_copy(self, side: str = "rmsnorm") -> float:
         copy = min(self.median("memcpy"), self.median("streaming copy"))
@@ -66,7 +67,13 @@ def print_times(cases: list[Case]) -> None:
         for threads in sorted({case.threads for case in cases}):
             chosen = [case for case in cases if (case.task, case.threads) == (task, threads)]
             rows = [
-                [c.shape, c.dtype, f"{c.share_of_copy():.2f}", f"{c.lead():.2f}", *map(c.cell, SIDES)]
+                [
+                    c.shape,
+                    c.dtype,
+                    f"{c.share_of_copy():.2f}",
+                    f"{c.lead():.2f}",
+                    *map(c.cell, SIDES),
+                ]
                 for c in sorted(chosen, key=lambda case: ("f32", "bf16", "f16").index(case.dtype))
             ]
             title = f"{task.capitalize()}, {threads} thread{'s' * (threads > 1)}, in µs"
@@ -74,7 +81,11 @@ def print_times(cases: list[Case]) -> None:
 
 
 def target(
-    measure: str, limit: float, cases: list[Case], value: Callable[[Case], float], most: bool = False
+    measure: str,
+    limit: float,
+    cases: list[Case],
+    value: Callable[[Case], float],
+    most: bool = False,
 ) -> list[list[str]]:
     """One row: the range of `value` over the cases, and how many of them miss the limit."""
     if not cases:
@@ -113,18 +124,24 @@ def print_targets(cases: list[Case]) -> None:
             if leads:
                 found = statistics.geometric_mean(leads)
                 measure = f"f32 {task}, {threads}T, geometric mean of the leads"
-                rows.append([measure, f"≥ {mean}", f"{found:.2f}", "met" if found >= mean else "missed"])
+                rows.append(
+                    [measure, f"≥ {mean}", f"{found:.2f}", "met" if found >= mean else "missed"]
+                )
     large = [case for case in narrow if elements(case) >= 512 * 4096]
     small = [case for case in narrow if elements(case) < 512 * 4096]
     rows += target("16 bits ÷ f32 in time, from 512x4096 up", 1, large, against_f32, most=True)
     rows += target("16 bits ÷ f32 in time, below", 1.3, small, against_f32, most=True)
     bare = [case for case in timed if "bare kernel" in case.seconds]
-    rows += target("one row, API ÷ bare kernel", 1.15, bare, ratio("rmsnorm", "bare kernel"), most=True)
+    rows += target(
+        "one row, API ÷ bare kernel", 1.15, bare, ratio("rmsnorm", "bare kernel"), most=True
+    )
     fused = [case for case in cases if case.task == "residual"]
     for where in ("", " in place"):
         speedup = ratio("apart" + where, "fused" + where)
         rows += target(f"f32 add then norm ÷ fused{where}", 1.15, fused, speedup)
-    rows += target("Python call, lead on each shape", 1, timed, lambda c: c.lead(["rmsnorm (Python)"]))
+    rows += target(
+        "Python call, lead on each shape", 1, timed, lambda c: c.lead(["rmsnorm (Python)"])
+    )
     modules = [case for case in cases if case.task == "training" and elements(case) >= 512 * 576]
     speedup = ratio("torch.nn", "rmsnorm.torch")
     rows += target("torch module's lead, both directions, from 512x576 up", 3, modules, speedup)
@@ -147,7 +164,13 @@ def draw_chart(cases: list[Case], path: Path) -> None:
         axes.set_title(f"f32 {task}, {threads} threads", loc="left", fontsize=11)
         axes.set_ylabel("share of the copy rate")
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False, fontsize=9)
+    figure.legend(
+        *axes.get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=7,
+        frameon=False,
+        fontsize=9,
+    )
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rmsnorm"}):
         figure.savefig(path, metadata={"Date": None})
 

@@ -86,6 +86,7 @@ void dweight_finish(const block_plan *plan, const rms_call *call, int slice) {
     const int64_t end = part_start(plan->pitch / LANES, slice + 1, plan->shares) * LANES;
     const float *total = join_stacks(plan, call, first, end - first);
     float *dweight = rms_address(call->dweight->buffer);
-    for (int64_t i = first; i < min(end, call->width); i++)
+    const int64_t last = min(end, call->width);
+    for (int64_t i = first; i < last; i++)
         dweight[i] = accumulate ? dweight[i] + (total[i - first] + 0.0F) : total[i - first] + 0.0F;
 }

@@ -32,29 +32,26 @@ static pass begin_pass(const share *work) {
                               x}};
 }
 
-/* From the rows' sums to their factors, and to which of them are rescued. Four rows go at a time,
- * as one vector; the spare ones hold stale sums, and are ignored. */
+/* From the rows' sums to their factors, and to which of them are rescued. */
 static void settle(const share *work, batch *rows) {
     const double inverse_width = work->inverse_width, eps = work->call->eps;
+    const bool backward = work->format.dy;
+    const int count = rows->count;
     double mean[MOST_ROWS], product[MOST_ROWS], along[MOST_ROWS];
-    for (int first = 0; first < rows->count; first += 4) {
-#pragma omp simd
-        for (int k = 0; k < 4; k++) {
-            const int64_t j = first + k;
-            mean[j] = fma(rows->squares[j], inverse_width, eps);
-            const double inverse = 1 / sqrt(mean[j]);
-            product[j] = (rows->products[j] + 0.0F) * inverse_width;
-            along[j] = product[j] * inverse;
-            rows->inverse[j] = (float)inverse;
-            rows->along[j] = -(float)along[j];
-        }
+#pragma omp simd simdlen(4)
+    for (int j = 0; j < count; j++) {
+        mean[j] = fma(rows->squares[j], inverse_width, eps);
+        const double inverse = 1 / sqrt(mean[j]);
+        product[j] = (rows->products[j] + 0.0F) * inverse_width;
+        along[j] = product[j] * inverse;
+        rows->inverse[j] = (float)inverse;
+        rows->along[j] = -(float)along[j];
     }
     rows->rescued = 0;
-    for (int j = 0; j < rows->count; j++) {
+    for (int j = 0; j < count; j++) {
         const bool products_out_of_range =
-            work->format.dy &&
-            (!(fabs(along[j]) <= 0x1p70) ||
-             (fabs(product[j]) < 0x1p-100 && row_has_products(work, rows->start + j)));
+            backward && (!(fabs(along[j]) <= 0x1p70) ||
+                         (fabs(product[j]) < 0x1p-100 && row_has_products(work, rows->start + j)));
         if (mean[j] < 0x1p-100 || mean[j] > 0x1p200 || products_out_of_range)
             rows->rescued |= 1U << j;
     }
@@ -115,8 +112,10 @@ static void run_batches(const share *work, pass_function function, pass *p, char
     int64_t even_until = work->end <= inner ? inner : (work->first / inner + 1) * inner;
     int64_t block_until = work->first;
 
-    batch batches[2] = {0};
+    batch batches[2];
     batch *summed = batches, *written = batches + 1;
+    written->count = 0;
+    written->rescued = 0;
     for (int64_t start = work->first; start < work->end || written->count > 0;) {
         if (start == even_until) even_until += inner;
         if (start == block_until)

@@ -39,15 +39,20 @@ INLINE char *moved(char *data, rms_dtype present, int64_t bytes) {
 
 INLINE row row_of(const pass *p, const format *f, const batch *rows, int j) {
     const row_set *first = &rows->first.at;
-    return (row){{first->x + j * p->strides.x,
-                  {moved(first->addends[0], f->addends[0], j * p->strides.addends[0]),
-                   moved(first->addends[1], f->addends[1], j * p->strides.addends[1])},
-                  moved(first->dy, f->dy, j * p->strides.dy),
-                  moved(first->dsum, f->dsum, j * p->strides.dsum),
-                  moved(first->out, f->out, j * p->strides.out)},
-                 rows->first.source + j * p->strides.source,
-                 rows->inverse[j],
-                 rows->along[j]};
+    return (row){.at = {first->x + j * p->strides.x,
+                        {moved(first->addends[0], f->addends[0], j * p->strides.addends[0]),
+                         moved(first->addends[1], f->addends[1], j * p->strides.addends[1])},
+                        moved(first->dy, f->dy, j * p->strides.dy),
+                        moved(first->dsum, f->dsum, j * p->strides.dsum),
+                        moved(first->out, f->out, j * p->strides.out)},
+                 .source = rows->first.source + j * p->strides.source};
+}
+
+INLINE row settled_row(const pass *p, const format *f, int j) {
+    row r = row_of(p, f, p->written, j);
+    r.inverse = p->written->inverse[j];
+    r.along = p->written->along[j];
+    return r;
 }
 
 /* The last segment of a row whose width is no multiple of 64. */
@@ -64,14 +69,15 @@ OUT_OF_LINE sums sum_ragged(const pass *p, int j, int64_t start) {
 }
 
 OUT_OF_LINE void output_tail(const pass *p, int j, int64_t i) {
-    const row r = row_of(p, &p->how.format, p->written, j);
+    const row r = settled_row(p, &p->how.format, j);
     output_step(&p->how, &r, p->dweight, i, p->width - i);
 }
 
 INLINE void output_from(const pass *p, const recipe *how, int j, int64_t i) {
-    const row r = row_of(p, &how->format, p->written, j);
+    const row r = settled_row(p, &how->format, j);
     const partial dweight = p->dweight;
     const int64_t width = p->width;
+#pragma GCC unroll 2
     for (; i + LANES <= width; i += LANES) output_step(how, &r, dweight, i, LANES);
     if (i < width) output_tail(p, j, i);
 }
@@ -120,7 +126,7 @@ INLINE void walk_rows(const pass *p, const recipe *how, int j, bool writes) {
     const format *f = &how->format;
     const int64_t width = p->width, regular = width % CHAIN_STRIDE ? width & -SEGMENT : width;
     walk w = {.summed = row_of(p, f, p->summed, j), .writes = writes, .dweight = p->dweight};
-    if (writes) w.written = row_of(p, f, p->written, j);
+    if (writes) w.written = settled_row(p, f, j);
     vec squares[48], products[48];
     int waiting = 0;
     sums total = sums_zero();
@@ -140,7 +146,7 @@ INLINE void walk_rows(const pass *p, const recipe *how, int j, bool writes) {
     for (; waiting > 0; waiting--)
         total = sums_add((sums){squares[waiting - 1], products[waiting - 1]}, total);
     p->summed->squares[j] = fold(f, total.squares);
-    if (f->dy) p->summed->products[j] = fold(f, total.products);
+    p->summed->products[j] = f->dy ? fold(f, total.products) : 0;
 }
 
 INLINE void run_pass(pass *p, recipe how) {

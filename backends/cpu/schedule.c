@@ -10,22 +10,22 @@ typedef struct job {
     block_plan blocks; /* with dweight */
 } job;
 
-static job plan_job(const machine *host, const rms_call *call) {
-    job whole = {.host = host, .call = call, .shares = 1};
+static void plan_job(const machine *host, const rms_call *call, job *whole) {
     const int64_t elements = call->rows * call->width;
+    *whole = (job){.host = host, .call = call, .shares = 1};
     if (elements >= 2 * host->thread_elements)
-        whole.shares =
+        whole->shares =
             (int)min(min(call->rows, elements / host->thread_elements), machine_threads());
     if (call->dweight) {
-        whole.blocks = plan_blocks(call, host->kernels, whole.shares);
-        whole.shares = whole.blocks.shares;
+        whole->blocks = plan_blocks(call, host->kernels, whole->shares);
+        whole->shares = whole->blocks.shares;
     }
-    return whole;
 }
 
 int64_t schedule_scratch_size(const machine *host, const rms_call *call) {
     if (!call->dweight) return 0;
-    const job whole = plan_job(host, call);
+    job whole;
+    plan_job(host, call, &whole);
     return plan_scratch_size(&whole.blocks, call);
 }
 
@@ -107,7 +107,8 @@ static void finish_slice(const job *whole, int index) {
 }
 
 void schedule_run(const machine *host, const rms_call *call) {
-    const job whole = plan_job(host, call);
+    job whole;
+    plan_job(host, call, &whole);
     if (whole.shares == 1) {
         run_share(&whole, 0);
         if (call->dweight) finish_slice(&whole, 0);
