@@ -82,7 +82,7 @@ TEST(a_child_computes_after_a_threaded_call) {
     CHECK(same_results(&parent, &again));
 }
 
-static atomic_bool opening;
+static atomic_bool opening, forked;
 
 static void open_slowly(void) {
     opening = true;
@@ -91,6 +91,7 @@ static void open_slowly(void) {
 
 static void *open_mock(void *device) {
     (void)rms_device_open("mock", device);
+    while (!forked) usleep(1000); /* or the child would find a finished thread that nobody joins */
     return NULL;
 }
 
@@ -106,6 +107,7 @@ TEST(a_child_is_not_left_with_another_threads_lock) {
         alarm(60);
         _exit(rms_device_open("cpu", &again) != RMS_OK || again != cpu);
     }
+    forked = true;
     CHECK(exits_well(child));
     pthread_join(thread, NULL);
     CHECK(slow != NULL);
