@@ -100,7 +100,8 @@ static void *reserve(const planner *p, int64_t bytes) {
 }
 
 static int32_t threads_of(grid_shape grid) {
-    return grid.teams > 1 ? grid.teams << grid.team_shift : max(WARP, grid.slice_width / SHARE);
+    return grid.team_shift == WHOLE_BLOCK ? grid.slice_width / SHARE
+                                          : grid.teams << grid.team_shift;
 }
 
 /* The mailboxes and the two tables of team.cuh. */

@@ -2,6 +2,7 @@ set(backend ${PROJECT_SOURCE_DIR}/backends/cuda)
 set(emulated_folder ${CMAKE_CURRENT_BINARY_DIR}/emulated)
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 # Kernels are plain C++ to the emulator. ThreadSanitizer cannot follow its fibers.

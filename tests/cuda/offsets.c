@@ -3,9 +3,9 @@
 #include "layer.h"
 
 #ifdef EMULATED
-#define COPIES 2
+#define COPIES INT64_C(2)
 #else
-#define COPIES ((INT64_C(1) << 31) / (3 * 4096) + 1)
+#define COPIES ((INT64_C(1) << 31) / 4096 / 3 + 1)
 #endif
 
 static const problem pattern = {3, 4096, RMS_BF16, NO_DWEIGHT};

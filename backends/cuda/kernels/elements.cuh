@@ -51,7 +51,7 @@ template <class F, int N> struct Bits {
     static constexpr int bytes = F::size * N;
     uint32_t words[(bytes + 3) / 4] = {};
 
-    DEVICE void set_quad(int index, uint4 quad) { memcpy(&words[4 * index], &quad, sizeof quad); }
+    DEVICE void set_quad(int index, uint4 quad) { memcpy(&words[4L * index], &quad, sizeof quad); }
 
     DEVICE void read(const char *address) {
         if constexpr (bytes == 2) {
@@ -62,7 +62,7 @@ template <class F, int N> struct Bits {
             const uint2 pair = load<uint2>(address);
             memcpy(words, &pair, sizeof pair);
         } else {
-            for (int i = 0; i < bytes / 16; i++) set_quad(i, load<uint4>(address + 16 * i));
+            for (int at = 0; at < bytes; at += 16) set_quad(at / 16, load<uint4>(address + at));
         }
     }
 
@@ -73,8 +73,10 @@ template <class F, int N> struct Bits {
             store(address, words[0]);
         } else {
             static_assert(bytes % 16 == 0, "runs of 4 are stored as f32 only");
-            for (int i = 0; i < bytes / 4; i += 4)
-                store(address + 4 * i, uint4{words[i], words[i + 1], words[i + 2], words[i + 3]});
+            for (int at = 0; at < bytes; at += 16) {
+                const uint32_t *quad = &words[at / 4];
+                store(address + at, uint4{quad[0], quad[1], quad[2], quad[3]});
+            }
         }
     }
 
@@ -95,7 +97,7 @@ template <class F, int N> struct Bits {
             if constexpr (F::dtype == RMS_F32) {
                 bits.words[i] = __float_as_uint(values[i]);
             } else {
-                const float low = values[2 * i], high = N > 1 ? values[2 * i + 1] : 0.0F;
+                const float low = values[2L * i], high = N > 1 ? values[2L * i + 1] : 0.0F;
                 bits.words[i] = F::dtype == RMS_F16 ? pack_f16(low, high) : pack_bf16(low, high);
             }
         }

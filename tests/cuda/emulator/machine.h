@@ -44,7 +44,7 @@ struct Launch {
 };
 
 /* Returns null, or what the kernel did wrong. */
-const char *run(const Launch &launch);
+const char *run(const Launch &work);
 
 /* The rest is for a running kernel, through hardware.cuh. */
 

@@ -78,7 +78,7 @@ cudaError_t call(const char *name, const std::function<cudaError_t()> &body) {
     return injection.error;
 }
 
-cudaError_t bind(int index) {
+cudaError_t make_current(int index) {
     if (index < 0 || index >= EMULATED_DEVICES) return cudaErrorInvalidDevice;
     context = &devices[index];
     context->visits++;
@@ -91,7 +91,7 @@ int current_index() { return context ? static_cast<int>(context - devices) : 0; 
 /* A thread with no context gets one on device 0. */
 cudaError_t call_on_device(const char *name, const std::function<cudaError_t()> &body) {
     return call(name, [&] {
-        bind(current_index());
+        make_current(current_index());
         return context->ruined ? cudaErrorLaunchFailure : body();
     });
 }
@@ -231,7 +231,7 @@ cudaError_t cudaGetDevice(int *index) {
 }
 
 cudaError_t cudaSetDevice(int index) {
-    return call(__func__, [&] { return bind(index); });
+    return call(__func__, [&] { return make_current(index); });
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, const void *function) {
@@ -294,7 +294,7 @@ cudaError_t cudaMalloc(void **address, size_t bytes) {
 cudaError_t cudaFree(void *address) {
     return call(__func__, [&] {
         if (spoils_a_capture()) return cudaErrorStreamCaptureUnsupported;
-        bind(current_index());
+        make_current(current_index());
         for (emulated_stream *stream : streams)
             if (stream->device == current_index()) drain(*stream);
         const cudaError_t drained = drain(context->default_stream);
