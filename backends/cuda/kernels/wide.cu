@@ -83,7 +83,7 @@ class WideDot {
         const Portion portion(job.grid.slices, HELPER_THREADS / OCTET,
                               static_cast<int>(threadIdx.x) / OCTET);
         const auto lanes_of = [&](int64_t slice) {
-            const float *lanes = member + (row * job.grid.slices + slice) * (3 * SUM_LANES);
+            const float *lanes = member + (row * job.grid.slices + slice) * (3L * SUM_LANES);
             return Two<float>{load<float>(lanes + team.lane(0)), load<float>(lanes + team.lane(1))};
         };
         return team.fold(
