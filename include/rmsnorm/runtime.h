@@ -29,8 +29,8 @@ typedef struct rms_allocator {
     void (*free)(void *memory);                        /* never given NULL */
 } rms_allocator;
 
-/* Replaces the source of all host memory; NULL restores the default. Call it while no object of
- * the library exists and no other thread is inside it. The struct is copied. */
+/* Replaces the source of the library's own host memory; NULL restores the default. Call it while
+ * no object of the library exists and no other thread is inside it. The struct is copied. */
 RMS_EXPORT void rms_set_allocator(const rms_allocator *allocator);
 
 /* Zeroed memory from that allocator, yours to rms_free. NULL, with the error set, on failure. */
