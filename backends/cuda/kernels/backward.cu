@@ -135,10 +135,11 @@ DEVICE void store_partials(const norm_job &job, Place<L> place, const float (&pa
     constexpr int octet_width = OCTET * L::count;
     const uint32_t thread = threadIdx.x;
     auto *table = reinterpret_cast<float *>(shared_memory() + job.table_bytes);
-    float *mine = table + thread / OCTET * octet_width + thread % OCTET * L::run;
+    const uint32_t mine = thread / OCTET * octet_width + thread % OCTET * L::run;
     sync_block();
 #pragma unroll
-    for (int i = 0; i < L::count; i++) mine[i / L::run * L::step + i % L::run] = partial[i];
+    for (int i = 0; i < L::count; i++)
+        (table + mine)[i / L::run * L::step + i % L::run] = partial[i];
     sync_block();
 
     const uint32_t span = job.grid.slice_width, end = job.grid.columns;

@@ -37,7 +37,7 @@ template <class L> class Staged {
             using Pack = Bits<decltype(format), 8>;
             Pack pack;
             for (int i = 0; i < Pack::bytes / 16; i++)
-                pack.set_quad(i, quads[(k * (Pack::bytes / 16) + i) * WARP]);
+                pack.set_quad(i, quad(k * (Pack::bytes / 16) + i));
 #pragma unroll
             for (int e = 0; e < 8; e++) values[e] = pack[e];
         });
@@ -47,6 +47,8 @@ template <class L> class Staged {
     uint4 *quads;
     rms_dtype dtype;
 
+    DEVICE uint4 &quad(int index) const { return quads[ptrdiff_t{index} * WARP]; }
+
     template <class F> DEVICE void widen_runs(const char *address, Columns<L> columns) const {
 #pragma unroll 1
         for (int first = 0; first < L::count; first += 8) {
@@ -55,8 +57,8 @@ template <class L> class Staged {
             for (int e = 0; e < 8; e++)
                 if (columns.has(first + e)) bits[e].read(address + (first + e) * L::step * F::size);
             const auto word = [&](int e) { return __float_as_uint(bits[e][0]); };
-            quads[first / 4 * WARP] = uint4{word(0), word(1), word(2), word(3)};
-            quads[(first / 4 + 1) * WARP] = uint4{word(4), word(5), word(6), word(7)};
+            quad(first / 4) = uint4{word(0), word(1), word(2), word(3)};
+            quad(first / 4 + 1) = uint4{word(4), word(5), word(6), word(7)};
         }
     }
 
@@ -65,7 +67,7 @@ template <class L> class Staged {
         for (int i = 0; i < L::runs * RunQuads; i++) {
             const int run = i / RunQuads;
             const int offset = 16 * (run * OCTET * RunQuads + i % RunQuads);
-            fetch(&quads[i * WARP], address + offset, columns.has(run));
+            fetch(&quad(i), address + offset, columns.has(run));
         }
     }
 };
