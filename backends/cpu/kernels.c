@@ -58,7 +58,7 @@ static void settle(const share *work, batch *rows) {
 }
 
 static void set_paired(const pass *p, float *data, const float *end, bool paired) {
-    if (p->how.format.x != BF16_PAIRED || BF16_PAIRED == RMS_BF16) return;
+    if (p->how.format.x != BF16_PAIRED) return;
     for (; data < end; data += LANES) {
         const vec v = vec_load(data, RMS_F32);
         vec_store(data, RMS_F32, paired ? vec_pair(v) : vec_unpair(v), false);
@@ -134,6 +134,7 @@ static void run_batches(const share *work, pass_function function, pass *p, char
         written = summed;
         summed = done;
     }
+    p->written = p->summed = NULL;
     if (p->how.stream_out || p->how.stream_sum) vec_end_stream();
     if (work->dweight) {
         if (work->dweight->rows_added) partials_close_block(work->dweight);

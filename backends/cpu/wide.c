@@ -92,10 +92,10 @@ static void backward(const view *row, double inverse) {
     for (int64_t i = 0; i < row->width; i++) {
         const double normalized = x_at(row, i) * inverse;
         if (f->dweight) add_to_dweight(row, i, normalized);
-        if (!f->out) continue;
+        if (!row->rows.out) continue;
         const double t = fma(-normalized, along, g_at(row, i)) / row->unit;
         const double dx =
-            f->dsum ? fma(t, inverse, rms_load(row->rows.dsum, f->dsum, i)) : t * inverse;
+            row->rows.dsum ? fma(t, inverse, rms_load(row->rows.dsum, f->dsum, i)) : t * inverse;
         rms_store(row->rows.out, f->out, i, narrowed(row, dx));
     }
 }
@@ -104,7 +104,7 @@ void wide_row(const share *work, int64_t index) {
     const view row = view_of(work, index);
     const double eps = work->call->eps / row.unit / row.unit;
     const double inverse = 1 / sqrt(fma(dot_with_x(&row, x_at), work->inverse_width, eps));
-    (work->format.dy ? backward : forward)(&row, inverse);
+    (row.rows.dy ? backward : forward)(&row, inverse);
 }
 
 /* The sum is the same whether or not the weight or y is f64. */
@@ -120,7 +120,7 @@ static void add_residual(const format *f, const row_set *rows, int64_t width) {
 void wide_share(const share *work) {
     for (int64_t index = work->first; index < work->end; index++) {
         const row_set rows = rows_at(work->call, index);
-        if (work->format.addends[0]) add_residual(&work->format, &rows, work->call->width);
+        if (rows.addends[0] && rows.addends[1]) add_residual(&work->format, &rows, work->call->width);
         wide_row(work, index);
         if (work->dweight) partials_count_rows(work->dweight, 1);
     }
