@@ -8,7 +8,7 @@
 #endif
 
 #define LINE 64
-#define BYTES_PER_THREAD 65536
+#define BYTES_PER_THREAD 32768
 
 static void copy_part(char *target, const char *source, int64_t bytes, bool streaming) {
     int64_t done = 0;
@@ -36,7 +36,7 @@ void copy_on_threads(char *target, const char *source, int64_t bytes, bool strea
         return;
     }
     const int64_t each = bytes / parts / LINE * LINE;
-#pragma omp parallel for num_threads(parts) schedule(static)
+#pragma omp parallel for schedule(static)
     for (int part = 0; part < parts; part++) {
         const int64_t start = part * each;
         copy_part(target + start, source + start, part + 1 < parts ? each : bytes - start,

@@ -96,7 +96,7 @@ static uint64_t settle_dtypes(request *work) {
 }
 
 rms_status request_validate(request *work) {
-    const rms_call *call = &work->call;
+    rms_call *call = &work->call;
     TRY(check_eps_and_offset(call->eps, call->weight_offset));
     if (call->weight_offset != 0 && !call->weight)
         return FAIL(RMS_ERROR_ARGUMENT, "the weight offset is %g, but there is no weight",
@@ -109,7 +109,12 @@ rms_status request_validate(request *work) {
 
     uint64_t features = settle_dtypes(work);
     if (call->early_rounding) features |= RMS_FEATURE_EARLY_ROUNDING;
-    if (call->weight_offset != 0) features |= RMS_FEATURE_WEIGHT_OFFSET;
+    if (call->weight_offset != 0) {
+        /* Rounded here, so that every backend adds the same number. */
+        if (!(features & RMS_FEATURE_F64))
+            call->weight_offset = rms_round(call->weight_offset, RMS_F32);
+        features |= RMS_FEATURE_WEIGHT_OFFSET;
+    }
     if (call->residual || call->dsum) features |= RMS_FEATURE_RESIDUAL;
     return device_require(work->operands[0].tensor->device, features);
 }

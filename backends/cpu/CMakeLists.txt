@@ -23,7 +23,8 @@ foreach(isa IN LISTS instruction_sets)
   add_library(cpu_${isa} OBJECT kernels.c)
   target_compile_definitions(cpu_${isa} PRIVATE VEC_HEADER="vec/${isa}.h" KERNELS=${isa}_kernels)
   # -O3 would copy the loops for each option, and is no faster.
-  target_compile_options(cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd $<$<CONFIG:Release>:-O2>)
+  target_compile_options(cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd
+    $<$<CONFIG:Release>:$<IF:$<BOOL:${RMSNORM_SANITIZE}>,-O1,-O2>>)
   if(isa STREQUAL portable OR RMSNORM_SANITIZE)
     target_compile_definitions(cpu_${isa} PRIVATE UNSPECIALIZED)
   endif()

@@ -75,7 +75,7 @@ static const float *join_stacks(const block_plan *plan, const rms_call *call, in
 
 void dweight_finish(const block_plan *plan, const rms_call *call, int slice) {
     const bool accumulate = call->accumulate;
-    if (call->dweight->dtype == RMS_F64) {
+    if (call->dweight->dtype == RMS_F64) { /* one block, so one slice */
         double *dweight = rms_address(call->dweight->buffer);
         const double *total = rms_address(call->scratch);
         for (int64_t i = 0; i < call->width; i++)

@@ -11,6 +11,11 @@
 #define BATCH_ELEMENTS 4096 /* a batch of several rows has fewer than twice this many */
 #define PREPARED_WIDTH 8192 /* the widest row for which the stack holds a scale and two copies */
 
+/* Past these, a row is rescued (docs/numerics.md). */
+#define SMALLEST_MEAN 0x1p-100
+#define LARGEST_MEAN 0x1p200
+#define LARGEST_ALONG 0x1p70
+
 static int64_t stride_of(const rms_operand *operand) {
     return operand ? operand->strides[RMS_OUTER_RANK - 1] * rms_dtype_size(operand->dtype) : 0;
 }
@@ -50,9 +55,10 @@ static void settle(const share *work, batch *rows) {
     rows->rescued = 0;
     for (int j = 0; j < count; j++) {
         const bool products_out_of_range =
-            backward && (!(fabs(along[j]) <= 0x1p70) ||
-                         (fabs(product[j]) < 0x1p-100 && row_has_products(work, rows->start + j)));
-        if (mean[j] < 0x1p-100 || mean[j] > 0x1p200 || products_out_of_range)
+            backward &&
+            (!(fabs(along[j]) <= LARGEST_ALONG) ||
+             (fabs(product[j]) < SMALLEST_MEAN && row_has_products(work, rows->start + j)));
+        if (mean[j] < SMALLEST_MEAN || mean[j] > LARGEST_MEAN || products_out_of_range)
             rows->rescued |= 1U << j;
     }
 }
@@ -153,7 +159,7 @@ OUT_OF_LINE void run_prepared(const share *work, pass *p) {
     }
     p->how.weight = (const char *)scale;
     p->how.stream_sum = work->stream_sum;
-    p->how = prepared(p->how, dtype, work->call->direction);
+    p->how = as_prepared(p->how, dtype, work->call->direction);
     const bool copied = p->how.widens || p->how.stream_sum;
     if (copied) p->strides.source = p->width * rms_dtype_size(p->how.widens ? RMS_F32 : dtype);
     run_batches(work, passes_for(dtype)->prepared[work->call->direction], p,
@@ -169,7 +175,7 @@ static void run(const share *work) {
     if (worth_preparing && has_one_dtype(f) && p.width <= PREPARED_WIDTH) {
         run_prepared(work, &p);
     } else if (is_plain(f)) {
-        p.how = plain(p.how, in_registers(f->x), direction);
+        p.how = as_plain(p.how, in_registers(f->x), direction);
         run_batches(work, passes_for(in_registers(f->x))->plain[direction], &p, NULL);
     } else {
         run_batches(work, direction == RMS_FORWARD ? general_forward : general_backward, &p, NULL);

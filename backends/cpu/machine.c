@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#define THREAD_ELEMENTS 16384 /* about 5 microseconds of work */
+
 /* OpenMP's threads do not survive a fork, and a child that asks for them hangs. */
 static bool forked;
 
@@ -49,8 +51,8 @@ rms_status machine_inspect(machine *found, rms_error *error) {
     for (size_t i = 0; i < sizeof best_first / sizeof *best_first; i++) {
         if (!best_first[i].kernels) continue;
         if (!wanted || !*wanted || strcasecmp(wanted, best_first[i].name) == 0) {
-            *found =
-                (machine){best_first[i].name, best_first[i].kernels, last_level_cache(), 16384};
+            *found = (machine){best_first[i].name, best_first[i].kernels, last_level_cache(),
+                               THREAD_ELEMENTS};
             return RMS_OK;
         }
         const size_t length = strlen(usable);

@@ -121,30 +121,40 @@ INLINE float fold(const format *f, vec lanes) {
     return vec_fold(f->x == BF16_PAIRED ? vec_unpair(lanes) : lanes);
 }
 
+/* Sums that wait for a sibling, one for each bit of a segment's number. */
+typedef struct waiting_sums {
+    vec squares[48], products[48];
+} waiting_sums;
+
+INLINE sums add_waiting(const format *f, const waiting_sums *stack, int depth, sums total) {
+    total.squares = vec_add(stack->squares[depth], total.squares);
+    if (f->dy) total.products = vec_add(stack->products[depth], total.products);
+    return total;
+}
+
 /* `pairs` over the segments works like a binary counter: a sum waits until its sibling is done. */
 INLINE void walk_rows(const pass *p, const recipe *how, int j, bool writes) {
     const format *f = &how->format;
     const int64_t width = p->width, regular = width % CHAIN_STRIDE ? width & -SEGMENT : width;
     walk w = {.summed = row_of(p, f, p->summed, j), .writes = writes, .dweight = p->dweight};
     if (writes) w.written = settled_row(p, f, j);
-    vec squares[48], products[48];
+    waiting_sums stack;
     int waiting = 0;
     sums total = sums_zero();
     for (int64_t start = 0; start < regular; start += SEGMENT) {
         total = walk_segment(how, &w, start, min(start + SEGMENT, width));
         if (start + SEGMENT >= width) break;
         for (int64_t size = SEGMENT; start & size; size *= 2, waiting--)
-            total = sums_add((sums){squares[waiting - 1], products[waiting - 1]}, total);
-        squares[waiting] = total.squares;
-        if (f->dy) products[waiting] = total.products;
+            total = add_waiting(f, &stack, waiting - 1, total);
+        stack.squares[waiting] = total.squares;
+        if (f->dy) stack.products[waiting] = total.products;
         waiting++;
     }
     if (regular < width) {
         if (writes) output_from(p, how, j, regular);
         total = sum_ragged(p, j, regular);
     }
-    for (; waiting > 0; waiting--)
-        total = sums_add((sums){squares[waiting - 1], products[waiting - 1]}, total);
+    for (; waiting > 0; waiting--) total = add_waiting(f, &stack, waiting - 1, total);
     p->summed->squares[j] = fold(f, total.squares);
     p->summed->products[j] = f->dy ? fold(f, total.products) : 0;
 }

@@ -29,7 +29,7 @@ INLINE bool is_plain(const format *f) {
 
 /* Each of these restates, as constants, what is known of a recipe of its kind. */
 
-INLINE recipe general(recipe how, rms_direction direction) {
+INLINE recipe as_general(recipe how, rms_direction direction) {
     format *f = &how.format;
     if (direction == RMS_BACKWARD) {
         if (!f->dy) __builtin_unreachable();
@@ -41,8 +41,8 @@ INLINE recipe general(recipe how, rms_direction direction) {
     return how;
 }
 
-INLINE recipe prepared(recipe how, rms_dtype dtype, rms_direction direction) {
-    how = general(how, direction);
+INLINE recipe as_prepared(recipe how, rms_dtype dtype, rms_direction direction) {
+    how = as_general(how, direction);
     format *f = &how.format;
     f->x = f->out = dtype;
     f->addends[0] = f->addends[1] = if_present(f->addends[0], dtype);
@@ -54,14 +54,14 @@ INLINE recipe prepared(recipe how, rms_dtype dtype, rms_direction direction) {
     return how;
 }
 
-INLINE recipe plain(recipe how, rms_dtype dtype, rms_direction direction) {
+INLINE recipe as_plain(recipe how, rms_dtype dtype, rms_direction direction) {
     const bool backward = direction == RMS_BACKWARD;
     how.format = (format){.x = dtype,
                           .weight = dtype,
                           .dy = if_present(backward, dtype),
                           .out = dtype,
                           .dweight = backward};
-    return general(how, direction);
+    return as_general(how, direction);
 }
 
 typedef void (*pass_function)(pass *p);
@@ -75,10 +75,10 @@ typedef struct passes {
     static void name(pass *p) { run_pass(p, kind(p->how, dtype, direction)); }
 
 #define DEFINE_PASSES(name, dtype)                                                                 \
-    DEFINE_PASS(name##_plain_forward, plain, dtype, RMS_FORWARD)                                   \
-    DEFINE_PASS(name##_plain_backward, plain, dtype, RMS_BACKWARD)                                 \
-    DEFINE_PASS(name##_prepared_forward, prepared, dtype, RMS_FORWARD)                             \
-    DEFINE_PASS(name##_prepared_backward, prepared, dtype, RMS_BACKWARD)                           \
+    DEFINE_PASS(name##_plain_forward, as_plain, dtype, RMS_FORWARD)                                \
+    DEFINE_PASS(name##_plain_backward, as_plain, dtype, RMS_BACKWARD)                              \
+    DEFINE_PASS(name##_prepared_forward, as_prepared, dtype, RMS_FORWARD)                          \
+    DEFINE_PASS(name##_prepared_backward, as_prepared, dtype, RMS_BACKWARD)                        \
     static const passes name##_passes = {{name##_plain_forward, name##_plain_backward},            \
                                          {name##_prepared_forward, name##_prepared_backward}}
 
@@ -86,8 +86,8 @@ DEFINE_PASSES(f32, RMS_F32);
 DEFINE_PASSES(f16, RMS_F16);
 DEFINE_PASSES(bf16, BF16_PAIRED);
 
-static void general_forward(pass *p) { run_pass(p, general(p->how, RMS_FORWARD)); }
-static void general_backward(pass *p) { run_pass(p, general(p->how, RMS_BACKWARD)); }
+static void general_forward(pass *p) { run_pass(p, as_general(p->how, RMS_FORWARD)); }
+static void general_backward(pass *p) { run_pass(p, as_general(p->how, RMS_BACKWARD)); }
 
 INLINE const passes *passes_for(rms_dtype dtype) {
     return dtype == RMS_F32 ? &f32_passes : dtype == RMS_F16 ? &f16_passes : &bf16_passes;

@@ -114,8 +114,9 @@ void schedule_run(const machine *host, const rms_call *call) {
         if (call->dweight) finish_slice(&whole, 0);
         return;
     }
-    /* Loops over shares, since OpenMP may grant fewer threads than it is asked for. */
-#pragma omp parallel num_threads(whole.shares)
+    /* The whole team, even for fewer shares: libgomp ends the threads that a smaller team leaves
+     * out, and the next region would have to start them again. A team may be smaller too. */
+#pragma omp parallel
     {
 #pragma omp for schedule(static) nowait
         for (int index = 0; index < whole.shares; index++) run_share(&whole, index);

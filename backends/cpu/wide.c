@@ -60,6 +60,7 @@ static double dot_with_x(const view *row, element a) {
 
 static view view_of(const share *work, int64_t index) {
     view row = {work, &work->format, rows_at(work->call, index), work->call->width, 1};
+    if (!row.rows.x) __builtin_unreachable();
     if (!work->in_f64) return row;
     double largest = sqrt(work->call->eps);
     for (int64_t i = 0; i < row.width; i++) largest = fmax(largest, fabs(x_at(&row, i)));
@@ -120,13 +121,14 @@ static void add_residual(const format *f, const row_set *rows, int64_t width) {
 void wide_share(const share *work) {
     for (int64_t index = work->first; index < work->end; index++) {
         const row_set rows = rows_at(work->call, index);
-        if (rows.addends[0] && rows.addends[1]) add_residual(&work->format, &rows, work->call->width);
+        if (rows.addends[0] && rows.addends[1])
+            add_residual(&work->format, &rows, work->call->width);
         wide_row(work, index);
         if (work->dweight) partials_count_rows(work->dweight, 1);
     }
 }
 
-/* In a form that compilers vectorize: padding rows come this way, and they are not rare. */
+/* In a form that compilers vectorize: padding and zeroed weights are not rare. */
 static bool is_zero(const char *data, rms_dtype dtype, int64_t width) {
     const int64_t bytes = width * rms_dtype_size(dtype);
     uint32_t any = 0;
@@ -141,9 +143,11 @@ static bool is_zero(const char *data, rms_dtype dtype, int64_t width) {
 
 bool row_has_products(const share *work, int64_t index) {
     const view row = view_of(work, index);
-    if (is_zero(row.rows.dy, row.format->dy, row.width) ||
-        is_zero(row.rows.x, row.format->x, row.width))
+    const format *f = row.format;
+    if (!row.rows.dy || is_zero(row.rows.dy, f->dy, row.width) ||
+        is_zero(row.rows.x, f->x, row.width))
         return false;
+    if (f->weight && !f->offset && is_zero(work->weight, f->weight, row.width)) return false;
     for (int64_t i = 0; i < row.width; i++) {
         if (g_at(&row, i) != 0 && x_at(&row, i) != 0) return true;
     }

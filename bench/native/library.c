@@ -1,4 +1,5 @@
 /* This library through its public API. The variant is the backend. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "side.h"
@@ -15,8 +16,11 @@ side *side_prepare(const problem *task, const char *variant) {
     side *self = calloc(1, sizeof *self);
     const rms_shape shape = RMS_SHAPE(task->rows, task->width), row = RMS_SHAPE(task->width);
     rms_device *device = NULL;
-    const bool ready = rms_device_open(variant, &device) == RMS_OK &&
-                       wrap(device, task->x, task->dtype, shape, &self->x) &&
+    if (rms_device_open(variant, &device) != RMS_OK) { /* that is not the same as lacking a case */
+        (void)fprintf(stderr, "%s\n", rms_last_error());
+        exit(2);
+    }
+    const bool ready = wrap(device, task->x, task->dtype, shape, &self->x) &&
                        wrap(device, task->weight, task->dtype, row, &self->weight) &&
                        wrap(device, task->dy, task->dtype, shape, &self->dy) &&
                        wrap(device, task->out, task->dtype, shape, &self->out) &&

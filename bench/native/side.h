@@ -1,4 +1,4 @@
-/* One contestant that is called from C. compare.py loads these and times `side_repeat`. */
+/* One contestant that is called from C. measure.py loads these and times `side_repeat`. */
 #ifndef BENCH_SIDE_H
 #define BENCH_SIDE_H
 

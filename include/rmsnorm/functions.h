@@ -87,7 +87,8 @@ RMS_EXPORT rms_status rms_forward(const rms_forward_args *args);
 RMS_EXPORT rms_status rms_backward(const rms_backward_args *args);
 
 /* Checks a call without running it, and gives the bytes of scratch that it needs, often 0. Your
- * scratch may have any alignment, and must stay the call's alone until its work is done. */
+ * scratch may have any alignment, and must stay the call's alone until its work is done. The size
+ * on `cpu` depends on the OpenMP threads at hand, so ask from where you will call. */
 RMS_EXPORT rms_status rms_forward_scratch_size(const rms_forward_args *args, int64_t *bytes);
 RMS_EXPORT rms_status rms_backward_scratch_size(const rms_backward_args *args, int64_t *bytes);
 

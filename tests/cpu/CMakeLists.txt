@@ -5,6 +5,13 @@ target_link_libraries(test_same_bits PRIVATE rmsnorm::rmsnorm cpu_backend)
 add_test(NAME same_bits COMMAND test_same_bits)
 set_tests_properties(same_bits PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(OpenMP REQUIRED COMPONENTS C)
+  rms_add_suite(cpu_team team.c LIBRARIES OpenMP::OpenMP_C)
+  add_dependencies(test_cpu_team rmsnorm-cpu)
+  set_tests_properties(cpu_team PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+endif()
+
 if(NOT RMSNORM_EMULATE)
   return()
 endif()
@@ -20,14 +27,18 @@ if(TARGET cpu_avx512)
   target_link_libraries(test_same_bits PRIVATE cpu_emulated_avx512)
   target_compile_definitions(test_same_bits PRIVATE EMULATED_AVX512)
   set(foreign aarch64)
+  set(foreign_isa neon)
 else()
   set(foreign x86_64)
+  set(foreign_isa avx2)
 endif()
 
 # The same test, built for the other architecture and run under qemu-user.
-if(NOT CMAKE_CROSSCOMPILING)
-  find_program(FOREIGN_CC ${foreign}-linux-gnu-gcc REQUIRED)
-  find_program(FOREIGN_QEMU qemu-${foreign} REQUIRED)
+find_program(FOREIGN_CC ${foreign}-linux-gnu-gcc)
+find_program(FOREIGN_QEMU qemu-${foreign})
+if(NOT FOREIGN_CC OR NOT FOREIGN_QEMU)
+  message(STATUS "No ${foreign} compiler, or no qemu-user: leaving out the ${foreign_isa} test")
+elseif(NOT CMAKE_CROSSCOMPILING)
   set(tree ${CMAKE_CURRENT_BINARY_DIR}/${foreign})
   add_test(NAME same_bits_${foreign} COMMAND ${CMAKE_CTEST_COMMAND}
     --build-and-test ${PROJECT_SOURCE_DIR} ${tree} --build-generator ${CMAKE_GENERATOR}
@@ -35,6 +46,7 @@ if(NOT CMAKE_CROSSCOMPILING)
     --build-options -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=${foreign}
       -DCMAKE_C_COMPILER=${FOREIGN_CC} -DRMSNORM_TESTS=ON -DRMSNORM_EMULATE=ON -DRMSNORM_TOOLS=OFF
       -DRMSNORM_CUDA=OFF -DRMSNORM_WERROR=${RMSNORM_WERROR}
-    --test-command ${FOREIGN_QEMU} -cpu max -L /usr/${foreign}-linux-gnu ${tree}/tests/test_same_bits)
+    --test-command ${FOREIGN_QEMU} -cpu max -L /usr/${foreign}-linux-gnu ${tree}/tests/test_same_bits
+      ${foreign_isa})
   set_tests_properties(same_bits_${foreign} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 endif()

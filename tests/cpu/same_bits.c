@@ -6,6 +6,7 @@
 #include <rmsnorm/rmsnorm.h>
 #include <stdlib.h>
 
+#include "dweight.h"
 #include "machine.h"
 #include "spec.h"
 
@@ -117,6 +118,13 @@ static void set_hostile_mode(bool hostile) {
     }
 }
 
+/* Makes a call in place, if the output can hold the input. */
+static rms_tensor *moved_into(rms_tensor *output, rms_tensor *input) {
+    if (!output || rms_tensor_dtype(output) != rms_tensor_dtype(input)) return input;
+    ok(rms_tensor_copy(output, input, NULL));
+    return output;
+}
+
 static void compute(const problem *p, bool hostile) {
     rms_tensor *const *t = p->tensors;
     for (int i = SUM; i < DWEIGHT; i++) {
@@ -136,6 +144,8 @@ static void compute(const problem *p, bool hostile) {
     forward.residual = backward.dsum = t[ADDEND];
     forward.sum = t[SUM];
     backward.accumulate = p->accumulate;
+    if (below(3) == 0 && !t[SUM]) forward.x = moved_into(t[Y], t[X]);
+    if (below(3) == 0) backward.dy = moved_into(t[DX], t[DY]);
     if (hostile) set_hostile_mode(true);
     ok(rms_forward(&forward));
     ok(rms_backward(&backward));
@@ -211,13 +221,33 @@ static void find_paths(void) {
     unsetenv("RMSNORM_CPU_ISA");
 }
 
-int main(void) {
+/* Blocks of more than 8 wide rows take 16 million elements to reach, so only their plan is checked.
+ */
+static void check_block_sizes(void) {
+    const int64_t cases[][3] = {{8192, 4096, 16},   {4097, 4096, 9},    {4096, 4096, 8},
+                                {2049, 8192, 9},    {4096, 262144, 16}, {100000, 576, 28},
+                                {1 << 20, 128, 128}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const rms_operand dweight = {.dtype = RMS_F32};
+        const rms_call call = {.rows = cases[i][0], .width = cases[i][1], .dweight = &dweight};
+        const int64_t block_rows = plan_blocks(&call, NULL, 1).block_rows;
+        ++*(block_rows == cases[i][2] ? &passed : &failed);
+        if (block_rows != cases[i][2])
+            printf("%ld x %ld has blocks of %ld rows\n", call.rows, call.width, block_rows);
+    }
+}
+
+/* An argument is an instruction set that must be among those tested. */
+int main(int argc, char **argv) {
     ok(rms_backend_register(watched_entry));
     find_paths();
+    if (argc > 1 && (path_count < 2 || strcmp(paths[1].instruction_set, argv[1]) != 0))
+        ok(rms_set_error(RMS_ERROR_UNAVAILABLE, "this processor does not run %s", argv[1]));
+    check_block_sizes();
     ok(rms_device_open("cpu", &device));
     const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_DTYPE_NONE};
     for (int64_t width = 1; width <= 1100; width++)
-        check(7 + below(3), width, dtypes[below(4)], true);
+        check(width % 8 == 1 ? 49 + below(16) : 7 + below(3), width, dtypes[below(4)], true);
     for (int i = 0; i < 4; i++) {
         for (int64_t width = 16; width <= 4096; width *= 2)
             check(9 + below(12), width, dtypes[i], true);
@@ -225,8 +255,8 @@ int main(void) {
             check(50 + below(150), width, dtypes[i], below(2));
     }
     for (int64_t width = 1500; width < 1 << 19; width += width / 2 + below(300))
-        check(1 + below(2), width, dtypes[below(4)], false);
-    check(1, 1 << 20, RMS_F32, false);
+        check(width < 1 << 15 ? 7 : 1 + below(2), width, dtypes[below(4)], false);
+    check(3, 1 << 20, RMS_F32, false);
     check(65536 + 77, 3, RMS_F32, false); /* past the cap on blocks */
     rms_device_release(device);
     printf("%ld rescued rows\n%ld passed, %ld failed\n", rescued, passed, failed);
