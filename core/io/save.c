@@ -1,4 +1,4 @@
-/* A file is written under a temporary name beside its place, flushed to disk, and renamed. */
+/* A file is written as a draft in the folder of its place, flushed to disk, and renamed. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -33,6 +33,8 @@ typedef struct destination {
     char path[PATH_MAX], folder[PATH_MAX]; /* behind any link */
     bool exists;
     mode_t mode;
+    uid_t owner;
+    gid_t group;
 } destination;
 
 static rms_status find_destination(const char *path, destination *place) {
@@ -43,6 +45,8 @@ static rms_status find_destination(const char *path, destination *place) {
         if (!realpath(path, place->path) || eaccess(path, W_OK) != 0)
             return system_error("replace it");
         place->mode = info.st_mode & ACCESSPERMS;
+        place->owner = info.st_uid;
+        place->group = info.st_gid;
     } else {
         if (errno != ENOENT) return system_error("create it");
         if (lstat(path, &info) == 0) return rms_set_error(RMS_ERROR_IO, "it is a link to nothing");
@@ -97,24 +101,61 @@ static rms_status write_content(int fd, const file_header *header, const rms_dic
     return status == RMS_OK && fsync(fd) != 0 ? system_error("write it") : status;
 }
 
-static rms_status replace(const destination *place, const file_header *header,
-                          const rms_dict *tensors) {
-    char partial[PATH_MAX + 64];
+typedef struct draft {
     int fd;
+    char link[48];            /* through which it gets a name; "" if it has one from the start */
+    char path[PATH_MAX + 64]; /* "" while it has no name */
+} draft;
+
+/* Takes the first temporary name that is free, for the open file or else for a new one. */
+static rms_status name_draft(const destination *place, draft *file) {
+    int result;
     unsigned attempt = 0;
     do {
-        (void)snprintf(partial, sizeof partial, "%s/rmsnorm-%d-%u.partial", place->folder,
+        (void)snprintf(file->path, sizeof file->path, "%s/rmsnorm-%d-%u.partial", place->folder,
                        (int)getpid(), attempt++);
-        fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, place->mode);
-    } while (fd < 0 && errno == EEXIST);
-    if (fd < 0) return system_error("write in its folder");
-    /* Undoes the umask. A file system with no modes may refuse. */
-    if (place->exists) (void)fchmod(fd, place->mode);
+        if (*file->link) {
+            result = linkat(AT_FDCWD, file->link, AT_FDCWD, file->path, AT_SYMLINK_FOLLOW);
+        } else {
+            result = open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, place->mode);
+            file->fd = result;
+        }
+    } while (result < 0 && errno == EEXIST);
+    if (result >= 0) return RMS_OK;
+    *file->path = '\0';
+    return system_error("write in its folder");
+}
 
-    rms_status status = write_content(fd, header, tensors);
-    if (close(fd) != 0 && status == RMS_OK) status = system_error("write it");
-    if (status == RMS_OK && rename(partial, place->path) != 0) status = system_error("replace it");
-    if (status != RMS_OK) (void)unlink(partial);
+/* A file with no name dies with the process. NFS and FAT have none, and naming one takes /proc. */
+static rms_status open_draft(const destination *place, draft *file) {
+    file->fd = open(place->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, place->mode);
+    (void)snprintf(file->link, sizeof file->link, "/proc/thread-self/fd/%d", file->fd);
+    if (file->fd >= 0 && access(file->link, F_OK) == 0) return RMS_OK;
+    if (file->fd >= 0) (void)close(file->fd);
+    *file->link = '\0';
+    return name_draft(place, file);
+}
+
+/* As far as we may: only root gives a file away, and some file systems have no owners or modes. */
+static void keep_permissions(int fd, const destination *place) {
+    (void)!fchown(fd, (uid_t)-1, place->group);
+    (void)fchmod(fd, place->mode); /* undoes the umask */
+    (void)!fchown(fd, place->owner, (gid_t)-1);
+}
+
+static rms_status replace(const destination *place, const file_header *header,
+                          const rms_dict *tensors) {
+    draft file = {0};
+    rms_status status = open_draft(place, &file);
+    if (status != RMS_OK) return status;
+    if (place->exists) keep_permissions(file.fd, place);
+
+    status = write_content(file.fd, header, tensors);
+    if (status == RMS_OK && !*file.path) status = name_draft(place, &file);
+    if (close(file.fd) != 0 && status == RMS_OK) status = system_error("write it");
+    if (status == RMS_OK && rename(file.path, place->path) != 0)
+        status = system_error("replace it");
+    if (status != RMS_OK && *file.path) (void)unlink(file.path);
     return status;
 }
 

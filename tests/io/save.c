@@ -66,14 +66,17 @@ TEST(a_strided_view_is_saved_packed) {
     CHECK(file_is_counting("f.npy", NULL, RMS_F32, "[3]"));
 }
 
-TEST(a_replaced_file_keeps_its_mode_and_its_links) {
+TEST(a_replaced_file_keeps_its_mode_its_owners_and_its_links) {
     clear_folder();
     umask(027);
     OK(save("new.npy", pair_named("y")));
     CHECK((info_of("new.npy").st_mode & 0777) == 0640);
     put("old", "old", 3);
     REQUIRE(chmod("old", 0606) == 0 && symlink("old", "link.npy") == 0);
+    (void)!chown("old", 1234, 5678); /* if we are root */
+    const struct stat before = info_of("old");
     OK(save("link.npy", pair_named("y")));
+    CHECK(info_of("old").st_uid == before.st_uid && info_of("old").st_gid == before.st_gid);
     CHECK(S_ISLNK(info_of("link.npy").st_mode) && (info_of("old").st_mode & 0777) == 0606);
     CHECK(file_is_counting("old", NULL, RMS_F32, "[2]") && count_files() == 3);
 }

@@ -14,6 +14,7 @@ static long calls, fail_at = -1;
 static int fault; /* an errno, or KILL */
 static size_t most_bytes = SIZE_MAX;
 static int64_t bytes_read;
+static bool without_proc; /* which makes a draft have a name from the start */
 
 static bool fails(void) {
     if (calls++ != fail_at) return false;
@@ -41,7 +42,17 @@ RMS_EXPORT int rename(const char *from, const char *to) {
     return fails() ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 
-RMS_EXPORT int eaccess(const char *path, int mode) { return fails() ? -1 : access(path, mode); }
+RMS_EXPORT int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags) {
+    return fails() ? -1 : (int)syscall(SYS_linkat, from_folder, from, to_folder, to, flags);
+}
+
+RMS_EXPORT int access(const char *path, int mode) {
+    return without_proc ? -1 : faccessat(AT_FDCWD, path, mode, 0);
+}
+
+RMS_EXPORT int eaccess(const char *path, int mode) {
+    return fails() ? -1 : faccessat(AT_FDCWD, path, mode, 0);
+}
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static rms_status run(rms_status (*operation)(void), long call, int how) {
@@ -78,20 +89,34 @@ static rms_status save_over_old(void) {
 TEST(a_full_disk_at_any_step_keeps_the_old_file) {
     clear_folder();
     const int descriptor = next_descriptor();
-    for (long call = count_calls(save_over_old) - 1; call >= 0; call--) {
-        FAILS(run(save_over_old, call, ENOSPC), RMS_ERROR_IO, "No space left on device");
-        CHECK(file_is("f.safetensors", "old") && count_files() == 1);
+    for (int named = 1; named >= 0; named--) {
+        without_proc = named;
+        for (long call = count_calls(save_over_old) - 1; call >= 0; call--) {
+            FAILS(run(save_over_old, call, ENOSPC), RMS_ERROR_IO, "No space left on device");
+            CHECK(file_is("f.safetensors", "old") && count_files() == 1);
+        }
     }
     CHECK(next_descriptor() == descriptor);
 }
 
-TEST(a_kill_at_any_step_keeps_the_old_file) {
-    for (long call = count_calls(save_over_old) - 1; call >= 0; call--) {
-        const pid_t child = fork();
-        if (child == 0) _exit((int)run(save_over_old, call, KILL));
-        int ended = 0;
-        REQUIRE(waitpid(child, &ended, 0) == child);
-        CHECK(WIFSIGNALED(ended) && file_is("f.safetensors", "old"));
+static bool has_unnamed_files(void) {
+    const int fd = open(".", O_WRONLY | O_TMPFILE, 0600);
+    return fd >= 0 && close(fd) == 0 && access("/proc/thread-self", F_OK) == 0;
+}
+
+TEST(a_kill_at_any_step_keeps_the_old_file_and_only_at_the_rename_leaves_a_draft) {
+    for (int named = 1; named >= 0; named--) {
+        without_proc = named;
+        const long last = count_calls(save_over_old) - 1;
+        for (long call = 0; call <= last; call++) {
+            clear_folder();
+            const pid_t child = fork();
+            if (child == 0) _exit((int)run(save_over_old, call, KILL));
+            int ended = 0;
+            REQUIRE(waitpid(child, &ended, 0) == child);
+            CHECK(WIFSIGNALED(ended) && file_is("f.safetensors", "old"));
+            if (call < last && has_unnamed_files()) CHECK(count_files() == 1);
+        }
     }
 }
 
