@@ -1,69 +1,70 @@
-/* Jansson's tree can take a hundred times the bytes of its text, so the text is measured first.
- * Both passes stream from the file. */
+/* Jansson's tree can take a hundred times the bytes of its text, so the text is measured first. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "file.h"
 
 enum { MAX_DEPTH = 32, MAX_VALUES = 1000000, BYTES_PER_VALUE = 320 };
 
-typedef struct reader {
-    const source *from;
-    int64_t offset, end;
-    rms_status status;
-} reader;
+/* Jansson takes a second over 100 MB of white space, so a longer text has its runs of that cut to
+ * one character. A shorter one, which a person may have edited, keeps its lines and columns. */
+enum { MOST_BYTES_UNSQUEEZED = 1 << 20 };
 
-/* Returns 0 at the end, and after a failure. */
-static size_t read_piece(void *buffer, size_t capacity, void *user) {
-    reader *text = user;
-    const int64_t left = text->end - text->offset;
-    const int64_t bytes = left < (int64_t)capacity ? left : (int64_t)capacity;
-    text->status = source_read(text->from, text->offset, bytes, buffer);
-    if (text->status != RMS_OK) return 0;
-    text->offset += bytes;
-    return (size_t)bytes;
-}
+/* The zeros after a text, so that `prepare` can look ahead from any of its bytes. */
+enum { PADDING = sizeof "-Infinity" };
 
 typedef struct extent {
-    int64_t values, token_bytes, depth;
-    bool in_string, escaped;
+    int64_t bytes, token_bytes, values, depth;
 } extent;
 
-static extent measure_piece(extent seen, const char *piece, size_t bytes) {
-    for (size_t i = 0; i < bytes && seen.depth <= MAX_DEPTH; i++) {
-        const char c = piece[i];
-        if (seen.in_string) {
-            seen.token_bytes++;
-            seen.in_string = seen.escaped || c != '"';
-            seen.escaped = !seen.escaped && c == '\\';
-        } else if ((unsigned char)c > ' ') {
-            const bool opens = c == '{' || c == '[';
-            seen.token_bytes++;
-            seen.in_string = c == '"';
-            seen.values += opens || c == ',';
-            seen.depth += opens - (c == '}' || c == ']');
+static bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
+
+/* Python writes these words, which JSON lacks. Each becomes "", so it passes for no number. */
+static void blank_non_finite(char *token) {
+    const size_t length = memcmp(token, "NaN", 3) == 0         ? 3
+                          : memcmp(token, "Infinity", 8) == 0  ? 8
+                          : memcmp(token, "-Infinity", 9) == 0 ? 9
+                                                               : 0;
+    if (length == 0) return;
+    memset(token, ' ', length);
+    token[0] = token[1] = '"';
+}
+
+/* Readies the text for Jansson, in place, and measures it. Stops where it passes a limit. */
+static extent prepare(char *text, int64_t bytes, bool squeeze) {
+    extent seen = {0};
+    bool in_string = false, escaped = false;
+    for (int64_t i = 0; i < bytes; i++) {
+        const bool space = !in_string && is_space(text[i]);
+        while (space && squeeze && is_space(text[i + 1])) i++;
+        if (!in_string) blank_non_finite(text + i);
+        const char c = text[seen.bytes++] = text[i];
+        seen.token_bytes += !space;
+        if (in_string) {
+            in_string = escaped || c != '"';
+            escaped = !escaped && c == '\\';
+            continue;
         }
+        const bool opens = c == '{' || c == '[';
+        in_string = c == '"';
+        seen.values += opens || c == ',';
+        seen.depth += opens - (c == '}' || c == ']');
+        if (seen.depth > MAX_DEPTH || seen.values > MAX_VALUES) break;
     }
     return seen;
 }
 
-static rms_status check_extent(reader text) {
-    extent seen = {0};
-    char piece[16384];
-    for (size_t bytes; (bytes = read_piece(piece, sizeof piece, &text)) > 0;) {
-        seen = measure_piece(seen, piece, bytes);
-        if (seen.depth > MAX_DEPTH) {
-            return rms_set_error(RMS_ERROR_FORMAT, "its JSON nests deeper than the limit of %d",
-                                 MAX_DEPTH);
-        }
-        if (seen.values > MAX_VALUES) {
-            return rms_set_error(RMS_ERROR_FORMAT, "its JSON has more values than the limit of %d",
-                                 MAX_VALUES);
-        }
+static rms_status check_extent(extent seen) {
+    if (seen.depth > MAX_DEPTH) {
+        return rms_set_error(RMS_ERROR_FORMAT, "its JSON nests deeper than the limit of %d",
+                             MAX_DEPTH);
     }
-    if (text.status != RMS_OK) return text.status;
-
+    if (seen.values > MAX_VALUES) {
+        return rms_set_error(RMS_ERROR_FORMAT, "its JSON has more values than the limit of %d",
+                             MAX_VALUES);
+    }
     /* Jansson 2.14 drops bytes of a token if its buffer cannot grow. Under a memory cap, fail here
      * instead. It takes from malloc, and these pages are never touched. */
     void *volatile room =
@@ -71,6 +72,29 @@ static rms_status check_extent(reader text) {
     if (!room) return json_memory_error();
     free(room);
     return RMS_OK;
+}
+
+static rms_status parse(char *text, int64_t bytes, size_t flags, json_t **object) {
+    const extent seen = prepare(text, bytes, bytes > MOST_BYTES_UNSQUEEZED);
+    const rms_status status = check_extent(seen);
+    if (status != RMS_OK) return status;
+
+    json_error_t error;
+    errno = 0;
+    json_t *value = json_loadb(text, (size_t)seen.bytes, flags, &error);
+    if (json_is_object(value)) {
+        *object = value;
+        return RMS_OK;
+    }
+    if (value) {
+        json_decref(value);
+        return rms_set_error(RMS_ERROR_FORMAT, "its JSON is a list, not an object");
+    }
+    if (errno == ENOMEM) return json_memory_error();
+    if (seen.bytes < bytes)
+        return rms_set_error(RMS_ERROR_FORMAT, "its JSON is not valid: %s", error.text);
+    return rms_set_error(RMS_ERROR_FORMAT, "its JSON is not valid at line %d, column %d: %s",
+                         error.line, error.column, error.text);
 }
 
 rms_status json_memory_error(void) {
@@ -83,22 +107,10 @@ rms_status read_json(const source *from, int64_t offset, int64_t bytes, size_t f
         return rms_set_error(RMS_ERROR_FORMAT, "its JSON has %" PRId64 " bytes; the limit is %d",
                              bytes, JSON_MAX_BYTES);
     }
-    reader text = {from, offset, offset + bytes, RMS_OK};
-    const rms_status checked = check_extent(text);
-    if (checked != RMS_OK) return checked;
-
-    json_error_t error;
-    errno = 0;
-    json_t *value = json_load_callback(read_piece, &text, flags, &error);
-    if (text.status == RMS_OK && json_is_object(value)) {
-        *object = value;
-        return RMS_OK;
-    }
-    const bool parsed = value != NULL;
-    json_decref(value);
-    if (text.status != RMS_OK) return text.status;
-    if (parsed) return rms_set_error(RMS_ERROR_FORMAT, "its JSON is a list, not an object");
-    if (errno == ENOMEM) return json_memory_error();
-    return rms_set_error(RMS_ERROR_FORMAT, "its JSON is not valid at line %d, column %d: %s",
-                         error.line, error.column, error.text);
+    char *text = rms_allocate((size_t)bytes + PADDING, 1);
+    if (!text) return RMS_ERROR_MEMORY;
+    rms_status status = source_read(from, offset, bytes, text);
+    if (status == RMS_OK) status = parse(text, bytes, flags, object);
+    rms_free(text);
+    return status;
 }

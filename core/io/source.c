@@ -14,7 +14,8 @@ rms_status system_error(const char *action) {
 }
 
 rms_status error_in(const char *place, rms_status status) {
-    return status == RMS_OK ? RMS_OK : rms_set_error(status, "%s: %s", place, rms_last_error());
+    if (status == RMS_OK) return RMS_OK;
+    return rms_set_error(status, "%s: %s", *place ? place : "the empty path", rms_last_error());
 }
 
 char *format_text(const char *format, ...) {

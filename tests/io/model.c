@@ -52,6 +52,9 @@ TEST(a_loaded_norm_has_its_familys_convention) {
         {"\xef\xbb\xbf{'model_type':'phi3','n':99999999999999999999}",
          "norm.weight",
          {1e-5, LLAMA}},
+        {"{'limit':[NaN,Infinity,-Infinity],'model_type':'llama','rms_norm_eps':0.5,'last':NaN}",
+         "norm.weight",
+         {0.5, LLAMA}},
         {"{'model_type':'gemma2','rms_norm_eps':0}", "layers.0.q_norm.weight", {0, GEMMA}},
         {"{'model_type':'gemma3n_text'}", "per_layer_projection_norm.weight", {1e-6, PLAIN}},
         {"{'model_type':'t5','layer_norm_epsilon':2}", "encoder.layer_norm.weight", {2, T5}},
@@ -91,6 +94,8 @@ TEST(an_unknown_convention_is_never_guessed) {
         {"{'model_type':'llama'}", "model.vision.norm.weight", "a part of 'llama'"},
         {"{'model_type':'t5'}", "norm.weight", "a part of 't5'"},
         {"{'model_type':'llama','rms_norm_eps':'1e-5'}", "norm.weight", "rms_norm_eps in config"},
+        {"{'model_type':'llama','rms_norm_eps':NaN}", "norm.weight", "rms_norm_eps in config"},
+        {"{'model_type':'NaN -Infinity'}", "norm.weight", "'NaN -Infinity' is not a known family"},
         {"{'model_type':'llama','rms_norm_eps':-1}", "norm.weight", "not a number of 0 or more"},
     };
     const rms_convention chosen = {0.5, GEMMA};
@@ -176,6 +181,8 @@ TEST(a_damaged_index_is_named) {
         {"{'weight_map':{'a':''}}", "names no shard for 'a'"},
         {"{'weight_map':{'a':'x\\u0000/y'}}", "not valid"},
         {"{'weight_map':{'a':'x','a':'y'}}", "duplicate"},
+        {"{\n\n  'a':  Infinity,  }", "not valid at line 3, column 20"},
+        {"{'a':NaNs}", "not valid"},
         {"version https://git-lfs.github.com/spec/v1", "a Git LFS pointer"},
         {"\xff\xfe{", "UTF-16"},
         {"\xfe\xff", "UTF-16"},

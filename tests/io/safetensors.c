@@ -98,6 +98,7 @@ TEST(damage_is_named) {
         {" []", "a list, not an object"},
         {"{'w':1}", "tensor 'w': it has no dtype"},
         {"{'w':" FIELDS("'F32'", "4", "[0,16]") "}", "shape is not a list of sizes"},
+        {"{'w':" FIELDS("'F32'", "[NaN]", "[0,16]") "}", "shape is not a list of sizes"},
         {"{'w':" FIELDS("'F32'", "[-4]", "[0,16]") "}", "shape is not a list of sizes"},
         {"{'w':" FIELDS("'F32'", "[4.0]", "[0,16]") "}", "shape is not a list of sizes"},
         {"{'w':" FIELDS("'F32'", "[4]", "[16]") "}", "not a start and an end"},
@@ -138,6 +139,13 @@ TEST(a_file_that_shrinks_while_open_is_an_error) {
     rms_file_release(file);
 }
 
+TEST(squeezing_a_long_header_changes_no_token) {
+    put_padded("{'a  b':" FIELDS("'F32'", "[4]", "[0,16]"), 2000000, '\n', "}");
+    CHECK(file_is_counting("f", "a  b", RMS_F32, "[4]"));
+    put_padded("{'w':{'dtype':'F32','shape':[4],'data_offsets':[0,1", 2000000, ' ', "6]}}");
+    FAILS(try_file("f", "w"), RMS_ERROR_FORMAT, "its JSON is not valid: ']' expected near '6'");
+}
+
 TEST(limits_are_refused) {
     put_padded("{'w':", 37, '[', "");
     FAILS(try_file("f", "w"), RMS_ERROR_FORMAT, "deeper than the limit of 32");
@@ -170,6 +178,7 @@ TEST(other_files_are_named) {
     REQUIRE(mkfifo("pipe", 0600) == 0);
     FAILS(try_file("pipe", NULL), RMS_ERROR_IO, "a pipe");
     FAILS(try_file(".", NULL), RMS_ERROR_IO, "a folder");
+    FAILS(try_file("", NULL), RMS_ERROR_NOT_FOUND, "the empty path: cannot open it");
     FAILS(try_file("absent", NULL), RMS_ERROR_NOT_FOUND, "absent: cannot open it: No such file");
 }
 
