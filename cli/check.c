@@ -120,8 +120,7 @@ static json_t *section_json(const comparison *c, const section *part) {
 
 static json_t *report_json(const comparison *c) {
     json_t *sections = json_array();
-    for (int i = 0; i < c->count; i++)
-        json_array_append_new(sections, section_json(c, &c->sections[i]));
+    for (int i = 0; i < c->count; i++) cli_json_append(&sections, section_json(c, &c->sections[i]));
     return json_pack("{s:[oo], s:b, s:b, s:[bb], s:o}", "devices", cli_json_text(name_of(c, 0)),
                      cli_json_text(name_of(c, 1)), "passed", passed(c), "same_bits_promised",
                      c->sections[0].report.same_bits_promised, "wrong", is_wrong(c, 0),
@@ -181,8 +180,7 @@ static int run(const request *asked, const cli_options *options) {
     for (int side = 0; side < 2 && !status; side++)
         status = rms_device_open(asked->backends[side], &c.args.devices[side]);
     if (!status && asked->x) status = cli_norm_load(&options->norm, asked->x, holder, &norm);
-    if (!status && asked->grad)
-        status = cli_load_tensor(asked->grad, holder, options->norm.input_dtype, &dy);
+    if (!status) status = cli_load_tensor(asked->grad, holder, options->norm.input_dtype, &dy);
     if (!status) status = asked->x ? run_own(&c, &norm, dy) : run_built_in(&c);
     if (!status && options->json) status = cli_print_json(report_json(&c));
     if (!status && !options->json) print_report(&c);

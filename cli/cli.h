@@ -60,6 +60,9 @@ rms_dtype cli_parse_dtype(const struct argp_state *state, const char *option, co
 
 /* Opens FILE or FILE:NAME. `name` points into the argument, or is NULL. */
 rms_status cli_open_tensor(const char *argument, rms_file **file, const char **name);
+/* rms_file_load, with errors that say what to type. */
+rms_status cli_load_entry(const rms_file *file, const char *name, rms_device *device,
+                          rms_dtype dtype, rms_tensor **tensor);
 /* Loads FILE or FILE:NAME, and nothing for NULL. RMS_DTYPE_NONE keeps its dtype. */
 rms_status cli_load_tensor(const char *argument, rms_device *device, rms_dtype dtype,
                            rms_tensor **tensor);

@@ -105,15 +105,16 @@ static json_t *report_json(const request *asked, const conform_run *run) {
     json_t *findings = json_array(), *examples = json_array();
     for (int32_t i = 0; i < report->finding_count; i++) {
         const rms_finding *finding = &report->findings[i];
-        json_array_append_new(
-            findings, json_pack("{s:s, s:i, s:i, s:s, s:s, s:o, s:s, s:o}", "fault", finding->fault,
-                                "cases", finding->cases, "case_number", finding->case_number,
-                                "case", finding->case_text, "inputs", finding->inputs, "detail",
-                                cli_json_text(finding->detail), "shared", finding->shared, "replay",
-                                replay_command(asked, finding->case_number)));
+        cli_json_append(&findings,
+                        json_pack("{s:s, s:i, s:i, s:s, s:s, s:o, s:s, s:o}", "fault",
+                                  finding->fault, "cases", finding->cases, "case_number",
+                                  finding->case_number, "case", finding->case_text, "inputs",
+                                  finding->inputs, "detail", cli_json_text(finding->detail),
+                                  "shared", finding->shared, "replay",
+                                  replay_command(asked, finding->case_number)));
     }
     for (int32_t i = 0; i < report->failed_example_count; i++)
-        json_array_append_new(examples, json_string(report->failed_examples[i]));
+        cli_json_append(&examples, json_string(report->failed_examples[i]));
     return json_pack(
         "{s:o, s:o, s:b, s:i, s:i, s:i, s:i, s:o, s:o, s:o, s:o}", "device",
         cli_json_text(run->device), "description", cli_json_text(run->info.description), "conforms",

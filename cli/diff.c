@@ -12,7 +12,8 @@ typedef struct comparison {
     request asked;
     rms_device *device;
     rms_file *files[2];
-    json_t *tensors; /* NULL for a text report */
+    bool json;
+    json_t *tensors; /* of the JSON report */
     int64_t elements;
     bool failed;
 } comparison;
@@ -58,12 +59,12 @@ static rms_status compare_tensors(comparison *c, const char *label, rms_tensor *
     const rms_shape shape = rms_tensor_shape(tensors[0]);
     const char *first = rms_dtype_name(rms_tensor_dtype(tensors[0]));
     const char *second = rms_dtype_name(rms_tensor_dtype(tensors[1]));
-    if (c->tensors) {
-        json_array_append_new(
-            c->tensors,
-            json_pack("{s:o, s:o, s:[ss], s:I, s:o}", "name", cli_json_text(label), "shape",
-                      cli_json_shape(shape), "dtypes", first, second, "beyond_tolerance",
-                      (json_int_t)beyond, "difference", difference_json(&difference, shape)));
+    if (c->json) {
+        cli_json_append(&c->tensors,
+                        json_pack("{s:o, s:o, s:[ss], s:I, s:o}", "name", cli_json_text(label),
+                                  "shape", cli_json_shape(shape), "dtypes", first, second,
+                                  "beyond_tolerance", (json_int_t)beyond, "difference",
+                                  difference_json(&difference, shape)));
         return RMS_OK;
     }
     print_difference(label, &difference, shape);
@@ -78,7 +79,7 @@ static rms_status compare_entries(comparison *c, const char *label, const char *
     rms_status status = RMS_OK;
     for (int side = 0; side < 2 && !status; side++) {
         status =
-            rms_file_load(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &tensors[side]);
+            cli_load_entry(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &tensors[side]);
     }
     if (!status) status = compare_tensors(c, label, tensors);
     rms_tensor_release(tensors[0]);
@@ -89,9 +90,9 @@ static rms_status compare_entries(comparison *c, const char *label, const char *
 static void report_lone_entry(comparison *c, const char *name, int side) {
     const char *file = c->asked.arguments[side];
     c->failed = true;
-    if (c->tensors) {
-        json_array_append_new(c->tensors, json_pack("{s:o, s:o}", "name", cli_json_text(name),
-                                                    "only_in", cli_json_text(file)));
+    if (c->json) {
+        cli_json_append(&c->tensors, json_pack("{s:o, s:o}", "name", cli_json_text(name), "only_in",
+                                               cli_json_text(file)));
     } else {
         printf("%s: only in %s\n", cli_safe(name).text, cli_safe(file).text);
     }
@@ -152,10 +153,10 @@ int cli_diff(int argc, char **argv) {
                "Example:\n  rmsnorm diff ours.npy theirs.npy --tolerance 4",
     };
     comparison c = {0};
-    const cli_options options = cli_parse(&argp, &c.asked, CLI_JSON, argc, argv);
-    if (options.json) c.tensors = json_array();
+    c.json = cli_parse(&argp, &c.asked, CLI_JSON, argc, argv).json;
+    c.tensors = json_array();
     rms_status status = compare_files(&c);
-    if (!status && options.json) {
+    if (!status && c.json) {
         status = cli_print_json(json_pack("{s:b, s:O}", "passed", !c.failed, "tensors", c.tensors));
     } else if (!status && c.asked.tolerant) {
         puts(c.failed ? "FAILED: not within the tolerance" : "passed: within the tolerance");

@@ -1,6 +1,7 @@
 #include "diff_report.h"
 
 #include <inttypes.h>
+#include <rmsnorm/scalar.h>
 
 static const char *const bin_names[RMS_HISTOGRAM_BINS] = {"0",   "<=1",  "<=2",  "<=4",
                                                           "<=8", "<=16", "<=32", "more"};
@@ -15,6 +16,9 @@ rms_shape worst_coordinates(const rms_difference *difference, rms_shape shape) {
     return shape;
 }
 
+/* Enough to tell a value from its neighbours. */
+static int digits(double value) { return rms_round(value, RMS_F32) == value ? 9 : 17; }
+
 void print_difference(const char *name, const rms_difference *difference, rms_shape shape) {
     printf("%s: ", cli_safe(name).text);
     if (difference->unequal == 0) {
@@ -23,9 +27,10 @@ void print_difference(const char *name, const rms_difference *difference, rms_sh
     }
     printf("bits differ in %" PRId64 " of %" PRId64 " elements\n", difference->unequal,
            difference->count);
-    printf("  largest    %.3g ulp at %s: %.9g against %.9g\n", difference->max_ulp,
-           rms_shape_format(worst_coordinates(difference, shape)).text, difference->worst_values[0],
-           difference->worst_values[1]);
+    const double first = difference->worst_values[0], second = difference->worst_values[1];
+    printf("  largest    %.3g ulp at %s: %.*g against %.*g\n", difference->max_ulp,
+           rms_shape_format(worst_coordinates(difference, shape)).text, digits(first), first,
+           digits(second), second);
     if (*difference->worst_case) printf("             in %s\n", difference->worst_case);
     printf("  absolute   %.3g at most\n", difference->max_absolute);
     printf("  bias       %+.3f ulp\n  ulp      ", difference->bias_ulp);

@@ -30,14 +30,9 @@ rms_status cli_open_tensor(const char *argument, rms_file **file, const char **n
     return rms_file_open(path, file);
 }
 
-rms_status cli_load_tensor(const char *argument, rms_device *device, rms_dtype dtype,
-                           rms_tensor **tensor) {
-    if (!argument) return RMS_OK;
-    rms_file *file = NULL;
-    const char *name = NULL;
-    rms_status status = cli_open_tensor(argument, &file, &name);
-    if (status != RMS_OK) return status;
-    status = rms_file_load(file, name, device, dtype, tensor);
+rms_status cli_load_entry(const rms_file *file, const char *name, rms_device *device,
+                          rms_dtype dtype, rms_tensor **tensor) {
+    const rms_status status = rms_file_load(file, name, device, dtype, tensor);
     if (status == RMS_ERROR_ARGUMENT && !name && rms_file_count(file) > 1) {
         rms_set_error(status, "%s, as in FILE:NAME", rms_last_error());
     }
@@ -45,6 +40,16 @@ rms_status cli_load_tensor(const char *argument, rms_device *device, rms_dtype d
     if (status == RMS_ERROR_UNSUPPORTED && !entry->problem && !dtype) {
         rms_set_error(status, "%s; --input-dtype and --weight-dtype convert", rms_last_error());
     }
+    return status;
+}
+
+rms_status cli_load_tensor(const char *argument, rms_device *device, rms_dtype dtype,
+                           rms_tensor **tensor) {
+    if (!argument) return RMS_OK;
+    rms_file *file = NULL;
+    const char *name = NULL;
+    rms_status status = cli_open_tensor(argument, &file, &name);
+    if (status == RMS_OK) status = cli_load_entry(file, name, device, dtype, tensor);
     rms_file_release(file);
     return status;
 }

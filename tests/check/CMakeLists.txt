@@ -39,7 +39,9 @@ if(RMSNORM_TOOLS)
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
   foreach(script conform_reports check_and_diff)
     add_test(NAME ${script} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${script}.py)
-    set_tests_properties(${script} PROPERTIES ENVIRONMENT
-      "RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>;FAULTY=${CMAKE_CURRENT_BINARY_DIR}/faulty")
+    set_property(TEST ${script} PROPERTY ENVIRONMENT
+      PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli # for harness.py
+      RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
+      FAULTY=${CMAKE_CURRENT_BINARY_DIR}/faulty)
   endforeach()
 endif()

@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from command import COMMAND, ENVIRONMENT, faulty, run, run_json
+from harness import COMMAND, ENVIRONMENT, faulty, run, run_json
 
 # What the report must say, as patterns. An indented line after "examples fail" is a title.
 EXPECTED = {
@@ -76,7 +76,7 @@ class Reports(unittest.TestCase):
 
     def test_the_replay_command_shows_the_same_failure(self):
         search = {"RMSNORM_PLUGIN_PATH": os.environ["FAULTY"], "RMSNORM_BACKEND": "dropped_tail"}
-        finding = run_json("conform", status=1, **search)["findings"][0]
+        finding = run_json("conform", status=1, env=search)["findings"][0]
         again = replay(finding["replay"])
         self.assertEqual(again.returncode, 1)
         self.assertIn(finding["detail"], again.stdout)

@@ -10,6 +10,34 @@ from pathlib import Path
 
 COMMAND = os.path.abspath(os.environ.get("RMSNORM_COMMAND", "build/bin/rmsnorm"))
 CODES = {"F16": "e", "F32": "f", "F64": "d", "BF16": "f"}
+ENVIRONMENT = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("RMSNORM_")},
+    "RMSNORM_BACKEND": "cpu",
+    # A plugin's deliberate crash must arrive as a signal in sanitizer builds too.
+    **{f"{sanitizer}_OPTIONS": "handle_segv=0" for sanitizer in ("ASAN", "UBSAN", "TSAN")},
+}
+
+
+def run(*words, status=0, env=None, **options):
+    result = subprocess.run(
+        [COMMAND, *map(str, words)],
+        env=ENVIRONMENT | (env or {}),
+        encoding="utf-8",
+        timeout=300,
+        check=False,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
+    )
+    assert result.returncode == status, (words, result.returncode, result.stdout, result.stderr)
+    return result
+
+
+def run_json(*words, **options):
+    return json.loads(run(*words, "--json", **options).stdout)
+
+
+def faulty(name):
+    """One of the plugins of tests/check/faulty.c."""
+    return os.path.join(os.environ["FAULTY"], f"rmsnorm-{name}.so")
 
 
 def encode(dtype, values):
@@ -35,6 +63,7 @@ def put(path, tensors):
         shape = shape[0] if shape else [len(values)]
         header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, len(data)]}
     put_header(path, json.dumps(header).encode(), data)
+    return path
 
 
 def get(path):
@@ -62,19 +91,8 @@ class Case(unittest.TestCase):
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(folder.name)
 
-    def command(self, words, status=0, env=None, **options):
-        words = words.split() if isinstance(words, str) else words
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("RMSNORM_")}
-        result = subprocess.run(
-            [COMMAND, *words],
-            env=inherited | {"RMSNORM_BACKEND": "cpu"} | (env or {}),
-            encoding="utf-8",
-            timeout=60,
-            check=False,
-            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
-        )
-        self.assertEqual(result.returncode, status, f"{words}: {result.stderr}")
-        return result
+    def command(self, words, status=0, **options):
+        return run(*(words.split() if isinstance(words, str) else words), status=status, **options)
 
     def outputs(self, words, **options):
         self.command(words + " -o out.safetensors", **options)
