@@ -130,14 +130,24 @@ rms_dtype dtype_named(nb::handle name) {
     nb::raise_type_error("unknown dtype %s", wanted);
 }
 
-int32_t normalized_rank(const rms_tensor *x, std::optional<int64_t> axis) {
-    if (!axis || !x) return 0;
+double number(const char *name, nb::handle value) {
+    double converted = 0;
+    if (nb::try_cast(value, converted)) return converted;
+    nb::raise_type_error("%s must be a number, not %s", name, Py_TYPE(value.ptr())->tp_name);
+}
+
+int32_t normalized_rank(const rms_tensor *x, nb::handle axis) {
+    if (axis.is_none() || !x) return 0;
+    int64_t first = 0;
+    if (!nb::try_cast(axis, first))
+        nb::raise_type_error("axis must be one integer, the first normalized dimension, not %s",
+                             nb::repr(axis).c_str());
     const rms_shape shape = rms_tensor_shape(x);
-    if (*axis < -shape.rank || *axis >= shape.rank)
+    if (first < -shape.rank || first >= shape.rank)
         raise_error(rms_set_error(RMS_ERROR_ARGUMENT, "x of shape %s has no axis %lld",
-                                  rms_shape_format(shape).text, static_cast<long long>(*axis)),
+                                  rms_shape_format(shape).text, static_cast<long long>(first)),
                     nullptr);
-    return static_cast<int32_t>(*axis < 0 ? -*axis : shape.rank - *axis);
+    return static_cast<int32_t>(first < 0 ? -first : shape.rank - first);
 }
 
 void bind_arrays(nb::module_ &module) {

@@ -53,9 +53,9 @@ template <typename Args> void run(entry_points<Args> call, Args &args, nb::handl
 }
 
 void forward(nb::handle x_array, nb::handle weight_array, nb::handle y_array,
-             nb::handle residual_array, nb::handle sum_array, double eps,
-             std::optional<int64_t> axis, double weight_offset, nb::handle early_rounding,
-             nb::handle backend, nb::handle queue) {
+             nb::handle residual_array, nb::handle sum_array, nb::handle eps, nb::handle axis,
+             nb::handle weight_offset, nb::handle early_rounding, nb::handle backend,
+             nb::handle queue) {
     operand x("x", x_array), weight("weight", weight_array), residual("residual", residual_array);
     operand y("out", y_array, operand::output), sum("sum_out", sum_array, operand::output);
     rms_device *device = device_for(backend, x.location());
@@ -65,16 +65,16 @@ void forward(nb::handle x_array, nb::handle weight_array, nb::handle y_array,
     args.y = y.on(device);
     args.sum = sum.on(device);
     args.normalized_rank = normalized_rank(args.x, axis);
-    args.eps = eps;
-    args.weight_offset = weight_offset;
+    args.eps = number("eps", eps);
+    args.weight_offset = number("weight_offset", weight_offset);
     args.early_rounding = dtype_named(early_rounding);
     run({rms_forward_scratch_size, rms_forward}, args, queue);
 }
 
 void backward(nb::handle x_array, nb::handle weight_array, nb::handle dy_array,
-              nb::handle dsum_array, nb::handle dx_array, nb::handle dweight_array, double eps,
-              std::optional<int64_t> axis, double weight_offset, bool accumulate,
-              nb::handle backend, nb::handle queue) {
+              nb::handle dsum_array, nb::handle dx_array, nb::handle dweight_array, nb::handle eps,
+              nb::handle axis, nb::handle weight_offset, bool accumulate, nb::handle backend,
+              nb::handle queue) {
     operand x("x", x_array), weight("weight", weight_array);
     operand dy("dy", dy_array), dsum("dsum", dsum_array);
     operand dx("dx", dx_array, operand::output), dweight("dweight", dweight_array, operand::output);
@@ -87,8 +87,8 @@ void backward(nb::handle x_array, nb::handle weight_array, nb::handle dy_array,
     args.dx = dx.on(device);
     args.dweight = dweight.on(device);
     args.normalized_rank = normalized_rank(args.x, axis);
-    args.eps = eps;
-    args.weight_offset = weight_offset;
+    args.eps = number("eps", eps);
+    args.weight_offset = number("weight_offset", weight_offset);
     args.accumulate = accumulate;
     run({rms_backward_scratch_size, rms_backward}, args, queue);
 }
@@ -97,9 +97,9 @@ void backward(nb::handle x_array, nb::handle weight_array, nb::handle dy_array,
 
 void bind_functions(nb::module_ &module) {
     module.def("forward", forward, "x"_a, "weight"_a.none(), "y"_a, "residual"_a.none(),
-               "sum"_a.none(), "eps"_a, "axis"_a.none(), "weight_offset"_a,
+               "sum"_a.none(), "eps"_a.none(), "axis"_a.none(), "weight_offset"_a.none(),
                "early_rounding"_a.none(), "backend"_a.none(), "queue"_a.none());
     module.def("backward", backward, "x"_a, "weight"_a.none(), "dy"_a, "dsum"_a.none(),
-               "dx"_a.none(), "dweight"_a.none(), "eps"_a, "axis"_a.none(), "weight_offset"_a,
-               "accumulate"_a, "backend"_a.none(), "queue"_a.none());
+               "dx"_a.none(), "dweight"_a.none(), "eps"_a.none(), "axis"_a.none(),
+               "weight_offset"_a.none(), "accumulate"_a, "backend"_a.none(), "queue"_a.none());
 }

@@ -3,11 +3,9 @@
 #define PYTHON_NATIVE_H
 
 #include <memory>
-#include <optional>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
 
 #include <rmsnorm/rmsnorm.h>
 
@@ -61,8 +59,11 @@ class operand {
 // "bfloat16" and so on. None is RMS_DTYPE_NONE.
 rms_dtype dtype_named(nb::handle name);
 
-// How many dimensions of x there are from `axis` on; 0 leaves the choice to the C library.
-int32_t normalized_rank(const rms_tensor *x, std::optional<int64_t> axis);
+// An option as a double. nanobind's own error would list our private signature instead of `name`.
+double number(const char *name, nb::handle value);
+
+// How many dimensions of x there are from `axis` on. None gives 0, the C library's choice.
+int32_t normalized_rank(const rms_tensor *x, nb::handle axis);
 
 void bind_arrays(nb::module_ &module);
 void bind_functions(nb::module_ &module);

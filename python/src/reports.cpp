@@ -107,9 +107,9 @@ nb::dict describe(const rms_check_report &report) {
 }
 
 nb::dict check(nb::handle first, nb::handle second, nb::handle x_array, nb::handle weight_array,
-               nb::handle residual_array, nb::handle dy_array, double eps,
-               std::optional<int64_t> axis, double weight_offset, nb::handle early_rounding,
-               nb::handle y_dtype, nb::handle sum_dtype, nb::handle queue) {
+               nb::handle residual_array, nb::handle dy_array, nb::handle eps, nb::handle axis,
+               nb::handle weight_offset, nb::handle early_rounding, nb::handle y_dtype,
+               nb::handle sum_dtype, nb::handle queue) {
     operand x("x", x_array), weight("weight", weight_array);
     operand residual("residual", residual_array), dy("dy", dy_array);
     rms_check_args args = rms_check_defaults(device_for(first, {}), nullptr);
@@ -122,8 +122,8 @@ nb::dict check(nb::handle first, nb::handle second, nb::handle x_array, nb::hand
         args.dy = dy.on(home);
     }
     args.normalized_rank = normalized_rank(args.x, axis);
-    args.eps = eps;
-    args.weight_offset = weight_offset;
+    args.eps = number("eps", eps);
+    args.weight_offset = number("weight_offset", weight_offset);
     args.early_rounding = dtype_named(early_rounding);
     args.y_dtype = dtype_named(y_dtype);
     args.sum_dtype = dtype_named(sum_dtype);
@@ -143,7 +143,7 @@ nb::dict check(nb::handle first, nb::handle second, nb::handle x_array, nb::hand
 void bind_reports(nb::module_ &module) {
     module.def("backends", backends);
     module.def("check", check, "first"_a, "second"_a, "x"_a.none(), "weight"_a.none(),
-               "residual"_a.none(), "dy"_a.none(), "eps"_a, "axis"_a.none(), "weight_offset"_a,
-               "early_rounding"_a.none(), "y_dtype"_a.none(), "sum_dtype"_a.none(),
-               "queue"_a.none());
+               "residual"_a.none(), "dy"_a.none(), "eps"_a.none(), "axis"_a.none(),
+               "weight_offset"_a.none(), "early_rounding"_a.none(), "y_dtype"_a.none(),
+               "sum_dtype"_a.none(), "queue"_a.none());
 }

@@ -10,8 +10,14 @@ from support import assert_close, assert_same_bits, exact_backward, exact_forwar
 
 import rmsnorm
 from rmsnorm._arrays import Library, Queue
+from rmsnorm._native import is_versioned
 
 X, WEIGHT, DY = noise(3, 20), noise(20), noise(3, 20, seed=1)
+
+# The stand-in libraries here export through NumPy, and an output needs DLPack 1.0.
+with_outputs = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="this NumPy predates DLPack 1.0"
+)
 
 
 class Bare:
@@ -58,12 +64,14 @@ def test_or_as_a_dlpack_object_that_owns_its_memory(kind):
     assert_same_bits(y, rmsnorm.rms_norm(X[::-1], WEIGHT))
 
 
+@with_outputs
 def test_libraries_mix_on_the_host():
     out = np.empty_like(X)
     rmsnorm.rms_norm(X, Bare(WEIGHT), out=Bare(out))
     assert_same_bits(rmsnorm.rms_norm(Bare(X), WEIGHT, out=np.empty_like(X)), out)
 
 
+@with_outputs
 def test_only_memory_that_is_known_to_be_writable_is_written():
     frozen = np.zeros_like(X)
     with pytest.raises(ValueError, match="out may be immutable"):
@@ -80,11 +88,12 @@ def test_other_dtypes_are_refused():
 
 
 def move(capsule, device):
-    """Rewrites the device of a DLManagedTensorVersioned."""
+    """Rewrites the device of a DLManagedTensorVersioned or a DLManagedTensor."""
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    (ctypes.c_int32 * 2).from_address(pointer(capsule, b"dltensor_versioned") + 40)[:] = device
+    name, offset = (b"dltensor_versioned", 40) if is_versioned(capsule) else (b"dltensor", 8)
+    (ctypes.c_int32 * 2).from_address(pointer(capsule, name) + offset)[:] = device
     return capsule
 
 
@@ -95,7 +104,7 @@ class Placed:
         self.array, self.device = array, device
 
     def __dlpack__(self, **options):
-        return move(self.array.__dlpack__(max_version=(1, 0)), self.device)
+        return move(self.array.__dlpack__(**options), self.device)
 
     def __dlpack_device__(self):
         return self.device
@@ -131,6 +140,7 @@ def test_the_arrays_device_picks_the_backend_which_runs_without_the_gil(notes):
     assert notes.buffers == buffers
 
 
+@with_outputs
 def test_a_librarys_queue_gives_the_stream_and_the_scratch(notes, monkeypatch):
     scratches = []
 

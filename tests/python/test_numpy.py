@@ -249,3 +249,20 @@ def test_bad_backward_calls():
 def test_an_output_too_large_for_memory():
     with pytest.raises(MemoryError):
         rms_norm(np.broadcast_to(np.float32(1), (1 << 40, 1 << 10)))
+
+
+@pytest.mark.parametrize(
+    "option, words",
+    [
+        ({"eps": None}, "eps must be a number, not NoneType"),
+        ({"eps": "1e-5"}, "eps must be a number, not str"),
+        ({"weight_offset": None}, "weight_offset must be a number"),
+        ({"axis": (0, 1)}, r"axis must be one integer, .* not \(0, 1\)"),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_named(option, words):
+    x, weight = noise(2, 4), noise(4)
+    with pytest.raises(TypeError, match=words):
+        rms_norm(x, weight, **option)
+    with pytest.raises(TypeError, match=words):
+        rms_norm_backward(x, weight, x, **option)

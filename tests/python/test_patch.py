@@ -1,6 +1,8 @@
 import copy
 import importlib
 import itertools
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -56,6 +58,13 @@ def test_each_family_matches_its_own_class(name):
         exact = gradients(theirs.float(), x.float(), dy)
         for gradient, wanted, dtype in zip(gradients(ours, x, dy), exact, (x_dtype, weight_dtype)):
             assert_close(gradient, wanted.to(dtype), rtol=2 * torch.finfo(dtype).eps, atol=2e-5)
+
+
+def test_patch_knows_the_families_that_model_folders_do():
+    source = (Path(__file__).parents[2] / "core/io/families.c").read_text()
+    types = re.findall(r'^    \{"(\w+?)(?:_text)?", &', source, re.MULTILINE)
+    # Mistral 3 is no family there, but its projector's norm has a class of its own.
+    assert {folder for folder, _ in _patch._FAMILIES.values()} == {*types, "mistral3"}
 
 
 def test_gemma3n_without_a_scale():
