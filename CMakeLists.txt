@@ -8,7 +8,7 @@ option(RMSNORM_TESTS "Build the test suites (needs CUnit)" OFF)
 option(RMSNORM_EMULATE "Also test the instruction sets that this processor lacks" OFF)
 option(RMSNORM_WERROR "Treat compiler warnings as errors" OFF)
 set(RMSNORM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
-set(RMSNORM_PEERS "" CACHE PATH "A prefix with oneDNN and ggml, to build the peer benchmark")
+set(RMSNORM_PEERS "" CACHE STRING "Prefixes with oneDNN and ggml, to build the peer benchmark")
 
 include(cmake/Settings.cmake)
 

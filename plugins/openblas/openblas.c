@@ -94,6 +94,10 @@ static bool find(void *library, const char *name, void *function_pointer) {
 
 static void note_fork(void) { forked = true; }
 
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
 /* OpenBLAS starts its threads as it loads. Were it linked, they would start in every process that
  * merely reads this plugin's priority. It stays loaded from here on. */
 static rms_status load_blas(rms_error *error) {
@@ -105,9 +109,7 @@ static rms_status load_blas(rms_error *error) {
                        find(library, "openblas_get_config", &blas.config);
     if (!found)
         return rms_fail(error, RMS_ERROR_UNAVAILABLE, "cannot load OpenBLAS: %s", dlerror());
-    if (pthread_atfork(NULL, NULL, note_fork) == 0) return RMS_OK;
-    blas.config = NULL;
-    return rms_fail(error, RMS_ERROR_MEMORY, "cannot register a fork handler");
+    return RMS_OK;
 }
 
 static rms_status open_device(int32_t index, rms_device_info *info, void **state,
