@@ -30,7 +30,7 @@ static void choose_constants(oracle *o, bool accurate) {
     o->u = wide ? 0x1p-52 : 0x1p-24;
     o->underflow = wide ? 0x1p-1073 : 0x1p-149;
     o->d = tight ? 10 + ceil_log2(ceil_div(n, 256)) : (double)n + 8;
-    const int64_t cap = clamp((1 << 21) / n, 256, 8192);
+    const int64_t cap = clamp((int64_t)exp2(21 - ceil_log2(n)), 256, 8192);
     const int64_t block = clamp(tight ? ceil_div(rows, cap) : rows, 8, INT64_MAX);
     o->dweight_additions = (double)block + ceil_log2(ceil_div(rows, block));
     o->most_y_ulp = tight && s->typical ? 6 : INFINITY;

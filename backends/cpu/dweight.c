@@ -7,7 +7,8 @@ static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 block_plan plan_blocks(const rms_call *call, const kernels *with, int shares) {
     block_plan plan = {.kernels = with, .pitch = divide_up(call->width, LANES) * LANES};
-    const int64_t cap = min(max((1 << 21) / call->width, 256), MOST_BLOCKS);
+    int64_t cap = MOST_BLOCKS;
+    while (cap > 256 && call->width > (1 << 21) / cap) cap /= 2;
     /* An f64 call has no order to keep, and is one block. */
     plan.block_rows =
         call->dweight->dtype == RMS_F64 ? call->rows : max(8, divide_up(call->rows, cap));

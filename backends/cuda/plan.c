@@ -24,7 +24,8 @@ static int32_t log2_up(int64_t n) { return n > 1 ? 64 - __builtin_clzll((uint64_
 
 /* B of docs/numerics.md. */
 static int64_t block_rows(const rms_call *call) {
-    const int64_t cap = min(max((1 << 21) / call->width, 256), 8192);
+    int64_t cap = 8192;
+    while (cap > 256 && call->width > (1 << 21) / cap) cap /= 2;
     return max(MIN_BLOCK_ROWS, divide_up(call->rows, cap));
 }
 

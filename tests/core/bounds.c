@@ -86,7 +86,7 @@ static int64_t dweight_violations(const rms_backward_args *call, int64_t width, 
     double *r = new_memory(rows * (int64_t)sizeof *r);
     for (int64_t row = 0; row < rows; row++)
         r[row] = inverse_rms(x + row * width, width, call->eps);
-    const double cap = fmin(fmax(floor(0x1p21 / (double)width), 256), 8192);
+    const double cap = fmin(fmax(exp2(21 - ceil(log2((double)width))), 256), 8192);
     const double block = fmax(8, ceil((double)rows / cap));
     const double roundings = depth(width) / 2 + 4 + block + ceil(log2(ceil((double)rows / block)));
 

@@ -225,8 +225,8 @@ static void find_paths(void) {
  */
 static void check_block_sizes(void) {
     const int64_t cases[][3] = {{8192, 4096, 16},   {4097, 4096, 9},    {4096, 4096, 8},
-                                {2049, 8192, 9},    {4096, 262144, 16}, {100000, 576, 28},
-                                {1 << 20, 128, 128}};
+                                {2049, 8192, 9},    {4096, 262144, 16}, {100000, 576, 49},
+                                {32768, 5120, 128}, {1 << 20, 128, 128}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         const rms_operand dweight = {.dtype = RMS_F32};
         const rms_call call = {.rows = cases[i][0], .width = cases[i][1], .dweight = &dweight};

@@ -76,7 +76,7 @@ static bool backward_rescues(const spec_problem *p, const float *x, const float 
 
 int64_t spec_backward(const spec_problem *p, float *dx, float *dweight) {
     const int64_t n = p->width;
-    const double cap = fmin(fmax(floor(0x1p21 / (double)n), 256), 8192);
+    const double cap = fmin(fmax(exp2(21 - ceil(log2((double)n))), 256), 8192);
     const int64_t block = (int64_t)fmax(8, ceil((double)p->rows / cap));
     const int64_t blocks = (p->rows + block - 1) / block;
     double *partials = calloc((size_t)(blocks * n), sizeof *partials);
