@@ -31,7 +31,7 @@ rms_add_backend(cuda-emulated TEST_FOLDER ${emulated_folder})
 target_link_libraries(rmsnorm-cuda-emulated PRIVATE emulator ${emulated_kernels})
 
 set(portable_tests layer.c guest.c offsets.c plans.c)
-rms_add_suite(cuda_emulated ${portable_tests} failures.c strictness.c bad_kernels.cpp
+rms_add_suite(cuda_emulated ${portable_tests} blocks.c failures.c strictness.c bad_kernels.cpp
   LIBRARIES emulator ${emulated_kernels})
 target_compile_definitions(test_cuda_emulated PRIVATE EMULATED)
 

@@ -66,6 +66,8 @@ def check_spills(path, ptxas):
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     found = re.findall(r"properties for (\S+)\n.* (\d+) bytes spill stores", report)
     assert found, report
+    # Opening a GPU asks for all of a block's shared memory as dynamic, and would fail.
+    assert "bytes smem" not in report, f"{path.name} has static shared memory"
     for name, spilled in found:
         assert spilled == "0", f"{name} spills {spilled} bytes"
     return len(found)
