@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <rmsnorm/scalar.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,21 +20,29 @@ rms_device *open_cpu(void) {
     return device;
 }
 
-static float *values_of(const rms_tensor *tensor) {
+static void *values_of(const rms_tensor *tensor) {
     const int64_t count = rms_tensor_count(tensor);
-    float *values = malloc((size_t)count * sizeof *values);
+    const rms_dtype dtype = rms_tensor_dtype(tensor);
+    void *values = malloc((size_t)(count * rms_dtype_size(dtype)));
     REQUIRE(values);
-    OK(rms_tensor_read(tensor, values, RMS_F32, count, NULL));
+    OK(rms_tensor_read(tensor, values, dtype, count, NULL));
     return values;
 }
 
-/* Rows take the factors in turn. x and dy go round at different speeds, and so meet in many ways.
- */
-static void scale_rows(rms_tensor *tensor, int period) {
+/* Rows take the first `period` factors in turn. Values are uniform, since drawing normal ones for
+ * shapes that fill a GPU takes minutes. */
+static void fill(rms_tensor *tensor, int64_t width, int period, uint64_t state) {
     static const float factors[] = {0x1p70F, 1, 0x1p-70F, 0, 1, 0x1p-120F, 1};
-    const int64_t count = rms_tensor_count(tensor), width = rms_tensor_shape(tensor).dims[1];
-    float *values = values_of(tensor);
-    for (int64_t i = 0; i < count; i++) values[i] *= factors[i / width % period];
+    const int64_t count = rms_tensor_count(tensor);
+    float *values = malloc((size_t)count * sizeof *values);
+    REQUIRE(values);
+    for (int64_t row = 0; row < count / width; row++) {
+        const float factor = period ? factors[row % period] : 1;
+        for (int64_t i = row * width; i < (row + 1) * width; i++) {
+            state = state * 6364136223846793005U + 1442695040888963407U;
+            values[i] = (float)(int32_t)(state >> 32) * 0x1p-30F * factor;
+        }
+    }
     OK(rms_tensor_write(tensor, values, RMS_F32, count, NULL));
     free(values);
 }
@@ -60,8 +69,10 @@ static rms_tensor *make_tensor(rms_device *device, problem shape, int role, uint
         OK(rms_tensor_zeros(device, dtype, dims, &tensor));
         return tensor;
     }
-    OK(rms_tensor_randn(device, dtype, dims, seed * TENSORS + (uint64_t)role, &tensor));
-    if (shape.options & EXTREME && !one_row) scale_rows(tensor, role == DY ? 6 : 7);
+    /* x and dy go round the factors at different speeds, and so meet in many ways. */
+    const int period = shape.options & EXTREME && !one_row ? 7 - (role == DY) : 0;
+    OK(rms_tensor_empty(device, dtype, dims, &tensor));
+    fill(tensor, shape.width, period, seed * TENSORS + (uint64_t)role);
     if (shape.options & MISALIGNED && (role == X || role == SAVED_X)) misalign(&tensor);
     return tensor;
 }
@@ -100,13 +111,16 @@ rms_status layer_queue(layer *work, void *stream) {
 
 bool same_bits(const rms_tensor *a, const rms_tensor *b) {
     const int64_t count = rms_tensor_count(a);
-    REQUIRE(count > 0 && count == rms_tensor_count(b));
-    float *left = values_of(a), *right = values_of(b);
-    int64_t i = 0;
-    while (i < count && ((left[i] == right[i] && !signbit(left[i]) == !signbit(right[i])) ||
-                         (isnan(left[i]) && isnan(right[i]))))
-        i++;
-    if (i < count) printf("\nelement %" PRId64 ": %a and %a\n", i, left[i], right[i]);
+    const rms_dtype dtype = rms_tensor_dtype(a);
+    REQUIRE(count > 0 && count == rms_tensor_count(b) && dtype == rms_tensor_dtype(b));
+    void *left = values_of(a), *right = values_of(b);
+    int64_t i = memcmp(left, right, (size_t)(count * rms_dtype_size(dtype))) == 0 ? count : 0;
+    for (; i < count; i++) {
+        const double one = rms_load(left, dtype, i), other = rms_load(right, dtype, i);
+        if (isnan(one) ? isnan(other) : one == other && !signbit(one) == !signbit(other)) continue;
+        printf("\nelement %" PRId64 ": %a and %a\n", i, one, other);
+        break;
+    }
     free(left);
     free(right);
     return i == count;
