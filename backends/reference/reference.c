@@ -3,14 +3,14 @@
 #include <math.h>
 #include <rmsnorm/plugin.h>
 
-/* One row of an operand, [width]. Its data is NULL where the call lacks the operand. */
+/* One row of an operand, [width]. */
 typedef struct row {
     void *data;
     rms_dtype dtype;
 } row;
 
 static row row_of(const rms_call *call, const rms_operand *operand, int64_t index) {
-    return (row){rms_row(call, operand, index), operand ? operand->dtype : RMS_DTYPE_NONE};
+    return (row){rms_address(rms_row_buffer(call, operand, index)), operand->dtype};
 }
 
 static double get(row values, int64_t i) { return rms_load(values.data, values.dtype, i); }
@@ -71,14 +71,12 @@ static rms_status forward(void *state, const rms_call *call, rms_error *error) {
 /* x, dy, dsum, dx: [rows, width]; weight, dweight: [width] */
 static rms_status backward(void *state, const rms_call *call, rms_error *error) {
     (void)state, (void)error;
-    const row dweight = row_of(call, call->dweight, 0);
     double *total = call->dweight ? rms_address(call->scratch) : NULL; /* [width] */
     for (int64_t i = 0; total && i < call->width; i++)
-        total[i] = call->accumulate ? get(dweight, i) : 0;
+        total[i] = call->accumulate ? get(row_of(call, call->dweight, 0), i) : 0;
 
     for (int64_t r = 0; r < call->rows; r++) {
         const row x = row_of(call, call->x, r), dy = row_of(call, call->dy, r);
-        const row dsum = row_of(call, call->dsum, r), dx = row_of(call, call->dx, r);
         const magnitude rms = root_mean_square(call, x);
 
         double along = 0; /* mean(g · normalized): the part of g that only rescales the row */
@@ -88,11 +86,13 @@ static rms_status backward(void *state, const rms_call *call, rms_error *error) 
         for (int64_t i = 0; i < call->width; i++) {
             const double normalized = over(get(x, i), rms), g = get(dy, i) * scale(call, i);
             if (total) total[i] += get(dy, i) * normalized;
-            if (dx.data)
-                set(dx, i, over(g - normalized * along, rms) + (dsum.data ? get(dsum, i) : 0));
+            const double dsum = call->dsum ? get(row_of(call, call->dsum, r), i) : 0;
+            if (call->dx)
+                set(row_of(call, call->dx, r), i, over(g - normalized * along, rms) + dsum);
         }
     }
-    for (int64_t i = 0; total && i < call->width; i++) set(dweight, i, total[i]);
+    for (int64_t i = 0; total && i < call->width; i++)
+        set(row_of(call, call->dweight, 0), i, total[i]);
     return RMS_OK;
 }
 
