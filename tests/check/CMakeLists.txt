@@ -23,7 +23,9 @@ foreach(fault
   rms_add_backend(${fault} faulty.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/faulty)
   target_compile_definitions(rmsnorm-${fault} PRIVATE FAULT=${fault} NAME="${fault}")
   target_compile_options(rmsnorm-${fault} PRIVATE -O1 -fno-sanitize=all) # conform must catch it
+  set_target_properties(rmsnorm-${fault} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endforeach()
+set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON) # linted once
 
 rms_add_suite(check test_compare.c test_check.c test_failures.c remote.c LIBRARIES rmsnorm::check)
 target_sources(test_check PRIVATE ${PROJECT_SOURCE_DIR}/plugins/example/example.c)

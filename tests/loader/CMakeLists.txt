@@ -2,7 +2,8 @@
 function(add_variant folder name variant)
   set(target loader-${folder}-${name})
   rms_add_backend(${target} variant.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/${folder})
-  set_target_properties(rmsnorm-${target} PROPERTIES OUTPUT_NAME rmsnorm-${name})
+  set_target_properties(rmsnorm-${target} PROPERTIES OUTPUT_NAME rmsnorm-${name}
+    EXPORT_COMPILE_COMMANDS OFF)
   target_compile_definitions(rmsnorm-${target} PRIVATE VARIANT=${variant} NAME="${name}" ${ARGN})
 endfunction()
 
@@ -27,7 +28,8 @@ target_link_libraries(loader_dependency PRIVATE rmsnorm::plugin)
 set_target_properties(loader_dependency PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_variant(bad needy sound DEPENDENCY PRIORITY=900)
 target_link_libraries(rmsnorm-loader-bad-needy PRIVATE loader_dependency)
-set_target_properties(rmsnorm-loader-bad-needy PROPERTIES SKIP_BUILD_RPATH ON)
+set_target_properties(rmsnorm-loader-bad-needy PROPERTIES SKIP_BUILD_RPATH ON
+  EXPORT_COMPILE_COMMANDS ON) # the one that is linted
 
 rms_add_suite(loader test_loader.c variant.c LIBRARIES ${CMAKE_DL_LIBS})
 target_compile_definitions(test_loader PRIVATE FOLDERS="${CMAKE_CURRENT_BINARY_DIR}"
