@@ -18,13 +18,16 @@ target_link_libraries(cpu_backend PUBLIC rmsnorm::plugin OpenMP::OpenMP_C m)
 rms_add_backend(cpu plugin.c)
 target_link_libraries(rmsnorm-cpu PRIVATE cpu_backend)
 
+set(level -O2) # -O3 would copy the loops for each option, and is no faster
+if(RMSNORM_SANITIZE)
+  set(level -O1)
+endif()
+
 # The one kernel source, once for each instruction set.
 foreach(isa IN LISTS instruction_sets)
   add_library(cpu_${isa} OBJECT kernels.c)
   target_compile_definitions(cpu_${isa} PRIVATE VEC_HEADER="vec/${isa}.h" KERNELS=${isa}_kernels)
-  # -O3 would copy the loops for each option, and is no faster.
-  target_compile_options(cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd
-    $<$<CONFIG:Release>:$<IF:$<BOOL:${RMSNORM_SANITIZE}>,-O1,-O2>>)
+  target_compile_options(cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd $<$<CONFIG:Release>:${level}>)
   if(isa STREQUAL portable OR RMSNORM_SANITIZE)
     target_compile_definitions(cpu_${isa} PRIVATE UNSPECIALIZED)
   endif()

@@ -48,5 +48,6 @@ elseif(NOT CMAKE_CROSSCOMPILING)
       -DRMSNORM_CUDA=OFF -DRMSNORM_WERROR=${RMSNORM_WERROR}
     --test-command ${FOREIGN_QEMU} -cpu max -L /usr/${foreign}-linux-gnu ${tree}/tests/test_same_bits
       ${foreign_isa})
-  set_tests_properties(same_bits_${foreign} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+  set_tests_properties(same_bits_${foreign} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive
+    COST 1000) # the longest, so it starts first
 endif()

@@ -104,18 +104,21 @@ static problem draw_problem(int64_t rows, int64_t width, rms_dtype dtype, bool o
     return p;
 }
 
-/* Rounds upwards and flushes subnormals, on every thread, or stops doing so. */
+/* Rounds upwards and flushes subnormals, or stops doing so. */
+static void set_threads_mode(bool hostile) {
+    fesetenv(FE_DFL_ENV);
+    if (hostile) fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+    if (hostile) float_mode_set(float_mode_get() | 0x8040);
+#elif defined(__aarch64__)
+    if (hostile) float_mode_set(float_mode_get() | 1 << 24);
+#endif
+}
+
 static void set_hostile_mode(bool hostile) {
 #pragma omp parallel
-    {
-        fesetenv(FE_DFL_ENV);
-        if (hostile) fesetround(FE_UPWARD);
-#if defined(__x86_64__)
-        if (hostile) float_mode_set(float_mode_get() | 0x8040);
-#elif defined(__aarch64__)
-        if (hostile) float_mode_set(float_mode_get() | 1 << 24);
-#endif
-    }
+    set_threads_mode(hostile);
+    set_threads_mode(hostile); /* libomp puts this thread's back as a region ends */
 }
 
 /* Makes a call in place, if the output can hold the input. */

@@ -1,5 +1,5 @@
-# Built only by tests/fuzz/run, which configures with Clang and this sanitizer.
-if(NOT RMSNORM_SANITIZE MATCHES fuzzer-no-link)
+# Built only by tests/fuzz/run, which configures with Clang and libFuzzer.
+if(NOT TARGET rmsnorm_io)
   return()
 endif()
 
@@ -9,7 +9,7 @@ foreach(name safetensors npy model backend)
   if(name MATCHES "safetensors|npy")
     set(source file.c)
   endif()
-  add_executable(fuzz_${name} ${source} fuzz.c)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${source} fuzz.c)
   target_link_libraries(fuzz_${name} PRIVATE rmsnorm::io)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzz_${name} rmsnorm-reference)
