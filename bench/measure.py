@@ -29,11 +29,12 @@ def seconds_per_call(side: Side, times: int) -> float:
 
 def wait_for_idle_threads() -> None:
     """The last side's threads spin for a while, and would take cores from the next one's."""
-    for _ in range(200):
-        used = time.process_time()
-        time.sleep(0.002)
-        if time.process_time() - used < 0.0005:
+    for _ in range(1000):
+        threads = Path("/proc/self/task").glob("*/stat")
+        if sum(stat.read_text().rpartition(") ")[2][0] == "R" for stat in threads) == 1:
             return
+        time.sleep(0.002)
+    raise RuntimeError("a contestant's threads do not go idle")
 
 
 def take_turn(side: Side) -> float:

@@ -46,6 +46,7 @@ typedef struct share {
     bool in_f64;
     bool prefetch;               /* the inputs come from memory */
     bool stream_out, stream_sum; /* store past the cache; these rows are aligned to 16 bytes */
+    bool downwards;              /* write each segment from its end */
     struct partials *dweight;    /* see dweight.h */
 } share;
 

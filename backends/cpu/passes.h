@@ -89,19 +89,22 @@ typedef struct walk {
     partial dweight;
 } walk;
 
-/* Takes 2 or 4 adjacent vectors of chains through one segment, and adds them in pairs. The chains
- * may skip, but the stores go in order from `next`, so that they complete each cache line. */
-INLINE sums walk_chains(const recipe *how, const walk *w, int64_t start, int64_t next,
-                        int64_t links, int vectors) {
+/* Takes 2 or 4 adjacent vectors of chains through a segment, from its `first` one, and adds them in
+ * pairs. The chains may skip, but the stores go in order, so that they complete each cache line. */
+INLINE sums walk_chains(const recipe *how, const walk *w, int64_t start, int64_t links, int first,
+                        int vectors, bool downwards) {
     sums chains[4] = {sums_zero(), sums_zero(), sums_zero(), sums_zero()};
     int64_t link = 0;
     do {
-        const int64_t summed = start + link * CHAIN_STRIDE, written = next + link * vectors * LANES;
-        if (how->prefetch) prefetch_row(how, &w->summed, written, vectors);
+        const int64_t summed = start + link * CHAIN_STRIDE + first * LANES;
+        const int64_t done = (first * links + link * vectors) * LANES;
+        if (how->prefetch) prefetch_row(how, &w->summed, start + done, vectors);
 #pragma GCC unroll 4
         for (int k = 0; k < vectors; k++) {
+            const int64_t up = done + k * LANES, down = links * CHAIN_STRIDE - LANES - up;
             chains[k] = sum_step(how, &w->summed, chains[k], summed + k * LANES, LANES);
-            if (w->writes) output_step(how, &w->written, w->dweight, written + k * LANES, LANES);
+            if (w->writes)
+                output_step(how, &w->written, w->dweight, start + (downwards ? down : up), LANES);
         }
     } while (++link < links);
     const sums low = sums_add(chains[0], chains[1]);
@@ -109,12 +112,12 @@ INLINE sums walk_chains(const recipe *how, const walk *w, int64_t start, int64_t
 }
 
 /* Backward has two sums, and registers for only half of the 64 chains at a time. */
-INLINE sums walk_segment(const recipe *how, const walk *w, int64_t start, int64_t end) {
+INLINE sums walk_segment(const recipe *how, const walk *w, int64_t start, int64_t end,
+                         bool downwards) {
     const int64_t links = (int64_t)((uint64_t)(end - start) / CHAIN_STRIDE);
-    if (!how->format.dy) return walk_chains(how, w, start, start, links, 4);
-    const sums low = walk_chains(how, w, start, start, links, 2);
-    return sums_add(low,
-                    walk_chains(how, w, start + 2 * LANES, start + links * 2 * LANES, links, 2));
+    if (!how->format.dy) return walk_chains(how, w, start, links, 0, 4, downwards);
+    const sums low = walk_chains(how, w, start, links, 0, 2, downwards);
+    return sums_add(low, walk_chains(how, w, start, links, 2, 2, downwards));
 }
 
 INLINE float fold(const format *f, vec lanes) {
@@ -142,8 +145,10 @@ INLINE void walk_rows(const pass *p, const recipe *how, int j, bool writes) {
     int waiting = 0;
     sums total = sums_zero();
     for (int64_t start = 0; start < regular; start += SEGMENT) {
-        total = walk_segment(how, &w, start, min(start + SEGMENT, width));
-        if (start + SEGMENT >= width) break;
+        const int64_t end = min(start + SEGMENT, width);
+        total = writes && how->downwards ? walk_segment(how, &w, start, end, true)
+                                         : walk_segment(how, &w, start, end, false);
+        if (end == width) break;
         for (int64_t size = SEGMENT; start & size; size *= 2, waiting--)
             total = add_waiting(f, &stack, waiting - 1, total);
         stack.squares[waiting] = total.squares;

@@ -37,12 +37,14 @@ INLINE recipe as_general(recipe how, rms_direction direction) {
     } else {
         f->dy = f->dsum = RMS_DTYPE_NONE;
     }
-    how.prepared = how.widens = false;
+    how.prepared = how.widens = how.downwards = false;
     return how;
 }
 
 INLINE recipe as_prepared(recipe how, rms_dtype dtype, rms_direction direction) {
+    const bool downwards = how.downwards && dtype == RMS_F32;
     how = as_general(how, direction);
+    how.downwards = downwards;
     format *f = &how.format;
     f->x = f->out = dtype;
     f->addends[0] = f->addends[1] = if_present(f->addends[0], dtype);
@@ -61,7 +63,9 @@ INLINE recipe as_plain(recipe how, rms_dtype dtype, rms_direction direction) {
                           .dy = if_present(backward, dtype),
                           .out = dtype,
                           .dweight = backward};
-    return as_general(how, direction);
+    how.prepared = how.widens = false;
+    how.downwards &= dtype == RMS_F32; /* 16 bits wait for arithmetic, not for stores */
+    return how;
 }
 
 typedef void (*pass_function)(pass *p);

@@ -62,6 +62,15 @@ static bool gains_by_streaming(const rms_call *call, const rms_operand *output) 
            !lies_over(output, call->dy) && !lies_over(output, call->dsum);
 }
 
+/* A load waits for a pending store whose address ends in the same 12 bits. That happens at every
+ * step if the output starts just past an input, modulo 4096, as malloc tends to place it. */
+static bool aliases(const rms_operand *output, const rms_operand *input) {
+    if (!input) return false;
+    const uintptr_t gap =
+        (uintptr_t)rms_address(output->buffer) - (uintptr_t)rms_address(input->buffer);
+    return (gap - 1) % 4096 < 255;
+}
+
 /* Out of line, so that none of its arithmetic moves ahead of ieee_enter. */
 OUT_OF_LINE void compute_share(const job *whole, int index) {
     const rms_call *call = whole->call;
@@ -83,7 +92,10 @@ OUT_OF_LINE void compute_share(const job *whole, int index) {
     }
     if (call->rows * call->width * bytes >= whole->host->cache_bytes) {
         work.prefetch = true;
-        work.stream_out = gains_by_streaming(call, call->dy ? call->dx : call->y);
+        const rms_operand *out = call->dy ? call->dx : call->y;
+        work.stream_out = gains_by_streaming(call, out);
+        work.downwards = work.stream_out && (aliases(out, call->x) || aliases(out, call->dy) ||
+                                             aliases(out, call->residual));
         work.stream_sum = gains_by_streaming(call, call->sum);
     }
     partials stack;

@@ -20,7 +20,7 @@ typedef struct recipe {
     float weight_offset;
     bool prepared; /* `weight` is the scale itself: f32, in whole vectors, paired if x is */
     bool widens;   /* the first pass leaves x in f32 at `source` */
-    bool prefetch, stream_out, stream_sum;
+    bool prefetch, stream_out, stream_sum, downwards;
 } recipe;
 
 typedef struct row {

@@ -72,6 +72,17 @@ static void expect_results(problem *p) {
     for (int64_t i = 0; p->accumulate && i < p->spec.width; i++) values[DWEIGHT][i] += 1;
 }
 
+/* Near the start of a page, since the order of streaming stores depends on such small distances. */
+static rms_tensor *placed(rms_dtype dtype, rms_shape shape, int64_t count) {
+    rms_tensor *room, *view;
+    ok(rms_tensor_empty(device, dtype, RMS_SHAPE(count + 4096), &room));
+    const uintptr_t to_page = -(uintptr_t)rms_tensor_data(room) % 4096;
+    const int64_t offset = (int64_t)to_page + 16 * (int64_t)below(16);
+    ok(rms_tensor_view(room, shape, NULL, offset / rms_dtype_size(dtype), &view));
+    rms_tensor_release(room);
+    return view;
+}
+
 static problem draw_problem(int64_t rows, int64_t width, rms_dtype dtype, bool odd_rows) {
     problem p = {.spec = {.rows = rows, .width = width, .eps = below(4) ? 1e-6 : 0}};
     for (int i = 0; i < OPERANDS; i++) p.dtypes[i] = dtype ? dtype : any_dtype();
@@ -89,8 +100,8 @@ static problem draw_problem(int64_t rows, int64_t width, rms_dtype dtype, bool o
         p.values[i] = calloc((size_t)count, sizeof(float));
         if (!p.dtypes[i]) continue;
         const bool one_row = i == WEIGHT || i == DWEIGHT;
-        ok(rms_tensor_empty(device, p.dtypes[i],
-                            one_row ? RMS_SHAPE(width) : RMS_SHAPE(rows, width), &p.tensors[i]));
+        p.tensors[i] =
+            placed(p.dtypes[i], one_row ? RMS_SHAPE(width) : RMS_SHAPE(rows, width), count);
         if (i >= SUM) continue;
         for (int64_t at = 0; at < count; at += width)
             draw_row(p.values[i] + at, width, p.dtypes[i], odd_rows && !one_row);
