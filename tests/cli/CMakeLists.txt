@@ -6,7 +6,7 @@ endif()
 
 rms_add_backend(unruly unruly.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/plugins)
 
-foreach(name results usage safety)
+foreach(name results reports usage safety)
   add_test(NAME cli_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
   set_property(TEST cli_${name} PROPERTY ENVIRONMENT
     RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
