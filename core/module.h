@@ -21,14 +21,7 @@ struct rms_module {
     bool stale; /* its caches come from a load or move that was undone */
 };
 
-/* New contents for a parameter, to be swapped in: a copy of `values` in the parameter's shape, and
- * the parameter's gradient. Without values, a placeholder. */
-rms_status parameter_stage(const rms_tensor *parameter, const rms_tensor *values,
-                           rms_device *device, rms_dtype dtype, rms_tensor **staged);
-
-/* RMS_ERROR_ARGUMENT unless `values` has the parameter's shape, or is flat with as many elements.
- */
-rms_status parameter_check_values(const rms_tensor *parameter, const rms_tensor *values,
-                                  const char *name);
+/* Loads one of the module's own parameters, which takes the dtype of `values`. */
+rms_status module_set_parameter(rms_module *module, const char *name, const rms_tensor *values);
 
 #endif

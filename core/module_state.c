@@ -1,8 +1,11 @@
 /* Saving, loading and moving a module's parameters.
  *
  * Loads and moves are all or nothing in the same way: every parameter's new contents are built
- * aside, which may fail, and then swapped in, which cannot. */
+ * aside, which may fail, and then swapped in, which cannot. A captured graph may point into a
+ * parameter on a device, so that one is written in place, with a copy aside to go back to. */
+#include "memory.h"
 #include "module.h"
+#include "overlap.h"
 
 static rms_status add_named(const rms_module *module, const char *prefix, rms_dict *named) {
     rms_status status = RMS_OK;
@@ -66,8 +69,8 @@ rms_status rms_module_state_dict(const rms_module *module, const char *prefix, r
     return dict_finish(copies, status, state);
 }
 
-rms_status parameter_check_values(const rms_tensor *parameter, const rms_tensor *values,
-                                  const char *name) {
+static rms_status check_values(const rms_tensor *parameter, const rms_tensor *values,
+                               const char *name) {
     TRY(tensor_check_has_values(values, name));
     const layout *wanted = &parameter->layout, *given = &values->layout;
     if (shape_equal(&given->shape, &wanted->shape)) return RMS_OK;
@@ -86,8 +89,10 @@ static rms_status carry_gradient(const rms_tensor *parameter, rms_tensor *staged
     return RMS_OK;
 }
 
-rms_status parameter_stage(const rms_tensor *parameter, const rms_tensor *values,
-                           rms_device *device, rms_dtype dtype, rms_tensor **staged) {
+/* New contents for a parameter: a copy of `values` in the parameter's shape, and the parameter's
+ * gradient. Without values, a placeholder. */
+static rms_status new_contents(const rms_tensor *parameter, const rms_tensor *values,
+                               rms_device *device, rms_dtype dtype, rms_tensor **staged) {
     if (!values->storage) return tensor_placeholder(device, parameter->layout.shape, staged);
     rms_tensor *made;
     TRY(rms_tensor_to(values, device, dtype, &made));
@@ -95,31 +100,70 @@ rms_status parameter_stage(const rms_tensor *parameter, const rms_tensor *values
     return tensor_finish(made, carry_gradient(parameter, made), staged);
 }
 
-/* Parameters, and new contents for some of them under the same names. */
+/* Parameters and, under the same names, new contents for some and old ones for those of them that
+ * are written in place. */
 typedef struct transaction {
-    rms_dict *parameters, *staged;
+    rms_dict *parameters, *staged, *saved;
+    size_t applied; /* how many of `staged` have been started on */
 } transaction;
 
 static rms_status transaction_begin(const rms_module *module, const char *prefix,
                                     transaction *swap) {
     *swap = (transaction){0};
     TRY(rms_module_named_parameters(module, prefix, &swap->parameters));
-    return rms_dict_new(&swap->staged);
+    TRY(rms_dict_new(&swap->staged));
+    return rms_dict_new(&swap->saved);
 }
 
 static rms_status transaction_end(const transaction *swap, rms_status status) {
+    rms_dict_release(swap->saved);
     rms_dict_release(swap->staged);
     rms_dict_release(swap->parameters);
     return status;
 }
 
-/* Going backwards undoes it, also for a parameter that has two names. */
-static void swap_contents(const transaction *swap, bool backwards) {
-    const size_t count = rms_dict_count(swap->staged);
-    for (size_t step = 0; step < count; step++) {
-        const size_t i = backwards ? count - 1 - step : step;
-        tensor_swap(rms_dict_find(swap->parameters, rms_dict_name(swap->staged, i)),
-                    rms_dict_tensor(swap->staged, i));
+static rms_status stage(const transaction *swap, const char *name, const rms_tensor *values,
+                        rms_device *device, rms_dtype dtype) {
+    const rms_tensor *parameter = rms_dict_find(swap->parameters, name);
+    rms_tensor *contents;
+    TRY(new_contents(parameter, values, device, dtype, &contents));
+    TRY(dict_take(swap->staged, name, contents));
+    const bool in_place = !device_is_host(device) && device == parameter->device &&
+                          parameter->storage && dtype == parameter->layout.dtype &&
+                          !layout_overlaps_itself(&parameter->layout);
+    if (!in_place) return RMS_OK;
+    TRY(new_contents(parameter, parameter, device, dtype, &contents));
+    return dict_take(swap->saved, name, contents);
+}
+
+static rms_status overwrite(const rms_tensor *parameter, const rms_tensor *contents) {
+    TRY(memory_copy(parameter->device, &parameter->layout, &contents->layout, NULL));
+    return rms_device_synchronize(parameter->device, NULL);
+}
+
+static rms_status apply(transaction *swap) {
+    while (swap->applied < rms_dict_count(swap->staged)) {
+        const char *name = rms_dict_name(swap->staged, swap->applied);
+        rms_tensor *parameter = rms_dict_find(swap->parameters, name);
+        rms_tensor *contents = rms_dict_tensor(swap->staged, swap->applied++);
+        if (rms_dict_find(swap->saved, name)) {
+            TRY(overwrite(parameter, contents));
+        } else {
+            tensor_swap(parameter, contents);
+        }
+    }
+    return RMS_OK;
+}
+
+/* Backwards, for a parameter that has two names. If the device cannot even write the old values
+ * back, the parameter takes their copy. */
+static void undo(const transaction *swap) {
+    for (size_t i = swap->applied; i-- > 0;) {
+        const char *name = rms_dict_name(swap->staged, i);
+        rms_tensor *parameter = rms_dict_find(swap->parameters, name);
+        rms_tensor *saved = rms_dict_find(swap->saved, name);
+        if (!saved || overwrite(parameter, saved) != RMS_OK)
+            tensor_swap(parameter, saved ? saved : rms_dict_tensor(swap->staged, i));
     }
 }
 
@@ -169,17 +213,16 @@ static void undo_refresh(rms_module *module, size_t *refreshed) {
 
 /* `device` is NULL for a load. If a hook fails, the hooks that ran before it run again on the old
  * parameters, and the first failure is the one reported. */
-static rms_status transaction_commit(rms_module *module, const transaction *swap,
-                                     rms_device *device) {
-    swap_contents(swap, false);
+static rms_status transaction_commit(rms_module *module, transaction *swap, rms_device *device) {
+    rms_status status = apply(swap);
     if (device) move_modules(module, device);
     size_t refreshed = 0;
-    const rms_status status = refresh(module, &refreshed);
+    if (status == RMS_OK) status = refresh(module, &refreshed);
     finish_move(module, status == RMS_OK);
     if (status == RMS_OK) return RMS_OK;
     char cause[MESSAGE_CAPACITY] = "";
     append(cause, sizeof cause, "%s", rms_last_error());
-    swap_contents(swap, true);
+    undo(swap);
     undo_refresh(module, &refreshed);
     return FAIL(status, "%s", cause);
 }
@@ -217,11 +260,9 @@ static rms_status load(rms_module *module, const char *prefix, const rms_dict *s
         const rms_tensor *parameter = rms_dict_tensor(swap->parameters, i);
         const rms_tensor *values = rms_dict_find(state, name);
         if (!values) continue;
-        TRY(parameter_check_values(parameter, values, name));
+        TRY(check_values(parameter, values, name));
         const rms_dtype dtype = (parameter->storage ? parameter : values)->layout.dtype;
-        rms_tensor *staged;
-        TRY(parameter_stage(parameter, values, parameter->device, dtype, &staged));
-        TRY(dict_take(swap->staged, name, staged));
+        TRY(stage(swap, name, values, parameter->device, dtype));
     }
     return transaction_commit(module, swap, NULL);
 }
@@ -234,14 +275,26 @@ rms_status rms_module_load_state_dict(rms_module *module, const char *prefix, co
     return transaction_end(&swap, load(module, prefix, state, strict, &swap));
 }
 
+static rms_status replace(rms_module *module, const char *name, const rms_tensor *values,
+                          transaction *swap) {
+    TRY(check_values(rms_dict_find(module->parameters, name), values, name));
+    TRY(transaction_begin(module, NULL, swap));
+    TRY(stage(swap, name, values, module->device, values->layout.dtype));
+    return transaction_commit(module, swap, NULL);
+}
+
+rms_status module_set_parameter(rms_module *module, const char *name, const rms_tensor *values) {
+    transaction swap = {0};
+    return transaction_end(&swap, replace(module, name, values, &swap));
+}
+
 static rms_status move(rms_module *module, rms_device *device, transaction *swap) {
     TRY(transaction_begin(module, NULL, swap));
     for (size_t i = 0; i < rms_dict_count(swap->parameters); i++) {
         const rms_tensor *parameter = rms_dict_tensor(swap->parameters, i);
         if (parameter->device == device) continue;
-        rms_tensor *staged;
-        TRY(parameter_stage(parameter, parameter, device, parameter->layout.dtype, &staged));
-        TRY(dict_take(swap->staged, rms_dict_name(swap->parameters, i), staged));
+        TRY(stage(swap, rms_dict_name(swap->parameters, i), parameter, device,
+                  parameter->layout.dtype));
     }
     return transaction_commit(module, swap, device);
 }

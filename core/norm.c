@@ -180,13 +180,9 @@ const rms_convention *rms_norm_convention(const rms_module *norm) {
 }
 
 rms_status rms_norm_set_weight(rms_module *norm, const rms_tensor *weight) {
-    rms_tensor *parameter = rms_norm_weight(norm), *staged;
-    if (!parameter) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm with a weight");
-    TRY(parameter_check_values(parameter, weight, "weight"));
-    TRY(parameter_stage(parameter, weight, parameter->device, weight->layout.dtype, &staged));
-    tensor_swap(parameter, staged);
-    rms_tensor_release(staged);
-    return RMS_OK;
+    if (!rms_norm_weight(norm))
+        return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm with a weight");
+    return module_set_parameter(norm, "weight", weight);
 }
 
 rms_status rms_norm_set_convention(rms_module *norm, const rms_convention *convention) {

@@ -62,7 +62,9 @@ RMS_EXPORT bool rms_module_training(const rms_module *module);
 
 /* Stores up to `capacity` borrowed parameters, its own before its children's, and returns how many
  * there are. One that is registered twice counts once. A parameter's handle lasts as long as the
- * module, through loads and moves; those give it new memory, which older views do not follow. */
+ * module, through loads and moves. A load that keeps its dtype writes device memory in place, so a
+ * captured graph stays valid. Otherwise they give it new memory, which older views do not follow.
+ */
 RMS_EXPORT size_t rms_module_parameters(const rms_module *module, const rms_tensor **parameters,
                                         size_t capacity);
 RMS_EXPORT size_t rms_module_mutable_parameters(rms_module *module, rms_tensor **parameters,

@@ -94,6 +94,39 @@ TEST(a_load_keeps_the_handle_the_dtype_and_the_gradient) {
     CHECK(holds(rms_tensor_grad(weight), VALUES(8, 9)));
 }
 
+TEST(a_load_writes_device_memory_in_place_and_leaves_host_memory_alone) {
+    for (int b = 0; b < LENGTH(backends); b++) {
+        rms_device *device = device_named(backends[b]);
+        const bool in_place = rms_device_location(device).memory != RMS_MEMORY_HOST;
+        rms_module *norm = new_norm(device, RMS_SHAPE(2));
+        const rms_tensor *weight = rms_norm_weight(norm);
+        const rms_tensor *older = view_of(weight, RMS_SHAPE(2), NULL, 0);
+        rms_tensor *reversed = view_of(tensor_of(device, RMS_F16, RMS_SHAPE(2), VALUES(2, 3)),
+                                       RMS_SHAPE(2), STRIDES(-1), 1);
+        OK(rms_module_load_state_dict(norm, NULL, dict_of("weight", reversed), true));
+        CHECK(holds(weight, VALUES(3, 2)));
+        CHECK(in_place ? same_values(older, weight) : filled_with(older, 1));
+
+        OK(rms_norm_set_weight(norm, view_of(weight, RMS_SHAPE(2), STRIDES(-1), 1)));
+        CHECK(holds(weight, VALUES(2, 3)));
+        CHECK(in_place ? same_values(older, weight) : filled_with(older, 1));
+
+        OK(rms_norm_set_weight(norm, reversed)); /* another dtype needs other memory */
+        CHECK(holds(weight, VALUES(3, 2)) && !same_values(older, weight));
+    }
+}
+
+TEST(a_broadcast_parameter_loads_into_memory_of_its_own) {
+    rms_device *device = device_named("flat");
+    rms_module *norm = new_norm(device, RMS_SHAPE(2));
+    rms_tensor *bias =
+        view_of(randn(device, RMS_F32, RMS_SHAPE(1), 1), RMS_SHAPE(2), STRIDES(0), 0);
+    OK(rms_module_add_parameter(norm, "bias", bias));
+    rms_tensor *values = tensor_of(device, RMS_F32, RMS_SHAPE(2), VALUES(2, 3));
+    OK(rms_module_load_state_dict(norm, NULL, dict_of("bias", values), false));
+    CHECK(holds(bias, VALUES(2, 3)));
+}
+
 /* PyTorch's prefixes end in a dot. */
 TEST(a_prefix_means_the_same_with_a_dot_at_its_end) {
     rms_device *cpu = device_named("cpu");
