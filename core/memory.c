@@ -150,13 +150,20 @@ static rms_status upload_constants(rms_device *device) {
     return status;
 }
 
-/* A fill is a copy with zero strides, which spares every backend a slot. */
+/* Unless the backend has a slot for it, a fill is a copy with zero strides. */
 rms_status memory_fill(rms_device *device, const layout *target, constant value, void *stream) {
+    if (target->count == 0) return RMS_OK;
     layout source = {.dtype = RMS_F32};
     double converted[1];
     if (device_is_host(device)) {
         rms_store(converted, target->dtype, 0, constants[value]);
         source = (layout){.buffer = {converted, 0}, .dtype = target->dtype};
+    } else if (device->backend.fill) {
+        const rms_copy copy = describe_copy(target, &source, stream);
+        rms_error error = {""};
+        return slot_result(device->name,
+                           device->backend.fill(device->state, &copy, constants[value], &error),
+                           &error);
     } else {
         if (!device->constants) TRY(upload_constants(device));
         source.buffer = (rms_buffer){device->constants, value * (int64_t)sizeof *constants};

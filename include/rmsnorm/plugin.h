@@ -20,7 +20,7 @@
 RMS_BEGIN_DECLS
 
 #define RMS_ABI_MAJOR 1U
-#define RMS_ABI_MINOR 0U
+#define RMS_ABI_MINOR 1U
 #define RMS_ABI_VERSION (RMS_ABI_MAJOR << 16 | RMS_ABI_MINOR)
 
 #define RMS_OUTER_RANK 3
@@ -96,7 +96,7 @@ typedef struct rms_copy {
 
 /* `state` is what open stored. Unless its comment says otherwise, a slot may run on many threads
  * at once. A host backend finishes its work before it returns; a device backend queues it on the
- * stream, and in forward, backward and copy neither allocates nor waits. */
+ * stream, and in forward, backward, copy and fill neither allocates nor waits. */
 typedef struct rms_backend {
     uint32_t size;           /* sizeof(rms_backend) */
     uint32_t abi_version;    /* RMS_ABI_VERSION */
@@ -138,6 +138,11 @@ typedef struct rms_backend {
     rms_status (*synchronize)(void *state, void *stream, rms_error *error);
     /* Handles are objects, as in OpenCL or Vulkan, not addresses: two that differ never overlap. */
     bool opaque_handles;
+
+    /* Optional, for device memory, since ABI 1.1. Queues a copy whose source is `value` everywhere;
+     * `copy->source` means nothing. Where it is NULL, the core uploads a source for `copy` the
+     * first time, and waits for that, so a graph cannot capture the first fill. */
+    rms_status (*fill)(void *state, const rms_copy *copy, float value, rms_error *error);
 } rms_backend;
 
 /* The one export. Returns a constant vtable, or NULL to decline this host. `auto` loads every

@@ -94,7 +94,7 @@ PIN_FIELD(rms_copy, source, 72);
 PIN_FIELD(rms_copy, target, 160);
 PIN_FIELD(rms_copy, stream, 248);
 
-PIN_SIZE(rms_backend, 152);
+PIN_SIZE(rms_backend, 160);
 PIN_FIELD(rms_backend, abi_version, 4);
 PIN_FIELD(rms_backend, name, 8);
 PIN_FIELD(rms_backend, description, 16);
@@ -115,6 +115,7 @@ PIN_FIELD(rms_backend, download, 120);
 PIN_FIELD(rms_backend, copy, 128);
 PIN_FIELD(rms_backend, synchronize, 136);
 PIN_FIELD(rms_backend, opaque_handles, 144);
+PIN_FIELD(rms_backend, fill, 152);
 
 PIN_VALUE(RMS_FORWARD, 0);
 PIN_VALUE(RMS_BACKWARD, 1);

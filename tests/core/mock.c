@@ -123,13 +123,17 @@ static char *element(const rms_copy *job, const rms_strided *side, int64_t index
     return resolve(at, 0, size);
 }
 
-static rms_status copy(void *state, const rms_copy *job, rms_error *error) {
-    (void)state;
-    if (enqueue(&mock.copies, job->stream, error)) return RMS_ERROR_DEVICE;
+static int64_t count_of(const rms_copy *job) {
     int64_t count = 1;
     for (int32_t axis = 0; axis < job->rank; axis++) count *= job->shape[axis];
     expect(job->size == sizeof *job && job->rank >= 1 && count >= 1);
-    for (int64_t i = 0; i < count; i++) {
+    return count;
+}
+
+static rms_status copy(void *state, const rms_copy *job, rms_error *error) {
+    (void)state;
+    if (enqueue(&mock.copies, job->stream, error)) return RMS_ERROR_DEVICE;
+    for (int64_t i = 0, count = count_of(job); i < count; i++) {
         char *to = element(job, &job->target, i);
         const char *from = element(job, &job->source, i);
         if (job->target.dtype == job->source.dtype) {
@@ -138,6 +142,14 @@ static rms_status copy(void *state, const rms_copy *job, rms_error *error) {
             rms_store(to, job->target.dtype, 0, rms_load(from, job->source.dtype, 0));
         }
     }
+    return RMS_OK;
+}
+
+static rms_status fill(void *state, const rms_copy *job, float value, rms_error *error) {
+    (void)state;
+    if (enqueue(&mock.copies, job->stream, error)) return RMS_ERROR_DEVICE;
+    for (int64_t i = 0, count = count_of(job); i < count; i++)
+        rms_store(element(job, &job->target, i), job->target.dtype, 0, value);
     return RMS_OK;
 }
 
@@ -217,6 +229,7 @@ __attribute__((constructor(101))) static void derive_flat_backend(void) {
     flat_backend.name = "flat";
     flat_backend.allocate = allocate_flat;
     flat_backend.opaque_handles = false;
+    flat_backend.fill = fill;
 }
 
 const rms_backend *mock_entry(uint32_t host_abi_version) {

@@ -2,7 +2,7 @@
  *
  * "mock" has opaque handles: 1, 2, 3 and so on. "flat" has addresses, as CUDA does. Neither kind
  * points at anything, and each access is checked against its buffer. They have no without_affine
- * slots. Every slot that can fail obeys FAULT_BACKEND. */
+ * slots, and only "flat" has fill. Every slot that can fail obeys FAULT_BACKEND. */
 #ifndef TESTS_MOCK_H
 #define TESTS_MOCK_H
 
