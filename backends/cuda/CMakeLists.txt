@@ -19,7 +19,11 @@ if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real)
+  # The driver compiles the PTX of 75 or 90, whichever is nearer, for a GPU that is not named.
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+  endif()
 endif()
 enable_language(CUDA)
 
@@ -29,7 +33,7 @@ add_library(cuda_kernels OBJECT kernels/backward.cu kernels/copy.cu kernels/forw
 target_include_directories(cuda_kernels PRIVATE . kernels/nvidia)
 target_link_libraries(cuda_kernels PRIVATE rmsnorm_plugin)
 target_compile_options(cuda_kernels PRIVATE
-  -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
+  --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
   -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
   $<$<BOOL:${RMSNORM_WERROR}>:-Werror=all-warnings>)
 # clang-tidy reads these sources as the emulator builds them, and cannot take nvcc's flags.

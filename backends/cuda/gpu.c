@@ -69,7 +69,8 @@ static cudaError_t prepare(gpu *device, const kernel *kernels, int count) {
         struct cudaFuncAttributes attributes;
         result = cudaFuncGetAttributes(&attributes, function);
         if (result != cudaSuccess) break;
-        /* A GPU that has clusters may be running code compiled from older PTX. */
+        /* A new GPU may be running code compiled from older PTX. */
+        limit->ptx_version = attributes.ptxVersion;
         if (attributes.ptxVersion < 90) limit->cluster = 1;
         result = cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       limit->block_shared_bytes);
@@ -83,11 +84,11 @@ static cudaError_t prepare(gpu *device, const kernel *kernels, int count) {
 /* Asks about a block that has a multiprocessor to itself: any other then fits too. */
 static cudaError_t measure_clusters(limits *limit) {
     const cudaLaunchConfig_t largest = {.gridDim = {MAX_CLUSTER, 1, 1},
-                                        .blockDim = {BACKWARD_THREADS, 1, 1},
+                                        .blockDim = {MAX_THREADS, 1, 1},
                                         .dynamicSmemBytes = (size_t)limit->block_shared_bytes};
     int size = 1;
     const cudaError_t result = cudaOccupancyMaxPotentialClusterSize(
-        &size, rms_cuda_address(&rms_cuda_backward_rows[RUNS_OF_8]), &largest);
+        &size, rms_cuda_address(&rms_cuda_backward_rows[0]), &largest);
     while (limit->cluster > 1 && limit->cluster > size) limit->cluster /= 2;
     return result;
 }
@@ -97,8 +98,7 @@ static cudaError_t start(gpu *device) {
     cudaError_t result = rms_cuda_enter(device, &stay);
     if (!result) result = prepare(device, rms_cuda_forward_rows, LAYOUT_COUNT);
     if (!result) result = prepare(device, rms_cuda_backward_rows, LAYOUT_COUNT);
-    if (!result) result = prepare(device, rms_cuda_backward_bf16, 2);
-    if (!result) result = prepare(device, rms_cuda_sum_slices, WIDE_LAYOUT_COUNT);
+    if (!result) result = prepare(device, rms_cuda_sum_slices, 2);
     if (!result) result = prepare(device, &rms_cuda_finish_rows, 1);
     if (!result) result = prepare(device, &rms_cuda_add_partials, 1);
     if (!result) result = prepare(device, &rms_cuda_copy_elements, 1);

@@ -8,18 +8,17 @@ RMS_BEGIN_DECLS
 
 enum {
     WARP = 32,
-    OCTET = 8,              /* threads that hold one segment */
-    SEGMENT = 256,          /* elements, as in docs/numerics.md */
-    SHARE = 32,             /* the most elements of a row that one thread holds */
-    NARROW_WIDTH = 128,     /* up to here a thread holds half as many */
-    SUM_LANES = 16,         /* what is left of a sum before its fold */
-    FORWARD_THREADS = 1024, /* the largest block, which leaves a thread 64 registers */
-    BACKWARD_THREADS = 512, /* likewise, 128 */
-    HELPER_THREADS = 256,   /* the block of every other kernel */
-    WHOLE_BLOCK = 10,       /* the team_shift of a team that is a block */
+    OCTET = 8,            /* threads that hold one segment */
+    SEGMENT = 256,        /* elements, as in docs/numerics.md */
+    SHARE = 32,           /* the most elements of a row that one thread holds */
+    NARROW_SHARE = 16,    /* what it holds of a row that is at most half a segment */
+    SUM_LANES = 16,       /* what is left of a sum before its fold */
+    MAX_THREADS = 512,    /* the largest block, which leaves a thread 128 registers */
+    HELPER_THREADS = 256, /* the block of every kernel but forward_rows and backward_rows */
     MAX_CLUSTER = 16,
-    MAX_TEAMS = 16,
-    MAX_STAGES = 4,
+    MAX_TEAMS = 32,
+    MAX_BARRIER_TEAMS = 4, /* in one block, where each has several warps and so needs a barrier */
+    MAX_STAGES = 8,
     COPIES_PER_THREAD = 4,
     PARTIALS_AT_ONCE = 8,
     MAX_COLUMN_THREADS = 32,
@@ -27,16 +26,20 @@ enum {
     TABLE_ENTRY_BYTES = 128 /* one warp's or block's lanes, in shared memory */
 };
 
-/* How a row is dealt to threads: in runs of adjacent elements, each moved by one access. */
-typedef enum layout {
-    RUNS_OF_8,        /* 16 bytes of f16 or bf16, and two such accesses for f32 beside them */
-    RUNS_OF_4,        /* 16 bytes of f32 */
-    RUNS_OF_1,        /* any width and alignment */
-    NARROW_RUNS_OF_8, /* rows up to NARROW_WIDTH */
-    NARROW_RUNS_OF_4,
-    LAYOUT_COUNT,
-    WIDE_LAYOUT_COUNT = NARROW_RUNS_OF_8
-} layout;
+/* How a row is dealt to threads, as X(name, run, share, dtype). A thread moves `run` adjacent
+ * elements in one access, and holds `share` in all. `dtype` is that of every operand but the
+ * weight, or NONE where they may differ. A call takes the first layout that suits it. */
+#define LAYOUTS(X)                                                                                 \
+    X(NarrowBf16, 8, NARROW_SHARE, RMS_BF16)                                                       \
+    X(NarrowF16, 8, NARROW_SHARE, RMS_F16)                                                         \
+    X(NarrowF32, 4, NARROW_SHARE, RMS_F32)                                                         \
+    X(Bf16, 8, SHARE, RMS_BF16)                                                                    \
+    X(F16, 8, SHARE, RMS_F16)                                                                      \
+    X(F32, 4, SHARE, RMS_F32)                                                                      \
+    X(Mixed, 4, SHARE, RMS_DTYPE_NONE)                                                             \
+    X(Unaligned, 1, SHARE, RMS_DTYPE_NONE)
+
+enum { LAYOUT_COUNT = 8 };
 
 typedef struct view {
     char *data;                      /* NULL for an operand that the call lacks */
@@ -54,13 +57,10 @@ typedef struct slice_sums {
     float squares[SUM_LANES], products[SUM_LANES], overlap[SUM_LANES];
 } slice_sums;
 
-/* A team is the threads that hold a row, or a slice of it: part of a warp, or a whole block. */
+/* A team is the threads that hold a row, or a slice of it. A block's x counts a team's threads, and
+ * its y the teams. */
 typedef struct grid_shape {
-    int32_t teams;         /* in one block */
-    int32_t team_shift;    /* a thread's index, shifted right by this, is its team */
-    int32_t cluster;       /* blocks that add their sums together; 1 without clusters */
-    int32_t cluster_shift; /* its logarithm */
-    int32_t slice_width;
+    int32_t cluster;    /* blocks that add their sums together; 1 without clusters */
     uint32_t team_rows; /* consecutive rows that a team takes */
     int32_t columns;    /* of this launch: a row with more slices than a grid takes several */
     int64_t slices;     /* blocks side by side on a whole row */
@@ -72,15 +72,17 @@ typedef struct norm_job {
     double eps, inverse_width;
     float weight_offset; /* -0.0 for none: adding that changes no value, nor the sign of a zero */
     rms_dtype early_rounding;
-    view x, weight, residual, sum, y, dy, dsum, dx;
+    view x, weight, sum, y, dy, dx;
+    view addend; /* forward's residual, or backward's dsum */
     grid_shape grid;
 
     /* Rows too wide for the chip: sum_slices writes `sums`, finish_rows makes `statistics`. */
     slice_sums *sums;
     row_statistic *statistics;
 
-    /* Backward keeps `stages` rows on their way into shared memory, after the teams' tables. */
+    /* A team keeps `stages` rows on their way into shared memory, after the teams' tables. */
     int32_t stages, stage_bytes, table_bytes; /* stage_bytes is for one thread */
+    bool prefetch; /* with one stage, the next row travels as far as the L2 cache */
 
     /* dweight, which backward_rows finishes itself unless it is given `partials` or `terms`. */
     float *dweight;
@@ -101,6 +103,7 @@ typedef struct copy_job {
     int32_t rank;
     int64_t count, shape[RMS_MAX_RANK];
     copy_side source, target;
+    float value; /* stands for every element of an f32 source without data */
 } copy_job;
 
 typedef union kernel_job {
@@ -121,9 +124,7 @@ static inline const void *rms_cuda_address(const kernel *entry) {
 
 extern const kernel rms_cuda_forward_rows[LAYOUT_COUNT];
 extern const kernel rms_cuda_backward_rows[LAYOUT_COUNT];
-/* Wide and narrow runs of 8 where all but the weight is bf16, with no branch on dtypes. */
-extern const kernel rms_cuda_backward_bf16[2];
-extern const kernel rms_cuda_sum_slices[WIDE_LAYOUT_COUNT];
+extern const kernel rms_cuda_sum_slices[2]; /* Mixed and Unaligned */
 extern const kernel rms_cuda_finish_rows;
 extern const kernel rms_cuda_add_partials;
 extern const kernel rms_cuda_copy_elements;

@@ -5,14 +5,28 @@
 enum {
     WARP_WIDTH = WARP * SHARE, /* the columns that a warp holds */
     SMALL_BLOCK = 128,         /* threads, wherever the width leaves a choice */
-    CLUSTER_WARPS = 16,        /* a block of a cluster; two of forward's fit on a multiprocessor */
+    PORTABLE_CLUSTER = 8,      /* larger ones wait longer for room */
     RESIDENT_THREADS = 2048    /* the most on one multiprocessor */
 };
+
+typedef struct layout {
+    int32_t run, share;
+    rms_dtype dtype;
+} layout;
+
+#define DESCRIBE(name, ...) {__VA_ARGS__},
+static const layout layouts[LAYOUT_COUNT] = {LAYOUTS(DESCRIBE)};
+
+/* How a launch deals rows to threads. */
+typedef struct teaming {
+    int32_t threads, teams; /* of one team, and of one block */
+    grid_shape grid;
+} teaming;
 
 typedef struct planner {
     const limits *device;
     const rms_call *call;
-    layout layout;
+    const layout *layout;
     norm_job job;
     plan *result;
 } planner;
@@ -29,28 +43,26 @@ static int64_t block_rows(const rms_call *call) {
     return max(MIN_BLOCK_ROWS, divide_up(call->rows, cap));
 }
 
-static bool is_aligned(const rms_call *call, const rms_operand *operand, bool placed) {
-    uint64_t bits = placed ? (uintptr_t)rms_address(operand->buffer) : 0;
-    for (int axis = 0; axis < RMS_OUTER_RANK; axis++) {
-        if (call->outer[axis] > 1)
-            bits |= (uint64_t)(operand->strides[axis] * rms_dtype_size(operand->dtype));
-    }
-    return bits % 16 == 0;
+static bool is_aligned(const rms_call *call, const rms_operand *operand, int32_t run, bool placed) {
+    const int64_t size = rms_dtype_size(operand->dtype);
+    int64_t bits = placed ? (intptr_t)rms_address(operand->buffer) : 0;
+    for (int axis = 0; axis < RMS_OUTER_RANK; axis++)
+        if (call->outer[axis] > 1) bits |= operand->strides[axis] * size;
+    return (bits & (min(run * size, 16) - 1)) == 0;
 }
 
-/* Until buffers are `placed`, the best that their places could allow. */
-static layout choose_layout(const rms_call *call, bool placed) {
+static bool suits(const layout *kind, const rms_call *call, bool placed) {
     const rms_operand *const operands[] = {call->x,  call->residual, call->sum, call->y,
                                            call->dy, call->dsum,     call->dx,  call->weight};
-    bool all_f32 = true;
+    if (call->width % kind->run != 0) return false;
+    if (kind->share < SHARE && call->width > (int64_t)kind->share * OCTET) return false;
     for (size_t i = 0; i < sizeof operands / sizeof operands[0]; i++) {
-        if (!operands[i]) continue;
-        if (!is_aligned(call, operands[i], placed)) return RUNS_OF_1;
-        all_f32 = all_f32 && (operands[i] == call->weight || operands[i]->dtype == RMS_F32);
+        const rms_operand *each = operands[i];
+        if (!each) continue;
+        if (kind->dtype && each != call->weight && each->dtype != kind->dtype) return false;
+        if (!is_aligned(call, each, kind->run, placed)) return false;
     }
-    if (call->width % (all_f32 ? 4 : 8) != 0) return RUNS_OF_1;
-    if (call->width <= NARROW_WIDTH) return all_f32 ? NARROW_RUNS_OF_4 : NARROW_RUNS_OF_8;
-    return all_f32 ? RUNS_OF_4 : RUNS_OF_8;
+    return true;
 }
 
 static view view_of(const rms_operand *operand) {
@@ -79,11 +91,10 @@ static norm_job job_of(const rms_call *call) {
                     .early_rounding = call->early_rounding,
                     .x = view_of(call->x),
                     .weight = view_of(call->weight),
-                    .residual = view_of(call->residual),
+                    .addend = view_of(call->residual ? call->residual : call->dsum),
                     .sum = view_of(call->sum),
                     .y = view_of(call->y),
                     .dy = view_of(call->dy),
-                    .dsum = view_of(call->dsum),
                     .dx = view_of(call->dx),
                     .dweight = (float *)view_of(call->dweight).data,
                     .accumulate = call->accumulate};
@@ -100,134 +111,150 @@ static void *reserve(const planner *p, int64_t bytes) {
     return buffer.handle ? rms_address(buffer) : NULL;
 }
 
-static int32_t threads_of(grid_shape grid) {
-    return grid.team_shift == WHOLE_BLOCK ? grid.slice_width / SHARE
-                                          : grid.teams << grid.team_shift;
+/* The mailboxes and the tables of team.cuh. */
+static int32_t table_bytes(teaming shape) {
+    const int32_t entries = 2 * shape.teams * (shape.threads / WARP + shape.grid.cluster);
+    return shape.threads > WARP ? (1 + entries) * TABLE_ENTRY_BYTES : 0;
 }
 
-/* The mailboxes and the two tables of team.cuh. */
-static int32_t table_bytes(int32_t warps, int32_t cluster) {
-    return (1 + 2 * (warps + cluster)) * TABLE_ENTRY_BYTES;
+static int64_t groups_of(const planner *p, teaming shape) {
+    return divide_up(p->call->rows, (int64_t)shape.teams * shape.grid.team_rows);
 }
 
 /* Adds a step with the job as it now is, and as many groups of teams as its rows need. */
-static step *add_step(const planner *p, const kernel *chosen, grid_shape grid) {
+static step *add_step(const planner *p, const kernel *chosen, teaming shape) {
     step *added = &p->result->steps[p->result->count++];
-    const int64_t groups = divide_up(p->call->rows, (int64_t)grid.teams * grid.team_rows);
-    const int32_t threads = threads_of(grid);
     *added = (step){.kernel = chosen,
                     .job.norm = p->job,
-                    .grid_width = groups * grid.cluster,
-                    .grid_height = grid.cluster > 1 ? 1 : grid.slices,
-                    .threads = threads,
-                    .cluster = grid.cluster};
-    if (grid.team_shift == WHOLE_BLOCK)
-        added->shared_bytes = table_bytes(threads / WARP, grid.cluster);
-    added->job.norm.grid = grid;
+                    .grid_width = groups_of(p, shape) * shape.grid.cluster,
+                    .grid_height = shape.grid.cluster > 1 ? 1 : shape.grid.slices,
+                    .threads = shape.threads,
+                    .teams = shape.teams,
+                    .cluster = shape.grid.cluster,
+                    .shared_bytes = table_bytes(shape)};
+    added->job.norm.grid = shape.grid;
     added->job.norm.table_bytes = added->shared_bytes;
     return added;
 }
 
-static int32_t share_of(layout kind) {
-    return kind < WIDE_LAYOUT_COUNT ? SHARE : NARROW_WIDTH / OCTET;
-}
-
-/* What one thread of backward keeps of one row, as stages.cuh lays it out. */
+/* What one thread keeps of one row, as stages.cuh lays it out. */
 static int32_t stage_bytes(const planner *p) {
-    const rms_operand *const staged[] = {p->call->x, p->call->dy, p->call->dsum};
+    const view *const staged[] = {&p->job.x, &p->job.dy, &p->job.addend};
     int64_t bytes = 0;
-    for (int i = 0; i < 3 && staged[i]; i++)
-        bytes += p->layout == RUNS_OF_1 ? 4 : rms_dtype_size(staged[i]->dtype);
-    return (int32_t)bytes * share_of(p->layout);
+    for (int i = 0; i < 3; i++)
+        if (staged[i]->dtype) bytes += p->layout->run == 1 ? 4 : rms_dtype_size(staged[i]->dtype);
+    return (int32_t)bytes * p->layout->share;
 }
-
-static bool is_bf16(const rms_operand *operand) { return !operand || operand->dtype == RMS_BF16; }
 
 static const kernel *rows_kernel(const planner *p) {
-    const rms_call *call = p->call;
-    if (call->direction == RMS_FORWARD) return &rms_cuda_forward_rows[p->layout];
-    const bool bf16 =
-        is_bf16(call->x) && is_bf16(call->dy) && is_bf16(call->dsum) && is_bf16(call->dx);
-    return bf16 && p->layout != RUNS_OF_1 ? &rms_cuda_backward_bf16[p->layout == NARROW_RUNS_OF_8]
-                                          : &rms_cuda_backward_rows[p->layout];
-}
-
-/* The largest block that registers and shared memory allow. A power of two. */
-static int32_t most_warps(const planner *p) {
     const bool forward = p->call->direction == RMS_FORWARD;
-    int32_t warps = rows_kernel(p)->most_threads / WARP;
-    while (!forward && table_bytes(warps, p->device->cluster) + warps * WARP * stage_bytes(p) >
-                           p->device->block_shared_bytes)
-        warps /= 2;
-    return warps;
+    return &(forward ? rms_cuda_forward_rows : rms_cuda_backward_rows)[p->layout - layouts];
 }
 
-static grid_shape in_slices(const planner *p, int64_t warps, int64_t team_rows) {
-    return (grid_shape){.teams = 1,
-                        .team_shift = WHOLE_BLOCK,
-                        .cluster = 1,
-                        .slice_width = (int32_t)warps * WARP_WIDTH,
-                        .team_rows = (uint32_t)team_rows,
-                        .slices = divide_up(p->call->width, warps * WARP_WIDTH)};
-}
-
-/* Several rows to a block, each on 8, 16 or 32 threads. */
-static grid_shape in_warps(const planner *p, int64_t team_rows) {
-    const int32_t shift = log2_up(OCTET * divide_up(p->call->width, SEGMENT));
-    const int64_t warps = divide_up(divide_up(p->call->rows, team_rows) << shift, WARP);
-    return (grid_shape){.teams = (int32_t)min(warps * WARP, SMALL_BLOCK) >> shift,
-                        .team_shift = shift,
-                        .cluster = 1,
-                        .slice_width = share_of(p->layout) << shift,
-                        .team_rows = (uint32_t)team_rows,
-                        .slices = 1};
-}
-
-/* False if no block or cluster holds a row. */
-static bool fit_on_chip(const planner *p, int64_t team_rows, grid_shape *grid) {
-    const int64_t warps = divide_up(p->call->width, WARP_WIDTH), most = most_warps(p);
-    if (warps == 1) {
-        *grid = in_warps(p, team_rows);
-        return true;
-    }
-    *grid = in_slices(p, min(min(warps, most), CLUSTER_WARPS), team_rows);
-    if (grid->slices > p->device->cluster) {
-        *grid = in_slices(p, min(warps, most), team_rows);
-        return grid->slices == 1;
-    }
-    grid->cluster_shift = log2_up(grid->slices);
-    grid->cluster = 1 << grid->cluster_shift;
-    return true;
-}
-
-/* The grid for forward_rows or backward_rows, after the steps that measure rows too wide for it. */
-static grid_shape prepare_rows(planner *p, int64_t team_rows) {
-    grid_shape grid;
-    if (fit_on_chip(p, team_rows, &grid)) return grid;
-
-    grid = in_slices(p, HELPER_THREADS / WARP, 1);
-    p->job.sums = reserve(p, p->call->rows * grid.slices * (int64_t)sizeof(slice_sums));
-    p->job.statistics = reserve(p, p->call->rows * (int64_t)sizeof(row_statistic));
-    add_step(p, &rms_cuda_sum_slices[p->layout], grid);
-    if (p->call->residual) p->job.x = p->job.sum;
-    p->job.residual = (view){0};
-    add_step(p, &rms_cuda_finish_rows, grid)->grid_height = 1;
-    return in_slices(p, SMALL_BLOCK / WARP, team_rows);
-}
-
-/* As many stages as fit beside the other blocks that the registers leave room for. */
-static void add_stages(const planner *p, step *rows) {
+/* How many stages a block has room for, beside `neighbours - 1` others like it. */
+static int64_t fitting_stages(const planner *p, teaming shape, int64_t neighbours) {
     const limits *device = p->device;
-    norm_job *job = &rows->job.norm;
-    const int64_t neighbours = BACKWARD_THREADS / rows->threads;
+    const int64_t threads = (int64_t)shape.threads * shape.teams;
     const int64_t budget =
         min(device->multiprocessor_shared_bytes / neighbours - device->reserved_shared_bytes,
             device->block_shared_bytes);
+    if (threads > rows_kernel(p)->most_threads) return 0;
+    return (budget - table_bytes(shape)) / (threads * stage_bytes(p));
+}
+
+/* Stages beyond the first help only where loads go on without their thread. */
+static int64_t useful_stages(const planner *p, int64_t team_rows) {
+    const bool asynchronous = p->layout->run > 1 && p->device->ptx_version >= 80;
+    return asynchronous ? min(min(team_rows, p->call->rows), MAX_STAGES) : 1;
+}
+
+/* Whether a block has room to load one row while it works on another, if that is of use. */
+static bool overlaps(const planner *p, teaming shape) {
+    return fitting_stages(p, shape, 1) >= min(useful_stages(p, shape.grid.team_rows), 2);
+}
+
+static teaming in_slices(const planner *p, int64_t warps, int64_t team_rows) {
+    return (teaming){.threads = (int32_t)warps * WARP,
+                     .teams = 1,
+                     .grid = {.cluster = 1,
+                              .team_rows = (uint32_t)team_rows,
+                              .slices = divide_up(p->call->width, warps * WARP_WIDTH)}};
+}
+
+/* Teams share a block where they are small, or where that lets it add their partial rows, for as
+ * long as nearly every multiprocessor still gets a block. */
+static teaming in_one_block(const planner *p, int64_t team_rows) {
+    const int64_t width = p->call->width;
+    teaming shape = in_slices(p, divide_up(width, WARP_WIDTH), team_rows);
+    if (width <= WARP_WIDTH) shape.threads = OCTET << log2_up(divide_up(width, SEGMENT));
+    shape.teams = (int32_t)max(WARP / shape.threads, 1);
+
+    const bool partials = p->call->dweight && team_rows > 1;
+    const int64_t most_teams = shape.threads <= WARP ? MAX_TEAMS : partials ? MAX_BARRIER_TEAMS : 1;
+    const int64_t most = min(most_teams, (partials ? MAX_THREADS : SMALL_BLOCK) / shape.threads);
+    for (teaming larger = shape;; shape = larger) {
+        larger.teams *= 2;
+        if (larger.teams > most || !overlaps(p, larger) ||
+            groups_of(p, larger) < p->device->multiprocessors * 7 / 8)
+            return shape;
+    }
+}
+
+/* The order of a sum needs slices whose width is a power of two. Small ones leave the last block
+ * less idle, and a cluster has only as many blocks as there are slices. */
+static teaming in_cluster(const planner *p, int64_t team_rows) {
+    for (int64_t warps = SMALL_BLOCK / WARP;; warps *= 2) {
+        teaming shape = in_slices(p, warps, team_rows);
+        const teaming larger = in_slices(p, 2 * warps, team_rows);
+        const bool serves = shape.grid.slices <= p->device->cluster;
+        if (serves) shape.grid.cluster = (int32_t)shape.grid.slices;
+        if (serves && (shape.grid.slices <= PORTABLE_CLUSTER || !overlaps(p, larger))) return shape;
+        if (fitting_stages(p, larger, 1) < 1) return shape;
+    }
+}
+
+/* False if no block or cluster holds a row. */
+static bool fit_on_chip(const planner *p, int64_t team_rows, teaming *shape) {
+    const bool one_block = p->call->width <= (int64_t)MAX_THREADS * SHARE;
+    if (one_block) *shape = in_one_block(p, team_rows);
+    if (one_block && overlaps(p, *shape)) return true;
+    const teaming spread = in_cluster(p, team_rows);
+    if (spread.grid.cluster > 1) *shape = spread;
+    return (one_block || spread.grid.cluster > 1) && fitting_stages(p, *shape, 1) >= 1;
+}
+
+/* The teams of forward_rows or backward_rows, after the steps that measure rows too wide for them.
+ */
+static teaming prepare_rows(planner *p, int64_t team_rows) {
+    teaming shape;
+    if (fit_on_chip(p, team_rows, &shape)) return shape;
+
+    shape = in_slices(p, HELPER_THREADS / WARP, 1);
+    p->job.sums = reserve(p, p->call->rows * shape.grid.slices * (int64_t)sizeof(slice_sums));
+    p->job.statistics = reserve(p, p->call->rows * (int64_t)sizeof(row_statistic));
+    add_step(p, &rms_cuda_sum_slices[p->layout->run == 1], shape);
+    if (p->call->residual) {
+        p->job.x = p->job.sum;
+        p->job.addend = (view){0};
+    }
+    add_step(p, &rms_cuda_finish_rows, shape)->grid_height = 1;
+    return in_slices(p, SMALL_BLOCK / WARP, team_rows);
+}
+
+/* As many stages as fit beside the other blocks that a multiprocessor will have, or else two beside
+ * fewer blocks. */
+static void add_rows(const planner *p, teaming shape) {
+    step *rows = add_step(p, rows_kernel(p), shape);
+    norm_job *job = &rows->job.norm;
+    const int32_t threads = shape.threads * shape.teams;
+    const int64_t blocks = rows->grid_width * rows->grid_height;
+    const int64_t neighbours =
+        min(rows->kernel->most_threads / threads, divide_up(blocks, p->device->multiprocessors));
+    const int64_t room = max(fitting_stages(p, shape, neighbours), overlaps(p, shape) ? 2 : 1);
+    job->stages = (int32_t)min(room, useful_stages(p, shape.grid.team_rows));
     job->stage_bytes = stage_bytes(p);
-    const int32_t one_stage = rows->threads * job->stage_bytes;
-    const int64_t fitting = max((budget - job->table_bytes) / one_stage, 1);
-    job->stages = (int32_t)min(min(fitting, MAX_STAGES), min(job->grid.team_rows, job->rows));
-    rows->shared_bytes += job->stages * one_stage;
+    job->prefetch = job->stages == 1;
+    rows->shared_bytes += job->stages * threads * job->stage_bytes;
 }
 
 static void add_partials(planner *p, int64_t count, int64_t at_once) {
@@ -244,6 +271,7 @@ static void add_partials(planner *p, int64_t count, int64_t at_once) {
                .grid_width = divide_up(width, HELPER_THREADS / threads),
                .grid_height = 1,
                .threads = HELPER_THREADS,
+               .teams = 1,
                .cluster = 1,
                .shared_bytes = HELPER_THREADS * sizeof(float)};
 }
@@ -254,13 +282,15 @@ static void add_partials(planner *p, int64_t count, int64_t at_once) {
 static bool has_few_rows(const planner *p) {
     const int64_t rows = p->call->rows, multiprocessors = p->device->multiprocessors;
     return rows > 2 && rows <= 4 * multiprocessors && block_rows(p->call) == MIN_BLOCK_ROWS &&
-           rows * p->call->width <= multiprocessors * BACKWARD_THREADS * SHARE;
+           rows * p->call->width <= multiprocessors * MAX_THREADS * SHARE;
 }
 
-/* Without dweight, the rows that a team takes are free: up to 8, while that leaves 8 waves. */
+/* Without dweight, the rows that a team takes are free. It takes a second as soon as the GPU is
+ * full, so that one travels while it works on the other, and more while that leaves 16 waves. */
 static int64_t free_team_rows(const planner *p) {
-    const int64_t wave = (int64_t)p->device->multiprocessors * BACKWARD_THREADS * SHARE;
-    return min(max(p->call->rows * p->call->width / (8 * wave), 1), 8);
+    const int64_t wave = (int64_t)p->device->multiprocessors * MAX_THREADS * p->layout->share;
+    const int64_t waves = divide_up(p->call->rows * p->call->width, wave);
+    return min(min(waves, p->call->rows), min(max(waves / 16, 2), 8));
 }
 
 static void plan_backward(planner *p) {
@@ -268,37 +298,45 @@ static void plan_backward(planner *p) {
     const int64_t row_bytes = call->width * (int64_t)sizeof(float);
     const bool terms = call->dweight && has_few_rows(p);
     const int64_t team_rows = terms ? 1 : call->dweight ? block_rows(call) : free_team_rows(p);
-    const grid_shape grid = prepare_rows(p, team_rows);
-    const int64_t groups = divide_up(call->rows, grid.teams * team_rows);
+    const teaming shape = prepare_rows(p, team_rows);
+    const int64_t groups = groups_of(p, shape);
     const bool partials = call->dweight && !terms && groups > 1;
 
     if (terms) p->job.terms = reserve(p, 2 * call->rows * row_bytes);
     if (partials) p->job.partials = reserve(p, groups * row_bytes);
-    add_stages(p, add_step(p, rows_kernel(p), grid));
+    add_rows(p, shape);
     if (terms) add_partials(p, divide_up(call->rows, MIN_BLOCK_ROWS), 1);
     if (partials) add_partials(p, groups, PARTIALS_AT_ONCE);
 }
 
-static void plan_with(const limits *device, const rms_call *call, layout kind, plan *result) {
+static void plan_with(const limits *device, const rms_call *call, const layout *kind,
+                      plan *result) {
     planner p = {device, call, kind, job_of(call), result};
     result->count = 0;
     result->scratch_bytes = 0;
     if (call->direction == RMS_BACKWARD) {
         plan_backward(&p);
     } else {
-        add_step(&p, rows_kernel(&p), prepare_rows(&p, 1));
+        add_rows(&p, prepare_rows(&p, free_team_rows(&p)));
     }
 }
 
 void rms_cuda_plan_call(const limits *device, const rms_call *call, plan *result) {
-    plan_with(device, call, choose_layout(call, true), result);
+    const layout *kind = layouts;
+    while (!suits(kind, call, true)) kind++;
+    plan_with(device, call, kind, result);
 }
 
+/* Buffers are not placed yet, so any layout that their places could allow may be taken. */
 int64_t rms_cuda_scratch_size(const limits *device, const rms_call *call) {
-    plan aligned, misaligned;
-    plan_with(device, call, choose_layout(call, false), &aligned);
-    plan_with(device, call, RUNS_OF_1, &misaligned);
-    return max(aligned.scratch_bytes, misaligned.scratch_bytes);
+    int64_t bytes = 0;
+    for (const layout *kind = layouts; kind < layouts + LAYOUT_COUNT; kind++) {
+        if (!suits(kind, call, false)) continue;
+        plan work;
+        plan_with(device, call, kind, &work);
+        bytes = max(bytes, work.scratch_bytes);
+    }
+    return bytes;
 }
 
 static copy_side side_of(const rms_strided *strided, int32_t rank) {
@@ -308,30 +346,33 @@ static copy_side side_of(const rms_strided *strided, int32_t rank) {
     return side;
 }
 
-step rms_cuda_plan_copy(const rms_copy *copy) {
+step rms_cuda_plan_copy(const rms_copy *copy, const float *value) {
     copy_job job = {.rank = copy->rank,
                     .count = 1,
-                    .source = side_of(&copy->source, copy->rank),
-                    .target = side_of(&copy->target, copy->rank)};
+                    .source =
+                        value ? (copy_side){.dtype = RMS_F32} : side_of(&copy->source, copy->rank),
+                    .target = side_of(&copy->target, copy->rank),
+                    .value = value ? *value : 0};
     for (int axis = 0; axis < copy->rank; axis++) job.count *= job.shape[axis] = copy->shape[axis];
     return (step){.kernel = &rms_cuda_copy_elements,
                   .job.copy = job,
                   .grid_width = divide_up(job.count, (int64_t)HELPER_THREADS * COPIES_PER_THREAD),
                   .grid_height = 1,
                   .threads = HELPER_THREADS,
+                  .teams = 1,
                   .cluster = 1};
 }
 
 step rms_cuda_part_of(const step *whole, int64_t first, const limits *device) {
     step part = *whole;
     norm_job *job = &part.job.norm;
-    const int64_t column = first * job->grid.slice_width;
+    const int64_t slice_width = (int64_t)whole->threads * SHARE, column = first * slice_width;
     part.grid_height = min(whole->grid_height - first, device->grid_height);
     job->grid.columns =
-        (int32_t)min(job->width - column, part.grid_height * part.cluster * job->grid.slice_width);
+        (int32_t)min(job->width - column, part.grid_height * part.cluster * slice_width);
 
-    view *const views[] = {&job->x, &job->weight, &job->residual, &job->sum,
-                           &job->y, &job->dy,     &job->dsum,     &job->dx};
+    view *const views[] = {&job->x, &job->weight, &job->addend, &job->sum,
+                           &job->y, &job->dy,     &job->dx};
     for (size_t i = 0; i < sizeof views / sizeof views[0]; i++)
         if (views[i]->data) views[i]->data += column * rms_dtype_size(views[i]->dtype);
     if (job->sums) job->sums += first;

@@ -13,13 +13,15 @@ typedef struct limits {
     int32_t reserved_shared_bytes;       /* of that, the system's part of each block */
     int32_t cluster;                     /* the largest, a power of two; 1 without clusters */
     int32_t grid_height;
+    int32_t ptx_version; /* of the code that runs, which may be older than the GPU */
 } limits;
 
 typedef struct step {
     const kernel *kernel;
     kernel_job job;
     int64_t grid_width, grid_height; /* in blocks */
-    int32_t threads, cluster, shared_bytes;
+    int32_t threads, teams;          /* a block's x and y */
+    int32_t cluster, shared_bytes;
 } step;
 
 typedef struct plan {
@@ -31,7 +33,8 @@ typedef struct plan {
 /* A call has at most MAX_ROWS rows. */
 void rms_cuda_plan_call(const limits *device, const rms_call *call, plan *result);
 int64_t rms_cuda_scratch_size(const limits *device, const rms_call *call);
-step rms_cuda_plan_copy(const rms_copy *copy);
+/* With a `value`, that takes the source's place. */
+step rms_cuda_plan_copy(const rms_copy *copy, const float *value);
 
 /* The part of a step whose grid starts at height `first`, as high as the device allows. */
 step rms_cuda_part_of(const step *whole, int64_t first, const limits *device);

@@ -4,16 +4,24 @@
 
 #include "gpu.h"
 
-static cudaError_t launch(const step *next, cudaStream_t stream) {
-    cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension,
-                                   .val.clusterDim = {(unsigned)next->cluster, 1, 1}};
+static cudaError_t launch(const gpu *device, const step *next, cudaStream_t stream) {
+    cudaLaunchAttribute attributes[2];
+    unsigned count = 0;
+    if (device->limits.ptx_version >= 90) /* see await_earlier_kernels */
+        attributes[count++] =
+            (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                  .val.programmaticStreamSerializationAllowed = 1};
+    if (next->cluster > 1)
+        attributes[count++] =
+            (cudaLaunchAttribute){.id = cudaLaunchAttributeClusterDimension,
+                                  .val.clusterDim = {(unsigned)next->cluster, 1, 1}};
     const cudaLaunchConfig_t config = {
         .gridDim = {(unsigned)next->grid_width, (unsigned)next->grid_height, 1},
-        .blockDim = {(unsigned)next->threads, 1, 1},
+        .blockDim = {(unsigned)next->threads, (unsigned)next->teams, 1},
         .dynamicSmemBytes = (size_t)next->shared_bytes,
         .stream = stream,
-        .attrs = &cluster,
-        .numAttrs = next->cluster > 1};
+        .attrs = attributes,
+        .numAttrs = count};
     void *arguments[] = {(void *)&next->job};
     return cudaLaunchKernelExC(&config, rms_cuda_address(next->kernel), arguments);
 }
@@ -33,7 +41,7 @@ static rms_status run(void *state, const rms_call *call, rms_error *error) {
         for (int64_t first = 0; !result && first < next->grid_height;
              first += device->limits.grid_height) {
             const step part = rms_cuda_part_of(next, first, &device->limits);
-            result = launch(&part, call->stream);
+            result = launch(device, &part, call->stream);
         }
     }
     return rms_cuda_status(rms_cuda_leave(device, &stay, result), error, "launch %s", name);
@@ -44,22 +52,30 @@ static int64_t scratch_size(void *state, const rms_call *call) {
     return call->rows > MAX_ROWS ? 0 : rms_cuda_scratch_size(&device->limits, call);
 }
 
-static cudaError_t queue_copy(const rms_copy *copy) {
+static cudaError_t queue_copy(const gpu *device, const rms_copy *copy) {
     const rms_strided *source = &copy->source, *target = &copy->target;
     if (copy->rank == 1 && source->dtype == target->dtype && source->strides[0] == 1 &&
         target->strides[0] == 1)
         return cudaMemcpyAsync(rms_address(target->buffer), rms_address(source->buffer),
                                (size_t)(copy->shape[0] * rms_dtype_size(source->dtype)),
                                cudaMemcpyDeviceToDevice, copy->stream);
-    const step elements = rms_cuda_plan_copy(copy);
-    return launch(&elements, copy->stream);
+    const step elements = rms_cuda_plan_copy(copy, NULL);
+    return launch(device, &elements, copy->stream);
 }
 
 static rms_status copy(void *state, const rms_copy *work, rms_error *error) {
     visit stay;
     cudaError_t result = rms_cuda_enter(state, &stay);
-    if (!result) result = queue_copy(work);
+    if (!result) result = queue_copy(state, work);
     return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "copy on the GPU");
+}
+
+static rms_status fill(void *state, const rms_copy *work, float value, rms_error *error) {
+    const step elements = rms_cuda_plan_copy(work, &value);
+    visit stay;
+    cudaError_t result = rms_cuda_enter(state, &stay);
+    if (!result) result = launch(state, &elements, work->stream);
+    return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "fill on the GPU");
 }
 
 /* Allocates if `bytes` is not 0, and else frees. Unless the thread relaxes its mode, either one
@@ -135,6 +151,7 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .download = download,
         .copy = copy,
         .synchronize = synchronize,
+        .fill = fill,
     };
     (void)host_abi_version;
     return &backend;

@@ -30,10 +30,20 @@ list(TRANSFORM sources PREPEND emulated_ OUTPUT_VARIABLE emulated_kernels)
 rms_add_backend(cuda-emulated TEST_FOLDER ${emulated_folder})
 target_link_libraries(rmsnorm-cuda-emulated PRIVATE emulator ${emulated_kernels})
 
-set(portable_tests layer.c guest.c offsets.c plans.c)
-rms_add_suite(cuda_emulated ${portable_tests} blocks.c failures.c strictness.c bad_kernels.cpp
+set(portable_tests layer.c graphs.c guest.c offsets.c plans.c)
+rms_add_suite(cuda_emulated ${portable_tests} planner.c failures.c register.c strictness.c bad_kernels.cpp
   LIBRARIES emulator ${emulated_kernels})
 target_compile_definitions(test_cuda_emulated PRIVATE EMULATED)
+
+# The programs of scripts/gpu-check that time. The emulated one is for its rehearsal.
+function(add_timer name)
+  add_executable(${name} ${PROJECT_SOURCE_DIR}/bench/cuda/times.c)
+  target_link_libraries(${name} PRIVATE rmsnorm::rmsnorm ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endfunction()
+
+add_timer(cuda_times_emulated emulator ${emulated_kernels})
+target_sources(cuda_times_emulated PRIVATE register.c)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
@@ -79,11 +89,14 @@ endfunction()
 
 # These must be caught with no help from a sanitizer.
 if(NOT RMSNORM_SANITIZE)
-  add_mutant(no_barrier forward team.cuh "sync_block()" "")
+  add_mutant(no_barrier forward team.cuh "sync_block()" "void()")
   add_mutant(no_cluster_wait forward team.cuh "await_mail(mailbox, parity)" "")
-  add_mutant(no_load_bound forward elements.cuh "if (columns.has(run)) bits.read" "bits.read")
+  add_mutant(no_cluster_start forward forward.cu "team.gather()" "")
+  add_mutant(no_cluster_end forward team.cuh "void leave() const { gather(); }" "void leave() {}")
+  add_mutant(no_launch_wait forward stages.cuh "await_earlier_kernels()" "")
+  add_mutant(no_load_bound forward stages.cuh "columns.has(run)" "true")
   add_mutant(no_store_bound forward elements.cuh "if (columns.has(run)) bits.write" "bits.write")
-  add_mutant(no_fetch_wait backward backward.cu "await_oldest_stage(job.stages)" "")
+  add_mutant(no_fetch_wait backward stages.cuh "await_all_but<MAX_STAGES - 1>(job.stages - 1)" "")
 endif()
 
 if(NOT TARGET rmsnorm-cuda)
@@ -97,6 +110,9 @@ target_compile_definitions(test_cuda_hardware PRIVATE BACKEND_NAME="cuda")
 target_link_libraries(test_cuda_hardware PRIVATE test_support CUDA::cudart_static)
 set_target_properties(test_cuda_hardware PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_timer(cuda_times CUDA::cudart_static)
+target_compile_definitions(cuda_times PRIVATE BACKEND_NAME="cuda")
 
 add_library(old_driver SHARED old_driver.c)
 target_link_libraries(old_driver PRIVATE rmsnorm_plugin)

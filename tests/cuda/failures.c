@@ -6,10 +6,6 @@
 #include "job.h"
 #include "layer.h"
 
-__attribute__((constructor)) static void link_backend(void) {
-    if (rms_backend_register(rms_plugin_entry) != RMS_OK) abort();
-}
-
 static const problem with_scratch = {20, 1032, RMS_BF16, 0};
 
 static rms_status open_and_close(layer *work) {

@@ -1,54 +1,9 @@
 /* The backend inside someone else's CUDA program. */
-#include <cuda_runtime_api.h>
 #include <pthread.h>
 
 #include "layer.h"
 
-#define CUDA(call) REQUIRE((call) == cudaSuccess)
-
 static const problem with_scratch = {40, 2048, RMS_BF16, RESIDUAL};
-
-static cudaStream_t new_stream(void) {
-    cudaStream_t stream = NULL;
-    CUDA(cudaSetDevice(0));
-    CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    return stream;
-}
-
-/* The capture has the first call on its stream, so the scratch is allocated in the middle of it. */
-static void capture_and_replay(problem shape) {
-    rms_device *gpu = open_gpu(0);
-    layer work = layer_new(gpu, shape, 1), other = layer_new(gpu, shape, 2);
-    cudaStream_t stream = new_stream();
-    cudaGraph_t graph = NULL;
-    cudaGraphExec_t runnable = NULL;
-    CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    OK(layer_queue(&work, stream));
-    CUDA(cudaStreamEndCapture(stream, &graph));
-    CUDA(cudaGraphInstantiate(&runnable, graph, 0));
-    CHECK(same_bits(work.tensors[DWEIGHT], other.tensors[DWEIGHT])); /* nothing ran yet */
-
-    for (uint64_t seed = 1; seed <= 2; seed++) {
-        CUDA(cudaGraphLaunch(runnable, stream));
-        OK(rms_device_synchronize(gpu, stream));
-        layer_check(&work, seed);
-        for (int role = X; role < Y; role++) {
-            if (work.tensors[role])
-                OK(rms_tensor_copy(work.tensors[role], other.tensors[role], stream));
-        }
-    }
-    CUDA(cudaGraphExecDestroy(runnable));
-    CUDA(cudaGraphDestroy(graph));
-    CUDA(cudaStreamDestroy(stream));
-    layer_free(&work);
-    layer_free(&other);
-    rms_device_release(gpu);
-}
-
-TEST(graphs_capture_and_replay) {
-    capture_and_replay(with_scratch);
-    capture_and_replay((problem){3, 20480, RMS_F32, 0});
-}
 
 typedef struct worker {
     pthread_t thread;
@@ -69,7 +24,8 @@ TEST(streams_run_at_once) {
     rms_device *gpu = open_gpu(0);
     worker workers[4];
     for (uint64_t i = 0; i < 4; i++)
-        workers[i] = (worker){.stream = new_stream(), .work = layer_new(gpu, with_scratch, i)};
+        workers[i] = (worker){.stream = new_stream(cudaStreamNonBlocking),
+                              .work = layer_new(gpu, with_scratch, i)};
     for (int i = 0; i < 2; i++)
         REQUIRE(pthread_create(&workers[i].thread, NULL, queue_often, &workers[i]) == 0);
     for (int i = 2; i < 4; i++) queue_often(&workers[i]);

@@ -20,6 +20,13 @@ rms_device *open_cpu(void) {
     return device;
 }
 
+cudaStream_t new_stream(unsigned flags) {
+    cudaStream_t stream = NULL;
+    CUDA(cudaSetDevice(0));
+    CUDA(cudaStreamCreateWithFlags(&stream, flags));
+    return stream;
+}
+
 static void *values_of(const rms_tensor *tensor) {
     const int64_t count = rms_tensor_count(tensor);
     const rms_dtype dtype = rms_tensor_dtype(tensor);
@@ -60,7 +67,9 @@ static void misalign(rms_tensor **tensor) {
 
 static rms_tensor *make_tensor(rms_device *device, problem shape, int role, uint64_t seed) {
     const bool one_row = role == WEIGHT || role == DWEIGHT;
-    const bool f32 = role == DWEIGHT || (role == WEIGHT && shape.options & MODEL);
+    const bool stream = role == ADDEND || role == SUM || role == SAVED_X || role == DSUM;
+    const bool f32 = role == DWEIGHT || (role == WEIGHT && shape.options & MODEL) ||
+                     (stream && shape.options & F32_STREAM);
     const rms_shape dims = one_row ? RMS_SHAPE(shape.width) : RMS_SHAPE(shape.rows, shape.width);
     const rms_dtype dtype = f32 ? RMS_F32 : shape.dtype;
     rms_tensor *tensor = NULL;

@@ -3,7 +3,17 @@
 #ifndef TESTS_CUDA_LAYER_H
 #define TESTS_CUDA_LAYER_H
 
+#include <cuda_runtime_api.h>
+
 #include "suite.h"
+
+#ifdef EMULATED
+#define WHEN_EMULATED(small, large) (small)
+#else
+#define WHEN_EMULATED(small, large) (large)
+#endif
+
+#define CUDA(call) REQUIRE((call) == cudaSuccess)
 
 enum {
     RESIDUAL = 1 << 0,   /* and dsum */
@@ -11,8 +21,9 @@ enum {
     IN_PLACE = 1 << 2,   /* y over x or the residual, and dx over dy */
     EXTREME = 1 << 3,    /* rescued rows and rows of zeros among the others */
     MISALIGNED = 1 << 4, /* x alone */
-    NO_DWEIGHT = 1 << 5,
-    NO_DX = 1 << 6
+    F32_STREAM = 1 << 5, /* the residual, the sum and dsum are f32 */
+    NO_DWEIGHT = 1 << 6,
+    NO_DX = 1 << 7
 };
 
 typedef struct problem {
@@ -32,6 +43,7 @@ typedef struct layer {
 
 rms_device *open_gpu(int index);
 rms_device *open_cpu(void);
+cudaStream_t new_stream(unsigned flags); /* on device 0 */
 
 /* The inputs depend on the problem and the seed alone. */
 layer layer_new(rms_device *device, problem shape, uint64_t seed);

@@ -2,11 +2,7 @@
  * runs the two dense tests on small sizes. */
 #include "layer.h"
 
-#ifdef EMULATED
-#define COPIES INT64_C(2)
-#else
-#define COPIES ((INT64_C(1) << 31) / 4096 / 3 + 1)
-#endif
+#define COPIES WHEN_EMULATED(INT64_C(2), (INT64_C(1) << 31) / 4096 / 3 + 1)
 
 static const problem pattern = {3, 4096, RMS_BF16, NO_DWEIGHT};
 

@@ -1,6 +1,4 @@
 /* Shapes that conformance has no time for, since it takes many rows of a wide row to reach them. */
-#include <cuda_runtime_api.h>
-
 #include "layer.h"
 
 static void check_on(int index, problem shape) {
@@ -31,6 +29,7 @@ TEST(blocks_walk_down_wide_rows) {
         {17, 2500, RMS_F16, RESIDUAL},
         {600, 576, RMS_BF16, EXTREME | IN_PLACE},
         {533, 256, RMS_F32, RESIDUAL | EXTREME},
+        {131, 1540, RMS_BF16, RESIDUAL | F32_STREAM | EXTREME | IN_PLACE},
         {2900, 104, RMS_F16, NO_DX},
         {1100, 1000, RMS_BF16, NO_DWEIGHT | IN_PLACE},
     };
@@ -56,8 +55,12 @@ TEST(every_kernel) {
         check_on(0, (problem){rows, width, RMS_BF16, RESIDUAL | EXTREME});
         check_on(0, (problem){rows, width, RMS_F32, 0});
         if (width <= 512) check_on(0, (problem){rows, width, RMS_F16, MODEL});
+        if (width <= 4096) check_on(0, (problem){rows, width, RMS_BF16, RESIDUAL | F32_STREAM});
         check_on(0, (problem){rows, width, RMS_F16, MISALIGNED});
     }
+    /* Teams with barriers of their own, and a cluster that walks down rows. */
+    check_on(0, (problem){WHEN_EMULATED(100, 1900), 1032, RMS_BF16, 0});
+    check_on(0, (problem){WHEN_EMULATED(20, 140), 16392, RMS_BF16, NO_DX});
 }
 
 TEST(rows_wider_than_a_cluster) {
@@ -76,18 +79,55 @@ TEST(random_shapes_and_options) {
         }
         const int64_t width = (1 + draws[0] % (4U << draws[1] % 11)) * (draws[2] % 4 ? 8L : 1L);
         const problem shape = {1 + draws[3] % (1 + 60000 / (width + 100)), width,
-                               dtypes[draws[4] % 3], draws[5] % NO_DX};
+                               dtypes[draws[4] % 3], draws[5] % (2 * NO_DWEIGHT)};
         check_on((int)draws[6] % gpu_count(), shape);
+    }
+}
+
+/* One element of x is 1, so m is eps + 1/64 and c is r · dy / 64. Each eps puts r, or with a dy of
+ * 3 c, within a few ulp of f64 of a tie in f32, where an estimate could round the other way. */
+TEST(a_statistic_on_the_edge_of_rounding) {
+    rms_device *devices[] = {open_gpu(0), open_cpu()};
+    layer sides[2];
+    for (int side = 0; side < 2; side++) {
+        sides[side] = layer_new(devices[side], (problem){1, 64, RMS_F32, 0}, 1);
+        for (int role = X; role <= SAVED_X; role++) {
+            if (sides[side].tensors[role])
+                OK(rms_tensor_write(sides[side].tensors[role], (float[64]){1}, RMS_F32, 64, NULL));
+        }
+    }
+    for (int trial = 0; trial < 400; trial++) {
+        const int pair = trial / 10, nudge = trial / 2 % 5 - 2;
+        const float dy = trial % 2 ? 3 : 5;
+        const double r = (7.75 + (2 * pair + 1) * 0x1p-22) * (trial % 2 ? 2.0 / 3 : 1);
+        for (layer *work = sides; work < sides + 2; work++) {
+            work->forward.eps = work->backward.eps = (1 + nudge * 0x1p-52) / (r * r) - 1.0 / 64;
+            OK(rms_tensor_write(work->tensors[DY], (float[64]){dy}, RMS_F32, 64, NULL));
+            OK(layer_queue(work, NULL));
+        }
+        CHECK(same_bits(sides[0].tensors[Y], sides[1].tensors[Y]));
+        CHECK(same_bits(sides[0].tensors[DX], sides[1].tensors[DX]));
+    }
+    for (int side = 0; side < 2; side++) {
+        layer_free(&sides[side]);
+        rms_device_release(devices[side]);
     }
 }
 
 #ifndef EMULATED
 TEST(shapes_that_fill_the_gpu) {
     const problem shapes[] = {
-        {32768, 128, RMS_BF16, 0},       {32768, 1024, RMS_F32, 0},
-        {8192, 4096, RMS_BF16, MODEL},   {4099, 8192, RMS_BF16, RESIDUAL | EXTREME},
-        {2304, 32768, RMS_BF16, 0},      {130, 262144, RMS_F32, IN_PLACE},
-        {70001, 577, RMS_F16, RESIDUAL}, {300, 65536, RMS_F32, RESIDUAL | EXTREME},
+        {32768, 128, RMS_BF16, 0},
+        {32768, 1024, RMS_F32, 0},
+        {8192, 4096, RMS_BF16, MODEL},
+        {4099, 8192, RMS_BF16, RESIDUAL | EXTREME},
+        {2304, 32768, RMS_BF16, 0},
+        {130, 262144, RMS_F32, IN_PLACE},
+        {4100, 18432, RMS_BF16, RESIDUAL | F32_STREAM},
+        {2051, 5120, RMS_F16, EXTREME},
+        {1100, 16384, RMS_F32, NO_DWEIGHT},
+        {70001, 577, RMS_F16, RESIDUAL},
+        {300, 65536, RMS_F32, RESIDUAL | EXTREME},
     };
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) check_on(0, shapes[i]);
 }

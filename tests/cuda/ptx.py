@@ -3,11 +3,14 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 FLOAT = r"\.(f16|bf16|f32|f64)(x2)?\b"
 BREACHES = {
-    "is approximate": r"\.(approx|full)\b",
+    # statistic.cuh says why no result depends on rsqrt's last bits.
+    "is approximate": r"^(?!rsqrt\.approx\.f64$).*\.(approx|full)\b",
+    "empties the L1 cache at each wait": r"^mbarrier.*\.acquire\.cluster",
     "flushes to zero": r"\.ftz\b",
     "is atomic": r"^(atom|red)\.",
     "may be fused or rounded otherwise": rf"^(add|sub|mul|mad|fma|div|rcp|sqrt)(?!\.rn\b).*{FLOAT}",
@@ -15,6 +18,8 @@ BREACHES = {
 }
 KNOWN_BAD = [
     "rsqrt.approx.f32",
+    "rsqrt.approx.ftz.f64",
+    "mbarrier.try_wait.parity.acquire.cluster.shared.b64",
     "div.full.f32",
     "mul.rn.ftz.f32",
     "atom.global.add.f32",
@@ -34,70 +39,74 @@ def kernels(text):
     """Each kernel's instructions, without operands."""
     for part in text.split(".entry ")[1:]:
         code = re.findall(
-            r"(?:^|[{;])\s*(?:@!?%?\w+\s+)?([a-z][\w.:]*\.[\w.:]+)\s", part, re.MULTILINE
+            r"(?:^|[{;])\s*(?:@!?%?\w+\s+)?([a-z][\w.:]*\.[\w.:]+)(?=[\s;])", part, re.MULTILINE
         )
         yield part[: part.index("(")], code
 
 
-def check_accesses(name, code, architecture):
-    """Rows that are aligned move 16 bytes at a time, and stay out of local memory."""
-    layout = re.search(r"(forward_rows|backward_rows|sum_slices)I6LayoutILi(\d)", name)
+def first(code, pattern):
+    return next(i for i, each in enumerate(code) if re.match(pattern, each))
+
+
+def check_rows_kernel(name, code, architecture):
+    """Returns whether it is one. Aligned rows move in whole runs, and ahead of their use."""
+    layout = re.search(r"(forward|backward)_rowsI6LayoutILi(\d)ELi(\d+)EL9rms_dtype(\d+)", name)
     if not layout:
-        return 0
+        return False
+    direction, run, share, dtype = layout[1], *map(int, layout.groups()[1:])
     assert not [each for each in code if ".local" in each], f"{name} uses local memory"
-    if layout[2] == "1":
-        return 0
-    wide = r"\.global.*\.(v4\.[bfu]32|v2\.[bfu]64)"
-    loads = sum(bool(re.match("ld" + wide, each)) for each in code)
-    stores = sum(bool(re.match("st" + wide, each)) for each in code)
-    assert loads >= 4 and stores >= 4, f"{name} has {loads} wide loads and {stores} wide stores"
-    # What is narrower: a row's statistic, 16-bit weights beside f32, and sums on their way out.
-    if layout[1] == "forward_rows":
-        assert stores == sum(each.startswith("st.global") for each in code), name
+    if architecture >= 90 and share == 32:
+        assert any(each.startswith("st.async") for each in code), f"{name} has no clusters"
+    if run == 1:
+        return True
+    stores = [each for each in code if each.startswith("st.global")]
+    wide = [each for each in stores if re.search(r"\.(v4\.[bfu]32|v2\.[bfu]64)", each)]
+    assert len(wide) >= share // run, f"{name} has {len(wide)} wide stores"
+    assert wide == stores or direction == "backward" or dtype == 0, name
     narrow = [each for each in code if re.match(r"ld\.global(\.nc)?\.[bfu](16|32)", each)]
-    assert len(narrow) <= 4, f"{name} has {narrow}"
-    if layout[1] == "backward_rows" and architecture >= 80:
-        assert "cp.async.cg.shared.global" in code, f"{name} does not fetch ahead"
-    return 1
+    assert len(narrow) <= 4, f"{name} has {narrow}"  # dweight, to accumulate
+    if architecture >= 80:
+        order = [
+            first(code, each) for each in (r"cp\.async\.c[ag]", r"ld\.global", r"cp\.async\.wait")
+        ]
+        assert order == sorted(order), f"{name} does not load its rows and its weight together"
+    return True
 
 
-def check_spills(path, ptxas):
-    command = [ptxas, "-v", "-arch=sm_90", "--fmad=false", path, "-o", "/dev/null"]
+def check_kernel(name, code, architecture):
+    assert len(code) > 100, name
+    for instruction in set(code):
+        assert not breaches(instruction), (name, instruction, breaches(instruction))
+    if architecture >= 90:
+        assert first(code, r"griddepcontrol\.wait") < first(code, r"(ld|st)\.global|cp\.async"), (
+            name
+        )
+
+
+def check_spills(path, architecture, ptxas):
+    command = [ptxas, "-v", f"-arch=sm_{architecture}", "--fmad=false", path, "-o", "/dev/null"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     found = re.findall(r"properties for (\S+)\n.* (\d+) bytes spill stores", report)
-    assert found, report
     # Opening a GPU asks for all of a block's shared memory as dynamic, and would fail.
     assert "bytes smem" not in report, f"{path.name} has static shared memory"
     for name, spilled in found:
-        assert spilled == "0", f"{name} spills {spilled} bytes"
+        assert spilled == "0", f"{name} spills {spilled} bytes on sm_{architecture}"
     return len(found)
 
 
 def main(folder, ptxas):
     assert all(map(breaches, KNOWN_BAD))
-    architectures, wide, unspilled = set(), 0, 0
+    rows_kernels, unspilled = Counter(), Counter()
     for path in sorted(Path(folder).glob("*.ptx")):
         text = path.read_text()
         architecture = int(re.search(r"^\.target sm_(\d+)", text, re.MULTILINE)[1])
-        architectures.add(architecture)
-        assert not re.search(r"^(\.\w+ +)*\.func", text, re.MULTILINE), (
-            f"{path.name} has a function call"
-        )
+        assert not re.search(r"^(\.\w+ +)*\.func", text, re.MULTILINE), f"{path.name} has a call"
         for name, code in kernels(text):
-            assert len(code) > 100, name
-            for instruction in set(code):
-                assert not breaches(instruction), (
-                    path.name,
-                    name,
-                    instruction,
-                    breaches(instruction),
-                )
-            wide += check_accesses(name, code, architecture)
-        if architecture == 90:
-            unspilled += check_spills(path, ptxas)
-    assert architectures and wide == 12 * len(architectures), (architectures, wide)
-    assert unspilled == (18 if 90 in architectures else 0), unspilled
-    print(f"PTX for {sorted(architectures)} keeps the rules; {unspilled} kernels have no spill")
+            check_kernel(name, code, architecture)
+            rows_kernels[architecture] += check_rows_kernel(name, code, architecture)
+        unspilled[architecture] += check_spills(path, architecture, ptxas)
+    assert set(rows_kernels.values()) == {16} and set(unspilled.values()) == {21}, unspilled
+    print(f"The code for {sorted(unspilled)} keeps the rules, and has no spill")
 
 
 main(*sys.argv[1:])

@@ -5,14 +5,14 @@
 
 namespace {
 
-/* 0 past the row's end, so that g is 0 there whatever the offset. */
+template <class L> using Stage = StagedRow<L, RMS_BACKWARD>;
+
+/* -0.0 without dsum, since an fma that adds it is exactly a product. */
 template <class L>
-DEVICE void load_scale(const norm_job &job, Columns<L> columns, float (&scale)[L::count]) {
+DEVICE void read_dsum(const norm_job &job, Stage<L> stage, int k, float (&dsum)[8]) {
 #pragma unroll
-    for (int i = 0; i < L::count; i++) scale[i] = 1;
-    if (!job.weight.data) return;
-    read_scale(job, columns,
-               [&](int i, float value) { scale[i] = columns.has(i / L::run) ? value : 0; });
+    for (int e = 0; e < 8; e++) dsum[e] = -0.0F;
+    if (job.addend.data) stage.addend.read(k, dsum);
 }
 
 template <class L> DEVICE void read_g(Stage<L> stage, int k, const float *scale, float (&g)[8]) {
@@ -40,36 +40,41 @@ template <class L> struct Strip {
         load_scale(job, columns, scale);
     }
 
-    DEVICE void add_row(Chains<SquaresAndProducts> &chains, Stage<L> stage) const {
-#pragma unroll
-        for (int k = 0; k < L::count / 8; k++) add_link(chains, stage, k, &scale[8 * k]);
-    }
-
-    /* The other sums are rare. A real loop keeps them small, but cannot index registers. */
+    /* Sums in f64 are rare. A real loop keeps them small, but cannot index registers. */
     template <class Term> DEVICE void add_row(Chains<Term> &chains, Stage<L> stage) const {
+        if constexpr (std::is_same_v<typename Term::Sum, double>) {
 #pragma unroll 1
-        for (int k = 0; k < L::count / 8; k++) {
-            float link_scale[8];
-            load_scale(job, columns.link(k), link_scale);
-            add_link(chains, stage, k, link_scale);
+            for (int k = 0; k < L::count / 8; k++) {
+                float link_scale[8];
+                load_scale(job, columns.link(k), link_scale);
+                add_link(chains, stage, k, link_scale);
+            }
+        } else {
+#pragma unroll
+            for (int k = 0; k < L::count / 8; k++) add_link(chains, stage, k, &scale[8 * k]);
         }
     }
 
-    DEVICE void rescue_dx(uint32_t index, Stage<L> stage, row_statistic statistic) const {
+    DEVICE void rescue_row(uint32_t index, Stage<L> stage, row_statistic statistic) {
 #pragma unroll 1
         for (int k = 0; k < L::count / 8; k++) {
             const auto link = columns.link(k);
-            float link_scale[8], x[8], g[8], dx[8];
+            float link_scale[8], x[8], dy[8], dx[8];
             load_scale(job, link, link_scale);
-            read_g(stage, k, link_scale, g);
             stage.x.read(k, x);
-            stage.read_dsum(job, k, dx);
+            stage.dy.read(k, dy);
+            read_dsum(job, stage, k, dx);
 #pragma unroll
             for (int e = 0; e < 8; e++) {
-                const double t = fma(-(x[e] * statistic.r), statistic.c, double{g[e]});
+                const double xhat = x[e] * statistic.r;
+                const double t = fma(-xhat, statistic.c, double{dy[e] * link_scale[e]});
                 dx[e] = static_cast<float>(fma(t, statistic.r, double{dx[e]}));
+#pragma unroll
+                for (int i = e; i < L::count; i += 8)
+                    partial[i] =
+                        i / 8 == k ? fmaf(dy[e], static_cast<float>(xhat), partial[i]) : partial[i];
             }
-            write_row(Row(job, index, link.first).in(job.dx), link, dx);
+            if (job.dx.data) write_row(Row(job, index, link.first).in<L>(job.dx), link, dx);
         }
     }
 
@@ -86,40 +91,23 @@ template <class L> struct Strip {
         }
     }
 
-    /* Adds the row to the partial row, and calls take(k, xhat, dy) for each link. */
-    template <class Take>
-    DEVICE void add_terms(Stage<L> stage, row_statistic statistic, Take take) {
+    DEVICE void finish_row(uint32_t index, Stage<L> stage, row_statistic statistic) {
+        const Cursor dx_row = Row(job, index, columns.first).in<L>(job.dx);
+        const auto r = static_cast<float>(statistic.r), c = static_cast<float>(statistic.c);
 #pragma unroll
         for (int k = 0; k < L::count / 8; k++) {
-            float xhat[8], dy[8];
-            stage.x.read(k, xhat);
-            normalize(xhat, statistic);
+            float x[8], dy[8], dx[8];
+            stage.x.read(k, x);
             stage.dy.read(k, dy);
+            read_dsum(job, stage, k, dx);
 #pragma unroll
-            for (int e = 0; e < 8; e++)
-                partial[8 * k + e] = fmaf(dy[e], xhat[e], partial[8 * k + e]);
-            take(k, xhat, dy);
+            for (int e = 0; e < 8; e++) {
+                const float xhat = x[e] * r;
+                partial[8 * k + e] = fmaf(dy[e], xhat, partial[8 * k + e]);
+                dx[e] = fmaf(fmaf(-xhat, c, dy[e] * scale[8 * k + e]), r, dx[e]);
+            }
+            if (job.dx.data) write_row(dx_row, columns, dx, 8 * k);
         }
-    }
-
-    DEVICE void finish_row(uint32_t index, Stage<L> stage, row_statistic statistic) {
-        if (job.terms) store_terms(index, stage, statistic);
-        if (statistic.rescued || !job.dx.data) {
-            if (job.dx.data) rescue_dx(index, stage, statistic);
-            return add_terms(stage, statistic, [](int, const float *, const float *) {});
-        }
-        const Cursor dx_row = Row(job, index, columns.first).in(job.dx);
-        const auto r = static_cast<float>(statistic.r), c = static_cast<float>(statistic.c);
-        const row_statistic plain = {statistic.r, statistic.c,
-                                     0}; /* leaves no branch in the loop */
-        add_terms(stage, plain, [&](int k, const float *xhat, const float *dy) {
-            float dx[8];
-            stage.read_dsum(job, k, dx);
-#pragma unroll
-            for (int e = 0; e < 8; e++)
-                dx[e] = fmaf(fmaf(-xhat[e], c, dy[e] * scale[8 * k + e]), r, dx[e]);
-            write_row(dx_row, columns, dx, 8 * k);
-        });
     }
 };
 
@@ -133,7 +121,7 @@ DEVICE void store_dweight(const norm_job &job, int64_t column, float sum) {
 template <class L>
 DEVICE void store_partials(const norm_job &job, Place<L> place, const float (&partial)[L::count]) {
     constexpr int octet_width = OCTET * L::count;
-    const uint32_t thread = threadIdx.x;
+    const uint32_t thread = thread_in_block();
     auto *table = reinterpret_cast<float *>(shared_memory() + job.table_bytes);
     const uint32_t mine = thread / OCTET * octet_width + thread % OCTET * L::run;
     sync_block();
@@ -142,11 +130,12 @@ DEVICE void store_partials(const norm_job &job, Place<L> place, const float (&pa
         (table + mine)[i / L::run * L::step + i % L::run] = partial[i];
     sync_block();
 
-    const uint32_t span = job.grid.slice_width, end = job.grid.columns;
-    for (uint32_t i = thread; i < span && place.slice_start + i < end; i += blockDim.x) {
-        const uint32_t column = place.slice_start + i;
+    const uint32_t span = place.slice_width(), end = job.grid.columns;
+    for (uint32_t i = thread; i < span && place.slice_start() + i < end;
+         i += blockDim.x * blockDim.y) {
+        const uint32_t column = place.slice_start() + i;
         const float sum =
-            pairs<MAX_TEAMS>(0, job.grid.teams, [&](int team) { return table[team * span + i]; });
+            pairs<MAX_TEAMS>(0U, blockDim.y, [&](uint32_t team) { return table[team * span + i]; });
         if (job.partials) {
             store(job.partials + place.group * job.width + column, sum);
         } else {
@@ -155,39 +144,41 @@ DEVICE void store_partials(const norm_job &job, Place<L> place, const float (&pa
     }
 }
 
+/* Dtypes that are data take a few registers more than the largest block leaves. */
 template <class L>
-__global__ void __launch_bounds__((most_threads<L, BACKWARD_THREADS>), 1)
+constexpr int most_threads = L::dtype == RMS_DTYPE_NONE ? MAX_THREADS / 2 : MAX_THREADS;
+
+template <class L>
+__global__ void __launch_bounds__(most_threads<L>, 1)
     backward_rows(const __grid_constant__ kernel_job launch) {
     const norm_job &job = launch.norm;
-    Team<L, BACKWARD_THREADS> team(job.grid);
+    Team<L, true> team(job.grid);
     const Place<L> place(job.grid);
-    const auto columns = Columns<L>::of(team.member(), place.slice_start, job.grid.columns);
-    uint32_t row = (place.group * job.grid.teams + team.index()) * job.grid.team_rows;
-    const uint32_t end = row + job.grid.team_rows < job.rows ? row + job.grid.team_rows : job.rows;
+    Ring<L, RMS_BACKWARD> ring(job, place);
+    Strip<L> strip(job, ring.columns);
+    team.gather();
 
-    const auto refill = [&](int slot, uint32_t index) {
-        if (index < end) Stage<L>(job, slot).fill(job, index, columns);
-        end_fetch_group();
-    };
-#pragma unroll 1
-    for (int slot = 0; slot < job.stages; slot++) refill(slot, row + slot);
-    Strip<L> strip(job, columns);
-
-    for (int slot = 0; any_in_warp(row < end); row++) {
-        await_oldest_stage(job.stages);
-        const Stage<L> stage(job, slot);
+    for (; any_in_warp(ring.has_row()); ring.advance()) {
+        const Stage<L> stage = ring.await_row();
         const auto dot = [&](auto term) {
             Chains<decltype(term)> chains;
-            if (row < end) strip.add_row(chains, stage);
+            if (ring.has_row()) strip.add_row(chains, stage);
             return team.sum(chains.lanes);
         };
-        const row_statistic statistic = job.statistics ? load<row_statistic>(job.statistics + row)
-                                                       : backward_statistic(job, dot);
-        if (row < end) strip.finish_row(row, stage, statistic);
-        refill(slot, row + job.stages);
-        slot = slot + 1 < job.stages ? slot + 1 : 0;
+        row_statistic statistic = job.statistics ? load<row_statistic>(job.statistics + ring.row)
+                                                 : backward_statistic(job, dot);
+        if (any_in_warp(statistic.rescued)) {
+            if (!job.statistics) redo_in_f64(job, dot, statistic);
+            if (ring.has_row() && statistic.rescued) strip.rescue_row(ring.row, stage, statistic);
+            load_scale(job, strip.columns, strip.scale); /* so that f64 can have its registers */
+        }
+        if (ring.at_last_row()) team.begin_leaving();
+        if (!ring.has_row()) continue;
+        if (job.terms) strip.store_terms(ring.row, stage, statistic);
+        if (!statistic.rescued) strip.finish_row(ring.row, stage, statistic);
     }
     if (job.dweight && !job.terms) store_partials<L>(job, place, strip.partial);
+    team.leave();
 }
 
 /* One element of a block's partial row, from the terms that backward_rows left. */
@@ -214,6 +205,8 @@ __global__ void __launch_bounds__(HELPER_THREADS)
     const bool inside = column < job.width;
     const Portion portion(inside ? job.partial_count : 0, job.column_threads, thread / span);
 
+    await_earlier_kernels();
+
     constexpr int depth = 14; /* for the most blocks that there can be */
     auto *table = reinterpret_cast<float *>(shared_memory());
     if (job.terms) {
@@ -231,21 +224,8 @@ __global__ void __launch_bounds__(HELPER_THREADS)
                   }));
 }
 
-template <class L> constexpr kernel entry(const char *name) {
-    return {name, backward_rows<L>, most_threads<L, BACKWARD_THREADS>};
-}
-
 } // namespace
 
-const kernel rms_cuda_backward_rows[] = {
-    entry<RunsOf8>("backward_rows<RunsOf8>"),
-    entry<RunsOf4>("backward_rows<RunsOf4>"),
-    entry<RunsOf1>("backward_rows<RunsOf1>"),
-    entry<NarrowRunsOf8>("backward_rows<NarrowRunsOf8>"),
-    entry<NarrowRunsOf4>("backward_rows<NarrowRunsOf4>"),
-};
-const kernel rms_cuda_backward_bf16[] = {
-    entry<Bf16RunsOf8>("backward_rows<Bf16RunsOf8>"),
-    entry<NarrowBf16RunsOf8>("backward_rows<NarrowBf16RunsOf8>"),
-};
+#define ENTRY(L, ...) {"backward_rows<" #L ">", backward_rows<L>, most_threads<L>},
+const kernel rms_cuda_backward_rows[] = {LAYOUTS(ENTRY)};
 const kernel rms_cuda_add_partials = {"add_partials", add_partials, HELPER_THREADS};

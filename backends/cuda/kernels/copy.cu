@@ -1,4 +1,4 @@
-/* The strided copy that converts dtypes. Between equal dtypes it keeps every bit. */
+/* The strided copy that converts dtypes. Between equal dtypes it keeps every bit. It also fills. */
 #include "elements.cuh"
 
 namespace {
@@ -34,7 +34,11 @@ template <class From, class To> DEVICE void copy_some(const copy_job &job, int64
         const int64_t index = first + int64_t{i} * HELPER_THREADS;
         if (index >= job.count) break;
         const Offsets offsets(job, index);
-        bits[i].read(job.source.data + offsets.source);
+        if (job.source.data) {
+            bits[i].read(job.source.data + offsets.source);
+        } else {
+            bits[i].words[0] = __float_as_uint(job.value);
+        }
         targets[i] = job.target.data + offsets.target;
     }
 #pragma unroll
@@ -46,6 +50,7 @@ __global__ void __launch_bounds__(HELPER_THREADS)
     copy_elements(const __grid_constant__ kernel_job launch) {
     const copy_job &job = launch.copy;
     const int64_t first = int64_t{blockIdx.x} * HELPER_THREADS * COPIES_PER_THREAD + threadIdx.x;
+    await_earlier_kernels();
     with_format(job.source.dtype, [&](auto from) {
         with_format(job.target.dtype,
                     [&](auto to) { copy_some<decltype(from), decltype(to)>(job, first); });

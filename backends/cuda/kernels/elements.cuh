@@ -12,22 +12,18 @@
 /* Eight threads take turns at runs of `Run` elements, so their accesses adjoin. A thread ends up
  * with 8 of its segment's 64 lanes: its element 8k + e is link k of the chain of its lane e.
  * A `Dtype` is that of every operand but the weight. */
-template <int Run, int Count, rms_dtype Dtype = RMS_DTYPE_NONE> struct Layout {
+template <int Run, int Count, rms_dtype Dtype> struct Layout {
     static constexpr rms_dtype dtype = Dtype;
     static constexpr int run = Run, count = Count, runs = Count / Run, step = OCTET * Run;
     static constexpr bool narrow = Count < SHARE;
+
+    DEVICE static rms_dtype dtype_of(const view &operand) {
+        return Dtype != RMS_DTYPE_NONE ? Dtype : operand.dtype;
+    }
 };
 
-/* Runs of 1 take twice the registers. */
-template <class L, int Threads> constexpr int most_threads = L::run == 1 ? Threads / 2 : Threads;
-
-using RunsOf8 = Layout<8, SHARE>;
-using RunsOf4 = Layout<4, SHARE, RMS_F32>;
-using RunsOf1 = Layout<1, SHARE>;
-using NarrowRunsOf8 = Layout<8, NARROW_WIDTH / OCTET>;
-using NarrowRunsOf4 = Layout<4, NARROW_WIDTH / OCTET, RMS_F32>;
-using Bf16RunsOf8 = Layout<8, SHARE, RMS_BF16>;
-using NarrowBf16RunsOf8 = Layout<8, NARROW_WIDTH / OCTET, RMS_BF16>;
+#define DECLARE_LAYOUT(name, run, share, dtype) using name = Layout<run, share, dtype>;
+LAYOUTS(DECLARE_LAYOUT)
 
 template <rms_dtype Dtype> struct Format {
     static constexpr int size = Dtype == RMS_F32 ? 4 : 2;
@@ -71,8 +67,9 @@ template <class F, int N> struct Bits {
             store(address, static_cast<uint16_t>(words[0]));
         } else if constexpr (bytes == 4) {
             store(address, words[0]);
+        } else if constexpr (bytes == 8) {
+            store(address, uint2{words[0], words[1]});
         } else {
-            static_assert(bytes % 16 == 0, "runs of 4 are stored as f32 only");
             for (int at = 0; at < bytes; at += 16) {
                 const uint32_t *quad = &words[at / 4];
                 store(address + at, uint4{quad[0], quad[1], quad[2], quad[3]});
@@ -116,9 +113,6 @@ template <class L> struct Columns {
         return {first, width - static_cast<int>(first)};
     }
 
-    /* For a team past the last row, which still takes part in its warp's shuffles. */
-    DEVICE Columns only_if(bool active) const { return {first, active ? extent : 0}; }
-
     /* The 8 elements that are link k of their chains. */
     DEVICE Columns<Layout<L::run, 8, L::dtype>> link(int k) const {
         const int skipped = k * 8 * OCTET;
@@ -144,10 +138,11 @@ class Row {
         outermost = planes / job.outer[1];
     }
 
-    DEVICE Cursor in(const view &operand) const {
+    template <class L> DEVICE Cursor in(const view &operand) const {
+        const rms_dtype dtype = L::dtype_of(operand);
         const int64_t offset = outermost * operand.strides[0] + middle * operand.strides[1] +
-                               inner * operand.strides[2] + column * size_of(operand.dtype);
-        return {operand.data + offset, operand.dtype};
+                               inner * operand.strides[2] + column * size_of(dtype);
+        return {operand.data + offset, dtype};
     }
 
   private:
@@ -185,14 +180,28 @@ template <class L, class Take> DEVICE void read_row(Cursor source, Columns<L> co
     });
 }
 
-/* Calls take(i, scale). Past the row's end, the scale is just the offset. */
-template <class L, class Take>
-DEVICE void read_scale(const norm_job &job, Columns<L> columns, Take take) {
+/* 0 past the row's end, so that g is 0 there whatever the offset. */
+template <class L>
+DEVICE void load_scale(const norm_job &job, Columns<L> columns, float (&scale)[L::count]) {
+#pragma unroll
+    for (int i = 0; i < L::count; i++) scale[i] = 1;
+    if (!job.weight.data) return;
     const Cursor weight = weight_at(job, columns.first);
     with_format(weight.dtype, [&](auto format) {
-        read_as<decltype(format)>(weight.address, columns,
-                                  [&](int i, float value) { take(i, value + job.weight_offset); });
+        read_as<decltype(format)>(weight.address, columns, [&](int i, float value) {
+            scale[i] = value + (columns.has(i / L::run) ? job.weight_offset : 0);
+        });
     });
+}
+
+/* An octet asks for every 16th element of its segment, which is at least one in each 64 bytes. */
+template <class L> DEVICE void prefetch_row(Cursor source, Columns<L> columns) {
+    const int first = static_cast<int>(threadIdx.x % OCTET) * (16 - L::run);
+#pragma unroll
+    for (int i = 0; i < L::count / 16; i++) {
+        const int ahead = first + i * 16 * OCTET;
+        if (ahead < columns.extent) prefetch(source.address + ahead * size_of(source.dtype));
+    }
 }
 
 /* Stores N of a thread's elements, from its element `first` on, and leaves them as stored. */
@@ -215,24 +224,13 @@ DEVICE void write_row(Cursor target, Columns<L> columns, float (&values)[N], int
     });
 }
 
-template <int N> DEVICE void round_to(rms_dtype dtype, float (&values)[N]) {
-    with_format(dtype, [&](auto format) {
+template <class F, int N> DEVICE void round_to(F, float (&values)[N]) {
 #pragma unroll
-        for (int i = 0; i < N; i += 2) {
-            const auto bits = Bits<decltype(format), 2>::nearest(&values[i]);
-            values[i] = bits[0];
-            values[i + 1] = bits[1];
-        }
-    });
-}
-
-/* The values that a row's statistic is of: x, or with a residual the sum, which this stores. */
-template <class L>
-DEVICE void read_input(const norm_job &job, Row row, Columns<L> columns, float (&x)[L::count]) {
-    read_row(row.in(job.x), columns, [&](int i, float value) { x[i] = value; });
-    if (!job.residual.data) return;
-    read_row(row.in(job.residual), columns, [&](int i, float value) { x[i] += value; });
-    write_row(row.in(job.sum), columns, x);
+    for (int i = 0; i < N; i += 2) {
+        const auto bits = Bits<F, 2>::nearest(&values[i]);
+        values[i] = bits[0];
+        values[i + 1] = bits[1];
+    }
 }
 
 #endif

@@ -1,86 +1,82 @@
-/* Forward. A row is read once into registers, and every step after that works on it in place. */
+/* Forward. x and the residual travel to shared memory while the weight travels to registers. */
+#include "stages.cuh"
 #include "statistic.cuh"
 
 namespace {
 
+template <class L> using Stage = StagedRow<L, RMS_FORWARD>;
+
+/* Link k of what the statistic is of: x or, with a residual, the sum as it is stored. */
 template <class L>
-DEVICE void weigh_and_store(const norm_job &job, Cursor y, Columns<L> columns,
-                            float (&xhat)[L::count]) {
-    if (job.early_rounding != RMS_DTYPE_NONE) round_to(job.early_rounding, xhat);
-    if (job.weight.data) read_scale(job, columns, [&](int i, float scale) { xhat[i] *= scale; });
-    write_row(y, columns, xhat);
+DEVICE void read_input(const norm_job &job, Stage<L> stage, int k, float (&x)[8]) {
+    stage.x.read(k, x);
+    if (!job.addend.data) return;
+    float residual[8];
+    stage.addend.read(k, residual);
+#pragma unroll
+    for (int e = 0; e < 8; e++) x[e] += residual[e];
+    with_row_format<L>(job.sum.dtype, [&](auto format) { round_to(format, x); });
 }
 
-/* For a warp with a rescued row. f64 needs the registers that held the row, so this reads it again,
- * a link of the chains at a time. */
-template <class L>
-DEVICE void rescue(const norm_job &job, Team<L, FORWARD_THREADS> &team, uint32_t index,
-                   Columns<L> columns) {
-    const view &input = job.residual.data ? job.sum : job.x;
-    const auto dot = [&](auto term) {
-        Chains<decltype(term)> chains;
-#pragma unroll 1
-        for (int k = 0; k < L::count / 8; k++) {
-            const auto link = columns.link(k);
-            read_row(Row(job, index, link.first).in(input), link,
-                     [&](int e, float x) { chains.add(e, x, 0); });
-        }
-        return team.sum(chains.lanes);
-    };
-    const row_statistic statistic =
-        job.statistics ? load<row_statistic>(job.statistics + index) : forward_statistic(job, dot);
-#pragma unroll 1
-    for (int k = 0; k < L::count / 8; k++) {
-        const auto link = columns.link(k);
-        const Row row(job, index, link.first);
-        float xhat[8];
-        read_row(row.in(input), link, [&](int e, float x) { xhat[e] = x; });
-        normalize(xhat, statistic);
-        weigh_and_store(job, row.in(job.y), link, xhat);
+template <class Term, class L>
+DEVICE void add_row(const norm_job &job, Chains<Term> &chains, Stage<L> stage) {
+    constexpr int links = L::count / 8;
+#pragma unroll(sizeof(typename Term::Sum) == 4 ? links : 1)
+    for (int k = 0; k < links; k++) {
+        float x[8];
+        read_input(job, stage, k, x);
+#pragma unroll
+        for (int e = 0; e < 8; e++) chains.add(e, x[e], 0);
     }
 }
 
 template <class L>
-__global__ void __launch_bounds__((most_threads<L, FORWARD_THREADS>), 1)
+DEVICE void finish_row(const norm_job &job, Row row, Columns<L> columns, Stage<L> stage,
+                       const float (&scale)[L::count], row_statistic statistic) {
+    const Cursor y = row.in<L>(job.y), sum = row.in<L>(job.sum);
+#pragma unroll
+    for (int k = 0; k < L::count / 8; k++) {
+        float values[8];
+        read_input(job, stage, k, values);
+        if (job.addend.data) write_row(sum, columns, values, 8 * k);
+        normalize(values, statistic);
+        if (job.early_rounding)
+            with_format(job.early_rounding, [&](auto format) { round_to(format, values); });
+#pragma unroll
+        for (int e = 0; e < 8; e++) values[e] *= scale[8 * k + e];
+        write_row(y, columns, values, 8 * k);
+    }
+}
+
+template <class L>
+__global__ void __launch_bounds__(MAX_THREADS, 1)
     forward_rows(const __grid_constant__ kernel_job launch) {
     const norm_job &job = launch.norm;
-    Team<L, FORWARD_THREADS> team(job.grid);
-    const Place<L> place(job.grid);
-    const uint32_t index = place.group * job.grid.teams + team.index();
-    const auto columns = Columns<L>::of(team.member(), place.slice_start, job.grid.columns)
-                             .only_if(index < job.rows);
-    const Row row(job, index, columns.first);
+    Team<L> team(job.grid);
+    Ring<L, RMS_FORWARD> ring(job, Place<L>(job.grid));
+    float scale[L::count];
+    load_scale(job, ring.columns, scale);
+    team.gather();
 
-    float values[L::count];
-    read_input(job, row, columns, values);
-
-    row_statistic statistic;
-    if (job.statistics) {
-        statistic = load<row_statistic>(job.statistics + index);
-    } else {
-        Chains<Squares<float>> chains;
-#pragma unroll
-        for (int i = 0; i < L::count; i++) chains.add(i, values[i], 0);
-        const double m = mean_square(job, team.sum(chains.lanes));
-        statistic = {1 / sqrt(m), 0, out_of_range(m)};
+    for (; any_in_warp(ring.has_row()); ring.advance()) {
+        const Stage<L> stage = ring.await_row();
+        const auto dot = [&](auto term) {
+            Chains<decltype(term)> chains;
+            if (ring.has_row()) add_row(job, chains, stage);
+            return team.sum(chains.lanes);
+        };
+        const row_statistic statistic = job.statistics
+                                            ? load<row_statistic>(job.statistics + ring.row)
+                                            : forward_statistic(job, dot);
+        if (ring.at_last_row()) team.begin_leaving();
+        if (ring.has_row())
+            finish_row(job, Row(job, ring.row, ring.columns.first), ring.columns, stage, scale,
+                       statistic);
     }
-    if (any_in_warp(statistic.rescued)) return rescue(job, team, index, columns);
-
-#pragma unroll
-    for (int i = 0; i < L::count; i++) values[i] *= static_cast<float>(statistic.r);
-    weigh_and_store(job, row.in(job.y), columns, values);
-}
-
-template <class L> constexpr kernel entry(const char *name) {
-    return {name, forward_rows<L>, most_threads<L, FORWARD_THREADS>};
+    team.leave();
 }
 
 } // namespace
 
-const kernel rms_cuda_forward_rows[] = {
-    entry<RunsOf8>("forward_rows<RunsOf8>"),
-    entry<RunsOf4>("forward_rows<RunsOf4>"),
-    entry<RunsOf1>("forward_rows<RunsOf1>"),
-    entry<NarrowRunsOf8>("forward_rows<NarrowRunsOf8>"),
-    entry<NarrowRunsOf4>("forward_rows<NarrowRunsOf4>"),
-};
+#define ENTRY(L, ...) {"forward_rows<" #L ">", forward_rows<L>, MAX_THREADS},
+const kernel rms_cuda_forward_rows[] = {LAYOUTS(ENTRY)};

@@ -44,6 +44,15 @@ DEVICE double mean_square(const norm_job &job, double squares) {
 
 DEVICE bool out_of_range(double m) { return m < 0x1p-100 || m > 0x1p200; }
 
+/* Whether a few ulp of f64 could change how a value rounds to f32, or compares with a power of two.
+ */
+DEVICE bool is_borderline(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    constexpr uint32_t margin = 32, half_ulp_of_f32 = 1U << 28;
+    return (static_cast<uint32_t>(bits) + margin) % half_ulp_of_f32 <= 2 * margin;
+}
+
 /* Turns x into xhat. */
 DEVICE void normalize(float (&x)[8], row_statistic statistic) {
     if (statistic.rescued) {
@@ -56,10 +65,16 @@ DEVICE void normalize(float (&x)[8], row_statistic statistic) {
 }
 
 /* In both functions, dot(Term{}) is that sum over the row. The whole warp must call it together, so
- * narrow rows that share a warp with a rescued one take its sums too, and drop them. */
+ * narrow rows that share a warp with a rescued one take its sums too, and drop them.
+ *
+ * f64 is slow on most GPUs. rsqrt takes a third of the work of 1 / sqrt and is within 3 ulp of it,
+ * and an ordinary row uses r and c only as f32, so that serves unless they are borderline. */
 template <class Dot> DEVICE row_statistic forward_statistic(const norm_job &job, Dot dot) {
     double m = mean_square(job, dot(Squares<float>{}));
     const bool rescued = out_of_range(m);
+    const double estimate = rsqrt(m);
+    if (!any_in_warp(rescued || is_borderline(estimate))) return {estimate, 0, 0};
+
     if (any_in_warp(rescued)) {
         const double exact = mean_square(job, dot(Squares<double>{}));
         if (rescued) m = exact;
@@ -67,20 +82,24 @@ template <class Dot> DEVICE row_statistic forward_statistic(const norm_job &job,
     return {1 / sqrt(m), 0, rescued};
 }
 
+/* For a rescued row, redo_in_f64 must follow. */
 template <class Dot> DEVICE row_statistic backward_statistic(const norm_job &job, Dot dot) {
     const Two<float> sums = dot(SquaresAndProducts{});
-    const double m = mean_square(job, sums.first), r = 1 / sqrt(m);
-    const double p = sums.second * job.inverse_width, c = p * r;
-    row_statistic statistic = {r, c, out_of_range(m) || !(fabs(c) <= 0x1p70)};
+    const double m = mean_square(job, sums.first), p = sums.second * job.inverse_width;
+    double r = rsqrt(m);
+    if (is_borderline(r) || is_borderline(p * r)) r = 1 / sqrt(m);
+    row_statistic statistic = {r, p * r, out_of_range(m) || !(fabs(p * r) <= 0x1p70)};
     const bool tiny = fabs(p) < 0x1p-100;
-    if (!any_in_warp(statistic.rescued || tiny)) return statistic;
+    if (any_in_warp(tiny) && dot(Overlap{}) > 0 && tiny) statistic.rescued = 1;
+    return statistic;
+}
 
-    if (dot(Overlap{}) > 0 && tiny) statistic.rescued = 1;
-    if (!any_in_warp(statistic.rescued)) return statistic;
-
-    const double exact_r = 1 / sqrt(mean_square(job, dot(Squares<double>{})));
-    const double exact_p = dot(Products<double>{}) * job.inverse_width;
-    return statistic.rescued ? row_statistic{exact_r, exact_p * exact_r, 1} : statistic;
+template <class Dot>
+DEVICE void redo_in_f64(const norm_job &job, Dot dot, row_statistic &statistic) {
+    const double r = 1 / sqrt(mean_square(job, dot(Squares<double>{})));
+    if (statistic.rescued) statistic.r = r;
+    const double p = dot(Products<double>{}) * job.inverse_width;
+    if (statistic.rescued) statistic.c = p * statistic.r;
 }
 
 #endif

@@ -56,17 +56,26 @@ struct Portion {
     }
 };
 
-/* The 16 lanes that are left of a sum lie in an octet, two to a thread. */
-template <class L, int MostThreads> class Team {
+/* The 16 lanes that are left of a sum lie in an octet, two to a thread. Teams of several warps
+ * share a block only where they are `Neighbourly`. */
+template <class L, bool Neighbourly = false> class Team {
   public:
     DEVICE explicit Team(const grid_shape &shape) : grid(shape) {
-        if (L::narrow || grid.cluster == 1) return;
+        if (!in_cluster()) return;
         if (threadIdx.x < 2) open_mailbox(mailboxes() + threadIdx.x);
-        meet_cluster();
+        greet_cluster();
     }
 
-    DEVICE uint32_t index() const { return threadIdx.x >> shift(); }
-    DEVICE uint32_t member() const { return threadIdx.x & ((1U << shift()) - 1); }
+    /* Before the first sum: after this, every block of the cluster has its mailboxes open. */
+    DEVICE void gather() const {
+        if (in_cluster()) await_cluster();
+    }
+
+    /* After the last sum. A block's shared memory must last while others may address it. */
+    DEVICE void begin_leaving() const {
+        if (in_cluster()) greet_cluster();
+    }
+    DEVICE void leave() const { gather(); }
 
     /* Which of the 16 lanes this thread has as `first` (0) or `second` (1). */
     DEVICE static int lane(int which) {
@@ -99,9 +108,9 @@ template <class L, int MostThreads> class Team {
     /* Adds the lanes of all the team's octets in pairs: across a warp, a block, then a cluster. */
     template <class T> DEVICE Two<T> join(Two<T> lanes) {
         if constexpr (!L::narrow) {
-            if (shift() > 3) lanes = lanes + exchange(lanes, 8);
-            if (shift() > 4) lanes = lanes + exchange(lanes, 16);
-            if (shift() > 5) lanes = join_warps(lanes);
+            if (blockDim.x > 8) lanes = lanes + exchange(lanes, 8);
+            if (blockDim.x > 16) lanes = lanes + exchange(lanes, 16);
+            if (blockDim.x > WARP) lanes = join_warps(lanes);
         }
         return lanes;
     }
@@ -124,7 +133,7 @@ template <class L, int MostThreads> class Team {
     const grid_shape &grid;
     int sums_taken = 0;
 
-    DEVICE int shift() const { return L::narrow ? 3 : grid.team_shift; }
+    DEVICE bool in_cluster() const { return !L::narrow && grid.cluster > 1; }
 
     template <class T> DEVICE static T trade(T low, T high, int mask) {
         const bool upper = threadIdx.x & mask;
@@ -139,12 +148,14 @@ template <class L, int MostThreads> class Team {
         DEVICE Two<T> &mine() { return threads[threadIdx.x % OCTET].lanes; }
     };
 
-    /* Shared memory starts with two mailboxes, in the room of one entry, and then two tables. */
+    /* Shared memory starts with two mailboxes, in the room of one entry, and then has two tables
+     * for each team. */
     DEVICE static uint64_t *mailboxes() { return reinterpret_cast<uint64_t *>(shared_memory()); }
 
     /* Each octet takes a quarter of the table. */
-    template <int Capacity, class T> DEVICE static Two<T> add_table(Entry<T> *table, int count) {
-        constexpr int quarter = Capacity / 4;
+    template <class T> DEVICE static Two<T> add_table(Entry<T> *table, int count) {
+        constexpr int quarter = 4;
+        static_assert(MAX_THREADS <= 4 * quarter * WARP && MAX_CLUSTER <= 4 * quarter, "too long");
         const int first = static_cast<int>(threadIdx.x % WARP / OCTET * quarter);
         Two<T> lanes = pairs<quarter>(0, quarter, [&](int i) {
             return i < count - first ? (table + first)[i].mine() : Two<T>{};
@@ -162,10 +173,10 @@ template <class L, int MostThreads> class Team {
         const int turn = sums_taken & 1, parity = sums_taken >> 1;
         sums_taken = (sums_taken + 1) & 3;
         auto *table = reinterpret_cast<Entry<T> *>(shared_memory()) + 1;
-        table += turn * (warps + grid.cluster);
+        table += (2 * static_cast<int>(threadIdx.y) + turn) * (warps + grid.cluster);
         if (thread % WARP < OCTET) table[thread / WARP].mine() = lanes;
-        sync_block();
-        lanes = add_table<MostThreads / WARP>(table, warps);
+        Neighbourly ? sync_team() : sync_block();
+        lanes = add_table(table, warps);
         if (grid.cluster == 1) return lanes;
         return join_blocks(lanes, table + warps, mailboxes() + turn, parity);
     }
@@ -175,7 +186,7 @@ template <class L, int MostThreads> class Team {
     DEVICE Two<T> join_blocks(Two<T> lanes, Entry<T> *table, uint64_t *mailbox, int parity) const {
         constexpr int count = sizeof lanes / sizeof(uint64_t);
         const int octet = static_cast<int>(threadIdx.x / OCTET);
-        const int rank = static_cast<int>(blockIdx.x) & (grid.cluster - 1);
+        const int rank = static_cast<int>(rank_in_cluster());
         if (threadIdx.x == 0) expect_mail(mailbox, grid.cluster * OCTET * int{sizeof lanes});
         if (octet < grid.cluster) {
             uint64_t words[count];
@@ -185,20 +196,27 @@ template <class L, int MostThreads> class Team {
             for (int i = 0; i < count; i++) send_mail(octet, place + i, mailbox, words[i]);
         }
         await_mail(mailbox, parity);
-        return add_table<MAX_CLUSTER>(table, grid.cluster);
+        return add_table(table, grid.cluster);
     }
 };
 
-/* A block's place. Along x the grid counts groups of teams, a cluster to each, and along y it
+/* A thread's place. Along x the grid counts groups of teams, a cluster to each, and along y it
  * counts the slices of rows that no cluster holds. */
 template <class L> struct Place {
-    uint32_t group = blockIdx.x, slice = 0, slice_start = 0;
+    uint32_t group = blockIdx.x, slice = 0;
 
     DEVICE explicit Place(const grid_shape &grid) {
         if (L::narrow) return;
-        group = blockIdx.x >> grid.cluster_shift;
-        slice = blockIdx.y + (blockIdx.x & (grid.cluster - 1));
-        slice_start = slice * grid.slice_width;
+        slice = grid.cluster > 1 ? rank_in_cluster() : blockIdx.y;
+        if (grid.cluster > 1) group = cluster_index();
+    }
+
+    DEVICE static uint32_t slice_width() {
+        return (L::narrow ? uint32_t{OCTET} : blockDim.x) * L::count;
+    }
+    DEVICE uint32_t slice_start() const { return slice * slice_width(); }
+    DEVICE Columns<L> columns(const grid_shape &grid) const {
+        return Columns<L>::of(threadIdx.x, slice_start(), grid.columns);
     }
 };
 

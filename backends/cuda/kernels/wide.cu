@@ -10,17 +10,17 @@ template <class L> struct Slice {
 
     DEVICE Slice(const norm_job &job, uint32_t index, Columns<L> columns) {
         const Row row(job, index, columns.first);
-        read_input(job, row, columns, x);
-        if (!job.dy.data) return;
-        read_row(row.in(job.dy), columns, [&](int i, float dy) { g[i] = dy; });
-        if (!job.weight.data) return;
-        read_scale(job, columns, [&](int i, float scale) {
-            if (columns.has(i / L::run)) g[i] *= scale;
-        });
+        read_row(row.in<L>(job.x), columns, [&](int i, float value) { x[i] = value; });
+        if (job.dy.data) {
+            load_scale(job, columns, g);
+            read_row(row.in<L>(job.dy), columns, [&](int i, float dy) { g[i] *= dy; });
+        } else if (job.addend.data) {
+            read_row(row.in<L>(job.addend), columns, [&](int i, float value) { x[i] += value; });
+            write_row(row.in<L>(job.sum), columns, x);
+        }
     }
 
-    template <class Term>
-    DEVICE Two<typename Term::Sum> lanes(Team<L, HELPER_THREADS> &team, Term) const {
+    template <class Term> DEVICE Two<typename Term::Sum> lanes(Team<L> &team, Term) const {
         Chains<Term> chains;
 #pragma unroll
         for (int i = 0; i < L::count; i++) chains.add(i, x[i], g[i]);
@@ -29,13 +29,13 @@ template <class L> struct Slice {
 };
 
 template <class L>
-__global__ void __launch_bounds__(HELPER_THREADS, 2)
+__global__ void __launch_bounds__(HELPER_THREADS, L::run == 1 ? 1 : 2)
     sum_slices(const __grid_constant__ kernel_job launch) {
     const norm_job &job = launch.norm;
-    Team<L, HELPER_THREADS> team(job.grid);
+    Team<L> team(job.grid);
     const Place<L> place(job.grid);
-    const Slice<L> slice(job, place.group,
-                         Columns<L>::of(threadIdx.x, place.slice_start, job.grid.columns));
+    await_earlier_kernels();
+    const Slice<L> slice(job, place.group, place.columns(job.grid));
     const Two<Two<float>> both = slice.lanes(team, SquaresAndProducts{});
     const Two<float> overlap = job.dy.data ? slice.lanes(team, Overlap{}) : Two<float>{};
     if (threadIdx.x >= OCTET) return;
@@ -63,20 +63,20 @@ class WideDot {
 
     template <class Term> DEVICE double operator()(Term term) {
         return team.fold(long_pairs<Two<double>, 1, depth>(0, job.grid.slices, [&](int64_t i) {
-            const int64_t start = i * job.grid.slice_width, rest = job.width - start;
-            auto columns = Columns<RunsOf1>::of(threadIdx.x, 0,
-                                                rest < job.grid.slice_width ? static_cast<int>(rest)
-                                                                            : job.grid.slice_width);
+            const int64_t start = i * slice_width, rest = job.width - start;
+            const auto width = static_cast<int>(rest < slice_width ? rest : slice_width);
+            auto columns = Columns<Unaligned>::of(threadIdx.x, 0, width);
             columns.first += start;
-            return Slice<RunsOf1>(job, row, columns).lanes(team, term);
+            return Slice<Unaligned>(job, row, columns).lanes(team, term);
         }));
     }
 
   private:
+    static constexpr int slice_width = HELPER_THREADS * SHARE;
     static constexpr int depth = 32; /* for more slices than any memory has sums for */
     const norm_job &job;
     uint32_t row;
-    Team<RunsOf1, HELPER_THREADS> team;
+    Team<Unaligned> team;
 
     /* `member` is one of the arrays of the first slice_sums. */
     DEVICE float add(const float *member) {
@@ -91,21 +91,23 @@ class WideDot {
     }
 };
 
-__global__ void __launch_bounds__(HELPER_THREADS)
+__global__ void __launch_bounds__(HELPER_THREADS, 1)
     finish_rows(const __grid_constant__ kernel_job launch) {
     const norm_job &job = launch.norm;
     const uint32_t row = blockIdx.x;
-    const WideDot dot(job, row);
-    const row_statistic statistic =
+    await_earlier_kernels();
+    WideDot wide(job, row);
+    const auto dot = [&](auto term) { return wide(term); };
+    row_statistic statistic =
         job.dy.data ? backward_statistic(job, dot) : forward_statistic(job, dot);
+    if (job.dy.data && statistic.rescued) redo_in_f64(job, dot, statistic);
     if (threadIdx.x == 0) store(job.statistics + row, statistic);
 }
 
 } // namespace
 
 const kernel rms_cuda_sum_slices[] = {
-    {"sum_slices<RunsOf8>", sum_slices<RunsOf8>, HELPER_THREADS},
-    {"sum_slices<RunsOf4>", sum_slices<RunsOf4>, HELPER_THREADS},
-    {"sum_slices<RunsOf1>", sum_slices<RunsOf1>, HELPER_THREADS},
+    {"sum_slices<Mixed>", sum_slices<Mixed>, HELPER_THREADS},
+    {"sum_slices<Unaligned>", sum_slices<Unaligned>, HELPER_THREADS},
 };
 const kernel rms_cuda_finish_rows = {"finish_rows", finish_rows, HELPER_THREADS};

@@ -53,7 +53,7 @@ constexpr size_t stack_bytes = (64 << 10) + 17 * 64;
 
 char *stacks() {
     static void *const mapping =
-        mmap(nullptr, stack_bytes * MAX_CLUSTER * FORWARD_THREADS, PROT_READ | PROT_WRITE,
+        mmap(nullptr, stack_bytes * MAX_CLUSTER * MAX_THREADS, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapping == MAP_FAILED) abort();
     return static_cast<char *>(mapping);

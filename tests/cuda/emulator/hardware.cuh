@@ -33,6 +33,7 @@ struct float2 {
 
 template <class T> char *checked(const void *address, const char *access) {
     char *bytes = emulator::translate(address, sizeof(T), emulator::launch->device);
+    if (emulator::current->early) emulator::fault("%s before the earlier kernels end", access);
     if (!bytes) emulator::fault("%s of %zu bytes outside device memory", access, sizeof(T));
     if (reinterpret_cast<uintptr_t>(address) % alignof(T) != 0)
         emulator::fault("misaligned %s of %zu bytes", access, sizeof(T));
@@ -51,11 +52,18 @@ template <class T> void store(void *address, T value) {
 
 inline char *shared_memory() { return emulator::current->block->shared; }
 
-inline void fetch(uint4 *shared, const void *address, bool present) {
-    static const uint4 zeros{};
-    emulator::fetch(shared,
-                    present ? static_cast<const void *>(checked<uint4>(address, "fetch")) : &zeros);
+template <class T> void fetch(T *shared, const void *address, bool present) {
+    static const T zeros{};
+    const void *bytes = present ? static_cast<const void *>(checked<T>(address, "fetch")) : &zeros;
+    emulator::fetch(shared, bytes, sizeof(T));
 }
+
+inline void prefetch(const void *address) {
+    if (!emulator::translate(address, 1, emulator::launch->device))
+        emulator::fault("prefetch outside device memory");
+}
+
+inline void await_earlier_kernels() { emulator::current->early = false; }
 
 template <int Pending> void await_fetches() { emulator::await_fetches(Pending); }
 
@@ -66,7 +74,7 @@ template <class T> T exchange(T value, int mask) {
     const unsigned turn = self->turn ^= 1;
     memcpy(self->outbox[turn], &value, sizeof value);
     emulator::yield(emulator::Wait::shuffle, static_cast<unsigned>(mask) << 8 | sizeof value);
-    const auto lane = static_cast<int>(self->index.x % WARP);
+    const auto lane = static_cast<int>((self->index.y * blockDim.x + self->index.x) % WARP);
     memcpy(&value, self[(lane ^ mask) - lane].outbox[turn], sizeof value);
     return value;
 }
@@ -78,11 +86,27 @@ inline bool any_in_warp(bool condition) {
 }
 
 inline void sync_block() { emulator::yield(emulator::Wait::block, 0); }
-inline void meet_cluster() { emulator::yield(emulator::Wait::cluster, 0); }
 
+inline void sync_team() {
+    if (threadIdx.y >= MAX_BARRIER_TEAMS || blockDim.x % WARP != 0)
+        emulator::fault("no such barrier");
+    emulator::yield(emulator::Wait::team, 0);
+}
+
+inline uint32_t cluster_index() { return blockIdx.x / emulator::launch->cluster; }
+inline uint32_t rank_in_cluster() { return blockIdx.x % emulator::launch->cluster; }
+
+/* CUDA promises 1 ulp. This is off by as much, one way or the other. */
+inline double rsqrt(double value) {
+    const auto nearest = static_cast<double>(1 / sqrtl(value));
+    return nextafter(nearest, __builtin_bit_cast(uint64_t, value) & 1 ? 0 : INFINITY);
+}
+
+using emulator::await_cluster;
 using emulator::await_mail;
 using emulator::end_fetch_group;
 using emulator::expect_mail;
+using emulator::greet_cluster;
 using emulator::open_mailbox;
 using emulator::send_mail;
 

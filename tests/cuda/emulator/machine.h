@@ -40,7 +40,10 @@ struct Launch {
     dim3 grid, block;
     size_t shared_bytes;
     unsigned cluster;
+    bool early_start;
     int device;
+
+    unsigned threads() const { return block.x * block.y; }
 };
 
 /* Returns null, or what the kernel did wrong. */
@@ -48,7 +51,7 @@ const char *run(const Launch &work);
 
 /* The rest is for a running kernel, through hardware.cuh. */
 
-enum class Wait { nothing, shuffle, vote, block, cluster, mail, end };
+enum class Wait { nothing, shuffle, vote, team, block, cluster, mail, end };
 
 struct Block {
     dim3 index;
@@ -63,6 +66,8 @@ struct Thread {
     Wait wait;
     unsigned detail; /* which a warp must agree on */
     bool vote, verdict;
+    bool early;                  /* the kernel ahead of it may still be running */
+    unsigned greetings, awaited; /* halves of the cluster's barrier that it has passed */
     unsigned turn;
     char outbox[2][32];
 };
@@ -74,9 +79,12 @@ void yield(Wait wait, unsigned detail);
 /* Ends the launch, and never comes back. */
 RMS_PRINTF(1) void fault(const char *format, ...);
 
-void fetch(void *shared, const void *bytes);
+void fetch(void *shared, const void *bytes, size_t size);
 void end_fetch_group();
 void await_fetches(int pending);
+
+void greet_cluster();
+void await_cluster();
 
 void open_mailbox(uint64_t *mailbox);
 void expect_mail(uint64_t *mailbox, int bytes);

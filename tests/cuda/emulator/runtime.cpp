@@ -2,11 +2,13 @@
  * synchronized, a failed kernel ruins its device, and every limit is enforced. */
 #include <stdlib.h>
 
+#include <chrono>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "controls.h"
@@ -17,10 +19,17 @@ struct emulated_graph {
     std::vector<std::function<const char *()>> tasks;
 };
 
+struct emulated_event {
+    std::chrono::steady_clock::time_point reached;
+};
+
 struct emulated_stream {
     int device;
-    emulated_graph queue, *capture;
-    bool spoiled;
+    bool blocking; /* it takes turns with the default stream */
+    emulated_graph queue = {}, *capture = nullptr;
+    cudaStreamCaptureMode mode = {}; /* of the capture, as are the next two */
+    std::thread::id capturer = {};
+    bool spoiled = false;
 };
 
 namespace {
@@ -38,7 +47,7 @@ struct Settings {
 struct Device {
     int64_t visits;
     bool ruined;
-    emulated_stream default_stream;
+    emulated_stream default_stream = {};
     std::map<const void *, Settings> settings;
 };
 
@@ -96,9 +105,31 @@ cudaError_t call_on_device(const char *name, const std::function<cudaError_t()> 
     });
 }
 
+/* Spoils the captures that `forbids` picks, and says whether there were any. */
+bool spoil(const std::function<bool(const emulated_stream &)> &forbids) {
+    bool any = false;
+    for (emulated_stream *stream : streams)
+        if (stream->capture && forbids(*stream)) any = stream->spoiled = true;
+    return any;
+}
+
+/* For what CUDA calls potentially unsafe: allocating, freeing, and waiting for any stream. */
+bool spoils_a_capture() {
+    return capture_mode != cudaStreamCaptureModeRelaxed && spoil([](const emulated_stream &stream) {
+               if (stream.capturer == std::this_thread::get_id())
+                   return stream.mode != cudaStreamCaptureModeRelaxed;
+               return stream.mode == cudaStreamCaptureModeGlobal &&
+                      capture_mode == cudaStreamCaptureModeGlobal;
+           });
+}
+
 cudaError_t call_on_stream(const char *name, cudaStream_t stream,
                            const std::function<cudaError_t(emulated_stream &)> &body) {
     return call_on_device(name, [&] {
+        const auto joins_default = [](const emulated_stream &other) {
+            return other.blocking && other.device == current_index();
+        };
+        if (!stream && spoil(joins_default)) return cudaErrorStreamCaptureImplicit;
         if (!stream) return body(context->default_stream);
         const bool ours = streams.count(stream) && stream->device == current_index();
         return ours ? body(*stream) : cudaErrorInvalidResourceHandle;
@@ -106,6 +137,7 @@ cudaError_t call_on_stream(const char *name, cudaStream_t stream,
 }
 
 cudaError_t enqueue(emulated_stream &stream, std::function<const char *()> task) {
+    if (stream.capture && stream.spoiled) return cudaErrorStreamCaptureInvalidated;
     (stream.capture ? *stream.capture : stream.queue).tasks.push_back(std::move(task));
     return cudaSuccess;
 }
@@ -122,22 +154,11 @@ cudaError_t drain(emulated_stream &stream) {
     return device.ruined ? cudaErrorLaunchFailure : cudaSuccess;
 }
 
-/* For allocating and freeing. */
-bool spoils_a_capture() {
-    bool any = false;
-    for (emulated_stream *stream : streams) {
-        if (stream->capture && capture_mode != cudaStreamCaptureModeRelaxed)
-            any = stream->spoiled = true;
-    }
-    return any;
-}
-
 const kernel *find_kernel(const void *function) {
     std::vector<const kernel *> all = test_kernels;
     all.insert(all.end(), {&rms_cuda_finish_rows, &rms_cuda_add_partials, &rms_cuda_copy_elements});
     for (const kernel &each : rms_cuda_forward_rows) all.push_back(&each);
     for (const kernel &each : rms_cuda_backward_rows) all.push_back(&each);
-    for (const kernel &each : rms_cuda_backward_bf16) all.push_back(&each);
     for (const kernel &each : rms_cuda_sum_slices) all.push_back(&each);
     for (const kernel *each : all)
         if (rms_cuda_address(each) == function) return each;
@@ -150,10 +171,12 @@ bool within_limits(const emulator::Launch &launch, Settings settings) {
     const cudaDeviceProp &model = models[launch.device];
     const dim3 grid = launch.grid, block = launch.block;
     return grid.x >= 1 && grid.x <= static_cast<unsigned>(model.maxGridSize[0]) && grid.y >= 1 &&
-           grid.y <= static_cast<unsigned>(model.maxGridSize[1]) && grid.z == 1 && block.x >= 1 &&
-           block.x <= static_cast<unsigned>(launch.entry->most_threads) && block.x % WARP == 0 &&
-           block.y == 1 && block.z == 1 && launch.shared_bytes <= settings.shared_bytes &&
-           launch.cluster >= 1 && launch.cluster <= (has_clusters() ? settings.cluster : 1) &&
+           grid.y <= static_cast<unsigned>(model.maxGridSize[1]) && grid.z == 1 &&
+           launch.threads() >= 1 &&
+           launch.threads() <= static_cast<unsigned>(launch.entry->most_threads) &&
+           launch.threads() % WARP == 0 && (has_clusters() || !launch.early_start) &&
+           block.z == 1 && launch.shared_bytes <= settings.shared_bytes && launch.cluster >= 1 &&
+           launch.cluster <= (has_clusters() ? settings.cluster : 1) &&
            grid.x % launch.cluster == 0;
 }
 
@@ -187,6 +210,8 @@ const char *cudaGetErrorName(cudaError_t error) {
     case cudaErrorInvalidResourceHandle: return "cudaErrorInvalidResourceHandle";
     case cudaErrorLaunchFailure: return "cudaErrorLaunchFailure";
     case cudaErrorStreamCaptureUnsupported: return "cudaErrorStreamCaptureUnsupported";
+    case cudaErrorStreamCaptureInvalidated: return "cudaErrorStreamCaptureInvalidated";
+    case cudaErrorStreamCaptureImplicit: return "cudaErrorStreamCaptureImplicit";
     default: return "cudaErrorUnknown";
     }
 }
@@ -268,13 +293,21 @@ cudaError_t cudaOccupancyMaxPotentialClusterSize(int *size, const void *function
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *function,
                                 void **arguments) {
     return call_on_stream(__func__, config->stream, [&](emulated_stream &stream) {
-        const emulator::Launch launch = {find_kernel(function),
-                                         *static_cast<kernel_job *>(arguments[0]),
-                                         config->gridDim,
-                                         config->blockDim,
-                                         config->dynamicSmemBytes,
-                                         config->numAttrs ? config->attrs->val.clusterDim.x : 1,
-                                         stream.device};
+        emulator::Launch launch = {find_kernel(function),
+                                   *static_cast<kernel_job *>(arguments[0]),
+                                   config->gridDim,
+                                   config->blockDim,
+                                   config->dynamicSmemBytes,
+                                   1,
+                                   false,
+                                   stream.device};
+        for (const auto *each = config->attrs; each != config->attrs + config->numAttrs; each++) {
+            if (each->id == cudaLaunchAttributeClusterDimension) {
+                launch.cluster = each->val.clusterDim.x;
+            } else {
+                launch.early_start = each->val.programmaticStreamSerializationAllowed;
+            }
+        }
         if (!launch.entry || !within_limits(launch, context->settings[function]))
             return cudaErrorInvalidValue;
         trace(std::string("launched ") + launch.entry->name);
@@ -307,18 +340,26 @@ cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, cuda
     return call_on_stream(__func__, stream, [&](emulated_stream &queue) {
         /* Host memory is touched only when the turn comes, as pinned memory is. */
         const int device = queue.device;
-        void *to =
-            kind == cudaMemcpyDeviceToHost ? target : emulator::translate(target, bytes, device);
-        const void *from =
-            kind == cudaMemcpyHostToDevice ? source : emulator::translate(source, bytes, device);
-        if (!to || !from) return cudaErrorInvalidValue;
-        return enqueue(queue, [=] { return memcpy(to, from, bytes), nullptr; });
+        const auto to = [=] {
+            return kind == cudaMemcpyDeviceToHost ? target
+                                                  : emulator::translate(target, bytes, device);
+        };
+        const auto from = [=] {
+            return kind == cudaMemcpyHostToDevice ? source
+                                                  : emulator::translate(source, bytes, device);
+        };
+        if (!to() || !from()) return cudaErrorInvalidValue;
+        return enqueue(queue, [=]() -> const char * {
+            if (!to() || !from()) return "a copy of memory that was freed";
+            return memcpy(to(), from(), bytes), nullptr;
+        });
     });
 }
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned) {
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
     return call_on_device(__func__, [&] {
-        streams.insert(*stream = new emulated_stream{current_index(), {}, nullptr, false});
+        streams.insert(*stream =
+                           new emulated_stream{current_index(), flags != cudaStreamNonBlocking});
         return cudaSuccess;
     });
 }
@@ -334,8 +375,9 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return call_on_stream(__func__, stream, [](emulated_stream &queue) {
-        queue.spoiled = queue.capture;
-        return queue.capture ? cudaErrorStreamCaptureUnsupported : drain(queue);
+        if (queue.capture) queue.spoiled = true;
+        return queue.capture || spoils_a_capture() ? cudaErrorStreamCaptureUnsupported
+                                                   : drain(queue);
     });
 }
 
@@ -343,8 +385,12 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode) {
     return call(__func__, [&] { return std::swap(*mode, capture_mode), cudaSuccess; });
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
-    return call_on_stream(__func__, stream, [](emulated_stream &queue) {
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+    return call_on_stream(__func__, stream, [&](emulated_stream &queue) {
+        if (!stream) return cudaErrorStreamCaptureUnsupported;
+        if (queue.capture) return cudaErrorIllegalState;
+        queue.mode = mode;
+        queue.capturer = std::this_thread::get_id();
         queue.capture = new emulated_graph;
         queue.spoiled = false;
         return cudaSuccess;
@@ -353,6 +399,10 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
     return call_on_stream(__func__, stream, [&](emulated_stream &queue) {
+        if (!queue.capture) return cudaErrorIllegalState;
+        if (queue.mode != cudaStreamCaptureModeRelaxed &&
+            queue.capturer != std::this_thread::get_id())
+            return cudaErrorStreamCaptureWrongThread;
         *graph = queue.spoiled ? nullptr : queue.capture;
         if (queue.spoiled) delete queue.capture;
         queue.capture = nullptr;
@@ -378,3 +428,17 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t runnable) { return cudaGraphDestroy(runnable); }
+
+cudaError_t cudaEventCreate(cudaEvent_t *event) { return *event = new emulated_event, cudaSuccess; }
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    return call_on_stream(__func__, stream, [&](emulated_stream &queue) {
+        return enqueue(queue,
+                       [=] { return event->reached = std::chrono::steady_clock::now(), nullptr; });
+    });
+}
+
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
+    *milliseconds = std::chrono::duration<float, std::milli>(end->reached - start->reached).count();
+    return cudaSuccess;
+}

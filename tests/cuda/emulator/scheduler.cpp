@@ -22,6 +22,7 @@ constexpr size_t guard_bytes = 4096;
 struct Fetch {
     void *shared;
     const void *bytes; /* null ends a group */
+    size_t size;
 };
 
 struct Mailbox {
@@ -40,11 +41,13 @@ struct alignas(128) SharedLine {
     char bytes[128];
 };
 
-Thread scheduler, threads[MAX_CLUSTER * FORWARD_THREADS];
-std::vector<Fetch> fetches[MAX_CLUSTER * FORWARD_THREADS];
+Thread scheduler, threads[MAX_CLUSTER * MAX_THREADS];
+std::vector<Fetch> fetches[MAX_CLUSTER * MAX_THREADS];
 Block blocks[MAX_CLUSTER];
 std::vector<SharedLine> shared_memories[MAX_CLUSTER];
 Order order;
+unsigned greeted;            /* how many of the cluster's barriers every thread has come to */
+unsigned barrier_after_mail; /* the one that shows that all mail so far has been sent */
 char problem[256];
 
 unsigned nth(unsigned i, unsigned count, bool down) { return down ? count - 1 - i : i; }
@@ -59,6 +62,10 @@ void call_kernel() {
     launch->entry->function(launch->job);
     for (const Fetch &late : fetches[current - threads])
         if (late.bytes) fault("a fetch is never awaited");
+    /* The next kernel waits for this one alone, and would overtake the one before. */
+    if (current->early) fault("the earlier kernels are never awaited");
+    if (current->awaited != current->greetings) fault("the cluster's barrier is never awaited");
+    if (current->awaited < barrier_after_mail) fault("an exit while mail may be on its way");
 }
 
 /* Its frame is never left, so it must have no red zones. */
@@ -98,6 +105,7 @@ void lift_barrier(Thread *first, unsigned count, Wait wait) {
 }
 
 bool can_run(const Thread *warp) {
+    if (warp->wait == Wait::cluster) return warp->greetings <= greeted;
     if (warp->wait != Wait::mail) return warp->wait == Wait::nothing;
     return reinterpret_cast<Mailbox *>(warp->block->shared + warp->detail / 2)->parity !=
            warp->detail % 2;
@@ -105,11 +113,13 @@ bool can_run(const Thread *warp) {
 
 /* Returns whether anything ran. */
 bool run_block(Thread *first) {
-    const unsigned warps = launch->block.x / WARP;
+    const unsigned warps = launch->threads() / WARP;
     bool ran = false;
     for (bool progress = true; progress && !*problem; ran = ran || progress) {
         progress = false;
-        lift_barrier(first, launch->block.x, Wait::block);
+        lift_barrier(first, launch->threads(), Wait::block);
+        for (unsigned team = 0; team < launch->block.y && launch->block.x >= WARP; team++)
+            lift_barrier(first + size_t{team} * launch->block.x, launch->block.x, Wait::team);
         for (unsigned i = 0; i < warps && !*problem; i++) {
             Thread *warp = first + size_t{nth(i, warps, order.warps_down)} * WARP;
             if (!can_run(warp)) continue;
@@ -127,14 +137,15 @@ void start_block(unsigned rank, dim3 index) {
     memset(blocks[rank].shared, poison, launch->shared_bytes + guard_bytes);
     ASAN_POISON_MEMORY_REGION(blocks[rank].shared + launch->shared_bytes, guard_bytes);
 
-    for (unsigned i = 0; i < launch->block.x; i++) {
-        const unsigned number = rank * launch->block.x + i;
+    for (unsigned i = 0; i < launch->threads(); i++) {
+        const unsigned number = rank * launch->threads() + i;
         Thread *thread = &threads[number];
         const bool last = i % WARP == nth(WARP - 1, WARP, order.lanes_down);
         *thread = {};
         thread->stack_pointer = new_fiber(number, thread_main);
         thread->next = last ? &scheduler : order.lanes_down ? thread - 1 : thread + 1;
-        thread->index = {i, 0, 0};
+        thread->index = {i % launch->block.x, i / launch->block.x, 0};
+        thread->early = launch->early_start;
         thread->block = &blocks[rank];
         fetches[number].clear();
     }
@@ -148,14 +159,17 @@ void check_guard(const Block &block) {
 }
 
 void run_cluster(unsigned x, unsigned y) {
-    const unsigned size = launch->cluster, count = size * launch->block.x;
+    const unsigned size = launch->cluster, count = size * launch->threads();
     for (unsigned rank = 0; rank < size; rank++) start_block(rank, {x + rank, y, 0});
+    barrier_after_mail = 0;
     for (bool progress = true; progress && !*problem;) {
         progress = false;
-        lift_barrier(threads, count, Wait::cluster);
+        greeted = UINT32_MAX;
+        for (unsigned i = 0; i < count; i += WARP)
+            greeted = std::min(greeted, threads[i].greetings);
         for (unsigned i = 0; i < size; i++)
             progress |=
-                run_block(threads + size_t{nth(i, size, order.blocks_down)} * launch->block.x);
+                run_block(threads + size_t{nth(i, size, order.blocks_down)} * launch->threads());
     }
     if (!all_wait(threads, count, Wait::end)) complain("threads wait for others that never come");
     for (unsigned rank = 0; rank < size; rank++) check_guard(blocks[rank]);
@@ -228,10 +242,10 @@ void fault(const char *format, ...) {
     switch_to(&scheduler);
 }
 
-void fetch(void *shared, const void *bytes) {
-    shared_offset(shared, 16);
-    memset(shared, poison, 16);
-    fetches[current - threads].push_back({shared, bytes});
+void fetch(void *shared, const void *bytes, size_t size) {
+    shared_offset(shared, size);
+    memset(shared, poison, size);
+    fetches[current - threads].push_back({shared, bytes, size});
 }
 
 void end_fetch_group() { fetches[current - threads].push_back({}); }
@@ -241,10 +255,19 @@ void await_fetches(int pending) {
     auto groups = std::count_if(queue.begin(), queue.end(), [](Fetch each) { return !each.bytes; });
     auto next = queue.begin();
     for (; groups > pending; ++next) {
-        if (next->bytes) memcpy(next->shared, next->bytes, 16);
+        if (next->bytes) memcpy(next->shared, next->bytes, next->size);
         groups -= !next->bytes;
     }
     queue.erase(queue.begin(), next);
+}
+
+void greet_cluster() {
+    if (current->greetings++ != current->awaited) fault("the cluster is greeted twice");
+}
+
+void await_cluster() {
+    if (++current->awaited != current->greetings) fault("the cluster is awaited but not greeted");
+    yield(Wait::cluster, 0);
 }
 
 void open_mailbox(uint64_t *mailbox) {
@@ -262,8 +285,9 @@ void expect_mail(uint64_t *mailbox, int bytes) {
 void send_mail(int rank, void *place, uint64_t *mailbox, uint64_t value) {
     const auto receiver = static_cast<unsigned>(rank);
     if (receiver >= launch->cluster ||
-        all_wait(threads + size_t{receiver} * launch->block.x, launch->block.x, Wait::end))
+        all_wait(threads + size_t{receiver} * launch->threads(), launch->threads(), Wait::end))
         fault("mail for block %d of the cluster, which is not running", rank);
+    barrier_after_mail = std::max(barrier_after_mail, current->greetings + 1);
     memcpy(blocks[receiver].shared + shared_offset(place, sizeof value), &value, sizeof value);
     count_mail(opened(blocks[receiver], mailbox), -int{sizeof value});
 }

@@ -21,15 +21,37 @@ DEVICE uint32_t shared_address(const void *shared) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(shared));
 }
 
-/* Starts to copy 16 bytes into shared memory, past the registers. Unless `present`, they are zeros
- * and the address is not read. */
-DEVICE void fetch(uint4 *shared, const void *address, bool present) {
+/* Starts to copy 8 or 16 bytes into shared memory, past the registers. Unless `present`, they are
+ * zeros and the address is not read. */
+template <class T> DEVICE void fetch(T *shared, const void *address, bool present) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-                 "l"(__cvta_generic_to_global(address)), "r"(present ? 16 : 0)
-                 : "memory");
+    const size_t source = __cvta_generic_to_global(address);
+    if constexpr (sizeof(T) == 16) {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+                     "l"(source), "r"(present ? 16 : 0)
+                     : "memory");
+    } else {
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(shared_address(shared)),
+                     "l"(source), "r"(present ? 8 : 0)
+                     : "memory");
+    }
 #else
-    *shared = present ? load<uint4>(address) : uint4{};
+    *shared = present ? load<T>(address) : T{};
+#endif
+}
+
+/* Starts to bring an address into the L2 cache. */
+DEVICE void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+}
+
+/* A kernel may start while the one before it in the stream still runs. It calls this before it
+ * loads or stores, and so lets the next one start too. */
+DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;\n"
+                 "griddepcontrol.launch_dependents;" ::
+                     : "memory");
 #endif
 }
 
@@ -59,6 +81,18 @@ template <class T> DEVICE T exchange(T value, int mask) {
 DEVICE bool any_in_warp(bool condition) { return __any_sync(~0U, condition); }
 DEVICE void sync_block() { __syncthreads(); }
 
+/* A barrier for the threads that share threadIdx.y, which is under 4. Were its number in a
+ * register, a block would hold all 16 barriers, and fewer blocks would fit a multiprocessor. */
+DEVICE void sync_team() {
+    asm volatile("{ .reg .pred mine;\n"
+                 "setp.eq.u32 mine, %0, 0; @mine bar.sync 1, %1;\n"
+                 "setp.eq.u32 mine, %0, 1; @mine bar.sync 2, %1;\n"
+                 "setp.eq.u32 mine, %0, 2; @mine bar.sync 3, %1;\n"
+                 "setp.eq.u32 mine, %0, 3; @mine bar.sync 4, %1; }" ::"r"(threadIdx.y),
+                 "r"(blockDim.x)
+                 : "memory");
+}
+
 /* The blocks of a cluster send bytes straight into each other's shared memory, where a mailbox
  * counts them. Unlike a cluster barrier, that does not wait for the sender's other accesses.
  * The planner asks for clusters only of code built for sm_90 or later. */
@@ -69,11 +103,12 @@ DEVICE void open_mailbox(uint64_t *mailbox) {
                  : "memory");
 }
 
-/* After this, every block of the cluster is running and has its mailboxes open. */
-DEVICE void meet_cluster() {
-    __cluster_barrier_arrive_relaxed();
-    __cluster_barrier_wait();
-}
+DEVICE uint32_t cluster_index() { return __clusterIdx().x; }
+DEVICE uint32_t rank_in_cluster() { return __clusterRelativeBlockRank(); }
+
+/* The two halves of a barrier for the whole cluster, with room for work between them. */
+DEVICE void greet_cluster() { __cluster_barrier_arrive_relaxed(); }
+DEVICE void await_cluster() { __cluster_barrier_wait(); }
 
 /* One thread says this once for each delivery, before or after its bytes come. */
 DEVICE void expect_mail(uint64_t *mailbox, int bytes) {
@@ -98,7 +133,7 @@ DEVICE void await_mail(uint64_t *mailbox, int parity) {
     uint32_t delivered;
     do {
         asm volatile("{ .reg .pred done;\n"
-                     "mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], %2;\n"
+                     "mbarrier.try_wait.parity.shared.b64 done, [%1], %2;\n"
                      "selp.b32 %0, 1, 0, done; }"
                      : "=r"(delivered)
                      : "r"(shared_address(mailbox)), "r"(parity)
@@ -107,7 +142,10 @@ DEVICE void await_mail(uint64_t *mailbox, int parity) {
 }
 #else
 DEVICE void open_mailbox(uint64_t *) {}
-DEVICE void meet_cluster() { __trap(); }
+DEVICE uint32_t cluster_index() { return 0; }
+DEVICE uint32_t rank_in_cluster() { return 0; }
+DEVICE void greet_cluster() { __trap(); }
+DEVICE void await_cluster() {}
 DEVICE void expect_mail(uint64_t *, int) {}
 DEVICE void send_mail(int, void *, uint64_t *, uint64_t) {}
 DEVICE void await_mail(uint64_t *, int) {}
