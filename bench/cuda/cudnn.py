@@ -1,8 +1,15 @@
 """cuDNN's RMSNorm, through the C interface of the copy that PyTorch loads."""
 
 from ctypes import CDLL, addressof, byref, c_bool, c_float, c_int, c_int64, c_void_p
+from functools import cached_property
+from typing import Any
 
 import torch
+from inputs import EPS, Inputs
+from torch import Tensor
+
+Attribute = tuple[Any, ...]  # its name, its type, then its values
+Operand = Tensor | c_float
 
 # From cudnn_graph.h. Attribute types, with the C type of their elements:
 HANDLE, DATA_TYPE, BOOLEAN, INT64 = (0, c_void_p), (1, c_int), (2, c_bool), (3, c_int64)
@@ -24,24 +31,33 @@ RMS_NORM, INFERENCE, MODE_A, MODE_FALLBACK = 4, 0, 3, 2
 DTYPES = {torch.float32: 0, torch.bfloat16: 9}
 
 
-def check(status, what):
+def version() -> int | None:
+    """Also makes PyTorch load it."""
+    return torch.backends.cudnn.version()  # type: ignore[no-any-return]
+
+
+def check(status: int, what: str) -> None:
     if status:
         raise RuntimeError(f"cuDNN status {status} for {what}")
 
 
 class Library:
-    def __init__(self):
-        torch.backends.cudnn.version()
-        self.c = CDLL("libcudnn.so.9")
+    def __init__(self) -> None:
         self.handle = c_void_p()
-        self.plans = {}
+        self.plans: dict[object, tuple[c_void_p, int]] = {}
 
-    def create(self, kind):
+    @cached_property
+    def c(self) -> CDLL:
+        if version() is None:
+            raise RuntimeError("this PyTorch has no cuDNN")
+        return CDLL("libcudnn.so.9")
+
+    def create(self, kind: int) -> c_void_p:
         descriptor = c_void_p()
         check(self.c.cudnnBackendCreateDescriptor(kind, byref(descriptor)), f"descriptor {kind}")
         return descriptor
 
-    def make(self, kind, *attributes):
+    def make(self, kind: int, *attributes: Attribute) -> c_void_p:
         descriptor = self.create(kind)
         for name, (code, element), *values in attributes:
             array = (element * len(values))(*values)
@@ -51,30 +67,34 @@ class Library:
         check(self.c.cudnnBackendFinalize(descriptor), f"descriptor {kind}")
         return descriptor
 
-    def get(self, descriptor, name, kind, values):
+    def get(
+        self, descriptor: c_void_p, name: int, kind: tuple[int, Any], values: list[Any]
+    ) -> list[Any]:
         array, found = (kind[1] * len(values))(*values), c_int64()
         arguments = descriptor, name, kind[0], c_int64(len(values)), byref(found), array
         check(self.c.cudnnBackendGetAttribute(*arguments), f"attribute {name}")
-        return array[: found.value]
+        return list(array[: found.value])
 
-    def describe(self, unique_id, operand):
-        by_value = isinstance(operand, c_float)
-        rows, width = (1, 1) if by_value else operand.view(-1, operand.shape[-1]).shape
+    def describe(self, unique_id: int, operand: Operand) -> c_void_p:
+        like = operand if isinstance(operand, Tensor) else torch.empty(1)
+        rows, width = like.view(-1, like.shape[-1]).shape
         return self.make(
             TENSOR,
             (ALIGNMENT, INT64, 16),
-            (DTYPE, DATA_TYPE, DTYPES[torch.float32 if by_value else operand.dtype]),
+            (DTYPE, DATA_TYPE, DTYPES[like.dtype]),
             (DIMENSIONS, INT64, rows, width, 1, 1),
             (STRIDES, INT64, width, 1, 1, 1),
             (UNIQUE_ID, INT64, unique_id),
-            (BY_VALUE, BOOLEAN, by_value),
+            (BY_VALUE, BOOLEAN, like is not operand),
         )
 
-    def operation(self, kind, settings, operands):
+    def operation(
+        self, kind: int, settings: list[Attribute], operands: dict[int, Operand]
+    ) -> c_void_p:
         tensors = [(name, DESCRIPTOR, self.describe(name, each)) for name, each in operands.items()]
         return self.make(kind, *settings, *tensors)
 
-    def plan(self, operation):
+    def plan(self, operation: c_void_p) -> tuple[c_void_p, int]:
         """The first engine that cuDNN's heuristics offer and that builds, with its workspace."""
         if not self.handle:
             check(self.c.cudnnCreate(byref(self.handle)), "its handle")
@@ -98,8 +118,11 @@ class Library:
                 return plan, self.get(plan, PLAN_WORKSPACE, INT64, [0])[0]
         raise RuntimeError("cuDNN has no engine for this")
 
-    def run(self, kind, settings, names, **named):
-        x = named["x"]
+    def run(self, kind: int, settings: list[Attribute], given: Inputs, **others: Operand) -> None:
+        if given.addend is not None:
+            raise NotImplementedError("a residual is not built into the graph here")
+        x, names = given.x, FORWARD_OPERANDS if kind == FORWARD else BACKWARD_OPERANDS
+        named = {"x": x, "weight": given.weight, **others}
         operands = {names[name]: each for name, each in named.items()}
         key = kind, x.shape, x.dtype
         if key not in self.plans:
@@ -121,14 +144,14 @@ class Library:
         check(self.c.cudnnBackendExecute(self.handle, plan, pack), "running")
         check(self.c.cudnnBackendDestroyDescriptor(pack), "its pointers")
 
-    def forward(self, x, weight, eps):
-        y = torch.empty_like(x)
-        settings = (FORWARD_MODE, NORM_MODE, RMS_NORM), (FORWARD_PHASE, PHASE, INFERENCE)
-        self.run(FORWARD, settings, FORWARD_OPERANDS, x=x, weight=weight, eps=c_float(eps), y=y)
+    def forward(self, given: Inputs) -> tuple[Tensor, ...]:
+        y = torch.empty_like(given.x)
+        settings = [(FORWARD_MODE, NORM_MODE, RMS_NORM), (FORWARD_PHASE, PHASE, INFERENCE)]
+        self.run(FORWARD, settings, given, eps=c_float(EPS), y=y)
         return (y,)
 
-    def backward(self, x, weight, _eps, dy, saved):
-        dx, dweight = torch.empty_like(x), torch.empty_like(weight)
-        tensors = {"x": x, "r": saved, "dy": dy, "weight": weight, "dweight": dweight, "dx": dx}
-        self.run(BACKWARD, [(BACKWARD_MODE, NORM_MODE, RMS_NORM)], BACKWARD_OPERANDS, **tensors)
+    def backward(self, given: Inputs) -> tuple[Tensor, ...]:
+        dx, dweight = torch.empty_like(given.x), torch.empty_like(given.weight)
+        settings = [(BACKWARD_MODE, NORM_MODE, RMS_NORM)]
+        self.run(BACKWARD, settings, given, r=given.r, dy=given.dy, dweight=dweight, dx=dx)
         return dx, dweight
