@@ -6,7 +6,11 @@
 #include <rmsnorm/io.h>
 #include <rmsnorm/runtime.h>
 
+#include "piece.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are stored as they lie");
+
+enum { TRANSFER_ELEMENTS = 1 << 20 }; /* the most that pass through a buffer at once */
 
 /* --- source.c --- */
 
@@ -91,7 +95,7 @@ enum { WIDEST_ELEMENT = 8 };
 
 /* Walks tensors from the widest dtype to the narrowest, which aligns each. Start with zeros. */
 typedef struct save_order {
-    size_t step;
+    size_t step, index;
     const char *name;
     const rms_tensor *tensor;
 } save_order;
@@ -105,6 +109,15 @@ static inline int64_t tensor_bytes(const rms_tensor *tensor) {
 static inline bool is_in_host_memory(const rms_tensor *tensor) {
     return rms_device_location(rms_tensor_device(tensor)).memory == RMS_MEMORY_HOST &&
            rms_tensor_data(tensor);
+}
+
+static inline bool is_packed(const rms_tensor *tensor) {
+    const rms_shape shape = rms_tensor_shape(tensor);
+    int64_t stride = 1;
+    for (int axis = shape.rank - 1; axis >= 0; stride *= shape.dims[axis--]) {
+        if (rms_tensor_strides(tensor)[axis] != stride) return false;
+    }
+    return true;
 }
 
 /* --- near.c --- */

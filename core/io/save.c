@@ -14,6 +14,7 @@ bool next_to_save(const rms_dict *tensors, save_order *order) {
     while (order->step < 3 * count) {
         const size_t index = order->step % count, pass = order->step / count;
         order->step++;
+        order->index = index;
         order->name = rms_dict_name(tensors, index);
         order->tensor = rms_dict_tensor(tensors, index);
         if (rms_dtype_size(rms_tensor_dtype(order->tensor)) == WIDEST_ELEMENT >> pass) return true;
@@ -69,34 +70,78 @@ static rms_status write_bytes(int fd, const void *data, int64_t bytes) {
     return RMS_OK;
 }
 
-static bool is_packed(const rms_tensor *tensor) {
-    const rms_shape shape = rms_tensor_shape(tensor);
-    int64_t stride = 1;
-    for (int axis = shape.rank - 1; axis >= 0; stride *= shape.dims[axis--]) {
-        if (rms_tensor_strides(tensor)[axis] != stride) return false;
-    }
-    return true;
-}
-
-static rms_status write_tensor(int fd, const rms_tensor *tensor) {
-    const int64_t bytes = tensor_bytes(tensor);
-    if (bytes == 0) return RMS_OK;
-    if (is_in_host_memory(tensor) && is_packed(tensor)) {
-        return write_bytes(fd, rms_tensor_data(tensor), bytes);
+static rms_status write_piece(int fd, const rms_tensor *piece) {
+    const int64_t bytes = tensor_bytes(piece);
+    if (is_in_host_memory(piece) && is_packed(piece)) {
+        return write_bytes(fd, rms_tensor_data(piece), bytes);
     }
     void *packed = rms_allocate((size_t)bytes, 1);
     if (!packed) return RMS_ERROR_MEMORY;
     rms_status status =
-        rms_tensor_read(tensor, packed, rms_tensor_dtype(tensor), rms_tensor_count(tensor), NULL);
+        rms_tensor_read(piece, packed, rms_tensor_dtype(piece), rms_tensor_count(piece), NULL);
     if (status == RMS_OK) status = write_bytes(fd, packed, bytes);
     rms_free(packed);
     return status;
 }
 
-static rms_status write_content(int fd, const file_header *header, const rms_dict *tensors) {
-    rms_status status = write_bytes(fd, header->bytes, (int64_t)header->size);
-    for (save_order order = {0}; status == RMS_OK && next_to_save(tensors, &order);) {
-        status = write_tensor(fd, order.tensor);
+static rms_status write_tensor(int fd, int64_t offset, const rms_tensor *tensor) {
+    rms_status status = lseek(fd, offset, SEEK_SET) < 0 ? system_error("write it") : RMS_OK;
+    for (int64_t done = 0; status == RMS_OK && done < rms_tensor_count(tensor);) {
+        rms_tensor *piece = NULL;
+        status = view_piece(tensor, done, TRANSFER_ELEMENTS, &piece);
+        if (status != RMS_OK) break;
+        status = write_piece(fd, piece);
+        done += rms_tensor_count(piece);
+        rms_tensor_release(piece);
+    }
+    /* The disk works while the next piece is computed. fsync reports any failure. */
+    (void)sync_file_range(fd, offset, tensor_bytes(tensor), SYNC_FILE_RANGE_WRITE);
+    return status;
+}
+
+typedef struct content {
+    const rms_dict *outlines;
+    rms_next_pieces next;
+    void *user;
+    bool next_failed;
+    file_header header;
+    const rms_tensor **pieces; /* this and `written`, in bytes, have an item for each tensor */
+    int64_t *written;
+} content;
+
+/* Writes the pieces at hand, and gives the bytes that the file still lacks. */
+static rms_status write_pieces(int fd, content *all, int64_t *missing) {
+    int64_t start = (int64_t)all->header.size;
+    *missing = 0;
+    for (save_order order = {0}; next_to_save(all->outlines, &order);) {
+        const rms_tensor *piece = all->pieces[order.index];
+        const int64_t bytes = tensor_bytes(order.tensor);
+        int64_t *written = &all->written[order.index];
+        if (piece && (rms_tensor_dtype(piece) != rms_tensor_dtype(order.tensor) ||
+                      tensor_bytes(piece) > bytes - *written)) {
+            return rms_set_error(RMS_ERROR_ARGUMENT,
+                                 "a piece of '%.200s' has another dtype, or goes past its end",
+                                 order.name);
+        }
+        const rms_status status = piece ? write_tensor(fd, start + *written, piece) : RMS_OK;
+        if (status != RMS_OK) return status;
+        if (piece) *written += tensor_bytes(piece);
+        all->pieces[order.index] = NULL;
+        *missing += bytes - *written;
+        start += bytes;
+    }
+    return RMS_OK;
+}
+
+static rms_status write_content(int fd, content *all) {
+    rms_status status = write_bytes(fd, all->header.bytes, (int64_t)all->header.size);
+    for (int64_t missing = INT64_MAX; status == RMS_OK && missing > 0;) {
+        const int64_t before = missing;
+        status = all->next(all->user, all->pieces);
+        all->next_failed = status != RMS_OK;
+        if (status == RMS_OK) status = write_pieces(fd, all, &missing);
+        if (status == RMS_OK && missing == before)
+            status = rms_set_error(RMS_ERROR_ARGUMENT, "the pieces end before the tensors do");
     }
     return status == RMS_OK && fsync(fd) != 0 ? system_error("write it") : status;
 }
@@ -143,14 +188,13 @@ static void keep_permissions(int fd, const destination *place) {
     (void)!fchown(fd, place->owner, (gid_t)-1);
 }
 
-static rms_status replace(const destination *place, const file_header *header,
-                          const rms_dict *tensors) {
+static rms_status replace(const destination *place, content *all) {
     draft file = {0};
     rms_status status = open_draft(place, &file);
     if (status != RMS_OK) return status;
     if (place->exists) keep_permissions(file.fd, place);
 
-    status = write_content(file.fd, header, tensors);
+    status = write_content(file.fd, all);
     if (status == RMS_OK && !*file.path) status = name_draft(place, &file);
     if (close(file.fd) != 0 && status == RMS_OK) status = system_error("write it");
     if (status == RMS_OK && rename(file.path, place->path) != 0)
@@ -159,21 +203,40 @@ static rms_status replace(const destination *place, const file_header *header,
     return status;
 }
 
-static rms_status save(const char *path, const rms_dict *tensors, bool only_check) {
+/* Without `next`, this only checks. */
+static rms_status save(const char *path, const rms_dict *tensors, rms_next_pieces next,
+                       void *user) {
     if (!path || !tensors) return rms_set_error(RMS_ERROR_ARGUMENT, "path or tensors is NULL");
-    file_header header = {0};
+    content all = {.outlines = tensors, .next = next, .user = user};
     destination place = {0};
-    rms_status status = make_header(path, tensors, &header);
+    rms_status status = make_header(path, tensors, &all.header);
     if (status == RMS_OK) status = find_destination(path, &place);
-    if (status == RMS_OK && !only_check) status = replace(&place, &header, tensors);
-    rms_free(header.bytes);
-    return error_in(path, status);
+    if (status == RMS_OK && next) {
+        all.pieces = rms_allocate(rms_dict_count(tensors) + 1, sizeof(const rms_tensor *));
+        all.written = rms_allocate(rms_dict_count(tensors) + 1, sizeof *all.written);
+        status = all.pieces && all.written ? replace(&place, &all) : RMS_ERROR_MEMORY;
+    }
+    rms_free(all.header.bytes);
+    rms_free(all.pieces);
+    rms_free(all.written);
+    return all.next_failed ? status : error_in(path, status);
+}
+
+static rms_status all_at_once(void *tensors, const rms_tensor **pieces) {
+    for (size_t i = 0; i < rms_dict_count(tensors); i++) pieces[i] = rms_dict_tensor(tensors, i);
+    return RMS_OK;
 }
 
 rms_status rms_file_save(const char *path, const rms_dict *tensors) {
-    return save(path, tensors, false);
+    return save(path, tensors, all_at_once, (void *)tensors);
+}
+
+rms_status rms_file_save_pieces(const char *path, const rms_dict *outlines, rms_next_pieces next,
+                                void *user) {
+    if (!next) return rms_set_error(RMS_ERROR_ARGUMENT, "next is NULL");
+    return save(path, outlines, next, user);
 }
 
 rms_status rms_file_check_save(const char *path, const rms_dict *tensors) {
-    return save(path, tensors, true);
+    return save(path, tensors, NULL, NULL);
 }

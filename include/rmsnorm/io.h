@@ -32,9 +32,22 @@ RMS_EXPORT const rms_file_entry *rms_file_find(const rms_file *file, const char 
 RMS_EXPORT rms_status rms_file_load(const rms_file *file, const char *name, rms_device *device,
                                     rms_dtype dtype, rms_tensor **tensor);
 
+/* Fills a tensor with an entry's elements from row-major index `first` on, converting their dtype.
+ * An entry in Fortran order is read whole or not at all: a part of it is RMS_ERROR_UNSUPPORTED. */
+RMS_EXPORT rms_status rms_file_read(const rms_file *file, const rms_file_entry *entry,
+                                    int64_t first, rms_tensor *target);
+
 /* Writes tensors, from any device, in the format that the path's extension names. The file appears
  * whole or not at all. .npy holds one tensor and no bf16; else RMS_ERROR_UNSUPPORTED. */
 RMS_EXPORT rms_status rms_file_save(const char *path, const rms_dict *tensors);
+
+/* The same, for tensors that are never whole in memory. `outlines` gives only names, dtypes and
+ * shapes, so views with zero strides will do. `next` runs at least once, and until all is written.
+ * It sets pieces[i] to the next elements of tensor i, in its dtype, or leaves it NULL. They are
+ * borrowed until it runs again. Its failure is returned as it is, and no file is changed. */
+typedef rms_status (*rms_next_pieces)(void *user, const rms_tensor **pieces);
+RMS_EXPORT rms_status rms_file_save_pieces(const char *path, const rms_dict *outlines,
+                                           rms_next_pieces next, void *user);
 
 /* Gives the refusal that rms_file_save would give for the path, the names and the dtypes. It reads
  * no element and writes nothing, so ask before you compute. */

@@ -70,6 +70,23 @@ TEST(loading_files) {
     fail_each(load_converted);
 }
 
+static rms_status read_converted(void) {
+    rms_file *file = NULL;
+    rms_tensor *tensor = NULL;
+    rms_status status = rms_file_open("f", &file);
+    if (status == RMS_OK) status = rms_tensor_empty(host(), RMS_F64, RMS_SHAPE(1, 2), &tensor);
+    if (status == RMS_OK) status = rms_file_read(file, rms_file_at(file, 0), 0, tensor);
+    CHECK(status != RMS_OK || is_counting(tensor, RMS_F64, "[1, 2]"));
+    rms_tensor_release(tensor);
+    rms_file_release(file);
+    return status;
+}
+
+TEST(reading_into_a_tensor) {
+    put_npy("f", 1, "{'descr':'<f4','fortran_order':True,'shape':(1,2)}", (const float[]){1, 2}, 8);
+    fail_each(read_converted);
+}
+
 static rms_dict *tensors;
 static const char *output;
 
