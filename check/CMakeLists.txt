@@ -1,3 +1,4 @@
 rms_add_library(rmsnorm_check check
-  case.c check.c compare.c conform.c examples.c inputs.c oracle.c placement.c suite.c trial.c)
+  case.c check.c compare.c conform.c examples.c given.c inputs.c oracle.c placement.c sides.c
+  suite.c trial.c)
 target_link_libraries(rmsnorm_check PUBLIC rmsnorm::rmsnorm)

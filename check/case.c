@@ -45,6 +45,8 @@ spec plain_spec(spec s) {
 
 int64_t row_count(const spec *s) { return s->outer[0] * s->outer[1] * s->outer[2]; }
 
+int64_t all_rows(const spec *s) { return s->all_rows ? s->all_rows : row_count(s); }
+
 bool is_one_row(role r) { return r == WEIGHT || r == DWEIGHT || r == SCRATCH; }
 
 int64_t rows_of(const spec *s, role r) { return is_one_row(r) ? 1 : row_count(s); }
@@ -109,7 +111,7 @@ void describe(const spec *s, char text[RMS_CASE_TEXT]) {
     static const char *const modes[] = {"", "rounding upward", "rounding downward",
                                         "rounding toward zero", "flushing to zero"};
     (void)snprintf(text, RMS_CASE_TEXT, "%s, rows %" PRId64 ", width %" PRId64,
-                   s->dtypes[Y] ? "forward" : "backward", row_count(s), s->width);
+                   s->dtypes[Y] ? "forward" : "backward", all_rows(s), s->width);
     for (role r = X; r <= DWEIGHT; r++) {
         if (!s->dtypes[r]) continue;
         add_phrase(text, RMS_CASE_TEXT, "%s %s", role_names[r], rms_dtype_name(s->dtypes[r]));

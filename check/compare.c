@@ -1,6 +1,7 @@
 /* Distances in ulp, and their statistics. */
 #include <math.h>
 
+#include "../core/io/piece.h"
 #include "internal.h"
 
 static uint64_t bits_of(double value) {
@@ -60,19 +61,72 @@ void finish_difference(rms_difference *d) {
     if (d->count > 0) d->bias_ulp /= (double)d->count;
 }
 
-rms_status read_tensor(const rms_tensor *tensor, void **values) {
+rms_status fetch(origin from, const rms_tensor *outline, int64_t first, rms_shape shape,
+                 rms_tensor **piece) {
+    const rms_status status = from.reader(from.user, outline, first, shape, piece);
+    if (status || (*piece && same_shape(rms_tensor_shape(*piece), shape) &&
+                   rms_tensor_dtype(*piece) == rms_tensor_dtype(outline) &&
+                   rms_tensor_device(*piece) == rms_tensor_device(outline))) {
+        return status;
+    }
+    return rms_set_error(RMS_ERROR_ARGUMENT, "the reader did not give %s of shape %s on %s",
+                         rms_dtype_name(rms_tensor_dtype(outline)), rms_shape_format(shape).text,
+                         rms_device_name(rms_tensor_device(outline)));
+}
+
+rms_status read_range(origin from, const rms_tensor *tensor, int64_t first, int64_t count,
+                      void *values) {
     const rms_dtype dtype = rms_tensor_dtype(tensor);
-    const int64_t count = rms_tensor_count(tensor);
-    *values = rms_allocate((size_t)count + 1, (size_t)rms_dtype_size(dtype));
-    return *values ? rms_tensor_read(tensor, *values, dtype, count, NULL) : RMS_ERROR_MEMORY;
+    rms_status status = RMS_OK;
+    for (int64_t done = 0; done < count && !status;) {
+        rms_tensor *piece = NULL;
+        status = from.reader ? fetch(from, tensor, first, RMS_SHAPE(count), &piece)
+                             : view_piece(tensor, first + done, count - done, &piece);
+        if (!status) {
+            status = rms_tensor_read(piece, (char *)values + done * rms_dtype_size(dtype), dtype,
+                                     rms_tensor_count(piece), NULL);
+            done += rms_tensor_count(piece);
+        }
+        rms_tensor_release(piece);
+    }
+    return status;
 }
 
 bool same_shape(rms_shape a, rms_shape b) {
     return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
 }
 
-rms_status rms_compare(const rms_tensor *first, const rms_tensor *second, rms_tolerance tolerance,
-                       rms_difference *difference, int64_t *beyond) {
+static rms_status compare_pieces(origin from, const rms_tensor *const tensors[2],
+                                 rms_tolerance tolerance, rms_difference *d, int64_t *beyond) {
+    const rms_dtype dtypes[] = {rms_tensor_dtype(tensors[0]), rms_tensor_dtype(tensors[1])};
+    const rms_dtype narrower = dtypes[fraction_bits(dtypes[1]) < fraction_bits(dtypes[0])];
+    const int64_t total = rms_tensor_count(tensors[0]);
+    const int64_t most = total < PIECE_ELEMENTS ? total : PIECE_ELEMENTS;
+    void *values[2];
+    for (int side = 0; side < 2; side++)
+        values[side] = rms_allocate((size_t)most + 1, (size_t)rms_dtype_size(dtypes[side]));
+    rms_status status = values[0] && values[1] ? RMS_OK : RMS_ERROR_MEMORY;
+    for (int64_t first = 0; first < total && !status; first += most) {
+        const int64_t count = total - first < most ? total - first : most;
+        for (int side = 0; side < 2 && !status; side++)
+            status = read_range(from, tensors[side], first, count, values[side]);
+        for (int64_t i = 0; i < count && !status; i++) {
+            const double a = rms_load(values[0], dtypes[0], i);
+            const double b = rms_load(values[1], dtypes[1], i);
+            add_to_difference(d, a, b, narrower, first + i);
+            *beyond += absolute_distance(a, b) > tolerance.absolute &&
+                       (fabs(ulp_distance(a, b, narrower)) > tolerance.ulp || tolerance.ulp == 0);
+        }
+    }
+    finish_difference(d);
+    rms_free(values[0]);
+    rms_free(values[1]);
+    return status;
+}
+
+rms_status rms_compare_from(rms_reader reader, void *user, const rms_tensor *first,
+                            const rms_tensor *second, rms_tolerance tolerance,
+                            rms_difference *difference, int64_t *beyond) {
     if (!first || !second || !difference || !beyond)
         return rms_set_error(RMS_ERROR_ARGUMENT, "an argument of rms_compare is NULL");
     if (!(tolerance.ulp >= 0 && tolerance.absolute >= 0)) {
@@ -84,24 +138,17 @@ rms_status rms_compare(const rms_tensor *first, const rms_tensor *second, rms_to
                              rms_shape_format(rms_tensor_shape(first)).text,
                              rms_shape_format(rms_tensor_shape(second)).text);
     }
-    const rms_dtype dtypes[] = {rms_tensor_dtype(first), rms_tensor_dtype(second)};
-    const rms_dtype narrower = dtypes[fraction_bits(dtypes[1]) < fraction_bits(dtypes[0])];
-    void *values[2] = {0};
-    rms_status status = read_tensor(first, &values[0]);
-    if (!status) status = read_tensor(second, &values[1]);
-    if (!status) {
-        *difference = (rms_difference){0};
-        *beyond = 0;
-        for (int64_t i = 0, count = rms_tensor_count(first); i < count; i++) {
-            const double a = rms_load(values[0], dtypes[0], i);
-            const double b = rms_load(values[1], dtypes[1], i);
-            add_to_difference(difference, a, b, narrower, i);
-            *beyond += absolute_distance(a, b) > tolerance.absolute &&
-                       (fabs(ulp_distance(a, b, narrower)) > tolerance.ulp || tolerance.ulp == 0);
-        }
-        finish_difference(difference);
-    }
-    rms_free(values[0]);
-    rms_free(values[1]);
-    return status;
+    rms_difference found = {0};
+    int64_t count = 0;
+    const rms_status status = compare_pieces(
+        (origin){reader, user}, (const rms_tensor *[]){first, second}, tolerance, &found, &count);
+    if (status) return status;
+    *difference = found;
+    *beyond = count;
+    return RMS_OK;
+}
+
+rms_status rms_compare(const rms_tensor *first, const rms_tensor *second, rms_tolerance tolerance,
+                       rms_difference *difference, int64_t *beyond) {
+    return rms_compare_from(NULL, NULL, first, second, tolerance, difference, beyond);
 }

@@ -120,8 +120,10 @@ static void draw_array(const spec *s, role r, void *values) {
             rms_store(values, s->dtypes[r], i, s->given[r][i]);
         return;
     }
-    for (int64_t row = 0; row < rows_of(s, r); row++)
-        draw_row(s, r, s->layouts[r] >= ONE_ROW ? 0 : row, (char *)values + row * row_bytes);
+    for (int64_t row = 0; row < rows_of(s, r); row++) {
+        const int64_t drawn = s->layouts[r] >= ONE_ROW ? 0 : s->first_row + row;
+        draw_row(s, r, drawn, (char *)values + row * row_bytes);
+    }
     if (s->fill == NON_FINITE && (r == X || r == DY)) spoil_rows(s, r, values);
 }
 

@@ -1,6 +1,7 @@
 /* The way of one case: a `spec` describes it (suite.c, examples.c), inputs.c draws its values,
  * trial.c runs it on a device, in memory that placement.c lays out and guards, and oracle.c says
- * which results are right. conform.c and check.c judge them. */
+ * which results are right. conform.c judges one device. sides.c judges two, on the cases of
+ * check.c or on the pieces that given.c cuts from a caller's tensors. */
 #ifndef CHECK_INTERNAL_H
 #define CHECK_INTERNAL_H
 
@@ -39,8 +40,9 @@ typedef enum fp_mode { DEFAULT_MODE, UPWARD, DOWNWARD, TOWARD_ZERO, FLUSH_TO_ZER
 typedef struct spec {
     int64_t outer[3]; /* their product is the row count */
     int64_t width;
-    rms_dtype dtypes[ROLES]; /* RMS_DTYPE_NONE for an operand that the call lacks */
-    role over[ROLES];        /* the input whose memory an output takes */
+    int64_t first_row, all_rows; /* where this is a piece of a larger case; else 0 */
+    rms_dtype dtypes[ROLES];     /* RMS_DTYPE_NONE for an operand that the call lacks */
+    role over[ROLES];            /* the input whose memory an output takes */
     layout layouts[ROLES];
     double eps, weight_offset;
     rms_dtype early_rounding;
@@ -95,6 +97,8 @@ spec plain_spec(spec s);
 
 bool is_one_row(role r);
 int64_t row_count(const spec *s);
+/* Of the whole case, if `s` is a piece. */
+int64_t all_rows(const spec *s);
 int64_t rows_of(const spec *s, role r);
 int64_t count_of(const spec *s, role r);
 bool has_f64(const spec *s);
@@ -172,7 +176,8 @@ typedef struct placement {
     rms_dtype dtype;
     rms_shape shape; /* three outer axes and the width */
     int64_t strides[4], offset, count;
-    void *image; /* the region's `count` elements, as they should be */
+    int64_t first_row; /* for messages */
+    void *image;       /* the region's `count` elements, as they should be */
     rms_tensor *region, *tensor;
     void *mapping; /* under a fenced or far region in host memory */
     size_t mapped_bytes;
@@ -197,9 +202,11 @@ rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, ar
 /* For each output: exact values, and the range that a result may be rounded from. */
 typedef struct expectation {
     double *exact[ROLES], *low[ROLES], *high[ROLES];
+    double *dweight_errors; /* summed over the rows so far */
 } expectation;
 
-/* `outputs` gives the stored sum, which is what a call normalizes. Free `e` in any event. */
+/* `outputs` gives the stored sum, which is what a call normalizes. `e` is zeroed, or is that of
+ * the piece before, whose dweight this carries on. Free it in any event. */
 rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, const arrays *outputs,
                   bool accurate, expectation *e);
 bool within_bounds(const expectation *e, role r, rms_dtype dtype, int64_t index, double actual);
@@ -207,8 +214,20 @@ void free_expectation(expectation *e);
 
 /* --- compare.c --- */
 
-/* A packed host copy, to free in any event. */
-rms_status read_tensor(const rms_tensor *tensor, void **values);
+enum { PIECE_ELEMENTS = 1 << 18 }; /* the oracle takes about 100 bytes for each */
+
+/* Where the values of a caller's tensors come from. With no reader, from the tensors. */
+typedef struct origin {
+    rms_reader reader;
+    void *user;
+} origin;
+
+/* What the reader gives, if that is what was asked for. Release it in any event. */
+rms_status fetch(origin from, const rms_tensor *outline, int64_t first, rms_shape shape,
+                 rms_tensor **piece);
+/* Packs `count` elements, from row-major index `first` on. */
+rms_status read_range(origin from, const rms_tensor *tensor, int64_t first, int64_t count,
+                      void *values);
 bool same_shape(rms_shape a, rms_shape b);
 /* In ulp of `dtype`; positive if the first is farther from zero. */
 double ulp_distance(double first, double second, rms_dtype dtype);
@@ -216,5 +235,30 @@ double ulp_distance(double first, double second, rms_dtype dtype);
 bool add_to_difference(rms_difference *d, double first, double second, rms_dtype dtype,
                        int64_t index);
 void finish_difference(rms_difference *d);
+
+/* --- sides.c --- */
+
+typedef struct comparison {
+    rms_device *const *devices;
+    rms_device *reference;
+    rms_check_report report;
+    bool broke_promise;
+} comparison;
+
+/* Puts the device and the case before a failure's message. A fault is a failure. */
+rms_status blame(const rms_device *device, const spec *s, rms_status status, const fault *f);
+/* run_trial, with blame. */
+rms_status run_side(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs);
+/* Forward's stored sum replaces x, since that is what backward takes. */
+void take_sum(arrays *inputs, arrays *outputs);
+/* Runs a case or a piece on both devices, adds its outputs to the report, and takes the first
+ * device's sum. A piece's dweight is left out. Free both of `expected` in any event. */
+rms_status compare_call(comparison *c, const spec *s, arrays *inputs, expectation expected[2]);
+void compare_output(comparison *c, const spec *s, role r, const arrays sides[2],
+                    const expectation expected[2]);
+
+/* --- given.c --- */
+
+rms_status compare_given(comparison *c, const rms_check_args *args, origin from);
 
 #endif

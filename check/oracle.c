@@ -24,7 +24,7 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
 
 static void choose_constants(oracle *o, bool accurate) {
     const spec *s = &o->spec;
-    const int64_t n = s->width, rows = row_count(s);
+    const int64_t n = s->width, rows = all_rows(s);
     const bool wide = only_f64(s), tight = accurate && !wide;
     /* In f64 the reference errs as much as the backend, so `u` is doubled. */
     o->u = wide ? 0x1p-52 : 0x1p-24;
@@ -109,7 +109,7 @@ static void bound_dx(const oracle *o, int64_t start) {
 static void bound_dweight(const oracle *o) {
     const int64_t n = o->spec.width;
     const double relative = (o->d / 2 + 4 + o->dweight_additions) * o->u;
-    double *errors = o->e->high[DWEIGHT];
+    double *errors = o->e->dweight_errors;
     for (int64_t start = 0; start < count_of(&o->spec, X); start += n) {
         for (int64_t i = 0; i < n; i++) {
             const double dy = fabs(input(o, DY, start + i));
@@ -120,14 +120,16 @@ static void bound_dweight(const oracle *o) {
         allow(o->e, DWEIGHT, i, errors[i] + relative * fabs(input(o, DWEIGHT, i)));
 }
 
-/* Runs `s` on the reference with f64 outputs, and moves them into `exact`. */
+/* Runs `s` on the reference with f64 outputs, and moves them into `exact`. A dweight that is
+ * there already is added to, row by row, so pieces give the bits of one call. */
 static rms_status compute(rms_device *reference, spec s, arrays inputs, double *exact[ROLES]) {
     for (role r = Y; r <= DWEIGHT; r++) s.dtypes[r] = s.dtypes[r] ? RMS_F64 : RMS_DTYPE_NONE;
-    s.accumulate = false;
-    inputs.of[DWEIGHT] = NULL;
+    s.accumulate = exact[DWEIGHT] != NULL;
+    inputs.of[DWEIGHT] = exact[DWEIGHT];
     arrays outputs = {0};
     fault f = {0};
     rms_status status = run_trial(reference, &s, &inputs, &outputs, &f);
+    rms_free(exact[DWEIGHT]);
     for (role r = Y; r <= DWEIGHT; r++) {
         if (s.dtypes[r]) exact[r] = outputs.of[r];
     }
@@ -159,10 +161,21 @@ static bool allocate_doubles(int64_t count, double **array) {
     return *array != NULL;
 }
 
+static void keep_only_dweight(expectation *e) {
+    const expectation kept = {.exact[DWEIGHT] = e->exact[DWEIGHT],
+                              .dweight_errors = e->dweight_errors};
+    e->exact[DWEIGHT] = e->dweight_errors = NULL;
+    free_expectation(e);
+    *e = kept;
+}
+
 rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, const arrays *outputs,
                   bool accurate, expectation *e) {
     oracle o = {.spec = plain_spec(*s), .inputs = *inputs, .e = e};
     choose_constants(&o, accurate);
+    keep_only_dweight(e);
+    if (s->dtypes[DWEIGHT] && !e->dweight_errors && !allocate_doubles(s->width, &e->dweight_errors))
+        return RMS_ERROR_MEMORY;
     for (role r = Y; r <= DWEIGHT; r++) {
         if (!s->dtypes[r]) continue;
         if (!allocate_doubles(count_of(s, r), &e->low[r])) return RMS_ERROR_MEMORY;
@@ -202,4 +215,5 @@ void free_expectation(expectation *e) {
         rms_free(e->low[r]);
         rms_free(e->high[r]);
     }
+    rms_free(e->dweight_errors);
 }

@@ -132,7 +132,7 @@ static rms_status make_tensors(rms_device *device, layout kind, placement *p) {
 }
 
 rms_status place(rms_device *device, const spec *s, role r, const void *values, placement *p) {
-    *p = (placement){.role = r, .dtype = s->dtypes[r]};
+    *p = (placement){.role = r, .dtype = s->dtypes[r], .first_row = s->first_row};
     p->shape = is_one_row(r) ? RMS_SHAPE(1, 1, 1, s->width)
                              : RMS_SHAPE(s->outer[0], s->outer[1], s->outer[2], s->width);
     choose_strides(s->layouts[r], p);
@@ -162,7 +162,7 @@ static void report_change(const placement *p, const void *after, fault *f) {
     }
     const bool inside =
         rows_in(p) > 0 && column >= 0 && column % step == 0 && column / step < width;
-    const element_name name = name_element(p->role, row, column / step);
+    const element_name name = name_element(p->role, p->first_row + row, column / step);
     const double now = rms_load(after, p->dtype, at);
     if (inside) {
         set_fault(f, CHANGED_INPUT, "the input %s was %.9g and is now %.9g", name.text,

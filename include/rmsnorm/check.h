@@ -42,7 +42,20 @@ RMS_EXPORT rms_status rms_compare(const rms_tensor *first, const rms_tensor *sec
                                   rms_tolerance tolerance, rms_difference *difference,
                                   int64_t *beyond);
 
-/* Start from rms_check_defaults. The tensors may be on any device: they are copied. */
+/* Supplies a tensor that is not in memory, or watches the work advance. `outline` is a tensor that
+ * you passed, of which only the dtype and shape are used: a view with zero strides will do. Give a
+ * tensor on its device, of `shape` and its dtype, with the elements from row-major index `first`
+ * on. That reference becomes the library's. A failure ends the call, and is returned. */
+typedef rms_status (*rms_reader)(void *user, const rms_tensor *outline, int64_t first,
+                                 rms_shape shape, rms_tensor **piece);
+
+/* rms_compare, with both tensors read in pieces through `reader`, unless that is NULL. */
+RMS_EXPORT rms_status rms_compare_from(rms_reader reader, void *user, const rms_tensor *first,
+                                       const rms_tensor *second, rms_tolerance tolerance,
+                                       rms_difference *difference, int64_t *beyond);
+
+/* Start from rms_check_defaults. The tensors may be on any device. They are copied in pieces, but
+ * for dweight a device that shares their memory reads a large x and dy where they lie. */
 typedef struct rms_check_args {
     uint32_t size;
     rms_device *devices[2];
@@ -90,6 +103,11 @@ typedef struct rms_check_report {
 /* Runs forward and backward on both devices. RMS_ERROR_UNSUPPORTED if they share no case, and
  * RMS_ERROR_DEVICE if one fails or writes where it must not. The message names the device. */
 RMS_EXPORT rms_status rms_check(const rms_check_args *args, rms_check_report *report);
+
+/* rms_check, with x, residual and dy read through `reader`, unless that is NULL. It is asked for
+ * them in pieces, and for dweight again: in pieces, or whole. */
+RMS_EXPORT rms_status rms_check_from(rms_reader reader, void *user, const rms_check_args *args,
+                                     rms_check_report *report);
 
 #define RMS_MAX_FINDINGS 12
 #define RMS_MAX_EXAMPLES 32

@@ -27,7 +27,8 @@ foreach(fault
 endforeach()
 set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON) # linted once
 
-rms_add_suite(check test_compare.c test_check.c test_failures.c remote.c LIBRARIES rmsnorm::check)
+rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c remote.c
+  LIBRARIES rmsnorm::check)
 target_sources(test_check PRIVATE ${PROJECT_SOURCE_DIR}/plugins/example/example.c)
 target_compile_definitions(test_check PRIVATE
   rms_plugin_entry=example_entry FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")

@@ -1,12 +1,13 @@
 /* Every allocation and every backend call fails in turn: a clear status, and nothing left behind.
  */
+#include <limits.h>
 #include <rmsnorm/check.h>
 #include <stdlib.h>
 
 #include "remote.h"
 #include "suite.h"
 
-static int allocation_countdown = -1, live_allocations;
+static int allocation_countdown = -1, countdown_left, live_allocations;
 
 static void *allocate(size_t bytes, size_t alignment) {
     void *memory = NULL;
@@ -24,7 +25,7 @@ static void release(void *memory) {
 
 typedef struct scene {
     const char *backend; /* the second device, which also holds the tensors */
-    bool residual, built_in, compare_only;
+    bool residual, built_in, compare_only, pieces;
 } scene;
 
 static rms_status attempt(scene setting, int *countdown, int failing) {
@@ -32,7 +33,8 @@ static rms_status attempt(scene setting, int *countdown, int failing) {
     rms_check_args args = rms_check_defaults(NULL, NULL);
     OK(rms_device_open("cpu", &args.devices[0]));
     OK(rms_device_open(setting.backend, &args.devices[1]));
-    OK(rms_tensor_randn(args.devices[1], RMS_BF16, RMS_SHAPE(3, 10), 1, &x));
+    OK(setting.pieces ? rms_tensor_ones(args.devices[1], RMS_BF16, RMS_SHAPE(26300, 10), &x)
+                      : rms_tensor_randn(args.devices[1], RMS_BF16, RMS_SHAPE(3, 10), 1, &x));
     OK(rms_tensor_randn(args.devices[1], RMS_F32, RMS_SHAPE(10), 2, &weight));
     args.x = setting.built_in ? NULL : x;
     args.weight = weight;
@@ -47,6 +49,7 @@ static rms_status attempt(scene setting, int *countdown, int failing) {
             ? rms_compare(x, x, (rms_tolerance){0}, &report.outputs[0].between, &beyond)
             : rms_check(&args, &report);
     CHECK_THAT((status == RMS_OK) == (*countdown >= 0), "failure %d went unreported", failing);
+    countdown_left = *countdown;
     *countdown = -1;
     CHECK(status || setting.compare_only ? report.cases == -1 : report.passed);
 
@@ -86,6 +89,18 @@ TEST(every_allocation_fails_in_turn) {
 TEST(every_backend_call_fails_in_turn) {
     for (size_t i = 0; strcmp(scenes[i].backend, "remote") == 0; i++)
         fail_in_turn(scenes[i], &remote_countdown, RMS_ERROR_DEVICE, "remote:0: injected failure");
+}
+
+/* A call for all rows of dweight comes last. What precedes it is slow, and is tried above. */
+TEST(allocations_for_the_whole_dweight_fail) {
+    const scene setting = {.backend = "remote", .pieces = true};
+    OK(rms_backend_register(remote_entry));
+    rms_set_allocator(&(rms_allocator){allocate, release});
+    OK(attempt(setting, &allocation_countdown, INT_MAX));
+    const int total = INT_MAX - countdown_left;
+    for (int back = 1; back < 50; back += 4)
+        FAILS(attempt(setting, &allocation_countdown, total - back), RMS_ERROR_MEMORY, "memory");
+    rms_set_allocator(NULL);
 }
 
 /* The suite may blame the device or give up, but it must not pass. */

@@ -1,0 +1,73 @@
+/* One call on two devices, and what it adds to the report. */
+#include "internal.h"
+
+static void locate_worst(rms_difference *d, const spec *s) {
+    describe(s, d->worst_case);
+    d->worst_width = s->width;
+}
+
+void compare_output(comparison *c, const spec *s, role r, const arrays sides[2],
+                    const expectation expected[2]) {
+    rms_check_output *output = &c->report.outputs[r - Y];
+    const rms_dtype dtype = s->dtypes[r];
+    const int64_t count = count_of(s, r), first = s->first_row * s->width;
+    for (int side = 0; side < 2; side++) {
+        rms_difference *d = &output->from_reference[side];
+        const expectation *e = &expected[side];
+        bool holds_worst = false;
+        for (int64_t i = 0; i < count; i++) {
+            const double actual = rms_load(sides[side].of[r], dtype, i);
+            holds_worst |= add_to_difference(d, actual, e->exact[r][i], dtype, first + i);
+            output->out_of_bounds[side] += !within_bounds(e, r, dtype, i, actual);
+        }
+        if (holds_worst) locate_worst(d, s);
+    }
+    rms_difference *d = &output->between;
+    const int64_t unequal_before = d->unequal;
+    bool holds_worst = false;
+    for (int64_t i = 0; i < count; i++) {
+        holds_worst |= add_to_difference(d, rms_load(sides[0].of[r], dtype, i),
+                                         rms_load(sides[1].of[r], dtype, i), dtype, first + i);
+    }
+    if (holds_worst) locate_worst(d, s);
+    c->broke_promise |= d->unequal > unequal_before && !has_f64(s);
+}
+
+rms_status blame(const rms_device *device, const spec *s, rms_status status, const fault *f) {
+    if (!status && f->kind) status = rms_set_error(RMS_ERROR_DEVICE, "%s", f->detail);
+    if (!status) return RMS_OK;
+    char text[RMS_CASE_TEXT];
+    describe(s, text);
+    return rms_set_error(status, "%s, in %s: %s", rms_device_name(device), text, rms_last_error());
+}
+
+rms_status run_side(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs) {
+    fault f = {0};
+    const rms_status status = run_trial(device, s, inputs, outputs, &f);
+    return blame(device, s, status, &f);
+}
+
+void take_sum(arrays *inputs, arrays *outputs) {
+    if (!outputs->of[SUM]) return;
+    rms_free(inputs->of[X]);
+    inputs->of[X] = outputs->of[SUM];
+    outputs->of[SUM] = NULL;
+}
+
+rms_status compare_call(comparison *c, const spec *s, arrays *inputs, expectation expected[2]) {
+    arrays sides[2] = {0};
+    rms_status status = draw_inputs(s, inputs);
+    for (int side = 0; side < 2 && !status; side++)
+        status = run_side(c->devices[side], s, inputs, &sides[side]);
+    for (int side = 0; side < 2 && !status; side++) {
+        const bool accurate =
+            rms_device_get_info(c->devices[side])->promises & RMS_PROMISE_ACCURATE;
+        status = expect(c->reference, s, inputs, &sides[side], accurate, &expected[side]);
+    }
+    const role last = s->all_rows ? DX : DWEIGHT;
+    for (role r = Y; r <= last && !status; r++) compare_output(c, s, r, sides, expected);
+    take_sum(inputs, &sides[0]);
+    free_arrays(&sides[0]);
+    free_arrays(&sides[1]);
+    return status;
+}
