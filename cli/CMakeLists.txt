@@ -1,10 +1,13 @@
 find_package(OpenMP REQUIRED COMPONENTS C) # for the copy that `bench` measures against
+find_package(Threads REQUIRED)
 
 add_executable(rmsnorm_command
   main.c
   options.c
   print.c
-  inputs.c
+  progress.c
+  input.c
+  norm.c
   job.c
   timing.c
   host_copy.c
@@ -22,5 +25,5 @@ add_executable(rmsnorm_command
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
 target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson
-                      OpenMP::OpenMP_C m)
+                      OpenMP::OpenMP_C Threads::Threads m)
 install(TARGETS rmsnorm_command)

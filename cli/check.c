@@ -14,6 +14,9 @@ typedef struct section {
 
 typedef struct comparison {
     rms_check_args args;
+    cli_norm norm;
+    cli_input dy;
+    int passes; /* over X */
     section sections[3];
     int count;
 } comparison;
@@ -35,10 +38,21 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     }
 }
 
+static rms_status read_piece(void *user, const rms_tensor *outline, int64_t first, rms_shape shape,
+                             rms_tensor **piece) {
+    comparison *c = user;
+    cli_input *input = outline == c->args.x    ? &c->norm.x
+                       : outline == c->args.dy ? &c->dy
+                                               : &c->norm.residual;
+    if (input == &c->norm.x && first == 0 && c->passes++ > 0) cli_stage("checking dweight");
+    return cli_input_read(input, first, shape, piece);
+}
+
 static rms_status run_section(comparison *c, const char *title) {
     c->sections[c->count].title = title;
-    cli_progress("checking %s", title);
-    const rms_status status = rms_check(&c->args, &c->sections[c->count].report);
+    cli_stage("checking %s", title);
+    const rms_status status =
+        rms_check_from(read_piece, c, &c->args, &c->sections[c->count].report);
     cli_progress_clear();
     c->count += status == RMS_OK;
     return status;
@@ -55,11 +69,12 @@ static rms_status run_built_in(comparison *c) {
     return c->count > 0 ? RMS_OK : status;
 }
 
-static rms_status run_own(comparison *c, const cli_norm *norm, const rms_tensor *dy) {
-    c->args.x = norm->x;
+static rms_status run_own(comparison *c) {
+    const cli_norm *norm = &c->norm;
+    c->args.x = norm->x.outline;
     c->args.weight = norm->weight;
-    c->args.residual = norm->residual;
-    c->args.dy = dy;
+    c->args.residual = norm->residual.outline;
+    c->args.dy = c->dy.outline;
     c->args.normalized_rank = norm->normalized_rank;
     c->args.eps = norm->eps;
     c->args.weight_offset = norm->weight_offset;
@@ -174,20 +189,18 @@ static void print_report(const comparison *c) {
 static int run(const request *asked, const cli_options *options) {
     comparison c = {.args = rms_check_defaults(NULL, NULL)};
     rms_device *holder = NULL; /* of the user's tensors: the reference takes every dtype */
-    cli_norm norm = {0};
-    rms_tensor *dy = NULL;
     rms_status status = rms_device_open("reference", &holder);
     for (int side = 0; side < 2 && !status; side++)
         status = rms_device_open(asked->backends[side], &c.args.devices[side]);
-    if (!status && asked->x) status = cli_norm_load(&options->norm, asked->x, holder, &norm);
-    if (!status) status = cli_load_tensor(asked->grad, holder, options->norm.input_dtype, &dy);
-    if (!status) status = asked->x ? run_own(&c, &norm, dy) : run_built_in(&c);
+    if (!status && asked->x) status = cli_norm_load(&options->norm, asked->x, holder, &c.norm);
+    if (!status) status = cli_input_open(asked->grad, holder, options->norm.input_dtype, &c.dy);
+    if (!status) status = asked->x ? run_own(&c) : run_built_in(&c);
     if (!status && options->json) status = cli_print_json(report_json(&c));
     if (!status && !options->json) print_report(&c);
 
     const int exit_status = status ? cli_status(status) : passed(&c) ? CLI_FINE : CLI_DIFFERENT;
-    rms_tensor_release(dy);
-    cli_norm_release(&norm);
+    cli_input_close(&c.dy);
+    cli_norm_release(&c.norm);
     rms_device_release(c.args.devices[0]);
     rms_device_release(c.args.devices[1]);
     rms_device_release(holder);

@@ -56,23 +56,44 @@ int64_t cli_parse_integer(const struct argp_state *state, const char *option, co
                           int64_t least, int64_t most);
 rms_dtype cli_parse_dtype(const struct argp_state *state, const char *option, const char *text);
 
-/* --- inputs.c --- */
+/* --- input.c --- */
 
+/* A tensor in a file, which is read as its pieces are needed. */
+typedef struct cli_input {
+    rms_file *opened; /* ours to release; NULL if `file` is borrowed */
+    const rms_file *file;
+    const rms_file_entry *entry;
+    rms_tensor *outline; /* NULL for an input that was not given */
+    rms_tensor *whole;   /* its values, once they are held */
+} cli_input;
+
+/* A tensor that has a device, a dtype and a shape, but the memory of one element. */
+rms_status cli_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline);
 /* Opens FILE or FILE:NAME. `name` points into the argument, or is NULL. */
-rms_status cli_open_tensor(const char *argument, rms_file **file, const char **name);
-/* rms_file_load, with errors that say what to type. */
-rms_status cli_load_entry(const rms_file *file, const char *name, rms_device *device,
-                          rms_dtype dtype, rms_tensor **tensor);
-/* Loads FILE or FILE:NAME, and nothing for NULL. RMS_DTYPE_NONE keeps its dtype. */
-rms_status cli_load_tensor(const char *argument, rms_device *device, rms_dtype dtype,
-                           rms_tensor **tensor);
+rms_status cli_open_file(const char *argument, rms_file **file, const char **name);
+/* These two fill a zeroed input, to close in any event. RMS_DTYPE_NONE keeps its dtype. The first
+ * borrows the file, and the second takes FILE or FILE:NAME, and does nothing for NULL. */
+rms_status cli_input_find(const rms_file *file, const char *name, rms_device *device,
+                          rms_dtype dtype, cli_input *input);
+rms_status cli_input_open(const char *argument, rms_device *device, rms_dtype dtype,
+                          cli_input *input);
+void cli_input_close(cli_input *input);
+/* The elements from row-major index `first` on. Reading a part moves the progress line. */
+rms_status cli_input_read(cli_input *input, int64_t first, rms_shape shape, rms_tensor **piece);
+/* Sets `whole`, of which later pieces are views. */
+rms_status cli_input_hold(cli_input *input);
+/* Adds the options that convert to the error for a dtype that a device lacks. */
+rms_status cli_offer_conversion(rms_status status);
 /* Fails if the argument, which may be NULL, names the file that `output` would replace. */
 rms_status cli_keep_input(const char *argument, const char *output);
 
+/* --- norm.c --- */
+
 /* X and forward's options, with the model's conventions and all defaults filled in. */
 typedef struct cli_norm {
-    rms_tensor *x, *weight, *residual; /* the last two may be NULL */
-    int32_t normalized_rank;           /* at least 1 */
+    cli_input x, residual;
+    rms_tensor *weight;      /* may be NULL */
+    int32_t normalized_rank; /* at least 1 */
     double eps, weight_offset;
     rms_dtype early_rounding, y_dtype;
     rms_dtype sum_dtype; /* of what is normalized: x's without a residual */
@@ -108,8 +129,13 @@ void cli_json_append(json_t **list, json_t *item);
 /* Prints and releases a report. NULL, as Jansson returns when out of memory, is a failure. */
 rms_status cli_print_json(json_t *report);
 
+/* --- progress.c --- */
+
 /* Rewrites one line on stderr, if that is a terminal. Clear it before you print anything else. */
 RMS_PRINTF(1) void cli_progress(const char *format, ...);
+/* Names the work at hand. From a second after the first, that line shows it until it is cleared. */
+RMS_PRINTF(1) void cli_stage(const char *format, ...);
+void cli_stage_advance(int64_t done, int64_t total);
 void cli_progress_clear(void);
 
 #endif

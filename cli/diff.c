@@ -46,11 +46,20 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return 0;
 }
 
-static rms_status compare_tensors(comparison *c, const char *label, rms_tensor *const tensors[2]) {
+static rms_status read_piece(void *user, const rms_tensor *outline, int64_t first, rms_shape shape,
+                             rms_tensor **piece) {
+    cli_input *inputs = user;
+    return cli_input_read(&inputs[outline == inputs[1].outline], first, shape, piece);
+}
+
+static rms_status compare_tensors(comparison *c, const char *label, cli_input inputs[2]) {
+    const rms_tensor *const tensors[] = {inputs[0].outline, inputs[1].outline};
     rms_difference difference;
     int64_t beyond = 0;
-    const rms_status status =
-        rms_compare(tensors[0], tensors[1], c->asked.tolerance, &difference, &beyond);
+    cli_stage("comparing %s", label);
+    const rms_status status = rms_compare_from(read_piece, inputs, tensors[0], tensors[1],
+                                               c->asked.tolerance, &difference, &beyond);
+    cli_progress_clear();
     if (status) return rms_set_error(status, "%s: %s", label, rms_last_error());
     if (!c->asked.tolerant) beyond = difference.unequal;
     c->elements += difference.count;
@@ -75,15 +84,15 @@ static rms_status compare_tensors(comparison *c, const char *label, rms_tensor *
 }
 
 static rms_status compare_entries(comparison *c, const char *label, const char *const names[2]) {
-    rms_tensor *tensors[2] = {0};
+    cli_input inputs[2] = {0};
     rms_status status = RMS_OK;
     for (int side = 0; side < 2 && !status; side++) {
         status =
-            cli_load_entry(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &tensors[side]);
+            cli_input_find(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &inputs[side]);
     }
-    if (!status) status = compare_tensors(c, label, tensors);
-    rms_tensor_release(tensors[0]);
-    rms_tensor_release(tensors[1]);
+    if (!status) status = compare_tensors(c, label, inputs);
+    cli_input_close(&inputs[0]);
+    cli_input_close(&inputs[1]);
     return status;
 }
 
@@ -123,7 +132,7 @@ static rms_status compare_files(comparison *c) {
     /* The reference holds every dtype, and starts no threads. */
     rms_status status = rms_device_open("reference", &c->device);
     for (int side = 0; side < 2 && !status; side++)
-        status = cli_open_tensor(c->asked.arguments[side], &c->files[side], &typed[side]);
+        status = cli_open_file(c->asked.arguments[side], &c->files[side], &typed[side]);
     if (status) return status;
     const char *first = chosen_name(c->files[0], typed[0]);
     const char *second = chosen_name(c->files[1], typed[1]);

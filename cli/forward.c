@@ -4,16 +4,26 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return job_parse(state->input, key, text, state);
 }
 
+static rms_status step(cli_job *job, const rms_tensor **outputs) {
+    cli_norm *norm = &job->norm;
+    rms_tensor *x = NULL, *residual = NULL, *y = NULL, *sum = NULL;
+    rms_status status = job_read(job, &norm->x, &x);
+    if (status == RMS_OK) status = job_read(job, &norm->residual, &residual);
+    if (status == RMS_OK) status = job_make(job, norm->y_dtype, x, &y);
+    if (status == RMS_OK && residual) status = job_make(job, norm->sum_dtype, residual, &sum);
+    outputs[0] = y;
+    if (sum) outputs[1] = sum;
+    return status == RMS_OK ? job_forward(job, x, residual, y, sum) : status;
+}
+
 static rms_status run(cli_job *job) {
     const cli_norm *norm = &job->norm;
-    const rms_shape shape = rms_tensor_shape(norm->x);
-    rms_tensor *y = NULL, *sum = NULL;
-    rms_status status = job_add_output(job, "y", norm->y_dtype, shape, &y);
-    if (status == RMS_OK && norm->residual) {
-        status = job_add_output(job, "residual", norm->sum_dtype, shape, &sum);
-    }
-    if (status == RMS_OK) status = rms_file_check_save(job->output, job->outputs);
-    return status == RMS_OK ? job_forward(job, y, sum) : status;
+    const rms_shape shape = rms_tensor_shape(norm->x.outline);
+    rms_status status = job_add_output(job, "y", norm->y_dtype, shape);
+    if (status == RMS_OK && norm->residual.outline)
+        status = job_add_output(job, "residual", norm->sum_dtype, shape);
+    cli_stage("computing y");
+    return status == RMS_OK ? job_run(job, step) : status;
 }
 
 int cli_forward(int argc, char **argv) {

@@ -1,7 +1,5 @@
 #include <math.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 #include <wchar.h>
 #include <wctype.h>
 
@@ -69,25 +67,4 @@ rms_status cli_print_json(json_t *report) {
     puts(text);
     free(text);
     return RMS_OK;
-}
-
-static bool progress_shown;
-
-void cli_progress(const char *format, ...) {
-    struct winsize window;
-    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0) return;
-    char line[256];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    /* A line that wraps could not be rewritten. */
-    const int columns = window.ws_col ? window.ws_col : 80;
-    (void)fprintf(stderr, "\r%.*s\033[K", columns - 1, cli_safe(line).text);
-    progress_shown = true;
-}
-
-void cli_progress_clear(void) {
-    if (progress_shown) (void)fputs("\r\033[K", stderr);
-    progress_shown = false;
 }

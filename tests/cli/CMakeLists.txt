@@ -5,11 +5,19 @@ if(NOT TARGET rmsnorm_command OR NOT Python3_FOUND)
 endif()
 
 rms_add_backend(unruly unruly.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/plugins)
+rms_add_backend(remote remote_plugin.c ../check/remote.c ${PROJECT_SOURCE_DIR}/plugins/example/example.c
+  TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/devices)
+target_compile_definitions(rmsnorm-remote PRIVATE rms_plugin_entry=example_entry)
+if(TARGET rmsnorm-openblas)
+  set(openblas $<TARGET_FILE:rmsnorm-openblas>)
+endif()
 
-foreach(name results reports usage safety)
+foreach(name results reports usage safety large progress)
   add_test(NAME cli_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
   set_property(TEST cli_${name} PROPERTY ENVIRONMENT
     RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
     UNRULY_PLUGIN=$<TARGET_FILE:rmsnorm-unruly>
+    REMOTE_PLUGIN=$<TARGET_FILE:rmsnorm-remote>
+    OPENBLAS_PLUGIN=${openblas}
     SANITIZERS=${RMSNORM_SANITIZE})
 endforeach()

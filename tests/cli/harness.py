@@ -1,6 +1,7 @@
 """Runs the command in a scratch folder. Needs only the standard library."""
 
 import json
+import math
 import os
 import struct
 import subprocess
@@ -64,6 +65,17 @@ def put(path, tensors):
         header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, len(data)]}
     put_header(path, json.dumps(header).encode(), data)
     return path
+
+
+def put_npy(path, shape, data=None, descr="<f4", fortran=False):
+    """Without data, the elements are zeros that take no room on the disk."""
+    header = repr({"descr": descr, "fortran_order": fortran, "shape": shape}).encode()
+    with open(path, "wb") as file:
+        file.write(b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header)
+        if data:
+            file.write(data)
+        else:
+            file.truncate(file.tell() + math.prod(shape) * int(descr[2]))
 
 
 def get(path):

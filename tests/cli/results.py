@@ -1,6 +1,7 @@
 """Each option reaches the kernel with the meaning that the docs give it."""
 
 import json
+import os
 import unittest
 
 from harness import Case, put, put_model
@@ -156,6 +157,25 @@ class Models(Case):
         (layer,) = json.loads(self.command("layers m --json").stdout)["layers"]
         self.assertEqual((layer["shape"], layer["convention"]["eps"]), ([2], 1e-5))
         self.refuses("forward x --model m --layer norm -o y.npy", "nearest: 'model.norm.weight'")
+
+
+class Conversion(Case):
+    """A device sees only converted tensors, so it may lack the dtypes that are stored."""
+
+    @unittest.skipUnless(os.environ.get("OPENBLAS_PLUGIN"), "openblas is not built")
+    def test_a_device_without_bf16(self):
+        backend = os.environ["OPENBLAS_PLUGIN"]
+        put_model({"model_type": "llama"}, {"model.norm.weight": ("BF16", [2, 4])})
+        put("x", {"x": ("BF16", [1, 2])})
+        for weight in ["--model m --layer model.norm", "--weight m/model.safetensors"]:
+            words = f"x {weight} --eps 0 --input-dtype f32"
+            self.refuses(f"forward {words} --backend {backend} -o y.npy", "--weight-dtype convert")
+            words += " --weight-dtype f32"
+            y = self.outputs(f"forward {words} --backend {backend}")["y"]
+            self.assert_near(y, "F32", [2 * UNIT[0], 4 * UNIT[1]])
+            gradients = self.outputs(f"backward {words} --grad x --backend {backend}")
+            self.assert_near(gradients["dweight"], "F32", [UNIT[0], 2 * UNIT[1]])
+            self.command(f"check cpu {backend} {words} --grad x")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,111 @@
+/* Tensor arguments: finding them, and reading them in pieces. */
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "cli.h"
+
+static bool is_file(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && !S_ISDIR(info.st_mode);
+}
+
+/* Paths and names may both hold colons, so the files that exist decide where the path ends. */
+static const char *split_argument(const char *argument, char path[PATH_MAX]) {
+    (void)snprintf(path, PATH_MAX, "%s", argument);
+    if (is_file(path)) return NULL;
+    for (char *colon = strchr(path, ':'); colon; colon = strchr(colon + 1, ':')) {
+        *colon = '\0';
+        if (is_file(path)) return argument + (colon - path) + 1;
+        *colon = ':';
+    }
+    char *missing = strstr(path, ".safetensors:");
+    if (missing) *strchr(missing, ':') = '\0';
+    return NULL;
+}
+
+rms_status cli_open_file(const char *argument, rms_file **file, const char **name) {
+    char path[PATH_MAX];
+    *name = split_argument(argument, path);
+    return rms_file_open(path, file);
+}
+
+rms_status cli_keep_input(const char *argument, const char *output) {
+    char path[PATH_MAX];
+    struct stat input_file, output_file;
+    if (!argument) return RMS_OK;
+    split_argument(argument, path);
+    if (stat(path, &input_file) != 0 || stat(output, &output_file) != 0 ||
+        input_file.st_dev != output_file.st_dev || input_file.st_ino != output_file.st_ino) {
+        return RMS_OK;
+    }
+    return rms_set_error(RMS_ERROR_ARGUMENT, "the output %s is the input %s, which would be lost",
+                         output, path);
+}
+
+rms_status cli_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline) {
+    rms_tensor *element = NULL;
+    rms_status status = rms_tensor_empty(device, dtype, RMS_SHAPE(1), &element);
+    if (!status) status = rms_tensor_view(element, shape, (int64_t[RMS_MAX_RANK]){0}, 0, outline);
+    rms_tensor_release(element);
+    return status;
+}
+
+rms_status cli_offer_conversion(rms_status status) {
+    if (status != RMS_ERROR_UNSUPPORTED) return status;
+    return rms_set_error(status, "%s; --input-dtype and --weight-dtype convert", rms_last_error());
+}
+
+rms_status cli_input_find(const rms_file *file, const char *name, rms_device *device,
+                          rms_dtype dtype, cli_input *input) {
+    const rms_file_entry *entry =
+        !name && rms_file_count(file) == 1 ? rms_file_at(file, 0) : rms_file_find(file, name);
+    input->file = file;
+    input->entry = entry;
+    if (entry && !entry->problem)
+        return cli_outline(device, dtype ? dtype : entry->dtype, entry->shape, &input->outline);
+    /* This fails, and says why. */
+    const rms_status status = rms_file_load(file, name, device, dtype, &input->whole);
+    if (status != RMS_ERROR_ARGUMENT) return status;
+    return rms_set_error(status, "%s, as in FILE:NAME", rms_last_error());
+}
+
+rms_status cli_input_open(const char *argument, rms_device *device, rms_dtype dtype,
+                          cli_input *input) {
+    if (!argument) return RMS_OK;
+    const char *name = NULL;
+    rms_status status = cli_open_file(argument, &input->opened, &name);
+    if (!status) status = cli_input_find(input->opened, name, device, dtype, input);
+    if (!status || !input->entry || input->entry->problem) return status;
+    rms_set_error(status, "%s: %s", argument, rms_last_error());
+    return dtype ? status : cli_offer_conversion(status);
+}
+
+void cli_input_close(cli_input *input) {
+    rms_tensor_release(input->outline);
+    rms_tensor_release(input->whole);
+    rms_file_release(input->opened);
+    *input = (cli_input){0};
+}
+
+static rms_status read_new(const cli_input *input, int64_t first, rms_shape shape,
+                           rms_tensor **tensor) {
+    rms_tensor *made = NULL;
+    rms_status status = rms_tensor_empty(rms_tensor_device(input->outline),
+                                         rms_tensor_dtype(input->outline), shape, &made);
+    if (!status) status = rms_file_read(input->file, input->entry, first, made);
+    if (!status) *tensor = rms_tensor_retain(made);
+    rms_tensor_release(made);
+    return status;
+}
+
+rms_status cli_input_hold(cli_input *input) {
+    return input->whole ? RMS_OK : read_new(input, 0, input->entry->shape, &input->whole);
+}
+
+rms_status cli_input_read(cli_input *input, int64_t first, rms_shape shape, rms_tensor **piece) {
+    if (first > 0) cli_stage_advance(first, rms_tensor_count(input->outline));
+    rms_status status = input->whole ? RMS_OK : read_new(input, first, shape, piece);
+    if (status == RMS_ERROR_UNSUPPORTED) status = cli_input_hold(input); /* Fortran order */
+    if (status || !input->whole) return status;
+    return rms_tensor_view(input->whole, shape, NULL, first, piece);
+}
