@@ -97,8 +97,9 @@ static rms_status step(cli_job *job, const rms_tensor **outputs) {
     rms_status status = read_normalized(backward, &x);
     if (status == RMS_OK) status = job_read(job, &backward->dy, &dy);
     if (status == RMS_OK) status = job_read(job, &backward->dsum, &dsum);
+    const bool dy_is_needed_again = job->norm.weight && !job->undivided;
     if (status == RMS_OK)
-        status = job_make(job, backward->dx_dtype, job->norm.weight ? dsum : dy, &dx);
+        status = job_make(job, backward->dx_dtype, dy_is_needed_again ? dsum : dy, &dx);
     if (status != RMS_OK) return status;
 
     /* A piece's own dweight is of use if there is no other piece, or to have dx computed in f64. */
@@ -130,6 +131,9 @@ static rms_status hold_inputs(backward_job *backward) {
     if (status != RMS_OK || norm->residual.outline) return status;
     status = cli_input_hold(&norm->x);
     backward->normalized = rms_tensor_retain(norm->x.whole);
+    /* f64 is too slow to go over twice, so where dx fits over dy, one call does it all. */
+    backward->job.undivided =
+        is_f64(backward->dy.outline) && backward->dx_dtype == RMS_F64 && !backward->dsum.outline;
     return status;
 }
 

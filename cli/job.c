@@ -89,7 +89,7 @@ static void choose_piece(cli_job *job) {
     const int64_t width = count_of(tail_of_x(job, rank));
     job->first += job->count;
     job->shape = rms_tensor_shape(job->norm.x.outline);
-    if (total > PIECE_ELEMENTS && total > width) {
+    if (!job->undivided && total > PIECE_ELEMENTS && total > width) {
         const int64_t left = (total - job->first) / width, most = (PIECE_ELEMENTS - 1) / width + 1;
         job->shape = tail_of_x(job, rank + 1);
         job->shape.dims[0] = left < most ? left : most;
@@ -127,7 +127,7 @@ rms_status job_view(cli_job *job, const rms_tensor *whole, rms_tensor **piece) {
 }
 
 rms_status job_make(cli_job *job, rms_dtype dtype, rms_tensor *spent, rms_tensor **piece) {
-    /* Only a very long row is worth computing in place, which a new backend may get wrong. */
+    /* Only a very large piece is worth computing in place, which a new backend may get wrong. */
     if (spent && rms_tensor_dtype(spent) == dtype && job->count / 2 > PIECE_ELEMENTS) {
         *piece = spent;
         return RMS_OK;

@@ -17,6 +17,7 @@ struct cli_job {
     cli_norm norm;
     rms_dict *outputs; /* their outlines */
     job_step step;
+    bool undivided; /* all of X is one piece, however large */
     /* The piece at hand: its place in X, and the tensors that last as long as it does. */
     int64_t first, count;
     rms_shape shape;

@@ -49,6 +49,7 @@ class Pieces(Case):
             "forward x.@ --weight w --residual r.@ --output-dtype bf16": ["y", "residual"],
             f"forward x.@ --weight w --input-dtype f16 --backend {REMOTE}": ["y"],
             "backward x.@ --grad dy.@ --residual r.@": ["dx"],
+            "backward x.@ --weight w --grad dy.@ --input-dtype f64": ["dx"],
             "backward x.@ --weight w --grad dy.@ --residual r.@ --grad-residual x.@": ["dx"],
         }.items():
             small, large = self.run_on("small", words), self.run_on("large", words)
@@ -134,6 +135,7 @@ class Memory(Case):
         for tensors, words in [
             (0, "x --grad named --residual x --grad-residual x"),
             (2, "fortran --weight w --grad named --residual x --grad-residual x"),
+            (4, "x --weight w --grad x --input-dtype f64"),
             (2, f"x --weight w --grad swapped --output-dtype f16 --backend {REMOTE}"),
         ]:
             self.assert_holds(tensors, f"backward {words} -o out.safetensors")
