@@ -1,6 +1,7 @@
 /* One line on a terminal's stderr. A thread draws the stages, so that they show even while a single
  * call takes long. */
 #include <pthread.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -9,15 +10,16 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char stage[160], share[8];
-static bool shown;
+static _Atomic bool shown;
+static const char erase[] = "\r\033[K";
 
 static void draw(const char *line) {
     struct winsize window;
     if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0) return;
     /* A line that wraps could not be rewritten. */
     const int columns = window.ws_col ? window.ws_col : 80;
-    (void)fprintf(stderr, "\r%.*s\033[K", columns - 1, cli_safe(line).text);
     shown = true;
+    (void)fprintf(stderr, "\r%.*s\033[K", columns - 1, cli_safe(line).text);
 }
 
 void cli_progress(const char *format, ...) {
@@ -41,11 +43,22 @@ static void *draw_stages(void *unused) {
     return unused;
 }
 
+static void erase_and_end(int number) {
+    if (shown) (void)!write(STDERR_FILENO, erase, sizeof erase - 1);
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+}
+
+static void start_drawing(void) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, draw_stages, NULL) != 0) return;
+    pthread_detach(thread);
+    if (signal(SIGINT, erase_and_end) == SIG_IGN) (void)signal(SIGINT, SIG_IGN);
+}
+
 void cli_stage(const char *format, ...) {
     static bool started;
-    pthread_t thread;
-    if (!started && isatty(STDERR_FILENO) && pthread_create(&thread, NULL, draw_stages, NULL) == 0)
-        pthread_detach(thread);
+    if (!started && isatty(STDERR_FILENO)) start_drawing();
     started = true;
 
     va_list arguments;
@@ -65,7 +78,7 @@ void cli_stage_advance(int64_t done, int64_t total) {
 
 void cli_progress_clear(void) {
     pthread_mutex_lock(&lock);
-    if (shown) (void)fputs("\r\033[K", stderr);
+    if (shown) (void)fputs(erase, stderr);
     shown = false;
     *stage = '\0';
     pthread_mutex_unlock(&lock);

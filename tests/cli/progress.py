@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import select
+import signal
 import subprocess
 import unittest
 from pathlib import Path
@@ -49,6 +50,17 @@ class Progress(Case):
         shown += self.read(terminal)
         self.assertTrue(shown.endswith(ERASE) and b"\n" not in shown, shown)
         self.assertEqual((process.returncode, get("y.safetensors")), (0, {"y": ("F32", [1])}))
+
+    def test_an_interrupt_erases_it(self):
+        put("x", {"x": ("F32", [2])})
+        process, terminal = self.start(
+            f"forward x --backend {REMOTE} -o y.npy",
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        self.read(terminal, until=b"computing y")
+        process.send_signal(signal.SIGINT)
+        self.assertTrue(self.read(terminal).endswith(ERASE))
+        self.assertEqual(process.wait(), -signal.SIGINT)
 
     def test_each_command_shows_its_share_and_erases_it_before_an_error(self):
         """The input is endless, until the test cuts it short."""
