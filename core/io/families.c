@@ -5,6 +5,10 @@
 
 #include "folder.h"
 
+/* The caller goes on to ask for a convention, which is of use only for this formula. */
+#define CHECK_THE_CLASS                                                                            \
+    "check that its class is a plain RMSNorm, with no gate, groups or mean, since "
+
 typedef struct norm_style {
     rms_convention convention; /* but for eps */
     const char *eps_key;
@@ -84,28 +88,6 @@ static const struct part {
     {0},
 };
 
-static const char *string_or(const json_t *object, const char *key, const char *fallback) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : fallback;
-}
-
-const char *config_model_type(const json_t *config) { return string_or(config, "model_type", ""); }
-
-/* Checkpoints nest a model under these, in an order that depends on their class and their age. */
-static const char *without_containers(const char *name) {
-    static const char *const containers[] = {"model.", "language_model.", "text_model.",
-                                             "transformer.", NULL};
-    for (const char *const *container = containers; *container;) {
-        if (starts_with(name, *container)) {
-            name += strlen(*container);
-            container = containers;
-        } else {
-            container++;
-        }
-    }
-    return name;
-}
-
 static bool in_language_model(const char *name, const norm_style *style) {
     if (style == &t5) return starts_with(name, "encoder.") || starts_with(name, "decoder.");
     return starts_with(name, "layers.") || starts_with(name, "norm.") ||
@@ -143,6 +125,7 @@ static rms_status enter_language_model(const char **type, const json_t **config)
 
 rms_status find_convention(const json_t *config, const char *name, rms_convention *convention) {
     const char *const model_type = config_model_type(config);
+    const bool nested = strstr(name, "language_model.") || strstr(name, "text_model.");
     if (!*model_type) return rms_set_error(RMS_ERROR_FORMAT, "config.json has no model_type");
     name = without_containers(name);
     for (const struct part *part = parts; part->type; part++) {
@@ -157,8 +140,16 @@ rms_status find_convention(const json_t *config, const char *name, rms_conventio
     const struct family *family = families;
     while (family->type && strcmp(family->type, type) != 0) family++;
     if (!family->type) {
-        return rms_set_error(RMS_ERROR_UNSUPPORTED, "model_type '%.100s' is not a known family",
-                             type);
+        return rms_set_error(RMS_ERROR_UNSUPPORTED,
+                             CHECK_THE_CLASS "model_type '%.100s' is not a known family", type);
+    }
+
+    /* Only Gemma 3n's text model picks its weights out of the whole model's. */
+    if (nested && strcmp(type, model_type) == 0 && strcmp(type, "gemma3n_text") != 0) {
+        return rms_set_error(
+            RMS_ERROR_FORMAT,
+            "it is named as in a multimodal model, so from_pretrained skips it for model_type '%s'",
+            type);
     }
 
     /* Mistral 3's projector is a Llama norm with the language model's eps. */
@@ -166,7 +157,8 @@ rms_status find_convention(const json_t *config, const char *name, rms_conventio
         strcmp(model_type, "mistral3") == 0 && starts_with(name, "multi_modal_projector.norm.");
     if (!projector && !in_language_model(name, family->style)) {
         return rms_set_error(RMS_ERROR_UNSUPPORTED,
-                             "it is in a part of '%s' whose norms are not known", model_type);
+                             CHECK_THE_CLASS "it is in a part of '%s' whose norms are not known",
+                             model_type);
     }
     return make_convention(projector ? &llama : family->style, config, family->style->eps_key,
                            family->default_eps, convention);

@@ -67,8 +67,7 @@ rms_status rms_model_load(const rms_model *model, const char *name,
     rms_file *file = NULL;
     rms_tensor *weight = NULL;
     status = rms_file_open(layer->path, &file);
-    if (status == RMS_OK)
-        status = rms_file_load(file, layer->name, device, RMS_DTYPE_NONE, &weight);
+    if (status == RMS_OK) status = rms_file_load(file, layer->name, device, layer->dtype, &weight);
     if (status == RMS_OK)
         status = make_norm(weight, convention ? convention : &layer->convention, norm);
     rms_tensor_release(weight);

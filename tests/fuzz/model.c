@@ -1,5 +1,5 @@
-/* The model folder reader. An input is three lines: config.json, the index (empty for a single
- * file), and the weights. */
+/* The model folder reader. An input is four lines: config.json, the index (empty for a single
+ * file), an adapter's config (empty for none), and the weights, which are the adapter's too. */
 #include <stdio.h>
 
 #include "fuzz.h"
@@ -34,6 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     put_line("config.json", &data, &size);
     const bool sharded = put_line("model.safetensors.index.json", &data, &size) > 0;
     if (sharded) (void)remove("model.safetensors");
+    if (put_line("adapter_config.json", &data, &size) == 0) (void)remove("adapter_config.json");
+    put_framed("adapter_model.safetensors", data, size);
     put_framed(sharded ? "shard" : "model.safetensors", data, size);
     rms_model *model = NULL;
     if (succeeded(rms_model_open(".", &model))) load_everything(model);

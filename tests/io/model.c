@@ -55,8 +55,14 @@ TEST(a_loaded_norm_has_its_familys_convention) {
         {"{'limit':[NaN,Infinity,-Infinity],'model_type':'llama','rms_norm_eps':0.5,'last':NaN}",
          "norm.weight",
          {0.5, LLAMA}},
+        {"{'model_type':'phi3','auto_map':{'AutoTokenizer':[],'AutoModel':'modeling_phi3."
+         "Phi3ForCausalLM',"
+         "'AutoConfig':'configuration_phi3.Phi3Config'}}",
+         "norm.weight",
+         {1e-5, LLAMA}},
         {"{'model_type':'gemma2','rms_norm_eps':0}", "layers.0.q_norm.weight", {0, GEMMA}},
         {"{'model_type':'gemma3n_text'}", "per_layer_projection_norm.weight", {1e-6, PLAIN}},
+        {"{'model_type':'gemma3n_text'}", "model.language_model.norm.weight", {1e-6, PLAIN}},
         {"{'model_type':'t5','layer_norm_epsilon':2}", "encoder.layer_norm.weight", {2, T5}},
         {"{'model_type':'t5'}", "transformer.decoder.layer_norm.weight", {1e-6, T5}},
         {"{'model_type':'gemma3','text_config':{'rms_norm_eps':3},'rms_norm_eps':4}",
@@ -97,6 +103,18 @@ TEST(an_unknown_convention_is_never_guessed) {
         {"{'model_type':'llama','rms_norm_eps':NaN}", "norm.weight", "rms_norm_eps in config"},
         {"{'model_type':'NaN -Infinity'}", "norm.weight", "'NaN -Infinity' is not a known family"},
         {"{'model_type':'llama','rms_norm_eps':-1}", "norm.weight", "not a number of 0 or more"},
+        {"{'model_type':'mamba2'}", "layers.0.norm.weight", "with no gate, groups or mean"},
+        {"{'model_type':'new','dtype':'half'}", "norm.weight", "as --weight-dtype f16 does"},
+        {"{'model_type':'llama'}", "language_model.norm.weight", "from_pretrained skips it"},
+        {"{'model_type':'llama'}", "text_model.norm.weight", "from_pretrained skips it"},
+        {"{'model_type':'llama','auto_map':{'AutoModel':'a.B'}}", "norm.weight", "auto_map"},
+        {"{'model_type':'llava','text_config':{'auto_map':{'AutoConfig':[]}}}", "norm.weight",
+         "auto_map"},
+        {"{'model_type':'llama','per_layer_config':{'0':{},'1':{'rms_norm_eps':1}}}", "norm.weight",
+         "per_layer_config"},
+        {"{'model_type':'t5','per_layer_config':{'1':{'layer_norm_epsilon':1}}}",
+         "encoder.norm.weight", "per_layer_config"},
+        {"{'model_type':'llama'}", "layers.0.q_proj.rms_norm.weight", "quantization_config"},
     };
     const rms_convention chosen = {0.5, GEMMA};
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -159,6 +177,123 @@ TEST(shards_may_be_links_and_a_bad_one_spoils_only_its_layers) {
     FAILS(try_layer("layers.3.norm"), RMS_ERROR_FORMAT, "m/a..b lacks it");
     FAILS(try_layer("layers.4.norm"), RMS_ERROR_UNSUPPORTED, "has a bias");
     FAILS(try_layer("layers.5.norm"), RMS_ERROR_UNSUPPORTED, "F8_E5M2");
+}
+
+TEST(another_formula_is_refused_whatever_the_convention) {
+    static const char *const cases[][3] = {
+        {"{'model_type':'mamba2'}", "backbone.layers.0.mixer.norm.weight",
+         "a gate, and may have groups"},
+        {"{'model_type':'new'}", "layers.0.linear_attn.norm.weight", "a gate"},
+        {"{'model_type':'qwen4'}", "layers.0.hc_norm.weight", "groups"},
+        {"{'model_type':'llava','text_config':{'model_type':'cohere2'}}", "norm.weight",
+         "the mean"},
+    };
+    const rms_convention chosen = {0.5, LLAMA};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        rms_module *norm = NULL;
+        CHECK(only_layer(cases[i][0], cases[i][1])->problem);
+        FAILS(rms_model_load(model, cases[i][1], &chosen, host(), &norm), RMS_ERROR_UNSUPPORTED,
+              cases[i][2]);
+    }
+}
+
+TEST(a_weight_has_the_dtype_that_the_model_is_loaded_in) {
+    static const struct {
+        const char *config;
+        rms_dtype dtype;
+    } cases[] = {
+        {"{'model_type':'llama','dtype':'bfloat16','torch_dtype':'float16'}", RMS_BF16},
+        {"{'model_type':'llama','dtype':null,'torch_dtype':'half'}", RMS_F16},
+        {"{'model_type':'llama','dtype':{'':'float64'}}", RMS_F64},
+        {"{'model_type':'llama','dtype':'int8'}", RMS_F32},
+        {"{'model_type':'gpt_oss','dtype':'float16'}", RMS_F32},
+        {"{'model_type':'llava','dtype':'float16','text_config':{'model_type':'gpt_oss'}}",
+         RMS_F32},
+        {"{'model_type':'llama','quantization_config':{'quant_method':'fbgemm_fp8'}}", RMS_BF16},
+        {"{'model_type':'llava','text_config':{'quantization_config':{'quant_method':'fp_quant'}}}",
+         RMS_BF16},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        rms_module *norm = NULL;
+        CHECK_THAT(only_layer(cases[i].config, "norm.weight")->dtype == cases[i].dtype, "%s",
+                   cases[i].config);
+        OK(rms_model_load(model, "norm", NULL, host(), &norm));
+        CHECK(rms_load(rms_tensor_data(rms_norm_weight(norm)), cases[i].dtype, 1) == 3);
+        rms_module_release(norm);
+    }
+}
+
+TEST(the_config_may_name_other_files) {
+    only_layer("{}", "norm.weight");
+    put_weights("a.safetensors", NAMES("norm.weight"));
+    put_weights("b", NAMES("norm.weight", "layers.0.norm.weight"));
+    put_json("c.safetensors.index.json",
+             "{'weight_map':{'head':'b','norm.weight':'a.safetensors'}}");
+    put_json("config.json",
+             "{'configuration_files':[1,'config.4.1.json','config.4.json','config.json',"
+             "'config.98.json','config.99.json','config.97.json']}");
+    FAILS(reopen("."), RMS_ERROR_NOT_FOUND,
+          "configuration_files in config.json: ./config.4.1.json");
+
+    static const char *const found[][2] = {{"a.safetensors", "./a.safetensors"},
+                                           {"c.safetensors.index.json", "./b"}};
+    for (size_t i = 0; i < COUNT(found); i++) {
+        const rms_layer *layer = NULL;
+        put_json("config.4.1.json", "{'transformers_weights':'%s'}", found[i][0]);
+        OK(reopen("."));
+        OK(rms_model_find(model, "norm", &layer));
+        CHECK(strcmp(layer->path, found[i][1]) == 0);
+    }
+    put_json("config.json", "{'transformers_weights':'../a.safetensors'}");
+    FAILS(reopen("."), RMS_ERROR_FORMAT, "is outside the folder");
+    put_json("config.json", "{'transformers_weights':'b'}");
+    FAILS(reopen("."), RMS_ERROR_FORMAT,
+          "transformers_weights in the config: 'b' is no safetensors");
+    put("shard-00001-model-00001-of-00001.safetensors", "", 0);
+    FAILS(reopen("."), RMS_ERROR_UNSUPPORTED, "a distributed checkpoint");
+}
+
+TEST(a_layer_under_two_names_is_refused) {
+    only_layer("{'model_type':'llama'}", "norm.weight");
+    put_weights("model.safetensors", NAMES("norm.weight", "model.norm.weight",
+                                           "model.model.norm.weight", "layers.0.norm.weight"));
+    OK(reopen("."));
+    FAILS(try_layer("norm"), RMS_ERROR_FORMAT, "are the same layer");
+    FAILS(try_layer("model.norm"), RMS_ERROR_FORMAT, "are the same layer");
+    OK(try_layer("layers.0.norm"));
+}
+
+TEST(an_adapter_spoils_the_norms_that_it_may_change) {
+    only_layer("{'model_type':'llama'}", "norm.weight");
+    put_weights("model.safetensors", NAMES("model.norm.weight", "model.layers.0.norm.weight",
+                                           "tower.norm.weight", "tower.ln.weight"));
+    put_json("adapter_config.json", "{'peft_type':'LORA','modules_to_save':null}");
+    OK(reopen("."));
+    OK(try_layer("model.norm"));
+    put_json("adapter_config.json", "{'peft_type':'LORA','modules_to_save':['norm']}");
+    OK(reopen("."));
+    FAILS(try_layer("model.norm"), RMS_ERROR_UNSUPPORTED, "there is no adapter_model.safetensors");
+
+    put_weights("adapter_model.safetensors",
+                NAMES("base_model.model.model.norm.weight", "q.lora_A.weight"));
+    OK(reopen("."));
+    CHECK(strcmp(rms_model_shard(model, 1), "./adapter_model.safetensors") == 0);
+    OK(try_layer("model.layers.0.norm"));
+    FAILS(try_layer("model.norm"), RMS_ERROR_UNSUPPORTED, "PEFT adapter");
+    FAILS(try_layer("tower.norm"), RMS_ERROR_UNSUPPORTED, "PEFT adapter");
+    FAILS(try_layer("tower.ln"), RMS_ERROR_UNSUPPORTED, "is not known");
+
+    put("adapter_model.safetensors", "", 0);
+    OK(reopen("."));
+    FAILS(try_layer("model.layers.0.norm"), RMS_ERROR_UNSUPPORTED,
+          "adapter_model.safetensors: it is empty");
+    put_json("adapter_config.json", "{'layer_replication':[[0,1],[0,1]]}");
+    OK(reopen("."));
+    FAILS(try_layer("model.layers.0.norm"), RMS_ERROR_UNSUPPORTED, "layer_replication");
+    put_json("adapter_config.json", "{");
+    FAILS(reopen("."), RMS_ERROR_FORMAT, "adapter_config.json: its JSON is not valid");
+    REQUIRE(unlink("config.json") == 0);
+    FAILS(reopen("."), RMS_ERROR_NOT_FOUND, "a PEFT adapter and no config.json");
 }
 
 TEST(a_shard_outside_the_folder_is_refused) {

@@ -1,0 +1,85 @@
+/* A PEFT adapter beside the weights. from_pretrained applies it only where peft is installed, so a
+ * norm that it changes has two right weights. Most adapters change none. */
+#include <string.h>
+
+#include "folder.h"
+
+static const char weights_name[] = "adapter_model.safetensors";
+
+/* The end of a weight's name, which no renaming of its parents changes: ".norm.weight". */
+static const char *own_name(const char *name) {
+    const char *dot = memrchr(name, '.', strlen(name) - strlen(WEIGHT_SUFFIX));
+    return dot ? dot : name;
+}
+
+/* Adds each norm that the tensor is in, by its full name and by its own. Methods nest their tensors
+ * in different ways: norm.weight, norm.ln_tuning_layers.weight. */
+static rms_status note_norms(const char *tensor, json_t *changed) {
+    if (starts_with(tensor, "base_model.")) tensor += strlen("base_model.");
+    for (int length = 0; tensor[length] && length < MAX_LAYER_NAME; length++) {
+        if (tensor[length] != '.') continue;
+        char name[MAX_LAYER_NAME + sizeof WEIGHT_SUFFIX];
+        (void)snprintf(name, sizeof name, "%.*s" WEIGHT_SUFFIX, length, tensor);
+        if (!is_norm_weight(name)) continue;
+        if (json_object_set_new(changed, without_containers(name), json_true()) ||
+            json_object_set_new(changed, own_name(name), json_true())) {
+            return json_memory_error();
+        }
+    }
+    return RMS_OK;
+}
+
+/* Fails if it cannot tell which norms change. */
+static rms_status find_changed(rms_model *model, const json_t *adapter, json_t *changed) {
+    if (json_array_size(json_object_get(adapter, "layer_replication")) > 0) {
+        return rms_set_error(RMS_ERROR_UNSUPPORTED, "layer_replication renumbers the layers");
+    }
+    if (!folder_has(model, weights_name)) {
+        const bool plain = strcmp(string_or(adapter, "peft_type", ""), "LORA") == 0 &&
+                           json_array_size(json_object_get(adapter, "modules_to_save")) == 0;
+        return plain ? RMS_OK
+                     : rms_set_error(RMS_ERROR_UNSUPPORTED, "there is no %s", weights_name);
+    }
+    char *path = format_text("%s/%s", model->folder, weights_name);
+    if (!path) return RMS_ERROR_MEMORY;
+    model->shards[model->shard_count++] = path;
+    rms_file *file = NULL;
+    rms_status status = rms_file_open(path, &file);
+    for (size_t i = 0; status == RMS_OK && i < rms_file_count(file); i++) {
+        status = note_norms(rms_file_at(file, i)->name, changed);
+    }
+    rms_file_release(file);
+    return status;
+}
+
+/* How an unknown model's layers are renamed on loading is not known either. */
+static bool is_changed(const rms_layer *layer, const json_t *changed) {
+    return json_object_get(changed, without_containers(layer->name)) ||
+           (layer->unknown && json_object_get(changed, own_name(layer->name)));
+}
+
+rms_status refuse_adapted(rms_model *model) {
+    if (!folder_has(model, ADAPTER_CONFIG)) return RMS_OK;
+    json_t *adapter = NULL;
+    rms_status status = read_json_file(model, ADAPTER_CONFIG, JSON_DECODE_INT_AS_REAL, &adapter);
+    if (status != RMS_OK) return status;
+    json_t *changed = json_object();
+    const rms_status found = changed ? find_changed(model, adapter, changed) : json_memory_error();
+    if (found == RMS_ERROR_MEMORY) {
+        status = found;
+    } else {
+        rms_set_error(
+            RMS_ERROR_UNSUPPORTED,
+            "the PEFT adapter in the folder may change it (%s); merge the adapter and save "
+            "the model to a new folder, or move " ADAPTER_CONFIG " away for the base model",
+            found == RMS_OK ? "adapter_model.safetensors holds that norm" : rms_last_error());
+    }
+    for (size_t i = 0; status == RMS_OK && i < model->layer_count; i++) {
+        if (found != RMS_OK || is_changed(&model->layers[i].layer, changed)) {
+            status = refuse_layer(&model->layers[i], RMS_ERROR_UNSUPPORTED);
+        }
+    }
+    json_decref(changed);
+    json_decref(adapter);
+    return status;
+}
