@@ -125,7 +125,7 @@ static rms_status enter_language_model(const char **type, const json_t **config)
 
 rms_status find_convention(const json_t *config, const char *name, rms_convention *convention) {
     const char *const model_type = config_model_type(config);
-    const bool nested = strstr(name, "language_model.") || strstr(name, "text_model.");
+    const bool nested = in_text_part(name);
     if (!*model_type) return rms_set_error(RMS_ERROR_FORMAT, "config.json has no model_type");
     name = without_containers(name);
     for (const struct part *part = parts; part->type; part++) {

@@ -39,6 +39,8 @@ const char *config_model_type(const json_t *config);
 /* --- names.c --- */
 
 bool is_norm_weight(const char *name);
+/* Whether it is named as in the language model of a multimodal one. */
+bool in_text_part(const char *name);
 /* What is left of a name that is the same in every checkpoint of a model. */
 const char *without_containers(const char *name);
 

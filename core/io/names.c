@@ -11,6 +11,10 @@ bool is_norm_weight(const char *name) {
     return strcasestr(module, "norm") || starts_with(module, "ln");
 }
 
+bool in_text_part(const char *name) {
+    return strstr(name, "language_model.") || strstr(name, "text_model.");
+}
+
 /* Checkpoints nest a model under these, in an order that depends on their class and their age. */
 const char *without_containers(const char *name) {
     static const char *const containers[] = {"model.", "language_model.", "text_model.",

@@ -33,11 +33,10 @@ static const struct other_formula {
 };
 
 rms_status check_formula(const json_t *config, const char *name) {
-    const char *type = config_model_type(config);
-    const char *text_type = config_model_type(json_object_get(config, "text_config"));
+    const json_t *text_config = json_object_get(config, "text_config");
+    const char *type = config_model_type(text_config && in_text_part(name) ? text_config : config);
     for (const struct other_formula *other = other_formulas; other->type; other++) {
-        if ((matches(other->type, type) || matches(other->type, text_type)) &&
-            matches(other->name, name)) {
+        if (matches(other->type, type) && matches(other->name, name)) {
             return rms_set_error(RMS_ERROR_UNSUPPORTED, "%s, so no convention gives its result",
                                  other->reason);
         }

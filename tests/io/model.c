@@ -103,6 +103,7 @@ TEST(an_unknown_convention_is_never_guessed) {
         {"{'model_type':'llama','rms_norm_eps':NaN}", "norm.weight", "rms_norm_eps in config"},
         {"{'model_type':'NaN -Infinity'}", "norm.weight", "'NaN -Infinity' is not a known family"},
         {"{'model_type':'llama','rms_norm_eps':-1}", "norm.weight", "not a number of 0 or more"},
+        {"{'model_type':'new','text_config':{'model_type':'mpt'}}", "audio.norm.weight", "'new'"},
         {"{'model_type':'mamba2'}", "layers.0.norm.weight", "with no gate, groups or mean"},
         {"{'model_type':'new','dtype':'half'}", "norm.weight", "as --weight-dtype f16 does"},
         {"{'model_type':'llama'}", "language_model.norm.weight", "from_pretrained skips it"},
@@ -185,7 +186,7 @@ TEST(another_formula_is_refused_whatever_the_convention) {
          "a gate, and may have groups"},
         {"{'model_type':'new'}", "layers.0.linear_attn.norm.weight", "a gate"},
         {"{'model_type':'qwen4'}", "layers.0.hc_norm.weight", "groups"},
-        {"{'model_type':'llava','text_config':{'model_type':'cohere2'}}", "norm.weight",
+        {"{'model_type':'llava','text_config':{'model_type':'cohere2'}}", "text_model.norm.weight",
          "the mean"},
     };
     const rms_convention chosen = {0.5, LLAMA};
