@@ -194,13 +194,16 @@ static rms_status read_pieces(const rms_file *file, const stored_tensor *stored,
     return status;
 }
 
+rms_status check_loadable(const rms_file_entry *entry) {
+    if (!entry->problem) return RMS_OK;
+    if (!*entry->name) return rms_set_error(RMS_ERROR_UNSUPPORTED, "it %s", entry->problem);
+    return rms_set_error(RMS_ERROR_UNSUPPORTED, "tensor '%.200s' %s", entry->name, entry->problem);
+}
+
 static rms_status check_range(const stored_tensor *stored, int64_t first,
                               const rms_tensor *target) {
     const rms_file_entry *entry = &stored->entry;
-    if (entry->problem) {
-        return rms_set_error(RMS_ERROR_UNSUPPORTED, "tensor '%.200s' %s", entry->name,
-                             entry->problem);
-    }
+    if (entry->problem) return check_loadable(entry);
     const int64_t count = rms_tensor_count(target);
     const rms_shape_text whole = rms_shape_format(entry->shape);
     if (first < 0 || first > stored->bytes / rms_dtype_size(entry->dtype) - count) {

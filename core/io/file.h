@@ -74,6 +74,8 @@ stored_tensor *add_tensor(rms_file *file, const char *name);
 /* Marks a tensor as one that cannot be loaded, beside others that can. */
 RMS_PRINTF(2) void set_problem(stored_tensor *tensor, const char *format, ...);
 void set_rank_problem(stored_tensor *tensor, int64_t rank);
+/* Fails with that problem, if the tensor has one. */
+rms_status check_loadable(const rms_file_entry *entry);
 
 /* --- npy.c and safetensors.c --- */
 
