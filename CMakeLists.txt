@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rmsnorm VERSION 0.1.0 DESCRIPTION "RMSNorm runtime with loadable backends" LANGUAGES C)
+project(rmsnorm VERSION 0.2.0 DESCRIPTION "RMSNorm runtime with loadable backends" LANGUAGES C)
 
 option(RMSNORM_TOOLS "Build the file library and the rmsnorm command (needs Jansson)" ON)
 option(RMSNORM_CUDA "Build the cuda backend if nvcc is found" ON)
@@ -12,10 +12,21 @@ set(RMSNORM_PEERS "" CACHE STRING "Prefixes with oneDNN and ggml, to build the p
 
 include(cmake/Settings.cmake)
 
-foreach(part core backends/reference backends/cpu backends/cuda check plugins examples sdk)
+foreach(part core backends/reference backends/cpu backends/cuda check plugins sdk)
   add_subdirectory(${part})
 endforeach()
+if(PROJECT_IS_TOP_LEVEL OR RMSNORM_TESTS)
+  add_subdirectory(examples)
+else()
+  # A parent may build only its own program, which links no backend but needs them to run.
+  foreach(backend cpu cuda openblas reference)
+    if(TARGET rmsnorm-${backend})
+      add_dependencies(rmsnorm rmsnorm-${backend})
+    endif()
+  endforeach()
+endif()
 if(RMSNORM_TOOLS)
+  rms_require_module(Jansson jansson>=2.13 libjansson-dev -DRMSNORM_TOOLS=OFF)
   add_subdirectory(core/io)
   add_subdirectory(cli)
 endif()

@@ -1,6 +1,3 @@
-find_package(OpenMP REQUIRED COMPONENTS C) # for the copy that `bench` measures against
-find_package(Threads REQUIRED)
-
 add_executable(rmsnorm_command
   main.c
   options.c

@@ -1,20 +1,33 @@
 # Flags and layout that every target shares, and the two kinds of target.
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+# The cache belongs to the top project. All else that is set here ends with this folder.
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  include(GNUInstallDirs)
 endif()
+set(install_kinds BINDIR LIBDIR INCLUDEDIR DATADIR)
+set(usual_folders bin lib include share)
+foreach(kind folder IN ZIP_LISTS install_kinds usual_folders)
+  if(NOT CMAKE_INSTALL_${kind})
+    set(CMAKE_INSTALL_${kind} ${folder})
+  endif()
+  cmake_path(APPEND CMAKE_INSTALL_PREFIX ${CMAKE_INSTALL_${kind}} OUTPUT_VARIABLE full_${folder})
+endforeach()
 
-include(GNUInstallDirs)
+set(CMAKE_DEBUG_POSTFIX "") # a plugin is found by its file's name
+set(CMAKE_UNITY_BUILD OFF)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # The build tree mirrors an install, so plugins are found beside the core in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH bin_to_lib ${full_bin} ${full_lib})
 set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/${bin_to_lib}")
 
 # The same bits need every multiply-add to be fused exactly where the source says so.
@@ -34,7 +47,26 @@ if(RMSNORM_SANITIZE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>"
                     "$<$<COMPILE_LANGUAGE:C>:-Wpedantic;-Wmissing-prototypes>")
+add_compile_options($<$<CONFIG:>:-O2>) # under a parent that names no build type
 add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
+
+function(rms_require found needed option)
+  if(NOT ${found})
+    message(FATAL_ERROR "rmsnorm needs ${needed}. Install that, or configure with ${option}.")
+  endif()
+endfunction()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig QUIET)
+find_package(OpenMP QUIET COMPONENTS C)
+rms_require(OpenMP_C_FOUND "OpenMP (for Clang on Debian: libomp-dev)" -DCMAKE_C_COMPILER=gcc)
+
+# The pkg-config module `module`, as target PkgConfig::<name>.
+function(rms_require_module name module package option)
+  rms_require(PKG_CONFIG_FOUND "pkg-config, to find ${name}" ${option})
+  pkg_check_modules(${name} QUIET IMPORTED_TARGET ${module})
+  rms_require(${name}_FOUND "${name} (${module}; on Debian: ${package})" ${option})
+endfunction()
 
 add_library(rmsnorm_plugin INTERFACE)
 add_library(rmsnorm::plugin ALIAS rmsnorm_plugin)

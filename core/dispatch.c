@@ -1,15 +1,17 @@
-/* From checked tensors to the backend's simple problem: adjacent elements in a row, and at most
- * RMS_OUTER_RANK strides between rows. An operand that is not like that is staged: the backend
- * sees a packed stand-in in the scratch, which is copied from it before or into it after.
- *
- * The scratch holds the stand-ins, then a weight of ones if one is needed, then the backend's own.
- */
+/* Hands a checked request to its backend, with the scratch that it needs. That holds the backend's
+ * own, then a weight of ones if one is needed, then the stand-ins of packing.h. */
 #include <inttypes.h>
 
 #include "memory.h"
 #include "overlap.h"
-#include "request.h"
+#include "packing.h"
+#include "pieces.h"
 #include "scratch.h"
+
+#define MIB (INT64_C(1) << 20)
+#define HOST_PIECE (4 * MIB)    /* stays in the cache between the copy and the backend */
+#define DEVICE_PIECE (32 * MIB) /* fills a GPU */
+#define MOST_CACHED (64 * MIB)
 
 typedef rms_status (*slot)(void *state, const rms_call *call, rms_error *error);
 
@@ -17,75 +19,18 @@ typedef struct plan {
     rms_device *device;
     slot run;
     rms_operand ones; /* the call's weight, for a backend with no without_affine slot */
-    int64_t ones_at, backend_at, bytes;
+    int64_t backend_bytes, ones_bytes, packed_bytes;
+    pieces cut;
 } plan;
 
-static int64_t reserve(plan *steps, int64_t bytes) {
-    const int64_t at = steps->bytes;
-    steps->bytes += (bytes + RMS_SCRATCH_ALIGNMENT - 1) & -(int64_t)RMS_SCRATCH_ALIGNMENT;
-    return at;
+static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static int64_t total_bytes(const plan *steps) {
+    return steps->backend_bytes + steps->ones_bytes + steps->packed_bytes;
 }
 
-static void stage(plan *steps, operand *staged) {
-    if (staged->staged_at >= 0) return;
-    staged->staged_at =
-        reserve(steps, staged->tensor->layout.count * rms_dtype_size(staged->passed.dtype));
-}
-
-/* Merges neighbouring outer axes that every operand steps through as one. Rows keep their order,
- * which dweight's bits depend on. False if too many axes remain. */
-static bool merge_outer_axes(request *work) {
-    const rms_shape *shape = &work->operands[0].tensor->layout.shape;
-    int64_t *outer = work->call.outer;
-    int64_t packed_stride = work->call.width;
-    int merged = RMS_OUTER_RANK;
-    for (int i = 0; i < RMS_OUTER_RANK; i++) outer[i] = 1;
-
-    for (int32_t axis = shape->rank - work->normalized_rank - 1; axis >= 0; axis--) {
-        if (shape->dims[axis] == 1) continue;
-        int64_t strides[MAX_OPERANDS];
-        bool continues = merged < RMS_OUTER_RANK;
-        for (int i = 0; i < work->count; i++) {
-            const operand *each = &work->operands[i];
-            strides[i] = each->kind & OPERAND_ONE_ROW ? 0
-                         : each->staged_at >= 0       ? packed_stride
-                                                      : each->tensor->layout.strides[axis];
-            continues = continues && strides[i] == each->passed.strides[merged] * outer[merged];
-        }
-        if (!continues) {
-            if (merged-- == 0) return false;
-            for (int i = 0; i < work->count; i++)
-                work->operands[i].passed.strides[merged] = strides[i];
-        }
-        outer[merged] *= shape->dims[axis];
-        packed_stride *= shape->dims[axis];
-    }
-    return true;
-}
-
-static void simplify_layouts(request *work, plan *steps) {
-    operand *const end = work->operands + work->count;
-    for (operand *each = work->operands; each < end; each++) {
-        const layout *elements = &each->tensor->layout;
-        each->passed = (rms_operand){elements->buffer, each->passed.dtype, {0}};
-        each->staged_at = -1;
-        const bool rows_are_runs =
-            layout_is_packed(elements) || elements->adjacent_rank >= work->normalized_rank;
-        if (!rows_are_runs || each->passed.dtype != elements->dtype) stage(steps, each);
-    }
-    if (merge_outer_axes(work)) return;
-    for (operand *each = work->operands; each < end; each++) {
-        if (!layout_is_packed(&each->tensor->layout)) stage(steps, each);
-        memset(each->passed.strides, 0, sizeof each->passed.strides);
-    }
-    merge_outer_axes(work);
-}
-
-static rms_status make_plan(request *work, plan *steps) {
-    rms_call *call = &work->call;
+static void choose_slot(rms_call *call, plan *steps) {
     const rms_backend *backend = &steps->device->backend;
-    simplify_layouts(work, steps);
-
     const bool forward = call->direction == RMS_FORWARD;
     const slot without_affine =
         forward ? backend->forward_without_affine : backend->backward_without_affine;
@@ -94,17 +39,39 @@ static rms_status make_plan(request *work, plan *steps) {
         steps->run = without_affine;
     } else if (!call->weight) {
         steps->ones = (rms_operand){.dtype = call->x->dtype};
-        steps->ones_at = reserve(steps, call->width * rms_dtype_size(steps->ones.dtype));
+        steps->ones_bytes = scratch_padded(call->width * rms_dtype_size(steps->ones.dtype));
         call->weight = &steps->ones;
     }
+}
 
-    if (backend->scratch_size)
-        call->scratch_size = backend->scratch_size(steps->device->state, call);
+static rms_status ask_backend(rms_call *call, plan *steps) {
+    const rms_device *device = steps->device;
+    if (!device->backend.scratch_size) return RMS_OK;
+    call->scratch_size = device->backend.scratch_size(device->state, call);
     if (call->scratch_size < 0 || call->scratch_size > MAX_BYTES)
-        return FAIL(RMS_ERROR_MEMORY, "%s asks for %" PRId64 " bytes of scratch",
-                    steps->device->name, call->scratch_size);
-    steps->backend_at = reserve(steps, call->scratch_size);
+        return FAIL(RMS_ERROR_MEMORY, "%s asks for %" PRId64 " bytes of scratch", device->name,
+                    call->scratch_size);
+    steps->backend_bytes = larger(steps->backend_bytes, scratch_padded(call->scratch_size));
     return RMS_OK;
+}
+
+static rms_status plan_piece(request *work, plan *steps, int64_t index) {
+    pieces_select(&steps->cut, index, work);
+    steps->packed_bytes = larger(steps->packed_bytes, packing_plan(work));
+    return ask_backend(&work->call, steps);
+}
+
+static rms_status make_plan(request *work, plan *steps) {
+    const rms_device *device = steps->device;
+    const int64_t piece = device_is_host(device) ? HOST_PIECE : DEVICE_PIECE;
+    choose_slot(&work->call, steps);
+    steps->packed_bytes = packing_plan(work);
+    if (steps->packed_bytes > piece && (!work->call.dweight || device->backend.takes_pieces))
+        pieces_cut(work, piece, &steps->cut);
+    if (steps->cut.count == 1) return ask_backend(&work->call, steps);
+    steps->packed_bytes = 0;
+    TRY(plan_piece(work, steps, 0));
+    return plan_piece(work, steps, steps->cut.count - 1);
 }
 
 static rms_status run_backend(const request *work, const plan *steps) {
@@ -114,32 +81,26 @@ static rms_status run_backend(const request *work, const plan *steps) {
                        &error);
 }
 
-static layout stand_in(const operand *staged) {
-    return layout_packed(staged->passed.buffer, staged->passed.dtype, staged->tensor->layout.shape);
-}
-
 static rms_status run_in_scratch(request *work, plan *steps, rms_buffer base) {
     rms_call *call = &work->call;
-    operand *const end = work->operands + work->count;
-    for (operand *each = work->operands; each < end; each++) {
-        if (each->staged_at < 0) continue;
-        each->passed.buffer = (rms_buffer){base.handle, base.offset + each->staged_at};
-        const layout packed = stand_in(each);
-        if (!(each->kind & OPERAND_OUTPUT) || (&each->passed == call->dweight && call->accumulate))
-            TRY(memory_copy(steps->device, &packed, &each->tensor->layout, call->stream));
-    }
+    const int64_t room = total_bytes(steps);
+    call->scratch = base;
+    base.offset += steps->backend_bytes;
     if (call->weight == &steps->ones) {
-        steps->ones.buffer = (rms_buffer){base.handle, base.offset + steps->ones_at};
-        const layout ones =
-            layout_packed(steps->ones.buffer, steps->ones.dtype, RMS_SHAPE(call->width));
+        steps->ones.buffer = base;
+        const layout ones = layout_packed(base, steps->ones.dtype, RMS_SHAPE(call->width));
         TRY(memory_fill(steps->device, &ones, CONSTANT_ONE, call->stream));
     }
-    call->scratch = (rms_buffer){base.handle, base.offset + steps->backend_at};
-    TRY(run_backend(work, steps));
-    for (const operand *each = work->operands; each < end; each++) {
-        if (each->staged_at < 0 || !(each->kind & OPERAND_OUTPUT)) continue;
-        const layout packed = stand_in(each);
-        TRY(memory_copy(steps->device, &each->tensor->layout, &packed, call->stream));
+    base.offset += steps->ones_bytes;
+    for (int64_t index = 0; index < steps->cut.count; index++) {
+        if (steps->cut.count > 1) TRY(plan_piece(work, steps, index));
+        if (total_bytes(steps) > room)
+            return FAIL(RMS_ERROR_DEVICE,
+                        "%s asks for more scratch for one piece than for its like",
+                        steps->device->name);
+        TRY(packing_begin(work, base));
+        TRY(run_backend(work, steps));
+        TRY(packing_end(work));
     }
     return RMS_OK;
 }
@@ -149,18 +110,41 @@ static int64_t with_slack(int64_t bytes) { return bytes ? bytes + RMS_SCRATCH_AL
 
 static rms_status run_in_callers_scratch(request *work, plan *steps) {
     const bool opaque = steps->device->backend.opaque_handles;
-    if (work->scratch_size < with_slack(steps->bytes))
+    const int64_t bytes = total_bytes(steps);
+    if (work->scratch_size < with_slack(bytes))
         return FAIL(RMS_ERROR_ARGUMENT,
                     "the scratch has %" PRId64 " bytes, but the call needs %" PRId64,
-                    work->scratch_size, with_slack(steps->bytes));
+                    work->scratch_size, with_slack(bytes));
     rms_buffer base = work->scratch;
     base.offset += -buffer_position(base, opaque) & (RMS_SCRATCH_ALIGNMENT - 1);
-    const layout used = layout_packed(base, RMS_F16, RMS_SHAPE(steps->bytes / 2));
+    const layout used = layout_packed(base, RMS_F16, RMS_SHAPE(bytes / 2));
     for (const operand *each = work->operands; each < work->operands + work->count; each++) {
         if (layouts_overlap(&used, &each->tensor->layout, opaque))
             return FAIL(RMS_ERROR_ARGUMENT, "the scratch overlaps %s", each->name);
     }
     return run_in_scratch(work, steps, base);
+}
+
+/* On a device, freeing waits, which only a large packing is worth; and a captured graph may point
+ * into the scratch of any stream but the default one. */
+static bool is_worth_caching(const plan *steps, const void *stream) {
+    if (device_is_host(steps->device)) return total_bytes(steps) <= MOST_CACHED;
+    return stream || steps->packed_bytes <= MOST_CACHED;
+}
+
+static rms_status run_in_our_scratch(request *work, plan *steps) {
+    rms_buffer base = {0};
+    scratch *borrowed = NULL;
+    TRY(is_worth_caching(steps, work->call.stream)
+            ? scratch_borrow(steps->device, total_bytes(steps), work->call.stream, &borrowed, &base)
+            : memory_allocate(steps->device, total_bytes(steps), &base.handle));
+    const rms_status status = run_in_scratch(work, steps, base);
+    if (borrowed) {
+        scratch_return(borrowed);
+    } else {
+        memory_free(steps->device, base.handle);
+    }
+    return status;
 }
 
 /* The sum over no rows is zero. */
@@ -171,20 +155,17 @@ static rms_status run_empty(const request *work) {
 }
 
 rms_status request_dispatch(request *work, int64_t *scratch_size) {
-    plan steps = {.device = work->operands[0].tensor->device};
+    plan steps; /* not zeroed whole: a one-row call would feel that */
+    steps.device = work->operands[0].tensor->device;
+    steps.backend_bytes = steps.ones_bytes = steps.packed_bytes = 0;
+    steps.cut.count = 1;
     if (work->call.rows != 0) TRY(make_plan(work, &steps));
     if (scratch_size) {
-        *scratch_size = with_slack(steps.bytes);
+        *scratch_size = with_slack(total_bytes(&steps));
         return RMS_OK;
     }
     if (work->call.rows == 0) return run_empty(work);
-    if (steps.bytes == 0) return run_backend(work, &steps);
-    if (work->scratch.handle) return run_in_callers_scratch(work, &steps);
-
-    scratch *borrowed;
-    rms_buffer base;
-    TRY(scratch_borrow(steps.device, steps.bytes, work->call.stream, &borrowed, &base));
-    const rms_status status = run_in_scratch(work, &steps, base);
-    scratch_return(borrowed);
-    return status;
+    if (total_bytes(&steps) == 0) return run_in_scratch(work, &steps, (rms_buffer){0});
+    return work->scratch.handle ? run_in_callers_scratch(work, &steps)
+                                : run_in_our_scratch(work, &steps);
 }

@@ -6,6 +6,7 @@ static const rms_operand *add(request *work, const char *name, int kind, const r
     added->name = name;
     added->kind = kind;
     added->tensor = tensor;
+    added->elements = &tensor->layout;
     return &added->passed;
 }
 

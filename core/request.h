@@ -1,5 +1,5 @@
 /* One forward or backward on its way to a backend:
- * functions.c states it, validate.c checks it, and dispatch.c simplifies and runs it. */
+ * functions.c states it, validate.c checks it, packing.c simplifies it, and dispatch.c runs it. */
 #ifndef CORE_REQUEST_H
 #define CORE_REQUEST_H
 
@@ -13,8 +13,9 @@ typedef struct operand {
     const char *name;
     int kind; /* OPERAND_* */
     const rms_tensor *tensor;
-    rms_operand passed; /* what the backend sees: dispatch fills it in, and `call` points here */
-    int64_t staged_at;  /* where its packed stand-in lies in the scratch, or -1 for none */
+    const layout *elements; /* the tensor's, or those of one piece of it */
+    rms_operand passed;     /* what the backend sees: packing fills it in, and `call` points here */
+    bool packed;
 } operand;
 
 typedef struct request {
@@ -22,6 +23,7 @@ typedef struct request {
     int32_t normalized_rank;
     rms_buffer scratch; /* the caller's, if it has a handle */
     int64_t scratch_size;
+    bool packs_repeats; /* where broadcasts would leave too many axes */
     int count;
     operand operands[MAX_OPERANDS]; /* x first, then the weight if there is one */
 } request;

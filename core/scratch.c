@@ -25,7 +25,8 @@ static scratch *claim(rms_device *device, int64_t bytes, void *stream) {
         const bool serves = device_is_host(device) ||
                             (entry->stream == stream &&
                              pthread_equal(entry->thread, pthread_self()) && entry->bytes >= bytes);
-        if (serves && !atomic_exchange_explicit(&entry->borrowed, true, memory_order_acquire))
+        if (serves && !entry->borrowed &&
+            !atomic_exchange_explicit(&entry->borrowed, true, memory_order_acquire))
             return entry;
     }
     return NULL;

@@ -3,8 +3,11 @@
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(nanobind CONFIG REQUIRED)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+rms_require(Python_FOUND "Python 3.10 or later with its headers (on Debian: python3-dev)"
+  -DRMSNORM_PYTHON=OFF)
+find_package(nanobind CONFIG QUIET)
+rms_require(nanobind_FOUND "nanobind 3, which `pip install .` fetches itself" -DRMSNORM_PYTHON=OFF)
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
   src/arrays.cpp src/devices.cpp src/functions.cpp src/module.cpp src/reports.cpp)

@@ -6,7 +6,7 @@ install(EXPORT rmsnorm NAMESPACE rmsnorm:: FILE rmsnormConfig.cmake DESTINATION 
 write_basic_package_version_file(rmsnormConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rmsnormConfigVersion.cmake DESTINATION ${package_folder})
 
-file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH lib_to_include ${full_lib} ${full_include})
 
 function(add_pkg_config name description requires libs)
   configure_file(module.pc.in ${name}.pc @ONLY)

@@ -3,20 +3,29 @@ if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CUnit REQUIRED IMPORTED_TARGET cunit)
+rms_require_module(CUnit cunit libcunit1-dev -DRMSNORM_TESTS=OFF)
 
 add_library(test_support STATIC support/suite.c)
 target_include_directories(test_support PUBLIC support)
 target_link_libraries(test_support PUBLIC rmsnorm::rmsnorm PkgConfig::CUnit m)
 
-# One CUnit program, test_<name>, run by CTest as <name>.
+# One CUnit program, test_<name>, run by CTest as <name>. With APART, each of its tests has a process
+# of its own, and runs as <name>.<test>.
 function(rms_add_suite name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LIBRARIES)
+  cmake_parse_arguments(PARSE_ARGV 1 arg APART "" LIBRARIES)
   add_executable(test_${name} ${arg_UNPARSED_ARGUMENTS})
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(test_${name} PRIVATE test_support ${arg_LIBRARIES})
-  add_test(NAME ${name} COMMAND test_${name})
+  if(NOT arg_APART)
+    add_test(NAME ${name} COMMAND test_${name})
+    return()
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${arg_UNPARSED_ARGUMENTS})
+  file(STRINGS ${arg_UNPARSED_ARGUMENTS} tests REGEX "^TEST\\(")
+  list(TRANSFORM tests REPLACE "^TEST\\(([a-z_0-9]+).*" "\\1")
+  foreach(test IN LISTS tests)
+    add_test(NAME ${name}.${test} COMMAND test_${name} ${test})
+  endforeach()
 endfunction()
 
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)

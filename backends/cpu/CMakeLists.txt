@@ -1,5 +1,3 @@
-find_package(OpenMP REQUIRED COMPONENTS C)
-
 set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 -mavx512f ${flags_avx2})
 set(instruction_sets portable)
@@ -12,25 +10,27 @@ endif()
 add_compile_options(-fno-math-errno) # or every sqrt carries a branch to set errno
 
 # An archive first, so that tests and benchmarks can reach the kernels beneath the vtable.
-add_library(cpu_backend STATIC machine.c schedule.c dweight.c wide.c)
-target_include_directories(cpu_backend INTERFACE .)
-target_link_libraries(cpu_backend PUBLIC rmsnorm::plugin OpenMP::OpenMP_C m)
+add_library(rmsnorm_cpu_backend STATIC backoff.c dweight.c extreme.c machine.c process.c schedule.c team.c wide.c)
+target_include_directories(rmsnorm_cpu_backend INTERFACE .)
+target_link_libraries(rmsnorm_cpu_backend PUBLIC rmsnorm::plugin OpenMP::OpenMP_C ${CMAKE_DL_LIBS} m)
 rms_add_backend(cpu plugin.c)
-target_link_libraries(rmsnorm-cpu PRIVATE cpu_backend)
+target_link_libraries(rmsnorm-cpu PRIVATE rmsnorm_cpu_backend)
 
-set(level -O2) # -O3 would copy the loops for each option, and is no faster
+# In every build type: -O0 would pass the limit on the stack. -O3 would copy the loops for each
+# option, and is no faster.
+set(level -O2)
 if(RMSNORM_SANITIZE)
   set(level -O1)
 endif()
 
 # The one kernel source, once for each instruction set.
 foreach(isa IN LISTS instruction_sets)
-  add_library(cpu_${isa} OBJECT kernels.c)
-  target_compile_definitions(cpu_${isa} PRIVATE VEC_HEADER="vec/${isa}.h" KERNELS=${isa}_kernels)
-  target_compile_options(cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd $<$<CONFIG:Release>:${level}>)
+  add_library(rmsnorm_cpu_${isa} OBJECT kernels.c)
+  target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE VEC_HEADER="vec/${isa}.h" KERNELS=${isa}_kernels)
+  target_compile_options(rmsnorm_cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd ${level})
   if(isa STREQUAL portable OR RMSNORM_SANITIZE)
-    target_compile_definitions(cpu_${isa} PRIVATE UNSPECIALIZED)
+    target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE UNSPECIALIZED)
   endif()
-  target_link_libraries(cpu_${isa} PRIVATE rmsnorm::plugin)
-  target_sources(cpu_backend PRIVATE $<TARGET_OBJECTS:cpu_${isa}>)
+  target_link_libraries(rmsnorm_cpu_${isa} PRIVATE rmsnorm::plugin)
+  target_sources(rmsnorm_cpu_backend PRIVATE $<TARGET_OBJECTS:rmsnorm_cpu_${isa}>)
 endforeach()

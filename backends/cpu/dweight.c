@@ -6,13 +6,14 @@
 static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 block_plan plan_blocks(const rms_call *call, const kernels *with, int shares) {
-    block_plan plan = {.kernels = with, .pitch = divide_up(call->width, LANES) * LANES};
+    block_plan plan = {.kernels = with, .pitch = whole_vectors(call->width)};
+    const int64_t rows = rms_rows_before(call) + call->rows + rms_rows_after(call);
+    if (rows > call->rows) shares = 1;
     int64_t cap = MOST_BLOCKS;
     while (cap > 256 && call->width > (1 << 21) / cap) cap /= 2;
     /* An f64 call has no order to keep, and is one block. */
-    plan.block_rows =
-        call->dweight->dtype == RMS_F64 ? call->rows : max(8, divide_up(call->rows, cap));
-    plan.blocks = divide_up(call->rows, plan.block_rows);
+    plan.block_rows = call->dweight->dtype == RMS_F64 ? rows : max(8, divide_up(rows, cap));
+    plan.blocks = divide_up(rows, plan.block_rows);
     plan.shares = (int)min(shares, plan.blocks);
     /* Subtrees grow from a share's start and shrink towards its end: two of each size at most. */
     const int levels = 64 - __builtin_clzll((uint64_t)divide_up(plan.blocks, plan.shares));
@@ -21,7 +22,9 @@ block_plan plan_blocks(const rms_call *call, const kernels *with, int shares) {
 }
 
 int64_t plan_scratch_size(const block_plan *plan, const rms_call *call) {
-    return plan->shares * plan->depth * plan->pitch * rms_dtype_size(call->dweight->dtype);
+    const size_t size =
+        call->dweight->dtype == RMS_F64 ? sizeof(double) + sizeof(quad) : sizeof(float);
+    return plan->shares * plan->depth * plan->pitch * (int64_t)size;
 }
 
 static float *stack_base(const block_plan *plan, const rms_call *call, int index) {
@@ -31,10 +34,21 @@ static float *stack_base(const block_plan *plan, const rms_call *call, int index
 partials partials_begin(const block_plan *plan, int index, share *work) {
     const int64_t first = part_start(plan->blocks, index, plan->shares);
     const int64_t end = part_start(plan->blocks, index + 1, plan->shares);
+    const rms_call *call = work->call;
+    const int64_t before = rms_rows_before(call), block = first + before / plan->block_rows;
     work->first = first * plan->block_rows;
-    work->end = min(end * plan->block_rows, work->call->rows);
-    float *bottom = stack_base(plan, work->call, index);
-    return (partials){plan, bottom, bottom, 0, first, first};
+    work->end = min(end * plan->block_rows, call->rows);
+    float *bottom = stack_base(plan, call, index);
+    if (call->dweight->dtype == RMS_F64 && before == 0)
+        memset(bottom, 0, (size_t)plan_scratch_size(plan, call));
+    /* Earlier pieces left one partial row for each bit of their number of blocks. */
+    return (partials){.plan = plan,
+                      .bottom = bottom,
+                      .top = bottom + __builtin_popcountll((uint64_t)(block - first)) * plan->pitch,
+                      .rows_added = before % plan->block_rows,
+                      .rows_left = work->end - work->first + rms_rows_after(call),
+                      .first_block = first,
+                      .block = block};
 }
 
 void partials_close_block(partials *stack) {
@@ -76,11 +90,15 @@ static const float *join_stacks(const block_plan *plan, const rms_call *call, in
 
 void dweight_finish(const block_plan *plan, const rms_call *call, int slice) {
     const bool accumulate = call->accumulate;
+    if (rms_rows_after(call) > 0) return;
     if (call->dweight->dtype == RMS_F64) { /* one block, so one slice */
         double *dweight = rms_address(call->dweight->buffer);
         const double *total = rms_address(call->scratch);
-        for (int64_t i = 0; i < call->width; i++)
-            dweight[i] = accumulate ? dweight[i] + total[i] : total[i];
+        const quad *extreme = (const quad *)(total + plan->pitch);
+        for (int64_t i = 0; i < call->width; i++) {
+            const double old = accumulate ? dweight[i] : 0;
+            dweight[i] = extreme[i] == 0 ? old + total[i] : (double)(extreme[i] + total[i] + old);
+        }
         return;
     }
     const int64_t first = part_start(plan->pitch / LANES, slice, plan->shares) * LANES;

@@ -1,15 +1,9 @@
 /* One thread's rows, forward or backward. This file is compiled once for each instruction set.
  *
- * Rows go in batches: while one batch is summed, the one before it is written (passes.h). Narrow
- * rows go several to a batch, so that their square roots and divisions overlap. */
-#include <stdalign.h>
-
+ * Rows go in batches: while one batch is summed, the one before it is written (passes.h). */
 #include "dweight.h"
 #include "recipes.h"
 #include "wide.h"
-
-#define BATCH_ELEMENTS 4096 /* a batch of several rows has fewer than twice this many */
-#define PREPARED_WIDTH 8192 /* the widest row for which the stack holds a scale and two copies */
 
 /* Past these, a row is rescued (docs/numerics.md). */
 #define SMALLEST_MEAN 0x1p-100
@@ -113,11 +107,15 @@ static void sum_and_write(const share *work, pass_function function, pass *p, ba
 /* `copies` is NULL, or room for two batches of what the second pass reads in place of x. */
 static void run_batches(const share *work, pass_function function, pass *p, char *copies) {
     const int64_t inner = work->call->outer[RMS_OUTER_RANK - 1];
-    int64_t most = 1;
-    while (most < MOST_ROWS && most * p->width < BATCH_ELEMENTS) most *= 2;
+    const int64_t most = batch_rows(p->width);
     /* A batch ends where the spacing of the rows changes, and where a block of dweight does. */
     int64_t even_until = work->end <= inner ? inner : (work->first / inner + 1) * inner;
-    int64_t block_until = work->first;
+    int64_t block_until = work->end;
+    partials *stack = work->dweight;
+    if (stack) {
+        block_until = work->first + stack->plan->block_rows - stack->rows_added;
+        set_paired(p, stack->bottom, partials_end(stack), true); /* what earlier pieces left */
+    }
 
     batch batches[2];
     batch *summed = batches, *written = batches + 1;
@@ -125,8 +123,7 @@ static void run_batches(const share *work, pass_function function, pass *p, char
     written->rescued = 0;
     for (int64_t start = work->first; start < work->end || written->count > 0;) {
         if (start == even_until) even_until += inner;
-        if (start == block_until)
-            block_until += work->dweight ? work->dweight->plan->block_rows : work->end;
+        if (stack && start == block_until) block_until += stack->plan->block_rows;
         summed->start = start;
         summed->count =
             (int)min(min(most, work->end - start), min(even_until, block_until) - start);
@@ -143,16 +140,12 @@ static void run_batches(const share *work, pass_function function, pass *p, char
     }
     p->written = p->summed = NULL;
     if (p->how.stream_out || p->how.stream_sum) vec_end_stream();
-    if (work->dweight) {
-        if (work->dweight->rows_added) partials_close_block(work->dweight);
-        set_paired(p, work->dweight->bottom, work->dweight->top, false);
-    }
+    if (stack) set_paired(p, stack->bottom, partials_end(stack), false);
 }
 
-/* Out of line, so that only these calls take 96 KiB of stack. */
-OUT_OF_LINE void run_prepared(const share *work, pass *p) {
-    alignas(64) float scale[PREPARED_WIDTH];
-    alignas(64) char copies[2 * sizeof scale];
+static void run_prepared(const share *work, pass *p) {
+    float *scale = work->workspace;
+    char *copies = (char *)(scale + whole_vectors(p->width));
     const rms_dtype dtype = in_registers(work->format.x);
     for (int64_t i = 0; i < p->width; i += LANES) {
         const vec v = load_scale(&p->how, i, p->width - i);
@@ -171,9 +164,7 @@ static void run(const share *work) {
     const format *f = &work->format;
     const rms_direction direction = work->call->direction;
     pass p = begin_pass(work);
-    /* f16 converts slowly enough that a few rows repay converting the weight ahead. */
-    const bool worth_preparing = !is_plain(f) || (f->x == RMS_F16 && work->end - work->first >= 4);
-    if (worth_preparing && has_one_dtype(f) && p.width <= PREPARED_WIDTH) {
+    if (work->workspace) {
         run_prepared(work, &p);
     } else if (is_plain(f)) {
         p.how = as_plain(p.how, in_registers(f->x), direction);

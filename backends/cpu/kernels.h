@@ -31,6 +31,46 @@ typedef struct format {
     bool offset, dweight;
 } format;
 
+INLINE rms_dtype if_present(bool present, rms_dtype dtype) {
+    return present ? dtype : RMS_DTYPE_NONE;
+}
+
+INLINE bool has_one_dtype(const format *f) {
+    const rms_dtype others[] = {f->addends[0], f->addends[1], f->dy, f->dsum, f->early_rounding};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
+        if (others[i] && others[i] != f->x) return false;
+    }
+    return f->out == f->x;
+}
+
+INLINE bool is_plain(const format *f) {
+    return f->weight == f->x && f->out == f->x && f->dy == if_present(f->dweight, f->x) &&
+           !f->offset && !f->addends[0] && !f->dsum && !f->early_rounding;
+}
+
+/* Narrow rows go several to a batch, so that their square roots and divisions overlap. */
+#define MOST_ROWS 16
+#define BATCH_ELEMENTS 4096
+
+INLINE int64_t batch_rows(int64_t width) {
+    int64_t rows = 1;
+    while (rows < MOST_ROWS && rows * width < BATCH_ELEMENTS) rows *= 2;
+    return rows;
+}
+
+/* A share's workspace, if it is to be prepared (recipes.h): a scale, then copies of two batches.
+ * f16 converts slowly enough that a few rows repay converting the weight ahead. */
+#define PREPARED_WIDTH 8192
+
+INLINE int64_t whole_vectors(int64_t width) { return (width + LANES - 1) / LANES * LANES; }
+
+INLINE int64_t workspace_bytes(const format *f, int64_t rows, int64_t width) {
+    const bool repays = !is_plain(f) || (f->x == RMS_F16 && rows >= 4);
+    const bool in_f64 = f->x == RMS_F64 || f->weight == RMS_F64;
+    if (!repays || !has_one_dtype(f) || in_f64 || width > PREPARED_WIDTH) return 0;
+    return (1 + 2 * batch_rows(width)) * whole_vectors(width) * (int64_t)sizeof(float);
+}
+
 /* Where one row of each of those operands lies. */
 typedef struct row_set {
     char *x, *addends[2], *dy, *dsum, *out;
@@ -42,6 +82,7 @@ typedef struct share {
     format format;
     const char *weight;
     int64_t first, end;
+    float *workspace; /* aligned to a vector; NULL if workspace_bytes is 0 */
     double inverse_width;
     bool in_f64;
     bool prefetch;               /* the inputs come from memory */

@@ -1,22 +1,9 @@
 #include "machine.h"
 
-#include <omp.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #define THREAD_ELEMENTS 16384 /* about 5 microseconds of work */
-
-/* OpenMP's threads do not survive a fork, and a child that asks for them hangs. */
-static bool forked;
-
-static void note_fork(void) { forked = true; }
-
-__attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, note_fork);
-}
-
-int machine_threads(void) { return forked || omp_in_parallel() ? 1 : omp_get_max_threads(); }
 
 /* sysfs gives the cache that one core can use; on AMD, sysconf gives the whole socket's. */
 static int64_t last_level_cache(void) {
@@ -52,7 +39,7 @@ rms_status machine_inspect(machine *found, rms_error *error) {
         if (!best_first[i].kernels) continue;
         if (!wanted || !*wanted || strcasecmp(wanted, best_first[i].name) == 0) {
             *found = (machine){best_first[i].name, best_first[i].kernels, last_level_cache(),
-                               THREAD_ELEMENTS};
+                               THREAD_ELEMENTS, team_run};
             return RMS_OK;
         }
         const size_t length = strlen(usable);

@@ -3,6 +3,7 @@
 #define CPU_MACHINE_H
 
 #include "kernels.h"
+#include "team.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -15,13 +16,11 @@ typedef struct machine {
     const kernels *kernels;
     int64_t cache_bytes;     /* the last level */
     int64_t thread_elements; /* with less work each, another thread costs more than it saves */
+    bool (*run_on_team)(const task *work);
 } machine;
 
 /* Takes the best instruction set, or the one that RMSNORM_CPU_ISA names. */
 rms_status machine_inspect(machine *found, rms_error *error);
-
-/* How many threads a call from this thread may start. */
-int machine_threads(void);
 
 /* Gives this thread IEEE arithmetic: round to nearest, subnormals, no traps. Reading the control
  * register is cheap and writing it is not, so the usual case only reads. */

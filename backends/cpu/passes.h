@@ -8,8 +8,6 @@
 
 #include "steps.h"
 
-#define MOST_ROWS 16
-
 /* A few evenly spaced rows. */
 typedef struct batch {
     int64_t start;

@@ -12,7 +12,7 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
                      RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL;
     info->promises = RMS_PROMISE_ACCURATE | RMS_PROMISE_FULL_RANGE | RMS_PROMISE_SAME_BITS;
-    const int threads = machine_threads();
+    const int threads = team_size();
     (void)snprintf(info->description, sizeof info->description, "%s, %d thread%s",
                    host.instruction_set, threads, threads == 1 ? "" : "s");
     return RMS_OK;
@@ -44,6 +44,7 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .forward_without_affine = run,
         .backward_without_affine = run,
         .scratch_size = scratch_size,
+        .takes_pieces = true,
     };
     return &backend;
 }

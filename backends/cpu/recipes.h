@@ -8,24 +8,7 @@
 
 #include "passes.h"
 
-INLINE rms_dtype if_present(bool present, rms_dtype dtype) {
-    return present ? dtype : RMS_DTYPE_NONE;
-}
-
 INLINE rms_dtype in_registers(rms_dtype dtype) { return dtype == RMS_BF16 ? BF16_PAIRED : dtype; }
-
-INLINE bool has_one_dtype(const format *f) {
-    const rms_dtype others[] = {f->addends[0], f->addends[1], f->dy, f->dsum, f->early_rounding};
-    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
-        if (others[i] && others[i] != f->x) return false;
-    }
-    return f->out == f->x;
-}
-
-INLINE bool is_plain(const format *f) {
-    return f->weight == f->x && f->out == f->x && f->dy == if_present(f->dweight, f->x) &&
-           !f->offset && !f->addends[0] && !f->dsum && !f->early_rounding;
-}
 
 /* Each of these restates, as constants, what is known of a recipe of its kind. */
 

@@ -3,31 +3,17 @@
 #include "dweight.h"
 #include "wide.h"
 
+#define ELEMENTS_PER_NS 10 /* about the most that one core does */
+
+/* The scratch holds dweight's stacks, then each share's workspace. */
 typedef struct job {
     const machine *host;
     const rms_call *call;
+    format format;
     int shares;
     block_plan blocks; /* with dweight */
+    int64_t stack_bytes, workspace_bytes;
 } job;
-
-static void plan_job(const machine *host, const rms_call *call, job *whole) {
-    const int64_t elements = call->rows * call->width;
-    *whole = (job){.host = host, .call = call, .shares = 1};
-    if (elements >= 2 * host->thread_elements)
-        whole->shares =
-            (int)min(min(call->rows, elements / host->thread_elements), machine_threads());
-    if (call->dweight) {
-        whole->blocks = plan_blocks(call, host->kernels, whole->shares);
-        whole->shares = whole->blocks.shares;
-    }
-}
-
-int64_t schedule_scratch_size(const machine *host, const rms_call *call) {
-    if (!call->dweight) return 0;
-    job whole;
-    plan_job(host, call, &whole);
-    return plan_scratch_size(&whole.blocks, call);
-}
 
 static rms_dtype dtype_of(const rms_operand *operand) {
     return operand ? operand->dtype : RMS_DTYPE_NONE;
@@ -45,6 +31,31 @@ static format format_of(const rms_call *call) {
         .offset = call->weight_offset != 0,
         .dweight = call->dweight != NULL,
     };
+}
+
+static int worthwhile_shares(const machine *host, const rms_call *call) {
+    const int64_t elements = call->rows * call->width;
+    if (elements < 2 * host->thread_elements) return 1;
+    return (int)min(min(call->rows, elements / host->thread_elements), team_size());
+}
+
+/* With one share, a job needs no more scratch than with several. */
+static void plan_job(const machine *host, const rms_call *call, int shares, job *whole) {
+    *whole = (job){.host = host, .call = call, .format = format_of(call), .shares = shares};
+    if (call->dweight) {
+        whole->blocks = plan_blocks(call, host->kernels, shares);
+        whole->shares = whole->blocks.shares;
+        whole->stack_bytes = plan_scratch_size(&whole->blocks, call);
+    }
+    whole->workspace_bytes = workspace_bytes(&whole->format, call->rows, call->width);
+}
+
+int64_t schedule_scratch_size(const machine *host, const rms_call *call) {
+    const format f = format_of(call);
+    if (!call->dweight && workspace_bytes(&f, call->rows, call->width) == 0) return 0;
+    job whole;
+    plan_job(host, call, worthwhile_shares(host, call), &whole);
+    return whole.stack_bytes + whole.shares * whole.workspace_bytes;
 }
 
 static bool lies_over(const rms_operand *output, const rms_operand *input) {
@@ -74,7 +85,7 @@ static bool aliases(const rms_operand *output, const rms_operand *input) {
 /* Out of line, so that none of its arithmetic moves ahead of ieee_enter. */
 OUT_OF_LINE void compute_share(const job *whole, int index) {
     const rms_call *call = whole->call;
-    const format f = format_of(call);
+    const format f = whole->format;
     share work = {
         .call = call,
         .format = f,
@@ -83,6 +94,9 @@ OUT_OF_LINE void compute_share(const job *whole, int index) {
         .end = part_start(call->rows, index + 1, whole->shares),
         .inverse_width = 1 / (double)call->width,
     };
+    if (whole->workspace_bytes > 0)
+        work.workspace = (float *)((char *)rms_address(call->scratch) + whole->stack_bytes +
+                                   index * whole->workspace_bytes);
     const rms_dtype dtypes[] = {f.x, f.addends[0], f.addends[1], f.dy, f.dsum, f.out};
     int64_t bytes = 0;
     work.in_f64 = f.weight == RMS_F64 || dtype_of(call->dweight) == RMS_F64;
@@ -106,13 +120,14 @@ OUT_OF_LINE void compute_share(const job *whole, int index) {
     (work.in_f64 ? wide_share : whole->host->kernels->run)(&work);
 }
 
-static void run_share(const job *whole, int index) {
+static void run_share(const void *whole, int index) {
     const float_mode callers = ieee_enter();
     compute_share(whole, index);
     ieee_leave(callers);
 }
 
-static void finish_slice(const job *whole, int index) {
+static void finish_slice(const void *context, int index) {
+    const job *whole = context;
     const float_mode callers = ieee_enter();
     dweight_finish(&whole->blocks, whole->call, index);
     ieee_leave(callers);
@@ -120,22 +135,15 @@ static void finish_slice(const job *whole, int index) {
 
 void schedule_run(const machine *host, const rms_call *call) {
     job whole;
-    plan_job(host, call, &whole);
-    if (whole.shares == 1) {
-        run_share(&whole, 0);
-        if (call->dweight) finish_slice(&whole, 0);
-        return;
+    plan_job(host, call, worthwhile_shares(host, call), &whole);
+    if (whole.shares > 1) {
+        const task work = {{run_share, call->dweight ? finish_slice : NULL},
+                           &whole,
+                           whole.shares,
+                           call->rows * call->width / ELEMENTS_PER_NS};
+        if (host->run_on_team(&work)) return;
+        plan_job(host, call, 1, &whole);
     }
-    /* The whole team, even for fewer shares: libgomp ends the threads that a smaller team leaves
-     * out, and the next region would have to start them again. A team may be smaller too. */
-#pragma omp parallel
-    {
-#pragma omp for schedule(static) nowait
-        for (int index = 0; index < whole.shares; index++) run_share(&whole, index);
-        if (call->dweight) {
-#pragma omp barrier
-#pragma omp for schedule(static) nowait
-            for (int index = 0; index < whole.shares; index++) finish_slice(&whole, index);
-        }
-    }
+    run_share(&whole, 0);
+    if (call->dweight) finish_slice(&whole, 0);
 }

@@ -1,22 +1,20 @@
 #include "wide.h"
 
 #include "dweight.h"
+#include "extreme.h"
 
 typedef struct view {
     const share *work;
     const format *format;
     row_set rows;
     int64_t width;
-    double unit; /* x is counted in this power of two, so that an f64's squares stay in range */
 } view;
 
 static double narrowed(const view *row, double value) {
     return row->work->in_f64 ? value : (float)value;
 }
 
-static double x_at(const view *row, int64_t i) {
-    return rms_load(row->rows.x, row->format->x, i) / row->unit;
-}
+static double x_at(const view *row, int64_t i) { return rms_load(row->rows.x, row->format->x, i); }
 
 static double dy_at(const view *row, int64_t i) {
     return rms_load(row->rows.dy, row->format->dy, i);
@@ -59,12 +57,8 @@ static double dot_with_x(const view *row, element a) {
 }
 
 static view view_of(const share *work, int64_t index) {
-    view row = {work, &work->format, rows_at(work->call, index), work->call->width, 1};
+    view row = {work, &work->format, rows_at(work->call, index), work->call->width};
     if (!row.rows.x) __builtin_unreachable();
-    if (!work->in_f64) return row;
-    double largest = sqrt(work->call->eps);
-    for (int64_t i = 0; i < row.width; i++) largest = fmax(largest, fabs(x_at(&row, i)));
-    if (largest > 0 && isfinite(largest)) row.unit = ldexp(1, ilogb(largest));
     return row;
 }
 
@@ -80,7 +74,7 @@ static void add_to_dweight(const view *row, int64_t i, double normalized) {
     const partials *stack = row->work->dweight;
     if (row->work->in_f64) {
         double *top = stack->top;
-        top[i] = fma(dy_at(row, i), normalized, stack->rows_added ? top[i] : 0);
+        top[i] = fma(dy_at(row, i), normalized, top[i]);
     } else {
         float *top = stack->top;
         top[i] = fmaf((float)dy_at(row, i), (float)normalized, stack->rows_added ? top[i] : 0);
@@ -94,7 +88,7 @@ static void backward(const view *row, double inverse) {
         const double normalized = x_at(row, i) * inverse;
         if (f->dweight) add_to_dweight(row, i, normalized);
         if (!row->rows.out) continue;
-        const double t = fma(-normalized, along, g_at(row, i)) / row->unit;
+        const double t = fma(-normalized, along, g_at(row, i));
         const double dx =
             row->rows.dsum ? fma(t, inverse, rms_load(row->rows.dsum, f->dsum, i)) : t * inverse;
         rms_store(row->rows.out, f->out, i, narrowed(row, dx));
@@ -103,7 +97,7 @@ static void backward(const view *row, double inverse) {
 
 void wide_row(const share *work, int64_t index) {
     const view row = view_of(work, index);
-    const double eps = work->call->eps / row.unit / row.unit;
+    const double eps = work->call->eps;
     const double inverse = 1 / sqrt(fma(dot_with_x(&row, x_at), work->inverse_width, eps));
     (row.rows.dy ? backward : forward)(&row, inverse);
 }
@@ -123,7 +117,7 @@ void wide_share(const share *work) {
         const row_set rows = rows_at(work->call, index);
         if (rows.addends[0] && rows.addends[1])
             add_residual(&work->format, &rows, work->call->width);
-        wide_row(work, index);
+        (is_extreme(work, index) ? extreme_row : wide_row)(work, index);
         if (work->dweight) partials_count_rows(work->dweight, 1);
     }
 }

@@ -19,28 +19,34 @@ if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(none_named ON)
+endif()
+enable_language(CUDA) # caches nvcc's default, which a parent project may come to rely on
+if(none_named)
+  set(RMSNORM_NVCC_DEFAULT ${CMAKE_CUDA_ARCHITECTURES} CACHE INTERNAL "")
+endif()
+if(CMAKE_CUDA_ARCHITECTURES STREQUAL RMSNORM_NVCC_DEFAULT)
   # The driver compiles the PTX of 75 or 90, whichever is nearer, for a GPU that is not named.
   set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
     list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
   endif()
 endif()
-enable_language(CUDA)
 
 # The same bits need IEEE arithmetic with nothing fused, whatever CMAKE_CUDA_FLAGS asks for. Without
 # exceptions and guarded statics, nvcc's launch stubs need no C++ runtime.
-add_library(cuda_kernels OBJECT kernels/backward.cu kernels/copy.cu kernels/forward.cu kernels/wide.cu)
-target_include_directories(cuda_kernels PRIVATE . kernels/nvidia)
-target_link_libraries(cuda_kernels PRIVATE rmsnorm_plugin)
-target_compile_options(cuda_kernels PRIVATE
+add_library(rmsnorm_cuda_kernels OBJECT kernels/backward.cu kernels/copy.cu kernels/forward.cu kernels/wide.cu)
+target_include_directories(rmsnorm_cuda_kernels PRIVATE . kernels/nvidia)
+target_link_libraries(rmsnorm_cuda_kernels PRIVATE rmsnorm_plugin)
+target_compile_options(rmsnorm_cuda_kernels PRIVATE
   --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
   -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
   $<$<BOOL:${RMSNORM_WERROR}>:-Werror=all-warnings>)
 # clang-tidy reads these sources as the emulator builds them, and cannot take nvcc's flags.
-set_target_properties(cuda_kernels PROPERTIES
+set_target_properties(rmsnorm_cuda_kernels PROPERTIES
   CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
 
-rms_add_backend(cuda gpu.c plan.c plugin.c $<TARGET_OBJECTS:cuda_kernels>)
+rms_add_backend(cuda gpu.c plan.c plugin.c $<TARGET_OBJECTS:rmsnorm_cuda_kernels>)
 target_compile_definitions(rmsnorm-cuda PRIVATE
   BACKEND_NAME="cuda" BACKEND_DESCRIPTION="NVIDIA GPUs" BACKEND_PRIORITY=200)
 target_link_libraries(rmsnorm-cuda PRIVATE CUDA::cudart_static)

@@ -1,5 +1,4 @@
 # Built when RMSNORM_PEERS lists the prefixes in which to look for oneDNN and ggml.
-find_package(OpenMP REQUIRED COMPONENTS C)
 
 function(add_side name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;PEER")
@@ -18,7 +17,7 @@ endfunction()
 
 add_side(library LIBRARIES rmsnorm::rmsnorm)
 add_side(residual LIBRARIES rmsnorm::rmsnorm OpenMP::OpenMP_C)
-add_side(bare LIBRARIES cpu_backend)
+add_side(bare LIBRARIES rmsnorm_cpu_backend)
 add_side(copy SOURCES ${PROJECT_SOURCE_DIR}/cli/host_copy.c LIBRARIES OpenMP::OpenMP_C)
 target_include_directories(side_copy PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 add_side(onednn PEER dnnl)

@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(Jansson REQUIRED IMPORTED_TARGET GLOBAL jansson>=2.13)
-
 rms_add_library(rmsnorm_io io
   source.c json.c near.c
   file.c load.c save.c npy.c safetensors.c

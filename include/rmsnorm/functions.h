@@ -6,8 +6,8 @@
  * its own dtype. y, sum and dx may be exactly one of x, residual, dy and dsum. Any other element
  * that an output shares, with another tensor or with itself, is RMS_ERROR_ARGUMENT. A dtype or an
  * option that the device lacks is RMS_ERROR_UNSUPPORTED. Once a thread has made a call on a stream,
- * repeating it neither allocates nor waits. On the host, threads pool their scratch, which may
- * still grow while calls run side by side. */
+ * repeating it neither allocates nor waits, unless its scratch is too large to keep (docs/api.md).
+ * On the host, threads pool their scratch, which may still grow while calls run side by side. */
 #ifndef RMSNORM_FUNCTIONS_H
 #define RMSNORM_FUNCTIONS_H
 
@@ -86,7 +86,7 @@ RMS_EXPORT rms_status rms_forward(const rms_forward_args *args);
 /* Recomputes the row statistic from x, so forward saves nothing. Needs dx, dweight or both. */
 RMS_EXPORT rms_status rms_backward(const rms_backward_args *args);
 
-/* Checks a call without running it, and gives the bytes of scratch that it needs, often 0. Your
+/* Checks a call without running it, and gives the bytes of scratch that it needs. Your
  * scratch may have any alignment, and must stay the call's alone until its work is done. The size
  * on `cpu` depends on the OpenMP threads at hand, so ask from where you will call. */
 RMS_EXPORT rms_status rms_forward_scratch_size(const rms_forward_args *args, int64_t *bytes);

@@ -76,6 +76,9 @@ typedef struct rms_call {
     const rms_operand *residual; /* RMS_FEATURE_RESIDUAL, forward; always with sum */
     const rms_operand *sum;
     const rms_operand *dsum; /* RMS_FEATURE_RESIDUAL, backward; only with dx */
+
+    /* Since ABI 1.1: see takes_pieces, and read them with rms_rows_before and rms_rows_after. */
+    int64_t rows_before, rows_after;
 } rms_call;
 
 typedef struct rms_strided {
@@ -143,6 +146,10 @@ typedef struct rms_backend {
      * `copy->source` means nothing. Where it is NULL, the core uploads a source for `copy` the
      * first time, and waits for that, so a graph cannot capture the first fill. */
     rms_status (*fill)(void *state, const rms_copy *copy, float value, rms_error *error);
+    /* Optional, since ABI 1.1. Lets the core pack a backward with a dweight in pieces, and not
+     * whole. The pieces come in the order of their rows, as calls that count the rows of the
+     * others. They share one scratch, which keeps its content, and the last one writes dweight. */
+    bool takes_pieces;
 } rms_backend;
 
 /* The one export. Returns a constant vtable, or NULL to decline this host. `auto` loads every
@@ -158,6 +165,15 @@ static inline rms_status rms_fail(rms_error *error, rms_status status, const cha
     (void)vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     return status;
+}
+
+/* The rows of the pieces before and after this one. 0 from a core that knows no pieces. */
+static inline int64_t rms_rows_before(const rms_call *call) {
+    return call->size > offsetof(rms_call, rows_after) ? call->rows_before : 0;
+}
+
+static inline int64_t rms_rows_after(const rms_call *call) {
+    return call->size > offsetof(rms_call, rows_after) ? call->rows_after : 0;
 }
 
 /* For buffers whose handle is an address. */

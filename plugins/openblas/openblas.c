@@ -7,6 +7,7 @@
 #include <omp.h>
 #include <pthread.h>
 #include <rmsnorm/plugin.h>
+#include <stdlib.h>
 
 /* BLAS gets a row in pieces. So any width is right, although its sizes have 32 bits, and its own
  * threads, which join in past 10,000 elements, do not compete with OpenMP's. */
@@ -94,7 +95,16 @@ static bool find(void *library, const char *name, void *function_pointer) {
 
 static void note_fork(void) { forked = true; }
 
+/* A fork may also have come before this plugin loaded. Linux keeps a flag for that until the next
+ * exec, in the seventh field after the program's name. */
 __attribute__((constructor)) static void watch_for_forks(void) {
+    enum { FORKED_WITHOUT_EXEC = 0x40 };
+    char line[1024];
+    FILE *stat = fopen("/proc/self/stat", "re");
+    const char *field = stat && fgets(line, sizeof line, stat) ? strrchr(line, ')') : NULL;
+    for (int i = 0; i < 7 && field; i++) field = strchr(field + 1, ' ');
+    forked = !field || strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC;
+    if (stat) (void)fclose(stat);
     pthread_atfork(NULL, NULL, note_fork);
 }
 

@@ -5,11 +5,6 @@ using namespace nb::literals;
 
 namespace {
 
-// A device keeps its scratch for as long as it is open, which here is for good. So a call that
-// needs much, to pack a large strided array, brings its own. A small call does not stop to ask.
-constexpr int64_t most_scratch_kept = int64_t{32} << 20;
-constexpr int64_t small_count = int64_t{1} << 18;
-
 template <typename Args> struct entry_points {
     rms_status (*scratch_size)(const Args *, int64_t *);
     rms_status (*run)(const Args *);
@@ -27,26 +22,13 @@ template <typename Args> void enqueue(entry_points<Args> call, Args &args, nb::h
     require(without_gil([&] { return call.run(&args); }));
 }
 
-// On the default stream, and finished on return.
-template <typename Args> rms_status run_to_end(entry_points<Args> call, Args &args) {
-    rms_device *device = rms_tensor_device(args.x);
-    rms_status status = RMS_OK;
-    if (rms_tensor_count(args.x) > small_count)
-        status = call.scratch_size(&args, &args.scratch_size);
-    rms_tensor *scratch = nullptr;
-    if (status == RMS_OK && args.scratch_size > most_scratch_kept) {
-        status = rms_tensor_empty(device, RMS_F32, {1, {args.scratch_size / 4 + 1}}, &scratch);
-        if (scratch) args.scratch = rms_tensor_buffer(scratch);
-    }
-    if (status == RMS_OK) status = call.run(&args);
-    if (status == RMS_OK) status = rms_device_synchronize(device, nullptr);
-    rms_tensor_release(scratch);
-    return status;
-}
-
 template <typename Args> void run(entry_points<Args> call, Args &args, nb::handle queue) {
     if (queue.is_none()) {
-        require(without_gil([&] { return run_to_end(call, args); }));
+        // On the default stream, and finished on return.
+        require(without_gil([&] {
+            const rms_status status = call.run(&args);
+            return status ? status : rms_device_synchronize(rms_tensor_device(args.x), nullptr);
+        }));
     } else {
         enqueue(call, args, queue);
     }

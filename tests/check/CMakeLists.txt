@@ -34,8 +34,8 @@ target_compile_definitions(test_check PRIVATE
   rms_plugin_entry=example_entry FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
 
 if(TARGET rmsnorm-openblas)
-  rms_add_suite(openblas test_openblas.c LIBRARIES rmsnorm::check ${CMAKE_DL_LIBS})
-  set_tests_properties(openblas PROPERTIES ENVIRONMENT OMP_NUM_THREADS=3 TIMEOUT 120)
+  rms_add_suite(openblas test_openblas.c APART
+    LIBRARIES rmsnorm::check OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
 endif()
 
 if(RMSNORM_TOOLS)

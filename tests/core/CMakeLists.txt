@@ -14,11 +14,10 @@ add_library(core_fixtures STATIC fixtures.c faults.c mock.c classes.c)
 target_link_libraries(core_fixtures PUBLIC test_support PRIVATE core_reference)
 add_dependencies(core_fixtures rmsnorm-cpu rmsnorm-reference)
 
-foreach(name scalar runtime tensors bad_tensors bad_calls overlap layouts scratch norm modules
-    known_answers gradients accuracy property failures threads embedding manual)
+foreach(name scalar runtime tensors bad_tensors bad_calls overlap layouts scratch pieces norm modules
+    known_answers gradients f64_range accuracy property failures threads embedding manual)
   rms_add_suite(core_${name} ${name}.c LIBRARIES core_fixtures)
 endforeach()
-find_package(OpenMP REQUIRED COMPONENTS C)
 target_compile_definitions(test_core_runtime PRIVATE VERSION="${PROJECT_VERSION}")
 target_compile_definitions(test_core_failures PRIVATE
   REFERENCE_PLUGIN="$<TARGET_FILE:rmsnorm-reference>")
@@ -38,6 +37,8 @@ target_include_directories(test_core_manual PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # Sanitizers have frames and fault handlers of their own.
 if(NOT RMSNORM_SANITIZE)
   rms_add_suite(core_stack stack.c LIBRARIES core_fixtures)
+  add_test(NAME core_stack_of_openmp COMMAND test_core_stack)
+  add_test(NAME core_stack_portable COMMAND test_core_stack)
 endif()
 
 add_executable(test_core_unload unload.c)
@@ -63,6 +64,11 @@ set_tests_properties(core_example PROPERTIES
 get_directory_property(tests TESTS)
 set_tests_properties(${tests} PROPERTIES
   TIMEOUT 300 ENVIRONMENT "OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
+if(NOT RMSNORM_SANITIZE)
+  set_tests_properties(core_stack PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+  set_property(TEST core_stack_of_openmp APPEND PROPERTY ENVIRONMENT OMP_STACKSIZE=24K)
+  set_property(TEST core_stack_portable APPEND PROPERTY ENVIRONMENT RMSNORM_CPU_ISA=portable)
+endif()
 set_property(TEST core_embedding_limited APPEND PROPERTY ENVIRONMENT OMP_THREAD_LIMIT=2)
 set_property(TEST core_embedding_dynamic APPEND PROPERTY ENVIRONMENT OMP_DYNAMIC=true)
 

@@ -61,7 +61,7 @@ PIN_SIZE(rms_operand, 48);
 PIN_FIELD(rms_operand, dtype, 16);
 PIN_FIELD(rms_operand, strides, 24);
 
-PIN_SIZE(rms_call, 176);
+PIN_SIZE(rms_call, 192);
 PIN_FIELD(rms_call, direction, 4);
 PIN_FIELD(rms_call, rows, 8);
 PIN_FIELD(rms_call, width, 16);
@@ -82,6 +82,8 @@ PIN_FIELD(rms_call, weight_offset, 144);
 PIN_FIELD(rms_call, residual, 152);
 PIN_FIELD(rms_call, sum, 160);
 PIN_FIELD(rms_call, dsum, 168);
+PIN_FIELD(rms_call, rows_before, 176);
+PIN_FIELD(rms_call, rows_after, 184);
 
 PIN_SIZE(rms_strided, 88);
 PIN_FIELD(rms_strided, dtype, 16);
@@ -94,7 +96,7 @@ PIN_FIELD(rms_copy, source, 72);
 PIN_FIELD(rms_copy, target, 160);
 PIN_FIELD(rms_copy, stream, 248);
 
-PIN_SIZE(rms_backend, 160);
+PIN_SIZE(rms_backend, 168);
 PIN_FIELD(rms_backend, abi_version, 4);
 PIN_FIELD(rms_backend, name, 8);
 PIN_FIELD(rms_backend, description, 16);
@@ -116,6 +118,7 @@ PIN_FIELD(rms_backend, copy, 128);
 PIN_FIELD(rms_backend, synchronize, 136);
 PIN_FIELD(rms_backend, opaque_handles, 144);
 PIN_FIELD(rms_backend, fill, 152);
+PIN_FIELD(rms_backend, takes_pieces, 160);
 
 PIN_VALUE(RMS_FORWARD, 0);
 PIN_VALUE(RMS_BACKWARD, 1);

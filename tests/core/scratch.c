@@ -69,7 +69,7 @@ TEST(the_callers_scratch_is_checked) {
     OK(rms_backward_scratch_size(&args, &args.scratch_size));
     REFUSED(rms_backward(&args), "the scratch overlaps dx");
     args.scratch_size--;
-    REFUSED(rms_backward(&args), "the scratch has 1790 bytes, but the call needs 1791");
+    REFUSED(rms_backward(&args), "the scratch has 2046 bytes, but the call needs 2047");
     CHECK(same_values(arena, before));
 }
 
@@ -134,15 +134,26 @@ static int64_t cpu_scratch(rms_direction direction, rms_dtype dtype, int64_t row
     return bytes;
 }
 
-TEST(cpu_needs_none_for_forward_and_a_bounded_amount_for_backward) {
+TEST(cpus_scratch_does_not_grow_with_the_rows) {
     static const int64_t widths[] = {1, 128, 4096, 100000};
     for (int i = 0; i < LENGTH(dtypes) * LENGTH(widths); i++) {
         const rms_dtype dtype = dtypes[i % LENGTH(dtypes)];
         const int64_t width = widths[i / LENGTH(dtypes)];
-        CHECK(cpu_scratch(RMS_FORWARD, dtype, 1, width) == 0);
-        CHECK(cpu_scratch(RMS_FORWARD, dtype, 9, width) == 0);
+        CHECK(cpu_scratch(RMS_FORWARD, dtype, 1, width) <= 128 << 10);
+        CHECK(cpu_scratch(RMS_FORWARD, dtype, 90, width) <= 3 * (128 << 10)); /* 3 threads */
         const int64_t most = cpu_scratch(RMS_BACKWARD, dtype, 1 << 24, width);
         for (int64_t rows = 1; rows < INT64_C(1) << 36; rows *= 10)
             CHECK(cpu_scratch(RMS_BACKWARD, dtype, rows, width) <= most);
     }
+}
+
+TEST(a_large_scratch_is_given_back) {
+    rms_device *cpu = device_named("cpu");
+    const int64_t width = 20 << 20;
+    const rms_tensor *one = tensor_of(cpu, RMS_F32, RMS_SHAPE(1), VALUES(3));
+    const rms_tensor *x = view_of(one, RMS_SHAPE(width), STRIDES(0), 0);
+    rms_tensor *y = empty(cpu, RMS_F16, RMS_SHAPE(width));
+    const long before = heap_live;
+    OK(forward(x, NULL, y));
+    CHECK(heap_live == before && rms_load(rms_tensor_data(y), RMS_F16, width - 1) == 1);
 }

@@ -1,10 +1,6 @@
-/* How much of its caller's stack the library takes, and what happens where there is less. */
+/* How much of its caller's stack the library takes, and of OpenMP's. */
 #include <pthread.h>
-#include <signal.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "fixtures.h"
 
@@ -12,21 +8,32 @@
 #define REGION (1024 * KIB)
 #define PAINT 0x5a
 
-static rms_tensor *x, *weight, *out, *dweight;
+static rms_forward_args forward_call;
+static rms_backward_args backward_call;
 static const char *entered_at;
 
-/* Mixed dtypes make cpu convert the weight onto its stack. */
-static void set_scene(rms_dtype weight_dtype) {
-    rms_device *cpu = device_named("cpu");
-    x = randn(cpu, RMS_BF16, RMS_SHAPE(4, 300), 1);
-    weight = randn(cpu, weight_dtype, RMS_SHAPE(300), 2);
-    out = empty_like(x);
-    dweight = empty_like(weight);
+enum { MIXED = 1, OPTIONS = 2, TRANSPOSED = 4, EXTREME = 8, THREADED = 16, SCENES = 32 };
+
+static void set_scene(const char *backend, rms_dtype dtype, int scene) {
+    rms_device *device = device_named(backend);
+    const int64_t rows = scene & THREADED ? 40 : 4, width = 1100;
+    const rms_shape shape = RMS_SHAPE(rows, width);
+    const rms_tensor *x = randn(device, dtype, shape, 1);
+    if (scene & TRANSPOSED) x = view_of(x, shape, STRIDES(1, rows), 0);
+    const rms_tensor *weight = randn(device, scene & MIXED ? RMS_F32 : dtype, RMS_SHAPE(width), 2);
+    rms_tensor *out = empty(device, scene & MIXED ? RMS_F32 : dtype, shape);
+    forward_call = rms_forward_defaults(x, weight, out);
+    backward_call = rms_backward_defaults(x, weight, x, out, empty_like(weight));
+    if (scene & EXTREME) forward_call.eps = backward_call.eps = 1e300;
+    if (!(scene & OPTIONS)) return;
+    forward_call.weight_offset = backward_call.weight_offset = 1;
+    forward_call.residual = backward_call.dsum = x;
+    forward_call.sum = empty_like(x);
 }
 
 static void *compute(void *status) {
     entered_at = __builtin_frame_address(0);
-    *(bool *)status = !forward(x, weight, out) && !backward(x, weight, x, out, dweight);
+    *(bool *)status = !rms_forward(&forward_call) && !rms_backward(&backward_call);
     return NULL;
 }
 
@@ -51,49 +58,35 @@ static size_t untouched(const char *region) {
     return count;
 }
 
-static bool run_on_stack(void *(*body)(void *), char *stack, size_t bytes) {
+static size_t stack_taken(void *(*body)(void *)) {
+    char *region = painted_region();
     pthread_attr_t attributes;
     pthread_t thread;
     bool worked = false;
     pthread_attr_init(&attributes);
-    pthread_attr_setstack(&attributes, stack, bytes);
+    pthread_attr_setstack(&attributes, region, REGION);
     if (pthread_create(&thread, &attributes, body, &worked) == 0) pthread_join(thread, NULL);
     pthread_attr_destroy(&attributes);
-    return worked;
-}
-
-static size_t stack_taken(void *(*body)(void *)) {
-    char *region = painted_region();
-    CHECK(run_on_stack(body, region, REGION));
+    CHECK(worked);
     const size_t taken = (size_t)(entered_at - region) - untouched(region);
     munmap(region, REGION);
-    printf("(%zu KiB) ", taken / KIB);
     return taken;
 }
 
-TEST(no_call_takes_more_than_128_kib) {
-    CHECK(stack_taken(open_and_fail) <= 128 * KIB);
-    for (int i = 0; i < LENGTH(dtypes); i++) {
-        set_scene(dtypes[i]);
-        CHECK(stack_taken(compute) <= 128 * KIB);
-    }
+TEST(opening_a_device_takes_at_most_64_kib) {
+    const size_t taken = stack_taken(open_and_fail);
+    CHECK_THAT(taken <= 64 * KIB, "it takes %zu bytes", taken);
 }
 
-/* A large frame must not step over the guard page, into memory that belongs to something else. */
-TEST(a_stack_that_is_too_small_faults_at_its_guard_page) {
-    const size_t page = (size_t)getpagesize(), stack = 64 * KIB, below = REGION - stack - page;
-    char *region = painted_region();
-    set_scene(RMS_F32);
-    const pid_t child = fork();
-    if (child == 0) {
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        mprotect(region + below, page, PROT_NONE);
-        run_on_stack(compute, region + below + page, stack);
-        _exit(0);
+/* The caller is a member of its team, so this covers what the other members run. */
+TEST(no_forward_or_backward_takes_more_than_24_kib) {
+    size_t most = 0;
+    for (int i = 0; i < 2 * LENGTH(dtypes) * SCENES; i++) {
+        set_scene(i % 2 ? "reference" : "cpu", dtypes[i / 2 / SCENES], i / 2 % SCENES);
+        const size_t taken = stack_taken(compute);
+        CHECK_THAT(taken <= 24 * KIB, "case %d takes %zu bytes", i, taken);
+        if (taken > most) most = taken;
+        release_all();
     }
-    int status;
-    CHECK(waitpid(child, &status, 0) == child &&
-          (WIFEXITED(status) || WTERMSIG(status) == SIGSEGV));
-    CHECK(untouched(region) >= below);
-    munmap(region, REGION);
+    printf("(%zu bytes) ", most);
 }

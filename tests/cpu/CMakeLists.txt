@@ -1,22 +1,24 @@
 set(cpu ${PROJECT_SOURCE_DIR}/backends/cpu)
 add_executable(test_same_bits same_bits.c spec.c ${cpu}/plugin.c)
 set_target_properties(test_same_bits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_link_libraries(test_same_bits PRIVATE rmsnorm::rmsnorm cpu_backend)
+target_link_libraries(test_same_bits PRIVATE rmsnorm::rmsnorm rmsnorm_cpu_backend)
 add_test(NAME same_bits COMMAND test_same_bits)
 set_tests_properties(same_bits PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
 if(NOT CMAKE_CROSSCOMPILING)
-  find_package(OpenMP REQUIRED COMPONENTS C)
-  rms_add_suite(cpu_team team.c LIBRARIES OpenMP::OpenMP_C)
+  rms_add_suite(cpu_restraint restraint.c LIBRARIES rmsnorm_cpu_backend)
+  rms_add_suite(cpu_team team.c LIBRARIES rmsnorm_cpu_backend APART)
   add_dependencies(test_cpu_team rmsnorm-cpu)
-  set_tests_properties(cpu_team PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+  if(RMSNORM_SANITIZE) # which reserves terabytes
+    set_tests_properties(cpu_team.a_memory_cap_does_not_end_the_process PROPERTIES DISABLED ON)
+  endif()
 endif()
 
 if(NOT RMSNORM_EMULATE)
   return()
 endif()
 
-if(TARGET cpu_avx512)
+if(TARGET rmsnorm_cpu_avx512)
   add_library(cpu_emulated_avx512 OBJECT ${cpu}/kernels.c)
   target_compile_definitions(cpu_emulated_avx512 PRIVATE
     VEC_HEADER="vec/avx512.h" KERNELS=emulated_avx512_kernels UNSPECIALIZED)

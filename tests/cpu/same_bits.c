@@ -183,11 +183,17 @@ static bool matches(const problem *p, int operand) {
 }
 
 /* `dtype` is that of the rows; NONE draws each operand's at random. */
+static bool always_on_team(const task *work) {
+    team_lead(work, team_size());
+    return true;
+}
+
 static void check(int64_t rows, int64_t width, rms_dtype dtype, bool odd_rows) {
     problem p = draw_problem(rows, width, dtype, odd_rows);
     for (int turn = 0; turn < path_count * 4 && failed < 20; turn++) {
         *host = paths[turn / 4];
         host->thread_elements = 1;
+        host->run_on_team = always_on_team;
         if (below(2)) host->cache_bytes = 0;
         omp_set_num_threads((int[]){1, 2, 3, 7}[turn % 4]);
         compute(&p, below(4) == 0);

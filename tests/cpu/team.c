@@ -1,11 +1,46 @@
+/* Which threads the cpu backend starts. CTest gives each test a process of its own. */
+#include <dirent.h>
+#include <malloc.h>
 #include <omp.h>
+#include <pthread.h>
+#include <rmsnorm/scalar.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "process.h"
 #include "suite.h"
 
-#define THREADS 8
+enum { WIDTH = 4096, MANY_ROWS = 256 };
+
+static int thread_count(void) {
+    int count = 0;
+    DIR *threads = opendir("/proc/self/task");
+    for (const struct dirent *entry; threads && (entry = readdir(threads));)
+        count += entry->d_name[0] != '.';
+    if (threads) closedir(threads);
+    return count;
+}
+
+/* In any thread or process. An eps of 3 turns ones into halves. */
+static bool computes(int64_t rows) {
+    rms_device *device = NULL;
+    rms_tensor *x = NULL;
+    bool right = !rms_device_open("cpu", &device) &&
+                 !rms_tensor_ones(device, RMS_F16, RMS_SHAPE(rows, WIDTH), &x);
+    rms_forward_args args = rms_forward_defaults(x, NULL, x);
+    args.eps = 3;
+    right = right && !rms_forward(&args);
+    for (int64_t i = 0; right && i < rows * WIDTH; i++)
+        right = rms_load(rms_tensor_data(x), RMS_F16, i) == 0.5;
+    rms_tensor_release(x);
+    rms_device_release(device);
+    return right;
+}
 
 /* A thread that was started since the last roll call has not answered it. */
-static int new_threads(void) {
+static int new_members(void) {
     static _Thread_local bool answered;
     int count = 0;
 #pragma omp parallel reduction(+ : count)
@@ -16,16 +51,89 @@ static int new_threads(void) {
     return count;
 }
 
-TEST(a_small_call_keeps_the_hosts_threads_alive) {
-    omp_set_num_threads(THREADS);
-    rms_device *device;
-    rms_tensor *x;
-    OK(rms_device_open("cpu", &device));
-    OK(rms_tensor_ones(device, RMS_F32, RMS_SHAPE(8, 4096), &x)); /* work for two threads */
-    const rms_forward_args args = rms_forward_defaults(x, NULL, x);
-    CHECK(new_threads() == THREADS);
-    OK(rms_forward(&args));
-    CHECK(new_threads() == 0);
-    rms_tensor_release(x);
-    rms_device_release(device);
+TEST(the_programs_own_pool_is_used) {
+    omp_set_num_threads(process_cores());
+    CHECK(new_members() == process_cores());
+    CHECK(computes(MANY_ROWS));
+    CHECK(new_members() == 0);
+    for (int wait = 0; wait < 5000 && thread_count() > process_cores(); wait++) usleep(1000);
+    CHECK(thread_count() == process_cores());
+}
+
+TEST(a_pool_larger_than_the_cores_is_left_alive) {
+    const int threads = 2 * process_cores() + 1;
+    omp_set_num_threads(threads);
+    CHECK(new_members() == threads);
+    CHECK(computes(8) && computes(MANY_ROWS));
+    CHECK(new_members() == 0);
+}
+
+enum { CALLERS = 24 };
+static pthread_barrier_t all_called;
+static atomic_int right_results;
+
+static void *call_and_stay(void *team) {
+    omp_set_num_threads(*(int *)team);
+    right_results += computes(MANY_ROWS);
+    pthread_barrier_wait(&all_called);
+    pthread_barrier_wait(&all_called);
+    return NULL;
+}
+
+/* How many threads the callers started. */
+static int crowd_calls(int team) {
+    pthread_t callers[CALLERS];
+    pthread_attr_t small_stack;
+    pthread_attr_init(&small_stack);
+    pthread_attr_setstacksize(&small_stack, 1 << 20);
+    right_results = 0;
+    pthread_barrier_init(&all_called, NULL, CALLERS + 1);
+    for (int i = 0; i < CALLERS; i++)
+        REQUIRE(pthread_create(&callers[i], &small_stack, call_and_stay, &team) == 0);
+    pthread_barrier_wait(&all_called);
+    const int started = thread_count() - CALLERS - 1;
+    pthread_barrier_wait(&all_called);
+    for (int i = 0; i < CALLERS; i++) pthread_join(callers[i], NULL);
+    pthread_barrier_destroy(&all_called);
+    pthread_attr_destroy(&small_stack);
+    CHECK(right_results == CALLERS);
+    return started;
+}
+
+TEST(many_callers_start_few_threads) { CHECK(crowd_calls(process_cores()) <= 4 * process_cores()); }
+
+TEST(many_callers_of_large_teams_start_few_threads) {
+    CHECK(crowd_calls(8 * process_cores()) <= 4 * process_cores());
+}
+
+/* The callers fit in what is left, and their teams' stacks would not. */
+TEST(a_memory_cap_does_not_end_the_process) {
+    mallopt(M_ARENA_MAX, 1); /* each further arena reserves 64 MiB */
+    REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){150 << 20, 150 << 20}) == 0);
+    CHECK(crowd_calls(process_cores()) == 0);
+    CHECK(crowd_calls(16) == 0);
+}
+
+static bool child_has_threads(int generations) {
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(100);
+        const bool right = computes(MANY_ROWS) && (thread_count() > 1) == (process_cores() > 1);
+        _exit(!right || (generations > 1 && !child_has_threads(generations - 1)));
+    }
+    int status = -1;
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST(a_child_that_loads_the_backend_has_threads) {
+    omp_set_num_threads(2);
+    CHECK(new_members() == 2);
+    CHECK(child_has_threads(2));
+}
+
+TEST(a_child_of_a_process_that_used_the_backend_has_threads) {
+    omp_set_num_threads(2);
+    CHECK(computes(MANY_ROWS));
+    CHECK(child_has_threads(2));
+    CHECK(computes(MANY_ROWS));
 }

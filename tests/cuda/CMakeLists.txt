@@ -120,10 +120,10 @@ set_target_properties(old_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
 add_command_test(cuda_unusable unusable $<TARGET_FILE:example_normalize> $<TARGET_FILE_DIR:old_driver>)
 
-get_target_property(architectures cuda_kernels CUDA_ARCHITECTURES)
+get_target_property(architectures rmsnorm_cuda_kernels CUDA_ARCHITECTURES)
 string(MAKE_C_IDENTIFIER "ptx;${architectures}" ptx_folder)
 set(ptx_folder ${CMAKE_CURRENT_BINARY_DIR}/${ptx_folder})
 file(MAKE_DIRECTORY ${ptx_folder})
-target_compile_options(cuda_kernels PRIVATE --keep --keep-dir=${ptx_folder})
+target_compile_options(rmsnorm_cuda_kernels PRIVATE --keep --keep-dir=${ptx_folder})
 add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx.py
   ${ptx_folder} ${CUDAToolkit_BIN_DIR}/ptxas)

@@ -45,17 +45,17 @@ def test_either_import_order_shares_threads_and_survives_forked_workers(imports)
     run_python(FORKED_WORKERS.format(imports=imports), env=os.environ | TWO_THREADS)
 
 
-def test_a_fork_before_the_first_call_is_seen():
-    """The parent's OpenMP threads are someone else's here, and the child still must not ask."""
-    code = """
-        import ctypes, os, signal, numpy, rmsnorm
-        nothing = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
-        cpu = ctypes.CDLL(rmsnorm.get_prefix() + "/lib/rmsnorm-cpu.so", os.RTLD_NOLOAD)
-        cpu.GOMP_parallel(nothing, None, 2, 0)
+@pytest.mark.parametrize("early", ["", "import rmsnorm"])
+def test_a_child_has_threads_whenever_the_package_was_imported(early):
+    code = f"""
+        {early}
+        import os, signal, numpy, torch
+        assert torch.ones(1 << 22).sum() == 1 << 22  # on PyTorch's threads
         if os.fork() == 0:
             signal.alarm(120)
-            y = rmsnorm.rms_norm(numpy.full((256, 1024), 2.0, "f4"), eps=0)
-            os._exit(0 if (y == 1).all() else 1)
+            import rmsnorm
+            y = rmsnorm.rms_norm(numpy.full((512, 4096), 2.0, "f4"), eps=0)
+            os._exit(0 if (y == 1).all() and len(os.listdir("/proc/self/task")) > 1 else 1)
         assert os.wait()[1] == 0
     """
     run_python(code, env=os.environ | TWO_THREADS)

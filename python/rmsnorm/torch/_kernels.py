@@ -44,10 +44,6 @@ def run_backward(
     want_dweight: bool,
 ) -> Gradients:
     queue = queue_of(x)
-    if not any(dy.stride()) and dy.numel() > 0:
-        # As from y.sum(). The C library would pack all of it, where one packed row will do.
-        row = dy.shape[axis:]
-        dy = dy.as_strided(row, [0] * len(row)).contiguous().expand_as(dy)
     dx = empty_like(x) if want_dx else None
     dweight = empty_like(weight) if want_dweight and weight is not None else None
     arrays = to_dlpack(x), _export(weight), to_dlpack(dy), None, _export(dx), _export(dweight)

@@ -1,0 +1,186 @@
+/* OpenMP keeps a pool for each thread that leads a team, until that thread ends. A caller leads for
+ * itself where it can, and so shares its pool with PyTorch. Otherwise a deputy thread leads for it:
+ *
+ *   - the pools of other callers already hold a few threads for each core;
+ *   - OpenMP's team is larger than the cores, and a smaller one would make libgomp end the rest of
+ *     the pool, which the program would then start again;
+ *   - the caller came through a fork, and libgomp would wait for ever for the parent's threads. */
+#include "team.h"
+
+#include <omp.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "backoff.h"
+#include "process.h"
+
+#define SECOND INT64_C(1000000000)
+#define HANDOVER_TIME 40000 /* to wake the deputy, and to be woken by it */
+enum { THREADS_PER_CORE = 3 };
+
+static struct shared {
+    bool forked;
+    pid_t process;
+    backoff history;
+    atomic_int cores, pooled; /* `pooled` counts the threads of all callers' pools */
+    _Atomic int64_t cores_expire_at;
+    struct {
+        atomic_bool busy; /* whoever sets this owns the rest */
+        bool running;
+        int pool, threads;
+        const task *work;
+        int64_t time_alone;
+        sem_t asked, done;
+    } deputy;
+} the;
+
+static pthread_key_t pool_key; /* holds the size of this caller's pool */
+
+static int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static int smaller(int a, int b) { return a < b ? a : b; }
+
+static void forget_pool(void *size) { the.pooled -= (int)(intptr_t)size; }
+
+static void forget_parent(void) {
+    the = (struct shared){.forked = true, .process = getpid()};
+    pthread_setspecific(pool_key, NULL);
+}
+
+static bool watching; /* for forks and for threads that end; without that, callers work alone */
+
+__attribute__((constructor)) static void start_watching(void) {
+    the.forked = process_inherited_openmp();
+    the.process = getpid();
+    watching =
+        !pthread_key_create(&pool_key, forget_pool) && !pthread_atfork(NULL, NULL, forget_parent);
+}
+
+int team_size(void) { return omp_in_parallel() ? 1 : omp_get_max_threads(); }
+
+int64_t team_lead(const task *work, int threads) {
+    int64_t time_alone = 0;
+#pragma omp parallel num_threads(threads)
+    {
+        const int member = omp_get_thread_num(), members = omp_get_num_threads();
+        const int64_t began = member == 0 ? now() : 0;
+        int taken = 0;
+        for (int share = member; share < work->shares; share += members, taken++)
+            work->steps[0](work->context, share);
+        if (member == 0) time_alone = (now() - began) * work->shares / taken;
+        if (work->steps[1]) {
+#pragma omp barrier
+            for (int share = member; share < work->shares; share += members)
+                work->steps[1](work->context, share);
+        }
+    }
+    return time_alone;
+}
+
+static void count_cores(int64_t time) {
+    if (time < the.cores_expire_at) return;
+    the.cores = process_cores();
+    the.cores_expire_at = time + SECOND;
+}
+
+/* If they cannot, callers work alone until the cores are next counted. */
+static bool can_start(int threads) {
+    const bool can = process_can_start(threads);
+    if (!can) the.cores = 1;
+    return can;
+}
+
+/* Whether this thread may lead a larger team than it has, which it then may for as long as it
+ * lives. */
+static bool grow_pool(int held, int threads) {
+    if (threads > the.cores) return false;
+    /* The main thread always has a place, since most programs call from there. */
+    const bool main_thread = gettid() == the.process;
+    if (main_thread && the.forked) return false;
+    const int more = threads - held, pooled = atomic_fetch_add(&the.pooled, more) + more;
+    if ((main_thread || pooled <= THREADS_PER_CORE * the.cores) &&
+        can_start(held ? more : more - 1) &&
+        pthread_setspecific(pool_key, (void *)(intptr_t)threads) == 0)
+        return true;
+    the.pooled -= more;
+    return false;
+}
+
+static void await(sem_t *signal) {
+    while (sem_wait(signal) != 0) continue;
+}
+
+static void *serve(void *unused) {
+    for (;;) {
+        await(&the.deputy.asked);
+        the.deputy.time_alone = team_lead(the.deputy.work, the.deputy.threads);
+        sem_post(&the.deputy.done);
+    }
+    return unused;
+}
+
+/* The deputy and its pool take none of the program's signals. */
+static bool start_deputy(void) {
+    sigset_t all, callers;
+    pthread_t thread;
+    sem_init(&the.deputy.asked, 0, 0);
+    sem_init(&the.deputy.done, 0, 0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    const bool started = pthread_create(&thread, NULL, serve, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    if (started) pthread_detach(thread);
+    return started;
+}
+
+/* As team_lead, or -1 if the deputy is busy or cannot be had. */
+static int64_t delegate(const task *work, int threads, bool *grew) {
+    if (threads < 2 || atomic_exchange(&the.deputy.busy, true)) return -1;
+    if (threads > the.deputy.pool && can_start(threads - the.deputy.pool)) {
+        the.deputy.running = the.deputy.running || start_deputy();
+        if (the.deputy.running) the.deputy.pool = threads;
+        *grew = true;
+    }
+    int64_t time_alone = -1;
+    if (threads <= the.deputy.pool) {
+        int cancelling;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling); /* `work` is on this stack */
+        the.deputy.work = work;
+        the.deputy.threads = threads;
+        sem_post(&the.deputy.asked);
+        await(&the.deputy.done);
+        time_alone = the.deputy.time_alone;
+        pthread_setcancelstate(cancelling, NULL);
+    }
+    the.deputy.busy = false;
+    return time_alone;
+}
+
+bool team_run(const task *work) {
+    const int64_t began = now(), hoped = work->least_time - work->least_time / work->shares;
+    if (!watching || !backoff_allows(&the.history, began, hoped)) return false;
+
+    const int threads = omp_get_max_threads(), held = (int)(intptr_t)pthread_getspecific(pool_key);
+    if (threads > held) count_cores(began);
+    bool grew = threads > held && grow_pool(held, threads);
+    int64_t time_alone = -1;
+    if (threads <= held || grew) {
+        time_alone = team_lead(work, threads);
+    } else if (hoped > HANDOVER_TIME) {
+        time_alone = delegate(work, smaller(threads, the.cores), &grew);
+    }
+    if (time_alone < 0) return false;
+    if (grew) return true; /* starting threads says nothing about the next call */
+
+    /* A leader that lost its core midway overrates the work, so no gain counts above the hope. */
+    const int64_t ended = now(), gain = time_alone - (ended - began);
+    backoff_record(&the.history, ended, gain < hoped ? gain : hoped);
+    return true;
+}

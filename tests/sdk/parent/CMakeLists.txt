@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.22)
+project(parent VERSION 7.0 LANGUAGES C)
+
+set(CMAKE_DEBUG_POSTFIX d)
+if(SOURCE)
+  include(FetchContent)
+  FetchContent_Declare(rmsnorm SOURCE_DIR ${SOURCE})
+  FetchContent_MakeAvailable(rmsnorm)
+  add_executable(application ${SOURCE}/examples/normalize.c)
+  target_link_libraries(application PRIVATE rmsnorm::rmsnorm)
+endif()
