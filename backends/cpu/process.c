@@ -9,8 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define ROOM_TO_SPARE ((size_t)1 << 30)
 #define FORKED_WITHOUT_EXEC 0x40 /* Linux's PF_FORKNOEXEC */
@@ -18,7 +18,7 @@
 enum { LINE = 1024 };
 
 /* The first line of a file, or "". */
-static const char *read_line(char line[LINE], const char *folder, const char *name) {
+static char *read_line(char line[LINE], const char *folder, const char *name) {
     FILE *file = snprintf(line, LINE, "%s/%s", folder, name) < LINE ? fopen(line, "re") : NULL;
     if (!file || !fgets(line, LINE, file)) *line = '\0';
     if (file) (void)fclose(file);
@@ -79,16 +79,19 @@ int process_cores(void) {
     return quota < cores ? quota : cores;
 }
 
-static bool is_limited(int resource) {
+static bool has_room(int resource, unsigned long pages_used) {
     struct rlimit limit;
-    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return true;
+    return pages_used > 0 &&
+           pages_used * (unsigned long)getpagesize() + ROOM_TO_SPARE <= limit.rlim_cur;
 }
 
+/* statm counts the pages of the address space first, and those of data sixth. */
 static bool has_memory_to_spare(void) {
-    if (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA)) return true;
-    void *room = mmap(NULL, ROOM_TO_SPARE, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return room != MAP_FAILED && munmap(room, ROOM_TO_SPARE) == 0;
+    char line[LINE], *rest = read_line(line, "/proc/self", "statm");
+    unsigned long pages[6];
+    for (int i = 0; i < 6; i++) pages[i] = strtoul(rest, &rest, 10);
+    return has_room(RLIMIT_AS, pages[0]) && has_room(RLIMIT_DATA, pages[5]);
 }
 
 static void *wait_at(void *gate) {

@@ -28,9 +28,8 @@ static struct shared {
     atomic_int cores, pooled; /* `pooled` counts the threads of all callers' pools */
     _Atomic int64_t cores_expire_at;
     struct {
-        atomic_bool busy; /* whoever sets this owns the rest */
-        bool running;
-        int pool, threads;
+        atomic_bool busy;  /* whoever sets this owns the rest */
+        int pool, threads; /* the deputy runs while `pool` is not 0 */
         const task *work;
         int64_t time_alone;
         sem_t asked, done;
@@ -54,13 +53,22 @@ static void forget_parent(void) {
     pthread_setspecific(pool_key, NULL);
 }
 
+/* A child would wait for ever for this thread's pool, in the program's own regions too. */
+static void end_pool_before_fork(void) {
+    void *size = pthread_getspecific(pool_key);
+    if (!size || omp_get_level() > 0) return;
+    (void)omp_pause_resource_all(omp_pause_soft);
+    forget_pool(size);
+    pthread_setspecific(pool_key, NULL);
+}
+
 static bool watching; /* for forks and for threads that end; without that, callers work alone */
 
 __attribute__((constructor)) static void start_watching(void) {
     the.forked = process_inherited_openmp();
     the.process = getpid();
-    watching =
-        !pthread_key_create(&pool_key, forget_pool) && !pthread_atfork(NULL, NULL, forget_parent);
+    watching = !pthread_key_create(&pool_key, forget_pool) &&
+               !pthread_atfork(end_pool_before_fork, NULL, forget_parent);
 }
 
 int team_size(void) { return omp_in_parallel() ? 1 : omp_get_max_threads(); }
@@ -71,10 +79,10 @@ int64_t team_lead(const task *work, int threads) {
     {
         const int member = omp_get_thread_num(), members = omp_get_num_threads();
         const int64_t began = member == 0 ? now() : 0;
-        int taken = 0;
-        for (int share = member; share < work->shares; share += members, taken++)
+        for (int share = member; share < work->shares; share += members)
             work->steps[0](work->context, share);
-        if (member == 0) time_alone = (now() - began) * work->shares / taken;
+        if (member == 0)
+            time_alone = (now() - began) * work->shares / (1 + (work->shares - 1) / members);
         if (work->steps[1]) {
 #pragma omp barrier
             for (int share = member; share < work->shares; share += members)
@@ -113,17 +121,21 @@ static bool grow_pool(int held, int threads) {
     return false;
 }
 
-static void await(sem_t *signal) {
-    while (sem_wait(signal) != 0) continue;
-}
-
+/* Ends after an idle second, so that it never keeps a finished process alive. */
 static void *serve(void *unused) {
     for (;;) {
-        await(&the.deputy.asked);
-        the.deputy.time_alone = team_lead(the.deputy.work, the.deputy.threads);
-        sem_post(&the.deputy.done);
+        struct timespec deadline;
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_sec++;
+        if (sem_timedwait(&the.deputy.asked, &deadline) == 0) {
+            the.deputy.time_alone = team_lead(the.deputy.work, the.deputy.threads);
+            sem_post(&the.deputy.done);
+        } else if (!atomic_exchange(&the.deputy.busy, true)) {
+            the.deputy.pool = 0;
+            the.deputy.busy = false;
+            return unused;
+        }
     }
-    return unused;
 }
 
 /* The deputy and its pool take none of the program's signals. */
@@ -144,20 +156,16 @@ static bool start_deputy(void) {
 static int64_t delegate(const task *work, int threads, bool *grew) {
     if (threads < 2 || atomic_exchange(&the.deputy.busy, true)) return -1;
     if (threads > the.deputy.pool && can_start(threads - the.deputy.pool)) {
-        the.deputy.running = the.deputy.running || start_deputy();
-        if (the.deputy.running) the.deputy.pool = threads;
+        if (the.deputy.pool > 0 || start_deputy()) the.deputy.pool = threads;
         *grew = true;
     }
     int64_t time_alone = -1;
     if (threads <= the.deputy.pool) {
-        int cancelling;
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling); /* `work` is on this stack */
         the.deputy.work = work;
         the.deputy.threads = threads;
         sem_post(&the.deputy.asked);
-        await(&the.deputy.done);
+        while (sem_wait(&the.deputy.done) != 0) continue;
         time_alone = the.deputy.time_alone;
-        pthread_setcancelstate(cancelling, NULL);
     }
     the.deputy.busy = false;
     return time_alone;
@@ -168,6 +176,8 @@ bool team_run(const task *work) {
     if (!watching || !backoff_allows(&the.history, began, hoped)) return false;
 
     const int threads = omp_get_max_threads(), held = (int)(intptr_t)pthread_getspecific(pool_key);
+    int cancelling; /* waiting and reading files are cancellation points */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     if (threads > held) count_cores(began);
     bool grew = threads > held && grow_pool(held, threads);
     int64_t time_alone = -1;
@@ -176,6 +186,7 @@ bool team_run(const task *work) {
     } else if (hoped > HANDOVER_TIME) {
         time_alone = delegate(work, smaller(threads, the.cores), &grew);
     }
+    pthread_setcancelstate(cancelling, NULL);
     if (time_alone < 0) return false;
     if (grew) return true; /* starting threads says nothing about the next call */
 

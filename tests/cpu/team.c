@@ -4,6 +4,7 @@
 #include <omp.h>
 #include <pthread.h>
 #include <rmsnorm/scalar.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -114,6 +115,11 @@ TEST(a_memory_cap_does_not_end_the_process) {
     CHECK(crowd_calls(16) == 0);
 }
 
+static bool ends_well(pid_t child) {
+    int status = -1;
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
 static bool child_has_threads(int generations) {
     const pid_t child = fork();
     if (child == 0) {
@@ -121,8 +127,7 @@ static bool child_has_threads(int generations) {
         const bool right = computes(MANY_ROWS) && (thread_count() > 1) == (process_cores() > 1);
         _exit(!right || (generations > 1 && !child_has_threads(generations - 1)));
     }
-    int status = -1;
-    return waitpid(child, &status, 0) == child && status == 0;
+    return ends_well(child);
 }
 
 TEST(a_child_that_loads_the_backend_has_threads) {
@@ -136,4 +141,59 @@ TEST(a_child_of_a_process_that_used_the_backend_has_threads) {
     CHECK(computes(MANY_ROWS));
     CHECK(child_has_threads(2));
     CHECK(computes(MANY_ROWS));
+}
+
+TEST(a_child_can_run_its_own_regions_after_the_parents_call) {
+    omp_set_num_threads(2);
+    CHECK(computes(MANY_ROWS));
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(100);
+        _exit(new_members() != 2);
+    }
+    CHECK(ends_well(child));
+}
+
+static void *call_and_end(void *unused) {
+    if (!computes(MANY_ROWS)) _exit(1);
+    return unused;
+}
+
+static void *call_and_fork(void *child) {
+    *(pid_t *)child = computes(MANY_ROWS) ? fork() : -1;
+    return *(pid_t *)child == 0 ? call_and_end(NULL) : NULL;
+}
+
+/* No alarm would end the child if it hung, since our threads take no signal. */
+TEST(our_threads_do_not_keep_a_finished_process_alive) {
+    pthread_t thread;
+    pid_t child = -1;
+    REQUIRE(pthread_create(&thread, NULL, call_and_fork, &child) == 0);
+    pthread_join(thread, NULL);
+    int status = -1;
+    for (int wait = 0; wait < 6000 && waitpid(child, &status, WNOHANG) == 0; wait++) usleep(10000);
+    if (child > 0 && status == -1) kill(child, SIGKILL);
+    CHECK(status == 0);
+}
+
+static void *call_while_cancelled(void *finished) {
+    omp_set_num_threads(8 * process_cores());
+    rms_device *device = NULL;
+    if (rms_device_open("cpu", &device) != RMS_OK) return NULL;
+    rms_tensor *x = NULL;
+    (void)rms_tensor_ones(device, RMS_F32, RMS_SHAPE(MANY_ROWS, WIDTH), &x);
+    const rms_forward_args args = rms_forward_defaults(x, NULL, x);
+    pthread_cancel(pthread_self());
+    *(bool *)finished = rms_forward(&args) == RMS_OK;
+    rms_tensor_release(x);
+    rms_device_release(device);
+    return NULL;
+}
+
+TEST(a_call_is_no_cancellation_point) {
+    pthread_t thread;
+    bool finished = false;
+    REQUIRE(pthread_create(&thread, NULL, call_while_cancelled, &finished) == 0);
+    pthread_join(thread, NULL);
+    CHECK(finished);
 }
