@@ -5,39 +5,37 @@
 
 #include "internal.h"
 
-const char *const role_names[ROLES] = {
-    "", "x", "weight", "residual", "dy", "dsum", "y", "sum", "dx", "dweight", "scratch",
-};
+const char *name_of(rms_role r) { return r == SCRATCH ? "scratch" : rms_roles[r].field.name; }
 
 spec forward_spec(rms_dtype dtype, int64_t rows, int64_t width) {
     return (spec){.outer = {1, 1, rows},
                   .width = width,
-                  .dtypes = {[X] = dtype, [WEIGHT] = dtype, [Y] = dtype},
-                  .eps = RMS_DEFAULT_EPS};
+                  .dtypes = {[RMS_X] = dtype, [RMS_WEIGHT] = dtype, [RMS_Y] = dtype},
+                  .options[RMS_EPS] = RMS_DEFAULT_EPS};
 }
 
 spec backward_spec(rms_dtype dtype, int64_t rows, int64_t width) {
     spec s = forward_spec(dtype, rows, width);
-    s.dtypes[Y] = RMS_DTYPE_NONE;
-    s.dtypes[DY] = s.dtypes[DX] = dtype;
-    s.dtypes[DWEIGHT] = dtype == RMS_F64 ? RMS_F64 : RMS_F32;
+    s.dtypes[RMS_Y] = RMS_DTYPE_NONE;
+    s.dtypes[RMS_DY] = s.dtypes[RMS_DX] = dtype;
+    s.dtypes[RMS_DWEIGHT] = dtype == RMS_F64 ? RMS_F64 : RMS_F32;
     return s;
 }
 
 spec with_residual(spec s) {
-    s.dtypes[RESIDUAL] = s.dtypes[SUM] = s.dtypes[Y];
-    s.dtypes[DSUM] = s.dtypes[DX];
+    s.dtypes[RMS_RESIDUAL] = s.dtypes[RMS_SUM] = s.dtypes[RMS_Y];
+    s.dtypes[RMS_DSUM] = s.dtypes[RMS_DX];
     return s;
 }
 
 spec without_affine(spec s) {
-    s.dtypes[WEIGHT] = s.dtypes[DWEIGHT] = RMS_DTYPE_NONE;
+    s.dtypes[RMS_WEIGHT] = s.dtypes[RMS_DWEIGHT] = RMS_DTYPE_NONE;
     return s;
 }
 
 spec plain_spec(spec s) {
     memset(s.over, 0, sizeof s.over);
-    memset(s.layouts, 0, sizeof s.layouts);
+    memset(s.arranged, 0, sizeof s.arranged);
     s.own_scratch = false;
     s.mode = DEFAULT_MODE;
     return s;
@@ -47,24 +45,58 @@ int64_t row_count(const spec *s) { return s->outer[0] * s->outer[1] * s->outer[2
 
 int64_t all_rows(const spec *s) { return s->all_rows ? s->all_rows : row_count(s); }
 
-bool is_one_row(role r) { return r == WEIGHT || r == DWEIGHT || r == SCRATCH; }
+rms_direction direction_of(const spec *s) { return s->dtypes[RMS_Y] ? RMS_FORWARD : RMS_BACKWARD; }
 
-int64_t rows_of(const spec *s, role r) { return is_one_row(r) ? 1 : row_count(s); }
+bool is_one_row(rms_role r) { return r == SCRATCH || rms_roles[r].extent == RMS_PER_COLUMN; }
 
-int64_t count_of(const spec *s, role r) { return s->dtypes[r] ? rows_of(s, r) * s->width : 0; }
+int64_t rows_of(const spec *s, rms_role r) { return is_one_row(r) ? 1 : row_count(s); }
 
-bool has_f64(const spec *s) {
-    for (role r = X; r <= DWEIGHT; r++) {
-        if (s->dtypes[r] == RMS_F64) return true;
+int64_t count_of(const spec *s, rms_role r) { return s->dtypes[r] ? rows_of(s, r) * s->width : 0; }
+
+uint64_t features_of(const spec *s) {
+    uint64_t features = 0, dtypes = 0;
+    EACH_ROLE (r) {
+        if (s->dtypes[r]) features |= rms_roles[r].feature;
+        if (r != RMS_DWEIGHT || s->dtypes[r] == RMS_F64) dtypes |= rms_dtype_feature(s->dtypes[r]);
     }
-    return false;
+    for (int o = 0; o < RMS_OPTIONS; o++)
+        if (s->options[o] != 0) features |= rms_options[o].feature;
+    return features | dtypes | (dtypes & (dtypes - 1) ? RMS_FEATURE_MIXED_DTYPES : 0);
 }
 
+bool has_f64(const spec *s) { return features_of(s) & RMS_FEATURE_F64; }
+
 bool only_f64(const spec *s) {
-    for (role r = X; r <= DWEIGHT; r++) {
+    EACH_ROLE (r) {
         if (s->dtypes[r] && s->dtypes[r] != RMS_F64) return false;
     }
     return true;
+}
+
+/* Only what a case has goes in, so a later role or option leaves its seed alone. */
+static uint32_t seed_of(const spec *s) {
+    const int64_t sizes[] = {s->outer[0], s->outer[1],   s->outer[2], s->width,
+                             s->fill,     s->first_kind, s->mode};
+    uint64_t hash = 0;
+    for (int i = 0; i < LENGTH(sizes); i++) hash = mix(hash + (uint64_t)sizes[i] + 1);
+    EACH_ROLE (r) {
+        if (s->dtypes[r])
+            hash = mix(hash + (r | s->over[r] << 5 | s->arranged[r] << 10 | s->dtypes[r] << 16));
+    }
+    for (int o = 0; o < RMS_OPTIONS; o++) {
+        if (s->options[o] != 0) hash = mix(hash + load_bits(s->options, RMS_F64, o) + (uint64_t)o);
+    }
+    return (uint32_t)hash;
+}
+
+void add_case(suite *all, spec s) {
+    s.seed = seed_of(&s);
+    s.place = all->count;
+    s.in_total_only = all->in_total_only;
+    s.own_scratch = mix(s.seed) % 4 != 0;
+    s.typical = s.fill == RANDOM && !s.title;
+    if (all->specs) all->specs[all->count] = s;
+    all->count++;
 }
 
 void add_phrase(char *text, size_t size, const char *format, ...) {
@@ -91,18 +123,18 @@ static void describe_layouts(const spec *s, char text[RMS_CASE_TEXT]) {
         [ONE_ROW] = "row stride 0",
         [ONE_ELEMENT] = "all strides 0",
     };
-    role last = NO_ROLE;
+    rms_role last = RMS_NO_ROLE;
     int count = 0;
-    for (role r = X; r <= DWEIGHT; r++) {
+    EACH_ROLE (r) {
         if (!s->dtypes[r]) continue;
         if (s->over[r])
-            add_phrase(text, RMS_CASE_TEXT, "%s over %s", role_names[r], role_names[s->over[r]]);
-        if (s->layouts[r] == PACKED) continue;
+            add_phrase(text, RMS_CASE_TEXT, "%s over %s", name_of(r), name_of(s->over[r]));
+        if (s->arranged[r] == PACKED) continue;
         last = r;
         count++;
     }
-    if (count > 0) add_phrase(text, RMS_CASE_TEXT, "%s", names[s->layouts[last]]);
-    if (count == 1) add_phrase(text, RMS_CASE_TEXT, "only in %s", role_names[last]);
+    if (count > 0) add_phrase(text, RMS_CASE_TEXT, "%s", names[s->arranged[last]]);
+    if (count == 1) add_phrase(text, RMS_CASE_TEXT, "only in %s", name_of(last));
 }
 
 void describe(const spec *s, char text[RMS_CASE_TEXT]) {
@@ -111,17 +143,23 @@ void describe(const spec *s, char text[RMS_CASE_TEXT]) {
     static const char *const modes[] = {"", "rounding upward", "rounding downward",
                                         "rounding toward zero", "flushing to zero"};
     (void)snprintf(text, RMS_CASE_TEXT, "%s, rows %" PRId64 ", width %" PRId64,
-                   s->dtypes[Y] ? "forward" : "backward", all_rows(s), s->width);
-    for (role r = X; r <= DWEIGHT; r++) {
+                   s->dtypes[RMS_Y] ? "forward" : "backward", all_rows(s), s->width);
+    EACH_ROLE (r) {
         if (!s->dtypes[r]) continue;
-        add_phrase(text, RMS_CASE_TEXT, "%s %s", role_names[r], rms_dtype_name(s->dtypes[r]));
+        add_phrase(text, RMS_CASE_TEXT, "%s %s", name_of(r), rms_dtype_name(s->dtypes[r]));
     }
-    if (!s->dtypes[WEIGHT]) add_phrase(text, RMS_CASE_TEXT, "without affine");
-    if (s->eps != RMS_DEFAULT_EPS) add_phrase(text, RMS_CASE_TEXT, "eps %g", s->eps);
-    if (s->weight_offset != 0) add_phrase(text, RMS_CASE_TEXT, "offset %g", s->weight_offset);
-    if (s->early_rounding)
-        add_phrase(text, RMS_CASE_TEXT, "early rounding to %s", rms_dtype_name(s->early_rounding));
-    if (s->accumulate) add_phrase(text, RMS_CASE_TEXT, "accumulate");
+    if (!s->dtypes[RMS_WEIGHT]) add_phrase(text, RMS_CASE_TEXT, "without affine");
+    for (int o = 0; o < RMS_OPTIONS; o++) {
+        const double value = s->options[o];
+        const char *name = rms_options[o].field.name;
+        if (value == (o == RMS_EPS ? RMS_DEFAULT_EPS : 0)) continue;
+        if (rms_options[o].type == RMS_AS_DTYPE) {
+            add_phrase(text, RMS_CASE_TEXT, "%s %s", name, rms_dtype_name((rms_dtype)value));
+        } else {
+            add_phrase(text, RMS_CASE_TEXT, rms_options[o].type == RMS_AS_BOOL ? "%s" : "%s %g",
+                       name, value);
+        }
+    }
     describe_layouts(s, text);
     add_phrase(text, RMS_CASE_TEXT, "%s", fills[s->fill]);
     add_phrase(text, RMS_CASE_TEXT, "%s", modes[s->mode]);
@@ -136,13 +174,13 @@ void set_fault(fault *f, fault_kind kind, const char *format, ...) {
     va_end(arguments);
 }
 
-element_name name_element(role r, int64_t row, int64_t column) {
+element_name name_element(rms_role r, int64_t row, int64_t column) {
     element_name name;
     if (is_one_row(r)) {
-        (void)snprintf(name.text, sizeof name.text, "%s[%" PRId64 "]", role_names[r], column);
+        (void)snprintf(name.text, sizeof name.text, "%s[%" PRId64 "]", name_of(r), column);
     } else {
-        (void)snprintf(name.text, sizeof name.text, "%s[%" PRId64 ", %" PRId64 "]", role_names[r],
-                       row, column);
+        (void)snprintf(name.text, sizeof name.text, "%s[%" PRId64 ", %" PRId64 "]", name_of(r), row,
+                       column);
     }
     return name;
 }

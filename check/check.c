@@ -1,7 +1,9 @@
 /* Two devices on the same inputs, against each other and against the reference. */
+#include <math.h>
+
 #include "internal.h"
 
-static rms_status compare_built_in_case(comparison *c, spec s) {
+static rms_status compare_built_in_case(cross_check *c, spec s) {
     arrays inputs = {0};
     s.seed = (uint32_t)s.width;
     s.typical = true;
@@ -17,12 +19,13 @@ static rms_status compare_built_in_case(comparison *c, spec s) {
 }
 
 /* Shapes and options that models use, and one ragged width. */
-static rms_status compare_built_in(comparison *c, spec (*make)(rms_dtype, int64_t, int64_t),
+static rms_status compare_built_in(cross_check *c, spec (*make)(rms_dtype, int64_t, int64_t),
                                    rms_dtype dtype) {
     spec gemma = make(dtype, 4, 2304), llama = make(dtype, 32, 576);
-    gemma.weight_offset = 1;
-    llama.eps = 1e-5;
-    if (llama.dtypes[Y] && rms_dtype_size(dtype) == 2) llama.early_rounding = dtype;
+    gemma.options[RMS_WEIGHT_OFFSET] = 1;
+    llama.options[RMS_EPS] = 1e-5;
+    if (llama.dtypes[RMS_Y] && rms_dtype_size(dtype) == 2)
+        llama.options[RMS_EARLY_ROUNDING] = dtype;
     const spec specs[] = {
         make(dtype, 1, 4096),
         make(dtype, 320, 256),
@@ -37,8 +40,10 @@ static rms_status compare_built_in(comparison *c, spec (*make)(rms_dtype, int64_
     return status;
 }
 
-static rms_status compare_all_built_in(comparison *c, rms_dtype only) {
+static rms_status compare_all_built_in(cross_check *c, rms_dtype only) {
     static const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
+    if (only && !rms_dtype_feature(only))
+        return rms_set_error(RMS_ERROR_ARGUMENT, "%#x is not a dtype", (unsigned)only);
     rms_status status = RMS_OK;
     for (int i = 0; i < LENGTH(dtypes) && !status; i++) {
         if (only ? dtypes[i] != only : dtypes[i] == RMS_F64) continue;
@@ -50,57 +55,64 @@ static rms_status compare_all_built_in(comparison *c, rms_dtype only) {
                          rms_device_name(c->devices[0]), rms_device_name(c->devices[1]));
 }
 
-static void conclude(comparison *c) {
+static void conclude(cross_check *c) {
     c->report.same_bits_promised = rms_device_get_info(c->devices[0])->promises &
                                    rms_device_get_info(c->devices[1])->promises &
                                    RMS_PROMISE_SAME_BITS;
     c->report.passed = !(c->report.same_bits_promised && c->broke_promise);
-    for (role r = Y; r <= DWEIGHT; r++) {
-        rms_check_output *output = &c->report.outputs[r - Y];
-        output->name = role_names[r];
+    rms_check_output *output = c->report.outputs;
+    EACH_OUTPUT (r) {
+        output->name = name_of(r);
         finish_difference(&output->between);
         for (int side = 0; side < 2; side++) {
             finish_difference(&output->from_reference[side]);
             if (output->out_of_bounds[side] > 0) c->report.passed = false;
         }
+        output++;
     }
 }
 
-static rms_status check_args(const rms_check_args *args, const rms_check_report *report) {
-    if (!args || !report)
+static rms_args call_of(const rms_check_args *args) {
+    if (args->call) return *args->call;
+    rms_args call = rms_args_defaults();
+    call.tensors[RMS_X] = args->x;
+    call.tensors[RMS_WEIGHT] = args->weight;
+    call.tensors[RMS_RESIDUAL] = args->residual;
+    call.tensors[RMS_DY] = args->dy;
+    call.dtypes[RMS_Y] = args->y_dtype;
+    call.dtypes[RMS_SUM] = args->sum_dtype;
+    call.options[RMS_EPS] = args->eps;
+    call.options[RMS_WEIGHT_OFFSET] = args->weight_offset;
+    call.options[RMS_EARLY_ROUNDING] = args->early_rounding;
+    if (args->normalized_rank)
+        call.options[RMS_AXIS] = args->normalized_rank > 0 ? -args->normalized_rank : INFINITY;
+    return call;
+}
+
+rms_status rms_check_sized(size_t size, const rms_check_args *given, rms_check_report *report) {
+    if (!given || !report)
         return rms_set_error(RMS_ERROR_ARGUMENT, "rms_check needs arguments and a report");
-    if (args->size != sizeof *args) {
-        return rms_set_error(RMS_ERROR_ARGUMENT,
-                             "rms_check_args has size %u, not %zu: start from rms_check_defaults",
-                             args->size, sizeof *args);
-    }
-    if (!args->devices[0] || !args->devices[1])
-        return rms_set_error(RMS_ERROR_ARGUMENT, "rms_check needs two devices");
-    const rms_dtype dtypes[] = {args->y_dtype, args->sum_dtype, args->early_rounding};
-    for (int i = 0; i < LENGTH(dtypes); i++) {
-        const rms_dtype dtype = dtypes[i];
-        if (dtype && dtype != RMS_F16 && dtype != RMS_BF16 && dtype != RMS_F32 && dtype != RMS_F64)
-            return rms_set_error(RMS_ERROR_ARGUMENT, "%#x is not a dtype", (unsigned)dtype);
-    }
-    return RMS_OK;
-}
-
-rms_status rms_check_from(rms_reader reader, void *user, const rms_check_args *args,
-                          rms_check_report *report) {
-    rms_status status = check_args(args, report);
+    rms_check_args args;
+    rms_status status = rms_struct_read("rms_check_args", RMS_END_OF(rms_check_args, sum_dtype),
+                                        given, given->size, &args, sizeof args);
     if (status) return status;
-    comparison c = {.devices = args->devices};
+    if (!args.devices[0] || !args.devices[1])
+        return rms_set_error(RMS_ERROR_ARGUMENT, "rms_check needs two devices");
+    const rms_args call = call_of(&args);
+    cross_check c = {.devices = args.devices};
     status = rms_device_open("reference", &c.reference);
-    if (!status && args->x) status = compare_given(&c, args, (origin){reader, user});
-    if (!status && !args->x) status = compare_all_built_in(&c, args->y_dtype);
+    if (!status) {
+        status = call.tensors[RMS_X] ? compare_given(&c, call, (origin){args.reader, args.user})
+                                     : compare_all_built_in(&c, call.dtypes[RMS_Y]);
+    }
     if (!status) {
         conclude(&c);
-        *report = c.report;
+        give_report(report, size, &c.report, sizeof c.report);
     }
     rms_device_release(c.reference);
     return status;
 }
 
-rms_status rms_check(const rms_check_args *args, rms_check_report *report) {
-    return rms_check_from(NULL, NULL, args, report);
+rms_status(rms_check)(const rms_check_args *args, rms_check_report *report) {
+    return rms_check_sized(RMS_END_OF(rms_check_report, outputs[RMS_CHECK_DWEIGHT]), args, report);
 }

@@ -1,8 +1,11 @@
 /* Distances in ulp, and their statistics. */
 #include <math.h>
 
-#include "../core/io/piece.h"
 #include "internal.h"
+
+static bool same_shape(rms_shape a, rms_shape b) {
+    return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
+}
 
 static uint64_t bits_of(double value) {
     uint64_t bits;
@@ -14,8 +17,8 @@ static uint64_t bits_of(double value) {
  * step past the largest number. */
 static int64_t position(double magnitude, rms_dtype dtype) {
     if (dtype == RMS_F64) return (int64_t)bits_of(magnitude);
-    const double least_normal = dtype == RMS_F16 ? 0x1p-14 : 0x1p-126;
-    const double infinity = dtype == RMS_F16 ? 0x1p16 : 0x1p128;
+    const uint32_t one = 1U << rms_fraction_bits(dtype);
+    const double least_normal = rms_decode(one, dtype), infinity = 4 / least_normal;
     if (magnitude < least_normal) return (int64_t)(magnitude / least_normal * 0x1p52);
     if (magnitude > infinity) magnitude = infinity;
     return (int64_t)(bits_of(magnitude) - bits_of(least_normal)) + (INT64_C(1) << 52);
@@ -27,7 +30,7 @@ double ulp_distance(double first, double second, rms_dtype dtype) {
     const bool same_side = !signbit(first) == !signbit(second);
     const double steps = same_side ? (double)(to - from) : (double)to + (double)from;
     const double outward = same_side || to >= from ? steps : -steps;
-    return outward / (double)(INT64_C(1) << (52 - fraction_bits(dtype)));
+    return outward / (double)(INT64_C(1) << (52 - rms_fraction_bits(dtype)));
 }
 
 static double absolute_distance(double first, double second) {
@@ -81,7 +84,7 @@ rms_status read_range(origin from, const rms_tensor *tensor, int64_t first, int6
     for (int64_t done = 0; done < count && !status;) {
         rms_tensor *piece = NULL;
         status = from.reader ? fetch(from, tensor, first, RMS_SHAPE(count), &piece)
-                             : view_piece(tensor, first + done, count - done, &piece);
+                             : rms_tensor_view_piece(tensor, first + done, count - done, &piece);
         if (!status) {
             status = rms_tensor_read(piece, (char *)values + done * rms_dtype_size(dtype), dtype,
                                      rms_tensor_count(piece), NULL);
@@ -92,14 +95,10 @@ rms_status read_range(origin from, const rms_tensor *tensor, int64_t first, int6
     return status;
 }
 
-bool same_shape(rms_shape a, rms_shape b) {
-    return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
-}
-
 static rms_status compare_pieces(origin from, const rms_tensor *const tensors[2],
                                  rms_tolerance tolerance, rms_difference *d, int64_t *beyond) {
     const rms_dtype dtypes[] = {rms_tensor_dtype(tensors[0]), rms_tensor_dtype(tensors[1])};
-    const rms_dtype narrower = dtypes[fraction_bits(dtypes[1]) < fraction_bits(dtypes[0])];
+    const rms_dtype narrower = dtypes[rms_fraction_bits(dtypes[1]) < rms_fraction_bits(dtypes[0])];
     const int64_t total = rms_tensor_count(tensors[0]);
     const int64_t most = total < PIECE_ELEMENTS ? total : PIECE_ELEMENTS;
     void *values[2];

@@ -8,13 +8,13 @@ static const double ones[] = {1, 1, 1, 1}, one_two[] = {1, 2};
 
 static spec example(const char *title, spec s, const double *x) {
     s.title = title;
-    s.given[X] = x;
-    s.given[WEIGHT] = s.given[DY] = ones;
+    s.given[RMS_X] = x;
+    s.given[RMS_WEIGHT] = s.given[RMS_DY] = ones;
     return s;
 }
 
 static spec with_eps(spec s, double eps) {
-    s.eps = eps;
+    s.options[RMS_EPS] = eps;
     return s;
 }
 
@@ -44,22 +44,22 @@ static void add_rounding_examples(suite *all) {
     static const double weight[] = {1.015625, 1.015625};
     add_case(all, example("bf16 rounds to nearest", forward_spec(RMS_BF16, 1, 2), one_two));
     spec s = example("y is rounded once", forward_spec(RMS_BF16, 1, 2), one_two);
-    s.given[WEIGHT] = weight;
+    s.given[RMS_WEIGHT] = weight;
     add_case(all, s);
     s.title = "early rounding comes before the weight";
-    s.early_rounding = RMS_BF16;
+    s.options[RMS_EARLY_ROUNDING] = RMS_BF16;
     add_case(all, s);
 
     static const double above_half[] = {0x3p-9}, half[] = {0x1p-8, 0x1p-8, 0x1p-8, 0};
     s = example("the sum rounds to nearest", with_residual(forward_spec(RMS_BF16, 1, 1)), ones);
-    s.given[RESIDUAL] = above_half;
+    s.given[RMS_RESIDUAL] = above_half;
     add_case(all, s);
     s = example("a bf16 sum is normalized as stored", with_residual(forward_spec(RMS_BF16, 1, 4)),
                 ones);
-    s.given[RESIDUAL] = half;
+    s.given[RMS_RESIDUAL] = half;
     add_case(all, s);
     s.title = "an f32 sum is normalized as stored";
-    s.dtypes[SUM] = RMS_F32;
+    s.dtypes[RMS_SUM] = RMS_F32;
     add_case(all, s);
 }
 
@@ -68,16 +68,16 @@ static void add_gradient_examples(suite *all) {
     spec s = example("dx with a weight of ones", backward_spec(RMS_F32, 1, 2), one_two);
     add_case(all, s);
     s.title = "the weight applies once in dx";
-    s.given[WEIGHT] = weight;
+    s.given[RMS_WEIGHT] = weight;
     add_case(all, s);
     s.title = "accumulating adds to dweight";
-    s.given[WEIGHT] = s.given[DWEIGHT] = ones;
-    s.accumulate = true;
+    s.given[RMS_WEIGHT] = s.given[RMS_DWEIGHT] = ones;
+    s.options[RMS_ACCUMULATE] = true;
     add_case(all, s);
 
     s = example("dx may be written over dy", backward_spec(RMS_F32, 1, 4), first);
-    s.given[DY] = first;
-    s.over[DX] = DY;
+    s.given[RMS_DY] = first;
+    s.over[RMS_DX] = RMS_DY;
     add_case(all, with_eps(s, 1e-4));
 }
 

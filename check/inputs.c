@@ -48,19 +48,13 @@ static const row_kind extreme_dy_rows[MOST_KINDS] = {
     {.x = -80, .dy = -60},
 };
 
-uint64_t mix(uint64_t value) {
-    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
-    return value ^ value >> 31;
-}
-
-rms_status allocate_array(const spec *s, role r, arrays *into) {
+rms_status allocate_array(const spec *s, rms_role r, arrays *into) {
     into->of[r] = rms_allocate((size_t)count_of(s, r) + 1, (size_t)rms_dtype_size(s->dtypes[r]));
     return into->of[r] ? RMS_OK : RMS_ERROR_MEMORY;
 }
 
 void free_arrays(arrays *all) {
-    for (role r = X; r <= SCRATCH; r++) rms_free(all->of[r]);
+    for (rms_role r = RMS_X; r <= SCRATCH; r++) rms_free(all->of[r]);
     *all = (arrays){0};
 }
 
@@ -81,17 +75,17 @@ static int stretch(const spec *s, rms_dtype dtype, int exponent) {
     return only_f64(s) ? exponent * 15 / 2 : exponent;
 }
 
-static void draw_row(const spec *s, role r, int64_t row, void *values) {
+static void draw_row(const spec *s, rms_role r, int64_t row, void *values) {
     const rms_dtype dtype = s->dtypes[r];
-    const row_kind kind = r == WEIGHT || r == DWEIGHT ? (row_kind){0} : kind_of_row(s, row);
-    const bool gradient = r == DY || r == DSUM;
+    const row_kind kind = is_one_row(r) ? (row_kind){0} : kind_of_row(s, row);
+    const bool gradient = r == RMS_DY || r == RMS_DSUM;
     /* Halving the residual keeps the sum finite. */
-    const int exponent = (gradient ? kind.dy : kind.x) - (r == RESIDUAL);
+    const int exponent = (gradient ? kind.dy : kind.x) - (r == RMS_RESIDUAL);
     const double scale = ldexp(1, stretch(s, dtype, exponent));
     const int fade = -stretch(s, dtype, gradient ? -kind.dy_fade : -kind.x_fade);
     const uint64_t stream = mix(((uint64_t)s->seed << 32 | r) ^ mix((uint64_t)row + 1));
     for (int64_t i = 0; i < s->width; i++) {
-        const uint64_t step = s->layouts[r] == ONE_ELEMENT ? 0 : (uint64_t)i;
+        const uint64_t step = s->arranged[r] == ONE_ELEMENT ? 0 : (uint64_t)i;
         const uint64_t random = mix(stream + step * UINT64_C(0x9e3779b97f4a7c15));
         /* The difference of two uniform numbers: a bell, roughly, between -2 and 2. */
         double value = ((double)(random >> 32) - (double)(uint32_t)random) * 0x1p-31 * scale;
@@ -102,18 +96,18 @@ static void draw_row(const spec *s, role r, int64_t row, void *values) {
 }
 
 /* Three of these NaNs turn into numbers if their bits are rounded or cut like a number's. */
-static void spoil_rows(const spec *s, role r, void *values) {
+static void spoil_rows(const spec *s, rms_role r, void *values) {
     const rms_dtype dtype = s->dtypes[r];
     const uint64_t infinity = infinity_bits(dtype), sign = sign_bit(dtype);
     const uint64_t spoilers[] = {infinity, sign - 1, sign | infinity, infinity + 1, sign * 2 - 1};
     /* x takes rows 0, 4, 8... and dy rows 2, 6, 10... */
-    for (int64_t row = r == X ? 0 : 2; row < row_count(s); row += 4) {
+    for (int64_t row = r == RMS_X ? 0 : 2; row < row_count(s); row += 4) {
         const int64_t column = row % 8 < 4 ? s->width - 1 : row % s->width;
         store_bits(values, dtype, row * s->width + column, spoilers[row / 4 % LENGTH(spoilers)]);
     }
 }
 
-static void draw_array(const spec *s, role r, void *values) {
+static void draw_array(const spec *s, rms_role r, void *values) {
     const int64_t row_bytes = s->width * rms_dtype_size(s->dtypes[r]);
     if (s->given[r]) {
         for (int64_t i = 0; i < count_of(s, r); i++)
@@ -121,15 +115,16 @@ static void draw_array(const spec *s, role r, void *values) {
         return;
     }
     for (int64_t row = 0; row < rows_of(s, r); row++) {
-        const int64_t drawn = s->layouts[r] >= ONE_ROW ? 0 : s->first_row + row;
+        const int64_t drawn = s->arranged[r] >= ONE_ROW ? 0 : s->first_row + row;
         draw_row(s, r, drawn, (char *)values + row * row_bytes);
     }
-    if (s->fill == NON_FINITE && (r == X || r == DY)) spoil_rows(s, r, values);
+    if (s->fill == NON_FINITE && (r == RMS_X || r == RMS_DY)) spoil_rows(s, r, values);
 }
 
 rms_status draw_inputs(const spec *s, arrays *inputs) {
-    for (role r = X; r <= DWEIGHT; r++) {
-        const bool is_input = r < Y || (r == DWEIGHT && s->accumulate);
+    EACH_ROLE (r) {
+        const bool is_input =
+            !rms_roles[r].is_output || (r == RMS_DWEIGHT && s->options[RMS_ACCUMULATE] != 0);
         if (!is_input || !s->dtypes[r] || inputs->of[r]) continue;
         if (allocate_array(s, r, inputs)) return RMS_ERROR_MEMORY;
         draw_array(s, r, inputs->of[r]);

@@ -11,11 +11,19 @@
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-/* The outputs are in the order of RMS_CHECK_*. */
-typedef enum role { NO_ROLE, X, WEIGHT, RESIDUAL, DY, DSUM, Y, SUM, DX, DWEIGHT, SCRATCH } role;
-enum { ROLES = SCRATCH + 1 };
+#define EACH_ROLE(r) for (rms_role r = RMS_X; r < RMS_ROLES; r++)
+#define EACH_OUTPUT(r) for (rms_role r = next_output(RMS_X); r < RMS_ROLES; r = next_output(r))
 
-typedef enum layout {
+/* The scratch is placed and guarded as if it were one more output. */
+#define SCRATCH RMS_ROLES
+enum { SLOTS = SCRATCH + 1 };
+
+static inline rms_role next_output(rms_role r) {
+    while (++r < RMS_ROLES && !rms_roles[r].is_output) continue;
+    return r;
+}
+
+typedef enum arrangement {
     PACKED,
     MISALIGNED,   /* by one element */
     ODD_GAPS,     /* three elements between rows */
@@ -28,7 +36,7 @@ typedef enum layout {
     FAR,          /* rows 2^31 elements apart */
     ONE_ROW,      /* inputs only: the outer strides are 0 */
     ONE_ELEMENT   /* inputs only: all strides are 0 */
-} layout;
+} arrangement;
 
 /* The last three need the promise of the full range. */
 typedef enum fill { RANDOM, SPARSE, EXTREME_X, EXTREME_DY, NON_FINITE } fill;
@@ -41,25 +49,25 @@ typedef struct spec {
     int64_t outer[3]; /* their product is the row count */
     int64_t width;
     int64_t first_row, all_rows; /* where this is a piece of a larger case; else 0 */
-    rms_dtype dtypes[ROLES];     /* RMS_DTYPE_NONE for an operand that the call lacks */
-    role over[ROLES];            /* the input whose memory an output takes */
-    layout layouts[ROLES];
-    double eps, weight_offset;
-    rms_dtype early_rounding;
+    rms_dtype dtypes[SLOTS];     /* RMS_DTYPE_NONE for an operand that the call lacks */
+    rms_role over[SLOTS];        /* the input whose memory an output takes */
+    arrangement arranged[SLOTS];
+    double options[RMS_OPTIONS]; /* the axis is always the last, and is left 0 */
     fp_mode mode;
     fill fill;
     int first_kind; /* special rows take the fill's kinds in turn, from this one on */
     uint32_t seed;
-    bool accumulate;
+    int32_t place;              /* in the order that the cases were added */
+    bool in_total_only;         /* added after its feature's fingerprint was published */
     bool own_scratch;           /* in place of the core's cached one */
     bool typical;               /* random values, for which the accurate rule promises 6 ulp */
     const char *title;          /* of a worked example */
-    const double *given[ROLES]; /* its values, in place of the fill's */
+    const double *given[SLOTS]; /* its values, in place of the fill's */
 } spec;
 
 /* Packed host arrays, each in the dtype of its role. */
 typedef struct arrays {
-    void *of[ROLES];
+    void *of[SLOTS];
 } arrays;
 
 typedef enum fault_kind {
@@ -82,9 +90,15 @@ typedef struct fault {
     char traits[64]; /* phrases, as in a case's text */
 } fault;
 
+/* The caller's struct may be of an earlier version or a later one. */
+static inline void give_report(void *theirs, size_t their_size, const void *ours, size_t size) {
+    if (their_size > size) memset((char *)theirs + size, 0, their_size - size);
+    memcpy(theirs, ours, their_size < size ? their_size : size);
+}
+
 /* --- case.c --- */
 
-extern const char *const role_names[ROLES];
+const char *name_of(rms_role r);
 
 /* Calls with a weight, all in one dtype, packed. */
 spec forward_spec(rms_dtype dtype, int64_t rows, int64_t width);
@@ -95,12 +109,15 @@ spec without_affine(spec s);
 /* The same values and options, packed, out of place and in the default mode. */
 spec plain_spec(spec s);
 
-bool is_one_row(role r);
+rms_direction direction_of(const spec *s);
+/* The features that a device needs for it. */
+uint64_t features_of(const spec *s);
+bool is_one_row(rms_role r);
 int64_t row_count(const spec *s);
 /* Of the whole case, if `s` is a piece. */
 int64_t all_rows(const spec *s);
-int64_t rows_of(const spec *s, role r);
-int64_t count_of(const spec *s, role r);
+int64_t rows_of(const spec *s, rms_role r);
+int64_t count_of(const spec *s, rms_role r);
 bool has_f64(const spec *s);
 bool only_f64(const spec *s);
 
@@ -114,46 +131,51 @@ RMS_PRINTF(3) void set_fault(fault *f, fault_kind kind, const char *format, ...)
 typedef struct element_name {
     char text[64];
 } element_name;
-element_name name_element(role r, int64_t row, int64_t column);
-
-/* --- suite.c, examples.c --- */
+element_name name_element(rms_role r, int64_t row, int64_t column);
 
 typedef struct suite {
     spec *specs; /* NULL while counting */
     int32_t count;
+    bool in_total_only; /* the cases that are added from now on */
 } suite;
+
+void add_case(suite *all, spec s);
+
+/* --- suite.c, examples.c --- */
 
 /* Every conformance case, smallest first. Free `specs`. */
 rms_status build_suite(suite *all);
-void add_case(suite *all, spec s);
 void add_examples(suite *all);
 
 /* --- inputs.c --- */
+
+static inline uint64_t mix(uint64_t value) {
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
 
 static inline uint64_t load_bits(const void *array, rms_dtype dtype, int64_t index) {
     const int64_t size = rms_dtype_size(dtype);
     if (size == 2) return ((const uint16_t *)array)[index];
     if (size == 4) return ((const uint32_t *)array)[index];
-    return ((const uint64_t *)array)[index];
+    uint64_t bits = 0;
+    return *(uint64_t *)memcpy(&bits, (const char *)array + index * size, (size_t)size);
 }
 
 static inline void store_bits(void *array, rms_dtype dtype, int64_t index, uint64_t bits) {
     const int64_t size = rms_dtype_size(dtype);
     if (size == 2) ((uint16_t *)array)[index] = (uint16_t)bits;
     if (size == 4) ((uint32_t *)array)[index] = (uint32_t)bits;
-    if (size == 8) ((uint64_t *)array)[index] = bits;
-}
-
-static inline int fraction_bits(rms_dtype dtype) {
-    return dtype == RMS_F64 ? 52 : rms_fraction_bits(dtype);
+    if (size != 2 && size != 4) memcpy((char *)array + index * size, &bits, (size_t)size);
 }
 
 static inline uint64_t sign_bit(rms_dtype dtype) {
-    return dtype == RMS_F64 ? UINT64_C(1) << 63 : dtype == RMS_F32 ? 1U << 31 : 1U << 15;
+    return UINT64_C(1) << (8 * rms_dtype_size(dtype) - 1);
 }
 
 static inline uint64_t infinity_bits(rms_dtype dtype) {
-    return sign_bit(dtype) - (UINT64_C(1) << fraction_bits(dtype));
+    return sign_bit(dtype) - (UINT64_C(1) << rms_fraction_bits(dtype));
 }
 
 /* An element's bits, with all NaNs alike. */
@@ -162,8 +184,7 @@ static inline uint64_t canonical_bits(const void *array, rms_dtype dtype, int64_
     return (bits & ~sign_bit(dtype)) > infinity_bits(dtype) ? UINT64_MAX : bits;
 }
 
-uint64_t mix(uint64_t value);
-rms_status allocate_array(const spec *s, role r, arrays *into);
+rms_status allocate_array(const spec *s, rms_role r, arrays *into);
 void free_arrays(arrays *all);
 /* Draws each input that `inputs` lacks. The old dweight of an accumulating call is one. */
 rms_status draw_inputs(const spec *s, arrays *inputs);
@@ -172,7 +193,7 @@ rms_status draw_inputs(const spec *s, arrays *inputs);
 
 /* An operand on a device, inside a region whose other elements are poison. */
 typedef struct placement {
-    role role;
+    rms_role role;
     rms_dtype dtype;
     rms_shape shape; /* three outer axes and the width */
     int64_t strides[4], offset, count;
@@ -184,15 +205,17 @@ typedef struct placement {
 } placement;
 
 /* A NaN that differs by role, so that one computed from another operand's poison shows. */
-uint64_t poison(rms_dtype dtype, role r);
+uint64_t poison(rms_dtype dtype, rms_role r);
 /* NULL values leave the operand poisoned too. Release `p` whether or not this succeeds. */
-rms_status place(rms_device *device, const spec *s, role r, const void *values, placement *p);
+rms_status place(rms_device *device, const spec *s, rms_role r, const void *values, placement *p);
 /* Reads the operand into `values`, unless that is NULL. Any other change is a fault. */
 rms_status collect(placement *p, void *values, fault *f);
 void release_placement(placement *p);
 
 /* --- trial.c --- */
 
+/* The case's options, with no tensor yet. */
+rms_args args_of(const spec *s);
 /* Runs one call. Free `outputs` whether or not this succeeds. */
 rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs,
                      fault *f);
@@ -201,7 +224,7 @@ rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, ar
 
 /* For each output: exact values, and the range that a result may be rounded from. */
 typedef struct expectation {
-    double *exact[ROLES], *low[ROLES], *high[ROLES];
+    double *exact[SLOTS], *low[SLOTS], *high[SLOTS];
     double *dweight_errors; /* summed over the rows so far */
 } expectation;
 
@@ -209,7 +232,7 @@ typedef struct expectation {
  * the piece before, whose dweight this carries on. Free it in any event. */
 rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, const arrays *outputs,
                   bool accurate, expectation *e);
-bool within_bounds(const expectation *e, role r, rms_dtype dtype, int64_t index, double actual);
+bool within_bounds(const expectation *e, rms_role r, rms_dtype dtype, int64_t index, double actual);
 void free_expectation(expectation *e);
 
 /* --- compare.c --- */
@@ -228,7 +251,6 @@ rms_status fetch(origin from, const rms_tensor *outline, int64_t first, rms_shap
 /* Packs `count` elements, from row-major index `first` on. */
 rms_status read_range(origin from, const rms_tensor *tensor, int64_t first, int64_t count,
                       void *values);
-bool same_shape(rms_shape a, rms_shape b);
 /* In ulp of `dtype`; positive if the first is farther from zero. */
 double ulp_distance(double first, double second, rms_dtype dtype);
 /* Adds one pair. bias_ulp holds a sum until finish_difference. Returns whether it is the worst. */
@@ -238,12 +260,12 @@ void finish_difference(rms_difference *d);
 
 /* --- sides.c --- */
 
-typedef struct comparison {
+typedef struct cross_check {
     rms_device *const *devices;
     rms_device *reference;
     rms_check_report report;
     bool broke_promise;
-} comparison;
+} cross_check;
 
 /* Puts the device and the case before a failure's message. A fault is a failure. */
 rms_status blame(const rms_device *device, const spec *s, rms_status status, const fault *f);
@@ -253,12 +275,12 @@ rms_status run_side(rms_device *device, const spec *s, const arrays *inputs, arr
 void take_sum(arrays *inputs, arrays *outputs);
 /* Runs a case or a piece on both devices, adds its outputs to the report, and takes the first
  * device's sum. A piece's dweight is left out. Free both of `expected` in any event. */
-rms_status compare_call(comparison *c, const spec *s, arrays *inputs, expectation expected[2]);
-void compare_output(comparison *c, const spec *s, role r, const arrays sides[2],
+rms_status compare_call(cross_check *c, const spec *s, arrays *inputs, expectation expected[2]);
+void compare_output(cross_check *c, const spec *s, rms_role r, const arrays sides[2],
                     const expectation expected[2]);
 
 /* --- given.c --- */
 
-rms_status compare_given(comparison *c, const rms_check_args *args, origin from);
+rms_status compare_given(cross_check *c, rms_args call, origin from);
 
 #endif

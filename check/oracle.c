@@ -25,10 +25,10 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
 static void choose_constants(oracle *o, bool accurate) {
     const spec *s = &o->spec;
     const int64_t n = s->width, rows = all_rows(s);
-    const bool wide = only_f64(s), tight = accurate && !wide;
+    const bool in_f64 = only_f64(s), tight = accurate && !in_f64;
     /* In f64 the reference errs as much as the backend, so `u` is doubled. */
-    o->u = wide ? 0x1p-52 : 0x1p-24;
-    o->underflow = wide ? 0x1p-1073 : 0x1p-149;
+    o->u = in_f64 ? 0x1p-52 : 0x1p-24;
+    o->underflow = in_f64 ? 0x1p-1073 : 0x1p-149;
     o->d = tight ? 10 + ceil_log2(ceil_div(n, 256)) : (double)n + 8;
     const int64_t cap = clamp((int64_t)exp2(21 - ceil_log2(n)), 256, 8192);
     const int64_t block = clamp(tight ? ceil_div(rows, cap) : rows, 8, INT64_MAX);
@@ -36,24 +36,24 @@ static void choose_constants(oracle *o, bool accurate) {
     o->most_y_ulp = tight && s->typical ? 6 : INFINITY;
 }
 
-static double input(const oracle *o, role r, int64_t index) {
+static double input(const oracle *o, rms_role r, int64_t index) {
     return o->inputs.of[r] ? rms_load(o->inputs.of[r], o->spec.dtypes[r], index) : 0;
 }
 
-static void allow(expectation *e, role r, int64_t index, double error) {
+static void allow(expectation *e, rms_role r, int64_t index, double error) {
     e->low[r][index] = e->exact[r][index] - error;
     e->high[r][index] = e->exact[r][index] + error;
 }
 
 /* A sum may be rounded to its dtype directly, or through f32. */
 static void bound_sum(const spec *s, const arrays *inputs, expectation *e) {
-    for (int64_t i = 0; i < count_of(s, SUM); i++) {
-        const double exact = rms_load(inputs->of[X], s->dtypes[X], i) +
-                             rms_load(inputs->of[RESIDUAL], s->dtypes[RESIDUAL], i);
+    for (int64_t i = 0; i < count_of(s, RMS_SUM); i++) {
+        const double exact = rms_load(inputs->of[RMS_X], s->dtypes[RMS_X], i) +
+                             rms_load(inputs->of[RMS_RESIDUAL], s->dtypes[RMS_RESIDUAL], i);
         const double other = only_f64(s) ? exact : rms_round(exact, RMS_F32);
-        e->exact[SUM][i] = exact;
-        e->low[SUM][i] = fmin(exact, other);
-        e->high[SUM][i] = fmax(exact, other);
+        e->exact[RMS_SUM][i] = exact;
+        e->low[RMS_SUM][i] = fmin(exact, other);
+        e->high[RMS_SUM][i] = fmax(exact, other);
     }
 }
 
@@ -66,14 +66,14 @@ static double f32_ulp(double value) {
 }
 
 static void bound_y(const oracle *o, int64_t start) {
-    const rms_dtype early = o->spec.early_rounding;
+    const rms_dtype early = (rms_dtype)o->spec.options[RMS_EARLY_ROUNDING];
     for (int64_t i = 0, at = start; i < o->spec.width; i++, at++) {
-        const double y = o->e->exact[Y][at], scale = o->scale[i];
+        const double y = o->e->exact[RMS_Y][at], scale = o->scale[i];
         const double underflow = o->underflow * (1 + fabs(scale));
         if (!early) {
             const double worst = (o->d / 2 + 4) * o->u * fabs(y);
             const double typical = o->most_y_ulp * f32_ulp(y);
-            allow(o->e, Y, at, (typical < worst ? typical : worst) + underflow);
+            allow(o->e, RMS_Y, at, (typical < worst ? typical : worst) + underflow);
             continue;
         }
         /* Rounding is monotonic, so the ends of xhat's range give the ends of y's. */
@@ -81,8 +81,8 @@ static void bound_y(const oracle *o, int64_t start) {
         const double one = rms_round(xhat - error, early) * scale;
         const double other = rms_round(xhat + error, early) * scale;
         const double last_steps = 2 * o->u * fmax(fabs(one), fabs(other)) + underflow;
-        o->e->low[Y][at] = fmin(one, other) - last_steps;
-        o->e->high[Y][at] = fmax(one, other) + last_steps;
+        o->e->low[RMS_Y][at] = fmin(one, other) - last_steps;
+        o->e->high[RMS_Y][at] = fmax(one, other) + last_steps;
     }
 }
 
@@ -92,17 +92,18 @@ static void bound_dx(const oracle *o, int64_t start) {
     double a = 0;
     int64_t largest = 0;
     for (int64_t i = 0; i < n; i++) {
-        a += fabs(input(o, DY, start + i) * o->scale[i] * xhat[i]) / (double)n;
+        a += fabs(input(o, RMS_DY, start + i) * o->scale[i] * xhat[i]) / (double)n;
         if (fabs(xhat[i]) > fabs(xhat[largest])) largest = i;
     }
     /* The reciprocal of r, which itself may be past f64's range. */
-    const double rms =
-        xhat[largest] != 0 ? input(o, X, start + largest) / xhat[largest] : sqrt(o->spec.eps);
+    const double rms = xhat[largest] != 0 ? input(o, RMS_X, start + largest) / xhat[largest]
+                                          : sqrt(o->spec.options[RMS_EPS]);
     for (int64_t i = 0; i < n; i++) {
-        const double g = input(o, DY, start + i) * o->scale[i];
-        const double terms = (fabs(g) + fabs(xhat[i]) * a) / rms + fabs(input(o, DSUM, start + i));
+        const double g = input(o, RMS_DY, start + i) * o->scale[i];
+        const double terms =
+            (fabs(g) + fabs(xhat[i]) * a) / rms + fabs(input(o, RMS_DSUM, start + i));
         const double underflow = o->underflow + o->underflow * (1 + fabs(xhat[i]) + a) / rms;
-        allow(o->e, DX, start + i, (2.5 * o->d + 9) * o->u * terms + underflow);
+        allow(o->e, RMS_DX, start + i, (2.5 * o->d + 9) * o->u * terms + underflow);
     }
 }
 
@@ -110,27 +111,27 @@ static void bound_dweight(const oracle *o) {
     const int64_t n = o->spec.width;
     const double relative = (o->d / 2 + 4 + o->dweight_additions) * o->u;
     double *errors = o->e->dweight_errors;
-    for (int64_t start = 0; start < count_of(&o->spec, X); start += n) {
+    for (int64_t start = 0; start < count_of(&o->spec, RMS_X); start += n) {
         for (int64_t i = 0; i < n; i++) {
-            const double dy = fabs(input(o, DY, start + i));
+            const double dy = fabs(input(o, RMS_DY, start + i));
             errors[i] += relative * dy * fabs(o->xhat[start + i]) + o->underflow * (1 + dy);
         }
     }
     for (int64_t i = 0; i < n; i++)
-        allow(o->e, DWEIGHT, i, errors[i] + relative * fabs(input(o, DWEIGHT, i)));
+        allow(o->e, RMS_DWEIGHT, i, errors[i] + relative * fabs(input(o, RMS_DWEIGHT, i)));
 }
 
 /* Runs `s` on the reference with f64 outputs, and moves them into `exact`. A dweight that is
  * there already is added to, row by row, so pieces give the bits of one call. */
-static rms_status compute(rms_device *reference, spec s, arrays inputs, double *exact[ROLES]) {
-    for (role r = Y; r <= DWEIGHT; r++) s.dtypes[r] = s.dtypes[r] ? RMS_F64 : RMS_DTYPE_NONE;
-    s.accumulate = exact[DWEIGHT] != NULL;
-    inputs.of[DWEIGHT] = exact[DWEIGHT];
+static rms_status compute(rms_device *reference, spec s, arrays inputs, double *exact[SLOTS]) {
+    EACH_OUTPUT (r) s.dtypes[r] = s.dtypes[r] ? RMS_F64 : RMS_DTYPE_NONE;
+    s.options[RMS_ACCUMULATE] = exact[RMS_DWEIGHT] != NULL;
+    inputs.of[RMS_DWEIGHT] = exact[RMS_DWEIGHT];
     arrays outputs = {0};
     fault f = {0};
     rms_status status = run_trial(reference, &s, &inputs, &outputs, &f);
-    rms_free(exact[DWEIGHT]);
-    for (role r = Y; r <= DWEIGHT; r++) {
+    rms_free(exact[RMS_DWEIGHT]);
+    EACH_OUTPUT (r) {
         if (s.dtypes[r]) exact[r] = outputs.of[r];
     }
     if (!status && f.kind) status = rms_set_error(RMS_ERROR_DEVICE, "%s", f.detail);
@@ -142,16 +143,18 @@ static rms_status compute(rms_device *reference, spec s, arrays inputs, double *
 static rms_status compute_exact(rms_device *reference, oracle *o) {
     const spec *s = &o->spec;
     rms_status status = compute(reference, *s, o->inputs, o->e->exact);
-    if (!status && (s->dtypes[DY] || s->early_rounding)) {
-        spec bare = without_affine(forward_spec(s->dtypes[X], row_count(s), s->width));
-        bare.eps = s->eps;
-        double *normalized[ROLES] = {0};
-        status = compute(reference, bare, (arrays){.of[X] = o->inputs.of[X]}, normalized);
-        o->xhat = normalized[Y];
+    if (!status && (s->dtypes[RMS_DY] || s->options[RMS_EARLY_ROUNDING] != 0)) {
+        spec bare = without_affine(forward_spec(s->dtypes[RMS_X], row_count(s), s->width));
+        bare.options[RMS_EPS] = s->options[RMS_EPS];
+        double *normalized[SLOTS] = {0};
+        status = compute(reference, bare, (arrays){.of[RMS_X] = o->inputs.of[RMS_X]}, normalized);
+        o->xhat = normalized[RMS_Y];
     }
     for (int64_t i = 0; i < s->width && !status; i++) {
-        o->scale[i] = s->dtypes[WEIGHT] ? input(o, WEIGHT, i) + s->weight_offset : 1;
-        if (s->accumulate) o->e->exact[DWEIGHT][i] += input(o, DWEIGHT, i);
+        o->scale[i] =
+            s->dtypes[RMS_WEIGHT] ? input(o, RMS_WEIGHT, i) + s->options[RMS_WEIGHT_OFFSET] : 1;
+        if (s->options[RMS_ACCUMULATE] != 0)
+            o->e->exact[RMS_DWEIGHT][i] += input(o, RMS_DWEIGHT, i);
     }
     return status;
 }
@@ -162,9 +165,9 @@ static bool allocate_doubles(int64_t count, double **array) {
 }
 
 static void keep_only_dweight(expectation *e) {
-    const expectation kept = {.exact[DWEIGHT] = e->exact[DWEIGHT],
+    const expectation kept = {.exact[RMS_DWEIGHT] = e->exact[RMS_DWEIGHT],
                               .dweight_errors = e->dweight_errors};
-    e->exact[DWEIGHT] = e->dweight_errors = NULL;
+    e->exact[RMS_DWEIGHT] = e->dweight_errors = NULL;
     free_expectation(e);
     *e = kept;
 }
@@ -174,35 +177,38 @@ rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, co
     oracle o = {.spec = plain_spec(*s), .inputs = *inputs, .e = e};
     choose_constants(&o, accurate);
     keep_only_dweight(e);
-    if (s->dtypes[DWEIGHT] && !e->dweight_errors && !allocate_doubles(s->width, &e->dweight_errors))
+    if (s->dtypes[RMS_DWEIGHT] && !e->dweight_errors &&
+        !allocate_doubles(s->width, &e->dweight_errors))
         return RMS_ERROR_MEMORY;
-    for (role r = Y; r <= DWEIGHT; r++) {
+    EACH_OUTPUT (r) {
         if (!s->dtypes[r]) continue;
         if (!allocate_doubles(count_of(s, r), &e->low[r])) return RMS_ERROR_MEMORY;
         if (!allocate_doubles(count_of(s, r), &e->high[r])) return RMS_ERROR_MEMORY;
     }
-    if (s->dtypes[SUM]) {
-        if (!allocate_doubles(count_of(s, SUM), &e->exact[SUM])) return RMS_ERROR_MEMORY;
+    if (s->dtypes[RMS_SUM]) {
+        if (!allocate_doubles(count_of(s, RMS_SUM), &e->exact[RMS_SUM])) return RMS_ERROR_MEMORY;
         bound_sum(s, inputs, e);
-        o.spec.dtypes[X] = s->dtypes[SUM];
-        o.spec.dtypes[RESIDUAL] = o.spec.dtypes[SUM] = RMS_DTYPE_NONE;
-        o.inputs.of[X] = outputs->of[SUM];
+        o.spec.dtypes[RMS_X] = s->dtypes[RMS_SUM];
+        o.spec.dtypes[RMS_RESIDUAL] = o.spec.dtypes[RMS_SUM] = RMS_DTYPE_NONE;
+        o.inputs.of[RMS_X] = outputs->of[RMS_SUM];
     }
-    if (!has_f64(s)) o.spec.weight_offset = rms_round(s->weight_offset, RMS_F32);
+    if (!has_f64(s))
+        o.spec.options[RMS_WEIGHT_OFFSET] = rms_round(s->options[RMS_WEIGHT_OFFSET], RMS_F32);
     if (!allocate_doubles(s->width, &o.scale)) return RMS_ERROR_MEMORY;
 
     const rms_status status = compute_exact(reference, &o);
-    for (int64_t start = 0; start < count_of(s, X) && !status; start += s->width) {
-        if (s->dtypes[Y]) bound_y(&o, start);
-        if (s->dtypes[DX]) bound_dx(&o, start);
+    for (int64_t start = 0; start < count_of(s, RMS_X) && !status; start += s->width) {
+        if (s->dtypes[RMS_Y]) bound_y(&o, start);
+        if (s->dtypes[RMS_DX]) bound_dx(&o, start);
     }
-    if (!status && s->dtypes[DWEIGHT]) bound_dweight(&o);
+    if (!status && s->dtypes[RMS_DWEIGHT]) bound_dweight(&o);
     rms_free(o.xhat);
     rms_free(o.scale);
     return status;
 }
 
-bool within_bounds(const expectation *e, role r, rms_dtype dtype, int64_t index, double actual) {
+bool within_bounds(const expectation *e, rms_role r, rms_dtype dtype, int64_t index,
+                   double actual) {
     const double exact = e->exact[r][index], low = e->low[r][index], high = e->high[r][index];
     if (isnan(exact)) return isnan(actual);
     if (actual == exact || (actual >= low && actual <= high)) return true;
@@ -210,7 +216,7 @@ bool within_bounds(const expectation *e, role r, rms_dtype dtype, int64_t index,
 }
 
 void free_expectation(expectation *e) {
-    for (role r = Y; r <= DWEIGHT; r++) {
+    EACH_OUTPUT (r) {
         rms_free(e->exact[r]);
         rms_free(e->low[r]);
         rms_free(e->high[r]);

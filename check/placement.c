@@ -10,12 +10,12 @@ enum { GUARD = 128 };     /* elements at each end; it keeps the allocation's ali
 enum { FENCE = 1 << 16 }; /* bytes: a multiple of every page size */
 #define FAR_STRIDE (INT64_C(1) << 31)
 
-uint64_t poison(rms_dtype dtype, role r) {
+uint64_t poison(rms_dtype dtype, rms_role r) {
     const uint64_t payload = 0x50 | r;
-    return sign_bit(dtype) | infinity_bits(dtype) | payload << (fraction_bits(dtype) - 7);
+    return sign_bit(dtype) | infinity_bits(dtype) | payload << (rms_fraction_bits(dtype) - 7);
 }
 
-static void choose_strides(layout kind, placement *p) {
+static void choose_strides(arrangement kind, placement *p) {
     const int64_t *dims = p->shape.dims;
     int64_t *strides = p->strides;
     strides[3] = kind == SPREAD ? 2 : 1;
@@ -103,7 +103,7 @@ static rms_status map_fenced(rms_device *device, int64_t count, placement *p, rm
     return rms_tensor_wrap(device, &external, tensor);
 }
 
-static rms_status make_tensors(rms_device *device, layout kind, placement *p) {
+static rms_status make_tensors(rms_device *device, arrangement kind, placement *p) {
     const bool host = rms_device_location(device).memory == RMS_MEMORY_HOST;
     if (kind == FAR && !host)
         return rms_set_error(RMS_ERROR_UNSUPPORTED, "only host memory can be mapped sparsely");
@@ -131,12 +131,12 @@ static rms_status make_tensors(rms_device *device, layout kind, placement *p) {
     return status;
 }
 
-rms_status place(rms_device *device, const spec *s, role r, const void *values, placement *p) {
+rms_status place(rms_device *device, const spec *s, rms_role r, const void *values, placement *p) {
     *p = (placement){.role = r, .dtype = s->dtypes[r], .first_row = s->first_row};
     p->shape = is_one_row(r) ? RMS_SHAPE(1, 1, 1, s->width)
                              : RMS_SHAPE(s->outer[0], s->outer[1], s->outer[2], s->width);
-    choose_strides(s->layouts[r], p);
-    const rms_status status = make_tensors(device, s->layouts[r], p);
+    choose_strides(s->arranged[r], p);
+    const rms_status status = make_tensors(device, s->arranged[r], p);
     if (status) return status;
     p->image = rms_allocate((size_t)p->count, (size_t)rms_dtype_size(p->dtype));
     if (!p->image) return RMS_ERROR_MEMORY;

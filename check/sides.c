@@ -6,9 +6,10 @@ static void locate_worst(rms_difference *d, const spec *s) {
     d->worst_width = s->width;
 }
 
-void compare_output(comparison *c, const spec *s, role r, const arrays sides[2],
+void compare_output(cross_check *c, const spec *s, rms_role r, const arrays sides[2],
                     const expectation expected[2]) {
-    rms_check_output *output = &c->report.outputs[r - Y];
+    rms_check_output *output = c->report.outputs;
+    EACH_OUTPUT (earlier) output += earlier < r;
     const rms_dtype dtype = s->dtypes[r];
     const int64_t count = count_of(s, r), first = s->first_row * s->width;
     for (int side = 0; side < 2; side++) {
@@ -48,13 +49,13 @@ rms_status run_side(rms_device *device, const spec *s, const arrays *inputs, arr
 }
 
 void take_sum(arrays *inputs, arrays *outputs) {
-    if (!outputs->of[SUM]) return;
-    rms_free(inputs->of[X]);
-    inputs->of[X] = outputs->of[SUM];
-    outputs->of[SUM] = NULL;
+    if (!outputs->of[RMS_SUM]) return;
+    rms_free(inputs->of[RMS_X]);
+    inputs->of[RMS_X] = outputs->of[RMS_SUM];
+    outputs->of[RMS_SUM] = NULL;
 }
 
-rms_status compare_call(comparison *c, const spec *s, arrays *inputs, expectation expected[2]) {
+rms_status compare_call(cross_check *c, const spec *s, arrays *inputs, expectation expected[2]) {
     arrays sides[2] = {0};
     rms_status status = draw_inputs(s, inputs);
     for (int side = 0; side < 2 && !status; side++)
@@ -64,8 +65,9 @@ rms_status compare_call(comparison *c, const spec *s, arrays *inputs, expectatio
             rms_device_get_info(c->devices[side])->promises & RMS_PROMISE_ACCURATE;
         status = expect(c->reference, s, inputs, &sides[side], accurate, &expected[side]);
     }
-    const role last = s->all_rows ? DX : DWEIGHT;
-    for (role r = Y; r <= last && !status; r++) compare_output(c, s, r, sides, expected);
+    EACH_OUTPUT (r) {
+        if (!status && !(s->all_rows && is_one_row(r))) compare_output(c, s, r, sides, expected);
+    }
     take_sum(inputs, &sides[0]);
     free_arrays(&sides[0]);
     free_arrays(&sides[1]);

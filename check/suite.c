@@ -1,18 +1,10 @@
-/* The list of conformance cases. It is the same for every device, so case numbers and fingerprints
- * compare across backends. Emulators run it too: spend elements sparingly. */
+/* The list of conformance cases, which is the same for every device. A case's inputs come from its
+ * content, not from its place. Emulators run the list too, so keep the cases small. */
 #include <stdlib.h>
 
 #include "internal.h"
 
 static const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
-
-void add_case(suite *all, spec s) {
-    s.seed = (uint32_t)all->count;
-    s.own_scratch = mix(s.seed) % 4 != 0;
-    s.typical = s.fill == RANDOM && !s.title;
-    if (all->specs) all->specs[all->count] = s;
-    all->count++;
-}
 
 static spec sized(spec s, int64_t rows, int64_t width) {
     s.outer[2] = rows;
@@ -25,27 +17,28 @@ static spec filled(spec s, fill values) {
     return s;
 }
 
-static spec laid_out(spec s, layout kind) {
-    for (role r = X; r <= DWEIGHT; r++) {
+static spec laid_out(spec s, arrangement kind) {
+    EACH_ROLE (r) {
         const bool applies =
             !is_one_row(r) || kind == MISALIGNED || kind == SPREAD || kind == FENCED;
-        if (applies && (kind < ONE_ROW || r < Y)) s.layouts[r] = kind;
+        if (applies && (kind < ONE_ROW || !rms_roles[r].is_output)) s.arranged[r] = kind;
     }
     return s;
 }
 
 static spec in_place(spec s) {
-    s.over[Y] = X;
-    s.over[SUM] = RESIDUAL;
-    s.over[DX] = DY;
+    s.over[RMS_Y] = RMS_X;
+    s.over[RMS_SUM] = RMS_RESIDUAL;
+    s.over[RMS_DX] = RMS_DY;
     return s;
 }
 
 static spec with_every_option(spec s) {
     s = with_residual(s);
-    s.weight_offset = 1;
-    s.accumulate = s.dtypes[DWEIGHT] != RMS_DTYPE_NONE;
-    if (s.dtypes[Y]) s.early_rounding = s.dtypes[X] == RMS_F16 ? RMS_F16 : RMS_BF16;
+    s.options[RMS_WEIGHT_OFFSET] = 1;
+    s.options[RMS_ACCUMULATE] = s.dtypes[RMS_DWEIGHT] != RMS_DTYPE_NONE;
+    if (s.dtypes[RMS_Y])
+        s.options[RMS_EARLY_ROUNDING] = s.dtypes[RMS_X] == RMS_F16 ? RMS_F16 : RMS_BF16;
     return s;
 }
 
@@ -85,32 +78,46 @@ static void add_row_counts(suite *all, spec s) {
     }
 }
 
+/* The options of one direction: each early rounding, or each choice of gradients. */
+static void add_variants(suite *all, spec s) {
+    add_case(all, s);
+    for (int i = 1; s.dtypes[RMS_Y] && i <= 2; i++) {
+        s.options[RMS_EARLY_ROUNDING] = dtypes[i];
+        add_case(all, s);
+    }
+    if (!s.dtypes[RMS_DWEIGHT]) return;
+    spec only_dx = s, only_dweight = s;
+    only_dx.dtypes[RMS_DWEIGHT] = RMS_DTYPE_NONE;
+    only_dweight.dtypes[RMS_DX] = only_dweight.dtypes[RMS_DSUM] = RMS_DTYPE_NONE;
+    add_case(all, only_dx);
+    if (!s.dtypes[RMS_DSUM]) add_case(all, only_dweight);
+    s.options[RMS_ACCUMULATE] = only_dweight.options[RMS_ACCUMULATE] = true;
+    add_case(all, s);
+    if (!s.dtypes[RMS_DSUM]) add_case(all, only_dweight);
+}
+
 static void add_options(suite *all, spec base) {
     static const double offsets[] = {0, 1, -0.375}, epsilons[] = {0, 1e-12, 1e-5, 0.5, 1000};
-    const bool forward = base.dtypes[Y] != RMS_DTYPE_NONE;
-    for (int choice = 0; choice < 2 * 4 * 5; choice++) {
-        spec s = sized(choice % 2 ? with_residual(base) : base, 3, choice % 3 ? 40 : 259);
-        const int weight = choice / 2 % 4, variant = choice / 8;
-        if (weight < 3) s.weight_offset = offsets[weight];
-        if (weight == 3) s = without_affine(s);
-        if (forward && variant > 2) continue;
-        if (forward && variant > 0) s.early_rounding = dtypes[variant];
-        if (!forward && variant > 0 && weight == 3) continue;
-        if (!forward && variant == 1) s.dtypes[DWEIGHT] = RMS_DTYPE_NONE;
-        if (!forward && variant >= 3) s.dtypes[DX] = s.dtypes[DSUM] = RMS_DTYPE_NONE;
-        s.accumulate = !forward && (variant == 2 || variant == 4);
-        add_case(all, s);
+    const spec starts[] = {sized(base, 3, 40), sized(base, 3, 259),
+                           with_residual(sized(base, 3, 40)), with_residual(sized(base, 3, 259))};
+    for (int i = 0; i < LENGTH(starts); i++) {
+        spec s = starts[i];
+        add_variants(all, without_affine(s));
+        for (int k = 0; k < LENGTH(offsets); k++) {
+            s.options[RMS_WEIGHT_OFFSET] = offsets[k];
+            add_variants(all, s);
+        }
     }
     for (int i = 0; i < LENGTH(epsilons); i++) {
         spec s = sized(base, 4, 24);
-        s.eps = epsilons[i];
+        s.options[RMS_EPS] = epsilons[i];
         add_case(all, s);
     }
-    if (forward || rms_dtype_size(base.dtypes[X]) > 2) return;
+    if (base.dtypes[RMS_Y] || rms_dtype_size(base.dtypes[RMS_X]) > 2) return;
     spec narrow = sized(base, 11, 70);
-    narrow.dtypes[DWEIGHT] = base.dtypes[X];
+    narrow.dtypes[RMS_DWEIGHT] = base.dtypes[RMS_X];
     add_case(all, narrow);
-    narrow.accumulate = true;
+    narrow.options[RMS_ACCUMULATE] = true;
     add_case(all, narrow);
 }
 
@@ -118,7 +125,7 @@ static void add_layouts(suite *all, spec s) {
     const spec far = laid_out(sized(s, 2, 19), FAR);
     add_case(all, far);
     s.outer[0] = s.outer[1] = 2;
-    for (layout kind = MISALIGNED; kind <= ONE_ELEMENT; kind++) {
+    for (arrangement kind = MISALIGNED; kind <= ONE_ELEMENT; kind++) {
         if (kind == FAR) continue;
         add_case(all, laid_out(sized(s, 1, 8), kind));
         add_case(all, laid_out(sized(s, 3, 67), kind));
@@ -126,30 +133,33 @@ static void add_layouts(suite *all, spec s) {
         if (kind < ONE_ROW) add_case(all, in_place(laid_out(sized(s, 3, 32), kind)));
     }
     /* A kernel that tests one pointer's alignment, or reads one operand's strides, for all. */
-    static const layout alone[] = {MISALIGNED, ODD_GAPS, SWAPPED, SPREAD, ONE_ROW, ONE_ELEMENT};
+    static const arrangement alone[] = {MISALIGNED, ODD_GAPS, SWAPPED,
+                                        SPREAD,     ONE_ROW,  ONE_ELEMENT};
     for (int i = 0; i < LENGTH(alone); i++) {
-        for (role r = X; r <= DWEIGHT; r++) {
+        EACH_ROLE (r) {
             spec one = sized(s.dtypes[r] ? s : with_residual(s), 2, 32);
-            one.layouts[r] = laid_out(one, alone[i]).layouts[r];
-            if (one.dtypes[r] && one.layouts[r] != PACKED) add_case(all, one);
+            one.arranged[r] = laid_out(one, alone[i]).arranged[r];
+            if (one.dtypes[r] && one.arranged[r] != PACKED) add_case(all, one);
         }
     }
 }
 
 static void add_pairings(suite *all, spec base) {
-    static const role forward[][2] = {{X, NO_ROLE},        {RESIDUAL, NO_ROLE}, {NO_ROLE, X},
-                                      {NO_ROLE, RESIDUAL}, {X, RESIDUAL},       {RESIDUAL, X}};
-    static const role backward[] = {X, DY, DSUM};
-    const int count = base.dtypes[Y] ? LENGTH(forward) : LENGTH(backward);
+    static const rms_role forward[][2] = {{RMS_X, RMS_NO_ROLE},  {RMS_RESIDUAL, RMS_NO_ROLE},
+                                          {RMS_NO_ROLE, RMS_X},  {RMS_NO_ROLE, RMS_RESIDUAL},
+                                          {RMS_X, RMS_RESIDUAL}, {RMS_RESIDUAL, RMS_X}};
+    static const rms_role backward[] = {RMS_X, RMS_DY, RMS_DSUM};
+    const int count = base.dtypes[RMS_Y] ? LENGTH(forward) : LENGTH(backward);
     for (int i = 0; i < count; i++) {
         spec s = base;
-        if (base.dtypes[Y]) {
-            s.over[Y] = forward[i][0];
-            s.over[SUM] = forward[i][1];
+        if (base.dtypes[RMS_Y]) {
+            s.over[RMS_Y] = forward[i][0];
+            s.over[RMS_SUM] = forward[i][1];
         } else {
-            s.over[DX] = backward[i];
+            s.over[RMS_DX] = backward[i];
         }
-        if (s.over[Y] == X ? !s.over[SUM] : s.over[DX] == X || s.over[DX] == DY) {
+        if (s.over[RMS_Y] == RMS_X ? !s.over[RMS_SUM]
+                                   : s.over[RMS_DX] == RMS_X || s.over[RMS_DX] == RMS_DY) {
             add_case(all, sized(s, 9, 77));
             add_case(all, without_affine(sized(s, 3, 264)));
         }
@@ -163,29 +173,29 @@ static void add_pairings(suite *all, spec base) {
 static void add_special_values(suite *all, spec base) {
     for (fill values = SPARSE; values <= NON_FINITE; values++) {
         spec s = filled(base, values);
-        if (values == EXTREME_DY && base.dtypes[Y]) continue;
+        if (values == EXTREME_DY && base.dtypes[RMS_Y]) continue;
         add_case(all, sized(s, 20, 3));
         add_case(all, sized(s, 20, 72));
-        s.eps = values == SPARSE ? 1e-5 : 0;
+        s.options[RMS_EPS] = values == SPARSE ? 1e-5 : 0;
         add_case(all, sized(s, 20, 8));
         add_case(all, sized(s, 20, 299));
         add_case(all, sized(s, 3, 2056));
         add_case(all, without_affine(sized(s, 20, 17)));
         add_case(all, with_every_option(sized(s, 20, 48)));
-        s.dtypes[DX] = RMS_DTYPE_NONE;
-        if (s.dtypes[DWEIGHT]) add_case(all, sized(s, 20, 48));
+        s.dtypes[RMS_DX] = RMS_DTYPE_NONE;
+        if (s.dtypes[RMS_DWEIGHT]) add_case(all, sized(s, 20, 48));
     }
     for (int64_t width = 16; width <= 256; width *= 4)
         add_case(all, filled(without_affine(sized(base, 8, width)), SPARSE));
     /* Alone, so that no larger row drowns its share of dweight. */
-    for (spec s = sized(base, 1, 40); base.dtypes[DY] && s.first_kind < MOST_KINDS;
+    for (spec s = sized(base, 1, 40); base.dtypes[RMS_DY] && s.first_kind < MOST_KINDS;
          s.first_kind++) {
-        s.eps = 0;
+        s.options[RMS_EPS] = 0;
         add_case(all, filled(s, EXTREME_X));
         add_case(all, filled(s, EXTREME_DY));
     }
     spec s = filled(sized(base, 20, 24), EXTREME_X);
-    s.eps = 1e65;
+    s.options[RMS_EPS] = 1e65;
     add_case(all, s);
 }
 
@@ -194,16 +204,16 @@ static void add_modes(suite *all, spec s) {
         add_case(all, sized(s, 9, 70));
         add_case(all, with_every_option(sized(s, 9, 24)));
         add_case(all, filled(sized(s, 20, 35), EXTREME_X));
-        if (s.dtypes[DY]) add_case(all, filled(sized(s, 20, 35), EXTREME_DY));
+        if (s.dtypes[RMS_DY]) add_case(all, filled(sized(s, 20, 35), EXTREME_DY));
     }
 }
 
 /* Every assignment of the three narrow dtypes to the operands, then each alone in f64. */
 static void add_mixed_dtypes(suite *all, spec base) {
-    role roles[ROLES];
+    rms_role roles[SLOTS];
     int count = 0, choices = 1;
-    for (role r = X; r < DWEIGHT; r++) {
-        if (!base.dtypes[r]) continue;
+    EACH_ROLE (r) {
+        if (!base.dtypes[r] || r == RMS_DWEIGHT) continue;
         roles[count++] = r;
         choices *= 3;
     }
@@ -214,8 +224,8 @@ static void add_mixed_dtypes(suite *all, spec base) {
         add_case(all, s);
         if (choices > 27) continue;
         add_case(all, filled(sized(s, 20, 9), NON_FINITE));
-        s.early_rounding = dtypes[1 + choice % 2];
-        add_case(all, s);
+        s.options[RMS_EARLY_ROUNDING] = dtypes[1 + choice % 2];
+        if (s.dtypes[RMS_Y]) add_case(all, s);
     }
     for (int i = 0; i < count; i++) {
         spec s = sized(base, 3, 43);
@@ -242,7 +252,7 @@ static void add_large(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
     for (int64_t width = 2048; width <= 65536; width *= 2) {
         const rms_dtype dtype = dtypes[__builtin_ctzll((uint64_t)width) % 2];
         spec s = with_every_option(make(RMS_BF16, 1, width));
-        s.dtypes[WEIGHT] = RMS_F32;
+        s.dtypes[RMS_WEIGHT] = RMS_F32;
         add_case(all, s);
         s = in_place(with_residual(make(dtype, width <= 8192 ? 3 : 1, width - 8)));
         add_case(all, filled(s, EXTREME_X));
@@ -275,17 +285,22 @@ static void add_direction(suite *all, spec (*make)(rms_dtype, int64_t, int64_t))
 }
 
 static void add_all(suite *all) {
-    all->count = 0;
+    *all = (suite){.specs = all->specs};
     add_examples(all);
     add_direction(all, forward_spec);
     add_direction(all, backward_spec);
+
+    /* The fingerprints of the features above are published, so more of their cases go below. */
+    all->in_total_only = true;
+    add_case(all,
+             laid_out(with_residual(backward_spec(RMS_F32, 70, 4096)), SPREAD)); /* in pieces */
 }
 
 static int smaller_first(const void *first, const void *second) {
     const spec *a = first, *b = second;
-    const int64_t difference = count_of(a, X) - count_of(b, X);
+    const int64_t difference = count_of(a, RMS_X) - count_of(b, RMS_X);
     if (difference != 0) return difference < 0 ? -1 : 1;
-    return (int)a->seed - (int)b->seed;
+    return a->place - b->place;
 }
 
 rms_status build_suite(suite *all) {

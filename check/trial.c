@@ -27,45 +27,32 @@ static void start_flushing(void) {}
 typedef struct trial {
     rms_device *device;
     const spec *spec;
-    placement placed[ROLES];
-    rms_forward_args forward;
-    rms_backward_args backward;
+    placement placed[SLOTS];
+    rms_args args;
 } trial;
 
-static role memory_of(const spec *s, role r) { return s->over[r] ? s->over[r] : r; }
+static rms_role memory_of(const spec *s, rms_role r) { return s->over[r] ? s->over[r] : r; }
 
-static rms_tensor *operand(const trial *t, role r) {
-    return t->spec->dtypes[r] ? t->placed[memory_of(t->spec, r)].tensor : NULL;
-}
-
-static void fill_args(trial *t) {
-    const spec *s = t->spec;
-    t->forward = rms_forward_defaults(operand(t, X), operand(t, WEIGHT), operand(t, Y));
-    t->forward.residual = operand(t, RESIDUAL);
-    t->forward.sum = operand(t, SUM);
-    t->forward.early_rounding = s->early_rounding;
-    t->backward = rms_backward_defaults(operand(t, X), operand(t, WEIGHT), operand(t, DY),
-                                        operand(t, DX), operand(t, DWEIGHT));
-    t->backward.dsum = operand(t, DSUM);
-    t->backward.accumulate = s->accumulate;
-    t->forward.eps = t->backward.eps = s->eps;
-    t->forward.weight_offset = t->backward.weight_offset = s->weight_offset;
+rms_args args_of(const spec *s) {
+    rms_args args = rms_args_defaults();
+    args.direction = direction_of(s);
+    memcpy(args.options, s->options, sizeof s->options);
+    args.options[RMS_AXIS] = -1;
+    return args;
 }
 
 /* Poisoned scratch of the size asked for, whose last byte lies against a guard. `content` gets an
  * array to read it back into. */
 static rms_status place_scratch(trial *t, arrays *content) {
     int64_t bytes = 0;
-    rms_status status = t->spec->dtypes[Y] ? rms_forward_scratch_size(&t->forward, &bytes)
-                                           : rms_backward_scratch_size(&t->backward, &bytes);
+    rms_status status = rms_scratch_size(&t->args, &bytes);
     if (status || bytes == 0) return status;
     const spec words = {.width = (bytes + 3) / 4, .dtypes = {[SCRATCH] = RMS_F32}};
     status = place(t->device, &words, SCRATCH, NULL, &t->placed[SCRATCH]);
     if (status) return status;
-    rms_buffer scratch = rms_tensor_buffer(t->placed[SCRATCH].tensor);
-    scratch.offset += words.width * 4 - bytes;
-    t->forward.scratch = t->backward.scratch = scratch;
-    t->forward.scratch_size = t->backward.scratch_size = bytes;
+    t->args.scratch = rms_tensor_buffer(t->placed[SCRATCH].tensor);
+    t->args.scratch.offset += words.width * 4 - bytes;
+    t->args.scratch_size = bytes;
     return allocate_array(&words, SCRATCH, content);
 }
 
@@ -77,8 +64,7 @@ static rms_status call(const trial *t, fault *f) {
     if (t->spec->mode == TOWARD_ZERO) (void)fesetround(FE_TOWARDZERO);
     if (t->spec->mode == FLUSH_TO_ZERO) start_flushing();
     const uint64_t before = read_controls();
-    const rms_status status =
-        t->spec->dtypes[Y] ? rms_forward(&t->forward) : rms_backward(&t->backward);
+    const rms_status status = rms_run(&t->args);
     const uint64_t after = read_controls();
     (void)fesetenv(&saved);
     if (after != before) {
@@ -89,10 +75,11 @@ static rms_status call(const trial *t, fault *f) {
 }
 
 static rms_status collect_all(trial *t, const arrays *outputs, fault *f) {
-    void *targets[ROLES] = {0};
-    for (role r = Y; r <= SCRATCH; r++) targets[memory_of(t->spec, r)] = outputs->of[r];
+    void *targets[SLOTS] = {0};
+    for (rms_role r = RMS_X; r <= SCRATCH; r++)
+        if (outputs->of[r]) targets[memory_of(t->spec, r)] = outputs->of[r];
     rms_status status = RMS_OK;
-    for (role r = X; r <= SCRATCH && !status; r++) {
+    for (rms_role r = RMS_X; r <= SCRATCH && !status; r++) {
         if (t->placed[r].tensor) status = collect(&t->placed[r], targets[r], f);
     }
     return status;
@@ -100,17 +87,17 @@ static rms_status collect_all(trial *t, const arrays *outputs, fault *f) {
 
 rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs,
                      fault *f) {
-    trial t = {.device = device, .spec = s};
+    trial t = {.device = device, .spec = s, .args = args_of(s)};
     rms_status status = RMS_OK;
-    for (role r = X; r <= DWEIGHT && !status; r++) {
+    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
         if (!s->dtypes[r]) continue;
         if (!s->over[r]) status = place(device, s, r, inputs->of[r], &t.placed[r]);
-        if (!status && r >= Y) status = allocate_array(s, r, outputs);
+        if (!status && rms_roles[r].is_output) status = allocate_array(s, r, outputs);
     }
-    fill_args(&t);
+    EACH_ROLE (r) t.args.tensors[r] = s->dtypes[r] ? t.placed[memory_of(s, r)].tensor : NULL;
     if (!status && s->own_scratch) status = place_scratch(&t, outputs);
     if (!status) status = call(&t, f);
     if (!status) status = collect_all(&t, outputs, f);
-    for (role r = X; r <= SCRATCH; r++) release_placement(&t.placed[r]);
+    for (rms_role r = RMS_X; r <= SCRATCH; r++) release_placement(&t.placed[r]);
     return status;
 }

@@ -4,10 +4,10 @@ add_executable(rmsnorm_command
   print.c
   progress.c
   input.c
-  norm.c
-  job.c
+  call.c
+  transform.c
   timing.c
-  host_copy.c
+  plain_copy.c
   backends.c
   backward.c
   bench.c

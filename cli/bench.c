@@ -4,13 +4,13 @@
 
 #define MOST_CHOICES 64
 
-typedef struct request {
+typedef struct bench_request {
     rms_shape shapes[MOST_CHOICES];
     rms_dtype dtypes[MOST_CHOICES];
     int shape_count, dtype_count;
     bool directions[2];
     workload variant;
-} request;
+} bench_request;
 
 enum {
     KEY_SHAPE = 0x100,
@@ -35,7 +35,7 @@ static rms_shape parse_shape(const struct argp_state *state, char *text) {
 }
 
 static void parse_list(const struct argp_state *state, int key, char *list) {
-    request *asked = state->input;
+    bench_request *asked = state->input;
     while (list) {
         if (asked->shape_count == MOST_CHOICES || asked->dtype_count == MOST_CHOICES)
             cli_usage_error(state, "give fewer than %d shapes and dtypes", MOST_CHOICES);
@@ -51,7 +51,7 @@ static void parse_list(const struct argp_state *state, int key, char *list) {
 }
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    request *asked = state->input;
+    bench_request *asked = state->input;
     workload *variant = &asked->variant;
     switch (key) {
     case KEY_SHAPE:
@@ -65,16 +65,12 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         variant->weight_offset = cli_parse_number(state, "--weight-offset", text);
         return 0;
     case KEY_RESIDUAL: variant->residual = true; return 0;
-    case KEY_ROUNDING:
-        variant->early_rounding = strcmp(text, "before-weight") == 0;
-        if (!variant->early_rounding && strcmp(text, "once") != 0)
-            cli_usage_error(state, "--rounding is once or before-weight, not '%s'", text);
-        return 0;
+    case KEY_ROUNDING: variant->early_rounding = cli_parse_rounding(state, text); return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
 }
 
-static void fill_in_defaults(request *asked) {
+static void fill_in_defaults(bench_request *asked) {
     static const int64_t shapes[][2] = {{1, 4096},   {32, 4096},   {320, 256},  {512, 576},
                                         {512, 4096}, {65536, 128}, {8192, 4096}};
     static const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16};
@@ -123,7 +119,7 @@ static void print_result(const workload *load, const timing *result) {
 }
 
 /* Prints each result as it comes, unless there is a JSON list to add it to. */
-static rms_status run_cases(const request *asked, rms_device *device, json_t **results) {
+static rms_status run_cases(const bench_request *asked, rms_device *device, json_t **results) {
     const int total = asked->dtype_count * 2 * asked->shape_count;
     int measured = 0;
     for (int i = 0; i < total; i++) {
@@ -150,7 +146,7 @@ static rms_status run_cases(const request *asked, rms_device *device, json_t **r
                : rms_set_error(RMS_ERROR_UNSUPPORTED, "nothing was timed: %s", rms_last_error());
 }
 
-static rms_status report(const request *asked, rms_device *device, bool json) {
+static rms_status report(const bench_request *asked, rms_device *device, bool json) {
     const char *name = rms_device_name(device),
                *description = rms_device_get_info(device)->description;
     if (!json) {
@@ -190,7 +186,7 @@ int cli_bench(int argc, char **argv) {
             "three times for backward, and four times with a residual. share is that rate over "
             "the copy's.\n\nExample:\n  rmsnorm bench --shape 8192x4096 --dtype f32,bf16 --forward",
     };
-    request asked = {0};
+    bench_request asked = {0};
     const cli_options options = cli_parse(&argp, &asked, CLI_BACKEND | CLI_JSON, argc, argv);
     fill_in_defaults(&asked);
     rms_device *device = NULL;

@@ -2,9 +2,9 @@
 
 #include "diff_report.h"
 
-typedef struct request {
-    const char *backends[2], *x, *grad;
-} request;
+typedef struct check_request {
+    const char *backends[2], *x;
+} check_request;
 
 /* Built-in cases get one report for each dtype, since ulp of different dtypes do not add up. */
 typedef struct section {
@@ -12,21 +12,17 @@ typedef struct section {
     rms_check_report report;
 } section;
 
-typedef struct comparison {
+typedef struct check_run {
     rms_check_args args;
-    cli_norm norm;
-    cli_input dy;
+    cli_call call;
     int passes; /* over X */
     section sections[3];
     int count;
-} comparison;
-
-enum { KEY_GRAD = 0x100 };
+} check_run;
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    request *asked = state->input;
+    check_request *asked = state->input;
     switch (key) {
-    case KEY_GRAD: asked->grad = text; return 0;
     case ARGP_KEY_ARG:
         if (state->arg_num > 2) cli_usage_error(state, "one X at a time, not also '%s'", text);
         *(state->arg_num < 2 ? &asked->backends[state->arg_num] : &asked->x) = text;
@@ -40,25 +36,23 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 
 static rms_status read_piece(void *user, const rms_tensor *outline, int64_t first, rms_shape shape,
                              rms_tensor **piece) {
-    comparison *c = user;
-    cli_input *input = outline == c->args.x    ? &c->norm.x
-                       : outline == c->args.dy ? &c->dy
-                                               : &c->norm.residual;
-    if (input == &c->norm.x && first == 0 && c->passes++ > 0) cli_stage("checking dweight");
+    check_run *c = user;
+    cli_input *x = &c->call.inputs[RMS_X], *input = x;
+    while (input->outline != outline) input++;
+    if (input == x && first == 0 && c->passes++ > 0) cli_stage("checking dweight");
     return cli_input_read(input, first, shape, piece);
 }
 
-static rms_status run_section(comparison *c, const char *title) {
+static rms_status run_section(check_run *c, const char *title) {
     c->sections[c->count].title = title;
     cli_stage("checking %s", title);
-    const rms_status status =
-        rms_check_from(read_piece, c, &c->args, &c->sections[c->count].report);
+    const rms_status status = rms_check(&c->args, &c->sections[c->count].report);
     cli_progress_clear();
     c->count += status == RMS_OK;
     return status;
 }
 
-static rms_status run_built_in(comparison *c) {
+static rms_status run_built_in(check_run *c) {
     static const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16};
     rms_status status = RMS_OK;
     for (size_t i = 0; i < sizeof dtypes / sizeof dtypes[0]; i++) {
@@ -69,40 +63,26 @@ static rms_status run_built_in(comparison *c) {
     return c->count > 0 ? RMS_OK : status;
 }
 
-static rms_status run_own(comparison *c) {
-    const cli_norm *norm = &c->norm;
-    c->args.x = norm->x.outline;
-    c->args.weight = norm->weight;
-    c->args.residual = norm->residual.outline;
-    c->args.dy = c->dy.outline;
-    c->args.normalized_rank = norm->normalized_rank;
-    c->args.eps = norm->eps;
-    c->args.weight_offset = norm->weight_offset;
-    c->args.early_rounding = norm->early_rounding;
-    c->args.y_dtype = norm->y_dtype;
-    c->args.sum_dtype = norm->sum_dtype;
-    return run_section(c, "your tensors");
-}
-
-static rms_shape shape_of(const comparison *c, int output, const rms_difference *difference) {
+static rms_shape shape_of(const check_run *c, int output, const rms_difference *difference) {
     const bool is_weight = output == RMS_CHECK_DWEIGHT;
-    if (c->args.x) return rms_tensor_shape(is_weight ? c->args.weight : c->args.x);
+    if (c->args.call)
+        return rms_tensor_shape(c->args.call->tensors[is_weight ? RMS_WEIGHT : RMS_X]);
     const int64_t width = difference->worst_width;
     return is_weight ? RMS_SHAPE(width) : RMS_SHAPE(difference->count / width, width);
 }
 
-static const char *name_of(const comparison *c, int side) {
+static const char *name_of(const check_run *c, int side) {
     return rms_device_name(c->args.devices[side]);
 }
 
-static bool passed(const comparison *c) {
+static bool passed(const check_run *c) {
     for (int i = 0; i < c->count; i++) {
         if (!c->sections[i].report.passed) return false;
     }
     return true;
 }
 
-static bool is_wrong(const comparison *c, int side) {
+static bool is_wrong(const check_run *c, int side) {
     for (int i = 0; i < c->count; i++) {
         for (int k = 0; k < RMS_CHECK_OUTPUTS; k++) {
             if (c->sections[i].report.outputs[k].out_of_bounds[side] > 0) return true;
@@ -111,13 +91,13 @@ static bool is_wrong(const comparison *c, int side) {
     return false;
 }
 
-static json_t *side_json(const comparison *c, const rms_check_output *output, int k, int side) {
+static json_t *side_json(const check_run *c, const rms_check_output *output, int k, int side) {
     const rms_difference *difference = &output->from_reference[side];
     return json_pack("{s:I, s:o}", "out_of_bounds", (json_int_t)output->out_of_bounds[side],
                      "from_reference", difference_json(difference, shape_of(c, k, difference)));
 }
 
-static json_t *section_json(const comparison *c, const section *part) {
+static json_t *section_json(const check_run *c, const section *part) {
     json_t *outputs = json_object();
     for (int k = 0; k < RMS_CHECK_OUTPUTS; k++) {
         const rms_check_output *output = &part->report.outputs[k];
@@ -133,7 +113,7 @@ static json_t *section_json(const comparison *c, const section *part) {
                      part->report.unsupported, "outputs", outputs);
 }
 
-static json_t *report_json(const comparison *c) {
+static json_t *report_json(const check_run *c) {
     json_t *sections = json_array();
     for (int i = 0; i < c->count; i++) cli_json_append(&sections, section_json(c, &c->sections[i]));
     return json_pack("{s:[oo], s:b, s:b, s:[bb], s:o}", "devices", cli_json_text(name_of(c, 0)),
@@ -142,7 +122,7 @@ static json_t *report_json(const comparison *c) {
                      is_wrong(c, 1), "sections", sections);
 }
 
-static void print_side(const comparison *c, const rms_check_output *output, int k, int side) {
+static void print_side(const check_run *c, const rms_check_output *output, int k, int side) {
     const rms_difference *difference = &output->from_reference[side];
     const rms_shape where = worst_coordinates(difference, shape_of(c, k, difference));
     printf(
@@ -155,7 +135,7 @@ static void print_side(const comparison *c, const rms_check_output *output, int 
     }
 }
 
-static void print_section(const comparison *c, const section *part) {
+static void print_section(const check_run *c, const section *part) {
     printf("== %s: %" PRId32 " cases", part->title, part->report.cases);
     if (part->report.unsupported) printf(", and %" PRId32 " unsupported", part->report.unsupported);
     putchar('\n');
@@ -169,7 +149,7 @@ static void print_section(const comparison *c, const section *part) {
     putchar('\n');
 }
 
-static void print_report(const comparison *c) {
+static void print_report(const check_run *c) {
     bool equal = true;
     for (int i = 0; i < c->count; i++) {
         print_section(c, &c->sections[i]);
@@ -186,21 +166,22 @@ static void print_report(const comparison *c) {
     }
 }
 
-static int run(const request *asked, const cli_options *options) {
-    comparison c = {.args = rms_check_defaults(NULL, NULL)};
+static int run(const check_request *asked, const cli_options *options) {
+    check_run c = {.args = rms_check_defaults(NULL, NULL)};
     rms_device *holder = NULL; /* of the user's tensors: the reference takes every dtype */
     rms_status status = rms_device_open("reference", &holder);
     for (int side = 0; side < 2 && !status; side++)
         status = rms_device_open(asked->backends[side], &c.args.devices[side]);
-    if (!status && asked->x) status = cli_norm_load(&options->norm, asked->x, holder, &c.norm);
-    if (!status) status = cli_input_open(asked->grad, holder, options->norm.input_dtype, &c.dy);
-    if (!status) status = asked->x ? run_own(&c) : run_built_in(&c);
+    if (!status && asked->x) status = cli_call_open(&options->call, holder, &c.call);
+    c.args.call = asked->x ? &c.call.args : NULL;
+    c.args.reader = read_piece;
+    c.args.user = &c;
+    if (!status) status = asked->x ? run_section(&c, "your tensors") : run_built_in(&c);
     if (!status && options->json) status = cli_print_json(report_json(&c));
     if (!status && !options->json) print_report(&c);
 
     const int exit_status = status ? cli_status(status) : passed(&c) ? CLI_FINE : CLI_DIFFERENT;
-    cli_input_close(&c.dy);
-    cli_norm_release(&c.norm);
+    cli_call_close(&c.call);
     rms_device_release(c.args.devices[0]);
     rms_device_release(c.args.devices[1]);
     rms_device_release(holder);
@@ -208,23 +189,21 @@ static int run(const request *asked, const cli_options *options) {
 }
 
 int cli_check(int argc, char **argv) {
-    static const struct argp_option own_options[] = {
-        {"grad", KEY_GRAD, "DY", 0, "The gradient of y (default: seeded random values)", 0},
-        {0},
-    };
     static const struct argp argp = {
-        .options = own_options,
         .parser = parse,
         .args_doc = "A B [X]",
         .doc = "Run forward and backward on backends A and B, on built-in cases or on X, and "
                "compare them with each other and with the float64 reference. It fails if one is "
-               "past its error bound, or if both promise the same bits and differ.\v"
+               "past its error bound, or if both promise the same bits and differ. Without --grad, "
+               "dy is seeded noise.\v"
                "Examples:\n  rmsnorm check cpu cuda\n"
                "  rmsnorm check cpu ./rmsnorm-mine.so x.npy --weight w.npy",
     };
-    request asked = {0};
-    const cli_options options = cli_parse(&argp, &asked, CLI_JSON | CLI_NORM, argc, argv);
-    if (!asked.x && (options.norm.any || asked.grad)) {
+    check_request asked = {0};
+    cli_options options =
+        cli_parse(&argp, &asked, CLI_JSON | CLI_FORWARD | CLI_BACKWARD, argc, argv);
+    options.call.files[RMS_X] = asked.x;
+    if (!asked.x && options.call.any) {
         return cli_status(rms_set_error(
             RMS_ERROR_ARGUMENT, "these options need X: the built-in cases bring their own"));
     }

@@ -4,6 +4,7 @@
 
 #include <argp.h>
 #include <jansson.h>
+#include <rmsnorm/args.h>
 #include <rmsnorm/io.h>
 #include <rmsnorm/model.h>
 #include <rmsnorm/rmsnorm.h>
@@ -23,24 +24,24 @@ int cli_layers(int argc, char **argv);
 
 /* --- options.c --- */
 
-/* Forward's options as they were typed. One that was not is NULL, NaN, false or RMS_DTYPE_NONE. */
-typedef struct cli_norm_options {
-    bool any; /* at least one was typed */
-    const char *weight, *residual, *model, *layer;
-    double eps, weight_offset;
-    bool has_axis, has_rounding;
-    int32_t axis;
-    rms_rounding rounding;
-    rms_dtype input_dtype, weight_dtype, output_dtype, sum_dtype, rounding_dtype;
-} cli_norm_options;
+/* A call's options as they were typed. One that was not is NULL or 0. */
+typedef struct cli_call_options {
+    bool any;                     /* at least one was typed */
+    const char *files[RMS_ROLES]; /* of the inputs */
+    rms_args values;              /* of the options, and the dtypes of the outputs */
+    bool typed[RMS_OPTIONS];
+    const char *model, *layer;
+    enum { CLI_ONCE = 1, CLI_BEFORE_WEIGHT } rounding;
+    rms_dtype input_dtype, weight_dtype;
+} cli_call_options;
 
 typedef struct cli_options {
     const char *backend;   /* CLI_BACKEND; NULL leaves the choice to RMSNORM_BACKEND */
     bool json;             /* CLI_JSON */
-    cli_norm_options norm; /* CLI_NORM */
+    cli_call_options call; /* CLI_FORWARD, and CLI_BACKWARD for what only that direction has */
 } cli_options;
 
-enum { CLI_BACKEND = 1 << 0, CLI_JSON = 1 << 1, CLI_NORM = 1 << 2 };
+enum { CLI_BACKEND = 1 << 0, CLI_JSON = 1 << 1, CLI_FORWARD = 1 << 2, CLI_BACKWARD = 1 << 3 };
 
 /* Parses a subcommand's own options and arguments into `input`, and returns the shared ones that
  * `groups` allows. It exits after --help or a usage error. */
@@ -55,6 +56,8 @@ double cli_parse_number(const struct argp_state *state, const char *option, cons
 int64_t cli_parse_integer(const struct argp_state *state, const char *option, const char *text,
                           int64_t least, int64_t most);
 rms_dtype cli_parse_dtype(const struct argp_state *state, const char *option, const char *text);
+/* Whether it is before-weight. */
+bool cli_parse_rounding(const struct argp_state *state, const char *text);
 
 /* --- input.c --- */
 
@@ -87,23 +90,17 @@ rms_status cli_offer_conversion(rms_status status);
 /* Fails if the argument, which may be NULL, names the file that `output` would replace. */
 rms_status cli_keep_input(const char *argument, const char *output);
 
-/* --- norm.c --- */
+/* --- call.c --- */
 
-/* X and forward's options, with the model's conventions and all defaults filled in. */
-typedef struct cli_norm {
-    cli_input x, residual;
-    rms_tensor *weight;      /* may be NULL */
-    int32_t normalized_rank; /* at least 1 */
-    double eps, weight_offset;
-    rms_dtype early_rounding, y_dtype;
-    rms_dtype sum_dtype; /* of what is normalized: x's without a residual */
-    rms_model *model;    /* NULL without --model */
-} cli_norm;
+typedef struct cli_call {
+    cli_input inputs[RMS_ROLES];
+    rms_args args;    /* resolved, with the weight itself and the outlines of the other inputs */
+    rms_model *model; /* NULL without --model */
+} cli_call;
 
-/* Release `norm` whether or not this succeeds. */
-rms_status cli_norm_load(const cli_norm_options *options, const char *x, rms_device *device,
-                         cli_norm *norm);
-void cli_norm_release(cli_norm *norm);
+/* Close `call` whether or not this succeeds. */
+rms_status cli_call_open(const cli_call_options *options, rms_device *device, cli_call *call);
+void cli_call_close(cli_call *call);
 
 /* --- print.c --- */
 

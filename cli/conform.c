@@ -6,16 +6,16 @@
 
 #include "cli.h"
 
-typedef struct request {
+typedef struct conform_request {
     const char *backend;
     int32_t case_number;
     int64_t timeout;
-} request;
+} conform_request;
 
 enum { KEY_CASE = 0x100, KEY_TIMEOUT };
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    request *asked = state->input;
+    conform_request *asked = state->input;
     switch (key) {
     case KEY_CASE:
         asked->case_number = (int32_t)cli_parse_integer(state, "--case", text, 1, INT32_MAX);
@@ -54,7 +54,7 @@ static void write_word(FILE *stream, const char *word) {
 }
 
 /* The command that runs one case again, with the variables that shaped this run. */
-static json_t *replay_command(const request *asked, int32_t case_number) {
+static json_t *replay_command(const conform_request *asked, int32_t case_number) {
     static const char *const variables[] = {"RMSNORM_BACKEND", "RMSNORM_PLUGIN_PATH",
                                             "RMSNORM_CPU_ISA", "OMP_NUM_THREADS"};
     char *text = NULL;
@@ -79,10 +79,10 @@ static json_t *replay_command(const request *asked, int32_t case_number) {
     return command;
 }
 
-static bool conforms(const conform_run *run) { return !*run->accident && run->report.conforms; }
+static bool conforms(const conform_run *run) { return !*run->crash && run->report.conforms; }
 
-/* Where the accident was, if not inside a case. */
-static const char *accident_stage(const conform_run *run) {
+/* Where the crash or hang was, if not inside a case. */
+static const char *crash_stage(const conform_run *run) {
     if (run->finished) return "while closing the device";
     return run->report.case_number ? NULL : "while opening the device";
 }
@@ -91,16 +91,26 @@ static int32_t replayed_case(const conform_run *run) {
     return run->report.case_number ? run->report.case_number : 1;
 }
 
-static json_t *accident_json(const request *asked, const conform_run *run) {
-    if (!*run->accident) return json_null();
-    const char *stage = accident_stage(run);
-    return json_pack("{s:s, s:o, s:s, s:o}", "what", run->accident, "case_number",
+static json_t *crash_json(const conform_request *asked, const conform_run *run) {
+    if (!*run->crash) return json_null();
+    const char *stage = crash_stage(run);
+    return json_pack("{s:s, s:o, s:s, s:o}", "what", run->crash, "case_number",
                      stage ? json_null() : json_integer(run->report.case_number), "case",
                      stage ? stage : run->report.case_text, "replay",
                      replay_command(asked, replayed_case(run)));
 }
 
-static json_t *report_json(const request *asked, const conform_run *run) {
+static json_t *feature_fingerprints(const rms_conform_report *report) {
+    json_t *hashes = json_object();
+    for (int bit = 0; bit < 64; bit++) {
+        if (report->feature_fingerprints[bit])
+            json_object_set_new(hashes, rms_feature_name(UINT64_C(1) << bit),
+                                json_sprintf("%016" PRIx64, report->feature_fingerprints[bit]));
+    }
+    return hashes;
+}
+
+static json_t *report_json(const conform_request *asked, const conform_run *run) {
     const rms_conform_report *report = &run->report;
     json_t *findings = json_array(), *examples = json_array();
     for (int32_t i = 0; i < report->finding_count; i++) {
@@ -116,22 +126,23 @@ static json_t *report_json(const request *asked, const conform_run *run) {
     for (int32_t i = 0; i < report->failed_example_count; i++)
         cli_json_append(&examples, json_string(report->failed_examples[i]));
     return json_pack(
-        "{s:o, s:o, s:b, s:i, s:i, s:i, s:i, s:o, s:o, s:o, s:o}", "device",
+        "{s:o, s:o, s:b, s:i, s:i, s:i, s:i, s:o, s:o, s:o, s:o, s:o}", "device",
         cli_json_text(run->device), "description", cli_json_text(run->info.description), "conforms",
         conforms(run), "total", report->total, "passed", report->passed, "failed", report->failed,
         "unsupported", report->unsupported, "findings", findings, "failed_examples", examples,
-        "accident", accident_json(asked, run), "fingerprint",
+        "accident", crash_json(asked, run), "fingerprints", feature_fingerprints(report),
+        "fingerprint",
         run->finished ? json_sprintf("%016" PRIx64, report->fingerprint) : json_null());
 }
 
-static void print_replay(const request *asked, int32_t case_number) {
+static void print_replay(const conform_request *asked, int32_t case_number) {
     json_t *command = replay_command(asked, case_number);
     if (command) printf("  replay    %s\n", json_string_value(command));
     putchar('\n');
     json_decref(command);
 }
 
-static void print_findings(const request *asked, const rms_conform_report *report) {
+static void print_findings(const conform_request *asked, const rms_conform_report *report) {
     for (int32_t i = 0; i < report->finding_count; i++) {
         const rms_finding *finding = &report->findings[i];
         printf("FAILED: %s, in %" PRId32 " case%s\n", finding->fault, finding->cases,
@@ -149,7 +160,7 @@ static void print_findings(const request *asked, const rms_conform_report *repor
     putchar('\n');
 }
 
-static void print_report(const request *asked, const conform_run *run) {
+static void print_report(const conform_request *asked, const conform_run *run) {
     const rms_conform_report *report = &run->report;
     const uint32_t promises = run->info.promises;
     if (*run->device) {
@@ -160,9 +171,9 @@ static void print_report(const request *asked, const conform_run *run) {
                promises & RMS_PROMISE_SAME_BITS ? ", with cpu's bits" : "");
     }
     print_findings(asked, report);
-    if (*run->accident) {
-        const char *stage = accident_stage(run);
-        printf("FAILED: %s\n  where     %s\n", run->accident, stage ? stage : report->case_text);
+    if (*run->crash) {
+        const char *stage = crash_stage(run);
+        printf("FAILED: %s\n  where     %s\n", run->crash, stage ? stage : report->case_text);
         print_replay(asked, replayed_case(run));
     } else if (!report->conforms && report->failed == 0) {
         puts(asked->case_number ? "FAILED: nothing ran, since this case is unsupported\n"
@@ -174,6 +185,11 @@ static void print_report(const request *asked, const conform_run *run) {
            report->unsupported);
     if (not_run > 0) printf(", %" PRId32 " not finished", not_run);
     putchar('\n');
+    for (int bit = 0; bit < 64; bit++) {
+        if (report->feature_fingerprints[bit])
+            printf("  %-15s %016" PRIx64 "\n", rms_feature_name(UINT64_C(1) << bit),
+                   report->feature_fingerprints[bit]);
+    }
     if (run->finished) printf("fingerprint %016" PRIx64 "\n", report->fingerprint);
 }
 
@@ -189,10 +205,11 @@ int cli_conform(int argc, char **argv) {
         .args_doc = "[BACKEND]",
         .doc = "Hold a backend, given by name or by path, to all that it declares: every option, "
                "dtype and layout, against the float64 reference. The last line is a fingerprint of "
-               "the output bits, for comparing backends and machines.\v"
+               "the output bits, for comparing backends and machines, and those before it are for "
+               "one feature each.\v"
                "Example:\n  rmsnorm conform ./rmsnorm-mine.so",
     };
-    request asked = {.timeout = 30};
+    conform_request asked = {.timeout = 30};
     const cli_options options = cli_parse(&argp, &asked, CLI_BACKEND | CLI_JSON, argc, argv);
     if (asked.backend && options.backend)
         return cli_status(rms_set_error(RMS_ERROR_ARGUMENT, "give BACKEND or --backend, not both"));

@@ -8,8 +8,8 @@ typedef struct conform_run {
     rms_conform_report report;
     char device[128]; /* its name; "" if it never opened */
     rms_device_info info;
-    bool finished;     /* the last case is done */
-    char accident[96]; /* "crashed (Segmentation fault)", "hung (...)"; "" if there was none */
+    bool finished;  /* the last case is done */
+    char crash[96]; /* "crashed (Segmentation fault)", "hung (...)"; "" if there was none */
 } conform_run;
 
 /* Fails if the backend cannot be opened or the suite cannot run. */

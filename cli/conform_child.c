@@ -76,13 +76,13 @@ static rms_status supervise(pid_t child, shared *memory, int64_t timeout_seconds
     cli_progress_clear();
     if (memory->status) return rms_set_error(memory->status, "%s", memory->error);
     *run = memory->run;
-    const size_t size = sizeof run->accident;
+    const size_t size = sizeof run->crash;
     if (!ended) {
-        (void)snprintf(run->accident, size, "hung (no answer in %" PRId64 " s)", timeout_seconds);
+        (void)snprintf(run->crash, size, "hung (no answer in %" PRId64 " s)", timeout_seconds);
     } else if (WIFSIGNALED(ending)) {
-        (void)snprintf(run->accident, size, "crashed (%s)", strsignal(WTERMSIG(ending)));
+        (void)snprintf(run->crash, size, "crashed (%s)", strsignal(WTERMSIG(ending)));
     } else if (!run->finished || WEXITSTATUS(ending) != CLI_FINE) {
-        (void)snprintf(run->accident, size, "crashed (exit status %d)", WEXITSTATUS(ending));
+        (void)snprintf(run->crash, size, "crashed (exit status %d)", WEXITSTATUS(ending));
     }
     return RMS_OK;
 }

@@ -4,21 +4,21 @@
 
 #define SHAPE RMS_SHAPE(32, 10, 256)
 
-typedef struct tour {
+typedef struct demo_run {
     rms_check_args check; /* the reference is its second device */
     json_t *results;      /* NULL unless the report is JSON */
     int ran, failed;
-} tour;
+} demo_run;
 
 /* Gradients cancel to nearly zero in places, where ulp mean little: their error is absolute. */
-static void print_results(tour *visit, rms_device *device, const rms_check_report *report,
+static void print_results(demo_run *demo, rms_device *device, const rms_check_report *report,
                           const timing speed[2]) {
     const char *name = rms_device_name(device), *about = rms_device_get_info(device)->description;
     const double y = report->outputs[RMS_CHECK_Y].from_reference[0].max_ulp;
     const double dx = report->outputs[RMS_CHECK_DX].from_reference[0].max_absolute;
     const double dweight = report->outputs[RMS_CHECK_DWEIGHT].from_reference[0].max_absolute;
-    if (visit->results) {
-        cli_json_append(&visit->results,
+    if (demo->results) {
+        cli_json_append(&demo->results,
                         json_pack("{s:o, s:b, s:o, s:o, s:o, s:f, s:f}", "device",
                                   cli_json_text(name), "within_bounds", report->passed, "y_ulp",
                                   cli_json_number(y), "dx_error", cli_json_number(dx),
@@ -34,38 +34,38 @@ static void print_results(tour *visit, rms_device *device, const rms_check_repor
            speed[1].seconds * 1e6, speed[1].rate / 1e9, dx, dweight);
 }
 
-static rms_status run_on(tour *visit, const char *backend) {
+static rms_status run_on(demo_run *demo, const char *backend) {
     rms_device *device = NULL;
     rms_check_report report;
     timing speed[2];
     rms_status status = rms_device_open(backend, &device);
-    visit->check.devices[0] = device;
-    if (!status) status = rms_check(&visit->check, &report);
+    demo->check.devices[0] = device;
+    if (!status) status = rms_check(&demo->check, &report);
     for (int backward = 0; backward < 2 && !status; backward++) {
         const workload load = {.shape = SHAPE, .dtype = RMS_F32, .backward = backward};
         status = time_workload(device, &load, &speed[backward]);
     }
     if (!status) {
-        print_results(visit, device, &report, speed);
-        visit->ran++;
-        visit->failed += !report.passed;
+        print_results(demo, device, &report, speed);
+        demo->ran++;
+        demo->failed += !report.passed;
     }
     rms_device_release(device);
     return status;
 }
 
-static void visit_backend(const rms_backend_report *backend, void *user) {
-    tour *visit = user;
+static void try_backend(const rms_backend_report *backend, void *user) {
+    demo_run *demo = user;
     if (!backend->name) return;
     const char *problem = backend->problem;
     if (!problem) {
-        const rms_status status = run_on(visit, backend->name);
+        const rms_status status = run_on(demo, backend->name);
         if (!status) return;
-        visit->failed += status != RMS_ERROR_UNSUPPORTED;
+        demo->failed += status != RMS_ERROR_UNSUPPORTED;
         problem = rms_last_error();
     }
-    if (visit->results) {
-        cli_json_append(&visit->results,
+    if (demo->results) {
+        cli_json_append(&demo->results,
                         json_pack("{s:o, s:o}", "device", cli_json_text(backend->name), "problem",
                                   cli_json_text(problem)));
     } else {
@@ -85,17 +85,17 @@ int cli_demo(int argc, char **argv) {
     if (!status) status = rms_tensor_randn(reference, RMS_F32, SHAPE, 1, &x);
     if (!status) status = rms_tensor_randn(reference, RMS_F32, RMS_SHAPE(256), 2, &weight);
 
-    tour visit = {.check = rms_check_defaults(NULL, reference),
-                  .results = options.json ? json_array() : NULL};
-    visit.check.x = x;
-    visit.check.weight = weight;
+    demo_run demo = {.check = rms_check_defaults(NULL, reference),
+                     .results = options.json ? json_array() : NULL};
+    demo.check.x = x;
+    demo.check.weight = weight;
     if (!options.json) puts("RMSNorm on a random f32 [32, 10, 256] input, against float64:\n");
-    if (!status) status = rms_backend_list(visit_backend, &visit);
-    if (!status && options.json) status = cli_print_json(json_incref(visit.results));
-    const int exit_status = status                       ? cli_status(status)
-                            : visit.ran && !visit.failed ? CLI_FINE
-                                                         : CLI_DIFFERENT;
-    json_decref(visit.results);
+    if (!status) status = rms_backend_list(try_backend, &demo);
+    if (!status && options.json) status = cli_print_json(json_incref(demo.results));
+    const int exit_status = status                     ? cli_status(status)
+                            : demo.ran && !demo.failed ? CLI_FINE
+                                                       : CLI_DIFFERENT;
+    json_decref(demo.results);
     rms_tensor_release(weight);
     rms_tensor_release(x);
     rms_device_release(reference);

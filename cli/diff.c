@@ -2,33 +2,33 @@
 
 #include "diff_report.h"
 
-typedef struct request {
+typedef struct diff_request {
     const char *arguments[2];
     rms_tolerance tolerance;
     bool tolerant; /* a tolerance was typed; without one, the bits must be equal */
-} request;
+} diff_request;
 
-typedef struct comparison {
-    request asked;
+typedef struct diff_run {
+    diff_request asked;
     rms_device *device;
     rms_file *files[2];
     bool json;
     json_t *tensors; /* of the JSON report */
     int64_t elements;
     bool failed;
-} comparison;
+} diff_run;
 
 enum { KEY_TOLERANCE = 0x100, KEY_ABSOLUTE };
 
 static double parse_tolerance(struct argp_state *state, const char *option, const char *text) {
     const double value = cli_parse_number(state, option, text);
     if (value < 0) cli_usage_error(state, "%s is %g; it cannot be negative", option, value);
-    ((request *)state->input)->tolerant = true;
+    ((diff_request *)state->input)->tolerant = true;
     return value;
 }
 
 static error_t parse(int key, char *text, struct argp_state *state) {
-    request *asked = state->input;
+    diff_request *asked = state->input;
     switch (key) {
     case KEY_TOLERANCE: asked->tolerance.ulp = parse_tolerance(state, "--tolerance", text); break;
     case KEY_ABSOLUTE:
@@ -52,7 +52,7 @@ static rms_status read_piece(void *user, const rms_tensor *outline, int64_t firs
     return cli_input_read(&inputs[outline == inputs[1].outline], first, shape, piece);
 }
 
-static rms_status compare_tensors(comparison *c, const char *label, cli_input inputs[2]) {
+static rms_status compare_tensors(diff_run *c, const char *label, cli_input inputs[2]) {
     const rms_tensor *const tensors[] = {inputs[0].outline, inputs[1].outline};
     rms_difference difference;
     int64_t beyond = 0;
@@ -83,7 +83,7 @@ static rms_status compare_tensors(comparison *c, const char *label, cli_input in
     return RMS_OK;
 }
 
-static rms_status compare_entries(comparison *c, const char *label, const char *const names[2]) {
+static rms_status compare_entries(diff_run *c, const char *label, const char *const names[2]) {
     cli_input inputs[2] = {0};
     rms_status status = RMS_OK;
     for (int side = 0; side < 2 && !status; side++) {
@@ -96,7 +96,7 @@ static rms_status compare_entries(comparison *c, const char *label, const char *
     return status;
 }
 
-static void report_lone_entry(comparison *c, const char *name, int side) {
+static void report_lone_entry(diff_run *c, const char *name, int side) {
     const char *file = c->asked.arguments[side];
     c->failed = true;
     if (c->json) {
@@ -107,7 +107,7 @@ static void report_lone_entry(comparison *c, const char *name, int side) {
     }
 }
 
-static rms_status compare_by_name(comparison *c) {
+static rms_status compare_by_name(diff_run *c) {
     rms_status status = RMS_OK;
     for (int side = 0; side < 2; side++) {
         for (size_t i = 0; i < rms_file_count(c->files[side]) && !status; i++) {
@@ -127,7 +127,7 @@ static const char *chosen_name(const rms_file *file, const char *typed) {
     return typed || rms_file_count(file) != 1 ? typed : rms_file_at(file, 0)->name;
 }
 
-static rms_status compare_files(comparison *c) {
+static rms_status compare_files(diff_run *c) {
     const char *typed[2] = {0};
     /* The reference holds every dtype, and starts no threads. */
     rms_status status = rms_device_open("reference", &c->device);
@@ -161,7 +161,7 @@ int cli_diff(int argc, char **argv) {
                "a tolerance the bits must be equal. Any NaN equals any other.\v"
                "Example:\n  rmsnorm diff ours.npy theirs.npy --tolerance 4",
     };
-    comparison c = {0};
+    diff_run c = {0};
     c.json = cli_parse(&argp, &c.asked, CLI_JSON, argc, argv).json;
     c.tensors = json_array();
     rms_status status = compare_files(&c);

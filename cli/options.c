@@ -38,37 +38,28 @@ int64_t cli_parse_integer(const struct argp_state *state, const char *option, co
 }
 
 rms_dtype cli_parse_dtype(const struct argp_state *state, const char *option, const char *text) {
-    static const struct {
-        rms_dtype dtype;
-        const char *long_name;
-    } dtypes[] = {
-        {RMS_F32, "float32"}, {RMS_BF16, "bfloat16"}, {RMS_F16, "float16"}, {RMS_F64, "float64"}};
-    for (size_t i = 0; i < sizeof dtypes / sizeof dtypes[0]; i++) {
-        if (strcasecmp(text, rms_dtype_name(dtypes[i].dtype)) == 0 ||
-            strcasecmp(text, dtypes[i].long_name) == 0) {
-            return dtypes[i].dtype;
-        }
-    }
+    if (rms_dtype_named(text)) return rms_dtype_named(text);
     cli_usage_error(state, "%s takes f32, bf16, f16 or f64, not '%s'", option, text);
+}
+
+bool cli_parse_rounding(const struct argp_state *state, const char *text) {
+    if (strcasecmp(text, "once") != 0 && strcasecmp(text, "before-weight") != 0)
+        cli_usage_error(state, "--rounding takes once or before-weight, not '%s'", text);
+    return strcasecmp(text, "once") != 0;
 }
 
 enum {
     KEY_BACKEND = 0x1000,
     KEY_JSON,
-    KEY_WEIGHT,
-    KEY_EPS,
-    KEY_AXIS,
     KEY_MODEL,
     KEY_LAYER,
-    KEY_WEIGHT_OFFSET,
     KEY_ROUNDING,
-    KEY_RESIDUAL,
     KEY_INPUT_DTYPE,
     KEY_WEIGHT_DTYPE,
-    KEY_OUTPUT_DTYPE,
-    KEY_SUM_DTYPE,
-    KEY_ROUNDING_DTYPE
+    KEY_ROLE,                         /* plus the role */
+    KEY_OPTION = KEY_ROLE + RMS_ROLES /* plus the option */
 };
+enum { NORM_GROUP = 10, MODEL_GROUP, DTYPE_GROUP };
 
 static const struct argp_option backend_options[] = {
     {"backend", KEY_BACKEND, "NAME", 0,
@@ -81,86 +72,103 @@ static const struct argp_option json_options[] = {
     {0},
 };
 
-static const struct argp_option norm_options[] = {
-    {NULL, 0, NULL, 0, "The norm:", 10},
-    {"weight", KEY_WEIGHT, "W", 0, "The weight; with none, there is no affine step", 0},
-    {"eps", KEY_EPS, "E", 0, "Added to the mean square (default 1e-6)", 0},
-    {"axis", KEY_AXIS, "A", 0,
-     "Normalize the dimensions from A on (default: the weight's, else the last)", 0},
-    {"residual", KEY_RESIDUAL, "R", 0, "Normalize X + R", 0},
-    {NULL, 0, NULL, 0, "A model's norm (other options override what its folder says):", 11},
+/* The tables of args.h supply the others. */
+static struct argp_option call_options[16 + RMS_ROLES + RMS_OPTIONS] = {
+    {NULL, 0, NULL, 0, "The norm:", NORM_GROUP},
+    {"rounding", KEY_ROUNDING, "WHEN", 0, "once (the default), or also before-weight, to X's dtype",
+     0},
+    {NULL, 0, NULL, 0,
+     "A model's norm (other options override what its folder says):", MODEL_GROUP},
     {"model", KEY_MODEL, "DIR", 0, "A folder with config.json and safetensors weights", 0},
     {"layer", KEY_LAYER, "NAME", 0, "The weight's name there, with or without .weight", 0},
-    {"weight-offset", KEY_WEIGHT_OFFSET, "F", 0, "Scale by weight + F (default 0)", 0},
-    {"rounding", KEY_ROUNDING, "WHEN", 0, "once (the default) or before-weight", 0},
-    {NULL, 0, NULL, 0, "Dtypes (f32, bf16, f16 or f64):", 12},
-    {"input-dtype", KEY_INPUT_DTYPE, "T", 0, "Convert X, R and gradients to this as they load", 0},
+    {NULL, 0, NULL, 0, "Dtypes (f32, bf16, f16 or f64):", DTYPE_GROUP},
+    {"input-dtype", KEY_INPUT_DTYPE, "T", 0, "Convert the other inputs to this as they load", 0},
     {"weight-dtype", KEY_WEIGHT_DTYPE, "T", 0, "Convert the weight to this as it loads", 0},
-    {"output-dtype", KEY_OUTPUT_DTYPE, "T", 0, "Of y or dx (default: X's)", 0},
-    {"sum-dtype", KEY_SUM_DTYPE, "T", 0, "Of X + R (default: the wider)", 0},
-    {"rounding-dtype", KEY_ROUNDING_DTYPE, "T", 0,
-     "Round to this before the weight (default for before-weight: X's)", 0},
-    {0},
+    {"rounding-dtype", KEY_OPTION + RMS_EARLY_ROUNDING, "T", OPTION_HIDDEN, NULL, 0},
 };
 
-static rms_rounding parse_rounding(const struct argp_state *state, const char *text) {
-    if (strcasecmp(text, "once") == 0) return RMS_ROUND_ONCE;
-    if (strcasecmp(text, "before-weight") == 0) return RMS_ROUND_TO_INPUT;
-    cli_usage_error(state, "--rounding takes once or before-weight, not '%s'", text);
+static void add_options_of_tables(bool backward) {
+    struct argp_option *next = call_options;
+    while (next->name || next->doc) next++;
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
+        const rms_role_info *role = &rms_roles[r];
+        if (!role->flag || !(backward || role->field.in_args[RMS_FORWARD])) continue;
+        *next++ = (struct argp_option){
+            role->flag, KEY_ROLE + r, role->is_output ? "T" : "TENSOR",
+            0,          role->about,  role->is_output ? DTYPE_GROUP : NORM_GROUP};
+    }
+    for (int o = 0; o < RMS_OPTIONS; o++) {
+        const rms_option_info *option = &rms_options[o];
+        const bool is_dtype = option->type == RMS_AS_DTYPE;
+        if (!option->flag) continue;
+        *next++ = (struct argp_option){option->flag,         KEY_OPTION + o,
+                                       is_dtype ? "T" : "N", 0,
+                                       option->about,        is_dtype ? DTYPE_GROUP : NORM_GROUP};
+    }
 }
 
-static void check_norm_options(const struct argp_state *state, const cli_norm_options *norm) {
-    if (norm->model && !norm->layer) {
+static double parse_option(const struct argp_state *state, const rms_option_info *option,
+                           const char *text) {
+    char flag[64];
+    (void)snprintf(flag, sizeof flag, "--%s", option->flag);
+    switch (option->type) {
+    case RMS_AS_NUMBER: return cli_parse_number(state, flag, text);
+    case RMS_AS_AXIS:
+        return (double)cli_parse_integer(state, flag, text, -RMS_MAX_RANK, RMS_MAX_RANK - 1);
+    case RMS_AS_DTYPE: return cli_parse_dtype(state, flag, text);
+    case RMS_AS_BOOL: break;
+    }
+    return true;
+}
+
+static void check_call_options(const struct argp_state *state, const cli_call_options *call) {
+    if (call->model && !call->layer)
         cli_usage_error(state, "--model needs --layer; `rmsnorm layers DIR` lists them");
-    }
-    if (norm->layer && !norm->model) cli_usage_error(state, "--layer needs --model");
-    const bool changes_weight = norm->weight_dtype || fabs(norm->weight_offset) > 0;
-    if (changes_weight && !norm->weight && !norm->model) {
+    if (call->layer && !call->model) cli_usage_error(state, "--layer needs --model");
+    const bool has_weight = call->files[RMS_WEIGHT] || call->model;
+    if (!has_weight && (call->weight_dtype || call->values.options[RMS_WEIGHT_OFFSET] != 0))
         cli_usage_error(state, "--weight-%s needs --weight or --model",
-                        norm->weight_dtype ? "dtype" : "offset");
+                        call->weight_dtype ? "dtype" : "offset");
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
+        const rms_role needed = rms_roles[r].needs;
+        if (call->values.dtypes[r] && needed &&
+            !(needed == RMS_WEIGHT ? has_weight : call->files[needed] != NULL))
+            cli_usage_error(state, "--%s needs --%s", rms_roles[r].flag, rms_roles[needed].flag);
     }
-    if (norm->sum_dtype && !norm->residual) cli_usage_error(state, "--sum-dtype needs --residual");
-    if (norm->rounding_dtype && norm->has_rounding && norm->rounding == RMS_ROUND_ONCE) {
-        cli_usage_error(state, "--rounding-dtype contradicts --rounding once");
-    }
-    if (norm->eps < 0) cli_usage_error(state, "--eps is %g; it cannot be negative", norm->eps);
+    if (call->typed[RMS_EARLY_ROUNDING] && call->rounding == CLI_ONCE)
+        cli_usage_error(state, "--early-rounding contradicts --rounding once");
 }
 
-static error_t parse_norm(int key, char *text, struct argp_state *state) {
-    cli_norm_options *norm = &((cli_options *)state->input)->norm;
-    switch (key) {
-    case KEY_WEIGHT: norm->weight = text; break;
-    case KEY_RESIDUAL: norm->residual = text; break;
-    case KEY_MODEL: norm->model = text; break;
-    case KEY_LAYER: norm->layer = text; break;
-    case KEY_EPS: norm->eps = cli_parse_number(state, "--eps", text); break;
-    case KEY_WEIGHT_OFFSET:
-        norm->weight_offset = cli_parse_number(state, "--weight-offset", text);
-        break;
-    case KEY_INPUT_DTYPE: norm->input_dtype = cli_parse_dtype(state, "--input-dtype", text); break;
-    case KEY_WEIGHT_DTYPE:
-        norm->weight_dtype = cli_parse_dtype(state, "--weight-dtype", text);
-        break;
-    case KEY_OUTPUT_DTYPE:
-        norm->output_dtype = cli_parse_dtype(state, "--output-dtype", text);
-        break;
-    case KEY_SUM_DTYPE: norm->sum_dtype = cli_parse_dtype(state, "--sum-dtype", text); break;
-    case KEY_ROUNDING_DTYPE:
-        norm->rounding_dtype = cli_parse_dtype(state, "--rounding-dtype", text);
-        break;
-    case KEY_AXIS:
-        norm->axis =
-            (int32_t)cli_parse_integer(state, "--axis", text, -RMS_MAX_RANK, RMS_MAX_RANK - 1);
-        norm->has_axis = true;
-        break;
-    case KEY_ROUNDING:
-        norm->rounding = parse_rounding(state, text);
-        norm->has_rounding = true;
-        break;
-    case ARGP_KEY_END: check_norm_options(state, norm); return 0;
-    default: return ARGP_ERR_UNKNOWN;
+static error_t parse_call(int key, char *text, struct argp_state *state) {
+    cli_call_options *call = &((cli_options *)state->input)->call;
+    const int role = key - KEY_ROLE, option = key - KEY_OPTION;
+    if (role > 0 && role < RMS_ROLES && rms_roles[role].is_output) {
+        char flag[64];
+        (void)snprintf(flag, sizeof flag, "--%s", rms_roles[role].flag);
+        call->values.dtypes[role] = cli_parse_dtype(state, flag, text);
+    } else if (role > 0 && role < RMS_ROLES) {
+        call->files[role] = text;
+    } else if (option >= 0 && option < RMS_OPTIONS) {
+        call->values.options[option] = parse_option(state, &rms_options[option], text);
+        call->typed[option] = true;
+    } else {
+        switch (key) {
+        case KEY_MODEL: call->model = text; break;
+        case KEY_LAYER: call->layer = text; break;
+        case KEY_ROUNDING:
+            call->rounding = cli_parse_rounding(state, text) ? CLI_BEFORE_WEIGHT : CLI_ONCE;
+            break;
+        case KEY_INPUT_DTYPE:
+            call->input_dtype = cli_parse_dtype(state, "--input-dtype", text);
+            break;
+        case KEY_WEIGHT_DTYPE:
+            call->weight_dtype = cli_parse_dtype(state, "--weight-dtype", text);
+            break;
+        case ARGP_KEY_END: check_call_options(state, call); return 0;
+        default: return ARGP_ERR_UNKNOWN;
+        }
     }
-    norm->any = true;
+    call->any = true;
     return 0;
 }
 
@@ -178,7 +186,7 @@ static error_t parse_common(int key, char *text, struct argp_state *state) {
 static const struct argp groups_by_bit[] = {
     {.options = backend_options, .parser = parse_common},
     {.options = json_options, .parser = parse_common},
-    {.options = norm_options, .parser = parse_norm},
+    {.options = call_options, .parser = parse_call},
 };
 enum { GROUP_COUNT = sizeof groups_by_bit / sizeof groups_by_bit[0] };
 
@@ -198,7 +206,8 @@ static error_t parse_root(int key, char *text, struct argp_state *state) {
 }
 
 cli_options cli_parse(const struct argp *own, void *input, unsigned groups, int argc, char **argv) {
-    cli_options options = {.norm = {.eps = NAN, .weight_offset = NAN}};
+    cli_options options = {0};
+    add_options_of_tables(groups & CLI_BACKWARD);
     const struct argp own_options = {.options = own->options, .parser = own->parser};
     struct argp_child children[1 + GROUP_COUNT + 1] = {{0}};
     child_inputs inputs = {0};

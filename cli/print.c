@@ -7,7 +7,6 @@
 
 int cli_status(rms_status status) {
     if (status == RMS_OK) return CLI_FINE;
-    cli_progress_clear();
     (void)fprintf(stderr, "rmsnorm: %s\n", cli_safe(rms_last_error()).text);
     return CLI_FAILED;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "host_copy.h"
+#include "plain_copy.h"
 
 #define MOST_ROUNDS 41
 #define LEAST_ROUNDS 9
@@ -13,14 +13,12 @@
 #define RANDOM_ELEMENTS (1 << 20)
 
 enum { CALL, COPY, STREAMING_COPY, SIDES };
-enum { X, WEIGHT, ADDEND, DY, OUT, SUM, DWEIGHT, TENSORS };
 
 typedef struct rig {
     rms_device *device;
-    bool is_host, is_backward;
-    rms_tensor *tensors[TENSORS];
-    rms_forward_args forward;
-    rms_backward_args backward;
+    bool is_host;
+    rms_tensor *tensors[RMS_ROLES], *x, *out;
+    rms_args args;
     int64_t bytes; /* of x */
 } rig;
 
@@ -52,38 +50,34 @@ static rms_status fill_random(rms_tensor *tensor, uint64_t seed) {
 }
 
 static rms_status set_up(rig *r, const workload *load) {
-    const rms_dtype dtypes[TENSORS] = {
-        [X] = load->dtype,
-        [WEIGHT] = load->weight_dtype ? load->weight_dtype : load->dtype,
-        [ADDEND] = load->residual ? load->dtype : RMS_DTYPE_NONE,
-        [DY] = load->backward ? load->dtype : RMS_DTYPE_NONE,
-        [OUT] = load->dtype,
-        [SUM] = load->residual && !load->backward ? load->dtype : RMS_DTYPE_NONE,
-        [DWEIGHT] = load->backward ? RMS_F32 : RMS_DTYPE_NONE,
-    };
     const rms_shape row = RMS_SHAPE(load->shape.dims[load->shape.rank - 1]);
-    rms_tensor **t = r->tensors;
-    for (int i = 0; i < TENSORS; i++) {
-        if (!dtypes[i]) continue;
-        const rms_shape shape = i == WEIGHT || i == DWEIGHT ? row : load->shape;
-        rms_status status = rms_tensor_empty(r->device, dtypes[i], shape, &t[i]);
-        if (!status && i < OUT) status = fill_random(t[i], (uint64_t)i);
+    r->args.direction = load->backward ? RMS_BACKWARD : RMS_FORWARD;
+    r->args.options[RMS_WEIGHT_OFFSET] = load->weight_offset;
+    r->args.options[RMS_EARLY_ROUNDING] = load->early_rounding ? load->dtype : RMS_DTYPE_NONE;
+    const uint64_t features = load->residual ? RMS_FEATURE_RESIDUAL : 0;
+    for (rms_role role = RMS_X; role < RMS_ROLES; role++) {
+        const rms_role_info *info = &rms_roles[role];
+        if (!info->field.in_args[r->args.direction] || info->feature & ~features) continue;
+        const rms_dtype own = role == RMS_DWEIGHT  ? RMS_F32
+                              : role == RMS_WEIGHT ? load->weight_dtype
+                                                   : RMS_DTYPE_NONE;
+        rms_status status =
+            rms_tensor_empty(r->device, own ? own : load->dtype,
+                             info->extent == RMS_PER_COLUMN ? row : load->shape, &r->tensors[role]);
+        if (!status && !info->is_output) status = fill_random(r->tensors[role], role);
         if (status) return status;
+        r->args.tensors[role] = r->tensors[role];
     }
-    r->bytes = rms_tensor_count(t[X]) * rms_dtype_size(load->dtype);
-    r->forward = rms_forward_defaults(t[X], t[WEIGHT], t[OUT]);
-    r->backward = rms_backward_defaults(t[X], t[WEIGHT], t[DY], t[OUT], t[DWEIGHT]);
-    r->forward.weight_offset = r->backward.weight_offset = load->weight_offset;
-    r->forward.early_rounding = load->early_rounding ? load->dtype : RMS_DTYPE_NONE;
-    r->forward.residual = r->backward.dsum = t[ADDEND];
-    r->forward.sum = t[SUM];
+    r->x = r->tensors[RMS_X];
+    r->out = r->tensors[load->backward ? RMS_DX : RMS_Y];
+    r->bytes = rms_tensor_count(r->x) * rms_dtype_size(load->dtype);
     return RMS_OK;
 }
 
 static rms_status run_once(const rig *r, int side) {
-    if (side == CALL) return r->is_backward ? rms_backward(&r->backward) : rms_forward(&r->forward);
-    if (!r->is_host) return rms_tensor_copy(r->tensors[OUT], r->tensors[X], NULL);
-    copy_on_threads(rms_tensor_data(r->tensors[OUT]), rms_tensor_data(r->tensors[X]), r->bytes,
+    if (side == CALL) return rms_run(&r->args);
+    if (!r->is_host) return rms_tensor_copy(r->out, r->x, NULL);
+    copy_on_threads(rms_tensor_data(r->out), rms_tensor_data(r->x), r->bytes,
                     side == STREAMING_COPY);
     return RMS_OK;
 }
@@ -123,12 +117,12 @@ static rms_status take_turns(const rig *r, double seconds[SIDES][MOST_ROUNDS], i
 rms_status time_workload(rms_device *device, const workload *load, timing *result) {
     rig r = {.device = device,
              .is_host = rms_device_location(device).memory == RMS_MEMORY_HOST,
-             .is_backward = load->backward};
+             .args = rms_args_defaults()};
     double seconds[SIDES][MOST_ROUNDS];
     int rounds = 0;
     rms_status status = set_up(&r, load);
     if (!status) status = take_turns(&r, seconds, &rounds);
-    for (int i = 0; i < TENSORS; i++) rms_tensor_release(r.tensors[i]);
+    for (int i = 0; i < RMS_ROLES; i++) rms_tensor_release(r.tensors[i]);
     if (status) return status;
 
     const int middle = rounds / 2;

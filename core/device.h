@@ -1,8 +1,8 @@
-/* An open device. select.c picks one, and device.c keeps the open ones. */
+/* An open device. select.c picks one, and open_devices.c keeps the open ones. */
 #ifndef CORE_DEVICE_H
 #define CORE_DEVICE_H
 
-#include "plugin.h"
+#include "loader.h"
 
 struct rms_device {
     rms_backend backend;

@@ -1,86 +1,75 @@
+/* The ways into a call. Each reads its caller's struct, whichever version built it. */
+#include <math.h>
+
 #include "request.h"
 
-static const rms_operand *add(request *work, const char *name, int kind, const rms_tensor *tensor) {
-    if (!tensor) return NULL;
-    operand *added = &work->operands[work->count++];
-    added->name = name;
-    added->kind = kind;
-    added->tensor = tensor;
-    added->elements = &tensor->layout;
-    return &added->passed;
+static rms_status run(const rms_args *args, rms_direction direction, int64_t *scratch_size) {
+    request work;
+    TRY(request_validate(args, direction, &work));
+    return request_dispatch(&work, scratch_size);
+}
+
+static inline double read_option(rms_option_type type, const void *field) {
+    switch (type) {
+    case RMS_AS_NUMBER: return *(const double *)field;
+    case RMS_AS_AXIS: return *(const int32_t *)field ? -(double)*(const int32_t *)field : NAN;
+    case RMS_AS_DTYPE: return *(const rms_dtype *)field;
+    case RMS_AS_BOOL: return *(const bool *)field;
+    }
+    return 0;
+}
+
+/* Inlined for each direction, and unrolled, so that the tables turn into plain moves. */
+static inline __attribute__((always_inline)) rms_status
+run_fields(const char *fields, rms_direction direction, rms_args *args, int64_t *scratch_size) {
+    UNROLLED for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
+        const size_t offset = rms_roles[r].field.in_args[direction];
+        args->tensors[r] = offset ? *(const rms_tensor *const *)(fields + offset) : NULL;
+    }
+    UNROLLED for (int o = 0; o < RMS_OPTIONS; o++) {
+        const size_t offset = rms_options[o].field.in_args[direction];
+        args->options[o] = offset ? read_option(rms_options[o].type, fields + offset) : 0;
+    }
+    if (args->options[RMS_AXIS] > 0)
+        return FAIL(RMS_ERROR_ARGUMENT, "normalized_rank is -%g, but cannot be negative",
+                    args->options[RMS_AXIS]);
+    return run(args, direction, scratch_size);
 }
 
 static rms_status forward(const rms_forward_args *args, int64_t *scratch_size) {
-    NOT_NULL(args);
-    if (args->size != sizeof *args) TRY(check_struct_size(args, sizeof *args, "rms_forward_args"));
-    NOT_NULL(args->x);
-    NOT_NULL(args->y);
-    if (!args->residual != !args->sum)
-        return FAIL(RMS_ERROR_ARGUMENT, "residual and sum go together, but %s is NULL",
-                    args->sum ? "residual" : "sum");
-    if (args->early_rounding) TRY(check_dtype(args->early_rounding));
-
-    request work;
-    work.call = (rms_call){
-        .size = sizeof work.call,
-        .direction = RMS_FORWARD,
-        .eps = args->eps,
-        .stream = args->stream,
-        .early_rounding =
-            rms_dtype_size(args->early_rounding) == 2 ? args->early_rounding : RMS_DTYPE_NONE,
-        .weight_offset = args->weight_offset,
-    };
-    work.normalized_rank = args->normalized_rank;
-    work.scratch = args->scratch;
-    work.scratch_size = args->scratch_size;
-    work.count = 0;
-    work.call.x = add(&work, "x", OPERAND_INPUT, args->x);
-    work.call.weight = add(&work, "weight", OPERAND_INPUT | OPERAND_ONE_ROW, args->weight);
-    work.call.residual = add(&work, "residual", OPERAND_INPUT, args->residual);
-    work.call.y = add(&work, "y", OPERAND_OUTPUT, args->y);
-    work.call.sum = add(&work, "sum", OPERAND_OUTPUT, args->sum);
-    TRY(request_validate(&work));
-    return request_dispatch(&work, scratch_size);
+    rms_forward_args current;
+    READ_STRUCT(rms_forward_args, scratch_size, args, current);
+    rms_args general; /* only what is set here is read */
+    general.stream = args->stream;
+    general.scratch = args->scratch;
+    general.scratch_size = args->scratch_size;
+    return run_fields((const char *)args, RMS_FORWARD, &general, scratch_size);
 }
 
 static rms_status backward(const rms_backward_args *args, int64_t *scratch_size) {
-    NOT_NULL(args);
-    if (args->size != sizeof *args) TRY(check_struct_size(args, sizeof *args, "rms_backward_args"));
-    NOT_NULL(args->x);
-    NOT_NULL(args->dy);
-    if (!args->dx && !args->dweight)
-        return FAIL(RMS_ERROR_ARGUMENT, "backward has no output: dx and dweight are both NULL");
-    if (args->dweight && !args->weight)
-        return FAIL(RMS_ERROR_ARGUMENT, "dweight needs a weight, but weight is NULL");
-    if (args->dsum && !args->dx)
-        return FAIL(RMS_ERROR_ARGUMENT, "dsum is added to dx, but dx is NULL");
+    rms_backward_args current;
+    READ_STRUCT(rms_backward_args, scratch_size, args, current);
+    rms_args general;
+    general.stream = args->stream;
+    general.scratch = args->scratch;
+    general.scratch_size = args->scratch_size;
+    return run_fields((const char *)args, RMS_BACKWARD, &general, scratch_size);
+}
 
-    request work;
-    work.call = (rms_call){
-        .size = sizeof work.call,
-        .direction = RMS_BACKWARD,
-        .eps = args->eps,
-        .stream = args->stream,
-        .accumulate = args->accumulate && args->dweight,
-        .weight_offset = args->weight_offset,
-    };
-    work.normalized_rank = args->normalized_rank;
-    work.scratch = args->scratch;
-    work.scratch_size = args->scratch_size;
-    work.count = 0;
-    work.call.x = add(&work, "x", OPERAND_INPUT, args->x);
-    work.call.weight = add(&work, "weight", OPERAND_INPUT | OPERAND_ONE_ROW, args->weight);
-    work.call.dy = add(&work, "dy", OPERAND_INPUT, args->dy);
-    work.call.dsum = add(&work, "dsum", OPERAND_INPUT, args->dsum);
-    work.call.dx = add(&work, "dx", OPERAND_OUTPUT, args->dx);
-    work.call.dweight = add(&work, "dweight", OPERAND_OUTPUT | OPERAND_ONE_ROW, args->dweight);
-    TRY(request_validate(&work));
-    return request_dispatch(&work, scratch_size);
+static rms_status either(const rms_args *args, int64_t *scratch_size) {
+    rms_args current;
+    READ_STRUCT(rms_args, scratch_size, args, current);
+    bool unknown = (unsigned)args->direction > RMS_BACKWARD;
+    for (int r = RMS_ROLES; r < RMS_MAX_ROLES; r++) unknown |= args->tensors[r] != NULL;
+    for (int o = RMS_OPTIONS; o < RMS_MAX_OPTIONS; o++) unknown |= args->options[o] != 0;
+    return unknown ? refuse_newer("rms_args") : run(args, args->direction, scratch_size);
 }
 
 rms_status rms_forward(const rms_forward_args *args) { return forward(args, NULL); }
 
 rms_status rms_backward(const rms_backward_args *args) { return backward(args, NULL); }
+
+rms_status rms_run(const rms_args *args) { return either(args, NULL); }
 
 rms_status rms_forward_scratch_size(const rms_forward_args *args, int64_t *bytes) {
     NOT_NULL(bytes);
@@ -90,4 +79,9 @@ rms_status rms_forward_scratch_size(const rms_forward_args *args, int64_t *bytes
 rms_status rms_backward_scratch_size(const rms_backward_args *args, int64_t *bytes) {
     NOT_NULL(bytes);
     return backward(args, bytes);
+}
+
+rms_status rms_scratch_size(const rms_args *args, int64_t *bytes) {
+    NOT_NULL(bytes);
+    return either(args, bytes);
 }

@@ -22,7 +22,7 @@ static void copy_run(const rms_copy *copy, char *target, const char *source) {
     } else if (size == 4) {
         move_elements(target, to, source, from, count, 4);
     } else {
-        move_elements(target, to, source, from, count, 8);
+        move_elements(target, to, source, from, count, size);
     }
 }
 

@@ -67,3 +67,18 @@ rms_status layout_init(layout *made, rms_dtype dtype, rms_shape shape, const int
     return FAIL(RMS_ERROR_ARGUMENT, "shape %s with strides %s overflows the limit of 2^56 bytes",
                 SHAPE_TEXT(shape), SHAPE_TEXT(steps));
 }
+
+layout layout_piece(const layout *whole, int64_t first, int64_t most) {
+    rms_shape shape = whole->shape;
+    rms_buffer start = whole->buffer;
+    for (int32_t axis = shape.rank - 1; axis >= 0; axis--) {
+        const int64_t size = shape.dims[axis], index = first % size;
+        start.offset += index * whole->strides[axis] * rms_dtype_size(whole->dtype);
+        first /= size;
+        shape.dims[axis] = size - index < most ? size - index : most;
+        most = shape.dims[axis] == size ? most / size : 1;
+    }
+    layout piece = layout_packed(start, whole->dtype, shape);
+    apply_strides(&piece, whole->strides);
+    return piece;
+}

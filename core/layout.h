@@ -23,6 +23,9 @@ rms_status layout_init(layout *made, rms_dtype dtype, rms_shape shape, const int
 /* The packed layout of a shape that has been checked, at `buffer`. */
 layout layout_packed(rms_buffer buffer, rms_dtype dtype, rms_shape shape);
 
+/* The elements that rms_tensor_view_piece describes. */
+layout layout_piece(const layout *whole, int64_t first, int64_t most);
+
 static inline bool layout_is_packed(const layout *of) {
     return of->adjacent_rank == of->shape.rank;
 }

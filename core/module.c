@@ -6,8 +6,8 @@
 
 rms_status rms_module_new(const rms_module_class *module_class, rms_device *device, void *state,
                           rms_module **module) {
-    NOT_NULL(module_class);
-    TRY(check_struct_size(module_class, sizeof *module_class, "rms_module_class"));
+    rms_module_class current;
+    READ_STRUCT(rms_module_class, destroy, module_class, current);
     NOT_NULL(module_class->name);
     NOT_NULL(module_class->forward);
     NOT_NULL(device);
@@ -18,7 +18,7 @@ rms_status rms_module_new(const rms_module_class *module_class, rms_device *devi
         return RMS_ERROR_MEMORY;
     }
     made->references = 1;
-    made->module_class = module_class;
+    made->module_class = *module_class;
     made->state = state;
     made->device = device_retain(device);
     made->training = true;
@@ -28,7 +28,7 @@ rms_status rms_module_new(const rms_module_class *module_class, rms_device *devi
 
 void rms_module_release(rms_module *module) {
     if (!module || !reference_drop(&module->references)) return;
-    if (module->module_class->destroy) module->module_class->destroy(module->state);
+    if (module->module_class.destroy) module->module_class.destroy(module->state);
     for (module_child *child = module->children, *next; child; child = next) {
         next = child->next;
         rms_module_release(child->module);
@@ -51,10 +51,10 @@ static rms_status check_member(const rms_module *module, const char *name,
         taken |= strcmp(child->name, name) == 0;
     if (taken)
         return FAIL(RMS_ERROR_ARGUMENT, "%s already has a member named \"%s\"",
-                    module->module_class->name, name);
+                    module->module_class.name, name);
     if (device != module->device)
         return FAIL(RMS_ERROR_ARGUMENT, "\"%s\" is on %s, but %s is on %s", name, device->name,
-                    module->module_class->name, module->device->name);
+                    module->module_class.name, module->device->name);
     return RMS_OK;
 }
 
@@ -95,9 +95,8 @@ void *rms_module_state(const rms_module *module) { return module->state; }
 rms_device *rms_module_device(const rms_module *module) { return module->device; }
 
 int rms_module_describe(const rms_module *module, char *text, size_t capacity) {
-    if (module->module_class->describe)
-        return module->module_class->describe(module, text, capacity);
-    return snprintf(text, capacity, "%s()", module->module_class->name);
+    if (module->module_class.describe) return module->module_class.describe(module, text, capacity);
+    return snprintf(text, capacity, "%s()", module->module_class.name);
 }
 
 static rms_status check_caches(const rms_module *module) {
@@ -105,7 +104,7 @@ static rms_status check_caches(const rms_module *module) {
     return FAIL(RMS_ERROR_ARGUMENT,
                 "the caches of %s are out of date after a failed load or move: call "
                 "rms_module_refresh_caches",
-                module->module_class->name);
+                module->module_class.name);
 }
 
 rms_status rms_module_forward(const rms_module *module, const rms_tensor *x, rms_tensor *y,
@@ -119,7 +118,7 @@ rms_status rms_module_forward(const rms_module *module, const rms_tensor *x, rms
         return FAIL(RMS_ERROR_ARGUMENT,
                     "y overlaps x, which backward needs: give y its own memory, or leave training "
                     "mode with rms_module_eval");
-    return module->module_class->forward(module, x, y, stream);
+    return module->module_class.forward(module, x, y, stream);
 }
 
 rms_status rms_module_backward(rms_module *module, const rms_tensor *x, const rms_tensor *dy,
@@ -128,9 +127,9 @@ rms_status rms_module_backward(rms_module *module, const rms_tensor *x, const rm
     NOT_NULL(x);
     NOT_NULL(dy);
     TRY(check_caches(module));
-    if (!module->module_class->backward)
-        return FAIL(RMS_ERROR_UNSUPPORTED, "%s has no backward", module->module_class->name);
-    return module->module_class->backward(module, x, dy, dx, stream);
+    if (!module->module_class.backward)
+        return FAIL(RMS_ERROR_UNSUPPORTED, "%s has no backward", module->module_class.name);
+    return module->module_class.backward(module, x, dy, dx, stream);
 }
 
 rms_status rms_module_zero_grad(rms_module *module, void *stream) {

@@ -11,7 +11,7 @@ typedef struct module_child {
 
 struct rms_module {
     reference_count references;
-    const rms_module_class *module_class;
+    rms_module_class module_class;
     void *state;
     rms_device *device;
     rms_device *previous_device; /* during a move, the one to go back to if it fails */

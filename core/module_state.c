@@ -190,8 +190,8 @@ static void finish_move(rms_module *module, bool keep) {
 static rms_status refresh(rms_module *module, size_t *refreshed) {
     for (const module_child *child = module->children; child; child = child->next)
         TRY(refresh(child->module, refreshed));
-    if (!module->module_class->refresh_caches) return RMS_OK;
-    TRY(module->module_class->refresh_caches(module));
+    if (!module->module_class.refresh_caches) return RMS_OK;
+    TRY(module->module_class.refresh_caches(module));
     module->stale = false;
     ++*refreshed;
     return RMS_OK;
@@ -206,9 +206,9 @@ rms_status rms_module_refresh_caches(rms_module *module) {
 static void undo_refresh(rms_module *module, size_t *refreshed) {
     for (const module_child *child = module->children; child; child = child->next)
         undo_refresh(child->module, refreshed);
-    if (!module->module_class->refresh_caches || *refreshed == 0) return;
+    if (!module->module_class.refresh_caches || *refreshed == 0) return;
     --*refreshed;
-    module->stale = module->module_class->refresh_caches(module) != RMS_OK;
+    module->stale = module->module_class.refresh_caches(module) != RMS_OK;
 }
 
 /* `device` is NULL for a load. If a hook fails, the hooks that ran before it run again on the old
@@ -253,7 +253,7 @@ static rms_status load(rms_module *module, const char *prefix, const rms_dict *s
         list_absent(state, swap->parameters, prefix, "; unexpected", problems);
         if (*problems)
             return FAIL(RMS_ERROR_NOT_FOUND, "the state does not match %s%s",
-                        module->module_class->name, problems);
+                        module->module_class.name, problems);
     }
     for (size_t i = 0; i < rms_dict_count(swap->parameters); i++) {
         const char *name = rms_dict_name(swap->parameters, i);

@@ -3,28 +3,13 @@
 #include <math.h>
 
 #include "module.h"
-#include "request.h"
+#include "resolve.h"
 
 typedef struct norm_state {
     rms_shape shape;
     rms_convention convention;
     rms_tensor *weight; /* borrowed from the module's parameters; NULL without affine */
 } norm_state;
-
-rms_dtype rms_convention_early_rounding(const rms_convention *convention, rms_dtype x,
-                                        rms_dtype weight) {
-    const rms_dtype target = convention->rounding == RMS_ROUND_TO_WEIGHT && weight ? weight : x;
-    const bool rounds = convention->rounding != RMS_ROUND_ONCE && rms_dtype_size(target) == 2;
-    return rounds ? target : RMS_DTYPE_NONE;
-}
-
-rms_dtype rms_convention_output_dtype(const rms_convention *convention, rms_dtype x,
-                                      rms_dtype weight) {
-    if (!weight || weight == x || convention->output == RMS_OUTPUT_INPUT) return x;
-    if (convention->output == RMS_OUTPUT_WEIGHT) return weight;
-    /* f16 and bf16 each hold values that the other lacks, so they meet in f32. */
-    return x == RMS_F64 || weight == RMS_F64 ? RMS_F64 : RMS_F32;
-}
 
 static rms_status check_input(const rms_module *module, const rms_tensor *x) {
     const rms_shape *row = &((const norm_state *)module->state)->shape, *full = &x->layout.shape;
@@ -85,8 +70,8 @@ static int describe(const rms_module *module, char *text, size_t capacity) {
     if (convention->weight_offset != 0)
         append(details, sizeof details, ", weight_offset=%.15g", convention->weight_offset);
     if (convention->rounding != RMS_ROUND_ONCE)
-        append(details, sizeof details, ", rounding=%s",
-               convention->rounding == RMS_ROUND_TO_INPUT ? "to-input" : "to-weight");
+        append(details, sizeof details, ", early_rounding=%s",
+               convention->rounding == RMS_ROUND_TO_INPUT ? "x" : "weight");
     return snprintf(text, capacity, "RMSNorm(%s)", details);
 }
 
@@ -160,7 +145,7 @@ rms_status rms_norm_placeholder(rms_device *device, rms_shape normalized_shape, 
 }
 
 static norm_state *state_of(const rms_module *module) {
-    return module && module->module_class == &norm_class ? module->state : NULL;
+    return module && module->module_class.forward == forward ? module->state : NULL;
 }
 
 rms_shape rms_norm_normalized_shape(const rms_module *norm) {
@@ -185,18 +170,19 @@ rms_status rms_norm_set_weight(rms_module *norm, const rms_tensor *weight) {
     return module_set_parameter(norm, "weight", weight);
 }
 
-rms_status rms_norm_set_convention(rms_module *norm, const rms_convention *convention) {
+rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
+                                         const rms_convention *convention) {
     norm_state *state = state_of(norm);
     if (!state) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm");
-    NOT_NULL(convention);
-    TRY(check_eps_and_offset(convention->eps, convention->weight_offset));
-    if ((unsigned)convention->rounding > RMS_ROUND_TO_WEIGHT ||
-        (unsigned)convention->output > RMS_OUTPUT_WEIGHT)
-        return FAIL(RMS_ERROR_ARGUMENT, "rounding %d or output rule %d is unknown",
-                    (int)convention->rounding, (int)convention->output);
-    if (convention->weight_offset != 0 && !state->weight)
-        return FAIL(RMS_ERROR_ARGUMENT, "the weight offset is %g, but there is no weight",
-                    convention->weight_offset);
-    state->convention = *convention;
+    rms_convention checked;
+    TRY(read_convention(size, convention, &checked));
+    if (checked.weight_offset != 0 && !state->weight)
+        return FAIL(RMS_ERROR_ARGUMENT, "weight_offset is %g, but there is no weight",
+                    checked.weight_offset);
+    state->convention = checked;
     return RMS_OK;
+}
+
+rms_status(rms_norm_set_convention)(rms_module *norm, const rms_convention *convention) {
+    return rms_norm_set_convention_sized(RMS_END_OF(rms_convention, output), norm, convention);
 }

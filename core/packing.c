@@ -8,14 +8,13 @@ static int32_t outer_rank(const request *work) {
 
 /* A stand-in holds a row once, however often the operand repeats it along this axis. */
 static bool skips_axis(const request *work, const operand *each, int32_t axis) {
-    return each->kind & OPERAND_ONE_ROW ||
-           (!work->packs_repeats && each->elements->strides[axis] == 0);
+    return !has_rows(each) || (!work->packs_repeats && each->elements->strides[axis] == 0);
 }
 
 /* The elements that the stand-in holds, where they lie in the operand. */
 static layout distinct_rows(const request *work, const operand *each) {
     layout rows = *each->elements;
-    for (int32_t axis = 0; !(each->kind & OPERAND_ONE_ROW) && axis < outer_rank(work); axis++) {
+    for (int32_t axis = 0; has_rows(each) && axis < outer_rank(work); axis++) {
         if (!skips_axis(work, each, axis)) continue;
         rows.count /= rows.shape.dims[axis];
         rows.shape.dims[axis] = 1;
@@ -27,14 +26,14 @@ static layout distinct_rows(const request *work, const operand *each) {
  * which dweight's bits depend on. False if too many axes remain. */
 static bool merge_outer_axes(request *work) {
     const rms_shape *shape = &work->operands[0].elements->shape;
-    int64_t *outer = work->call.outer, packed_strides[MAX_OPERANDS];
+    int64_t *outer = work->call.outer, packed_strides[RMS_ROLES];
     int merged = RMS_OUTER_RANK;
     for (int i = 0; i < RMS_OUTER_RANK; i++) outer[i] = 1;
-    for (int i = 0; i < MAX_OPERANDS; i++) packed_strides[i] = work->call.width;
+    for (int i = 0; i < RMS_ROLES; i++) packed_strides[i] = work->call.width;
 
     for (int32_t axis = outer_rank(work) - 1; axis >= 0; axis--) {
         if (shape->dims[axis] == 1) continue;
-        int64_t strides[MAX_OPERANDS];
+        int64_t strides[RMS_ROLES];
         bool continues = merged < RMS_OUTER_RANK;
         for (int i = 0; i < work->count; i++) {
             const operand *each = &work->operands[i];
@@ -95,7 +94,7 @@ rms_status packing_begin(request *work, rms_buffer base) {
         if (!each->packed) continue;
         each->passed.buffer = base;
         base.offset += stand_in_bytes(work, each);
-        if (!(each->kind & OPERAND_OUTPUT) || (&each->passed == call->dweight && call->accumulate))
+        if (!each->role->is_output || (&each->passed == call->dweight && call->accumulate))
             TRY(copy_rows(work, each, true));
     }
     return RMS_OK;
@@ -105,8 +104,7 @@ rms_status packing_end(const request *work) {
     const rms_call *call = &work->call;
     for (const operand *each = work->operands; each < work->operands + work->count; each++) {
         const bool unfinished = &each->passed == call->dweight && call->rows_after > 0;
-        if (each->packed && each->kind & OPERAND_OUTPUT && !unfinished)
-            TRY(copy_rows(work, each, false));
+        if (each->packed && each->role->is_output && !unfinished) TRY(copy_rows(work, each, false));
     }
     return RMS_OK;
 }

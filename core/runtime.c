@@ -1,6 +1,5 @@
 #include "runtime.h"
 
-#include <inttypes.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -38,39 +37,54 @@ const char *rms_status_name(rms_status status) {
     return "unknown";
 }
 
+#define NAMES_OF(dtype, name, long_name, ...) {dtype, name, long_name},
+static const struct {
+    rms_dtype dtype;
+    const char *name, *long_name;
+} dtypes[] = {RMS_DTYPES(NAMES_OF){RMS_DTYPE_NONE, NULL, NULL}};
+
 const char *rms_dtype_name(rms_dtype dtype) {
-    return dtype == RMS_DTYPE_NONE ? "none" : rms_feature_name(dtype_feature(dtype));
+    return dtype == RMS_DTYPE_NONE ? "none" : rms_feature_name(rms_dtype_feature(dtype));
 }
 
+rms_dtype rms_dtype_named(const char *name) {
+    int i = 0;
+    while (dtypes[i].dtype && strcasecmp(name, dtypes[i].name) != 0 &&
+           strcasecmp(name, dtypes[i].long_name) != 0)
+        i++;
+    return dtypes[i].dtype;
+}
+
+/* A feature is named after the first dtype, operand or option that needs it. */
 const char *rms_feature_name(uint64_t feature) {
-    switch (feature) {
-    case RMS_FEATURE_F32: return "f32";
-    case RMS_FEATURE_F16: return "f16";
-    case RMS_FEATURE_BF16: return "bf16";
-    case RMS_FEATURE_F64: return "f64";
-    case RMS_FEATURE_MIXED_DTYPES: return "mixed-dtypes";
-    case RMS_FEATURE_EARLY_ROUNDING: return "early-rounding";
-    case RMS_FEATURE_WEIGHT_OFFSET: return "weight-offset";
-    case RMS_FEATURE_RESIDUAL: return "residual";
-    default: return "unknown";
-    }
+    for (int i = 0; dtypes[i].dtype; i++)
+        if (rms_dtype_feature(dtypes[i].dtype) == feature) return dtypes[i].name;
+    for (rms_role r = RMS_X; feature && r < RMS_ROLES; r++)
+        if (rms_roles[r].feature == feature) return rms_roles[r].flag;
+    for (int o = 0; feature && o < RMS_OPTIONS; o++)
+        if (rms_options[o].feature == feature) return rms_options[o].flag;
+    return feature == RMS_FEATURE_MIXED_DTYPES ? "mixed-dtypes" : "unknown";
 }
 
 rms_status check_dtype(rms_dtype dtype) {
-    if (dtype_feature(dtype)) return RMS_OK;
+    if (rms_dtype_feature(dtype)) return RMS_OK;
     return FAIL(RMS_ERROR_ARGUMENT, "dtype %#x is not f32, f16, bf16 or f64", (unsigned)dtype);
 }
 
-rms_status check_struct_size(const void *start, size_t known, const char *type) {
-    const uint32_t size = *(const uint32_t *)start;
-    if (size < known || size > 4096)
-        return FAIL(RMS_ERROR_ARGUMENT, "%s.size is %" PRIu32 ", but sizeof(%s) is %zu", type, size,
-                    type, known);
-    for (size_t i = known; i < size; i++) {
-        if (((const char *)start)[i])
-            return FAIL(RMS_ERROR_UNSUPPORTED, "%s uses an option that rmsnorm %s does not have",
-                        type, RMS_VERSION);
-    }
+rms_status refuse_newer(const char *type) {
+    return FAIL(RMS_ERROR_UNSUPPORTED, "%s uses an option that rmsnorm %s does not have", type,
+                RMS_VERSION);
+}
+
+rms_status rms_struct_read(const char *type, size_t first_size, const void *given,
+                           size_t given_size, void *current, size_t current_size) {
+    if (given_size < first_size || given_size > 4096)
+        return FAIL(RMS_ERROR_ARGUMENT, "%s.size is %zu, but sizeof(%s) is %zu", type, given_size,
+                    type, current_size);
+    for (size_t i = current_size; i < given_size; i++)
+        if (((const char *)given)[i]) return refuse_newer(type);
+    memset(current, 0, current_size);
+    memcpy(current, given, given_size < current_size ? given_size : current_size);
     return RMS_OK;
 }
 

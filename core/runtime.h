@@ -2,7 +2,7 @@
 #ifndef CORE_RUNTIME_H
 #define CORE_RUNTIME_H
 
-#include <rmsnorm/plugin.h>
+#include <rmsnorm/args.h>
 #include <rmsnorm/rmsnorm.h>
 #include <stdatomic.h>
 
@@ -32,20 +32,21 @@ char *join_names(const char *prefix, const char *name);
 /* Adds to the string in `text`, as far as it fits. */
 RMS_PRINTF(3) void append(char *text, size_t capacity, const char *format, ...);
 
-/* Accepts a caller's struct from this version, or a later one that uses nothing new. */
-rms_status check_struct_size(const void *start, size_t known, const char *type);
+/* For loops over the tables of args.h, which then cost a call nothing. */
+#define UNROLLED _Pragma("GCC unroll 24")
 
-/* The RMS_FEATURE_* bit of a dtype, or 0 if it is none of ours. */
-static inline uint64_t dtype_feature(rms_dtype dtype) {
-    switch (dtype) {
-    case RMS_F32: return RMS_FEATURE_F32;
-    case RMS_F16: return RMS_FEATURE_F16;
-    case RMS_BF16: return RMS_FEATURE_BF16;
-    case RMS_F64: return RMS_FEATURE_F64;
-    default: return 0;
-    }
-}
+/* Points `given` at a struct of this version: at `current`, unless it is one. `last` is the field
+ * that ended the struct in its first version. */
+#define READ_STRUCT(type, last, given, current)                                                    \
+    do {                                                                                           \
+        NOT_NULL(given);                                                                           \
+        if ((given)->size == sizeof(type)) break;                                                  \
+        TRY(rms_struct_read(#type, RMS_END_OF(type, last), given, (given)->size, &(current),       \
+                            sizeof(type)));                                                        \
+        (given) = &(current);                                                                      \
+    } while (0)
 
+rms_status refuse_newer(const char *type);
 rms_status check_dtype(rms_dtype dtype);
 
 typedef _Atomic int64_t reference_count;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "plugin.h"
+#include "loader.h"
 
 #define MAX_REGISTERED 32
 #define FILE_PREFIX "rmsnorm-"

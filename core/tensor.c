@@ -15,7 +15,7 @@ typedef struct storage {
 } storage;
 
 static rms_status new_tensor(rms_device *device, const layout *elements, rms_tensor **tensor) {
-    if (elements->dtype != RMS_F32) TRY(device_require(device, dtype_feature(elements->dtype)));
+    if (elements->dtype != RMS_F32) TRY(device_require(device, rms_dtype_feature(elements->dtype)));
     rms_tensor *made = rms_allocate(1, sizeof *made);
     if (!made) return RMS_ERROR_MEMORY;
     made->references = 1;
@@ -92,9 +92,9 @@ static rms_status check_external(const rms_device *device, const rms_external *e
 
 rms_status rms_tensor_wrap(rms_device *device, const rms_external *external, rms_tensor **tensor) {
     NOT_NULL(device);
-    NOT_NULL(external);
     NOT_NULL(tensor);
-    TRY(check_struct_size(external, sizeof *external, "rms_external"));
+    rms_external current;
+    READ_STRUCT(rms_external, owner, external, current);
     layout elements;
     rms_tensor *made;
     TRY(layout_init(&elements, external->dtype, external->shape, external->strides));
@@ -128,6 +128,18 @@ rms_status rms_tensor_view(const rms_tensor *base, rms_shape shape, const int64_
     (*view)->storage = base->storage;
     reference_add(&base->storage->references);
     return RMS_OK;
+}
+
+rms_status rms_tensor_view_piece(const rms_tensor *base, int64_t first, int64_t most,
+                                 rms_tensor **view) {
+    NOT_NULL(base);
+    if (first < 0 || first >= base->layout.count || most < 1)
+        return FAIL(RMS_ERROR_ARGUMENT, "shape %s has no piece of %" PRId64 " from index %" PRId64,
+                    SHAPE_TEXT(base->layout.shape), most, first);
+    const layout piece = layout_piece(&base->layout, first, most);
+    const int64_t bytes = piece.buffer.offset - base->layout.buffer.offset;
+    return rms_tensor_view(base, piece.shape, piece.strides, bytes / rms_dtype_size(piece.dtype),
+                           view);
 }
 
 rms_tensor *rms_tensor_retain(rms_tensor *tensor) {
@@ -184,17 +196,4 @@ void *rms_tensor_data(const rms_tensor *tensor) {
     const bool has_address =
         tensor->layout.buffer.handle && !tensor->device->backend.opaque_handles;
     return has_address ? rms_address(tensor->layout.buffer) : NULL;
-}
-
-rms_status rms_tensor_set_requires_grad(rms_tensor *tensor, bool requires_grad) {
-    NOT_NULL(tensor);
-    if (!requires_grad) {
-        rms_tensor_release(tensor->grad);
-        tensor->grad = NULL;
-    } else if (tensor->storage && !tensor->grad) {
-        TRY(rms_tensor_zeros(tensor->device, gradient_dtype(tensor->layout.dtype),
-                             tensor->layout.shape, &tensor->grad));
-    }
-    tensor->requires_grad = requires_grad;
-    return RMS_OK;
 }

@@ -159,3 +159,16 @@ rms_status rms_tensor_copy(rms_tensor *target, const rms_tensor *source, void *s
         return FAIL(RMS_ERROR_ARGUMENT, "target overlaps source");
     return memory_copy(target->device, &target->layout, &source->layout, stream);
 }
+
+rms_status rms_tensor_set_requires_grad(rms_tensor *tensor, bool requires_grad) {
+    NOT_NULL(tensor);
+    if (!requires_grad) {
+        rms_tensor_release(tensor->grad);
+        tensor->grad = NULL;
+    } else if (tensor->storage && !tensor->grad) {
+        TRY(rms_tensor_zeros(tensor->device, gradient_dtype(tensor->layout.dtype),
+                             tensor->layout.shape, &tensor->grad));
+    }
+    tensor->requires_grad = requires_grad;
+    return RMS_OK;
+}

@@ -1,120 +1,104 @@
 /* Every check that a backend is spared. */
-#include <float.h>
-#include <math.h>
-
 #include "overlap.h"
 #include "request.h"
+#include "resolve.h"
 
-rms_status check_eps_and_offset(double eps, double weight_offset) {
-    if (!(eps >= 0 && eps <= DBL_MAX))
-        return FAIL(RMS_ERROR_ARGUMENT, "eps is %g, but must be finite and not negative", eps);
-    if (!(fabs(weight_offset) <= FLT_MAX))
-        return FAIL(RMS_ERROR_ARGUMENT, "the weight offset is %g, but must be finite in f32",
-                    weight_offset);
-    return RMS_OK;
+static rms_status list_operands(const rms_args *args, rms_direction direction, request *work) {
+    bool has_output = false;
+    work->count = 0;
+    UNROLLED for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
+        const rms_role_info *role = &rms_roles[r];
+        const rms_tensor *tensor = args->tensors[r];
+        if (!role->field.in_args[direction] || (!tensor && !role->is_required)) continue;
+        if (!tensor || !tensor->storage) return tensor_check_has_values(tensor, role->field.name);
+        if (role->needs && !args->tensors[role->needs])
+            return FAIL(RMS_ERROR_ARGUMENT, "%s is given, but %s is NULL", role->field.name,
+                        rms_roles[role->needs].field.name);
+        operand *added = &work->operands[work->count++];
+        added->role = role;
+        added->tensor = tensor;
+        added->elements = &tensor->layout;
+        *(const rms_operand **)((char *)&work->call + role->field.in_call) = &added->passed;
+        has_output |= role->is_output;
+    }
+    return has_output ? RMS_OK : FAIL(RMS_ERROR_ARGUMENT, "the call has no output: all are NULL");
 }
 
-static rms_status split_rows(request *work) {
-    const rms_shape *shape = &work->operands[0].tensor->layout.shape;
-    if (work->normalized_rank == 0) {
-        const int32_t rank = work->call.weight ? work->operands[1].tensor->layout.shape.rank : 1;
-        if (rank > shape->rank && shape->rank > 0)
-            return FAIL(RMS_ERROR_ARGUMENT, "weight has shape %s, with more dimensions than x %s",
-                        SHAPE_TEXT(work->operands[1].tensor->layout.shape), SHAPE_TEXT(*shape));
-        work->normalized_rank = rank > 0 ? rank : 1;
+/* Returns the features that the options need. */
+static uint64_t pass_options(const rms_args *args, rms_call *call) {
+    uint64_t features = 0;
+    UNROLLED for (int o = 0; o < RMS_OPTIONS; o++) {
+        const rms_option_info *option = &rms_options[o];
+        if (args->options[o] == 0 || !option->field.in_args[call->direction]) continue;
+        const double value = effective_option(args, o);
+        void *field = (char *)call + option->field.in_call;
+        switch (option->type) {
+        case RMS_AS_NUMBER: *(double *)field = value; break;
+        case RMS_AS_AXIS: break;
+        case RMS_AS_DTYPE: *(rms_dtype *)field = (rms_dtype)value; break;
+        case RMS_AS_BOOL: *(bool *)field = true; break;
+        }
+        if (value != 0) features |= option->feature;
     }
-    if (work->normalized_rank < 1 || work->normalized_rank > shape->rank)
-        return FAIL(RMS_ERROR_ARGUMENT, "cannot normalize the last %d dimensions of x of shape %s",
-                    work->normalized_rank, SHAPE_TEXT(*shape));
-    int64_t rows = 1, width = 1;
-    for (int32_t axis = 0; axis < shape->rank - work->normalized_rank; axis++)
-        rows *= shape->dims[axis];
-    for (int32_t axis = shape->rank - work->normalized_rank; axis < shape->rank; axis++)
-        width *= shape->dims[axis];
-    if (width == 0)
-        return FAIL(RMS_ERROR_ARGUMENT, "x of shape %s has rows of zero width", SHAPE_TEXT(*shape));
-    work->call.rows = rows;
-    work->call.width = width;
-    return RMS_OK;
-}
-
-static rms_status check_operand(const request *work, const operand *checked) {
-    const rms_tensor *x = work->operands[0].tensor, *tensor = checked->tensor;
-    const rms_shape *shape = &tensor->layout.shape, *full = &x->layout.shape;
-    if (!tensor->storage) return tensor_check_has_values(tensor, checked->name);
-    if (tensor->device != x->device)
-        return FAIL(RMS_ERROR_ARGUMENT, "%s is on %s, but x is on %s: move one with rms_tensor_to",
-                    checked->name, tensor->device->name, x->device->name);
-    if (!(checked->kind & OPERAND_ONE_ROW)) {
-        if (tensor == x || shape_equal(shape, full)) return RMS_OK;
-        return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but x has %s", checked->name,
-                    SHAPE_TEXT(*shape), SHAPE_TEXT(*full));
-    }
-    const int64_t *row_dims = full->dims + full->rank - work->normalized_rank;
-    if (shape->rank == 1 && shape->dims[0] == work->call.width) return RMS_OK;
-    if (shape->rank == work->normalized_rank && dims_equal(shape->dims, row_dims, shape->rank))
-        return RMS_OK;
-    rms_shape row = {.rank = work->normalized_rank};
-    memcpy(row.dims, row_dims, (size_t)row.rank * sizeof *row_dims);
-    return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but the rows of x %s have %s", checked->name,
-                SHAPE_TEXT(*shape), SHAPE_TEXT(*full), SHAPE_TEXT(row));
+    return features;
 }
 
 static rms_status check_overlap(const request *work, const operand *output) {
     const bool opaque = output->tensor->device->backend.opaque_handles;
-    const layout *written = &output->tensor->layout;
+    const layout *written = output->elements;
     if (!layout_is_packed(written) && layout_overlaps_itself(written))
         return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps itself: its strides repeat an element",
-                    output->name);
-    /* Outputs come last, so this meets every pair that has one. */
-    for (const operand *other = work->operands; other < output; other++) {
-        const layout *elements = &other->tensor->layout;
-        if (!spans_meet(written, elements, opaque)) continue;
-        const bool may_coincide = output->kind == OPERAND_OUTPUT && other->kind == OPERAND_INPUT;
-        if (may_coincide && layouts_coincide(written, elements, opaque)) continue;
-        if (layouts_overlap(written, elements, opaque))
-            return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps %s%s", output->name, other->name,
+                    output->role->field.name);
+    for (const operand *other = work->operands; other < work->operands + work->count; other++) {
+        if (other >= output && other->role->is_output) continue; /* that pair has its own turn */
+        if (!spans_meet(written, other->elements, opaque)) continue;
+        const bool may_coincide = !other->role->is_output && has_rows(output) && has_rows(other);
+        if (may_coincide && layouts_coincide(written, other->elements, opaque)) continue;
+        if (layouts_overlap(written, other->elements, opaque))
+            return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps %s%s", output->role->field.name,
+                        other->role->field.name,
                         may_coincide ? " without being exactly the same elements" : "");
     }
     return RMS_OK;
 }
 
-/* A backend always gets dweight in f32 or f64; dispatch converts it if the caller's differs. */
-static uint64_t settle_dtypes(request *work) {
-    const rms_call *call = &work->call;
-    uint64_t dtypes = 0;
-    for (operand *each = work->operands; each < work->operands + work->count; each++) {
-        const rms_dtype dtype = each->tensor->layout.dtype;
-        if (&each->passed == call->dweight && dtype != RMS_F64) {
-            each->passed.dtype = dtypes & RMS_FEATURE_F64 ? RMS_F64 : RMS_F32;
-        } else {
-            each->passed.dtype = dtype;
-            dtypes |= dtype_feature(dtype);
-        }
-    }
-    return dtypes & (dtypes - 1) ? dtypes | RMS_FEATURE_MIXED_DTYPES : dtypes;
-}
-
-rms_status request_validate(request *work) {
+rms_status request_validate(const rms_args *args, rms_direction direction, request *work) {
     rms_call *call = &work->call;
-    TRY(check_eps_and_offset(call->eps, call->weight_offset));
-    if (call->weight_offset != 0 && !call->weight)
-        return FAIL(RMS_ERROR_ARGUMENT, "the weight offset is %g, but there is no weight",
-                    call->weight_offset);
-    TRY(split_rows(work));
-    for (const operand *each = work->operands; each < work->operands + work->count; each++) {
-        TRY(check_operand(work, each));
-        if (each->kind & OPERAND_OUTPUT) TRY(check_overlap(work, each));
-    }
+    static const rms_call blank = {.size = sizeof blank};
+    *call = blank;
+    call->direction = direction;
+    call->stream = args->stream;
+    work->args = args;
+    row_split split;
+    TRY(list_operands(args, direction, work));
+    TRY(resolve_shapes(args, &split));
+    work->normalized_rank = split.normalized_rank;
+    call->rows = split.rows;
+    call->width = split.width;
 
-    uint64_t features = settle_dtypes(work);
-    if (call->early_rounding) features |= RMS_FEATURE_EARLY_ROUNDING;
-    if (call->weight_offset != 0) {
-        /* Rounded here, so that every backend adds the same number. */
-        if (!(features & RMS_FEATURE_F64))
-            call->weight_offset = rms_round(call->weight_offset, RMS_F32);
-        features |= RMS_FEATURE_WEIGHT_OFFSET;
+    const rms_device *device = args->tensors[RMS_X]->device;
+    uint64_t features = pass_options(args, call), dtypes = 0;
+    operand *dweight = NULL;
+    for (operand *each = work->operands; each < work->operands + work->count; each++) {
+        if (each->tensor->device != device)
+            return FAIL(RMS_ERROR_ARGUMENT,
+                        "%s is on %s, but x is on %s: move one with rms_tensor_to",
+                        each->role->field.name, each->tensor->device->name, device->name);
+        each->passed.dtype = each->elements->dtype;
+        if (&each->passed == call->dweight) dweight = each;
+        if (each != dweight || each->passed.dtype == RMS_F64)
+            dtypes |= rms_dtype_feature(each->passed.dtype);
+        features |= each->role->feature;
     }
-    if (call->residual || call->dsum) features |= RMS_FEATURE_RESIDUAL;
-    return device_require(work->operands[0].tensor->device, features);
+    for (const operand *each = work->operands; each < work->operands + work->count; each++)
+        if (each->role->is_output) TRY(check_overlap(work, each));
+
+    /* A backend always gets dweight in f32 or f64. Packing converts it if the caller's differs. */
+    if (dweight) dweight->passed.dtype = dtypes & RMS_FEATURE_F64 ? RMS_F64 : RMS_F32;
+    call->accumulate &= dweight != NULL;
+    /* Rounded here, so that every backend adds the same number. */
+    if (call->weight_offset != 0 && !(dtypes & RMS_FEATURE_F64))
+        call->weight_offset = rms_round(call->weight_offset, RMS_F32);
+    if (dtypes & (dtypes - 1)) features |= RMS_FEATURE_MIXED_DTYPES;
+    return device_require(device, features | dtypes);
 }

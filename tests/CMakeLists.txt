@@ -9,6 +9,10 @@ add_library(test_support STATIC support/suite.c)
 target_include_directories(test_support PUBLIC support)
 target_link_libraries(test_support PUBLIC rmsnorm::rmsnorm PkgConfig::CUnit m)
 
+add_library(test_mock STATIC support/mock.c ${PROJECT_SOURCE_DIR}/backends/reference/reference.c)
+target_compile_definitions(test_mock PRIVATE rms_plugin_entry=reference_entry)
+target_link_libraries(test_mock PRIVATE rmsnorm::plugin m)
+
 # One CUnit program, test_<name>, run by CTest as <name>. With APART, each of its tests has a process
 # of its own, and runs as <name>.<test>.
 function(rms_add_suite name)

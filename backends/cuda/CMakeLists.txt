@@ -35,7 +35,7 @@ endif()
 
 # The same bits need IEEE arithmetic with nothing fused, whatever CMAKE_CUDA_FLAGS asks for. Without
 # exceptions and guarded statics, nvcc's launch stubs need no C++ runtime.
-add_library(rmsnorm_cuda_kernels OBJECT kernels/backward.cu kernels/copy.cu kernels/forward.cu kernels/wide.cu)
+add_library(rmsnorm_cuda_kernels OBJECT kernels/backward.cu kernels/copy.cu kernels/forward.cu kernels/slices.cu)
 target_include_directories(rmsnorm_cuda_kernels PRIVATE . kernels/nvidia)
 target_link_libraries(rmsnorm_cuda_kernels PRIVATE rmsnorm_plugin)
 target_compile_options(rmsnorm_cuda_kernels PRIVATE

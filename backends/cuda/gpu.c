@@ -14,20 +14,20 @@ rms_status rms_cuda_status(cudaError_t result, rms_error *error, const char *act
         "cannot %s: %s (%s)", text, cudaGetErrorString(result), cudaGetErrorName(result));
 }
 
-cudaError_t rms_cuda_enter(const gpu *device, visit *stay) {
-    *stay = (visit){0};
+cudaError_t rms_cuda_enter(const gpu *device, context_switch *callers) {
+    *callers = (context_switch){0};
     /* The driver's codes for what can go wrong here are the runtime's too. */
-    cudaError_t result = (cudaError_t)device->get_context(&stay->context);
+    cudaError_t result = (cudaError_t)device->get_context(&callers->context);
     int current = -1;
-    if (result == cudaSuccess && stay->context) result = cudaGetDevice(&current);
+    if (result == cudaSuccess && callers->context) result = cudaGetDevice(&current);
     if (result != cudaSuccess || current == device->index) return result;
-    stay->switched = true;
+    callers->switched = true;
     return cudaSetDevice(device->index);
 }
 
-cudaError_t rms_cuda_leave(const gpu *device, const visit *stay, cudaError_t result) {
-    if (!stay->switched) return result;
-    const cudaError_t restored = (cudaError_t)device->set_context(stay->context);
+cudaError_t rms_cuda_leave(const gpu *device, const context_switch *callers, cudaError_t result) {
+    if (!callers->switched) return result;
+    const cudaError_t restored = (cudaError_t)device->set_context(callers->context);
     return result != cudaSuccess ? result : restored;
 }
 
@@ -94,16 +94,16 @@ static cudaError_t measure_clusters(limits *limit) {
 }
 
 static cudaError_t start(gpu *device) {
-    visit stay;
-    cudaError_t result = rms_cuda_enter(device, &stay);
-    if (!result) result = prepare(device, rms_cuda_forward_rows, LAYOUT_COUNT);
-    if (!result) result = prepare(device, rms_cuda_backward_rows, LAYOUT_COUNT);
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(device, &callers);
+    if (!result) result = prepare(device, rms_cuda_forward_rows, TILING_COUNT);
+    if (!result) result = prepare(device, rms_cuda_backward_rows, TILING_COUNT);
     if (!result) result = prepare(device, rms_cuda_sum_slices, 2);
     if (!result) result = prepare(device, &rms_cuda_finish_rows, 1);
     if (!result) result = prepare(device, &rms_cuda_add_partials, 1);
     if (!result) result = prepare(device, &rms_cuda_copy_elements, 1);
     if (!result && device->limits.cluster > 1) result = measure_clusters(&device->limits);
-    return rms_cuda_leave(device, &stay, result);
+    return rms_cuda_leave(device, &callers, result);
 }
 
 static limits limits_of(const struct cudaDeviceProp *properties) {

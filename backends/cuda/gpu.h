@@ -9,24 +9,24 @@
 typedef struct gpu {
     int32_t index;
     limits limits;
-    /* The driver's own. cudaSetDevice cannot undo a visit: on a thread that had no context, going
+    /* The driver's own. cudaSetDevice cannot switch back: on a thread that had no context, going
      * back to device 0 would create one there. */
     int (*get_context)(void **context);
     int (*set_context)(void *context);
 } gpu;
 
-typedef struct visit {
+typedef struct context_switch {
     bool switched;
     void *context; /* the caller's */
-} visit;
+} context_switch;
 
 rms_status rms_cuda_count(int32_t *count, rms_error *error);
 rms_status rms_cuda_open(int32_t index, rms_device_info *info, void **state, rms_error *error);
 
 /* Makes the GPU current. Whatever that returns, leave follows: it puts the caller's device back,
  * and returns `result` or else its own failure. */
-cudaError_t rms_cuda_enter(const gpu *device, visit *stay);
-cudaError_t rms_cuda_leave(const gpu *device, const visit *stay, cudaError_t result);
+cudaError_t rms_cuda_enter(const gpu *device, context_switch *callers);
+cudaError_t rms_cuda_leave(const gpu *device, const context_switch *callers, cudaError_t result);
 
 /* The status for a result, with a message that starts "cannot ACTION". */
 RMS_PRINTF(3)

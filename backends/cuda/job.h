@@ -28,8 +28,8 @@ enum {
 
 /* How a row is dealt to threads, as X(name, run, share, dtype). A thread moves `run` adjacent
  * elements in one access, and holds `share` in all. `dtype` is that of every operand but the
- * weight, or NONE where they may differ. A call takes the first layout that suits it. */
-#define LAYOUTS(X)                                                                                 \
+ * weight, or NONE where they may differ. A call takes the first tiling that suits it. */
+#define TILINGS(X)                                                                                 \
     X(NarrowBf16, 8, NARROW_SHARE, RMS_BF16)                                                       \
     X(NarrowF16, 8, NARROW_SHARE, RMS_F16)                                                         \
     X(NarrowF32, 4, NARROW_SHARE, RMS_F32)                                                         \
@@ -39,7 +39,7 @@ enum {
     X(Mixed, 4, SHARE, RMS_DTYPE_NONE)                                                             \
     X(Unaligned, 1, SHARE, RMS_DTYPE_NONE)
 
-enum { LAYOUT_COUNT = 8 };
+enum { TILING_COUNT = 8 };
 
 typedef struct view {
     char *data;                      /* NULL for an operand that the call lacks */
@@ -122,8 +122,8 @@ static inline const void *rms_cuda_address(const kernel *entry) {
     return (const void *)(uintptr_t)entry->function;
 }
 
-extern const kernel rms_cuda_forward_rows[LAYOUT_COUNT];
-extern const kernel rms_cuda_backward_rows[LAYOUT_COUNT];
+extern const kernel rms_cuda_forward_rows[TILING_COUNT];
+extern const kernel rms_cuda_backward_rows[TILING_COUNT];
 extern const kernel rms_cuda_sum_slices[2]; /* Mixed and Unaligned */
 extern const kernel rms_cuda_finish_rows;
 extern const kernel rms_cuda_add_partials;

@@ -9,13 +9,13 @@ enum {
     RESIDENT_THREADS = 2048    /* the most on one multiprocessor */
 };
 
-typedef struct layout {
+typedef struct tiling {
     int32_t run, share;
     rms_dtype dtype;
-} layout;
+} tiling;
 
 #define DESCRIBE(name, ...) {__VA_ARGS__},
-static const layout layouts[LAYOUT_COUNT] = {LAYOUTS(DESCRIBE)};
+static const tiling tilings[TILING_COUNT] = {TILINGS(DESCRIBE)};
 
 /* How a launch deals rows to threads. */
 typedef struct teaming {
@@ -26,7 +26,7 @@ typedef struct teaming {
 typedef struct planner {
     const limits *device;
     const rms_call *call;
-    const layout *layout;
+    const tiling *tiling;
     norm_job job;
     plan *result;
 } planner;
@@ -51,7 +51,7 @@ static bool is_aligned(const rms_call *call, const rms_operand *operand, int32_t
     return (bits & (min(run * size, 16) - 1)) == 0;
 }
 
-static bool suits(const layout *kind, const rms_call *call, bool placed) {
+static bool suits(const tiling *kind, const rms_call *call, bool placed) {
     const rms_operand *const operands[] = {call->x,  call->residual, call->sum, call->y,
                                            call->dy, call->dsum,     call->dx,  call->weight};
     if (call->width % kind->run != 0) return false;
@@ -142,13 +142,13 @@ static int32_t stage_bytes(const planner *p) {
     const view *const staged[] = {&p->job.x, &p->job.dy, &p->job.addend};
     int64_t bytes = 0;
     for (int i = 0; i < 3; i++)
-        if (staged[i]->dtype) bytes += p->layout->run == 1 ? 4 : rms_dtype_size(staged[i]->dtype);
-    return (int32_t)bytes * p->layout->share;
+        if (staged[i]->dtype) bytes += p->tiling->run == 1 ? 4 : rms_dtype_size(staged[i]->dtype);
+    return (int32_t)bytes * p->tiling->share;
 }
 
 static const kernel *rows_kernel(const planner *p) {
     const bool forward = p->call->direction == RMS_FORWARD;
-    return &(forward ? rms_cuda_forward_rows : rms_cuda_backward_rows)[p->layout - layouts];
+    return &(forward ? rms_cuda_forward_rows : rms_cuda_backward_rows)[p->tiling - tilings];
 }
 
 /* How many stages a block has room for, beside `neighbours - 1` others like it. */
@@ -159,12 +159,12 @@ static int64_t fitting_stages(const planner *p, teaming shape, int64_t neighbour
         min(device->multiprocessor_shared_bytes / neighbours - device->reserved_shared_bytes,
             device->block_shared_bytes);
     if (threads > rows_kernel(p)->most_threads) return 0;
-    return (budget - table_bytes(shape)) / (threads * stage_bytes(p));
+    return (budget - table_bytes(shape)) / max(threads * stage_bytes(p), 1);
 }
 
 /* Stages beyond the first help only where loads go on without their thread. */
 static int64_t useful_stages(const planner *p, int64_t team_rows) {
-    const bool asynchronous = p->layout->run > 1 && p->device->ptx_version >= 80;
+    const bool asynchronous = p->tiling->run > 1 && p->device->ptx_version >= 80;
     return asynchronous ? min(min(team_rows, p->call->rows), MAX_STAGES) : 1;
 }
 
@@ -232,7 +232,7 @@ static teaming prepare_rows(planner *p, int64_t team_rows) {
     shape = in_slices(p, HELPER_THREADS / WARP, 1);
     p->job.sums = reserve(p, p->call->rows * shape.grid.slices * (int64_t)sizeof(slice_sums));
     p->job.statistics = reserve(p, p->call->rows * (int64_t)sizeof(row_statistic));
-    add_step(p, &rms_cuda_sum_slices[p->layout->run == 1], shape);
+    add_step(p, &rms_cuda_sum_slices[p->tiling->run == 1], shape);
     if (p->call->residual) {
         p->job.x = p->job.sum;
         p->job.addend = (view){0};
@@ -288,7 +288,7 @@ static bool has_few_rows(const planner *p) {
 /* Without dweight, the rows that a team takes are free. It takes a second as soon as the GPU is
  * full, so that one travels while it works on the other, and more while that leaves 16 waves. */
 static int64_t free_team_rows(const planner *p) {
-    const int64_t wave = (int64_t)p->device->multiprocessors * MAX_THREADS * p->layout->share;
+    const int64_t wave = (int64_t)p->device->multiprocessors * MAX_THREADS * p->tiling->share;
     const int64_t waves = divide_up(p->call->rows * p->call->width, wave);
     return min(min(waves, p->call->rows), min(max(waves / 16, 2), 8));
 }
@@ -309,7 +309,7 @@ static void plan_backward(planner *p) {
     if (partials) add_partials(p, groups, PARTIALS_AT_ONCE);
 }
 
-static void plan_with(const limits *device, const rms_call *call, const layout *kind,
+static void plan_with(const limits *device, const rms_call *call, const tiling *kind,
                       plan *result) {
     planner p = {device, call, kind, job_of(call), result};
     result->count = 0;
@@ -322,15 +322,15 @@ static void plan_with(const limits *device, const rms_call *call, const layout *
 }
 
 void rms_cuda_plan_call(const limits *device, const rms_call *call, plan *result) {
-    const layout *kind = layouts;
+    const tiling *kind = tilings;
     while (!suits(kind, call, true)) kind++;
     plan_with(device, call, kind, result);
 }
 
-/* Buffers are not placed yet, so any layout that their places could allow may be taken. */
+/* Buffers are not placed yet, so any tiling that their places could allow may be taken. */
 int64_t rms_cuda_scratch_size(const limits *device, const rms_call *call) {
     int64_t bytes = 0;
-    for (const layout *kind = layouts; kind < layouts + LAYOUT_COUNT; kind++) {
+    for (const tiling *kind = tilings; kind < tilings + TILING_COUNT; kind++) {
         if (!suits(kind, call, false)) continue;
         plan work;
         plan_with(device, call, kind, &work);

@@ -34,8 +34,8 @@ static rms_status run(void *state, const rms_call *call, rms_error *error) {
     plan work;
     rms_cuda_plan_call(&device->limits, call, &work);
     const char *name = work.steps[0].kernel->name;
-    visit stay;
-    cudaError_t result = rms_cuda_enter(device, &stay);
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(device, &callers);
     for (const step *next = work.steps; !result && next < work.steps + work.count; next++) {
         name = next->kernel->name;
         for (int64_t first = 0; !result && first < next->grid_height;
@@ -44,7 +44,7 @@ static rms_status run(void *state, const rms_call *call, rms_error *error) {
             result = launch(device, &part, call->stream);
         }
     }
-    return rms_cuda_status(rms_cuda_leave(device, &stay, result), error, "launch %s", name);
+    return rms_cuda_status(rms_cuda_leave(device, &callers, result), error, "launch %s", name);
 }
 
 static int64_t scratch_size(void *state, const rms_call *call) {
@@ -64,31 +64,31 @@ static cudaError_t queue_copy(const gpu *device, const rms_copy *copy) {
 }
 
 static rms_status copy(void *state, const rms_copy *work, rms_error *error) {
-    visit stay;
-    cudaError_t result = rms_cuda_enter(state, &stay);
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(state, &callers);
     if (!result) result = queue_copy(state, work);
-    return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "copy on the GPU");
+    return rms_cuda_status(rms_cuda_leave(state, &callers, result), error, "copy on the GPU");
 }
 
 static rms_status fill(void *state, const rms_copy *work, float value, rms_error *error) {
     const step elements = rms_cuda_plan_copy(work, &value);
-    visit stay;
-    cudaError_t result = rms_cuda_enter(state, &stay);
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(state, &callers);
     if (!result) result = launch(state, &elements, work->stream);
-    return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "fill on the GPU");
+    return rms_cuda_status(rms_cuda_leave(state, &callers, result), error, "fill on the GPU");
 }
 
 /* Allocates if `bytes` is not 0, and else frees. Unless the thread relaxes its mode, either one
  * would fail while any stream is being captured, and spoil that capture. */
 static cudaError_t manage_memory(const gpu *device, void **handle, int64_t bytes) {
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    visit stay;
-    cudaError_t result = rms_cuda_enter(device, &stay);
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(device, &callers);
     if (!result) result = cudaThreadExchangeStreamCaptureMode(&mode);
-    if (result) return rms_cuda_leave(device, &stay, result);
+    if (result) return rms_cuda_leave(device, &callers, result);
     result = bytes ? cudaMalloc(handle, (size_t)bytes) : cudaFree(*handle);
     const cudaError_t restored = cudaThreadExchangeStreamCaptureMode(&mode);
-    return rms_cuda_leave(device, &stay, result ? result : restored);
+    return rms_cuda_leave(device, &callers, result ? result : restored);
 }
 
 /* cudaFree waits for queued work. It fails only on a GPU that every other slot reports as lost. */
@@ -104,11 +104,11 @@ static rms_status allocate(void *state, int64_t bytes, void **handle, rms_error 
 
 static rms_status transfer(void *state, void *target, const void *source, int64_t bytes,
                            enum cudaMemcpyKind kind, void *stream, rms_error *error) {
-    visit stay;
-    cudaError_t result = rms_cuda_enter(state, &stay);
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(state, &callers);
     if (!result) result = cudaMemcpyAsync(target, source, (size_t)bytes, kind, stream);
     if (!result) result = cudaStreamSynchronize(stream);
-    return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "%s %" PRId64 " bytes",
+    return rms_cuda_status(rms_cuda_leave(state, &callers, result), error, "%s %" PRId64 " bytes",
                            kind == cudaMemcpyHostToDevice ? "upload" : "download", bytes);
 }
 
@@ -123,10 +123,11 @@ static rms_status download(void *state, void *host, rms_buffer source, int64_t b
 }
 
 static rms_status synchronize(void *state, void *stream, rms_error *error) {
-    visit stay;
-    cudaError_t result = rms_cuda_enter(state, &stay);
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(state, &callers);
     if (!result) result = cudaStreamSynchronize(stream);
-    return rms_cuda_status(rms_cuda_leave(state, &stay, result), error, "finish the stream's work");
+    return rms_cuda_status(rms_cuda_leave(state, &callers, result), error,
+                           "finish the stream's work");
 }
 
 const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {

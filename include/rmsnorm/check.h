@@ -6,7 +6,7 @@
 #ifndef RMSNORM_CHECK_H
 #define RMSNORM_CHECK_H
 
-#include "functions.h"
+#include "args.h"
 
 RMS_BEGIN_DECLS
 
@@ -70,7 +70,12 @@ typedef struct rms_check_args {
     double weight_offset;
     rms_dtype early_rounding;
     rms_dtype y_dtype;   /* RMS_DTYPE_NONE for x's */
-    rms_dtype sum_dtype; /* RMS_DTYPE_NONE for the residual's */
+    rms_dtype sum_dtype; /* RMS_DTYPE_NONE for the wider of its addends */
+    /* If not NULL, this stands for the fields from x on, and can hold any input and option. */
+    const rms_args *call;
+    /* Optional. Is asked for the inputs of x's shape in pieces, and for dweight again. */
+    rms_reader reader;
+    void *user;
 } rms_check_args;
 
 static inline rms_check_args rms_check_defaults(rms_device *first, rms_device *second) {
@@ -97,17 +102,15 @@ typedef struct rms_check_report {
     bool same_bits_promised; /* by both devices; f64 has no specified bits */
     int32_t cases;           /* at least 1; forward and backward count separately */
     int32_t unsupported;     /* built-in cases that either device lacks, and that were left out */
-    rms_check_output outputs[RMS_CHECK_OUTPUTS];
+    rms_check_output outputs[RMS_CHECK_OUTPUTS]; /* in the order of their roles */
 } rms_check_report;
 
 /* Runs forward and backward on both devices. RMS_ERROR_UNSUPPORTED if they share no case, and
  * RMS_ERROR_DEVICE if one fails or writes where it must not. The message names the device. */
 RMS_EXPORT rms_status rms_check(const rms_check_args *args, rms_check_report *report);
-
-/* rms_check, with x, residual and dy read through `reader`, unless that is NULL. It is asked for
- * them in pieces, and for dweight again: in pieces, or whole. */
-RMS_EXPORT rms_status rms_check_from(rms_reader reader, void *user, const rms_check_args *args,
-                                     rms_check_report *report);
+RMS_EXPORT rms_status rms_check_sized(size_t size, const rms_check_args *args,
+                                      rms_check_report *report);
+#define rms_check(...) rms_check_sized(sizeof(rms_check_report), __VA_ARGS__)
 
 #define RMS_MAX_FINDINGS 12
 #define RMS_MAX_EXAMPLES 32
@@ -134,6 +137,9 @@ typedef struct rms_conform_report {
     rms_finding findings[RMS_MAX_FINDINGS];
     int32_t failed_example_count;
     const char *failed_examples[RMS_MAX_EXAMPLES]; /* static: what each of these tiny cases shows */
+    /* By the number of a feature's bit. Each keeps its value in later versions, and is 0 unless all
+     * of its cases ran. */
+    uint64_t feature_fingerprints[64];
 } rms_conform_report;
 
 /* Runs the conformance suite in this process: one case, or all for a `case_number` of 0. `report`
@@ -143,6 +149,11 @@ typedef struct rms_conform_report {
 RMS_EXPORT rms_status rms_conform(rms_device *device, int32_t case_number,
                                   void (*starting)(const rms_conform_report *report, void *user),
                                   void *user, rms_conform_report *report);
+RMS_EXPORT rms_status rms_conform_sized(size_t size, rms_device *device, int32_t case_number,
+                                        void (*starting)(const rms_conform_report *report,
+                                                         void *user),
+                                        void *user, rms_conform_report *report);
+#define rms_conform(...) rms_conform_sized(sizeof(rms_conform_report), __VA_ARGS__)
 
 RMS_END_DECLS
 

@@ -34,8 +34,7 @@ static inline rms_status rms_tensor_from_dlpack(rms_device *device, const DLTens
     if (source->ndim > 0 && !source->shape)
         return rms_set_error(RMS_ERROR_ARGUMENT, "the DLTensor's shape is NULL");
     const int dtype = source->dtype.code | source->dtype.bits << 8;
-    if (source->dtype.lanes != 1 ||
-        (dtype != RMS_F32 && dtype != RMS_F16 && dtype != RMS_BF16 && dtype != RMS_F64))
+    if (source->dtype.lanes != 1 || !rms_dtype_feature((rms_dtype)dtype))
         return rms_set_error(RMS_ERROR_ARGUMENT,
                              "the DLTensor's dtype (code %d, %d bits, %d lanes) is not f32, f16, "
                              "bf16 or f64",

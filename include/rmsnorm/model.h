@@ -16,7 +16,7 @@ typedef struct rms_layer {
     const char *unknown; /* why its convention is not known, which leaves that unset; else NULL */
     rms_dtype dtype;     /* as from_pretrained casts it; as stored if the convention is not known */
     rms_shape shape;
-    rms_convention convention;
+    rms_convention convention; /* last, since it may grow */
 } rms_layer;
 
 /* Reads the config and the headers of the safetensors files, and no weight.
@@ -41,6 +41,10 @@ RMS_EXPORT rms_status rms_model_find(const rms_model *model, const char *name,
 RMS_EXPORT rms_status rms_model_load(const rms_model *model, const char *name,
                                      const rms_convention *convention, rms_device *device,
                                      rms_module **norm);
+RMS_EXPORT rms_status rms_model_load_sized(size_t size, const rms_model *model, const char *name,
+                                           const rms_convention *convention, rms_device *device,
+                                           rms_module **norm);
+#define rms_model_load(...) rms_model_load_sized(sizeof(rms_convention), __VA_ARGS__)
 
 RMS_END_DECLS
 

@@ -18,16 +18,20 @@ typedef enum rms_rounding {
 typedef enum rms_output_rule {
     RMS_OUTPUT_INPUT = 0,
     RMS_OUTPUT_WIDER = 1, /* Llama */
-    RMS_OUTPUT_WEIGHT = 2 /* T5 */
+    RMS_OUTPUT_WEIGHT = 2 /* T5: the weight's if that has 16 bits, else the wider */
 } rms_output_rule;
 
-/* The details in which model families differ. docs/models.md lists them. */
+/* The details in which model families differ. docs/models.md lists them. This may grow at its end,
+ * so the macros that take one pass its size along. */
 typedef struct rms_convention {
     double eps;
     double weight_offset;
     rms_rounding rounding;
     rms_output_rule output;
 } rms_convention;
+
+/* "plain", "llama", "gemma" or "t5", with the default eps. NULL for another name. */
+RMS_EXPORT const rms_convention *rms_convention_named(const char *name);
 
 /* What a convention means for given dtypes: the `early_rounding` to pass to rms_forward, and the
  * dtype to make y in. `weight` is RMS_DTYPE_NONE without affine. Pure functions. */
@@ -61,6 +65,10 @@ RMS_EXPORT rms_status rms_norm_set_weight(rms_module *norm, const rms_tensor *we
 /* Setting a convention leaves the weight as it is. Forward writes y in the dtype that y has. */
 RMS_EXPORT const rms_convention *rms_norm_convention(const rms_module *norm);
 RMS_EXPORT rms_status rms_norm_set_convention(rms_module *norm, const rms_convention *convention);
+RMS_EXPORT rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
+                                                    const rms_convention *convention);
+#define rms_norm_set_convention(...)                                                               \
+    rms_norm_set_convention_sized(sizeof(rms_convention), __VA_ARGS__)
 
 RMS_END_DECLS
 

@@ -37,8 +37,6 @@ typedef struct rms_operand {
     int64_t strides[RMS_OUTER_RANK]; /* in elements; may be negative, and zero for an input */
 } rms_operand;
 
-typedef enum rms_direction { RMS_FORWARD = 0, RMS_BACKWARD = 1 } rms_direction;
-
 /* One checked problem. For each row, with scale = weight + weight_offset:
  *
  *   forward   sum = x + residual, rounded to its dtype, then stands in for x

@@ -11,7 +11,10 @@
  *            as non-const needs it to itself. Devices and release functions are safe everywhere.
  * Streams    A call with a `stream` queues its work there: a cudaStream_t for CUDA, NULL for the
  *            default. Other calls use the default stream and wait for it, so synchronize your own
- *            streams before them. Host backends ignore streams, and are done when they return. */
+ *            streams before them. Host backends ignore streams, and are done when they return.
+ * Versions   A program keeps working with every later library. A struct that may grow carries its
+ *            size, in a `size` field or through a macro over a function named *_sized. The plain
+ *            function of that name takes the struct as it was in 0.1.0. */
 #ifndef RMSNORM_RMSNORM_H
 #define RMSNORM_RMSNORM_H
 

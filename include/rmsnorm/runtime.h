@@ -22,6 +22,14 @@ RMS_EXPORT RMS_PRINTF(2) rms_status rms_set_error(rms_status status, const char 
 RMS_EXPORT const char *rms_status_name(rms_status status);
 RMS_EXPORT const char *rms_dtype_name(rms_dtype dtype);
 RMS_EXPORT const char *rms_feature_name(uint64_t feature);
+/* The dtype with this name, such as "bf16" or "bfloat16" in either case, else RMS_DTYPE_NONE. */
+RMS_EXPORT rms_dtype rms_dtype_named(const char *name);
+
+/* For our own libraries. Structs grow at the end, from `first_size` bytes on. This copies a
+ * caller's into one of this version, with zeros for what it lacks. A later version's is
+ * RMS_ERROR_UNSUPPORTED if it uses anything new. */
+RMS_EXPORT rms_status rms_struct_read(const char *type, size_t first_size, const void *given,
+                                      size_t given_size, void *current, size_t current_size);
 
 /* Both functions may run on many threads at once. */
 typedef struct rms_allocator {

@@ -7,14 +7,9 @@
 
 #include "types.h"
 
-/* For f16, bf16 and f32. The sign and the exponent take the other bits. */
-static inline int rms_fraction_bits(rms_dtype dtype) {
-    return dtype == RMS_F32 ? 23 : dtype == RMS_F16 ? 10 : 7;
-}
-
 /* The value of an f16, bf16 or f32 bit pattern. */
 static inline double rms_decode(uint32_t bits, rms_dtype dtype) {
-    const int sign_at = dtype == RMS_F32 ? 31 : 15;
+    const int sign_at = 8 * (int)rms_dtype_size(dtype) - 1;
     const int fraction_bits = rms_fraction_bits(dtype);
     const int all_ones = (1 << (sign_at - fraction_bits)) - 1;
     int exponent = (int)(bits >> fraction_bits) & all_ones;
@@ -36,7 +31,7 @@ static inline double rms_decode(uint32_t bits, rms_dtype dtype) {
 
 /* The f16, bf16 or f32 bit pattern nearest to a value, ties to even. */
 static inline uint32_t rms_encode(double value, rms_dtype dtype) {
-    const int sign_at = dtype == RMS_F32 ? 31 : 15;
+    const int sign_at = 8 * (int)rms_dtype_size(dtype) - 1;
     const int fraction_bits = rms_fraction_bits(dtype);
     const int all_ones = (1 << (sign_at - fraction_bits)) - 1;
     const uint32_t infinity = (uint32_t)all_ones << fraction_bits;
@@ -65,32 +60,37 @@ static inline double rms_round(double value, rms_dtype dtype) {
 /* Element `index` of an array in host memory. */
 static inline double rms_load(const void *array, rms_dtype dtype, int64_t index) {
     const char *element = (const char *)array + index * rms_dtype_size(dtype);
-    if (dtype == RMS_F64) {
-        double value;
-        memcpy(&value, element, sizeof value);
-        return value;
+    double value = __builtin_nan("");
+    uint32_t word;
+    uint16_t half;
+    switch (dtype) { /* with no default, so that a new dtype is a warning here */
+    case RMS_F64: memcpy(&value, element, sizeof value); break;
+    case RMS_F32: memcpy(&word, element, sizeof word); return rms_decode(word, RMS_F32);
+    case RMS_F16: memcpy(&half, element, sizeof half); return rms_decode(half, RMS_F16);
+    case RMS_BF16: memcpy(&half, element, sizeof half); return rms_decode(half, RMS_BF16);
+    case RMS_DTYPE_NONE: break;
     }
-    if (dtype == RMS_F32) {
-        uint32_t bits;
-        memcpy(&bits, element, sizeof bits);
-        return rms_decode(bits, dtype);
-    }
-    uint16_t bits;
-    memcpy(&bits, element, sizeof bits);
-    return rms_decode(bits, dtype);
+    return value;
 }
 
 /* Rounds `value` once and stores it as element `index` of an array in host memory. */
 static inline void rms_store(void *array, rms_dtype dtype, int64_t index, double value) {
     char *element = (char *)array + index * rms_dtype_size(dtype);
-    if (dtype == RMS_F64) {
-        memcpy(element, &value, sizeof value);
-    } else if (dtype == RMS_F32) {
-        const uint32_t bits = rms_encode(value, dtype);
-        memcpy(element, &bits, sizeof bits);
-    } else {
-        const uint16_t bits = (uint16_t)rms_encode(value, dtype);
-        memcpy(element, &bits, sizeof bits);
+    uint32_t word;
+    uint16_t half;
+    switch (dtype) {
+    case RMS_F64: memcpy(element, &value, sizeof value); break;
+    case RMS_F32:
+        word = rms_encode(value, RMS_F32);
+        memcpy(element, &word, sizeof word);
+        break;
+    case RMS_F16:
+    case RMS_BF16:
+        half =
+            (uint16_t)(dtype == RMS_F16 ? rms_encode(value, RMS_F16) : rms_encode(value, RMS_BF16));
+        memcpy(element, &half, sizeof half);
+        break;
+    case RMS_DTYPE_NONE: break;
     }
 }
 

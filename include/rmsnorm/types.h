@@ -19,6 +19,11 @@
 
 #define RMS_MAX_RANK 8
 
+/* The size of a struct up to and with one of its fields. */
+#define RMS_END_OF(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
+
+typedef enum rms_direction { RMS_FORWARD = 0, RMS_BACKWARD = 1 } rms_direction;
+
 typedef enum rms_status {
     RMS_OK = 0,
     RMS_ERROR_ARGUMENT = 1,    /* the call is wrong, whichever backend gets it */
@@ -57,6 +62,19 @@ enum {
     RMS_FEATURE_WEIGHT_OFFSET = 1 << 6,
     RMS_FEATURE_RESIDUAL = 1 << 7 /* residual and sum in forward, dsum in backward */
 };
+
+/* The one list of dtypes: ROW(dtype, name, long name, bits of its fraction, feature). */
+#define RMS_DTYPES(ROW)                                                                            \
+    ROW(RMS_F32, "f32", "float32", 23, RMS_FEATURE_F32)                                            \
+    ROW(RMS_BF16, "bf16", "bfloat16", 7, RMS_FEATURE_BF16)                                         \
+    ROW(RMS_F16, "f16", "float16", 10, RMS_FEATURE_F16)                                            \
+    ROW(RMS_F64, "f64", "float64", 52, RMS_FEATURE_F64)
+
+/* These two are 0 for a value that is not in that list. */
+#define RMS_FRACTION_OF(value, name, long_name, fraction, feature) dtype == (value) ? (fraction):
+#define RMS_FEATURE_OF(value, name, long_name, fraction, feature) dtype == (value) ? (feature):
+static inline int rms_fraction_bits(rms_dtype dtype) { return RMS_DTYPES(RMS_FRACTION_OF) 0; }
+static inline uint64_t rms_dtype_feature(rms_dtype dtype) { return RMS_DTYPES(RMS_FEATURE_OF) 0; }
 
 /* The rules of docs/numerics.md that a device keeps. `rmsnorm conform` holds it to them. */
 enum {

@@ -1,13 +1,9 @@
-"""Forward and backward on any library's arrays.
+"""Forward and backward on any library's arrays. The C library has the defaults."""
 
-A small call spends longer here than in its kernel, so each function goes straight to _native.
-"""
-
-from os import PathLike, fsencode
+from os import PathLike
 from typing import Any, TypeVar
 
-from . import _native
-from ._arrays import dtype_name, library_of
+from . import _arrays, _native
 
 Array = TypeVar("Array")
 BackendName = str | PathLike[str]
@@ -39,30 +35,21 @@ def rms_norm(
         early_rounding: A 16-bit dtype to round to before the weight, as Llama does.
         dtype: y's, where there is no `out`. By default x's.
     """
-    library = library_of(type(x))
-    source = library.read(x, "x")
-    name = None if backend is None else fsencode(backend)
-    if out is None:
-        y = library.empty(x, "x", None if dtype is None else dtype_name(dtype), name)
-    elif dtype is None:
-        y = out
-    else:
+    if out is not None and dtype is not None:
         raise TypeError("give out or dtype, not both")
-    _native.forward(
-        source,
-        None if weight is None else library.read(weight, "weight"),
-        library.write(y, "out"),
-        None,
-        None,
-        eps,
-        axis,
-        weight_offset,
-        None if early_rounding is None else dtype_name(early_rounding),
-        name,
-        library.queue(x),
-    )
-    result: Array = library.adopt(y, x) if out is None else out
-    return result
+    y: Array = _native.forward(
+        _arrays,
+        backend,
+        x=x,
+        weight=weight,
+        y=out,
+        y_dtype=dtype,
+        eps=eps,
+        axis=axis,
+        weight_offset=weight_offset,
+        early_rounding=early_rounding,
+    )[0]
+    return y
 
 
 def add_rms_norm(
@@ -80,32 +67,25 @@ def add_rms_norm(
 ) -> tuple[Array, Array]:
     """Returns (rms_norm(sum), sum), where sum = x + residual, from one pass over memory.
 
-    The sum goes to `sum_out`, which may be x or residual; by default it has residual's dtype.
-    What is normalized is the sum as stored. The other arguments are rms_norm's.
+    The sum goes to `sum_out`, which may be x or residual; by default it has the wider of
+    their dtypes. What is normalized is the sum as stored. The other arguments are rms_norm's.
     """
-    library = library_of(type(x))
-    source, addend = library.read(x, "x"), library.read(residual, "residual")
-    name = None if backend is None else fsencode(backend)
-    sums = library_of(type(residual))
-    y = library.empty(x, "x", None, name) if out is None else out
-    total = sums.empty(residual, "residual", None, name) if sum_out is None else sum_out
-    _native.forward(
-        source,
-        None if weight is None else library.read(weight, "weight"),
-        library.write(y, "out"),
-        addend,
-        library.write(total, "sum_out"),
-        eps,
-        axis,
-        weight_offset,
-        dtype_name(early_rounding),
-        name,
-        library.queue(x),
+    if residual is None:
+        raise TypeError("residual must be a NumPy array or a DLPack tensor, not None")
+    y, total = _native.forward(
+        _arrays,
+        backend,
+        x=x,
+        residual=residual,
+        weight=weight,
+        y=out,
+        sum=sum_out,
+        eps=eps,
+        axis=axis,
+        weight_offset=weight_offset,
+        early_rounding=early_rounding,
     )
-    return (
-        library.adopt(y, x) if out is None else out,
-        sums.adopt(total, residual) if sum_out is None else sum_out,
-    )
+    return y, total
 
 
 def rms_norm_backward(
@@ -122,7 +102,8 @@ def rms_norm_backward(
     axis: int | None = None,
     weight_offset: float = 0.0,
 ) -> tuple[Array, Any]:
-    """Returns (dx, dweight), shaped and typed as x and weight. With no weight, dweight is None.
+    """Returns (dx, dweight). dx has x's dtype. dweight is float32, or float64 where x, the weight
+    or dx is, and None without a weight.
 
     Args:
         x: What forward normalized: after add_rms_norm, the sum.
@@ -135,28 +116,18 @@ def rms_norm_backward(
     """
     if accumulate and dweight is None:
         raise TypeError("accumulate needs a dweight to add to")
-    library, weights = library_of(type(x)), library_of(type(weight))
-    source = library.read(x, "x")
-    scale = None if weight is None else library.read(weight, "weight")
-    name = None if backend is None else fsencode(backend)
-    new_dweight = dweight is None and weight is not None
-    x_grad = library.empty(x, "x", None, name) if dx is None else dx
-    weight_grad = weights.empty(weight, "weight", None, name) if new_dweight else dweight
-    _native.backward(
-        source,
-        scale,
-        library.read(dy, "dy"),
-        None if dsum is None else library.read(dsum, "dsum"),
-        library.write(x_grad, "dx"),
-        None if weight_grad is None else library.write(weight_grad, "dweight"),
-        eps,
-        axis,
-        weight_offset,
-        accumulate,
-        name,
-        library.queue(x),
+    x_grad, weight_grad = _native.backward(
+        _arrays,
+        backend,
+        x=x,
+        weight=weight,
+        dy=dy,
+        dsum=dsum,
+        dx=dx,
+        dweight=dweight,
+        eps=eps,
+        axis=axis,
+        weight_offset=weight_offset,
+        accumulate=accumulate,
     )
-    return (
-        library.adopt(x_grad, x) if dx is None else dx,
-        weights.adopt(weight_grad, weight) if new_dweight else dweight,
-    )
+    return x_grad, weight_grad

@@ -1,11 +1,10 @@
 """Which backends there are, and whether two of them agree."""
 
+import sys
 from dataclasses import dataclass
-from os import fsencode
 from typing import Any
 
-from . import _native
-from ._arrays import dtype_name, library_of
+from . import _arrays, _native
 from ._functions import BackendName
 
 
@@ -84,40 +83,23 @@ def check(
     weight: Any = None,
     eps: float = 1e-6,
     *,
-    residual: Any = None,
-    dy: Any = None,
-    axis: int | None = None,
-    weight_offset: float = 0.0,
-    early_rounding: object = None,
     dtype: object = None,
-    sum_dtype: object = None,
+    **options: Any,
 ) -> CheckReport:
     """Runs forward and backward on two backends, and compares them with each other and with exact
     values. A disagreement is a report, not an exception.
 
     With no x it runs built-in cases, of which `dtype` picks those of one dtype. Otherwise the
-    arrays are copied to each backend's device, dy is seeded noise by default, and the other
-    arguments are those of rms_norm and add_rms_norm.
+    arrays are copied to each backend's device, dy is seeded noise by default, and the
+    options are the inputs and options of the other functions here, and `sum_dtype`.
     """
-    options = (weight, residual, dy, axis, early_rounding, sum_dtype)
-    if x is None and (any(each is not None for each in options) or weight_offset or eps != 1e-6):
+    given = {"x": x, "weight": weight, **options}
+    given = {sys.intern(name): value for name, value in given.items() if value is not None}
+    if x is None and (
+        given.keys() - {"weight_offset"} or given.get("weight_offset") or eps != 1e-6
+    ):
         raise TypeError("without x, check runs its built-in cases and takes only dtype")
-    library = library_of(type(x))
-    fields = _native.check(
-        fsencode(first),
-        fsencode(second),
-        None if x is None else library.read(x, "x"),
-        None if weight is None else library.read(weight, "weight"),
-        None if residual is None else library.read(residual, "residual"),
-        None if dy is None else library.read(dy, "dy"),
-        eps,
-        axis,
-        weight_offset,
-        dtype_name(early_rounding),
-        dtype_name(dtype),
-        dtype_name(sum_dtype),
-        library.queue(x),
-    )
+    fields = _native.check(_arrays, first, second, eps=eps, y_dtype=dtype, **given)
     fields["outputs"] = {
         name: OutputReport(Difference(**between), (Difference(**a), Difference(**b)), beyond)
         for name, (between, a, b, beyond) in fields["outputs"].items()

@@ -1,41 +1,30 @@
-"""PyTorch tensors. Their __dlpack__ takes longer than a small norm, so this goes around it."""
+"""PyTorch tensors, which _native reads through DLPack's exchange functions."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from . import _native
-from ._arrays import Library, Queue, guest
+from ._library import Library, Queue
 
 _HUGE_OUTPUT = 4 << 20  # bytes; NumPy asks for huge pages from the same size on
 
 
 class Torch(Library):
-    def read(self, array: Any, name: str) -> object:
-        if not isinstance(array, Tensor):
-            return guest(array, name).read(array, name)
+    def export(self, array: Any, name: str, writes: bool) -> object:
         if array.requires_grad or forward_ad._current_level >= 0:
             _refuse_to_drop_derivative(array, name)
-        return to_dlpack(array.resolve_neg() if array.is_neg() else array)
-
-    def write(self, array: Any, name: str) -> object:
-        if not isinstance(array, Tensor):
-            return guest(array, name).write(array, name)
-        if array.requires_grad or forward_ad._current_level >= 0:
-            _refuse_to_drop_derivative(array, name)
+        if not writes:
+            return array.resolve_neg() if array.is_neg() else array
         if array.is_neg():
             raise ValueError(f"{name} is a negated view; pass {name}.resolve_neg()")
         torch._C._increment_version((array,))  # so autograd sees that a saved tensor has changed
-        return to_dlpack(array)
+        return array
 
-    def empty(self, like: Any, name: str, dtype: str | None, backend: bytes | None) -> Any:
+    def empty(self, like: Any, dtype: str | None) -> Any:
         return empty_like(like, getattr(torch, dtype) if dtype else None)
-
-    def adopt(self, result: Any, like: Any) -> Any:
-        return result
 
     def queue(self, array: Any) -> Queue | None:
         return queue_of(array)
@@ -58,7 +47,7 @@ def queue_of(tensor: Tensor) -> Queue | None:
     device = tensor.device
     return Queue(
         torch.cuda.current_stream(device).cuda_stream,
-        lambda size: to_dlpack(torch.empty(size, dtype=torch.uint8, device=device)),
+        lambda size: torch.empty(size, dtype=torch.uint8, device=device),
     )
 
 

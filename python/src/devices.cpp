@@ -18,18 +18,18 @@ const char *variable(const char *name) {
     return value ? value : "";
 }
 
-const char *specifier(nb::handle backend) {
-    char *bytes = nullptr;
-    if (backend.is_none()) return "";
-    if (PyBytes_AsStringAndSize(backend.ptr(), &bytes, nullptr) != 0) throw nb::python_error();
-    return bytes;
+nb::bytes specifier(nb::handle backend) {
+    PyObject *encoded = nullptr;
+    if (!PyUnicode_FSConverter(backend.ptr(), &encoded)) throw nb::python_error();
+    return nb::steal<nb::bytes>(encoded);
 }
 
 } // namespace
 
 rms_device *device_for(nb::handle backend, rms_location location) {
     static auto &cache = *new std::vector<opened>; // other threads may outlive exit handlers
-    const char *name = specifier(backend);
+    const nb::bytes encoded = backend.is_none() ? nb::bytes() : specifier(backend);
+    const char *name = encoded.is_valid() ? encoded.c_str() : "";
     const char *backend_variable = variable("RMSNORM_BACKEND");
     const char *plugin_path = variable("RMSNORM_PLUGIN_PATH");
     for (const opened &each : cache) {

@@ -2,17 +2,18 @@
 #ifndef PYTHON_NATIVE_H
 #define PYTHON_NATIVE_H
 
+#include <array>
 #include <memory>
 
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
-#include <rmsnorm/rmsnorm.h>
+#include <rmsnorm/args.h>
+#include <rmsnorm/dlpack.h>
 
 namespace nb = nanobind;
 
 // Raises rms_last_error(), after the name of the argument that caused it.
-[[noreturn]] void raise_error(rms_status status, const char *argument);
+[[noreturn]] void raise_error(rms_status status, const char *argument = nullptr);
 
 inline void require(rms_status status, const char *argument = nullptr) {
     if (status != RMS_OK) raise_error(status, argument);
@@ -23,50 +24,78 @@ template <typename Work> rms_status without_gil(Work work) {
     return work();
 }
 
-// The native stream of a Queue from _arrays.py.
-inline void *stream_of(nb::handle queue) {
-    return reinterpret_cast<void *>(nb::cast<uintptr_t>(queue.attr("stream")));
-}
-
 // Paths and plugin text need not be UTF-8. NULL is None.
 nb::object text(const char *bytes);
 
-// As rms_device_open_for, from a cache that follows the environment. `backend` is bytes or None,
-// and a location of no memory means any. Needs the GIL. The device is never closed.
+// A string that lasts as long as the process, for quick lookups.
+inline nb::handle interned(const char *name) { return PyUnicode_InternFromString(name); }
+
+// As rms_device_open_for, from a cache that follows the environment. `backend` is a name, a path or
+// None, and a location of no memory means any. Needs the GIL. The device is never closed.
 rms_device *device_for(nb::handle backend, rms_location location);
 
-struct release_tensor {
-    void operator()(rms_tensor *tensor) const { rms_tensor_release(tensor); }
-};
-using owned_tensor = std::unique_ptr<rms_tensor, release_tensor>;
-
-// One argument's memory, held for a call. It comes as a NumPy array, a DLPack capsule, or None.
-class operand {
+// One array's memory, held for a call.
+class held_array {
   public:
-    enum access { input, output };
-    operand(const char *name, nb::handle source, access wanted = input);
+    // False unless it is a NumPy array of an IEEE dtype that can be used as it is.
+    bool hold_plain(nb::handle array, bool writes);
+    // From what _arrays.export gave, or a PyTorch tensor.
+    void hold(nb::object exported, const char *name, bool writes);
 
-    rms_location location() const;
-    // The C library's view of it, which lasts as long as this. NULL for None.
-    rms_tensor *on(rms_device *device);
+    const DLTensor &described() const { return described_; }
+    // The C library's view of it, which lasts as long as this.
+    const rms_tensor *on(rms_device *device, const char *name);
 
   private:
-    const char *name_;
-    nb::ndarray<nb::ro> array_;
-    owned_tensor tensor_;
+    bool hold_numpy(nb::handle array, bool writes, bool may_be_bfloat16);
+
+    nb::object owner_;
+    DLTensor described_;
+    int64_t strides_[RMS_MAX_RANK];
+    struct release {
+        void operator()(rms_tensor *tensor) const { rms_tensor_release(tensor); }
+    };
+    std::unique_ptr<rms_tensor, release> tensor_;
 };
 
-// "bfloat16" and so on. None is RMS_DTYPE_NONE.
-rms_dtype dtype_named(nb::handle name);
+// New packed memory on a device, as an object with __dlpack__.
+nb::object new_array(rms_device *device, rms_dtype dtype, rms_shape shape);
 
-// An option as a double. nanobind's own error would list our private signature instead of `name`.
-double number(const char *name, nb::handle value);
+// A call's keywords: the names in the tables of args.h, and OUTPUT_dtype. `arrays` is the module
+// _arrays, or None where every array is a PyTorch tensor that may be used as it is.
+class keyword_call {
+  public:
+    keyword_call(nb::handle arrays, const nb::kwargs &keywords);
 
-// How many dimensions of x there are from `axis` on. None gives 0, the C library's choice.
-int32_t normalized_rank(const rms_tensor *x, nb::handle axis);
+    rms_location location() const { return rms_dlpack_location(held_[RMS_X].described().device); }
+    void place_on(rms_device *device);
+    // Makes each output that was given as None, and returns them all in the order of their roles.
+    nb::list make_outputs(rms_device *device);
+    // Hands the outputs that we allocated to the libraries of their inputs.
+    void adopt_outputs(nb::list &outputs);
+    // The Queue of x's library, or None.
+    nb::object queue() const;
 
-void bind_arrays(nb::module_ &module);
-void bind_functions(nb::module_ &module);
+    rms_args args = rms_args_defaults();
+
+  private:
+    void hold(rms_role role, nb::handle array);
+
+    nb::handle arrays_;
+    std::array<nb::handle, RMS_ROLES> given_;
+    std::array<held_array, RMS_ROLES> held_;
+    std::array<bool, RMS_ROLES> is_ours_{};
+    bool x_is_numpy_ = false;
+};
+
+const char *long_name(rms_dtype dtype);
+
+// The native stream of a Queue, or the default one for None.
+inline void *stream_of(nb::handle queue) {
+    return queue.is_none() ? nullptr
+                           : reinterpret_cast<void *>(nb::cast<uintptr_t>(queue.attr("stream")));
+}
+
 void bind_reports(nb::module_ &module);
 
 #endif

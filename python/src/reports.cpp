@@ -6,8 +6,6 @@
 
 #include "native.h"
 
-using namespace nb::literals;
-
 namespace {
 
 nb::tuple feature_names(uint64_t features) {
@@ -106,33 +104,19 @@ nb::dict describe(const rms_check_report &report) {
     return fields;
 }
 
-nb::dict check(nb::handle first, nb::handle second, nb::handle x_array, nb::handle weight_array,
-               nb::handle residual_array, nb::handle dy_array, nb::handle eps, nb::handle axis,
-               nb::handle weight_offset, nb::handle early_rounding, nb::handle y_dtype,
-               nb::handle sum_dtype, nb::handle queue) {
-    operand x("x", x_array), weight("weight", weight_array);
-    operand residual("residual", residual_array), dy("dy", dy_array);
+nb::dict check(nb::handle arrays, nb::handle first, nb::handle second, const nb::kwargs &keywords) {
+    keyword_call call(arrays, keywords);
     rms_check_args args = rms_check_defaults(device_for(first, {}), nullptr);
     args.devices[1] = device_for(second, {});
-    if (!x_array.is_none()) {
-        rms_device *home = device_for(nb::bytes("auto"), x.location()); // only to copy from
-        args.x = x.on(home);
-        args.weight = weight.on(home);
-        args.residual = residual.on(home);
-        args.dy = dy.on(home);
-    }
-    args.normalized_rank = normalized_rank(args.x, axis);
-    args.eps = number("eps", eps);
-    args.weight_offset = number("weight_offset", weight_offset);
-    args.early_rounding = dtype_named(early_rounding);
-    args.y_dtype = dtype_named(y_dtype);
-    args.sum_dtype = dtype_named(sum_dtype);
-    void *stream = queue.is_none() ? nullptr : stream_of(queue);
+    args.call = &call.args;
+    const bool has_x = keywords.contains("x");
+    rms_device *home = has_x ? device_for(nb::str("auto"), call.location()) : nullptr;
+    call.place_on(home); // only to copy from
+    void *stream = has_x ? stream_of(call.queue()) : nullptr;
 
     rms_check_report report;
     require(without_gil([&] {
-        const rms_status status =
-            args.x ? rms_device_synchronize(rms_tensor_device(args.x), stream) : RMS_OK;
+        const rms_status status = home ? rms_device_synchronize(home, stream) : RMS_OK;
         return status == RMS_OK ? rms_check(&args, &report) : status;
     }));
     return describe(report);
@@ -142,8 +126,5 @@ nb::dict check(nb::handle first, nb::handle second, nb::handle x_array, nb::hand
 
 void bind_reports(nb::module_ &module) {
     module.def("backends", backends);
-    module.def("check", check, "first"_a, "second"_a, "x"_a.none(), "weight"_a.none(),
-               "residual"_a.none(), "dy"_a.none(), "eps"_a.none(), "axis"_a.none(),
-               "weight_offset"_a.none(), "early_rounding"_a.none(), "y_dtype"_a.none(),
-               "sum_dtype"_a.none(), "queue"_a.none());
+    module.def("check", check);
 }

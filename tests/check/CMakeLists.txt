@@ -9,9 +9,14 @@ endforeach()
 if(RMSNORM_TOOLS)
   set(manual ${PROJECT_SOURCE_DIR}/docs/checking.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
-  file(STRINGS ${manual} fingerprint REGEX "^fingerprint [0-9a-f]+$")
+  file(STRINGS ${manual} fingerprints REGEX "^(fingerprint|  [a-z0-9-]+) +[0-9a-f]+$")
+  list(JOIN fingerprints "\n" fingerprints)
   set_tests_properties(conform_cpu PROPERTIES
-    PASS_REGULAR_EXPRESSION "conforms: [0-9]+ passed, 0 failed, 0 unsupported\n${fingerprint}\n")
+    PASS_REGULAR_EXPRESSION "conforms: [0-9]+ passed, 0 failed, 0 unsupported\n${fingerprints}\n")
+  # The oracle agrees with itself whatever it computes, so it is held to the bits of 0.1.0's.
+  set_tests_properties(conform_reference PROPERTIES PASS_REGULAR_EXPRESSION
+    "conforms: .* 7ada8ebd68aa4ffa.* c0754e964a5b593a.* 5e56e1b9be50d433.* f39a565fdfbf9c46\
+.* f2abe40b132d75e6.* 72c21b9a7c1bdaf6.* a3dba91cd624fa8b")
 endif()
 
 foreach(fault
@@ -27,11 +32,9 @@ foreach(fault
 endforeach()
 set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON) # linted once
 
-rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c remote.c
-  LIBRARIES rmsnorm::check)
-target_sources(test_check PRIVATE ${PROJECT_SOURCE_DIR}/plugins/example/example.c)
-target_compile_definitions(test_check PRIVATE
-  rms_plugin_entry=example_entry FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
+rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c
+  LIBRARIES rmsnorm::check test_mock)
+target_compile_definitions(test_check PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
 
 if(TARGET rmsnorm-openblas)
   rms_add_suite(openblas test_openblas.c APART

@@ -1,15 +1,19 @@
 #include <math.h>
 #include <rmsnorm/check.h>
 
-#include "remote.h"
+#include "mock.h"
 #include "suite.h"
 
 #define PLUGIN(name) FAULTY "/rmsnorm-" name ".so"
 
 static rms_check_report report;
 
+__attribute__((constructor)) static void register_mock(void) {
+    mock.features &= ~(uint64_t)RMS_FEATURE_RESIDUAL;
+    (void)rms_backend_register(mock_entry);
+}
+
 static rms_status check(const char *first, const char *second, rms_check_args args) {
-    OK(rms_backend_register(remote_entry));
     OK(rms_device_open(first, &args.devices[0]));
     OK(rms_device_open(second, &args.devices[1]));
     const rms_status status = rms_check(&args, &report);
@@ -47,7 +51,7 @@ TEST(cpu_is_within_its_bounds_and_has_its_own_bits) {
 }
 
 TEST(sound_backends_may_differ) {
-    OK(check("cpu", "remote", built_in(RMS_F32)));
+    OK(check("cpu", "mock", built_in(RMS_F32)));
     CHECK(report.passed && !report.same_bits_promised);
     CHECK(report.cases == 12 && report.unsupported == 2);
     CHECK(report.outputs[RMS_CHECK_Y].between.unequal > 0);
@@ -103,8 +107,7 @@ TEST(own_tensors_with_every_option) {
     CHECK(report.outputs[RMS_CHECK_DWEIGHT].between.count == 60);
     OK(check("cpu", "reference", args));
     CHECK(report.passed);
-    FAILS(check("cpu", "remote", args), RMS_ERROR_UNSUPPORTED,
-          "remote:0 does not support residual");
+    FAILS(check("cpu", "mock", args), RMS_ERROR_UNSUPPORTED, "mock:0 does not support residual");
     rms_tensor_release(x);
     rms_tensor_release(residual);
     rms_tensor_release(weight);
@@ -119,19 +122,19 @@ TEST(check_refuses_bad_arguments) {
     FAILS(rms_check(&good, &report), RMS_ERROR_ARGUMENT, "two devices");
     good.x = x;
     args = good, args.size = 4;
-    FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "rms_check_defaults");
+    FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "rms_check_args.size is 4");
     args = good, args.weight = other;
     FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "weight has shape [6, 4]");
     args = good, args.dy = other;
     FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "dy has shape [6, 4]");
     args = good, args.normalized_rank = 3;
-    FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "3 dimensions");
+    FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "no axis -3");
     args = good, args.x = empty;
     FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "nothing to compare");
     args = good, args.eps = -1;
     FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "eps");
     args = good, args.y_dtype = (rms_dtype)7;
-    FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "not a dtype");
+    FAILS(check("cpu", "cpu", args), RMS_ERROR_ARGUMENT, "dtype 0x7");
     rms_tensor_release(x);
     rms_tensor_release(other);
     rms_tensor_release(empty);
@@ -145,13 +148,12 @@ TEST(a_device_whose_memory_is_out_of_reach_conforms) {
     static rms_conform_report all;
     rms_device *device;
     int32_t count = 0;
-    OK(rms_backend_register(remote_entry));
-    OK(rms_device_open("remote", &device));
+    OK(rms_device_open("mock", &device));
     OK(rms_conform(device, 0, count_case, &count, &all));
     CHECK_THAT(all.conforms, "%s: %s", all.findings[0].case_text, all.findings[0].detail);
     CHECK(count == all.total && all.passed + all.unsupported == all.total && all.passed > 1000);
     FAILS(rms_conform(device, count + 1, NULL, NULL, &all), RMS_ERROR_ARGUMENT, "no case");
     FAILS(rms_conform(NULL, 0, NULL, NULL, &all), RMS_ERROR_ARGUMENT, "needs a device");
     rms_device_release(device);
-    CHECK(remote_buffers == 0);
+    CHECK(mock.live_buffers == 0);
 }

@@ -4,10 +4,12 @@
 #include <rmsnorm/check.h>
 #include <stdlib.h>
 
-#include "remote.h"
+#include "mock.h"
 #include "suite.h"
 
-static int allocation_countdown = -1, countdown_left, live_allocations;
+static int allocation_countdown = -1, backend_countdown = -1, countdown_left, live_allocations;
+
+static bool backend_fails(void) { return backend_countdown >= 0 && backend_countdown-- == 0; }
 
 static void *allocate(size_t bytes, size_t alignment) {
     void *memory = NULL;
@@ -57,13 +59,12 @@ static rms_status attempt(scene setting, int *countdown, int failing) {
     rms_tensor_release(weight);
     rms_device_release(args.devices[0]);
     rms_device_release(args.devices[1]);
-    CHECK_THAT(live_allocations == 0 && remote_buffers == 0, "failure %d leaks", failing);
+    CHECK_THAT(live_allocations == 0 && mock.live_buffers == 0, "failure %d leaks", failing);
     return status;
 }
 
 /* The built-in cases repeat one path many times, so they are sampled. */
 static void fail_in_turn(scene setting, int *countdown, rms_status expected, const char *words) {
-    OK(rms_backend_register(remote_entry));
     rms_set_allocator(&(rms_allocator){allocate, release});
     int injected = 0;
     for (rms_status status;
@@ -75,9 +76,9 @@ static void fail_in_turn(scene setting, int *countdown, rms_status expected, con
 }
 
 static const scene scenes[] = {
-    {.backend = "remote"},
-    {.backend = "remote", .built_in = true},
-    {.backend = "remote", .compare_only = true},
+    {.backend = "mock"},
+    {.backend = "mock", .built_in = true},
+    {.backend = "mock", .compare_only = true},
     {.backend = "reference", .residual = true},
 };
 
@@ -87,14 +88,14 @@ TEST(every_allocation_fails_in_turn) {
 }
 
 TEST(every_backend_call_fails_in_turn) {
-    for (size_t i = 0; strcmp(scenes[i].backend, "remote") == 0; i++)
-        fail_in_turn(scenes[i], &remote_countdown, RMS_ERROR_DEVICE, "remote:0: injected failure");
+    mock.fails = backend_fails;
+    for (size_t i = 0; strcmp(scenes[i].backend, "mock") == 0; i++)
+        fail_in_turn(scenes[i], &backend_countdown, RMS_ERROR_DEVICE, "mock:0: injected fault");
 }
 
 /* A call for all rows of dweight comes last. What precedes it is slow, and is tried above. */
 TEST(allocations_for_the_whole_dweight_fail) {
-    const scene setting = {.backend = "remote", .pieces = true};
-    OK(rms_backend_register(remote_entry));
+    const scene setting = {.backend = "mock", .pieces = true};
     rms_set_allocator(&(rms_allocator){allocate, release});
     OK(attempt(setting, &allocation_countdown, INT_MAX));
     const int total = INT_MAX - countdown_left;

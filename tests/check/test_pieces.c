@@ -3,7 +3,7 @@
 #include <rmsnorm/check.h>
 #include <stdlib.h>
 
-#include "remote.h"
+#include "mock.h"
 #include "suite.h"
 
 static size_t live_bytes, peak_bytes;
@@ -49,9 +49,8 @@ static void compute(rms_device *device, const rms_check_args *args, rms_tensor *
 
 TEST(pieces_of_a_strided_x_give_the_report_of_one_call) {
     rms_check_args args = rms_check_defaults(NULL, NULL);
-    OK(rms_backend_register(remote_entry));
     OK(rms_device_open("cpu", &args.devices[0]));
-    OK(rms_device_open("remote", &args.devices[1]));
+    OK(rms_device_open("mock", &args.devices[1]));
     const rms_shape shape = RMS_SHAPE(3, 700, 300);
     rms_tensor *base = drawn(args.devices[0], shape, 1), *x = NULL;
     OK(rms_tensor_view(base, shape, (const int64_t[]){1, 3, 2100}, 0, &x));

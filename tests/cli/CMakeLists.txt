@@ -5,9 +5,8 @@ if(NOT TARGET rmsnorm_command OR NOT Python3_FOUND)
 endif()
 
 rms_add_backend(unruly unruly.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/plugins)
-rms_add_backend(remote remote_plugin.c ../check/remote.c ${PROJECT_SOURCE_DIR}/plugins/example/example.c
-  TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/devices)
-target_compile_definitions(rmsnorm-remote PRIVATE rms_plugin_entry=example_entry)
+rms_add_backend(mock ../support/mock_plugin.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/devices)
+target_link_libraries(rmsnorm-mock PRIVATE test_mock)
 if(TARGET rmsnorm-openblas)
   set(openblas $<TARGET_FILE:rmsnorm-openblas>)
 endif()
@@ -17,7 +16,7 @@ foreach(name results reports usage safety large progress)
   set_property(TEST cli_${name} PROPERTY ENVIRONMENT
     RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
     UNRULY_PLUGIN=$<TARGET_FILE:rmsnorm-unruly>
-    REMOTE_PLUGIN=$<TARGET_FILE:rmsnorm-remote>
+    MOCK_PLUGIN=$<TARGET_FILE:rmsnorm-mock>
     OPENBLAS_PLUGIN=${openblas}
     SANITIZERS=${RMSNORM_SANITIZE})
 endforeach()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import COMMAND, ENVIRONMENT, Case, encode, get, put, put_header, put_npy, run_json
 
-REMOTE = os.environ["REMOTE_PLUGIN"]
+MOCK = os.environ["MOCK_PLUGIN"]
 MIB = 1 << 20
 
 
@@ -47,7 +47,7 @@ class Pieces(Case):
     def test_rows_keep_their_bits(self):
         for words, names in {
             "forward x.@ --weight w --residual r.@ --output-dtype bf16": ["y", "residual"],
-            f"forward x.@ --weight w --input-dtype f16 --backend {REMOTE}": ["y"],
+            f"forward x.@ --weight w --input-dtype f16 --backend {MOCK}": ["y"],
             "backward x.@ --grad dy.@ --residual r.@": ["dx"],
             "backward x.@ --weight w --grad dy.@ --input-dtype f64": ["dx"],
             "backward x.@ --weight w --grad dy.@ --residual r.@ --grad-residual x.@": ["dx"],
@@ -125,7 +125,7 @@ class Memory(Case):
     def test_forward(self):
         for tensors, words in [
             (0, "named --weight w --residual swapped --output-dtype bf16 --sum-dtype f64"),
-            (0, f"x --input-dtype f16 --backend {REMOTE}"),
+            (0, f"x --input-dtype f16 --backend {MOCK}"),
             (1, "fortran"),
             (1, "row"),
         ]:
@@ -136,7 +136,7 @@ class Memory(Case):
             (0, "x --grad named --residual x --grad-residual x"),
             (2, "fortran --weight w --grad named --residual x --grad-residual x"),
             (4, "x --weight w --grad x --input-dtype f64"),
-            (2, f"x --weight w --grad swapped --output-dtype f16 --backend {REMOTE}"),
+            (2, f"x --weight w --grad swapped --output-dtype f16 --backend {MOCK}"),
         ]:
             self.assert_holds(tensors, f"backward {words} -o out.safetensors")
 
@@ -145,7 +145,7 @@ class Memory(Case):
         self.assert_holds(1, "diff fortran x")
 
     def test_check(self):
-        self.assert_holds(2, f"check cpu {REMOTE} x --weight w")
+        self.assert_holds(2, f"check cpu {MOCK} x --weight w")
 
 
 if __name__ == "__main__":

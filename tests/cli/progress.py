@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import COMMAND, ENVIRONMENT, Case, get, put, put_npy
 
-REMOTE = os.environ["REMOTE_PLUGIN"]
+MOCK = os.environ["MOCK_PLUGIN"]
 ERASE = b"\r\x1b[K"
 
 
@@ -22,7 +22,7 @@ class Progress(Case):
         self.addCleanup(os.close, terminal)
         process = subprocess.Popen(
             [COMMAND, *words.split()],
-            env=ENVIRONMENT | {"REMOTE_WAITS": "1"},
+            env=ENVIRONMENT | {"MOCK_WAITS": "1"},
             **{"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": inside} | options,
         )
         self.addCleanup(process.communicate)
@@ -40,7 +40,7 @@ class Progress(Case):
 
     def test_one_long_call_shows_only_on_a_terminal_and_is_erased(self):
         put("x", {"x": ("F32", [2])})
-        words = f"forward x --eps 0 --backend {REMOTE} -o y.safetensors"
+        words = f"forward x --eps 0 --backend {MOCK} -o y.safetensors"
         piped, _ = self.start(words, stderr=subprocess.PIPE)
         process, terminal = self.start(words)
         shown = self.read(terminal, until=b"computing y, ")
@@ -54,7 +54,7 @@ class Progress(Case):
     def test_an_interrupt_erases_it(self):
         put("x", {"x": ("F32", [2])})
         process, terminal = self.start(
-            f"forward x --backend {REMOTE} -o y.npy",
+            f"forward x --backend {MOCK} -o y.npy",
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.read(terminal, until=b"computing y")

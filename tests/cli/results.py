@@ -29,7 +29,7 @@ class Forward(Case):
         for options in ["--weight f:w", "--axis 0", "--axis=-2 --weight f:flat"]:
             y = self.outputs(f"forward f:x {options}")["y"]
             self.assert_near(y, "F32", [0.2, 0.2, 1.4, 1.4])
-        self.refuses("forward f:x --axis 2 -o y.npy", "--axis 2 is not an axis of X's shape [2, 2]")
+        self.refuses("forward f:x --axis 2 -o y.npy", "x of shape [2, 2] has no axis 2")
         self.refuses("forward f:x --weight f:flat -o y.npy", "[4]")
 
     def test_f64_input_takes_any_weight(self):

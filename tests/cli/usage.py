@@ -61,7 +61,7 @@ class Usage(Case):
             "--eps 0,001": "not '0,001'",
             "--eps nan": "finite number",
             "--eps 1e-999": "finite number",
-            "--eps -1": "cannot be negative",
+            "--eps -1": "not negative",
             "--axis 1.5": "an integer from -8 to 7",
             "--rounding twice": "once or before-weight",
             "--rounding once --rounding-dtype f16": "contradicts",

@@ -1,4 +1,4 @@
-option(RMSNORM_COVERAGE "Count the branches taken in core/, for scripts/coverage" OFF)
+option(RMSNORM_COVERAGE "Count the branches taken in core/ and io/, for scripts/coverage" OFF)
 if(RMSNORM_COVERAGE)
   foreach(target rmsnorm rmsnorm_io)
     target_compile_options(${target} PRIVATE --coverage -fprofile-update=atomic -O0)
@@ -6,15 +6,11 @@ if(RMSNORM_COVERAGE)
   endforeach()
 endif()
 
-add_library(core_reference OBJECT ${PROJECT_SOURCE_DIR}/backends/reference/reference.c)
-target_compile_definitions(core_reference PRIVATE rms_plugin_entry=reference_entry)
-target_link_libraries(core_reference PRIVATE rmsnorm::plugin)
-
-add_library(core_fixtures STATIC fixtures.c faults.c mock.c classes.c)
-target_link_libraries(core_fixtures PUBLIC test_support PRIVATE core_reference)
+add_library(core_fixtures STATIC fixtures.c faults.c classes.c)
+target_link_libraries(core_fixtures PUBLIC test_support test_mock)
 add_dependencies(core_fixtures rmsnorm-cpu rmsnorm-reference)
 
-foreach(name scalar runtime tensors bad_tensors bad_calls overlap layouts scratch pieces norm modules
+foreach(name scalar runtime tensors bad_tensors bad_calls args overlap layouts scratch pieces norm modules
     known_answers gradients f64_range accuracy property failures threads embedding manual)
   rms_add_suite(core_${name} ${name}.c LIBRARIES core_fixtures)
 endforeach()
@@ -56,6 +52,10 @@ foreach(target rmsnorm rmsnorm_io rmsnorm_check
 endforeach()
 add_test(NAME core_exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
   ${CMAKE_CURRENT_SOURCE_DIR}/exports.txt ${shared_objects})
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME core_circles COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/circles.py
+  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 
 add_test(NAME core_example COMMAND example_normalize)
 set_tests_properties(core_example PROPERTIES

@@ -1,5 +1,5 @@
 /* The binary interface on 64-bit targets. A change to a line here breaks every plugin and program
- * that is already built, except that a struct which starts with `size` may grow at its end. */
+ * that is already built, except that a struct which carries its size may grow at its end. */
 #include <rmsnorm/check.h>
 #include <rmsnorm/io.h>
 #include <rmsnorm/model.h>
@@ -216,7 +216,7 @@ PIN_FIELD(rms_difference, worst_width, 384);
 PIN_SIZE(rms_tolerance, 16);
 PIN_FIELD(rms_tolerance, absolute, 8);
 
-PIN_SIZE(rms_check_args, 96);
+PIN_SIZE(rms_check_args, 120);
 PIN_FIELD(rms_check_args, devices, 8);
 PIN_FIELD(rms_check_args, x, 24);
 PIN_FIELD(rms_check_args, weight, 32);
@@ -228,6 +228,9 @@ PIN_FIELD(rms_check_args, weight_offset, 72);
 PIN_FIELD(rms_check_args, early_rounding, 80);
 PIN_FIELD(rms_check_args, y_dtype, 84);
 PIN_FIELD(rms_check_args, sum_dtype, 88);
+PIN_FIELD(rms_check_args, call, 96);
+PIN_FIELD(rms_check_args, reader, 104);
+PIN_FIELD(rms_check_args, user, 112);
 
 PIN_SIZE(rms_check_output, 1200);
 PIN_FIELD(rms_check_output, between, 8);
@@ -248,7 +251,7 @@ PIN_FIELD(rms_finding, inputs, 272);
 PIN_FIELD(rms_finding, detail, 528);
 PIN_FIELD(rms_finding, shared, 1168);
 
-PIN_SIZE(rms_conform_report, 20720);
+PIN_SIZE(rms_conform_report, 21232);
 PIN_FIELD(rms_conform_report, total, 4);
 PIN_FIELD(rms_conform_report, passed, 8);
 PIN_FIELD(rms_conform_report, failed, 12);
@@ -260,6 +263,7 @@ PIN_FIELD(rms_conform_report, finding_count, 288);
 PIN_FIELD(rms_conform_report, findings, 296);
 PIN_FIELD(rms_conform_report, failed_example_count, 20456);
 PIN_FIELD(rms_conform_report, failed_examples, 20464);
+PIN_FIELD(rms_conform_report, feature_fingerprints, 20720);
 
 PIN_VALUE(RMS_CHECK_Y, 0);
 PIN_VALUE(RMS_CHECK_SUM, 1);
@@ -279,3 +283,28 @@ PIN_FIELD(rms_layer, unknown, 24);
 PIN_FIELD(rms_layer, dtype, 32);
 PIN_FIELD(rms_layer, shape, 40);
 PIN_FIELD(rms_layer, convention, 112);
+
+PIN_SIZE(rms_args, 520);
+PIN_FIELD(rms_args, direction, 4);
+PIN_FIELD(rms_args, tensors, 8);
+PIN_FIELD(rms_args, dtypes, 200);
+PIN_FIELD(rms_args, options, 296);
+PIN_FIELD(rms_args, stream, 488);
+PIN_FIELD(rms_args, scratch, 496);
+PIN_FIELD(rms_args, scratch_size, 512);
+
+PIN_VALUE(RMS_X, 1);
+PIN_VALUE(RMS_WEIGHT, 2);
+PIN_VALUE(RMS_RESIDUAL, 3);
+PIN_VALUE(RMS_DY, 4);
+PIN_VALUE(RMS_DSUM, 5);
+PIN_VALUE(RMS_Y, 6);
+PIN_VALUE(RMS_SUM, 7);
+PIN_VALUE(RMS_DX, 8);
+PIN_VALUE(RMS_DWEIGHT, 9);
+
+PIN_VALUE(RMS_EPS, 0);
+PIN_VALUE(RMS_AXIS, 1);
+PIN_VALUE(RMS_WEIGHT_OFFSET, 2);
+PIN_VALUE(RMS_EARLY_ROUNDING, 3);
+PIN_VALUE(RMS_ACCUMULATE, 4);

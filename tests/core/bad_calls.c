@@ -39,9 +39,9 @@ TEST(shapes) {
     REFUSED(backward(x, weight, other, out, shaped(RMS_SHAPE(1, 4))), "dweight has shape [1, 4]");
     rms_forward_args args = rms_forward_defaults(x, NULL, out);
     args.normalized_rank = 4;
-    REFUSED(rms_forward(&args), "the last 4 dimensions of x of shape [2, 3, 4]");
+    REFUSED(rms_forward(&args), "x of shape [2, 3, 4] has no axis -4");
     args.normalized_rank = -1;
-    REFUSED(rms_forward(&args), "the last -1 dimensions");
+    REFUSED(rms_forward(&args), "normalized_rank is -1");
     end();
 }
 
@@ -76,6 +76,7 @@ TEST(eps_and_offset) {
     ahead.weight_offset = 1;
     ahead.weight = NULL;
     REFUSED(rms_forward(&ahead), "offset is 1, but there is no weight");
+    ahead.weight_offset = 0;
     ahead.early_rounding = (rms_dtype)16;
     REFUSED(rms_forward(&ahead), "dtype 0x10");
     end();
@@ -89,8 +90,8 @@ TEST(missing_operands) {
     REFUSED(forward(x, weight, NULL), "y is NULL");
     REFUSED(backward(NULL, weight, other, out, dweight), "x is NULL");
     REFUSED(backward(x, weight, NULL, out, dweight), "dy is NULL");
-    REFUSED(backward(x, weight, other, NULL, NULL), "dx and dweight are both NULL");
-    REFUSED(backward(x, NULL, other, out, dweight), "dweight needs a weight");
+    REFUSED(backward(x, weight, other, NULL, NULL), "no output");
+    REFUSED(backward(x, NULL, other, out, dweight), "weight is NULL");
     rms_forward_args ahead = rms_forward_defaults(x, weight, out);
     REFUSED(rms_forward_scratch_size(&ahead, NULL), "bytes is NULL");
     ahead.residual = other;

@@ -33,7 +33,11 @@ void *new_memory(int64_t bytes) {
     return pool[pooled++].memory;
 }
 
-static void reset_mock(void) { mock = (mock_state){.features = 2 * RMS_FEATURE_RESIDUAL - 1}; }
+static bool backend_fault_strikes(void) { return fault_strikes(FAULT_BACKEND); }
+
+static void reset_mock(void) {
+    mock = (mock_state){.features = MOCK_FEATURES, .fails = backend_fault_strikes};
+}
 
 /* Oldest first, so that every test also shows that objects keep alive what they need. */
 void release_all(void) {

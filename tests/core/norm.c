@@ -164,7 +164,7 @@ TEST(a_convention_sets_rounding_and_offset) {
     OK(rms_norm_set_weight(norm, tensor_of(cpu, RMS_F32, RMS_SHAPE(2), VALUES(0.015625, -1))));
     OK(rms_norm_set_convention(norm, &(rms_convention){1e-5, 1, RMS_ROUND_TO_INPUT, 0}));
     CHECK(holds(applied(norm, x), VALUES(0.64453125, 0)));
-    CHECK(describes_as(norm, "RMSNorm(2, eps=1e-05, weight_offset=1, rounding=to-input)"));
+    CHECK(describes_as(norm, "RMSNorm(2, eps=1e-05, weight_offset=1, early_rounding=x)"));
     OK(rms_norm_set_convention(norm, &(rms_convention){1e-5, 1, RMS_ROUND_TO_WEIGHT, 0}));
     CHECK(holds(applied(norm, x), VALUES(0.640625, 0)));
 
@@ -173,7 +173,7 @@ TEST(a_convention_sets_rounding_and_offset) {
     REFUSED(rms_norm_set_convention(norm, &(rms_convention){.output = 3}), "output rule 3");
     REFUSED(rms_norm_set_convention(norm, NULL), "convention is NULL");
     CHECK(rms_norm_convention(norm)->rounding == RMS_ROUND_TO_WEIGHT);
-    CHECK(describes_as(norm, "RMSNorm(2, eps=1e-05, weight_offset=1, rounding=to-weight)"));
+    CHECK(describes_as(norm, "RMSNorm(2, eps=1e-05, weight_offset=1, early_rounding=weight)"));
 }
 
 TEST(what_a_convention_means_for_given_dtypes) {

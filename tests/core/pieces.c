@@ -20,7 +20,7 @@ TEST(a_broadcast_operand_is_packed_as_one_row) {
             rms_backward_defaults(x, weight, dy, empty_like(x), empty_like(weight));
         rms_backward_args packed =
             rms_backward_defaults(x, weight, packed_copy(dy), empty_like(x), empty_like(weight));
-        CHECK(scratch_of(&spread) == scratch_of(&packed) + 64 * 4);
+        CHECK(scratch_of(&spread) == scratch_of(&packed) + INT64_C(64) * 4);
         OK(rms_backward(&spread));
         OK(rms_backward(&packed));
         CHECK(same_values(spread.dx, packed.dx) && same_values(spread.dweight, packed.dweight));

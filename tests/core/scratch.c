@@ -140,7 +140,7 @@ TEST(cpus_scratch_does_not_grow_with_the_rows) {
         const rms_dtype dtype = dtypes[i % LENGTH(dtypes)];
         const int64_t width = widths[i / LENGTH(dtypes)];
         CHECK(cpu_scratch(RMS_FORWARD, dtype, 1, width) <= 128 << 10);
-        CHECK(cpu_scratch(RMS_FORWARD, dtype, 90, width) <= 3 * (128 << 10)); /* 3 threads */
+        CHECK(cpu_scratch(RMS_FORWARD, dtype, 90, width) <= 384 << 10); /* 3 threads */
         const int64_t most = cpu_scratch(RMS_BACKWARD, dtype, 1 << 24, width);
         for (int64_t rows = 1; rows < INT64_C(1) << 36; rows *= 10)
             CHECK(cpu_scratch(RMS_BACKWARD, dtype, rows, width) <= most);

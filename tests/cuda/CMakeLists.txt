@@ -19,7 +19,7 @@ add_library(emulator OBJECT ${backend}/gpu.c ${backend}/plan.c ${backend}/plugin
   emulator/scheduler.cpp)
 target_link_libraries(emulator PUBLIC emulated)
 
-set(sources backward copy forward wide)
+set(sources backward copy forward slices)
 foreach(source IN LISTS sources)
   set_source_files_properties(${backend}/kernels/${source}.cu PROPERTIES LANGUAGE CXX)
   add_library(emulated_${source} OBJECT ${backend}/kernels/${source}.cu)

@@ -106,8 +106,6 @@ TEST(an_unknown_convention_is_never_guessed) {
         {"{'model_type':'new','text_config':{'model_type':'mpt'}}", "audio.norm.weight", "'new'"},
         {"{'model_type':'mamba2'}", "layers.0.norm.weight", "with no gate, groups or mean"},
         {"{'model_type':'new','dtype':'half'}", "norm.weight", "as --weight-dtype f16 does"},
-        {"{'model_type':'llama'}", "language_model.norm.weight", "from_pretrained skips it"},
-        {"{'model_type':'llama'}", "text_model.norm.weight", "from_pretrained skips it"},
         {"{'model_type':'llama','auto_map':{'AutoModel':'a.B'}}", "norm.weight", "auto_map"},
         {"{'model_type':'llava','text_config':{'auto_map':{'AutoConfig':[]}}}", "norm.weight",
          "auto_map"},
@@ -370,4 +368,19 @@ TEST(bad_arguments_are_refused) {
     FAILS(rms_model_load(model, "norm", &negative, host(), &norm), RMS_ERROR_ARGUMENT, "eps");
     FAILS(rms_model_open(".", NULL), RMS_ERROR_ARGUMENT, "NULL");
     FAILS(reopen(NULL), RMS_ERROR_ARGUMENT, "NULL");
+}
+
+TEST(what_from_pretrained_skips_or_computes_otherwise_is_refused) {
+    static const char *const cases[][3] = {
+        {"{'model_type':'llama'}", "language_model.norm.weight", "from_pretrained skips it"},
+        {"{'model_type':'llama'}", "transformer.norm.weight", "no prefix 'transformer.'"},
+        {"{'model_type':'t5'}", "model.encoder.norm.weight", "no prefix 'model.'"},
+        {"{'model_type':'cohere2_moe','rms_norm_eps':null}", "norm.weight", "LayerNorm"},
+        {"{'model_type':'xlstm'}", "blocks.0.multihead_norm.weight", "subtracts a mean"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *problem = only_layer(cases[i][0], cases[i][1])->problem;
+        CHECK_THAT(problem && strstr(problem, cases[i][2]), "case %zu", i);
+    }
+    CHECK(only_layer("{'model_type':'cohere2_moe','rms_norm_eps':1}", "norm.weight")->unknown);
 }

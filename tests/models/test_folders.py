@@ -138,10 +138,11 @@ def test_a_norm_stored_with_and_without_the_prefix_is_refused(folder):
     assert all("are the same layer" in folder.refusal(layer=name) for name in [NORM, "norm"])
 
 
-def test_a_name_that_from_pretrained_skips_is_refused(folder):
-    folder.store(SINGLE, {f"language_model.{name}": t for name, t in folder.tensors.items()})
+@pytest.mark.parametrize("prefix", ["language_model", "transformer", "model.model"])
+def test_a_name_that_from_pretrained_skips_is_refused(folder, prefix):
+    folder.store(SINGLE, {f"{prefix}.{name}": t for name, t in folder.tensors.items()})
     assert WEIGHT in folder.load(output_loading_info=True)[1]["missing_keys"]
-    assert "from_pretrained skips it" in folder.refusal(layer=f"language_model.{NORM}")
+    assert "from_pretrained skips it" in folder.refusal(layer=f"{prefix}.{NORM}")
 
 
 @pytest.mark.parametrize(
@@ -177,7 +178,6 @@ def test_the_weight_is_cast_to_the_dtype_of_the_config(folder, keys, dtype):
     assert folder.assert_same().weight.dtype == dtype
 
 
-@pytest.mark.xfail(reason="the command converts the weight after it was cast", strict=True)
 def test_weight_dtype_converts_from_what_is_stored(folder):
     folder.configure(dtype="bfloat16")
     folder.assert_same("--weight-dtype", "f32", model=folder.load(dtype=torch.float32))

@@ -23,7 +23,8 @@ def plugins(tmp_path_factory):
     example = Path(rmsnorm.get_prefix(), "share/rmsnorm/example/example.c")
     cc = os.environ.get("CC", "cc"), "-O1", "-fPIC", "-I", rmsnorm.get_include()
     run(*cc, "-shared", example, "-lm", "-o", "rmsnorm-example.so", cwd=folder)
-    run(*cc, "-c", "-Drms_plugin_entry=example_entry", example, cwd=folder)
-    pretend = Path(__file__).with_name("pretend.c")
-    run(*cc, "-shared", pretend, "example.o", "-lm", "-o", "rmsnorm-pretend.so", cwd=folder)
+    root = Path(__file__).parents[2]
+    mock = *root.glob("tests/support/mock*.c"), root / "backends/reference/reference.c"
+    names = "-DPRETEND", "-Drms_plugin_entry=reference_entry"
+    run(*cc, "-shared", *names, *mock, "-lm", "-o", "rmsnorm-pretend.so", cwd=folder)
     return folder

@@ -34,7 +34,8 @@ def test_the_cpus_bits(dtype):
     layer, x = problem(dtype=dtype)
     assert_cpus_bits(step(layer, x), layer, x)
     assert torch.equal(rmsnorm.rms_norm(x).cpu(), rmsnorm.rms_norm(x.cpu()))
-    assert rmsnorm.check("cuda", "cpu", x).same_bits_promised
+    report = rmsnorm.check("cuda", "cpu", x)
+    assert report.passed and report.same_bits_promised
 
 
 def test_work_follows_the_current_stream():

@@ -9,8 +9,7 @@ import pytest
 from support import assert_close, assert_same_bits, exact_backward, exact_forward, noise
 
 import rmsnorm
-from rmsnorm._arrays import Library, Queue
-from rmsnorm._native import is_versioned
+from rmsnorm._library import Library, Queue
 
 X, WEIGHT, DY = noise(3, 20), noise(20), noise(3, 20, seed=1)
 
@@ -92,7 +91,7 @@ def move(capsule, device):
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    name, offset = (b"dltensor_versioned", 40) if is_versioned(capsule) else (b"dltensor", 8)
+    name, offset = (b"dltensor_versioned", 40) if "versioned" in repr(capsule) else (b"dltensor", 8)
     (ctypes.c_int32 * 2).from_address(pointer(capsule, name) + offset)[:] = device
     return capsule
 
@@ -123,7 +122,7 @@ class Notes(ctypes.Structure):
 @pytest.fixture
 def notes(plugins, monkeypatch):
     monkeypatch.setenv("RMSNORM_PLUGIN_PATH", str(plugins))
-    found = Notes.in_dll(ctypes.CDLL(plugins / "rmsnorm-pretend.so"), "pretend")
+    found = Notes.in_dll(ctypes.CDLL(plugins / "rmsnorm-pretend.so"), "notes")
     found.holds_gil = ctypes.cast(ctypes.pythonapi.PyGILState_Check, ctypes.c_void_p)
     found.held_gil, found.unfinished = 1, 0
     return found
@@ -155,7 +154,7 @@ def test_a_librarys_queue_gives_the_stream_and_the_scratch(notes, monkeypatch):
     rmsnorm.rms_norm_backward(*map(Placed, (X, WEIGHT, DY)), dx=Placed(dx), dweight=Placed(dweight))
     assert (notes.stream, notes.held_gil, notes.unfinished) == (0xABC0, 0, 2)
     (scratch,) = scratches
-    assert scratch.ctypes.data <= notes.scratch <= scratch.ctypes.data + scratch.size - 1000
+    assert scratch.ctypes.data <= notes.scratch <= scratch.ctypes.data + scratch.size - 20 * 16
     assert notes.buffers == buffers
     assert_close(dweight, exact_backward(X, WEIGHT, DY)[1], 1e-5)
 

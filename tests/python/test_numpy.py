@@ -25,11 +25,30 @@ def test_forward_and_backward_match_the_formula(dtype, weight_dtype):
     y = rms_norm(x, weight, 1e-3)
     dx, dweight = rms_norm_backward(x, weight, dy, 1e-3)
     assert all(type(each) is np.ndarray for each in (y, dx, dweight))
-    assert (y.dtype, dx.dtype, dweight.dtype) == (dtype, dtype, weight_dtype)
+    gradients = np.float64 if np.float64 in (dtype, weight_dtype) else np.float32
+    assert (y.dtype, dx.dtype, dweight.dtype) == (dtype, dtype, gradients)
+    narrow = rms_norm_backward(x, weight, dy, 1e-3, dweight=np.empty_like(weight))[1]
+    assert_close(narrow, dweight, tolerance(weight_dtype))
     assert_close(y, exact_forward(x, weight, 1e-3), tolerance(dtype), tolerance(dtype) * 1e-4)
     exact_dx, exact_dweight = exact_backward(x, weight, dy, 1e-3)
     assert_close(dx, exact_dx, tolerance(dtype), tolerance(dtype))
-    assert_close(dweight, exact_dweight, tolerance(weight_dtype), 10 * tolerance(weight_dtype))
+    assert_close(dweight, exact_dweight, tolerance(gradients), 10 * tolerance(gradients))
+
+
+@pytest.mark.parametrize(
+    "x, residual, wider",
+    [
+        (np.float32, bfloat16, np.float32),
+        (np.float16, bfloat16, np.float32),
+        (np.float64, np.float16, np.float64),
+        (bfloat16, bfloat16, bfloat16),
+    ],
+)
+def test_the_sum_has_the_wider_dtype(x, residual, wider):
+    a, b = noise(3, 8, dtype=x), noise(3, 8, dtype=residual, seed=1)
+    y, total = add_rms_norm(a, b)
+    assert y.dtype == x
+    assert_same_bits(total, a.astype(wider) + b.astype(wider))
 
 
 def test_defaults_are_no_weight_and_an_eps_of_1e_6():
@@ -158,7 +177,9 @@ def test_broadcast_inputs():
 def test_an_empty_batch(dtype):
     x, weight = np.empty((0, 128), dtype), np.ones(128, dtype)
     assert rms_norm(x, weight).shape == (0, 128)
-    assert_same_bits(rms_norm_backward(x, weight, x)[1], np.zeros(128, dtype))
+    assert_same_bits(
+        rms_norm_backward(x, weight, x, dweight=weight + weight)[1], np.zeros(128, dtype)
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, bfloat16])
@@ -220,7 +241,7 @@ BAD_CALLS = [
     (ValueError, "no axis -3", {"axis": -3}),
     (ValueError, "zero width", {"x": X[:, :0]}),
     (ValueError, r"x of shape \[\]", {"x": np.array(1.0)}),
-    (ValueError, "x has 9 dimensions", {"x": np.ones((1,) * 9)}),
+    (ValueError, "x: .* has 9 dimensions", {"x": np.ones((1,) * 9)}),
     (ValueError, "y overlaps x", {"out": X[::-1]}),
     (ValueError, "no weight", {"weight_offset": 1}),
     (ValueError, 'unknown backend "gpu"; the backends are auto, .*cpu', {"backend": "gpu"}),
@@ -240,7 +261,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(error, words, arguments):
 def test_bad_backward_calls():
     with pytest.raises(TypeError, match="accumulate needs a dweight"):
         rms_norm_backward(X, X[0], X, accumulate=True)
-    with pytest.raises(ValueError, match="dweight needs a weight"):
+    with pytest.raises(ValueError, match="dweight is given, but weight is NULL"):
         rms_norm_backward(X, None, X, dweight=noise(4))
     with pytest.raises(TypeError, match="dy must be .* not NoneType"):
         rms_norm_backward(X, None, None)

@@ -61,10 +61,10 @@ def test_each_family_matches_its_own_class(name):
 
 
 def test_patch_knows_the_families_that_model_folders_do():
-    source = (Path(__file__).parents[2] / "core/io/families.c").read_text()
-    types = re.findall(r'^    \{"(\w+?)(?:_text)?", &', source, re.MULTILINE)
+    source = (Path(__file__).parents[2] / "io/models/families.c").read_text()
+    families = re.findall(r'^    \{"(\w+?)(?:_text)?", "(\w+)", 1e', source, re.MULTILINE)
     # Mistral 3 is no family there, but its projector's norm has a class of its own.
-    assert {folder for folder, _ in _patch._FAMILIES.values()} == {*types, "mistral3"}
+    assert set(_patch._FAMILIES.values()) == {*families, ("mistral3", "llama")}
 
 
 def test_gemma3n_without_a_scale():

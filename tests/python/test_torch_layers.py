@@ -132,6 +132,7 @@ def test_a_mode_sees_the_operators_and_the_direct_way_has_their_bits():
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace", "ignore::torch.jit.TracerWarning")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no tracing")
 def test_tracing_records_the_operator():
     layer, x, other = pair(8)[0], torch.randn(2, 8), torch.randn(2, 8)
     assert torch.equal(torch.jit.trace(layer, x)(other), layer(other))

@@ -16,7 +16,8 @@ def test_tensors_give_tensors(dtype):
     x, weight = X.to(dtype), WEIGHT.to(dtype)
     exact = [each.double().clone().requires_grad_() for each in (x, weight)]
     y = torch.rms_norm(exact[0], [48], exact[1], 1e-6)
-    expected = [each.to(dtype) for each in (y, *torch.autograd.grad(y, exact, x.double()))]
+    dx, dweight = torch.autograd.grad(y, exact, x.double())
+    expected = [y.to(dtype), dx.to(dtype), dweight.to(torch.promote_types(dtype, torch.float32))]
     actual = [rmsnorm.rms_norm(x, weight), *rmsnorm.rms_norm_backward(x, weight, x)]
     torch.testing.assert_close(actual, expected)
     assert rmsnorm.rms_norm(X, dtype=dtype).dtype == dtype
@@ -72,7 +73,7 @@ def test_autograd_notices_that_out_was_overwritten():
         (TypeError, "x is complex64", lambda: X.cfloat().conj()),
         (TypeError, "x is a narrow float", lambda: X.to(torch.float8_e4m3fn)),
         (BufferError, "meta", lambda: X.to("meta")),
-        (RuntimeError, "storage", X.to_sparse),
+        (BufferError, "storage", X.to_sparse),
     ],
 )
 def test_tensors_that_cannot_be_normalized(error, words, make):

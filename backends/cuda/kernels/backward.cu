@@ -227,5 +227,5 @@ __global__ void __launch_bounds__(HELPER_THREADS)
 } // namespace
 
 #define ENTRY(L, ...) {"backward_rows<" #L ">", backward_rows<L>, most_threads<L>},
-const kernel rms_cuda_backward_rows[] = {LAYOUTS(ENTRY)};
+const kernel rms_cuda_backward_rows[] = {TILINGS(ENTRY)};
 const kernel rms_cuda_add_partials = {"add_partials", add_partials, HELPER_THREADS};

@@ -12,7 +12,7 @@
 /* Eight threads take turns at runs of `Run` elements, so their accesses adjoin. A thread ends up
  * with 8 of its segment's 64 lanes: its element 8k + e is link k of the chain of its lane e.
  * A `Dtype` is that of every operand but the weight. */
-template <int Run, int Count, rms_dtype Dtype> struct Layout {
+template <int Run, int Count, rms_dtype Dtype> struct Tiling {
     static constexpr rms_dtype dtype = Dtype;
     static constexpr int run = Run, count = Count, runs = Count / Run, step = OCTET * Run;
     static constexpr bool narrow = Count < SHARE;
@@ -22,8 +22,9 @@ template <int Run, int Count, rms_dtype Dtype> struct Layout {
     }
 };
 
-#define DECLARE_LAYOUT(name, run, share, dtype) using name = Layout<run, share, dtype>;
-LAYOUTS(DECLARE_LAYOUT)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the name of a type */
+#define DECLARE_TILING(name, run, share, dtype) using name = Tiling<run, share, dtype>;
+TILINGS(DECLARE_TILING)
 
 template <rms_dtype Dtype> struct Format {
     static constexpr int size = Dtype == RMS_F32 ? 4 : 2;
@@ -114,7 +115,7 @@ template <class L> struct Columns {
     }
 
     /* The 8 elements that are link k of their chains. */
-    DEVICE Columns<Layout<L::run, 8, L::dtype>> link(int k) const {
+    DEVICE Columns<Tiling<L::run, 8, L::dtype>> link(int k) const {
         const int skipped = k * 8 * OCTET;
         return {first + skipped, extent - skipped};
     }
@@ -200,7 +201,8 @@ template <class L> DEVICE void prefetch_row(Cursor source, Columns<L> columns) {
 #pragma unroll
     for (int i = 0; i < L::count / 16; i++) {
         const int ahead = first + i * 16 * OCTET;
-        if (ahead < columns.extent) prefetch(source.address + ahead * size_of(source.dtype));
+        if (ahead < columns.extent)
+            prefetch(source.address + ptrdiff_t{ahead} * size_of(source.dtype));
     }
 }
 

@@ -79,4 +79,4 @@ __global__ void __launch_bounds__(MAX_THREADS, 1)
 } // namespace
 
 #define ENTRY(L, ...) {"forward_rows<" #L ">", forward_rows<L>, MAX_THREADS},
-const kernel rms_cuda_forward_rows[] = {LAYOUTS(ENTRY)};
+const kernel rms_cuda_forward_rows[] = {TILINGS(ENTRY)};

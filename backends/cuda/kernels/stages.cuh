@@ -76,6 +76,7 @@ template <class L> class Staged {
 template <class L, rms_direction Direction> struct StagedRow {
     Staged<L> x, dy, addend;
 
+    /* NOLINTNEXTLINE(readability-non-const-parameter): x writes there */
     DEVICE StagedRow(const norm_job &job, char *start)
         : x(start, job.x), dy(x.then(job.dy)),
           addend((Direction == RMS_FORWARD ? x : dy).then(job.addend)) {}
@@ -126,8 +127,9 @@ template <class L, rms_direction Direction> class Ring {
     int left, slot = 0;
 
     DEVICE StagedRow<L, Direction> stage(int index) const {
-        const uint32_t before = (thread_in_block() / WARP * job.stages + index) * job.stage_bytes;
-        return {job, shared_memory() + job.table_bytes + before * WARP};
+        const uint32_t before =
+            (thread_in_block() / WARP * job.stages + index) * job.stage_bytes * WARP;
+        return {job, shared_memory() + job.table_bytes + before};
     }
 
     DEVICE void fill(int into, int ahead) const {

@@ -4,17 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from .. import _native
 from .._arrays import dtype_name
 from .._torch import empty_like, queue_of
 
 Gradients = tuple[Tensor | None, Tensor | None]
-
-
-def _export(tensor: Tensor | None) -> object:
-    return None if tensor is None else to_dlpack(tensor)
 
 
 def run_forward(
@@ -28,8 +23,18 @@ def run_forward(
 ) -> Tensor:
     queue = queue_of(x)
     y = empty_like(x, dtype)
-    arrays = to_dlpack(x), _export(weight), to_dlpack(y), None, None
-    _native.forward(*arrays, eps, axis, weight_offset, dtype_name(early_rounding), None, queue)
+    rounding = early_rounding and dtype_name(early_rounding)
+    _native.forward(
+        None,
+        queue,
+        x=x,
+        weight=weight,
+        y=y,
+        eps=eps,
+        axis=axis,
+        weight_offset=weight_offset,
+        early_rounding=rounding,
+    )
     return y
 
 
@@ -46,8 +51,18 @@ def run_backward(
     queue = queue_of(x)
     dx = empty_like(x) if want_dx else None
     dweight = empty_like(weight) if want_dweight and weight is not None else None
-    arrays = to_dlpack(x), _export(weight), to_dlpack(dy), None, _export(dx), _export(dweight)
-    _native.backward(*arrays, eps, axis, weight_offset, False, None, queue)
+    _native.backward(
+        None,
+        queue,
+        x=x,
+        weight=weight,
+        dy=dy,
+        dx=dx,
+        dweight=dweight,
+        eps=eps,
+        axis=axis,
+        weight_offset=weight_offset,
+    )
     return dx, dweight
 
 

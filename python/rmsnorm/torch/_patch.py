@@ -5,74 +5,71 @@ object, so its parameters, hooks and sharing hold, and so do the tests of its cl
 class's name by which transformers initializes weights.
 """
 
+from collections.abc import Callable
 from importlib import import_module
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .. import _native
 from ._layers import RMSNorm
 from ._operators import forward
 
-_HALVES = (torch.float16, torch.bfloat16)
+_DTYPES = {name: getattr(torch, name) for name in ("float16", "bfloat16", "float32", "float64")}
+
+# The C library's conventions, by the dtypes of x and the weight, as a table that a compiler can read.
+_CONVENTIONS = {
+    (name, _DTYPES[x], _DTYPES[weight]): (offset, _DTYPES.get(rounding or ""), _DTYPES[y])
+    for name, x, weight in product(("plain", "llama", "gemma", "t5"), _DTYPES, _DTYPES)
+    for offset, rounding, y in [_native.convention(name, x, weight)]
+}
 
 
-def _llama(self: Any, hidden_states: Tensor) -> Tensor:
-    x, weight = hidden_states, self.weight
-    dtype = torch.promote_types(x.dtype, weight.dtype)
-    rounding = x.dtype if x.dtype in _HALVES else None
-    return forward(x, weight, -1, self.variance_epsilon, 0.0, rounding, dtype)
+def _normalize(convention: str, layer: Any, x: Tensor) -> Tensor:
+    settings = layer.__dict__  # a Module is slow to say that it lacks an attribute
+    weight = layer.weight if settings.get("with_scale", True) else None
+    eps = layer.variance_epsilon if "variance_epsilon" in settings else layer.eps
+    key = convention, x.dtype, x.dtype if weight is None else weight.dtype
+    return forward(x, weight, -1, eps, *_CONVENTIONS.get(key, (0.0, None, x.dtype)))
 
 
-def _gemma(self: Any, x: Tensor) -> Tensor:
-    return forward(x, self.weight, -1, self.eps, 1.0, None, x.dtype)
+def _forward_of(convention: str) -> Callable[..., Tensor]:
+    """With the original's name for its argument."""
+    if convention == "gemma":
+        return lambda self, x: _normalize(convention, self, x)
+    return lambda self, hidden_states: _normalize(convention, self, hidden_states)
 
 
-def _gemma3n(self: Any, hidden_states: Tensor) -> Tensor:
-    weight = self.weight if self.with_scale else None
-    return forward(hidden_states, weight, -1, self.eps, 0.0, None, hidden_states.dtype)
-
-
-def _olmo2(self: Any, hidden_states: Tensor) -> Tensor:
-    x = hidden_states
-    return forward(x, self.weight, -1, self.variance_epsilon, 0.0, None, x.dtype)
-
-
-def _t5(self: Any, hidden_states: Tensor) -> Tensor:
-    x, weight = hidden_states, self.weight
-    rounding = weight.dtype if weight.dtype in _HALVES else None
-    dtype = rounding or torch.promote_types(x.dtype, weight.dtype)
-    return forward(x, weight, -1, self.variance_epsilon, 0.0, rounding, dtype)
-
-
-# A class's name: the folder of transformers.models that defines it, and what it computes.
+# A class's name: the folder of transformers.models that defines it, and its convention.
 _FAMILIES = {
-    "LlamaRMSNorm": ("llama", _llama),
-    "SmolLM3RMSNorm": ("smollm3", _llama),
-    "MistralRMSNorm": ("mistral", _llama),
-    "Mistral3RMSNorm": ("mistral3", _llama),
-    "MixtralRMSNorm": ("mixtral", _llama),
-    "MinistralRMSNorm": ("ministral", _llama),
-    "Ministral3RMSNorm": ("ministral3", _llama),
-    "Qwen2RMSNorm": ("qwen2", _llama),
-    "Qwen2MoeRMSNorm": ("qwen2_moe", _llama),
-    "Qwen2VLRMSNorm": ("qwen2_vl", _llama),
-    "Qwen2_5_VLRMSNorm": ("qwen2_5_vl", _llama),
-    "Qwen3RMSNorm": ("qwen3", _llama),
-    "Qwen3MoeRMSNorm": ("qwen3_moe", _llama),
-    "Qwen3VLTextRMSNorm": ("qwen3_vl", _llama),
-    "Qwen3VLMoeTextRMSNorm": ("qwen3_vl_moe", _llama),
-    "Phi3RMSNorm": ("phi3", _llama),
-    "GemmaRMSNorm": ("gemma", _gemma),
-    "Gemma2RMSNorm": ("gemma2", _gemma),
-    "Gemma3RMSNorm": ("gemma3", _gemma),
-    "Gemma3nRMSNorm": ("gemma3n", _gemma3n),
-    "Olmo2RMSNorm": ("olmo2", _olmo2),
-    "Olmo3RMSNorm": ("olmo3", _olmo2),
-    "GptOssRMSNorm": ("gpt_oss", _olmo2),
-    "T5LayerNorm": ("t5", _t5),
-    "MT5LayerNorm": ("mt5", _t5),
-    "UMT5LayerNorm": ("umt5", _t5),
+    "LlamaRMSNorm": ("llama", "llama"),
+    "SmolLM3RMSNorm": ("smollm3", "llama"),
+    "MistralRMSNorm": ("mistral", "llama"),
+    "Mistral3RMSNorm": ("mistral3", "llama"),
+    "MixtralRMSNorm": ("mixtral", "llama"),
+    "MinistralRMSNorm": ("ministral", "llama"),
+    "Ministral3RMSNorm": ("ministral3", "llama"),
+    "Qwen2RMSNorm": ("qwen2", "llama"),
+    "Qwen2MoeRMSNorm": ("qwen2_moe", "llama"),
+    "Qwen2VLRMSNorm": ("qwen2_vl", "llama"),
+    "Qwen2_5_VLRMSNorm": ("qwen2_5_vl", "llama"),
+    "Qwen3RMSNorm": ("qwen3", "llama"),
+    "Qwen3MoeRMSNorm": ("qwen3_moe", "llama"),
+    "Qwen3VLTextRMSNorm": ("qwen3_vl", "llama"),
+    "Qwen3VLMoeTextRMSNorm": ("qwen3_vl_moe", "llama"),
+    "Phi3RMSNorm": ("phi3", "llama"),
+    "GemmaRMSNorm": ("gemma", "gemma"),
+    "Gemma2RMSNorm": ("gemma2", "gemma"),
+    "Gemma3RMSNorm": ("gemma3", "gemma"),
+    "Gemma3nRMSNorm": ("gemma3n", "plain"),
+    "Olmo2RMSNorm": ("olmo2", "plain"),
+    "Olmo3RMSNorm": ("olmo3", "plain"),
+    "GptOssRMSNorm": ("gpt_oss", "plain"),
+    "T5LayerNorm": ("t5", "t5"),
+    "MT5LayerNorm": ("mt5", "t5"),
+    "UMT5LayerNorm": ("umt5", "t5"),
 }
 
 
@@ -114,7 +111,7 @@ def _subclass(original: type[nn.Module]) -> type[nn.Module]:
     if ours is None or ours.__base__ is not original:
         body = {
             "__module__": __name__,
-            "forward": _FAMILIES[name][1],
+            "forward": _forward_of(_FAMILIES[name][1]),
             "_get_name": RMSNorm._get_name,
         }
         ours = globals()[name] = type(name, (original,), body)

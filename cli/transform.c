@@ -1,0 +1,147 @@
+#include "transform.h"
+
+enum { PIECE_ELEMENTS = 1 << 18 }; /* enough for threads, and small enough to stay in the cache */
+
+error_t transform_parse(int key, char *text, struct argp_state *state) {
+    transform *job = state->input;
+    switch (key) {
+    case 'o': job->output = text; return 0;
+    case ARGP_KEY_ARG:
+        if (job->x)
+            cli_usage_error(state, "X is '%s', so '%s' is one argument too many", job->x, text);
+        job->x = text;
+        return 0;
+    case ARGP_KEY_END:
+        if (!job->x) cli_usage_error(state, "X is missing");
+        if (!job->output) cli_usage_error(state, "-o OUT is missing");
+        return 0;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static bool yields(const transform *job, rms_direction direction, rms_role r) {
+    return rms_roles[r].is_output && rms_roles[r].field.in_args[direction] &&
+           job->call.args.dtypes[r];
+}
+
+static rms_status add_output(transform *job, rms_role r) {
+    const rms_args *args = &job->call.args;
+    rms_tensor *outline = NULL;
+    rms_status status = cli_outline(job->device, args->dtypes[r],
+                                    rms_tensor_shape(args->tensors[rms_roles[r].like]), &outline);
+    /* The sum is the next layer's residual, and is saved under that name. */
+    const char *name = rms_roles[r == RMS_SUM ? RMS_RESIDUAL : r].field.name;
+    if (!status) status = rms_dict_add(job->outputs, name, outline);
+    rms_tensor_release(outline);
+    return status;
+}
+
+rms_status transform_start(transform *job) {
+    cli_call_options *options = &job->options.call;
+    options->files[RMS_X] = job->x;
+    rms_status status = RMS_OK;
+    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++)
+        status = cli_keep_input(options->files[r], job->output);
+    if (!status) status = rms_device_open(job->options.backend, &job->device);
+    if (!status) status = cli_call_open(options, job->device, &job->call);
+    const rms_model *model = job->call.model;
+    for (size_t i = 0; !status && model && rms_model_shard(model, i); i++)
+        status = cli_keep_input(rms_model_shard(model, i), job->output);
+    if (!status) status = rms_dict_new(&job->outputs);
+    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++)
+        if (yields(job, job->direction, r)) status = add_output(job, r);
+    return status ? status : rms_file_check_save(job->output, job->outputs);
+}
+
+static void release_piece(transform *job) {
+    while (job->tensor_count > 0) rms_tensor_release(job->tensors[--job->tensor_count]);
+}
+
+/* Whole rows, and at least one. */
+static rms_status choose_piece(transform *job) {
+    const rms_tensor *x = job->call.args.tensors[RMS_X];
+    const int64_t total = rms_tensor_count(x);
+    int64_t width = 1;
+    job->shape = rms_tensor_shape(x);
+    for (int32_t i = 1; i <= -job->call.args.options[RMS_AXIS]; i++)
+        width *= job->shape.dims[job->shape.rank - i];
+    job->first += job->count;
+    rms_tensor *piece = NULL;
+    const int64_t most = job->undivided ? total : width > PIECE_ELEMENTS ? width : PIECE_ELEMENTS;
+    const rms_status status = total ? rms_tensor_view_piece(x, job->first, most, &piece) : RMS_OK;
+    if (piece) job->shape = rms_tensor_shape(piece);
+    job->count = piece ? rms_tensor_count(piece) : 0;
+    job->last = job->first + job->count == total;
+    rms_tensor_release(piece);
+    return status;
+}
+
+/* Gives the piece the tensor that was just made, unless that failed. */
+static rms_status keep(transform *job, rms_args *piece, rms_role r, rms_status status) {
+    if (!status) piece->tensors[r] = job->tensors[job->tensor_count++];
+    return status;
+}
+
+static rms_status next_piece(void *user, const rms_tensor **outputs) {
+    transform *job = user;
+    release_piece(job);
+    rms_args piece = job->call.args;
+    rms_status status = choose_piece(job);
+    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
+        if (!piece.tensors[r] || rms_roles[r].extent == RMS_PER_COLUMN) continue;
+        status = keep(job, &piece, r,
+                      cli_input_read(&job->call.inputs[r], job->first, job->shape,
+                                     &job->tensors[job->tensor_count]));
+    }
+    if (!status) status = job->step(job, &piece);
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++)
+        if (yields(job, job->direction, r)) *outputs++ = piece.tensors[r];
+    if (job->last) cli_stage("writing %s", job->output);
+    return status;
+}
+
+rms_status transform_run(transform *job, transform_step step) {
+    job->step = step;
+    return rms_file_save_pieces(job->output, job->outputs, next_piece, job);
+}
+
+rms_status transform_view(transform *job, rms_args *piece, rms_role r, const rms_tensor *whole) {
+    return keep(
+        job, piece, r,
+        rms_tensor_view(whole, job->shape, NULL, job->first, &job->tensors[job->tensor_count]));
+}
+
+rms_status transform_make(transform *job, rms_args *piece, rms_role r, rms_role spent) {
+    /* Only a very large piece is worth computing in place, which a new backend may get wrong. */
+    if (spent && piece->dtypes[spent] == piece->dtypes[r] && job->count / 2 > PIECE_ELEMENTS) {
+        piece->tensors[r] = piece->tensors[spent];
+        return RMS_OK;
+    }
+    return keep(job, piece, r,
+                rms_tensor_empty(job->device, piece->dtypes[r], job->shape,
+                                 &job->tensors[job->tensor_count]));
+}
+
+rms_status transform_compute(transform *job, rms_args *piece, rms_direction direction) {
+    rms_status status = RMS_OK;
+    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
+        if (piece->tensors[r] || !yields(job, direction, r) ||
+            rms_roles[r].extent == RMS_PER_COLUMN)
+            continue;
+        /* Backward may need its inputs again. */
+        status = transform_make(job, piece, r,
+                                job->direction == RMS_FORWARD ? rms_roles[r].like : RMS_NO_ROLE);
+    }
+    piece->direction = direction;
+    return status ? status : rms_run(piece);
+}
+
+int transform_finish(transform *job, rms_status status) {
+    cli_progress_clear();
+    const int exit_status = cli_status(status);
+    release_piece(job);
+    rms_dict_release(job->outputs);
+    cli_call_close(&job->call);
+    rms_device_release(job->device);
+    return exit_status;
+}

@@ -1,0 +1,104 @@
+/* Opens devices, shares them, and closes them. */
+#include <pthread.h>
+
+#include "memory.h"
+#include "scratch.h"
+
+/* Guards the list, and keeps every open, close and device_count apart, as the ABI promises. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static rms_device *open_devices;
+
+/* A slot that runs under the lock may fork, as drivers do, or use another device. A recursive mutex
+ * would not do: it knows its owner by a thread id, which the child of a fork no longer has. */
+static _Thread_local int depth;
+
+static void lock(void) {
+    if (depth++ == 0) pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void) {
+    if (--depth == 0) pthread_mutex_unlock(&mutex);
+}
+
+__attribute__((constructor)) static void keep_lock_across_fork(void) {
+    pthread_atfork(lock, unlock, unlock);
+}
+
+rms_status device_count(const plugin *loaded, int32_t *count) {
+    const rms_backend *backend = &loaded->backend;
+    int32_t found = 1;
+    if (backend->device_count) {
+        rms_error error = {""};
+        lock();
+        const rms_status status = backend->device_count(&found, &error);
+        unlock();
+        TRY(slot_result(backend->name, status, &error));
+    }
+    if (found < 1) return FAIL(RMS_ERROR_UNAVAILABLE, "%s has no device", backend->name);
+    *count = found;
+    return RMS_OK;
+}
+
+static rms_status share_or_open(const plugin *loaded, int32_t index, rms_device **result) {
+    for (rms_device *device = open_devices; device; device = device->next) {
+        if (device->identity != loaded->identity || device->index != index) continue;
+        *result = device_retain(device);
+        return RMS_OK;
+    }
+    rms_device *device = rms_allocate(1, sizeof *device);
+    if (!device) return RMS_ERROR_MEMORY;
+    device->backend = loaded->backend;
+    device->identity = loaded->identity;
+    device->index = index;
+    device->references = 1;
+    device->info.size = sizeof device->info;
+    append(device->name, sizeof device->name, "%s", device->backend.name);
+    if (index != 0 || !device_is_host(device))
+        append(device->name, sizeof device->name, ":%d", index);
+
+    rms_error error = {""};
+    rms_status status = device->backend.open(index, &device->info, &device->state, &error);
+    if (status != RMS_OK) {
+        status = slot_failure(device->name, status, &error);
+        rms_free(device);
+        return status;
+    }
+    device->info.size = sizeof device->info;
+    device->info.description[sizeof device->info.description - 1] = '\0';
+    device->next = open_devices;
+    *result = open_devices = device;
+    return RMS_OK;
+}
+
+rms_status device_open(const plugin *loaded, int32_t index, rms_device **device) {
+    int32_t count;
+    TRY(device_count(loaded, &count));
+    if (index >= count)
+        return FAIL(RMS_ERROR_NOT_FOUND, "%s has no device %d: it has %d, numbered from 0",
+                    loaded->backend.name, index, count);
+    lock();
+    const rms_status status = share_or_open(loaded, index, device);
+    unlock();
+    return status;
+}
+
+static void close_device(rms_device *device) {
+    rms_device **link = &open_devices;
+    while (*link != device) link = &(*link)->next;
+    *link = device->next;
+    scratch_free_all(device);
+    memory_free(device, device->constants);
+    if (device->backend.close) device->backend.close(device->state);
+    rms_free(device);
+}
+
+void rms_device_release(rms_device *device) {
+    if (!device) return;
+    /* Only the last reference needs the lock, which a slow open may be holding. */
+    for (int64_t count = device->references; count > 1;) {
+        if (atomic_compare_exchange_weak(&device->references, &count, count - 1)) return;
+    }
+    lock();
+    if (reference_drop(&device->references)) close_device(device);
+    unlock();
+}

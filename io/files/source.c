@@ -1,0 +1,43 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "file.h"
+
+rms_status source_open(const char *path, source *opened) {
+    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    opened->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct stat info;
+    if (opened->fd < 0 || fstat(opened->fd, &info) != 0) return system_error("open it");
+    if (!S_ISREG(info.st_mode)) {
+        return rms_set_error(RMS_ERROR_IO, "it is %s, not a regular file",
+                             S_ISDIR(info.st_mode) ? "a folder" : "a pipe or a device");
+    }
+    opened->size = info.st_size;
+    return RMS_OK;
+}
+
+void source_close(source *opened) {
+    if (opened->fd >= 0) (void)close(opened->fd);
+    opened->fd = -1;
+}
+
+rms_status source_read(const source *from, int64_t offset, int64_t bytes, void *into) {
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t got = TEMP_FAILURE_RETRY(
+            pread(from->fd, (char *)into + done, (size_t)(bytes - done), offset + done));
+        if (got < 0) return system_error("read it");
+        if (got == 0) return rms_set_error(RMS_ERROR_FORMAT, "it was cut short while it was open");
+        done += got;
+    }
+    return RMS_OK;
+}
+
+rms_status source_require(const source *from, int64_t end, const char *what) {
+    if (end <= from->size) return RMS_OK;
+    return rms_set_error(RMS_ERROR_FORMAT,
+                         "it is cut short: it has %" PRId64 " bytes, and %s ends at byte %" PRId64,
+                         from->size, what, end);
+}

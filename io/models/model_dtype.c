@@ -1,0 +1,45 @@
+/* The dtype that from_pretrained casts a model to, whatever its files hold. */
+#include <string.h>
+
+#include "folder.h"
+
+rms_dtype named_dtype(const json_t *name) {
+    /* Of a dtype for each part, only that of the whole counts. */
+    const char *text =
+        json_is_object(name) ? string_or(name, "", "float32") : json_string_value(name);
+    if (!text) return RMS_DTYPE_NONE;
+    if (strcmp(text, "float") == 0) return RMS_F32;
+    if (strcmp(text, "half") == 0) return RMS_F16;
+    return strcmp(text, "double") == 0 ? RMS_F64 : rms_dtype_named(text);
+}
+
+rms_dtype config_dtype(const json_t *config) {
+    const json_t *quantization = json_object_get(config, "quantization_config");
+    if (!json_is_object(quantization)) {
+        quantization =
+            json_object_get(json_object_get(config, "text_config"), "quantization_config");
+    }
+    /* These two run in nothing else. */
+    const char *method = string_or(quantization, "quant_method", "");
+    if (strcmp(method, "fbgemm_fp8") == 0 || strcmp(method, "fp_quant") == 0) return RMS_BF16;
+    const rms_dtype dtype = named_dtype(json_object_get(config, "dtype"));
+    return dtype ? dtype : named_dtype(json_object_get(config, "torch_dtype"));
+}
+
+/* Of the floating-point tensor whose name sorts first. */
+rms_dtype first_dtype(const rms_file *file) {
+    const rms_file_entry *first = NULL;
+    for (size_t i = 0; i < rms_file_count(file); i++) {
+        const rms_file_entry *entry = rms_file_at(file, i);
+        if (!entry->problem && (!first || strcmp(entry->name, first->name) < 0)) first = entry;
+    }
+    return first ? first->dtype : RMS_DTYPE_NONE;
+}
+
+rms_dtype norm_dtype(const rms_model *model) {
+    const json_t *text_config = json_object_get(model->config, "text_config");
+    /* gpt-oss keeps its norms out of f16. */
+    const bool kept_wide = strcmp(config_model_type(model->config), "gpt_oss") == 0 ||
+                           strcmp(config_model_type(text_config), "gpt_oss") == 0;
+    return kept_wide && model->dtype == RMS_F16 ? RMS_F32 : model->dtype;
+}

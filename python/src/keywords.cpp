@@ -1,0 +1,142 @@
+// From Python's keywords to rms_args, by the tables of args.h.
+#include <algorithm>
+#include <string>
+
+#include "native.h"
+
+namespace {
+
+// The roles, their dtypes, then the options. Our own Python passes them, so they are interned too.
+const auto &keyword_names() {
+    static const auto names = [] {
+        std::array<PyObject *, 2 * RMS_ROLES + RMS_OPTIONS> all{};
+        for (int r = RMS_X; r < RMS_ROLES; r++) {
+            all[r] = interned(rms_roles[r].field.name).ptr();
+            all[RMS_ROLES + r] =
+                interned((rms_roles[r].field.name + std::string("_dtype")).c_str()).ptr();
+        }
+        for (int o = 0; o < RMS_OPTIONS; o++)
+            all[2 * RMS_ROLES + o] = interned(rms_options[o].field.name).ptr();
+        return all;
+    }();
+    return names;
+}
+
+const char *argument_name(int role) {
+    return role == RMS_Y ? "out" : role == RMS_SUM ? "sum_out" : rms_roles[role].field.name;
+}
+
+rms_dtype read_dtype(nb::handle arrays, nb::handle value) {
+    if (value.is_none()) return RMS_DTYPE_NONE;
+    const nb::object name = arrays.is_none() ? nb::borrow(value) : arrays.attr("dtype_name")(value);
+    const rms_dtype dtype = rms_dtype_named(nb::cast<const char *>(name));
+    if (dtype) return dtype;
+    nb::raise_type_error("the dtype is %s, but must be float16, bfloat16, float32 or float64",
+                         nb::str(value).c_str());
+}
+
+// nanobind's own errors would list our private signature instead of the option's name.
+double read_option(nb::handle arrays, const rms_option_info &option, nb::handle value) {
+    double number = __builtin_nan("");
+    int64_t integer = 0;
+    switch (option.type) {
+    case RMS_AS_NUMBER:
+        if (nb::try_cast(value, number)) break;
+        nb::raise_type_error("%s must be a number, not %s", option.field.name,
+                             Py_TYPE(value.ptr())->tp_name);
+    case RMS_AS_AXIS:
+        if (value.is_none()) break;
+        if (nb::try_cast(value, integer)) return static_cast<double>(integer);
+        nb::raise_type_error("axis must be one integer, the first normalized dimension, not %s",
+                             nb::repr(value).c_str());
+    case RMS_AS_DTYPE: return read_dtype(arrays, value);
+    case RMS_AS_BOOL: return static_cast<bool>(nb::bool_(value));
+    }
+    return number;
+}
+
+} // namespace
+
+const char *long_name(rms_dtype dtype) {
+#define LONG_NAME(value, name, long_name, ...) dtype == (value) ? (long_name):
+    return RMS_DTYPES(LONG_NAME) nullptr;
+}
+
+keyword_call::keyword_call(nb::handle arrays, const nb::kwargs &keywords) : arrays_(arrays) {
+    const auto &names = keyword_names();
+    for (const auto [key, value] : keywords) {
+        const auto index = std::find(names.begin(), names.end(), key.ptr()) - names.begin();
+        const auto option = index - 2L * RMS_ROLES;
+        if (index < RMS_ROLES) {
+            given_[index] = value;
+        } else if (option < 0) {
+            args.dtypes[index - RMS_ROLES] = read_dtype(arrays, value);
+        } else if (option < RMS_OPTIONS) {
+            args.options[option] = read_option(arrays, rms_options[option], value);
+        } else {
+            nb::raise_type_error("there is no option %s", nb::str(key).c_str());
+        }
+    }
+    for (int r = RMS_X; r < RMS_ROLES; r++) {
+        const bool is_needed = rms_roles[r].is_required && !rms_roles[r].is_output;
+        if (given_[r] && (is_needed || !given_[r].is_none()))
+            hold(static_cast<rms_role>(r), given_[r]);
+    }
+}
+
+void keyword_call::hold(rms_role role, nb::handle array) {
+    static const nb::handle export_name = interned("export");
+    const bool writes = rms_roles[role].is_output;
+    const char *name = argument_name(role);
+    if (arrays_.is_none()) return held_[role].hold(nb::borrow(array), name, writes);
+    const bool plain = held_[role].hold_plain(array, writes);
+    if (role == RMS_X) x_is_numpy_ = plain;
+    if (!plain)
+        held_[role].hold(arrays_.attr(export_name)(array, name, given_[RMS_X], writes), name,
+                         writes);
+}
+
+void keyword_call::place_on(rms_device *device) {
+    for (int r = RMS_X; r < RMS_ROLES; r++) {
+        if (held_[r].described().dtype.lanes)
+            args.tensors[r] = held_[r].on(device, argument_name(r));
+    }
+}
+
+nb::list keyword_call::make_outputs(rms_device *device) {
+    static const nb::handle empty = interned("empty");
+    nb::list outputs;
+    bool resolved = false;
+    for (int r = RMS_X; r < RMS_ROLES; r++) {
+        const rms_role like = rms_roles[r].like;
+        if (!like || !given_[r]) continue;
+        nb::object output = nb::borrow(given_[r]);
+        if (output.is_none() && args.tensors[like] && !arrays_.is_none()) {
+            if (!std::exchange(resolved, true)) require(rms_resolve(&args));
+            const rms_dtype dtype = args.dtypes[r];
+            output = arrays_.attr(empty)(
+                given_[like], dtype == args.dtypes[like] ? nb::none() : text(long_name(dtype)));
+            is_ours_[r] = output.is_none();
+            if (is_ours_[r])
+                output = new_array(device, dtype, rms_tensor_shape(args.tensors[like]));
+            const char *name = argument_name(r);
+            held_[r].hold(is_ours_[r] ? output.attr("__dlpack__")() : output, name, false);
+            args.tensors[r] = held_[r].on(device, name);
+        }
+        outputs.append(output);
+    }
+    return outputs;
+}
+
+void keyword_call::adopt_outputs(nb::list &outputs) {
+    for (int r = RMS_X, index = 0; r < RMS_ROLES; r++) {
+        if (is_ours_[r])
+            outputs[index] = arrays_.attr("adopt")(outputs[index], given_[rms_roles[r].like]);
+        index += rms_roles[r].is_output && given_[r];
+    }
+}
+
+nb::object keyword_call::queue() const {
+    static const nb::handle queue_of = interned("queue_of");
+    return x_is_numpy_ ? nb::none() : arrays_.attr(queue_of)(given_[RMS_X]);
+}

@@ -1,0 +1,131 @@
+/* librmsnorm_check: do two backends agree, and does one conform? The rules in rmsnorm.h apply.
+ *
+ * A disagreement is a report, not a failure: these functions then still return RMS_OK. Exact values
+ * come from the `reference` backend, and the bounds from docs/numerics.md. Reports are plain data
+ * that you own. Their text may quote a plugin: escape it for a terminal or for JSON. */
+#ifndef RMSNORM_CHECK_H
+#define RMSNORM_CHECK_H
+
+#include "functions.h"
+
+RMS_BEGIN_DECLS
+
+#define RMS_CASE_TEXT 256
+#define RMS_HISTOGRAM_BINS 8
+
+/* How far a first array is from a second. A distance in ulp counts the steps of the narrower dtype
+ * between two values. Two NaNs are equal, and a NaN is infinitely far from a number. */
+typedef struct rms_difference {
+    int64_t count;   /* elements compared */
+    int64_t unequal; /* those whose bits differ, -0 against +0 included */
+    double max_ulp;
+    double max_absolute;
+    /* The mean distance, positive where the first is farther from zero: truncation shows as -0.5.
+     * An element counts for at most 16 ulp, so that a few that cancel do not drown the rest. */
+    double bias_ulp;
+    /* Bin 0 counts distances of 0, bin k those up to 2^(k-1) ulp, and the last bin all others. */
+    int64_t histogram[RMS_HISTOGRAM_BINS];
+    int64_t worst_index; /* the first element at max_ulp, in row-major order */
+    double worst_values[2];
+    char worst_case[RMS_CASE_TEXT]; /* the case that holds it; "" from rms_compare */
+    int64_t worst_width;            /* that case's width; 0 from rms_compare */
+} rms_difference;
+
+typedef struct rms_tolerance {
+    double ulp;
+    double absolute;
+} rms_tolerance;
+
+/* Compares tensors of one shape, on any devices and of any dtypes. `beyond` gets the number of
+ * elements that are farther apart than both tolerances. */
+RMS_EXPORT rms_status rms_compare(const rms_tensor *first, const rms_tensor *second,
+                                  rms_tolerance tolerance, rms_difference *difference,
+                                  int64_t *beyond);
+
+/* Start from rms_check_defaults. The tensors may be on any device: they are copied. */
+typedef struct rms_check_args {
+    uint32_t size;
+    rms_device *devices[2];
+    /* NULL runs built-in cases, and ignores the fields below but for y_dtype, which picks those of
+     * one dtype. */
+    const rms_tensor *x;
+    const rms_tensor *weight;   /* NULL for without affine */
+    const rms_tensor *residual; /* optional */
+    const rms_tensor *dy;       /* NULL for seeded random values of y's dtype */
+    int32_t normalized_rank;    /* this and the next three are as in rms_forward_args */
+    double eps;
+    double weight_offset;
+    rms_dtype early_rounding;
+    rms_dtype y_dtype;   /* RMS_DTYPE_NONE for x's */
+    rms_dtype sum_dtype; /* RMS_DTYPE_NONE for the residual's */
+} rms_check_args;
+
+static inline rms_check_args rms_check_defaults(rms_device *first, rms_device *second) {
+    rms_check_args args;
+    memset(&args, 0, sizeof args);
+    args.size = sizeof args;
+    args.eps = RMS_DEFAULT_EPS;
+    args.devices[0] = first;
+    args.devices[1] = second;
+    return args;
+}
+
+enum { RMS_CHECK_Y, RMS_CHECK_SUM, RMS_CHECK_DX, RMS_CHECK_DWEIGHT, RMS_CHECK_OUTPUTS };
+
+typedef struct rms_check_output {
+    const char *name;                 /* static: "y", "sum", "dx" or "dweight" */
+    rms_difference between;           /* its count is 0 if no case has this output */
+    rms_difference from_reference[2]; /* each device against the exact values */
+    int64_t out_of_bounds[2];         /* elements past that device's error bound: it is wrong */
+} rms_check_output;
+
+typedef struct rms_check_report {
+    bool passed;             /* both are within bounds, with equal bits if that is promised */
+    bool same_bits_promised; /* by both devices; f64 has no specified bits */
+    int32_t cases;           /* at least 1; forward and backward count separately */
+    int32_t unsupported;     /* built-in cases that either device lacks, and that were left out */
+    rms_check_output outputs[RMS_CHECK_OUTPUTS];
+} rms_check_report;
+
+/* Runs forward and backward on both devices. RMS_ERROR_UNSUPPORTED if they share no case, and
+ * RMS_ERROR_DEVICE if one fails or writes where it must not. The message names the device. */
+RMS_EXPORT rms_status rms_check(const rms_check_args *args, rms_check_report *report);
+
+#define RMS_MAX_FINDINGS 12
+#define RMS_MAX_EXAMPLES 32
+
+/* One kind of fault, shown by the smallest case that has it. */
+typedef struct rms_finding {
+    const char *fault; /* static: "wrong value", "unwritten output", ... */
+    int32_t cases;     /* how many have it */
+    int32_t case_number;
+    char case_text[RMS_CASE_TEXT];
+    char inputs[RMS_CASE_TEXT];     /* their values, for a tiny case; else "" */
+    char detail[640];               /* the element, with its expected and actual values */
+    char shared[2 * RMS_CASE_TEXT]; /* what all of those cases have in common */
+} rms_finding;
+
+typedef struct rms_conform_report {
+    bool conforms; /* nothing failed, and the backend computed both forward and backward */
+    int32_t total, passed, failed;
+    int32_t unsupported; /* cases that need a feature or a promise that the device lacks */
+    int32_t case_number; /* the latest case to start. They count from 1, smallest first */
+    char case_text[RMS_CASE_TEXT];
+    uint64_t fingerprint; /* of the output bits of the cases whose bits are specified */
+    int32_t finding_count;
+    rms_finding findings[RMS_MAX_FINDINGS];
+    int32_t failed_example_count;
+    const char *failed_examples[RMS_MAX_EXAMPLES]; /* static: what each of these tiny cases shows */
+} rms_conform_report;
+
+/* Runs the conformance suite in this process: one case, or all for a `case_number` of 0. `report`
+ * is kept current throughout, so in shared memory it outlives a crash, and it is partial after an
+ * error. `starting`, if not NULL, runs before each case. Opens `cpu` too, if the device promises
+ * the same bits. */
+RMS_EXPORT rms_status rms_conform(rms_device *device, int32_t case_number,
+                                  void (*starting)(const rms_conform_report *report, void *user),
+                                  void *user, rms_conform_report *report);
+
+RMS_END_DECLS
+
+#endif

@@ -1,0 +1,82 @@
+/* The vocabulary that applications and plugins share. Every value here is part of the ABI. */
+#ifndef RMSNORM_TYPES_H
+#define RMSNORM_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define RMS_EXPORT __attribute__((visibility("default")))
+#define RMS_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+#ifdef __cplusplus
+#define RMS_BEGIN_DECLS extern "C" {
+#define RMS_END_DECLS }
+#else
+#define RMS_BEGIN_DECLS
+#define RMS_END_DECLS
+#endif
+
+#define RMS_MAX_RANK 8
+
+typedef enum rms_status {
+    RMS_OK = 0,
+    RMS_ERROR_ARGUMENT = 1,    /* the call is wrong, whichever backend gets it */
+    RMS_ERROR_UNSUPPORTED = 2, /* the call is right, but this backend or version cannot do it */
+    RMS_ERROR_UNAVAILABLE = 3, /* a backend or device exists but cannot be used */
+    RMS_ERROR_NOT_FOUND = 4,   /* no backend, file, tensor or layer has that name */
+    RMS_ERROR_MEMORY = 5,      /* an allocation failed, on the host or on a device */
+    RMS_ERROR_DEVICE = 6,      /* the backend failed while working */
+    RMS_ERROR_IO = 7,          /* the system refused a read or a write */
+    RMS_ERROR_FORMAT = 8       /* a file's content is damaged or of another kind */
+} rms_status;
+
+/* The low byte is DLPack's type code and the next is the number of bits. */
+typedef enum rms_dtype {
+    RMS_DTYPE_NONE = 0,
+    RMS_F16 = 2 | 16 << 8,
+    RMS_F32 = 2 | 32 << 8,
+    RMS_F64 = 2 | 64 << 8,
+    RMS_BF16 = 4 | 16 << 8
+} rms_dtype;
+
+static inline int64_t rms_dtype_size(rms_dtype dtype) { return (int64_t)dtype >> 11; }
+
+/* Where bytes live, as a DLPack device type. A backend may use any of DLPack's values. */
+typedef int32_t rms_memory;
+enum { RMS_MEMORY_HOST = 1, RMS_MEMORY_CUDA = 2, RMS_MEMORY_OTHER = 12 };
+
+/* What a device can compute. A call that needs anything else never reaches its backend. */
+enum {
+    RMS_FEATURE_F32 = 1 << 0,
+    RMS_FEATURE_F16 = 1 << 1,
+    RMS_FEATURE_BF16 = 1 << 2,
+    RMS_FEATURE_F64 = 1 << 3,
+    RMS_FEATURE_MIXED_DTYPES = 1 << 4, /* operands, dweight aside, that differ in dtype */
+    RMS_FEATURE_EARLY_ROUNDING = 1 << 5,
+    RMS_FEATURE_WEIGHT_OFFSET = 1 << 6,
+    RMS_FEATURE_RESIDUAL = 1 << 7 /* residual and sum in forward, dsum in backward */
+};
+
+/* The rules of docs/numerics.md that a device keeps. `rmsnorm conform` holds it to them. */
+enum {
+    RMS_PROMISE_ACCURATE = 1 << 0,
+    RMS_PROMISE_FULL_RANGE = 1 << 1,
+    RMS_PROMISE_SAME_BITS = 1 << 2
+};
+
+/* A place in a device's memory. For host memory and CUDA the handle is an address. */
+typedef struct rms_buffer {
+    void *handle;
+    int64_t offset; /* in bytes; may be negative where the handle is an address */
+} rms_buffer;
+
+/* A backend fills this in when it opens a device, and applications read it. */
+typedef struct rms_device_info {
+    uint32_t size;         /* set by the core */
+    uint32_t promises;     /* RMS_PROMISE_* */
+    uint64_t features;     /* RMS_FEATURE_* */
+    char description[128]; /* for people: "avx2, 8 threads" */
+} rms_device_info;
+
+#endif
