@@ -1,69 +1,106 @@
 """The contestants that run in C, loop included. native/side.h is their interface."""
 
-import ctypes
+import os
 import weakref
+from collections.abc import Callable
+from ctypes import CDLL, Structure, byref, c_bool, c_double, c_int, c_int32, c_int64, c_void_p
 from pathlib import Path
+from types import ModuleType
 
 import torch
-from problem import EPS, Problem, Side
+from cases import Case
+from problem import EPS, Problem
+from timing import Side
 
-DTYPE_CODES = {"f32": 2 | 32 << 8, "f16": 2 | 16 << 8, "bf16": 4 | 16 << 8}
-ARRAYS = ("x", "weight", "dy", "out", "dweight", "weight_f32")
+DTYPE_CODES = {
+    torch.float16: 2 | 16 << 8,
+    torch.float32: 2 | 32 << 8,
+    torch.float64: 2 | 64 << 8,
+    torch.bfloat16: 4 | 16 << 8,
+}
+ARRAYS = ("x", "weight", "residual", "sum", "dy", "dsum", "dweight", "out", "scale")
 
 
-class NativeProblem(ctypes.Structure):
+class Array(Structure):
+    _fields_ = (("data", c_void_p), ("dtype", c_int), ("strides", c_int64 * 2))
+
+
+class NativeProblem(Structure):
     _fields_ = (
-        ("rows", ctypes.c_int64),
-        ("width", ctypes.c_int64),
-        ("eps", ctypes.c_double),
-        ("dtype", ctypes.c_int),
-        ("threads", ctypes.c_int32),
-        ("backward", ctypes.c_bool),
-        *((name, ctypes.c_void_p) for name in ARRAYS),
+        ("rows", c_int64),
+        ("width", c_int64),
+        ("eps", c_double),
+        ("weight_offset", c_double),
+        ("early_rounding", c_int),
+        ("threads", c_int32),
+        ("backward", c_bool),
+        *((name, Array) for name in ARRAYS),
     )
 
 
-def native(build: Path, name: str, variant: str, problem: Problem) -> Side | None:
-    library = ctypes.CDLL(str(build / "sides" / f"{name}.so"))
-    library.side_prepare.restype = ctypes.c_void_p
-    library.side_repeat.restype = ctypes.c_bool
-    backward = problem.task == "backward"
+def describe(problem: Problem) -> NativeProblem:
     task = NativeProblem(
         problem.rows,
         problem.width,
         EPS,
-        DTYPE_CODES[problem.dtype],
+        problem.kind.weight_offset,
+        DTYPE_CODES[problem.x.dtype] if problem.kind.early_rounding else 0,
         torch.get_num_threads(),
-        backward,
-        *(getattr(problem, array).data_ptr() for array in ARRAYS),
+        problem.backward,
     )
-    handle = ctypes.c_void_p(library.side_prepare(ctypes.byref(task), variant.encode()))
+    for name in ARRAYS:
+        if (tensor := getattr(problem, name)) is not None:
+            array = Array(tensor.data_ptr(), DTYPE_CODES[tensor.dtype], tensor.stride())
+            setattr(task, name, array)
+    return task
+
+
+def prepare(name: str, problem: Problem, variant: str = "") -> Callable[[int], None] | None:
+    library = CDLL(f"{os.environ['RMSNORM_BENCH_SIDES']}/{name}.so")
+    library.side_prepare.restype = c_void_p
+    library.side_repeat.restype = c_bool
+    handle = c_void_p(library.side_prepare(byref(describe(problem)), variant.encode()))
     if not handle:
         return None
 
     def repeat(times: int) -> None:
-        if not library.side_repeat(handle, ctypes.c_int64(times)):
-            raise RuntimeError(f"{name} {variant} failed")
+        if not library.side_repeat(handle, c_int64(times)):
+            raise RuntimeError(f"{name} failed")
 
-    outputs = (problem.out, problem.dweight) if backward else (problem.out,)
     weakref.finalize(repeat, library.side_release, handle)
-    return Side(repeat, None if name == "copy" else lambda: outputs)
+    return repeat
 
 
-def native_sides(build: Path, problem: Problem) -> dict[str, Side | None]:
-    if problem.task == "training":
+def ours_from_c(package: ModuleType, problem: Problem) -> Side:
+    """On the core inside that Python package, so that both languages time one build."""
+    core = Path(package.get_prefix(), "lib", f"lib{package.__name__}.so")
+    repeat = prepare("library", problem, str(core))
+    assert repeat
+    return problem.side(repeat)
+
+
+def copies(problem: Problem) -> dict[str, Side]:
+    """They move as many bytes as the call does, and so fit the same cache."""
+    arrays = Problem(Case("f32", f"{-(-problem.bytes_moved // 128)}x16"))
+
+    def copy(variant: str) -> Side:
+        repeat = prepare("copy", arrays, variant)
+        assert repeat
+
+        def is_right() -> bool:
+            arrays.out.fill_(torch.nan)
+            repeat(1)
+            return torch.equal(arrays.out, arrays.x)
+
+        return Side(repeat, is_right)
+
+    return {"memcpy": copy("memcpy"), "streaming copy": copy("streaming")}
+
+
+def native_peers(problem: Problem) -> dict[str, Side]:
+    """Neither has a residual or early rounding, and both want packed rows and an f32 weight."""
+    kind = problem.kind
+    if kind.residual or kind.early_rounding or kind.transposed or kind.weight == "f64":
         return {}
-    if problem.task == "residual":
-        variants = ("fused", "apart", "fused in place", "apart in place")
-        return {variant: native(build, "residual", variant, problem) for variant in variants}
-    sides = {
-        "memcpy": native(build, "copy", "memcpy", problem),
-        "streaming copy": native(build, "copy", "streaming", problem),
-        "rmsnorm": native(build, "library", "cpu", problem),
-        "oneDNN": native(build, "onednn", "", problem),
-        "ggml": native(build, "ggml", "", problem),
-        "OpenBLAS": native(build, "library", str(build / "lib/rmsnorm-openblas.so"), problem),
-    }
-    if problem.rows == 1 and problem.task == "forward":
-        sides["bare kernel"] = native(build, "bare", "", problem)
-    return sides
+    repeats = {name: prepare(name.lower(), problem) for name in ("oneDNN", "ggml")}
+    return {name: problem.side(repeat) for name, repeat in repeats.items() if repeat}

@@ -1,57 +1,65 @@
 """The contestants that Python users call, timed with the same Python loop around each."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 import torch
-from problem import EPS, Problem, Side
+import torch._functorch.config
+from problem import DTYPES, EPS, Problem
+from timing import Side, looped
+from torch import Tensor
+from torch.nn.functional import rms_norm
 
-import rmsnorm
-import rmsnorm.torch
+ONNX_TYPES = {"f32": "FLOAT", "f16": "FLOAT16", "bf16": "BFLOAT16", "f64": "DOUBLE"}
+Norm = Callable[[Tensor, Tensor, Any], tuple[Tensor, ...]]  # of x, the weight and the residual
 
-ONNX_TYPES = {
-    "f32": onnx.TensorProto.FLOAT,
-    "f16": onnx.TensorProto.FLOAT16,
-    "bf16": onnx.TensorProto.BFLOAT16,
-}
-
-
-def looped(call: Callable[[], Any], outputs: tuple[torch.Tensor, ...] = ()) -> Side:
-    """Without `outputs`, the results are what the call returns."""
-
-    def repeat(times: int) -> None:
-        for _ in range(times):
-            call()
-
-    return Side(repeat, lambda: outputs or call())
+torch._functorch.config.donated_buffer = False  # or a compiled backward can run only once
 
 
-def ours(problem: Problem) -> Side:
-    """On NumPy arrays, but for bf16, which NumPy lacks."""
-    tensors = (problem.x, problem.weight, problem.dy, problem.out, problem.dweight)
-    x, weight, dy, out, dweight = (t if problem.dtype == "bf16" else t.numpy() for t in tensors)
-    if problem.task == "forward":
-        return looped(lambda: rmsnorm.rms_norm(x, weight, EPS, out=out), (problem.out,))
-    return looped(
-        lambda: rmsnorm.rms_norm_backward(x, weight, dy, EPS, dx=out, dweight=dweight),
-        (problem.out, problem.dweight),
+def ours_from_python(package: ModuleType, problem: Problem) -> Side:
+    """Into given outputs. On NumPy arrays, but for bf16, which NumPy lacks."""
+    p, kind = problem, problem.kind
+    x, weight, residual, total, dy, dsum, out, dweight = (
+        t if t is None or kind.x == "bf16" else t.numpy()
+        for t in (p.x, p.weight, p.residual, p.sum, p.dy, p.dsum, p.out, p.dweight)
     )
+    offset, rounding = kind.weight_offset, kind.x if kind.early_rounding else None
+
+    def forward() -> None:
+        package.rms_norm(x, weight, EPS, out=out, weight_offset=offset, early_rounding=rounding)
+
+    def add_forward() -> None:
+        package.add_rms_norm(
+            x, residual, weight, EPS, out=out, sum_out=total, early_rounding=rounding
+        )
+
+    def backward() -> None:
+        package.rms_norm_backward(
+            x, weight, dy, EPS, dsum=dsum, dx=out, dweight=dweight, weight_offset=offset
+        )
+
+    return p.side(looped(backward if p.backward else add_forward if kind.residual else forward))
 
 
 def onnx_runtime(problem: Problem) -> Side | None:
     """One RMSNormalization node, with its input and output bound once."""
-    if problem.task != "forward":
+    kind, shape = problem.kind, [problem.rows, problem.width]
+    if problem.backward or kind.residual or kind.transposed or kind.weight != kind.y:
         return None
-    kind, shape = ONNX_TYPES[problem.dtype], [problem.rows, problem.width]
-    weight = problem.weight.view(torch.uint8).numpy().tobytes()
+    x_type, y_type = (getattr(onnx.TensorProto, ONNX_TYPES[name]) for name in (kind.x, kind.y))
+    weight = (problem.weight + kind.weight_offset).view(torch.uint8).numpy().tobytes()
+    casts = [onnx.helper.make_node("Cast", ["x"], ["wide"], to=y_type)] * (x_type != y_type)
+    inputs = ["wide" if casts else "x", "weight"]
     graph = onnx.helper.make_graph(
-        [onnx.helper.make_node("RMSNormalization", ["x", "weight"], ["y"], epsilon=EPS)],
+        [*casts, onnx.helper.make_node("RMSNormalization", inputs, ["y"], epsilon=EPS)],
         "norm",
-        [onnx.helper.make_tensor_value_info("x", kind, shape)],
-        [onnx.helper.make_tensor_value_info("y", kind, shape)],
-        [onnx.helper.make_tensor("weight", kind, [problem.width], weight, raw=True)],
+        [onnx.helper.make_tensor_value_info("x", x_type, shape)],
+        [onnx.helper.make_tensor_value_info("y", y_type, shape)],
+        [onnx.helper.make_tensor("weight", y_type, [problem.width], weight, raw=True)],
     )
     model = onnx.helper.make_model_gen_version(
         graph, opset_imports=[onnx.helper.make_opsetid("", 23)]
@@ -63,44 +71,83 @@ def onnx_runtime(problem: Problem) -> Side | None:
     except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented:
         return None
     binding = session.io_binding()
-    binding.bind_input("x", "cpu", 0, kind, shape, problem.x.data_ptr())
-    binding.bind_output("y", "cpu", 0, kind, shape, problem.out.data_ptr())
-    return looped(lambda: session.run_with_iobinding(binding), (problem.out,))
+    binding.bind_input("x", "cpu", 0, x_type, shape, problem.x.data_ptr())
+    binding.bind_output("y", "cpu", 0, y_type, shape, problem.out.data_ptr())
+    return problem.side(looped(lambda: session.run_with_iobinding(binding)))
 
 
-def pytorch(problem: Problem, compiled: bool) -> Side:
-    """Backward reuses one recorded forward, which is not timed."""
+def numpy_formula(problem: Problem) -> Side | None:
+    if problem.backward or problem.kind.weight != "f64":
+        return None
+    x, weight, out = problem.x.numpy(), problem.weight.numpy(), problem.out.numpy()
 
-    def norm(x: torch.Tensor, weight: torch.Tensor) -> tuple[torch.Tensor]:
-        return (torch.nn.functional.rms_norm(x, weight.shape, weight, EPS),)
+    def call() -> None:
+        mean = np.einsum("ij,ij->i", x, x)[:, None] / problem.width
+        np.multiply(np.multiply(x, 1 / np.sqrt(mean + EPS), out=out), weight, out=out)
 
+    return problem.side(looped(call))
+
+
+def torch_norm(problem: Problem) -> Norm:
+    """The case in as few of PyTorch's operations as it takes."""
+    kind, row, y_dtype = problem.kind, (problem.width,), DTYPES[problem.kind.y]
+    early, offset = kind.early_rounding, kind.weight_offset
+    plain = kind.x == kind.weight == (kind.residual or kind.x) and not offset
+
+    def norm(x: Tensor, weight: Tensor, residual: Tensor | None) -> tuple[Tensor, ...]:
+        if residual is not None:
+            x = x + residual
+        if early:
+            y = rms_norm(x, row, None, EPS) * weight
+        elif plain:
+            y = rms_norm(x, row, weight, EPS)
+        else:
+            y = rms_norm(x.float(), row, weight.float() + offset, EPS).to(y_dtype)
+        return (y,) if residual is None else (y, x)
+
+    return norm
+
+
+def torch_formula(x: Tensor, weight: Tensor, _: None) -> tuple[Tensor]:
+    """This leaves a transposed x where it lies, which rms_norm need not."""
+    return (x * (x.square().mean(-1, keepdim=True) + EPS).rsqrt() * weight,)
+
+
+def compiled(norm: Norm) -> Norm:
     torch.compiler.reset()
-    function = torch.compile(norm, dynamic=False, fullgraph=True) if compiled else norm
-    x, weight, dy = problem.x, problem.weight, problem.dy
-    if problem.task == "forward":
-        return looped(lambda: function(x, weight))
-    leaves = (x.detach().requires_grad_(), weight.detach().requires_grad_())
-    y = function(*leaves)
-    return looped(lambda: torch.autograd.grad(y, leaves, dy, retain_graph=True))
+    # Named, so that Inductor's cache cannot give code that it made for another number of threads.
+    options: Any = {"cpp.threads": torch.get_num_threads()}
+    return torch.compile(norm, dynamic=False, fullgraph=True, options=options)
 
 
-def training(problem: Problem, module: torch.nn.Module) -> Side:
-    module.to(problem.x.dtype).load_state_dict({"weight": problem.weight})
-    leaves = (problem.x.detach().requires_grad_(), *module.parameters())
-    return looped(lambda: torch.autograd.grad(module(leaves[0]), leaves, problem.dy))
+def pytorch(problem: Problem, norm: Norm) -> Side:
+    """Backward reuses one recorded forward, which is not timed."""
+    x, weight, residual = problem.x, problem.weight, problem.residual
+    if problem.dy is None:
+        norm(x, weight, residual)  # compiles, for the threads now set
+        return problem.side(
+            looped(lambda: norm(x, weight, residual)), lambda: norm(x, weight, residual)
+        )
+    x, weight = leaves = x.detach().requires_grad_(), weight.detach().requires_grad_()
+    if problem.dsum is None:
+        outputs, gradients = norm(x, weight, None), [problem.dy]
+    else:  # the problem's x is the sum
+        zeros = torch.zeros_like(x, dtype=DTYPES[problem.kind.x])
+        outputs, gradients = norm(zeros, weight, x), [problem.dy, problem.dsum]
+
+    def call() -> tuple[Tensor, ...]:
+        return torch.autograd.grad(outputs, leaves, gradients, retain_graph=True)
+
+    return problem.side(looped(call), call)
 
 
-def python_sides(problem: Problem) -> dict[str, Side | None]:
-    if problem.task == "residual":
-        return {}
-    if problem.task == "training":
-        return {
-            "rmsnorm.torch": training(problem, rmsnorm.torch.RMSNorm(problem.width, EPS)),
-            "torch.nn": training(problem, torch.nn.RMSNorm(problem.width, EPS)),
-        }
-    return {
-        "rmsnorm (Python)": ours(problem),
-        "PyTorch": pytorch(problem, compiled=False),
-        "torch.compile": pytorch(problem, compiled=True),
+def python_peers(problem: Problem) -> dict[str, Side]:
+    norm = torch_norm(problem)
+    sides = {
         "ONNX Runtime": onnx_runtime(problem),
+        "PyTorch": pytorch(problem, norm),
+        "PyTorch formula": pytorch(problem, torch_formula) if problem.kind.transposed else None,
+        "torch.compile": pytorch(problem, compiled(norm)),
+        "NumPy": numpy_formula(problem),
     }
+    return {name: side for name, side in sides.items() if side}

@@ -1,8 +1,11 @@
 # Built when RMSNORM_PEERS lists the prefixes in which to look for oneDNN and ggml.
 
+add_custom_target(sides)
+
 function(add_side name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;PEER")
   add_library(side_${name} MODULE ${name}.c ${arg_SOURCES})
+  add_dependencies(sides side_${name})
   set_target_properties(side_${name} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sides)
   foreach(library IN LISTS arg_PEER)
@@ -15,9 +18,7 @@ function(add_side name)
   target_link_libraries(side_${name} PRIVATE rmsnorm::plugin ${arg_LIBRARIES})
 endfunction()
 
-add_side(library LIBRARIES rmsnorm::rmsnorm)
-add_side(residual LIBRARIES rmsnorm::rmsnorm OpenMP::OpenMP_C)
-add_side(bare LIBRARIES rmsnorm_cpu_backend)
+add_side(library LIBRARIES ${CMAKE_DL_LIBS})
 add_side(copy SOURCES ${PROJECT_SOURCE_DIR}/cli/host_copy.c LIBRARIES OpenMP::OpenMP_C)
 target_include_directories(side_copy PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 add_side(onednn PEER dnnl)

@@ -18,8 +18,8 @@ side *side_prepare(const problem *task, const char *variant) {
 
 bool side_repeat(side *self, int64_t times) {
     const problem *task = &self->task;
-    const int64_t bytes = task->rows * task->width * rms_dtype_size(task->dtype);
-    while (times-- > 0) copy_on_threads(task->out, task->x, bytes, self->streaming);
+    const int64_t bytes = task->rows * task->width * rms_dtype_size(task->x.dtype);
+    while (times-- > 0) copy_on_threads(task->out.data, task->x.data, bytes, self->streaming);
     return true;
 }
 

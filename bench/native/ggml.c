@@ -20,27 +20,28 @@ static struct ggml_tensor *at(struct ggml_tensor *tensor, void *data) {
 
 side *side_prepare(const problem *task, const char *variant) {
     (void)variant;
-    if (task->dtype != RMS_F32) return NULL;
+    if (task->x.dtype != RMS_F32 || task->out.dtype != RMS_F32) return NULL;
     side *self = calloc(1, sizeof *self);
     struct ggml_context *c = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
     self->context = c;
     self->graph = ggml_new_graph(c);
     const float eps = (float)task->eps;
     struct ggml_tensor *x =
-        at(ggml_new_tensor_2d(c, GGML_TYPE_F32, task->width, task->rows), task->x);
+        at(ggml_new_tensor_2d(c, GGML_TYPE_F32, task->width, task->rows), task->x.data);
     struct ggml_tensor *weight =
-        at(ggml_new_tensor_1d(c, GGML_TYPE_F32, task->width), task->weight);
-    struct ggml_tensor *normalized = at(ggml_rms_norm(c, x, eps), task->out);
+        at(ggml_new_tensor_1d(c, GGML_TYPE_F32, task->width), task->scale.data);
+    struct ggml_tensor *normalized = at(ggml_rms_norm(c, x, eps), task->out.data);
     if (task->backward) {
         self->temporary = aligned_alloc(64, ggml_nbytes(x));
-        struct ggml_tensor *dy = at(ggml_dup_tensor(c, x), task->dy);
-        struct ggml_tensor *terms = at(ggml_mul(c, normalized, dy), task->out);
+        struct ggml_tensor *dy = at(ggml_dup_tensor(c, x), task->dy.data);
+        struct ggml_tensor *terms = at(ggml_mul(c, normalized, dy), task->out.data);
         struct ggml_tensor *g = at(ggml_mul(c, dy, weight), self->temporary);
         ggml_build_forward_expand(self->graph,
-                                  at(ggml_repeat_back(c, terms, weight), task->dweight));
-        ggml_build_forward_expand(self->graph, at(ggml_rms_norm_back(c, g, x, eps), task->out));
+                                  at(ggml_repeat_back(c, terms, weight), task->dweight.data));
+        ggml_build_forward_expand(self->graph,
+                                  at(ggml_rms_norm_back(c, g, x, eps), task->out.data));
     } else {
-        ggml_build_forward_expand(self->graph, at(ggml_mul(c, normalized, weight), task->out));
+        ggml_build_forward_expand(self->graph, at(ggml_mul(c, normalized, weight), task->out.data));
     }
     struct ggml_threadpool_params threads = ggml_threadpool_params_default(task->threads);
     self->plan = ggml_graph_plan(self->graph, task->threads, ggml_threadpool_new(&threads));

@@ -1,51 +1,79 @@
-/* This library through its public API. The variant is the backend. */
+/* This library through its public API. The variant is the path of the core, which is loaded here
+ * and not linked, so that one process can hold two versions. */
+#include <dlfcn.h>
+#include <rmsnorm/rmsnorm.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "side.h"
-#include "wrap.h"
+
+#define CORE(function) (__extension__(__typeof__(&(function))) dlsym(self->core, #function))
 
 struct side {
-    rms_tensor *x, *weight, *dy, *out, *dweight;
+    void *core;
+    rms_device *device;
+    rms_tensor *tensors[8];
+    int count;
     bool is_backward;
     rms_forward_args forward;
     rms_backward_args backward;
+    rms_status (*run_forward)(const rms_forward_args *);
+    rms_status (*run_backward)(const rms_backward_args *);
 };
+
+/* This library lacks no case, so a failure ends the run. */
+static _Noreturn void fail(const char *cause) {
+    (void)fprintf(stderr, "%s\n", cause);
+    exit(2);
+}
+
+static rms_tensor *wrap(side *self, const array *operand, rms_shape shape) {
+    if (!operand->data) return NULL;
+    const rms_external memory = {.size = sizeof memory,
+                                 .location = {RMS_MEMORY_HOST, 0},
+                                 .buffer = {operand->data, 0},
+                                 .dtype = operand->dtype,
+                                 .shape = shape,
+                                 .strides = operand->strides};
+    rms_tensor **tensor = &self->tensors[self->count++];
+    if (CORE(rms_tensor_wrap)(self->device, &memory, tensor)) fail(CORE(rms_last_error)());
+    return *tensor;
+}
 
 side *side_prepare(const problem *task, const char *variant) {
     side *self = calloc(1, sizeof *self);
+    self->core = dlopen(variant, RTLD_NOW | RTLD_LOCAL);
+    if (!self->core) fail(dlerror());
+    if (CORE(rms_device_open)("cpu", &self->device)) fail(CORE(rms_last_error)());
+
     const rms_shape shape = RMS_SHAPE(task->rows, task->width), row = RMS_SHAPE(task->width);
-    rms_device *device = NULL;
-    if (rms_device_open(variant, &device) != RMS_OK) { /* that is not the same as lacking a case */
-        (void)fprintf(stderr, "%s\n", rms_last_error());
-        exit(2);
-    }
-    const bool ready = wrap(device, task->x, task->dtype, shape, &self->x) &&
-                       wrap(device, task->weight, task->dtype, row, &self->weight) &&
-                       wrap(device, task->dy, task->dtype, shape, &self->dy) &&
-                       wrap(device, task->out, task->dtype, shape, &self->out) &&
-                       wrap(device, task->dweight, RMS_F32, row, &self->dweight);
-    rms_device_release(device);
+    rms_tensor *x = wrap(self, &task->x, shape), *weight = wrap(self, &task->weight, row);
+    rms_tensor *out = wrap(self, &task->out, shape), *dy = wrap(self, &task->dy, shape);
     self->is_backward = task->backward;
-    self->forward = rms_forward_defaults(self->x, self->weight, self->out);
-    self->backward =
-        rms_backward_defaults(self->x, self->weight, self->dy, self->out, self->dweight);
+    self->run_forward = CORE(rms_forward);
+    self->run_backward = CORE(rms_backward);
+    self->forward = rms_forward_defaults(x, weight, out);
+    self->forward.residual = wrap(self, &task->residual, shape);
+    self->forward.sum = wrap(self, &task->sum, shape);
+    self->forward.early_rounding = task->early_rounding;
+    self->backward = rms_backward_defaults(x, weight, dy, out, wrap(self, &task->dweight, row));
+    self->backward.dsum = wrap(self, &task->dsum, shape);
     self->forward.eps = self->backward.eps = task->eps;
-    if (ready) return self;
-    side_release(self);
-    return NULL;
+    self->forward.weight_offset = self->backward.weight_offset = task->weight_offset;
+    return self;
 }
 
 bool side_repeat(side *self, int64_t times) {
     while (times-- > 0) {
-        if (self->is_backward ? rms_backward(&self->backward) : rms_forward(&self->forward))
-            return false;
+        if (self->is_backward ? self->run_backward(&self->backward)
+                              : self->run_forward(&self->forward))
+            fail(CORE(rms_last_error)());
     }
     return true;
 }
 
 void side_release(side *self) {
-    rms_tensor *const all[] = {self->x, self->weight, self->dy, self->out, self->dweight};
-    for (size_t i = 0; i < 5; i++) rms_tensor_release(all[i]);
+    for (int i = 0; i < self->count; i++) CORE(rms_tensor_release)(self->tensors[i]);
+    CORE(rms_device_release)(self->device);
     free(self);
 }

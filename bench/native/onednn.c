@@ -10,7 +10,7 @@
 struct side {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
-    dnnl_memory_desc_t data, scale, statistics;
+    dnnl_memory_desc_t x, y, scale, statistics;
     dnnl_primitive_desc_t forward, backward;
     dnnl_primitive_t primitive;
     dnnl_exec_arg_t arguments[8];
@@ -23,24 +23,32 @@ static bool bind(side *self, int role, const_dnnl_memory_desc_t layout, void *me
     return !dnnl_memory_create(&argument->memory, layout, self->engine, memory);
 }
 
+static dnnl_data_type_t type_of(const array *operand) {
+    switch (operand->dtype) {
+    case RMS_F16: return dnnl_f16;
+    case RMS_BF16: return dnnl_bf16;
+    case RMS_F64: return dnnl_f64;
+    default: return dnnl_f32;
+    }
+}
+
 static bool prepare_forward(side *self, const problem *task) {
-    const dnnl_data_type_t type = task->dtype == RMS_F32   ? dnnl_f32
-                                  : task->dtype == RMS_F16 ? dnnl_f16
-                                                           : dnnl_bf16;
+    const array *y = task->backward ? &task->dy : &task->out;
     const dnnl_dims_t shape = {task->rows, task->width}, row = {task->width};
     return !dnnl_engine_create(&self->engine, dnnl_cpu, 0) &&
            !dnnl_stream_create(&self->stream, self->engine, dnnl_stream_default_flags) &&
-           !dnnl_memory_desc_create_with_tag(&self->data, 2, shape, type, dnnl_ab) &&
+           !dnnl_memory_desc_create_with_tag(&self->x, 2, shape, type_of(&task->x), dnnl_ab) &&
+           !dnnl_memory_desc_create_with_tag(&self->y, 2, shape, type_of(y), dnnl_ab) &&
            !dnnl_memory_desc_create_with_tag(&self->scale, 1, row, dnnl_f32, dnnl_a) &&
            !dnnl_memory_desc_create_with_tag(&self->statistics, 1, shape, dnnl_f32, dnnl_a) &&
            !dnnl_layer_normalization_forward_primitive_desc_create_v2(
                &self->forward, self->engine,
-               task->backward ? dnnl_forward_training : dnnl_forward_inference, self->data,
-               self->data, self->statistics, dnnl_f32, (float)task->eps, FLAGS, NULL) &&
+               task->backward ? dnnl_forward_training : dnnl_forward_inference, self->x, self->y,
+               self->statistics, dnnl_f32, (float)task->eps, FLAGS, NULL) &&
            !dnnl_primitive_create(&self->primitive, self->forward) &&
-           bind(self, DNNL_ARG_SRC, self->data, task->x) &&
-           bind(self, DNNL_ARG_SCALE, self->scale, task->weight_f32) &&
-           bind(self, DNNL_ARG_DST, self->data, task->out);
+           bind(self, DNNL_ARG_SRC, self->x, task->x.data) &&
+           bind(self, DNNL_ARG_SCALE, self->scale, task->scale.data) &&
+           bind(self, DNNL_ARG_DST, self->y, task->backward ? DNNL_MEMORY_ALLOCATE : y->data);
 }
 
 static bool prepare_backward(side *self, const problem *task) {
@@ -49,14 +57,14 @@ static bool prepare_backward(side *self, const problem *task) {
         return false;
     dnnl_primitive_destroy(self->primitive);
     self->primitive = NULL;
-    self->arguments[2].arg = DNNL_ARG_DIFF_SRC;
     return !dnnl_layer_normalization_backward_primitive_desc_create_v2(
-               &self->backward, self->engine, dnnl_backward, self->data, self->data, self->data,
+               &self->backward, self->engine, dnnl_backward, self->x, self->y, self->x,
                self->statistics, dnnl_f32, dnnl_f32, (float)task->eps, FLAGS, self->forward,
                NULL) &&
            !dnnl_primitive_create(&self->primitive, self->backward) &&
-           bind(self, DNNL_ARG_DIFF_DST, self->data, task->dy) &&
-           bind(self, DNNL_ARG_DIFF_SCALE, self->scale, task->dweight);
+           bind(self, DNNL_ARG_DIFF_SRC, self->x, task->out.data) &&
+           bind(self, DNNL_ARG_DIFF_DST, self->y, task->dy.data) &&
+           bind(self, DNNL_ARG_DIFF_SCALE, self->scale, task->dweight.data);
 }
 
 side *side_prepare(const problem *task, const char *variant) {
@@ -83,7 +91,8 @@ void side_release(side *self) {
     dnnl_primitive_desc_destroy(self->forward);
     dnnl_memory_desc_destroy(self->statistics);
     dnnl_memory_desc_destroy(self->scale);
-    dnnl_memory_desc_destroy(self->data);
+    dnnl_memory_desc_destroy(self->y);
+    dnnl_memory_desc_destroy(self->x);
     dnnl_stream_destroy(self->stream);
     dnnl_engine_destroy(self->engine);
     free(self);

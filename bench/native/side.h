@@ -1,20 +1,25 @@
-/* One contestant that is called from C. measure.py loads these and times `side_repeat`. */
+/* One contestant that is called from C. native_sides.py loads these, and times `side_repeat`. */
 #ifndef BENCH_SIDE_H
 #define BENCH_SIDE_H
 
 #include <rmsnorm/types.h>
 
-/* Packed host arrays, all of `dtype` but dweight, which is f32. */
+/* Host memory: rows by width, or one row for the weight and its kin. */
+typedef struct array {
+    void *data; /* NULL if the call has no such operand */
+    rms_dtype dtype;
+    int64_t strides[2];
+} array;
+
 typedef struct problem {
     int64_t rows, width;
-    double eps;
-    rms_dtype dtype;
+    double eps, weight_offset;
+    rms_dtype early_rounding;
     int32_t threads;
     bool backward;
-    void *x, *weight, *dy;
-    void *out; /* y or dx */
-    float *dweight;
-    float *weight_f32; /* the same values, for a library that is faster with these */
+    array x, weight, residual, sum, dy, dsum, dweight;
+    array out;   /* y or dx */
+    array scale; /* the weight plus its offset in f32, for a library that wants that */
 } problem;
 
 typedef struct side side;

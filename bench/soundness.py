@@ -1,0 +1,45 @@
+"""Ends the run if a peer is crippled, since a lead over it would mean nothing."""
+
+import platform
+import sys
+
+import torch
+from cases import SHAPES, Case
+from native_sides import native_peers
+from problem import Problem
+from python_sides import python_peers
+from timing import Side, quartiles
+from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+PEERS = ("oneDNN", "ggml", "ONNX Runtime", "PyTorch", "torch.compile")
+LEAST_GAIN = 1.1
+ATTEMPTS = 3  # other work on the machine can hide a gain
+
+
+def peers_on(threads: int, problem: Problem) -> dict[str, Side]:
+    torch.set_num_threads(threads)
+    sides = native_peers(problem) | python_peers(problem)
+    if missing := [name for name in PEERS if name not in sides]:
+        raise SystemExit(f"crippled: no f32 forward in {', '.join(missing)}")
+    return sides
+
+
+def gains_from_threads(name: str, alone: Side, together: Side) -> bool:
+    seconds = quartiles({"alone": alone, "together": together}, rounds=5)
+    gain = seconds["alone"][1] / seconds["together"][1]
+    print(f"{name} gains {gain:.2f} times from {together.threads} threads", file=sys.stderr)
+    return gain >= LEAST_GAIN
+
+
+def check_peers(threads: int) -> None:
+    if not pick_vec_isa():
+        raise SystemExit("crippled: Inductor finds no vector instructions")
+    if torch.backends.cpu.get_cpu_capability() == "DEFAULT" and platform.machine() == "x86_64":
+        raise SystemExit("crippled: PyTorch uses no vector instructions")
+    if threads == 1:
+        return
+    problem = Problem(Case("f32", SHAPES[-1]))
+    alone, together = peers_on(1, problem), peers_on(threads, problem)
+    for name in PEERS:
+        if not any(gains_from_threads(name, alone[name], together[name]) for _ in range(ATTEMPTS)):
+            raise SystemExit(f"crippled, or the machine is busy: {name} gains nothing from threads")
