@@ -19,7 +19,7 @@ function(add_side name)
 endfunction()
 
 add_side(library LIBRARIES ${CMAKE_DL_LIBS})
-add_side(copy SOURCES ${PROJECT_SOURCE_DIR}/cli/host_copy.c LIBRARIES OpenMP::OpenMP_C)
+add_side(copy SOURCES ${PROJECT_SOURCE_DIR}/cli/plain_copy.c LIBRARIES OpenMP::OpenMP_C)
 target_include_directories(side_copy PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 add_side(onednn PEER dnnl)
 add_side(ggml PEER ggml-cpu ggml-base)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host_copy.h"
+#include "plain_copy.h"
 #include "side.h"
 
 struct side {
