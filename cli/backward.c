@@ -54,9 +54,8 @@ static rms_status compute_dweight(backward_transform *backward) {
 static rms_status step(transform *job, rms_args *piece) {
     backward_transform *backward = (backward_transform *)job;
     rms_status status = piece->tensors[RMS_RESIDUAL] ? add_residual(backward, piece) : RMS_OK;
-    const bool dy_is_needed_again = backward->dweight && !job->undivided;
-    if (!status)
-        status = transform_make(job, piece, RMS_DX, dy_is_needed_again ? RMS_DSUM : RMS_DY);
+    /* dx may take the place of dy, unless dweight will need that. */
+    if (!status) status = transform_make(job, piece, RMS_DX, backward->dweight ? RMS_DSUM : RMS_DY);
 
     /* A piece's own dweight is of use if there is no other piece, or to have dx computed in f64. */
     const bool alone = job->first == 0 && job->last;
@@ -82,9 +81,6 @@ static rms_status prepare_dweight(backward_transform *backward) {
         if (serves_dweight && call->inputs[r].outline) status = cli_input_hold(&call->inputs[r]);
         backward->whole.tensors[r] = serves_dweight ? call->inputs[r].whole : NULL;
     }
-    /* f64 is too slow to go over twice, so where dx fits over dy, one call does it all. */
-    backward->job.undivided = dtypes[RMS_DY] == RMS_F64 && dtypes[RMS_DX] == RMS_F64 &&
-                              !dtypes[RMS_DSUM] && !dtypes[RMS_SUM];
     return status;
 }
 

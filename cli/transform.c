@@ -67,7 +67,7 @@ static rms_status choose_piece(transform *job) {
         width *= job->shape.dims[job->shape.rank - i];
     job->first += job->count;
     rms_tensor *piece = NULL;
-    const int64_t most = job->undivided ? total : width > PIECE_ELEMENTS ? width : PIECE_ELEMENTS;
+    const int64_t most = width > PIECE_ELEMENTS ? width : PIECE_ELEMENTS;
     const rms_status status = total ? rms_tensor_view_piece(x, job->first, most, &piece) : RMS_OK;
     if (piece) job->shape = rms_tensor_shape(piece);
     job->count = piece ? rms_tensor_count(piece) : 0;

@@ -18,7 +18,6 @@ struct transform {
     cli_call call;
     rms_dict *outputs; /* their outlines */
     transform_step step;
-    bool undivided; /* all of X is one piece, however large */
     /* The piece at hand: its place in X, and the tensors that last as long as it does. */
     int64_t first, count;
     rms_shape shape;

@@ -121,9 +121,9 @@ static rms_status run_in_scratch(request *work, dispatch_plan *steps, rms_buffer
             return FAIL(RMS_ERROR_DEVICE,
                         "%s asks for more scratch for one piece than for its like",
                         steps->device->name);
-        TRY(packing_begin(work, base));
+        if (steps->packed_bytes) TRY(packing_begin(work, base));
         TRY(run_backend(work, steps));
-        TRY(packing_end(work));
+        if (steps->packed_bytes) TRY(packing_end(work));
     }
     return RMS_OK;
 }
@@ -188,7 +188,7 @@ rms_status request_dispatch(request *work, int64_t *scratch_size) {
         return RMS_OK;
     }
     if (work->call.rows == 0) return run_empty(work);
-    if (total_bytes(&steps) == 0) return run_in_scratch(work, &steps, (rms_buffer){0});
+    if (total_bytes(&steps) == 0) return run_backend(work, &steps);
     return work->args->scratch.handle ? run_in_callers_scratch(work, &steps)
                                       : run_in_our_scratch(work, &steps);
 }

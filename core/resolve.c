@@ -49,21 +49,25 @@ static rms_status split_rows(const rms_args *args, row_split *split) {
     return FAIL(RMS_ERROR_ARGUMENT, "x of shape %s has rows of zero width", SHAPE_TEXT(*x));
 }
 
-static rms_status check_shape(const rms_role_info *role, const rms_shape *shape, const rms_shape *x,
-                              const row_split *split) {
+static inline bool fits(rms_extent extent, const rms_shape *shape, const rms_shape *x,
+                        const row_split *split) {
     const int32_t rank = split->normalized_rank;
-    const int64_t *row_dims = x->dims + x->rank - rank;
-    switch (role->extent) {
-    case RMS_PER_ELEMENT:
-        if (shape_equal(shape, x)) return RMS_OK;
+    switch (extent) {
+    case RMS_PER_ELEMENT: return shape_equal(shape, x);
+    case RMS_PER_COLUMN:
+        return (shape->rank == 1 && shape->dims[0] == split->width) ||
+               (shape->rank == rank && dims_equal(shape->dims, x->dims + x->rank - rank, rank));
+    }
+    return false;
+}
+
+static rms_status refuse_shape(const rms_role_info *role, const rms_shape *shape,
+                               const rms_shape *x, const row_split *split) {
+    if (role->extent == RMS_PER_ELEMENT)
         return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but x has %s", role->field.name,
                     SHAPE_TEXT(*shape), SHAPE_TEXT(*x));
-    case RMS_PER_COLUMN:
-        if (shape->rank == 1 && shape->dims[0] == split->width) return RMS_OK;
-        if (shape->rank == rank && dims_equal(shape->dims, row_dims, rank)) return RMS_OK;
-    }
-    rms_shape row = {.rank = rank};
-    memcpy(row.dims, row_dims, (size_t)rank * sizeof *row_dims);
+    rms_shape row = {.rank = split->normalized_rank};
+    memcpy(row.dims, x->dims + x->rank - row.rank, (size_t)row.rank * sizeof *row.dims);
     return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but the rows of x %s have %s",
                 role->field.name, SHAPE_TEXT(*shape), SHAPE_TEXT(*x), SHAPE_TEXT(row));
 }
@@ -73,10 +77,10 @@ rms_status resolve_shapes(const rms_args *args, row_split *split) {
     if (!x) return FAIL(RMS_ERROR_ARGUMENT, "x is NULL");
     TRY(check_options(args));
     TRY(split_rows(args, split));
-    for (rms_role r = RMS_X + 1; r < RMS_ROLES; r++) {
-        if (args->tensors[r])
-            TRY(check_shape(&rms_roles[r], &args->tensors[r]->layout.shape, &x->layout.shape,
-                            split));
+    UNROLLED for (rms_role r = RMS_X + 1; r < RMS_ROLES; r++) {
+        const rms_tensor *each = args->tensors[r];
+        if (each && !fits(rms_roles[r].extent, &each->layout.shape, &x->layout.shape, split))
+            return refuse_shape(&rms_roles[r], &each->layout.shape, &x->layout.shape, split);
     }
     return RMS_OK;
 }

@@ -3,9 +3,13 @@
 #include "request.h"
 #include "resolve.h"
 
-static rms_status list_operands(const rms_args *args, rms_direction direction, request *work) {
+/* Also gathers the features that the operands need: those of their `dtypes` apart. */
+static rms_status list_operands(const rms_args *args, request *work, uint64_t *features,
+                                uint64_t *dtypes) {
+    const rms_direction direction = work->call.direction;
+    const rms_tensor *x = args->tensors[RMS_X];
+    operand *added = work->operands;
     bool has_output = false;
-    work->count = 0;
     UNROLLED for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         const rms_role_info *role = &rms_roles[r];
         const rms_tensor *tensor = args->tensors[r];
@@ -14,13 +18,21 @@ static rms_status list_operands(const rms_args *args, rms_direction direction, r
         if (role->needs && !args->tensors[role->needs])
             return FAIL(RMS_ERROR_ARGUMENT, "%s is given, but %s is NULL", role->field.name,
                         rms_roles[role->needs].field.name);
-        operand *added = &work->operands[work->count++];
+        if (tensor->device != x->device)
+            return FAIL(RMS_ERROR_ARGUMENT,
+                        "%s is on %s, but x is on %s: move one with rms_tensor_to",
+                        role->field.name, tensor->device->name, x->device->name);
         added->role = role;
         added->tensor = tensor;
         added->elements = &tensor->layout;
-        *(const rms_operand **)((char *)&work->call + role->field.in_call) = &added->passed;
+        added->passed.dtype = tensor->layout.dtype;
+        if (r != RMS_DWEIGHT || tensor->layout.dtype == RMS_F64)
+            *dtypes |= rms_dtype_feature(tensor->layout.dtype);
+        *features |= role->feature;
         has_output |= role->is_output;
+        *(const rms_operand **)((char *)&work->call + role->field.in_call) = &added++->passed;
     }
+    work->count = (int)(added - work->operands);
     return has_output ? RMS_OK : FAIL(RMS_ERROR_ARGUMENT, "the call has no output: all are NULL");
 }
 
@@ -64,41 +76,30 @@ static rms_status check_overlap(const request *work, const operand *output) {
 
 rms_status request_validate(const rms_args *args, rms_direction direction, request *work) {
     rms_call *call = &work->call;
-    static const rms_call blank = {.size = sizeof blank};
-    *call = blank;
+    memset(call, 0, sizeof *call);
+    call->size = sizeof *call;
     call->direction = direction;
     call->stream = args->stream;
     work->args = args;
     row_split split;
-    TRY(list_operands(args, direction, work));
+    uint64_t features = 0, dtypes = 0;
+    TRY(list_operands(args, work, &features, &dtypes));
     TRY(resolve_shapes(args, &split));
     work->normalized_rank = split.normalized_rank;
     call->rows = split.rows;
     call->width = split.width;
 
-    const rms_device *device = args->tensors[RMS_X]->device;
-    uint64_t features = pass_options(args, call), dtypes = 0;
-    operand *dweight = NULL;
-    for (operand *each = work->operands; each < work->operands + work->count; each++) {
-        if (each->tensor->device != device)
-            return FAIL(RMS_ERROR_ARGUMENT,
-                        "%s is on %s, but x is on %s: move one with rms_tensor_to",
-                        each->role->field.name, each->tensor->device->name, device->name);
-        each->passed.dtype = each->elements->dtype;
-        if (&each->passed == call->dweight) dweight = each;
-        if (each != dweight || each->passed.dtype == RMS_F64)
-            dtypes |= rms_dtype_feature(each->passed.dtype);
-        features |= each->role->feature;
-    }
+    features |= pass_options(args, call);
     for (const operand *each = work->operands; each < work->operands + work->count; each++)
         if (each->role->is_output) TRY(check_overlap(work, each));
 
     /* A backend always gets dweight in f32 or f64. Packing converts it if the caller's differs. */
-    if (dweight) dweight->passed.dtype = dtypes & RMS_FEATURE_F64 ? RMS_F64 : RMS_F32;
+    rms_operand *dweight = (rms_operand *)call->dweight;
+    if (dweight) dweight->dtype = dtypes & RMS_FEATURE_F64 ? RMS_F64 : RMS_F32;
     call->accumulate &= dweight != NULL;
     /* Rounded here, so that every backend adds the same number. */
     if (call->weight_offset != 0 && !(dtypes & RMS_FEATURE_F64))
         call->weight_offset = rms_round(call->weight_offset, RMS_F32);
     if (dtypes & (dtypes - 1)) features |= RMS_FEATURE_MIXED_DTYPES;
-    return device_require(device, features | dtypes);
+    return device_require(args->tensors[RMS_X]->device, features | dtypes);
 }

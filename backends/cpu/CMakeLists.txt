@@ -1,16 +1,19 @@
 set(flags_avx2 -mavx2 -mfma -mf16c)
-set(flags_avx512 -mavx512f ${flags_avx2})
+set(flags_avx512 -mavx512f -mavx512bw -mavx512vl ${flags_avx2})
+set(flags_neon_bf16 -march=armv8.2-a+bf16)
 set(instruction_sets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND instruction_sets avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  list(APPEND instruction_sets neon)
+  list(APPEND instruction_sets neon neon_bf16)
 endif()
 
-add_compile_options(-fno-math-errno) # or every sqrt carries a branch to set errno
+# Or every sqrt carries a branch to set errno, and small structs are loaded as vectors just after
+# they were stored field by field, which stalls.
+add_compile_options(-fno-math-errno -fno-tree-slp-vectorize)
 
 # An archive first, so that tests and benchmarks can reach the kernels beneath the vtable.
-add_library(rmsnorm_cpu_backend STATIC backoff.c dweight.c extreme.c machine.c process.c schedule.c team.c wide.c)
+add_library(rmsnorm_cpu_backend STATIC backoff.c extreme.c machine.c process.c schedule.c team.c)
 target_include_directories(rmsnorm_cpu_backend INTERFACE .)
 target_link_libraries(rmsnorm_cpu_backend PUBLIC rmsnorm::plugin OpenMP::OpenMP_C ${CMAKE_DL_LIBS} m)
 rms_add_backend(cpu plugin.c)
@@ -26,7 +29,8 @@ endif()
 # The one kernel source, once for each instruction set.
 foreach(isa IN LISTS instruction_sets)
   add_library(rmsnorm_cpu_${isa} OBJECT kernels.c)
-  target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE VEC_HEADER="vec/${isa}.h" KERNELS=${isa}_kernels)
+  string(REGEX MATCH "^[^_]+" layer ${isa})
+  target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE VEC_HEADER="vec/${layer}.h" KERNELS=${isa}_kernels)
   target_compile_options(rmsnorm_cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd ${level})
   if(isa STREQUAL portable OR RMSNORM_SANITIZE)
     target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE UNSPECIALIZED)

@@ -1,28 +1,11 @@
-#include "extreme.h"
+#include "row.h"
 
-#include "dweight.h"
-
-/* No step on the way to a result has more than six factors, so nearer values stay in range. */
-static bool is_far(double value) {
-    const double size = fabs(value);
-    return (size > 0x1p160 && size < INFINITY) || (size < 0x1p-160 && size > 0);
-}
-
-static bool has_far(const char *data, rms_dtype dtype, int64_t width) {
-    bool any = false;
-    for (int64_t i = 0; dtype == RMS_F64 && i < width; i++)
-        any |= is_far(rms_load(data, RMS_F64, i));
-    return any;
-}
-
-bool is_extreme(const share *work, int64_t index) {
-    const rms_call *call = work->call;
-    const format *f = &work->format;
-    const row_set rows = rows_at(call, index);
-    return is_far(sqrt(call->eps)) || is_far(call->weight_offset) ||
-           has_far(rows.x, f->x, call->width) || has_far(rows.dy, f->dy, call->width) ||
-           has_far(work->weight, f->weight, call->width);
-}
+/* IEEE 754's 128-bit format. It is slow, but holds any product of a few f64 values. */
+#ifdef __SIZEOF_FLOAT128__
+__extension__ typedef __float128 quad;
+#else
+typedef long double quad;
+#endif
 
 /* To f64's precision, which is all that a result keeps. */
 static quad inverse_root(quad mean) {
@@ -35,39 +18,38 @@ static quad inverse_root(quad mean) {
     return factor / sqrt((double)mean);
 }
 
-static quad scale_at(const share *work, int64_t i) {
-    if (!work->format.weight) return 1;
-    const quad weight = rms_load(work->weight, work->format.weight, i);
-    return work->format.offset ? weight + work->call->weight_offset : weight;
+/* The value that stands for an operand which the call lacks. */
+static quad element(const row *r, const rms_dtype *dtypes, int slot, int64_t i, double absent) {
+    return dtypes[slot] ? rms_load((const void *)r->at[slot], dtypes[slot], i) : absent;
 }
 
-void extreme_row(const share *work, int64_t index) {
-    const format *f = &work->format;
-    const int64_t width = work->call->width;
-    const row_set rows = rows_at(work->call, index);
-    if (!rows.x) __builtin_unreachable();
+void compute_extreme_row(const rms_call *call, const row *r, const rms_dtype dtypes[SLOTS],
+                         double *partial, double *large_partial) {
+    const double offset = call->weight_offset != 0 ? call->weight_offset : -0.0;
     quad squares = 0, products = 0;
-    for (int64_t i = 0; i < width; i++) {
-        const quad x = rms_load(rows.x, f->x, i);
+    for (int64_t i = 0; i < call->width; i++) {
+        const quad x = element(r, dtypes, X, i, 0),
+                   scale = element(r, dtypes, WEIGHT, i, 1) + offset;
         squares += x * x;
-        if (rows.dy) products += rms_load(rows.dy, f->dy, i) * scale_at(work, i) * x;
+        products += element(r, dtypes, DY, i, 0) * scale * x;
     }
-    const quad inverse = inverse_root(squares / width + work->call->eps);
-    const quad along = products / width * inverse;
+    const quad inverse = inverse_root(squares / call->width + call->eps);
+    const quad along = products / call->width * inverse;
 
-    const partials *stack = work->dweight;
-    quad *dweight = stack ? (quad *)((double *)stack->bottom + stack->plan->pitch) : NULL;
-    for (int64_t i = 0; i < width; i++) {
-        quad normalized = rms_load(rows.x, f->x, i) * inverse, out;
-        if (rows.dy) {
-            const quad dy = rms_load(rows.dy, f->dy, i);
-            if (dweight) dweight[i] += dy * normalized;
-            out = (dy * scale_at(work, i) - normalized * along) * inverse;
-            if (rows.dsum) out += rms_load(rows.dsum, f->dsum, i);
-        } else {
-            if (f->early_rounding) normalized = rms_round((double)normalized, f->early_rounding);
-            out = normalized * scale_at(work, i);
+    for (int64_t i = 0; i < call->width; i++) {
+        const quad dy = element(r, dtypes, DY, i, 0),
+                   scale = element(r, dtypes, WEIGHT, i, 1) + offset;
+        quad normalized = element(r, dtypes, X, i, 0) * inverse;
+        const quad term = dy * normalized;
+        if (partial && fabs((double)term) < 0x1p900) {
+            partial[i] += (double)term;
+        } else if (partial) {
+            large_partial[i] += (double)(term / LARGE_TERM_UNIT);
         }
-        if (rows.out) rms_store(rows.out, f->out, i, (double)out);
+        if (call->early_rounding) normalized = rms_round((double)normalized, call->early_rounding);
+        const quad out = call->y ? normalized * scale
+                                 : (dy * scale - normalized * along) * inverse +
+                                       element(r, dtypes, DSUM, i, -0.0);
+        if (dtypes[OUT]) rms_store((void *)r->at[OUT], dtypes[OUT], i, (double)out);
     }
 }

@@ -1,184 +1,307 @@
-/* One thread's rows, forward or backward. This file is compiled once for each instruction set.
- *
- * Rows go in batches: while one batch is summed, the one before it is written (passes.h). */
-#include "dweight.h"
-#include "recipes.h"
-#include "wide.h"
+/* One share of a call's rows, batch by batch. This file is compiled once for each instruction set.
+ */
+#include "formats.h"
+#include "in_f64.h"
+#include "partials.h"
 
 /* Past these, a row is rescued (docs/numerics.md). */
 #define SMALLEST_MEAN 0x1p-100
 #define LARGEST_MEAN 0x1p200
 #define LARGEST_ALONG 0x1p70
 
-static int64_t stride_of(const rms_operand *operand) {
-    return operand ? operand->strides[RMS_OUTER_RANK - 1] * rms_dtype_size(operand->dtype) : 0;
+typedef struct share {
+    const cpu_job *job;
+    const rms_operand *operands[SLOTS];
+    format given; /* the call's own, where the pass's may have a prepared weight */
+    pass pass;
+    pass_function run_pass;
+    bool paired;
+    double inverse_width, eps;
+    row next; /* the first row of the next batch */
+    partials dweight;
+} share;
+
+typedef struct statistics {
+    double mean, inverse, product, along;
+} statistics;
+
+INLINE statistics statistics_of(const share *s, const batch *rows, int64_t j) {
+    const double mean = fma(rows->squares[j], s->inverse_width, s->eps), inverse = 1 / sqrt(mean);
+    const double product = (rows->products[j] + 0.0F) * s->inverse_width;
+    return (statistics){mean, inverse, product, product * inverse};
 }
 
-static pass begin_pass(const share *work) {
-    const rms_call *call = work->call;
-    const int64_t x = stride_of(call->sum ? call->sum : call->x);
-    return (pass){.how = {.format = work->format,
-                          .weight = work->weight,
-                          .weight_offset = (float)call->weight_offset,
-                          .prefetch = work->prefetch,
-                          .stream_out = work->stream_out,
-                          .downwards = work->downwards},
-                  .width = call->width,
-                  .strides = {x,
-                              {stride_of(call->x), stride_of(call->residual)},
-                              stride_of(call->dy),
-                              stride_of(call->dsum),
-                              stride_of(call->dy ? call->dx : call->y),
-                              x}};
+/* --- Unusual rows --- */
+
+/* The greatest of the elements' bits without their signs, in the top of 32. */
+OUT_OF_LINE int32_t largest_bits(uintptr_t data, rms_dtype dtype, int64_t count) {
+    int32_t word = 0;
+    int16_t half = 0;
+    if (dtype == RMS_F32) {
+#pragma omp simd reduction(max : word) simdlen(32)
+        for (int64_t i = 0; i < count; i++) {
+            const int32_t bits = ((const __attribute__((may_alias)) int32_t *)data)[i] & INT32_MAX;
+            word = bits > word ? bits : word;
+        }
+        return word;
+    }
+#pragma omp simd reduction(max : half)
+    for (int64_t i = 0; i < count; i++) {
+        const int16_t bits = (int16_t)(((const int16_t *)data)[i] & INT16_MAX);
+        half = (int16_t)(bits > half ? bits : half);
+    }
+    return half << 16;
+}
+
+static bool has_infinity(uintptr_t data, rms_dtype dtype, int64_t width) {
+    const int32_t infinity = dtype == RMS_F16 ? 0x7c000000 : 0x7f800000;
+    for (int64_t i = 0; i < width; i += 4 * SEGMENT) {
+        if (largest_bits(data + (uintptr_t)(i * rms_dtype_size(dtype)), dtype,
+                         min(4 * SEGMENT, width - i)) >= infinity)
+            return true;
+    }
+    return false;
+}
+
+/* Whether g and x are both nonzero anywhere in the row. Rows of zeros are common, as padding. */
+static bool has_products(const share *s, const row *r) {
+    const rms_call *call = s->job->call;
+    const rms_dtype *of = s->given.of;
+    const uintptr_t weight = (uintptr_t)rms_row(call, call->weight, 0);
+    if (!largest_bits(r->at[DY], of[DY], call->width) ||
+        !largest_bits(r->at[X], of[X], call->width))
+        return false;
+    if (weight && !s->given.offset && !largest_bits(weight, of[WEIGHT], call->width)) return false;
+    for (int64_t i = 0; i < call->width; i++) {
+        const float scale =
+            weight ? (float)rms_load((void *)weight, of[WEIGHT], i) + (float)call->weight_offset
+                   : 1;
+        if ((float)rms_load((void *)r->at[DY], of[DY], i) * scale != 0 &&
+            rms_load((void *)r->at[X], of[X], i) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* A row of x with a NaN or an infinity gets the same results without being rescued. */
+OUT_OF_LINE bool is_rescued(const share *s, const batch *rows, int64_t j) {
+    const row r = row_of(&s->pass, rows, j);
+    const statistics its = statistics_of(s, rows, j);
+    if (isnan(its.mean) ||
+        (isinf(its.mean) && has_infinity(r.at[X], s->given.of[X], s->pass.width)))
+        return false;
+    if (its.mean < SMALLEST_MEAN || its.mean > LARGEST_MEAN || !(fabs(its.along) <= LARGEST_ALONG))
+        return true;
+    return s->given.of[DY] && fabs(its.product) < SMALLEST_MEAN && has_products(s, &r);
+}
+
+static f64_row row_in_f64(const share *s, const batch *rows, int64_t j) {
+    const rms_call *call = s->job->call;
+    f64_row r = {.call = call,
+                 .format = &s->given,
+                 .operands = row_of(&s->pass, rows, j),
+                 .offset = s->given.offset ? call->weight_offset : -0.0,
+                 .rescued = !s->job->in_f64,
+                 .paired = s->paired,
+                 .partial = cleared_top(s->job, &s->dweight)};
+    r.operands.at[WEIGHT] = (uintptr_t)rms_row(call, call->weight, 0);
+    return r;
+}
+
+/* --- A batch --- */
+
+INLINE bool is_within(float value, float low, float high) {
+    return (fabsf(value) >= low) & (fabsf(value) <= high);
 }
 
 /* From the rows' sums to their factors, and to which of them are rescued. */
-static void settle(const share *work, batch *rows) {
-    const double inverse_width = work->inverse_width, eps = work->call->eps;
-    const bool backward = work->format.dy;
-    const int count = rows->count;
-    double mean[MOST_ROWS], product[MOST_ROWS], along[MOST_ROWS];
+static void settle(const share *s, batch *rows) {
+    const int count = (int)rows->count;
 #pragma omp simd simdlen(4)
     for (int j = 0; j < count; j++) {
-        mean[j] = fma(rows->squares[j], inverse_width, eps);
-        const double inverse = 1 / sqrt(mean[j]);
-        product[j] = (rows->products[j] + 0.0F) * inverse_width;
-        along[j] = product[j] * inverse;
-        rows->inverse[j] = (float)inverse;
-        rows->along[j] = -(float)along[j];
+        const statistics its = statistics_of(s, rows, j);
+        rows->inverse[j] = (float)its.inverse;
+        rows->along[j] = -(float)its.along;
     }
+    /* A quick test in f32, with room for its roundings, passes all ordinary batches. */
+    const float smallest_products = s->given.of[DY] ? 0x1p-99F * (float)s->pass.width : 0;
+    int are_ordinary = 1;
+#pragma omp simd simdlen(4) reduction(& : are_ordinary)
+    for (int j = 0; j < count; j++)
+        are_ordinary &= is_within(rows->inverse[j], 0x1p-99F, 0x1p49F) &
+                        is_within(rows->along[j], 0, 0x1p69F) &
+                        is_within(rows->products[j], smallest_products, INFINITY);
     rows->rescued = 0;
-    for (int j = 0; j < count; j++) {
-        const bool products_out_of_range =
-            backward &&
-            (!(fabs(along[j]) <= LARGEST_ALONG) ||
-             (fabs(product[j]) < SMALLEST_MEAN && row_has_products(work, rows->start + j)));
-        if (mean[j] < SMALLEST_MEAN || mean[j] > LARGEST_MEAN || products_out_of_range)
-            rows->rescued |= 1U << j;
-    }
+    for (int j = 0; !are_ordinary && j < count; j++)
+        rows->rescued |= (uint64_t)is_rescued(s, rows, j) << j;
 }
 
-static void set_paired(const pass *p, float *data, const float *end, bool paired) {
-    if (p->how.format.x != BF16_PAIRED) return;
-    for (; data < end; data += LANES) {
-        const vec v = vec_load(data, RMS_F32);
-        vec_store(data, RMS_F32, paired ? vec_pair(v) : vec_unpair(v), false);
-    }
-}
-
-static void rescue(const share *work, const pass *p, int64_t index) {
-    partials *stack = work->dweight;
-    float *top = stack ? stack->top : NULL;
-    if (stack && stack->rows_added) set_paired(p, top, top + p->width, false);
-    wide_row(work, index);
-    if (!stack) return;
-    set_paired(p, top, top + p->width, true);
-    partials_count_rows(stack, 1);
-}
-
-static void run_rows(const share *work, pass_function function, pass *p, batch *summed,
-                     const batch *written, int from, int to) {
-    if (from >= to) return;
-    partials *stack = written ? work->dweight : NULL;
-    if (stack) p->dweight = (partial){stack->top, stack->rows_added == 0};
-    p->summed = summed;
-    p->written = written;
-    p->from = from;
-    p->to = to;
-    function(p);
-    if (stack) partials_count_rows(stack, to - from);
-}
-
-static void sum_and_write(const share *work, pass_function function, pass *p, batch *summed,
-                          const batch *written) {
-    const int together = written->rescued ? 0 : (int)min(summed->count, written->count);
-    run_rows(work, function, p, summed, written, 0, together);
-    run_rows(work, function, p, summed, NULL, together, summed->count);
-    for (int j = together; j < written->count; j++) {
-        if (written->rescued >> j & 1) {
-            rescue(work, p, written->start + j);
-        } else {
-            run_rows(work, function, p, NULL, written, j, j + 1);
+static void sum_and_write(share *s, batch *summed, const batch *written) {
+    partials *stack = &s->dweight;
+    /* A run of rows ends at a rescued one, and where a block of dweight does. */
+    for (int64_t from = 0, to; from < written->count; from = to) {
+        const uint64_t rescued = written->rescued >> from;
+        to = rescued ? from + max(__builtin_ctzll(rescued), 1) : written->count;
+        if (stack->top) to = min(to, from + s->job->block_rows - stack->rows_added);
+        s->pass.shared.partial = (float *)stack->top;
+        s->pass.shared.partial_is_new = stack->rows_added == 0;
+        s->run_pass(&s->pass, summed, rescued & 1 ? NULL : written, from, to);
+        if (rescued & 1) {
+            const f64_row r = row_in_f64(s, written, from);
+            compute_in_f64(&r, false);
         }
+        if (stack->top) count_rows(s->job, stack, to - from);
     }
-    settle(work, summed);
+    if (summed->count > written->count)
+        s->run_pass(&s->pass, summed, NULL, written->count, summed->count);
+    if (summed->count > 0) settle(s, summed);
 }
 
-/* `copies` is NULL, or room for two batches of what the second pass reads in place of x. */
-static void run_batches(const share *work, pass_function function, pass *p, char *copies) {
-    const int64_t inner = work->call->outer[RMS_OUTER_RANK - 1];
-    const int64_t most = batch_rows(p->width);
-    /* A batch ends where the spacing of the rows changes, and where a block of dweight does. */
-    int64_t even_until = work->end <= inner ? inner : (work->first / inner + 1) * inner;
-    int64_t block_until = work->end;
-    partials *stack = work->dweight;
-    if (stack) {
-        block_until = work->first + stack->plan->block_rows - stack->rows_added;
-        set_paired(p, stack->bottom, partials_end(stack), true); /* what earlier pieces left */
+static void compute_batch_in_f64(share *s, const batch *rows, bool scale_is_far) {
+    for (int64_t j = 0; j < rows->count; j++) {
+        const f64_row r = row_in_f64(s, rows, j);
+        if (r.call->sum) add_in_f64(&r);
+        compute_in_f64(&r, scale_is_far);
+        if (r.partial) count_rows(s->job, &s->dweight, 1);
     }
-
-    batch batches[2];
-    batch *summed = batches, *written = batches + 1;
-    written->count = 0;
-    written->rescued = 0;
-    for (int64_t start = work->first; start < work->end || written->count > 0;) {
-        if (start == even_until) even_until += inner;
-        if (stack && start == block_until) block_until += stack->plan->block_rows;
-        summed->start = start;
-        summed->count =
-            (int)min(min(most, work->end - start), min(even_until, block_until) - start);
-        if (summed->count > 0) {
-            summed->first.at = rows_at(work->call, start);
-            summed->first.source = copies ? copies + (summed - batches) * most * p->strides.source
-                                          : summed->first.at.x;
-        }
-        sum_and_write(work, function, p, summed, written);
-        start += summed->count;
-        batch *const done = written;
-        written = summed;
-        summed = done;
-    }
-    p->written = p->summed = NULL;
-    if (p->how.stream_out || p->how.stream_sum) vec_end_stream();
-    if (stack) set_paired(p, stack->bottom, partials_end(stack), false);
 }
 
-static void run_prepared(const share *work, pass *p) {
-    float *scale = work->workspace;
-    char *copies = (char *)(scale + whole_vectors(p->width));
-    const rms_dtype dtype = in_registers(work->format.x);
-    for (int64_t i = 0; i < p->width; i += LANES) {
-        const vec v = load_scale(&p->how, i, p->width - i);
-        vec_store(scale + i, RMS_F32, dtype == BF16_PAIRED ? vec_pair(v) : v, false);
+/* --- A share --- */
+
+INLINE void describe_call(const cpu_job *job, share *s) {
+    const rms_call *call = job->call;
+    /* Addition commutes, so the formats need only list an f32 addend as the residual. */
+    const bool swapped = call->sum && call->x->dtype == RMS_F32;
+    const rms_operand *const addends[] = {call->sum ? call->x : NULL, call->residual};
+    const rms_operand *const operands[SLOTS] = {[X] = call->sum ? call->sum : call->x,
+                                                [ADDEND] = addends[swapped],
+                                                [RESIDUAL] = addends[!swapped],
+                                                [SUM] = call->sum,
+                                                [DY] = call->dy,
+                                                [DSUM] = call->dsum,
+                                                [OUT] = call->y ? call->y : call->dx,
+                                                [WEIGHT] = call->weight};
+    s->job = job;
+#pragma GCC unroll 8
+    for (int slot = 0; slot < SLOTS; slot++) {
+        const rms_operand *each = s->operands[slot] = operands[slot];
+        s->given.of[slot] = s->pass.format.of[slot] = dtype_of(each);
+        s->next.at[slot] = each ? (uintptr_t)rms_address(each->buffer) : 0;
+        s->pass.strides.at[slot] =
+            each && slot != WEIGHT
+                ? (uintptr_t)(each->strides[RMS_OUTER_RANK - 1] * rms_dtype_size(each->dtype))
+                : 0;
     }
-    p->how.weight = (const char *)scale;
-    p->how.stream_sum = work->stream_sum;
-    p->how = as_prepared(p->how, dtype, work->call->direction);
-    const bool copied = p->how.widens || p->how.stream_sum;
-    if (copied) p->strides.source = p->width * rms_dtype_size(p->how.widens ? RMS_F32 : dtype);
-    run_batches(work, passes_for(dtype)->prepared[work->call->direction], p,
-                copied ? copies : NULL);
+    s->given.early_rounding = s->pass.format.early_rounding = call->early_rounding;
+    s->given.offset = call->weight_offset != 0;
+    s->pass.format.offset = s->given.offset && !job->scale_bytes;
+    if (job->scale_bytes) s->pass.format.of[WEIGHT] = RMS_F32;
+    s->run_pass = pass_for(&s->pass.format, job->scale_bytes > 0, &s->paired);
 }
 
-static void run(const share *work) {
-    const format *f = &work->format;
-    const rms_direction direction = work->call->direction;
-    pass p = begin_pass(work);
-    if (work->workspace) {
-        run_prepared(work, &p);
-    } else if (is_plain(f)) {
-        p.how = as_plain(p.how, in_registers(f->x), direction);
-        run_batches(work, passes_for(in_registers(f->x))->plain[direction], &p, NULL);
+INLINE void convert_weight(const share *s, rms_dtype dtype, bool pairs, float *scale) {
+    const format f = {.of[WEIGHT] = dtype, .offset = true};
+    const factors k = {.weight_offset = s->given.offset ? s->pass.shared.weight_offset : -0.0F};
+    const row r = s->next;
+    const int64_t width = s->pass.width;
+    for (int64_t i = 0; i < width; i += LANES) {
+        const vec v = load_scale(&r, &f, &k, i, width - i);
+        vec_store(scale + i, RMS_F32, pairs ? vec_pair(v) : v, false);
+    }
+}
+
+OUT_OF_LINE void prepare_scale(share *s, float *scale) {
+    if (s->paired && s->given.of[WEIGHT] == RMS_BF16) {
+        convert_weight(s, BF16_PAIRED, false, scale);
     } else {
-        run_batches(work, direction == RMS_FORWARD ? general_forward : general_backward, &p, NULL);
+        convert_weight(s, s->given.of[WEIGHT], s->paired, scale);
     }
+    s->next.at[WEIGHT] = (uintptr_t)scale;
 }
 
-static void add(float *into, const float *from, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        const vec sum = vec_add(vec_load(into + i, RMS_F32), vec_load(from + i, RMS_F32));
-        vec_store(into + i, RMS_F32, sum, false);
-    }
+/* An ordinary store first reads its line from memory, and a streaming store does not. An output
+ * that lies over an input has been read anyway. */
+static bool gains_by_streaming(const share *s, int output) {
+    const rms_operand *written = s->operands[output];
+    if (!written) return false;
+    uintptr_t starts = s->next.at[output];
+    for (int axis = 0; axis < RMS_OUTER_RANK; axis++)
+        starts |= (uintptr_t)(written->strides[axis] * rms_dtype_size(written->dtype));
+    for (int slot = s->operands[SUM] ? ADDEND : X; slot <= DSUM; slot++)
+        if (slot != SUM && s->next.at[slot] == s->next.at[output]) return false;
+    return starts % 16 == 0;
 }
 
-const kernels KERNELS = {run, add};
+/* A load waits for a pending store whose address ends in the same 12 bits. That happens at every
+ * step if the output starts just past an input, modulo 4096, as malloc tends to place it. */
+static bool follows_an_input(const share *s) {
+    const uintptr_t *at = s->next.at;
+    return s->given.of[OUT] == RMS_F32 &&
+           ((at[OUT] - at[X] - 1) % 4096 < 255 || (at[DY] && (at[OUT] - at[DY] - 1) % 4096 < 255));
+}
+
+static void begin_share(const cpu_job *job, int index, share *s) {
+    const rms_call *call = job->call;
+    pass *p = &s->pass;
+    describe_call(job, s);
+    p->width = call->width;
+    s->inverse_width = 1 / (double)call->width;
+    s->eps = call->eps;
+    p->prefetch = job->from_memory;
+    p->shared = (factors){.weight_offset = (float)call->weight_offset, .has_dsum = call->dsum};
+    p->stream = job->from_memory && gains_by_streaming(s, OUT);
+    p->stream_sum = job->copy_bytes && gains_by_streaming(s, SUM);
+    p->downwards = p->stream && follows_an_input(s);
+    if (p->stream_sum) p->strides.at[X] = (uintptr_t)(call->width * rms_dtype_size(s->given.of[X]));
+    if (job->scale_bytes) prepare_scale(s, (float *)(scratch_of(job, index) + job->stack_bytes));
+}
+
+static void compute_share(const cpu_job *job, int index) {
+    const rms_call *call = job->call;
+    share s;
+    begin_share(job, index, &s);
+    const bool scale_is_far = job->in_f64 && call->dy &&
+                              (has_far(&call->weight_offset, RMS_F64, 1) ||
+                               has_far((void *)s.next.at[WEIGHT], s.given.of[WEIGHT], call->width));
+    char *copies = scratch_of(job, index) + job->stack_bytes + job->scale_bytes;
+
+    int64_t start = part_start(call->rows, index, job->shares),
+            end = part_start(call->rows, index + 1, job->shares);
+    s.dweight = call->dweight ? begin_partials(job, index, &start, &end) : (partials){0};
+    batch batches[2];
+    batches[1].count = 0;
+    /* Rows are evenly spaced only along the last outer axis. */
+    const int64_t inner = call->outer[RMS_OUTER_RANK - 1];
+    for (int64_t even_until = start, turn = 0; start < end || batches[!turn].count > 0;
+         turn = !turn) {
+        if (start == even_until && start < end) {
+            even_until = end <= inner ? end : min(end, (start / inner + 1) * inner);
+            for (int slot = 0; start > 0 && slot < WEIGHT; slot++)
+                s.next.at[slot] = (uintptr_t)rms_row(call, s.operands[slot], start);
+        }
+        batch *summed = &batches[turn];
+        summed->count = min(job->batch_rows, even_until - start);
+        start += summed->count;
+#pragma GCC unroll 8
+        for (int slot = 0; slot < SLOTS; slot++) {
+            summed->first.at[slot] = s.next.at[slot];
+            s.next.at[slot] += (uintptr_t)summed->count * s.pass.strides.at[slot];
+        }
+        if (job->in_f64) {
+            compute_batch_in_f64(&s, summed, scale_is_far);
+            continue;
+        }
+        if (s.pass.stream_sum)
+            summed->first.at[X] = (uintptr_t)(copies + turn * job->copy_bytes / 2);
+        sum_and_write(&s, summed, &batches[!turn]);
+    }
+    if (s.pass.stream || s.pass.stream_sum) vec_end_stream();
+}
+
+static void finish_dweight(const cpu_job *job, int index) {
+    share s;
+    describe_call(job, &s);
+    write_dweight(job, index, s.paired);
+}
+
+const kernels KERNELS = {compute_share, finish_dweight};

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/auxv.h>
 
 #define THREAD_ELEMENTS 16384 /* about 5 microseconds of work */
 
@@ -24,11 +25,14 @@ rms_status machine_inspect(machine *found, rms_error *error) {
         const kernels *kernels; /* NULL where this processor lacks the instructions */
     } best_first[] = {
 #if defined(__x86_64__)
-        {"avx512", __builtin_cpu_supports("avx512f") ? &avx512_kernels : NULL},
+        {"avx512", __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")
+                       ? &avx512_kernels
+                       : NULL},
         /* Every processor with both of these has F16C too. */
         {"avx2",
          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &avx2_kernels : NULL},
 #elif defined(__aarch64__)
+        {"neon-bf16", getauxval(AT_HWCAP2) & HWCAP2_BF16 ? &neon_bf16_kernels : NULL},
         {"neon", &neon_kernels},
 #endif
         {"portable", &portable_kernels},

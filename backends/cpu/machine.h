@@ -2,7 +2,7 @@
 #ifndef CPU_MACHINE_H
 #define CPU_MACHINE_H
 
-#include "kernels.h"
+#include "job.h"
 #include "team.h"
 
 #if defined(__x86_64__)
@@ -21,6 +21,11 @@ typedef struct machine {
 
 /* Takes the best instruction set, or the one that RMSNORM_CPU_ISA names. */
 rms_status machine_inspect(machine *found, rms_error *error);
+
+/* schedule.c */
+void schedule_plan(const machine *host, const rms_call *call, int shares, cpu_job *job);
+int64_t schedule_scratch_size(const machine *host, const rms_call *call);
+void schedule_run(const machine *host, const rms_call *call);
 
 /* Gives this thread IEEE arithmetic: round to nearest, subnormals, no traps. Reading the control
  * register is cheap and writing it is not, so the usual case only reads. */

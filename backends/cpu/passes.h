@@ -1,179 +1,209 @@
-/* The loops over a row.
+/* The loops over a batch of rows.
  *
- * A row takes two passes: one reads it from memory and sums it, and one writes its output from the
- * cache. Taken in turn, they would leave the stores idle and then the loads. So each step sums 16
- * elements of a later row and writes 16 of an earlier one, and memory sees a steady copy. */
+ * A row is read from memory and summed, and later its outputs are written from the cache. Taken in
+ * turn, those would leave the stores idle and then the loads. So a pass sums a little of a row in
+ * one batch, then writes as much of a row in the batch before, and memory sees a steady copy. */
 #ifndef CPU_PASSES_H
 #define CPU_PASSES_H
 
 #include "steps.h"
 
+#define PREFETCH_BYTES 4096
+
 /* A few evenly spaced rows. */
 typedef struct batch {
-    int64_t start;
-    int count;
+    int64_t count;
     row first;
-    float squares[MOST_ROWS], products[MOST_ROWS]; /* from the first pass */
-    float inverse[MOST_ROWS], along[MOST_ROWS];    /* for the second */
-    unsigned rescued;                              /* one bit a row */
+    float squares[MOST_BATCH_ROWS], products[MOST_BATCH_ROWS]; /* from the sums */
+    float inverse[MOST_BATCH_ROWS], along[MOST_BATCH_ROWS];    /* for the outputs */
+    uint64_t rescued;                                          /* a bit for each row */
 } batch;
 
-/* Rows `from` to `to` of two batches, either of which may be NULL. */
+/* What holds for all rows of a share. */
 typedef struct pass {
-    recipe how;
+    format format;
     int64_t width;
-    struct {
-        int64_t x, addends[2], dy, dsum, out, source;
-    } strides; /* in bytes */
-    batch *summed;
-    const batch *written;
-    int from, to;
-    partial dweight;
+    row strides; /* in bytes */
+    factors shared;
+    bool prefetch, stream, stream_sum, downwards;
 } pass;
 
-INLINE char *moved(char *data, rms_dtype present, int64_t bytes) {
-    return present ? data + bytes : NULL;
-}
-
-INLINE row row_of(const pass *p, const format *f, const batch *rows, int j) {
-    const row_set *first = &rows->first.at;
-    return (row){.at = {first->x + j * p->strides.x,
-                        {moved(first->addends[0], f->addends[0], j * p->strides.addends[0]),
-                         moved(first->addends[1], f->addends[1], j * p->strides.addends[1])},
-                        moved(first->dy, f->dy, j * p->strides.dy),
-                        moved(first->dsum, f->dsum, j * p->strides.dsum),
-                        moved(first->out, f->out, j * p->strides.out)},
-                 .source = rows->first.source + j * p->strides.source};
-}
-
-INLINE row settled_row(const pass *p, const format *f, int j) {
-    row r = row_of(p, f, p->written, j);
-    r.inverse = p->written->inverse[j];
-    r.along = p->written->along[j];
+INLINE row row_of(const pass *p, const batch *rows, int64_t j) {
+    row r;
+#pragma GCC unroll 8
+    for (int slot = 0; slot < SLOTS; slot++)
+        r.at[slot] =
+            rows->first.at[slot] + (slot == WEIGHT ? 0 : (uintptr_t)j * p->strides.at[slot]);
     return r;
 }
 
-/* The last segment of a row whose width is no multiple of 64. */
-OUT_OF_LINE sums sum_ragged(const pass *p, int j, int64_t start) {
-    const row r = row_of(p, &p->how.format, p->summed, j);
-    sums chains[4];
-    for (int quarter = 0; quarter < 4; quarter++) {
-        sums lanes = sums_zero();
-        for (int64_t i = start + quarter * LANES; i < p->width; i += CHAIN_STRIDE)
-            lanes = sum_step(&p->how, &r, lanes, i, p->width - i);
-        chains[quarter] = lanes;
-    }
-    return sums_add(sums_add(chains[0], chains[1]), sums_add(chains[2], chains[3]));
-}
-
-OUT_OF_LINE void output_tail(const pass *p, int j, int64_t i) {
-    const row r = settled_row(p, &p->how.format, j);
-    output_step(&p->how, &r, p->dweight, i, p->width - i);
-}
-
-INLINE void output_from(const pass *p, const recipe *how, int j, int64_t i) {
-    const row r = settled_row(p, &how->format, j);
-    const partial dweight = p->dweight;
-    const int64_t width = p->width;
-#pragma GCC unroll 2
-    for (; i + LANES <= width; i += LANES) output_step(how, &r, dweight, i, LANES);
-    if (i < width) output_tail(p, j, i);
-}
-
-/* Two rows in step. */
+/* A row that is being summed and one that is being written. Either may be missing. */
 typedef struct walk {
     row summed, written;
-    bool writes;
-    partial dweight;
+    bool sums, writes;
+    factors factors;
+    /* Constants, for the compiler. */
+    bool unrolled; /* whole segments have their own code, without a loop over links */
+    bool by_links; /* the two rows take turns link by link, and not segment by segment */
 } walk;
 
-/* Takes 2 or 4 adjacent vectors of chains through a segment, from its `first` one, and adds them in
- * pairs. The chains may skip, but the stores go in order, so that they complete each cache line. */
-INLINE sums walk_chains(const recipe *how, const walk *w, int64_t start, int64_t links, int first,
-                        int vectors, bool downwards) {
-    sums chains[4] = {sums_zero(), sums_zero(), sums_zero(), sums_zero()};
-    int64_t link = 0;
-    do {
-        const int64_t summed = start + link * CHAIN_STRIDE + first * LANES;
-        const int64_t done = (first * links + link * vectors) * LANES;
-        if (how->prefetch) prefetch_row(how, &w->summed, start + done, vectors);
+/* It often reaches into the next row or past the tensor, which is harmless. */
+INLINE void prefetch(const row *r, const format *f, int slot, int64_t i, int64_t count) {
+    const uintptr_t address = (uintptr_t)element_at(r, f, slot, i) + PREFETCH_BYTES;
 #pragma GCC unroll 4
-        for (int k = 0; k < vectors; k++) {
-            const int64_t up = done + k * LANES, down = links * CHAIN_STRIDE - LANES - up;
-            chains[k] = sum_step(how, &w->summed, chains[k], summed + k * LANES, LANES);
-            if (w->writes)
-                output_step(how, &w->written, w->dweight, start + (downwards ? down : up), LANES);
+    for (int64_t line = 0; line < count * rms_dtype_size(f->of[slot]); line += 64)
+        __builtin_prefetch((const void *)(address + (uintptr_t)line));
+}
+
+INLINE void prefetch_inputs(const walk *w, const format *f, int64_t i, int64_t count) {
+    prefetch(&w->summed, f, f->of[ADDEND] ? ADDEND : X, i, count);
+    prefetch(&w->summed, f, RESIDUAL, i, count);
+    prefetch(&w->summed, f, DY, i, count);
+    if (w->factors.has_dsum) prefetch(&w->written, f, DSUM, i, count);
+}
+
+INLINE int64_t write_stride(const walk *w) { return w->by_links ? CHAIN_STRIDE : 2 * LANES; }
+
+/* `flip` reverses the order of the pairs of vectors within a segment. */
+INLINE void write_pairs(const walk *w, const format *f, int64_t start, int64_t length, int64_t flip,
+                        bool stream, bool prefetches) {
+    for (int64_t turn = start; turn < start + length; turn += write_stride(w)) {
+        if (__builtin_expect(prefetches, 0)) prefetch_inputs(w, f, turn, write_stride(w));
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < write_stride(w); i += LANES) {
+            const int64_t pair = (turn + (i & 2 * LANES)) ^ flip;
+            write_step(&w->written, f, &w->factors, pair + (i & LANES), LANES, stream);
         }
-    } while (++link < links);
+    }
+}
+
+INLINE void write_span(const pass *p, const walk *w, const format *f, int64_t start, int64_t length,
+                       bool whole) {
+    if (p->stream) {
+        const bool flips = f->of[OUT] == RMS_F32 && p->downwards && whole;
+        write_pairs(w, f, start, length, flips ? SEGMENT - 2 * LANES : 0, true, true);
+    } else {
+        write_pairs(w, f, start, length, 0, false, p->prefetch);
+    }
+}
+
+INLINE void sum_link(const walk *w, const format *f, sums *chains, int vectors, int64_t i) {
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; v++)
+        chains[v] = sum_step(&w->summed, f, &w->factors, chains[v], i + v * LANES, LANES);
+}
+
+/* Takes 2 or 4 adjacent vectors of chains from element `i` to the `end` of its segment, and adds
+ * them in pairs. A `whole` segment has a fixed length, and needs no loop. */
+INLINE sums sum_chains(const pass *p, const walk *w, const format *f, int vectors, int64_t i,
+                       int64_t end, bool whole) {
+    const sums zero = {vec_splat(0), vec_splat(0)};
+    sums chains[4] = {zero, zero, zero, zero};
+#pragma GCC unroll 4
+    for (int link = 0; whole && link < 4; link++, i += CHAIN_STRIDE) {
+        sum_link(w, f, chains, vectors, i);
+        if (w->by_links) write_span(p, w, f, i, CHAIN_STRIDE, true);
+    }
+    for (; !whole && i + vectors * LANES <= end; i += CHAIN_STRIDE)
+        sum_link(w, f, chains, vectors, i);
+    if (!whole && i < end) {
+        sums ragged[4] = {chains[0], chains[1], chains[2], chains[3]}; /* in memory, for one loop */
+#pragma GCC unroll 1
+        for (sums *chain = ragged; i < end; i += LANES, chain++)
+            *chain = sum_step(&w->summed, f, &w->factors, *chain, i, end - i);
+        chains[0] = ragged[0], chains[1] = ragged[1], chains[2] = ragged[2], chains[3] = ragged[3];
+    }
     const sums low = sums_add(chains[0], chains[1]);
     return vectors == 2 ? low : sums_add(low, sums_add(chains[2], chains[3]));
 }
 
-/* Backward has two sums, and registers for only half of the 64 chains at a time. */
-INLINE sums walk_segment(const recipe *how, const walk *w, int64_t start, int64_t end,
-                         bool downwards) {
-    const int64_t links = (int64_t)((uint64_t)(end - start) / CHAIN_STRIDE);
-    if (!how->format.dy) return walk_chains(how, w, start, links, 0, 4, downwards);
-    const sums low = walk_chains(how, w, start, links, 0, 2, downwards);
-    return sums_add(low, walk_chains(how, w, start, links, 2, 2, downwards));
+INLINE void stream_sum(const row *r, const format *f, int64_t start, int64_t length) {
+    const char *from = element_at(r, f, X, start);
+    char *to = element_at(r, f, SUM, start);
+    const int64_t bytes = length * rms_dtype_size(f->of[X]), lines = bytes & -64;
+    for (int64_t at = 0; at < lines; at += 64)
+        vec_store(to + at, RMS_F32, vec_load(from + at, RMS_F32), true);
+    if (bytes > lines) memcpy(to + lines, from + lines, (size_t)(bytes - lines));
+}
+
+INLINE sums walk_segment(const pass *p, const walk *w, const format *f, int64_t start,
+                         int64_t length, bool whole) {
+    if (w->writes && !(whole && w->by_links))
+        write_span(p, w, f, start, length & -write_stride(w), length == SEGMENT);
+    if (!w->sums) return (sums){vec_splat(0), vec_splat(0)};
+    /* Backward has two sums, and registers for only half of the 64 chains at a time. */
+    sums total = sum_chains(p, w, f, f->of[DY] ? 2 : 4, start, start + length, whole);
+    if (f->of[DY])
+        total = sums_add(total, sum_chains(p, w, f, 2, start + 2 * LANES, start + length, whole));
+    if (f->of[SUM] && p->stream_sum) stream_sum(&w->summed, f, start, length);
+    return total;
 }
 
 INLINE float fold(const format *f, vec lanes) {
-    return vec_fold(f->x == BF16_PAIRED ? vec_unpair(lanes) : lanes);
+    return vec_fold(f->of[X] == BF16_PAIRED ? vec_unpair(lanes) : lanes);
 }
 
-/* Sums that wait for a sibling, one for each bit of a segment's number. */
+/* `pairs` over the segments works like a binary counter: a sum waits until its sibling is done. */
 typedef struct waiting_sums {
     vec squares[48], products[48];
 } waiting_sums;
 
 INLINE sums add_waiting(const format *f, const waiting_sums *stack, int depth, sums total) {
     total.squares = vec_add(stack->squares[depth], total.squares);
-    if (f->dy) total.products = vec_add(stack->products[depth], total.products);
+    if (f->of[DY]) total.products = vec_add(stack->products[depth], total.products);
     return total;
 }
 
-/* `pairs` over the segments works like a binary counter: a sum waits until its sibling is done. */
-INLINE void walk_rows(const pass *p, const recipe *how, int j, bool writes) {
-    const format *f = &how->format;
-    const int64_t width = p->width, regular = width % CHAIN_STRIDE ? width & -SEGMENT : width;
-    walk w = {.summed = row_of(p, f, p->summed, j), .writes = writes, .dweight = p->dweight};
-    if (writes) w.written = settled_row(p, f, j);
+INLINE sums walk_row(const pass *p, const walk *w, const format *f) {
+    const int64_t width = p->width, in_whole_segments = w->sums ? width & -SEGMENT : 0;
     waiting_sums stack;
     int waiting = 0;
-    sums total = sums_zero();
-    for (int64_t start = 0; start < regular; start += SEGMENT) {
-        const int64_t end = min(start + SEGMENT, width);
-        total = writes && how->downwards ? walk_segment(how, &w, start, end, true)
-                                         : walk_segment(how, &w, start, end, false);
-        if (end == width) break;
-        for (int64_t size = SEGMENT; start & size; size *= 2, waiting--)
-            total = add_waiting(f, &stack, waiting - 1, total);
+    sums total = {vec_splat(0), vec_splat(0)};
+    for (int64_t start = 0; start < in_whole_segments; start += SEGMENT) {
+        total = walk_segment(p, w, f, start, SEGMENT, w->unrolled);
+        if (start + SEGMENT == width) break;
+        for (int64_t size = SEGMENT; start & size; size *= 2)
+            total = add_waiting(f, &stack, --waiting, total);
         stack.squares[waiting] = total.squares;
-        if (f->dy) stack.products[waiting] = total.products;
+        if (f->of[DY]) stack.products[waiting] = total.products;
         waiting++;
     }
-    if (regular < width) {
-        if (writes) output_from(p, how, j, regular);
-        total = sum_ragged(p, j, regular);
-    }
-    for (; waiting > 0; waiting--) total = add_waiting(f, &stack, waiting - 1, total);
-    p->summed->squares[j] = fold(f, total.squares);
-    p->summed->products[j] = f->dy ? fold(f, total.products) : 0;
+    if (in_whole_segments < width)
+        total = walk_segment(p, w, f, in_whole_segments, width - in_whole_segments, false);
+    while (waiting > 0) total = add_waiting(f, &stack, --waiting, total);
+    for (int64_t i = width & -write_stride(w); w->writes && i < width; i += LANES)
+        write_step(&w->written, f, &w->factors, i, width - i, false);
+    return total;
 }
 
-INLINE void run_pass(pass *p, recipe how) {
-    for (int j = p->from; j < p->to; j++) {
-        if (!p->written) {
-            walk_rows(p, &how, j, false);
-            continue;
-        }
-        if (p->summed) {
-            walk_rows(p, &how, j, true);
-        } else {
-            output_from(p, &how, j, 0);
-        }
-        p->dweight.is_zero = false;
+INLINE void walk_rows(const pass *p, walk w, const format *f, batch *summed, const batch *written,
+                      int64_t from, int64_t to) {
+    for (int64_t j = from; j < to; j++) {
+        w.sums = w.by_links || j < summed->count;
+        w.summed = row_of(p, summed, j);
+        w.written = row_of(p, w.writes ? written : summed, j);
+        w.written.at[WEIGHT] = w.summed.at[WEIGHT];
+        if (w.writes) w.factors.inverse = written->inverse[j], w.factors.along = written->along[j];
+        const sums total = walk_row(p, &w, f);
+        if (w.sums) summed->squares[j] = fold(f, total.squares);
+        if (w.sums) summed->products[j] = f->of[DY] ? fold(f, total.products) : 0;
+        w.factors.partial_is_new = false;
+    }
+}
+
+/* Rows `from` to `to`, of `summed` as far as it has them, and of `written` unless that is NULL. */
+INLINE void run_pass(const pass *p, format f, bool is_constant, batch *summed, const batch *written,
+                     int64_t from, int64_t to) {
+    walk w = {.writes = written, .factors = p->shared, .unrolled = is_constant};
+    if (!f.of[DY]) w.factors.partial = NULL, w.factors.has_dsum = false;
+    /* Forward in f32 waits on the cache, which does best if loads and stores take short turns. The
+     * others wait on arithmetic, which does best in longer loops. */
+    if (is_constant && f.of[X] == RMS_F32 && f.of[OUT] == RMS_F32 && !f.of[DY] && written &&
+        to <= summed->count) {
+        w.by_links = w.writes = true;
+        walk_rows(p, w, &f, summed, written, from, to);
+    } else {
+        walk_rows(p, w, &f, summed, written, from, to);
     }
 }
 

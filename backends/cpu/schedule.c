@@ -1,36 +1,62 @@
-#include "schedule.h"
+/* Plans a call, and runs its shares on threads or alone. */
+#include "machine.h"
 
-#include "dweight.h"
-#include "wide.h"
+#define ELEMENTS_PER_NS 10        /* about the most that one core does */
+#define BATCH_ELEMENTS 4096       /* a batch of several rows has fewer than twice this many */
+#define WIDEST_PREPARED (1 << 20) /* keeps the scratch small */
 
-#define ELEMENTS_PER_NS 10 /* about the most that one core does */
-
-/* The scratch holds dweight's stacks, then each share's workspace. */
-typedef struct job {
-    const machine *host;
-    const rms_call *call;
-    format format;
-    int shares;
-    block_plan blocks; /* with dweight */
-    int64_t stack_bytes, workspace_bytes;
-} job;
-
-static rms_dtype dtype_of(const rms_operand *operand) {
-    return operand ? operand->dtype : RMS_DTYPE_NONE;
+/* B of docs/numerics.md. A call that comes in pieces is one share, whose stack of partial rows
+ * waits in the scratch between them. */
+static void plan_dweight(cpu_job *job) {
+    const rms_call *call = job->call;
+    const int64_t rows = rms_rows_before(call) + call->rows + rms_rows_after(call);
+    int cap_bits = 13;
+    while (cap_bits > 8 && call->width > 1 << (21 - cap_bits)) cap_bits--;
+    job->block_rows = max(8, ((rows - 1) >> cap_bits) + 1);
+    job->blocks = rows <= 8 ? 1 : (rows - 1) / job->block_rows + 1;
+    job->shares = rows > call->rows ? 1 : (int)min(job->shares, job->blocks);
+    job->partial_bytes = round_up(call->width, CHAIN_STRIDE) * (job->in_f64 ? 16 : 4);
+    /* Subtrees grow from a share's start and shrink towards its end: two of each size at most. */
+    const int levels =
+        64 - __builtin_clzll(
+                 (uint64_t)(job->shares == 1 ? job->blocks : (job->blocks - 1) / job->shares + 1));
+    job->stack_bytes = (job->shares == 1 ? levels : 2 * levels - 1) * job->partial_bytes;
 }
 
-static format format_of(const rms_call *call) {
-    return (format){
-        .x = dtype_of(call->sum ? call->sum : call->x),
-        .addends = {dtype_of(call->sum ? call->x : NULL), dtype_of(call->residual)},
-        .weight = dtype_of(call->weight),
-        .dy = dtype_of(call->dy),
-        .dsum = dtype_of(call->dsum),
-        .out = dtype_of(call->dy ? call->dx : call->y),
-        .early_rounding = call->early_rounding,
-        .offset = call->weight_offset != 0,
-        .dweight = call->dweight != NULL,
-    };
+/* The passes of formats.h read a weight that is f32 or, for a few rows, has the outputs' dtype.
+ * More rows repay converting it ahead, and bf16 rows need an f32 one reordered. */
+static bool prepares_scale(const rms_call *call) {
+    const rms_dtype x = dtype_of(call->sum ? call->sum : call->x), weight = dtype_of(call->weight);
+    const rms_dtype out = dtype_of(call->y ? call->y : call->dx);
+    const bool one_dtype = out == x && (call->y || call->dy->dtype == x);
+    if (call->weight_offset != 0) return true;
+    if (weight == RMS_F32) return one_dtype && x == RMS_BF16;
+    return weight != out || (call->dy && !one_dtype) || call->rows >= 4;
+}
+
+/* With one share, a job needs no more scratch than with several. */
+void schedule_plan(const machine *host, const rms_call *call, int shares, cpu_job *job) {
+    *job = (cpu_job){.call = call, .shares = shares, .batch_rows = 1};
+    const rms_operand *const operands[] = {call->x,  call->y,  call->residual, call->sum,
+                                           call->dy, call->dx, call->dsum};
+    int64_t bytes = 0, sizes = rms_dtype_size(dtype_of(call->weight)) |
+                               rms_dtype_size(dtype_of(call->dweight));
+#pragma GCC unroll 8
+    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+        if (!operands[i]) continue;
+        sizes |= rms_dtype_size(operands[i]->dtype);
+        bytes += rms_dtype_size(operands[i]->dtype);
+    }
+    job->in_f64 = sizes & sizeof(double);
+    job->from_memory = call->rows * call->width * bytes >= host->cache_bytes;
+    while (job->batch_rows < min(MOST_BATCH_ROWS, call->rows) &&
+           job->batch_rows * call->width < BATCH_ELEMENTS)
+        job->batch_rows *= 2;
+    if (call->dweight) plan_dweight(job);
+    if (job->in_f64 || call->width > WIDEST_PREPARED) return;
+    const int64_t row_bytes = round_up(call->width, LANES) * (int64_t)sizeof(float);
+    if (prepares_scale(call)) job->scale_bytes = row_bytes;
+    if (call->sum && job->from_memory) job->copy_bytes = 2 * job->batch_rows * row_bytes;
 }
 
 static int worthwhile_shares(const machine *host, const rms_call *call) {
@@ -39,111 +65,44 @@ static int worthwhile_shares(const machine *host, const rms_call *call) {
     return (int)min(min(call->rows, elements / host->thread_elements), team_size());
 }
 
-/* With one share, a job needs no more scratch than with several. */
-static void plan_job(const machine *host, const rms_call *call, int shares, job *whole) {
-    *whole = (job){.host = host, .call = call, .format = format_of(call), .shares = shares};
-    if (call->dweight) {
-        whole->blocks = plan_blocks(call, host->kernels, shares);
-        whole->shares = whole->blocks.shares;
-        whole->stack_bytes = plan_scratch_size(&whole->blocks, call);
-    }
-    whole->workspace_bytes = workspace_bytes(&whole->format, call->rows, call->width);
-}
-
 int64_t schedule_scratch_size(const machine *host, const rms_call *call) {
-    const format f = format_of(call);
-    if (!call->dweight && workspace_bytes(&f, call->rows, call->width) == 0) return 0;
-    job whole;
-    plan_job(host, call, worthwhile_shares(host, call), &whole);
-    return whole.stack_bytes + whole.shares * whole.workspace_bytes;
+    cpu_job job;
+    schedule_plan(host, call, worthwhile_shares(host, call), &job);
+    return job.shares * (job.stack_bytes + job.scale_bytes + job.copy_bytes);
 }
 
-static bool lies_over(const rms_operand *output, const rms_operand *input) {
-    return input && rms_address(output->buffer) == rms_address(input->buffer);
-}
+typedef struct assignment {
+    const kernels *kernels;
+    cpu_job job;
+} assignment;
 
-/* An ordinary store first reads its line from memory, and a streaming store does not. An output
- * that lies over an input has been read anyway. */
-static bool gains_by_streaming(const rms_call *call, const rms_operand *output) {
-    if (!output) return false;
-    uintptr_t starts = (uintptr_t)rms_address(output->buffer);
-    for (int axis = 0; axis < RMS_OUTER_RANK; axis++)
-        starts |= (uintptr_t)(output->strides[axis] * rms_dtype_size(output->dtype));
-    return starts % 16 == 0 && !lies_over(output, call->x) && !lies_over(output, call->residual) &&
-           !lies_over(output, call->dy) && !lies_over(output, call->dsum);
-}
-
-/* A load waits for a pending store whose address ends in the same 12 bits. That happens at every
- * step if the output starts just past an input, modulo 4096, as malloc tends to place it. */
-static bool aliases(const rms_operand *output, const rms_operand *input) {
-    if (!input) return false;
-    const uintptr_t gap =
-        (uintptr_t)rms_address(output->buffer) - (uintptr_t)rms_address(input->buffer);
-    return (gap - 1) % 4096 < 255;
-}
-
-/* Out of line, so that none of its arithmetic moves ahead of ieee_enter. */
-OUT_OF_LINE void compute_share(const job *whole, int index) {
-    const rms_call *call = whole->call;
-    const format f = whole->format;
-    share work = {
-        .call = call,
-        .format = f,
-        .weight = rms_row(call, call->weight, 0),
-        .first = part_start(call->rows, index, whole->shares),
-        .end = part_start(call->rows, index + 1, whole->shares),
-        .inverse_width = 1 / (double)call->width,
-    };
-    if (whole->workspace_bytes > 0)
-        work.workspace = (float *)((char *)rms_address(call->scratch) + whole->stack_bytes +
-                                   index * whole->workspace_bytes);
-    const rms_dtype dtypes[] = {f.x, f.addends[0], f.addends[1], f.dy, f.dsum, f.out};
-    int64_t bytes = 0;
-    work.in_f64 = f.weight == RMS_F64 || dtype_of(call->dweight) == RMS_F64;
-    for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
-        work.in_f64 |= dtypes[i] == RMS_F64;
-        bytes += rms_dtype_size(dtypes[i]);
-    }
-    if (call->rows * call->width * bytes >= whole->host->cache_bytes) {
-        work.prefetch = true;
-        const rms_operand *out = call->dy ? call->dx : call->y;
-        work.stream_out = gains_by_streaming(call, out);
-        work.downwards = work.stream_out && (aliases(out, call->x) || aliases(out, call->dy) ||
-                                             aliases(out, call->residual));
-        work.stream_sum = gains_by_streaming(call, call->sum);
-    }
-    partials stack;
-    if (call->dweight) {
-        stack = partials_begin(&whole->blocks, index, &work);
-        work.dweight = &stack;
-    }
-    (work.in_f64 ? wide_share : whole->host->kernels->run)(&work);
-}
-
-static void run_share(const void *whole, int index) {
+static void compute_share(const void *context, int index) {
+    const assignment *work = context;
     const float_mode callers = ieee_enter();
-    compute_share(whole, index);
+    work->kernels->compute_share(&work->job, index);
     ieee_leave(callers);
 }
 
-static void finish_slice(const void *context, int index) {
-    const job *whole = context;
+static void finish_dweight(const void *context, int index) {
+    const assignment *work = context;
     const float_mode callers = ieee_enter();
-    dweight_finish(&whole->blocks, whole->call, index);
+    work->kernels->finish_dweight(&work->job, index);
     ieee_leave(callers);
 }
 
 void schedule_run(const machine *host, const rms_call *call) {
-    job whole;
-    plan_job(host, call, worthwhile_shares(host, call), &whole);
-    if (whole.shares > 1) {
-        const task work = {{run_share, call->dweight ? finish_slice : NULL},
-                           &whole,
-                           whole.shares,
-                           call->rows * call->width / ELEMENTS_PER_NS};
-        if (host->run_on_team(&work)) return;
-        plan_job(host, call, 1, &whole);
+    assignment work;
+    work.kernels = host->kernels;
+    schedule_plan(host, call, worthwhile_shares(host, call), &work.job);
+    const bool finishes = call->dweight && rms_rows_after(call) == 0;
+    if (work.job.shares > 1) {
+        const task shared = {{compute_share, finishes ? finish_dweight : NULL},
+                             &work,
+                             work.job.shares,
+                             call->rows * call->width / ELEMENTS_PER_NS};
+        if (host->run_on_team(&shared)) return;
+        schedule_plan(host, call, 1, &work.job);
     }
-    run_share(&whole, 0);
-    if (call->dweight) finish_slice(&whole, 0);
+    compute_share(&work, 0);
+    if (finishes) finish_dweight(&work, 0);
 }

@@ -134,24 +134,6 @@ static rms_status transpose(const rms_tensor *tensor, rms_tensor **view) {
     return rms_tensor_view(tensor, reversed, strides, 0, view);
 }
 
-/* read_stored for a piece of a transposed tensor. The copy runs along that tensor's own rows, since
- * one along its columns would miss the cache at every element. */
-static rms_status read_columns(const rms_file *file, const stored_tensor *stored, int64_t first,
-                               rms_tensor *piece) {
-    rms_tensor *columns = NULL, *from = NULL, *to = NULL;
-    rms_status status = rms_tensor_empty(rms_tensor_device(piece), rms_tensor_dtype(piece),
-                                         rms_tensor_shape(piece), &columns);
-    if (status == RMS_OK) status = read_stored(file, stored, first, columns);
-    if (status == RMS_OK) status = transpose(columns, &from);
-    if (status == RMS_OK) status = transpose(piece, &to);
-    if (status == RMS_OK) status = rms_tensor_copy(to, from, NULL);
-    if (status == RMS_OK) status = rms_device_synchronize(rms_tensor_device(piece), NULL);
-    rms_tensor_release(columns);
-    rms_tensor_release(from);
-    rms_tensor_release(to);
-    return status;
-}
-
 static rms_status read_pieces(const rms_file *file, const stored_tensor *stored, int64_t first,
                               rms_tensor *target) {
     rms_tensor *transposed = NULL;
@@ -161,7 +143,7 @@ static rms_status read_pieces(const rms_file *file, const stored_tensor *stored,
         status = rms_tensor_view_piece(transposed ? transposed : target, done, TRANSFER_ELEMENTS,
                                        &piece);
         if (status != RMS_OK) break;
-        status = (transposed ? read_columns : read_stored)(file, stored, first + done, piece);
+        status = read_stored(file, stored, first + done, piece);
         done += rms_tensor_count(piece);
         rms_tensor_release(piece);
     }

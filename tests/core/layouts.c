@@ -84,7 +84,7 @@ TEST(rows_of_several_dimensions_with_a_strided_weight) {
     }
 }
 
-TEST(q_and_k_are_normalized_inside_one_qkv_buffer_with_no_scratch) {
+TEST(q_and_k_are_normalized_inside_one_qkv_buffer_with_no_packing) {
     for (int b = 0; b < LENGTH(backends); b++) {
         rms_device *device = device_named(backends[b]);
         const rms_tensor *qkv = randn(device, RMS_BF16, RMS_SHAPE(2, 5, 3, 4, 16), 1);
@@ -94,9 +94,10 @@ TEST(q_and_k_are_normalized_inside_one_qkv_buffer_with_no_scratch) {
             part[i] = view_of(qkv, RMS_SHAPE(2, 5, 4, 16), STRIDES(960, 192, 16, 1), 64 * i);
             expected[i] = packed_copy(part[i]);
         }
-        CHECK(scratch_for(part[0], weight, part[1]) == 0);
+        const int64_t unpacked = scratch_for(expected[0], weight, expected[1]);
+        CHECK(scratch_for(part[0], weight, part[1]) == unpacked);
         for (int i = 0; i < 2; i++) {
-            CHECK(scratch_for(part[i], weight, part[i]) == 0);
+            CHECK(scratch_for(part[i], weight, part[i]) == unpacked);
             OK(forward(part[i], weight, part[i]));
             OK(forward(expected[i], weight, expected[i]));
         }

@@ -139,8 +139,9 @@ TEST(cpus_scratch_does_not_grow_with_the_rows) {
     for (int i = 0; i < LENGTH(dtypes) * LENGTH(widths); i++) {
         const rms_dtype dtype = dtypes[i % LENGTH(dtypes)];
         const int64_t width = widths[i / LENGTH(dtypes)];
-        CHECK(cpu_scratch(RMS_FORWARD, dtype, 1, width) <= 128 << 10);
-        CHECK(cpu_scratch(RMS_FORWARD, dtype, 90, width) <= 384 << 10); /* 3 threads */
+        const int64_t per_thread = 12 * width + (65 << 10);
+        CHECK(cpu_scratch(RMS_FORWARD, dtype, 1, width) <= per_thread);
+        CHECK(cpu_scratch(RMS_FORWARD, dtype, 90, width) <= 3 * per_thread);
         const int64_t most = cpu_scratch(RMS_BACKWARD, dtype, 1 << 24, width);
         for (int64_t rows = 1; rows < INT64_C(1) << 36; rows *= 10)
             CHECK(cpu_scratch(RMS_BACKWARD, dtype, rows, width) <= most);

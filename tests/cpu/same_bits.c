@@ -6,7 +6,6 @@
 #include <rmsnorm/rmsnorm.h>
 #include <stdlib.h>
 
-#include "dweight.h"
 #include "machine.h"
 #include "spec.h"
 
@@ -47,8 +46,7 @@ static int64_t count_of(const problem *p, int operand) {
     return operand == WEIGHT || operand == DWEIGHT ? p->spec.width : p->spec.rows * p->spec.width;
 }
 
-/* Most rows are ordinary. Some are zeros, or hold an infinity or NaN, or lie at the range's ends.
- */
+/* Most rows are ordinary. Some are zeros, hold an infinity or NaN, or lie at the range's ends. */
 static void draw_row(float *row, int64_t width, rms_dtype dtype, bool may_be_odd) {
     const uint32_t kind = may_be_odd ? below(24) : 99;
     const double scale = kind == 0 ? 0 : kind < 3 ? ldexp(1, (int)below(270) - 145) : 1;
@@ -83,7 +81,8 @@ static rms_tensor *placed(rms_dtype dtype, rms_shape shape, int64_t count) {
     return view;
 }
 
-static problem draw_problem(int64_t rows, int64_t width, rms_dtype dtype, bool odd_rows) {
+/* `dtype` is that of the rows; NONE draws each operand's at random. */
+static problem draw_call(int64_t rows, int64_t width, rms_dtype dtype) {
     problem p = {.spec = {.rows = rows, .width = width, .eps = below(4) ? 1e-6 : 0}};
     for (int i = 0; i < OPERANDS; i++) p.dtypes[i] = dtype ? dtype : any_dtype();
     if (below(4) == 0) p.dtypes[WEIGHT] = p.dtypes[DWEIGHT] = RMS_F32;
@@ -94,7 +93,23 @@ static problem draw_problem(int64_t rows, int64_t width, rms_dtype dtype, bool o
     if (p.dtypes[WEIGHT] && below(6) == 0) p.spec.weight_offset = 1.1;
     if (below(6) == 0) p.spec.early_rounding = dtype ? dtype : any_dtype();
     p.accumulate = below(2);
+    return p;
+}
 
+/* Each bit of `mix` makes one choice, so that its 256 values reach every entry of formats.h. */
+static problem mixed_call(int64_t rows, int64_t width, rms_dtype narrow, int mix) {
+    problem p = {.spec = {.rows = rows, .width = width, .eps = 1e-6}};
+    const int chosen[] = {X, WEIGHT, ADDEND, SUM, Y, DX};
+    for (int i = 0; i < 6; i++) p.dtypes[chosen[i]] = mix >> i & 1 ? narrow : RMS_F32;
+    if (mix & 64) p.dtypes[ADDEND] = p.dtypes[SUM] = RMS_DTYPE_NONE;
+    if (mix & 128) p.spec.early_rounding = narrow;
+    p.dtypes[DY] = p.dtypes[Y];
+    p.dtypes[DWEIGHT] = RMS_F32;
+    return p;
+}
+
+static problem with_values(problem p, bool odd_rows) {
+    const int64_t rows = p.spec.rows, width = p.spec.width;
     for (int i = 0; i < OPERANDS; i++) {
         const int64_t count = count_of(&p, i);
         p.values[i] = calloc((size_t)count, sizeof(float));
@@ -182,14 +197,13 @@ static bool matches(const problem *p, int operand) {
     return true;
 }
 
-/* `dtype` is that of the rows; NONE draws each operand's at random. */
 static bool always_on_team(const task *work) {
     team_lead(work, team_size());
     return true;
 }
 
-static void check(int64_t rows, int64_t width, rms_dtype dtype, bool odd_rows) {
-    problem p = draw_problem(rows, width, dtype, odd_rows);
+static void check_call(problem call, bool odd_rows) {
+    problem p = with_values(call, odd_rows);
     for (int turn = 0; turn < path_count * 4 && failed < 20; turn++) {
         *host = paths[turn / 4];
         host->thread_elements = 1;
@@ -207,6 +221,10 @@ static void check(int64_t rows, int64_t width, rms_dtype dtype, bool odd_rows) {
     }
 }
 
+static void check(int64_t rows, int64_t width, rms_dtype dtype, bool odd_rows) {
+    check_call(draw_call(rows, width, dtype), odd_rows);
+}
+
 static rms_status open_and_watch(int32_t index, rms_device_info *info, void **state,
                                  rms_error *error) {
     const rms_status status = rms_plugin_entry(RMS_ABI_VERSION)->open(index, info, state, error);
@@ -222,7 +240,7 @@ static const rms_backend *watched_entry(uint32_t version) {
 }
 
 static void find_paths(void) {
-    const char *const sets[] = {"portable", "avx2", "avx512", "neon"};
+    const char *const sets[] = {"portable", "avx2", "avx512", "neon", "neon-bf16"};
     for (int i = 0; i < 4; i++) {
         setenv("RMSNORM_CPU_ISA", sets[i], 1);
         if (rms_device_open("cpu", &device) == RMS_OK) {
@@ -249,8 +267,11 @@ static void check_block_sizes(void) {
                                 {32768, 5120, 128}, {1 << 20, 128, 128}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         const rms_operand dweight = {.dtype = RMS_F32};
-        const rms_call call = {.rows = cases[i][0], .width = cases[i][1], .dweight = &dweight};
-        const int64_t block_rows = plan_blocks(&call, NULL, 1).block_rows;
+        const rms_call call = {
+            .rows = cases[i][0], .width = cases[i][1], .dy = &dweight, .dweight = &dweight};
+        cpu_job job;
+        schedule_plan(paths, &call, 1, &job);
+        const int64_t block_rows = job.block_rows;
         ++*(block_rows == cases[i][2] ? &passed : &failed);
         if (block_rows != cases[i][2])
             printf("%ld x %ld has blocks of %ld rows\n", call.rows, call.width, block_rows);
@@ -274,6 +295,8 @@ int main(int argc, char **argv) {
         for (int64_t width = 15; width <= 272; width += 1 + below(60))
             check(50 + below(150), width, dtypes[i], below(2));
     }
+    for (int i = 0; i < 1024; i++)
+        check_call(mixed_call(i & 1 ? 2 : 19, 320 + below(64), dtypes[1 + i / 2 % 2], i / 4), true);
     for (int64_t width = 1500; width < 1 << 19; width += width / 2 + below(300))
         check(width < 1 << 15 ? 7 : 1 + below(2), width, dtypes[below(4)], false);
     check(3, 1 << 20, RMS_F32, false);

@@ -1,7 +1,7 @@
 /* The vector layer for AVX2 with FMA and F16C. portable.h says what each function does. */
 #include <immintrin.h>
 
-#include "../kernels.h"
+#include "../job.h"
 
 typedef struct vec {
     __m256 low, high;
@@ -34,6 +34,9 @@ INLINE float vec_fold(vec v) {
  * an invalid operation, or through vec_pair. */
 #define BF16_PAIRED ((rms_dtype)(RMS_BF16 | 0x80))
 
+/* The same, for storing full f32 products. One in 65536 is a tie, so it pays to look for one. */
+#define BF16_RARELY_TIED ((rms_dtype)(RMS_BF16 | 0xc0))
+
 INLINE __m256 clean_nan(__m256 v) {
     return _mm256_blendv_ps(v, _mm256_set1_ps(NAN), _mm256_cmp_ps(v, v, _CMP_UNORD_Q));
 }
@@ -54,20 +57,33 @@ INLINE vec vec_unpair(vec v) {
 }
 
 INLINE vec widen_paired(__m256i bits) {
+    __asm__("" : "+x"(bits)); /* or GCC loads it twice, at times by way of the stack */
     return (vec){_mm256_castsi256_ps(_mm256_slli_epi32(bits, 16)),
                  _mm256_castsi256_ps(_mm256_and_si256(bits, _mm256_set1_epi32(-0x10000)))};
 }
 
-/* Rounds half up. A tie is left with nothing dropped, and then the last bit is cleared. */
-INLINE __m256i narrow_paired(vec v) {
-    const __m256i even = _mm256_add_epi32(_mm256_castps_si256(v.low), _mm256_set1_epi32(0x8000));
-    const __m256i odd = _mm256_add_epi32(_mm256_castps_si256(v.high), _mm256_set1_epi32(0x8000));
-    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, 0xaa);
-    const __m256i dropped = _mm256_blend_epi16(even, _mm256_slli_si256(odd, 2), 0xaa);
+INLINE __m256i plus_half(__m256i bits) { return _mm256_add_epi32(bits, _mm256_set1_epi32(0x8000)); }
+
+/* After rounding half up, a tie is left with nothing dropped. This clears its last bit. */
+INLINE __m256i ties_to_even(__m256i kept, __m256i dropped) {
     return _mm256_and_si256(kept, _mm256_adds_epu16(dropped, _mm256_set1_epi16(-2)));
 }
 
-INLINE __m256 widen(__m128i bits, rms_dtype dtype) {
+/* Of values that plus_half gave. */
+INLINE bool has_tie(__m256i even, __m256i odd) {
+    const __m256i zeros = _mm256_cmpeq_epi16(_mm256_min_epu16(even, odd), _mm256_setzero_si256());
+    return __builtin_expect(_mm256_movemask_epi8(zeros) & 0x33333333, 0);
+}
+
+INLINE __m256i narrow_paired(vec v, bool rarely_tied) {
+    const __m256i even = plus_half(_mm256_castps_si256(v.low)),
+                  odd = plus_half(_mm256_castps_si256(v.high));
+    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, 0xaa);
+    if (rarely_tied && !has_tie(even, odd)) return kept;
+    return ties_to_even(kept, _mm256_blend_epi16(even, _mm256_slli_si256(odd, 2), 0xaa));
+}
+
+INLINE __m256 widen_8(__m128i bits, rms_dtype dtype) {
     if (dtype == RMS_F16) return _mm256_cvtph_ps(bits);
     const __m256i to_high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1,
                                                      0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
@@ -79,17 +95,49 @@ INLINE vec vec_load(const void *from, rms_dtype dtype) {
     if (dtype == RMS_F32)
         return (vec){_mm256_loadu_ps(from), _mm256_loadu_ps((const float *)from + 8)};
     if (dtype == BF16_PAIRED) return widen_paired(_mm256_loadu_si256(from));
-    return (vec){widen(_mm_loadu_si128(from), dtype),
-                 widen(_mm_loadu_si128((const __m128i *)from + 1), dtype)};
+    return (vec){widen_8(_mm_loadu_si128(from), dtype),
+                 widen_8(_mm_loadu_si128((const __m128i *)from + 1), dtype)};
 }
 
-/* Leaves the nearest bf16 in each lane's high half. A NaN becomes all ones. */
-INLINE __m256i round_bf16(__m256 v) {
-    const __m256i bits = _mm256_castps_si256(v);
-    const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
-    const __m256i rounded =
-        _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd);
-    return _mm256_or_si256(rounded, _mm256_castps_si256(_mm256_cmp_ps(v, v, _CMP_UNORD_Q)));
+INLINE __m256i first_lanes(int64_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+#define HAS_LOAD_PART
+INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
+    if (dtype == RMS_F32) {
+        return (vec){_mm256_maskload_ps(from, first_lanes(count)),
+                     count > 8 ? _mm256_maskload_ps((const float *)from + 8, first_lanes(count - 8))
+                               : _mm256_setzero_ps()};
+    }
+    /* Masks cover pairs of elements, so the last one goes in by itself. */
+    const __m256i places = _mm256_setr_epi16(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16);
+    const __m256i last =
+        _mm256_and_si256(_mm256_set1_epi16(((const int16_t *)from)[count - 1]),
+                         _mm256_cmpeq_epi16(places, _mm256_set1_epi16((int16_t)count)));
+    const __m256i bits =
+        _mm256_or_si256(_mm256_maskload_epi32(from, first_lanes(count >> 1)), last);
+    if (dtype == BF16_PAIRED) return widen_paired(bits);
+    return (vec){widen_8(_mm256_castsi256_si128(bits), dtype),
+                 widen_8(_mm256_extracti128_si256(bits, 1), dtype)};
+}
+
+/* Keeps a NaN's payload from carrying into its sign when it is rounded. */
+INLINE __m256i tamed(__m256 v) {
+    const __m256i positive =
+        _mm256_min_epi32(_mm256_castps_si256(v), _mm256_set1_epi32(0x7fc00000));
+    return _mm256_min_epu32(positive, _mm256_set1_epi32(-0x400000));
+}
+
+/* As narrow_paired, but in order, and for any NaN. */
+INLINE __m256i narrow_bf16(vec v) {
+    const __m256i halves_apart = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12, 13));
+    const __m256i a = _mm256_shuffle_epi8(plus_half(tamed(v.low)), halves_apart);
+    const __m256i b = _mm256_shuffle_epi8(plus_half(tamed(v.high)), halves_apart);
+    return _mm256_permute4x64_epi64(
+        ties_to_even(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)), 0xd8);
 }
 
 INLINE __m128i narrow_f16(__m256 v) { return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
@@ -119,23 +167,31 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
     } else if (dtype == RMS_F16) {
         store_128(to, narrow_f16(v.low), stream);
         store_128((char *)to + 16, narrow_f16(v.high), stream);
-    } else if (dtype == BF16_PAIRED) {
-        store_256(to, narrow_paired(v), stream);
+    } else if (dtype == BF16_PAIRED || dtype == BF16_RARELY_TIED) {
+        store_256(to, narrow_paired(v, dtype == BF16_RARELY_TIED), stream);
     } else {
-        const __m256i packed = _mm256_packus_epi32(_mm256_srli_epi32(round_bf16(v.low), 16),
-                                                   _mm256_srli_epi32(round_bf16(v.high), 16));
-        store_256(to, _mm256_permute4x64_epi64(packed, 0xd8), stream);
+        store_256(to, narrow_bf16(v), stream);
     }
 }
 
 INLINE __m256 round_8(__m256 v, rms_dtype dtype) {
     if (dtype == RMS_F16) return _mm256_cvtph_ps(narrow_f16(v));
-    return _mm256_castsi256_ps(_mm256_and_si256(round_bf16(v), _mm256_set1_epi32(-0x10000)));
+    /* The same as ties_to_even, with a mask that also clears the low half. */
+    const __m256i up = plus_half(dtype == BF16_PAIRED ? _mm256_castps_si256(v) : tamed(v));
+    const __m256i mask = _mm256_adds_epu16(_mm256_slli_epi32(up, 16), _mm256_set1_epi32(-0x20000));
+    return _mm256_castsi256_ps(_mm256_and_si256(up, mask));
 }
 
 INLINE vec vec_round(vec v, rms_dtype dtype) {
-    if (dtype == BF16_PAIRED) return widen_paired(narrow_paired(v));
+    const __m256i low = plus_half(_mm256_castps_si256(v.low)),
+                  high = plus_half(_mm256_castps_si256(v.high));
+    const __m256i kept = _mm256_set1_epi32(-0x10000);
+    if (dtype == BF16_PAIRED && !has_tie(low, high))
+        return (vec){_mm256_castsi256_ps(_mm256_and_si256(low, kept)),
+                     _mm256_castsi256_ps(_mm256_and_si256(high, kept))};
     return (vec){round_8(v.low, dtype), round_8(v.high, dtype)};
 }
 
 INLINE void vec_end_stream(void) { _mm_sfence(); }
+
+#include "parts.h"

@@ -1,8 +1,8 @@
-/* The vector layer for AVX-512F. portable.h says what each function does.
+/* The vector layer for AVX-512 F, BW and VL. portable.h says what each function does.
  * The processor's own bf16 conversion flushes subnormals, so it is not used. */
 #include <immintrin.h>
 
-#include "../kernels.h"
+#include "../job.h"
 
 typedef __m512 vec;
 
@@ -21,11 +21,20 @@ INLINE float vec_fold(vec v) {
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
-INLINE vec vec_load(const void *from, rms_dtype dtype) {
-    if (dtype == RMS_F32) return _mm512_loadu_ps(from);
-    const __m256i bits = _mm256_loadu_si256(from);
+INLINE vec widen_16(__m256i bits, rms_dtype dtype) {
     if (dtype == RMS_F16) return _mm512_cvtph_ps(bits);
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
+}
+
+INLINE vec vec_load(const void *from, rms_dtype dtype) {
+    return dtype == RMS_F32 ? _mm512_loadu_ps(from) : widen_16(_mm256_loadu_si256(from), dtype);
+}
+
+INLINE uint16_t first_lanes(int64_t count) { return (uint16_t)((1U << count) - 1); }
+
+INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
+    if (dtype == RMS_F32) return _mm512_maskz_loadu_ps(first_lanes(count), from);
+    return widen_16(_mm256_maskz_loadu_epi16(first_lanes(count), from), dtype);
 }
 
 /* Leaves the nearest bf16 in each lane's high half. */
@@ -36,7 +45,10 @@ INLINE __m512i round_bf16(vec v) {
                                  _mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), odd);
 }
 
-INLINE __m256i narrow_f16(vec v) { return _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
+INLINE __m256i narrow_16(vec v, rms_dtype dtype) {
+    if (dtype == RMS_F16) return _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+    return _mm512_cvtepi32_epi16(_mm512_srli_epi32(round_bf16(v), 16));
+}
 
 /* Streams in pieces, since malloc aligns to 16 bytes and no more. */
 INLINE void store_256(char *to, __m256i bits, bool stream) {
@@ -49,10 +61,8 @@ INLINE void store_256(char *to, __m256i bits, bool stream) {
 }
 
 INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
-    if (dtype == RMS_F16) {
-        store_256(to, narrow_f16(v), stream);
-    } else if (dtype == RMS_BF16) {
-        store_256(to, _mm512_cvtepi32_epi16(_mm512_srli_epi32(round_bf16(v), 16)), stream);
+    if (dtype != RMS_F32) {
+        store_256(to, narrow_16(v, dtype), stream);
     } else if (stream) {
         store_256(to, _mm512_castsi512_si256(_mm512_castps_si512(v)), true);
         store_256((char *)to + 32, high_256(_mm512_castps_si512(v)), true);
@@ -61,8 +71,16 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
     }
 }
 
+INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
+    if (dtype == RMS_F32) {
+        _mm512_mask_storeu_ps(to, first_lanes(count), v);
+    } else {
+        _mm256_mask_storeu_epi16(to, first_lanes(count), narrow_16(v, dtype));
+    }
+}
+
 INLINE vec vec_round(vec v, rms_dtype dtype) {
-    if (dtype == RMS_F16) return _mm512_cvtph_ps(narrow_f16(v));
+    if (dtype == RMS_F16) return _mm512_cvtph_ps(narrow_16(v, dtype));
     return _mm512_castsi512_ps(_mm512_and_si512(round_bf16(v), _mm512_set1_epi32(-0x10000)));
 }
 

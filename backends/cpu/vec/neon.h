@@ -2,7 +2,7 @@
  * These cores notice a run of whole-line stores by themselves, so `stream` changes nothing. */
 #include <arm_neon.h>
 
-#include "../kernels.h"
+#include "../job.h"
 
 typedef struct vec {
     float32x4_t a, b, c, d;
@@ -40,10 +40,14 @@ INLINE float32x4_t widen(uint16x4_t bits, rms_dtype dtype) {
 
 INLINE uint16x4_t narrow(float32x4_t v, rms_dtype dtype) {
     if (dtype == RMS_F16) return vreinterpret_u16_f16(vcvt_f16_f32(v));
+#ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
+    return vreinterpret_u16_bf16(vcvt_bf16_f32(v));
+#else
     const uint32x4_t bits = vreinterpretq_u32_f32(v);
     const uint32x4_t odd = vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1));
     const uint16x4_t rounded = vaddhn_u32(vaddq_u32(bits, odd), vdupq_n_u32(0x7fff));
     return vorn_u16(rounded, vmovn_u32(vceqq_f32(v, v))); /* a NaN becomes all ones */
+#endif
 }
 
 INLINE vec vec_load(const void *from, rms_dtype dtype) {
@@ -77,3 +81,5 @@ INLINE vec vec_round(vec v, rms_dtype dtype) {
 }
 
 INLINE void vec_end_stream(void) {}
+
+#include "parts.h"

@@ -1,6 +1,6 @@
 /* The vector layer in plain C, and its definition: every other header here gives these functions
  * the same results, but for the bits of a NaN. A `vec` is 16 f32 lanes on every machine. */
-#include "../kernels.h"
+#include "../job.h"
 
 typedef struct vec {
     float lane[LANES];
@@ -65,3 +65,7 @@ INLINE vec vec_round(vec v, rms_dtype dtype) {
 
 /* Orders the streamed stores before all later ones. */
 INLINE void vec_end_stream(void) {}
+
+/* vec_load_part and vec_store_part take 1 to 15 elements, and touch nothing past those. The other
+ * lanes load as zeros. */
+#include "parts.h"

@@ -25,4 +25,14 @@
     _mm256_set_m128i(_mm256_cvtps_ph((__m256)HALF(v, 1), mode),                                    \
                      _mm256_cvtps_ph((__m256)HALF(v, 0), mode))
 #define _mm512_cvtepi32_epi16(v) ((__m256i) __builtin_convertvector((__v16si)(v), __v16hi))
+
+static inline void *masked_copy(void *to, const void *from, unsigned mask, int size) {
+    for (int at = 0; at < 16 * size; at++)
+        if (mask >> at / size & 1) ((char *)to)[at] = ((const char *)from)[at];
+    return to;
+}
+#define _mm512_maskz_loadu_ps(k, from) (*(__m512 *)masked_copy((__m512[1]){0}, from, k, 4))
+#define _mm256_maskz_loadu_epi16(k, from) (*(__m256i *)masked_copy((__m256i[1]){0}, from, k, 2))
+#define _mm512_mask_storeu_ps(to, k, v) masked_copy(to, (__m512[1]){v}, k, 4)
+#define _mm256_mask_storeu_epi16(to, k, v) masked_copy(to, (__m256i[1]){v}, k, 2)
 #endif

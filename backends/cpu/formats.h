@@ -1,0 +1,93 @@
+/* The passes, compiled once for each format that models use. Any other takes the general ones,
+ * which test the dtypes as they go. */
+#ifndef CPU_FORMATS_H
+#define CPU_FORMATS_H
+
+#include "passes.h"
+
+#define RMS_NO RMS_DTYPE_NONE
+
+/* ROW(addend, residual, x, weight, early rounding, dy, y or dx), for a 16-bit dtype H. With a
+ * residual, x is the sum. An f32 weight may be one that was prepared, and dsum has x's dtype. */
+#define OUTPUTS_OF(ROW, H, addend, residual, x)                                                    \
+    ROW(addend, residual, x, F32, NO, NO, H) /* plain, and Gemma */                                \
+    ROW(addend, residual, x, F32, H, NO, H)  /* Llama and T5 */                                    \
+    ROW(addend, residual, x, H, NO, NO, H)   /* those again, for a few rows */                     \
+    ROW(addend, residual, x, H, H, NO, H)
+#define FORMATS_OF(ROW, H)                                                                         \
+    OUTPUTS_OF(ROW, H, NO, NO, H)                                                                  \
+    OUTPUTS_OF(ROW, H, H, H, H)                                                                    \
+    OUTPUTS_OF(ROW, H, NO, NO, F32) /* an f32 residual stream */                                   \
+    OUTPUTS_OF(ROW, H, H, F32, F32)                                                                \
+    ROW(NO, NO, H, F32, NO, NO, F32) /* autocast */                                                \
+    ROW(H, H, H, F32, NO, NO, F32)                                                                 \
+    ROW(H, F32, F32, F32, NO, NO, F32)                                                             \
+    ROW(NO, NO, H, F32, H, NO, F32) /* Llama with an f32 weight */                                 \
+    ROW(H, H, H, F32, H, NO, F32)                                                                  \
+    ROW(NO, NO, H, H, NO, H, H) /* the gradients of all those */                                   \
+    ROW(NO, NO, H, F32, NO, H, H)                                                                  \
+    ROW(NO, NO, H, F32, NO, F32, H)                                                                \
+    ROW(NO, NO, F32, F32, NO, H, F32)                                                              \
+    ROW(NO, NO, F32, F32, NO, H, H)
+#define FORMATS(ROW)                                                                               \
+    ROW(NO, NO, F32, F32, NO, NO, F32)                                                             \
+    ROW(F32, F32, F32, F32, NO, NO, F32)                                                           \
+    ROW(NO, NO, F32, F32, NO, F32, F32)                                                            \
+    FORMATS_OF(ROW, BF16)                                                                          \
+    FORMATS_OF(ROW, F16)
+
+typedef void (*pass_function)(const pass *p, batch *summed, const batch *written, int64_t from,
+                              int64_t to);
+
+/* Rows that are all bf16 stay paired, where the vector layer has that. */
+INLINE format in_registers(format f) {
+    bool all_bf16 = true;
+#pragma GCC unroll 8
+    for (int slot = 0; slot < WEIGHT; slot++) all_bf16 &= !f.of[slot] || f.of[slot] == RMS_BF16;
+#pragma GCC unroll 8
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (all_bf16 && f.of[slot] == RMS_BF16) f.of[slot] = BF16_PAIRED;
+    return f;
+}
+
+#define DEFINE_PASS(addend, residual, x, weight, rounding, dy, out)                                \
+    static void pass_##addend##residual##x##weight##rounding##dy##out(                             \
+        const pass *p, batch *summed, const batch *written, int64_t from, int64_t to) {            \
+        const format f = {{[X] = RMS_##x,                                                          \
+                           [ADDEND] = RMS_##addend,                                                \
+                           [RESIDUAL] = RMS_##residual,                                            \
+                           [SUM] = RMS_##residual ? RMS_##x : RMS_NO,                              \
+                           [DY] = RMS_##dy,                                                        \
+                           [DSUM] = RMS_##dy ? RMS_##x : RMS_NO,                                   \
+                           [OUT] = RMS_##out,                                                      \
+                           [WEIGHT] = RMS_##weight},                                               \
+                          RMS_##rounding,                                                          \
+                          false};                                                                  \
+        run_pass(p, in_registers(f), true, summed, written, from, to);                             \
+    }
+FORMATS(DEFINE_PASS)
+
+static void pass_general(const pass *p, batch *summed, const batch *written, int64_t from,
+                         int64_t to) {
+    run_pass(p, p->format, false, summed, written, from, to);
+}
+
+#define TRY_PASS(addend, residual, x, weight, rounding, dy, out)                                   \
+    if (of[X] == RMS_##x && of[DY] == RMS_##dy && of[OUT] == RMS_##out &&                          \
+        of[ADDEND] == RMS_##addend && of[RESIDUAL] == RMS_##residual &&                            \
+        of[WEIGHT] == RMS_##weight && f->early_rounding == RMS_##rounding)                         \
+        return pass_##addend##residual##x##weight##rounding##dy##out;
+
+/* Paired rows cannot take an f32 weight that is not `prepared`. */
+static pass_function pass_for(const format *f, bool prepared, bool *paired) {
+    const rms_dtype *of = f->of;
+    *paired = of[X] == RMS_BF16 && of[OUT] == RMS_BF16 && (!of[DY] || of[DY] == RMS_BF16);
+    if (!f->offset && (!of[DSUM] || of[DSUM] == of[X]) &&
+        (prepared || !*paired || of[WEIGHT] != RMS_F32)) {
+        FORMATS(TRY_PASS)
+    }
+    *paired = false;
+    return pass_general;
+}
+
+#endif
