@@ -5,5 +5,5 @@ rms_add_library(rmsnorm rmsnorm
   module.c module_state.c norm.c)
 target_compile_definitions(rmsnorm PRIVATE RMS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rmsnorm PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# For a one-row call: GCC would clear its structs with `rep stos`, which takes 15 ns to start.
-target_compile_options(rmsnorm PRIVATE -fno-builtin-memset -fno-tree-slp-vectorize)
+# For a one-row call: GCC would clear the request with `rep stos`, which takes 15 ns to start.
+set_source_files_properties(validate.c PROPERTIES COMPILE_OPTIONS -fno-builtin-memset)

@@ -20,8 +20,8 @@ static inline double read_option(rms_option_type type, const void *field) {
 }
 
 /* Inlined for each direction, and unrolled, so that the tables turn into plain moves. */
-static inline __attribute__((always_inline)) rms_status
-run_fields(const char *fields, rms_direction direction, rms_args *args, int64_t *scratch_size) {
+INLINE rms_status run_fields(const char *fields, rms_direction direction, rms_args *args,
+                             int64_t *scratch_size) {
     UNROLLED for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         const size_t offset = rms_roles[r].field.in_args[direction];
         args->tensors[r] = offset ? *(const rms_tensor *const *)(fields + offset) : NULL;

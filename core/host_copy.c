@@ -17,45 +17,53 @@ static run moved(run of, int64_t elements) {
     return of;
 }
 
-/* Inlined for each size, so that the memcpy is one move. */
-static inline void move_elements(run to, run from, int64_t count, int64_t size) {
+INLINE void move_sized(run to, run from, int64_t count, int64_t size) {
     for (int64_t i = 0; i < count; i++)
         memcpy(to.data + i * to.stride * size, from.data + i * from.stride * size, (size_t)size);
 }
 
-/* rms_encode from f32 to 16 bits, for a tile's length and in a form that compilers vectorize. It
- * is wrong, and says so, if it meets a NaN or a result that is subnormal or past the largest. */
-static inline bool narrow_ordinary(char *to, const char *from, rms_dtype dtype) {
+/* With the size as a constant, each memcpy is one move. */
+INLINE void move_elements(run to, run from, int64_t count, int64_t size) {
+    switch (size) {
+    case 2: move_sized(to, from, count, 2); break;
+    case 4: move_sized(to, from, count, 4); break;
+    case 8: move_sized(to, from, count, 8); break;
+    default: move_sized(to, from, count, size);
+    }
+}
+
+/* rms_encode from f32 to 16 bits, in a form that compilers vectorize. That leaves out NaN, and
+ * results past the largest or among f16's subnormals, so a second loop mends those. */
+INLINE void narrow_tile(char *to, const char *from, rms_dtype dtype) {
     const int dropped = 23 - rms_fraction_bits(dtype), bias = (1 << (dropped - 9)) - 1;
-    const int32_t rebias = (127 - bias) << 23, smallest = rebias + (1 << 23);
-    const int32_t largest = ((128 + bias) << 23) - 1;
-    int32_t words[TILE], unusual = 0;
+    const int32_t rebias = (127 - bias) << 23, largest = ((128 + bias) << 23) - 1;
+    int32_t words[TILE], unusual[TILE], any = 0;
     int16_t halves[TILE];
     memcpy(words, from, sizeof words);
     for (int i = 0; i < TILE; i++) {
-        const int32_t size = words[i] & INT32_MAX, is_nonzero = -(size != 0);
-        const uint32_t up =
-            (uint32_t)(size - rebias) + (1U << (dropped - 1)) - 1 + (size >> dropped & 1);
-        unusual |= is_nonzero & ((size - smallest) | (largest - size));
-        halves[i] =
-            (int16_t)(((int32_t)(up >> dropped) & is_nonzero) | (words[i] >> 16 & INT16_MIN));
+        const int32_t size = words[i] & INT32_MAX;
+        const int32_t rebiased = size == 0 ? 0 : size - rebias;
+        const uint32_t half_to_even = (1U << (dropped - 1)) - 1 + (size >> dropped & 1);
+        const uint32_t rounded = ((uint32_t)rebiased + half_to_even) << (16 - dropped);
+        halves[i] = (int16_t)((rounded | (uint32_t)(words[i] ^ size)) >> 16);
+        any |= unusual[i] = (largest - size) | (rebias && size ? rebiased - (1 << 23) : 0);
     }
     memcpy(to, halves, sizeof halves);
-    return unusual >= 0;
+    for (int i = 0; any < 0 && i < TILE; i++)
+        if (unusual[i] < 0) rms_store(to, dtype, i, rms_load(words, RMS_F32, i));
 }
 
 static void convert_run(run to, run from, int64_t count) {
-    const bool may_narrow = from.dtype == RMS_F32 && from.stride == 1 && to.stride == 1;
-    for (int64_t start = 0; start < count; start += TILE) {
-        char *const target = moved(to, start).data, *const source = moved(from, start).data;
-        if (may_narrow && start + TILE <= count) {
-            if (to.dtype == RMS_BF16 && narrow_ordinary(target, source, RMS_BF16)) continue;
-            if (to.dtype == RMS_F16 && narrow_ordinary(target, source, RMS_F16)) continue;
-        }
-        for (int64_t i = start; i < start + TILE && i < count; i++)
-            rms_store(to.data, to.dtype, i * to.stride,
-                      rms_load(from.data, from.dtype, i * from.stride));
+    int64_t i = 0;
+    if (from.dtype == RMS_F32 && from.stride == 1 && to.stride == 1) {
+        for (; to.dtype == RMS_BF16 && i + TILE <= count; i += TILE)
+            narrow_tile(moved(to, i).data, moved(from, i).data, RMS_BF16);
+        for (; to.dtype == RMS_F16 && i + TILE <= count; i += TILE)
+            narrow_tile(moved(to, i).data, moved(from, i).data, RMS_F16);
     }
+    for (; i < count; i++)
+        rms_store(to.data, to.dtype, i * to.stride,
+                  rms_load(from.data, from.dtype, i * from.stride));
 }
 
 static void copy_run(run to, run from, int64_t count) {
@@ -64,12 +72,8 @@ static void copy_run(run to, run from, int64_t count) {
         convert_run(to, from, count);
     } else if (to.stride == 1 && from.stride == 1) {
         memcpy(to.data, from.data, (size_t)(count * size));
-    } else if (size == 2) {
-        move_elements(to, from, count, 2);
-    } else if (size == 4) {
-        move_elements(to, from, count, 4);
     } else {
-        move_elements(to, from, count, 8);
+        move_elements(to, from, count, size);
     }
 }
 
@@ -77,21 +81,45 @@ typedef struct axis {
     int64_t size, to, from;
 } axis;
 
-/* The source is closest together along `across`, and the target `along` the other axis. Going
- * through a small tile, each side uses a line of the cache whole before it needs the next. */
+/* Going through a small tile, each side uses a line of the cache whole before it needs the next.
+ * Inlined for whole tiles of each size, so that the compiler knows every length. */
+INLINE void transpose_tile(run to, run from, axis across, axis along, int64_t size) {
+    char tile[sizeof(double) * TILE * TILE];
+    for (int64_t j = 0; j < along.size; j++) {
+        const run line = {tile + j * TILE * size, from.dtype, 1};
+        const run source = {from.data + j * along.from * size, from.dtype, across.from};
+        move_elements(line, source, across.size, size);
+    }
+    for (int64_t i = 0; i < across.size; i++) {
+        const run target = {moved(to, i * across.to).data, to.dtype, along.to};
+        const run column = {tile + i * size, from.dtype, TILE};
+        if (to.dtype == from.dtype) {
+            move_elements(target, column, along.size, size);
+        } else {
+            convert_run(target, column, along.size);
+        }
+    }
+}
+
+/* The source's elements are closest together on the axis `across`, and the target's on `along`. */
 static void transpose(run to, run from, axis across, axis along) {
-    double storage[TILE * TILE];
-    const run lines = {(char *)storage, from.dtype, 1}, columns = {lines.data, from.dtype, TILE};
-    to.stride = along.to, from.stride = across.from;
+    const int64_t size = rms_dtype_size(from.dtype);
+    const axis whole_across = {TILE, across.to, 1}, whole_along = {TILE, 1, along.from};
     for (int64_t j = 0; j < along.size; j += TILE) {
         for (int64_t i = 0; i < across.size; i += TILE) {
-            const int64_t height = across.size - i < TILE ? across.size - i : TILE;
-            const int64_t width = along.size - j < TILE ? along.size - j : TILE;
-            for (int64_t k = 0; k < width; k++)
-                copy_run(moved(lines, k * TILE),
-                         moved(from, i * across.from + (j + k) * along.from), height);
-            for (int64_t k = 0; k < height; k++)
-                copy_run(moved(to, (i + k) * across.to + j * along.to), moved(columns, k), width);
+            const run target = moved(to, i * across.to + j * along.to),
+                      source = moved(from, i * across.from + j * along.from);
+            axis a = across, b = along;
+            a.size = a.size - i < TILE ? a.size - i : TILE;
+            b.size = b.size - j < TILE ? b.size - j : TILE;
+            const bool is_whole = a.size == TILE && b.size == TILE && a.from == 1 && b.to == 1;
+            if (is_whole && size == 2) {
+                transpose_tile(target, source, whole_across, whole_along, 2);
+            } else if (is_whole && size == 4) {
+                transpose_tile(target, source, whole_across, whole_along, 4);
+            } else {
+                transpose_tile(target, source, a, b, size);
+            }
         }
     }
 }

@@ -34,6 +34,7 @@ RMS_PRINTF(3) void append(char *text, size_t capacity, const char *format, ...);
 
 /* For loops over the tables of args.h, which then cost a call nothing. */
 #define UNROLLED _Pragma("GCC unroll 24")
+#define INLINE static inline __attribute__((always_inline))
 
 /* Points `given` at a struct of this version: at `current`, unless it is one. `last` is the field
  * that ended the struct in its first version. */

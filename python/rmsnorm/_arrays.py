@@ -1,11 +1,11 @@
-"""What _native asks about an array, passed on to that array's library."""
+"""What _native asks about an array: above all, which library it is from."""
 
 import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from ._library import Library, Queue
+from ._library import Library
 
 _HOST_MEMORY = (1, 3, 11)  # DLPack's CPU, and memory pinned by CUDA or ROCm
 
@@ -24,20 +24,14 @@ def _find_library(array_type: type) -> Library:
     return Library()
 
 
-_library_of: Callable[[type], Library] = functools.cache(_find_library)
+library_of: Callable[[type], Library] = functools.cache(_find_library)
 
 
-def export(array: Any, name: str, x: Any, writes: bool) -> object:
-    library = _library_of(type(array))
-    is_guest = type(array) is not type(x) and type(library) is not type(_library_of(type(x)))
-    # On a GPU, two libraries would race.
+def check_guest(array: Any, name: str, x: Any) -> None:
+    """On a GPU, two libraries would race."""
+    is_guest = type(library_of(type(array))) is not type(library_of(type(x)))
     if is_guest and getattr(array, "__dlpack_device__", lambda: (1,))()[0] not in _HOST_MEMORY:
         raise TypeError(f"{name} is on a device, so it must be from the same array library as x")
-    return library.export(array, name, writes)
-
-
-def empty(like: Any, dtype: str | None) -> Any:
-    return _library_of(type(like)).empty(like, dtype)
 
 
 def adopt(result: Any, like: Any) -> Any:
@@ -47,10 +41,6 @@ def adopt(result: Any, like: Any) -> Any:
     package = sys.modules.get(type(like).__module__.partition(".")[0])
     from_dlpack = getattr(package, "from_dlpack", None)
     return from_dlpack(result) if from_dlpack else result
-
-
-def queue_of(x: Any) -> Queue | None:
-    return _library_of(type(x)).queue(x)
 
 
 @functools.cache

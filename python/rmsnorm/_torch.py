@@ -31,7 +31,10 @@ class Torch(Library):
 
 
 def empty_like(like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    made = torch.empty_like(like, dtype=dtype, memory_format=torch.contiguous_format)
+    if (dtype is None or dtype is like.dtype) and like.is_contiguous():
+        made = torch.empty_like(like)  # PyTorch is slow to parse keywords
+    else:
+        made = torch.empty_like(like, dtype=dtype, memory_format=torch.contiguous_format)
     if made.nbytes >= _HUGE_OUTPUT and made.is_cpu:
         _native.advise_huge_pages(made.data_ptr(), made.nbytes)
     return made

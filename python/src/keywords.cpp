@@ -62,9 +62,10 @@ const char *long_name(rms_dtype dtype) {
     return RMS_DTYPES(LONG_NAME) nullptr;
 }
 
-keyword_call::keyword_call(nb::handle arrays, const nb::kwargs &keywords) : arrays_(arrays) {
+keyword_call::keyword_call(nb::handle arrays, keyword_values keywords) : arrays_(arrays) {
     const auto &names = keyword_names();
-    for (const auto [key, value] : keywords) {
+    for (const nb::handle key : nb::borrow<nb::tuple>(keywords.names)) {
+        const nb::handle value = *keywords.values++;
         const auto index = std::find(names.begin(), names.end(), key.ptr()) - names.begin();
         const auto option = index - 2L * RMS_ROLES;
         if (index < RMS_ROLES) {
@@ -85,15 +86,22 @@ keyword_call::keyword_call(nb::handle arrays, const nb::kwargs &keywords) : arra
 }
 
 void keyword_call::hold(rms_role role, nb::handle array) {
-    static const nb::handle export_name = interned("export");
+    static const nb::handle export_name = interned("export"), check_guest = interned("check_guest");
     const bool writes = rms_roles[role].is_output;
     const char *name = argument_name(role);
     if (arrays_.is_none()) return held_[role].hold(nb::borrow(array), name, writes);
-    const bool plain = held_[role].hold_plain(array, writes);
-    if (role == RMS_X) x_is_numpy_ = plain;
-    if (!plain)
-        held_[role].hold(arrays_.attr(export_name)(array, name, given_[RMS_X], writes), name,
-                         writes);
+    if (held_[role].hold_plain(array, writes)) return;
+    if (role == RMS_X) library_ = library_of(array);
+    const bool is_like_x = library_ && array.type().is(given_[RMS_X].type());
+    if (!is_like_x) arrays_.attr(check_guest)(array, name, given_[RMS_X]);
+    held_[role].hold(
+        (is_like_x ? library_ : library_of(array)).attr(export_name)(array, name, writes), name,
+        writes);
+}
+
+nb::object keyword_call::library_of(nb::handle array) const {
+    static const nb::handle function = interned("library_of");
+    return arrays_.attr(function)(array.type());
 }
 
 void keyword_call::place_on(rms_device *device) {
@@ -114,8 +122,10 @@ nb::list keyword_call::make_outputs(rms_device *device) {
         if (output.is_none() && args.tensors[like] && !arrays_.is_none()) {
             if (!std::exchange(resolved, true)) require(rms_resolve(&args));
             const rms_dtype dtype = args.dtypes[r];
-            output = arrays_.attr(empty)(
-                given_[like], dtype == args.dtypes[like] ? nb::none() : text(long_name(dtype)));
+            output =
+                library_of(given_[like])
+                    .attr(empty)(given_[like],
+                                 dtype == args.dtypes[like] ? nb::none() : text(long_name(dtype)));
             is_ours_[r] = output.is_none();
             if (is_ours_[r])
                 output = new_array(device, dtype, rms_tensor_shape(args.tensors[like]));
@@ -137,6 +147,6 @@ void keyword_call::adopt_outputs(nb::list &outputs) {
 }
 
 nb::object keyword_call::queue() const {
-    static const nb::handle queue_of = interned("queue_of");
-    return x_is_numpy_ ? nb::none() : arrays_.attr(queue_of)(given_[RMS_X]);
+    static const nb::handle queue = interned("queue");
+    return library_ ? library_.attr(queue)(given_[RMS_X]) : nb::none();
 }

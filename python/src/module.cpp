@@ -3,8 +3,6 @@
 
 #include "native.h"
 
-using namespace nb::literals;
-
 namespace {
 
 // With a queue, the call is on its stream and takes scratch from its allocator, which orders reuse
@@ -24,8 +22,8 @@ void run_on(nb::handle queue, rms_device *device, rms_args &args) {
     }));
 }
 
-template <rms_direction direction>
-nb::list run(nb::handle arrays, nb::handle backend_or_queue, const nb::kwargs &keywords) {
+nb::list run(rms_direction direction, nb::handle arrays, nb::handle backend_or_queue,
+             keyword_values keywords) {
     keyword_call call(arrays, keywords);
     const bool direct = arrays.is_none();
     const nb::object queue = direct ? nb::borrow(backend_or_queue) : call.queue();
@@ -36,6 +34,24 @@ nb::list run(nb::handle arrays, nb::handle backend_or_queue, const nb::kwargs &k
     run_on(queue, device, call.args);
     call.adopt_outputs(outputs);
     return outputs;
+}
+
+// Takes (arrays, backend_or_queue, **keywords). nanobind would first build a dict of the keywords,
+// which takes as long as a row. It still turns the exceptions into Python's.
+template <rms_direction direction>
+PyObject *fast_call(PyObject * /*module*/, PyObject *const *values, Py_ssize_t count,
+                    PyObject *names) {
+    try {
+        if (count != 2 || !names) nb::raise_type_error("expected two arguments, and keywords");
+        return run(direction, values[0], values[1], {names, values + 2}).release().ptr();
+    } catch (...) {
+        return PyObject_CallNoArgs(nb::cpp_function([] { throw; }).ptr());
+    }
+}
+
+template <rms_direction direction> PyMethodDef method(const char *name) {
+    auto *const function = reinterpret_cast<void (*)()>(fast_call<direction>);
+    return {name, reinterpret_cast<PyCFunction>(function), METH_FASTCALL | METH_KEYWORDS, nullptr};
 }
 
 // (weight_offset, early_rounding, y's dtype) under a named convention.
@@ -60,8 +76,9 @@ void advise_huge_pages(uintptr_t address, uintptr_t bytes) {
 
 NB_MODULE(_native, module) {
     module.attr("version") = rms_version();
-    module.def("forward", run<RMS_FORWARD>, nb::arg().none(), nb::arg().none(), "keywords"_a);
-    module.def("backward", run<RMS_BACKWARD>, nb::arg().none(), nb::arg().none(), "keywords"_a);
+    static std::array methods{method<RMS_FORWARD>("forward"), method<RMS_BACKWARD>("backward"),
+                              PyMethodDef{}};
+    if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw nb::python_error();
     module.def("convention", convention);
     module.def("advise_huge_pages", advise_huge_pages);
     bind_reports(module);

@@ -61,11 +61,16 @@ class held_array {
 // New packed memory on a device, as an object with __dlpack__.
 nb::object new_array(rms_device *device, rms_dtype dtype, rms_shape shape);
 
+struct keyword_values {
+    nb::handle names; // a tuple
+    PyObject *const *values;
+};
+
 // A call's keywords: the names in the tables of args.h, and OUTPUT_dtype. `arrays` is the module
 // _arrays, or None where every array is a PyTorch tensor that may be used as it is.
 class keyword_call {
   public:
-    keyword_call(nb::handle arrays, const nb::kwargs &keywords);
+    keyword_call(nb::handle arrays, keyword_values keywords);
 
     rms_location location() const { return rms_dlpack_location(held_[RMS_X].described().device); }
     void place_on(rms_device *device);
@@ -81,11 +86,13 @@ class keyword_call {
   private:
     void hold(rms_role role, nb::handle array);
 
+    nb::object library_of(nb::handle array) const;
+
     nb::handle arrays_;
+    nb::object library_; // x's, unless that is a plain NumPy array
     std::array<nb::handle, RMS_ROLES> given_;
     std::array<held_array, RMS_ROLES> held_;
     std::array<bool, RMS_ROLES> is_ours_{};
-    bool x_is_numpy_ = false;
 };
 
 const char *long_name(rms_dtype dtype);

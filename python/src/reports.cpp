@@ -105,7 +105,8 @@ nb::dict describe(const rms_check_report &report) {
 }
 
 nb::dict check(nb::handle arrays, nb::handle first, nb::handle second, const nb::kwargs &keywords) {
-    keyword_call call(arrays, keywords);
+    const nb::list values = keywords.values();
+    keyword_call call(arrays, {nb::tuple(keywords.keys()), PySequence_Fast_ITEMS(values.ptr())});
     rms_check_args args = rms_check_defaults(device_for(first, {}), nullptr);
     args.devices[1] = device_for(second, {});
     args.call = &call.args;

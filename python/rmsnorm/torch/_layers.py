@@ -28,7 +28,7 @@ def rms_norm(
         )
     if eps is None:
         eps = _F64_EPS if input.dtype == torch.float64 else _F32_EPS
-    return forward(input, weight, -len(shape), eps, 0.0, None, input.dtype)
+    return forward(input, weight, (-len(shape), eps, 0.0, None, input.dtype))
 
 
 class RMSNorm(torch.nn.RMSNorm):

@@ -8,7 +8,7 @@ The autograd kernels are our own: torch.library.register_autograd's drops forwar
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from operator import or_
 from typing import Any
 
@@ -22,9 +22,12 @@ from ._kernels import Gradients, fake_backward, fake_forward, run_backward, run_
 
 Kernel = Callable[..., Any]
 Options = tuple[Any, ...]
+Tensors = tuple[Tensor | None, ...]
 
-# Dispatch keys at which our operators have these kernels or none.
-_ORDINARY_KEYS = reduce(
+_keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
+
+# All dispatch keys but those at which our operators have these kernels or none.
+_UNUSUAL_KEYS = ~reduce(
     or_,
     (
         torch._C.DispatchKeySet(getattr(torch.DispatchKey, name)).raw_repr()
@@ -34,28 +37,32 @@ _ORDINARY_KEYS = reduce(
 )
 
 
-def _is_observed(*tensors: Tensor | None) -> bool:
+def _is_observed(tensors: Tensors) -> bool:
     if is_dynamo_compiling() or has_torch_function(tensors):
         return True
-    keys = torch._C._dispatch_tls_local_include_set().raw_repr()
+    keys = _keys_of_thread().raw_repr()
     for tensor in tensors:
         if tensor is not None:
-            keys |= torch._C._dispatch_keys(tensor).raw_repr()
-    return keys & ~_ORDINARY_KEYS != 0
+            keys |= _keys_of(tensor).raw_repr()
+    return keys & _UNUSUAL_KEYS != 0
 
 
-def forward(x: Tensor, weight: Tensor | None, *options: Any) -> Tensor:
+def forward(x: Tensor, weight: Tensor | None, options: Options) -> Tensor:
     """The options are those of run_forward."""
-    if _is_observed(x, weight):
+    tensors = x, weight
+    if _is_observed(tensors):
         return _forward_operator(x, weight, *options)
-    return _track_forward(run_forward, options, x, weight)
+    y: Tensor = _track(RMSNormFunction, run_forward, options, tensors)
+    return y
 
 
-def backward(x: Tensor, weight: Tensor | None, dy: Tensor, *options: Any) -> Gradients:
+def backward(x: Tensor, weight: Tensor | None, dy: Tensor, options: Options) -> Gradients:
     """The options are those of run_backward."""
-    if _is_observed(x, weight, dy):
+    tensors = x, weight, dy
+    if _is_observed(tensors):
         return _backward_operator(x, weight, dy, *options)
-    return _track_backward(run_backward, options, x, weight, dy)
+    gradients: Gradients = _track(RMSNormGradientFunction, run_backward, options, tensors)
+    return gradients
 
 
 class RMSNormFunction(torch.autograd.Function):
@@ -70,7 +77,7 @@ class RMSNormFunction(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
-        dx, dweight = backward(x, weight, dy, *ctx.options, *ctx.needs_input_grad[2:])
+        dx, dweight = backward(x, weight, dy, ctx.options + ctx.needs_input_grad[2:])
         return None, None, dx, dweight
 
 
@@ -86,23 +93,19 @@ class RMSNormGradientFunction(torch.autograd.Function):
         raise NotImplementedError("rmsnorm has no second derivative; torch.nn.RMSNorm has")
 
 
-def _track(function: Any, kernel: Kernel, options: Options, *tensors: Tensor | None) -> Any:
+def _track(function: Any, kernel: Kernel, options: Options, tensors: Tensors) -> Any:
     """Runs `kernel`, inside `function` if a derivative may be wanted. Neither function has a jvp,
     so each raises if it meets a tangent."""
     recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
     if recorded or forward_ad._current_level >= 0:
         return function.apply(kernel, options, *tensors)
-    return kernel(*tensors, *options)
+    return kernel(*tensors + options)
 
 
-_track_forward: Callable[..., Tensor] = partial(_track, RMSNormFunction)
-_track_backward: Callable[..., Gradients] = partial(_track, RMSNormGradientFunction)
 _library: Any = torch.library.Library("rmsnorm", "DEF")  # type: ignore[no-untyped-call]
 
 
-def _register(
-    schema: str, tensors: int, run: Kernel, fake: Kernel, track: Callable[..., Any]
-) -> Any:
+def _register(schema: str, tensors: int, run: Kernel, fake: Kernel, function: Any) -> Any:
     """The schema's first `tensors` arguments are tensors, and the rest are options."""
     name = _library.define(schema, tags=torch.Tag.pt2_compliant_tag)
     operator = getattr(torch.ops.rmsnorm, name).default
@@ -112,7 +115,7 @@ def _register(
             return operator(*arguments)
 
     def autograd(*arguments: Any) -> Any:
-        return track(below_autograd, arguments[tensors:], *arguments[:tensors])
+        return _track(function, below_autograd, arguments[tensors:], arguments[:tensors])
 
     _library.impl(name, run, "CompositeExplicitAutograd")
     _library.impl(name, autograd, "Autograd")
@@ -126,7 +129,7 @@ _forward_operator: Callable[..., Tensor] = _register(
     2,
     run_forward,
     fake_forward,
-    _track_forward,
+    RMSNormFunction,
 )
 _backward_operator: Callable[..., Gradients] = _register(
     "backward(Tensor x, Tensor? weight, Tensor dy, int axis, float eps, float weight_offset,"
@@ -134,5 +137,5 @@ _backward_operator: Callable[..., Gradients] = _register(
     3,
     run_backward,
     fake_backward,
-    _track_backward,
+    RMSNormGradientFunction,
 )

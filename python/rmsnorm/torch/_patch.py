@@ -28,11 +28,14 @@ _CONVENTIONS = {
 
 
 def _normalize(convention: str, layer: Any, x: Tensor) -> Tensor:
-    settings = layer.__dict__  # a Module is slow to say that it lacks an attribute
-    weight = layer.weight if settings.get("with_scale", True) else None
+    settings = layer.__dict__  # a Module takes a microsecond to find a parameter, or to miss one
+    has_weight = settings.get("with_scale", True)
+    weight = settings["_parameters"].get("weight") if has_weight else None
+    if has_weight and weight is None:
+        weight = layer.weight
     eps = layer.variance_epsilon if "variance_epsilon" in settings else layer.eps
     key = convention, x.dtype, x.dtype if weight is None else weight.dtype
-    return forward(x, weight, -1, eps, *_CONVENTIONS.get(key, (0.0, None, x.dtype)))
+    return forward(x, weight, (-1, eps) + (_CONVENTIONS.get(key) or (0.0, None, x.dtype)))
 
 
 def _forward_of(convention: str) -> Callable[..., Tensor]:
