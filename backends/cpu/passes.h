@@ -104,8 +104,10 @@ INLINE sums sum_chains(const pass *p, const walk *w, const format *f, int vector
         sum_link(w, f, chains, vectors, i);
         if (w->by_links) write_span(p, w, f, i, CHAIN_STRIDE, true);
     }
-    for (; !whole && i + vectors * LANES <= end; i += CHAIN_STRIDE)
+    for (; !whole && i + vectors * LANES <= end; i += CHAIN_STRIDE) {
         sum_link(w, f, chains, vectors, i);
+        if (w->by_links) write_span(p, w, f, i, CHAIN_STRIDE, false);
+    }
     if (!whole && i < end) {
         sums ragged[4] = {chains[0], chains[1], chains[2], chains[3]}; /* in memory, for one loop */
 #pragma GCC unroll 1
@@ -128,7 +130,7 @@ INLINE void stream_sum(const row *r, const format *f, int64_t start, int64_t len
 
 INLINE sums walk_segment(const pass *p, const walk *w, const format *f, int64_t start,
                          int64_t length, bool whole) {
-    if (w->writes && !(whole && w->by_links))
+    if (w->writes && !w->by_links)
         write_span(p, w, f, start, length & -write_stride(w), length == SEGMENT);
     if (!w->sums) return (sums){vec_splat(0), vec_splat(0)};
     /* Backward has two sums, and registers for only half of the 64 chains at a time. */
