@@ -3,7 +3,8 @@
 
 #include "memory.h"
 
-#define TILE 32
+#define BLOCK 64 /* elements that are narrowed at a time */
+#define TILE 16  /* the side of a square that is transposed at a time */
 
 /* Evenly spaced elements. */
 typedef struct run {
@@ -34,13 +35,13 @@ INLINE void move_elements(run to, run from, int64_t count, int64_t size) {
 
 /* rms_encode from f32 to 16 bits, in a form that compilers vectorize. That leaves out NaN, and
  * results past the largest or among f16's subnormals, so a second loop mends those. */
-INLINE void narrow_tile(char *to, const char *from, rms_dtype dtype) {
+INLINE void narrow_block(char *to, const char *from, rms_dtype dtype) {
     const int dropped = 23 - rms_fraction_bits(dtype), bias = (1 << (dropped - 9)) - 1;
     const int32_t rebias = (127 - bias) << 23, largest = ((128 + bias) << 23) - 1;
-    int32_t words[TILE], unusual[TILE], any = 0;
-    int16_t halves[TILE];
+    int32_t words[BLOCK], unusual[BLOCK], any = 0;
+    int16_t halves[BLOCK];
     memcpy(words, from, sizeof words);
-    for (int i = 0; i < TILE; i++) {
+    for (int i = 0; i < BLOCK; i++) {
         const int32_t size = words[i] & INT32_MAX;
         const int32_t rebiased = size == 0 ? 0 : size - rebias;
         const uint32_t half_to_even = (1U << (dropped - 1)) - 1 + (size >> dropped & 1);
@@ -49,17 +50,17 @@ INLINE void narrow_tile(char *to, const char *from, rms_dtype dtype) {
         any |= unusual[i] = (largest - size) | (rebias && size ? rebiased - (1 << 23) : 0);
     }
     memcpy(to, halves, sizeof halves);
-    for (int i = 0; any < 0 && i < TILE; i++)
+    for (int i = 0; any < 0 && i < BLOCK; i++)
         if (unusual[i] < 0) rms_store(to, dtype, i, rms_load(words, RMS_F32, i));
 }
 
 static void convert_run(run to, run from, int64_t count) {
     int64_t i = 0;
     if (from.dtype == RMS_F32 && from.stride == 1 && to.stride == 1) {
-        for (; to.dtype == RMS_BF16 && i + TILE <= count; i += TILE)
-            narrow_tile(moved(to, i).data, moved(from, i).data, RMS_BF16);
-        for (; to.dtype == RMS_F16 && i + TILE <= count; i += TILE)
-            narrow_tile(moved(to, i).data, moved(from, i).data, RMS_F16);
+        for (; to.dtype == RMS_BF16 && i + BLOCK <= count; i += BLOCK)
+            narrow_block(moved(to, i).data, moved(from, i).data, RMS_BF16);
+        for (; to.dtype == RMS_F16 && i + BLOCK <= count; i += BLOCK)
+            narrow_block(moved(to, i).data, moved(from, i).data, RMS_F16);
     }
     for (; i < count; i++)
         rms_store(to.data, to.dtype, i * to.stride,
@@ -88,11 +89,13 @@ INLINE void transpose_tile(run to, run from, axis across, axis along, int64_t si
     for (int64_t j = 0; j < along.size; j++) {
         const run line = {tile + j * TILE * size, from.dtype, 1};
         const run source = {from.data + j * along.from * size, from.dtype, across.from};
+        __builtin_prefetch((const void *)((uintptr_t)source.data + 128));
         move_elements(line, source, across.size, size);
     }
     for (int64_t i = 0; i < across.size; i++) {
         const run target = {moved(to, i * across.to).data, to.dtype, along.to};
         const run column = {tile + i * size, from.dtype, TILE};
+        __builtin_prefetch((const void *)((uintptr_t)target.data + 64), 1);
         if (to.dtype == from.dtype) {
             move_elements(target, column, along.size, size);
         } else {

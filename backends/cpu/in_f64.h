@@ -11,7 +11,7 @@ typedef struct f64_row {
     const format *format; /* with the call's own weight */
     row operands;
     double offset; /* -0.0 for none: adding that changes nothing */
-    bool rescued, paired;
+    bool rescued, paired, prefetches;
     void *partial; /* of dweight, or NULL */
 } f64_row;
 
@@ -217,10 +217,21 @@ INLINE void write_dx_in_f64(bool rescued, const f64_row *r, int64_t start, int64
     narrow(r, OUT, start, count, dx);
 }
 
+/* So that memory is read while this row is written. It guesses that the rows are adjacent. */
+INLINE void prefetch_next_row(const f64_row *r, int slot, int64_t start, int64_t count) {
+    const uintptr_t next =
+        (uintptr_t)element_at(&r->operands, r->format, slot, r->call->width + start);
+    for (int64_t at = 0; r->prefetches && at < count * rms_dtype_size(r->format->of[slot]);
+         at += 64)
+        __builtin_prefetch((const void *)(next + (uintptr_t)at));
+}
+
 OUT_OF_LINE void write_in_f64(const f64_row *r, double inverse, double along) {
     segment buffers[4];
     for (int64_t start = 0; start < r->call->width; start += SEGMENT) {
         const int64_t count = min(SEGMENT, r->call->width - start);
+        prefetch_next_row(r, X, start, count);
+        prefetch_next_row(r, DY, start, count);
         if (r->call->y && r->rescued) write_y_in_f64(true, r, start, count, inverse, buffers);
         if (r->call->y && !r->rescued) write_y_in_f64(false, r, start, count, inverse, buffers);
         if (r->call->dy && r->rescued)

@@ -103,6 +103,7 @@ static f64_row row_in_f64(const share *s, const batch *rows, int64_t j) {
                  .offset = s->given.offset ? call->weight_offset : -0.0,
                  .rescued = !s->job->in_f64,
                  .paired = s->paired,
+                 .prefetches = s->job->in_f64 && s->job->from_memory,
                  .partial = cleared_top(s->job, &s->dweight)};
     r.operands.at[WEIGHT] = (uintptr_t)rms_row(call, call->weight, 0);
     return r;
