@@ -31,7 +31,8 @@ foreach(isa IN LISTS instruction_sets)
   add_library(rmsnorm_cpu_${isa} OBJECT kernels.c)
   string(REGEX MATCH "^[^_]+" layer ${isa})
   target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE VEC_HEADER="vec/${layer}.h" KERNELS=${isa}_kernels)
-  target_compile_options(rmsnorm_cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd ${level})
+  target_compile_options(rmsnorm_cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd ${level}
+    $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>) # a simd loop is a hint
   if(isa STREQUAL portable OR RMSNORM_SANITIZE)
     target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE UNSPECIALIZED)
   endif()

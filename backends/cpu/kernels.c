@@ -111,7 +111,8 @@ static f64_row row_in_f64(const share *s, const batch *rows, int64_t j) {
 
 /* --- A batch --- */
 
-INLINE bool is_within(float value, float low, float high) {
+/* An int, so that the tests of a row need no branch. */
+INLINE int is_within(float value, float low, float high) {
     return (fabsf(value) >= low) & (fabsf(value) <= high);
 }
 
