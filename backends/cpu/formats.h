@@ -40,36 +40,34 @@ typedef void (*pass_function)(const pass *p, batch *summed, const batch *written
                               int64_t to);
 
 /* Rows that are all bf16 stay paired, where the vector layer has that. */
-INLINE format in_registers(format f) {
-    bool all_bf16 = true;
-#pragma GCC unroll 8
-    for (int slot = 0; slot < WEIGHT; slot++) all_bf16 &= !f.of[slot] || f.of[slot] == RMS_BF16;
-#pragma GCC unroll 8
-    for (int slot = 0; slot < SLOTS; slot++)
-        if (all_bf16 && f.of[slot] == RMS_BF16) f.of[slot] = BF16_PAIRED;
-    return f;
-}
+#define HELD(dtype, x, dy, out)                                                                    \
+    (RMS_##dtype == RMS_BF16 && RMS_##x == RMS_BF16 && RMS_##out == RMS_BF16 &&                    \
+             RMS_##dy != RMS_F32                                                                   \
+         ? BF16_PAIRED                                                                             \
+         : RMS_##dtype)
 
+/* The format is a static constant, so that Clang drops the other dtypes' code as it inlines. */
 #define DEFINE_PASS(addend, residual, x, weight, rounding, dy, out)                                \
     static void pass_##addend##residual##x##weight##rounding##dy##out(                             \
         const pass *p, batch *summed, const batch *written, int64_t from, int64_t to) {            \
-        const format f = {{[X] = RMS_##x,                                                          \
-                           [ADDEND] = RMS_##addend,                                                \
-                           [RESIDUAL] = RMS_##residual,                                            \
-                           [SUM] = RMS_##residual ? RMS_##x : RMS_NO,                              \
-                           [DY] = RMS_##dy,                                                        \
-                           [DSUM] = RMS_##dy ? RMS_##x : RMS_NO,                                   \
-                           [OUT] = RMS_##out,                                                      \
-                           [WEIGHT] = RMS_##weight},                                               \
-                          RMS_##rounding,                                                          \
-                          false};                                                                  \
-        run_pass(p, in_registers(f), true, summed, written, from, to);                             \
+        static const format f = {{[X] = HELD(x, x, dy, out),                                       \
+                                  [ADDEND] = HELD(addend, x, dy, out),                             \
+                                  [RESIDUAL] = HELD(residual, x, dy, out),                         \
+                                  [SUM] = RMS_##residual ? HELD(x, x, dy, out) : RMS_NO,           \
+                                  [DY] = HELD(dy, x, dy, out),                                     \
+                                  [DSUM] = RMS_##dy ? HELD(x, x, dy, out) : RMS_NO,                \
+                                  [OUT] = HELD(out, x, dy, out),                                   \
+                                  [WEIGHT] = HELD(weight, x, dy, out)},                            \
+                                 RMS_##rounding,                                                   \
+                                 false};                                                           \
+        run_pass(p, &f, true, summed, written, from, to);                                          \
     }
 FORMATS(DEFINE_PASS)
 
 static void pass_general(const pass *p, batch *summed, const batch *written, int64_t from,
                          int64_t to) {
-    run_pass(p, p->format, false, summed, written, from, to);
+    const format f = p->format;
+    run_pass(p, &f, false, summed, written, from, to);
 }
 
 #define TRY_PASS(addend, residual, x, weight, rounding, dy, out)                                   \

@@ -194,18 +194,18 @@ INLINE void walk_rows(const pass *p, walk w, const format *f, batch *summed, con
 }
 
 /* Rows `from` to `to`, of `summed` as far as it has them, and of `written` unless that is NULL. */
-INLINE void run_pass(const pass *p, format f, bool is_constant, batch *summed, const batch *written,
-                     int64_t from, int64_t to) {
+INLINE void run_pass(const pass *p, const format *f, bool is_constant, batch *summed,
+                     const batch *written, int64_t from, int64_t to) {
     walk w = {.writes = written, .factors = p->shared, .unrolled = is_constant};
-    if (!f.of[DY]) w.factors.partial = NULL, w.factors.has_dsum = false;
+    if (!f->of[DY]) w.factors.partial = NULL, w.factors.has_dsum = false;
     /* Forward in f32 waits on the cache, which does best if loads and stores take short turns. The
      * others wait on arithmetic, which does best in longer loops. */
-    if (is_constant && f.of[X] == RMS_F32 && f.of[OUT] == RMS_F32 && !f.of[DY] && written &&
+    if (is_constant && f->of[X] == RMS_F32 && f->of[OUT] == RMS_F32 && !f->of[DY] && written &&
         to <= summed->count) {
         w.by_links = w.writes = true;
-        walk_rows(p, w, &f, summed, written, from, to);
+        walk_rows(p, w, f, summed, written, from, to);
     } else {
-        walk_rows(p, w, &f, summed, written, from, to);
+        walk_rows(p, w, f, summed, written, from, to);
     }
 }
 
