@@ -10,6 +10,19 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are stored a
 
 enum { TRANSFER_ELEMENTS = 1 << 20 }; /* the most that pass through a buffer at once */
 
+/* Returns from the calling function on failure. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const rms_status tried = (call);                                                           \
+        if (tried != RMS_OK) return tried;                                                         \
+    } while (0)
+
+/* `SCOPED(T) *p` is released when it goes out of scope, as Jansson's `json_auto_t *p` is. */
+#define SCOPED(type) __attribute__((cleanup(release_##type))) type
+static inline void release_char(char **bytes) { rms_free(*bytes); }
+static inline void release_rms_tensor(rms_tensor **tensor) { rms_tensor_release(*tensor); }
+static inline void release_rms_file(rms_file **file) { rms_file_release(*file); }
+
 /* --- source.c --- */
 
 typedef struct source {
@@ -19,7 +32,7 @@ typedef struct source {
 
 /* Opens a regular file. Close it whether or not this succeeds. */
 rms_status source_open(const char *path, source *opened);
-void source_close(source *opened);
+void source_close(const source *opened);
 /* Reads exactly `bytes`. Any thread. */
 rms_status source_read(const source *from, int64_t offset, int64_t bytes, void *into);
 /* Fails unless `what`, which ends at that offset, lies within the file. */
@@ -63,19 +76,17 @@ struct rms_file {
 
 enum { START_BYTES = 32 };
 
-/* A file's first bytes, then zeros. */
+/* Reads a file's first bytes, and pads them with zeros. */
 rms_status read_start(const source *from, char start[START_BYTES]);
-/* What a file that starts so is, if it is one that people mistake for ours; else NULL. */
-const char *other_kind(const char *start);
-/* Fails with the entry's problem, if it has one. */
-rms_status check_loadable(const rms_file_entry *entry);
+/* Fails, naming the format, if these bytes start one that people mistake for ours. */
+rms_status refuse_other_format(const char *start);
 
 /* --- entries.c --- */
 
 /* Reserve once, then add. A new tensor is zeroed; NULL means out of memory. */
 rms_status reserve_tensors(rms_file *file, size_t capacity);
 stored_tensor *add_tensor(rms_file *file, const char *name);
-/* Marks a tensor as one that cannot be loaded, beside others that can. */
+/* Marks a tensor that cannot be loaded. The file's other tensors still can. */
 RMS_PRINTF(2) void set_problem(stored_tensor *tensor, const char *format, ...);
 void set_rank_problem(stored_tensor *tensor, int64_t rank);
 
@@ -108,18 +119,14 @@ static inline int64_t tensor_bytes(const rms_tensor *tensor) {
     return rms_tensor_count(tensor) * rms_dtype_size(rms_tensor_dtype(tensor));
 }
 
-static inline bool is_in_host_memory(const rms_tensor *tensor) {
-    return rms_device_location(rms_tensor_device(tensor)).memory == RMS_MEMORY_HOST &&
-           rms_tensor_data(tensor);
-}
-
-static inline bool is_packed(const rms_tensor *tensor) {
+static inline bool is_packed_on_host(const rms_tensor *tensor) {
     const rms_shape shape = rms_tensor_shape(tensor);
     int64_t stride = 1;
     for (int axis = shape.rank - 1; axis >= 0; stride *= shape.dims[axis--]) {
         if (rms_tensor_strides(tensor)[axis] != stride) return false;
     }
-    return true;
+    return rms_device_location(rms_tensor_device(tensor)).memory == RMS_MEMORY_HOST &&
+           rms_tensor_data(tensor);
 }
 
 /* --- near.c --- */

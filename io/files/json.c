@@ -17,7 +17,7 @@ typedef struct extent {
 
 static bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
-/* Python writes these words, which JSON lacks. Each becomes "", so it passes for no number. */
+/* Python writes these words, which JSON lacks. Each becomes "", which is valid but no number. */
 static void blank_non_finite(char *token) {
     const size_t length = memcmp(token, "NaN", 3) == 0         ? 3
                           : memcmp(token, "Infinity", 8) == 0  ? 8
@@ -59,8 +59,8 @@ static rms_status check_extent(extent seen) {
         return rms_set_error(RMS_ERROR_FORMAT, "its JSON has more values than the limit of %d",
                              MAX_VALUES);
     }
-    /* Jansson 2.14 drops bytes of a token if its buffer cannot grow. Under a memory cap, fail here
-     * instead. It takes from malloc, and these pages are never touched. */
+    /* Jansson 2.14 drops bytes of a token if its buffer cannot grow. So check first that malloc,
+     * which Jansson uses, has enough. The pages are never touched. */
     void *volatile room =
         malloc((size_t)(seen.values * BYTES_PER_VALUE + 5 * seen.token_bytes) + 1);
     if (!room) return json_memory_error();
@@ -69,20 +69,15 @@ static rms_status check_extent(extent seen) {
 }
 
 static rms_status parse(char *text, int64_t bytes, size_t flags, json_t **object) {
-    const rms_status status = check_extent(prepare(text, bytes));
-    if (status != RMS_OK) return status;
-
+    TRY(check_extent(prepare(text, bytes)));
     json_error_t error;
     errno = 0;
-    json_t *value = json_loadb(text, (size_t)bytes, flags, &error);
+    json_auto_t *value = json_loadb(text, (size_t)bytes, flags, &error);
     if (json_is_object(value)) {
-        *object = value;
+        *object = json_incref(value);
         return RMS_OK;
     }
-    if (value) {
-        json_decref(value);
-        return rms_set_error(RMS_ERROR_FORMAT, "its JSON is a list, not an object");
-    }
+    if (value) return rms_set_error(RMS_ERROR_FORMAT, "its JSON is a list, not an object");
     if (errno == ENOMEM) return json_memory_error();
     return rms_set_error(RMS_ERROR_FORMAT, "its JSON is not valid at line %d, column %d: %s",
                          error.line, error.column, error.text);
@@ -98,10 +93,8 @@ rms_status read_json(const source *from, int64_t offset, int64_t bytes, size_t f
         return rms_set_error(RMS_ERROR_FORMAT, "its JSON has %" PRId64 " bytes; the limit is %d",
                              bytes, JSON_MAX_BYTES);
     }
-    char *text = rms_allocate((size_t)bytes + PADDING, 1);
+    SCOPED(char) *text = rms_allocate((size_t)bytes + PADDING, 1);
     if (!text) return RMS_ERROR_MEMORY;
-    rms_status status = source_read(from, offset, bytes, text);
-    if (status == RMS_OK) status = parse(text, bytes, flags, object);
-    rms_free(text);
-    return status;
+    TRY(source_read(from, offset, bytes, text));
+    return parse(text, bytes, flags, object);
 }

@@ -132,9 +132,8 @@ static rms_status describe_array(const source *from, const npy_header *header,
 /* Finds where the header's text starts and ends. */
 static rms_status locate_header(const source *from, int64_t *start, int64_t *end) {
     uint8_t prefix[12];
-    rms_status status = source_require(from, sizeof prefix, "the shortest header");
-    if (status == RMS_OK) status = source_read(from, 0, sizeof prefix, prefix);
-    if (status != RMS_OK) return status;
+    TRY(source_require(from, sizeof prefix, "the shortest header"));
+    TRY(source_read(from, 0, sizeof prefix, prefix));
     if (prefix[6] < 1 || prefix[6] > 3 || prefix[7] != 0) {
         return rms_set_error(RMS_ERROR_UNSUPPORTED, "it is .npy version %d.%d, not 1.0, 2.0 or 3.0",
                              prefix[6], prefix[7]);
@@ -153,19 +152,17 @@ static rms_status locate_header(const source *from, int64_t *start, int64_t *end
 
 rms_status npy_read_header(rms_file *file) {
     int64_t start = 0, end = 0;
-    rms_status status = locate_header(&file->source, &start, &end);
-    if (status == RMS_OK) status = reserve_tensors(file, 1);
-    if (status != RMS_OK) return status;
+    TRY(locate_header(&file->source, &start, &end));
+    TRY(reserve_tensors(file, 1));
     stored_tensor *tensor = add_tensor(file, "");
-    char *text = tensor ? rms_allocate((size_t)(end - start) + 1, 1) : NULL;
+    SCOPED(char) *text = tensor ? rms_allocate((size_t)(end - start) + 1, 1) : NULL;
     if (!text) return RMS_ERROR_MEMORY;
 
     npy_header header = {0};
     tensor->offset = end;
-    status = source_read(&file->source, start, end - start, text);
-    if (status == RMS_OK) status = parse_header(text, &header);
-    rms_free(text);
-    return status == RMS_OK ? describe_array(&file->source, &header, tensor) : status;
+    TRY(source_read(&file->source, start, end - start, text));
+    TRY(parse_header(text, &header));
+    return describe_array(&file->source, &header, tensor);
 }
 
 rms_status npy_make_header(const rms_dict *tensors, file_header *header) {
@@ -176,7 +173,7 @@ rms_status npy_make_header(const rms_dict *tensors, file_header *header) {
     }
     const rms_tensor *tensor = rms_dict_tensor(tensors, 0);
     const rms_dtype dtype = rms_tensor_dtype(tensor);
-    if ((uint8_t)dtype != (uint8_t)RMS_F32) { /* not of IEEE 754's kind */
+    if ((uint8_t)dtype != (uint8_t)RMS_F32) { /* the low byte is the kind: IEEE 754 or not */
         return rms_set_error(RMS_ERROR_UNSUPPORTED,
                              ".npy cannot hold %s; use .safetensors, or another dtype for '%s'",
                              rms_dtype_name(dtype), rms_dict_name(tensors, 0));

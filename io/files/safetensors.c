@@ -13,7 +13,7 @@ typedef struct dtype_spelling {
     char text[16];
 } dtype_spelling;
 
-/* The format has our names, in capitals. */
+/* The format spells a dtype as we do, but in capitals. */
 static dtype_spelling spell(rms_dtype dtype) {
     dtype_spelling name = {""};
     for (int i = 0; rms_dtype_name(dtype)[i]; i++)
@@ -131,16 +131,13 @@ static rms_status check_tiling(rms_file *file, int64_t data_start) {
 
 rms_status safetensors_read_header(rms_file *file, int64_t header_bytes) {
     const int64_t data_start = 8 + header_bytes;
-    json_t *header = NULL;
-    rms_status status = source_require(&file->source, data_start, "its header");
-    if (status == RMS_OK) {
-        status = read_json(&file->source, 8, header_bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
-                           &header);
-    }
-    if (status == RMS_OK) status = reserve_tensors(file, json_object_size(header));
-    if (status == RMS_OK) status = add_tensors(file, header, data_start);
-    json_decref(header);
-    return status == RMS_OK ? check_tiling(file, data_start) : status;
+    json_auto_t *header = NULL;
+    TRY(source_require(&file->source, data_start, "its header"));
+    TRY(read_json(&file->source, 8, header_bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
+                  &header));
+    TRY(reserve_tensors(file, json_object_size(header)));
+    TRY(add_tensors(file, header, data_start));
+    return check_tiling(file, data_start);
 }
 
 static rms_status add_fields(json_t *header, const char *name, const rms_tensor *tensor,
@@ -172,14 +169,12 @@ static rms_status serialize(const json_t *object, file_header *header) {
 }
 
 rms_status safetensors_make_header(const rms_dict *tensors, file_header *header) {
-    json_t *object = json_object();
-    rms_status status = object ? RMS_OK : json_memory_error();
+    json_auto_t *object = json_object();
+    if (!object) return json_memory_error();
     int64_t end = 0;
-    for (save_order order = {0}; status == RMS_OK && next_to_save(tensors, &order);) {
-        status = add_fields(object, order.name, order.tensor, end);
+    for (save_order order = {0}; next_to_save(tensors, &order);) {
+        TRY(add_fields(object, order.name, order.tensor, end));
         end += tensor_bytes(order.tensor);
     }
-    if (status == RMS_OK) status = serialize(object, header);
-    json_decref(object);
-    return status;
+    return serialize(object, header);
 }

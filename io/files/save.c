@@ -1,4 +1,4 @@
-/* A file is written as a draft in the folder of its place, flushed to disk, and renamed. */
+/* A file is written as a draft in its destination's folder, flushed to disk, and renamed. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -18,26 +18,24 @@ static rms_status make_header(const char *path, const rms_dict *tensors, file_he
 }
 
 typedef struct destination {
-    char path[PATH_MAX], folder[PATH_MAX]; /* behind any link */
+    char path[PATH_MAX], folder[PATH_MAX]; /* with links resolved */
     bool exists;
+    struct stat old; /* of the file that exists */
     mode_t mode;
-    uid_t owner;
-    gid_t group;
 } destination;
 
 static rms_status find_destination(const char *path, destination *place) {
-    struct stat info;
-    place->exists = stat(path, &info) == 0;
+    place->exists = stat(path, &place->old) == 0;
     if (place->exists) {
-        if (!S_ISREG(info.st_mode)) return rms_set_error(RMS_ERROR_IO, "it is not a regular file");
+        if (!S_ISREG(place->old.st_mode))
+            return rms_set_error(RMS_ERROR_IO, "it is not a regular file");
         if (!realpath(path, place->path) || eaccess(path, W_OK) != 0)
             return system_error("replace it");
-        place->mode = info.st_mode & ACCESSPERMS;
-        place->owner = info.st_uid;
-        place->group = info.st_gid;
+        place->mode = place->old.st_mode & ACCESSPERMS;
     } else {
         if (errno != ENOENT) return system_error("create it");
-        if (lstat(path, &info) == 0) return rms_set_error(RMS_ERROR_IO, "it is a link to nothing");
+        if (lstat(path, &place->old) == 0)
+            return rms_set_error(RMS_ERROR_IO, "it is a link to nothing");
         (void)snprintf(place->path, sizeof place->path, "%s", path);
         place->mode = DEFFILEMODE;
     }
@@ -59,31 +57,24 @@ static rms_status write_bytes(int fd, const void *data, int64_t bytes) {
 
 static rms_status write_piece(int fd, const rms_tensor *piece) {
     const int64_t bytes = tensor_bytes(piece);
-    if (is_in_host_memory(piece) && is_packed(piece)) {
-        return write_bytes(fd, rms_tensor_data(piece), bytes);
-    }
-    void *packed = rms_allocate((size_t)bytes, 1);
+    if (is_packed_on_host(piece)) return write_bytes(fd, rms_tensor_data(piece), bytes);
+    SCOPED(char) *packed = rms_allocate((size_t)bytes, 1);
     if (!packed) return RMS_ERROR_MEMORY;
-    rms_status status =
-        rms_tensor_read(piece, packed, rms_tensor_dtype(piece), rms_tensor_count(piece), NULL);
-    if (status == RMS_OK) status = write_bytes(fd, packed, bytes);
-    rms_free(packed);
-    return status;
+    TRY(rms_tensor_read(piece, packed, rms_tensor_dtype(piece), rms_tensor_count(piece), NULL));
+    return write_bytes(fd, packed, bytes);
 }
 
 static rms_status write_tensor(int fd, int64_t offset, const rms_tensor *tensor) {
-    rms_status status = lseek(fd, offset, SEEK_SET) < 0 ? system_error("write it") : RMS_OK;
-    for (int64_t done = 0; status == RMS_OK && done < rms_tensor_count(tensor);) {
-        rms_tensor *piece = NULL;
-        status = rms_tensor_view_piece(tensor, done, TRANSFER_ELEMENTS, &piece);
-        if (status != RMS_OK) break;
-        status = write_piece(fd, piece);
+    if (lseek(fd, offset, SEEK_SET) < 0) return system_error("write it");
+    for (int64_t done = 0; done < rms_tensor_count(tensor);) {
+        SCOPED(rms_tensor) *piece = NULL;
+        TRY(rms_tensor_view_piece(tensor, done, TRANSFER_ELEMENTS, &piece));
+        TRY(write_piece(fd, piece));
         done += rms_tensor_count(piece);
-        rms_tensor_release(piece);
     }
     /* The disk works while the next piece is computed. fsync reports any failure. */
     (void)sync_file_range(fd, offset, tensor_bytes(tensor), SYNC_FILE_RANGE_WRITE);
-    return status;
+    return RMS_OK;
 }
 
 typedef struct content {
@@ -92,8 +83,8 @@ typedef struct content {
     void *user;
     bool next_failed;
     file_header header;
-    const rms_tensor **pieces; /* this and `written`, in bytes, have an item for each tensor */
-    int64_t *written;
+    const rms_tensor **pieces; /* one for each tensor */
+    int64_t *written;          /* the bytes so far, for each tensor */
 } content;
 
 /* Writes the pieces at hand, and gives the bytes that the file still lacks. */
@@ -110,8 +101,7 @@ static rms_status write_pieces(int fd, content *all, int64_t *missing) {
                                  "a piece of '%.200s' has another dtype, or goes past its end",
                                  order.name);
         }
-        const rms_status status = piece ? write_tensor(fd, start + *written, piece) : RMS_OK;
-        if (status != RMS_OK) return status;
+        if (piece) TRY(write_tensor(fd, start + *written, piece));
         if (piece) *written += tensor_bytes(piece);
         all->pieces[order.index] = NULL;
         *missing += bytes - *written;
@@ -121,21 +111,22 @@ static rms_status write_pieces(int fd, content *all, int64_t *missing) {
 }
 
 static rms_status write_content(int fd, content *all) {
-    rms_status status = write_bytes(fd, all->header.bytes, (int64_t)all->header.size);
-    for (int64_t missing = INT64_MAX; status == RMS_OK && missing > 0;) {
+    TRY(write_bytes(fd, all->header.bytes, (int64_t)all->header.size));
+    for (int64_t missing = INT64_MAX; missing > 0;) {
         const int64_t before = missing;
-        status = all->next(all->user, all->pieces);
+        const rms_status status = all->next(all->user, all->pieces);
         all->next_failed = status != RMS_OK;
-        if (status == RMS_OK) status = write_pieces(fd, all, &missing);
-        if (status == RMS_OK && missing == before)
-            status = rms_set_error(RMS_ERROR_ARGUMENT, "the pieces end before the tensors do");
+        TRY(status);
+        TRY(write_pieces(fd, all, &missing));
+        if (missing == before)
+            return rms_set_error(RMS_ERROR_ARGUMENT, "the pieces end before the tensors do");
     }
-    return status == RMS_OK && fsync(fd) != 0 ? system_error("write it") : status;
+    return fsync(fd) == 0 ? RMS_OK : system_error("write it");
 }
 
 typedef struct draft {
     int fd;
-    char link[48];            /* through which it gets a name; "" if it has one from the start */
+    char link[48];            /* its /proc path, for linkat; "" if it was created with a name */
     char path[PATH_MAX + 64]; /* "" while it has no name */
 } draft;
 
@@ -158,7 +149,7 @@ static rms_status name_draft(const destination *place, draft *file) {
     return system_error("write in its folder");
 }
 
-/* A file with no name dies with the process. NFS and FAT have none, and naming one takes /proc. */
+/* An unnamed draft vanishes if the process dies. On NFS or FAT, or without /proc, use a name. */
 static rms_status open_draft(const destination *place, draft *file) {
     file->fd = open(place->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, place->mode);
     (void)snprintf(file->link, sizeof file->link, "/proc/thread-self/fd/%d", file->fd);
@@ -168,20 +159,19 @@ static rms_status open_draft(const destination *place, draft *file) {
     return name_draft(place, file);
 }
 
-/* As far as we may: only root gives a file away, and some file systems have no owners or modes. */
+/* Failures are ignored: only root can change an owner, and some file systems have no modes. */
 static void keep_permissions(int fd, const destination *place) {
-    (void)!fchown(fd, (uid_t)-1, place->group);
+    (void)!fchown(fd, (uid_t)-1, place->old.st_gid);
     (void)fchmod(fd, place->mode); /* undoes the umask */
-    (void)!fchown(fd, place->owner, (gid_t)-1);
+    (void)!fchown(fd, place->old.st_uid, (gid_t)-1);
 }
 
 static rms_status replace(const destination *place, content *all) {
     draft file = {0};
-    rms_status status = open_draft(place, &file);
-    if (status != RMS_OK) return status;
+    TRY(open_draft(place, &file));
     if (place->exists) keep_permissions(file.fd, place);
 
-    status = write_content(file.fd, all);
+    rms_status status = write_content(file.fd, all);
     if (status == RMS_OK && !*file.path) status = name_draft(place, &file);
     if (close(file.fd) != 0 && status == RMS_OK) status = system_error("write it");
     if (status == RMS_OK && rename(file.path, place->path) != 0)

@@ -19,9 +19,8 @@ rms_status source_open(const char *path, source *opened) {
     return RMS_OK;
 }
 
-void source_close(source *opened) {
+void source_close(const source *opened) {
     if (opened->fd >= 0) (void)close(opened->fd);
-    opened->fd = -1;
 }
 
 rms_status source_read(const source *from, int64_t offset, int64_t bytes, void *into) {

@@ -1,5 +1,5 @@
-/* A PEFT adapter beside the weights. from_pretrained applies it only where peft is installed, so a
- * norm that it changes has two right weights. Most adapters change none. */
+/* A PEFT adapter beside the weights. from_pretrained applies it only where peft is installed, so
+ * the weight of a norm that it changes is ambiguous. Most adapters change no norm. */
 #include <string.h>
 
 #include "folder.h"
@@ -43,16 +43,14 @@ static rms_status find_changed(rms_model *model, const json_t *adapter, json_t *
     char *path = format_text("%s/%s", model->folder, weights_name);
     if (!path) return RMS_ERROR_MEMORY;
     model->shards[model->shard_count++] = path;
-    rms_file *file = NULL;
-    rms_status status = rms_file_open(path, &file);
-    for (size_t i = 0; status == RMS_OK && i < rms_file_count(file); i++) {
-        status = note_norms(rms_file_at(file, i)->name, changed);
-    }
-    rms_file_release(file);
-    return status;
+    SCOPED(rms_file) *file = NULL;
+    TRY(rms_file_open(path, &file));
+    for (size_t i = 0; i < rms_file_count(file); i++)
+        TRY(note_norms(rms_file_at(file, i)->name, changed));
+    return RMS_OK;
 }
 
-/* How an unknown model's layers are renamed on loading is not known either. */
+/* An unknown model may rename its layers on loading, so there the end of the name is enough. */
 static bool is_changed(const rms_layer *layer, const json_t *changed) {
     return json_object_get(changed, without_containers(layer->name)) ||
            (layer->unknown && json_object_get(changed, own_name(layer->name)));
@@ -60,26 +58,18 @@ static bool is_changed(const rms_layer *layer, const json_t *changed) {
 
 rms_status refuse_adapted(rms_model *model) {
     if (!folder_has(model, ADAPTER_CONFIG)) return RMS_OK;
-    json_t *adapter = NULL;
-    rms_status status = read_json_file(model, ADAPTER_CONFIG, JSON_DECODE_INT_AS_REAL, &adapter);
-    if (status != RMS_OK) return status;
-    json_t *changed = json_object();
+    json_auto_t *adapter = NULL;
+    TRY(read_json_file(model, ADAPTER_CONFIG, JSON_DECODE_INT_AS_REAL, &adapter));
+    json_auto_t *changed = json_object();
     const rms_status found = changed ? find_changed(model, adapter, changed) : json_memory_error();
-    if (found == RMS_ERROR_MEMORY) {
-        status = found;
-    } else {
-        rms_set_error(
-            RMS_ERROR_UNSUPPORTED,
-            "the PEFT adapter in the folder may change it (%s); merge the adapter and save "
-            "the model to a new folder, or move " ADAPTER_CONFIG " away for the base model",
-            found == RMS_OK ? "adapter_model.safetensors holds that norm" : rms_last_error());
+    if (found == RMS_ERROR_MEMORY) return found;
+    rms_set_error(RMS_ERROR_UNSUPPORTED,
+                  "the PEFT adapter in the folder may change it (%s); merge the adapter and save "
+                  "the model to a new folder, or move " ADAPTER_CONFIG " away for the base model",
+                  found == RMS_OK ? "adapter_model.safetensors holds that norm" : rms_last_error());
+    for (size_t i = 0; i < model->layer_count; i++) {
+        if (found != RMS_OK || is_changed(&model->layers[i].layer, changed))
+            TRY(refuse_layer(&model->layers[i], RMS_ERROR_UNSUPPORTED));
     }
-    for (size_t i = 0; status == RMS_OK && i < model->layer_count; i++) {
-        if (found != RMS_OK || is_changed(&model->layers[i].layer, changed)) {
-            status = refuse_layer(&model->layers[i], RMS_ERROR_UNSUPPORTED);
-        }
-    }
-    json_decref(changed);
-    json_decref(adapter);
-    return status;
+    return RMS_OK;
 }

@@ -22,28 +22,22 @@ bool stays_inside(const char *name) {
            !ends_with(name, "/..") && !strstr(name, "/../");
 }
 
-static rms_status read_text_file(const source *from, size_t flags, json_t **object) {
+static rms_status read_text_file(const char *path, size_t flags, json_t **object) {
+    __attribute__((cleanup(source_close))) source from;
     char start[START_BYTES];
-    const rms_status status = read_start(from, start);
-    if (status != RMS_OK) return status;
-    if (other_kind(start)) return rms_set_error(RMS_ERROR_FORMAT, "it is %s", other_kind(start));
+    TRY(source_open(path, &from));
+    TRY(read_start(&from, start));
+    TRY(refuse_other_format(start));
     if (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff")) {
         return rms_set_error(RMS_ERROR_FORMAT, "it is UTF-16; save it as UTF-8");
     }
     const int64_t mark = starts_with(start, "\xef\xbb\xbf") ? 3 : 0;
-    return read_json(from, mark, from->size - mark, flags, object);
+    return read_json(&from, mark, from.size - mark, flags, object);
 }
 
 rms_status read_json_file(const rms_model *model, const char *name, size_t flags, json_t **object) {
-    char *path = format_text("%s/%s", model->folder, name);
-    if (!path) return RMS_ERROR_MEMORY;
-    source from;
-    rms_status status = source_open(path, &from);
-    if (status == RMS_OK) status = read_text_file(&from, flags, object);
-    source_close(&from);
-    status = error_in(path, status);
-    rms_free(path);
-    return status;
+    SCOPED(char) *path = format_text("%s/%s", model->folder, name);
+    return path ? error_in(path, read_text_file(path, flags, object)) : RMS_ERROR_MEMORY;
 }
 
 const char *string_or(const json_t *object, const char *key, const char *fallback) {
@@ -57,7 +51,7 @@ static bool is_versioned(const char *name) {
     return name && fnmatch("config.*.json", name, FNM_PATHNAME) == 0;
 }
 
-/* Without ".json", which would put 5.json after 5.1.json. */
+/* Compares without ".json", which would put 5.json after 5.1.json. */
 static int compare_versions(const char *a, const char *b,
                             int (*order)(const char *, const char *)) {
     char left[NAME_MAX], right[NAME_MAX];
@@ -102,14 +96,13 @@ rms_status read_config(rms_model *model) {
                              "its base model, and save that to a new folder",
                              model->folder);
     }
-    json_t *config = NULL;
-    rms_status status = read_json_file(model, "config.json", JSON_DECODE_INT_AS_REAL, &config);
+    json_auto_t *config = NULL;
+    TRY(read_json_file(model, "config.json", JSON_DECODE_INT_AS_REAL, &config));
     const char *versioned = versioned_config(json_object_get(config, "configuration_files"));
-    if (!versioned) {
-        model->config = config;
-        return status;
+    if (versioned) {
+        return error_in("configuration_files in config.json",
+                        read_json_file(model, versioned, JSON_DECODE_INT_AS_REAL, &model->config));
     }
-    status = read_json_file(model, versioned, JSON_DECODE_INT_AS_REAL, &model->config);
-    json_decref(config);
-    return error_in("configuration_files in config.json", status);
+    model->config = json_incref(config);
+    return RMS_OK;
 }

@@ -5,7 +5,7 @@
 
 #include "folder.h"
 
-/* The caller goes on to ask for a convention, which is of use only for this formula. */
+/* The user is then asked for a convention, which helps only if the layer is a plain RMSNorm. */
 #define CHECK_THE_CLASS                                                                            \
     "check that its class is a plain RMSNorm, with no gate, groups or mean, since "
 
@@ -59,7 +59,7 @@ static const struct multimodal {
     {"paligemma", "gemma", TEXT_CHOSEN},       {0},
 };
 
-/* Its RMSNorms outside the language model. The first match counts. */
+/* A multimodal model's RMSNorms outside its language model. The first match counts. */
 static const struct part {
     const char *type, *pattern;
     const char *convention;
@@ -124,8 +124,7 @@ rms_status find_convention(const json_t *config, const char *name, rms_conventio
     }
 
     const char *type = model_type;
-    const rms_status status = enter_language_model(&type, &config);
-    if (status != RMS_OK) return status;
+    TRY(enter_language_model(&type, &config));
     const struct family *family = families;
     while (family->type && strcmp(family->type, type) != 0) family++;
     if (!family->type) {

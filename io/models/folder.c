@@ -14,12 +14,9 @@ static const char index_name[] = "model.safetensors.index.json";
 static bool has_distributed_checkpoint(const rms_model *model) {
     DIR *folder = opendir(model->folder);
     if (!folder) return false;
-    const struct dirent *entry;
-    do {
-        entry = readdir(folder);
-    } while (entry &&
-             fnmatch("shard-[0-9]*-model-[0-9]*-of-[0-9]*.safetensors", entry->d_name, 0) != 0);
-    const bool found = entry != NULL;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(folder));)
+        found = fnmatch("shard-[0-9]*-model-[0-9]*-of-[0-9]*.safetensors", entry->d_name, 0) == 0;
     closedir(folder);
     return found;
 }
@@ -71,8 +68,7 @@ static rms_status describe_layer(const rms_model *model, model_layer *described)
         layer->dtype = cast;
         return RMS_OK;
     }
-    /* Some classes keep their norms in f32, so for an unknown one the cast is the caller's choice.
-     */
+    /* Some classes keep their norms in f32, so the caller chooses an unknown one's cast. */
     layer->unknown =
         cast == layer->dtype
             ? format_text("%s", rms_last_error())
@@ -86,26 +82,25 @@ static int compare_layers(const void *left, const void *right) {
     return strverscmp(((const rms_layer *)left)->name, ((const rms_layer *)right)->name);
 }
 
+static void release_rms_model(rms_model **model) { rms_model_release(*model); }
+
 rms_status rms_model_open(const char *folder, rms_model **model) {
     if (!folder || !model) return rms_set_error(RMS_ERROR_ARGUMENT, "folder or model is NULL");
-    rms_model *opened = rms_allocate(1, sizeof *opened);
+    SCOPED(rms_model) *opened = rms_allocate(1, sizeof *opened);
     if (!opened) return RMS_ERROR_MEMORY;
     int length = (int)strnlen(folder, INT_MAX);
     while (length > 1 && folder[length - 1] == '/') length--;
     opened->folder = format_text("%.*s", length, folder);
-    rms_status status = opened->folder ? read_config(opened) : RMS_ERROR_MEMORY;
-    if (status == RMS_OK) status = read_weights(opened);
-    for (size_t i = 0; status == RMS_OK && i < opened->layer_count; i++) {
-        status = describe_layer(opened, &opened->layers[i]);
-    }
-    if (status == RMS_OK) status = refuse_twins(opened);
-    if (status == RMS_OK) status = refuse_adapted(opened);
-    if (status != RMS_OK) {
-        rms_model_release(opened);
-        return status;
-    }
+    if (!opened->folder) return RMS_ERROR_MEMORY;
+    TRY(read_config(opened));
+    TRY(read_weights(opened));
+    for (size_t i = 0; i < opened->layer_count; i++)
+        TRY(describe_layer(opened, &opened->layers[i]));
+    TRY(refuse_twins(opened));
+    TRY(refuse_adapted(opened));
     qsort(opened->layers, opened->layer_count, sizeof *opened->layers, compare_layers);
     *model = opened;
+    opened = NULL;
     return RMS_OK;
 }
 

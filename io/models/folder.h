@@ -18,7 +18,7 @@ typedef struct model_layer {
 struct rms_model {
     char *folder;
     json_t *config;
-    rms_dtype dtype; /* that the model is loaded in, if anything says */
+    rms_dtype dtype; /* that the model is loaded in; RMS_DTYPE_NONE if unknown */
     size_t shard_count, layer_count;
     char **shards; /* with room for an adapter's file */
     model_layer *layers;
@@ -41,7 +41,7 @@ const char *config_model_type(const json_t *config);
 bool is_norm_weight(const char *name);
 /* Whether it is named as in the language model of a multimodal one. */
 bool in_text_part(const char *name);
-/* What is left of a name that is the same in every checkpoint of a model. */
+/* The name without the prefixes that differ between checkpoints of one model. */
 const char *without_containers(const char *name);
 
 /* --- model_dtype.c: each gives RMS_DTYPE_NONE where it cannot tell --- */

@@ -37,27 +37,14 @@ rms_status rms_model_find(const rms_model *model, const char *name, const rms_la
                          near.count ? "the nearest: " : "it has none at all", near_text(&near));
 }
 
-static rms_status make_norm(const rms_tensor *weight, size_t size, const rms_convention *convention,
-                            rms_module **norm) {
-    rms_module *made = NULL;
-    rms_status status = rms_norm_placeholder(rms_tensor_device(weight), rms_tensor_shape(weight),
-                                             convention->eps, &made);
-    if (status == RMS_OK) status = rms_norm_set_convention_sized(size, made, convention);
-    if (status == RMS_OK) status = rms_norm_set_weight(made, weight);
-    if (status == RMS_OK) {
-        *norm = made;
-    } else {
-        rms_module_release(made);
-    }
-    return status;
-}
+static void release_rms_module(rms_module **module) { rms_module_release(*module); }
 
 rms_status rms_model_load_sized(size_t size, const rms_model *model, const char *name,
                                 const rms_convention *convention, rms_device *device,
                                 rms_module **norm) {
     const rms_layer *layer = NULL;
     if (!norm) return rms_set_error(RMS_ERROR_ARGUMENT, "norm is NULL");
-    rms_status status = rms_model_find(model, name, &layer);
+    const rms_status status = rms_model_find(model, name, &layer);
     if (!layer) return status;
     if (!convention && layer->unknown) {
         return rms_set_error(RMS_ERROR_UNSUPPORTED,
@@ -65,16 +52,21 @@ rms_status rms_model_load_sized(size_t size, const rms_model *model, const char 
                              "its eps, weight_offset, rounding and output",
                              layer->name, layer->unknown);
     }
-    rms_file *file = NULL;
-    rms_tensor *weight = NULL;
-    status = rms_file_open(layer->path, &file);
-    if (status == RMS_OK) status = rms_file_load(file, layer->name, device, layer->dtype, &weight);
-    if (!convention) size = sizeof layer->convention;
-    if (status == RMS_OK)
-        status = make_norm(weight, size, convention ? convention : &layer->convention, norm);
-    rms_tensor_release(weight);
-    rms_file_release(file);
-    return status;
+    if (!convention) {
+        convention = &layer->convention;
+        size = sizeof *convention;
+    }
+    SCOPED(rms_file) *file = NULL;
+    SCOPED(rms_tensor) *weight = NULL;
+    SCOPED(rms_module) *made = NULL;
+    TRY(rms_file_open(layer->path, &file));
+    TRY(rms_file_load(file, layer->name, device, layer->dtype, &weight));
+    TRY(rms_norm_placeholder(device, rms_tensor_shape(weight), convention->eps, &made));
+    TRY(rms_norm_set_convention_sized(size, made, convention));
+    TRY(rms_norm_set_weight(made, weight));
+    *norm = made;
+    made = NULL;
+    return RMS_OK;
 }
 
 rms_status(rms_model_load)(const rms_model *model, const char *name,

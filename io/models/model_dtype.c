@@ -4,7 +4,7 @@
 #include "folder.h"
 
 rms_dtype named_dtype(const json_t *name) {
-    /* Of a dtype for each part, only that of the whole counts. */
+    /* An object has a dtype for each part of the model. Only "", the whole, counts. */
     const char *text =
         json_is_object(name) ? string_or(name, "", "float32") : json_string_value(name);
     if (!text) return RMS_DTYPE_NONE;
@@ -19,21 +19,19 @@ rms_dtype config_dtype(const json_t *config) {
         quantization =
             json_object_get(json_object_get(config, "text_config"), "quantization_config");
     }
-    /* These two run in nothing else. */
+    /* These two methods run only in bf16. */
     const char *method = string_or(quantization, "quant_method", "");
     if (strcmp(method, "fbgemm_fp8") == 0 || strcmp(method, "fp_quant") == 0) return RMS_BF16;
     const rms_dtype dtype = named_dtype(json_object_get(config, "dtype"));
     return dtype ? dtype : named_dtype(json_object_get(config, "torch_dtype"));
 }
 
-/* Of the floating-point tensor whose name sorts first. */
+/* The dtype of the first floating-point tensor. A file's entries are sorted by name. */
 rms_dtype first_dtype(const rms_file *file) {
-    const rms_file_entry *first = NULL;
     for (size_t i = 0; i < rms_file_count(file); i++) {
-        const rms_file_entry *entry = rms_file_at(file, i);
-        if (!entry->problem && (!first || strcmp(entry->name, first->name) < 0)) first = entry;
+        if (!rms_file_at(file, i)->problem) return rms_file_at(file, i)->dtype;
     }
-    return first ? first->dtype : RMS_DTYPE_NONE;
+    return RMS_DTYPE_NONE;
 }
 
 rms_dtype norm_dtype(const rms_model *model) {

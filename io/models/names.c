@@ -3,7 +3,7 @@
 
 #include "folder.h"
 
-/* By its module's name: input_layernorm, q_norm, norm1, ln_f. */
+/* Judges by the name of the weight's module: input_layernorm, q_norm, norm1, ln_f. */
 bool is_norm_weight(const char *name) {
     if (strlen(name) >= MAX_LAYER_NAME || !ends_with(name, WEIGHT_SUFFIX)) return false;
     const char *module = strrchr(name, '.');

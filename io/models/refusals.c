@@ -18,7 +18,7 @@ rms_status refuse_layer(model_layer *refused, rms_status problem) {
     return layer->problem ? RMS_OK : RMS_ERROR_MEMORY;
 }
 
-/* Stored like an RMSNorm, as one weight and no bias. */
+/* Other formulas that are stored like an RMSNorm, as one weight and no bias. */
 static const struct other_formula {
     const char *type, *name, *reason;
 } other_formulas[] = {
@@ -37,7 +37,7 @@ rms_status check_formula(const json_t *config, const char *name) {
     const json_t *text_config = json_object_get(config, "text_config");
     if (text_config && in_text_part(name)) config = text_config;
     const char *type = config_model_type(config);
-    /* Without an eps for RMSNorms, this one has its dense sibling's LayerNorms. */
+    /* Without rms_norm_eps, cohere2_moe uses LayerNorms, as cohere2 does. */
     if (strcmp(type, "cohere2_moe") == 0 &&
         !json_is_number(json_object_get(config, "rms_norm_eps")))
         type = "cohere2";
@@ -106,25 +106,24 @@ static rms_status refuse_pair(model_layer *first, model_layer *second) {
     const rms_status problem = rms_set_error(
         RMS_ERROR_FORMAT, "'%.200s' and '%.200s' are the same layer; remove the one that is stale",
         first->layer.name, second->layer.name);
-    const rms_status status = refuse_layer(first, problem);
-    return status == RMS_OK ? refuse_layer(second, problem) : status;
+    TRY(refuse_layer(first, problem));
+    return refuse_layer(second, problem);
 }
 
 /* from_pretrained adds and drops prefixes, so it keeps only one of model.norm and norm. */
 rms_status refuse_twins(rms_model *model) {
-    json_t *seen = json_object();
-    rms_status status = seen ? RMS_OK : json_memory_error();
-    for (size_t i = 0; status == RMS_OK && i < model->layer_count; i++) {
+    json_auto_t *seen = json_object();
+    if (!seen) return json_memory_error();
+    for (size_t i = 0; i < model->layer_count; i++) {
         const rms_layer *layer = &model->layers[i].layer;
         if (layer->problem || layer->unknown) continue;
         const char *name = without_containers(layer->name);
         const json_t *twin = json_object_get(seen, name);
         if (twin) {
-            status = refuse_pair(&model->layers[json_integer_value(twin)], &model->layers[i]);
+            TRY(refuse_pair(&model->layers[json_integer_value(twin)], &model->layers[i]));
         } else if (json_object_set_new(seen, name, json_integer((json_int_t)i))) {
-            status = json_memory_error();
+            return json_memory_error();
         }
     }
-    json_decref(seen);
-    return status;
+    return RMS_OK;
 }

@@ -64,25 +64,22 @@ static rms_status place(json_t *map, const char *name, const char *shard) {
 static rms_status survey_shard(rms_model *model, size_t shard, const json_t *groups, bool required,
                                json_t *map) {
     const char *name = shard_name(model, shard);
-    rms_file *file = NULL;
-    rms_status status = rms_file_open(model->shards[shard], &file);
-    if (status != RMS_OK) {
-        if (required || status == RMS_ERROR_MEMORY) return status;
-        /* Of a shard that cannot be read, believe the index. */
+    SCOPED(rms_file) *file = NULL;
+    const rms_status opened = rms_file_open(model->shards[shard], &file);
+    if (opened != RMS_OK) {
+        if (required || opened == RMS_ERROR_MEMORY) return opened;
+        /* If a shard cannot be read, believe the index. */
         const json_t *norms = json_object_get(groups, name);
-        status = RMS_OK;
-        for (size_t i = 0; status == RMS_OK && i < json_array_size(norms); i++) {
-            status = place(map, json_string_value(json_array_get(norms, i)), name);
-        }
-        return status;
+        for (size_t i = 0; i < json_array_size(norms); i++)
+            TRY(place(map, json_string_value(json_array_get(norms, i)), name));
+        return RMS_OK;
     }
     if (shard == 0 && !model->dtype) model->dtype = first_dtype(file);
-    for (size_t i = 0; status == RMS_OK && i < rms_file_count(file); i++) {
+    for (size_t i = 0; i < rms_file_count(file); i++) {
         const char *tensor = rms_file_at(file, i)->name;
-        if (is_norm_weight(tensor) || ends_with(tensor, ".bias")) status = place(map, tensor, name);
+        if (is_norm_weight(tensor) || ends_with(tensor, ".bias")) TRY(place(map, tensor, name));
     }
-    rms_file_release(file);
-    return status;
+    return RMS_OK;
 }
 
 static rms_status check_weight(const char *name, const rms_file *file, const json_t *map) {
@@ -98,7 +95,7 @@ static rms_status check_weight(const char *name, const rms_file *file, const jso
     return entry->problem ? rms_set_error(RMS_ERROR_UNSUPPORTED, "it %s", entry->problem) : RMS_OK;
 }
 
-/* Without a file, `opened` tells why, and its message is still the latest. */
+/* `opened` is the result of opening `file`. If that failed, its message is still the latest. */
 static rms_status add_layer(rms_model *model, const char *name, const char *path, rms_status opened,
                             const rms_file *file, const json_t *map) {
     model_layer *added = &model->layers[model->layer_count++];
@@ -118,60 +115,48 @@ static rms_status read_shard(rms_model *model, size_t shard, const json_t *group
     const json_t *norms = json_object_get(groups, shard_name(model, shard));
     if (json_array_size(norms) == 0) return RMS_OK;
     const char *path = model->shards[shard];
-    rms_file *file = NULL;
+    SCOPED(rms_file) *file = NULL;
     const rms_status opened = rms_file_open(path, &file);
-    rms_status status = opened == RMS_ERROR_MEMORY ? opened : RMS_OK;
-    for (size_t i = 0; status == RMS_OK && i < json_array_size(norms); i++) {
-        const char *name = json_string_value(json_array_get(norms, i));
-        status = add_layer(model, name, path, opened, file, map);
-    }
-    rms_file_release(file);
-    return status;
+    if (opened == RMS_ERROR_MEMORY) return opened;
+    for (size_t i = 0; i < json_array_size(norms); i++)
+        TRY(add_layer(model, json_string_value(json_array_get(norms, i)), path, opened, file, map));
+    return RMS_OK;
 }
 
 /* Unless shards are `required`, one that cannot be read is a problem of its own layers only. */
 static rms_status read_shards(rms_model *model, json_t *map, bool required) {
     size_t norm_count = 0;
-    json_t *groups = json_object();
-    rms_status status = groups ? group_by_shard(map, groups, &norm_count) : json_memory_error();
-    if (status == RMS_OK) status = list_shards(model, groups);
-    for (size_t i = 0; status == RMS_OK && i < model->shard_count; i++) {
-        status = survey_shard(model, i, groups, required, map);
-    }
+    json_auto_t *groups = json_object();
+    if (!groups) return json_memory_error();
+    TRY(group_by_shard(map, groups, &norm_count));
+    TRY(list_shards(model, groups));
+    for (size_t i = 0; i < model->shard_count; i++)
+        TRY(survey_shard(model, i, groups, required, map));
     json_object_clear(groups);
     norm_count = 0;
-    if (status == RMS_OK) status = group_by_shard(map, groups, &norm_count);
-    if (status == RMS_OK) {
-        model->layers = rms_allocate(norm_count + 1, sizeof *model->layers);
-        if (!model->layers) status = RMS_ERROR_MEMORY;
-    }
-    for (size_t i = 0; status == RMS_OK && i < model->shard_count; i++) {
-        status = read_shard(model, i, groups, map);
-    }
-    json_decref(groups);
-    return status;
+    TRY(group_by_shard(map, groups, &norm_count));
+    model->layers = rms_allocate(norm_count + 1, sizeof *model->layers);
+    if (!model->layers) return RMS_ERROR_MEMORY;
+    for (size_t i = 0; i < model->shard_count; i++) TRY(read_shard(model, i, groups, map));
+    return RMS_OK;
 }
 
 rms_status read_single_file(rms_model *model, const char *name) {
-    /* As an index that names the file and none of its tensors. */
-    json_t *map = json_object();
-    rms_status status = place(map, "", name);
-    if (status == RMS_OK) status = read_shards(model, map, true);
-    json_decref(map);
-    return status;
+    /* Treat it as an index that names the file and none of its tensors. */
+    json_auto_t *map = json_object();
+    TRY(place(map, "", name));
+    return read_shards(model, map, true);
 }
 
 rms_status read_index(rms_model *model, const char *name) {
-    json_t *index = NULL;
-    rms_status status =
-        read_json_file(model, name, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &index);
-    if (status != RMS_OK) return status;
+    json_auto_t *index = NULL;
+    TRY(read_json_file(model, name, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &index));
     const json_t *metadata = json_object_get(index, "metadata");
     if (!model->dtype) model->dtype = named_dtype(json_object_get(metadata, "dtype"));
     json_t *map = json_object_get(index, "weight_map");
-    status = json_is_object(map) ? read_shards(model, map, false)
-                                 : rms_set_error(RMS_ERROR_FORMAT, "it has no weight_map");
-    json_decref(index);
+    const rms_status status = json_is_object(map)
+                                  ? read_shards(model, map, false)
+                                  : rms_set_error(RMS_ERROR_FORMAT, "it has no weight_map");
     if (status == RMS_OK) return RMS_OK;
     return rms_set_error(status, "%s/%s: %s", model->folder, name, rms_last_error());
 }
