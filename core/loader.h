@@ -13,7 +13,8 @@ typedef struct plugin {
     rms_backend backend;         /* a copy at our size, NULL where the plugin's is shorter */
 } plugin;
 
-/* Something that the search came upon. Nothing is loaded until candidate_load. */
+/* A plugin, or an unreadable folder, that the search found. Nothing is loaded until candidate_load.
+ */
 typedef struct candidate {
     struct candidate *next;
     char name[NAME_CAPACITY];          /* empty for a folder that cannot be read */
@@ -23,9 +24,10 @@ typedef struct candidate {
     char path[];
 } candidate;
 
-/* Registered backends, then RMSNORM_PLUGIN_PATH, then the core's own folder. */
+/* Adds registered backends, then RMSNORM_PLUGIN_PATH, then the core's own folder, to an empty list.
+ * Free it whether or not this succeeds. */
 rms_status candidates_find(candidate **list);
-void candidates_free(candidate *list);
+void candidates_free(candidate **list);
 rms_status candidate_load(const candidate *found, plugin *loaded);
 
 rms_status plugin_load_file(const char *path, plugin *loaded);

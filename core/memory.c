@@ -1,5 +1,13 @@
 #include "memory.h"
 
+/* Calls one of the backend's slots, and returns from the calling function if it fails. */
+#define TRY_SLOT(device, slot, ...)                                                                \
+    do {                                                                                           \
+        rms_error error = {""};                                                                    \
+        const rms_status status = (device)->backend.slot((device)->state, __VA_ARGS__, &error);    \
+        TRY(slot_result((device)->name, status, &error));                                          \
+    } while (0)
+
 static const float constants[] = {[CONSTANT_ZERO] = 0, [CONSTANT_ONE] = 1};
 
 rms_status memory_allocate(rms_device *device, int64_t bytes, void **handle) {
@@ -7,10 +15,8 @@ rms_status memory_allocate(rms_device *device, int64_t bytes, void **handle) {
         *handle = host_allocate((size_t)bytes, RMS_SCRATCH_ALIGNMENT);
         return *handle ? RMS_OK : RMS_ERROR_MEMORY;
     }
-    rms_error error = {""};
     void *allocated = NULL;
-    TRY(slot_result(device->name,
-                    device->backend.allocate(device->state, bytes, &allocated, &error), &error));
+    TRY_SLOT(device, allocate, bytes, &allocated);
     *handle = allocated;
     return RMS_OK;
 }
@@ -59,19 +65,20 @@ rms_status memory_copy(rms_device *device, const layout *target, const layout *s
         return RMS_OK;
     }
     const rms_copy copy = describe_copy(target, source, stream);
-    rms_error error = {""};
-    return slot_result(device->name, device->backend.copy(device->state, &copy, &error), &error);
+    TRY_SLOT(device, copy, &copy);
+    return RMS_OK;
 }
 
 /* A transfer moves packed bytes, so either side may need a packed twin in the device's dtype. */
 typedef struct transfer {
+    rms_device *owner; /* of `device_twin` */
     layout host, device;
     void *host_twin, *device_twin;
 } transfer;
 
 static rms_status transfer_begin(rms_device *device, const layout *host, const layout *remote,
                                  transfer *sides) {
-    *sides = (transfer){.host = *host, .device = *remote};
+    *sides = (transfer){.owner = device, .host = *host, .device = *remote};
     const int64_t bytes = remote->count * rms_dtype_size(remote->dtype);
     if (!layout_is_packed(host) || host->dtype != remote->dtype) {
         sides->host_twin = host_allocate((size_t)bytes, RMS_SCRATCH_ALIGNMENT);
@@ -87,54 +94,35 @@ static rms_status transfer_begin(rms_device *device, const layout *host, const l
     return RMS_OK;
 }
 
-static rms_status transfer_end(rms_device *device, const transfer *sides, rms_status status) {
+static void transfer_end(const transfer *sides) {
     rms_free(sides->host_twin);
-    memory_free(device, sides->device_twin);
-    return status;
-}
-
-static rms_status upload(rms_device *device, const layout *target, const layout *host,
-                         transfer *sides, void *stream) {
-    TRY(transfer_begin(device, host, target, sides));
-    if (sides->host_twin) copy_on_host(&sides->host, host);
-    rms_error error = {""};
-    TRY(slot_result(device->name,
-                    device->backend.upload(device->state, sides->device.buffer,
-                                           rms_address(sides->host.buffer), sides->host.high,
-                                           stream, &error),
-                    &error));
-    if (sides->device_twin) TRY(memory_copy(device, target, &sides->device, stream));
-    return rms_device_synchronize(device, stream);
-}
-
-static rms_status download(rms_device *device, const layout *host, const layout *source,
-                           transfer *sides, void *stream) {
-    TRY(transfer_begin(device, host, source, sides));
-    if (sides->device_twin) TRY(memory_copy(device, &sides->device, source, stream));
-    rms_error error = {""};
-    TRY(slot_result(device->name,
-                    device->backend.download(device->state, rms_address(sides->host.buffer),
-                                             sides->device.buffer, sides->host.high, stream,
-                                             &error),
-                    &error));
-    if (sides->host_twin) copy_on_host(host, &sides->host);
-    return RMS_OK;
+    memory_free(sides->owner, sides->device_twin);
 }
 
 rms_status memory_upload(rms_device *device, const layout *target, const layout *host,
                          void *stream) {
     if (device_is_host(device) || host->count == 0)
         return memory_copy(device, target, host, stream);
-    transfer sides;
-    return transfer_end(device, &sides, upload(device, target, host, &sides, stream));
+    __attribute__((cleanup(transfer_end))) transfer sides;
+    TRY(transfer_begin(device, host, target, &sides));
+    if (sides.host_twin) copy_on_host(&sides.host, host);
+    TRY_SLOT(device, upload, sides.device.buffer, rms_address(sides.host.buffer), sides.host.high,
+             stream);
+    if (sides.device_twin) TRY(memory_copy(device, target, &sides.device, stream));
+    return rms_device_synchronize(device, stream);
 }
 
 rms_status memory_download(rms_device *device, const layout *host, const layout *source,
                            void *stream) {
     if (device_is_host(device) || host->count == 0)
         return memory_copy(device, host, source, stream);
-    transfer sides;
-    return transfer_end(device, &sides, download(device, host, source, &sides, stream));
+    __attribute__((cleanup(transfer_end))) transfer sides;
+    TRY(transfer_begin(device, host, source, &sides));
+    if (sides.device_twin) TRY(memory_copy(device, &sides.device, source, stream));
+    TRY_SLOT(device, download, rms_address(sides.host.buffer), sides.device.buffer, sides.host.high,
+             stream);
+    if (sides.host_twin) copy_on_host(host, &sides.host);
+    return RMS_OK;
 }
 
 /* Uploaded on first use, so that merely opening a device allocates nothing on it. */
@@ -160,10 +148,8 @@ rms_status memory_fill(rms_device *device, const layout *target, constant value,
         source = (layout){.buffer = {converted, 0}, .dtype = target->dtype};
     } else if (device->backend.fill) {
         const rms_copy copy = describe_copy(target, &source, stream);
-        rms_error error = {""};
-        return slot_result(device->name,
-                           device->backend.fill(device->state, &copy, constants[value], &error),
-                           &error);
+        TRY_SLOT(device, fill, &copy, constants[value]);
+        return RMS_OK;
     } else {
         if (!device->constants) TRY(upload_constants(device));
         source.buffer = (rms_buffer){device->constants, value * (int64_t)sizeof *constants};

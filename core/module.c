@@ -32,7 +32,6 @@ void rms_module_release(rms_module *module) {
     for (module_child *child = module->children, *next; child; child = next) {
         next = child->next;
         rms_module_release(child->module);
-        rms_free(child->name);
         rms_free(child);
     }
     rms_dict_release(module->parameters);
@@ -76,12 +75,9 @@ rms_status rms_module_add_child(rms_module *module, const char *name, rms_module
     TRY(check_member(module, name, child->device));
     if (contains(child, module))
         return FAIL(RMS_ERROR_ARGUMENT, "adding \"%s\" would make a module contain itself", name);
-    module_child *added = rms_allocate(1, sizeof *added);
-    if (added) added->name = join_names(NULL, name);
-    if (!added || !added->name) {
-        rms_free(added);
-        return RMS_ERROR_MEMORY;
-    }
+    module_child *added = rms_allocate(1, sizeof *added + strlen(name) + 1);
+    if (!added) return RMS_ERROR_MEMORY;
+    memcpy(added->name, name, strlen(name) + 1);
     added->module = child;
     reference_add(&child->references);
     module_child **end = &module->children;

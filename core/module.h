@@ -5,8 +5,8 @@
 
 typedef struct module_child {
     struct module_child *next;
-    char *name;
     rms_module *module;
+    char name[];
 } module_child;
 
 struct rms_module {

@@ -1,39 +1,31 @@
 /* Saving, loading and moving a module's parameters.
  *
  * Loads and moves are all or nothing in the same way: every parameter's new contents are built
- * aside, which may fail, and then swapped in, which cannot. A captured graph may point into a
- * parameter on a device, so that one is written in place, with a copy aside to go back to. */
+ * aside, which may fail, and then swapped in, which cannot. A parameter on a device is overwritten
+ * in place instead, since a captured graph may point into it; a saved copy can undo that. */
 #include "memory.h"
 #include "module.h"
 #include "overlap.h"
 
+static void release_name(char **name) { rms_free(*name); }
+static void release_dict(rms_dict **dict) { rms_dict_release(*dict); }
+
 static rms_status add_named(const rms_module *module, const char *prefix, rms_dict *named) {
-    rms_status status = RMS_OK;
-    for (size_t i = 0; status == RMS_OK && i < rms_dict_count(module->parameters); i++) {
-        char *name = join_names(prefix, rms_dict_name(module->parameters, i));
-        status = name ? rms_dict_add(named, name, rms_dict_tensor(module->parameters, i))
-                      : RMS_ERROR_MEMORY;
-        rms_free(name);
+    for (size_t i = 0; i < rms_dict_count(module->parameters); i++) {
+        __attribute__((cleanup(release_name))) char *name =
+            join_names(prefix, rms_dict_name(module->parameters, i));
+        if (!name) return RMS_ERROR_MEMORY;
+        TRY(rms_dict_add(named, name, rms_dict_tensor(module->parameters, i)));
     }
-    for (const module_child *child = module->children; status == RMS_OK && child;
-         child = child->next) {
-        char *name = join_names(prefix, child->name);
-        status = name ? add_named(child->module, name, named) : RMS_ERROR_MEMORY;
-        rms_free(name);
+    for (const module_child *child = module->children; child; child = child->next) {
+        __attribute__((cleanup(release_name))) char *name = join_names(prefix, child->name);
+        if (!name) return RMS_ERROR_MEMORY;
+        TRY(add_named(child->module, name, named));
     }
-    return status;
+    return RMS_OK;
 }
 
-static rms_status dict_finish(rms_dict *made, rms_status status, rms_dict **dict) {
-    if (status == RMS_OK) {
-        *dict = made;
-    } else {
-        rms_dict_release(made);
-    }
-    return status;
-}
-
-/* Adds `tensor` in place of the caller's reference to it. */
+/* Adds `tensor`, and releases the caller's reference to it. */
 static rms_status dict_take(rms_dict *dict, const char *name, rms_tensor *tensor) {
     const rms_status status = rms_dict_add(dict, name, tensor);
     rms_tensor_release(tensor);
@@ -44,29 +36,28 @@ rms_status rms_module_named_parameters(const rms_module *module, const char *pre
                                        rms_dict **parameters) {
     NOT_NULL(module);
     NOT_NULL(parameters);
-    rms_dict *named;
+    __attribute__((cleanup(release_dict))) rms_dict *named = NULL;
     TRY(rms_dict_new(&named));
-    return dict_finish(named, add_named(module, prefix, named), parameters);
+    TRY(add_named(module, prefix, named));
+    *parameters = named;
+    named = NULL;
+    return RMS_OK;
 }
 
-static rms_status add_copies(const rms_dict *named, rms_dict *copies) {
+rms_status rms_module_state_dict(const rms_module *module, const char *prefix, rms_dict **state) {
+    NOT_NULL(state);
+    __attribute__((cleanup(release_dict))) rms_dict *named = NULL, *copies = NULL;
+    TRY(rms_module_named_parameters(module, prefix, &named));
+    TRY(rms_dict_new(&copies));
     for (size_t i = 0; i < rms_dict_count(named); i++) {
         rms_tensor *copy;
         TRY(tensor_check_has_values(rms_dict_tensor(named, i), rms_dict_name(named, i)));
         TRY(rms_tensor_to(rms_dict_tensor(named, i), NULL, RMS_DTYPE_NONE, &copy));
         TRY(dict_take(copies, rms_dict_name(named, i), copy));
     }
+    *state = copies;
+    copies = NULL;
     return RMS_OK;
-}
-
-rms_status rms_module_state_dict(const rms_module *module, const char *prefix, rms_dict **state) {
-    NOT_NULL(state);
-    rms_dict *named, *copies = NULL;
-    TRY(rms_module_named_parameters(module, prefix, &named));
-    rms_status status = rms_dict_new(&copies);
-    if (status == RMS_OK) status = add_copies(named, copies);
-    rms_dict_release(named);
-    return dict_finish(copies, status, state);
 }
 
 static rms_status check_values(const rms_tensor *parameter, const rms_tensor *values,
@@ -100,26 +91,25 @@ static rms_status new_contents(const rms_tensor *parameter, const rms_tensor *va
     return tensor_finish(made, carry_gradient(parameter, made), staged);
 }
 
-/* Parameters and, under the same names, new contents for some and old ones for those of them that
- * are written in place. */
+/* The three dicts use the same names. */
 typedef struct transaction {
-    rms_dict *parameters, *staged, *saved;
-    size_t applied; /* how many of `staged` have been started on */
+    rms_dict *parameters;
+    rms_dict *staged; /* new contents */
+    rms_dict *saved;  /* old contents of the parameters that are overwritten in place */
+    size_t applied;   /* how many of `staged` have been started on */
 } transaction;
 
 static rms_status transaction_begin(const rms_module *module, const char *prefix,
                                     transaction *swap) {
-    *swap = (transaction){0};
     TRY(rms_module_named_parameters(module, prefix, &swap->parameters));
     TRY(rms_dict_new(&swap->staged));
     return rms_dict_new(&swap->saved);
 }
 
-static rms_status transaction_end(const transaction *swap, rms_status status) {
+static void transaction_end(const transaction *swap) {
     rms_dict_release(swap->saved);
     rms_dict_release(swap->staged);
     rms_dict_release(swap->parameters);
-    return status;
 }
 
 static rms_status stage(const transaction *swap, const char *name, const rms_tensor *values,
@@ -155,8 +145,8 @@ static rms_status apply(transaction *swap) {
     return RMS_OK;
 }
 
-/* Backwards, for a parameter that has two names. If the device cannot even write the old values
- * back, the parameter takes their copy. */
+/* Goes in reverse, since a parameter may have two names. If the device cannot write the old values
+ * back, the parameter takes the saved copy instead. */
 static void undo(const transaction *swap) {
     for (size_t i = swap->applied; i-- > 0;) {
         const char *name = rms_dict_name(swap->staged, i);
@@ -202,7 +192,7 @@ rms_status rms_module_refresh_caches(rms_module *module) {
     return refresh(module, &(size_t){0});
 }
 
-/* Runs those same hooks again. One that fails now keeps caches that must not be used. */
+/* Runs the first `refreshed` hooks again. A module whose hook now fails is marked stale. */
 static void undo_refresh(rms_module *module, size_t *refreshed) {
     for (const module_child *child = module->children; child; child = child->next)
         undo_refresh(child->module, refreshed);
@@ -244,64 +234,50 @@ static void list_absent(const rms_dict *names, const rms_dict *from, const char 
     }
 }
 
-static rms_status load(rms_module *module, const char *prefix, const rms_dict *state, bool strict,
-                       transaction *swap) {
-    TRY(transaction_begin(module, prefix, swap));
-    if (strict) {
-        char problems[MESSAGE_CAPACITY] = "";
-        list_absent(swap->parameters, state, prefix, "; missing", problems);
-        list_absent(state, swap->parameters, prefix, "; unexpected", problems);
-        if (*problems)
-            return FAIL(RMS_ERROR_NOT_FOUND, "the state does not match %s%s",
-                        module->module_class.name, problems);
-    }
-    for (size_t i = 0; i < rms_dict_count(swap->parameters); i++) {
-        const char *name = rms_dict_name(swap->parameters, i);
-        const rms_tensor *parameter = rms_dict_tensor(swap->parameters, i);
-        const rms_tensor *values = rms_dict_find(state, name);
-        if (!values) continue;
-        TRY(check_values(parameter, values, name));
-        const rms_dtype dtype = (parameter->storage ? parameter : values)->layout.dtype;
-        TRY(stage(swap, name, values, parameter->device, dtype));
-    }
-    return transaction_commit(module, swap, NULL);
-}
-
 rms_status rms_module_load_state_dict(rms_module *module, const char *prefix, const rms_dict *state,
                                       bool strict) {
     NOT_NULL(module);
     NOT_NULL(state);
-    transaction swap;
-    return transaction_end(&swap, load(module, prefix, state, strict, &swap));
-}
-
-static rms_status replace(rms_module *module, const char *name, const rms_tensor *values,
-                          transaction *swap) {
-    TRY(check_values(rms_dict_find(module->parameters, name), values, name));
-    TRY(transaction_begin(module, NULL, swap));
-    TRY(stage(swap, name, values, module->device, values->layout.dtype));
-    return transaction_commit(module, swap, NULL);
+    __attribute__((cleanup(transaction_end))) transaction swap = {0};
+    TRY(transaction_begin(module, prefix, &swap));
+    if (strict) {
+        char problems[MESSAGE_CAPACITY] = "";
+        list_absent(swap.parameters, state, prefix, "; missing", problems);
+        list_absent(state, swap.parameters, prefix, "; unexpected", problems);
+        if (*problems)
+            return FAIL(RMS_ERROR_NOT_FOUND, "the state does not match %s%s",
+                        module->module_class.name, problems);
+    }
+    for (size_t i = 0; i < rms_dict_count(swap.parameters); i++) {
+        const char *name = rms_dict_name(swap.parameters, i);
+        const rms_tensor *parameter = rms_dict_tensor(swap.parameters, i);
+        const rms_tensor *values = rms_dict_find(state, name);
+        if (!values) continue;
+        TRY(check_values(parameter, values, name));
+        const rms_dtype dtype = (parameter->storage ? parameter : values)->layout.dtype;
+        TRY(stage(&swap, name, values, parameter->device, dtype));
+    }
+    return transaction_commit(module, &swap, NULL);
 }
 
 rms_status module_set_parameter(rms_module *module, const char *name, const rms_tensor *values) {
-    transaction swap = {0};
-    return transaction_end(&swap, replace(module, name, values, &swap));
-}
-
-static rms_status move(rms_module *module, rms_device *device, transaction *swap) {
-    TRY(transaction_begin(module, NULL, swap));
-    for (size_t i = 0; i < rms_dict_count(swap->parameters); i++) {
-        const rms_tensor *parameter = rms_dict_tensor(swap->parameters, i);
-        if (parameter->device == device) continue;
-        TRY(stage(swap, rms_dict_name(swap->parameters, i), parameter, device,
-                  parameter->layout.dtype));
-    }
-    return transaction_commit(module, swap, device);
+    TRY(check_values(rms_dict_find(module->parameters, name), values, name));
+    __attribute__((cleanup(transaction_end))) transaction swap = {0};
+    TRY(transaction_begin(module, NULL, &swap));
+    TRY(stage(&swap, name, values, module->device, values->layout.dtype));
+    return transaction_commit(module, &swap, NULL);
 }
 
 rms_status rms_module_to(rms_module *module, rms_device *device) {
     NOT_NULL(module);
     NOT_NULL(device);
-    transaction swap;
-    return transaction_end(&swap, move(module, device, &swap));
+    __attribute__((cleanup(transaction_end))) transaction swap = {0};
+    TRY(transaction_begin(module, NULL, &swap));
+    for (size_t i = 0; i < rms_dict_count(swap.parameters); i++) {
+        const rms_tensor *parameter = rms_dict_tensor(swap.parameters, i);
+        if (parameter->device == device) continue;
+        TRY(stage(&swap, rms_dict_name(swap.parameters, i), parameter, device,
+                  parameter->layout.dtype));
+    }
+    return transaction_commit(module, &swap, device);
 }

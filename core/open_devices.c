@@ -4,7 +4,7 @@
 #include "memory.h"
 #include "scratch.h"
 
-/* Guards the list, and keeps every open, close and device_count apart, as the ABI promises. */
+/* Guards the list. The ABI also promises that open, close and device_count never run at once. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static rms_device *open_devices;
 

@@ -50,7 +50,7 @@ static bool reachable(equation *sum, int at, int64_t target) {
     return false;
 }
 
-/* A term whose stride is a multiple of the next one's, which covers the gaps, only extends that. */
+/* Folds a term into the next one, if that one's stride divides its own and fills the gaps. */
 static void merge_terms(equation *sum) {
     for (int at = sum->count - 2; at >= 0; at--) {
         struct term *term = &sum->terms[at];
@@ -94,7 +94,7 @@ bool layouts_overlap(const layout *a, const layout *b, bool opaque_handles) {
     return solvable(&sum);
 }
 
-/* Of two indices that collide, one is the greater on the first axis where they differ. */
+/* Tries each axis as the first where two colliding indices differ, by 1 or more. */
 bool layout_overlaps_itself(const layout *of) {
     if (layout_is_packed(of)) return false;
     for (int32_t first = 0; first < of->shape.rank; first++) {

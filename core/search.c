@@ -15,7 +15,7 @@
 static _Atomic(plugin_entry) registered[MAX_REGISTERED];
 static char core_folder[PATH_MAX];
 
-/* At load time, because the loader's path may be relative to a working directory that changes. */
+/* Runs at load time: the library's path may be relative, and the working directory may change. */
 __attribute__((constructor)) static void find_core_folder(void) {
     Dl_info library;
     const bool found = dladdr(core_folder, &library) && strchr(library.dli_fname, '/') &&
@@ -112,28 +112,21 @@ static rms_status add_folders(candidate **list) {
 }
 
 rms_status candidates_find(candidate **list) {
-    candidate *found = NULL;
-    rms_status status = add_registered(&found);
-    if (status == RMS_OK) status = add_folders(&found);
-    if (status != RMS_OK) {
-        candidates_free(found);
-        return status;
-    }
-    for (const candidate *first = found; first; first = first->next) {
+    TRY(add_registered(list));
+    TRY(add_folders(list));
+    for (const candidate *first = *list; first; first = first->next) {
         for (candidate *later = first->next; later; later = later->next) {
             if (!later->hidden_by && strcasecmp(first->name, later->name) == 0)
                 later->hidden_by = first;
         }
     }
-    *list = found;
     return RMS_OK;
 }
 
-void candidates_free(candidate *list) {
-    while (list) {
-        candidate *next = list->next;
-        rms_free(list);
-        list = next;
+void candidates_free(candidate **list) {
+    for (candidate *found = *list, *next; found; found = next) {
+        next = found->next;
+        rms_free(found);
     }
 }
 

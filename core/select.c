@@ -121,13 +121,10 @@ static rms_status open_specified(const char *text, rms_location location, rms_de
         TRY(plugin_load_file(chosen.backend, &loaded));
         return open_loaded(&loaded, &chosen, device);
     }
-    candidate *list;
+    __attribute__((cleanup(candidates_free))) candidate *list = NULL;
     TRY(candidates_find(&list));
-    const rms_status status = strcasecmp(chosen.backend, "auto") == 0
-                                  ? open_best(list, &chosen, device)
-                                  : open_named(list, &chosen, device);
-    candidates_free(list);
-    return status;
+    if (strcasecmp(chosen.backend, "auto") == 0) return open_best(list, &chosen, device);
+    return open_named(list, &chosen, device);
 }
 
 static rms_status open_chosen(const char *backend, rms_location location, rms_device **device) {
@@ -168,7 +165,7 @@ static rms_status try_candidate(const candidate *found, rms_backend_report *repo
 rms_status rms_backend_list(void (*visit)(const rms_backend_report *report, void *user),
                             void *user) {
     NOT_NULL(visit);
-    candidate *list;
+    __attribute__((cleanup(candidates_free))) candidate *list = NULL;
     TRY(candidates_find(&list));
     for (const candidate *found = list; found; found = found->next) {
         char problem[MESSAGE_CAPACITY] = "";
@@ -182,6 +179,5 @@ rms_status rms_backend_list(void (*visit)(const rms_backend_report *report, void
         }
         visit(&report, user);
     }
-    candidates_free(list);
     return RMS_OK;
 }
