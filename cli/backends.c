@@ -8,7 +8,7 @@ static json_t *describe_device(const rms_backend_report *backend, int32_t index)
     char specifier[4096];
     (void)snprintf(specifier, sizeof specifier, "%s:%" PRId32,
                    *backend->path ? backend->path : backend->name, index);
-    rms_device *device = NULL;
+    SCOPED(rms_device) *device = NULL;
     if (rms_device_open(specifier, &device) != RMS_OK) {
         return json_pack("{s:i, s:o}", "index", index, "problem", cli_json_text(rms_last_error()));
     }
@@ -20,12 +20,9 @@ static json_t *describe_device(const rms_backend_report *backend, int32_t index)
     for (size_t i = 0; i < sizeof promise_names / sizeof promise_names[0]; i++) {
         if (info->promises >> i & 1) cli_json_append(&promises, json_string(promise_names[i]));
     }
-    json_t *report =
-        json_pack("{s:i, s:n, s:o, s:o, s:o, s:o}", "index", index, "problem", "name",
-                  cli_json_text(rms_device_name(device)), "description",
-                  cli_json_text(info->description), "features", features, "promises", promises);
-    rms_device_release(device);
-    return report;
+    return json_pack("{s:i, s:n, s:o, s:o, s:o, s:o}", "index", index, "problem", "name",
+                     cli_json_text(rms_device_name(device)), "description",
+                     cli_json_text(info->description), "features", features, "promises", promises);
 }
 
 static void add_backend(const rms_backend_report *backend, void *backends) {
@@ -84,7 +81,7 @@ static void print_backend(const json_t *backend) {
 
 /* The listing is printed even where the selected backend fails: that is when it is needed. */
 static rms_status report(json_t *backends, const cli_options *options) {
-    rms_device *device = NULL;
+    SCOPED(rms_device) *device = NULL;
     const rms_status opened = rms_device_open(options->backend, &device);
     char problem[2048];
     (void)snprintf(problem, sizeof problem, "%s", opened == RMS_OK ? "" : rms_last_error());
@@ -99,7 +96,6 @@ static rms_status report(json_t *backends, const cli_options *options) {
             print_backend(json_array_get(backends, i));
         printf("selected: %s\n", device ? cli_safe(selected).text : "none");
     }
-    rms_device_release(device);
     return opened == RMS_OK ? printed : rms_set_error(opened, "%s", problem);
 }
 
@@ -110,10 +106,9 @@ int cli_backends(int argc, char **argv) {
                "Example:\n  RMSNORM_PLUGIN_PATH=$HOME/plugins rmsnorm backends",
     };
     const cli_options options = cli_parse(&argp, NULL, CLI_BACKEND | CLI_JSON, argc, argv);
-    json_t *backends = json_array();
+    json_auto_t *backends = json_array();
     rms_status status = rms_backend_list(add_backend, &backends);
     if (!backends) status = rms_set_error(RMS_ERROR_MEMORY, "out of memory for the list");
     if (status == RMS_OK) status = report(backends, &options);
-    json_decref(backends);
     return cli_status(status);
 }

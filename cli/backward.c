@@ -1,5 +1,5 @@
-/* Rows of dx are independent. dweight's bits depend on the row count, so with a weight, what it is
- * computed from is held whole, for one more call at the end. */
+/* dx is computed piece by piece. dweight's bits depend on the row count, so its inputs are held
+ * whole, and one more call computes it at the end. */
 #include "transform.h"
 
 typedef struct backward_transform {
@@ -21,67 +21,62 @@ static rms_status hold_sum(backward_transform *backward) {
                             &backward->sum);
 }
 
-/* Backward takes what forward normalized, so with a residual, forward makes the sum again. */
+/* With a residual, backward needs the sum of x and the residual, so forward computes it first. */
 static rms_status add_residual(backward_transform *backward, rms_args *piece) {
     transform *job = &backward->job;
-    rms_status status = backward->dweight ? hold_sum(backward) : RMS_OK;
-    if (!status) {
-        status = backward->dweight ? transform_view(job, piece, RMS_SUM, backward->sum)
-                                   : transform_make(job, piece, RMS_SUM, RMS_RESIDUAL);
-    }
-    if (!status) status = transform_compute(job, piece, RMS_FORWARD);
+    if (backward->dweight) TRY(hold_sum(backward));
+    TRY(backward->dweight ? transform_view(job, piece, RMS_SUM, backward->sum)
+                          : transform_make(job, piece, RMS_SUM, RMS_RESIDUAL));
+    TRY(transform_compute(job, piece, RMS_FORWARD));
     piece->tensors[RMS_X] = piece->tensors[RMS_SUM];
     backward->whole.tensors[RMS_X] = backward->sum;
-    return status;
+    return RMS_OK;
 }
 
 static rms_status compute_dweight(backward_transform *backward) {
     cli_stage("computing dweight");
-    /* An f64 operand makes a call compute in f64. If that was dx or dsum, dweight must stand in. */
+    /* An f64 operand makes a call compute in f64. This one lacks dx and dsum, so if
+     * either is f64, dweight must be. */
     const rms_dtype *dtypes = backward->job.call.args.dtypes;
     const bool in_f64 = dtypes[RMS_DSUM] == RMS_F64 || dtypes[RMS_DX] == RMS_F64;
-    rms_tensor *result = NULL;
-    rms_status status =
-        rms_tensor_to(backward->dweight, NULL, in_f64 ? RMS_F64 : RMS_DTYPE_NONE, &result);
+    SCOPED(rms_tensor) *result = NULL;
+    TRY(rms_tensor_to(backward->dweight, NULL, in_f64 ? RMS_F64 : RMS_DTYPE_NONE, &result));
     backward->whole.tensors[RMS_DWEIGHT] = result;
-    if (!status) status = rms_run(&backward->whole);
-    if (!status) status = rms_tensor_copy(backward->dweight, result, NULL);
-    if (!status) status = rms_device_synchronize(backward->job.device, NULL);
-    rms_tensor_release(result);
-    return status;
+    TRY(rms_run(&backward->whole));
+    TRY(rms_tensor_copy(backward->dweight, result, NULL));
+    return rms_device_synchronize(backward->job.device, NULL);
 }
 
 static rms_status step(transform *job, rms_args *piece) {
     backward_transform *backward = (backward_transform *)job;
-    rms_status status = piece->tensors[RMS_RESIDUAL] ? add_residual(backward, piece) : RMS_OK;
+    if (piece->tensors[RMS_RESIDUAL]) TRY(add_residual(backward, piece));
     /* dx may take the place of dy, unless dweight will need that. */
-    if (!status) status = transform_make(job, piece, RMS_DX, backward->dweight ? RMS_DSUM : RMS_DY);
+    TRY(transform_make(job, piece, RMS_DX, backward->dweight ? RMS_DSUM : RMS_DY));
 
     /* A piece's own dweight is of use if there is no other piece, or to have dx computed in f64. */
     const bool alone = job->first == 0 && job->last;
     if (alone || (piece->dtypes[RMS_DWEIGHT] == RMS_F64 && piece->dtypes[RMS_X] != RMS_F64))
         piece->tensors[RMS_DWEIGHT] = backward->dweight;
-    if (!status) status = transform_compute(job, piece, RMS_BACKWARD);
+    TRY(transform_compute(job, piece, RMS_BACKWARD));
     piece->tensors[RMS_DWEIGHT] = job->last ? backward->dweight : NULL;
-    return status || alone || !piece->tensors[RMS_DWEIGHT] ? status : compute_dweight(backward);
+    return alone || !piece->tensors[RMS_DWEIGHT] ? RMS_OK : compute_dweight(backward);
 }
 
 static rms_status prepare_dweight(backward_transform *backward) {
     cli_call *call = &backward->job.call;
     const rms_dtype *dtypes = call->args.dtypes;
-    rms_status status =
-        rms_tensor_zeros(backward->job.device, dtypes[RMS_DWEIGHT],
-                         rms_tensor_shape(call->args.tensors[RMS_WEIGHT]), &backward->dweight);
+    TRY(rms_tensor_zeros(backward->job.device, dtypes[RMS_DWEIGHT],
+                         rms_tensor_shape(call->args.tensors[RMS_WEIGHT]), &backward->dweight));
     cli_stage("reading the inputs");
     backward->whole = call->args;
     backward->whole.direction = RMS_BACKWARD;
-    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         const bool serves_dweight =
             !rms_roles[rms_roles[r].needs].is_output && !(r == RMS_X && dtypes[RMS_SUM]);
-        if (serves_dweight && call->inputs[r].outline) status = cli_input_hold(&call->inputs[r]);
+        if (serves_dweight && call->inputs[r].outline) TRY(cli_input_hold(&call->inputs[r]));
         backward->whole.tensors[r] = serves_dweight ? call->inputs[r].whole : NULL;
     }
-    return status;
+    return RMS_OK;
 }
 
 int cli_backward(int argc, char **argv) {

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "timing.h"
+#include "cli.h"
 
 #define MOST_CHOICES 64
 
@@ -98,11 +98,9 @@ static json_t *result_json(const workload *load, const timing *result) {
                         result->low, result->high, "gb_per_s", result->rate / 1e9, "copy_gb_per_s",
                         result->copy_rate / 1e9, "share_of_copy", result->rate / result->copy_rate)
             : json_pack("{s:o}", "unsupported", cli_json_text(rms_last_error()));
-    json_t *entry = json_pack("{s:o, s:s, s:s}", "shape", cli_json_shape(load->shape), "dtype",
-                              rms_dtype_name(load->dtype), "direction", direction_name(load));
-    if (json_object_update_new(entry, figures) == 0) return entry;
-    json_decref(entry);
-    return NULL;
+    json_auto_t *entry = json_pack("{s:o, s:s, s:s}", "shape", cli_json_shape(load->shape), "dtype",
+                                   rms_dtype_name(load->dtype), "direction", direction_name(load));
+    return json_object_update_new(entry, figures) == 0 ? json_incref(entry) : NULL;
 }
 
 static void print_result(const workload *load, const timing *result) {
@@ -155,14 +153,10 @@ static rms_status report(const bench_request *asked, rms_device *device, bool js
                "copy GB/s", "share");
         return run_cases(asked, device, NULL);
     }
-    json_t *results = json_array();
-    rms_status status = run_cases(asked, device, &results);
-    if (!status)
-        status = cli_print_json(json_pack("{s:o, s:o, s:O}", "device", cli_json_text(name),
-                                          "description", cli_json_text(description), "results",
-                                          results));
-    json_decref(results);
-    return status;
+    json_auto_t *results = json_array();
+    TRY(run_cases(asked, device, &results));
+    return cli_print_json(json_pack("{s:o, s:o, s:O}", "device", cli_json_text(name), "description",
+                                    cli_json_text(description), "results", results));
 }
 
 int cli_bench(int argc, char **argv) {
@@ -189,10 +183,7 @@ int cli_bench(int argc, char **argv) {
     bench_request asked = {0};
     const cli_options options = cli_parse(&argp, &asked, CLI_BACKEND | CLI_JSON, argc, argv);
     fill_in_defaults(&asked);
-    rms_device *device = NULL;
-    rms_status status = rms_device_open(options.backend, &device);
-    if (!status) status = report(&asked, device, options.json);
-    const int exit_status = cli_status(status);
-    rms_device_release(device);
-    return exit_status;
+    SCOPED(rms_device) *device = NULL;
+    const rms_status status = rms_device_open(options.backend, &device);
+    return cli_status(status ? status : report(&asked, device, options.json));
 }

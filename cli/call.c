@@ -19,51 +19,48 @@ static rms_status require_convention(const cli_call_options *options, const rms_
 static rms_status open_layer(const cli_call_options *options, rms_device *device, cli_call *call,
                              rms_convention *convention) {
     const rms_layer *layer = NULL;
-    rms_status status = rms_model_open(options->model, &call->model);
-    if (!status) status = rms_model_find(call->model, options->layer, &layer);
-    if (!status && !layer->unknown) *convention = layer->convention;
-    if (!status && layer->unknown)
-        status = require_convention(options, layer, rms_tensor_dtype(call->inputs[RMS_X].outline));
-    if (status || options->files[RMS_WEIGHT]) return status;
+    TRY(rms_model_open(options->model, &call->model));
+    TRY(rms_model_find(call->model, options->layer, &layer));
+    if (!layer->unknown) *convention = layer->convention;
+    if (layer->unknown)
+        TRY(require_convention(options, layer, rms_tensor_dtype(call->inputs[RMS_X].outline)));
+    if (options->files[RMS_WEIGHT]) return RMS_OK;
 
     cli_input *weight = &call->inputs[RMS_WEIGHT];
-    status = rms_file_open(layer->path, &weight->opened);
-    if (status) return status;
-    status = cli_input_find(weight->opened, layer->name, device,
-                            options->weight_dtype ? options->weight_dtype : layer->dtype, weight);
+    const rms_dtype dtype = options->weight_dtype ? options->weight_dtype : layer->dtype;
+    TRY(rms_file_open(layer->path, &weight->opened));
+    const rms_status status = cli_input_find(weight->opened, layer->name, device, dtype, weight);
     return options->weight_dtype ? status : cli_offer_conversion(status);
 }
 
 /* What was typed overrides the convention, and the core has the defaults for the rest. */
 static rms_status resolve(const cli_call_options *options, rms_convention convention,
                           rms_args *args) {
-    /* before-weight leaves a model that already rounds there with its own choice of dtype. */
+    /* A model that already rounds before the weight keeps its own choice of dtype for that. */
     if (options->rounding == CLI_ONCE) convention.rounding = RMS_ROUND_ONCE;
     if (options->rounding == CLI_BEFORE_WEIGHT && convention.rounding == RMS_ROUND_ONCE)
         convention.rounding = RMS_ROUND_TO_INPUT;
-    const rms_status status = rms_args_follow(args, &convention);
+    TRY(rms_args_follow(args, &convention));
     for (int o = 0; o < RMS_OPTIONS; o++)
         if (options->typed[o]) args->options[o] = options->values.options[o];
     for (rms_role r = RMS_X; r < RMS_ROLES; r++)
         if (options->values.dtypes[r]) args->dtypes[r] = options->values.dtypes[r];
-    return status ? status : rms_resolve(args);
+    return rms_resolve(args);
 }
 
 rms_status cli_call_open(const cli_call_options *options, rms_device *device, cli_call *call) {
     *call = (cli_call){.args = rms_args_defaults()};
     rms_convention convention = *rms_convention_named("plain");
-    rms_status status = RMS_OK;
-    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         const bool is_weight = r == RMS_WEIGHT;
         cli_input *input = &call->inputs[r];
-        status = cli_input_open(options->files[r], device,
-                                is_weight ? options->weight_dtype : options->input_dtype, input);
-        if (!status && is_weight && options->model)
-            status = open_layer(options, device, call, &convention);
-        if (!status && is_weight && input->outline) status = cli_input_hold(input);
+        TRY(cli_input_open(options->files[r], device,
+                           is_weight ? options->weight_dtype : options->input_dtype, input));
+        if (is_weight && options->model) TRY(open_layer(options, device, call, &convention));
+        if (is_weight && input->outline) TRY(cli_input_hold(input));
         call->args.tensors[r] = is_weight ? input->whole : input->outline;
     }
-    return status ? status : resolve(options, convention, &call->args);
+    return resolve(options, convention, &call->args);
 }
 
 void cli_call_close(cli_call *call) {

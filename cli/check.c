@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "diff_report.h"
+#include "cli.h"
 
 typedef struct check_request {
     const char *backends[2], *x;
@@ -168,7 +168,7 @@ static void print_report(const check_run *c) {
 
 static int run(const check_request *asked, const cli_options *options) {
     check_run c = {.args = rms_check_defaults(NULL, NULL)};
-    rms_device *holder = NULL; /* of the user's tensors: the reference takes every dtype */
+    SCOPED(rms_device) *holder = NULL; /* of the user's tensors: the reference takes every dtype */
     rms_status status = rms_device_open("reference", &holder);
     for (int side = 0; side < 2 && !status; side++)
         status = rms_device_open(asked->backends[side], &c.args.devices[side]);
@@ -184,7 +184,6 @@ static int run(const check_request *asked, const cli_options *options) {
     cli_call_close(&c.call);
     rms_device_release(c.args.devices[0]);
     rms_device_release(c.args.devices[1]);
-    rms_device_release(holder);
     return exit_status;
 }
 

@@ -5,11 +5,24 @@
 #include <argp.h>
 #include <jansson.h>
 #include <rmsnorm/args.h>
+#include <rmsnorm/check.h>
 #include <rmsnorm/io.h>
 #include <rmsnorm/model.h>
 #include <rmsnorm/rmsnorm.h>
 
 enum { CLI_FINE = 0, CLI_DIFFERENT = 1, CLI_FAILED = 2 };
+
+/* Returns from the calling function on failure. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const rms_status tried = (call);                                                           \
+        if (tried != RMS_OK) return tried;                                                         \
+    } while (0)
+
+/* `SCOPED(T) *p` is released when it goes out of scope, as Jansson's `json_auto_t *p` is. */
+#define SCOPED(type) __attribute__((cleanup(release_##type))) type
+static inline void release_rms_device(rms_device **device) { rms_device_release(*device); }
+static inline void release_rms_tensor(rms_tensor **tensor) { rms_tensor_release(*tensor); }
 
 /* Each returns the exit status. argv[0] is "rmsnorm NAME". */
 int cli_backends(int argc, char **argv);
@@ -24,7 +37,7 @@ int cli_layers(int argc, char **argv);
 
 /* --- options.c --- */
 
-/* A call's options as they were typed. One that was not is NULL or 0. */
+/* A call's options as they were typed. Those left out are NULL or 0. */
 typedef struct cli_call_options {
     bool any;                     /* at least one was typed */
     const char *files[RMS_ROLES]; /* of the inputs */
@@ -56,7 +69,7 @@ double cli_parse_number(const struct argp_state *state, const char *option, cons
 int64_t cli_parse_integer(const struct argp_state *state, const char *option, const char *text,
                           int64_t least, int64_t most);
 rms_dtype cli_parse_dtype(const struct argp_state *state, const char *option, const char *text);
-/* Whether it is before-weight. */
+/* True for before-weight, and false for once. */
 bool cli_parse_rounding(const struct argp_state *state, const char *text);
 
 /* --- input.c --- */
@@ -74,8 +87,8 @@ typedef struct cli_input {
 rms_status cli_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline);
 /* Opens FILE or FILE:NAME. `name` points into the argument, or is NULL. */
 rms_status cli_open_file(const char *argument, rms_file **file, const char **name);
-/* These two fill a zeroed input, to close in any event. RMS_DTYPE_NONE keeps its dtype. The first
- * borrows the file, and the second takes FILE or FILE:NAME, and does nothing for NULL. */
+/* These two fill a zeroed input; close it even if they fail. RMS_DTYPE_NONE keeps the stored dtype.
+ * The first borrows the file. The second takes FILE or FILE:NAME, and does nothing for NULL. */
 rms_status cli_input_find(const rms_file *file, const char *name, rms_device *device,
                           rms_dtype dtype, cli_input *input);
 rms_status cli_input_open(const char *argument, rms_device *device, rms_dtype dtype,
@@ -83,9 +96,9 @@ rms_status cli_input_open(const char *argument, rms_device *device, rms_dtype dt
 void cli_input_close(cli_input *input);
 /* The elements from row-major index `first` on. Reading a part moves the progress line. */
 rms_status cli_input_read(cli_input *input, int64_t first, rms_shape shape, rms_tensor **piece);
-/* Sets `whole`, of which later pieces are views. */
+/* Reads all the values into `whole`. Later pieces are views of it. */
 rms_status cli_input_hold(cli_input *input);
-/* Adds the options that convert to the error for a dtype that a device lacks. */
+/* If a device lacks a dtype, extends the error with the options that convert. */
 rms_status cli_offer_conversion(rms_status status);
 /* Fails if the argument, which may be NULL, names the file that `output` would replace. */
 rms_status cli_keep_input(const char *argument, const char *output);
@@ -101,6 +114,44 @@ typedef struct cli_call {
 /* Close `call` whether or not this succeeds. */
 rms_status cli_call_open(const cli_call_options *options, rms_device *device, cli_call *call);
 void cli_call_close(cli_call *call);
+
+/* --- timing.c: times one call on one device, turn by turn with a copy of the same size --- */
+
+typedef struct workload {
+    rms_shape shape;
+    rms_dtype dtype;
+    bool backward;
+    rms_dtype weight_dtype; /* RMS_DTYPE_NONE for x's */
+    double weight_offset;
+    bool early_rounding, residual;
+} workload;
+
+typedef struct timing {
+    double seconds, low, high; /* the median and the quartiles */
+    double rate, copy_rate;    /* bytes read and written in a second */
+} timing;
+
+rms_status time_workload(rms_device *device, const workload *load, timing *result);
+
+/* --- conform_child.c: runs the suite in a child, so that a crash or a hang becomes a report --- */
+
+typedef struct conform_run {
+    rms_conform_report report;
+    char device[128]; /* its name; "" if it never opened */
+    rms_device_info info;
+    bool finished;  /* the last case is done */
+    char crash[96]; /* "crashed (Segmentation fault)", "hung (...)"; "" if there was none */
+} conform_run;
+
+/* Fails if the backend cannot be opened or the suite cannot run. */
+rms_status conform_supervise(const char *backend, int32_t case_number, int64_t timeout_seconds,
+                             conform_run *run);
+
+/* --- diff_report.c: shows one difference. `shape` turns its worst index into coordinates --- */
+
+void print_difference(const char *name, const rms_difference *difference, rms_shape shape);
+json_t *difference_json(const rms_difference *difference, rms_shape shape);
+rms_shape worst_coordinates(const rms_difference *difference, rms_shape shape);
 
 /* --- print.c --- */
 
@@ -130,7 +181,7 @@ rms_status cli_print_json(json_t *report);
 
 /* Rewrites one line on stderr, if that is a terminal. Clear it before you print anything else. */
 RMS_PRINTF(1) void cli_progress(const char *format, ...);
-/* Names the work at hand. From a second after the first, that line shows it until it is cleared. */
+/* Names the current work. The line shows it, starting one second after the first call. */
 RMS_PRINTF(1) void cli_stage(const char *format, ...);
 void cli_stage_advance(int64_t done, int64_t total);
 void cli_progress_clear(void);

@@ -1,5 +1,3 @@
-#include "conform.h"
-
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -136,10 +134,9 @@ static json_t *report_json(const conform_request *asked, const conform_run *run)
 }
 
 static void print_replay(const conform_request *asked, int32_t case_number) {
-    json_t *command = replay_command(asked, case_number);
+    json_auto_t *command = replay_command(asked, case_number);
     if (command) printf("  replay    %s\n", json_string_value(command));
     putchar('\n');
-    json_decref(command);
 }
 
 static void print_findings(const conform_request *asked, const rms_conform_report *report) {

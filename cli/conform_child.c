@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "cli.h"
-#include "conform.h"
 
 enum { TICKS_PER_SECOND = 20 };
 

@@ -1,6 +1,4 @@
-#include <rmsnorm/check.h>
-
-#include "timing.h"
+#include "cli.h"
 
 #define SHAPE RMS_SHAPE(32, 10, 256)
 
@@ -35,23 +33,20 @@ static void print_results(demo_run *demo, rms_device *device, const rms_check_re
 }
 
 static rms_status run_on(demo_run *demo, const char *backend) {
-    rms_device *device = NULL;
+    SCOPED(rms_device) *device = NULL;
     rms_check_report report;
     timing speed[2];
-    rms_status status = rms_device_open(backend, &device);
+    TRY(rms_device_open(backend, &device));
     demo->check.devices[0] = device;
-    if (!status) status = rms_check(&demo->check, &report);
-    for (int backward = 0; backward < 2 && !status; backward++) {
+    TRY(rms_check(&demo->check, &report));
+    for (int backward = 0; backward < 2; backward++) {
         const workload load = {.shape = SHAPE, .dtype = RMS_F32, .backward = backward};
-        status = time_workload(device, &load, &speed[backward]);
+        TRY(time_workload(device, &load, &speed[backward]));
     }
-    if (!status) {
-        print_results(demo, device, &report, speed);
-        demo->ran++;
-        demo->failed += !report.passed;
-    }
-    rms_device_release(device);
-    return status;
+    print_results(demo, device, &report, speed);
+    demo->ran++;
+    demo->failed += !report.passed;
+    return RMS_OK;
 }
 
 static void try_backend(const rms_backend_report *backend, void *user) {
@@ -79,8 +74,8 @@ int cli_demo(int argc, char **argv) {
                "and show its error against float64 and its speed.\vExample:\n  rmsnorm demo",
     };
     const cli_options options = cli_parse(&argp, NULL, CLI_JSON, argc, argv);
-    rms_device *reference = NULL;
-    rms_tensor *x = NULL, *weight = NULL;
+    SCOPED(rms_device) *reference = NULL;
+    SCOPED(rms_tensor) *x = NULL, *weight = NULL;
     rms_status status = rms_device_open("reference", &reference);
     if (!status) status = rms_tensor_randn(reference, RMS_F32, SHAPE, 1, &x);
     if (!status) status = rms_tensor_randn(reference, RMS_F32, RMS_SHAPE(256), 2, &weight);
@@ -92,12 +87,7 @@ int cli_demo(int argc, char **argv) {
     if (!options.json) puts("RMSNorm on a random f32 [32, 10, 256] input, against float64:\n");
     if (!status) status = rms_backend_list(try_backend, &demo);
     if (!status && options.json) status = cli_print_json(json_incref(demo.results));
-    const int exit_status = status                     ? cli_status(status)
-                            : demo.ran && !demo.failed ? CLI_FINE
-                                                       : CLI_DIFFERENT;
     json_decref(demo.results);
-    rms_tensor_release(weight);
-    rms_tensor_release(x);
-    rms_device_release(reference);
-    return exit_status;
+    if (status) return cli_status(status);
+    return demo.ran && !demo.failed ? CLI_FINE : CLI_DIFFERENT;
 }

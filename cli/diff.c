@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "diff_report.h"
+#include "cli.h"
 
 typedef struct diff_request {
     const char *arguments[2];
@@ -52,7 +52,14 @@ static rms_status read_piece(void *user, const rms_tensor *outline, int64_t firs
     return cli_input_read(&inputs[outline == inputs[1].outline], first, shape, piece);
 }
 
-static rms_status compare_tensors(diff_run *c, const char *label, cli_input inputs[2]) {
+static void close_inputs(cli_input (*inputs)[2]) {
+    for (int side = 0; side < 2; side++) cli_input_close(&(*inputs)[side]);
+}
+
+static rms_status compare_entries(diff_run *c, const char *label, const char *const names[2]) {
+    __attribute__((cleanup(close_inputs))) cli_input inputs[2] = {0};
+    for (int side = 0; side < 2; side++)
+        TRY(cli_input_find(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &inputs[side]));
     const rms_tensor *const tensors[] = {inputs[0].outline, inputs[1].outline};
     rms_difference difference;
     int64_t beyond = 0;
@@ -83,19 +90,6 @@ static rms_status compare_tensors(diff_run *c, const char *label, cli_input inpu
     return RMS_OK;
 }
 
-static rms_status compare_entries(diff_run *c, const char *label, const char *const names[2]) {
-    cli_input inputs[2] = {0};
-    rms_status status = RMS_OK;
-    for (int side = 0; side < 2 && !status; side++) {
-        status =
-            cli_input_find(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &inputs[side]);
-    }
-    if (!status) status = compare_tensors(c, label, inputs);
-    cli_input_close(&inputs[0]);
-    cli_input_close(&inputs[1]);
-    return status;
-}
-
 static void report_lone_entry(diff_run *c, const char *name, int side) {
     const char *file = c->asked.arguments[side];
     c->failed = true;
@@ -108,18 +102,17 @@ static void report_lone_entry(diff_run *c, const char *name, int side) {
 }
 
 static rms_status compare_by_name(diff_run *c) {
-    rms_status status = RMS_OK;
     for (int side = 0; side < 2; side++) {
-        for (size_t i = 0; i < rms_file_count(c->files[side]) && !status; i++) {
+        for (size_t i = 0; i < rms_file_count(c->files[side]); i++) {
             const char *name = rms_file_at(c->files[side], i)->name;
             if (!rms_file_find(c->files[!side], name)) {
                 report_lone_entry(c, name, side);
             } else if (side == 0) {
-                status = compare_entries(c, name, (const char *[]){name, name});
+                TRY(compare_entries(c, name, (const char *[]){name, name}));
             }
         }
     }
-    return status;
+    return RMS_OK;
 }
 
 /* The name of the one tensor that an argument stands for, or NULL if it is a whole collection. */
@@ -130,20 +123,19 @@ static const char *chosen_name(const rms_file *file, const char *typed) {
 static rms_status compare_files(diff_run *c) {
     const char *typed[2] = {0};
     /* The reference holds every dtype, and starts no threads. */
-    rms_status status = rms_device_open("reference", &c->device);
-    for (int side = 0; side < 2 && !status; side++)
-        status = cli_open_file(c->asked.arguments[side], &c->files[side], &typed[side]);
-    if (status) return status;
+    TRY(rms_device_open("reference", &c->device));
+    for (int side = 0; side < 2; side++)
+        TRY(cli_open_file(c->asked.arguments[side], &c->files[side], &typed[side]));
     const char *first = chosen_name(c->files[0], typed[0]);
     const char *second = chosen_name(c->files[1], typed[1]);
     const bool unnamed = (first && !*first) || (second && !*second);
     if (typed[0] || typed[1] || unnamed || (first && second)) {
         const char *label = first && *first ? first : second && *second ? second : "array";
-        status = compare_entries(c, label, typed);
+        TRY(compare_entries(c, label, typed));
     } else {
-        status = compare_by_name(c);
+        TRY(compare_by_name(c));
     }
-    if (status || c->failed || c->elements > 0) return status;
+    if (c->failed || c->elements > 0) return RMS_OK;
     return rms_set_error(RMS_ERROR_ARGUMENT, "the files hold no elements to compare");
 }
 

@@ -43,11 +43,9 @@ rms_status cli_keep_input(const char *argument, const char *output) {
 }
 
 rms_status cli_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline) {
-    rms_tensor *element = NULL;
-    rms_status status = rms_tensor_empty(device, dtype, RMS_SHAPE(1), &element);
-    if (!status) status = rms_tensor_view(element, shape, (int64_t[RMS_MAX_RANK]){0}, 0, outline);
-    rms_tensor_release(element);
-    return status;
+    SCOPED(rms_tensor) *element = NULL;
+    TRY(rms_tensor_empty(device, dtype, RMS_SHAPE(1), &element));
+    return rms_tensor_view(element, shape, (int64_t[RMS_MAX_RANK]){0}, 0, outline);
 }
 
 rms_status cli_offer_conversion(rms_status status) {
@@ -63,7 +61,7 @@ rms_status cli_input_find(const rms_file *file, const char *name, rms_device *de
     input->entry = entry;
     if (entry && !entry->problem)
         return cli_outline(device, dtype ? dtype : entry->dtype, entry->shape, &input->outline);
-    /* This fails, and says why. */
+    /* The entry is missing or cannot be loaded. rms_file_load has the message for that. */
     const rms_status status = rms_file_load(file, name, device, dtype, &input->whole);
     if (status != RMS_ERROR_ARGUMENT) return status;
     return rms_set_error(status, "%s, as in FILE:NAME", rms_last_error());
@@ -73,8 +71,8 @@ rms_status cli_input_open(const char *argument, rms_device *device, rms_dtype dt
                           cli_input *input) {
     if (!argument) return RMS_OK;
     const char *name = NULL;
-    rms_status status = cli_open_file(argument, &input->opened, &name);
-    if (!status) status = cli_input_find(input->opened, name, device, dtype, input);
+    TRY(cli_open_file(argument, &input->opened, &name));
+    const rms_status status = cli_input_find(input->opened, name, device, dtype, input);
     if (!status || !input->entry || input->entry->problem) return status;
     rms_set_error(status, "%s: %s", argument, rms_last_error());
     return dtype ? status : cli_offer_conversion(status);
@@ -84,18 +82,16 @@ void cli_input_close(cli_input *input) {
     rms_tensor_release(input->outline);
     rms_tensor_release(input->whole);
     rms_file_release(input->opened);
-    *input = (cli_input){0};
 }
 
 static rms_status read_new(const cli_input *input, int64_t first, rms_shape shape,
                            rms_tensor **tensor) {
-    rms_tensor *made = NULL;
-    rms_status status = rms_tensor_empty(rms_tensor_device(input->outline),
-                                         rms_tensor_dtype(input->outline), shape, &made);
-    if (!status) status = rms_file_read(input->file, input->entry, first, made);
-    if (!status) *tensor = rms_tensor_retain(made);
-    rms_tensor_release(made);
-    return status;
+    SCOPED(rms_tensor) *made = NULL;
+    TRY(rms_tensor_empty(rms_tensor_device(input->outline), rms_tensor_dtype(input->outline), shape,
+                         &made));
+    TRY(rms_file_read(input->file, input->entry, first, made));
+    *tensor = rms_tensor_retain(made);
+    return RMS_OK;
 }
 
 rms_status cli_input_hold(cli_input *input) {

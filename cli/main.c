@@ -59,7 +59,7 @@ static int run_without_command(int argc, char **argv) {
     return CLI_FAILED;
 }
 
-/* The first word, or after leading options, the first that names a command. */
+/* The command is the first word. If options come first, it is the first word that names one. */
 static const struct command *find_command(int argc, char **argv, int *position) {
     for (*position = 1; *position < argc; ++*position) {
         for (int i = 0; i < COMMAND_COUNT; i++) {
@@ -75,7 +75,7 @@ static void check_stdout(void) {
     errno = 0;
     if (fflush(stdout) == 0 && !ferror(stdout)) return;
     const char *why = errno ? strerror(errno) : "an earlier write failed";
-    /* A reader that has had enough, as `head` has, needs no message. */
+    /* No message if the reader closed the pipe, as `head` does. */
     struct pollfd reader = {.fd = STDOUT_FILENO};
     if (poll(&reader, 1, 0) != 1) {
         cli_status(rms_set_error(RMS_ERROR_IO, "cannot write to standard output: %s", why));
@@ -95,7 +95,7 @@ static void prepare_process(void) {
     argp_err_exit_status = CLI_FAILED;
 }
 
-/* getopt would print such a word as it is, and a wildcard can make one from a file's name. */
+/* getopt prints an unknown option unescaped, and a wildcard can turn a file's name into one. */
 static rms_status check_option_names(int argc, char **argv) {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
         if (argv[i][0] == '-' && strcmp(argv[i], cli_safe(argv[i]).text) != 0) {

@@ -61,6 +61,9 @@ enum {
 };
 enum { NORM_GROUP = 10, MODEL_GROUP, DTYPE_GROUP };
 
+/* A process parses one command line, so parse_shared fills this in directly. */
+static cli_options parsed;
+
 static const struct argp_option backend_options[] = {
     {"backend", KEY_BACKEND, "NAME", 0,
      "auto, NAME, NAME:INDEX or a plugin's path; overrides RMSNORM_BACKEND", 0},
@@ -94,8 +97,8 @@ static void add_options_of_tables(bool backward) {
         const rms_role_info *role = &rms_roles[r];
         if (!role->flag || !(backward || role->field.in_args[RMS_FORWARD])) continue;
         *next++ = (struct argp_option){
-            role->flag, KEY_ROLE + r, role->is_output ? "T" : "TENSOR",
-            0,          role->about,  role->is_output ? DTYPE_GROUP : NORM_GROUP};
+            role->flag, KEY_ROLE + (int)r, role->is_output ? "T" : "TENSOR",
+            0,          role->about,       role->is_output ? DTYPE_GROUP : NORM_GROUP};
     }
     for (int o = 0; o < RMS_OPTIONS; o++) {
         const rms_option_info *option = &rms_options[o];
@@ -139,8 +142,8 @@ static void check_call_options(const struct argp_state *state, const cli_call_op
         cli_usage_error(state, "--early-rounding contradicts --rounding once");
 }
 
-static error_t parse_call(int key, char *text, struct argp_state *state) {
-    cli_call_options *call = &((cli_options *)state->input)->call;
+static error_t parse_shared(int key, char *text, struct argp_state *state) {
+    cli_call_options *call = &parsed.call;
     const int role = key - KEY_ROLE, option = key - KEY_OPTION;
     if (role > 0 && role < RMS_ROLES && rms_roles[role].is_output) {
         char flag[64];
@@ -153,6 +156,8 @@ static error_t parse_call(int key, char *text, struct argp_state *state) {
         call->typed[option] = true;
     } else {
         switch (key) {
+        case KEY_BACKEND: parsed.backend = text; return 0;
+        case KEY_JSON: parsed.json = true; return 0;
         case KEY_MODEL: call->model = text; break;
         case KEY_LAYER: call->layer = text; break;
         case KEY_ROUNDING:
@@ -172,57 +177,23 @@ static error_t parse_call(int key, char *text, struct argp_state *state) {
     return 0;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the type */
-static error_t parse_common(int key, char *text, struct argp_state *state) {
-    cli_options *options = state->input;
-    switch (key) {
-    case KEY_BACKEND: options->backend = text; return 0;
-    case KEY_JSON: options->json = true; return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
-}
-
 /* In the order of the CLI_* group bits. */
 static const struct argp groups_by_bit[] = {
-    {.options = backend_options, .parser = parse_common},
-    {.options = json_options, .parser = parse_common},
-    {.options = call_options, .parser = parse_call},
+    {.options = backend_options, .parser = parse_shared},
+    {.options = json_options, .parser = parse_shared},
+    {.options = call_options, .parser = parse_shared},
 };
 enum { GROUP_COUNT = sizeof groups_by_bit / sizeof groups_by_bit[0] };
 
-typedef struct child_inputs {
-    size_t count;
-    void *inputs[1 + GROUP_COUNT];
-} child_inputs;
-
-/* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the type */
-static error_t parse_root(int key, char *text, struct argp_state *state) {
-    const child_inputs *children = state->input;
-    if (key == ARGP_KEY_INIT) {
-        memcpy(state->child_inputs, children->inputs, children->count * sizeof(void *));
-    }
-    (void)text;
-    return ARGP_ERR_UNKNOWN;
-}
-
 cli_options cli_parse(const struct argp *own, void *input, unsigned groups, int argc, char **argv) {
-    cli_options options = {0};
     add_options_of_tables(groups & CLI_BACKWARD);
-    const struct argp own_options = {.options = own->options, .parser = own->parser};
-    struct argp_child children[1 + GROUP_COUNT + 1] = {{0}};
-    child_inputs inputs = {0};
-    if (own->parser) {
-        children[0].argp = &own_options;
-        inputs.inputs[inputs.count++] = input;
+    struct argp_child children[GROUP_COUNT + 1] = {{0}};
+    for (int bit = 0, count = 0; bit < GROUP_COUNT; bit++) {
+        if (groups >> bit & 1) children[count++].argp = &groups_by_bit[bit];
     }
-    for (int bit = 0; bit < GROUP_COUNT; bit++) {
-        if (!(groups >> bit & 1)) continue;
-        children[inputs.count].argp = &groups_by_bit[bit];
-        inputs.inputs[inputs.count++] = &options;
-    }
-    const struct argp root = {
-        .parser = parse_root, .args_doc = own->args_doc, .doc = own->doc, .children = children};
-    /* In order, options may follow arguments even under POSIXLY_CORRECT. */
-    if (argp_parse(&root, argc, argv, ARGP_IN_ORDER, NULL, &inputs) != 0) exit(CLI_FAILED);
-    return options;
+    struct argp root = *own;
+    root.children = children;
+    /* ARGP_IN_ORDER lets options follow arguments even under POSIXLY_CORRECT. */
+    if (argp_parse(&root, argc, argv, ARGP_IN_ORDER, NULL, input) != 0) exit(CLI_FAILED);
+    return parsed;
 }

@@ -1,9 +1,8 @@
-#include "timing.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "cli.h"
 #include "plain_copy.h"
 
 #define MOST_ROUNDS 41
@@ -31,22 +30,19 @@ static double now(void) {
 /* Drawing a large tensor would take longer than timing it, so one random block is repeated. */
 static rms_status fill_random(rms_tensor *tensor, uint64_t seed) {
     const int64_t count = rms_tensor_count(tensor);
-    rms_tensor *block = NULL;
-    rms_status status = rms_tensor_randn(
-        rms_tensor_device(tensor), rms_tensor_dtype(tensor),
-        RMS_SHAPE(count < RANDOM_ELEMENTS ? count : RANDOM_ELEMENTS), seed, &block);
-    for (int64_t at = 0; !status && at < count; at += RANDOM_ELEMENTS) {
+    SCOPED(rms_tensor) *block = NULL;
+    TRY(rms_tensor_randn(rms_tensor_device(tensor), rms_tensor_dtype(tensor),
+                         RMS_SHAPE(count < RANDOM_ELEMENTS ? count : RANDOM_ELEMENTS), seed,
+                         &block));
+    for (int64_t at = 0; at < count; at += RANDOM_ELEMENTS) {
         const rms_shape part =
             RMS_SHAPE(count - at < RANDOM_ELEMENTS ? count - at : RANDOM_ELEMENTS);
-        rms_tensor *from = NULL, *to = NULL;
-        status = rms_tensor_view(block, part, NULL, 0, &from);
-        if (!status) status = rms_tensor_view(tensor, part, NULL, at, &to);
-        if (!status) status = rms_tensor_copy(to, from, NULL);
-        rms_tensor_release(from);
-        rms_tensor_release(to);
+        SCOPED(rms_tensor) *from = NULL, *to = NULL;
+        TRY(rms_tensor_view(block, part, NULL, 0, &from));
+        TRY(rms_tensor_view(tensor, part, NULL, at, &to));
+        TRY(rms_tensor_copy(to, from, NULL));
     }
-    rms_tensor_release(block);
-    return status;
+    return RMS_OK;
 }
 
 static rms_status set_up(rig *r, const workload *load) {
@@ -61,11 +57,10 @@ static rms_status set_up(rig *r, const workload *load) {
         const rms_dtype own = role == RMS_DWEIGHT  ? RMS_F32
                               : role == RMS_WEIGHT ? load->weight_dtype
                                                    : RMS_DTYPE_NONE;
-        rms_status status =
-            rms_tensor_empty(r->device, own ? own : load->dtype,
-                             info->extent == RMS_PER_COLUMN ? row : load->shape, &r->tensors[role]);
-        if (!status && !info->is_output) status = fill_random(r->tensors[role], role);
-        if (status) return status;
+        TRY(rms_tensor_empty(r->device, own ? own : load->dtype,
+                             info->extent == RMS_PER_COLUMN ? row : load->shape,
+                             &r->tensors[role]));
+        if (!info->is_output) TRY(fill_random(r->tensors[role], role));
         r->args.tensors[role] = r->tensors[role];
     }
     r->x = r->tensors[RMS_X];
@@ -83,12 +78,11 @@ static rms_status run_once(const rig *r, int side) {
 }
 
 static rms_status time_turn(const rig *r, int side, int64_t repeats, double *seconds) {
-    rms_status status = RMS_OK;
     const double start = now();
-    for (int64_t i = 0; !status && i < repeats; i++) status = run_once(r, side);
-    if (!status) status = rms_device_synchronize(r->device, NULL);
+    for (int64_t i = 0; i < repeats; i++) TRY(run_once(r, side));
+    TRY(rms_device_synchronize(r->device, NULL));
     *seconds = (now() - start) / (double)repeats;
-    return status;
+    return RMS_OK;
 }
 
 static int ascending(const void *a, const void *b) {
@@ -103,10 +97,9 @@ static rms_status take_turns(const rig *r, double seconds[SIDES][MOST_ROUNDS], i
         for (int side = 0; side < sides; side++) {
             /* An untimed call undoes what the other sides did to the cache, and sizes the turn. */
             double once;
-            rms_status status = time_turn(r, side, 1, &once);
+            TRY(time_turn(r, side, 1, &once));
             const int64_t repeats = 1 + (int64_t)(TURN_SECONDS / fmax(once, 1e-7));
-            if (!status) status = time_turn(r, side, repeats, &seconds[side][*rounds]);
-            if (status) return status;
+            TRY(time_turn(r, side, repeats, &seconds[side][*rounds]));
         }
     }
     for (int side = 0; side < sides; side++)

@@ -26,38 +26,36 @@ static bool yields(const transform *job, rms_direction direction, rms_role r) {
 
 static rms_status add_output(transform *job, rms_role r) {
     const rms_args *args = &job->call.args;
-    rms_tensor *outline = NULL;
-    rms_status status = cli_outline(job->device, args->dtypes[r],
-                                    rms_tensor_shape(args->tensors[rms_roles[r].like]), &outline);
+    SCOPED(rms_tensor) *outline = NULL;
+    TRY(cli_outline(job->device, args->dtypes[r],
+                    rms_tensor_shape(args->tensors[rms_roles[r].like]), &outline));
     /* The sum is the next layer's residual, and is saved under that name. */
     const char *name = rms_roles[r == RMS_SUM ? RMS_RESIDUAL : r].field.name;
-    if (!status) status = rms_dict_add(job->outputs, name, outline);
-    rms_tensor_release(outline);
-    return status;
+    return rms_dict_add(job->outputs, name, outline);
 }
 
 rms_status transform_start(transform *job) {
     cli_call_options *options = &job->options.call;
     options->files[RMS_X] = job->x;
-    rms_status status = RMS_OK;
-    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++)
-        status = cli_keep_input(options->files[r], job->output);
-    if (!status) status = rms_device_open(job->options.backend, &job->device);
-    if (!status) status = cli_call_open(options, job->device, &job->call);
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++)
+        TRY(cli_keep_input(options->files[r], job->output));
+    TRY(rms_device_open(job->options.backend, &job->device));
+    TRY(cli_call_open(options, job->device, &job->call));
     const rms_model *model = job->call.model;
-    for (size_t i = 0; !status && model && rms_model_shard(model, i); i++)
-        status = cli_keep_input(rms_model_shard(model, i), job->output);
-    if (!status) status = rms_dict_new(&job->outputs);
-    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++)
-        if (yields(job, job->direction, r)) status = add_output(job, r);
-    return status ? status : rms_file_check_save(job->output, job->outputs);
+    for (size_t i = 0; model && rms_model_shard(model, i); i++)
+        TRY(cli_keep_input(rms_model_shard(model, i), job->output));
+    TRY(rms_dict_new(&job->outputs));
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++)
+        if (yields(job, job->direction, r)) TRY(add_output(job, r));
+    return rms_file_check_save(job->output, job->outputs);
 }
 
 static void release_piece(transform *job) {
-    while (job->tensor_count > 0) rms_tensor_release(job->tensors[--job->tensor_count]);
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++) rms_tensor_release(job->tensors[r]);
+    memset(job->tensors, 0, sizeof job->tensors);
 }
 
-/* Whole rows, and at least one. */
+/* A piece is one or more whole rows. */
 static rms_status choose_piece(transform *job) {
     const rms_tensor *x = job->call.args.tensors[RMS_X];
     const int64_t total = rms_tensor_count(x);
@@ -66,38 +64,30 @@ static rms_status choose_piece(transform *job) {
     for (int32_t i = 1; i <= -job->call.args.options[RMS_AXIS]; i++)
         width *= job->shape.dims[job->shape.rank - i];
     job->first += job->count;
-    rms_tensor *piece = NULL;
+    SCOPED(rms_tensor) *piece = NULL;
     const int64_t most = width > PIECE_ELEMENTS ? width : PIECE_ELEMENTS;
-    const rms_status status = total ? rms_tensor_view_piece(x, job->first, most, &piece) : RMS_OK;
+    if (total) TRY(rms_tensor_view_piece(x, job->first, most, &piece));
     if (piece) job->shape = rms_tensor_shape(piece);
     job->count = piece ? rms_tensor_count(piece) : 0;
     job->last = job->first + job->count == total;
-    rms_tensor_release(piece);
-    return status;
-}
-
-/* Gives the piece the tensor that was just made, unless that failed. */
-static rms_status keep(transform *job, rms_args *piece, rms_role r, rms_status status) {
-    if (!status) piece->tensors[r] = job->tensors[job->tensor_count++];
-    return status;
+    return RMS_OK;
 }
 
 static rms_status next_piece(void *user, const rms_tensor **outputs) {
     transform *job = user;
     release_piece(job);
     rms_args piece = job->call.args;
-    rms_status status = choose_piece(job);
-    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
+    TRY(choose_piece(job));
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         if (!piece.tensors[r] || rms_roles[r].extent == RMS_PER_COLUMN) continue;
-        status = keep(job, &piece, r,
-                      cli_input_read(&job->call.inputs[r], job->first, job->shape,
-                                     &job->tensors[job->tensor_count]));
+        TRY(cli_input_read(&job->call.inputs[r], job->first, job->shape, &job->tensors[r]));
+        piece.tensors[r] = job->tensors[r];
     }
-    if (!status) status = job->step(job, &piece);
+    TRY(job->step(job, &piece));
     for (rms_role r = RMS_X; r < RMS_ROLES; r++)
         if (yields(job, job->direction, r)) *outputs++ = piece.tensors[r];
     if (job->last) cli_stage("writing %s", job->output);
-    return status;
+    return RMS_OK;
 }
 
 rms_status transform_run(transform *job, transform_step step) {
@@ -106,9 +96,9 @@ rms_status transform_run(transform *job, transform_step step) {
 }
 
 rms_status transform_view(transform *job, rms_args *piece, rms_role r, const rms_tensor *whole) {
-    return keep(
-        job, piece, r,
-        rms_tensor_view(whole, job->shape, NULL, job->first, &job->tensors[job->tensor_count]));
+    TRY(rms_tensor_view(whole, job->shape, NULL, job->first, &job->tensors[r]));
+    piece->tensors[r] = job->tensors[r];
+    return RMS_OK;
 }
 
 rms_status transform_make(transform *job, rms_args *piece, rms_role r, rms_role spent) {
@@ -117,23 +107,22 @@ rms_status transform_make(transform *job, rms_args *piece, rms_role r, rms_role 
         piece->tensors[r] = piece->tensors[spent];
         return RMS_OK;
     }
-    return keep(job, piece, r,
-                rms_tensor_empty(job->device, piece->dtypes[r], job->shape,
-                                 &job->tensors[job->tensor_count]));
+    TRY(rms_tensor_empty(job->device, piece->dtypes[r], job->shape, &job->tensors[r]));
+    piece->tensors[r] = job->tensors[r];
+    return RMS_OK;
 }
 
 rms_status transform_compute(transform *job, rms_args *piece, rms_direction direction) {
-    rms_status status = RMS_OK;
-    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         if (piece->tensors[r] || !yields(job, direction, r) ||
             rms_roles[r].extent == RMS_PER_COLUMN)
             continue;
         /* Backward may need its inputs again. */
-        status = transform_make(job, piece, r,
-                                job->direction == RMS_FORWARD ? rms_roles[r].like : RMS_NO_ROLE);
+        TRY(transform_make(job, piece, r,
+                           job->direction == RMS_FORWARD ? rms_roles[r].like : RMS_NO_ROLE));
     }
     piece->direction = direction;
-    return status ? status : rms_run(piece);
+    return rms_run(piece);
 }
 
 int transform_finish(transform *job, rms_status status) {

@@ -23,7 +23,6 @@ struct transform {
     rms_shape shape;
     bool last;
     rms_tensor *tensors[RMS_ROLES];
-    int tensor_count;
 };
 
 /* An argp parser for X and -o, whose input is the transform. */
@@ -36,8 +35,8 @@ rms_status transform_run(transform *job, transform_step step);
 /* Releases everything, and returns the exit status. */
 int transform_finish(transform *job, rms_status status);
 
-/* For a step. These two give a piece its output `r`: a part of `whole`; new memory, or that of the
- * input `spent`. */
+/* For a step. These two give a piece its output `r`. The first makes it a view of `whole`. The
+ * second gives it new memory, or reuses that of the input `spent`. */
 rms_status transform_view(transform *job, rms_args *piece, rms_role r, const rms_tensor *whole);
 rms_status transform_make(transform *job, rms_args *piece, rms_role r, rms_role spent);
 /* Makes the outputs of X's shape that the piece still lacks, and runs it. */
