@@ -47,7 +47,7 @@ int64_t all_rows(const spec *s) { return s->all_rows ? s->all_rows : row_count(s
 
 rms_direction direction_of(const spec *s) { return s->dtypes[RMS_Y] ? RMS_FORWARD : RMS_BACKWARD; }
 
-bool is_one_row(rms_role r) { return r == SCRATCH || rms_roles[r].extent == RMS_PER_COLUMN; }
+bool is_one_row(rms_role r) { return r == SCRATCH || !rms_has_rows(&rms_roles[r]); }
 
 int64_t rows_of(const spec *s, rms_role r) { return is_one_row(r) ? 1 : row_count(s); }
 

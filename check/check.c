@@ -1,6 +1,4 @@
 /* Two devices on the same inputs, against each other and against the reference. */
-#include <math.h>
-
 #include "internal.h"
 
 static rms_status compare_built_in_case(cross_check *c, spec s) {
@@ -73,7 +71,6 @@ static void conclude(cross_check *c) {
 }
 
 static rms_args call_of(const rms_check_args *args) {
-    if (args->call) return *args->call;
     rms_args call = rms_args_defaults();
     call.tensors[RMS_X] = args->x;
     call.tensors[RMS_WEIGHT] = args->weight;
@@ -84,8 +81,7 @@ static rms_args call_of(const rms_check_args *args) {
     call.options[RMS_EPS] = args->eps;
     call.options[RMS_WEIGHT_OFFSET] = args->weight_offset;
     call.options[RMS_EARLY_ROUNDING] = args->early_rounding;
-    if (args->normalized_rank)
-        call.options[RMS_AXIS] = args->normalized_rank > 0 ? -args->normalized_rank : INFINITY;
+    if (args->normalized_rank) call.options[RMS_AXIS] = -args->normalized_rank;
     return call;
 }
 
@@ -98,9 +94,15 @@ rms_status rms_check_sized(size_t size, const rms_check_args *given, rms_check_r
     if (status) return status;
     if (!args.devices[0] || !args.devices[1])
         return rms_set_error(RMS_ERROR_ARGUMENT, "rms_check needs two devices");
-    const rms_args call = call_of(&args);
+    if (args.normalized_rank < 0)
+        return rms_set_error(RMS_ERROR_ARGUMENT, "normalized_rank cannot be negative");
+    rms_args call = call_of(&args);
+    if (args.call)
+        status = rms_struct_read("rms_args", RMS_END_OF(rms_args, scratch_size), args.call,
+                                 args.call->size, &call, sizeof call);
+    call.size = sizeof call;
     cross_check c = {.devices = args.devices};
-    status = rms_device_open("reference", &c.reference);
+    if (!status) status = rms_device_open("reference", &c.reference);
     if (!status) {
         status = call.tensors[RMS_X] ? compare_given(&c, call, (origin){args.reader, args.user})
                                      : compare_all_built_in(&c, call.dtypes[RMS_Y]);

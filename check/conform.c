@@ -139,14 +139,19 @@ static rms_status judge_bits(judge *j) {
     return judge_rerun(j, j->device, &plain, row, BATCH_DEPENDENT, "that row alone");
 }
 
+static uint32_t promises_needed(const spec *s) {
+    return (s->fill >= EXTREME_X ? RMS_PROMISE_FULL_RANGE : 0) |
+           (s->mode != DEFAULT_MODE ? RMS_PROMISE_SAME_BITS : 0);
+}
+
 /* The one feature whose fingerprint a case counts in, or -1. Options count in f32 alone and dtypes
- * with no option, so that a device need not have any other feature to be compared on one. */
+ * with no option, so that a device needs no other feature, nor a promise, to be compared on one. */
 static int feature_shown(const spec *s) {
     uint64_t features = features_of(s);
     if (features & RMS_FEATURE_MIXED_DTYPES)
         features &= ~(uint64_t)(RMS_FEATURE_BF16 | RMS_FEATURE_F16);
     if (features != RMS_FEATURE_F32) features &= ~(uint64_t)RMS_FEATURE_F32;
-    return s->in_total_only || s->mode != DEFAULT_MODE || features & (features - 1)
+    return s->in_total_only || promises_needed(s) || features & (features - 1)
                ? -1
                : __builtin_ctzll(features);
 }
@@ -231,9 +236,7 @@ static void record_failure(const judge *j, rms_conform_report *report) {
 static rms_status run_case(judge j, tally *sum) {
     rms_conform_report *report = &sum->report;
     const spec *s = j.spec;
-    const uint32_t needed = (s->fill >= EXTREME_X ? RMS_PROMISE_FULL_RANGE : 0) |
-                            (s->mode != DEFAULT_MODE ? RMS_PROMISE_SAME_BITS : 0);
-    if (needed & ~j.promises) {
+    if (promises_needed(s) & ~j.promises) {
         report->unsupported++;
         return RMS_OK;
     }

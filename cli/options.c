@@ -85,7 +85,7 @@ static struct argp_option call_options[16 + RMS_ROLES + RMS_OPTIONS] = {
     {"model", KEY_MODEL, "DIR", 0, "A folder with config.json and safetensors weights", 0},
     {"layer", KEY_LAYER, "NAME", 0, "The weight's name there, with or without .weight", 0},
     {NULL, 0, NULL, 0, "Dtypes (f32, bf16, f16 or f64):", DTYPE_GROUP},
-    {"input-dtype", KEY_INPUT_DTYPE, "T", 0, "Convert the other inputs to this as they load", 0},
+    {"input-dtype", KEY_INPUT_DTYPE, "T", 0, "Convert all inputs but the weight as they load", 0},
     {"weight-dtype", KEY_WEIGHT_DTYPE, "T", 0, "Convert the weight to this as it loads", 0},
     {"rounding-dtype", KEY_OPTION + RMS_EARLY_ROUNDING, "T", OPTION_HIDDEN, NULL, 0},
 };

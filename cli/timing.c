@@ -58,8 +58,7 @@ static rms_status set_up(rig *r, const workload *load) {
                               : role == RMS_WEIGHT ? load->weight_dtype
                                                    : RMS_DTYPE_NONE;
         TRY(rms_tensor_empty(r->device, own ? own : load->dtype,
-                             info->extent == RMS_PER_COLUMN ? row : load->shape,
-                             &r->tensors[role]));
+                             rms_has_rows(info) ? load->shape : row, &r->tensors[role]));
         if (!info->is_output) TRY(fill_random(r->tensors[role], role));
         r->args.tensors[role] = r->tensors[role];
     }

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "request.h"
+#include "resolve.h"
 
 static rms_status run(const rms_args *args, rms_direction direction, int64_t *scratch_size) {
     request work;
@@ -57,12 +58,8 @@ static rms_status backward(const rms_backward_args *args, int64_t *scratch_size)
 }
 
 static rms_status either(const rms_args *args, int64_t *scratch_size) {
-    rms_args current;
-    READ_STRUCT(rms_args, scratch_size, args, current);
-    bool unknown = (unsigned)args->direction > RMS_BACKWARD;
-    for (int r = RMS_ROLES; r < RMS_MAX_ROLES; r++) unknown |= args->tensors[r] != NULL;
-    for (int o = RMS_OPTIONS; o < RMS_MAX_OPTIONS; o++) unknown |= args->options[o] != 0;
-    return unknown ? refuse_newer("rms_args") : run(args, args->direction, scratch_size);
+    TRY(check_args_known(args));
+    return run(args, args->direction, scratch_size);
 }
 
 rms_status rms_forward(const rms_forward_args *args) { return forward(args, NULL); }

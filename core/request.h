@@ -22,7 +22,7 @@ typedef struct request {
     operand operands[RMS_ROLES]; /* x first */
 } request;
 
-static inline bool has_rows(const operand *each) { return each->role->extent != RMS_PER_COLUMN; }
+static inline bool has_rows(const operand *each) { return rms_has_rows(each->role); }
 
 /* Checks a call, and fills in all of `work` that does not depend on packing. */
 rms_status request_validate(const rms_args *args, rms_direction direction, request *work);

@@ -13,6 +13,15 @@ rms_status check_eps_and_offset(double eps, double weight_offset) {
     return RMS_OK;
 }
 
+rms_status check_args_known(const rms_args *args) {
+    rms_args current;
+    READ_STRUCT(rms_args, scratch_size, args, current);
+    bool unknown = (unsigned)args->direction > RMS_BACKWARD;
+    for (int r = RMS_ROLES; r < RMS_MAX_ROLES; r++) unknown |= args->tensors[r] != NULL;
+    for (int o = RMS_OPTIONS; o < RMS_MAX_OPTIONS; o++) unknown |= args->options[o] != 0;
+    return unknown ? refuse_newer("rms_args") : RMS_OK;
+}
+
 static rms_status check_options(const rms_args *args) {
     TRY(check_eps_and_offset(args->options[RMS_EPS], args->options[RMS_WEIGHT_OFFSET]));
     UNROLLED for (int o = 0; o < RMS_OPTIONS; o++) {
@@ -98,7 +107,7 @@ static rms_dtype default_dtype(rms_role output, const rms_dtype *dtypes) {
 }
 
 rms_status rms_resolve(rms_args *args) {
-    NOT_NULL(args);
+    TRY(check_args_known(args));
     row_split split;
     TRY(resolve_shapes(args, &split));
     for (rms_role r = RMS_X; r < RMS_ROLES; r++)
@@ -156,7 +165,7 @@ rms_status read_convention(size_t size, const rms_convention *given, rms_convent
 }
 
 rms_status rms_args_follow_sized(size_t size, rms_args *args, const rms_convention *convention) {
-    NOT_NULL(args);
+    TRY(check_args_known(args));
     const rms_tensor *x = args->tensors[RMS_X], *weight = args->tensors[RMS_WEIGHT];
     NOT_NULL(x);
     rms_convention rules;

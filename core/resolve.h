@@ -10,6 +10,9 @@ typedef struct row_split {
     int64_t rows, width;
 } row_split;
 
+/* Refuses what only a later version has. */
+rms_status check_args_known(const rms_args *args);
+
 /* Checks the options, and the shapes of the tensors that are there. */
 rms_status resolve_shapes(const rms_args *args, row_split *split);
 

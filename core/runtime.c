@@ -49,6 +49,7 @@ const char *rms_dtype_name(rms_dtype dtype) {
 
 rms_dtype rms_dtype_named(const char *name) {
     int i = 0;
+    if (!name) return RMS_DTYPE_NONE;
     while (dtypes[i].dtype && strcasecmp(name, dtypes[i].name) != 0 &&
            strcasecmp(name, dtypes[i].long_name) != 0)
         i++;

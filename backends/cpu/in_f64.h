@@ -170,13 +170,8 @@ INLINE void write_y_in_f64(bool rescued, const f64_row *r, int64_t start, int64_
     const double *x = widen(r, X, start, count, 0, buffers[0]),
                  *weight = widen(r, WEIGHT, start, count, 1, buffers[1]);
     const double offset = r->offset;
-    for (int64_t i = 0; r->format->early_rounding && i < padded(count); i += LANES) {
-        float rounded[LANES];
-        for (int l = 0; l < LANES; l++) buffers[0][i + l] = x[i + l] * inverse;
-        vec_store(rounded, RMS_F32,
-                  vec_round(vec_from_f64(buffers[0] + i), r->format->early_rounding), false);
-        for (int l = 0; l < LANES; l++) buffers[0][i + l] = rounded[l];
-    }
+    for (int64_t i = 0; r->format->early_rounding && i < padded(count); i++)
+        buffers[0][i] = rms_round(narrowed(rescued, x[i] * inverse), r->format->early_rounding);
     if (r->format->early_rounding) x = buffers[0], inverse = 1;
     double *y = room_for(r, OUT, start, count, buffers[0]);
 #pragma omp simd
@@ -264,7 +259,7 @@ static void compute_in_f64(const f64_row *r, bool scale_is_far) {
     sum_in_pairs(r, 0, call->width, lanes);
     const double inverse_width = 1 / (double)call->width;
     const double mean = fma(fold_f64(lanes), inverse_width, call->eps), inverse = 1 / sqrt(mean);
-    if (!r->rescued && (call->dy || !(mean > 0x1p-320 && mean < 0x1p320))) {
+    if (!r->rescued && (call->dy || scale_is_far || !(mean > 0x1p-320 && mean < 0x1p320))) {
         const bool is_extreme =
             scale_is_far || has_far((const void *)r->operands.at[X], of[X], call->width) ||
             has_far((const void *)r->operands.at[DY], of[DY], call->width) ||

@@ -262,9 +262,9 @@ static void compute_share(const cpu_job *job, int index) {
     const rms_call *call = job->call;
     share s;
     begin_share(job, index, &s);
-    const bool scale_is_far = job->in_f64 && call->dy &&
-                              (has_far(&call->weight_offset, RMS_F64, 1) ||
-                               has_far((void *)s.next.at[WEIGHT], s.given.of[WEIGHT], call->width));
+    const bool scale_is_far =
+        job->in_f64 && (has_far(&call->weight_offset, RMS_F64, 1) ||
+                        has_far((void *)s.next.at[WEIGHT], s.given.of[WEIGHT], call->width));
     char *copies = scratch_of(job, index) + job->stack_bytes + job->scale_bytes;
 
     int64_t start = part_start(call->rows, index, job->shares),

@@ -102,11 +102,20 @@ static const rms_option_info rms_options[RMS_OPTIONS] = {
 };
 /* clang-format on */
 
+/* Whether an operand has x's rows, so that a piece of a call has a piece of it. */
+static inline bool rms_has_rows(const rms_role_info *role) {
+    switch (role->extent) {
+    case RMS_PER_ELEMENT: return true;
+    case RMS_PER_COLUMN: return false;
+    }
+    return false;
+}
+
 #define RMS_MAX_ROLES 24
 #define RMS_MAX_OPTIONS 24
 
-/* Start from rms_args_defaults. It may describe both directions: a call ignores what only the
- * other one has. The operands and options mean what they do in functions.h. */
+/* Start from rms_args_defaults. It may describe both directions: a call checks all shapes, and
+ * uses what its own direction has. The operands and options mean what they do in functions.h. */
 typedef struct rms_args {
     uint32_t size;
     rms_direction direction;

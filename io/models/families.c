@@ -1,4 +1,4 @@
-/* What each model family's norms do, as the transformers 5.17 source has it. tests/models holds
+/* What each model family's norms do, as the transformers 5.27 source has it. tests/models holds
  * every row here against that family's own classes. What is not listed is unknown. */
 #include <fnmatch.h>
 #include <string.h>

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 version: str
+check_keywords: list[str]
 
 def forward(arrays: ModuleType | None, where: object, /, **keywords: object) -> list[Any]: ...
 def backward(arrays: ModuleType | None, where: object, /, **keywords: object) -> list[Any]: ...

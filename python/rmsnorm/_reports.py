@@ -93,6 +93,8 @@ def check(
     arrays are copied to each backend's device, dy is seeded noise by default, and the
     options are the inputs and options of the other functions here, and `sum_dtype`.
     """
+    if unknown := options.keys() - _native.check_keywords:
+        raise TypeError(f"check() got an unexpected keyword argument {min(unknown)!r}")
     given = {"x": x, "weight": weight, **options}
     given = {sys.intern(name): value for name, value in given.items() if value is not None}
     if x is None and (

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <memory>
+#include <unistd.h>
 
 #include <nanobind/nanobind.h>
 
@@ -19,9 +20,18 @@ inline void require(rms_status status, const char *argument = nullptr) {
     if (status != RMS_OK) raise_error(status, argument);
 }
 
+// While the interpreter exits, it ends a daemon thread that asks for the GIL by unwinding its
+// stack. That would run our destructors without the GIL, so such a thread waits for the exit
+// instead.
 template <typename Work> rms_status without_gil(Work work) {
-    const nb::gil_scoped_release released;
-    return work();
+    PyThreadState *const thread = PyEval_SaveThread();
+    const rms_status status = work();
+    try {
+        PyEval_RestoreThread(thread);
+    } catch (...) {
+        for (;;) pause();
+    }
+    return status;
 }
 
 // Paths and plugin text need not be UTF-8. NULL is None.

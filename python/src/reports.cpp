@@ -127,5 +127,15 @@ nb::dict check(nb::handle arrays, nb::handle first, nb::handle second, const nb:
 
 void bind_reports(nb::module_ &module) {
     module.def("backends", backends);
-    module.def("check", check);
+    module.def("check", check, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg("keywords"));
+
+    // As in the command, what has a flag can be chosen.
+    nb::list keywords;
+    for (const rms_role_info &role : rms_roles) {
+        const nb::str form(role.is_output ? "{}_dtype" : "{}");
+        if (role.flag && &role != &rms_roles[RMS_Y]) keywords.append(form.format(role.field.name));
+    }
+    for (const rms_option_info &option : rms_options)
+        if (option.flag) keywords.append(option.field.name);
+    module.attr("check_keywords") = keywords;
 }

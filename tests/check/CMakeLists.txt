@@ -15,8 +15,8 @@ if(RMSNORM_TOOLS)
     PASS_REGULAR_EXPRESSION "conforms: [0-9]+ passed, 0 failed, 0 unsupported\n${fingerprints}\n")
   # The oracle agrees with itself whatever it computes, so it is held to the bits of 0.1.0's.
   set_tests_properties(conform_reference PROPERTIES PASS_REGULAR_EXPRESSION
-    "conforms: .* 7ada8ebd68aa4ffa.* c0754e964a5b593a.* 5e56e1b9be50d433.* f39a565fdfbf9c46\
-.* f2abe40b132d75e6.* 72c21b9a7c1bdaf6.* a3dba91cd624fa8b")
+    "conforms: .* e35937b64681f42f.* 403ea48f35e4211b.* 472008f0dab61333.* 80422ef0e2c4080c\
+.* f2abe40b132d75e6.* 72c21b9a7c1bdaf6.* 36b8e3006fab9b01")
 endif()
 
 foreach(fault

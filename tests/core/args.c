@@ -110,7 +110,12 @@ TEST(what_only_a_later_version_knows_is_refused) {
     later[0].tensors[RMS_ROLES] = usual.tensors[RMS_X];
     later[1].options[RMS_OPTIONS] = 1;
     later[2].direction = (rms_direction)2;
-    for (int i = 0; i < 3; i++) FAILS(rms_run(&later[i]), RMS_ERROR_UNSUPPORTED, "does not have");
+    for (int i = 0; i < 3; i++) {
+        FAILS(rms_run(&later[i]), RMS_ERROR_UNSUPPORTED, "does not have");
+        FAILS(rms_resolve(&later[i]), RMS_ERROR_UNSUPPORTED, "does not have");
+    }
+    later[0] = usual;
+    CHECK(rms_dtype_named(NULL) == RMS_DTYPE_NONE);
 
     struct {
         rms_convention known;

@@ -1,4 +1,4 @@
-"""Every row of core/io/families.c against the classes of transformers itself.
+"""Every row of io/models/families.c against the classes of transformers itself.
 
 Each model is built without memory. Only its vectors get values, and transformers saves those, so
 the folder has the names and the config of a real checkpoint.
@@ -26,7 +26,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModel
 from transformers.models.auto import modeling_auto
 
-SOURCE = (Path(__file__).parents[2] / "core/io/families.c").read_text()
+SOURCE = (Path(__file__).parents[2] / "io/models/families.c").read_text()
 TYPES = sorted(set(re.findall(r'^    \{"(\w+)", ', SOURCE, re.MULTILINE)))
 # These types cannot be built from their default configs.
 REPAIRS = {"ministral": {"head_dim": 128}, "smolvlm": {"text_config": {"vocab_size": 2**17}}}

@@ -84,3 +84,20 @@ def test_check_says_which_side_is_wrong(tmp_path):
 def test_check_refuses_options_that_it_would_ignore():
     with pytest.raises(TypeError, match="without x"):
         rmsnorm.check("cpu", "reference", eps=1e-5)
+
+
+@pytest.mark.parametrize("name", ["accumulate", "x_dtype", "typo"])
+def test_check_refuses_what_it_would_ignore(name):
+    with pytest.raises(TypeError, match=name):
+        rmsnorm.check("cpu", "reference", np.ones((2, 4), "f4"), **{name: None})
+
+
+@pytest.mark.parametrize("rounding", ["f16", "bf16"])
+def test_f64_is_rounded_early_in_one_step(rounding):
+    x = np.random.default_rng(0).standard_normal((64, 4096))
+    assert rmsnorm.check("cpu", "reference", x, early_rounding=rounding).passed
+
+
+def test_f64_forward_keeps_a_tiny_element_under_a_huge_weight():
+    y = rmsnorm.rms_norm(np.array([1e40, 1e-290]), np.array([1, 1e300]), 0, backend="cpu")
+    np.testing.assert_allclose(y, [2**0.5, 2**0.5 * 1e-30], rtol=1e-14, equal_nan=False)

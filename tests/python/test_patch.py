@@ -142,3 +142,12 @@ def test_a_pickled_layer_loads_in_a_new_process(tmp_path):
     torch.save(patched(LlamaRMSNorm(4)), tmp_path / "layer.pt")
     code = "import torch; print(torch.load('layer.pt', weights_only=False)(torch.ones(4)).grad_fn)"
     assert "RMSNormFunctionBackward" in run_python(code, cwd=tmp_path).stdout
+
+
+def test_symbolic_tracing_is_refused_and_drops_no_convention():
+    from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
+
+    model = torch.nn.Sequential(GemmaRMSNorm(16))
+    assert patch(model) == 1
+    with pytest.raises(TypeError, match="must be one of"):
+        torch.fx.symbolic_trace(model)

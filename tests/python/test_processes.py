@@ -91,3 +91,16 @@ def test_two_data_parallel_processes_agree_with_one(tmp_path):
     assert_close(first, second, rtol=0, atol=0)
     assert first["model.norm.weight"].abs().max() > 1e-3
     assert_close(first, train.train(), rtol=1e-3, atol=1e-5)
+
+
+def test_a_daemon_thread_inside_a_call_lets_the_interpreter_exit():
+    run_python("""
+        import threading, time, numpy, rmsnorm
+
+        def normalize():
+            while True:
+                rmsnorm.rms_norm(numpy.ones((8, 4096), "f4"))
+
+        threading.Thread(target=normalize, daemon=True).start()
+        time.sleep(0.1)
+    """)

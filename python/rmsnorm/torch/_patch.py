@@ -35,7 +35,12 @@ def _normalize(convention: str, layer: Any, x: Tensor) -> Tensor:
         weight = layer.weight
     eps = layer.variance_epsilon if "variance_epsilon" in settings else layer.eps
     key = convention, x.dtype, x.dtype if weight is None else weight.dtype
-    return forward(x, weight, (-1, eps) + (_CONVENTIONS.get(key) or (0.0, None, x.dtype)))
+    options = _CONVENTIONS.get(key)
+    if options is None:
+        raise TypeError(
+            f"x is {key[1]} and the weight {key[2]}, but each must be one of {', '.join(_DTYPES)}"
+        )
+    return forward(x, weight, (-1, eps) + options)
 
 
 def _forward_of(convention: str) -> Callable[..., Tensor]:
