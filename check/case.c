@@ -28,6 +28,19 @@ spec with_residual(spec s) {
     return s;
 }
 
+spec with_gate(spec s, rms_gate_order order, rms_activation activation) {
+    s.dtypes[RMS_GATE] = s.dtypes[RMS_X];
+    s.dtypes[RMS_DGATE] = s.dtypes[RMS_DX];
+    s.options[RMS_GATE_ORDER] = order;
+    s.options[RMS_GATE_ACTIVATION] = activation;
+    return s;
+}
+
+spec with_groups(spec s, int64_t groups) {
+    s.options[RMS_GROUPS] = (double)groups;
+    return s;
+}
+
 spec without_affine(spec s) {
     s.dtypes[RMS_WEIGHT] = s.dtypes[RMS_DWEIGHT] = RMS_DTYPE_NONE;
     return s;
@@ -152,8 +165,12 @@ void describe(const spec *s, char text[RMS_CASE_TEXT]) {
     for (int o = 0; o < RMS_OPTIONS; o++) {
         const double value = s->options[o];
         const char *name = rms_options[o].field.name;
-        if (value == (o == RMS_EPS ? RMS_DEFAULT_EPS : 0)) continue;
-        if (rms_options[o].type == RMS_AS_DTYPE) {
+        const bool chooses =
+            rms_options[o].type == RMS_AS_CHOICE && s->dtypes[rms_options[o].needs];
+        if (value == (o == RMS_EPS ? RMS_DEFAULT_EPS : 0) && !chooses) continue;
+        if (chooses) {
+            add_phrase(text, RMS_CASE_TEXT, "%s %s", name, rms_options[o].choices[(int)value]);
+        } else if (rms_options[o].type == RMS_AS_DTYPE) {
             add_phrase(text, RMS_CASE_TEXT, "%s %s", name, rms_dtype_name((rms_dtype)value));
         } else {
             add_phrase(text, RMS_CASE_TEXT, rms_options[o].type == RMS_AS_BOOL ? "%s" : "%s %g",

@@ -24,6 +24,10 @@ static rms_status compare_built_in(cross_check *c, spec (*make)(rms_dtype, int64
     llama.options[RMS_EPS] = 1e-5;
     if (llama.dtypes[RMS_Y] && rms_dtype_size(dtype) == 2)
         llama.options[RMS_EARLY_ROUNDING] = dtype;
+    spec mamba = with_groups(with_gate(make(dtype, 6, 4096), RMS_GATE_BEFORE, RMS_SILU), 8);
+    spec qwen = with_gate(make(dtype, 96, 128), RMS_GATE_AFTER, RMS_SILU);
+    mamba.options[RMS_EARLY_ROUNDING] = qwen.options[RMS_EARLY_ROUNDING] =
+        llama.options[RMS_EARLY_ROUNDING];
     const spec specs[] = {
         make(dtype, 1, 4096),
         make(dtype, 320, 256),
@@ -32,6 +36,10 @@ static rms_status compare_built_in(cross_check *c, spec (*make)(rms_dtype, int64
         with_residual(make(dtype, 8, 2048)),
         gemma,
         llama,
+        mamba,
+        qwen,
+        with_gate(make(dtype, 32, 128), RMS_GATE_AFTER, RMS_SIGMOID),
+        with_groups(make(dtype, 16, 1024), 8),
     };
     rms_status status = RMS_OK;
     for (int i = 0; i < LENGTH(specs) && !status; i++) status = compare_built_in_case(c, specs[i]);

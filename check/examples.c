@@ -81,8 +81,35 @@ static void add_gradient_examples(suite *all) {
     add_case(all, with_eps(s, 1e-4));
 }
 
+static void add_gate_and_group_examples(suite *all) {
+    static const double gate[] = {1, -2}, far[] = {-95, 95}, rising[] = {1, 2, 3, 4};
+    spec s = example("a gate after the weight",
+                     with_gate(forward_spec(RMS_F32, 1, 2), RMS_GATE_AFTER, RMS_SILU), one_two);
+    s.given[RMS_GATE] = gate;
+    add_case(all, s);
+    s.title = "a gate before the norm counts in the statistic";
+    add_case(all, with_gate(s, RMS_GATE_BEFORE, RMS_SILU));
+    s.title = "a gate may be a sigmoid";
+    add_case(all, with_gate(s, RMS_GATE_AFTER, RMS_SIGMOID));
+    s.title = "a gate's exponential may overflow";
+    s.given[RMS_GATE] = far;
+    s.fill = EXTREME_X;
+    add_case(all, s);
+
+    s = example("dgate takes the derivative of SiLU",
+                with_gate(backward_spec(RMS_F32, 1, 2), RMS_GATE_AFTER, RMS_SILU), one_two);
+    s.given[RMS_GATE] = gate;
+    add_case(all, s);
+
+    s = example("each group has its own statistic and weights",
+                with_groups(forward_spec(RMS_F32, 1, 4), 2), rising);
+    s.given[RMS_WEIGHT] = rising;
+    add_case(all, s);
+}
+
 void add_examples(suite *all) {
     add_range_examples(all);
     add_rounding_examples(all);
     add_gradient_examples(all);
+    add_gate_and_group_examples(all);
 }

@@ -69,6 +69,16 @@ static row_kind kind_of_row(const spec *s, int64_t row) {
     return (row_kind){.x = (int)(random % 13) - 8, .dy = (int)(random / 13 % 5) - 3};
 }
 
+/* Within the activations' bends, or so small that an extreme x stays in range. Beside rows with NaN
+ * and infinity are some whose gates reach past both ends of the exponential. */
+static row_kind kind_of_gate(const spec *s, int64_t row) {
+    if (s->fill == NON_FINITE && row % 4 == 3) return (row_kind){.x = 6};
+    if (s->fill == SPARSE && row % 4 == 3) return (row_kind){.x = ZERO};
+    return (row_kind){.x = s->fill == EXTREME_X || s->fill == EXTREME_DY
+                               ? -1
+                               : (int)(mix(s->seed + (uint64_t)row) % 5) - 1};
+}
+
 static int stretch(const spec *s, rms_dtype dtype, int exponent) {
     if (s->fill < EXTREME_X || exponent == ZERO) return exponent;
     if (dtype == RMS_F16) return exponent < 0 ? exponent / 6 : exponent / 9;
@@ -77,11 +87,13 @@ static int stretch(const spec *s, rms_dtype dtype, int exponent) {
 
 static void draw_row(const spec *s, rms_role r, int64_t row, void *values) {
     const rms_dtype dtype = s->dtypes[r];
-    const row_kind kind = is_one_row(r) ? (row_kind){0} : kind_of_row(s, row);
+    const row_kind kind = is_one_row(r)   ? (row_kind){0}
+                          : r == RMS_GATE ? kind_of_gate(s, row)
+                                          : kind_of_row(s, row);
     const bool gradient = r == RMS_DY || r == RMS_DSUM;
     /* Halving the residual keeps the sum finite. */
     const int exponent = (gradient ? kind.dy : kind.x) - (r == RMS_RESIDUAL);
-    const double scale = ldexp(1, stretch(s, dtype, exponent));
+    const double scale = ldexp(1, r == RMS_GATE ? exponent : stretch(s, dtype, exponent));
     const int fade = -stretch(s, dtype, gradient ? -kind.dy_fade : -kind.x_fade);
     const uint64_t stream = mix(((uint64_t)s->seed << 32 | r) ^ mix((uint64_t)row + 1));
     for (int64_t i = 0; i < s->width; i++) {
@@ -100,8 +112,8 @@ static void spoil_rows(const spec *s, rms_role r, void *values) {
     const rms_dtype dtype = s->dtypes[r];
     const uint64_t infinity = infinity_bits(dtype), sign = sign_bit(dtype);
     const uint64_t spoilers[] = {infinity, sign - 1, sign | infinity, infinity + 1, sign * 2 - 1};
-    /* x takes rows 0, 4, 8... and dy rows 2, 6, 10... */
-    for (int64_t row = r == RMS_X ? 0 : 2; row < row_count(s); row += 4) {
+    /* x takes rows 0, 4, 8..., the gate rows 1, 5, 9... and dy rows 2, 6, 10... */
+    for (int64_t row = r == RMS_X ? 0 : r == RMS_GATE ? 1 : 2; row < row_count(s); row += 4) {
         const int64_t column = row % 8 < 4 ? s->width - 1 : row % s->width;
         store_bits(values, dtype, row * s->width + column, spoilers[row / 4 % LENGTH(spoilers)]);
     }
@@ -118,7 +130,8 @@ static void draw_array(const spec *s, rms_role r, void *values) {
         const int64_t drawn = s->arranged[r] >= ONE_ROW ? 0 : s->first_row + row;
         draw_row(s, r, drawn, (char *)values + row * row_bytes);
     }
-    if (s->fill == NON_FINITE && (r == RMS_X || r == RMS_DY)) spoil_rows(s, r, values);
+    if (s->fill == NON_FINITE && (r == RMS_X || r == RMS_GATE || r == RMS_DY))
+        spoil_rows(s, r, values);
 }
 
 rms_status draw_inputs(const spec *s, arrays *inputs) {

@@ -105,6 +105,9 @@ spec forward_spec(rms_dtype dtype, int64_t rows, int64_t width);
 spec backward_spec(rms_dtype dtype, int64_t rows, int64_t width);
 /* Adds residual and sum to forward, or dsum to backward. */
 spec with_residual(spec s);
+/* Adds a gate in x's dtype, and to backward dgate. */
+spec with_gate(spec s, rms_gate_order order, rms_activation activation);
+spec with_groups(spec s, int64_t groups);
 spec without_affine(spec s);
 /* The same values and options, packed, out of place and in the default mode. */
 spec plain_spec(spec s);

@@ -8,7 +8,10 @@
 typedef struct oracle {
     spec spec; /* with the stored sum, if there is one, as x */
     arrays inputs;
+    int64_t n;          /* the width of a group */
+    bool before, after; /* where the gate is, if there is one */
     double *xhat, *scale;
+    double least_gate; /* below this, an activation has f32's limits */
     double u, underflow, d, dweight_additions;
     double most_y_ulp;
     expectation *e;
@@ -24,16 +27,21 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
 
 static void choose_constants(oracle *o, bool accurate) {
     const spec *s = &o->spec;
-    const int64_t n = s->width, rows = all_rows(s);
+    const int64_t n = o->n = s->width / (int64_t)fmax(s->options[RMS_GROUPS], 1),
+                  rows = all_rows(s);
+    o->before = s->dtypes[RMS_GATE] && s->options[RMS_GATE_ORDER] == RMS_GATE_BEFORE;
+    o->after = s->dtypes[RMS_GATE] && !o->before;
     const bool in_f64 = only_f64(s), tight = accurate && !in_f64;
     /* In f64 the reference errs as much as the backend, so `u` is doubled. */
     o->u = in_f64 ? 0x1p-52 : 0x1p-24;
     o->underflow = in_f64 ? 0x1p-1073 : 0x1p-149;
+    o->least_gate = 128 * o->underflow / o->u;
     o->d = tight ? 10 + ceil_log2(ceil_div(n, 256)) : (double)n + 8;
+    if (s->dtypes[RMS_GATE]) o->d += 32;
     const int64_t cap = clamp((int64_t)exp2(21 - ceil_log2(n)), 256, 8192);
     const int64_t block = clamp(tight ? ceil_div(rows, cap) : rows, 8, INT64_MAX);
     o->dweight_additions = (double)block + ceil_log2(ceil_div(rows, block));
-    o->most_y_ulp = tight && s->typical ? 6 : INFINITY;
+    o->most_y_ulp = tight && s->typical && !s->dtypes[RMS_GATE] ? 6 : INFINITY;
 }
 
 static double input(const oracle *o, rms_role r, int64_t index) {
@@ -65,60 +73,110 @@ static double f32_ulp(double value) {
     return value * 0x1p-23;
 }
 
+/* The gate's activation, and the magnitudes that count in the bounds. All 1 without a gate. */
+typedef struct gate {
+    double a, size, slope_terms;
+} gate;
+
+static gate gate_at(const oracle *o, int64_t at) {
+    if (!o->spec.dtypes[RMS_GATE]) return (gate){1, 1, 1};
+    const double z = input(o, RMS_GATE, at), e = exp(-fabs(z)), least = o->least_gate;
+    const double sigmoid = (z < 0 ? e : 1) / (1 + e), slope = e / (1 + e) / (1 + e);
+    const bool silu = o->spec.options[RMS_GATE_ACTIVATION] == RMS_SILU;
+    const double a = silu ? z * sigmoid : sigmoid;
+    return (gate){a, fabs(a) + least, (silu ? sigmoid + fabs(z) * slope : slope) + least};
+}
+
+/* The magnitude of a product with the activation or its slope, which may underflow. */
+static double times(const oracle *o, double value, double size) {
+    return fabs(value) * size + o->underflow / o->u;
+}
+
+/* The reciprocal of r, which itself may be past f64's range. */
+static double rms_of(const oracle *o, int64_t start) {
+    int64_t largest = start;
+    for (int64_t at = start; at < start + o->n; at++)
+        if (fabs(o->xhat[at]) > fabs(o->xhat[largest])) largest = at;
+    if (o->xhat[largest] == 0) return sqrt(o->spec.options[RMS_EPS]);
+    return input(o, RMS_X, largest) * (o->before ? gate_at(o, largest).a : 1) / o->xhat[largest];
+}
+
+static double size_of_xhat(const oracle *o, int64_t at, double rms) {
+    const double underflow = o->before ? times(o, input(o, RMS_X, at), o->least_gate) / rms : 0;
+    return fabs(o->xhat[at]) + fmax(underflow, 0); /* which drops a NaN */
+}
+
+static double size_of_dy(const oracle *o, int64_t at) {
+    return o->after ? times(o, input(o, RMS_DY, at), gate_at(o, at).size)
+                    : fabs(input(o, RMS_DY, at));
+}
+
+/* These three take one group of one row. */
 static void bound_y(const oracle *o, int64_t start) {
     const rms_dtype early = (rms_dtype)o->spec.options[RMS_EARLY_ROUNDING];
-    for (int64_t i = 0, at = start; i < o->spec.width; i++, at++) {
-        const double y = o->e->exact[RMS_Y][at], scale = o->scale[i];
+    const rms_dtype second =
+        o->after && o->spec.dtypes[RMS_WEIGHT] == early ? early : RMS_DTYPE_NONE;
+    const double rms = o->before ? rms_of(o, start) : 0;
+    for (int64_t at = start, column = start % o->spec.width; at < start + o->n; at++, column++) {
+        const double y = o->e->exact[RMS_Y][at], scale = o->scale[column];
         const double underflow = o->underflow * (1 + fabs(scale));
-        if (!early) {
+        if (!o->xhat) {
             const double worst = (o->d / 2 + 4) * o->u * fabs(y);
             const double typical = o->most_y_ulp * f32_ulp(y);
             allow(o->e, RMS_Y, at, (typical < worst ? typical : worst) + underflow);
             continue;
         }
         /* Rounding is monotonic, so the ends of xhat's range give the ends of y's. */
-        const double xhat = o->xhat[at], error = (o->d / 2 + 2) * o->u * fabs(xhat) + o->underflow;
-        const double one = rms_round(xhat - error, early) * scale;
-        const double other = rms_round(xhat + error, early) * scale;
-        const double last_steps = 2 * o->u * fmax(fabs(one), fabs(other)) + underflow;
+        const double xhat = o->xhat[at],
+                     error = (o->d / 2 + 2) * o->u * size_of_xhat(o, at, rms) + o->underflow;
+        double one = rms_round(xhat - error, early) * scale,
+               other = rms_round(xhat + error, early) * scale;
+        double last_steps = 2 * o->u * fmax(fabs(one), fabs(other)) + underflow;
+        if (o->after) {
+            const gate z = gate_at(o, at);
+            const double low = rms_round(fmin(one, other) - last_steps, second);
+            const double high = rms_round(fmax(one, other) + last_steps, second);
+            last_steps = 16 * o->u * times(o, fmax(-low, high), z.size);
+            one = low * z.a, other = high * z.a;
+        }
         o->e->low[RMS_Y][at] = fmin(one, other) - last_steps;
         o->e->high[RMS_Y][at] = fmax(one, other) + last_steps;
     }
 }
 
-static void bound_dx(const oracle *o, int64_t start) {
-    const int64_t n = o->spec.width;
-    const double *xhat = o->xhat + start;
+static void bound_dx_and_dgate(const oracle *o, int64_t start, double rms) {
+    const double *scale = o->scale + start % o->spec.width, relative = (2.5 * o->d + 9) * o->u;
     double a = 0;
-    int64_t largest = 0;
-    for (int64_t i = 0; i < n; i++) {
-        a += fabs(input(o, RMS_DY, start + i) * o->scale[i] * xhat[i]) / (double)n;
-        if (fabs(xhat[i]) > fabs(xhat[largest])) largest = i;
-    }
-    /* The reciprocal of r, which itself may be past f64's range. */
-    const double rms = xhat[largest] != 0 ? input(o, RMS_X, start + largest) / xhat[largest]
-                                          : sqrt(o->spec.options[RMS_EPS]);
-    for (int64_t i = 0; i < n; i++) {
-        const double g = input(o, RMS_DY, start + i) * o->scale[i];
-        const double terms =
-            (fabs(g) + fabs(xhat[i]) * a) / rms + fabs(input(o, RMS_DSUM, start + i));
-        const double underflow = o->underflow + o->underflow * (1 + fabs(xhat[i]) + a) / rms;
-        allow(o->e, RMS_DX, start + i, (2.5 * o->d + 9) * o->u * terms + underflow);
+    for (int64_t i = 0; i < o->n; i++)
+        a += size_of_dy(o, start + i) * fabs(scale[i]) * size_of_xhat(o, start + i, rms) /
+             (double)o->n;
+    for (int64_t i = 0, at = start; i < o->n; i++, at++) {
+        const gate z = gate_at(o, at);
+        const double xhat = size_of_xhat(o, at, rms), g = size_of_dy(o, at) * fabs(scale[i]);
+        const double of_input =
+            relative * ((g + xhat * a) / rms) + o->underflow + o->underflow * (1 + xhat + a) / rms;
+        const double of_weighted =
+            (o->d / 2 + 4) * o->u * xhat * fabs(scale[i]) + o->underflow * (1 + fabs(scale[i]));
+        const double of_dx = o->before ? of_input * z.size + o->underflow : of_input;
+        if (o->spec.dtypes[RMS_DX])
+            allow(o->e, RMS_DX, at, of_dx + relative * fabs(input(o, RMS_DSUM, at)));
+        if (!o->spec.dtypes[RMS_DGATE]) continue;
+        const double slope = times(o, input(o, o->before ? RMS_X : RMS_DY, at), z.slope_terms);
+        allow(o->e, RMS_DGATE, at, (o->before ? of_input : of_weighted) * slope + o->underflow);
     }
 }
 
-static void bound_dweight(const oracle *o) {
-    const int64_t n = o->spec.width;
-    const double relative = (o->d / 2 + 4 + o->dweight_additions) * o->u;
-    double *errors = o->e->dweight_errors;
-    for (int64_t start = 0; start < count_of(&o->spec, RMS_X); start += n) {
-        for (int64_t i = 0; i < n; i++) {
-            const double dy = fabs(input(o, RMS_DY, start + i));
-            errors[i] += relative * dy * fabs(o->xhat[start + i]) + o->underflow * (1 + dy);
-        }
+static double dweight_relative(const oracle *o) {
+    return (o->d / 2 + 4 + o->dweight_additions) * o->u;
+}
+
+static void add_dweight_errors(const oracle *o, int64_t start, double rms) {
+    double *errors = o->e->dweight_errors + start % o->spec.width;
+    for (int64_t i = 0; i < o->n; i++) {
+        const double dy = size_of_dy(o, start + i);
+        errors[i] +=
+            dweight_relative(o) * dy * size_of_xhat(o, start + i, rms) + o->underflow * (1 + dy);
     }
-    for (int64_t i = 0; i < n; i++)
-        allow(o->e, RMS_DWEIGHT, i, errors[i] + relative * fabs(input(o, RMS_DWEIGHT, i)));
 }
 
 /* Runs `s` on the reference with f64 outputs, and moves them into `exact`. A dweight that is
@@ -143,11 +201,18 @@ static rms_status compute(rms_device *reference, spec s, arrays inputs, double *
 static rms_status compute_exact(rms_device *reference, oracle *o) {
     const spec *s = &o->spec;
     rms_status status = compute(reference, *s, o->inputs, o->e->exact);
-    if (!status && (s->dtypes[RMS_DY] || s->options[RMS_EARLY_ROUNDING] != 0)) {
+    if (!status &&
+        (s->dtypes[RMS_DY] || s->dtypes[RMS_GATE] || s->options[RMS_EARLY_ROUNDING] != 0)) {
         spec bare = without_affine(forward_spec(s->dtypes[RMS_X], row_count(s), s->width));
         bare.options[RMS_EPS] = s->options[RMS_EPS];
+        bare.options[RMS_GROUPS] = s->options[RMS_GROUPS];
+        if (o->before) {
+            bare =
+                with_gate(bare, RMS_GATE_BEFORE, (rms_activation)s->options[RMS_GATE_ACTIVATION]);
+            bare.dtypes[RMS_GATE] = s->dtypes[RMS_GATE];
+        }
         double *normalized[SLOTS] = {0};
-        status = compute(reference, bare, (arrays){.of[RMS_X] = o->inputs.of[RMS_X]}, normalized);
+        status = compute(reference, bare, o->inputs, normalized);
         o->xhat = normalized[RMS_Y];
     }
     for (int64_t i = 0; i < s->width && !status; i++) {
@@ -197,11 +262,15 @@ rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, co
     if (!allocate_doubles(s->width, &o.scale)) return RMS_ERROR_MEMORY;
 
     const rms_status status = compute_exact(reference, &o);
-    for (int64_t start = 0; start < count_of(s, RMS_X) && !status; start += s->width) {
+    for (int64_t start = 0; start < count_of(s, RMS_X) && !status; start += o.n) {
+        const double rms = s->dtypes[RMS_DY] ? rms_of(&o, start) : 0;
         if (s->dtypes[RMS_Y]) bound_y(&o, start);
-        if (s->dtypes[RMS_DX]) bound_dx(&o, start);
+        if (s->dtypes[RMS_DX] || s->dtypes[RMS_DGATE]) bound_dx_and_dgate(&o, start, rms);
+        if (s->dtypes[RMS_DWEIGHT]) add_dweight_errors(&o, start, rms);
     }
-    if (!status && s->dtypes[RMS_DWEIGHT]) bound_dweight(&o);
+    for (int64_t i = 0; i < count_of(s, RMS_DWEIGHT) && !status; i++)
+        allow(e, RMS_DWEIGHT, i,
+              e->dweight_errors[i] + dweight_relative(&o) * fabs(input(&o, RMS_DWEIGHT, i)));
     rms_free(o.xhat);
     rms_free(o.scale);
     return status;

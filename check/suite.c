@@ -30,6 +30,7 @@ static spec in_place(spec s) {
     s.over[RMS_Y] = RMS_X;
     s.over[RMS_SUM] = RMS_RESIDUAL;
     s.over[RMS_DX] = RMS_DY;
+    s.over[RMS_DGATE] = RMS_GATE;
     return s;
 }
 
@@ -284,11 +285,108 @@ static void add_direction(suite *all, spec (*make)(rms_dtype, int64_t, int64_t))
     add_large(all, make);
 }
 
+/* Each output over each input. */
+static void add_gated_pairings(suite *all, spec base) {
+    EACH_OUTPUT (output) {
+        EACH_ROLE (input) {
+            spec s = with_residual(sized(base, 3, 77));
+            s.over[output] = input;
+            const bool fits =
+                !rms_roles[input].is_output && !is_one_row(input) && !is_one_row(output);
+            if (fits && s.dtypes[output] && s.dtypes[input]) add_case(all, s);
+        }
+    }
+    add_case(all, in_place(sized(base, 9, 264)));
+}
+
+/* Each operand alone in another dtype, or left out. */
+static void add_gated_operands(suite *all, spec base) {
+    EACH_ROLE (r) {
+        spec s = sized(base, 3, 40);
+        s.options[RMS_EARLY_ROUNDING] = s.dtypes[RMS_Y] ? RMS_BF16 : RMS_DTYPE_NONE;
+        for (int i = 0; i < LENGTH(dtypes) && base.dtypes[r] && r != RMS_DWEIGHT; i++) {
+            s.dtypes[r] = dtypes[i];
+            add_case(all, s);
+        }
+        s.dtypes[r] = RMS_DTYPE_NONE;
+        if (base.dtypes[r] && rms_roles[r].is_output && !rms_roles[r].is_required) add_case(all, s);
+    }
+    spec only_dgate = without_affine(sized(base, 3, 70));
+    only_dgate.dtypes[RMS_DX] = RMS_DTYPE_NONE;
+    add_case(all, only_dgate);
+}
+
+static void add_gated(suite *all, spec s) {
+    static const int64_t shapes[][2] = {{1, 1},   {35, 3},  {9, 16},   {11, 67}, {37, 128},
+                                        {3, 256}, {3, 261}, {2, 1032}, {1, 4096}};
+    for (int i = 0; i < LENGTH(shapes); i++) add_case(all, sized(s, shapes[i][0], shapes[i][1]));
+    add_variants(all, sized(s, 9, 136));
+    add_case(all, with_every_option(sized(s, 3, 43)));
+    add_case(all, with_groups(with_every_option(sized(s, 10, 3L * 72)), 3));
+    for (fill values = SPARSE; values <= NON_FINITE; values++) {
+        if (values == EXTREME_DY && s.dtypes[RMS_Y]) continue;
+        add_case(all, filled(sized(s, 20, 72), values));
+        add_case(all, filled(without_affine(sized(s, 20, 19)), values));
+    }
+    if (s.options[RMS_GATE_ACTIVATION] == RMS_SIGMOID) return;
+    add_gated_pairings(all, s);
+    add_gated_operands(all, s);
+    for (arrangement kind = MISALIGNED; kind <= ONE_ELEMENT; kind++) {
+        spec one = sized(s, 3, 32);
+        one.outer[1] = 2;
+        one.arranged[RMS_GATE] = kind;
+        if (kind == FAR) continue;
+        add_case(all, one);
+        add_case(all, laid_out(sized(one, 2, 67), kind));
+    }
+    for (s.mode = UPWARD; s.mode <= FLUSH_TO_ZERO; s.mode++)
+        add_case(all, filled(sized(s, 8, 35), NON_FINITE));
+}
+
+static void add_grouped(suite *all, spec s) {
+    /* Rows, groups, and the width of one. */
+    static const int64_t shapes[][3] = {{1, 2, 1},   {19, 5, 3},  {9, 40, 8},
+                                        {17, 3, 17}, {3, 32, 64}, {26, 2, 128},
+                                        {2, 7, 100}, {9, 3, 264}, {2, 2, 2048}};
+    for (int i = 0; i < LENGTH(shapes); i++) {
+        const spec one =
+            with_groups(sized(s, shapes[i][0], shapes[i][1] * shapes[i][2]), shapes[i][1]);
+        add_case(all, one);
+        add_case(all, i % 2 ? without_affine(one) : in_place(with_every_option(one)));
+    }
+    s = with_groups(s, 3);
+    for (fill values = SPARSE; values <= NON_FINITE; values++)
+        if (values != EXTREME_DY || s.dtypes[RMS_DY])
+            add_case(all, filled(sized(s, 20, 3L * 24), values));
+    s.outer[0] = s.outer[1] = 2;
+    for (arrangement kind = MISALIGNED; kind <= ONE_ELEMENT; kind++)
+        if (kind != FAR) add_case(all, laid_out(sized(s, 3, 3L * 16), kind));
+}
+
+static void add_gates_and_groups(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
+    for (int i = 0; i < LENGTH(dtypes); i++) {
+        add_grouped(all, make(dtypes[i], 1, 1));
+        for (int kind = 0; kind < 4; kind++)
+            add_gated(all, with_gate(make(dtypes[i], 1, 1), kind / 2, kind % 2));
+    }
+    /* Enough for threads, for a cluster, and for more than one holds. */
+    for (rms_gate_order order = RMS_GATE_AFTER; order <= RMS_GATE_BEFORE; order++) {
+        add_case(all, with_gate(make(RMS_BF16, 300, 128), order, RMS_SILU));
+        add_case(all, with_gate(make(RMS_F32, 2, 20480), order, RMS_SILU));
+        add_case(all,
+                 in_place(with_gate(with_residual(make(RMS_F16, 1, 135171)), order, RMS_SILU)));
+    }
+    add_case(all, with_groups(make(RMS_F32, 33, 2048), 4));
+    add_case(all, with_groups(make(RMS_BF16, 2, 2L * 33792), 2));
+}
+
 static void add_all(suite *all) {
     *all = (suite){.specs = all->specs};
     add_examples(all);
     add_direction(all, forward_spec);
     add_direction(all, backward_spec);
+    add_gates_and_groups(all, forward_spec);
+    add_gates_and_groups(all, backward_spec);
 
     /* The fingerprints of the features above are published, so more of their cases go below. */
     all->in_total_only = true;

@@ -119,6 +119,12 @@ static double parse_option(const struct argp_state *state, const rms_option_info
     case RMS_AS_AXIS:
         return (double)cli_parse_integer(state, flag, text, -RMS_MAX_RANK, RMS_MAX_RANK - 1);
     case RMS_AS_DTYPE: return cli_parse_dtype(state, flag, text);
+    case RMS_AS_COUNT: return (double)cli_parse_integer(state, flag, text, 1, INT32_MAX);
+    case RMS_AS_CHOICE:
+        if (rms_choice_named((int)(option - rms_options), text) >= 0)
+            return rms_choice_named((int)(option - rms_options), text);
+        cli_usage_error(state, "%s takes %s or %s, not '%s'", flag, option->choices[0],
+                        option->choices[1], text);
     case RMS_AS_BOOL: break;
     }
     return true;

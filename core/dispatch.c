@@ -19,6 +19,7 @@ typedef struct dispatch_plan {
     slot run;
     rms_operand ones; /* the call's weight, for a backend with no without_affine slot */
     int64_t backend_bytes, ones_bytes, packed_bytes;
+    int64_t calls; /* for each piece: one for each group, unless the backend takes groups itself */
     /* Packing takes bounded scratch by going through the rows in pieces. */
     int64_t rows, piece_rows; /* equal where the call is one piece */
     layout pieces[RMS_ROLES];
@@ -45,14 +46,44 @@ static void choose_slot(rms_call *call, dispatch_plan *steps) {
     }
 }
 
+/* Between the pieces of a dweight, each group keeps a scratch of its own. */
+static int64_t scratch_copies(const rms_call *call, const dispatch_plan *steps) {
+    return call->rows_before || call->rows_after ? steps->calls : 1;
+}
+
+/* The call on one group's columns. */
+static rms_call call_for_group(const rms_call *whole, int64_t group, int64_t scratch_stride,
+                               rms_operand parts[RMS_ROLES]) {
+    rms_call call = *whole;
+    call.groups = 1;
+    call.width /= whole->groups;
+    call.scratch.offset += group * scratch_stride;
+    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
+        const rms_operand **field =
+            (const rms_operand **)((char *)&call + rms_roles[r].field.in_call);
+        if (!*field) continue;
+        parts[r] = **field;
+        parts[r].buffer.offset += group * call.width * rms_dtype_size(parts[r].dtype);
+        *field = &parts[r];
+    }
+    return call;
+}
+
 static rms_status ask_backend(rms_call *call, dispatch_plan *steps) {
     const rms_device *device = steps->device;
     if (!device->backend.scratch_size) return RMS_OK;
-    call->scratch_size = device->backend.scratch_size(device->state, call);
-    if (call->scratch_size < 0 || call->scratch_size > MAX_BYTES)
+    rms_operand parts[RMS_ROLES];
+    rms_call group;
+    if (steps->calls > 1) group = call_for_group(call, 0, 0, parts);
+    call->scratch_size =
+        device->backend.scratch_size(device->state, steps->calls > 1 ? &group : call);
+    const int64_t copies = scratch_copies(call, steps);
+    if (call->scratch_size < 0 ||
+        call->scratch_size > (copies > 1 ? MAX_BYTES / copies : MAX_BYTES))
         return FAIL(RMS_ERROR_MEMORY, "%s asks for %" PRId64 " bytes of scratch", device->name,
                     call->scratch_size);
-    steps->backend_bytes = larger(steps->backend_bytes, scratch_padded(call->scratch_size));
+    steps->backend_bytes =
+        larger(steps->backend_bytes, copies * scratch_padded(call->scratch_size));
     return RMS_OK;
 }
 
@@ -77,6 +108,7 @@ static rms_status make_plan(request *work, dispatch_plan *steps) {
     const rms_device *device = steps->device;
     const int64_t most = device_is_host(device) ? HOST_PIECE : DEVICE_PIECE;
     choose_slot(&work->call, steps);
+    steps->calls = device->info.features & RMS_FEATURE_GROUPS ? 1 : work->call.groups;
     steps->packed_bytes = packing_plan(work);
     if (steps->packed_bytes > most && (!work->call.dweight || device->backend.takes_pieces)) {
         int64_t row_bytes = 0;
@@ -97,11 +129,22 @@ static rms_status make_plan(request *work, dispatch_plan *steps) {
     return plan_piece(work, steps, (run - 1) / work->call.rows * work->call.rows);
 }
 
-static rms_status run_backend(const request *work, const dispatch_plan *steps) {
+static rms_status run_slot(const rms_call *call, const dispatch_plan *steps) {
     rms_error error;
     error.message[0] = '\0';
-    return slot_result(steps->device->name, steps->run(steps->device->state, &work->call, &error),
-                       &error);
+    return slot_result(steps->device->name, steps->run(steps->device->state, call, &error), &error);
+}
+
+static rms_status run_backend(const request *work, const dispatch_plan *steps) {
+    if (steps->calls == 1) return run_slot(&work->call, steps);
+    const int64_t copies = scratch_copies(&work->call, steps);
+    for (int64_t group = 0; group < steps->calls; group++) {
+        rms_operand parts[RMS_ROLES];
+        const rms_call call = call_for_group(&work->call, group,
+                                             copies > 1 ? steps->backend_bytes / copies : 0, parts);
+        TRY(run_slot(&call, steps));
+    }
+    return RMS_OK;
 }
 
 static rms_status run_in_scratch(request *work, dispatch_plan *steps, rms_buffer base) {

@@ -16,6 +16,8 @@ static inline double read_option(rms_option_type type, const void *field) {
     case RMS_AS_AXIS: return *(const int32_t *)field ? -(double)*(const int32_t *)field : NAN;
     case RMS_AS_DTYPE: return *(const rms_dtype *)field;
     case RMS_AS_BOOL: return *(const bool *)field;
+    case RMS_AS_CHOICE: return *(const int *)field;
+    case RMS_AS_COUNT: return (double)*(const int64_t *)field;
     }
     return 0;
 }

@@ -103,17 +103,24 @@ static rms_status check_caches(const rms_module *module) {
                 module->module_class.name);
 }
 
+rms_status module_check_kept(const rms_module *module, const rms_tensor *input, const char *name,
+                             const rms_tensor *y) {
+    if (!module->training || !input->storage || input->device != y->device ||
+        !layouts_overlap(&input->layout, &y->layout, y->device->backend.opaque_handles))
+        return RMS_OK;
+    return FAIL(RMS_ERROR_ARGUMENT,
+                "y overlaps %s, which backward needs: give y its own memory, or leave training "
+                "mode with rms_module_eval",
+                name);
+}
+
 rms_status rms_module_forward(const rms_module *module, const rms_tensor *x, rms_tensor *y,
                               void *stream) {
     NOT_NULL(module);
     NOT_NULL(x);
     NOT_NULL(y);
     TRY(check_caches(module));
-    if (module->training && x->storage && x->device == y->device &&
-        layouts_overlap(&x->layout, &y->layout, x->device->backend.opaque_handles))
-        return FAIL(RMS_ERROR_ARGUMENT,
-                    "y overlaps x, which backward needs: give y its own memory, or leave training "
-                    "mode with rms_module_eval");
+    TRY(module_check_kept(module, x, "x", y));
     return module->module_class.forward(module, x, y, stream);
 }
 

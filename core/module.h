@@ -24,4 +24,8 @@ struct rms_module {
 /* Loads one of the module's own parameters, which takes the dtype of `values`. */
 rms_status module_set_parameter(rms_module *module, const char *name, const rms_tensor *values);
 
+/* In training mode, y may not lie over an input. */
+rms_status module_check_kept(const rms_module *module, const rms_tensor *input, const char *name,
+                             const rms_tensor *y);
+
 #endif

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "module.h"
+#include "request.h"
 #include "resolve.h"
 
 typedef struct norm_state {
@@ -25,35 +26,54 @@ static rms_status check_input(const rms_module *module, const rms_tensor *x) {
     return RMS_OK;
 }
 
+/* Runs `args`, which has the caller's tensors, with the module's weight and convention. */
+static rms_status run(const rms_module *module, rms_args *args) {
+    const norm_state *norm = module->state;
+    TRY(check_input(module, args->tensors[RMS_X]));
+    args->tensors[RMS_WEIGHT] = norm->weight;
+    args->options[RMS_AXIS] = -norm->shape.rank;
+    follow_convention(args, &norm->convention);
+    request work;
+    TRY(request_validate(args, args->direction, &work));
+    return request_dispatch(&work, NULL);
+}
+
+static rms_status forward_gated(const rms_module *module, const rms_tensor *x,
+                                const rms_tensor *gate, rms_tensor *y, void *stream) {
+    rms_args args = rms_args_defaults();
+    args.tensors[RMS_X] = x;
+    args.tensors[RMS_GATE] = gate;
+    args.tensors[RMS_Y] = y;
+    args.stream = stream;
+    return run(module, &args);
+}
+
+static rms_status backward_gated(rms_module *module, const rms_tensor *x, const rms_tensor *gate,
+                                 const rms_tensor *dy, rms_tensor *dx, rms_tensor *dgate,
+                                 void *stream) {
+    const rms_tensor *weight = ((const norm_state *)module->state)->weight;
+    if (weight) TRY(tensor_check_has_values(weight, "weight"));
+    rms_args args = rms_args_defaults();
+    args.direction = RMS_BACKWARD;
+    args.tensors[RMS_X] = x;
+    args.tensors[RMS_GATE] = gate;
+    args.tensors[RMS_DY] = dy;
+    args.tensors[RMS_DX] = dx;
+    args.tensors[RMS_DGATE] = dgate;
+    args.tensors[RMS_DWEIGHT] = weight ? weight->grad : NULL;
+    args.options[RMS_ACCUMULATE] = true;
+    args.stream = stream;
+    return dx || dgate || args.tensors[RMS_DWEIGHT] ? run(module, &args) : check_input(module, x);
+}
+
 static rms_status forward(const rms_module *module, const rms_tensor *x, rms_tensor *y,
                           void *stream) {
-    const norm_state *norm = module->state;
-    TRY(check_input(module, x));
-    rms_forward_args args = rms_forward_defaults(x, norm->weight, y);
-    args.normalized_rank = norm->shape.rank;
-    args.eps = norm->convention.eps;
-    args.weight_offset = norm->convention.weight_offset;
-    args.early_rounding =
-        rms_convention_early_rounding(&norm->convention, x->layout.dtype,
-                                      norm->weight ? norm->weight->layout.dtype : RMS_DTYPE_NONE);
-    args.stream = stream;
-    return rms_forward(&args);
+    return forward_gated(module, x, NULL, y, stream);
 }
 
 static rms_status backward(rms_module *module, const rms_tensor *x, const rms_tensor *dy,
                            rms_tensor *dx, void *stream) {
-    const norm_state *norm = module->state;
-    TRY(check_input(module, x));
-    if (norm->weight) TRY(tensor_check_has_values(norm->weight, "weight"));
-    rms_tensor *dweight = norm->weight ? norm->weight->grad : NULL;
-    if (!dx && !dweight) return RMS_OK;
-    rms_backward_args args = rms_backward_defaults(x, norm->weight, dy, dx, dweight);
-    args.normalized_rank = norm->shape.rank;
-    args.eps = norm->convention.eps;
-    args.weight_offset = norm->convention.weight_offset;
-    args.accumulate = true;
-    args.stream = stream;
-    return rms_backward(&args);
+    return backward_gated(module, x, NULL, dy, dx, NULL, stream);
 }
 
 static int describe(const rms_module *module, char *text, size_t capacity) {
@@ -72,6 +92,12 @@ static int describe(const rms_module *module, char *text, size_t capacity) {
     if (convention->rounding != RMS_ROUND_ONCE)
         append(details, sizeof details, ", early_rounding=%s",
                convention->rounding == RMS_ROUND_TO_INPUT ? "x" : "weight");
+    if (convention->groups > 1)
+        append(details, sizeof details, ", groups=%" PRId64, convention->groups);
+    if (convention->gate_order == RMS_GATE_BEFORE)
+        append(details, sizeof details, ", gate_order=before");
+    if (convention->gate_activation == RMS_SIGMOID)
+        append(details, sizeof details, ", gate_activation=sigmoid");
     return snprintf(text, capacity, "RMSNorm(%s)", details);
 }
 
@@ -148,6 +174,25 @@ static norm_state *state_of(const rms_module *module) {
     return module && module->module_class.forward == forward ? module->state : NULL;
 }
 
+rms_status rms_norm_forward_gated(const rms_module *norm, const rms_tensor *x,
+                                  const rms_tensor *gate, rms_tensor *y, void *stream) {
+    if (!state_of(norm)) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm");
+    NOT_NULL(x);
+    NOT_NULL(y);
+    TRY(module_check_kept(norm, x, "x", y));
+    if (gate) TRY(module_check_kept(norm, gate, "the gate", y));
+    return forward_gated(norm, x, gate, y, stream);
+}
+
+rms_status rms_norm_backward_gated(rms_module *norm, const rms_tensor *x, const rms_tensor *gate,
+                                   const rms_tensor *dy, rms_tensor *dx, rms_tensor *dgate,
+                                   void *stream) {
+    if (!state_of(norm)) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm");
+    NOT_NULL(x);
+    NOT_NULL(dy);
+    return backward_gated(norm, x, gate, dy, dx, dgate, stream);
+}
+
 rms_shape rms_norm_normalized_shape(const rms_module *norm) {
     return state_of(norm) ? state_of(norm)->shape : (rms_shape){0};
 }
@@ -179,6 +224,8 @@ rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
     if (checked.weight_offset != 0 && !state->weight)
         return FAIL(RMS_ERROR_ARGUMENT, "weight_offset is %g, but there is no weight",
                     checked.weight_offset);
+    TRY(check_groups((double)checked.groups,
+                     layout_packed((rms_buffer){0}, RMS_F32, state->shape).count));
     state->convention = checked;
     return RMS_OK;
 }

@@ -2,6 +2,7 @@
 #include "resolve.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 
 rms_status check_eps_and_offset(double eps, double weight_offset) {
@@ -22,6 +23,28 @@ rms_status check_args_known(const rms_args *args) {
     return unknown ? refuse_newer("rms_args") : RMS_OK;
 }
 
+rms_status check_groups(double groups, int64_t width) {
+    if (groups == 0) return RMS_OK;
+    if (!(groups >= 1) || groups != floor(groups))
+        return FAIL(RMS_ERROR_ARGUMENT, "groups is %g, but must be a positive integer", groups);
+    if (groups <= (double)width && width % (int64_t)groups == 0) return RMS_OK;
+    return FAIL(RMS_ERROR_ARGUMENT, "a width of %" PRId64 " cannot be cut into %.0f equal groups",
+                width, groups);
+}
+
+int rms_choice_named(int option, const char *name) {
+    if (option < 0 || option >= RMS_OPTIONS || !name) return -1;
+    for (int i = 0; rms_options[option].choices[i]; i++)
+        if (strcasecmp(name, rms_options[option].choices[i]) == 0) return i;
+    return -1;
+}
+
+static rms_status check_choice(const rms_option_info *option, double value) {
+    for (int i = 0; option->choices[i]; i++)
+        if (value == i) return RMS_OK;
+    return FAIL(RMS_ERROR_ARGUMENT, "%s %g is unknown", option->field.name, value);
+}
+
 static rms_status check_options(const rms_args *args) {
     TRY(check_eps_and_offset(args->options[RMS_EPS], args->options[RMS_WEIGHT_OFFSET]));
     UNROLLED for (int o = 0; o < RMS_OPTIONS; o++) {
@@ -30,9 +53,10 @@ static rms_status check_options(const rms_args *args) {
         if (value == 0) continue;
         if (option->type == RMS_AS_DTYPE)
             TRY(check_dtype(value > 0 && value < INT32_MAX ? (rms_dtype)value : RMS_DTYPE_NONE));
+        if (option->type == RMS_AS_CHOICE) TRY(check_choice(option, value));
         if (option->needs && !args->tensors[option->needs])
-            return FAIL(RMS_ERROR_ARGUMENT, "%s is %g, but there is no %s", option->field.name,
-                        value, rms_roles[option->needs].field.name);
+            return FAIL(RMS_ERROR_ARGUMENT, "%s is set, but there is no %s", option->field.name,
+                        rms_roles[option->needs].field.name);
     }
     return RMS_OK;
 }
@@ -54,7 +78,7 @@ static rms_status split_rows(const rms_args *args, row_split *split) {
     *split = (row_split){x->rank - first, 1, 1};
     for (int32_t i = 0; i < first; i++) split->rows *= x->dims[i];
     for (int32_t i = first; i < x->rank; i++) split->width *= x->dims[i];
-    if (split->width > 0) return RMS_OK;
+    if (split->width > 0) return check_groups(args->options[RMS_GROUPS], split->width);
     return FAIL(RMS_ERROR_ARGUMENT, "x of shape %s has rows of zero width", SHAPE_TEXT(*x));
 }
 
@@ -129,10 +153,18 @@ const rms_convention *rms_convention_named(const char *name) {
         const char *name;
         rms_convention convention;
     } known[] = {
-        {"plain", {RMS_DEFAULT_EPS, 0, RMS_ROUND_ONCE, RMS_OUTPUT_INPUT}},
-        {"llama", {RMS_DEFAULT_EPS, 0, RMS_ROUND_TO_INPUT, RMS_OUTPUT_WIDER}},
-        {"gemma", {RMS_DEFAULT_EPS, 1, RMS_ROUND_ONCE, RMS_OUTPUT_INPUT}},
-        {"t5", {RMS_DEFAULT_EPS, 0, RMS_ROUND_TO_WEIGHT, RMS_OUTPUT_WEIGHT}},
+        {"plain", {.eps = RMS_DEFAULT_EPS}},
+        {"llama",
+         {.eps = RMS_DEFAULT_EPS, .rounding = RMS_ROUND_TO_INPUT, .output = RMS_OUTPUT_WIDER}},
+        {"gemma", {.eps = RMS_DEFAULT_EPS, .weight_offset = 1}},
+        {"t5",
+         {.eps = RMS_DEFAULT_EPS, .rounding = RMS_ROUND_TO_WEIGHT, .output = RMS_OUTPUT_WEIGHT}},
+        {"mamba2",
+         {.eps = RMS_DEFAULT_EPS,
+          .rounding = RMS_ROUND_TO_INPUT,
+          .output = RMS_OUTPUT_WIDER,
+          .gate_order = RMS_GATE_BEFORE}},
+        {"qwen3-next", {.eps = RMS_DEFAULT_EPS, .rounding = RMS_ROUND_TO_INPUT}},
     };
     for (size_t i = 0; name && i < sizeof known / sizeof *known; i++)
         if (strcmp(name, known[i].name) == 0) return &known[i].convention;
@@ -161,20 +193,30 @@ rms_status read_convention(size_t size, const rms_convention *given, rms_convent
         (unsigned)convention->output > RMS_OUTPUT_WEIGHT)
         return FAIL(RMS_ERROR_ARGUMENT, "rounding %d or output rule %d is unknown",
                     (int)convention->rounding, (int)convention->output);
+    TRY(check_choice(&rms_options[RMS_GATE_ORDER], convention->gate_order));
+    TRY(check_choice(&rms_options[RMS_GATE_ACTIVATION], convention->gate_activation));
     return check_eps_and_offset(convention->eps, convention->weight_offset);
+}
+
+void follow_convention(rms_args *args, const rms_convention *rules) {
+    const rms_tensor *weight = args->tensors[RMS_WEIGHT];
+    const rms_dtype x = args->tensors[RMS_X]->layout.dtype;
+    const rms_dtype of_weight = weight ? weight->layout.dtype : RMS_DTYPE_NONE;
+    args->options[RMS_EPS] = rules->eps;
+    args->options[RMS_WEIGHT_OFFSET] = rules->weight_offset;
+    args->options[RMS_EARLY_ROUNDING] = rms_convention_early_rounding(rules, x, of_weight);
+    args->options[RMS_GATE_ORDER] = args->tensors[RMS_GATE] ? rules->gate_order : 0;
+    args->options[RMS_GATE_ACTIVATION] = args->tensors[RMS_GATE] ? rules->gate_activation : 0;
+    args->options[RMS_GROUPS] = (double)rules->groups;
+    args->dtypes[RMS_Y] = rms_convention_output_dtype(rules, x, of_weight);
 }
 
 rms_status rms_args_follow_sized(size_t size, rms_args *args, const rms_convention *convention) {
     TRY(check_args_known(args));
-    const rms_tensor *x = args->tensors[RMS_X], *weight = args->tensors[RMS_WEIGHT];
+    const rms_tensor *x = args->tensors[RMS_X];
     NOT_NULL(x);
     rms_convention rules;
     TRY(read_convention(size, convention, &rules));
-    const rms_dtype of_weight = weight ? weight->layout.dtype : RMS_DTYPE_NONE;
-    args->options[RMS_EPS] = rules.eps;
-    args->options[RMS_WEIGHT_OFFSET] = rules.weight_offset;
-    args->options[RMS_EARLY_ROUNDING] =
-        rms_convention_early_rounding(&rules, x->layout.dtype, of_weight);
-    args->dtypes[RMS_Y] = rms_convention_output_dtype(&rules, x->layout.dtype, of_weight);
+    follow_convention(args, &rules);
     return RMS_OK;
 }

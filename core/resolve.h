@@ -21,10 +21,16 @@ rms_status check_eps_and_offset(double eps, double weight_offset);
 /* A checked convention of this version, from a caller's of `size` bytes. */
 rms_status read_convention(size_t size, const rms_convention *given, rms_convention *convention);
 
-/* An option as a backend gets it: rounding early to more than 16 bits changes nothing. */
+/* rms_args_follow, for a checked convention. */
+void follow_convention(rms_args *args, const rms_convention *rules);
+
+/* An option that changes nothing counts as 0: one group, or rounding early to over 16 bits. */
 static inline double effective_option(const rms_args *args, int option) {
     const double value = args->options[option];
-    return option == RMS_EARLY_ROUNDING && rms_dtype_size((rms_dtype)value) > 2 ? 0 : value;
+    if (option == RMS_EARLY_ROUNDING && rms_dtype_size((rms_dtype)value) > 2) return 0;
+    return rms_options[option].type == RMS_AS_COUNT && value == 1 ? 0 : value;
 }
+
+rms_status check_groups(double groups, int64_t width);
 
 #endif

@@ -49,6 +49,8 @@ static uint64_t pass_options(const rms_args *args, rms_call *call) {
         case RMS_AS_AXIS: break;
         case RMS_AS_DTYPE: *(rms_dtype *)field = (rms_dtype)value; break;
         case RMS_AS_BOOL: *(bool *)field = true; break;
+        case RMS_AS_CHOICE: *(int *)field = (int)value; break;
+        case RMS_AS_COUNT: *(int64_t *)field = (int64_t)value; break;
         }
         if (value != 0) features |= option->feature;
     }
@@ -100,6 +102,12 @@ rms_status request_validate(const rms_args *args, rms_direction direction, reque
     /* Rounded here, so that every backend adds the same number. */
     if (call->weight_offset != 0 && !(dtypes & RMS_FEATURE_F64))
         call->weight_offset = rms_round(call->weight_offset, RMS_F32);
+    /* As in PyTorch, where a product of two 16-bit values has their dtype. */
+    if (call->gate && call->gate_order == RMS_GATE_AFTER && call->weight &&
+        call->weight->dtype == call->early_rounding)
+        call->gate_rounding = call->early_rounding;
+    call->groups += call->groups == 0;
+    features &= ~(uint64_t)RMS_FEATURE_GROUPS; /* which dispatch.c can serve */
     if (dtypes & (dtypes - 1)) features |= RMS_FEATURE_MIXED_DTYPES;
     return device_require(args->tensors[RMS_X]->device, features | dtypes);
 }

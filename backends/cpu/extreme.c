@@ -46,6 +46,8 @@ void compute_extreme_row(const rms_call *call, const row *r, const rms_dtype dty
         } else if (partial) {
             large_partial[i] += (double)(term / LARGE_TERM_UNIT);
         }
+        if (dtypes[WEIGHTED])
+            rms_store((void *)r->at[WEIGHTED], dtypes[WEIGHTED], i, (double)(normalized * scale));
         if (call->early_rounding) normalized = rms_round((double)normalized, call->early_rounding);
         const quad out = call->y ? normalized * scale
                                  : (dy * scale - normalized * along) * inverse +

@@ -7,32 +7,36 @@
 
 #define RMS_NO RMS_DTYPE_NONE
 
-/* ROW(addend, residual, x, weight, early rounding, dy, y or dx), for a 16-bit dtype H. With a
- * residual, x is the sum. An f32 weight may be one that was prepared, and dsum has x's dtype. */
+/* ROW(addend, residual, x, weight, early rounding, dy, y or dx, weighted), for a 16-bit dtype H.
+ * With a residual, x is the sum. An f32 weight may be one that was prepared, and dsum has x's
+ * dtype. */
 #define OUTPUTS_OF(ROW, H, addend, residual, x)                                                    \
-    ROW(addend, residual, x, F32, NO, NO, H) /* plain, and Gemma */                                \
-    ROW(addend, residual, x, F32, H, NO, H)  /* Llama and T5 */                                    \
-    ROW(addend, residual, x, H, NO, NO, H)   /* those again, for a few rows */                     \
-    ROW(addend, residual, x, H, H, NO, H)
+    ROW(addend, residual, x, F32, NO, NO, H, NO) /* plain, and Gemma */                            \
+    ROW(addend, residual, x, F32, H, NO, H, NO)  /* Llama and T5 */                                \
+    ROW(addend, residual, x, H, NO, NO, H, NO)   /* those again, for a few rows */                 \
+    ROW(addend, residual, x, H, H, NO, H, NO)
 #define FORMATS_OF(ROW, H)                                                                         \
     OUTPUTS_OF(ROW, H, NO, NO, H)                                                                  \
     OUTPUTS_OF(ROW, H, H, H, H)                                                                    \
     OUTPUTS_OF(ROW, H, NO, NO, F32) /* an f32 residual stream */                                   \
     OUTPUTS_OF(ROW, H, H, F32, F32)                                                                \
-    ROW(NO, NO, H, F32, NO, NO, F32) /* autocast */                                                \
-    ROW(H, H, H, F32, NO, NO, F32)                                                                 \
-    ROW(H, F32, F32, F32, NO, NO, F32)                                                             \
-    ROW(NO, NO, H, F32, H, NO, F32) /* Llama with an f32 weight */                                 \
-    ROW(H, H, H, F32, H, NO, F32)                                                                  \
-    ROW(NO, NO, H, H, NO, H, H) /* the gradients of all those */                                   \
-    ROW(NO, NO, H, F32, NO, H, H)                                                                  \
-    ROW(NO, NO, H, F32, NO, F32, H)                                                                \
-    ROW(NO, NO, F32, F32, NO, H, F32)                                                              \
-    ROW(NO, NO, F32, F32, NO, H, H)
+    ROW(NO, NO, H, F32, NO, NO, F32, NO) /* autocast */                                            \
+    ROW(H, H, H, F32, NO, NO, F32, NO)                                                             \
+    ROW(H, F32, F32, F32, NO, NO, F32, NO)                                                         \
+    ROW(NO, NO, H, F32, H, NO, F32, NO) /* Llama with an f32 weight */                             \
+    ROW(H, H, H, F32, H, NO, F32, NO)                                                              \
+    ROW(NO, NO, F32, F32, H, NO, F32, NO) /* Mamba2 with an f32 weight */                          \
+    ROW(NO, NO, H, F32, NO, F32, H, F32)  /* the gradients beneath a gate */                       \
+    ROW(NO, NO, H, H, NO, H, H, NO)       /* those of all the others */                            \
+    ROW(NO, NO, H, F32, NO, H, H, NO)                                                              \
+    ROW(NO, NO, H, F32, NO, F32, H, NO)                                                            \
+    ROW(NO, NO, F32, F32, NO, H, F32, NO)                                                          \
+    ROW(NO, NO, F32, F32, NO, H, H, NO)
 #define FORMATS(ROW)                                                                               \
-    ROW(NO, NO, F32, F32, NO, NO, F32)                                                             \
-    ROW(F32, F32, F32, F32, NO, NO, F32)                                                           \
-    ROW(NO, NO, F32, F32, NO, F32, F32)                                                            \
+    ROW(NO, NO, F32, F32, NO, NO, F32, NO)                                                         \
+    ROW(F32, F32, F32, F32, NO, NO, F32, NO)                                                       \
+    ROW(NO, NO, F32, F32, NO, F32, F32, NO)                                                        \
+    ROW(NO, NO, F32, F32, NO, F32, F32, F32)                                                       \
     FORMATS_OF(ROW, BF16)                                                                          \
     FORMATS_OF(ROW, F16)
 
@@ -47,8 +51,8 @@ typedef void (*pass_function)(const pass *p, batch *summed, const batch *written
          : RMS_##dtype)
 
 /* The format is a static constant, so that Clang drops the other dtypes' code as it inlines. */
-#define DEFINE_PASS(addend, residual, x, weight, rounding, dy, out)                                \
-    static void pass_##addend##residual##x##weight##rounding##dy##out(                             \
+#define DEFINE_PASS(addend, residual, x, weight, rounding, dy, out, weighted)                      \
+    static void pass_##addend##residual##x##weight##rounding##dy##out##weighted(                   \
         const pass *p, batch *summed, const batch *written, int64_t from, int64_t to) {            \
         static const format f = {{[X] = HELD(x, x, dy, out),                                       \
                                   [ADDEND] = HELD(addend, x, dy, out),                             \
@@ -57,6 +61,7 @@ typedef void (*pass_function)(const pass *p, batch *summed, const batch *written
                                   [DY] = HELD(dy, x, dy, out),                                     \
                                   [DSUM] = RMS_##dy ? HELD(x, x, dy, out) : RMS_NO,                \
                                   [OUT] = HELD(out, x, dy, out),                                   \
+                                  [WEIGHTED] = RMS_##weighted,                                     \
                                   [WEIGHT] = HELD(weight, x, dy, out)},                            \
                                  RMS_##rounding,                                                   \
                                  false};                                                           \
@@ -70,11 +75,12 @@ static void pass_general(const pass *p, batch *summed, const batch *written, int
     run_pass(p, &f, false, summed, written, from, to);
 }
 
-#define TRY_PASS(addend, residual, x, weight, rounding, dy, out)                                   \
+#define TRY_PASS(addend, residual, x, weight, rounding, dy, out, weighted)                         \
     if (of[X] == RMS_##x && of[DY] == RMS_##dy && of[OUT] == RMS_##out &&                          \
-        of[ADDEND] == RMS_##addend && of[RESIDUAL] == RMS_##residual &&                            \
-        of[WEIGHT] == RMS_##weight && f->early_rounding == RMS_##rounding)                         \
-        return pass_##addend##residual##x##weight##rounding##dy##out;
+        of[WEIGHTED] == RMS_##weighted && of[ADDEND] == RMS_##addend &&                            \
+        of[RESIDUAL] == RMS_##residual && of[WEIGHT] == RMS_##weight &&                            \
+        f->early_rounding == RMS_##rounding)                                                       \
+        return pass_##addend##residual##x##weight##rounding##dy##out##weighted;
 
 /* Paired rows cannot take an f32 weight that is not `prepared`. */
 static pass_function pass_for(const format *f, bool prepared, bool *paired) {

@@ -73,17 +73,21 @@ OUT_OF_LINE void narrow(const f64_row *r, int slot, int64_t start, int64_t count
     }
 }
 
-static void add_in_f64(const f64_row *r) {
-    for (int64_t start = 0; start < r->call->width; start += SEGMENT) {
-        const int64_t count = min(SEGMENT, r->call->width - start);
-        segment buffers[2];
-        const double *a = widen(r, ADDEND, start, count, 0, buffers[0]),
-                     *b = widen(r, RESIDUAL, start, count, 0, buffers[1]);
-        double *sum = room_for(r, SUM, start, count, buffers[0]);
+static void add_segment_in_f64(const f64_row *r, int first, int second, int total, int64_t start,
+                               int64_t count, segment buffers[2]) {
+    const double *a = widen(r, first, start, count, 0, buffers[0]),
+                 *b = widen(r, second, start, count, 0, buffers[1]);
+    double *sum = room_for(r, total, start, count, buffers[0]);
 #pragma omp simd
-        for (int64_t i = 0; i < padded(count); i++) sum[i] = a[i] + b[i];
-        narrow(r, SUM, start, count, sum);
-    }
+    for (int64_t i = 0; i < padded(count); i++) sum[i] = a[i] + b[i];
+    narrow(r, total, start, count, sum);
+}
+
+static void add_in_f64(const f64_row *r) {
+    segment buffers[2];
+    for (int64_t start = 0; start < r->call->width; start += SEGMENT)
+        add_segment_in_f64(r, ADDEND, RESIDUAL, SUM, start, min(SEGMENT, r->call->width - start),
+                           buffers);
 }
 
 /* --- The sums --- */
@@ -200,6 +204,13 @@ INLINE void write_dx_in_f64(bool rescued, const f64_row *r, int64_t start, int64
         vec_store(partial, RMS_F32, vec_fma(a, b, vec_load(partial, RMS_F32)), false);
     }
     const double *weight = widen(r, WEIGHT, start, count, 1, buffers[2]), offset = r->offset;
+    if (r->format->of[WEIGHTED]) {
+        double *weighted = room_for(r, WEIGHTED, start, count, buffers[3]);
+#pragma omp simd
+        for (int64_t i = 0; i < padded(count); i++)
+            weighted[i] = narrowed(rescued, x[i] * inverse) * narrowed(rescued, weight[i] + offset);
+        narrow(r, WEIGHTED, start, count, weighted);
+    }
     const bool has_dsum = r->call->dsum;
     const double *dsum = has_dsum ? widen(r, DSUM, start, count, 0, buffers[3]) : x;
     double *dx = room_for(r, OUT, start, count, buffers[0]);

@@ -1,7 +1,6 @@
-/* One share of a call's rows, batch by batch. This file is compiled once for each instruction set.
- */
+/* One share of a call's rows, batch by batch. Compiled once for each instruction set. */
 #include "formats.h"
-#include "in_f64.h"
+#include "gate.h"
 #include "partials.h"
 
 /* Past these, a row is rescued (docs/numerics.md). */
@@ -63,11 +62,15 @@ static bool has_infinity(uintptr_t data, rms_dtype dtype, int64_t width) {
     return false;
 }
 
+/* The call's own weight, where the pass's may be a prepared one. */
+static uintptr_t given_weight(const share *s, int64_t group) {
+    return row_start(s->job, s->job->call->weight, group);
+}
+
 /* Whether g and x are both nonzero anywhere in the row. Rows of zeros are common, as padding. */
-static bool has_products(const share *s, const row *r) {
+static bool has_products(const share *s, const row *r, uintptr_t weight) {
     const rms_call *call = s->job->call;
     const rms_dtype *of = s->given.of;
-    const uintptr_t weight = (uintptr_t)rms_row(call, call->weight, 0);
     if (!largest_bits(r->at[DY], of[DY], call->width) ||
         !largest_bits(r->at[X], of[X], call->width))
         return false;
@@ -92,7 +95,8 @@ OUT_OF_LINE bool is_rescued(const share *s, const batch *rows, int64_t j) {
         return false;
     if (its.mean < SMALLEST_MEAN || its.mean > LARGEST_MEAN || !(fabs(its.along) <= LARGEST_ALONG))
         return true;
-    return s->given.of[DY] && fabs(its.product) < SMALLEST_MEAN && has_products(s, &r);
+    return s->given.of[DY] && fabs(its.product) < SMALLEST_MEAN &&
+           has_products(s, &r, given_weight(s, rows->group[j]));
 }
 
 static f64_row row_in_f64(const share *s, const batch *rows, int64_t j) {
@@ -104,8 +108,8 @@ static f64_row row_in_f64(const share *s, const batch *rows, int64_t j) {
                  .rescued = !s->job->in_f64,
                  .paired = s->paired,
                  .prefetches = s->job->in_f64 && s->job->from_memory,
-                 .partial = cleared_top(s->job, &s->dweight)};
-    r.operands.at[WEIGHT] = (uintptr_t)rms_row(call, call->weight, 0);
+                 .partial = cleared_part(s->job, &s->dweight, rows->group[j])};
+    r.operands.at[WEIGHT] = given_weight(s, rows->group[j]);
     return r;
 }
 
@@ -146,7 +150,7 @@ static void sum_and_write(share *s, batch *summed, const batch *written) {
         to = rescued ? from + max(__builtin_ctzll(rescued), 1) : written->count;
         if (stack->top) to = min(to, from + s->job->block_rows - stack->rows_added);
         s->pass.shared.partial = (float *)stack->top;
-        s->pass.shared.partial_is_new = stack->rows_added == 0;
+        s->pass.new_rows = s->job->whole->groups - stack->rows_added;
         s->run_pass(&s->pass, summed, rescued & 1 ? NULL : written, from, to);
         if (rescued & 1) {
             const f64_row r = row_in_f64(s, written, from);
@@ -182,17 +186,15 @@ INLINE void describe_call(const cpu_job *job, share *s) {
                                                 [DY] = call->dy,
                                                 [DSUM] = call->dsum,
                                                 [OUT] = call->y ? call->y : call->dx,
+                                                [WEIGHTED] = job->weighted,
                                                 [WEIGHT] = call->weight};
     s->job = job;
-#pragma GCC unroll 8
+#pragma GCC unroll 9
     for (int slot = 0; slot < SLOTS; slot++) {
         const rms_operand *each = s->operands[slot] = operands[slot];
         s->given.of[slot] = s->pass.format.of[slot] = dtype_of(each);
-        s->next.at[slot] = each ? (uintptr_t)rms_address(each->buffer) : 0;
-        s->pass.strides.at[slot] =
-            each && slot != WEIGHT
-                ? (uintptr_t)(each->strides[RMS_OUTER_RANK - 1] * rms_dtype_size(each->dtype))
-                : 0;
+        s->next.at[slot] = row_start(job, each, 0);
+        s->pass.strides.at[slot] = row_stride(job, each);
     }
     s->given.early_rounding = s->pass.format.early_rounding = call->early_rounding;
     s->given.offset = call->weight_offset != 0;
@@ -204,11 +206,14 @@ INLINE void describe_call(const cpu_job *job, share *s) {
 INLINE void convert_weight(const share *s, rms_dtype dtype, bool pairs, float *scale) {
     const format f = {.of[WEIGHT] = dtype, .offset = true};
     const factors k = {.weight_offset = s->given.offset ? s->pass.shared.weight_offset : -0.0F};
-    const row r = s->next;
     const int64_t width = s->pass.width;
-    for (int64_t i = 0; i < width; i += LANES) {
-        const vec v = load_scale(&r, &f, &k, i, width - i);
-        vec_store(scale + i, RMS_F32, pairs ? vec_pair(v) : v, false);
+    row r = s->next;
+    for (int64_t group = s->job->whole->groups; group > 0;
+         group--, r.at[WEIGHT] += s->pass.strides.at[WEIGHT]) {
+        for (int64_t i = 0; i < width; i += LANES, scale += LANES) {
+            const vec v = load_scale(&r, &f, &k, i, width - i);
+            vec_store(scale, RMS_F32, pairs ? vec_pair(v) : v, false);
+        }
     }
 }
 
@@ -219,19 +224,7 @@ OUT_OF_LINE void prepare_scale(share *s, float *scale) {
         convert_weight(s, s->given.of[WEIGHT], s->paired, scale);
     }
     s->next.at[WEIGHT] = (uintptr_t)scale;
-}
-
-/* An ordinary store first reads its line from memory, and a streaming store does not. An output
- * that lies over an input has been read anyway. */
-static bool gains_by_streaming(const share *s, int output) {
-    const rms_operand *written = s->operands[output];
-    if (!written) return false;
-    uintptr_t starts = s->next.at[output];
-    for (int axis = 0; axis < RMS_OUTER_RANK; axis++)
-        starts |= (uintptr_t)(written->strides[axis] * rms_dtype_size(written->dtype));
-    for (int slot = s->operands[SUM] ? ADDEND : X; slot <= DSUM; slot++)
-        if (slot != SUM && s->next.at[slot] == s->next.at[output]) return false;
-    return starts % 16 == 0;
+    s->pass.strides.at[WEIGHT] = (uintptr_t)round_up(s->pass.width, LANES) * sizeof *scale;
 }
 
 /* A load waits for a pending store whose address ends in the same 12 bits. That happens at every
@@ -250,12 +243,38 @@ static void begin_share(const cpu_job *job, int index, share *s) {
     s->inverse_width = 1 / (double)call->width;
     s->eps = call->eps;
     p->prefetch = job->from_memory;
+    p->partial_pitch = job->group_bytes / (int64_t)sizeof(float);
     p->shared = (factors){.weight_offset = (float)call->weight_offset, .has_dsum = call->dsum};
-    p->stream = job->from_memory && gains_by_streaming(s, OUT);
-    p->stream_sum = job->copy_bytes && gains_by_streaming(s, SUM);
+    p->stream = gains_by_streaming(job, s->operands[OUT]);
+    p->stream_sum = job->copy_bytes && gains_by_streaming(job, call->sum);
     p->downwards = p->stream && follows_an_input(s);
     if (p->stream_sum) p->strides.at[X] = (uintptr_t)(call->width * rms_dtype_size(s->given.of[X]));
     if (job->scale_bytes) prepare_scale(s, (float *)(scratch_of(job, index) + job->stack_bytes));
+}
+
+/* Rows are evenly spaced up to `even_until`. */
+INLINE void take_batch(share *s, batch *rows, int64_t start, int64_t even_until) {
+    rows->start = start;
+    rows->count = min(s->job->batch_rows, even_until - start);
+#pragma GCC unroll 9
+    for (int slot = 0; slot < SLOTS; slot++) {
+        rows->first.at[slot] = s->next.at[slot];
+        if (slot != WEIGHT) s->next.at[slot] += (uintptr_t)rows->count * s->pass.strides.at[slot];
+    }
+    const int64_t groups = s->job->whole->groups;
+    for (int64_t j = 0, group = groups > 1 ? start % groups : 0; groups > 1 && j < rows->count;
+         j++) {
+        rows->group[j] = group;
+        group = group + 1 < groups ? group + 1 : 0;
+    }
+}
+
+static void take_planes(const share *s, batch *rows, char *planes) {
+    const cpu_job *job = s->job;
+    for (int slot = 0; slot < WEIGHT; slot++)
+        if (is_plane(job, s->operands[slot]))
+            rows->first.at[slot] = plane_start(job, planes, s->operands[slot] - job->planes);
+    if (job->whole->gate) gate_before_norm(job, rows, planes);
 }
 
 static void compute_share(const cpu_job *job, int index) {
@@ -264,46 +283,48 @@ static void compute_share(const cpu_job *job, int index) {
     begin_share(job, index, &s);
     const bool scale_is_far =
         job->in_f64 && (has_far(&call->weight_offset, RMS_F64, 1) ||
-                        has_far((void *)s.next.at[WEIGHT], s.given.of[WEIGHT], call->width));
+                        has_far((void *)s.next.at[WEIGHT], s.given.of[WEIGHT], job->whole->width));
     char *copies = scratch_of(job, index) + job->stack_bytes + job->scale_bytes;
+    char *const planes[] = {copies + job->copy_bytes,
+                            copies + job->copy_bytes + job->plane_bytes / 2};
 
     int64_t start = part_start(call->rows, index, job->shares),
             end = part_start(call->rows, index + 1, job->shares);
     s.dweight = call->dweight ? begin_partials(job, index, &start, &end) : (partials){0};
     batch batches[2];
     batches[1].count = 0;
-    /* Rows are evenly spaced only along the last outer axis. */
-    const int64_t inner = call->outer[RMS_OUTER_RANK - 1];
+    for (int64_t j = 0; j < job->batch_rows; j++) batches[0].group[j] = batches[1].group[j] = 0;
     for (int64_t even_until = start, turn = 0; start < end || batches[!turn].count > 0;
          turn = !turn) {
         if (start == even_until && start < end) {
-            even_until = end <= inner ? end : min(end, (start / inner + 1) * inner);
+            even_until = end <= job->even_rows
+                             ? end
+                             : min(end, (start / job->even_rows + 1) * job->even_rows);
             for (int slot = 0; start > 0 && slot < WEIGHT; slot++)
-                s.next.at[slot] = (uintptr_t)rms_row(call, s.operands[slot], start);
+                s.next.at[slot] = row_start(job, s.operands[slot], start);
         }
         batch *summed = &batches[turn];
-        summed->count = min(job->batch_rows, even_until - start);
+        take_batch(&s, summed, start, even_until);
         start += summed->count;
-#pragma GCC unroll 8
-        for (int slot = 0; slot < SLOTS; slot++) {
-            summed->first.at[slot] = s.next.at[slot];
-            s.next.at[slot] += (uintptr_t)summed->count * s.pass.strides.at[slot];
-        }
-        if (job->in_f64) {
-            compute_batch_in_f64(&s, summed, scale_is_far);
-            continue;
-        }
         if (s.pass.stream_sum)
             summed->first.at[X] = (uintptr_t)(copies + turn * job->copy_bytes / 2);
-        sum_and_write(&s, summed, &batches[!turn]);
+        if (job->plane_bytes && summed->count > 0) take_planes(&s, summed, planes[turn]);
+        if (job->in_f64) {
+            compute_batch_in_f64(&s, summed, scale_is_far);
+        } else {
+            sum_and_write(&s, summed, &batches[!turn]);
+        }
+        if (job->whole->gate && batches[!turn].count > 0)
+            gate_after_norm(job, &batches[!turn], planes[!turn]);
     }
-    if (s.pass.stream || s.pass.stream_sum) vec_end_stream();
+    if (job->from_memory) vec_end_stream();
 }
 
 static void finish_dweight(const cpu_job *job, int index) {
     share s;
     describe_call(job, &s);
-    write_dweight(job, index, s.paired);
+    for (int64_t group = 0; group < job->whole->groups; group++)
+        write_dweight(job, index, group, s.paired);
 }
 
 const kernels KERNELS = {compute_share, finish_dweight};

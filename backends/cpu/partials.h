@@ -31,7 +31,7 @@ static void add_partial(const cpu_job *job, char *into, const char *from, int64_
 static partials begin_partials(const cpu_job *job, int index, int64_t *first_row,
                                int64_t *end_row) {
     const int64_t first = part_start(job->blocks, index, job->shares);
-    const int64_t before = rms_rows_before(job->call),
+    const int64_t before = job->call->rows_before,
                   blocks_before = before ? before / job->block_rows : 0;
     *first_row = first * job->block_rows;
     *end_row =
@@ -40,15 +40,17 @@ static partials begin_partials(const cpu_job *job, int index, int64_t *first_row
     return (partials){.top = scratch_of(job, index) +
                              __builtin_popcountll((uint64_t)blocks_before) * job->partial_bytes,
                       .rows_added = before - blocks_before * job->block_rows,
-                      .rows_left = *end_row - *first_row + rms_rows_after(job->call),
+                      .rows_left = *end_row - *first_row + job->call->rows_after,
                       .first_block = first,
                       .block = first + blocks_before};
 }
 
-/* For code that adds into `top` whether or not it is new. */
-static void *cleared_top(const cpu_job *job, const partials *stack) {
-    if (stack->top && stack->rows_added == 0) memset(stack->top, 0, (size_t)job->partial_bytes);
-    return stack->top;
+/* One group's part of `top`, for code that adds into it whether or not it is new. */
+static void *cleared_part(const cpu_job *job, const partials *stack, int64_t group) {
+    if (!stack->top) return NULL;
+    char *part = stack->top + group * job->group_bytes;
+    return stack->rows_added < job->whole->groups ? memset(part, 0, (size_t)job->group_bytes)
+                                                  : part;
 }
 
 static void count_rows(const cpu_job *job, partials *stack, int64_t count) {
@@ -56,9 +58,8 @@ static void count_rows(const cpu_job *job, partials *stack, int64_t count) {
     stack->rows_left -= count;
     if (stack->rows_added < job->block_rows && stack->rows_left > 0) return;
     const int64_t end = ++stack->block, bytes = job->partial_bytes;
-    const int64_t used = job->in_f64 ? bytes : round_up(job->call->width, LANES) * 4;
     for (int64_t size = 2; (end & (size - 1)) == 0 && end - size >= stack->first_block; size *= 2) {
-        add_partial(job, stack->top - bytes, stack->top, used);
+        add_partial(job, stack->top - bytes, stack->top, bytes);
         stack->top -= bytes;
     }
     stack->top += bytes;
@@ -90,18 +91,21 @@ static void join_stacks(const cpu_job *job, int64_t offset, int64_t bytes) {
     for (; depth > 1; depth--) add_partial(job, waiting[depth - 2], waiting[depth - 1], bytes);
 }
 
-/* Writes one share's part of dweight's columns. */
-static void write_dweight(const cpu_job *job, int index, bool paired) {
+/* Writes one share's part of one group's columns. */
+static void write_dweight(const cpu_job *job, int index, int64_t group, bool paired) {
     const rms_call *call = job->call;
     const int64_t vectors = (call->width + LANES - 1) / LANES, size = job->in_f64 ? 8 : 4;
     const int64_t first = part_start(vectors, index, job->shares) * LANES;
     const int64_t end = part_start(vectors, index + 1, job->shares) * LANES;
-    join_stacks(job, first * size, (end - first) * size);
+    const int64_t offset = group * job->group_bytes;
+    const uintptr_t totals = (uintptr_t)(scratch_of(job, 0) + offset);
+    const uintptr_t target =
+        (uintptr_t)rms_address(call->dweight->buffer) + (uintptr_t)(group * call->width * size);
+    join_stacks(job, offset + first * size, (end - first) * size);
     if (job->in_f64) {
-        join_stacks(job, job->partial_bytes / 2 + first * size, (end - first) * size);
-        const double *total = (const double *)scratch_of(job, 0),
-                     *large = total + job->partial_bytes / 16;
-        double *dweight = rms_address(call->dweight->buffer);
+        join_stacks(job, offset + job->group_bytes / 2 + first * size, (end - first) * size);
+        const double *total = (const double *)totals, *large = total + job->group_bytes / 16;
+        double *dweight = (double *)target;
         for (int64_t i = first; i < min(end, call->width); i++) {
             const double old = call->accumulate ? dweight[i] : 0,
                          unit = large[i] == 0 ? 1 : LARGE_TERM_UNIT;
@@ -111,8 +115,7 @@ static void write_dweight(const cpu_job *job, int index, bool paired) {
         return;
     }
     const format f = {.of = {[X] = RMS_F32, [OUT] = RMS_F32}};
-    const row r = {{[X] = (uintptr_t)scratch_of(job, 0),
-                    [OUT] = (uintptr_t)rms_address(call->dweight->buffer)}};
+    const row r = {{[X] = totals, [OUT] = target}};
     const int64_t width = call->width;
     const bool accumulate = call->accumulate;
     for (int64_t i = first; i < end; i += LANES) {

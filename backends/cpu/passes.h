@@ -12,8 +12,9 @@
 
 /* A few evenly spaced rows. */
 typedef struct batch {
-    int64_t count;
+    int64_t start, count;
     row first;
+    int64_t group[MOST_BATCH_ROWS]; /* of each row, where the weight has several */
     float squares[MOST_BATCH_ROWS], products[MOST_BATCH_ROWS]; /* from the sums */
     float inverse[MOST_BATCH_ROWS], along[MOST_BATCH_ROWS];    /* for the outputs */
     uint64_t rescued;                                          /* a bit for each row */
@@ -25,15 +26,17 @@ typedef struct pass {
     int64_t width;
     row strides; /* in bytes */
     factors shared;
+    int64_t partial_pitch; /* in floats, from group to group */
+    int64_t new_rows; /* so many rows, from the first, each begin their part of a partial row */
     bool prefetch, stream, stream_sum, downwards;
 } pass;
 
 INLINE row row_of(const pass *p, const batch *rows, int64_t j) {
     row r;
-#pragma GCC unroll 8
+#pragma GCC unroll 9
     for (int slot = 0; slot < SLOTS; slot++)
-        r.at[slot] =
-            rows->first.at[slot] + (slot == WEIGHT ? 0 : (uintptr_t)j * p->strides.at[slot]);
+        r.at[slot] = rows->first.at[slot] +
+                     (uintptr_t)(slot == WEIGHT ? rows->group[j] : j) * p->strides.at[slot];
     return r;
 }
 
@@ -184,12 +187,14 @@ INLINE void walk_rows(const pass *p, walk w, const format *f, batch *summed, con
         w.sums = w.by_links || j < summed->count;
         w.summed = row_of(p, summed, j);
         w.written = row_of(p, w.writes ? written : summed, j);
-        w.written.at[WEIGHT] = w.summed.at[WEIGHT];
         if (w.writes) w.factors.inverse = written->inverse[j], w.factors.along = written->along[j];
+        if (w.writes && f->of[DY] && p->shared.partial) {
+            w.factors.partial = p->shared.partial + written->group[j] * p->partial_pitch;
+            w.factors.partial_is_new = j - from < p->new_rows;
+        }
         const sums total = walk_row(p, &w, f);
         if (w.sums) summed->squares[j] = fold(f, total.squares);
         if (w.sums) summed->products[j] = f->of[DY] ? fold(f, total.products) : 0;
-        w.factors.partial_is_new = false;
     }
 }
 

@@ -10,7 +10,8 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
     *state = &host;
     info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 | RMS_FEATURE_F64 |
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
-                     RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL;
+                     RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE |
+                     RMS_FEATURE_GROUPS;
     info->promises = RMS_PROMISE_ACCURATE | RMS_PROMISE_FULL_RANGE | RMS_PROMISE_SAME_BITS;
     const int threads = team_size();
     (void)snprintf(info->description, sizeof info->description, "%s, %d thread%s",
@@ -30,7 +31,6 @@ static int64_t scratch_size(void *state, const rms_call *call) {
 }
 
 const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
-    (void)host_abi_version;
     static const rms_backend backend = {
         .size = sizeof backend,
         .abi_version = RMS_ABI_VERSION,
@@ -46,5 +46,5 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .scratch_size = scratch_size,
         .takes_pieces = true,
     };
-    return &backend;
+    return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;
 }

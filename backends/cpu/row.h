@@ -4,8 +4,9 @@
 
 #include "job.h"
 
-/* One row's operands. X is what is normalized: with a residual, the sum of the two addends. */
-enum { X, ADDEND, RESIDUAL, SUM, DY, DSUM, OUT, WEIGHT, SLOTS };
+/* One row's operands. X is what is normalized: with a residual, the sum of the two addends.
+ * WEIGHTED is xhat * scale, which backward stores if dgate needs it. */
+enum { X, ADDEND, RESIDUAL, SUM, DY, DSUM, OUT, WEIGHTED, WEIGHT, SLOTS };
 
 typedef struct row {
     uintptr_t at[SLOTS];

@@ -101,6 +101,7 @@ INLINE void write_step(const row *r, const format *f, const factors *k, int64_t 
         const vec so_far = k->partial_is_new ? vec_splat(0) : vec_load(k->partial + i, RMS_F32);
         vec_store(k->partial + i, RMS_F32, vec_fma(dy, normalized, so_far), false);
     }
+    if (f->of[WEIGHTED]) store(r, f, WEIGHTED, i, count, vec_mul(normalized, scale), false);
     if (!f->of[OUT]) return;
     const vec dx =
         k->has_dsum ? vec_fma(t, inverse, load(r, f, DSUM, i, count)) : vec_mul(t, inverse);

@@ -21,10 +21,22 @@ typedef enum rms_role {
     RMS_SUM,
     RMS_DX,
     RMS_DWEIGHT,
+    RMS_GATE,
+    RMS_DGATE,
     RMS_ROLES
 } rms_role;
 
-enum { RMS_EPS, RMS_AXIS, RMS_WEIGHT_OFFSET, RMS_EARLY_ROUNDING, RMS_ACCUMULATE, RMS_OPTIONS };
+enum {
+    RMS_EPS,
+    RMS_AXIS,
+    RMS_WEIGHT_OFFSET,
+    RMS_EARLY_ROUNDING,
+    RMS_ACCUMULATE,
+    RMS_GATE_ORDER,
+    RMS_GATE_ACTIVATION,
+    RMS_GROUPS,
+    RMS_OPTIONS
+};
 
 /* An operand has a value for each element of x, or for each column. */
 typedef enum rms_extent { RMS_PER_ELEMENT, RMS_PER_COLUMN } rms_extent;
@@ -32,11 +44,12 @@ typedef enum rms_option_type {
     RMS_AS_NUMBER,
     RMS_AS_AXIS,
     RMS_AS_DTYPE,
-    RMS_AS_BOOL
+    RMS_AS_BOOL,
+    RMS_AS_CHOICE, /* an enum */
+    RMS_AS_COUNT   /* an int64_t, where 0 means 1 */
 } rms_option_type;
 
-/* The name of an operand or an option, and where the C structs have it. 0 means that one has not.
- */
+/* The name of an operand or an option, and its offset in each C struct, or 0 for none. */
 typedef struct rms_field {
     const char *name;
     size_t in_args[2]; /* rms_forward_args and rms_backward_args, by rms_direction */
@@ -60,6 +73,7 @@ typedef struct rms_option_info {
     rms_role needs; /* this and `feature` hold where the option is not 0 */
     uint64_t feature;
     const char *flag, *about;
+    const char *choices[4]; /* the name of each value, then NULL */
 } rms_option_info;
 
 /* clang-format off */
@@ -87,18 +101,30 @@ static const rms_role_info rms_roles[RMS_ROLES] = {
     {RMS_IN_BACKWARD(dx),      true,  false, RMS_PER_ELEMENT, RMS_NO_ROLE,  RMS_X, 0, NULL, NULL},
     {RMS_IN_BACKWARD(dweight), true,  false, RMS_PER_COLUMN,  RMS_WEIGHT,   RMS_WEIGHT,
      0, "dweight-dtype", "Of dweight (default: f32, or f64 where X, the weight or dx is)"},
+    {RMS_IN_BOTH(gate),        false, false, RMS_PER_ELEMENT, RMS_NO_ROLE,  RMS_NO_ROLE,
+     RMS_FEATURE_GATE, "gate", "Multiply by the activation of this, which has X's shape"},
+    {RMS_IN_BACKWARD(dgate),   true,  false, RMS_PER_ELEMENT, RMS_GATE,     RMS_GATE,
+     RMS_FEATURE_GATE, "dgate-dtype", "Of dgate (default: the gate's)"},
 };
 
 static const rms_option_info rms_options[RMS_OPTIONS] = {
     {RMS_IN_BOTH(eps), RMS_AS_NUMBER, RMS_NO_ROLE,
-     0, "eps", "Added to the mean square (default 1e-6)"},
+     0, "eps", "Added to the mean square (default 1e-6)", {0}},
     {{"axis", RMS_OFFSETS(normalized_rank), 0}, RMS_AS_AXIS, RMS_NO_ROLE,
-     0, "axis", "Normalize the dimensions from this one on (default: the weight's, else the last)"},
+     0, "axis", "Normalize the dimensions from this one on (default: the weight's, else the last)",
+     {0}},
     {RMS_IN_BOTH(weight_offset), RMS_AS_NUMBER, RMS_WEIGHT,
-     RMS_FEATURE_WEIGHT_OFFSET, "weight-offset", "Scale by the weight plus this (default 0)"},
+     RMS_FEATURE_WEIGHT_OFFSET, "weight-offset", "Scale by the weight plus this (default 0)", {0}},
     {RMS_IN_FORWARD(early_rounding), RMS_AS_DTYPE, RMS_NO_ROLE,
-     RMS_FEATURE_EARLY_ROUNDING, "early-rounding", "Round to this before the weight"},
-    {RMS_IN_BACKWARD(accumulate), RMS_AS_BOOL, RMS_NO_ROLE, 0, NULL, NULL},
+     RMS_FEATURE_EARLY_ROUNDING, "early-rounding", "Round to this before the weight", {0}},
+    {RMS_IN_BACKWARD(accumulate), RMS_AS_BOOL, RMS_NO_ROLE, 0, NULL, NULL, {0}},
+    {RMS_IN_BOTH(gate_order), RMS_AS_CHOICE, RMS_GATE,
+     RMS_FEATURE_GATE, "gate-order", "Gate after the weight (the default), or before the norm",
+     {"after", "before"}},
+    {RMS_IN_BOTH(gate_activation), RMS_AS_CHOICE, RMS_GATE,
+     RMS_FEATURE_GATE, "gate-activation", "The default is silu", {"silu", "sigmoid"}},
+    {RMS_IN_BOTH(groups), RMS_AS_COUNT, RMS_NO_ROLE,
+     RMS_FEATURE_GROUPS, "groups", "Normalize this many equal parts of a row apart", {0}},
 };
 /* clang-format on */
 
@@ -110,6 +136,9 @@ static inline bool rms_has_rows(const rms_role_info *role) {
     }
     return false;
 }
+
+/* The value of the choice with this name, in either case, or -1. */
+RMS_EXPORT int rms_choice_named(int option, const char *name);
 
 #define RMS_MAX_ROLES 24
 #define RMS_MAX_OPTIONS 24
@@ -143,8 +172,8 @@ RMS_EXPORT rms_status rms_args_follow_sized(size_t size, rms_args *args,
 
 /* Checks the shapes of the tensors that are there, on any devices, and fills in the defaults. The
  * axis becomes negative. `dtypes` gets each tensor's, and one for each output that these inputs
- * yield, unless it has one: x's for y and dx, the wider of its addends for the sum, and f32 for
- * dweight, or f64 where x, the weight or dx is. */
+ * yield, unless it has one: x's for y and dx, the gate's for dgate, the wider of its addends for
+ * the sum, and f32 for dweight, or f64 where x, the weight or dx is. */
 RMS_EXPORT rms_status rms_resolve(rms_args *args);
 
 /* rms_forward or rms_backward, and the size of its scratch. */

@@ -88,10 +88,17 @@ static inline rms_check_args rms_check_defaults(rms_device *first, rms_device *s
     return args;
 }
 
-enum { RMS_CHECK_Y, RMS_CHECK_SUM, RMS_CHECK_DX, RMS_CHECK_DWEIGHT, RMS_CHECK_OUTPUTS };
+enum {
+    RMS_CHECK_Y,
+    RMS_CHECK_SUM,
+    RMS_CHECK_DX,
+    RMS_CHECK_DWEIGHT,
+    RMS_CHECK_DGATE,
+    RMS_CHECK_OUTPUTS
+};
 
 typedef struct rms_check_output {
-    const char *name;                 /* static: "y", "sum", "dx" or "dweight" */
+    const char *name;                 /* static: "y", "sum", "dx", "dweight" or "dgate" */
     rms_difference between;           /* its count is 0 if no case has this output */
     rms_difference from_reference[2]; /* each device against the exact values */
     int64_t out_of_bounds[2];         /* elements past that device's error bound: it is wrong */

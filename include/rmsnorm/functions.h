@@ -2,8 +2,10 @@
  *
  *   y = x / sqrt(mean(x²) + eps) * (weight + weight_offset)    over x's trailing dimensions
  *
+ * A gate's activation multiplies that y, or else x first. With groups, each has its own mean.
+ *
  * The tensors share one device, whose backend does the work, and may have any strides. Each has
- * its own dtype. y, sum and dx may be exactly one of x, residual, dy and dsum. Any other element
+ * its own dtype. An output of x's shape may be exactly one of the inputs. Any other element
  * that an output shares, with another tensor or with itself, is RMS_ERROR_ARGUMENT. A dtype or an
  * option that the device lacks is RMS_ERROR_UNSUPPORTED. Once a thread has made a call on a stream,
  * repeating it neither allocates nor waits, unless its scratch is too large to keep (docs/api.md).
@@ -32,15 +34,19 @@ typedef struct rms_forward_args {
     double weight_offset;     /* Gemma's is 1; needs a weight */
     rms_dtype early_rounding; /* f16 or bf16 rounds to it before the weight; others round once */
     void *stream;
-    rms_buffer scratch;   /* your own scratch on the device, in place of the cached one */
-    int64_t scratch_size; /* in bytes: at least what rms_forward_scratch_size gives */
+    rms_buffer scratch;     /* your own scratch on the device, in place of the cached one */
+    int64_t scratch_size;   /* in bytes: at least what rms_forward_scratch_size gives */
+    const rms_tensor *gate; /* optional; of x's shape */
+    rms_gate_order gate_order;
+    rms_activation gate_activation;
+    int64_t groups; /* equal parts of a row, each normalized by itself; 0 means 1 */
 } rms_forward_args;
 
 /* Start from rms_backward_defaults. Gradients treat every rounding as the identity. */
 typedef struct rms_backward_args {
     uint32_t size;
     int32_t normalized_rank;
-    const rms_tensor *x; /* what forward normalized: with a residual, its `sum` */
+    const rms_tensor *x; /* forward's x or, with a residual, its `sum` */
     const rms_tensor *weight;
     const rms_tensor *dy;
     const rms_tensor *dsum; /* optional: the gradient that reaches `sum` directly, added to dx */
@@ -52,6 +58,11 @@ typedef struct rms_backward_args {
     void *stream;
     rms_buffer scratch;
     int64_t scratch_size;
+    const rms_tensor *gate;
+    rms_tensor *dgate; /* optional */
+    rms_gate_order gate_order;
+    rms_activation gate_activation;
+    int64_t groups;
 } rms_backward_args;
 
 static inline rms_forward_args rms_forward_defaults(const rms_tensor *x, const rms_tensor *weight,
@@ -83,7 +94,7 @@ static inline rms_backward_args rms_backward_defaults(const rms_tensor *x, const
 
 RMS_EXPORT rms_status rms_forward(const rms_forward_args *args);
 
-/* Recomputes the row statistic from x, so forward saves nothing. Needs dx, dweight or both. */
+/* Recomputes the row statistic from x, so forward saves nothing. Needs at least one output. */
 RMS_EXPORT rms_status rms_backward(const rms_backward_args *args);
 
 /* Checks a call without running it, and gives the bytes of scratch that it needs. Your

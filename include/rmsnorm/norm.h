@@ -28,9 +28,13 @@ typedef struct rms_convention {
     double weight_offset;
     rms_rounding rounding;
     rms_output_rule output;
+    rms_gate_order gate_order; /* these two count only in a call that has a gate */
+    rms_activation gate_activation;
+    int64_t groups; /* 0 means 1 */
 } rms_convention;
 
-/* "plain", "llama", "gemma" or "t5", with the default eps. NULL for another name. */
+/* "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next", with the default eps and one group.
+ * NULL for another name. */
 RMS_EXPORT const rms_convention *rms_convention_named(const char *name);
 
 /* What a convention means for given dtypes: the `early_rounding` to pass to rms_forward, and the
@@ -69,6 +73,14 @@ RMS_EXPORT rms_status rms_norm_set_convention_sized(size_t size, rms_module *nor
                                                     const rms_convention *convention);
 #define rms_norm_set_convention(...)                                                               \
     rms_norm_set_convention_sized(sizeof(rms_convention), __VA_ARGS__)
+
+/* rms_module_forward and rms_module_backward with a gate, which acts as the convention says. With a
+ * NULL gate they are those functions. dx and dgate may each be NULL. */
+RMS_EXPORT rms_status rms_norm_forward_gated(const rms_module *norm, const rms_tensor *x,
+                                             const rms_tensor *gate, rms_tensor *y, void *stream);
+RMS_EXPORT rms_status rms_norm_backward_gated(rms_module *norm, const rms_tensor *x,
+                                              const rms_tensor *gate, const rms_tensor *dy,
+                                              rms_tensor *dx, rms_tensor *dgate, void *stream);
 
 RMS_END_DECLS
 

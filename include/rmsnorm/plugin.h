@@ -46,9 +46,11 @@ typedef struct rms_operand {
  *             dx = (g - n * mean(g * n)) / sqrt(mean(x²) + eps) + dsum
  *             dweight = the sum of dy * n over all rows
  *
- * An operand that the call lacks is NULL. y, sum and dx may each be exactly one of x, residual, dy
- * and dsum, so read element i of every input before writing element i of any output. No other two
- * operands share an element if one of them is an output. */
+ * docs/numerics.md adds the gate and groups to that.
+ *
+ * An operand that the call lacks is NULL. y, sum, dx and dgate may each be exactly one of the
+ * inputs of their shape, so read element i of every input before writing element i of any output.
+ * No other two operands share an element if one of them is an output. */
 typedef struct rms_call {
     uint32_t size;
     rms_direction direction;
@@ -64,8 +66,8 @@ typedef struct rms_call {
     const rms_operand *weight;  /* one row; NULL in the without_affine slots, and only there */
     const rms_operand *y;       /* forward */
     const rms_operand *dy;      /* backward */
-    const rms_operand *dx;      /* backward; NULL if only dweight is wanted */
-    const rms_operand *dweight; /* backward; NULL if only dx is wanted. One row of f32, or of f64
+    const rms_operand *dx;      /* backward; NULL if it is not wanted */
+    const rms_operand *dweight; /* backward; NULL if it is not wanted. One row of f32, or of f64
                                    where any operand is f64 */
     bool accumulate;            /* add to dweight's content */
 
@@ -75,8 +77,14 @@ typedef struct rms_call {
     const rms_operand *sum;
     const rms_operand *dsum; /* RMS_FEATURE_RESIDUAL, backward; only with dx */
 
-    /* Since ABI 1.1: see takes_pieces, and read them with rms_rows_before and rms_rows_after. */
-    int64_t rows_before, rows_after;
+    /* Since ABI 1.1. A backend that reads these must decline an older host. */
+    int64_t rows_before, rows_after; /* of the other pieces: see takes_pieces */
+    const rms_operand *gate;         /* RMS_FEATURE_GATE, as are the next four */
+    const rms_operand *dgate;        /* backward; NULL if it is not wanted */
+    rms_gate_order gate_order;
+    rms_activation gate_activation;
+    rms_dtype gate_rounding; /* forward: round the weighted value to this before a gate after it */
+    int64_t groups;          /* RMS_FEATURE_GROUPS: divides the width; else 1 */
 } rms_call;
 
 typedef struct rms_strided {
@@ -163,15 +171,6 @@ static inline rms_status rms_fail(rms_error *error, rms_status status, const cha
     (void)vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     return status;
-}
-
-/* The rows of the pieces before and after this one. 0 from a core that knows no pieces. */
-static inline int64_t rms_rows_before(const rms_call *call) {
-    return call->size > offsetof(rms_call, rows_after) ? call->rows_before : 0;
-}
-
-static inline int64_t rms_rows_after(const rms_call *call) {
-    return call->size > offsetof(rms_call, rows_after) ? call->rows_after : 0;
 }
 
 /* For buffers whose handle is an address. */

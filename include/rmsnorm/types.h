@@ -60,8 +60,14 @@ enum {
     RMS_FEATURE_MIXED_DTYPES = 1 << 4, /* operands, dweight aside, that differ in dtype */
     RMS_FEATURE_EARLY_ROUNDING = 1 << 5,
     RMS_FEATURE_WEIGHT_OFFSET = 1 << 6,
-    RMS_FEATURE_RESIDUAL = 1 << 7 /* residual and sum in forward, dsum in backward */
+    RMS_FEATURE_RESIDUAL = 1 << 7, /* residual and sum in forward, dsum in backward */
+    RMS_FEATURE_GATE = 1 << 8,     /* gate and dgate, in both orders and with both activations */
+    RMS_FEATURE_GROUPS = 1 << 9    /* without this one, the core makes a call for each group */
 };
+
+/* The gate's activation multiplies the weighted result, or x before it is normalized. */
+typedef enum rms_gate_order { RMS_GATE_AFTER, RMS_GATE_BEFORE } rms_gate_order;
+typedef enum rms_activation { RMS_SILU, RMS_SIGMOID } rms_activation;
 
 /* The one list of dtypes: ROW(dtype, name, long name, bits of its fraction, feature). */
 #define RMS_DTYPES(ROW)                                                                            \

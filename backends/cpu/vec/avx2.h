@@ -21,6 +21,24 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
     return (vec){_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
 }
 
+INLINE vec vec_reciprocal(vec v) { return (vec){1 / v.low, 1 / v.high}; }
+
+INLINE vec vec_negative_above(vec v, float least) {
+    const __m256 sign = _mm256_set1_ps(-0.0F), bound = _mm256_set1_ps(least);
+    return (vec){_mm256_max_ps(bound, _mm256_or_ps(v.low, sign)),
+                 _mm256_max_ps(bound, _mm256_or_ps(v.high, sign))};
+}
+
+INLINE vec vec_by_sign(vec v, vec negative, vec positive) {
+    return (vec){_mm256_blendv_ps(positive.low, negative.low, v.low),
+                 _mm256_blendv_ps(positive.high, negative.high, v.high)};
+}
+
+INLINE vec vec_low_bits_as_exponent(vec v) {
+    return (vec){_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(v.low), 23)),
+                 _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(v.high), 23))};
+}
+
 INLINE float vec_fold(vec v) {
     const __m256 eight = _mm256_add_ps(v.low, v.high);
     const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));

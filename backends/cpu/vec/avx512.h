@@ -11,6 +11,23 @@ INLINE vec vec_add(vec a, vec b) { return _mm512_add_ps(a, b); }
 INLINE vec vec_mul(vec a, vec b) { return _mm512_mul_ps(a, b); }
 INLINE vec vec_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 
+INLINE vec vec_reciprocal(vec v) { return _mm512_div_ps(_mm512_set1_ps(1), v); }
+
+INLINE vec vec_negative_above(vec v, float least) {
+    const __m512i negative = _mm512_or_si512(_mm512_castps_si512(v), _mm512_set1_epi32(INT32_MIN));
+    return _mm512_max_ps(_mm512_set1_ps(least), _mm512_castsi512_ps(negative));
+}
+
+INLINE vec vec_by_sign(vec v, vec negative, vec positive) {
+    return _mm512_mask_blend_ps(
+        _mm512_cmpgt_epi32_mask(_mm512_setzero_si512(), _mm512_castps_si512(v)), positive,
+        negative);
+}
+
+INLINE vec vec_low_bits_as_exponent(vec v) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(v), 23));
+}
+
 INLINE __m256i high_256(__m512i bits) { return _mm512_extracti64x4_epi64(bits, 1); }
 
 INLINE float vec_fold(vec v) {

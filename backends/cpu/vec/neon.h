@@ -28,6 +28,31 @@ INLINE vec vec_fma(vec u, vec v, vec w) {
                  vfmaq_f32(w.d, u.d, v.d)};
 }
 
+INLINE vec vec_reciprocal(vec v) { return (vec){1 / v.a, 1 / v.b, 1 / v.c, 1 / v.d}; }
+
+INLINE vec vec_negative_above(vec v, float least) {
+    const float32x4_t bound = vdupq_n_f32(least);
+    return (vec){vmaxq_f32(-vabsq_f32(v.a), bound), vmaxq_f32(-vabsq_f32(v.b), bound),
+                 vmaxq_f32(-vabsq_f32(v.c), bound), vmaxq_f32(-vabsq_f32(v.d), bound)};
+}
+
+INLINE float32x4_t by_sign(float32x4_t v, float32x4_t negative, float32x4_t positive) {
+    return vbslq_f32(vcltzq_s32(vreinterpretq_s32_f32(v)), negative, positive);
+}
+
+INLINE vec vec_by_sign(vec v, vec negative, vec positive) {
+    return (vec){by_sign(v.a, negative.a, positive.a), by_sign(v.b, negative.b, positive.b),
+                 by_sign(v.c, negative.c, positive.c), by_sign(v.d, negative.d, positive.d)};
+}
+
+INLINE float32x4_t as_exponent(float32x4_t v) {
+    return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(v), 23));
+}
+
+INLINE vec vec_low_bits_as_exponent(vec v) {
+    return (vec){as_exponent(v.a), as_exponent(v.b), as_exponent(v.c), as_exponent(v.d)};
+}
+
 INLINE float vec_fold(vec v) {
     const float32x4_t four = vaddq_f32(vaddq_f32(v.a, v.c), vaddq_f32(v.b, v.d));
     return vpadds_f32(vadd_f32(vget_low_f32(four), vget_high_f32(four)));

@@ -28,6 +28,34 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
     return c;
 }
 
+/* These four serve the gate. */
+INLINE vec vec_reciprocal(vec v) {
+    for (int i = 0; i < LANES; i++) v.lane[i] = 1 / v.lane[i];
+    return v;
+}
+
+/* -abs(v), or `least` if that is more. A NaN stays one. */
+INLINE vec vec_negative_above(vec v, float least) {
+    for (int i = 0; i < LANES; i++)
+        v.lane[i] = -fabsf(v.lane[i]) < least ? least : -fabsf(v.lane[i]);
+    return v;
+}
+
+INLINE vec vec_by_sign(vec v, vec negative, vec positive) {
+    for (int i = 0; i < LANES; i++)
+        v.lane[i] = signbit(v.lane[i]) ? negative.lane[i] : positive.lane[i];
+    return v;
+}
+
+/* Each lane's bits, shifted left by 23. */
+INLINE vec vec_low_bits_as_exponent(vec v) {
+    uint32_t bits[LANES];
+    memcpy(bits, &v, sizeof v);
+    for (int i = 0; i < LANES; i++) bits[i] <<= 23;
+    memcpy(&v, bits, sizeof v);
+    return v;
+}
+
 /* Adds the upper half of the lanes to the lower, until one is left. */
 INLINE float vec_fold(vec v) {
     for (int half = LANES / 2; half > 0; half /= 2) {
