@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 DIRECTIONS = ("forward", "backward")
-# Where a call starts: rms_forward, rmsnorm.rms_norm, a patched layer, or a patched model.
-ENTRIES = ("C", "Python", "layer", "model")
+# Where a call starts: rms_forward, rmsnorm.rms_norm, a patched layer, a patched model, a patched
+# layer with a gate, or rmsnorm.rms_norm with groups.
+ENTRIES = ("C", "Python", "layer", "model", "gated", "groups")
 SHAPES = ("1x4096", "32x4096", "320x256", "512x576", "512x4096", "65536x128", "8192x4096")
 
 
@@ -28,6 +29,8 @@ KINDS = {
     "gemma": Kind("bf16", "bf16", "bf16", weight_offset=1),
     "autocast": Kind("bf16", "f32", "f32"),
     "f32-residual": Kind("bf16", "bf16", "bf16", "f32"),
+    "qwen3-next": Kind("bf16", "bf16", "bf16"),  # gated_sides.py has these two classes
+    "mamba2": Kind("bf16", "bf16", "bf16"),
     "f64-weight": Kind("f32", "f64", "f32"),
     "channels-first": Kind("f32", "f32", "f32", transposed=("x", "dy", "out")),
     "transposed": Kind("f32", "f32", "f32", transposed=("x",)),
@@ -76,6 +79,9 @@ def beside_peers() -> Iterator[Case]:
         for shape in shapes:
             yield from both(kind, shape)
     yield from from_python()
+    for kind, entry in (("qwen3-next", "gated"), ("mamba2", "gated"), ("bf16", "groups")):
+        for shape in ("512x4096", "65536x128"):
+            yield from both(kind, shape, entry)
 
 
 def against_older() -> Iterator[Case]:

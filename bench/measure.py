@@ -10,6 +10,7 @@ from types import ModuleType
 import options
 import torch
 from cases import Case
+from gated_sides import gated_layer, groups
 from model_sides import decoding, llama_layer
 from native_sides import copies, native_peers, ours_from_c
 from problem import Problem
@@ -35,9 +36,20 @@ def peers(case: Case, problem: Problem) -> dict[str, Side]:
     return (native_peers(problem) if case.entry == "C" else {}) | python_peers(problem)
 
 
+def measure_pair(sides: dict[str, Side]) -> dict[str, object]:
+    wrong = [name for name, side in sides.items() if not side.is_right()]
+    if "rmsnorm" in wrong:
+        raise SystemExit("wrong results from rmsnorm")
+    return {"seconds": quartiles(sides), "peers": list(sides)[1:], "wrong": wrong}
+
+
 def measure(case: Case, older: ModuleType | None) -> dict[str, object]:
     """A peer with a wrong result is timed all the same, and named."""
     problem = Problem(case)
+    if case.entry in ("gated", "groups"):
+        return measure_pair(
+            gated_layer(case.kind, problem) if case.entry == "gated" else groups(problem)
+        )
     sides = {"rmsnorm": ours(rmsnorm, case, problem)}
     if case.entry == "C":
         sides |= copies(problem)

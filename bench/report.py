@@ -15,6 +15,8 @@ LABELS = {
     "Python": "{}, from Python",
     "layer": "patched Llama layer",
     "model": "patched SmolLM2, one token",
+    "gated": "patched {} layer",
+    "groups": "{} in groups",
 }
 
 

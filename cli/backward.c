@@ -38,7 +38,8 @@ static rms_status compute_dweight(backward_transform *backward) {
     /* An f64 operand makes a call compute in f64. This one lacks dx and dsum, so if
      * either is f64, dweight must be. */
     const rms_dtype *dtypes = backward->job.call.args.dtypes;
-    const bool in_f64 = dtypes[RMS_DSUM] == RMS_F64 || dtypes[RMS_DX] == RMS_F64;
+    const bool in_f64 =
+        dtypes[RMS_DSUM] == RMS_F64 || dtypes[RMS_DX] == RMS_F64 || dtypes[RMS_DGATE] == RMS_F64;
     SCOPED(rms_tensor) *result = NULL;
     TRY(rms_tensor_to(backward->dweight, NULL, in_f64 ? RMS_F64 : RMS_DTYPE_NONE, &result));
     backward->whole.tensors[RMS_DWEIGHT] = result;
@@ -88,8 +89,8 @@ int cli_backward(int argc, char **argv) {
         .options = options,
         .parser = transform_parse,
         .args_doc = "X --grad DY -o OUT",
-        .doc = "Write dx, and dweight if there is a weight. With --residual, dx is the gradient of "
-               "both X and R.\v"
+        .doc = "Write dx, dweight if there is a weight, and dgate if there is a gate. With "
+               "--residual, dx is the gradient of both X and R.\v"
                "A tensor is FILE.npy, FILE.safetensors or FILE.safetensors:NAME.\n\n"
                "Example:\n"
                "  rmsnorm backward x.npy --weight w.npy --grad dy.npy -o grads.safetensors",

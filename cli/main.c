@@ -14,7 +14,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"backends", cli_backends, "List the backends, their devices and what they can do"},
-    {"backward", cli_backward, "Write the gradients dx and dweight"},
+    {"backward", cli_backward, "Write the gradients dx, dweight and dgate"},
     {"bench", cli_bench, "Time a backend beside its copy rate"},
     {"check", cli_check, "Compare two backends, and say which one is wrong"},
     {"conform", cli_conform, "Run the conformance suite on a backend"},

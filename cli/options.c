@@ -104,9 +104,14 @@ static void add_options_of_tables(bool backward) {
         const rms_option_info *option = &rms_options[o];
         const bool is_dtype = option->type == RMS_AS_DTYPE;
         if (!option->flag) continue;
-        *next++ = (struct argp_option){option->flag,         KEY_OPTION + o,
-                                       is_dtype ? "T" : "N", 0,
-                                       option->about,        is_dtype ? DTYPE_GROUP : NORM_GROUP};
+        static char choices[RMS_OPTIONS][64];
+        if (option->choices[0])
+            (void)snprintf(choices[o], sizeof choices[o], "%s|%s", option->choices[0],
+                           option->choices[1]);
+        const char *value = is_dtype ? "T" : option->choices[0] ? choices[o] : "N";
+        *next++ = (struct argp_option){option->flag,  KEY_OPTION + o,
+                                       value,         0,
+                                       option->about, is_dtype ? DTYPE_GROUP : NORM_GROUP};
     }
 }
 

@@ -1,12 +1,14 @@
 """Forward and backward on any library's arrays. The C library has the defaults."""
 
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from . import _arrays, _native
 
 Array = TypeVar("Array")
 BackendName = str | PathLike[str]
+GateOrder = Literal["after", "before"]
+Activation = Literal["silu", "sigmoid"]
 
 
 def rms_norm(
@@ -20,6 +22,10 @@ def rms_norm(
     weight_offset: float = 0.0,
     early_rounding: object = None,
     dtype: object = None,
+    gate: Any = None,
+    gate_order: GateOrder = "after",
+    gate_activation: Activation = "silu",
+    groups: int = 1,
 ) -> Array:
     """y = x / sqrt(mean(x²) + eps) * (weight + weight_offset), over x's trailing dimensions.
 
@@ -34,6 +40,10 @@ def rms_norm(
         weight_offset: Gemma's is 1.
         early_rounding: A 16-bit dtype to round to before the weight, as Llama does.
         dtype: y's, where there is no `out`. By default x's.
+        gate: Of x's shape. Its activation multiplies y.
+        gate_order: With "before", that multiplies x instead, before it is normalized.
+        gate_activation: "silu" or "sigmoid".
+        groups: So many equal parts of a row are each normalized by themselves.
     """
     if out is not None and dtype is not None:
         raise TypeError("give out or dtype, not both")
@@ -48,6 +58,10 @@ def rms_norm(
         axis=axis,
         weight_offset=weight_offset,
         early_rounding=early_rounding,
+        gate=gate,
+        gate_order=gate_order,
+        gate_activation=gate_activation,
+        groups=groups,
     )[0]
     return y
 
@@ -64,6 +78,10 @@ def add_rms_norm(
     axis: int | None = None,
     weight_offset: float = 0.0,
     early_rounding: object = None,
+    gate: Any = None,
+    gate_order: GateOrder = "after",
+    gate_activation: Activation = "silu",
+    groups: int = 1,
 ) -> tuple[Array, Array]:
     """Returns (rms_norm(sum), sum), where sum = x + residual, from one pass over memory.
 
@@ -84,6 +102,10 @@ def add_rms_norm(
         axis=axis,
         weight_offset=weight_offset,
         early_rounding=early_rounding,
+        gate=gate,
+        gate_order=gate_order,
+        gate_activation=gate_activation,
+        groups=groups,
     )
     return y, total
 
@@ -101,22 +123,28 @@ def rms_norm_backward(
     backend: BackendName | None = None,
     axis: int | None = None,
     weight_offset: float = 0.0,
-) -> tuple[Array, Any]:
-    """Returns (dx, dweight). dx has x's dtype. dweight is float32, or float64 where x, the weight
-    or dx is, and None without a weight.
+    gate: Any = None,
+    gate_order: GateOrder = "after",
+    gate_activation: Activation = "silu",
+    groups: int = 1,
+    dgate: Any = None,
+) -> tuple[Any, ...]:
+    """Returns (dx, dweight), or with a gate (dx, dweight, dgate). dx and dgate have their inputs'
+    dtypes. dweight is float32, or float64 where x, the weight or dx is, and None without a weight.
 
     Args:
-        x: What forward normalized: after add_rms_norm, the sum.
-        weight: As in forward, like eps, backend, axis and weight_offset.
+        x: Forward's x or, after add_rms_norm, the sum.
+        weight: As in forward, like eps, backend, axis, weight_offset, the gate and groups.
         dy: The gradient of y.
         dx: Where to write x's gradient. It may be dy.
         dweight: Where to write the weight's gradient.
         dsum: The gradient of add_rms_norm's sum. dx is then that of both addends.
         accumulate: Add to what `dweight` holds.
+        dgate: Where to write the gate's gradient.
     """
     if accumulate and dweight is None:
         raise TypeError("accumulate needs a dweight to add to")
-    x_grad, weight_grad = _native.backward(
+    x_grad, weight_grad, gate_grad = _native.backward(
         _arrays,
         backend,
         x=x,
@@ -129,5 +157,10 @@ def rms_norm_backward(
         axis=axis,
         weight_offset=weight_offset,
         accumulate=accumulate,
+        gate=gate,
+        gate_order=gate_order,
+        gate_activation=gate_activation,
+        groups=groups,
+        dgate=dgate,
     )
-    return x_grad, weight_grad
+    return (x_grad, weight_grad) if gate is None else (x_grad, weight_grad, gate_grad)

@@ -1,5 +1,6 @@
 // From Python's keywords to rms_args, by the tables of args.h.
 #include <algorithm>
+#include <cinttypes>
 #include <string>
 
 #include "native.h"
@@ -39,6 +40,7 @@ rms_dtype read_dtype(nb::handle arrays, nb::handle value) {
 double read_option(nb::handle arrays, const rms_option_info &option, nb::handle value) {
     double number = __builtin_nan("");
     int64_t integer = 0;
+    const char *name = nullptr;
     switch (option.type) {
     case RMS_AS_NUMBER:
         if (nb::try_cast(value, number)) break;
@@ -50,6 +52,20 @@ double read_option(nb::handle arrays, const rms_option_info &option, nb::handle 
         nb::raise_type_error("axis must be one integer, the first normalized dimension, not %s",
                              nb::repr(value).c_str());
     case RMS_AS_DTYPE: return read_dtype(arrays, value);
+    case RMS_AS_COUNT:
+        if (!nb::try_cast(value, integer))
+            nb::raise_type_error("%s must be an integer, not %s", option.field.name,
+                                 Py_TYPE(value.ptr())->tp_name);
+        if (integer > 0) return static_cast<double>(integer);
+        raise_error(rms_set_error(RMS_ERROR_ARGUMENT, "%s is %" PRId64 ", but must be at least 1",
+                                  option.field.name, integer));
+    case RMS_AS_CHOICE:
+        if (nb::isinstance<nb::str>(value)) name = nb::borrow<nb::str>(value).c_str();
+        integer = rms_choice_named(static_cast<int>(&option - rms_options), name);
+        if (integer >= 0) return static_cast<double>(integer);
+        raise_error(rms_set_error(RMS_ERROR_ARGUMENT, "%s is %s, but must be %s or %s",
+                                  option.field.name, nb::repr(value).c_str(), option.choices[0],
+                                  option.choices[1]));
     case RMS_AS_BOOL: return static_cast<bool>(nb::bool_(value));
     }
     return number;

@@ -54,14 +54,15 @@ template <rms_direction direction> PyMethodDef method(const char *name) {
     return {name, reinterpret_cast<PyCFunction>(function), METH_FASTCALL | METH_KEYWORDS, nullptr};
 }
 
-// (weight_offset, early_rounding, y's dtype) under a named convention.
+// (weight_offset, early_rounding, y's dtype, gate_order) under a named convention.
 nb::tuple convention(const char *name, const char *x, const char *weight) {
     const rms_convention *rules = rms_convention_named(name);
     if (!rules) throw nb::value_error("no convention has that name");
     const rms_dtype of_x = rms_dtype_named(x), of_weight = rms_dtype_named(weight);
     return nb::make_tuple(rules->weight_offset,
                           text(long_name(rms_convention_early_rounding(rules, of_x, of_weight))),
-                          long_name(rms_convention_output_dtype(rules, of_x, of_weight)));
+                          long_name(rms_convention_output_dtype(rules, of_x, of_weight)),
+                          rms_options[RMS_GATE_ORDER].choices[rules->gate_order]);
 }
 
 // Fresh memory costs a page fault for every 4 KiB, which is several times the norm itself.

@@ -24,7 +24,8 @@ foreach(fault
     unwritten_output write_past_row read_past_row changed_dy weight_twice no_accumulation
     ignored_strides early_dx dirty_scratch scratch_overrun unrepeatable changed_mode false_accuracy
     false_full_range false_same_bits no_support refuses_all refuses_backward hostile_text crash
-    crash_on_open early_exit hang)
+    crash_on_open early_exit hang right_gate gate_always_after gate_always_silu no_gate_rounding
+    rough_exponential ignored_groups first_groups_weight)
   rms_add_backend(${fault} faulty.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/faulty)
   target_compile_definitions(rmsnorm-${fault} PRIVATE FAULT=${fault} NAME="${fault}")
   target_compile_options(rmsnorm-${fault} PRIVATE -O1 -fno-sanitize=all) # conform must catch it

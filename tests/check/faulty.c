@@ -1,5 +1,4 @@
-/* A plain f32 backend with one deliberate fault, chosen by -DFAULT=. Conformance must catch each.
- */
+/* A plain f32 backend with one deliberate fault, chosen by -DFAULT=. Conformance catches each. */
 #include <fenv.h>
 #include <math.h>
 #include <rmsnorm/plugin.h>
@@ -37,6 +36,14 @@ static const enum {
     crash_on_open,
     early_exit,
     hang,
+    /* These declare the gate and groups, in forward. */
+    right_gate,
+    gate_always_after,
+    gate_always_silu,
+    no_gate_rounding,
+    rough_exponential,
+    ignored_groups,
+    first_groups_weight,
 } fault = FAULT;
 
 static const char hostile[] = "a \"quote\", \033[31m a colour, \n a line and a stray \xff byte";
@@ -78,10 +85,39 @@ static rms_status begin(const rms_call *call, rms_error *error) {
         (void)puts("chatter");
         return rms_fail(error, RMS_ERROR_DEVICE, "%s", hostile);
     }
-    const bool refuses = fault == refuses_all || (fault == refuses_backward && call->dy);
+    const bool refuses = fault == refuses_all || (fault == refuses_backward && call->dy) ||
+                         (call->dy && (call->gate || call->groups > 1));
+    if (fault < right_gate && (call->gate || call->groups != 1))
+        abort(); /* the core must see to it */
     /* Small cases show every fault, and keep the tests quick. */
     if (call->rows * call->width <= 20000 && !refuses) return RMS_OK;
     return rms_fail(error, RMS_ERROR_UNSUPPORTED, "not this one");
+}
+
+static float activation(const rms_call *call, int64_t row, int64_t i) {
+    const float z = get(call, call->gate, row, i);
+    const float e = fault == rough_exponential ? (float)rms_round(expf(-z), RMS_BF16) : expf(-z);
+    return (call->gate_activation == RMS_SILU || fault == gate_always_silu ? z : 1) / (1 + e);
+}
+
+static void forward_group(const rms_call *call, int64_t row, int64_t start, int64_t width) {
+    const bool before =
+        call->gate && call->gate_order == RMS_GATE_BEFORE && fault != gate_always_after;
+    float *x = calloc((size_t)width, sizeof *x), sum = 0;
+    for (int64_t i = 0; i < width; i++) {
+        x[i] = get(call, call->x, row, start + i) * (before ? activation(call, row, start + i) : 1);
+        sum += x[i] * x[i];
+    }
+    const float r = 1 / sqrtf(sum / (float)width + (float)call->eps);
+    for (int64_t i = 0; i < width; i++) {
+        const float weight =
+            get(call, call->weight, 0, fault == first_groups_weight ? i : start + i);
+        float y = (float)rms_round(x[i] * r, call->early_rounding) * weight;
+        if (fault != no_gate_rounding) y = (float)rms_round(y, call->gate_rounding);
+        put(call, call->y, row, start + i,
+            call->gate && !before ? y * activation(call, row, start + i) : y);
+    }
+    free(x);
 }
 
 static rms_status forward(void *state, const rms_call *call, rms_error *error) {
@@ -90,6 +126,12 @@ static rms_status forward(void *state, const rms_call *call, rms_error *error) {
     const rms_status status = begin(call, error);
     const float wobble = fault == unrepeatable && calls++ % 2 ? 1 + 0x1p-23F : 1;
     for (int64_t row = 0; row < call->rows && status == RMS_OK; row++) {
+        if (fault >= right_gate) {
+            const int64_t width = call->width / (fault == ignored_groups ? 1 : call->groups);
+            for (int64_t start = 0; start < call->width; start += width)
+                forward_group(call, row, start, width);
+            continue;
+        }
         if (fault == unwritten_output && row > 0 && row == call->rows - 1) break;
         const float r = inverse_rms(call, row) * wobble;
         for (int64_t i = 0; i < call->width; i++) {
@@ -142,6 +184,8 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
     (void)index, (void)state, (void)error;
     if (fault == crash_on_open) abort();
     if (fault != no_support) info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16;
+    if (fault >= right_gate)
+        info->features |= RMS_FEATURE_GATE | RMS_FEATURE_GROUPS | RMS_FEATURE_EARLY_ROUNDING;
     if (fault == false_accuracy) info->promises = RMS_PROMISE_ACCURATE;
     if (fault == false_full_range) info->promises = RMS_PROMISE_FULL_RANGE;
     if (fault == false_same_bits) info->promises = RMS_PROMISE_SAME_BITS;

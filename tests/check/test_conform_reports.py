@@ -38,6 +38,12 @@ EXPECTED = {
     "crash": [r"crashed \(Segmentation fault\)\n  where     forward, rows 1, width 17,"],
     "crash_on_open": [r"crashed \(Aborted\)\n  where     while opening the device"],
     "early_exit": [r"crashed \(exit status 0\)"],
+    "gate_always_after": ["in all .*gate_order before", "\n  a gate before the norm counts"],
+    "gate_always_silu": ["in all .*gate_activation sigmoid", "\n  a gate may be a sigmoid"],
+    "no_gate_rounding": ["in all .*gate_order after"],
+    "rough_exponential": ["\n  a gate after the weight"],
+    "ignored_groups": ["\n  each group has its own statistic"],
+    "first_groups_weight": ["in all .*with a weight", "\n  each group has its own statistic"],
 }
 
 
@@ -67,6 +73,9 @@ class Reports(unittest.TestCase):
         self.assertEqual(report["passed"] + report["unsupported"], report["total"])
         self.assertEqual((report["findings"], report["accident"]), ([], None))
         self.assertRegex(report["fingerprint"], "^[0-9a-f]{16}$")
+
+    def test_so_does_its_gate_with_its_own_groups(self):
+        self.assertTrue(run_json("conform", faulty("right_gate"), status=0)["conforms"])
 
     def test_a_hang_is_reported_with_its_case(self):
         report = run_json("conform", faulty("hang"), "--timeout", 2, status=1)

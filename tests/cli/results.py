@@ -32,6 +32,21 @@ class Forward(Case):
         self.refuses("forward f:x --axis 2 -o y.npy", "x of shape [2, 2] has no axis 2")
         self.refuses("forward f:x --weight f:flat -o y.npy", "[4]")
 
+    def test_gates_and_groups(self):
+        put("f", {"x": ("F32", [1, 2]), "z": ("F32", [1, -2]), "dy": ("F32", [1, 1])})
+        for options, y in {
+            "--groups 2": [0.9999995, 0.99999988],
+            "--gate f:z": [0.46236195, -0.30156214],
+            "--gate f:z --gate-activation sigmoid": [0.46236195, 0.15078107],
+            "--gate f:z --gate-order before": [1.18453324, -0.77257734],
+        }.items():
+            self.assert_near(self.outputs(f"forward f:x {options}")["y"], "F32", y)
+        gradients = self.outputs("backward f:x --grad f:dy --gate f:z")
+        self.assert_near(gradients["dgate"], "F32", [0.58671023, -0.11483398])
+        self.refuses("forward f:x --groups 3 -o y.npy", "width of 2 cannot be cut into 3")
+        self.refuses("forward f:x --gate f:z --gate-order late -o y.npy", "after or before")
+        self.refuses("forward f:x --gate-order before -o y.npy", "no gate")
+
     def test_f64_input_takes_any_weight(self):
         for dtype in ["F32", "BF16", "F16"]:
             put("f", {"x": ("F64", [1, 2]), "w": (dtype, [2, 2])})

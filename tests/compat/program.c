@@ -68,7 +68,7 @@ TEST(a_module_class) {
 
 TEST(conventions_and_a_model_folder) {
     set_scene();
-    const rms_convention gemma = {0, 1, RMS_ROUND_ONCE, RMS_OUTPUT_INPUT};
+    const rms_convention gemma = {.weight_offset = 1};
     CHECK(rms_convention_output_dtype(FENCED(gemma), RMS_BF16, RMS_F32) == RMS_BF16);
     CHECK(rms_convention_early_rounding(FENCED(gemma), RMS_BF16, RMS_F32) == RMS_DTYPE_NONE);
     rms_model *model = NULL;

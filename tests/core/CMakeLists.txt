@@ -10,10 +10,11 @@ add_library(core_fixtures STATIC fixtures.c faults.c classes.c)
 target_link_libraries(core_fixtures PUBLIC test_support test_mock)
 add_dependencies(core_fixtures rmsnorm-cpu rmsnorm-reference)
 
-foreach(name scalar runtime tensors bad_tensors bad_calls args overlap layouts scratch pieces norm modules
-    known_answers gradients f64_range accuracy property failures threads embedding manual)
+foreach(name scalar runtime tensors bad_tensors bad_calls args overlap layouts scratch pieces gates norm
+    modules known_answers gradients f64_range accuracy property failures threads embedding manual)
   rms_add_suite(core_${name} ${name}.c LIBRARIES core_fixtures)
 endforeach()
+target_compile_definitions(test_core_gates PRIVATE EXAMPLE_PLUGIN="$<TARGET_FILE:rmsnorm-example>")
 target_compile_definitions(test_core_runtime PRIVATE VERSION="${PROJECT_VERSION}")
 target_compile_definitions(test_core_failures PRIVATE
   REFERENCE_PLUGIN="$<TARGET_FILE:rmsnorm-reference>")

@@ -50,6 +50,10 @@ PIN_VALUE(RMS_FEATURE_MIXED_DTYPES, 16);
 PIN_VALUE(RMS_FEATURE_EARLY_ROUNDING, 32);
 PIN_VALUE(RMS_FEATURE_WEIGHT_OFFSET, 64);
 PIN_VALUE(RMS_FEATURE_RESIDUAL, 128);
+PIN_VALUE(RMS_FEATURE_GATE, 256);
+PIN_VALUE(RMS_FEATURE_GROUPS, 512);
+PIN_VALUE(RMS_GATE_BEFORE, 1);
+PIN_VALUE(RMS_SIGMOID, 1);
 
 PIN_VALUE(RMS_PROMISE_ACCURATE, 1);
 PIN_VALUE(RMS_PROMISE_FULL_RANGE, 2);
@@ -61,7 +65,7 @@ PIN_SIZE(rms_operand, 48);
 PIN_FIELD(rms_operand, dtype, 16);
 PIN_FIELD(rms_operand, strides, 24);
 
-PIN_SIZE(rms_call, 192);
+PIN_SIZE(rms_call, 232);
 PIN_FIELD(rms_call, direction, 4);
 PIN_FIELD(rms_call, rows, 8);
 PIN_FIELD(rms_call, width, 16);
@@ -84,6 +88,12 @@ PIN_FIELD(rms_call, sum, 160);
 PIN_FIELD(rms_call, dsum, 168);
 PIN_FIELD(rms_call, rows_before, 176);
 PIN_FIELD(rms_call, rows_after, 184);
+PIN_FIELD(rms_call, gate, 192);
+PIN_FIELD(rms_call, dgate, 200);
+PIN_FIELD(rms_call, gate_order, 208);
+PIN_FIELD(rms_call, gate_activation, 212);
+PIN_FIELD(rms_call, gate_rounding, 216);
+PIN_FIELD(rms_call, groups, 224);
 
 PIN_SIZE(rms_strided, 88);
 PIN_FIELD(rms_strided, dtype, 16);
@@ -152,7 +162,7 @@ PIN_FIELD(rms_external, strides, 112);
 PIN_FIELD(rms_external, release, 120);
 PIN_FIELD(rms_external, owner, 128);
 
-PIN_SIZE(rms_forward_args, 104);
+PIN_SIZE(rms_forward_args, 128);
 PIN_FIELD(rms_forward_args, normalized_rank, 4);
 PIN_FIELD(rms_forward_args, x, 8);
 PIN_FIELD(rms_forward_args, weight, 16);
@@ -165,8 +175,12 @@ PIN_FIELD(rms_forward_args, early_rounding, 64);
 PIN_FIELD(rms_forward_args, stream, 72);
 PIN_FIELD(rms_forward_args, scratch, 80);
 PIN_FIELD(rms_forward_args, scratch_size, 96);
+PIN_FIELD(rms_forward_args, gate, 104);
+PIN_FIELD(rms_forward_args, gate_order, 112);
+PIN_FIELD(rms_forward_args, gate_activation, 116);
+PIN_FIELD(rms_forward_args, groups, 120);
 
-PIN_SIZE(rms_backward_args, 112);
+PIN_SIZE(rms_backward_args, 144);
 PIN_FIELD(rms_backward_args, normalized_rank, 4);
 PIN_FIELD(rms_backward_args, x, 8);
 PIN_FIELD(rms_backward_args, weight, 16);
@@ -180,6 +194,11 @@ PIN_FIELD(rms_backward_args, accumulate, 72);
 PIN_FIELD(rms_backward_args, stream, 80);
 PIN_FIELD(rms_backward_args, scratch, 88);
 PIN_FIELD(rms_backward_args, scratch_size, 104);
+PIN_FIELD(rms_backward_args, gate, 112);
+PIN_FIELD(rms_backward_args, dgate, 120);
+PIN_FIELD(rms_backward_args, gate_order, 128);
+PIN_FIELD(rms_backward_args, gate_activation, 132);
+PIN_FIELD(rms_backward_args, groups, 136);
 
 PIN_SIZE(rms_module_class, 56);
 PIN_FIELD(rms_module_class, name, 8);
@@ -189,10 +208,13 @@ PIN_FIELD(rms_module_class, refresh_caches, 32);
 PIN_FIELD(rms_module_class, describe, 40);
 PIN_FIELD(rms_module_class, destroy, 48);
 
-PIN_SIZE(rms_convention, 24);
+PIN_SIZE(rms_convention, 40);
 PIN_FIELD(rms_convention, weight_offset, 8);
 PIN_FIELD(rms_convention, rounding, 16);
 PIN_FIELD(rms_convention, output, 20);
+PIN_FIELD(rms_convention, gate_order, 24);
+PIN_FIELD(rms_convention, gate_activation, 28);
+PIN_FIELD(rms_convention, groups, 32);
 
 PIN_VALUE(RMS_ROUND_ONCE, 0);
 PIN_VALUE(RMS_ROUND_TO_INPUT, 1);
@@ -237,7 +259,7 @@ PIN_FIELD(rms_check_output, between, 8);
 PIN_FIELD(rms_check_output, from_reference, 400);
 PIN_FIELD(rms_check_output, out_of_bounds, 1184);
 
-PIN_SIZE(rms_check_report, 4816);
+PIN_SIZE(rms_check_report, 6016);
 PIN_FIELD(rms_check_report, same_bits_promised, 1);
 PIN_FIELD(rms_check_report, cases, 4);
 PIN_FIELD(rms_check_report, unsupported, 8);
@@ -269,14 +291,14 @@ PIN_VALUE(RMS_CHECK_Y, 0);
 PIN_VALUE(RMS_CHECK_SUM, 1);
 PIN_VALUE(RMS_CHECK_DX, 2);
 PIN_VALUE(RMS_CHECK_DWEIGHT, 3);
-PIN_VALUE(RMS_CHECK_OUTPUTS, 4);
+PIN_VALUE(RMS_CHECK_DGATE, 4);
 
 PIN_SIZE(rms_file_entry, 96);
 PIN_FIELD(rms_file_entry, problem, 8);
 PIN_FIELD(rms_file_entry, dtype, 16);
 PIN_FIELD(rms_file_entry, shape, 24);
 
-PIN_SIZE(rms_layer, 136);
+PIN_SIZE(rms_layer, 152);
 PIN_FIELD(rms_layer, path, 8);
 PIN_FIELD(rms_layer, problem, 16);
 PIN_FIELD(rms_layer, unknown, 24);

@@ -162,10 +162,12 @@ TEST(a_convention_sets_rounding_and_offset) {
     rms_module *norm = new_norm(cpu, RMS_SHAPE(2));
     const rms_tensor *x = tensor_of(cpu, RMS_BF16, RMS_SHAPE(2), VALUES(1, 2));
     OK(rms_norm_set_weight(norm, tensor_of(cpu, RMS_F32, RMS_SHAPE(2), VALUES(0.015625, -1))));
-    OK(rms_norm_set_convention(norm, &(rms_convention){1e-5, 1, RMS_ROUND_TO_INPUT, 0}));
+    OK(rms_norm_set_convention(
+        norm, &(rms_convention){.eps = 1e-5, .weight_offset = 1, .rounding = RMS_ROUND_TO_INPUT}));
     CHECK(holds(applied(norm, x), VALUES(0.64453125, 0)));
     CHECK(describes_as(norm, "RMSNorm(2, eps=1e-05, weight_offset=1, early_rounding=x)"));
-    OK(rms_norm_set_convention(norm, &(rms_convention){1e-5, 1, RMS_ROUND_TO_WEIGHT, 0}));
+    OK(rms_norm_set_convention(
+        norm, &(rms_convention){.eps = 1e-5, .weight_offset = 1, .rounding = RMS_ROUND_TO_WEIGHT}));
     CHECK(holds(applied(norm, x), VALUES(0.640625, 0)));
 
     REFUSED(rms_norm_set_convention(norm, &(rms_convention){.eps = -1}), "eps is -1");
@@ -178,8 +180,9 @@ TEST(a_convention_sets_rounding_and_offset) {
 
 TEST(what_a_convention_means_for_given_dtypes) {
     static const rms_convention gemma = {0};
-    static const rms_convention llama = {0, 0, RMS_ROUND_TO_INPUT, RMS_OUTPUT_WIDER};
-    static const rms_convention t5 = {0, 0, RMS_ROUND_TO_WEIGHT, RMS_OUTPUT_WEIGHT};
+    static const rms_convention llama = {.rounding = RMS_ROUND_TO_INPUT,
+                                         .output = RMS_OUTPUT_WIDER};
+    static const rms_convention t5 = {.rounding = RMS_ROUND_TO_WEIGHT, .output = RMS_OUTPUT_WEIGHT};
     static const struct {
         const rms_convention *convention;
         rms_dtype x, weight, rounding, output;

@@ -12,7 +12,15 @@ static rms_forward_args forward_call;
 static rms_backward_args backward_call;
 static const char *entered_at;
 
-enum { MIXED = 1, OPTIONS = 2, TRANSPOSED = 4, EXTREME = 8, THREADED = 16, SCENES = 32 };
+enum {
+    MIXED = 1,
+    OPTIONS = 2,
+    TRANSPOSED = 4,
+    EXTREME = 8,
+    THREADED = 16,
+    GATED = 32,
+    SCENES = 64
+};
 
 static void set_scene(const char *backend, rms_dtype dtype, int scene) {
     rms_device *device = device_named(backend);
@@ -25,6 +33,13 @@ static void set_scene(const char *backend, rms_dtype dtype, int scene) {
     forward_call = rms_forward_defaults(x, weight, out);
     backward_call = rms_backward_defaults(x, weight, x, out, empty_like(weight));
     if (scene & EXTREME) forward_call.eps = backward_call.eps = 1e300;
+    if (scene & GATED) {
+        forward_call.gate = backward_call.gate = x;
+        forward_call.gate_order = backward_call.gate_order =
+            scene & MIXED ? RMS_GATE_BEFORE : RMS_GATE_AFTER;
+        forward_call.groups = backward_call.groups = 2;
+        backward_call.dgate = empty_like(x);
+    }
     if (!(scene & OPTIONS)) return;
     forward_call.weight_offset = backward_call.weight_offset = 1;
     forward_call.residual = backward_call.dsum = x;

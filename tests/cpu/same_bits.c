@@ -11,8 +11,9 @@
 
 extern const kernels emulated_avx512_kernels;
 
-enum { X, WEIGHT, DY, ADDEND, SUM, Y, DX, DWEIGHT, OPERANDS };
-static const char *const names[] = {"x", "weight", "dy", "addend", "sum", "y", "dx", "dweight"};
+enum { X, WEIGHT, DY, ADDEND, GATE, SUM, Y, DX, DGATE, DWEIGHT, OPERANDS };
+static const char *const names[] = {"x",   "weight", "dy", "addend", "gate",
+                                    "sum", "y",      "dx", "dgate",  "dweight"};
 
 typedef struct problem {
     spec_problem spec;
@@ -65,8 +66,11 @@ static void expect_results(problem *p) {
     p->spec.weight = p->dtypes[WEIGHT] ? values[WEIGHT] : NULL;
     p->spec.dy = values[DY];
     p->spec.dsum = p->dtypes[ADDEND] ? values[ADDEND] : NULL;
+    p->spec.gate = p->dtypes[GATE] ? values[GATE] : NULL;
+    if (p->dtypes[WEIGHT] == p->spec.early_rounding) p->spec.gate_rounding = p->spec.early_rounding;
+    if (p->spec.groups == 0) p->spec.groups = 1;
     rescued += spec_forward(&p->spec, values[Y]);
-    rescued += spec_backward(&p->spec, values[DX], values[DWEIGHT]);
+    rescued += spec_backward(&p->spec, values[DX], values[DWEIGHT], values[DGATE]);
     for (int64_t i = 0; p->accumulate && i < p->spec.width; i++) values[DWEIGHT][i] += 1;
 }
 
@@ -93,6 +97,21 @@ static problem draw_call(int64_t rows, int64_t width, rms_dtype dtype) {
     if (p.dtypes[WEIGHT] && below(6) == 0) p.spec.weight_offset = 1.1;
     if (below(6) == 0) p.spec.early_rounding = dtype ? dtype : any_dtype();
     p.accumulate = below(2);
+    p.dtypes[GATE] = p.dtypes[DGATE] = RMS_DTYPE_NONE;
+    return p;
+}
+
+/* With a gate, groups or both. */
+static problem hybrid_call(int64_t rows, int64_t width, rms_dtype dtype) {
+    const int64_t groups = below(2) ? 1 : 2 + below(below(4) ? 4 : 40);
+    problem p = draw_call(rows, (width + groups - 1) / groups * groups, dtype);
+    p.spec.groups = groups;
+    if (dtype && below(2)) p.spec.early_rounding = dtype;
+    if (groups > 1 && below(2)) return p;
+    p.dtypes[GATE] = dtype ? dtype : any_dtype();
+    if (below(6) != 0) p.dtypes[DGATE] = dtype ? dtype : any_dtype();
+    p.spec.before = below(2);
+    p.spec.silu = below(2);
     return p;
 }
 
@@ -173,6 +192,13 @@ static void compute(const problem *p, bool hostile) {
     forward.residual = backward.dsum = t[ADDEND];
     forward.sum = t[SUM];
     backward.accumulate = p->accumulate;
+    forward.gate = backward.gate = t[GATE];
+    backward.dgate = t[DGATE];
+    forward.groups = backward.groups = p->spec.groups;
+    forward.gate_order = backward.gate_order = p->spec.before ? RMS_GATE_BEFORE : RMS_GATE_AFTER;
+    forward.gate_activation = backward.gate_activation =
+        t[GATE] && !p->spec.silu ? RMS_SIGMOID : RMS_SILU;
+    if (below(3) == 0 && t[GATE]) backward.gate = moved_into(t[DGATE], t[GATE]);
     if (below(3) == 0 && !t[SUM]) forward.x = moved_into(t[Y], t[X]);
     if (below(3) == 0) backward.dy = moved_into(t[DX], t[DY]);
     if (hostile) set_hostile_mode(true);
@@ -297,6 +323,10 @@ int main(int argc, char **argv) {
     }
     for (int i = 0; i < 1024; i++)
         check_call(mixed_call(i & 1 ? 2 : 19, 320 + below(64), dtypes[1 + i / 2 % 2], i / 4), true);
+    for (int i = 0; i < 400; i++)
+        check_call(hybrid_call(1 + below(i % 4 ? 20 : 70), 1 + below(i % 8 == 1 ? 2500 : 300),
+                               dtypes[below(4)]),
+                   below(2));
     for (int64_t width = 1500; width < 1 << 19; width += width / 2 + below(300))
         check(width < 1 << 15 ? 7 : 1 + below(2), width, dtypes[below(4)], false);
     check(3, 1 << 20, RMS_F32, false);

@@ -52,7 +52,7 @@ static float xhat(float x, double r, bool rescued) {
     return rescued ? (float)(x * r) : x * (float)r;
 }
 
-int64_t spec_forward(const spec_problem *p, float *y) {
+static int64_t forward(const spec_problem *p, float *y) {
     int64_t rescues = 0;
     for (int64_t row = 0; row < p->rows; row++) {
         const float *x = p->x + row * p->width;
@@ -74,7 +74,7 @@ static bool backward_rescues(const spec_problem *p, const float *x, const float 
            (fabs(product) < 0x1p-100 && both_nonzero);
 }
 
-int64_t spec_backward(const spec_problem *p, float *dx, float *dweight) {
+static int64_t backward(const spec_problem *p, float *dx, float *dweight, float *weighted) {
     const int64_t n = p->width;
     const double cap = fmin(fmax(exp2(21 - ceil(log2((double)n))), 256), 8192);
     const int64_t block = (int64_t)fmax(8, ceil((double)p->rows / cap));
@@ -92,6 +92,7 @@ int64_t spec_backward(const spec_problem *p, float *dx, float *dweight) {
         for (int64_t i = 0; i < n; i++) {
             double *partial = &partials[row / block * n + i];
             *partial = fmaf(dy[i], xhat(x[i], r, rescued), (float)*partial);
+            *weighted++ = xhat(x[i], r, rescued) * scale(p, i);
             if (rescued) {
                 const double t = fma(-(x[i] * r), c, (double)g[i]);
                 *dx++ = (float)(dsum ? fma(t, r, (double)dsum[i]) : t * r);
@@ -106,5 +107,89 @@ int64_t spec_backward(const spec_problem *p, float *dx, float *dweight) {
     for (int64_t i = 0; i < n; i++) dweight[i] = (float)partials[i] + 0.0F;
     free(g);
     free(partials);
+    return rescues;
+}
+
+float spec_decay(float z) {
+    const float t = -fabsf(z) < -104 ? -104 : -fabsf(z);
+    if (isnan(t)) return t;
+    const float k = fmaf(t, 0x1.715476p0F, 0x1.8p23F) - 0x1.8p23F;
+    const float s = fmaf(k, -0x1.7f7d1cp-20F, fmaf(k, -0x1.62e4p-1F, t));
+    const float c[] = {0x1.123a0ap-7F, 0x1.5558f2p-5F, 0x1.555492p-3F, 0x1.fffffcp-2F, 1, 1};
+    float p = 0x1.6a23fp-10F;
+    for (int i = 0; i < 6; i++) p = fmaf(p, s, c[i]);
+    return (float)ldexp(p, (int)k);
+}
+
+spec_activation spec_activate(float z, bool silu) {
+    const float e = spec_decay(z), h = 1 / (e + 1), l = e * h, q = z < 0 ? l : h;
+    return silu ? (spec_activation){z * q, fmaf(z, l * h, q)} : (spec_activation){q, l * h};
+}
+
+/* The arrays of one group, packed. */
+enum { X, DY, DSUM, OUT, WEIGHTED, ARRAYS };
+
+static int64_t place(const spec_problem *whole, int64_t group, int64_t i) {
+    const int64_t n = whole->width / whole->groups;
+    return i / n * whole->width + group * n + i % n;
+}
+
+/* The plain problem within one group. Free `room`. */
+static spec_problem plain_problem(const spec_problem *whole, int64_t group, bool is_backward,
+                                  float **room) {
+    spec_problem p = *whole;
+    p.width /= whole->groups;
+    const int64_t count = p.rows * p.width;
+    float *of = *room = calloc((size_t)(ARRAYS * count), sizeof *of);
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t at = place(whole, group, i);
+        const float a = whole->gate ? spec_activate(whole->gate[at], p.silu).a : 1;
+        of[X * count + i] = p.before ? whole->x[at] * a : whole->x[at];
+        if (is_backward) of[DY * count + i] = p.before ? whole->dy[at] : whole->dy[at] * a;
+        if (whole->dsum) of[DSUM * count + i] = whole->dsum[at];
+    }
+    p.x = of + X * count;
+    p.dy = of + DY * count;
+    p.dsum = whole->dsum && !p.before ? of + DSUM * count : NULL;
+    if (p.weight) p.weight += group * p.width;
+    return p;
+}
+
+int64_t spec_forward(const spec_problem *whole, float *y) {
+    int64_t rescues = 0;
+    for (int64_t group = 0; group < whole->groups; group++) {
+        float *room;
+        const spec_problem p = plain_problem(whole, group, false, &room);
+        float *w = room + OUT * p.rows * p.width;
+        rescues += forward(&p, w);
+        for (int64_t i = 0; i < p.rows * p.width; i++) {
+            const int64_t at = place(whole, group, i);
+            y[at] = p.gate && !p.before ? (float)rms_round(w[i], p.gate_rounding) *
+                                              spec_activate(p.gate[at], p.silu).a
+                                        : w[i];
+        }
+        free(room);
+    }
+    return rescues;
+}
+
+int64_t spec_backward(const spec_problem *whole, float *dx, float *dweight, float *dgate) {
+    int64_t rescues = 0;
+    for (int64_t group = 0; group < whole->groups; group++) {
+        float *room;
+        const spec_problem p = plain_problem(whole, group, true, &room);
+        float *v = room + OUT * p.rows * p.width, *weighted = room + WEIGHTED * p.rows * p.width;
+        rescues += backward(&p, v, dweight + group * p.width, weighted);
+        for (int64_t i = 0; i < p.rows * p.width; i++) {
+            const int64_t at = place(whole, group, i);
+            dx[at] = v[i];
+            if (!p.gate) continue;
+            const spec_activation z = spec_activate(p.gate[at], p.silu);
+            if (p.before) dx[at] = whole->dsum ? fmaf(v[i], z.a, whole->dsum[at]) : v[i] * z.a;
+            dgate[at] =
+                p.before ? v[i] * (whole->x[at] * z.b) : weighted[i] * (whole->dy[at] * z.b);
+        }
+        free(room);
+    }
     return rescues;
 }

@@ -38,48 +38,50 @@ static bool same(const rms_convention *a, const rms_convention *b) {
            a->output == b->output;
 }
 
-#define LLAMA 0, RMS_ROUND_TO_INPUT, RMS_OUTPUT_WIDER
-#define GEMMA 1, RMS_ROUND_ONCE, RMS_OUTPUT_INPUT
-#define PLAIN 0, RMS_ROUND_ONCE, RMS_OUTPUT_INPUT
-#define T5 0, RMS_ROUND_TO_WEIGHT, RMS_OUTPUT_WEIGHT
+#define LLAMA .weight_offset = 0, .rounding = RMS_ROUND_TO_INPUT, .output = RMS_OUTPUT_WIDER
+#define GEMMA .weight_offset = 1
+#define PLAIN .weight_offset = 0
+#define T5 .weight_offset = 0, .rounding = RMS_ROUND_TO_WEIGHT, .output = RMS_OUTPUT_WEIGHT
 
 TEST(a_loaded_norm_has_its_familys_convention) {
     static const struct {
         const char *config, *name;
         rms_convention convention;
     } cases[] = {
-        {"{'model_type':'llama','rms_norm_eps':0.25}", "model.norm.weight", {0.25, LLAMA}},
+        {"{'model_type':'llama','rms_norm_eps':0.25}", "model.norm.weight", {.eps = 0.25, LLAMA}},
         {"\xef\xbb\xbf{'model_type':'phi3','n':99999999999999999999}",
          "norm.weight",
-         {1e-5, LLAMA}},
+         {.eps = 1e-5, LLAMA}},
         {"{'limit':[NaN,Infinity,-Infinity],'model_type':'llama','rms_norm_eps':0.5,'last':NaN}",
          "norm.weight",
-         {0.5, LLAMA}},
+         {.eps = 0.5, LLAMA}},
         {"{'model_type':'phi3','auto_map':{'AutoTokenizer':[],'AutoModel':'modeling_phi3."
          "Phi3ForCausalLM',"
          "'AutoConfig':'configuration_phi3.Phi3Config'}}",
          "norm.weight",
-         {1e-5, LLAMA}},
-        {"{'model_type':'gemma2','rms_norm_eps':0}", "layers.0.q_norm.weight", {0, GEMMA}},
-        {"{'model_type':'gemma3n_text'}", "per_layer_projection_norm.weight", {1e-6, PLAIN}},
-        {"{'model_type':'gemma3n_text'}", "model.language_model.norm.weight", {1e-6, PLAIN}},
-        {"{'model_type':'t5','layer_norm_epsilon':2}", "encoder.layer_norm.weight", {2, T5}},
-        {"{'model_type':'t5'}", "transformer.decoder.layer_norm.weight", {1e-6, T5}},
+         {.eps = 1e-5, LLAMA}},
+        {"{'model_type':'gemma2','rms_norm_eps':0}", "layers.0.q_norm.weight", {.eps = 0, GEMMA}},
+        {"{'model_type':'gemma3n_text'}", "per_layer_projection_norm.weight", {.eps = 1e-6, PLAIN}},
+        {"{'model_type':'gemma3n_text'}", "model.language_model.norm.weight", {.eps = 1e-6, PLAIN}},
+        {"{'model_type':'t5','layer_norm_epsilon':2}", "encoder.layer_norm.weight", {.eps = 2, T5}},
+        {"{'model_type':'t5'}", "transformer.decoder.layer_norm.weight", {.eps = 1e-6, T5}},
         {"{'model_type':'gemma3','text_config':{'rms_norm_eps':3},'rms_norm_eps':4}",
          "language_model.model.norm.weight",
-         {3, GEMMA}},
+         {.eps = 3, GEMMA}},
         {"{'model_type':'gemma3','vision_config':{'layer_norm_eps':5}}",
          "multi_modal_projector.mm_soft_emb_norm.weight",
-         {5, GEMMA}},
-        {"{'model_type':'qwen2_5_vl','rms_norm_eps':6}", "model.norm.weight", {6, LLAMA}},
-        {"{'model_type':'qwen2_5_vl','rms_norm_eps':6}", "visual.ln_q.weight", {1e-6, LLAMA}},
+         {.eps = 5, GEMMA}},
+        {"{'model_type':'qwen2_5_vl','rms_norm_eps':6}", "model.norm.weight", {.eps = 6, LLAMA}},
+        {"{'model_type':'qwen2_5_vl','rms_norm_eps':6}",
+         "visual.ln_q.weight",
+         {.eps = 1e-6, LLAMA}},
         {"{'model_type':'llava','text_config':{'model_type':'gemma'}}",
          "norm.weight",
-         {1e-6, GEMMA}},
-        {"{'model_type':'mistral3','text_config':{}}", "norm.weight", {1e-6, LLAMA}},
+         {.eps = 1e-6, GEMMA}},
+        {"{'model_type':'mistral3','text_config':{}}", "norm.weight", {.eps = 1e-6, LLAMA}},
         {"{'model_type':'mistral3','text_config':{'model_type':'gemma','rms_norm_eps':7}}",
          "multi_modal_projector.norm.weight",
-         {7, LLAMA}},
+         {.eps = 7, LLAMA}},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         rms_module *norm = NULL;
@@ -115,7 +117,7 @@ TEST(an_unknown_convention_is_never_guessed) {
          "encoder.norm.weight", "per_layer_config"},
         {"{'model_type':'llama'}", "layers.0.q_proj.rms_norm.weight", "quantization_config"},
     };
-    const rms_convention chosen = {0.5, GEMMA};
+    const rms_convention chosen = {.eps = 0.5, GEMMA};
     for (size_t i = 0; i < COUNT(cases); i++) {
         rms_module *norm = NULL;
         CHECK(only_layer(cases[i][0], cases[i][1])->unknown);
@@ -187,7 +189,7 @@ TEST(another_formula_is_refused_whatever_the_convention) {
         {"{'model_type':'llava','text_config':{'model_type':'cohere2'}}", "text_model.norm.weight",
          "the mean"},
     };
-    const rms_convention chosen = {0.5, LLAMA};
+    const rms_convention chosen = {.eps = 0.5, LLAMA};
     for (size_t i = 0; i < COUNT(cases); i++) {
         rms_module *norm = NULL;
         CHECK(only_layer(cases[i][0], cases[i][1])->problem);
@@ -358,7 +360,7 @@ TEST(a_folder_that_is_no_model_says_what_it_lacks) {
 
 TEST(bad_arguments_are_refused) {
     const rms_layer *layer = only_layer("{'model_type':'llama'}", "norm.weight");
-    const rms_convention negative = {-1, PLAIN};
+    const rms_convention negative = {.eps = -1, PLAIN};
     rms_module *norm = NULL;
     FAILS(rms_model_find(NULL, "norm", &layer), RMS_ERROR_ARGUMENT, "NULL");
     FAILS(rms_model_find(model, NULL, &layer), RMS_ERROR_ARGUMENT, "NULL");

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .._functions import Activation, GateOrder
 from ._operators import forward
 
 _F32_EPS = torch.finfo(torch.float32).eps
@@ -14,8 +15,14 @@ def rms_norm(
     normalized_shape: Sequence[int],
     weight: Tensor | None = None,
     eps: float | None = None,
+    *,
+    gate: Tensor | None = None,
+    gate_order: GateOrder = "after",
+    gate_activation: Activation = "silu",
+    groups: int = 1,
 ) -> Tensor:
-    """torch.nn.functional.rms_norm. As there, eps defaults to float32's for 16-bit inputs too."""
+    """torch.nn.functional.rms_norm. As there, eps defaults to float32's for 16-bit inputs too.
+    The keywords are those of rmsnorm.rms_norm."""
     shape = tuple(normalized_shape)
     if not shape or input.shape[-len(shape) :] != shape:
         raise RuntimeError(
@@ -28,7 +35,11 @@ def rms_norm(
         )
     if eps is None:
         eps = _F64_EPS if input.dtype == torch.float64 else _F32_EPS
-    return forward(input, weight, (-len(shape), eps, 0.0, None, input.dtype))
+    options = -len(shape), eps, 0.0, None, input.dtype
+    gating = groups, gate_order, gate_activation
+    if gate is None and gating == (1, "after", "silu"):
+        return forward((input, weight), options)
+    return forward((input, weight, gate), gating + options)
 
 
 class RMSNorm(torch.nn.RMSNorm):

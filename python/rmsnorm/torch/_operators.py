@@ -1,4 +1,5 @@
-"""The custom operators rmsnorm::forward and rmsnorm::backward, and their autograd.
+"""The custom operators rmsnorm::forward and rmsnorm::backward, and their autograd. The overload
+`gated` of each also takes a gate and groups.
 
 A trip through PyTorch's dispatcher to Python takes longer than many a norm. So
 `forward` and `backward` here call the operator only if something would see it: a compiler, a mode,
@@ -8,7 +9,7 @@ The autograd kernels are our own: torch.library.register_autograd's drops forwar
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
@@ -18,7 +19,15 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import has_torch_function
 
-from ._kernels import Gradients, fake_backward, fake_forward, run_backward, run_forward
+from ._kernels import (
+    Gradients,
+    fake_backward,
+    fake_forward,
+    run_backward,
+    run_forward,
+    run_gated_backward,
+    run_gated_forward,
+)
 
 Kernel = Callable[..., Any]
 Options = tuple[Any, ...]
@@ -47,38 +56,39 @@ def _is_observed(tensors: Tensors) -> bool:
     return keys & _UNUSUAL_KEYS != 0
 
 
-def forward(x: Tensor, weight: Tensor | None, options: Options) -> Tensor:
-    """The options are those of run_forward."""
-    tensors = x, weight
-    if _is_observed(tensors):
-        return _forward_operator(x, weight, *options)
-    y: Tensor = _track(RMSNormFunction, run_forward, options, tensors)
+def forward(tensors: Tensors, options: Options) -> Tensor:
+    """x and the weight, and a gate or None for the gated overload. The options are its schema's."""
+    operator, run = _FORWARDS[len(tensors)]
+    y: Tensor = (
+        operator(*tensors, *options)
+        if _is_observed(tensors)
+        else _track(RMSNormFunction, run, options, tensors)
+    )
     return y
 
 
-def backward(x: Tensor, weight: Tensor | None, dy: Tensor, options: Options) -> Gradients:
-    """The options are those of run_backward."""
-    tensors = x, weight, dy
-    if _is_observed(tensors):
-        return _backward_operator(x, weight, dy, *options)
-    gradients: Gradients = _track(RMSNormGradientFunction, run_backward, options, tensors)
+def backward(tensors: Tensors, options: Options) -> Gradients:
+    """The tensors are forward's, then dy."""
+    operator, run = _BACKWARDS[len(tensors)]
+    gradients: Gradients = (
+        operator(*tensors, *options)
+        if _is_observed(tensors)
+        else _track(RMSNormGradientFunction, run, options, tensors)
+    )
     return gradients
 
 
 class RMSNormFunction(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, kernel: Kernel, options: Options, x: Tensor, weight: Tensor | None
-    ) -> Any:
-        ctx.save_for_backward(x, weight)
-        ctx.options = options[:3]  # axis, eps and weight_offset: gradients ignore the roundings
-        return kernel(x, weight, *options)
+    def forward(ctx: Any, kernel: Kernel, options: Options, *tensors: Tensor | None) -> Any:
+        ctx.save_for_backward(*tensors)
+        ctx.options = options[:-2]  # gradients ignore the roundings
+        return kernel(*tensors, *options)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        dx, dweight = backward(x, weight, dy, ctx.options + ctx.needs_input_grad[2:])
-        return None, None, dx, dweight
+        options = ctx.options + ctx.needs_input_grad[2:]
+        return None, None, *backward((*ctx.saved_tensors, dy), options)
 
 
 class RMSNormGradientFunction(torch.autograd.Function):
@@ -105,10 +115,15 @@ def _track(function: Any, kernel: Kernel, options: Options, tensors: Tensors) ->
 _library: Any = torch.library.Library("rmsnorm", "DEF")  # type: ignore[no-untyped-call]
 
 
-def _register(schema: str, tensors: int, run: Kernel, fake: Kernel, function: Any) -> Any:
-    """The schema's first `tensors` arguments are tensors, and the rest are options."""
-    name = _library.define(schema, tags=torch.Tag.pt2_compliant_tag)
-    operator = getattr(torch.ops.rmsnorm, name).default
+def _register(
+    schema: str, run: Kernel, fake: Kernel, function: Any
+) -> dict[int, tuple[Kernel, Kernel]]:
+    """The schema's tensors come before its options. Gives the operator by their number."""
+    tensors = schema.partition("->")[0].count("Tensor")
+    name = schema.partition("(")[0]
+    _library.define(schema, tags=torch.Tag.pt2_compliant_tag)
+    packet, _, overload = name.partition(".")
+    operator = getattr(getattr(torch.ops.rmsnorm, packet), overload or "default")
 
     def below_autograd(*arguments: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
@@ -120,22 +135,35 @@ def _register(schema: str, tensors: int, run: Kernel, fake: Kernel, function: An
     _library.impl(name, run, "CompositeExplicitAutograd")
     _library.impl(name, autograd, "Autograd")
     torch.library.register_fake(operator, fake, lib=_library)
-    return operator
+    return {tensors: (operator, run)}
 
 
-_forward_operator: Callable[..., Tensor] = _register(
-    "forward(Tensor x, Tensor? weight, int axis, float eps, float weight_offset,"
-    " ScalarType? early_rounding, ScalarType dtype) -> Tensor",
-    2,
+_GATING = "int groups, str gate_order, str gate_activation"
+_NORM = "int axis, float eps, float weight_offset"
+_ROUNDINGS = "ScalarType? early_rounding, ScalarType dtype"
+
+_FORWARDS = _register(
+    f"forward(Tensor x, Tensor? weight, {_NORM}, {_ROUNDINGS}) -> Tensor",
     run_forward,
     fake_forward,
     RMSNormFunction,
+) | _register(
+    f"forward.gated(Tensor x, Tensor? weight, Tensor? gate, {_GATING}, {_NORM}, {_ROUNDINGS})"
+    " -> Tensor",
+    run_gated_forward,
+    fake_forward,
+    RMSNormFunction,
 )
-_backward_operator: Callable[..., Gradients] = _register(
-    "backward(Tensor x, Tensor? weight, Tensor dy, int axis, float eps, float weight_offset,"
-    " bool want_dx, bool want_dweight) -> (Tensor?, Tensor?)",
-    3,
+_BACKWARDS = _register(
+    f"backward(Tensor x, Tensor? weight, Tensor dy, {_NORM}, bool want_dx, bool want_dweight)"
+    " -> (Tensor?, Tensor?)",
     run_backward,
-    fake_backward,
+    partial(fake_backward, 2),
+    RMSNormGradientFunction,
+) | _register(
+    f"backward.gated(Tensor x, Tensor? weight, Tensor? gate, Tensor dy, {_GATING}, {_NORM},"
+    " bool want_dx, bool want_dweight, bool want_dgate) -> (Tensor?, Tensor?, Tensor?)",
+    run_gated_backward,
+    partial(fake_backward, 3),
     RMSNormGradientFunction,
 )

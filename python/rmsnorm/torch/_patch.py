@@ -1,4 +1,4 @@
-"""Each model family's norm, as the transformers 5.17 source has it.
+"""Each model family's norm, as the transformers 5.27 source has it.
 
 A layer is swapped by moving it to a subclass that overrides `forward`. The module stays the same
 object, so its parameters, hooks and sharing hold, and so do the tests of its class and of its
@@ -19,15 +19,21 @@ from ._operators import forward
 
 _DTYPES = {name: getattr(torch, name) for name in ("float16", "bfloat16", "float32", "float64")}
 
-# The C library's conventions, by the dtypes of x and the weight, as a table that a compiler can read.
+_NAMES = "plain", "llama", "gemma", "t5", "mamba2", "qwen3-next"
+
+# The C library's conventions, by the dtypes of x and the weight, as tables that a compiler can read.
 _CONVENTIONS = {
     (name, _DTYPES[x], _DTYPES[weight]): (offset, _DTYPES.get(rounding or ""), _DTYPES[y])
-    for name, x, weight in product(("plain", "llama", "gemma", "t5"), _DTYPES, _DTYPES)
-    for offset, rounding, y in [_native.convention(name, x, weight)]
+    for name, x, weight in product(_NAMES, _DTYPES, _DTYPES)
+    for offset, rounding, y, _ in [_native.convention(name, x, weight)]
 }
+_GATE_ORDERS = {name: _native.convention(name, "f32", "f32")[3] for name in _NAMES}
 
 
-def _normalize(convention: str, layer: Any, x: Tensor) -> Tensor:
+def _normalize(
+    convention: str, layer: Any, x: Tensor, gate: Tensor | None = None, *gating: object
+) -> Tensor:
+    """`gating` is the groups, the gate's order and its activation, for a layer that has those."""
     settings = layer.__dict__  # a Module takes a microsecond to find a parameter, or to miss one
     has_weight = settings.get("with_scale", True)
     weight = settings["_parameters"].get("weight") if has_weight else None
@@ -40,11 +46,45 @@ def _normalize(convention: str, layer: Any, x: Tensor) -> Tensor:
         raise TypeError(
             f"x is {key[1]} and the weight {key[2]}, but each must be one of {', '.join(_DTYPES)}"
         )
-    return forward(x, weight, (-1, eps) + options)
+    return forward((x, weight, gate) if gating else (x, weight), gating + (-1, eps) + options)
 
 
-def _forward_of(convention: str) -> Callable[..., Tensor]:
-    """With the original's name for its argument."""
+def _groups(layer: Any, x: Tensor) -> int:
+    size = layer.__dict__.get("group_size")
+    groups: int = x.shape[-1] // size if size else layer.__dict__.get("n_groups", 1)
+    return groups
+
+
+def _gated_forward_of(original: Any, convention: str, needs_gate: bool) -> Callable[..., Tensor]:
+    def gated(self: Any, hidden_states: Tensor, gate: Tensor | None = None) -> Tensor:
+        activation = self.__dict__.get("activation", "silu")
+        fits = not needs_gate if gate is None else gate.shape == hidden_states.shape
+        if not fits or activation not in ("silu", "sigmoid"):
+            y: Tensor = original.forward(self, hidden_states, gate)
+            return y
+        order = (
+            _GATE_ORDERS[convention] if self.__dict__.get("norm_before_gate", True) else "before"
+        )
+        gating = ("after", "silu") if gate is None else (order, activation)
+        return _normalize(
+            convention, self, hidden_states, gate, _groups(self, hidden_states), *gating
+        )
+
+    return gated
+
+
+def _forward_of(original: type[nn.Module]) -> Callable[..., Tensor]:
+    """With the original's names for its arguments."""
+    name = original.__qualname__
+    folder, convention = _KNOWN[name]
+    if name.endswith("Gated"):
+        return _gated_forward_of(
+            original, convention, convention != "mamba2" and folder != "falcon_h1"
+        )
+    if name in _HYBRIDS:
+        return lambda self, x: _normalize(
+            convention, self, x, None, _groups(self, x), "after", "silu"
+        )
     if convention == "gemma":
         return lambda self, x: _normalize(convention, self, x)
     return lambda self, hidden_states: _normalize(convention, self, hidden_states)
@@ -80,6 +120,31 @@ _FAMILIES = {
     "UMT5LayerNorm": ("umt5", "t5"),
 }
 
+# The same for classes with a gate or groups. Each layer has its own settings for those.
+_HYBRIDS = {
+    "BambaRMSNormGated": ("bamba", "mamba2"),
+    "GraniteMoeHybridRMSNormGated": ("granitemoehybrid", "mamba2"),
+    "Mamba2RMSNormGated": ("mamba2", "mamba2"),
+    "NemotronHRMSNormGated": ("nemotron_h", "mamba2"),
+    "Zamba2RMSNormGated": ("zamba2", "mamba2"),
+    "OlmoHybridRMSNormGated": ("olmo_hybrid", "qwen3-next"),
+    "Qwen3_5RMSNormGated": ("qwen3_5", "qwen3-next"),
+    "Qwen3_5MoeRMSNormGated": ("qwen3_5_moe", "qwen3-next"),
+    "Qwen3NextRMSNormGated": ("qwen3_next", "qwen3-next"),
+    "Qwen4TextRMSNormGated": ("qwen4", "qwen3-next"),
+    "Qwen4ExpTextRMSNormGated": ("qwen4_exp", "qwen3-next"),
+    "Qwen4MoeTextRMSNormGated": ("qwen4_moe", "qwen3-next"),
+    "BailingHybridRMSNormGated": ("bailing_hybrid", "plain"),
+    "FalconH1RMSNormGated": ("falcon_h1", "plain"),
+    "Glm5NextTextRMSNormGated": ("glm5_next", "plain"),
+    "KimiLinearRMSNormGated": ("kimi_linear", "plain"),
+    "LaraMiniRMSNormGated": ("lara_mini", "plain"),
+    "Qwen4TextRMSNorm": ("qwen4", "gemma"),
+    "Qwen4ExpTextRMSNorm": ("qwen4_exp", "gemma"),
+    "Qwen4MoeTextRMSNorm": ("qwen4_moe", "gemma"),
+}
+_KNOWN = _FAMILIES | _HYBRIDS
+
 
 def patch(model: nn.Module) -> int:
     """Moves every norm layer of a known class to our kernels, in place, and returns how many.
@@ -97,7 +162,7 @@ def patch(model: nn.Module) -> int:
 
 
 def _home(name: str) -> str:
-    folder = _FAMILIES[name][0]
+    folder = _KNOWN[name][0]
     return f"transformers.models.{folder}.modeling_{folder}"
 
 
@@ -105,7 +170,7 @@ def _replacement(original: type[nn.Module]) -> type[nn.Module] | None:
     name = original.__qualname__
     if original is nn.RMSNorm:
         ours: type[nn.Module] = RMSNorm
-    elif name in _FAMILIES and original.__module__ == _home(name):
+    elif name in _KNOWN and original.__module__ == _home(name):
         ours = _subclass(original)
     else:
         return None
@@ -119,7 +184,7 @@ def _subclass(original: type[nn.Module]) -> type[nn.Module]:
     if ours is None or ours.__base__ is not original:
         body = {
             "__module__": __name__,
-            "forward": _forward_of(_FAMILIES[name][1]),
+            "forward": _forward_of(original),
             "_get_name": RMSNorm._get_name,
         }
         ours = globals()[name] = type(name, (original,), body)
@@ -128,6 +193,6 @@ def _subclass(original: type[nn.Module]) -> type[nn.Module]:
 
 def __getattr__(name: str) -> type[nn.Module]:
     """Lets pickle find a subclass in a process that has patched nothing."""
-    if name not in _FAMILIES:
+    if name not in _KNOWN:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _subclass(getattr(import_module(_home(name)), name))
