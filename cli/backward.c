@@ -35,8 +35,8 @@ static rms_status add_residual(backward_transform *backward, rms_args *piece) {
 
 static rms_status compute_dweight(backward_transform *backward) {
     cli_stage("computing dweight");
-    /* An f64 operand makes a call compute in f64. This one lacks dx and dsum, so if
-     * either is f64, dweight must be. */
+    /* An f64 operand makes a call compute in f64. This one lacks dx, dsum and dgate, so if one
+     * of those is f64, dweight must be. */
     const rms_dtype *dtypes = backward->job.call.args.dtypes;
     const bool in_f64 =
         dtypes[RMS_DSUM] == RMS_F64 || dtypes[RMS_DX] == RMS_F64 || dtypes[RMS_DGATE] == RMS_F64;

@@ -20,7 +20,9 @@ enum {
     KEY_WEIGHT_DTYPE,
     KEY_WEIGHT_OFFSET,
     KEY_ROUNDING,
-    KEY_RESIDUAL
+    KEY_RESIDUAL,
+    KEY_GATE_ORDER,
+    KEY_GROUPS
 };
 
 static rms_shape parse_shape(const struct argp_state *state, char *text) {
@@ -62,8 +64,13 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         variant->weight_dtype = cli_parse_dtype(state, "--weight-dtype", text);
         return 0;
     case KEY_WEIGHT_OFFSET:
-        variant->weight_offset = cli_parse_number(state, "--weight-offset", text);
+        variant->weight_offset = cli_parse_option(state, RMS_WEIGHT_OFFSET, text);
         return 0;
+    case KEY_GATE_ORDER:
+        variant->gate = true;
+        variant->gate_order = (rms_gate_order)cli_parse_option(state, RMS_GATE_ORDER, text);
+        return 0;
+    case KEY_GROUPS: variant->groups = (int64_t)cli_parse_option(state, RMS_GROUPS, text); return 0;
     case KEY_RESIDUAL: variant->residual = true; return 0;
     case KEY_ROUNDING: variant->early_rounding = cli_parse_rounding(state, text); return 0;
     default: return ARGP_ERR_UNKNOWN;
@@ -169,16 +176,18 @@ int cli_bench(int argc, char **argv) {
         {"weight-offset", KEY_WEIGHT_OFFSET, "F", 0, "Scale by weight + F", 1},
         {"rounding", KEY_ROUNDING, "once|before-weight", 0, "Default: once", 1},
         {"residual", KEY_RESIDUAL, NULL, 0, "Fuse a residual add", 1},
+        {"gate-order", KEY_GATE_ORDER, "after|before", 0, "Add a SiLU gate there", 1},
+        {"groups", KEY_GROUPS, "G", 0, "Default: 1", 1},
         {0},
     };
     static const struct argp argp = {
         .options = own_options,
         .parser = parse,
-        .doc =
-            "Time a backend on random data, turn by turn with a copy on the same device.\v"
-            "+- is half the distance between the quartiles. GB/s counts x twice for forward, "
-            "three times for backward, and four times with a residual. share is that rate over "
-            "the copy's.\n\nExample:\n  rmsnorm bench --shape 8192x4096 --dtype f32,bf16 --forward",
+        .doc = "Time a backend on random data, turn by turn with a copy on the same device.\v"
+               "+- is half the distance between the quartiles. GB/s counts x twice for forward, "
+               "three times for backward, and four times with a residual. A gate and its gradient "
+               "count once each. share is that rate over the copy's.\n\nExample:\n  rmsnorm bench "
+               "--shape 8192x4096 --dtype f32,bf16 --forward",
     };
     bench_request asked = {0};
     const cli_options options = cli_parse(&argp, &asked, CLI_BACKEND | CLI_JSON, argc, argv);

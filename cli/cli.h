@@ -68,6 +68,8 @@ _Noreturn void cli_usage_error(const struct argp_state *state, const char *forma
 double cli_parse_number(const struct argp_state *state, const char *option, const char *text);
 int64_t cli_parse_integer(const struct argp_state *state, const char *option, const char *text,
                           int64_t least, int64_t most);
+/* For an option of args.h, by its number. */
+double cli_parse_option(const struct argp_state *state, int number, const char *text);
 rms_dtype cli_parse_dtype(const struct argp_state *state, const char *option, const char *text);
 /* True for before-weight, and false for once. */
 bool cli_parse_rounding(const struct argp_state *state, const char *text);
@@ -123,7 +125,9 @@ typedef struct workload {
     bool backward;
     rms_dtype weight_dtype; /* RMS_DTYPE_NONE for x's */
     double weight_offset;
-    bool early_rounding, residual;
+    bool early_rounding, residual, gate;
+    rms_gate_order gate_order;
+    int64_t groups;
 } workload;
 
 typedef struct timing {

@@ -115,8 +115,8 @@ static void add_options_of_tables(bool backward) {
     }
 }
 
-static double parse_option(const struct argp_state *state, const rms_option_info *option,
-                           const char *text) {
+double cli_parse_option(const struct argp_state *state, int number, const char *text) {
+    const rms_option_info *option = &rms_options[number];
     char flag[64];
     (void)snprintf(flag, sizeof flag, "--%s", option->flag);
     switch (option->type) {
@@ -126,8 +126,7 @@ static double parse_option(const struct argp_state *state, const rms_option_info
     case RMS_AS_DTYPE: return cli_parse_dtype(state, flag, text);
     case RMS_AS_COUNT: return (double)cli_parse_integer(state, flag, text, 1, INT32_MAX);
     case RMS_AS_CHOICE:
-        if (rms_choice_named((int)(option - rms_options), text) >= 0)
-            return rms_choice_named((int)(option - rms_options), text);
+        if (rms_choice_named(number, text) >= 0) return rms_choice_named(number, text);
         cli_usage_error(state, "%s takes %s or %s, not '%s'", flag, option->choices[0],
                         option->choices[1], text);
     case RMS_AS_BOOL: break;
@@ -163,7 +162,7 @@ static error_t parse_shared(int key, char *text, struct argp_state *state) {
     } else if (role > 0 && role < RMS_ROLES) {
         call->files[role] = text;
     } else if (option >= 0 && option < RMS_OPTIONS) {
-        call->values.options[option] = parse_option(state, &rms_options[option], text);
+        call->values.options[option] = cli_parse_option(state, option, text);
         call->typed[option] = true;
     } else {
         switch (key) {

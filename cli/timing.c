@@ -50,7 +50,10 @@ static rms_status set_up(rig *r, const workload *load) {
     r->args.direction = load->backward ? RMS_BACKWARD : RMS_FORWARD;
     r->args.options[RMS_WEIGHT_OFFSET] = load->weight_offset;
     r->args.options[RMS_EARLY_ROUNDING] = load->early_rounding ? load->dtype : RMS_DTYPE_NONE;
-    const uint64_t features = load->residual ? RMS_FEATURE_RESIDUAL : 0;
+    r->args.options[RMS_GATE_ORDER] = load->gate_order;
+    r->args.options[RMS_GROUPS] = (double)load->groups;
+    const uint64_t features =
+        (load->residual ? RMS_FEATURE_RESIDUAL : 0) | (load->gate ? RMS_FEATURE_GATE : 0);
     for (rms_role role = RMS_X; role < RMS_ROLES; role++) {
         const rms_role_info *info = &rms_roles[role];
         if (!info->field.in_args[r->args.direction] || info->feature & ~features) continue;
@@ -120,7 +123,8 @@ rms_status time_workload(rms_device *device, const workload *load, timing *resul
     const int middle = rounds / 2;
     const double copy =
         fmin(seconds[COPY][middle], seconds[r.is_host ? STREAMING_COPY : COPY][middle]);
-    const int passes = load->residual ? 4 : load->backward ? 3 : 2;
+    const int passes =
+        (load->residual ? 4 : 2 + load->backward) + load->gate * (1 + load->backward);
     *result = (timing){.seconds = seconds[CALL][middle],
                        .low = seconds[CALL][rounds / 4],
                        .high = seconds[CALL][rounds * 3 / 4],

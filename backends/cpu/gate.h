@@ -86,7 +86,7 @@ INLINE void activate_rows(const span *rows, rms_dtype dtype) {
     }
 }
 
-static void activate_row_in_f64(const span *rows, const f64_row *r) {
+OUT_OF_LINE void activate_row_in_f64(const span *rows, const f64_row *r) {
     const rms_dtype *of = rows->format.of;
     const bool silu = rows->job->whole->gate_activation == RMS_SILU;
     for (int64_t start = 0; start < r->call->width; start += SEGMENT) {
@@ -154,7 +154,7 @@ INLINE void multiply_rows(const span *rows, rms_dtype dtype, bool stream) {
     }
 }
 
-static void multiply_row_in_f64(const f64_row *r) {
+OUT_OF_LINE void multiply_row_in_f64(const f64_row *r) {
     for (int64_t start = 0; start < r->call->width; start += SEGMENT) {
         const int64_t count = min(SEGMENT, r->call->width - start);
         segment buffers[3];

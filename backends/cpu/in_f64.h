@@ -83,7 +83,7 @@ static void add_segment_in_f64(const f64_row *r, int first, int second, int tota
     narrow(r, total, start, count, sum);
 }
 
-static void add_in_f64(const f64_row *r) {
+OUT_OF_LINE void add_in_f64(const f64_row *r) {
     segment buffers[2];
     for (int64_t start = 0; start < r->call->width; start += SEGMENT)
         add_segment_in_f64(r, ADDEND, RESIDUAL, SUM, start, min(SEGMENT, r->call->width - start),
@@ -146,7 +146,8 @@ OUT_OF_LINE void sum_segment_in_f64(const f64_row *r, int64_t start, int64_t cou
     }
 }
 
-static void sum_in_pairs(const f64_row *r, int64_t start, int64_t count, double lanes[2 * LANES]) {
+OUT_OF_LINE void sum_in_pairs(const f64_row *r, int64_t start, int64_t count,
+                              double lanes[2 * LANES]) {
     if (count <= SEGMENT) {
         sum_segment_in_f64(r, start, count, lanes);
         return;

@@ -40,7 +40,7 @@ static rms_tensor *random_tensor(rms_dtype dtype, rms_shape shape, uint64_t seed
 TEST(cpu_is_within_its_bounds_and_has_its_own_bits) {
     OK(check("cpu", "cpu", built_in(RMS_DTYPE_NONE)));
     CHECK(report.passed && report.same_bits_promised);
-    CHECK(report.cases == 42 && report.unsupported == 0);
+    CHECK(report.cases == 66 && report.unsupported == 0);
     for (int k = 0; k < RMS_CHECK_OUTPUTS; k++) {
         const rms_difference *between = &report.outputs[k].between;
         CHECK(between->count > 0 && between->unequal == 0);
@@ -53,7 +53,7 @@ TEST(cpu_is_within_its_bounds_and_has_its_own_bits) {
 TEST(sound_backends_may_differ) {
     OK(check("cpu", "mock", built_in(RMS_F32)));
     CHECK(report.passed && !report.same_bits_promised);
-    CHECK(report.cases == 12 && report.unsupported == 2);
+    CHECK(report.cases == 14 && report.unsupported == 8);
     CHECK(report.outputs[RMS_CHECK_Y].between.unequal > 0);
     CHECK(report.outputs[RMS_CHECK_SUM].between.count == 0);
 }

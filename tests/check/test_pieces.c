@@ -64,7 +64,7 @@ TEST(pieces_of_a_strided_x_give_the_report_of_one_call) {
     CHECK(report.passed && report.cases == 2);
     for (int side = 0; side < 2; side++) compute(args.devices[side], &args, sides[side]);
     for (int k = 0; k < RMS_CHECK_OUTPUTS; k++) {
-        if (k == RMS_CHECK_SUM) continue;
+        if (k == RMS_CHECK_SUM || k == RMS_CHECK_DGATE) continue;
         const rms_difference *found = &report.outputs[k].between;
         rms_difference expected;
         int64_t beyond;

@@ -75,7 +75,7 @@ TEST(eps_and_offset) {
     REFUSED(rms_backward(&back), "offset is nan");
     ahead.weight_offset = 1;
     ahead.weight = NULL;
-    REFUSED(rms_forward(&ahead), "offset is 1, but there is no weight");
+    REFUSED(rms_forward(&ahead), "offset is set, but there is no weight");
     ahead.weight_offset = 0;
     ahead.early_rounding = (rms_dtype)16;
     REFUSED(rms_forward(&ahead), "dtype 0x10");
@@ -168,7 +168,7 @@ static rms_status call_module_new(const void *module_class) {
 /* A struct from a later version is fine until it uses a field that this one lacks. */
 static void try_sizes(rms_status (*call)(const void *), const void *known, uint32_t size) {
     uint32_t *copy = memcpy(new_memory(size + 8), known, size);
-    const uint32_t wrong[] = {0, size - 8, UINT32_MAX};
+    const uint32_t wrong[] = {0, 24, UINT32_MAX};
     for (int i = 0; i < LENGTH(wrong); i++) {
         *copy = wrong[i];
         REFUSED(call(copy), ".size is ");

@@ -293,8 +293,13 @@ static void check_block_sizes(void) {
                                 {32768, 5120, 128}, {1 << 20, 128, 128}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         const rms_operand dweight = {.dtype = RMS_F32};
-        const rms_call call = {
-            .rows = cases[i][0], .width = cases[i][1], .dy = &dweight, .dweight = &dweight};
+        const rms_call call = {.rows = cases[i][0],
+                               .width = cases[i][1],
+                               .groups = 1,
+                               .x = &dweight,
+                               .dy = &dweight,
+                               .dx = &dweight,
+                               .dweight = &dweight};
         cpu_job job;
         schedule_plan(paths, &call, 1, &job);
         const int64_t block_rows = job.block_rows;
