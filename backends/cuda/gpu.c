@@ -98,8 +98,8 @@ static cudaError_t start(gpu *device) {
     cudaError_t result = rms_cuda_enter(device, &callers);
     if (!result) result = prepare(device, rms_cuda_forward_rows, TILING_COUNT);
     if (!result) result = prepare(device, rms_cuda_backward_rows, TILING_COUNT);
-    if (!result) result = prepare(device, rms_cuda_sum_slices, 2);
-    if (!result) result = prepare(device, &rms_cuda_finish_rows, 1);
+    if (!result) result = prepare(device, rms_cuda_sum_slices, 3);
+    if (!result) result = prepare(device, rms_cuda_finish_rows, 2);
     if (!result) result = prepare(device, &rms_cuda_add_partials, 1);
     if (!result) result = prepare(device, &rms_cuda_copy_elements, 1);
     if (!result && device->limits.cluster > 1) result = measure_clusters(&device->limits);
@@ -112,7 +112,8 @@ static limits limits_of(const struct cudaDeviceProp *properties) {
                     .multiprocessor_shared_bytes = (int32_t)properties->sharedMemPerMultiprocessor,
                     .reserved_shared_bytes = (int32_t)properties->reservedSharedMemPerBlock,
                     .cluster = properties->clusterLaunch ? MAX_CLUSTER : 1,
-                    .grid_height = properties->maxGridSize[1]};
+                    .grid_height = properties->maxGridSize[1],
+                    .grid_depth = properties->maxGridSize[2]};
 }
 
 rms_status rms_cuda_open(int32_t index, rms_device_info *info, void **state, rms_error *error) {
@@ -136,7 +137,8 @@ rms_status rms_cuda_open(int32_t index, rms_device_info *info, void **state, rms
     info->promises = RMS_PROMISE_ACCURATE | RMS_PROMISE_FULL_RANGE | RMS_PROMISE_SAME_BITS;
     info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 |
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
-                     RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL;
+                     RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE |
+                     RMS_FEATURE_GROUPS;
     (void)snprintf(info->description, sizeof info->description,
                    "%.64s, sm_%d%d, %d multiprocessors", properties.name, properties.major,
                    properties.minor, properties.multiProcessorCount);

@@ -26,20 +26,24 @@ enum {
     TABLE_ENTRY_BYTES = 128 /* one warp's or block's lanes, in shared memory */
 };
 
-/* How a row is dealt to threads, as X(name, run, share, dtype). A thread moves `run` adjacent
- * elements in one access, and holds `share` in all. `dtype` is that of every operand but the
- * weight, or NONE where they may differ. A call takes the first tiling that suits it. */
+/* How a row is dealt to threads, as X(name, run, share, dtype, gated). A thread moves `run`
+ * adjacent elements in one access, and holds `share` in all. `dtype` is that of every operand but
+ * the weight, or NONE where they may differ. A call takes the first tiling that suits it. */
 #define TILINGS(X)                                                                                 \
-    X(NarrowBf16, 8, NARROW_SHARE, RMS_BF16)                                                       \
-    X(NarrowF16, 8, NARROW_SHARE, RMS_F16)                                                         \
-    X(NarrowF32, 4, NARROW_SHARE, RMS_F32)                                                         \
-    X(Bf16, 8, SHARE, RMS_BF16)                                                                    \
-    X(F16, 8, SHARE, RMS_F16)                                                                      \
-    X(F32, 4, SHARE, RMS_F32)                                                                      \
-    X(Mixed, 4, SHARE, RMS_DTYPE_NONE)                                                             \
-    X(Unaligned, 1, SHARE, RMS_DTYPE_NONE)
+    X(NarrowBf16, 8, NARROW_SHARE, RMS_BF16, false)                                                \
+    X(NarrowF16, 8, NARROW_SHARE, RMS_F16, false)                                                  \
+    X(NarrowF32, 4, NARROW_SHARE, RMS_F32, false)                                                  \
+    X(Bf16, 8, SHARE, RMS_BF16, false)                                                             \
+    X(F16, 8, SHARE, RMS_F16, false)                                                               \
+    X(F32, 4, SHARE, RMS_F32, false)                                                               \
+    X(Mixed, 4, SHARE, RMS_DTYPE_NONE, false)                                                      \
+    X(Unaligned, 1, SHARE, RMS_DTYPE_NONE, false)                                                  \
+    X(GatedNarrowBf16, 8, NARROW_SHARE, RMS_BF16, true)                                            \
+    X(GatedBf16, 8, SHARE, RMS_BF16, true)                                                         \
+    X(GatedMixed, 4, SHARE, RMS_DTYPE_NONE, true)                                                  \
+    X(GatedUnaligned, 1, SHARE, RMS_DTYPE_NONE, true)
 
-enum { TILING_COUNT = 8 };
+enum { TILING_COUNT = 12 };
 
 typedef struct view {
     char *data;                      /* NULL for an operand that the call lacks */
@@ -58,7 +62,7 @@ typedef struct slice_sums {
 } slice_sums;
 
 /* A team is the threads that hold a row, or a slice of it. A block's x counts a team's threads, and
- * its y the teams. */
+ * its y the teams. To the kernels, each group of a row is a row of its own. */
 typedef struct grid_shape {
     int32_t cluster;    /* blocks that add their sums together; 1 without clusters */
     uint32_t team_rows; /* consecutive rows that a team takes */
@@ -68,17 +72,21 @@ typedef struct grid_shape {
 
 typedef struct norm_job {
     uint32_t rows, outer[RMS_OUTER_RANK];
-    int64_t width;
+    int64_t width, full_width; /* of one group, and of all */
     double eps, inverse_width;
     float weight_offset; /* -0.0 for none: adding that changes no value, nor the sign of a zero */
     rms_dtype early_rounding;
     view x, weight, sum, y, dy, dx;
     view addend; /* forward's residual, or backward's dsum */
+    view gate, dgate;
+    rms_gate_order gate_order;
+    rms_activation gate_activation;
+    rms_dtype gate_rounding;
     grid_shape grid;
 
     /* Rows too wide for the chip: sum_slices writes `sums`, finish_rows makes `statistics`. */
-    slice_sums *sums;
-    row_statistic *statistics;
+    slice_sums *sums;          /* [groups][rows][slices] */
+    row_statistic *statistics; /* [groups][rows] */
 
     /* A team keeps `stages` rows on their way into shared memory, after the teams' tables. */
     int32_t stages, stage_bytes, table_bytes; /* stage_bytes is for one thread */
@@ -87,8 +95,8 @@ typedef struct norm_job {
     /* dweight, which backward_rows finishes itself unless it is given `partials` or `terms`. */
     float *dweight;
     bool accumulate;
-    float *partials; /* [partial_count][width] */
-    float *terms;    /* [rows][2][width]: dy and xhat, for add_partials to chain */
+    float *partials; /* [partial_count][full_width] */
+    float *terms;    /* [rows][2][full_width]: dy and xhat, for add_partials to chain */
     int32_t partial_count;
     int32_t column_threads; /* threads of add_partials on one column: a power of two */
 } norm_job;
@@ -124,8 +132,8 @@ static inline const void *rms_cuda_address(const kernel *entry) {
 
 extern const kernel rms_cuda_forward_rows[TILING_COUNT];
 extern const kernel rms_cuda_backward_rows[TILING_COUNT];
-extern const kernel rms_cuda_sum_slices[2]; /* Mixed and Unaligned */
-extern const kernel rms_cuda_finish_rows;
+extern const kernel rms_cuda_sum_slices[3];  /* Mixed, Unaligned and GatedUnaligned */
+extern const kernel rms_cuda_finish_rows[2]; /* without a gate, and with one */
 extern const kernel rms_cuda_add_partials;
 extern const kernel rms_cuda_copy_elements;
 

@@ -12,6 +12,7 @@ enum {
 typedef struct tiling {
     int32_t run, share;
     rms_dtype dtype;
+    bool gated;
 } tiling;
 
 #define DESCRIBE(name, ...) {__VA_ARGS__},
@@ -36,10 +37,12 @@ static int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 static int32_t log2_up(int64_t n) { return n > 1 ? 64 - __builtin_clzll((uint64_t)n - 1) : 0; }
 
+static int64_t group_width(const rms_call *call) { return call->width / call->groups; }
+
 /* B of docs/numerics.md. */
 static int64_t block_rows(const rms_call *call) {
     int64_t cap = 8192;
-    while (cap > 256 && call->width > (1 << 21) / cap) cap /= 2;
+    while (cap > 256 && group_width(call) > (1 << 21) / cap) cap /= 2;
     return max(MIN_BLOCK_ROWS, divide_up(call->rows, cap));
 }
 
@@ -52,10 +55,11 @@ static bool is_aligned(const rms_call *call, const rms_operand *operand, int32_t
 }
 
 static bool suits(const tiling *kind, const rms_call *call, bool placed) {
-    const rms_operand *const operands[] = {call->x,  call->residual, call->sum, call->y,
-                                           call->dy, call->dsum,     call->dx,  call->weight};
-    if (call->width % kind->run != 0) return false;
-    if (kind->share < SHARE && call->width > (int64_t)kind->share * OCTET) return false;
+    const rms_operand *const operands[] = {call->x,     call->residual, call->sum, call->y,
+                                           call->dy,    call->dsum,     call->dx,  call->gate,
+                                           call->dgate, call->weight};
+    if (kind->gated != (call->gate != NULL) || group_width(call) % kind->run != 0) return false;
+    if (kind->share < SHARE && group_width(call) > (int64_t)kind->share * OCTET) return false;
     for (size_t i = 0; i < sizeof operands / sizeof operands[0]; i++) {
         const rms_operand *each = operands[i];
         if (!each) continue;
@@ -85,9 +89,10 @@ static double inverse(int64_t width) {
 
 static norm_job job_of(const rms_call *call) {
     norm_job job = {.rows = (uint32_t)call->rows,
-                    .width = call->width,
+                    .width = group_width(call),
+                    .full_width = call->width,
                     .eps = call->eps,
-                    .inverse_width = inverse(call->width),
+                    .inverse_width = inverse(group_width(call)),
                     .early_rounding = call->early_rounding,
                     .x = view_of(call->x),
                     .weight = view_of(call->weight),
@@ -96,6 +101,11 @@ static norm_job job_of(const rms_call *call) {
                     .y = view_of(call->y),
                     .dy = view_of(call->dy),
                     .dx = view_of(call->dx),
+                    .gate = view_of(call->gate),
+                    .dgate = view_of(call->dgate),
+                    .gate_order = call->gate_order,
+                    .gate_activation = call->gate_activation,
+                    .gate_rounding = call->gate_rounding,
                     .dweight = (float *)view_of(call->dweight).data,
                     .accumulate = call->accumulate};
     for (int axis = 0; axis < RMS_OUTER_RANK; axis++) job.outer[axis] = (uint32_t)call->outer[axis];
@@ -117,17 +127,18 @@ static int32_t table_bytes(teaming shape) {
     return shape.threads > WARP ? (1 + entries) * TABLE_ENTRY_BYTES : 0;
 }
 
-static int64_t groups_of(const planner *p, teaming shape) {
+static int64_t batches_of(const planner *p, teaming shape) {
     return divide_up(p->call->rows, (int64_t)shape.teams * shape.grid.team_rows);
 }
 
-/* Adds a step with the job as it now is, and as many groups of teams as its rows need. */
+/* Adds a step with the job as it now is, and as many batches of teams as its rows need. */
 static step *add_step(const planner *p, const kernel *chosen, teaming shape) {
     step *added = &p->result->steps[p->result->count++];
     *added = (step){.kernel = chosen,
                     .job.norm = p->job,
-                    .grid_width = groups_of(p, shape) * shape.grid.cluster,
+                    .grid_width = batches_of(p, shape) * shape.grid.cluster,
                     .grid_height = shape.grid.cluster > 1 ? 1 : shape.grid.slices,
+                    .grid_depth = p->call->groups,
                     .threads = shape.threads,
                     .teams = shape.teams,
                     .cluster = shape.grid.cluster,
@@ -139,9 +150,9 @@ static step *add_step(const planner *p, const kernel *chosen, teaming shape) {
 
 /* What one thread keeps of one row, as stages.cuh lays it out. */
 static int32_t stage_bytes(const planner *p) {
-    const view *const staged[] = {&p->job.x, &p->job.dy, &p->job.addend};
+    const view *const staged[] = {&p->job.x, &p->job.dy, &p->job.gate, &p->job.addend};
     int64_t bytes = 0;
-    for (int i = 0; i < 3; i++)
+    for (size_t i = 0; i < sizeof staged / sizeof staged[0]; i++)
         if (staged[i]->dtype) bytes += p->tiling->run == 1 ? 4 : rms_dtype_size(staged[i]->dtype);
     return (int32_t)bytes * p->tiling->share;
 }
@@ -178,13 +189,13 @@ static teaming in_slices(const planner *p, int64_t warps, int64_t team_rows) {
                      .teams = 1,
                      .grid = {.cluster = 1,
                               .team_rows = (uint32_t)team_rows,
-                              .slices = divide_up(p->call->width, warps * WARP_WIDTH)}};
+                              .slices = divide_up(p->job.width, warps * WARP_WIDTH)}};
 }
 
 /* Teams share a block where they are small, or where that lets it add their partial rows, for as
  * long as nearly every multiprocessor still gets a block. */
 static teaming in_one_block(const planner *p, int64_t team_rows) {
-    const int64_t width = p->call->width;
+    const int64_t width = p->job.width;
     teaming shape = in_slices(p, divide_up(width, WARP_WIDTH), team_rows);
     if (width <= WARP_WIDTH) shape.threads = OCTET << log2_up(divide_up(width, SEGMENT));
     shape.teams = (int32_t)max(WARP / shape.threads, 1);
@@ -194,8 +205,8 @@ static teaming in_one_block(const planner *p, int64_t team_rows) {
     const int64_t most = min(most_teams, (partials ? MAX_THREADS : SMALL_BLOCK) / shape.threads);
     for (teaming larger = shape;; shape = larger) {
         larger.teams *= 2;
-        if (larger.teams > most || !overlaps(p, larger) ||
-            groups_of(p, larger) < p->device->multiprocessors * 7 / 8)
+        if (larger.teams > most || !overlaps(p, larger) || batches_of(p, shape) == 1 ||
+            batches_of(p, larger) * p->call->groups < p->device->multiprocessors * 7 / 8)
             return shape;
     }
 }
@@ -215,7 +226,7 @@ static teaming in_cluster(const planner *p, int64_t team_rows) {
 
 /* False if no block or cluster holds a row. */
 static bool fit_on_chip(const planner *p, int64_t team_rows, teaming *shape) {
-    const bool one_block = p->call->width <= (int64_t)MAX_THREADS * SHARE;
+    const bool one_block = p->job.width <= (int64_t)MAX_THREADS * SHARE;
     if (one_block) *shape = in_one_block(p, team_rows);
     if (one_block && overlaps(p, *shape)) return true;
     const teaming spread = in_cluster(p, team_rows);
@@ -230,15 +241,20 @@ static teaming prepare_rows(planner *p, int64_t team_rows) {
     if (fit_on_chip(p, team_rows, &shape)) return shape;
 
     shape = in_slices(p, HELPER_THREADS / WARP, 1);
-    p->job.sums = reserve(p, p->call->rows * shape.grid.slices * (int64_t)sizeof(slice_sums));
-    p->job.statistics = reserve(p, p->call->rows * (int64_t)sizeof(row_statistic));
-    add_step(p, &rms_cuda_sum_slices[p->tiling->run == 1], shape);
-    if (p->call->residual) {
+    const bool gated = p->tiling->gated;
+    const int64_t count = p->call->rows * p->call->groups;
+    p->job.sums = reserve(p, count * shape.grid.slices * (int64_t)sizeof(slice_sums));
+    p->job.statistics = reserve(p, count * (int64_t)sizeof(row_statistic));
+    add_step(p, &rms_cuda_sum_slices[gated ? 2 : p->tiling->run == 1], shape);
+    if (p->call->residual && !gated) {
         p->job.x = p->job.sum;
         p->job.addend = (view){0};
     }
-    add_step(p, &rms_cuda_finish_rows, shape)->grid_height = 1;
-    return in_slices(p, SMALL_BLOCK / WARP, team_rows);
+    add_step(p, &rms_cuda_finish_rows[gated], shape)->grid_height = 1;
+    shape = in_slices(p, SMALL_BLOCK / WARP, team_rows);
+    /* Four inputs of f32 are too much for 64 KiB. */
+    return fitting_stages(p, shape, 1) >= 1 ? shape
+                                            : in_slices(p, SMALL_BLOCK / WARP / 2, team_rows);
 }
 
 /* As many stages as fit beside the other blocks that a multiprocessor will have, or else two beside
@@ -247,7 +263,7 @@ static void add_rows(const planner *p, teaming shape) {
     step *rows = add_step(p, rows_kernel(p), shape);
     norm_job *job = &rows->job.norm;
     const int32_t threads = shape.threads * shape.teams;
-    const int64_t blocks = rows->grid_width * rows->grid_height;
+    const int64_t blocks = rows->grid_width * rows->grid_height * rows->grid_depth;
     const int64_t neighbours =
         min(rows->kernel->most_threads / threads, divide_up(blocks, p->device->multiprocessors));
     const int64_t room = max(fitting_stages(p, shape, neighbours), overlaps(p, shape) ? 2 : 1);
@@ -270,6 +286,7 @@ static void add_partials(planner *p, int64_t count, int64_t at_once) {
                .job.norm = p->job,
                .grid_width = divide_up(width, HELPER_THREADS / threads),
                .grid_height = 1,
+               .grid_depth = 1,
                .threads = HELPER_THREADS,
                .teams = 1,
                .cluster = 1,
@@ -281,7 +298,8 @@ static void add_partials(planner *p, int64_t count, int64_t at_once) {
  */
 static bool has_few_rows(const planner *p) {
     const int64_t rows = p->call->rows, multiprocessors = p->device->multiprocessors;
-    return rows > 2 && rows <= 4 * multiprocessors && block_rows(p->call) == MIN_BLOCK_ROWS &&
+    return rows > 2 && rows * p->call->groups <= 4 * multiprocessors &&
+           block_rows(p->call) == MIN_BLOCK_ROWS &&
            rows * p->call->width <= multiprocessors * MAX_THREADS * SHARE;
 }
 
@@ -299,14 +317,14 @@ static void plan_backward(planner *p) {
     const bool terms = call->dweight && has_few_rows(p);
     const int64_t team_rows = terms ? 1 : call->dweight ? block_rows(call) : free_team_rows(p);
     const teaming shape = prepare_rows(p, team_rows);
-    const int64_t groups = groups_of(p, shape);
-    const bool partials = call->dweight && !terms && groups > 1;
+    const int64_t batches = batches_of(p, shape);
+    const bool partials = call->dweight && !terms && batches > 1;
 
     if (terms) p->job.terms = reserve(p, 2 * call->rows * row_bytes);
-    if (partials) p->job.partials = reserve(p, groups * row_bytes);
+    if (partials) p->job.partials = reserve(p, batches * row_bytes);
     add_rows(p, shape);
     if (terms) add_partials(p, divide_up(call->rows, MIN_BLOCK_ROWS), 1);
-    if (partials) add_partials(p, groups, PARTIALS_AT_ONCE);
+    if (partials) add_partials(p, batches, PARTIALS_AT_ONCE);
 }
 
 static void plan_with(const limits *device, const rms_call *call, const tiling *kind,
@@ -358,24 +376,30 @@ step rms_cuda_plan_copy(const rms_copy *copy, const float *value) {
                   .job.copy = job,
                   .grid_width = divide_up(job.count, (int64_t)HELPER_THREADS * COPIES_PER_THREAD),
                   .grid_height = 1,
+                  .grid_depth = 1,
                   .threads = HELPER_THREADS,
                   .teams = 1,
                   .cluster = 1};
 }
 
-step rms_cuda_part_of(const step *whole, int64_t first, const limits *device) {
+step rms_cuda_part_of(const step *whole, int64_t slice, int64_t group, const limits *device) {
     step part = *whole;
     norm_job *job = &part.job.norm;
-    const int64_t slice_width = (int64_t)whole->threads * SHARE, column = first * slice_width;
-    part.grid_height = min(whole->grid_height - first, device->grid_height);
+    const int64_t slice_width = (int64_t)whole->threads * SHARE, skipped = slice * slice_width;
+    const int64_t column = group * job->width + skipped;
+    part.grid_height = min(whole->grid_height - slice, device->grid_height);
+    /* The kernels count a launch's columns in 32 bits. */
+    part.grid_depth =
+        min(min(whole->grid_depth - group, device->grid_depth), max(INT32_MAX / job->width, 1));
     job->grid.columns =
-        (int32_t)min(job->width - column, part.grid_height * part.cluster * slice_width);
+        (int32_t)min(job->width - skipped, part.grid_height * part.cluster * slice_width);
 
-    view *const views[] = {&job->x, &job->weight, &job->addend, &job->sum,
-                           &job->y, &job->dy,     &job->dx};
+    view *const views[] = {&job->x,  &job->weight, &job->addend, &job->sum,  &job->y,
+                           &job->dy, &job->dx,     &job->gate,   &job->dgate};
     for (size_t i = 0; i < sizeof views / sizeof views[0]; i++)
         if (views[i]->data) views[i]->data += column * rms_dtype_size(views[i]->dtype);
-    if (job->sums) job->sums += first;
+    if (job->sums) job->sums += group * job->rows * job->grid.slices + slice;
+    if (job->statistics) job->statistics += group * job->rows;
     if (job->dweight) job->dweight += column;
     if (job->partials) job->partials += column;
     if (job->terms) job->terms += column;

@@ -12,15 +12,15 @@ typedef struct limits {
     int32_t multiprocessor_shared_bytes; /* what resident blocks share */
     int32_t reserved_shared_bytes;       /* of that, the system's part of each block */
     int32_t cluster;                     /* the largest, a power of two; 1 without clusters */
-    int32_t grid_height;
+    int32_t grid_height, grid_depth;
     int32_t ptx_version; /* of the code that runs, which may be older than the GPU */
 } limits;
 
 typedef struct step {
     const kernel *kernel;
     kernel_job job;
-    int64_t grid_width, grid_height; /* in blocks */
-    int32_t threads, teams;          /* a block's x and y */
+    int64_t grid_width, grid_height, grid_depth; /* in blocks */
+    int32_t threads, teams;                      /* a block's x and y */
     int32_t cluster, shared_bytes;
 } step;
 
@@ -36,7 +36,7 @@ int64_t rms_cuda_scratch_size(const limits *device, const rms_call *call);
 /* With a `value`, that takes the source's place. */
 step rms_cuda_plan_copy(const rms_copy *copy, const float *value);
 
-/* The part of a step whose grid starts at height `first`, as high as the device allows. */
-step rms_cuda_part_of(const step *whole, int64_t first, const limits *device);
+/* The part of a step whose grid starts at `slice` and `group`, as large as the device allows. */
+step rms_cuda_part_of(const step *whole, int64_t slice, int64_t group, const limits *device);
 
 #endif

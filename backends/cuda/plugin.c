@@ -16,7 +16,8 @@ static cudaError_t launch(const gpu *device, const step *next, cudaStream_t stre
             (cudaLaunchAttribute){.id = cudaLaunchAttributeClusterDimension,
                                   .val.clusterDim = {(unsigned)next->cluster, 1, 1}};
     const cudaLaunchConfig_t config = {
-        .gridDim = {(unsigned)next->grid_width, (unsigned)next->grid_height, 1},
+        .gridDim = {(unsigned)next->grid_width, (unsigned)next->grid_height,
+                    (unsigned)next->grid_depth},
         .blockDim = {(unsigned)next->threads, (unsigned)next->teams, 1},
         .dynamicSmemBytes = (size_t)next->shared_bytes,
         .stream = stream,
@@ -24,6 +25,17 @@ static cudaError_t launch(const gpu *device, const step *next, cudaStream_t stre
         .numAttrs = count};
     void *arguments[] = {(void *)&next->job};
     return cudaLaunchKernelExC(&config, rms_cuda_address(next->kernel), arguments);
+}
+
+static cudaError_t launch_in_parts(const gpu *device, const step *whole, cudaStream_t stream) {
+    cudaError_t result = cudaSuccess;
+    for (int64_t slice = 0, group = 0; !result && group < whole->grid_depth;) {
+        const step part = rms_cuda_part_of(whole, slice, group, &device->limits);
+        result = launch(device, &part, stream);
+        slice = (slice + part.grid_height) % whole->grid_height;
+        if (slice == 0) group += part.grid_depth;
+    }
+    return result;
 }
 
 static rms_status run(void *state, const rms_call *call, rms_error *error) {
@@ -38,11 +50,7 @@ static rms_status run(void *state, const rms_call *call, rms_error *error) {
     cudaError_t result = rms_cuda_enter(device, &callers);
     for (const step *next = work.steps; !result && next < work.steps + work.count; next++) {
         name = next->kernel->name;
-        for (int64_t first = 0; !result && first < next->grid_height;
-             first += device->limits.grid_height) {
-            const step part = rms_cuda_part_of(next, first, &device->limits);
-            result = launch(device, &part, call->stream);
-        }
+        result = launch_in_parts(device, next, call->stream);
     }
     return rms_cuda_status(rms_cuda_leave(device, &callers, result), error, "launch %s", name);
 }
@@ -154,6 +162,5 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .synchronize = synchronize,
         .fill = fill,
     };
-    (void)host_abi_version;
-    return &backend;
+    return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;
 }

@@ -7,13 +7,23 @@
 #include <stdlib.h>
 
 enum { ROUNDS = 15, MOST_SETS = 32, ROTATED_BYTES = 512 << 20 };
-enum { X, SECOND, ADDEND, OUTPUT, SUM, MATRICES }; /* SECOND is dy, and OUTPUT is y or dx */
+enum {
+    X,
+    SECOND,
+    ADDEND,
+    OUTPUT,
+    SUM,
+    GATE,
+    DGATE,
+    MATRICES
+}; /* SECOND is dy, and OUTPUT is y or dx */
 typedef enum side { COPY, FORWARD, BACKWARD, SIDES } side;
 
 typedef struct kind {
     const char *name;
     rms_dtype dtype;
-    bool llama; /* early rounding and a residual */
+    bool rounds_early, residual, gated;
+    rms_gate_order gate_order;
 } kind;
 
 typedef struct problem {
@@ -56,7 +66,8 @@ static problem make_problem(kind what, int64_t rows, int64_t width) {
     ours(rms_tensor_randn(gpu, what.dtype, RMS_SHAPE(width), MATRICES, &made.weight));
     ours(rms_tensor_empty(gpu, what.dtype, RMS_SHAPE(width), &made.dweight));
     for (int role = 0; role < MATRICES; role++) {
-        if (!what.llama && (role == ADDEND || role == SUM)) continue;
+        if (!what.residual && (role == ADDEND || role == SUM)) continue;
+        if (!what.gated && (role == GATE || role == DGATE)) continue;
         made.matrices[0][role] = random_matrix(what.dtype, rows, width, (uint64_t)role);
         for (int set = 1; set < made.sets; set++)
             ours(rms_tensor_to(made.matrices[0][role], NULL, RMS_DTYPE_NONE,
@@ -78,13 +89,18 @@ static rms_status call(const problem *work, side which, rms_tensor *const *t) {
         rms_forward_args args = rms_forward_defaults(t[X], work->weight, t[OUTPUT]);
         args.residual = t[ADDEND];
         args.sum = t[SUM];
-        args.early_rounding = work->kind.llama ? work->kind.dtype : RMS_DTYPE_NONE;
+        args.early_rounding = work->kind.rounds_early ? work->kind.dtype : RMS_DTYPE_NONE;
+        args.gate = t[GATE];
+        args.gate_order = work->kind.gate_order;
         args.stream = stream;
         return rms_forward(&args);
     }
     rms_backward_args args =
         rms_backward_defaults(t[X], work->weight, t[SECOND], t[OUTPUT], work->dweight);
     args.dsum = t[ADDEND];
+    args.gate = t[GATE];
+    args.dgate = t[DGATE];
+    args.gate_order = work->kind.gate_order;
     args.stream = stream;
     return rms_backward(&args);
 }
@@ -126,7 +142,8 @@ static void measure(kind what, int64_t rows, int64_t width) {
             times[each][round] = replay_microseconds(graphs[each]) / work.sets;
 
     const double bytes = (double)(rows * width * rms_dtype_size(what.dtype));
-    const int passes[SIDES] = {2, what.llama ? 4 : 2, what.llama ? 4 : 3};
+    const int passes[SIDES] = {2, 2 + 2 * what.residual + what.gated,
+                               3 + what.residual + 2 * what.gated};
     double rates[SIDES];
     printf("| %" PRId64 "x%" PRId64 " | %s |", rows, width, what.name);
     for (side each = 0; each < SIDES; each++) {
@@ -148,7 +165,11 @@ static void measure(kind what, int64_t rows, int64_t width) {
 
 int main(int argc, char **argv) {
     static const kind kinds[] = {
-        {"bf16", RMS_BF16, false}, {"f32", RMS_F32, false}, {"Llama", RMS_BF16, true}};
+        {"bf16", .dtype = RMS_BF16},
+        {"f32", .dtype = RMS_F32},
+        {"Llama", RMS_BF16, .rounds_early = true, .residual = true},
+        {"Qwen3-Next", RMS_BF16, .rounds_early = true, .gated = true, .gate_order = RMS_GATE_AFTER},
+        {"Mamba2", RMS_BF16, .rounds_early = true, .gated = true, .gate_order = RMS_GATE_BEFORE}};
     ours(rms_device_open(BACKEND_NAME, &gpu));
     cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     cuda(cudaEventCreate(&started));

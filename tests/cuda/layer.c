@@ -65,21 +65,26 @@ static void misalign(rms_tensor **tensor) {
     *tensor = moved;
 }
 
+static int64_t groups_of(problem shape) { return shape.options & FIVE_GROUPS ? 5 : 1; }
+
 static rms_tensor *make_tensor(rms_device *device, problem shape, int role, uint64_t seed) {
     const bool one_row = role == WEIGHT || role == DWEIGHT;
     const bool stream = role == ADDEND || role == SUM || role == SAVED_X || role == DSUM;
     const bool f32 = role == DWEIGHT || (role == WEIGHT && shape.options & MODEL) ||
                      (stream && shape.options & F32_STREAM);
-    const rms_shape dims = one_row ? RMS_SHAPE(shape.width) : RMS_SHAPE(shape.rows, shape.width);
+    const bool of_gate = role == GATE || role == SAVED_GATE || role == DGATE;
+    const int64_t width = shape.width * groups_of(shape);
+    const rms_shape dims = one_row ? RMS_SHAPE(width) : RMS_SHAPE(shape.rows, width);
     const rms_dtype dtype = f32 ? RMS_F32 : shape.dtype;
     rms_tensor *tensor = NULL;
     if (!(shape.options & RESIDUAL) && (role == ADDEND || role == DSUM || role == SUM)) return NULL;
+    if (of_gate && !(shape.options & (GATE_AFTER | GATE_BEFORE))) return NULL;
     if (role >= Y) {
         OK(rms_tensor_zeros(device, dtype, dims, &tensor));
         return tensor;
     }
     /* x and dy go round the factors at different speeds, and so meet in many ways. */
-    const int period = shape.options & EXTREME && !one_row ? 7 - (role == DY) : 0;
+    const int period = shape.options & EXTREME && !one_row && !of_gate ? 7 - (role == DY) : 0;
     OK(rms_tensor_empty(device, dtype, dims, &tensor));
     fill(tensor, shape.width, period, seed * TENSORS + (uint64_t)role);
     if (shape.options & MISALIGNED && (role == X || role == SAVED_X)) misalign(&tensor);
@@ -97,9 +102,18 @@ layer layer_new(rms_device *device, problem shape, uint64_t seed) {
     work.forward.sum = t[SUM];
     work.backward = rms_backward_defaults(t[SAVED_X], t[WEIGHT], t[DY], t[DX], t[DWEIGHT]);
     work.backward.dsum = t[DSUM];
+    work.forward.gate = t[GATE];
+    work.backward.gate = t[SAVED_GATE];
+    work.backward.dgate = t[DGATE];
+    work.forward.groups = work.backward.groups = groups_of(shape);
+    if (shape.options & GATE_BEFORE)
+        work.forward.gate_order = work.backward.gate_order = RMS_GATE_BEFORE;
+    if (shape.options & SIGMOID)
+        work.forward.gate_activation = work.backward.gate_activation = RMS_SIGMOID;
     if (shape.options & IN_PLACE) {
         work.forward.y = t[X];
-        work.forward.sum = t[ADDEND];
+        work.forward.sum = t[ADDEND] && t[GATE] ? t[GATE] : t[ADDEND];
+        work.backward.dgate = t[SAVED_GATE];
         work.backward.dx = t[DY];
     }
     if (shape.options & MODEL) {
@@ -137,7 +151,8 @@ bool same_bits(const rms_tensor *a, const rms_tensor *b) {
 
 void layer_check(const layer *work, uint64_t seed) {
     static const char *const names[TENSORS] = {
-        "x", "residual", "weight", "backward's x", "dy", "dsum", "y", "sum", "dx", "dweight"};
+        "x", "residual", "weight", "backward's x", "dy",   "dsum", "gate", "backward's gate",
+        "y", "sum",      "dx",     "dweight",      "dgate"};
     const problem shape = work->shape;
     rms_device *cpu = open_cpu();
     layer expected = layer_new(cpu, shape, seed);

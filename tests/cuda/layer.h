@@ -23,7 +23,11 @@ enum {
     MISALIGNED = 1 << 4, /* x alone */
     F32_STREAM = 1 << 5, /* the residual, the sum and dsum are f32 */
     NO_DWEIGHT = 1 << 6,
-    NO_DX = 1 << 7
+    NO_DX = 1 << 7,
+    GATE_AFTER = 1 << 8, /* in place, the sum lies over the gate, and so does dgate */
+    GATE_BEFORE = 1 << 9,
+    SIGMOID = 1 << 10,
+    FIVE_GROUPS = 1 << 11 /* each of the problem's width */
 };
 
 typedef struct problem {
@@ -32,7 +36,22 @@ typedef struct problem {
     unsigned options;
 } problem;
 
-enum { X, ADDEND, WEIGHT, SAVED_X, DY, DSUM, Y, SUM, DX, DWEIGHT, TENSORS };
+enum {
+    X,
+    ADDEND,
+    WEIGHT,
+    SAVED_X,
+    DY,
+    DSUM,
+    GATE,
+    SAVED_GATE,
+    Y,
+    SUM,
+    DX,
+    DWEIGHT,
+    DGATE,
+    TENSORS
+};
 
 typedef struct layer {
     problem shape;

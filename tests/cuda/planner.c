@@ -4,10 +4,10 @@
 #include "plan.h"
 #include "suite.h"
 
-static const limits h100 = {132, 227 << 10, 228 << 10, 1024, MAX_CLUSTER, 65535, 90};
-static const limits rtx_5090 = {170, 99 << 10, 100 << 10, 1024, 8, 65535, 120};
-static const limits rtx_4090 = {128, 99 << 10, 100 << 10, 1024, 1, 65535, 80};
-static const limits turing = {40, 64 << 10, 64 << 10, 0, 1, 65535, 75};
+static const limits h100 = {132, 227 << 10, 228 << 10, 1024, MAX_CLUSTER, 65535, 65535, 90};
+static const limits rtx_5090 = {170, 99 << 10, 100 << 10, 1024, 8, 65535, 65535, 120};
+static const limits rtx_4090 = {128, 99 << 10, 100 << 10, 1024, 1, 65535, 65535, 80};
+static const limits turing = {40, 64 << 10, 64 << 10, 0, 1, 65535, 65535, 75};
 
 /* The step that walks down the rows. */
 static step planned(const limits *device, rms_direction direction, rms_dtype dtype, int64_t rows,
@@ -17,6 +17,7 @@ static step planned(const limits *device, rms_direction direction, rms_dtype dty
     const rms_call call = {.direction = direction,
                            .rows = rows,
                            .width = width,
+                           .groups = 1,
                            .outer = {1, 1, rows},
                            .x = &matrix,
                            .weight = &row,

@@ -47,6 +47,19 @@ TEST(rows_wider_than_a_block) {
     check_everywhere(shapes, sizeof shapes / sizeof *shapes);
 }
 
+TEST(gates_and_groups) {
+    const problem shapes[] = {
+        {70, 128, RMS_BF16, GATE_AFTER | FIVE_GROUPS | MODEL | EXTREME},
+        {19, 1032, RMS_BF16, GATE_BEFORE | FIVE_GROUPS | RESIDUAL | IN_PLACE | EXTREME},
+        {17, 2500, RMS_F16, GATE_AFTER | SIGMOID | RESIDUAL | F32_STREAM | NO_DX},
+        {9, 16392, RMS_BF16, GATE_AFTER | RESIDUAL | IN_PLACE | EXTREME},
+        {2, 16388, RMS_F32, GATE_BEFORE | FIVE_GROUPS | RESIDUAL | IN_PLACE | EXTREME},
+    };
+    check_everywhere(shapes, sizeof shapes / sizeof *shapes);
+    /* More groups and more slices than fit a grid of the emulated Turing. */
+    check_on(WHEN_EMULATED(1, 0), (problem){2, 24584, RMS_BF16, FIVE_GROUPS | RESIDUAL | EXTREME});
+}
+
 /* Small enough for compute-sanitizer. */
 TEST(every_kernel) {
     static const int64_t widths[] = {128, 512, 4096, 20480, 262152};
@@ -57,6 +70,10 @@ TEST(every_kernel) {
         if (width <= 512) check_on(0, (problem){rows, width, RMS_F16, MODEL});
         if (width <= 4096) check_on(0, (problem){rows, width, RMS_BF16, RESIDUAL | F32_STREAM});
         check_on(0, (problem){rows, width, RMS_F16, MISALIGNED});
+        const int64_t few = rows < 20 ? rows : 20;
+        check_on(0, (problem){few, width, RMS_BF16, i % 2 ? GATE_AFTER : GATE_BEFORE});
+        if (width == 512) check_on(0, (problem){few, width, RMS_F32, GATE_BEFORE | FIVE_GROUPS});
+        if (width == 512) check_on(0, (problem){few, width, RMS_F16, GATE_AFTER | MISALIGNED});
     }
     /* Teams with barriers of their own, and a cluster that walks down rows. */
     check_on(0, (problem){WHEN_EMULATED(100, 1900), 1032, RMS_BF16, 0});
@@ -70,6 +87,8 @@ TEST(rows_wider_than_a_cluster) {
 
 TEST(random_shapes_and_options) {
     static const rms_dtype dtypes[] = {RMS_BF16, RMS_F16, RMS_F32};
+    static const unsigned extras[8] = {GATE_AFTER, GATE_BEFORE | SIGMOID, FIVE_GROUPS,
+                                       GATE_BEFORE | FIVE_GROUPS};
     uint64_t state = 5;
     for (int trial = 0; trial < 120; trial++) {
         uint32_t draws[7];
@@ -78,8 +97,10 @@ TEST(random_shapes_and_options) {
             draws[i] = (uint32_t)(state >> 33);
         }
         const int64_t width = (1 + draws[0] % (4U << draws[1] % 11)) * (draws[2] % 4 ? 8L : 1L);
-        const problem shape = {1 + draws[3] % (1 + 60000 / (width + 100)), width,
-                               dtypes[draws[4] % 3], draws[5] % (2 * NO_DWEIGHT)};
+        const unsigned options = draws[5] % (2 * NO_DWEIGHT) | extras[trial % 8];
+        const int64_t elements = options & FIVE_GROUPS ? 12000 : 60000;
+        const problem shape = {1 + draws[3] % (1 + elements / (width + 100)), width,
+                               dtypes[draws[4] % 3], options};
         check_on((int)draws[6] % gpu_count(), shape);
     }
 }
@@ -128,6 +149,8 @@ TEST(shapes_that_fill_the_gpu) {
         {1100, 16384, RMS_F32, NO_DWEIGHT},
         {70001, 577, RMS_F16, RESIDUAL},
         {300, 65536, RMS_F32, RESIDUAL | EXTREME},
+        {65536, 128, RMS_BF16, GATE_AFTER | MODEL},
+        {4099, 1024, RMS_BF16, GATE_BEFORE | FIVE_GROUPS | EXTREME},
     };
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) check_on(0, shapes[i]);
 }

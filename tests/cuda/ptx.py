@@ -50,7 +50,7 @@ def first(code, pattern):
 
 def check_rows_kernel(name, code, architecture):
     """Returns whether it is one. Aligned rows move in whole runs, and ahead of their use."""
-    layout = re.search(r"(forward|backward)_rowsI6LayoutILi(\d)ELi(\d+)EL9rms_dtype(\d+)", name)
+    layout = re.search(r"(forward|backward)_rowsI6TilingILi(\d)ELi(\d+)EL9rms_dtype(\d+)", name)
     if not layout:
         return False
     direction, run, share, dtype = layout[1], *map(int, layout.groups()[1:])
@@ -105,7 +105,7 @@ def main(folder, ptxas):
             check_kernel(name, code, architecture)
             rows_kernels[architecture] += check_rows_kernel(name, code, architecture)
         unspilled[architecture] += check_spills(path, architecture, ptxas)
-    assert set(rows_kernels.values()) == {16} and set(unspilled.values()) == {21}, unspilled
+    assert set(rows_kernels.values()) == {24} and set(unspilled.values()) == {31}, unspilled
     print(f"The code for {sorted(unspilled)} keeps the rules, and has no spill")
 
 

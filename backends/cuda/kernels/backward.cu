@@ -1,5 +1,5 @@
 /* Backward. A team walks down one block of rows and makes dx and dweight's partial row in one pass.
- * The scale and the partial row stay in registers, and x and dy come through shared memory. */
+ * The scale and the partial row stay in registers, and the rows come through shared memory. */
 #include "stages.cuh"
 #include "statistic.cuh"
 
@@ -8,27 +8,63 @@ namespace {
 template <class L> using Stage = StagedRow<L, RMS_BACKWARD>;
 
 /* -0.0 without dsum, since an fma that adds it is exactly a product. */
-template <class L>
-DEVICE void read_dsum(const norm_job &job, Stage<L> stage, int k, float (&dsum)[8]) {
+template <class L> DEVICE void read_dsum(Stage<L> stage, int k, bool present, float (&dsum)[8]) {
 #pragma unroll
     for (int e = 0; e < 8; e++) dsum[e] = -0.0F;
-    if (job.addend.data) stage.addend.read(k, dsum);
+    if (present) stage.addend.read(k, dsum);
 }
 
-template <class L> DEVICE void read_g(Stage<L> stage, int k, const float *scale, float (&g)[8]) {
-    stage.dy.read(k, g);
-#pragma unroll
-    for (int e = 0; e < 8; e++) g[e] *= scale[e];
-}
+/* Link k of a row as the norm sees it, with the gate around that. */
+template <class L> struct Link {
+    const norm_job &job;
+    Stage<L> stage;
+    int k;
+    const Activated *gate;
 
-template <class Term, class L>
-DEVICE void add_link(Chains<Term> &chains, Stage<L> stage, int k, const float *scale) {
-    float x[8], g[8];
-    read_g(stage, k, scale, g);
-    stage.x.read(k, x);
+    DEVICE void read_x(float (&x)[8]) const {
+        stage.x.read(k, x);
+        if (has_gate<L>(job, RMS_GATE_BEFORE)) apply_gate(x, gate);
+    }
+
+    DEVICE void read_dy(float (&dy)[8]) const {
+        stage.dy.read(k, dy);
+        if (has_gate<L>(job, RMS_GATE_AFTER)) apply_gate(dy, gate);
+    }
+
+    DEVICE void start_dx(float (&dx)[8]) const {
+        read_dsum(stage, k, job.addend.data && !has_gate<L>(job, RMS_GATE_BEFORE), dx);
+    }
+
+    template <class Term> DEVICE void add_to(Chains<Term> &chains, const float *scale) const {
+        float x[8], g[8];
+        read_dy(g);
 #pragma unroll
-    for (int e = 0; e < 8; e++) chains.add(e, x[e], g[e]);
-}
+        for (int e = 0; e < 8; e++) g[e] *= scale[e];
+        read_x(x);
+#pragma unroll
+        for (int e = 0; e < 8; e++) chains.add(e, x[e], g[e]);
+    }
+
+    /* Makes dgate, and turns the norm's dx into the call's. */
+    DEVICE void pass_gate(const float (&xhat)[8], const float *scale, float (&dx)[8],
+                          float (&dgate)[8]) const {
+        if (job.gate_order == RMS_GATE_BEFORE) {
+            float x[8], dsum[8];
+            stage.x.read(k, x);
+            read_dsum(stage, k, job.addend.data != nullptr, dsum);
+#pragma unroll
+            for (int e = 0; e < 8; e++) {
+                dgate[e] = dx[e] * (x[e] * gate[e].slope);
+                dx[e] = fmaf(dx[e], gate[e].value, dsum[e]);
+            }
+        } else {
+            float dy[8];
+            stage.dy.read(k, dy);
+#pragma unroll
+            for (int e = 0; e < 8; e++) dgate[e] = (xhat[e] * scale[e]) * (dy[e] * gate[e].slope);
+        }
+    }
+};
 
 /* What a thread keeps from row to row. */
 template <class L> struct Strip {
@@ -41,17 +77,21 @@ template <class L> struct Strip {
     }
 
     /* Sums in f64 are rare. A real loop keeps them small, but cannot index registers. */
-    template <class Term> DEVICE void add_row(Chains<Term> &chains, Stage<L> stage) const {
+    template <class Term>
+    DEVICE void add_row(Chains<Term> &chains, Stage<L> stage, const Activated *gate) const {
         if constexpr (std::is_same_v<typename Term::Sum, double>) {
 #pragma unroll 1
             for (int k = 0; k < L::count / 8; k++) {
                 float link_scale[8];
                 load_scale(job, columns.link(k), link_scale);
-                add_link(chains, stage, k, link_scale);
+                Activated link_gate[8] = {};
+                stage.activate_gate(job, link_gate, k);
+                Link<L>{job, stage, k, link_gate}.add_to(chains, link_scale);
             }
         } else {
 #pragma unroll
-            for (int k = 0; k < L::count / 8; k++) add_link(chains, stage, k, &scale[8 * k]);
+            for (int k = 0; k < L::count / 8; k++)
+                Link<L>{job, stage, k, gate + 8L * k}.add_to(chains, &scale[8 * k]);
         }
     }
 
@@ -61,18 +101,27 @@ template <class L> struct Strip {
             const auto link = columns.link(k);
             float link_scale[8], x[8], dy[8], dx[8];
             load_scale(job, link, link_scale);
-            stage.x.read(k, x);
-            stage.dy.read(k, dy);
-            read_dsum(job, stage, k, dx);
+            Activated gate[8] = {};
+            stage.activate_gate(job, gate, k);
+            const Link<L> inputs{job, stage, k, gate};
+            inputs.read_x(x);
+            inputs.read_dy(dy);
+            inputs.start_dx(dx);
 #pragma unroll
             for (int e = 0; e < 8; e++) {
                 const double xhat = x[e] * statistic.r;
                 const double t = fma(-xhat, statistic.c, double{dy[e] * link_scale[e]});
                 dx[e] = static_cast<float>(fma(t, statistic.r, double{dx[e]}));
+                x[e] = static_cast<float>(xhat);
 #pragma unroll
                 for (int i = e; i < L::count; i += 8)
-                    partial[i] =
-                        i / 8 == k ? fmaf(dy[e], static_cast<float>(xhat), partial[i]) : partial[i];
+                    partial[i] = i / 8 == k ? fmaf(dy[e], x[e], partial[i]) : partial[i];
+            }
+            if constexpr (L::gated) {
+                float dgate[8];
+                inputs.pass_gate(x, link_scale, dx, dgate);
+                if (job.dgate.data)
+                    write_row(Row(job, index, link.first).in<L>(job.dgate), link, dgate);
             }
             if (job.dx.data) write_row(Row(job, index, link.first).in<L>(job.dx), link, dx);
         }
@@ -82,29 +131,40 @@ template <class L> struct Strip {
 #pragma unroll 1
         for (int k = 0; k < L::count / 8; k++) {
             const auto link = columns.link(k);
-            float *terms = job.terms + 2 * job.width * index + link.first, xhat[8], dy[8];
-            stage.dy.read(k, dy);
-            stage.x.read(k, xhat);
+            float *terms = job.terms + 2 * job.full_width * index + link.first, xhat[8], dy[8];
+            Activated gate[8] = {};
+            stage.activate_gate(job, gate, k);
+            const Link<L> inputs{job, stage, k, gate};
+            inputs.read_dy(dy);
+            inputs.read_x(xhat);
             normalize(xhat, statistic);
             write_as<Format<RMS_F32>>(reinterpret_cast<char *>(terms), link, dy);
-            write_as<Format<RMS_F32>>(reinterpret_cast<char *>(terms + job.width), link, xhat);
+            write_as<Format<RMS_F32>>(reinterpret_cast<char *>(terms + job.full_width), link, xhat);
         }
     }
 
-    DEVICE void finish_row(uint32_t index, Stage<L> stage, row_statistic statistic) {
-        const Cursor dx_row = Row(job, index, columns.first).in<L>(job.dx);
+    DEVICE void finish_row(uint32_t index, Stage<L> stage, const Activated *gate,
+                           row_statistic statistic) {
+        const Row row(job, index, columns.first);
+        const Cursor dx_row = row.in<L>(job.dx), dgate_row = row.in<L>(job.dgate);
         const auto r = static_cast<float>(statistic.r), c = static_cast<float>(statistic.c);
 #pragma unroll
         for (int k = 0; k < L::count / 8; k++) {
-            float x[8], dy[8], dx[8];
-            stage.x.read(k, x);
-            stage.dy.read(k, dy);
-            read_dsum(job, stage, k, dx);
+            const Link<L> inputs{job, stage, k, gate + 8L * k};
+            float xhat[8], dy[8], dx[8];
+            inputs.read_x(xhat);
+            inputs.read_dy(dy);
+            inputs.start_dx(dx);
 #pragma unroll
             for (int e = 0; e < 8; e++) {
-                const float xhat = x[e] * r;
-                partial[8 * k + e] = fmaf(dy[e], xhat, partial[8 * k + e]);
-                dx[e] = fmaf(fmaf(-xhat, c, dy[e] * scale[8 * k + e]), r, dx[e]);
+                xhat[e] *= r;
+                partial[8 * k + e] = fmaf(dy[e], xhat[e], partial[8 * k + e]);
+                dx[e] = fmaf(fmaf(-xhat[e], c, dy[e] * scale[8 * k + e]), r, dx[e]);
+            }
+            if constexpr (L::gated) {
+                float dgate[8];
+                inputs.pass_gate(xhat, &scale[8 * k], dx, dgate);
+                if (job.dgate.data) write_row(dgate_row, columns, dgate, 8 * k);
             }
             if (job.dx.data) write_row(dx_row, columns, dx, 8 * k);
         }
@@ -133,20 +193,21 @@ DEVICE void store_partials(const norm_job &job, Place<L> place, const float (&pa
     const uint32_t span = place.slice_width(), end = job.grid.columns;
     for (uint32_t i = thread; i < span && place.slice_start() + i < end;
          i += blockDim.x * blockDim.y) {
-        const uint32_t column = place.slice_start() + i;
+        const uint32_t column = place.group_start(job) + place.slice_start() + i;
         const float sum =
             pairs<MAX_TEAMS>(0U, blockDim.y, [&](uint32_t team) { return table[team * span + i]; });
         if (job.partials) {
-            store(job.partials + place.group * job.width + column, sum);
+            store(job.partials + place.batch * job.full_width + column, sum);
         } else {
             store_dweight(job, column, sum);
         }
     }
 }
 
-/* Dtypes that are data take a few registers more than the largest block leaves. */
+/* Dtypes that are data, or a gate's values and slopes, take more registers than the largest block
+ * leaves. */
 template <class L>
-constexpr int most_threads = L::dtype == RMS_DTYPE_NONE ? MAX_THREADS / 2 : MAX_THREADS;
+constexpr int most_threads = L::dtype == RMS_DTYPE_NONE || L::gated ? MAX_THREADS / 2 : MAX_THREADS;
 
 template <class L>
 __global__ void __launch_bounds__(most_threads<L>, 1)
@@ -160,13 +221,16 @@ __global__ void __launch_bounds__(most_threads<L>, 1)
 
     for (; any_in_warp(ring.has_row()); ring.advance()) {
         const Stage<L> stage = ring.await_row();
+        Activated gate[L::count] = {};
+        if (ring.has_row()) stage.activate_gate(job, gate);
         const auto dot = [&](auto term) {
             Chains<decltype(term)> chains;
-            if (ring.has_row()) strip.add_row(chains, stage);
+            if (ring.has_row()) strip.add_row(chains, stage, gate);
             return team.sum(chains.lanes);
         };
-        row_statistic statistic = job.statistics ? load<row_statistic>(job.statistics + ring.row)
-                                                 : backward_statistic(job, dot);
+        row_statistic statistic =
+            job.statistics ? load<row_statistic>(job.statistics + statistic_index(job, ring.row))
+                           : backward_statistic(job, dot);
         if (any_in_warp(statistic.rescued)) {
             if (!job.statistics) redo_in_f64(job, dot, statistic);
             if (ring.has_row() && statistic.rescued) strip.rescue_row(ring.row, stage, statistic);
@@ -175,7 +239,7 @@ __global__ void __launch_bounds__(most_threads<L>, 1)
         if (ring.at_last_row()) team.begin_leaving();
         if (!ring.has_row()) continue;
         if (job.terms) strip.store_terms(ring.row, stage, statistic);
-        if (!statistic.rescued) strip.finish_row(ring.row, stage, statistic);
+        if (!statistic.rescued) strip.finish_row(ring.row, stage, gate, statistic);
     }
     if (job.dweight && !job.terms) store_partials<L>(job, place, strip.partial);
     team.leave();
@@ -187,9 +251,9 @@ DEVICE float chain_terms(const norm_job &job, int64_t block, int64_t column) {
 #pragma unroll
     for (int i = 0; i < MIN_BLOCK_ROWS; i++) {
         const int64_t row = block * MIN_BLOCK_ROWS + i;
-        const float *terms = job.terms + 2 * row * job.width + column;
+        const float *terms = job.terms + 2 * row * job.full_width + column;
         const float dy = row < job.rows ? load<float>(terms) : 0;
-        const float xhat = row < job.rows ? load<float>(terms + job.width) : 0;
+        const float xhat = row < job.rows ? load<float>(terms + job.full_width) : 0;
         partial = fmaf(dy, xhat, partial);
     }
     return partial;
@@ -202,7 +266,7 @@ __global__ void __launch_bounds__(HELPER_THREADS)
     const norm_job &job = launch.norm;
     const int thread = static_cast<int>(threadIdx.x), span = HELPER_THREADS / job.column_threads;
     const int64_t column = int64_t{blockIdx.x} * span + thread % span;
-    const bool inside = column < job.width;
+    const bool inside = column < job.full_width;
     const Portion portion(inside ? job.partial_count : 0, job.column_threads, thread / span);
 
     await_earlier_kernels();
@@ -215,7 +279,7 @@ __global__ void __launch_bounds__(HELPER_THREADS)
     } else {
         table[thread] = long_pairs<float, PARTIALS_AT_ONCE, depth>(
             portion.first, portion.length,
-            [&](int64_t i) { return load<float>(job.partials + i * job.width + column); });
+            [&](int64_t i) { return load<float>(job.partials + i * job.full_width + column); });
     }
     sync_block();
     if (thread >= span || !inside) return;

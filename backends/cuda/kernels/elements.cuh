@@ -12,10 +12,10 @@
 /* Eight threads take turns at runs of `Run` elements, so their accesses adjoin. A thread ends up
  * with 8 of its segment's 64 lanes: its element 8k + e is link k of the chain of its lane e.
  * A `Dtype` is that of every operand but the weight. */
-template <int Run, int Count, rms_dtype Dtype> struct Tiling {
+template <int Run, int Count, rms_dtype Dtype, bool Gated = false> struct Tiling {
     static constexpr rms_dtype dtype = Dtype;
     static constexpr int run = Run, count = Count, runs = Count / Run, step = OCTET * Run;
-    static constexpr bool narrow = Count < SHARE;
+    static constexpr bool narrow = Count < SHARE, gated = Gated;
 
     DEVICE static rms_dtype dtype_of(const view &operand) {
         return Dtype != RMS_DTYPE_NONE ? Dtype : operand.dtype;
@@ -23,7 +23,7 @@ template <int Run, int Count, rms_dtype Dtype> struct Tiling {
 };
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the name of a type */
-#define DECLARE_TILING(name, run, share, dtype) using name = Tiling<run, share, dtype>;
+#define DECLARE_TILING(name, ...) using name = Tiling<__VA_ARGS__>;
 TILINGS(DECLARE_TILING)
 
 template <rms_dtype Dtype> struct Format {

@@ -1,5 +1,7 @@
 /* The statistics of rows that do not fit on the chip. forward_rows or backward_rows then reads the
- * row again, a slice to a block. Only `sum` is stored before that, so calls in place stay right. */
+ * row again, a slice to a block. Only `sum` is stored before that, so calls in place stay right.
+ * With a gate not even that is, since it may lie over the gate. */
+#include "gate.cuh"
 #include "statistic.cuh"
 
 namespace {
@@ -11,13 +13,28 @@ template <class L> struct Slice {
     DEVICE Slice(const norm_job &job, uint32_t index, Columns<L> columns) {
         const Row row(job, index, columns.first);
         read_row(row.in<L>(job.x), columns, [&](int i, float value) { x[i] = value; });
+        const bool before = has_gate<L>(job, RMS_GATE_BEFORE);
+        const bool after = has_gate<L>(job, RMS_GATE_AFTER) && job.dy.data;
+        Activated gate[L::count] = {};
+        if (before || after) {
+            float z[L::count];
+            read_row(row.in<L>(job.gate), columns, [&](int i, float value) { z[i] = value; });
+#pragma unroll
+            for (int i = 0; i < L::count; i++) gate[i] = activate(job, z[i]);
+        }
         if (job.dy.data) {
             load_scale(job, columns, g);
-            read_row(row.in<L>(job.dy), columns, [&](int i, float dy) { g[i] *= dy; });
+            read_row(row.in<L>(job.dy), columns,
+                     [&](int i, float dy) { g[i] *= after ? dy * gate[i].value : dy; });
         } else if (job.addend.data) {
             read_row(row.in<L>(job.addend), columns, [&](int i, float value) { x[i] += value; });
-            write_row(row.in<L>(job.sum), columns, x);
+            if constexpr (L::gated) {
+                with_format(job.sum.dtype, [&](auto format) { round_to(format, x); });
+            } else {
+                write_row(row.in<L>(job.sum), columns, x);
+            }
         }
+        if (before) apply_gate(x, gate);
     }
 
     template <class Term> DEVICE Two<typename Term::Sum> lanes(Team<L> &team, Term) const {
@@ -35,12 +52,12 @@ __global__ void __launch_bounds__(HELPER_THREADS, L::run == 1 ? 1 : 2)
     Team<L> team(job.grid);
     const Place<L> place(job.grid);
     await_earlier_kernels();
-    const Slice<L> slice(job, place.group, place.columns(job.grid));
+    const Slice<L> slice(job, place.batch, place.columns(job));
     const Two<Two<float>> both = slice.lanes(team, SquaresAndProducts{});
     const Two<float> overlap = job.dy.data ? slice.lanes(team, Overlap{}) : Two<float>{};
     if (threadIdx.x >= OCTET) return;
 
-    slice_sums *sums = job.sums + place.group * job.grid.slices + place.slice;
+    slice_sums *sums = job.sums + statistic_index(job, place.batch) * job.grid.slices + place.slice;
     const auto keep = [&](float *lanes, float first, float second) {
         store(lanes + team.lane(0), first);
         store(lanes + team.lane(1), second);
@@ -51,7 +68,7 @@ __global__ void __launch_bounds__(HELPER_THREADS, L::run == 1 ? 1 : 2)
 }
 
 /* dot() for finish_rows: from the slices' sums in f32, and from the row itself in f64. */
-class WideDot {
+template <class L> class WideDot {
   public:
     DEVICE WideDot(const norm_job &norm, uint32_t index) : job(norm), row(index), team(job.grid) {}
 
@@ -65,9 +82,9 @@ class WideDot {
         return team.fold(long_pairs<Two<double>, 1, depth>(0, job.grid.slices, [&](int64_t i) {
             const int64_t start = i * slice_width, rest = job.width - start;
             const auto width = static_cast<int>(rest < slice_width ? rest : slice_width);
-            auto columns = Columns<Unaligned>::of(threadIdx.x, 0, width);
-            columns.first += start;
-            return Slice<Unaligned>(job, row, columns).lanes(team, term);
+            auto columns = Columns<L>::of(threadIdx.x, 0, width);
+            columns.first += blockIdx.z * job.width + start;
+            return Slice<L>(job, row, columns).lanes(team, term);
         }));
     }
 
@@ -76,14 +93,15 @@ class WideDot {
     static constexpr int depth = 32; /* for more slices than any memory has sums for */
     const norm_job &job;
     uint32_t row;
-    Team<Unaligned> team;
+    Team<L> team;
 
     /* `member` is one of the arrays of the first slice_sums. */
     DEVICE float add(const float *member) {
         const Portion portion(job.grid.slices, HELPER_THREADS / OCTET,
                               static_cast<int>(threadIdx.x) / OCTET);
         const auto lanes_of = [&](int64_t slice) {
-            const float *lanes = member + (row * job.grid.slices + slice) * (3L * SUM_LANES);
+            const float *lanes =
+                member + (statistic_index(job, row) * job.grid.slices + slice) * (3L * SUM_LANES);
             return Two<float>{load<float>(lanes + team.lane(0)), load<float>(lanes + team.lane(1))};
         };
         return team.fold(
@@ -91,17 +109,18 @@ class WideDot {
     }
 };
 
+template <class L>
 __global__ void __launch_bounds__(HELPER_THREADS, 1)
     finish_rows(const __grid_constant__ kernel_job launch) {
     const norm_job &job = launch.norm;
     const uint32_t row = blockIdx.x;
     await_earlier_kernels();
-    WideDot wide(job, row);
+    WideDot<L> wide(job, row);
     const auto dot = [&](auto term) { return wide(term); };
     row_statistic statistic =
         job.dy.data ? backward_statistic(job, dot) : forward_statistic(job, dot);
     if (job.dy.data && statistic.rescued) redo_in_f64(job, dot, statistic);
-    if (threadIdx.x == 0) store(job.statistics + row, statistic);
+    if (threadIdx.x == 0) store(job.statistics + statistic_index(job, row), statistic);
 }
 
 } // namespace
@@ -109,5 +128,9 @@ __global__ void __launch_bounds__(HELPER_THREADS, 1)
 const kernel rms_cuda_sum_slices[] = {
     {"sum_slices<Mixed>", sum_slices<Mixed>, HELPER_THREADS},
     {"sum_slices<Unaligned>", sum_slices<Unaligned>, HELPER_THREADS},
+    {"sum_slices<GatedUnaligned>", sum_slices<GatedUnaligned>, HELPER_THREADS},
 };
-const kernel rms_cuda_finish_rows = {"finish_rows", finish_rows, HELPER_THREADS};
+const kernel rms_cuda_finish_rows[] = {
+    {"finish_rows<Unaligned>", finish_rows<Unaligned>, HELPER_THREADS},
+    {"finish_rows<GatedUnaligned>", finish_rows<GatedUnaligned>, HELPER_THREADS},
+};

@@ -5,6 +5,7 @@
 
 #include <type_traits>
 
+#include "gate.cuh"
 #include "team.cuh"
 
 DEVICE uint32_t thread_in_block() { return threadIdx.y * blockDim.x + threadIdx.x; }
@@ -72,20 +73,39 @@ template <class L> class Staged {
     }
 };
 
-/* The inputs of one row. Forward has no dy, and its addend takes that room. */
+/* The inputs of one row. A dy or a gate that the kernel lacks takes no room. */
 template <class L, rms_direction Direction> struct StagedRow {
-    Staged<L> x, dy, addend;
+    Staged<L> x, dy, gate, addend;
 
     /* NOLINTNEXTLINE(readability-non-const-parameter): x writes there */
     DEVICE StagedRow(const norm_job &job, char *start)
         : x(start, job.x), dy(x.then(job.dy)),
-          addend((Direction == RMS_FORWARD ? x : dy).then(job.addend)) {}
+          gate((Direction == RMS_FORWARD ? x : dy).then(job.gate)),
+          addend((L::gated                   ? gate
+                  : Direction == RMS_FORWARD ? x
+                                             : dy)
+                     .then(job.addend)) {}
 
     /* Calls take(staged, view) for each input that the call has. */
     template <class Take> DEVICE void each(const norm_job &job, Take take) const {
         take(x, job.x);
         if (Direction == RMS_BACKWARD) take(dy, job.dy);
+        if (L::gated) take(gate, job.gate);
         if (job.addend.data) take(addend, job.addend);
+    }
+
+    /* Activates N elements of the gate, if there is one, from link `first` on. */
+    template <int N>
+    DEVICE void activate_gate(const norm_job &job, Activated (&into)[N], int first = 0) const {
+        if constexpr (L::gated) {
+#pragma unroll
+            for (int k = 0; k < N / 8; k++) {
+                float z[8];
+                gate.read(first + k, z);
+#pragma unroll
+                for (int e = 0; e < 8; e++) into[8 * k + e] = activate(job, z[e]);
+            }
+        }
     }
 };
 
@@ -96,8 +116,8 @@ template <class L, rms_direction Direction> class Ring {
     uint32_t row;
 
     DEVICE Ring(const norm_job &norm, Place<L> place)
-        : columns(place.columns(norm.grid)),
-          row((place.group * blockDim.y + threadIdx.y) * norm.grid.team_rows), job(norm) {
+        : columns(place.columns(norm)),
+          row((place.batch * blockDim.y + threadIdx.y) * norm.grid.team_rows), job(norm) {
         const uint32_t rest = row < job.rows ? job.rows - row : 0;
         left = static_cast<int>(rest < job.grid.team_rows ? rest : job.grid.team_rows);
         await_earlier_kernels();

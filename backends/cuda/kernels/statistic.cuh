@@ -38,6 +38,11 @@ template <class Term> struct Chains {
     }
 };
 
+/* Where this block's group of a row is in `sums` and `statistics`. */
+DEVICE int64_t statistic_index(const norm_job &job, uint32_t row) {
+    return int64_t{blockIdx.z} * job.rows + row;
+}
+
 DEVICE double mean_square(const norm_job &job, double squares) {
     return fma(squares, job.inverse_width, job.eps);
 }

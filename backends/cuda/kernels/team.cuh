@@ -200,23 +200,28 @@ template <class L, bool Neighbourly = false> class Team {
     }
 };
 
-/* A thread's place. Along x the grid counts groups of teams, a cluster to each, and along y it
- * counts the slices of rows that no cluster holds. */
+/* A thread's place. Along x the grid counts batches of teams, a cluster to each, along y the
+ * slices of rows that no cluster holds, and along z the groups. */
 template <class L> struct Place {
-    uint32_t group = blockIdx.x, slice = 0;
+    uint32_t batch = blockIdx.x, slice = 0;
 
     DEVICE explicit Place(const grid_shape &grid) {
         if (L::narrow) return;
         slice = grid.cluster > 1 ? rank_in_cluster() : blockIdx.y;
-        if (grid.cluster > 1) group = cluster_index();
+        if (grid.cluster > 1) batch = cluster_index();
     }
 
     DEVICE static uint32_t slice_width() {
         return (L::narrow ? uint32_t{OCTET} : blockDim.x) * L::count;
     }
     DEVICE uint32_t slice_start() const { return slice * slice_width(); }
-    DEVICE Columns<L> columns(const grid_shape &grid) const {
-        return Columns<L>::of(threadIdx.x, slice_start(), grid.columns);
+    DEVICE static uint32_t group_start(const norm_job &job) {
+        return blockIdx.z * static_cast<uint32_t>(job.width);
+    }
+    DEVICE Columns<L> columns(const norm_job &job) const {
+        const uint32_t start = group_start(job);
+        return Columns<L>::of(threadIdx.x, start + slice_start(),
+                              static_cast<int32_t>(start) + job.grid.columns);
     }
 };
 

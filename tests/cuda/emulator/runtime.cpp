@@ -156,7 +156,8 @@ cudaError_t drain(emulated_stream &stream) {
 
 const kernel *find_kernel(const void *function) {
     std::vector<const kernel *> all = test_kernels;
-    all.insert(all.end(), {&rms_cuda_finish_rows, &rms_cuda_add_partials, &rms_cuda_copy_elements});
+    for (const kernel &each : rms_cuda_finish_rows) all.push_back(&each);
+    all.insert(all.end(), {&rms_cuda_add_partials, &rms_cuda_copy_elements});
     for (const kernel &each : rms_cuda_forward_rows) all.push_back(&each);
     for (const kernel &each : rms_cuda_backward_rows) all.push_back(&each);
     for (const kernel &each : rms_cuda_sum_slices) all.push_back(&each);
@@ -171,8 +172,8 @@ bool within_limits(const emulator::Launch &launch, Settings settings) {
     const cudaDeviceProp &model = models[launch.device];
     const dim3 grid = launch.grid, block = launch.block;
     return grid.x >= 1 && grid.x <= static_cast<unsigned>(model.maxGridSize[0]) && grid.y >= 1 &&
-           grid.y <= static_cast<unsigned>(model.maxGridSize[1]) && grid.z == 1 &&
-           launch.threads() >= 1 &&
+           grid.y <= static_cast<unsigned>(model.maxGridSize[1]) && grid.z >= 1 &&
+           grid.z <= static_cast<unsigned>(model.maxGridSize[2]) && launch.threads() >= 1 &&
            launch.threads() <= static_cast<unsigned>(launch.entry->most_threads) &&
            launch.threads() % WARP == 0 && (has_clusters() || !launch.early_start) &&
            block.z == 1 && launch.shared_bytes <= settings.shared_bytes && launch.cluster >= 1 &&

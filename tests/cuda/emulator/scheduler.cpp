@@ -158,9 +158,10 @@ void check_guard(const Block &block) {
         complain("a store past the end of shared memory");
 }
 
-void run_cluster(unsigned x, unsigned y) {
+void run_cluster(dim3 first) {
     const unsigned size = launch->cluster, count = size * launch->threads();
-    for (unsigned rank = 0; rank < size; rank++) start_block(rank, {x + rank, y, 0});
+    for (unsigned rank = 0; rank < size; rank++)
+        start_block(rank, {first.x + rank, first.y, first.z});
     barrier_after_mail = 0;
     for (bool progress = true; progress && !*problem;) {
         progress = false;
@@ -214,10 +215,12 @@ const char *run(const Launch &work) {
     (void)fegetenv(&callers);
     (void)fesetenv(FE_DFL_ENV);
     const unsigned clusters = work.grid.x / work.cluster;
-    for (unsigned y = 0; y < work.grid.y; y++) {
+    const unsigned lines = work.grid.y * work.grid.z;
+    for (unsigned i = 0; i < lines; i++) {
+        const unsigned line = nth(i, lines, order.blocks_down);
         for (unsigned x = 0; x < clusters && !*problem; x++)
-            run_cluster(nth(x, clusters, order.blocks_down) * work.cluster,
-                        nth(y, work.grid.y, order.blocks_down));
+            run_cluster({nth(x, clusters, order.blocks_down) * work.cluster, line % work.grid.y,
+                         line / work.grid.y});
     }
     (void)fesetenv(&callers);
     launch = nullptr;
