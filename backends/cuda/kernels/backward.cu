@@ -131,7 +131,8 @@ template <class L> struct Strip {
 #pragma unroll 1
         for (int k = 0; k < L::count / 8; k++) {
             const auto link = columns.link(k);
-            float *terms = job.terms + 2 * job.full_width * index + link.first, xhat[8], dy[8];
+            float *terms = job.terms + 2 * job.full_width * index + group_start(job) + link.first;
+            float xhat[8], dy[8];
             Activated gate[8] = {};
             stage.activate_gate(job, gate, k);
             const Link<L> inputs{job, stage, k, gate};
@@ -193,7 +194,7 @@ DEVICE void store_partials(const norm_job &job, Place<L> place, const float (&pa
     const uint32_t span = place.slice_width(), end = job.grid.columns;
     for (uint32_t i = thread; i < span && place.slice_start() + i < end;
          i += blockDim.x * blockDim.y) {
-        const uint32_t column = place.group_start(job) + place.slice_start() + i;
+        const uint32_t column = group_start(job) + place.slice_start() + i;
         const float sum =
             pairs<MAX_TEAMS>(0U, blockDim.y, [&](uint32_t team) { return table[team * span + i]; });
         if (job.partials) {

@@ -123,6 +123,11 @@ template <class L> struct Columns {
     DEVICE bool has(int run) const { return run * L::step < extent; }
 };
 
+/* Columns count from the start of the block's group. Adding it at each use holds no register. */
+DEVICE uint32_t group_start(const norm_job &job) {
+    return blockIdx.z * static_cast<uint32_t>(job.width);
+}
+
 /* The address of a thread's first element in one row of an operand. */
 struct Cursor {
     char *address;
@@ -131,7 +136,8 @@ struct Cursor {
 
 class Row {
   public:
-    DEVICE Row(const norm_job &job, uint32_t row, int64_t first) : inner(row), column(first) {
+    DEVICE Row(const norm_job &job, uint32_t row, int64_t first)
+        : inner(row), column(group_start(job) + first) {
         if (job.outer[2] == job.rows) return;
         const uint32_t planes = row / job.outer[2];
         inner = row % job.outer[2];
@@ -152,7 +158,8 @@ class Row {
 };
 
 DEVICE Cursor weight_at(const norm_job &job, int64_t column) {
-    return {job.weight.data + column * size_of(job.weight.dtype), job.weight.dtype};
+    return {job.weight.data + (group_start(job) + column) * size_of(job.weight.dtype),
+            job.weight.dtype};
 }
 
 template <class L, class Action> DEVICE void with_row_format(rms_dtype dtype, Action action) {

@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(HELPER_THREADS, L::run == 1 ? 1 : 2)
     Team<L> team(job.grid);
     const Place<L> place(job.grid);
     await_earlier_kernels();
-    const Slice<L> slice(job, place.batch, place.columns(job));
+    const Slice<L> slice(job, place.batch, place.columns(job.grid));
     const Two<Two<float>> both = slice.lanes(team, SquaresAndProducts{});
     const Two<float> overlap = job.dy.data ? slice.lanes(team, Overlap{}) : Two<float>{};
     if (threadIdx.x >= OCTET) return;
@@ -83,7 +83,7 @@ template <class L> class WideDot {
             const int64_t start = i * slice_width, rest = job.width - start;
             const auto width = static_cast<int>(rest < slice_width ? rest : slice_width);
             auto columns = Columns<L>::of(threadIdx.x, 0, width);
-            columns.first += blockIdx.z * job.width + start;
+            columns.first += start;
             return Slice<L>(job, row, columns).lanes(team, term);
         }));
     }

@@ -116,7 +116,7 @@ template <class L, rms_direction Direction> class Ring {
     uint32_t row;
 
     DEVICE Ring(const norm_job &norm, Place<L> place)
-        : columns(place.columns(norm)),
+        : columns(place.columns(norm.grid)),
           row((place.batch * blockDim.y + threadIdx.y) * norm.grid.team_rows), job(norm) {
         const uint32_t rest = row < job.rows ? job.rows - row : 0;
         left = static_cast<int>(rest < job.grid.team_rows ? rest : job.grid.team_rows);

@@ -38,9 +38,10 @@ template <class Term> struct Chains {
     }
 };
 
-/* Where this block's group of a row is in `sums` and `statistics`. */
-DEVICE int64_t statistic_index(const norm_job &job, uint32_t row) {
-    return int64_t{blockIdx.z} * job.rows + row;
+/* Where this block's group of a row is in `sums` and `statistics`. No GPU has the memory for 2^32
+ * of those. */
+DEVICE uint32_t statistic_index(const norm_job &job, uint32_t row) {
+    return blockIdx.z * job.rows + row;
 }
 
 DEVICE double mean_square(const norm_job &job, double squares) {

@@ -215,13 +215,8 @@ template <class L> struct Place {
         return (L::narrow ? uint32_t{OCTET} : blockDim.x) * L::count;
     }
     DEVICE uint32_t slice_start() const { return slice * slice_width(); }
-    DEVICE static uint32_t group_start(const norm_job &job) {
-        return blockIdx.z * static_cast<uint32_t>(job.width);
-    }
-    DEVICE Columns<L> columns(const norm_job &job) const {
-        const uint32_t start = group_start(job);
-        return Columns<L>::of(threadIdx.x, start + slice_start(),
-                              static_cast<int32_t>(start) + job.grid.columns);
+    DEVICE Columns<L> columns(const grid_shape &grid) const {
+        return Columns<L>::of(threadIdx.x, slice_start(), grid.columns);
     }
 };
 
