@@ -11,8 +11,8 @@
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-#define EACH_ROLE(r) for (rms_role r = RMS_X; r < RMS_ROLES; r++)
-#define EACH_OUTPUT(r) for (rms_role r = next_output(RMS_X); r < RMS_ROLES; r = next_output(r))
+#define EACH_ROLE(r) for (rms_role r = RMS_X; (r) < RMS_ROLES; (r)++)
+#define EACH_OUTPUT(r) for (rms_role r = next_output(RMS_X); (r) < RMS_ROLES; (r) = next_output(r))
 
 /* The scratch is placed and guarded as if it were one more output. */
 #define SCRATCH RMS_ROLES

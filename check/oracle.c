@@ -116,7 +116,7 @@ static void bound_y(const oracle *o, int64_t start) {
     const rms_dtype early = (rms_dtype)o->spec.options[RMS_EARLY_ROUNDING];
     const rms_dtype second =
         o->after && o->spec.dtypes[RMS_WEIGHT] == early ? early : RMS_DTYPE_NONE;
-    const double rms = o->before ? rms_of(o, start) : 0;
+    const double rms = o->xhat && o->before ? rms_of(o, start) : 0;
     for (int64_t at = start, column = start % o->spec.width; at < start + o->n; at++, column++) {
         const double y = o->e->exact[RMS_Y][at], scale = o->scale[column];
         const double underflow = o->underflow * (1 + fabs(scale));
@@ -263,8 +263,9 @@ rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, co
 
     const rms_status status = compute_exact(reference, &o);
     for (int64_t start = 0; start < count_of(s, RMS_X) && !status; start += o.n) {
-        const double rms = s->dtypes[RMS_DY] ? rms_of(&o, start) : 0;
         if (s->dtypes[RMS_Y]) bound_y(&o, start);
+        if (s->dtypes[RMS_Y] || !o.xhat) continue;
+        const double rms = rms_of(&o, start);
         if (s->dtypes[RMS_DX] || s->dtypes[RMS_DGATE]) bound_dx_and_dgate(&o, start, rms);
         if (s->dtypes[RMS_DWEIGHT]) add_dweight_errors(&o, start, rms);
     }

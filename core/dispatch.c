@@ -115,7 +115,8 @@ static rms_status make_plan(request *work, dispatch_plan *steps) {
         for (const operand *each = work->operands; each < work->operands + work->count; each++)
             if (each->packed && has_rows(each))
                 row_bytes += work->call.width * rms_dtype_size(each->passed.dtype);
-        if (row_bytes > most / steps->rows) steps->piece_rows = larger(most / row_bytes, 1);
+        if (row_bytes > 0 && row_bytes > most / steps->rows)
+            steps->piece_rows = larger(most / row_bytes, 1);
     }
     if (steps->piece_rows == steps->rows) return ask_backend(&work->call, steps);
 

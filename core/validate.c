@@ -8,6 +8,7 @@ static rms_status list_operands(const rms_args *args, request *work, uint64_t *f
                                 uint64_t *dtypes) {
     const rms_direction direction = work->call.direction;
     const rms_tensor *x = args->tensors[RMS_X];
+    if (!x) return tensor_check_has_values(x, "x");
     operand *added = work->operands;
     bool has_output = false;
     UNROLLED for (rms_role r = RMS_X; r < RMS_ROLES; r++) {

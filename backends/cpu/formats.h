@@ -67,7 +67,7 @@ typedef void (*pass_function)(const pass *p, batch *summed, const batch *written
                                  false};                                                           \
         run_pass(p, &f, true, summed, written, from, to);                                          \
     }
-FORMATS(DEFINE_PASS)
+FORMATS(DEFINE_PASS) /* NOLINT(bugprone-branch-clone): BF16_PAIRED may be RMS_BF16 */
 
 static void pass_general(const pass *p, batch *summed, const batch *written, int64_t from,
                          int64_t to) {

@@ -22,13 +22,13 @@ enum { LEFT, RIGHT, EXTRA, PRODUCT };
 typedef struct span {
     const cpu_job *job;
     int64_t start, count;
-    char *planes; /* this batch's */
+    uintptr_t planes; /* this batch's */
     format format;
     row first, strides;
 } span;
 
-INLINE uintptr_t plane_start(const cpu_job *job, const char *planes, int64_t which) {
-    return (uintptr_t)(planes + which * job->batch_rows * job->plane_pitch);
+INLINE uintptr_t plane_start(const cpu_job *job, uintptr_t planes, int64_t which) {
+    return planes + (uintptr_t)(which * job->batch_rows * job->plane_pitch);
 }
 
 INLINE void take_operand(span *rows, int slot, const rms_operand *operand) {
@@ -103,7 +103,7 @@ OUT_OF_LINE void activate_row_in_f64(const span *rows, const f64_row *r) {
     }
 }
 
-OUT_OF_LINE void gate_before_norm(const cpu_job *job, const batch *of, char *planes) {
+OUT_OF_LINE void gate_before_norm(const cpu_job *job, const batch *of, uintptr_t planes) {
     const rms_call *whole = job->whole;
     const bool before = whole->gate_order == RMS_GATE_BEFORE;
     span rows = {.job = job, .start = of->start, .count = of->count, .planes = planes};
@@ -190,7 +190,7 @@ OUT_OF_LINE void multiply_planes(span rows, int left, int right, const rms_opera
     }
 }
 
-static void gate_after_norm(const cpu_job *job, const batch *of, char *planes) {
+static void gate_after_norm(const cpu_job *job, const batch *of, uintptr_t planes) {
     const rms_call *whole = job->whole;
     const bool before = whole->gate_order == RMS_GATE_BEFORE;
     const span rows = {.job = job, .start = of->start, .count = of->count, .planes = planes};

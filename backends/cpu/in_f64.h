@@ -47,7 +47,8 @@ OUT_OF_LINE const double *widen(const f64_row *r, int slot, int64_t start, int64
     }
     const float *from = dtype == RMS_F32 && count == length ? data : floats;
 #pragma omp simd
-    for (int64_t i = 0; i < length; i++) buffer[i] = from[i];
+    for (int64_t i = 0; i < length; i++)
+        buffer[i] = from[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign): it was filled */
     return buffer;
 }
 
@@ -99,7 +100,7 @@ INLINE void chain_segment(const double *a, const double *b, int64_t count, doubl
         double chain = a[l] * b[l];
         if (count == SEGMENT) {
 #pragma GCC unroll 3
-            for (int i = l + CHAIN_STRIDE; i < l + SEGMENT; i += CHAIN_STRIDE)
+            for (int64_t i = l + CHAIN_STRIDE; i < l + SEGMENT; i += CHAIN_STRIDE)
                 chain = fma(a[i], b[i], chain);
         }
         chains[l] = chain;

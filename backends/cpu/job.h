@@ -110,7 +110,7 @@ static inline bool gains_by_streaming(const cpu_job *job, const rms_operand *out
     const rms_operand *const inputs[] = {whole->x, whole->residual, whole->gate, whole->dy,
                                          whole->dsum};
     uintptr_t starts = row_start(job, output, 0);
-    for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++)
+    for (size_t i = 0; i < sizeof inputs / sizeof(void *); i++)
         if (row_start(job, inputs[i], 0) == starts) return false;
     for (int axis = 0; axis < RMS_OUTER_RANK; axis++)
         starts |= (uintptr_t)(output->strides[axis] * rms_dtype_size(output->dtype));

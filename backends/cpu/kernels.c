@@ -269,7 +269,7 @@ INLINE void take_batch(share *s, batch *rows, int64_t start, int64_t even_until)
     }
 }
 
-static void take_planes(const share *s, batch *rows, char *planes) {
+static void take_planes(const share *s, batch *rows, uintptr_t planes) {
     const cpu_job *job = s->job;
     for (int slot = 0; slot < WEIGHT; slot++)
         if (is_plane(job, s->operands[slot]))
@@ -285,8 +285,8 @@ static void compute_share(const cpu_job *job, int index) {
         job->in_f64 && (has_far(&call->weight_offset, RMS_F64, 1) ||
                         has_far((void *)s.next.at[WEIGHT], s.given.of[WEIGHT], job->whole->width));
     char *copies = scratch_of(job, index) + job->stack_bytes + job->scale_bytes;
-    char *const planes[] = {copies + job->copy_bytes,
-                            copies + job->copy_bytes + job->plane_bytes / 2};
+    const uintptr_t first_plane = (uintptr_t)copies + (uintptr_t)job->copy_bytes;
+    const uintptr_t planes[] = {first_plane, first_plane + (uintptr_t)job->plane_bytes / 2};
 
     int64_t start = part_start(call->rows, index, job->shares),
             end = part_start(call->rows, index + 1, job->shares);

@@ -23,7 +23,7 @@ typedef struct machine {
 rms_status machine_inspect(machine *found, rms_error *error);
 
 /* schedule.c */
-void schedule_plan(const machine *host, const rms_call *call, int shares, cpu_job *job);
+void schedule_plan(const machine *host, const rms_call *whole, int shares, cpu_job *job);
 int64_t schedule_scratch_size(const machine *host, const rms_call *call);
 void schedule_run(const machine *host, const rms_call *call);
 

@@ -99,7 +99,7 @@ void schedule_plan(const machine *host, const rms_call *whole, int shares, cpu_j
                                rms_dtype_size(dtype_of(whole->dweight));
     bool rows_adjoin = true;
 #pragma GCC unroll 9
-    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+    for (size_t i = 0; i < sizeof operands / sizeof(void *); i++) {
         if (!operands[i]) continue;
         sizes |= rms_dtype_size(operands[i]->dtype);
         bytes += rms_dtype_size(operands[i]->dtype);

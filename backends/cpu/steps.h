@@ -53,8 +53,8 @@ INLINE void store(const row *r, const format *f, int slot, int64_t i, int64_t co
 INLINE vec load_scale(const row *r, const format *f, const factors *k, int64_t i, int64_t count) {
     if (!f->of[WEIGHT]) return vec_splat(1);
     /* Beside paired rows, an f32 weight is the prepared one, whose last vector is whole. */
-    const bool whole =
-        f->of[X] == BF16_PAIRED && BF16_PAIRED != RMS_BF16 && f->of[WEIGHT] == RMS_F32;
+    const bool is_paired = f->of[X] == BF16_PAIRED;
+    const bool whole = is_paired && f->of[X] != RMS_BF16 && f->of[WEIGHT] == RMS_F32;
     const vec weight = load(r, f, WEIGHT, i, whole ? LANES : count);
     return f->offset ? vec_add(weight, vec_splat(k->weight_offset)) : weight;
 }

@@ -7,6 +7,8 @@
 
 #include "types.h"
 
+/* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): it supposes other dtypes */
+
 /* The value of an f16, bf16 or f32 bit pattern. */
 static inline double rms_decode(uint32_t bits, rms_dtype dtype) {
     const int sign_at = 8 * (int)rms_dtype_size(dtype) - 1;
@@ -50,6 +52,8 @@ static inline uint32_t rms_encode(double value, rms_dtype dtype) {
     const uint32_t base = exponent < 1 ? 0 : (uint32_t)(exponent - 1) << fraction_bits;
     return sign | (base + (uint32_t)(significand >> dropped));
 }
+
+/* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 
 /* The value of `dtype` nearest to `value`. RMS_DTYPE_NONE leaves it as it is. */
 static inline double rms_round(double value, rms_dtype dtype) {

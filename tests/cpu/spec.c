@@ -141,6 +141,7 @@ static spec_problem plain_problem(const spec_problem *whole, int64_t group, bool
     p.width /= whole->groups;
     const int64_t count = p.rows * p.width;
     float *of = *room = calloc((size_t)(ARRAYS * count), sizeof *of);
+    if (!of) abort();
     for (int64_t i = 0; i < count; i++) {
         const int64_t at = place(whole, group, i);
         const float a = whole->gate ? spec_activate(whole->gate[at], p.silu).a : 1;

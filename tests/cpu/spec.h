@@ -16,8 +16,8 @@ typedef struct spec_problem {
 } spec_problem;
 
 /* Each returns how many rows it rescued. */
-int64_t spec_forward(const spec_problem *problem, float *y);
-int64_t spec_backward(const spec_problem *problem, float *dx, float *dweight, float *dgate);
+int64_t spec_forward(const spec_problem *whole, float *y);
+int64_t spec_backward(const spec_problem *whole, float *dx, float *dweight, float *dgate);
 
 typedef struct spec_activation {
     float a, b;
