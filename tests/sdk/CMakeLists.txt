@@ -10,5 +10,5 @@ set_tests_properties(sdk PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER};CFLAGS=$
 if(RMSNORM_EMULATE)
   add_test(NAME sdk_subproject COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_subproject.sh
     ${PROJECT_SOURCE_DIR})
-  set_tests_properties(sdk_subproject PROPERTIES COST 500)
+  set_tests_properties(sdk_subproject PROPERTIES ENVIRONMENT CFLAGS=-DUNSPECIALIZED) # quick to compile
 endif()
