@@ -178,3 +178,11 @@ def test_without_a_gate_of_its_shape_a_layer_does_what_its_class_does(name, gate
                 patched(theirs)(x, gate)
         else:
             assert_close(patched(theirs)(x, gate=gate), expected)
+
+
+def test_opcheck():
+    x, weight, gate = (torch.randn(shape).requires_grad_() for shape in ((3, 8), 8, (3, 8)))
+    options = 2, "before", "silu", -1, 1e-6, 0.0
+    torch.library.opcheck(torch.ops.rmsnorm.gated_forward, (x, weight, gate, *options, None, F32))
+    tensors = [each.detach() for each in (x, weight, gate, x)]
+    torch.library.opcheck(torch.ops.rmsnorm.gated_backward, (*tensors, *options, True, False, True))

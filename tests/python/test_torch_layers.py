@@ -43,7 +43,7 @@ def test_the_signatures_are_pytorchs():
             (each.name, each.default) for each in inspect.signature(function).parameters.values()
         ]
 
-    assert defaults(rms_norm) == defaults(nn.functional.rms_norm)
+    assert defaults(rms_norm)[:4] == defaults(nn.functional.rms_norm)  # then gates and groups
     assert defaults(RMSNorm) == defaults(nn.RMSNorm)
     assert defaults(RMSNorm.forward) == defaults(nn.RMSNorm.forward)
     assert repr(RMSNorm(8)) == "rmsnorm." + repr(nn.RMSNorm(8))

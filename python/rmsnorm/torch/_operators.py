@@ -1,5 +1,5 @@
-"""The custom operators rmsnorm::forward and rmsnorm::backward, and their autograd. The overload
-`gated` of each also takes a gate and groups.
+"""The custom operators rmsnorm::forward and rmsnorm::backward, and their autograd. Beside
+them, gated_forward and gated_backward also take a gate and groups.
 
 A trip through PyTorch's dispatcher to Python takes longer than many a norm. So
 `forward` and `backward` here call the operator only if something would see it: a compiler, a mode,
@@ -57,7 +57,7 @@ def _is_observed(tensors: Tensors) -> bool:
 
 
 def forward(tensors: Tensors, options: Options) -> Tensor:
-    """x and the weight, and a gate or None for the gated overload. The options are its schema's."""
+    """x and the weight, and a gate or None for gated_forward. The options are its schema's."""
     operator, run = _FORWARDS[len(tensors)]
     y: Tensor = (
         operator(*tensors, *options)
@@ -120,10 +120,8 @@ def _register(
 ) -> dict[int, tuple[Kernel, Kernel]]:
     """The schema's tensors come before its options. Gives the operator by their number."""
     tensors = schema.partition("->")[0].count("Tensor")
-    name = schema.partition("(")[0]
-    _library.define(schema, tags=torch.Tag.pt2_compliant_tag)
-    packet, _, overload = name.partition(".")
-    operator = getattr(getattr(torch.ops.rmsnorm, packet), overload or "default")
+    name = _library.define(schema, tags=torch.Tag.pt2_compliant_tag)
+    operator = getattr(torch.ops.rmsnorm, name).default
 
     def below_autograd(*arguments: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
@@ -148,7 +146,7 @@ _FORWARDS = _register(
     fake_forward,
     RMSNormFunction,
 ) | _register(
-    f"forward.gated(Tensor x, Tensor? weight, Tensor? gate, {_GATING}, {_NORM}, {_ROUNDINGS})"
+    f"gated_forward(Tensor x, Tensor? weight, Tensor? gate, {_GATING}, {_NORM}, {_ROUNDINGS})"
     " -> Tensor",
     run_gated_forward,
     fake_forward,
@@ -161,7 +159,7 @@ _BACKWARDS = _register(
     partial(fake_backward, 2),
     RMSNormGradientFunction,
 ) | _register(
-    f"backward.gated(Tensor x, Tensor? weight, Tensor? gate, Tensor dy, {_GATING}, {_NORM},"
+    f"gated_backward(Tensor x, Tensor? weight, Tensor? gate, Tensor dy, {_GATING}, {_NORM},"
     " bool want_dx, bool want_dweight, bool want_dgate) -> (Tensor?, Tensor?, Tensor?)",
     run_gated_backward,
     partial(fake_backward, 3),
