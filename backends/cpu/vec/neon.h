@@ -58,12 +58,12 @@ INLINE float vec_fold(vec v) {
     return vpadds_f32(vadd_f32(vget_low_f32(four), vget_high_f32(four)));
 }
 
-INLINE float32x4_t widen(uint16x4_t bits, rms_dtype dtype) {
+INLINE float32x4_t widen_4(uint16x4_t bits, rms_dtype dtype) {
     if (dtype == RMS_F16) return vcvt_f32_f16(vreinterpret_f16_u16(bits));
     return vreinterpretq_f32_u32(vshll_n_u16(bits, 16));
 }
 
-INLINE uint16x4_t narrow(float32x4_t v, rms_dtype dtype) {
+INLINE uint16x4_t narrow_4(float32x4_t v, rms_dtype dtype) {
     if (dtype == RMS_F16) return vreinterpret_u16_f16(vcvt_f16_f32(v));
 #ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
     return vreinterpret_u16_bf16(vcvt_bf16_f32(v));
@@ -82,8 +82,8 @@ INLINE vec vec_load(const void *from, rms_dtype dtype) {
                      vld1q_f32(values + 12)};
     }
     const uint16x8_t low = vld1q_u16(from), high = vld1q_u16((const uint16_t *)from + 8);
-    return (vec){widen(vget_low_u16(low), dtype), widen(vget_high_u16(low), dtype),
-                 widen(vget_low_u16(high), dtype), widen(vget_high_u16(high), dtype)};
+    return (vec){widen_4(vget_low_u16(low), dtype), widen_4(vget_high_u16(low), dtype),
+                 widen_4(vget_low_u16(high), dtype), widen_4(vget_high_u16(high), dtype)};
 }
 
 INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
@@ -95,14 +95,14 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
         vst1q_f32(values + 8, v.c);
         vst1q_f32(values + 12, v.d);
     } else {
-        vst1q_u16(to, vcombine_u16(narrow(v.a, dtype), narrow(v.b, dtype)));
-        vst1q_u16((uint16_t *)to + 8, vcombine_u16(narrow(v.c, dtype), narrow(v.d, dtype)));
+        vst1q_u16(to, vcombine_u16(narrow_4(v.a, dtype), narrow_4(v.b, dtype)));
+        vst1q_u16((uint16_t *)to + 8, vcombine_u16(narrow_4(v.c, dtype), narrow_4(v.d, dtype)));
     }
 }
 
 INLINE vec vec_round(vec v, rms_dtype dtype) {
-    return (vec){widen(narrow(v.a, dtype), dtype), widen(narrow(v.b, dtype), dtype),
-                 widen(narrow(v.c, dtype), dtype), widen(narrow(v.d, dtype), dtype)};
+    return (vec){widen_4(narrow_4(v.a, dtype), dtype), widen_4(narrow_4(v.b, dtype), dtype),
+                 widen_4(narrow_4(v.c, dtype), dtype), widen_4(narrow_4(v.d, dtype), dtype)};
 }
 
 INLINE void vec_end_stream(void) {}
