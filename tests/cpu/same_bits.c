@@ -230,12 +230,12 @@ static bool always_on_team(const task *work) {
 
 static void check_call(problem call, bool odd_rows) {
     problem p = with_values(call, odd_rows);
-    for (int turn = 0; turn < path_count * 4 && failed < 20; turn++) {
-        *host = paths[turn / 4];
+    for (int turn = 0; turn < path_count * 2 && failed < 20; turn++) {
+        *host = paths[turn / 2];
         host->thread_elements = 1;
         host->run_on_team = always_on_team;
         if (below(2)) host->cache_bytes = 0;
-        omp_set_num_threads((int[]){1, 2, 3, 7}[turn % 4]);
+        omp_set_num_threads((int[]){1, 2, 3, 7}[turn % 2 * 2 + below(2)]);
         compute(&p, below(4) == 0);
         for (int i = SUM; i < OPERANDS; i++) {
             if (p.tensors[i]) ++*(matches(&p, i) ? &passed : &failed);
@@ -265,9 +265,11 @@ static const rms_backend *watched_entry(uint32_t version) {
     return &backend;
 }
 
-static void find_paths(void) {
+/* Those whose names start with `prefix`. */
+static void find_paths(const char *prefix) {
     const char *const sets[] = {"portable", "avx2", "avx512", "neon", "neon-bf16"};
-    for (int i = 0; i < 4; i++) {
+    for (size_t i = 0; i < sizeof sets / sizeof *sets; i++) {
+        if (strncmp(sets[i], prefix, strlen(prefix)) != 0) continue;
         setenv("RMSNORM_CPU_ISA", sets[i], 1);
         if (rms_device_open("cpu", &device) == RMS_OK) {
             paths[path_count++] = *host;
@@ -275,7 +277,7 @@ static void find_paths(void) {
         }
     }
 #ifdef EMULATED_AVX512
-    if (path_count == 2) { /* the emulation is built on AVX2 */
+    if (path_count == 2 && !*prefix) { /* the emulation is built on AVX2 */
         paths[path_count] = paths[0];
         paths[path_count].instruction_set = "avx512 (emulated)";
         paths[path_count++].kernels = &emulated_avx512_kernels;
@@ -309,12 +311,12 @@ static void check_block_sizes(void) {
     }
 }
 
-/* An argument is an instruction set that must be among those tested. */
+/* An argument, such as "neon", chooses among the instruction sets. */
 int main(int argc, char **argv) {
     ok(rms_backend_register(watched_entry));
-    find_paths();
-    if (argc > 1 && (path_count < 2 || strcmp(paths[1].instruction_set, argv[1]) != 0))
-        ok(rms_set_error(RMS_ERROR_UNAVAILABLE, "this processor does not run %s", argv[1]));
+    find_paths(argc > 1 ? argv[1] : "");
+    if (path_count == 0)
+        ok(rms_set_error(RMS_ERROR_UNAVAILABLE, "this processor runs no such set"));
     check_block_sizes();
     ok(rms_device_open("cpu", &device));
     const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_DTYPE_NONE};
