@@ -15,6 +15,7 @@ foreach(name scalar runtime tensors bad_tensors bad_calls args overlap layouts s
   rms_add_suite(core_${name} ${name}.c LIBRARIES core_fixtures)
 endforeach()
 target_compile_definitions(test_core_gates PRIVATE EXAMPLE_PLUGIN="$<TARGET_FILE:rmsnorm-example>")
+add_dependencies(test_core_gates rmsnorm-example)
 target_compile_definitions(test_core_runtime PRIVATE VERSION="${PROJECT_VERSION}")
 target_compile_definitions(test_core_failures PRIVATE
   REFERENCE_PLUGIN="$<TARGET_FILE:rmsnorm-reference>")
