@@ -12,6 +12,11 @@ if(NOT CMAKE_CROSSCOMPILING)
   rms_add_suite(cpu_restraint restraint.c LIBRARIES rmsnorm_cpu_backend)
   rms_add_suite(cpu_team team.c LIBRARIES rmsnorm_cpu_backend APART)
   add_dependencies(test_cpu_team rmsnorm-cpu)
+  # libomp itself crashes or hangs if a forked child ends by returning from the thread that forked.
+  if("omp" IN_LIST OpenMP_C_LIB_NAMES)
+    set_tests_properties(cpu_team.our_threads_do_not_keep_a_finished_process_alive
+      PROPERTIES DISABLED ON)
+  endif()
   if(RMSNORM_SANITIZE) # which reserves terabytes
     set_tests_properties(cpu_team.a_memory_cap_does_not_end_the_process PROPERTIES DISABLED ON)
   endif()
