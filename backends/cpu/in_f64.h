@@ -21,6 +21,8 @@ INLINE int64_t padded(int64_t count) { return (count + CHAIN_STRIDE - 1) & -CHAI
 
 INLINE double narrowed(bool rescued, double value) { return rescued ? (float)value : value; }
 
+/* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): it supposes that padded(count) < count */
+
 INLINE vec vec_from_f64(const double *values) {
     float lanes[LANES];
 #pragma omp simd
@@ -47,8 +49,7 @@ OUT_OF_LINE const double *widen(const f64_row *r, int slot, int64_t start, int64
     }
     const float *from = dtype == RMS_F32 && count == length ? data : floats;
 #pragma omp simd
-    for (int64_t i = 0; i < length; i++)
-        buffer[i] = from[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign): it was filled */
+    for (int64_t i = 0; i < length; i++) buffer[i] = from[i];
     return buffer;
 }
 
@@ -73,6 +74,8 @@ OUT_OF_LINE void narrow(const f64_row *r, int slot, int64_t start, int64_t count
             store(&operands, &f, slot, start + i, count - i, vec_from_f64(values + i), false);
     }
 }
+
+/* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
 
 static void add_segment_in_f64(const f64_row *r, int first, int second, int total, int64_t start,
                                int64_t count, segment buffers[2]) {
