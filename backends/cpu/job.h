@@ -19,7 +19,8 @@
 #define CHAIN_STRIDE INT64_C(64)
 #define SEGMENT INT64_C(256)
 
-enum { MOST_BATCH_ROWS = 32 };
+/* Not 32: narrow rows would be loaded a multiple of 4096 bytes ahead of the stores, and wait. */
+enum { MOST_BATCH_ROWS = 28 };
 
 /* Batches of rows in the scratch, through which a gate and the norm hand each other values. */
 enum { GATED, ACTIVATION, SLOPE, PLANES };

@@ -113,7 +113,7 @@ void schedule_plan(const machine *host, const rms_call *whole, int shares, cpu_j
     const int64_t batch_elements = whole->gate ? GATED_BATCH_ELEMENTS : BATCH_ELEMENTS;
     for (job->batch_rows = 1; job->batch_rows < min(MOST_BATCH_ROWS, call->rows) &&
                               job->batch_rows * call->width < batch_elements;)
-        job->batch_rows *= 2;
+        job->batch_rows = min(2 * job->batch_rows, MOST_BATCH_ROWS);
     job->plane_bytes = 2L * (whole->gate ? PLANES : 1) * job->batch_rows * job->plane_pitch;
     if (call->dweight) plan_dweight(job);
     if (job->in_f64 || whole->width > WIDEST_PREPARED) return;
