@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.autograd.graph import increment_version
 
 from . import _native
 from ._library import Library, Queue
@@ -20,7 +21,7 @@ class Torch(Library):
             return array.resolve_neg() if array.is_neg() else array
         if array.is_neg():
             raise ValueError(f"{name} is a negated view; pass {name}.resolve_neg()")
-        torch._C._increment_version((array,))  # so autograd sees that a saved tensor has changed
+        increment_version(array)  # so that autograd sees that a saved tensor has changed
         return array
 
     def empty(self, like: Any, dtype: str | None) -> Any:
@@ -30,11 +31,15 @@ class Torch(Library):
         return queue_of(array)
 
 
-def empty_like(like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    if (dtype is None or dtype is like.dtype) and like.is_contiguous():
+def empty_like(
+    like: Tensor, dtype: torch.dtype | None = None, layout: torch.memory_format | None = None
+) -> Tensor:
+    """By default contiguous."""
+    is_kept = layout is torch.preserve_format or (layout is None and like.is_contiguous())
+    if is_kept and (dtype is None or dtype is like.dtype):
         made = torch.empty_like(like)  # PyTorch is slow to parse keywords
     else:
-        made = torch.empty_like(like, dtype=dtype, memory_format=torch.contiguous_format)
+        made = torch.empty_like(like, dtype=dtype, memory_format=layout or torch.contiguous_format)
     if made.nbytes >= _HUGE_OUTPUT and made.is_cpu:
         _native.advise_huge_pages(made.data_ptr(), made.nbytes)
     return made

@@ -1,6 +1,12 @@
-"""Drop-ins for PyTorch's RMSNorm, and `patch` for the norms of a transformers model."""
+"""Drop-ins for PyTorch's RMSNorm, layers with models' conventions, and `patch` for a whole model."""
 
-from ._layers import RMSNorm, rms_norm
-from ._patch import patch
+import torch
 
-__all__ = ["RMSNorm", "patch", "rms_norm"]
+if torch.__version__ < "2.10.0a0":
+    raise ImportError(f"rmsnorm.torch needs PyTorch 2.10 or later, and this is {torch.__version__}")
+
+from ._layers import ModelRMSNorm, RMSNorm, rms_norm
+from ._operators import decompositions
+from ._patch import patch, unpatch
+
+__all__ = ["ModelRMSNorm", "RMSNorm", "decompositions", "patch", "rms_norm", "unpatch"]

@@ -1,7 +1,8 @@
 """What the operators do beneath autograd: on real tensors, and on those that have only shapes."""
 
-from collections.abc import Callable
-from typing import Any
+import functools
+import os
+import warnings
 
 import torch
 from torch import Tensor
@@ -9,96 +10,109 @@ from torch import Tensor
 from .. import _native
 from .._arrays import dtype_name
 from .._torch import empty_like, queue_of
+from . import _formula
+from ._calls import Backward, Forward, Gradients, tensors_of
 
-Gradients = tuple[Tensor | None, ...]
-_GATED_OPTIONS = "groups", "gate_order", "gate_activation", "axis", "eps", "weight_offset"
+
+@functools.cache
+def _has_backend(device: torch.device) -> bool:
+    """A package that was built without CUDA still runs a model on a GPU, and says so."""
+    try:
+        nothing = torch.empty(0, 1, dtype=torch.float32, device=device)
+        _native.forward(None, queue_of(nothing), x=nothing, y=nothing)
+    except (RuntimeError, ValueError) as error:
+        warnings.warn(f"rmsnorm runs PyTorch's formula on {device}: {error}", stacklevel=1)
+        return False
+    return True
 
 
-def run_forward(
-    x: Tensor,
-    weight: Tensor | None,
-    axis: int,
-    eps: float,
-    weight_offset: float,
-    early_rounding: torch.dtype | None,
-    dtype: torch.dtype,
-) -> Tensor:
-    queue = queue_of(x)
-    y = empty_like(x, dtype)
-    rounding = early_rounding and dtype_name(early_rounding)
+def _is_served(call: Forward | Backward) -> bool:
+    """For a call that is not on the CPU. A backend that was asked for runs, or says why not."""
+    if not call.x.is_cuda or any(each.dtype is torch.float64 for each in tensors_of(call).values()):
+        return False
+    return os.getenv("RMSNORM_BACKEND", "") not in ("", "auto") or _has_backend(call.x.device)
+
+
+def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None = None) -> Tensor:
+    """With a residual, it stores x + residual in `total` and normalizes that."""
+    x, weight, axis, eps, offset, rounding, dtype, layout, gate, groups, order, activation = call
+    if not x.is_cpu and not _is_served(call):
+        summed = x if residual is None else torch.add(x, residual, out=total)
+        return _formula.forward(call._replace(x=summed))
+    y = empty_like(x, dtype, layout)
+    early = rounding and dtype_name(rounding)
+    if gate is None and groups == 1 and residual is None:  # each keyword takes time to read
+        _native.forward(
+            None,
+            queue_of(x),
+            x=x,
+            weight=weight,
+            y=y,
+            axis=axis,
+            eps=eps,
+            weight_offset=offset,
+            early_rounding=early,
+        )
+        return y
     _native.forward(
         None,
-        queue,
+        queue_of(x),
         x=x,
         weight=weight,
+        residual=residual,
+        gate=gate,
         y=y,
-        eps=eps,
+        sum=total,
         axis=axis,
-        weight_offset=weight_offset,
-        early_rounding=rounding,
+        eps=eps,
+        weight_offset=offset,
+        early_rounding=early,
+        groups=groups,
+        gate_order=order,
+        gate_activation=activation,
     )
     return y
 
 
-def run_gated_forward(
-    x: Tensor, weight: Tensor | None, gate: Tensor | None, *options: Any
-) -> Tensor:
-    *shared, early_rounding, dtype = options
-    keywords = dict(zip(_GATED_OPTIONS, shared, strict=True))
-    queue = queue_of(x)
-    y = empty_like(x, dtype)
-    rounding = early_rounding and dtype_name(early_rounding)
-    _native.forward(
-        None, queue, x=x, weight=weight, gate=gate, y=y, early_rounding=rounding, **keywords
-    )
-    return y
-
-
-def run_backward(x: Tensor, weight: Tensor | None, dy: Tensor, *options: Any) -> Gradients:
-    return run_gated_backward(x, weight, None, dy, 1, "after", "silu", *options, False)[:2]
-
-
-def run_gated_backward(
-    x: Tensor, weight: Tensor | None, gate: Tensor | None, dy: Tensor, *options: Any
-) -> Gradients:
-    """The last three options say which gradients are wanted."""
-    keywords = dict(zip(_GATED_OPTIONS, options[:-3], strict=True))
-    queue = queue_of(x)
-    dx, dweight, dgate = _wanted(empty_like, (x, weight, gate), options[-3:])
+def backward(call: Backward, dsum: Tensor | None = None) -> Gradients:
+    if not call.x.is_cpu and not _is_served(call):
+        dx, dweight, dgate = _formula.backward(call)
+        return dx if dsum is None else dx + dsum, dweight, dgate
+    dx, dweight, dgate = [None if of is None else empty_like(of) for of in call.differentiated()]
     _native.backward(
         None,
-        queue,
-        x=x,
-        weight=weight,
-        gate=gate,
-        dy=dy,
+        queue_of(call.x),
+        x=call.x,
+        weight=call.weight,
+        gate=call.gate,
+        dy=call.dy,
+        dsum=dsum,
         dx=dx,
         dweight=dweight,
         dgate=dgate,
-        **keywords,
+        axis=call.axis,
+        eps=call.eps,
+        weight_offset=call.weight_offset,
+        groups=call.groups,
+        gate_order=call.gate_order,
+        gate_activation=call.gate_activation,
     )
     return dx, dweight, dgate
 
 
-def _wanted(
-    make: Callable[[Tensor], Tensor], inputs: Gradients, wanted: tuple[Any, ...]
-) -> Gradients:
-    pairs = zip(inputs, wanted, strict=True)
-    return tuple([make(each) if want and each is not None else None for each, want in pairs])
-
-
-def _check_devices(x: Tensor, *arguments: object) -> None:
+def _check_devices(call: Forward | Backward) -> None:
     """One tensor on the meta device sends a call here, where it must not pass for a real one."""
-    for other in arguments:
-        if isinstance(other, Tensor) and other.device != x.device:
-            raise RuntimeError(f"x is on {x.device}, but another operand is on {other.device}")
+    for name, other in tensors_of(call).items():
+        if other.device != call.x.device:
+            raise RuntimeError(f"x is on {call.x.device}, but {name} is on {other.device}")
 
 
-def fake_forward(x: Tensor, *arguments: Any) -> Tensor:
-    _check_devices(x, *arguments)
-    return x.new_empty(x.shape, dtype=arguments[-1])
+def fake_forward(call: Forward) -> Tensor:
+    _check_devices(call)
+    layout = call.memory_format or torch.contiguous_format
+    return torch.empty_like(call.x, dtype=call.dtype, memory_format=layout)
 
 
-def fake_backward(inputs: int, *arguments: Any) -> Gradients:
-    _check_devices(*arguments)
-    return _wanted(lambda each: each.new_empty(each.shape), arguments[:inputs], arguments[-inputs:])
+def fake_backward(call: Backward) -> Gradients:
+    _check_devices(call)
+    return tuple(None if of is None else of.new_empty(of.shape) for of in call.differentiated())

@@ -1,198 +1,121 @@
-"""Each model family's norm, as the transformers 5.27 source has it.
+"""Finds a model's norms, and swaps those that our kernels reproduce."""
 
-A layer is swapped by moving it to a subclass that overrides `forward`. The module stays the same
-object, so its parameters, hooks and sharing hold, and so do the tests of its class and of its
-class's name by which transformers initializes weights.
-"""
-
-from collections.abc import Callable
-from importlib import import_module
-from itertools import product
+import inspect
+import re
+import warnings
+from collections import defaultdict
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from .. import _native
-from ._layers import RMSNorm
-from ._operators import forward
+from ._layers import ModelRMSNorm, RMSNorm
+from ._plan import Plan, holds
+from ._probe import Mismatch, measure, weight_of
+from ._released import released_class
+from ._swap import PLAN, reaches_its_class, restore, swap
 
-_DTYPES = {name: getattr(torch, name) for name in ("float16", "bfloat16", "float32", "float64")}
-
-_NAMES = "plain", "llama", "gemma", "t5", "mamba2", "qwen3-next"
-
-# The C library's conventions, by the dtypes of x and the weight, as tables that a compiler can read.
-_CONVENTIONS = {
-    (name, _DTYPES[x], _DTYPES[weight]): (offset, _DTYPES.get(rounding or ""), _DTYPES[y])
-    for name, x, weight in product(_NAMES, _DTYPES, _DTYPES)
-    for offset, rounding, y, _ in [_native.convention(name, x, weight)]
-}
-_GATE_ORDERS = {name: _native.convention(name, "f32", "f32")[3] for name in _NAMES}
+_RMS = re.compile(r"RMS|Rms|(?<![A-Za-z])rms")
+_ROOTS = frozenset(("rsqrt", "sqrt", "pow", "norm", "vector_norm", "rms_norm"))
 
 
-def _normalize(
-    convention: str, layer: Any, x: Tensor, gate: Tensor | None = None, *gating: object
-) -> Tensor:
-    """`gating` is the groups, the gate's order and its activation, for a layer that has those."""
-    settings = layer.__dict__  # a Module takes a microsecond to find a parameter, or to miss one
-    has_weight = settings.get("with_scale", True)
-    weight = settings["_parameters"].get("weight") if has_weight else None
-    if has_weight and weight is None:
-        weight = layer.weight
-    eps = layer.variance_epsilon if "variance_epsilon" in settings else layer.eps
-    key = convention, x.dtype, x.dtype if weight is None else weight.dtype
-    options = _CONVENTIONS.get(key)
-    if options is None:
-        raise TypeError(
-            f"x is {key[1]} and the weight {key[2]}, but each must be one of {', '.join(_DTYPES)}"
-        )
-    return forward((x, weight, gate) if gating else (x, weight), gating + (-1, eps) + options)
+def _is_pytorchs(kind: type) -> bool:
+    """Whether forward is that of a layer in torch.nn."""
+    names = getattr(kind.forward, "__globals__", {})  # type: ignore[attr-defined]
+    return str(names.get("__name__")).startswith("torch.nn.")
 
 
-def _groups(layer: Any, x: Tensor) -> int:
-    size = layer.__dict__.get("group_size")
-    groups: int = x.shape[-1] // size if size else layer.__dict__.get("n_groups", 1)
-    return groups
+def _is_named_a_norm(layer: nn.Module) -> bool:
+    name = type(layer).__name__
+    if _RMS.search(name) or isinstance(layer, nn.RMSNorm):
+        return True
+    is_other_norm = any(_is_pytorchs(base) for base in type(layer).__mro__ if _has_forward(base))
+    return "norm" in name.lower() and not is_other_norm and next(layer.children(), None) is None
 
 
-def _gated_forward_of(original: Any, convention: str, needs_gate: bool) -> Callable[..., Tensor]:
-    def gated(self: Any, hidden_states: Tensor, gate: Tensor | None = None) -> Tensor:
-        activation = self.__dict__.get("activation", "silu")
-        fits = not needs_gate if gate is None else gate.shape == hidden_states.shape
-        if not fits or activation not in ("silu", "sigmoid"):
-            y: Tensor = original.forward(self, hidden_states, gate)
-            return y
-        order = (
-            _GATE_ORDERS[convention] if self.__dict__.get("norm_before_gate", True) else "before"
-        )
-        gating = ("after", "silu") if gate is None else (order, activation)
-        return _normalize(
-            convention, self, hidden_states, gate, _groups(self, hidden_states), *gating
-        )
-
-    return gated
+def _has_forward(kind: type) -> bool:
+    return kind is not nn.Module and "forward" in vars(kind)
 
 
-def _forward_of(original: type[nn.Module]) -> Callable[..., Tensor]:
-    """With the original's names for its arguments."""
-    name = original.__qualname__
-    folder, convention = _KNOWN[name]
-    if name.endswith("Gated"):
-        return _gated_forward_of(
-            original, convention, convention != "mamba2" and folder != "falcon_h1"
-        )
-    if name in _HYBRIDS:
-        return lambda self, x: _normalize(
-            convention, self, x, None, _groups(self, x), "after", "silu"
-        )
-    if convention == "gemma":
-        return lambda self, x: _normalize(convention, self, x)
-    return lambda self, hidden_states: _normalize(convention, self, hidden_states)
+def may_be_a_norm(layer: nn.Module) -> bool:
+    """Any other layer's forward is not run."""
+    if _is_named_a_norm(layer):
+        return True
+    if _is_pytorchs(type(layer)) or next(layer.children(), None) is not None:
+        return False
+    if weight := weight_of(layer):
+        return len(weight[1]) == 1
+    methods = [each for kind in type(layer).__mro__[:-2] for each in vars(kind).values()]
+    return any(_ROOTS & {*each.__code__.co_names} for each in methods if inspect.isfunction(each))
 
 
-# A class's name: the folder of transformers.models that defines it, and its convention.
-_FAMILIES = {
-    "LlamaRMSNorm": ("llama", "llama"),
-    "SmolLM3RMSNorm": ("smollm3", "llama"),
-    "MistralRMSNorm": ("mistral", "llama"),
-    "Mistral3RMSNorm": ("mistral3", "llama"),
-    "MixtralRMSNorm": ("mixtral", "llama"),
-    "MinistralRMSNorm": ("ministral", "llama"),
-    "Ministral3RMSNorm": ("ministral3", "llama"),
-    "Qwen2RMSNorm": ("qwen2", "llama"),
-    "Qwen2MoeRMSNorm": ("qwen2_moe", "llama"),
-    "Qwen2VLRMSNorm": ("qwen2_vl", "llama"),
-    "Qwen2_5_VLRMSNorm": ("qwen2_5_vl", "llama"),
-    "Qwen3RMSNorm": ("qwen3", "llama"),
-    "Qwen3MoeRMSNorm": ("qwen3_moe", "llama"),
-    "Qwen3VLTextRMSNorm": ("qwen3_vl", "llama"),
-    "Qwen3VLMoeTextRMSNorm": ("qwen3_vl_moe", "llama"),
-    "Phi3RMSNorm": ("phi3", "llama"),
-    "GemmaRMSNorm": ("gemma", "gemma"),
-    "Gemma2RMSNorm": ("gemma2", "gemma"),
-    "Gemma3RMSNorm": ("gemma3", "gemma"),
-    "Gemma3nRMSNorm": ("gemma3n", "plain"),
-    "Olmo2RMSNorm": ("olmo2", "plain"),
-    "Olmo3RMSNorm": ("olmo3", "plain"),
-    "GptOssRMSNorm": ("gpt_oss", "plain"),
-    "T5LayerNorm": ("t5", "t5"),
-    "MT5LayerNorm": ("mt5", "t5"),
-    "UMT5LayerNorm": ("umt5", "t5"),
-}
+class Survey:
+    """Measures each kind of layer once: a large model has hundreds of norms, of a few kinds."""
 
-# The same for classes with a gate or groups. Each layer has its own settings for those.
-_HYBRIDS = {
-    "BambaRMSNormGated": ("bamba", "mamba2"),
-    "GraniteMoeHybridRMSNormGated": ("granitemoehybrid", "mamba2"),
-    "Mamba2RMSNormGated": ("mamba2", "mamba2"),
-    "NemotronHRMSNormGated": ("nemotron_h", "mamba2"),
-    "Zamba2RMSNormGated": ("zamba2", "mamba2"),
-    "OlmoHybridRMSNormGated": ("olmo_hybrid", "qwen3-next"),
-    "Qwen3_5RMSNormGated": ("qwen3_5", "qwen3-next"),
-    "Qwen3_5MoeRMSNormGated": ("qwen3_5_moe", "qwen3-next"),
-    "Qwen3NextRMSNormGated": ("qwen3_next", "qwen3-next"),
-    "Qwen4TextRMSNormGated": ("qwen4", "qwen3-next"),
-    "Qwen4ExpTextRMSNormGated": ("qwen4_exp", "qwen3-next"),
-    "Qwen4MoeTextRMSNormGated": ("qwen4_moe", "qwen3-next"),
-    "BailingHybridRMSNormGated": ("bailing_hybrid", "plain"),
-    "FalconH1RMSNormGated": ("falcon_h1", "plain"),
-    "Glm5NextTextRMSNormGated": ("glm5_next", "plain"),
-    "KimiLinearRMSNormGated": ("kimi_linear", "plain"),
-    "LaraMiniRMSNormGated": ("lara_mini", "plain"),
-    "Qwen4TextRMSNorm": ("qwen4", "gemma"),
-    "Qwen4ExpTextRMSNorm": ("qwen4_exp", "gemma"),
-    "Qwen4MoeTextRMSNorm": ("qwen4_moe", "gemma"),
-}
-_KNOWN = _FAMILIES | _HYBRIDS
+    def __init__(self) -> None:
+        self._found: dict[object, list[tuple[Any, Plan | Mismatch]]] = defaultdict(list)
+
+    def judge(self, layer: nn.Module) -> Plan | Mismatch:
+        found = self._found[type(layer), weight_of(layer), frozenset(vars(layer))]
+        for settings, verdict in found:
+            if holds(settings, layer):
+                return verdict
+        try:
+            verdict = measure(layer)
+            eps = [(verdict.eps_name, verdict.eps)] if verdict.eps_name else []
+            found.append(((*verdict.settings, *eps), verdict))
+        except Mismatch as mismatch:
+            verdict = mismatch
+            found.append((mismatch.settings, mismatch))
+        return verdict
 
 
-def patch(model: nn.Module) -> int:
-    """Moves every norm layer of a known class to our kernels, in place, and returns how many.
+def patch(model: nn.Module, *, strict: bool = False) -> int:
+    """Moves the model's RMSNorm layers to our kernels, in place, and returns how many.
 
-    It leaves alone subclasses, look-alikes, layers that are already ours, and those whose forward
-    something else has replaced.
+    A layer moves only if one of our conventions reproduces its own forward, whatever its class is
+    called. The norms that are left get one warning, with the reasons. With `strict`, they raise
+    ValueError instead, and nothing changes.
     """
-    swapped = 0
-    for module in model.modules():
-        ours = _replacement(type(module))
-        if ours is not None and "forward" not in vars(module):
-            module.__class__ = ours
-            swapped += 1
-    return swapped
+    survey = Survey()
+    plans: list[tuple[nn.Module, Plan | None]] = []
+    left: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, layer in model.named_modules():
+        is_ours = PLAN in vars(layer) or isinstance(layer, (RMSNorm, ModelRMSNorm))
+        if is_ours or not may_be_a_norm(layer):
+            continue
+        verdict: Plan | Mismatch | None = None
+        if not reaches_its_class(layer):
+            verdict = Mismatch("its forward has been replaced", (), False)
+        elif type(layer) is not nn.RMSNorm or not _is_pytorchs(nn.RMSNorm):
+            verdict = survey.judge(layer)
+        if not isinstance(verdict, Mismatch):
+            plans.append((layer, verdict))
+        elif verdict.is_rms_norm or _is_named_a_norm(layer):
+            left[type(layer).__name__, str(verdict)].append(name or "the model")
+
+    if left:
+        count = sum(map(len, left.values()))
+        report = f"rmsnorm cannot patch {count} of {count + len(plans)} norms:" + "".join(
+            f"\n  {kind} ({len(names)}, first {names[0]}): {reason}"
+            for (kind, reason), names in left.items()
+        )
+        if strict:
+            raise ValueError(report)
+        warnings.warn(report, stacklevel=2)
+    for layer, plan in plans:
+        swap(layer, plan)
+    return len(plans)
 
 
-def _home(name: str) -> str:
-    folder = _KNOWN[name][0]
-    return f"transformers.models.{folder}.modeling_{folder}"
+def unpatch(model: nn.Module) -> int:
+    """Gives the layers that `patch` moved their own classes again, and returns how many."""
+    layers = [layer for layer in model.modules() if PLAN in vars(layer)]
+    for layer in layers:
+        restore(layer)
+    return len(layers)
 
 
-def _replacement(original: type[nn.Module]) -> type[nn.Module] | None:
-    name = original.__qualname__
-    if original is nn.RMSNorm:
-        ours: type[nn.Module] = RMSNorm
-    elif name in _KNOWN and original.__module__ == _home(name):
-        ours = _subclass(original)
-    else:
-        return None
-    untouched = getattr(original.forward, "__globals__", {}).get("__name__") == original.__module__
-    return ours if untouched else None
-
-
-def _subclass(original: type[nn.Module]) -> type[nn.Module]:
-    name = original.__qualname__
-    ours: type[nn.Module] | None = globals().get(name)
-    if ours is None or ours.__base__ is not original:
-        body = {
-            "__module__": __name__,
-            "forward": _forward_of(original),
-            "_get_name": RMSNorm._get_name,
-        }
-        ours = globals()[name] = type(name, (original,), body)
-    return ours
-
-
-def __getattr__(name: str) -> type[nn.Module]:
-    """Lets pickle find a subclass in a process that has patched nothing."""
-    if name not in _KNOWN:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _subclass(getattr(import_module(_home(name)), name))
+def __getattr__(name: str) -> type:
+    if found := released_class(name):
+        return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,67 @@
+"""From a layer's call to a kernel or an operator, unless it is one that they cannot take."""
+
+from math import inf
+
+import torch
+from torch import Tensor
+
+from . import _autograd, _formula
+from ._calls import DTYPES, Forward
+from ._observers import is_observed
+
+if torch.distributed.is_available():
+    from . import _sharding
+
+    _sharding.register(torch.ops.rmsnorm)
+
+_MAX_RANK = 8
+# The subclasses with a __torch_dispatch__ that have a rule for our operators, or pass them on.
+_SUBCLASSES = "DTensor", "AsyncCollectiveTensor", "FakeTensor", "FunctionalTensor"
+_FLOATS = tuple(DTYPES.values())
+
+
+def is_dense(tensor: object) -> bool:
+    """Whether it has a shape to ask about. A nested tensor or a tracer's proxy has none."""
+    return isinstance(tensor, Tensor) and not tensor.is_nested
+
+
+def _is_within_limits(call: Forward) -> bool:
+    shape = call.x.shape
+    return (
+        0 <= call.eps < inf
+        and len(shape) <= _MAX_RANK
+        and 0 not in shape[call.axis :]
+        and (call.gate is None or call.gate.dtype in _FLOATS)
+    )
+
+
+def _is_known(tensor: Tensor | None, device: torch.device) -> bool:
+    if tensor is None:
+        return True
+    kind = type(tensor)
+    is_plain = kind.__torch_dispatch__ is Tensor.__torch_dispatch__ or kind.__name__ in _SUBCLASSES
+    return is_plain and tensor.layout is torch.strided and tensor.device == device
+
+
+def normalize(call: Forward) -> Tensor | None:
+    """None where the caller is to run its own formula."""
+    if not _is_within_limits(call):
+        return None
+    tensors = call.x, call.weight, call.gate
+    if not is_observed(tensors):
+        return _autograd.unobserved_forward(call)
+    device = call.x.device
+    if device.type not in ("cpu", "cuda", "meta") or not all(_is_known(t, device) for t in tensors):
+        return None
+    if torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export():
+        return _formula.forward(call)
+    y = _autograd.observed_forward(call)
+    return _sharding.cut_like(call.x, y) if type(y).__name__ == "DTensor" else y
+
+
+def add_and_normalize(call: Forward, residual: Tensor) -> tuple[Tensor, Tensor] | None:
+    """y and the sum from one pass. None where the caller is to add first, which gives the same."""
+    if not _is_within_limits(call) or is_observed((call.x, residual, call.weight, call.gate)):
+        return None
+    fits = residual.shape == call.x.shape and {call.x.dtype, residual.dtype} <= {*_FLOATS}
+    return _autograd.unobserved_add_forward(call, residual) if fits else None

@@ -1,0 +1,44 @@
+"""Whether anything in PyTorch would see an operator being called.
+
+A trip through the dispatcher to Python takes longer than many a norm, so a call that nothing would
+see goes straight to its kernel. PyTorch has no public way to ask about its modes, hence the private
+ones here.
+"""
+
+from functools import reduce
+from operator import or_
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import has_torch_function
+
+Tensors = tuple[Tensor | None, ...]
+
+_keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
+
+# All dispatch keys but those of dense tensors, at which our operators have kernels or pass through.
+_UNUSUAL_KEYS = ~reduce(
+    or_,
+    (
+        torch._C.DispatchKeySet(getattr(torch.DispatchKey, name)).raw_repr()
+        for name in ("CPU", "AutogradCPU", "AutocastCPU", "CUDA", "AutogradCUDA", "AutocastCUDA")
+        + ("ADInplaceOrView", "BackendSelect")
+    ),
+)
+
+
+def is_observed(tensors: Tensors) -> bool:
+    """By a compiler, a mode, a transform or an unusual tensor."""
+    if is_dynamo_compiling() or has_torch_function(tensors):
+        return True
+    keys = _keys_of_thread().raw_repr()
+    for tensor in tensors:
+        if tensor is not None:
+            keys |= _keys_of(tensor).raw_repr()
+    return keys & _UNUSUAL_KEYS != 0
+
+
+def is_transformed(tensors: Tensors) -> bool:
+    """Whether one is inside a transform of torch.func."""
+    return any(each is not None and torch.func.debug_unwrap(each) is not each for each in tensors)

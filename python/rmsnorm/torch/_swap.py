@@ -1,0 +1,88 @@
+"""Moves a layer to a subclass that runs its plan, and back.
+
+The module stays the same object, so its parameters, hooks and sharding hold, and so do the tests of
+its class and of its class's name by which transformers initializes weights.
+"""
+
+import functools
+import inspect
+from types import MethodType
+from typing import Any
+
+from torch import nn
+
+from ._layers import RMSNorm
+from ._plan import Plan
+
+PLAN = "_rmsnorm_plan"  # the attribute of a swapped layer: its plan, or None for torch.nn.RMSNorm
+
+
+@functools.cache
+def _subclass(original: type[nn.Module]) -> type[nn.Module]:
+    @functools.wraps(original.forward)
+    def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        plan, given = self._rmsnorm_plan, arguments
+        if keywords:
+            given += tuple(
+                keywords[name] for name in plan.arguments[len(given) :] if name in keywords
+            )
+            if len(given) != len(arguments) + len(keywords) or not (
+                arguments or plan.arguments[0] in keywords
+            ):
+                given = ()
+        y = plan.run(self, *given) if 0 < len(given) <= len(plan.arguments) else None
+        return original.forward(self, *arguments, **keywords) if y is None else y
+
+    def reduce(self: Any, protocol: Any) -> Any:
+        """Pickle cannot find this class by its name."""
+        usual = super(ours, self).__reduce_ex__(max(protocol, 2))  # type: ignore[arg-type]
+        return (unpickle, (original,), *usual[2:]) if type(self) is ours else usual
+
+    body = {"forward": forward, "__reduce_ex__": reduce, "_get_name": RMSNorm._get_name}
+    ours: type[nn.Module] = type(original.__name__, (original,), body | {"__module__": __name__})
+    return ours
+
+
+def unpickle(original: type[nn.Module]) -> nn.Module:
+    """Pickled models name this function."""
+    return object.__new__(_subclass(original))
+
+
+def _bound_forwards(layer: nn.Module) -> list[str]:
+    """Where a wrapper, such as accelerate's for offloading, keeps the class's forward."""
+    return [
+        name
+        for name, each in vars(layer).items()
+        if inspect.ismethod(each)
+        and each.__self__ is layer
+        and each.__func__ is type(layer).forward
+    ]
+
+
+def reaches_its_class(layer: nn.Module) -> bool:
+    """False if something has put another forward on the layer, which we cannot get beneath."""
+    return "forward" not in vars(layer) or bool(_bound_forwards(layer))
+
+
+def _move(layer: nn.Module, kind: type[nn.Module]) -> None:
+    bound = _bound_forwards(layer)
+    layer.__class__ = kind
+    vars(layer).update(dict.fromkeys(bound, MethodType(kind.forward, layer)))
+
+
+def swap(layer: nn.Module, plan: Plan | None) -> None:
+    _move(layer, RMSNorm if plan is None else _subclass(type(layer)))
+    vars(layer)[PLAN] = plan
+
+
+def _without_ours(kind: Any) -> Any:
+    """fully_shard and parametrize put classes of their own on top of ours."""
+    if kind is RMSNorm or kind.__module__ == __name__:
+        return kind.__base__
+    bases = tuple(map(_without_ours, kind.__bases__))
+    return kind if bases == kind.__bases__ else type(kind.__name__, bases, dict(vars(kind)))
+
+
+def restore(layer: nn.Module) -> None:
+    _move(layer, _without_ours(type(layer)))
+    del vars(layer)[PLAN]
