@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 import rmsnorm
 
@@ -12,6 +13,11 @@ pytest.register_assert_rewrite("support")
 def default_backend(monkeypatch):
     monkeypatch.delenv("RMSNORM_BACKEND", raising=False)
     monkeypatch.delenv("RMSNORM_PLUGIN_PATH", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,5 @@
-"""Gates and groups: the functions, the operators, and the classes of transformers."""
+"""Gates and groups: the functions and the operators."""
 
-import copy
-import importlib
-import inspect
 import itertools
 
 import numpy as np
@@ -10,20 +7,12 @@ import pytest
 import torch
 from support import assert_same_bits, noise
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 import rmsnorm
 import rmsnorm.torch
-from rmsnorm.torch import _patch, patch
 
-F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 GATES = list(itertools.product(("after", "before"), ("silu", "sigmoid")))
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
 
 
 def formula(x, weight, gate, order, activation, groups):
@@ -107,82 +96,10 @@ def test_the_operator_has_gradients_and_compiles(order, activation):
     assert_close(compiled, eager, rtol=0, atol=0)
 
 
-class InFloat64(TorchFunctionMode):
-    """Lets a class that casts to f32 run in f64 throughout."""
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        func = torch.Tensor.double if func is torch.Tensor.float else func
-        return func(*[torch.float64 if each is F32 else each for each in args], **(kwargs or {}))
-
-
-def variants(name):
-    """The class at a width of 512, with each of its settings."""
-    try:
-        made_by = getattr(importlib.import_module(_patch._home(name)), name)
-    except (ImportError, AttributeError):
-        pytest.skip("this version of transformers lacks the class")
-    choices = {
-        "group_size": [128, 512],
-        "n_groups": [1, 4],
-        "norm_before_gate": [True, False],
-        "activation": ["silu", "sigmoid"],
-    }
-    taken = [key for key in choices if key in inspect.signature(made_by).parameters]
-    for values in itertools.product(*(choices[key] for key in taken)):
-        yield made_by(512, eps=1e-2, **dict(zip(taken, values, strict=True)))
-
-
-def patched(layer):
-    layer = copy.deepcopy(layer)
-    assert patch(layer) == 1
-    return layer
-
-
-@pytest.mark.parametrize("name", _patch._HYBRIDS)
-def test_each_class_matches(name):
-    pairs = [(BF16, BF16), (F16, F16), (F32, F32), (BF16, F32), (F32, BF16), (F16, BF16)]
-    for theirs, (x_dtype, weight_dtype) in itertools.product(variants(name), pairs):
-        torch.nn.init.normal_(theirs.to(weight_dtype).weight)
-        ours, x = patched(theirs), torch.randn(4, 16, 512, dtype=x_dtype)
-        inputs = [x, 2 * torch.randn(4, 16, 1600, dtype=x_dtype)][: 1 + ("Gated" in name)]
-        inputs = [each[..., -512:].requires_grad_() for each in inputs]
-        actual, expected = ours(*inputs), theirs(*inputs)
-        assert actual.dtype == expected.dtype and "RMSNormFunction" in type(actual.grad_fn).__name__
-
-        info = torch.finfo(x_dtype)
-        ulp = info.eps * expected.double().abs().clamp(min=info.tiny).log2().floor().exp2()
-        assert (
-            (actual.double() - expected.double()).abs() <= (16 if x_dtype is F32 else 2) * ulp
-        ).all()
-        assert x_dtype is F32 or (actual == expected).double().mean() >= 0.999
-
-        dy, wide = torch.randn_like(actual), copy.deepcopy(theirs).double()
-        leaves = [each.detach().double().requires_grad_() for each in inputs]
-        with InFloat64():
-            exact = torch.autograd.grad(wide(*leaves), [*leaves, wide.weight], dy.double())
-        for gradient, wanted in zip(
-            torch.autograd.grad(actual, [*inputs, ours.weight], dy), exact, strict=True
-        ):
-            assert_close(gradient.double(), wanted, rtol=torch.finfo(gradient.dtype).eps, atol=3e-5)
-
-
-@pytest.mark.parametrize("name", [name for name in _patch._HYBRIDS if "Gated" in name])
-@pytest.mark.parametrize("gate", [None, torch.ones(512)])
-def test_without_a_gate_of_its_shape_a_layer_does_what_its_class_does(name, gate):
-    x = torch.randn(3, 512)
-    for theirs in variants(name):
-        try:
-            expected = theirs(x, gate)
-        except AttributeError as error:
-            with pytest.raises(AttributeError, match=str(error)):
-                patched(theirs)(x, gate)
-        else:
-            assert_close(patched(theirs)(x, gate=gate), expected)
-
-
 def test_opcheck():
     x, weight, gate = (torch.randn(shape).requires_grad_() for shape in ((3, 8), 8, (3, 8)))
-    options = 2, "before", "silu", -1, 1e-6, 0.0
-    torch.library.opcheck(torch.ops.rmsnorm.gated_forward, (x, weight, gate, *options, None, F32))
-    tensors = [each.detach() for each in (x, weight, gate, x)]
-    torch.library.opcheck(torch.ops.rmsnorm.gated_backward, (*tensors, *options, True, False, True))
+    norm, gating = (-1, 1e-6, 0.0), (2, "before", "silu")
+    forward = x, weight, *norm, None, torch.float32, None, gate, *gating
+    torch.library.opcheck(torch.ops.rmsnorm.forward, forward)
+    backward = x, weight, x, *norm, True, False, True, gate, *gating
+    torch.library.opcheck(torch.ops.rmsnorm.gated_backward, backward)

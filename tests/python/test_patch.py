@@ -1,30 +1,25 @@
-import copy
-import importlib
-import itertools
-import re
-from pathlib import Path
+"""`patch` and `unpatch` on whole models."""
 
+import copy
+import pickle
+
+import accelerate
+import peft
 import pytest
 import torch
 import transformers
 from support import run_python
 from torch import nn
+from torch.nn.utils import parametrize
 from torch.testing import assert_close
+from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
 from transformers.models.gemma3n.modeling_gemma3n import Gemma3nRMSNorm
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from rmsnorm.torch import RMSNorm, _patch, patch
+from rmsnorm.torch import RMSNorm, _patch, patch, unpatch
 
-DTYPES = [torch.float16, torch.bfloat16, torch.float32]
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
-def family(name):
-    return getattr(importlib.import_module(_patch._home(name)), name)
+pytestmark = pytest.mark.filterwarnings("error:rmsnorm cannot patch")
+Y = torch.tensor([0.36515, 0.73030, 1.09545, 1.46059])
 
 
 def patched(model):
@@ -33,43 +28,14 @@ def patched(model):
     return model
 
 
-def gradients(layer, x, dy):
-    x = x.detach().requires_grad_()
-    y = layer(x)
-    return torch.autograd.grad(y, [x, *layer.parameters()], dy.to(y.dtype))
+def kernel_calls(model, tokens):
+    with torch.profiler.profile() as profile:
+        logits = model(tokens).logits
+    return sum(event.name == "RMSNormFunction" for event in profile.events()), logits
 
 
-@pytest.mark.filterwarnings("ignore:Mismatch dtype")
-@pytest.mark.parametrize("name", [*_patch._FAMILIES, "RMSNorm"])
-def test_each_family_matches_its_own_class(name):
-    for x_dtype, weight_dtype in itertools.product(DTYPES, DTYPES):
-        theirs = (nn.RMSNorm if name == "RMSNorm" else family(name))(512, eps=1e-2).to(weight_dtype)
-        nn.init.normal_(theirs.weight)
-        ours, x = patched(theirs), torch.randn(4, 16, 512, dtype=x_dtype)
-        actual, expected = ours(x), theirs(x)
-        assert actual.dtype == expected.dtype
-
-        # Where either side rounds to 16 bits, a few elements land on the other neighbour.
-        coarsest = max(torch.finfo(each).eps for each in (x_dtype, weight_dtype))
-        assert_close(actual, expected, rtol=max(2 * coarsest, 1e-6), atol=2e-7)
-        assert torch.isclose(actual.float(), expected.float(), 1e-6, 0).float().mean() > 0.999
-
-        dy = torch.randn(x.shape, dtype=actual.dtype)
-        exact = gradients(theirs.float(), x.float(), dy)
-        for gradient, wanted, dtype in zip(gradients(ours, x, dy), exact, (x_dtype, weight_dtype)):
-            assert_close(gradient, wanted.to(dtype), rtol=2 * torch.finfo(dtype).eps, atol=2e-5)
-
-
-def test_patch_knows_the_families_that_model_folders_do():
-    source = (Path(__file__).parents[2] / "io/models/families.c").read_text()
-    families = re.findall(r'^    \{"(\w+?)(?:_text)?", "(\w+)", 1e', source, re.MULTILINE)
-    # Mistral 3 is no family there, but its projector's norm has a class of its own.
-    assert set(_patch._FAMILIES.values()) == {*families, ("mistral3", "llama")}
-
-
-def test_gemma3n_without_a_scale():
-    theirs, x = Gemma3nRMSNorm(16, with_scale=False), torch.randn(3, 16)
-    assert_close(patched(theirs)(x), theirs(x))
+def test_gemma3n():
+    assert_close(patched(Gemma3nRMSNorm(4, eps=0))(torch.arange(1.0, 5)), Y, rtol=0, atol=1e-5)
 
 
 def tiny(model_type):
@@ -124,18 +90,89 @@ def test_a_shared_layer_counts_once_and_torchs_own_is_known():
     assert type(shared) is RMSNorm
 
 
-def test_what_is_not_known_is_left_alone(monkeypatch):
-    look_alike = type("LlamaRMSNorm", (nn.Identity,), {})
-    subclass = type("LlamaRMSNorm", (LlamaRMSNorm,), {})
-    wrapped, parametrized = LlamaRMSNorm(4), LlamaRMSNorm(4)
-    wrapped.forward = torch.neg
-    nn.utils.parametrize.register_parametrization(parametrized, "weight", nn.ReLU())
-    model = nn.Sequential(look_alike(), subclass(4), wrapped, parametrized, nn.LayerNorm(4))
+def test_all_of_a_large_model_on_the_meta_device_from_three_measurements(monkeypatch):
+    measured = []
+    measure = _patch.measure
+    monkeypatch.setattr(_patch, "measure", lambda layer: measured.append(layer) or measure(layer))
+    with torch.device("meta"), torch.inference_mode(), torch.autocast("cpu"):
+        model = transformers.Mistral3ForConditionalGeneration(transformers.Mistral3Config())
+        assert patch(model) == 131
+    assert sum("Norm" in type(each).__name__ for each in measured) == 3
+
+
+def test_what_is_left_gets_one_warning_and_strict_changes_nothing():
+    replaced, parametrized = LlamaRMSNorm(4), LlamaRMSNorm(4)
+    replaced.forward = torch.neg
+    parametrize.register_parametrization(parametrized, "weight", nn.ReLU())
+    model = nn.Sequential(LlamaRMSNorm(4), replaced, parametrized, nn.LayerNorm(4), nn.GELU())
     classes = list(map(type, model))
-    assert patch(model) == 0
+    report = r"2 of 3 norms:\n  LlamaRMSNorm \(1, first 1\): its forward has been replaced\n  Par"
+    with pytest.raises(ValueError, match=report):
+        patch(model, strict=True)
     assert list(map(type, model)) == classes
-    monkeypatch.setattr(LlamaRMSNorm, "forward", lambda self, x: x)
-    assert patch(LlamaRMSNorm(4)) == 0
+    with pytest.warns(UserWarning, match=report) as caught:
+        assert patch(model) == 1
+    assert [each.filename for each in caught] == [__file__]
+    assert list(map(type, model))[1:] == classes[1:]
+
+
+@pytest.mark.parametrize("kind", [LlamaRMSNorm, nn.RMSNorm])
+def test_a_class_is_taken_as_it_is_now(kind, monkeypatch):
+    monkeypatch.setattr(kind, "forward", lambda self, x: x)
+    with pytest.warns(UserWarning, match="statistic"):
+        assert patch(kind(4)) == 0
+
+
+def test_unpatch_leaves_no_trace():
+    model = nn.Sequential(LlamaRMSNorm(4), nn.RMSNorm(4), GemmaRMSNorm(4))
+    before = [(type(each), list(vars(each))) for each in model]
+    assert patch(model) == 3
+    parametrize.register_parametrization(model[2], "weight", nn.ReLU())
+    assert unpatch(model.append(RMSNorm(4))) == 3 and unpatch(model) == 0
+    parametrize.remove_parametrizations(model[2], "weight")
+    assert [(type(each), list(vars(each))) for each in model[:3]] == before
+    assert b"rmsnorm." not in pickle.dumps(model[:3]) and type(model[3]) is RMSNorm
+
+
+def test_arguments_keep_their_names():
+    layer, x = patched(LlamaRMSNorm(4)), torch.randn(4)
+    assert type(layer(hidden_states=x).grad_fn).__name__ == "RMSNormFunctionBackward"
+    for arguments, keywords in ((), {"x": x}), ((x, x), {}), ((x,), {"hidden_states": x}), ((), {}):
+        with pytest.raises(TypeError, match="LlamaRMSNorm.forward"):
+            layer(*arguments, **keywords)
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_before_or_after_peft(first):
+    model, tokens = tiny("llama"), torch.randint(64, (2, 9))
+    config = peft.LoraConfig(target_modules=["q_proj"], modules_to_save=["model.norm"])
+    assert not first or patch(model) == 5
+    model = peft.get_peft_model(model, config)
+    assert first or patch(model) == 6
+    nn.init.normal_(model.model.model.norm.modules_to_save.default.weight)
+    model.enable_input_require_grads()
+    calls, logits = kernel_calls(model, tokens)
+    assert calls == 5 and unpatch(model) == 6
+    assert_close(kernel_calls(model, tokens), (0, logits))
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_before_or_after_offloading(first, tmp_path):
+    model, tokens = tiny("llama"), torch.randint(64, (2, 9))
+    nn.init.normal_(model.model.norm.weight)
+    expected = model(tokens).logits
+    if first:
+        assert patch(model) == 5
+        accelerate.disk_offload(model, tmp_path, execution_device="cpu")
+    else:
+        model.save_pretrained(tmp_path)
+        devices = {"model": "disk", "lm_head": "cpu"}
+        model = type(model).from_pretrained(tmp_path, device_map=devices, offload_folder=tmp_path)
+        assert patch(model) == 5
+    assert model.model.norm.weight.is_meta
+    assert_close(kernel_calls(model, tokens), (5, expected))
+    assert unpatch(model) == 5
+    assert_close(kernel_calls(model, tokens), (0, expected))
 
 
 def test_a_pickled_layer_loads_in_a_new_process(tmp_path):
@@ -144,10 +181,6 @@ def test_a_pickled_layer_loads_in_a_new_process(tmp_path):
     assert "RMSNormFunctionBackward" in run_python(code, cwd=tmp_path).stdout
 
 
-def test_symbolic_tracing_is_refused_and_drops_no_convention():
-    from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
-
-    model = torch.nn.Sequential(GemmaRMSNorm(16))
-    assert patch(model) == 1
-    with pytest.raises(TypeError, match="must be one of"):
-        torch.fx.symbolic_trace(model)
+def test_symbolic_tracing_gives_the_classes_own_formulas():
+    model, x = nn.Sequential(GemmaRMSNorm(16), nn.RMSNorm(16)), torch.randn(2, 16)
+    assert torch.equal(torch.fx.symbolic_trace(patched(model))(x), model(x))

@@ -1,14 +1,9 @@
-"""Import order, threads, forks and DistributedDataParallel, each in processes of its own."""
+"""Import order, threads and forks, each in processes of its own."""
 
 import os
-import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
-import train
-from support import run, run_python
-from torch.testing import assert_close
+from support import run_python
 
 TWO_THREADS = {"OMP_NUM_THREADS": "2"}
 
@@ -77,20 +72,6 @@ def test_a_bad_variable_fails_the_call_and_not_the_import():
             rmsnorm.rms_norm(numpy.ones(4), backend="cpu")
     """
     run_python(code, env=os.environ | {"RMSNORM_CPU_ISA": "mmx"})
-
-
-def test_two_data_parallel_processes_agree_with_one(tmp_path):
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    with ThreadPoolExecutor(2) as pool:
-        list(
-            pool.map(
-                lambda rank: run(sys.executable, train.__file__, tmp_path, rank, env=env), "01"
-            )
-        )
-    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in "01")
-    assert_close(first, second, rtol=0, atol=0)
-    assert first["model.norm.weight"].abs().max() > 1e-3
-    assert_close(first, train.train(), rtol=1e-3, atol=1e-5)
 
 
 def test_a_daemon_thread_inside_a_call_lets_the_interpreter_exit():

@@ -14,11 +14,6 @@ from rmsnorm.torch import RMSNorm, rms_norm
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
 
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
 def pair(*arguments, **options):
     theirs, ours = nn.RMSNorm(*arguments, **options), RMSNorm(*arguments, **options)
     for parameter in theirs.parameters():

@@ -27,6 +27,12 @@ class Forward(NamedTuple):
     gate_order: str = "after"
     gate_activation: str = "silu"
 
+    def inputs(self) -> tuple[Tensor | None, ...]:
+        return self.x, self.weight, self.gate
+
+    def given(self, *inputs: Any) -> "Forward":
+        return Forward._make((*inputs[:2], *self[2:8], inputs[2], *self[9:]))
+
 
 class Backward(NamedTuple):
     x: Tensor
@@ -42,6 +48,12 @@ class Backward(NamedTuple):
     groups: int = 1
     gate_order: str = "after"
     gate_activation: str = "silu"
+
+    def inputs(self) -> tuple[Tensor | None, ...]:
+        return self.x, self.weight, self.dy, self.gate
+
+    def given(self, *inputs: Any) -> "Backward":
+        return Backward._make((*inputs[:3], *self[3:9], inputs[3], *self[10:]))
 
     def differentiated(self) -> Gradients:
         """x, the weight and the gate, each where its gradient is wanted."""

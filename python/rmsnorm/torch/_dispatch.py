@@ -5,7 +5,7 @@ from math import inf
 import torch
 from torch import Tensor
 
-from . import _autograd, _formula
+from . import _autograd, _formula, _kernels, _operators
 from ._calls import DTYPES, Forward
 from ._observers import is_observed
 
@@ -49,13 +49,14 @@ def normalize(call: Forward) -> Tensor | None:
         return None
     tensors = call.x, call.weight, call.gate
     if not is_observed(tensors):
-        return _autograd.unobserved_forward(call)
+        y: Tensor = _autograd.run(_kernels.forward, call, _autograd.is_recorded(tensors))
+        return y
     device = call.x.device
     if device.type not in ("cpu", "cuda", "meta") or not all(_is_known(t, device) for t in tensors):
         return None
     if torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export():
         return _formula.forward(call)
-    y = _autograd.observed_forward(call)
+    y = _autograd.through_operator(_operators.forward, call)
     return _sharding.cut_like(call.x, y) if type(y).__name__ == "DTensor" else y
 
 
@@ -64,4 +65,4 @@ def add_and_normalize(call: Forward, residual: Tensor) -> tuple[Tensor, Tensor] 
     if not _is_within_limits(call) or is_observed((call.x, residual, call.weight, call.gate)):
         return None
     fits = residual.shape == call.x.shape and {call.x.dtype, residual.dtype} <= {*_FLOATS}
-    return _autograd.unobserved_add_forward(call, residual) if fits else None
+    return _autograd.add_forward(call, residual) if fits else None

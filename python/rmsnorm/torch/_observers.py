@@ -11,6 +11,7 @@ from operator import or_
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
+from torch.func import debug_unwrap
 from torch.overrides import has_torch_function
 
 Tensors = tuple[Tensor | None, ...]
@@ -39,6 +40,11 @@ def is_observed(tensors: Tensors) -> bool:
     return keys & _UNUSUAL_KEYS != 0
 
 
-def is_transformed(tensors: Tensors) -> bool:
-    """Whether one is inside a transform of torch.func."""
-    return any(each is not None and torch.func.debug_unwrap(each) is not each for each in tensors)
+def wrappers_of(tensors: Tensors) -> Tensors:
+    """What the transforms of torch.func have put around them, at every level."""
+    wrappers = []
+    for each in tensors:
+        while each is not None and (inner := debug_unwrap(each, recurse=False)) is not each:
+            wrappers.append(each)
+            each = inner
+    return tuple(wrappers)

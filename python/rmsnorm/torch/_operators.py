@@ -16,11 +16,12 @@ _operators = torch.ops.rmsnorm
 _NORM = "int axis, float eps, float weight_offset"
 _GATE = 'Tensor? gate=None, int groups=1, str gate_order="after", str gate_activation="silu"'
 _BACKWARD = f"Tensor x, Tensor? weight, Tensor dy, {_NORM}, bool want_dx, bool want_dweight"
+_OUTPUT = "ScalarType? early_rounding, ScalarType dtype, MemoryFormat? memory_format=None"
+# A gradient that is not wanted is None, as in PyTorch. DTensor cannot return a `Tensor?`.
 for _schema in (
-    f"forward(Tensor x, Tensor? weight, {_NORM}, ScalarType? early_rounding, ScalarType dtype, "
-    f"MemoryFormat? memory_format=None, {_GATE}) -> Tensor",
-    f"backward({_BACKWARD}) -> (Tensor?, Tensor?)",
-    f"gated_backward({_BACKWARD}, bool want_dgate=False, {_GATE}) -> (Tensor?, Tensor?, Tensor?)",
+    f"forward(Tensor x, Tensor? weight, {_NORM}, {_OUTPUT}, {_GATE}) -> Tensor",
+    f"backward({_BACKWARD}) -> (Tensor, Tensor)",
+    f"gated_backward({_BACKWARD}, bool want_dgate=False, {_GATE}) -> (Tensor, Tensor, Tensor)",
 ):
     library.define(_schema, tags=torch.Tag.pt2_compliant_tag)
 

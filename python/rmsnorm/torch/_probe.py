@@ -132,7 +132,7 @@ class _Trial:
 
     def find_groups(self) -> int:
         """An element of y depends on those of x that share its statistic."""
-        (x, *gate), weight = self.operands((F32, F32, F32))
+        (x, *gate), weight = self.operands((F32, F32, F32), zeros=False)
         y = self.box.record([x.requires_grad_(), *gate], weight)
         if y.shape != x.shape or not y.requires_grad:
             raise Differs("its result is not x, scaled")
@@ -149,7 +149,11 @@ class _Trial:
         numbers = [each for each in self.box.settings.values() if type(each) is float]
         numbers += sorted(each for each in self.box.numbers if each > 0)
         numbers += [each * groups / prod(self.shape) for each in numbers]  # beside a sum
-        defaults = [None] if "rms_norm" in self.box.functions else []
+        defaults: list[float | None] = []
+        if "rms_norm" in self.box.functions:  # f64 shows whether its eps follows x's dtype
+            defaults = [None, default_eps(F32)]
+            inputs, weight = self.operands((F64, F32, F32))
+            y = self.box.run(inputs, weight)
         offsets = ("plain", "gemma") if weight_name else ("plain",)
         for eps, name, gating in product(
             [each for each in numbers if 0 <= each < float("inf")] + defaults + [0.0],
@@ -311,7 +315,7 @@ def _measure(layer: nn.Module) -> Plan:
 
 def measure(layer: nn.Module) -> Plan:
     """Raises Mismatch if no convention reproduces the layer's class, with the layer's settings."""
-    states: Any = random.getstate(), numpy.random.get_state()  # noqa: NPY002
+    states: Any = random.getstate(), numpy.random.get_state()
     # A new thread has none of the caller's modes: no autocast, default device or inference mode.
     with warnings.catch_warnings(), ThreadPoolExecutor(1) as thread:
         warnings.simplefilter("ignore")

@@ -98,6 +98,7 @@ class Sandbox(TorchFunctionMode):
         self._size = _size_type(self._refuse)
         body = {
             "__getattribute__": lambda stand_in, name: self._read(stand_in, name),
+            "__getattr__": lambda stand_in, name: self._read(stand_in, name),  # not a Module's
             "__setattr__": lambda _, name, value: self._refuse(f"it sets `{name}`"),
         }
         self._stand_in: Any = object.__new__(type(type(layer).__name__, (type(layer),), body))
@@ -119,7 +120,7 @@ class Sandbox(TorchFunctionMode):
         self.settings[name] = copy.deepcopy(value)
         if value is ...:
             raise AttributeError(name)
-        return value
+        return tuple(value) if isinstance(value, list) else value
 
     def _adopt(self, tensor: Tensor) -> Tensor:
         self._tensors[id(tensor)] = weakref.ref(tensor)
@@ -137,7 +138,7 @@ class Sandbox(TorchFunctionMode):
             if isinstance(each, Tensor):
                 if id(each) not in self._tensors or self._tensors[id(each)]() is not each:
                     self._refuse("it uses a tensor from elsewhere")
-            elif isinstance(each, (torch.device, str)):
+            elif isinstance(each, (torch.device, str)) and name != "norm":
                 self._refuse(f"it passes {each!r} to `{name}`")
             elif type(each) in (int, float):
                 self.numbers[float(each)] = None  # type: ignore[arg-type]
