@@ -34,6 +34,8 @@ class Config:
     """Has a width or an eps under any name."""
 
     def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
         return 1e-2 if "eps" in name else WIDTH
 
 

@@ -97,6 +97,12 @@ def test_compiling_gives_one_graph_and_the_same_bits(backend, dynamic):
         assert_close(results(compiled, x), results(model, x), rtol=0, atol=0)
 
 
+def test_an_exported_program_trains():
+    layer, x = pair(8)[0], torch.randn(2, 8)
+    exported = torch.export.export(layer, (x,)).module()
+    assert_close(results(exported, x), results(layer, x), rtol=0, atol=0)
+
+
 def test_export_records_the_operator():
     layer, x, other = pair(8)[0], torch.randn(2, 8), torch.randn(2, 8)
     exported = torch.export.export(layer, (x,))

@@ -30,14 +30,31 @@ class _Step:
     def of(cls, kernel: Kernel, call: Any) -> "_Step":
         return cls(kernel, call.given(None, None, None, None))
 
-    def backward(self, saved: Tensors, dy: Tensor, wanted: tuple[bool, ...]) -> Backward:
-        """Gradients ignore the roundings."""
-        x, weight, gate = saved
-        arguments: Any = x, weight, dy, *self.call[2:5], *wanted, gate, *self.call[9:]
-        return Backward(*arguments)
+
+def _backward_call(call: Forward, saved: Tensors, dy: Tensor, wanted: tuple[bool, ...]) -> Backward:
+    """Gradients ignore the roundings."""
+    x, weight, gate = saved
+    return Backward._make((x, weight, dy, *call[2:5], *wanted, gate, *call[9:]))
+
+
+class RMSNormFunction(torch.autograd.Function):
+    """Outside torch.func. With a setup_context, each call would take three times as long."""
+
+    @staticmethod
+    def forward(ctx: Any, kernel: Kernel, call: Forward, *inputs: Tensor | None) -> Any:
+        ctx.call = call.given(None, None, None)
+        ctx.save_for_backward(*inputs)
+        return kernel(call)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Gradients:
+        call = _backward_call(ctx.call, ctx.saved_tensors, dy, ctx.needs_input_grad[2:])
+        return None, None, *backward(call)
 
 
 class _Function(torch.autograd.Function):
+    """In the form that torch.func takes."""
+
     generate_vmap_rule = True
 
     @staticmethod
@@ -46,14 +63,15 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.step = inputs[0]
+        ctx.call = inputs[0].call
         ctx.save_for_backward(*inputs[1:])
 
 
-class RMSNormFunction(_Function):
+class TransformedFunction(_Function):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Gradients:
-        return None, *backward(ctx.step.backward(ctx.saved_tensors, dy, ctx.needs_input_grad[1:]))
+        call = _backward_call(ctx.call, ctx.saved_tensors, dy, ctx.needs_input_grad[1:])
+        return None, *backward(call)
 
 
 class RMSNormGradientFunction(_Function):
@@ -63,7 +81,7 @@ class RMSNormGradientFunction(_Function):
             return {index: each for index, each in enumerate(tensors) if each is not None}
 
         def formula(inputs: dict[int, Tensor]) -> dict[int, Tensor]:
-            return present(_formula.backward(ctx.step.call.given(*map(inputs.get, range(4)))))
+            return present(_formula.backward(ctx.call.given(*map(inputs.get, range(4)))))
 
         (pulled,) = torch.func.vjp(formula, present(ctx.saved_tensors))[1](present(gradients))
         return None, *map(pulled.get, range(4))
@@ -91,10 +109,10 @@ class AddRMSNormFunction(torch.autograd.Function):
     """Only for calls that nothing observes, and that have no tangents."""
 
     @staticmethod
-    def forward(ctx: Any, step: _Step, residual: Tensor, *tensors: Any) -> tuple[Tensor, Tensor]:
-        y, total = _add_forward(step.call.given(*tensors), residual)
-        ctx.step = step
-        ctx.save_for_backward(total, *tensors[1:])
+    def forward(ctx: Any, call: Forward, residual: Tensor, *inputs: Any) -> tuple[Tensor, Tensor]:
+        y, total = _add_forward(call, residual)
+        ctx.call = call.given(None, None, None)
+        ctx.save_for_backward(total, *inputs[1:])
         ctx.set_materialize_grads(False)
         return y, total
 
@@ -102,7 +120,7 @@ class AddRMSNormFunction(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor | None, dsum: Tensor | None) -> Gradients:
         if dy is None:
             return None, dsum, dsum, None, None
-        call = ctx.step.backward(ctx.saved_tensors, dy, (True, *ctx.needs_input_grad[3:]))
+        call = _backward_call(ctx.call, ctx.saved_tensors, dy, (True, *ctx.needs_input_grad[3:]))
         if is_observed((dy, dsum)) or torch.is_grad_enabled() or _has_tangents():
             dx, dweight, dgate = backward(call)
             dx = dx if dsum is None else dx + dsum
@@ -116,37 +134,40 @@ def _has_tangents() -> bool:
     return forward_ad._current_level >= 0
 
 
-def is_recorded(tensors: Tensors) -> bool:
-    if torch.is_grad_enabled():
-        for each in tensors:
-            if each is not None and each.requires_grad:
-                return True
+def _requires_grad(tensors: Tensors) -> bool:
+    for each in tensors:
+        if each is not None and each.requires_grad:
+            return True
     return False
 
 
-def run(kernel: Kernel, call: Forward | Backward, records: bool) -> Any:
+def run(kernel: Kernel, call: Forward | Backward, inputs: Tensors, wrappers: Tensors = ()) -> Any:
+    """`kernel`, inside the function that its derivatives need, if any. `inputs` are the call's."""
     if _has_tangents():
         composed = (
             [_formula.forward(call)] if isinstance(call, Forward) else _formula.backward(call)
         )
-        return TangentFunction.apply(_Step.of(kernel, call), *call.inputs(), *composed)
-    if not records:
+        return TangentFunction.apply(_Step.of(kernel, call), *inputs, *composed)
+    if not torch.is_grad_enabled() or not _requires_grad(wrappers or inputs):
         return kernel(call)
-    function = RMSNormFunction if isinstance(call, Forward) else RMSNormGradientFunction
-    return function.apply(_Step.of(kernel, call), *call.inputs())
+    if isinstance(call, Backward):
+        return RMSNormGradientFunction.apply(_Step.of(kernel, call), *inputs)
+    if wrappers:
+        return TransformedFunction.apply(_Step.of(kernel, call), *inputs)
+    return RMSNormFunction.apply(kernel, call, *inputs)
 
 
 def through_operator(operator: Kernel, call: Forward | Backward) -> Any:
     """torch.func differentiates an autograd.Function only from outside the dispatcher."""
     wrappers = () if torch.compiler.is_compiling() else wrappers_of(call.inputs())
-    return run(operator, call, is_recorded(wrappers)) if wrappers else operator(call)
+    return run(operator, call, call.inputs(), wrappers) if wrappers else operator(call)
 
 
 def backward(call: Backward) -> Any:
     tensors = call.inputs()
     if is_observed(tensors):
         return through_operator(_operators.backward, call)
-    return run(_kernels.backward, call, is_recorded(tensors))
+    return run(_kernels.backward, call, tensors)
 
 
 def _add_forward(call: Forward, residual: Tensor) -> tuple[Tensor, Tensor]:
@@ -161,8 +182,8 @@ def add_forward(call: Forward, residual: Tensor) -> Any:
     tensors = residual, *call.inputs()
     if _has_tangents():
         return None
-    if is_recorded(tensors):
-        return AddRMSNormFunction.apply(_Step.of(_kernels.forward, call), *tensors)
+    if torch.is_grad_enabled() and _requires_grad(tensors):
+        return AddRMSNormFunction.apply(call, *tensors)
     return _add_forward(call, residual)
 
 
@@ -174,7 +195,7 @@ def _autograd_kernel(operator: Kernel, formula: Kernel) -> Kernel:
     def kernel(call: Forward | Backward) -> Any:
         if wrappers_of(call.inputs()):  # torch.func, around a compiled or an exported graph
             return formula(call)
-        return run(below_autograd, call, is_recorded(call.inputs()))
+        return run(below_autograd, call, call.inputs())
 
     return kernel
 

@@ -33,7 +33,7 @@ class Batch:
         merged: dict[str, Any] = {"axis": -1}
         for name, each in self.inputs.items():
             if name == "weight":
-                merged[name] = (each if self.as_groups else call.weight).flatten()
+                merged[name] = (each if self.as_groups else getattr(call, name)).flatten()
             elif self.as_groups:
                 merged[name] = each.reshape(self.samples, self.rows, self.width).transpose(0, 1)
                 merged |= {"axis": -2, "groups": call.groups * self.samples}

@@ -1,6 +1,7 @@
 """From a layer's call to a kernel or an operator, unless it is one that they cannot take."""
 
 from math import inf
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,16 +44,19 @@ def _is_known(tensor: Tensor | None, device: torch.device) -> bool:
     return is_plain and tensor.layout is torch.strided and tensor.device == device
 
 
-def normalize(call: Forward) -> Tensor | None:
-    """None where the caller is to run its own formula."""
+def normalize(call: Forward) -> Any:
+    """y, or None where the caller is to run its own formula."""
+    inputs = call.x, call.weight, call.gate
+    if not is_observed(inputs):
+        try:
+            return _autograd.run(_kernels.forward, call, inputs)
+        except (TypeError, ValueError):  # the library checks the limits sooner than Python would
+            if _is_within_limits(call):
+                raise
     if not _is_within_limits(call):
         return None
-    tensors = call.x, call.weight, call.gate
-    if not is_observed(tensors):
-        y: Tensor = _autograd.run(_kernels.forward, call, _autograd.is_recorded(tensors))
-        return y
     device = call.x.device
-    if device.type not in ("cpu", "cuda", "meta") or not all(_is_known(t, device) for t in tensors):
+    if device.type not in ("cpu", "cuda", "meta") or not all(_is_known(t, device) for t in inputs):
         return None
     if torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export():
         return _formula.forward(call)

@@ -77,7 +77,7 @@ def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None 
 def backward(call: Backward, dsum: Tensor | None = None) -> Gradients:
     if not call.x.is_cpu and not _is_served(call):
         dx, dweight, dgate = _formula.backward(call)
-        return dx if dsum is None else dx + dsum, dweight, dgate
+        return dx if dx is None or dsum is None else dx + dsum, dweight, dgate
     dx, dweight, dgate = [None if of is None else empty_like(of) for of in call.differentiated()]
     _native.backward(
         None,

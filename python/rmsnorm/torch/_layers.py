@@ -23,7 +23,7 @@ _known_autocast_dtype = functools.cache(_autocast_dtype)
 
 
 def _output_dtype(x: Tensor) -> torch.dtype:
-    if not (x.is_cpu or x.is_cuda) or not torch.is_autocast_enabled("cpu" if x.is_cpu else "cuda"):
+    if not torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
         return x.dtype
     ask = _autocast_dtype if torch.compiler.is_compiling() else _known_autocast_dtype
     return ask(x.device, x.dtype)
@@ -42,7 +42,7 @@ def _memory_format(x: Tensor) -> torch.memory_format | None:
 
 
 def _check_gating(shape: Sequence[int], groups: int, order: str, activation: str) -> None:
-    if groups != 1 and (groups < 1 or prod(shape) % groups):
+    if groups < 1 or prod(shape) % groups:
         raise ValueError(f"a width of {prod(shape)} cannot be cut into {groups} equal groups")
     if order not in ("after", "before"):
         raise ValueError(f"gate_order is {order!r}, but must be after or before")
@@ -62,7 +62,7 @@ def _check_shapes(x: Tensor, shape: tuple[int, ...], weight: Any, gate: Tensor |
 
 
 def _run(call: Forward) -> Tensor:
-    y = normalize(call)
+    y: Tensor | None = normalize(call)
     return _formula.forward(call) if y is None else y
 
 
@@ -81,15 +81,16 @@ def rms_norm(
     The keywords are those of rmsnorm.rms_norm."""
     shape = tuple(normalized_shape)
     is_gated = gate is not None or groups != 1
+    if is_gated:
+        _check_gating(shape, groups, gate_order, gate_activation)
     if is_dense(input):
         _check_shapes(input, shape, weight, gate)
         if ("plain", input.dtype, input.dtype if weight is None else weight.dtype) in RULES:
-            _check_gating(shape, groups, gate_order, gate_activation)
             gating = ("after", "silu") if gate is None else (gate_order, gate_activation)
             norm = -len(shape), default_eps(input.dtype) if eps is None else eps, 0.0, None
             outputs = _output_dtype(input), _memory_format(input)
             call = Forward(input, weight, *norm, *outputs, gate, groups, *gating)
-            y = _run(call) if is_gated else normalize(call)
+            y: Tensor | None = _run(call) if is_gated else normalize(call)
             if y is not None:
                 return y
     if is_gated:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ._calls import RULES, Forward, default_eps
 from ._dispatch import is_dense, normalize
@@ -33,30 +32,27 @@ class Plan:
 
     keeps_layout: bool = True
 
-    def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
-        """None for a call that the plan does not cover."""
-        if not is_dense(x) or x.ndim not in self.ranks or not holds(self.settings, layer):
+    def run(self, layer: Any, x: Any, gate: Any = None) -> Any:
+        """y, or None for a call that the plan does not cover."""
+        if not is_dense(x) or (self.settings and not holds(self.settings, layer)):
             return None
-        if gate is None:
-            if self.needs_gate:
-                return None
-        elif not is_dense(gate) or gate.shape != x.shape:
+        shape, dtype, row, weight = x.shape, x.dtype, self.shape, None
+        if len(shape) not in self.ranks:
             return None
-
-        weight, dtype, axis = None, x.dtype, -1
+        if self.needs_gate if gate is None else not is_dense(gate) or gate.shape != shape:
+            return None
+        axis = -len(row) if row else -1
+        if row and (shape[-1] != row[0] if axis == -1 else shape[axis:] != row):
+            return None
         if self.weight_name is not None:
             weight = layer._parameters.get(self.weight_name)  # getattr takes a microsecond
             if weight is None:
                 weight = getattr(layer, self.weight_name, None)
-            if weight is None or self.shape not in (None, weight.shape):
-                return None
-        if self.shape is not None:
-            axis = -len(self.shape)
-            if x.shape[axis:] != self.shape:
+            if weight is None or weight.shape != row:
                 return None
 
         rules = RULES.get((self.convention, dtype, dtype if weight is None else weight.dtype))
-        eps = self.eps if self.eps_name is None else getattr(layer, self.eps_name)
+        eps = getattr(layer, self.eps_name) if self.eps_name else self.eps
         if self.eps is None:
             eps = default_eps(dtype)
         if rules is None or not isinstance(eps, (float, int)):

@@ -160,7 +160,12 @@ class _Trial:
             offsets,
             GATINGS if len(inputs) > 1 else [None],
         ):
-            found = {"convention": name, "eps": eps, "gating": gating, "weight_name": weight_name}
+            found: Any = {
+                "convention": name,
+                "eps": eps,
+                "gating": gating,
+                "weight_name": weight_name,
+            }
             plan = replace(self.plan, groups=groups, **found)
             if self.gives(y, plan, inputs, weight):
                 self.plan, self.is_rms_norm = plan, True

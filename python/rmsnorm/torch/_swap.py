@@ -17,25 +17,28 @@ from ._plan import Plan
 PLAN = "_rmsnorm_plan"  # the attribute of a swapped layer: its plan, or None for torch.nn.RMSNorm
 
 
+def _by_position(names: tuple[str, ...], arguments: tuple[Any, ...], keywords: Any) -> Any:
+    """Nothing if they do not fit the names, so that the class raises its own error."""
+    later = names[len(arguments) : len(arguments) + len(keywords)]
+    fits = len(arguments) <= len(names) and {*later} == {*keywords}
+    return (*arguments, *[keywords[name] for name in later]) if fits else ()
+
+
 @functools.cache
-def _subclass(original: type[nn.Module]) -> type[nn.Module]:
+def _subclass(original: Any) -> type[nn.Module]:
     @functools.wraps(original.forward)
     def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        plan, given = self._rmsnorm_plan, arguments
-        if keywords:
-            given += tuple(
-                keywords[name] for name in plan.arguments[len(given) :] if name in keywords
-            )
-            if len(given) != len(arguments) + len(keywords) or not (
-                arguments or plan.arguments[0] in keywords
-            ):
-                given = ()
-        y = plan.run(self, *given) if 0 < len(given) <= len(plan.arguments) else None
+        plan = self._rmsnorm_plan
+        if len(arguments) == 1 and not keywords:
+            y = plan.run(self, arguments[0])
+        else:
+            given = _by_position(plan.arguments, arguments, keywords)
+            y = plan.run(self, *given) if given else None
         return original.forward(self, *arguments, **keywords) if y is None else y
 
     def reduce(self: Any, protocol: Any) -> Any:
         """Pickle cannot find this class by its name."""
-        usual = super(ours, self).__reduce_ex__(max(protocol, 2))  # type: ignore[arg-type]
+        usual = super(ours, self).__reduce_ex__(max(protocol, 2))
         return (unpickle, (original,), *usual[2:]) if type(self) is ours else usual
 
     body = {"forward": forward, "__reduce_ex__": reduce, "_get_name": RMSNorm._get_name}
@@ -43,7 +46,7 @@ def _subclass(original: type[nn.Module]) -> type[nn.Module]:
     return ours
 
 
-def unpickle(original: type[nn.Module]) -> nn.Module:
+def unpickle(original: Any) -> nn.Module:
     """Pickled models name this function."""
     return object.__new__(_subclass(original))
 
@@ -71,7 +74,8 @@ def _move(layer: nn.Module, kind: type[nn.Module]) -> None:
 
 
 def swap(layer: nn.Module, plan: Plan | None) -> None:
-    _move(layer, RMSNorm if plan is None else _subclass(type(layer)))
+    original: Any = type(layer)
+    _move(layer, RMSNorm if plan is None else _subclass(original))
     vars(layer)[PLAN] = plan
 
 
