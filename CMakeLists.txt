@@ -3,6 +3,7 @@ project(rmsnorm VERSION 0.2.0 DESCRIPTION "RMSNorm runtime with loadable backend
 
 option(RMSNORM_TOOLS "Build the file library and the rmsnorm command (needs Jansson)" ON)
 option(RMSNORM_CUDA "Build the cuda backend if nvcc is found" ON)
+option(RMSNORM_OPENCL "Build the opencl backend if OpenCL is found" ON)
 option(RMSNORM_PYTHON "Build the Python module, as pip does (needs nanobind)" OFF)
 option(RMSNORM_TESTS "Build the test suites (needs CUnit)" OFF)
 option(RMSNORM_EMULATE "Also test the instruction sets that this processor lacks" OFF)
@@ -19,7 +20,7 @@ if(PROJECT_IS_TOP_LEVEL OR RMSNORM_TESTS)
   add_subdirectory(examples)
 else()
   # A parent may build only its own program, which links no backend but needs them to run.
-  foreach(backend cpu cuda openblas reference)
+  foreach(backend cpu cuda openblas opencl reference)
     if(TARGET rmsnorm-${backend})
       add_dependencies(rmsnorm rmsnorm-${backend})
     endif()

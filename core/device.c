@@ -23,6 +23,34 @@ rms_status rms_device_synchronize(rms_device *device, void *stream) {
                        &error);
 }
 
+const rms_backend *rms_device_backend(const rms_device *device, void **state) {
+    *state = device->state;
+    return &device->backend;
+}
+
+rms_status rms_stream_create(rms_device *device, void **stream) {
+    NOT_NULL(device);
+    NOT_NULL(stream);
+    void *made = NULL;
+    if (!device_is_host(device)) {
+        if (!device->backend.create_stream)
+            return FAIL(RMS_ERROR_UNSUPPORTED, "%s cannot create a stream", device->name);
+        rms_error error = {""};
+        const rms_status status = device->backend.create_stream(device->state, &made, &error);
+        TRY(slot_result(device->name, status, &error));
+    }
+    *stream = made;
+    return RMS_OK;
+}
+
+/* A later stream may get the same handle, and with it this one's cached scratch. */
+void rms_stream_destroy(rms_device *device, void *stream) {
+    if (!stream) return;
+    rms_error ignored;
+    (void)device->backend.synchronize(device->state, stream, &ignored);
+    device->backend.destroy_stream(device->state, stream);
+}
+
 rms_status device_require(const rms_device *device, uint64_t features) {
     const uint64_t missing = features & ~device->info.features;
     if (!missing) return RMS_OK;

@@ -19,6 +19,7 @@ struct rms_device {
 
 rms_status device_count(const plugin *loaded, int32_t *count);
 rms_status device_open(const plugin *loaded, int32_t index, rms_device **device);
+rms_status device_adopt(const plugin *loaded, void *stream, rms_device **device);
 
 static inline rms_device *device_retain(rms_device *device) {
     reference_add(&device->references);

@@ -20,6 +20,8 @@ static const char *missing_slot(const rms_backend *backend) {
     if (!backend->download) return "download";
     if (!backend->copy) return "copy";
     if (!backend->synchronize) return "synchronize";
+    if (backend->create_stream && !backend->destroy_stream) return "destroy_stream";
+    if (backend->hold_stream && !backend->release_hold) return "release_hold";
     return NULL;
 }
 

@@ -39,12 +39,14 @@ rms_status device_count(const plugin *loaded, int32_t *count) {
     return RMS_OK;
 }
 
-static rms_status share_or_open(const plugin *loaded, int32_t index, rms_device **result) {
-    for (rms_device *device = open_devices; device; device = device->next) {
-        if (device->identity != loaded->identity || device->index != index) continue;
-        *result = device_retain(device);
-        return RMS_OK;
-    }
+static rms_device *find_open(const plugin *loaded, int32_t index) {
+    rms_device *device = open_devices;
+    while (device && (device->identity != loaded->identity || device->index != index))
+        device = device->next;
+    return device;
+}
+
+static rms_status open_new(const plugin *loaded, int32_t index, void *adopted, rms_device **result) {
     rms_device *device = rms_allocate(1, sizeof *device);
     if (!device) return RMS_ERROR_MEMORY;
     device->backend = loaded->backend;
@@ -57,7 +59,8 @@ static rms_status share_or_open(const plugin *loaded, int32_t index, rms_device 
         append(device->name, sizeof device->name, ":%d", index);
 
     rms_error error = {""};
-    rms_status status = device->backend.open(index, &device->info, &device->state, &error);
+    rms_status status = adopted ? device->backend.adopt(adopted, &device->info, &device->state, &error)
+                                : device->backend.open(index, &device->info, &device->state, &error);
     if (status != RMS_OK) {
         status = slot_failure(device->name, status, &error);
         rms_free(device);
@@ -73,11 +76,31 @@ static rms_status share_or_open(const plugin *loaded, int32_t index, rms_device 
 rms_status device_open(const plugin *loaded, int32_t index, rms_device **device) {
     int32_t count;
     TRY(device_count(loaded, &count));
-    if (index >= count)
+    if (index < 0 || index >= count)
         return FAIL(RMS_ERROR_NOT_FOUND, "%s has no device %d: it has %d, numbered from 0",
                     loaded->backend.name, index, count);
     lock();
-    const rms_status status = share_or_open(loaded, index, device);
+    rms_device *shared = find_open(loaded, index);
+    if (shared) *device = device_retain(shared);
+    const rms_status status = shared ? RMS_OK : open_new(loaded, index, NULL, device);
+    unlock();
+    return status;
+}
+
+rms_status rms_device_open_beside(const rms_device *open, int32_t index, rms_device **device) {
+    NOT_NULL(open);
+    NOT_NULL(device);
+    return device_open(&(plugin){open->identity, open->backend}, index, device);
+}
+
+rms_status device_adopt(const plugin *loaded, void *stream, rms_device **device) {
+    if (!loaded->backend.adopt)
+        return FAIL(RMS_ERROR_UNSUPPORTED, "%s adopts no context: open it, and pass your stream to each call", loaded->backend.name);
+    int32_t index;
+    TRY(device_count(loaded, &index));
+    lock();
+    while (find_open(loaded, index)) index++;
+    const rms_status status = open_new(loaded, index, stream, device);
     unlock();
     return status;
 }

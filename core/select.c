@@ -11,6 +11,7 @@ typedef struct choice {
     char backend[PATH_MAX]; /* "auto", a name or a path */
     int32_t index;
     rms_memory memory; /* 0 for any */
+    void *adopted;     /* the application's stream, or NULL */
 } choice;
 
 /* Leaves the index at -1 where the text has none. */
@@ -38,6 +39,7 @@ static rms_status parse(const char *text, choice *chosen) {
 
 static rms_status open_loaded(const plugin *loaded, const choice *chosen, rms_device **device) {
     if (chosen->memory) TRY(backend_check_memory(&loaded->backend, chosen->memory));
+    if (chosen->adopted) return device_adopt(loaded, chosen->adopted, device);
     return device_open(loaded, chosen->index, device);
 }
 
@@ -105,9 +107,11 @@ static rms_status open_best(const candidate *list, const choice *chosen, rms_dev
                 chosen->memory ? " for this memory" : "", reasons);
 }
 
-static rms_status open_specified(const char *text, rms_location location, rms_device **device) {
-    choice chosen = {.index = -1, .memory = location.memory};
+static rms_status open_specified(const char *text, rms_location location, void *adopted, rms_device **device) {
+    choice chosen = {.index = -1, .memory = location.memory, .adopted = adopted};
     TRY(parse(text, &chosen));
+    if (adopted && (chosen.index >= 0 || strcasecmp(chosen.backend, "auto") == 0))
+        return FAIL(RMS_ERROR_ARGUMENT, "name the stream's backend, with no index, and not \"%s\"", text);
     if (location.memory && location.memory != RMS_MEMORY_HOST) {
         if (chosen.index >= 0 && chosen.index != location.index)
             return FAIL(RMS_ERROR_ARGUMENT, "the memory is on device %d, but the backend is \"%s\"",
@@ -128,10 +132,10 @@ static rms_status open_specified(const char *text, rms_location location, rms_de
 }
 
 static rms_status open_chosen(const char *backend, rms_location location, rms_device **device) {
-    if (backend && *backend) return open_specified(backend, location, device);
+    if (backend && *backend) return open_specified(backend, location, NULL, device);
     const char *variable = secure_getenv("RMSNORM_BACKEND");
-    if (!variable || !*variable) return open_specified("", location, device);
-    const rms_status status = open_specified(variable, location, device);
+    if (!variable || !*variable) return open_specified("", location, NULL, device);
+    const rms_status status = open_specified(variable, location, NULL, device);
     if (status == RMS_OK) return RMS_OK;
     return FAIL(status, "RMSNORM_BACKEND=%.200s: %s", variable, rms_last_error());
 }
@@ -147,6 +151,13 @@ rms_status rms_device_open_for(const char *backend, rms_location location, rms_d
         return FAIL(RMS_ERROR_ARGUMENT, "there is no memory of kind %d and index %d",
                     location.memory, location.index);
     return open_chosen(backend, location, device);
+}
+
+rms_status rms_device_adopt(const char *backend, void *stream, rms_device **device) {
+    NOT_NULL(backend);
+    NOT_NULL(stream);
+    NOT_NULL(device);
+    return open_specified(backend, (rms_location){0}, stream, device);
 }
 
 static rms_status try_candidate(const candidate *found, rms_backend_report *report) {

@@ -1,6 +1,10 @@
 # Each folder is also a project of its own, which needs only the installed SDK.
 
 add_subdirectory(openblas)
+if(RMSNORM_OPENCL)
+  add_subdirectory(opencl)
+endif()
+install(DIRECTORY opencl DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsnorm)
 
 # A template, not a product: it is built for the tests, away from where the core looks.
 if(RMSNORM_TESTS)

@@ -1,5 +1,6 @@
 /* The slots. Each makes its GPU current, queues its work on the caller's stream, and steps back. */
 #include <inttypes.h>
+#include <semaphore.h>
 #include <stdlib.h>
 
 #include "gpu.h"
@@ -138,6 +139,42 @@ static rms_status synchronize(void *state, void *stream, rms_error *error) {
                            "finish the stream's work");
 }
 
+static rms_status create_stream(void *state, void **stream, rms_error *error) {
+    cudaStream_t made = NULL;
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(state, &callers);
+    if (!result) result = cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking);
+    *stream = made;
+    return rms_cuda_status(rms_cuda_leave(state, &callers, result), error, "create a stream");
+}
+
+static void destroy_stream(void *state, void *stream) {
+    context_switch callers;
+    const cudaError_t result = rms_cuda_enter(state, &callers);
+    (void)rms_cuda_leave(state, &callers, result ? result : cudaStreamDestroy(stream));
+}
+
+static void await_release(void *hold) {
+    while (sem_wait(hold) != 0) continue;
+    free(hold);
+}
+
+static rms_status hold_stream(void *state, void *stream, void **hold, rms_error *error) {
+    *hold = malloc(sizeof(sem_t));
+    if (!*hold) return rms_fail(error, RMS_ERROR_MEMORY, "out of memory");
+    sem_init(*hold, 0, 0);
+    context_switch callers;
+    cudaError_t result = rms_cuda_enter(state, &callers);
+    if (!result) result = cudaLaunchHostFunc(stream, await_release, *hold);
+    if (result) free(*hold);
+    return rms_cuda_status(rms_cuda_leave(state, &callers, result), error, "hold the stream");
+}
+
+static void release_hold(void *state, void *hold) {
+    (void)state;
+    sem_post(hold);
+}
+
 const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
     static const rms_backend backend = {
         .size = sizeof backend,
@@ -161,6 +198,10 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .copy = copy,
         .synchronize = synchronize,
         .fill = fill,
+        .create_stream = create_stream,
+        .destroy_stream = destroy_stream,
+        .hold_stream = hold_stream,
+        .release_hold = release_hold,
     };
     return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;
 }

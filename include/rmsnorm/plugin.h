@@ -156,6 +156,18 @@ typedef struct rms_backend {
      * whole. The pieces come in the order of their rows, as calls that count the rows of the
      * others. They share one scratch, which keeps its content, and the last one writes dweight. */
     bool takes_pieces;
+
+    /* Optional, for device memory, since ABI 1.1. */
+    /* A stream that takes no turns with the default one. It is idle when it is destroyed. */
+    rms_status (*create_stream)(void *state, void **stream, rms_error *error);
+    void (*destroy_stream)(void *state, void *stream);
+    /* Only for `rmsnorm conform`, which cannot see what a slot does with a stream without them.
+     * Work that is queued after a hold waits, until another thread releases it. */
+    rms_status (*hold_stream)(void *state, void *stream, void **hold, rms_error *error);
+    void (*release_hold)(void *state, void *hold);
+    /* As open, on the device and in the context of the application's `stream`, which becomes the
+     * default one. It may run many times, and each state is closed by itself. */
+    rms_status (*adopt)(void *stream, rms_device_info *info, void **state, rms_error *error);
 } rms_backend;
 
 /* The one export. Returns a constant vtable, or NULL to decline this host. `auto` loads every

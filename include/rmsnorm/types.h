@@ -49,7 +49,7 @@ static inline int64_t rms_dtype_size(rms_dtype dtype) { return (int64_t)dtype >>
 
 /* Where bytes live, as a DLPack device type. A backend may use any of DLPack's values. */
 typedef int32_t rms_memory;
-enum { RMS_MEMORY_HOST = 1, RMS_MEMORY_CUDA = 2, RMS_MEMORY_OTHER = 12 };
+enum { RMS_MEMORY_HOST = 1, RMS_MEMORY_CUDA = 2, RMS_MEMORY_OPENCL = 4, RMS_MEMORY_OTHER = 12 };
 
 /* What a device can compute. A call that needs anything else never reaches its backend. */
 enum {
@@ -86,7 +86,8 @@ static inline uint64_t rms_dtype_feature(rms_dtype dtype) { return RMS_DTYPES(RM
 enum {
     RMS_PROMISE_ACCURATE = 1 << 0,
     RMS_PROMISE_FULL_RANGE = 1 << 1,
-    RMS_PROMISE_SAME_BITS = 1 << 2
+    RMS_PROMISE_SAME_BITS = 1 << 2,
+    RMS_FLUSHES_SUBNORMALS = 1 << 3 /* an admission: it may take any f32 subnormal for zero */
 };
 
 /* A place in a device's memory. For host memory and CUDA the handle is an address. */

@@ -103,6 +103,7 @@ cudaError_t cudaFree(void *address);
 cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes,
                             enum cudaMemcpyKind kind, cudaStream_t stream);
 
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *user);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);

@@ -357,6 +357,12 @@ cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, cuda
     });
 }
 
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *user) {
+    return call_on_stream(__func__, stream, [&](emulated_stream &queue) {
+        return enqueue(queue, [=]() -> const char * { return function(user), nullptr; });
+    });
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
     return call_on_device(__func__, [&] {
         streams.insert(*stream =
