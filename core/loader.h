@@ -24,8 +24,8 @@ typedef struct candidate {
     char path[];
 } candidate;
 
-/* Adds registered backends, then RMSNORM_PLUGIN_PATH, then the core's own folder, to an empty list.
- * Free it whether or not this succeeds. */
+/* Adds registered backends, RMSNORM_PLUGIN_PATH, the host's folders and the core's own, in that
+ * order, to an empty list. Free it whether or not this succeeds. */
 rms_status candidates_find(candidate **list);
 void candidates_free(candidate **list);
 rms_status candidate_load(const candidate *found, plugin *loaded);

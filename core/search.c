@@ -13,6 +13,7 @@
 #define REGISTERED "a registered backend"
 
 static _Atomic(plugin_entry) registered[MAX_REGISTERED];
+static _Atomic(const char *) host_folders;
 static char core_folder[PATH_MAX];
 
 /* Runs at load time: the library's path may be relative, and the working directory may change. */
@@ -34,6 +35,8 @@ rms_status rms_backend_register(plugin_entry entry) {
     }
     return FAIL(RMS_ERROR_UNSUPPORTED, "at most %d backends can be registered", MAX_REGISTERED);
 }
+
+void rms_set_plugin_folders(const char *folders) { host_folders = folders; }
 
 static candidate **end_of(candidate **list) {
     while (*list) list = &(*list)->next;
@@ -99,8 +102,7 @@ static rms_status add_folder(candidate **list, const char *folder) {
 }
 
 /* An empty entry is skipped: elsewhere it would mean the working directory. */
-static rms_status add_folders(candidate **list) {
-    const char *folders = secure_getenv("RMSNORM_PLUGIN_PATH");
+static rms_status add_folders(candidate **list, const char *folders) {
     while (folders && *folders) {
         const size_t length = strcspn(folders, ":");
         char folder[PATH_MAX + 1]; /* one that is cut off here is too long for realpath too */
@@ -108,12 +110,14 @@ static rms_status add_folders(candidate **list) {
         if (length > 0) TRY(add_folder(list, folder));
         folders += length + (folders[length] == ':');
     }
-    return *core_folder ? add_folder(list, core_folder) : RMS_OK;
+    return RMS_OK;
 }
 
 rms_status candidates_find(candidate **list) {
     TRY(add_registered(list));
-    TRY(add_folders(list));
+    TRY(add_folders(list, secure_getenv("RMSNORM_PLUGIN_PATH")));
+    TRY(add_folders(list, host_folders));
+    if (*core_folder) TRY(add_folder(list, core_folder));
     for (const candidate *first = *list; first; first = first->next) {
         for (candidate *later = first->next; later; later = later->next) {
             if (!later->hidden_by && strcasecmp(first->name, later->name) == 0)

@@ -57,6 +57,10 @@ struct rms_backend;
  * RMS_ERROR_UNAVAILABLE if its vtable is unusable. Up to 32; a repeat does nothing. Any thread. */
 RMS_EXPORT rms_status rms_backend_register(const struct rms_backend *(*entry)(uint32_t));
 
+/* Further plugin folders, separated by colons, to search after those of RMSNORM_PLUGIN_PATH; NULL
+ * for none. The string is not copied: keep it while the library may search. Any thread. */
+RMS_EXPORT void rms_set_plugin_folders(const char *folders);
+
 RMS_END_DECLS
 
 #endif
