@@ -26,6 +26,13 @@ nb::bytes specifier(nb::handle backend) {
 
 } // namespace
 
+// Not at import, which reading every package's metadata would slow.
+void find_installed_plugins() {
+    nb::bytes folders(nb::module_::import_("rmsnorm._plugins").attr("FOLDERS"));
+    rms_set_plugin_folders(folders.c_str());
+    folders.release(); // other threads may outlive the module
+}
+
 rms_device *device_for(nb::handle backend, rms_location location) {
     static auto &cache = *new std::vector<opened>; // other threads may outlive exit handlers
     const nb::bytes encoded = backend.is_none() ? nb::bytes() : specifier(backend);
@@ -38,6 +45,7 @@ rms_device *device_for(nb::handle backend, rms_location location) {
             each.plugin_path == plugin_path)
             return each.device;
     }
+    find_installed_plugins();
     opened added{location, name, backend_variable, plugin_path, nullptr};
     require(location.memory ? rms_device_open_for(name, location, &added.device)
                             : rms_device_open(name, &added.device));

@@ -40,6 +40,9 @@ nb::object text(const char *bytes);
 // A string that lasts as long as the process, for quick lookups.
 inline nb::handle interned(const char *name) { return PyUnicode_InternFromString(name); }
 
+// Tells the core of the backends that pip installed. Call it before a search. Needs the GIL.
+void find_installed_plugins();
+
 // As rms_device_open_for, from a cache that follows the environment. `backend` is a name, a path or
 // None, and a location of no memory means any. Needs the GIL. The device is never closed.
 rms_device *device_for(nb::handle backend, rms_location location);

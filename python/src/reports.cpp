@@ -65,6 +65,7 @@ nb::list backends() {
             visited.failure = std::current_exception();
         }
     };
+    find_installed_plugins();
     require(rms_backend_list(visit, &state));
     if (state.failure) std::rethrow_exception(state.failure);
     return state.found;
