@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -110,7 +111,7 @@ static bool can_start(int threads) {
 static bool grow_pool(int held, int threads) {
     if (threads > the.cores) return false;
     /* The main thread always has a place, since most programs call from there. */
-    const bool main_thread = gettid() == the.process;
+    const bool main_thread = syscall(SYS_gettid) == the.process; /* gettid is of glibc 2.30 */
     if (main_thread && the.forked) return false;
     const int more = threads - held, pooled = atomic_fetch_add(&the.pooled, more) + more;
     if ((main_thread || pooled <= THREADS_PER_CORE * the.cores) &&
