@@ -1,7 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 project(rmsnorm VERSION 0.2.0 DESCRIPTION "RMSNorm runtime with loadable backends" LANGUAGES C)
 
-option(RMSNORM_TOOLS "Build the file library and the rmsnorm command (needs Jansson)" ON)
 option(RMSNORM_CUDA "Build the cuda backend if nvcc is found" ON)
 option(RMSNORM_PYTHON "Build the Python module, as pip does (needs nanobind)" OFF)
 option(RMSNORM_TESTS "Build the test suites (needs CUnit)" OFF)
@@ -11,6 +10,15 @@ set(RMSNORM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 set(RMSNORM_PEERS "" CACHE STRING "Prefixes with oneDNN and ggml, to build the peer benchmark")
 
 include(cmake/Settings.cmake)
+
+# pip cannot fetch Jansson, and the Python module works without it.
+set(jansson jansson>=2.13)
+set(tools ON)
+if(SKBUILD)
+  pkg_check_modules(Jansson ${jansson})
+  set(tools ${Jansson_FOUND})
+endif()
+option(RMSNORM_TOOLS "Build the file library and the rmsnorm command (needs Jansson)" ${tools})
 
 foreach(part core backends/reference backends/cpu backends/cuda check plugins sdk)
   add_subdirectory(${part})
@@ -26,7 +34,7 @@ else()
   endforeach()
 endif()
 if(RMSNORM_TOOLS)
-  rms_require_module(Jansson jansson>=2.13 libjansson-dev -DRMSNORM_TOOLS=OFF)
+  rms_require_module(Jansson ${jansson} libjansson-dev -DRMSNORM_TOOLS=OFF)
   add_subdirectory(io)
   add_subdirectory(cli)
 endif()

@@ -8,5 +8,5 @@ if(RMSNORM_TESTS)
   set_target_properties(rmsnorm-example PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins/example)
 endif()
-install(FILES example/example.c example/CMakeLists.txt
+install(FILES example/example.c example/CMakeLists.txt example/pyproject.toml
   DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsnorm/example)

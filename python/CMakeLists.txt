@@ -1,4 +1,4 @@
-# The wheel's folder is an ordinary install prefix (lib, include, share), plus this module.
+# The wheel's folder is an ordinary install prefix (bin, lib, include, share), plus this module.
 
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
@@ -18,8 +18,12 @@ set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _native LIBRARY DESTINATION .)
 
 # A wheel cannot hold the symbolic links of a versioned library.
-set_property(TARGET rmsnorm rmsnorm_check PROPERTY VERSION)
-set_property(TARGET rmsnorm rmsnorm_check PROPERTY SOVERSION)
+foreach(target rmsnorm rmsnorm_check rmsnorm_io)
+  if(TARGET ${target})
+    set_property(TARGET ${target} PROPERTY VERSION)
+    set_property(TARGET ${target} PROPERTY SOVERSION)
+  endif()
+endforeach()
 
 # An RPATH adds to the interpreter's own search path, where a RUNPATH would hide it. Under conda we
 # would then load the system's libstdc++ and OpenMP, and PyTorch would get those in place of its own.
