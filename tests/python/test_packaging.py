@@ -1,18 +1,27 @@
-"""Each way to install, in a new virtual environment outside the checkout."""
+"""Each way to install, in a new virtual environment outside the checkout.
+
+RMSNORM_DIST names a folder that scripts/wheel has just filled. Without it, these tests run that.
+"""
 
 import os
+import shutil
+import subprocess
 import sys
+import sysconfig
 import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
 
+import nanobind
+import numpy as np
 import pytest
-from support import run
+from support import assert_close, exact_forward, noise, run
 
 pytestmark = pytest.mark.packaging
 
 CHECKOUT = Path(__file__).parents[2]
+TOOLS = CHECKOUT / "build-wheel/tools"
 USE = """
 import importlib.metadata, importlib.util, sys, numpy, rmsnorm
 assert rmsnorm.__file__.startswith(sys.prefix) and not importlib.util.find_spec("torch")
@@ -22,39 +31,128 @@ assert (rmsnorm.rms_norm(numpy.full((64, 1024), 4.0, "f4"), eps=0) == 1).all()
 assert rmsnorm.check("cpu", "reference", numpy.ones((2, 8), "f2"))
 print(rmsnorm.get_prefix())
 """
+# The first call loads OpenMP, before PyTorch does. test_processes.py has the other order.
+USE_TORCH = f"""
+import sys, numpy, rmsnorm
+rmsnorm.rms_norm(numpy.ones((256, 1024), "f4"), numpy.ones(1024, "f4"))
+sys.path.append({sysconfig.get_path("platlib")!r})
+import torch, rmsnorm.torch
+x, model = torch.randn(256, 4096), torch.nn.Sequential(torch.nn.RMSNorm(4096))
+expected = model(x)
+torch.testing.assert_close(rmsnorm.torch.RMSNorm(4096)(x), expected)
+assert rmsnorm.torch.patch(model) == 1
+torch.testing.assert_close(model(x), expected)
+runtimes = {{line.split()[-1] for line in open("/proc/self/maps") if "/libgomp" in line}}
+assert len(runtimes) == 1, runtimes
+"""
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    folder = os.environ.get("RMSNORM_DIST")
+    if not folder:
+        folder = tmp_path_factory.mktemp("dist")
+        run(CHECKOUT / "scripts/wheel", sysconfig.get_python_version(), folder, timeout=1800)
+    (sdist,), (wheel,) = Path(folder).glob("*.tar.gz"), Path(folder).glob("*.whl")
+    return sdist, wheel
 
 
 @pytest.fixture(autouse=True)
-def cacheable_paths(monkeypatch):
+def quick_builds(monkeypatch, tmp_path):
     """Each build is in a new temporary folder. With relative paths, ccache sees past that."""
     monkeypatch.setenv("SKBUILD_BUILD_DIR", "build-python")
     monkeypatch.setenv("CCACHE_BASEDIR", tempfile.gettempdir())
+    monkeypatch.setenv("nanobind_ROOT", nanobind.cmake_dir())  # pip's copy has a random path
+    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")
+    monkeypatch.setenv("CFLAGS", "-DUNSPECIALIZED")
+    monkeypatch.chdir(tmp_path)
 
 
-def install_and_use(requirement, folder):
+def pip_install(requirement, **variables):
+    pip = sys.executable, "-m", "pip", "--python", "venv/bin/python"
+    run(*pip, "install", "--no-compile", requirement, env=os.environ | variables, timeout=1800)
+
+
+def install(requirement, **variables):
     """Returns the package's prefix."""
-    python = folder / "venv/bin/python"
-    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
-    run(sys.executable, "-m", "pip", "--python", python, "install", requirement, timeout=1800)
-    return run(python, "-I", "-c", USE, cwd=folder).stdout.strip()
+    run(sys.executable, "-m", "venv", "--without-pip", "venv")
+    pip_install(requirement, **variables)
+    return Path(run("venv/bin/python", "-I", "-c", USE).stdout.strip())
 
 
-def test_a_wheel_from_the_sdist(tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, CHECKOUT, timeout=1800)
-    (sdist,), (wheel,) = tmp_path.glob("*.tar.gz"), tmp_path.glob("*.whl")
+def rmsnorm(*arguments, **variables):
+    """With no PATH, and so with no compiler."""
+    return run("venv/bin/rmsnorm", *arguments, env=variables).stdout
+
+
+def run_the_readmes_examples():
+    assert "within bounds" in rmsnorm("demo")
+    assert "selected: reference" in rmsnorm("backends", RMSNORM_BACKEND="reference")
+    x, weight = noise(3, 4), noise(4)
+    np.save("x.npy", x)
+    np.save("w.npy", weight)
+    rmsnorm("forward", "x.npy", "--weight", "w.npy", "-o", "y.npy")
+    assert_close(np.load("y.npy"), exact_forward(x, weight))
+    model = "--model", CHECKOUT / "tests/compat/0.1.0/folder", "--layer", "model.norm"
+    rmsnorm("forward", "x.npy", *model, "-o", "model.npy")
+    assert np.load("model.npy").shape == x.shape
+    assert "passed" in rmsnorm("check", "cpu", "reference")
+    assert "forward" in rmsnorm("bench", "--shape=1x64", "--dtype=f32", "--forward")
+    run("venv/bin/python", "-I", "-c", USE_TORCH)
+
+
+def install_and_find_the_example_plugin(prefix):
+    shutil.copytree(prefix / "share/rmsnorm/example", "example")
+    pip_install("./example", CMAKE_PREFIX_PATH=str(prefix))
+    assert "fingerprint" in rmsnorm("conform", "example")
+    run("venv/bin/python", "-I", "-c", "import rmsnorm; assert rmsnorm.check('cpu', 'example')")
+
+
+def test_what_the_files_hold(dist):
+    sdist, wheel = dist
     with tarfile.open(sdist) as archive:
         assert not [name for name in archive.getnames() if name.endswith((".o", ".so"))]
     with zipfile.ZipFile(wheel) as archive:
         names = {name.removeprefix("rmsnorm/") for name in archive.namelist()}
-    assert {"py.typed", "_native.pyi", "include/rmsnorm/plugin.h", "lib/rmsnorm-cpu.so"} <= names
-    assert not [name for name in names if ".so." in name]
+        archive.extractall()
+    assert {"py.typed", "_native.pyi", "include/rmsnorm/plugin.h", "share/licenses/GCC"} <= names
+    assert {name for name in names if ".so." in name and "jansson" not in name} == {
+        "lib/libgomp.so.1"
+    }
+    linkage = run("readelf", "-d", *Path().glob("**/*.so"), "rmsnorm/bin/rmsnorm").stdout
+    assert "$ORIGIN" in linkage and str(TOOLS) not in linkage
+    verdict = " ".join(run(TOOLS / "bin/auditwheel", "show", wheel).stdout.split())
+    assert 'consistent with the following platform tag: "manylinux_2_17_' in verdict
 
-    prefix = install_and_use(wheel, tmp_path)
-    example, build = Path(prefix, "share/rmsnorm/example"), tmp_path / "example"
-    run("cmake", "-S", example, "-B", build, env=os.environ | {"CMAKE_PREFIX_PATH": prefix})
-    run("cmake", "--build", build)
-    assert (build / "rmsnorm-example.so").exists()
+
+def test_the_wheel(dist):
+    prefix = install(dist[1])
+    run_the_readmes_examples()
+    install_and_find_the_example_plugin(prefix)
+
+    # On glibc 2.17 itself, and with none of this system's libraries.
+    (loader,) = TOOLS.glob("*/sysroot/lib64/ld-linux*")
+    command, python = prefix / "bin/rmsnorm", shutil.copy(TOOLS / "bin/python", "./python")
+    run(TOOLS / "bin/patchelf", "--set-interpreter", loader, command, python)
+    assert "within bounds" in run(command, "demo", env={"LD_LIBRARY_PATH": loader.parent}).stdout
+    code = f"""
+import rmsnorm
+assert rmsnorm.check("cpu", "reference")
+files = {{line.split()[-1] for line in open("/proc/self/maps") if ".so" in line}}
+assert "{prefix}/lib/libgomp.so.1" in files
+assert all(file.startswith(("{prefix}", "{TOOLS}")) for file in files), files
+"""
+    paths = {"PYTHONHOME": TOOLS, "PYTHONPATH": prefix.parent}
+    run(python, "-c", code, env=paths | {"LD_LIBRARY_PATH": f"{loader.parent}:{TOOLS}/lib"})
 
 
-def test_an_install_from_a_git_url(tmp_path):
-    assert install_and_use(f"git+{CHECKOUT.as_uri()}", tmp_path).endswith("rmsnorm")
+def test_a_git_url():
+    prefix = install(f"git+{CHECKOUT.as_uri()}")
+    run_the_readmes_examples()
+    install_and_find_the_example_plugin(prefix)
+
+
+def test_the_sdist_without_jansson_or_pkg_config(dist):
+    install(dist[0], PKG_CONFIG="false")
+    done = subprocess.run("venv/bin/rmsnorm", capture_output=True, text=True, check=False)
+    assert done.returncode == 2 and "libjansson-dev" in done.stderr
