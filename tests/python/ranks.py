@@ -69,6 +69,10 @@ def any_cut_has_the_bits_of_one_process(mesh):
                 assert_close(whole(actual[:bits]), expected[:bits], rtol=0, atol=0)
                 assert_close(whole(actual[bits:]), expected[bits:], rtol=0.02, atol=0.05)
 
+    weight_is_cut = RMSNorm(40)
+    weight_is_cut.weight = nn.Parameter(distribute_tensor(torch.ones(40), mesh, [Shard(0)]))
+    assert weight_is_cut(distribute_tensor(torch.ones(2, 40), mesh)).placements == (Shard(1),)
+
     addend = torch.randint(9, (2, 7, 40)).float() + mesh.get_rank()
     total = DTensor.from_local(addend, mesh, [Partial()])
     assert torch.equal(layers[1](total).full_tensor(), layers[1](total.full_tensor()))

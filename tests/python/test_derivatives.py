@@ -108,6 +108,7 @@ TRANSFORMS = {
     "grad of samples": lambda f: func.grad(summed(batched(f, (0, 0, None))), ALL),
     "nested samples": lambda f: batched(func.vmap(f, (0, None, 0)), (0, 0, 0)),
     "functionalize": func.functionalize,
+    "functionalize grad": lambda f: func.functionalize(func.grad(summed(f), ALL)),
 }
 KINDS = "plain", "no weight", "groups", "before", "after", "residual"
 

@@ -1,7 +1,9 @@
 """Users' own classes: those that compute our norm in other words, and those that nearly do."""
 
 import copy
+import math
 import random
+import weakref
 
 import numpy
 import pytest
@@ -121,6 +123,16 @@ LOOK_ALIKES = {
     "for images": lambda: differs_if(lambda self, x: x.ndim == 4),
     "for long texts": lambda: differs_if(lambda self, x: x.shape[-2] > 9999),
     "for 77 rows": lambda: differs_if(lambda self, x: x.numel() // 64 == 77),
+    "log-n scaling": lambda: layer(lambda s, x: norm(s, x) * max(1, math.log(x.numel(), 2**16))),
+    "a scale for long texts": lambda: layer(lambda s, x: norm(s, x) * (1 + x.size(-2) // 9999)),
+    "for many rows": lambda: differs_if(lambda self, x: x.shape.numel() > 10**6),
+    "for flat batches in training": lambda: differs_if(lambda s, x: s.training and x.ndim == 2),
+    "for bf16 images": lambda: differs_if(lambda s, x: x.ndim == 4 and x.dtype is torch.bfloat16),
+    "for a tagged weight": lambda: differs_if(lambda self, x: hasattr(self.weight, "tag")),
+    "for a parameter": lambda: differs_if(lambda self, x: isinstance(self.weight, nn.Parameter)),
+    "a squeeze": lambda: layer(lambda self, x: norm(self, x).squeeze(0)),
+    "contiguous images": lambda: layer(lambda s, x: norm(s, x.contiguous() if x.ndim == 4 else x)),
+    "no backward": lambda: of_unit(lambda x: (h := x * 1).mul_((mean_square(h) + 1e-6).rsqrt())),
     "for a large value": lambda: differs_if(lambda self, x: mean_square(x).sum() > 1e37),
     "for a strided x": lambda: differs_if(lambda self, x: x.stride(-1) > 1),
     "by Python's chance": lambda: differs_if(lambda self, x: random.random() < 1e-9),
@@ -157,6 +169,12 @@ def checks_its_width(self, x):
     return unit(x).type_as(x)
 
 
+def without_autocast(self, x):
+    with torch.autocast(x.device.type, enabled=False):
+        weight = self.weight.to(x.device, torch.promote_types(self.weight.dtype, torch.float32))
+        return (unit(x) * weight[None, :].squeeze(0)).to(x.dtype)
+
+
 class Subclass(nn.RMSNorm):
     def forward(self, hidden):
         return super().forward(hidden.float()).type_as(hidden)
@@ -184,6 +202,8 @@ TWINS = {
     ),
     "a width of its own": lambda: layer(checks_its_width, weight=..., size=64),
     "no bias": lambda: layer(lambda self, x: norm(self, x) + getattr(self, "bias", 0)),
+    "a NumPy eps": lambda: layer(by_heads, heads=1, tiny=numpy.float64(1e-5)),
+    "no autocast": lambda: layer(without_autocast),
     "heads": lambda: layer(by_heads, heads=4, tiny=1e-3),
     "a weight for each head": lambda: layer(norm, weight=nn.Parameter(torch.ones(4, 64))),
     "a subclass": lambda: Subclass(64),
@@ -229,3 +249,54 @@ def test_layers_of_one_class_are_told_apart_by_their_settings():
     second.scale = 2
     with pytest.warns(UserWarning, match=r"1 of 3 norms:\n  MyNorm \(1, first 1\)"):
         assert patch(nn.Sequential(first, second, third)) == 2
+
+
+@pytest.mark.parametrize("forward", [lambda s, x: unit(x, s.eps or 1e-2), lambda s, x: s.scaled(x)])
+def test_what_is_not_a_plain_change_of_eps_goes_to_the_class(forward):
+    theirs = layer(lambda self, x: forward(self, x).type_as(x), weight=..., eps=1e-6)
+    type(theirs).scaled = lambda self, x: unit(x)
+    ours, x = copy.deepcopy(theirs), torch.randn(2, 64)
+    assert patch(ours) == 1
+    for each in ours, theirs:
+        each.eps, each.scaled = 0, torch.neg
+    assert torch.equal(ours(x), theirs(x))
+    type(theirs).forward = lambda self, x: x
+    assert ours(x) is x
+
+
+def test_a_gate_that_is_optional_in_name_only():
+    def forward(self, x, gate=None):
+        factor = 1 + self.training if gate is None else gate.float().sigmoid()
+        return norm(self, x.float() * factor).type_as(x)
+
+    theirs, x = layer(forward), 1e-4 * torch.randn(2, 64)
+    ours = copy.deepcopy(theirs)
+    assert patch(ours) == 1
+    assert torch.equal(ours(x), theirs(x))
+
+
+def test_a_bias_on_one_layer_says_nothing_about_the_next():
+    first = layer(lambda s, x: norm(s, x) if s.bias is None else norm(s, x) + s.bias)
+    second = copy.deepcopy(first)
+    first.register_parameter("bias", nn.Parameter(torch.ones(64)))
+    second.register_parameter("bias", None)
+    with pytest.warns(UserWarning, match="uses `bias`"):
+        assert patch(nn.Sequential(first, second)) == 1
+
+
+def test_probing_leaves_registries_and_memory_alone():
+    class Registered(nn.Module):
+        def __init_subclass__(cls):
+            registry.append(cls)
+
+    registry = []
+    kinds = [
+        type("Scale", (Registered,), {"forward": f}) for f in (norm, lambda s, x: x * s.weight)
+    ]
+    model = nn.Sequential(*(kind() for kind in kinds))
+    for each in model:
+        each.weight = nn.Parameter(torch.ones(8))
+    assert patch(model, strict=True) == 1 and registry == kinds
+    weights = [weakref.ref(each.weight) for each in model]
+    del model, each
+    assert [each() for each in weights] == [None, None]

@@ -184,3 +184,18 @@ def test_a_pickled_layer_loads_in_a_new_process(tmp_path):
 def test_symbolic_tracing_gives_the_classes_own_formulas():
     model, x = nn.Sequential(GemmaRMSNorm(16), nn.RMSNorm(16)), torch.randn(2, 16)
     assert torch.equal(torch.fx.symbolic_trace(patched(model))(x), model(x))
+
+
+@pytest.mark.parametrize("shard", [0, 3])
+def test_a_weight_may_be_a_flat_shard_until_the_call(shard):
+    layer = patched(LlamaRMSNorm(shard))
+    layer.weight = nn.Parameter(torch.ones(8))
+    assert type(layer(torch.randn(2, 8)).grad_fn).__name__ == "RMSNormFunctionBackward"
+
+
+def test_a_new_layer_of_a_patched_class_and_a_tensor_from_inference_mode():
+    layer = patched(LlamaRMSNorm(4))
+    with torch.inference_mode():
+        x = torch.randn(2, 4, dtype=torch.bfloat16)
+    gradients = [torch.autograd.grad(m(x).sum(), m.weight) for m in (layer, type(layer)(4))]
+    assert_close(*gradients, rtol=0, atol=0.02)

@@ -43,7 +43,8 @@ class RMSNormFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, kernel: Kernel, call: Forward, *inputs: Tensor | None) -> Any:
         ctx.call = call.given(None, None, None)
-        ctx.save_for_backward(*inputs)
+        x = call.x  # most classes save a copy, and so take a tensor from inference mode
+        ctx.save_for_backward(x.clone() if x.is_inference() else x, *inputs[1:])
         return kernel(call)
 
     @staticmethod
@@ -160,7 +161,9 @@ def run(kernel: Kernel, call: Forward | Backward, inputs: Tensors, wrappers: Ten
 def through_operator(operator: Kernel, call: Forward | Backward) -> Any:
     """torch.func differentiates an autograd.Function only from outside the dispatcher."""
     wrappers = () if torch.compiler.is_compiling() else wrappers_of(call.inputs())
-    return run(operator, call, call.inputs(), wrappers) if wrappers else operator(call)
+    if not wrappers or any(map(torch._is_functional_tensor, wrappers)):  # it has no rule for one
+        return operator(call)
+    return run(operator, call, call.inputs(), wrappers)
 
 
 def backward(call: Backward) -> Any:

@@ -1,5 +1,6 @@
 """From a layer's call to a kernel or an operator, unless it is one that they cannot take."""
 
+import sys
 from math import inf
 from typing import Any
 
@@ -30,18 +31,25 @@ def _is_within_limits(call: Forward) -> bool:
     shape = call.x.shape
     return (
         0 <= call.eps < inf
+        and all(each is None or each.device == call.x.device for each in call.inputs())
         and len(shape) <= _MAX_RANK
         and 0 not in shape[call.axis :]
         and (call.gate is None or call.gate.dtype in _FLOATS)
     )
 
 
-def _is_known(tensor: Tensor | None, device: torch.device) -> bool:
+def _is_known(tensor: Tensor | None) -> bool:
     if tensor is None:
         return True
     kind = type(tensor)
     is_plain = kind.__torch_dispatch__ is Tensor.__torch_dispatch__ or kind.__name__ in _SUBCLASSES
-    return is_plain and tensor.layout is torch.strided and tensor.device == device
+    return is_plain and tensor.layout is torch.strided
+
+
+def _is_in_onnx_export() -> bool:
+    if torch.compiler.is_dynamo_compiling() or "torch.onnx" not in sys.modules:
+        return False
+    return torch.onnx.is_in_onnx_export()
 
 
 def normalize(call: Forward) -> Any:
@@ -55,13 +63,12 @@ def normalize(call: Forward) -> Any:
                 raise
     if not _is_within_limits(call):
         return None
-    device = call.x.device
-    if device.type not in ("cpu", "cuda", "meta") or not all(_is_known(t, device) for t in inputs):
+    if call.x.device.type not in ("cpu", "cuda", "meta") or not all(map(_is_known, inputs)):
         return None
-    if torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export():
-        return _formula.forward(call)
+    if _is_in_onnx_export():  # the older exporter traces, and knows no torch.rms_norm
+        return _formula.forward(call) if torch.compiler.is_exporting() else None
     y = _autograd.through_operator(_operators.forward, call)
-    return _sharding.cut_like(call.x, y) if type(y).__name__ == "DTensor" else y
+    return _sharding.cut_like_inputs(call, y) if type(y).__name__ == "DTensor" else y
 
 
 def add_and_normalize(call: Forward, residual: Tensor) -> tuple[Tensor, Tensor] | None:

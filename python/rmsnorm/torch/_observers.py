@@ -40,7 +40,7 @@ def is_observed(tensors: Tensors) -> bool:
     return keys & _UNUSUAL_KEYS != 0
 
 
-def wrappers_of(tensors: Tensors) -> Tensors:
+def wrappers_of(tensors: Tensors) -> tuple[Tensor, ...]:
     """What the transforms of torch.func have put around them, at every level."""
     wrappers = []
     for each in tensors:

@@ -15,6 +15,7 @@ from ._released import released_class
 from ._swap import PLAN, reaches_its_class, restore, swap
 
 _RMS = re.compile(r"RMS|Rms|(?<![A-Za-z])rms")
+_OTHER_NORMS = re.compile("(Layer|Group|Batch|Instance)Norm")
 _ROOTS = frozenset(("rsqrt", "sqrt", "pow", "norm", "vector_norm", "rms_norm"))
 
 
@@ -28,7 +29,9 @@ def _is_named_a_norm(layer: nn.Module) -> bool:
     name = type(layer).__name__
     if _RMS.search(name) or isinstance(layer, nn.RMSNorm):
         return True
-    is_other_norm = any(_is_pytorchs(base) for base in type(layer).__mro__ if _has_forward(base))
+    is_other_norm = _OTHER_NORMS.search(name) or any(
+        _is_pytorchs(base) for base in type(layer).__mro__ if _has_forward(base)
+    )
     return "norm" in name.lower() and not is_other_norm and next(layer.children(), None) is None
 
 
@@ -55,17 +58,21 @@ class Survey:
         self._found: dict[object, list[tuple[Any, Plan | Mismatch]]] = defaultdict(list)
 
     def judge(self, layer: nn.Module) -> Plan | Mismatch:
-        found = self._found[type(layer), weight_of(layer), frozenset(vars(layer))]
+        held: tuple[Any, ...] = (
+            *layer.named_parameters(recurse=False),
+            *layer.named_buffers(recurse=False),
+        )
+        held += *layer.named_children(), *vars(layer).items()
+        kinds = frozenset((name, type(each)) for name, each in held)
+        found = self._found[type(layer), weight_of(layer), kinds]
         for settings, verdict in found:
             if holds(settings, layer):
                 return verdict
-        try:
-            verdict = measure(layer)
-            eps = [(verdict.eps_name, verdict.eps)] if verdict.eps_name else []
-            found.append(((*verdict.settings, *eps), verdict))
-        except Mismatch as mismatch:
-            verdict = mismatch
-            found.append((mismatch.settings, mismatch))
+        verdict = measure(layer)
+        settings = verdict.settings
+        if isinstance(verdict, Plan) and verdict.eps_name:
+            settings += ((verdict.eps_name, verdict.eps),)
+        found.append((settings, verdict))
         return verdict
 
 
@@ -80,18 +87,18 @@ def patch(model: nn.Module, *, strict: bool = False) -> int:
     plans: list[tuple[nn.Module, Plan | None]] = []
     left: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, layer in model.named_modules():
-        is_ours = PLAN in vars(layer) or isinstance(layer, (RMSNorm, ModelRMSNorm))
+        is_ours = hasattr(type(layer), PLAN) or isinstance(layer, (RMSNorm, ModelRMSNorm))
         if is_ours or not may_be_a_norm(layer):
             continue
         verdict: Plan | Mismatch | None = None
         if not reaches_its_class(layer):
-            verdict = Mismatch("its forward has been replaced", (), False)
+            verdict = Mismatch("its forward has been replaced")
         elif type(layer) is not nn.RMSNorm or not _is_pytorchs(nn.RMSNorm):
             verdict = survey.judge(layer)
         if not isinstance(verdict, Mismatch):
             plans.append((layer, verdict))
         elif verdict.is_rms_norm or _is_named_a_norm(layer):
-            left[type(layer).__name__, str(verdict)].append(name or "the model")
+            left[type(layer).__name__, verdict.reason].append(name or "the model")
 
     if left:
         count = sum(map(len, left.values()))

@@ -19,7 +19,7 @@ class Plan:
     eps: float | None  # None is PyTorch's default
     eps_name: str | None = None  # the attribute that forward takes it from
     weight_name: str | None = None
-    shape: tuple[int, ...] | None = None  # of a row; None for any width
+    shape: tuple[int, ...] | None = None  # of a row
     groups: int = 1
     gating: tuple[str, str] | None = None  # the order and the activation
     needs_gate: bool = False
@@ -28,6 +28,8 @@ class Plan:
     arguments: tuple[str, ...] = ("x",)
     ranks: tuple[int, ...] = (1, 2, 3, 4, 5, 6, 7, 8)
     settings: Settings = ()  # the other attributes that forward read, with ... for a missing one
+    methods: tuple[str, ...] = ()  # that it called, and that the layer must not replace
+    any_width: bool = False
     follows_autocast: bool = False
 
     keeps_layout: bool = True
@@ -36,13 +38,16 @@ class Plan:
         """y, or None for a call that the plan does not cover."""
         if not is_dense(x) or (self.settings and not holds(self.settings, layer)):
             return None
-        shape, dtype, row, weight = x.shape, x.dtype, self.shape, None
+        for name in self.methods:
+            if name in layer.__dict__:
+                return None
+        shape, dtype, weight = x.shape, x.dtype, None
         if len(shape) not in self.ranks:
             return None
         if self.needs_gate if gate is None else not is_dense(gate) or gate.shape != shape:
             return None
-        axis = -len(row) if row else -1
-        if row and (shape[-1] != row[0] if axis == -1 else shape[axis:] != row):
+        row = (shape[-1],) if self.any_width or not self.shape else self.shape
+        if not self.any_width and shape[-len(row) :] != row:
             return None
         if self.weight_name is not None:
             weight = layer._parameters.get(self.weight_name)  # getattr takes a microsecond
@@ -61,7 +66,9 @@ class Plan:
             return None
         layout = torch.preserve_format if self.keeps_layout else None
         gating = ("after", "silu") if gate is None or self.gating is None else self.gating
-        return normalize(Forward(x, weight, axis, eps, *rules, layout, gate, self.groups, *gating))
+        return normalize(
+            Forward(x, weight, -len(row), eps, *rules, layout, gate, self.groups, *gating)
+        )
 
 
 def holds(settings: Settings, layer: object) -> bool:

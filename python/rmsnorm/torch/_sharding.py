@@ -3,7 +3,6 @@ cut within its rows is first gathered, or cut anew."""
 
 from typing import Any
 
-from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
@@ -45,10 +44,14 @@ def register(operators: Any) -> None:
     register_sharding(operators.gated_backward.default)(lambda *arguments: _backward(3, *arguments))
 
 
-def cut_like(x: Tensor, y: Tensor) -> Tensor:
-    """PyTorch's formula leaves y cut as x is, and a caller that takes its own part relies on that."""
-    if not isinstance(x, DTensor) or not isinstance(y, DTensor):
-        return y
-    pairs = zip(x.placements, y.placements, strict=True)
-    placements = tuple(ours if theirs.is_partial() else theirs for theirs, ours in pairs)
-    return y if placements == y.placements else y.redistribute(placements=placements)
+def cut_like_inputs(call: Forward, y: DTensor) -> DTensor:
+    """PyTorch's formula leaves y cut as x is, or else as the weight is. A caller that takes its own
+    part of y relies on that."""
+    placements = list(y.placements)
+    for tensor in call.weight, call.x:
+        for index, each in enumerate(tensor.placements if isinstance(tensor, DTensor) else ()):
+            if tensor is call.x and not (each.is_replicate() or each.is_partial()):
+                placements[index] = each
+            elif tensor is not None and type(each) is Shard:
+                placements[index] = Shard(y.ndim - tensor.ndim + each.dim)
+    return y if tuple(placements) == y.placements else y.redistribute(placements=placements)

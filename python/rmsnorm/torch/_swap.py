@@ -1,7 +1,6 @@
 """Moves a layer to a subclass that runs its plan, and back.
 
-The module stays the same object, so its parameters, hooks and sharding hold, and so do the tests of
-its class and of its class's name by which transformers initializes weights.
+The module stays the same object, so its parameters, hooks and sharding hold.
 """
 
 import functools
@@ -13,6 +12,7 @@ from torch import nn
 
 from ._layers import RMSNorm
 from ._plan import Plan
+from ._subclass import subclass
 
 PLAN = "_rmsnorm_plan"  # the attribute of a swapped layer: its plan, or None for torch.nn.RMSNorm
 
@@ -25,15 +25,17 @@ def _by_position(names: tuple[str, ...], arguments: tuple[Any, ...], keywords: A
 
 
 @functools.cache
-def _subclass(original: Any) -> type[nn.Module]:
-    @functools.wraps(original.forward)
+def _subclass(original: Any, measured: Any) -> type[nn.Module]:
+    """`measured` is the original's forward. Another library may replace that later."""
+
+    @functools.wraps(measured)
     def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        plan = self._rmsnorm_plan
-        if len(arguments) == 1 and not keywords:
-            y = plan.run(self, arguments[0])
-        else:
-            given = _by_position(plan.arguments, arguments, keywords)
-            y = plan.run(self, *given) if given else None
+        plan, y = self._rmsnorm_plan, None
+        if plan is not None and original.forward is measured:
+            if len(arguments) == 1 and not keywords:
+                y = plan.run(self, arguments[0])
+            elif given := _by_position(plan.arguments, arguments, keywords):
+                y = plan.run(self, *given)
         return original.forward(self, *arguments, **keywords) if y is None else y
 
     def reduce(self: Any, protocol: Any) -> Any:
@@ -42,13 +44,13 @@ def _subclass(original: Any) -> type[nn.Module]:
         return (unpickle, (original,), *usual[2:]) if type(self) is ours else usual
 
     body = {"forward": forward, "__reduce_ex__": reduce, "_get_name": RMSNorm._get_name}
-    ours: type[nn.Module] = type(original.__name__, (original,), body | {"__module__": __name__})
+    ours = subclass(original, body | {"__module__": __name__, PLAN: None})
     return ours
 
 
 def unpickle(original: Any) -> nn.Module:
     """Pickled models name this function."""
-    return object.__new__(_subclass(original))
+    return object.__new__(_subclass(original, original.forward))
 
 
 def _bound_forwards(layer: nn.Module) -> list[str]:
@@ -75,14 +77,14 @@ def _move(layer: nn.Module, kind: type[nn.Module]) -> None:
 
 def swap(layer: nn.Module, plan: Plan | None) -> None:
     original: Any = type(layer)
-    _move(layer, RMSNorm if plan is None else _subclass(original))
+    _move(layer, RMSNorm if plan is None else _subclass(original, original.forward))
     vars(layer)[PLAN] = plan
 
 
 def _without_ours(kind: Any) -> Any:
     """fully_shard and parametrize put classes of their own on top of ours."""
     if kind is RMSNorm or kind.__module__ == __name__:
-        return kind.__base__
+        return kind.__bases__[-1]
     bases = tuple(map(_without_ours, kind.__bases__))
     return kind if bases == kind.__bases__ else type(kind.__name__, bases, dict(vars(kind)))
 
