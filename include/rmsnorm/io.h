@@ -20,6 +20,11 @@ typedef struct rms_file_entry {
 
 /* Reads and checks the header, and no data. The content decides the format. */
 RMS_EXPORT rms_status rms_file_open(const char *path, rms_file **file);
+/* The same, for a file that may not say what it holds. A .npy of untyped 16-bit elements or
+ * integers gets a `dtype` of that size. With a shape too, a file without a header is raw elements:
+ * little-endian, row-major, and of that shape or, as a weight is, of its last dimensions. */
+RMS_EXPORT rms_status rms_file_open_as(const char *path, rms_dtype dtype, const rms_shape *shape,
+                                       rms_file **file);
 RMS_EXPORT void rms_file_release(rms_file *file);
 
 /* The entries, sorted by name. NULL where there is no such entry. */

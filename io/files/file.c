@@ -22,18 +22,19 @@ rms_status refuse_other_format(const char *start) {
     return kind ? rms_set_error(RMS_ERROR_FORMAT, "it is %s", kind) : RMS_OK;
 }
 
-static rms_status read_header(rms_file *file) {
+static rms_status read_header(rms_file *file, rms_dtype dtype, const rms_shape *shape) {
     const source *from = &file->source;
     char start[START_BYTES];
     TRY(read_start(from, start));
-    if (starts_with(start, "\x93NUMPY")) return npy_read_header(file);
+    if (starts_with(start, "\x93NUMPY")) return npy_read_header(file, dtype);
 
     /* A header's length can look like another format's magic, so safetensors comes first. */
     uint64_t length;
     memcpy(&length, start, sizeof length);
-    if (length <= JSON_MAX_BYTES && strspn(start + 8, "{ \t\r\n") > 0) {
-        return safetensors_read_header(file, (int64_t)length);
-    }
+    const bool has_header = length <= JSON_MAX_BYTES && strspn(start + 8, "{ \t\r\n") > 0;
+    const bool header_fits = has_header && length > 0 && (int64_t)length <= from->size - 8;
+    if (dtype && shape && !header_fits) return raw_describe(file, dtype, *shape);
+    if (has_header) return safetensors_read_header(file, (int64_t)length);
     TRY(refuse_other_format(start));
     if (from->size <= 8) {
         return rms_set_error(RMS_ERROR_FORMAT, "it is %s: it has %" PRId64 " bytes",
@@ -51,14 +52,17 @@ static int compare_names(const void *left, const void *right) {
     return strcmp(((const rms_file_entry *)left)->name, ((const rms_file_entry *)right)->name);
 }
 
-rms_status rms_file_open(const char *path, rms_file **file) {
+rms_status rms_file_open_as(const char *path, rms_dtype dtype, const rms_shape *shape,
+                            rms_file **file) {
     if (!path || !file) return rms_set_error(RMS_ERROR_ARGUMENT, "path or file is NULL");
+    if ((dtype && !rms_dtype_feature(dtype)) || (shape && (uint32_t)shape->rank > RMS_MAX_RANK))
+        return rms_set_error(RMS_ERROR_ARGUMENT, "the dtype or the rank is not valid");
     SCOPED(rms_file) *opened = rms_allocate(1, sizeof *opened);
     if (!opened) return RMS_ERROR_MEMORY;
     opened->source.fd = -1;
     opened->path = format_text("%s", path);
     TRY(error_in(path, opened->path ? source_open(path, &opened->source) : RMS_ERROR_MEMORY));
-    TRY(error_in(path, read_header(opened)));
+    TRY(error_in(path, read_header(opened, dtype, shape)));
     qsort(opened->tensors, opened->count, sizeof *opened->tensors, compare_names);
     for (size_t i = 0; i < opened->count; i++) {
         stored_tensor *tensor = &opened->tensors[i];
@@ -67,6 +71,10 @@ rms_status rms_file_open(const char *path, rms_file **file) {
     *file = opened;
     opened = NULL;
     return RMS_OK;
+}
+
+rms_status rms_file_open(const char *path, rms_file **file) {
+    return rms_file_open_as(path, RMS_DTYPE_NONE, NULL, file);
 }
 
 void rms_file_release(rms_file *file) {

@@ -101,9 +101,11 @@ typedef struct save_order {
 
 bool next_to_save(const rms_dict *tensors, save_order *order);
 
-/* --- npy.c and safetensors.c --- */
+/* --- npy.c, raw.c and safetensors.c --- */
 
-rms_status npy_read_header(rms_file *file);
+/* `untyped` is the dtype of an array that does not say; it may be RMS_DTYPE_NONE. */
+rms_status npy_read_header(rms_file *file, rms_dtype untyped);
+rms_status raw_describe(rms_file *file, rms_dtype dtype, rms_shape shape);
 rms_status safetensors_read_header(rms_file *file, int64_t header_bytes);
 
 /* What precedes the data in a file of these tensors. `bytes` is the caller's to rms_free. */

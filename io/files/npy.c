@@ -85,7 +85,7 @@ static rms_status parse_header(const char *text, npy_header *header) {
                          at - text + 1, text);
 }
 
-static void set_dtype(stored_tensor *tensor, const char *descr) {
+static void set_dtype(stored_tensor *tensor, const char *descr, rms_dtype untyped) {
     const char *code = descr + (strspn(descr, "<>=|") > 0);
     tensor->big_endian = descr[0] == '>';
     if (strcmp(code, "f2") == 0) {
@@ -94,6 +94,9 @@ static void set_dtype(stored_tensor *tensor, const char *descr) {
         tensor->entry.dtype = RMS_F32;
     } else if (strcmp(code, "f8") == 0) {
         tensor->entry.dtype = RMS_F64;
+    } else if (rms_dtype_size(untyped) == 2 && strspn(code, "Vui") == 1 &&
+               strcmp(code + 1, "2") == 0) {
+        tensor->entry.dtype = untyped; /* PyTorch's users view bfloat16 as integers to save it */
     } else if (strcmp(code, "V2") == 0) {
         set_problem(tensor, "has the untyped dtype V2, as NumPy saves bfloat16; use safetensors");
     } else if (strcmp(code, "O") == 0) {
@@ -103,9 +106,9 @@ static void set_dtype(stored_tensor *tensor, const char *descr) {
     }
 }
 
-static rms_status describe_array(const source *from, const npy_header *header,
+static rms_status describe_array(const source *from, const npy_header *header, rms_dtype untyped,
                                  stored_tensor *tensor) {
-    set_dtype(tensor, header->descr);
+    set_dtype(tensor, header->descr, untyped);
     if (header->rank > RMS_MAX_RANK) set_rank_problem(tensor, header->rank);
     if (*tensor->problem) return RMS_OK;
 
@@ -150,7 +153,7 @@ static rms_status locate_header(const source *from, int64_t *start, int64_t *end
     return source_require(from, *end, "its header");
 }
 
-rms_status npy_read_header(rms_file *file) {
+rms_status npy_read_header(rms_file *file, rms_dtype untyped) {
     int64_t start = 0, end = 0;
     TRY(locate_header(&file->source, &start, &end));
     TRY(reserve_tensors(file, 1));
@@ -162,7 +165,7 @@ rms_status npy_read_header(rms_file *file) {
     tensor->offset = end;
     TRY(source_read(&file->source, start, end - start, text));
     TRY(parse_header(text, &header));
-    return describe_array(&file->source, &header, tensor);
+    return describe_array(&file->source, &header, untyped, tensor);
 }
 
 rms_status npy_make_header(const rms_dict *tensors, file_header *header) {
