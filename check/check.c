@@ -109,7 +109,7 @@ rms_status rms_check_sized(size_t size, const rms_check_args *given, rms_check_r
         status = rms_struct_read("rms_args", RMS_END_OF(rms_args, scratch_size), args.call,
                                  args.call->size, &call, sizeof call);
     call.size = sizeof call;
-    cross_check c = {.devices = args.devices};
+    cross_check c = {.devices = args.devices, .maps = call.tensors[RMS_X] ? args.maps : NULL};
     if (!status) status = rms_device_open("reference", &c.reference);
     if (!status) {
         status = call.tensors[RMS_X] ? compare_given(&c, call, (origin){args.reader, args.user})

@@ -7,6 +7,24 @@ static bool same_shape(rms_shape a, rms_shape b) {
     return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
 }
 
+/* Whether each boundary between the dimensions of `coarse` is also one in `fine`. */
+static bool flattens(rms_shape coarse, rms_shape fine) {
+    uint64_t ours = 1, theirs = 1;
+    int32_t next = 0;
+    for (int32_t axis = 0; axis < coarse.rank; axis++) {
+        ours *= (uint64_t)coarse.dims[axis];
+        while (theirs < ours && next < fine.rank) theirs *= (uint64_t)fine.dims[next++];
+        if (theirs != ours) return false;
+    }
+    while (next < fine.rank) theirs *= (uint64_t)fine.dims[next++];
+    return theirs == ours;
+}
+
+bool rms_same_rows(rms_shape first, rms_shape second) {
+    if ((uint32_t)first.rank > RMS_MAX_RANK || (uint32_t)second.rank > RMS_MAX_RANK) return false;
+    return same_shape(first, second) || flattens(first, second) || flattens(second, first);
+}
+
 static uint64_t bits_of(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -64,6 +82,21 @@ void finish_difference(rms_difference *d) {
     if (d->count > 0) d->bias_ulp /= (double)d->count;
 }
 
+void start_map(rms_error_map *map, int64_t rows, int64_t columns) {
+    *map = (rms_error_map){.rows = rows, .columns = columns};
+}
+
+static int64_t cell_of(int64_t index, int64_t count, int64_t cells) {
+    return count <= cells ? index : index * cells / count;
+}
+
+void add_to_map(rms_error_map *map, int64_t index, double ulp) {
+    if (ulp == 0) return;
+    float *cell = &map->ulp[cell_of(index / map->columns, map->rows, RMS_MAP_ROWS)]
+                           [cell_of(index % map->columns, map->columns, RMS_MAP_COLUMNS)];
+    if (ulp > *cell) *cell = (float)rms_round(ulp, RMS_F32);
+}
+
 rms_status fetch(origin from, const rms_tensor *outline, int64_t first, rms_shape shape,
                  rms_tensor **piece) {
     const rms_status status = from.reader(from.user, outline, first, shape, piece);
@@ -96,7 +129,13 @@ rms_status read_range(origin from, const rms_tensor *tensor, int64_t first, int6
 }
 
 static rms_status compare_pieces(origin from, const rms_tensor *const tensors[2],
-                                 rms_tolerance tolerance, rms_difference *d, int64_t *beyond) {
+                                 rms_tolerance tolerance, rms_difference *d, int64_t *beyond,
+                                 rms_error_map *map) {
+    if (!same_shape(rms_tensor_shape(tensors[0]), rms_tensor_shape(tensors[1]))) {
+        return rms_set_error(RMS_ERROR_ARGUMENT, "the shapes differ: %s and %s",
+                             rms_shape_format(rms_tensor_shape(tensors[0])).text,
+                             rms_shape_format(rms_tensor_shape(tensors[1])).text);
+    }
     const rms_dtype dtypes[] = {rms_tensor_dtype(tensors[0]), rms_tensor_dtype(tensors[1])};
     const rms_dtype narrower = dtypes[rms_fraction_bits(dtypes[1]) < rms_fraction_bits(dtypes[0])];
     const int64_t total = rms_tensor_count(tensors[0]);
@@ -113,6 +152,7 @@ static rms_status compare_pieces(origin from, const rms_tensor *const tensors[2]
             const double a = rms_load(values[0], dtypes[0], i);
             const double b = rms_load(values[1], dtypes[1], i);
             add_to_difference(d, a, b, narrower, first + i);
+            if (map) add_to_map(map, first + i, fabs(ulp_distance(a, b, narrower)));
             *beyond += absolute_distance(a, b) > tolerance.absolute &&
                        (fabs(ulp_distance(a, b, narrower)) > tolerance.ulp || tolerance.ulp == 0);
         }
@@ -132,19 +172,26 @@ rms_status rms_compare_from(rms_reader reader, void *user, const rms_tensor *fir
         return rms_set_error(RMS_ERROR_ARGUMENT, "tolerances must be 0 or more, not %g ulp and %g",
                              tolerance.ulp, tolerance.absolute);
     }
-    if (!same_shape(rms_tensor_shape(first), rms_tensor_shape(second))) {
-        return rms_set_error(RMS_ERROR_ARGUMENT, "the shapes differ: %s and %s",
-                             rms_shape_format(rms_tensor_shape(first)).text,
-                             rms_shape_format(rms_tensor_shape(second)).text);
-    }
     rms_difference found = {0};
     int64_t count = 0;
-    const rms_status status = compare_pieces(
-        (origin){reader, user}, (const rms_tensor *[]){first, second}, tolerance, &found, &count);
+    const rms_status status =
+        compare_pieces((origin){reader, user}, (const rms_tensor *[]){first, second}, tolerance,
+                       &found, &count, NULL);
     if (status) return status;
     *difference = found;
     *beyond = count;
     return RMS_OK;
+}
+
+rms_status rms_compare_map(rms_reader reader, void *user, const rms_tensor *first,
+                           const rms_tensor *second, rms_error_map *map) {
+    if (!first || !second || !map)
+        return rms_set_error(RMS_ERROR_ARGUMENT, "an argument of rms_compare_map is NULL");
+    const rms_shape shape = rms_tensor_shape(first);
+    const int64_t columns = shape.rank > 0 ? shape.dims[shape.rank - 1] : 1;
+    start_map(map, columns > 0 ? rms_tensor_count(first) / columns : 0, columns);
+    return compare_pieces((origin){reader, user}, (const rms_tensor *[]){first, second},
+                          (rms_tolerance){0}, &(rms_difference){0}, &(int64_t){0}, map);
 }
 
 rms_status rms_compare(const rms_tensor *first, const rms_tensor *second, rms_tolerance tolerance,

@@ -260,6 +260,8 @@ double ulp_distance(double first, double second, rms_dtype dtype);
 bool add_to_difference(rms_difference *d, double first, double second, rms_dtype dtype,
                        int64_t index);
 void finish_difference(rms_difference *d);
+void start_map(rms_error_map *map, int64_t rows, int64_t columns);
+void add_to_map(rms_error_map *map, int64_t index, double ulp);
 
 /* --- sides.c --- */
 
@@ -267,6 +269,7 @@ typedef struct cross_check {
     rms_device *const *devices;
     rms_device *reference;
     rms_check_report report;
+    rms_error_map *maps; /* by role, or NULL */
     bool broke_promise;
 } cross_check;
 

@@ -1,4 +1,6 @@
 /* One call on two devices, and what it adds to the report. */
+#include <math.h>
+
 #include "internal.h"
 
 static void locate_worst(rms_difference *d, const spec *s) {
@@ -26,9 +28,12 @@ void compare_output(cross_check *c, const spec *s, rms_role r, const arrays side
     rms_difference *d = &output->between;
     const int64_t unequal_before = d->unequal;
     bool holds_worst = false;
+    if (c->maps && first == 0 && count > 0)
+        start_map(&c->maps[r], is_one_row(r) ? 1 : all_rows(s), s->width);
     for (int64_t i = 0; i < count; i++) {
-        holds_worst |= add_to_difference(d, rms_load(sides[0].of[r], dtype, i),
-                                         rms_load(sides[1].of[r], dtype, i), dtype, first + i);
+        const double a = rms_load(sides[0].of[r], dtype, i), b = rms_load(sides[1].of[r], dtype, i);
+        holds_worst |= add_to_difference(d, a, b, dtype, first + i);
+        if (c->maps) add_to_map(&c->maps[r], first + i, fabs(ulp_distance(a, b, dtype)));
     }
     if (holds_worst) locate_worst(d, s);
     c->broke_promise |= d->unequal > unequal_before && !has_f64(s);

@@ -5,6 +5,8 @@ add_executable(rmsnorm_command
   progress.c
   input.c
   call.c
+  arguments.c
+  picture.c
   transform.c
   timing.c
   plain_copy.c
@@ -17,6 +19,7 @@ add_executable(rmsnorm_command
   demo.c
   diff.c
   diff_report.c
+  explain.c
   forward.c
   layers.c
 )

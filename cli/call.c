@@ -54,8 +54,9 @@ rms_status cli_call_open(const cli_call_options *options, rms_device *device, cl
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         const bool is_weight = r == RMS_WEIGHT;
         cli_input *input = &call->inputs[r];
-        TRY(cli_input_open(options->files[r], device,
+        TRY(cli_input_open(options->files[r], options, device,
                            is_weight ? options->weight_dtype : options->input_dtype, input));
+        TRY(cli_input_follow(input, &call->inputs[RMS_X], !is_weight));
         if (is_weight && options->model) TRY(open_layer(options, device, call, &convention));
         if (is_weight && input->outline) TRY(cli_input_hold(input));
         call->args.tensors[r] = is_weight ? input->whole : input->outline;

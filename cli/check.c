@@ -174,9 +174,12 @@ static int run(const check_request *asked, const cli_options *options) {
         status = rms_device_open(asked->backends[side], &c.args.devices[side]);
     if (!status && asked->x) status = cli_call_open(&options->call, holder, &c.call);
     c.args.call = asked->x ? &c.call.args : NULL;
+    static rms_error_map maps[RMS_MAX_ROLES];
+    c.args.maps = options->picture ? maps : NULL;
     c.args.reader = read_piece;
     c.args.user = &c;
     if (!status) status = asked->x ? run_section(&c, "your tensors") : run_built_in(&c);
+    if (!status && options->picture) status = cli_picture_outputs(options->picture, maps);
     if (!status && options->json) status = cli_print_json(report_json(&c));
     if (!status && !options->json) print_report(&c);
 
@@ -200,9 +203,9 @@ int cli_check(int argc, char **argv) {
     };
     check_request asked = {0};
     cli_options options =
-        cli_parse(&argp, &asked, CLI_JSON | CLI_FORWARD | CLI_BACKWARD, argc, argv);
+        cli_parse(&argp, &asked, CLI_JSON | CLI_FORWARD | CLI_BACKWARD | CLI_PICTURE, argc, argv);
     options.call.files[RMS_X] = asked.x;
-    if (!asked.x && options.call.any) {
+    if (!asked.x && (options.call.any || options.picture)) {
         return cli_status(rms_set_error(
             RMS_ERROR_ARGUMENT, "these options need X: the built-in cases bring their own"));
     }

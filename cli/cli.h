@@ -5,7 +5,7 @@
 #include <argp.h>
 #include <jansson.h>
 #include <rmsnorm/args.h>
-#include <rmsnorm/check.h>
+#include <rmsnorm/explain.h>
 #include <rmsnorm/io.h>
 #include <rmsnorm/model.h>
 #include <rmsnorm/rmsnorm.h>
@@ -32,6 +32,7 @@ int cli_check(int argc, char **argv);
 int cli_conform(int argc, char **argv);
 int cli_demo(int argc, char **argv);
 int cli_diff(int argc, char **argv);
+int cli_explain(int argc, char **argv);
 int cli_forward(int argc, char **argv);
 int cli_layers(int argc, char **argv);
 
@@ -46,15 +47,26 @@ typedef struct cli_call_options {
     const char *model, *layer;
     enum { CLI_ONCE = 1, CLI_BEFORE_WEIGHT } rounding;
     rms_dtype input_dtype, weight_dtype;
+    const char *raw_dtypes[RMS_ROLES], *raw_shape_text; /* CLI_RAW: each is T or FILE=T */
+    int raw_count;
+    rms_shape raw_shape;
 } cli_call_options;
 
 typedef struct cli_options {
     const char *backend;   /* CLI_BACKEND; NULL leaves the choice to RMSNORM_BACKEND */
     bool json;             /* CLI_JSON */
+    const char *picture;   /* CLI_PICTURE */
     cli_call_options call; /* CLI_FORWARD, and CLI_BACKWARD for what only that direction has */
 } cli_options;
 
-enum { CLI_BACKEND = 1 << 0, CLI_JSON = 1 << 1, CLI_FORWARD = 1 << 2, CLI_BACKWARD = 1 << 3 };
+enum {
+    CLI_BACKEND = 1 << 0,
+    CLI_JSON = 1 << 1,
+    CLI_FORWARD = 1 << 2,
+    CLI_RAW = 1 << 3, /* comes with CLI_FORWARD */
+    CLI_PICTURE = 1 << 4,
+    CLI_BACKWARD = 1 << 5
+};
 
 /* Parses a subcommand's own options and arguments into `input`, and returns the shared ones that
  * `groups` allows. It exits after --help or a usage error. */
@@ -88,13 +100,18 @@ typedef struct cli_input {
 /* A tensor that has a device, a dtype and a shape, but the memory of one element. */
 rms_status cli_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline);
 /* Opens FILE or FILE:NAME. `name` points into the argument, or is NULL. */
-rms_status cli_open_file(const char *argument, rms_file **file, const char **name);
+rms_status cli_open_file(const char *argument, const cli_call_options *options, rms_file **file,
+                         const char **name);
 /* These two fill a zeroed input; close it even if they fail. RMS_DTYPE_NONE keeps the stored dtype.
  * The first borrows the file. The second takes FILE or FILE:NAME, and does nothing for NULL. */
 rms_status cli_input_find(const rms_file *file, const char *name, rms_device *device,
                           rms_dtype dtype, cli_input *input);
-rms_status cli_input_open(const char *argument, rms_device *device, rms_dtype dtype,
-                          cli_input *input);
+rms_status cli_input_open(const char *argument, const cli_call_options *options, rms_device *device,
+                          rms_dtype dtype, cli_input *input);
+/* Gives an input this shape if that is its own but for ones and flattening. */
+rms_status cli_input_reshape(cli_input *input, rms_shape shape);
+/* Likewise, to the shape that an operand has beside this X. */
+rms_status cli_input_follow(cli_input *input, const cli_input *x, bool has_rows);
 void cli_input_close(cli_input *input);
 /* The elements from row-major index `first` on. Reading a part moves the progress line. */
 rms_status cli_input_read(cli_input *input, int64_t first, rms_shape shape, rms_tensor **piece);
@@ -116,6 +133,25 @@ typedef struct cli_call {
 /* Close `call` whether or not this succeeds. */
 rms_status cli_call_open(const cli_call_options *options, rms_device *device, cli_call *call);
 void cli_call_close(cli_call *call);
+
+/* --- arguments.c --- */
+
+/* All that follows X in a command that reproduces the results. NULL if out of memory. */
+json_t *cli_arguments(const cli_call_options *typed, const cli_call *call,
+                      const rms_explanation *e);
+/* Prints a space, and the word quoted for a shell. */
+void cli_print_word(const char *word);
+
+/* --- picture.c --- */
+
+typedef struct cli_panel {
+    const char *title;
+    const rms_error_map *map;
+} cli_panel;
+
+rms_status cli_write_picture(const char *path, const cli_panel *panels, int count);
+/* Those of the roles' maps that were filled in. */
+rms_status cli_picture_outputs(const char *path, const rms_error_map *maps);
 
 /* --- timing.c: times one call on one device, turn by turn with a copy of the same size --- */
 

@@ -8,11 +8,16 @@ typedef struct diff_request {
     bool tolerant; /* a tolerance was typed; without one, the bits must be equal */
 } diff_request;
 
+enum { MOST_PANELS = 8 };
+
 typedef struct diff_run {
     diff_request asked;
     rms_device *device;
     rms_file *files[2];
-    bool json;
+    cli_options options;
+    cli_panel panels[MOST_PANELS];
+    rms_error_map maps[MOST_PANELS];
+    int panel_count;
     json_t *tensors; /* of the JSON report */
     int64_t elements;
     bool failed;
@@ -56,10 +61,24 @@ static void close_inputs(cli_input (*inputs)[2]) {
     for (int side = 0; side < 2; side++) cli_input_close(&(*inputs)[side]);
 }
 
+/* The picture has the first tensors that differ, or else the first of all. */
+static rms_status add_panel(diff_run *c, const char *label, cli_input inputs[2], bool differs) {
+    const int next = c->panel_count;
+    if (next == MOST_PANELS || (!differs && c->panels[0].map)) return RMS_OK;
+    c->panel_count += differs;
+    c->panels[next] = (cli_panel){label, &c->maps[next]};
+    const rms_status status =
+        rms_compare_map(read_piece, inputs, inputs[0].outline, inputs[1].outline, &c->maps[next]);
+    cli_progress_clear();
+    return status;
+}
+
 static rms_status compare_entries(diff_run *c, const char *label, const char *const names[2]) {
     __attribute__((cleanup(close_inputs))) cli_input inputs[2] = {0};
     for (int side = 0; side < 2; side++)
         TRY(cli_input_find(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &inputs[side]));
+    const bool first_is_finer = inputs[0].entry->shape.rank >= inputs[1].entry->shape.rank;
+    TRY(cli_input_reshape(&inputs[first_is_finer], inputs[!first_is_finer].entry->shape));
     const rms_tensor *const tensors[] = {inputs[0].outline, inputs[1].outline};
     rms_difference difference;
     int64_t beyond = 0;
@@ -68,6 +87,8 @@ static rms_status compare_entries(diff_run *c, const char *label, const char *co
                                                c->asked.tolerance, &difference, &beyond);
     cli_progress_clear();
     if (status) return rms_set_error(status, "%s: %s", label, rms_last_error());
+    if (c->options.picture && difference.count > 0)
+        TRY(add_panel(c, label, inputs, difference.unequal > 0));
     if (!c->asked.tolerant) beyond = difference.unequal;
     c->elements += difference.count;
     c->failed |= beyond > 0;
@@ -75,7 +96,7 @@ static rms_status compare_entries(diff_run *c, const char *label, const char *co
     const rms_shape shape = rms_tensor_shape(tensors[0]);
     const char *first = rms_dtype_name(rms_tensor_dtype(tensors[0]));
     const char *second = rms_dtype_name(rms_tensor_dtype(tensors[1]));
-    if (c->json) {
+    if (c->options.json) {
         cli_json_append(&c->tensors,
                         json_pack("{s:o, s:o, s:[ss], s:I, s:o}", "name", cli_json_text(label),
                                   "shape", cli_json_shape(shape), "dtypes", first, second,
@@ -93,7 +114,7 @@ static rms_status compare_entries(diff_run *c, const char *label, const char *co
 static void report_lone_entry(diff_run *c, const char *name, int side) {
     const char *file = c->asked.arguments[side];
     c->failed = true;
-    if (c->json) {
+    if (c->options.json) {
         cli_json_append(&c->tensors, json_pack("{s:o, s:o}", "name", cli_json_text(name), "only_in",
                                                cli_json_text(file)));
     } else {
@@ -125,7 +146,8 @@ static rms_status compare_files(diff_run *c) {
     /* The reference holds every dtype, and starts no threads. */
     TRY(rms_device_open("reference", &c->device));
     for (int side = 0; side < 2; side++)
-        TRY(cli_open_file(c->asked.arguments[side], &c->files[side], &typed[side]));
+        TRY(cli_open_file(c->asked.arguments[side], &c->options.call, &c->files[side],
+                          &typed[side]));
     const char *first = chosen_name(c->files[0], typed[0]);
     const char *second = chosen_name(c->files[1], typed[1]);
     const bool unnamed = (first && !*first) || (second && !*second);
@@ -135,6 +157,8 @@ static rms_status compare_files(diff_run *c) {
     } else {
         TRY(compare_by_name(c));
     }
+    if (c->options.picture && c->elements > 0)
+        TRY(cli_write_picture(c->options.picture, c->panels, c->panel_count ? c->panel_count : 1));
     if (c->failed || c->elements > 0) return RMS_OK;
     return rms_set_error(RMS_ERROR_ARGUMENT, "the files hold no elements to compare");
 }
@@ -154,10 +178,10 @@ int cli_diff(int argc, char **argv) {
                "Example:\n  rmsnorm diff ours.npy theirs.npy --tolerance 4",
     };
     diff_run c = {0};
-    c.json = cli_parse(&argp, &c.asked, CLI_JSON, argc, argv).json;
+    c.options = cli_parse(&argp, &c.asked, CLI_JSON | CLI_RAW | CLI_PICTURE, argc, argv);
     c.tensors = json_array();
     rms_status status = compare_files(&c);
-    if (!status && c.json) {
+    if (!status && c.options.json) {
         status = cli_print_json(json_pack("{s:b, s:O}", "passed", !c.failed, "tensors", c.tensors));
     } else if (!status && c.asked.tolerant) {
         puts(c.failed ? "FAILED: not within the tolerance" : "passed: within the tolerance");

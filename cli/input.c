@@ -23,10 +23,31 @@ static const char *split_argument(const char *argument, char path[PATH_MAX]) {
     return NULL;
 }
 
-rms_status cli_open_file(const char *argument, rms_file **file, const char **name) {
+static rms_dtype raw_dtype_of(const char *path, const cli_call_options *options) {
+    rms_dtype dtype = RMS_DTYPE_NONE;
+    for (int i = 0; i < options->raw_count; i++) {
+        const char *text = options->raw_dtypes[i], *equals = strrchr(text, '=');
+        if (!equals) dtype = rms_dtype_named(text);
+        if (equals && equals == text + strlen(path) && strncmp(text, path, strlen(path)) == 0)
+            return rms_dtype_named(equals + 1);
+    }
+    return dtype;
+}
+
+rms_status cli_open_file(const char *argument, const cli_call_options *options, rms_file **file,
+                         const char **name) {
     char path[PATH_MAX];
     *name = split_argument(argument, path);
-    return rms_file_open(path, file);
+    const rms_shape *shape = options->raw_shape_text ? &options->raw_shape : NULL;
+    const rms_dtype dtype = raw_dtype_of(path, options);
+    const rms_status status = rms_file_open_as(path, dtype, shape, file);
+    if (status != RMS_ERROR_FORMAT || strstr(path, ".npy") || strstr(path, ".safetensors"))
+        return status;
+    return rms_set_error(status,
+                         dtype && shape
+                             ? "%s; check --raw-shape, or give this file a --raw-dtype FILE=T"
+                             : "%s; for raw elements, give --raw-dtype T and --raw-shape A,B",
+                         rms_last_error());
 }
 
 rms_status cli_keep_input(const char *argument, const char *output) {
@@ -63,19 +84,42 @@ rms_status cli_input_find(const rms_file *file, const char *name, rms_device *de
         return cli_outline(device, dtype ? dtype : entry->dtype, entry->shape, &input->outline);
     /* The entry is missing or cannot be loaded. rms_file_load has the message for that. */
     const rms_status status = rms_file_load(file, name, device, dtype, &input->whole);
+    if (entry && !*entry->name && (strstr(entry->problem, "V2") || strstr(entry->problem, "2'")))
+        return rms_set_error(status, "%s; or, if those are its bits, give --raw-dtype bf16",
+                             rms_last_error());
     if (status != RMS_ERROR_ARGUMENT) return status;
     return rms_set_error(status, "%s, as in FILE:NAME", rms_last_error());
 }
 
-rms_status cli_input_open(const char *argument, rms_device *device, rms_dtype dtype,
-                          cli_input *input) {
+rms_status cli_input_open(const char *argument, const cli_call_options *options, rms_device *device,
+                          rms_dtype dtype, cli_input *input) {
     if (!argument) return RMS_OK;
     const char *name = NULL;
-    TRY(cli_open_file(argument, &input->opened, &name));
+    TRY(cli_open_file(argument, options, &input->opened, &name));
     const rms_status status = cli_input_find(input->opened, name, device, dtype, input);
     if (!status || !input->entry || input->entry->problem) return status;
     rms_set_error(status, "%s: %s", argument, rms_last_error());
     return dtype ? status : cli_offer_conversion(status);
+}
+
+rms_status cli_input_reshape(cli_input *input, rms_shape shape) {
+    if (!input->outline || !rms_same_rows(rms_tensor_shape(input->outline), shape)) return RMS_OK;
+    SCOPED(rms_tensor) *old = input->outline;
+    input->outline = NULL;
+    return rms_tensor_view(old, shape, (int64_t[RMS_MAX_RANK]){0}, 0, &input->outline);
+}
+
+rms_status cli_input_follow(cli_input *input, const cli_input *x, bool has_rows) {
+    if (!input->outline) return RMS_OK;
+    const rms_shape of_x = rms_tensor_shape(x->outline);
+    if (has_rows) return cli_input_reshape(input, of_x);
+    /* A weight loses the leading ones that x lacks there. */
+    rms_shape shape = rms_tensor_shape(input->outline);
+    while (shape.rank > 1 && shape.dims[0] == 1 &&
+           (shape.rank > of_x.rank || memcmp(shape.dims, of_x.dims + of_x.rank - shape.rank,
+                                             (size_t)shape.rank * sizeof *shape.dims) != 0))
+        memmove(shape.dims, shape.dims + 1, (size_t)--shape.rank * sizeof *shape.dims);
+    return cli_input_reshape(input, shape);
 }
 
 void cli_input_close(cli_input *input) {
@@ -95,7 +139,10 @@ static rms_status read_new(const cli_input *input, int64_t first, rms_shape shap
 }
 
 rms_status cli_input_hold(cli_input *input) {
-    return input->whole ? RMS_OK : read_new(input, 0, input->entry->shape, &input->whole);
+    if (input->whole) return RMS_OK;
+    SCOPED(rms_tensor) *as_stored = NULL;
+    TRY(read_new(input, 0, input->entry->shape, &as_stored));
+    return rms_tensor_view(as_stored, rms_tensor_shape(input->outline), NULL, 0, &input->whole);
 }
 
 rms_status cli_input_read(cli_input *input, int64_t first, rms_shape shape, rms_tensor **piece) {

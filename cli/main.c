@@ -20,6 +20,7 @@ static const struct command {
     {"conform", cli_conform, "Run the conformance suite on a backend"},
     {"demo", cli_demo, "Run a built-in example on every backend"},
     {"diff", cli_diff, "Compare two saved results"},
+    {"explain", cli_explain, "Judge another engine's result, and say why it differs"},
     {"forward", cli_forward, "Normalize a tensor file"},
     {"layers", cli_layers, "List a model folder's norms and their conventions"},
 };

@@ -56,10 +56,13 @@ enum {
     KEY_ROUNDING,
     KEY_INPUT_DTYPE,
     KEY_WEIGHT_DTYPE,
+    KEY_RAW_DTYPE,
+    KEY_RAW_SHAPE,
+    KEY_PICTURE,
     KEY_ROLE,                         /* plus the role */
     KEY_OPTION = KEY_ROLE + RMS_ROLES /* plus the option */
 };
-enum { NORM_GROUP = 10, MODEL_GROUP, DTYPE_GROUP };
+enum { NORM_GROUP = 10, MODEL_GROUP, DTYPE_GROUP, RAW_GROUP };
 
 /* A process parses one command line, so parse_shared fills this in directly. */
 static cli_options parsed;
@@ -72,6 +75,19 @@ static const struct argp_option backend_options[] = {
 
 static const struct argp_option json_options[] = {
     {"json", KEY_JSON, NULL, 0, "Print the report as JSON", 0},
+    {0},
+};
+
+static const struct argp_option raw_options[] = {
+    {NULL, 0, NULL, 0, "Files that do not say what they hold:", RAW_GROUP},
+    {"raw-dtype", KEY_RAW_DTYPE, "[FILE=]T", 0,
+     "Of raw files and of untyped .npy arrays, or of that one", 0},
+    {"raw-shape", KEY_RAW_SHAPE, "A,B,...", 0, "Of raw files; a weight has its last dimensions", 0},
+    {0},
+};
+
+static const struct argp_option picture_options[] = {
+    {"picture", KEY_PICTURE, "FILE.svg", 0, "Draw the error over rows and columns", 0},
     {0},
 };
 
@@ -152,6 +168,33 @@ static void check_call_options(const struct argp_state *state, const cli_call_op
         cli_usage_error(state, "--early-rounding contradicts --rounding once");
 }
 
+static void parse_raw_dtype(const struct argp_state *state, const char *text,
+                            cli_call_options *call) {
+    cli_parse_dtype(state, "--raw-dtype", strrchr(text, '=') ? strrchr(text, '=') + 1 : text);
+    if (call->raw_count == RMS_ROLES) cli_usage_error(state, "--raw-dtype is given too often");
+    call->raw_dtypes[call->raw_count++] = text;
+}
+
+static rms_shape parse_raw_shape(const struct argp_state *state, const char *text) {
+    rms_shape shape = {0};
+    for (const char *next = text; shape.rank < RMS_MAX_RANK;) {
+        char *end;
+        shape.dims[shape.rank] = strtoll(next, &end, 10);
+        if (shape.dims[shape.rank++] < 1 || !strchr(",x", *end)) break;
+        if (!*end) return shape;
+        next = end + 1;
+    }
+    cli_usage_error(state, "--raw-shape takes up to %d sizes, such as 64,4096, not '%s'",
+                    RMS_MAX_RANK, text);
+}
+
+/* No tensor file has this extension, so a slip cannot replace one. */
+static const char *parse_picture(const struct argp_state *state, const char *text) {
+    const char *extension = strrchr(text, '.');
+    if (extension && strcasecmp(extension, ".svg") == 0) return text;
+    cli_usage_error(state, "--picture takes a name that ends in .svg, not '%s'", text);
+}
+
 static error_t parse_shared(int key, char *text, struct argp_state *state) {
     cli_call_options *call = &parsed.call;
     const int role = key - KEY_ROLE, option = key - KEY_OPTION;
@@ -168,6 +211,11 @@ static error_t parse_shared(int key, char *text, struct argp_state *state) {
         switch (key) {
         case KEY_BACKEND: parsed.backend = text; return 0;
         case KEY_JSON: parsed.json = true; return 0;
+        case KEY_PICTURE: parsed.picture = parse_picture(state, text); return 0;
+        case KEY_RAW_DTYPE: parse_raw_dtype(state, text, call); break;
+        case KEY_RAW_SHAPE:
+            call->raw_shape = parse_raw_shape(state, call->raw_shape_text = text);
+            break;
         case KEY_MODEL: call->model = text; break;
         case KEY_LAYER: call->layer = text; break;
         case KEY_ROUNDING:
@@ -192,11 +240,14 @@ static const struct argp groups_by_bit[] = {
     {.options = backend_options, .parser = parse_shared},
     {.options = json_options, .parser = parse_shared},
     {.options = call_options, .parser = parse_shared},
+    {.options = raw_options, .parser = parse_shared},
+    {.options = picture_options, .parser = parse_shared},
 };
 enum { GROUP_COUNT = sizeof groups_by_bit / sizeof groups_by_bit[0] };
 
 cli_options cli_parse(const struct argp *own, void *input, unsigned groups, int argc, char **argv) {
     add_options_of_tables(groups & CLI_BACKWARD);
+    if (groups & CLI_FORWARD) groups |= CLI_RAW;
     struct argp_child children[GROUP_COUNT + 1] = {{0}};
     for (int bit = 0, count = 0; bit < GROUP_COUNT; bit++) {
         if (groups >> bit & 1) children[count++].argp = &groups_by_bit[bit];

@@ -54,6 +54,24 @@ RMS_EXPORT rms_status rms_compare_from(rms_reader reader, void *user, const rms_
                                        const rms_tensor *second, rms_tolerance tolerance,
                                        rms_difference *difference, int64_t *beyond);
 
+#define RMS_MAP_ROWS 32
+#define RMS_MAP_COLUMNS 64
+
+/* Where the errors of a tensor lie. Row i is in cell i * min(rows, RMS_MAP_ROWS) / rows, and
+ * likewise a column. A cell holds the largest distance among its elements. */
+typedef struct rms_error_map {
+    int64_t rows, columns;
+    float ulp[RMS_MAP_ROWS][RMS_MAP_COLUMNS];
+} rms_error_map;
+
+/* Maps what rms_compare_from measures. The columns are the last dimension. */
+RMS_EXPORT rms_status rms_compare_map(rms_reader reader, void *user, const rms_tensor *first,
+                                      const rms_tensor *second, rms_error_map *map);
+
+/* Whether two shapes differ only by ones and by dimensions flattened into one, as [6, 8] and
+ * [1, 2, 3, 8] do. [3, 2, 8] has those rows in another order, and is no match for the second. */
+RMS_EXPORT bool rms_same_rows(rms_shape first, rms_shape second);
+
 /* Start from rms_check_defaults. The tensors may be on any device. They are copied in pieces, but
  * for dweight a device that shares their memory reads a large x and dy where they lie. */
 typedef struct rms_check_args {
@@ -76,6 +94,8 @@ typedef struct rms_check_args {
     /* Optional. Is asked for the inputs of x's shape in pieces, and for dweight again. */
     rms_reader reader;
     void *user;
+    /* NULL, or RMS_MAX_ROLES of them. With an x, each output's gets the devices' differences. */
+    rms_error_map *maps;
 } rms_check_args;
 
 static inline rms_check_args rms_check_defaults(rms_device *first, rms_device *second) {

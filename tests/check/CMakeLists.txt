@@ -33,9 +33,11 @@ foreach(fault
 endforeach()
 set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON) # linted once
 
-rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c
+rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c test_explain.c
   LIBRARIES rmsnorm::check test_mock)
 target_compile_definitions(test_check PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
+
+rms_add_suite(confusion test_confusion.c engines.c LIBRARIES rmsnorm::check)
 
 if(TARGET rmsnorm-openblas)
   rms_add_suite(openblas test_openblas.c APART
@@ -44,7 +46,7 @@ endif()
 
 if(RMSNORM_TOOLS)
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
-  foreach(script conform_reports check_and_diff)
+  foreach(script conform_reports check_and_diff explain_command)
     add_test(NAME ${script} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${script}.py)
     set_property(TEST ${script} PROPERTY ENVIRONMENT
       PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli # for harness.py

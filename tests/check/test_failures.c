@@ -1,7 +1,7 @@
 /* Every allocation and every backend call fails in turn: a clear status, and nothing left behind.
  */
 #include <limits.h>
-#include <rmsnorm/check.h>
+#include <rmsnorm/explain.h>
 #include <stdlib.h>
 
 #include "mock.h"
@@ -27,8 +27,16 @@ static void release(void *memory) {
 
 typedef struct scene {
     const char *backend; /* the second device, which also holds the tensors */
-    bool residual, built_in, compare_only, pieces;
+    bool residual, built_in, compare_only, explain, pieces;
 } scene;
+
+static rms_status explain_as_result(const rms_tensor *x, const rms_tensor *weight) {
+    rms_args call = rms_args_defaults();
+    call.tensors[RMS_X] = call.tensors[RMS_GATE] = call.tensors[RMS_DY] = call.tensors[RMS_Y] = x;
+    call.tensors[RMS_WEIGHT] = call.tensors[RMS_DWEIGHT] = weight;
+    rms_explanation e;
+    return rms_explain(&(rms_explain_args){sizeof(rms_explain_args), .call = &call}, &e);
+}
 
 static rms_status attempt(scene setting, int *countdown, int failing) {
     rms_tensor *x, *weight;
@@ -47,13 +55,14 @@ static rms_status attempt(scene setting, int *countdown, int failing) {
     int64_t beyond;
     *countdown = failing;
     const rms_status status =
-        setting.compare_only
+        setting.explain ? explain_as_result(x, weight)
+        : setting.compare_only
             ? rms_compare(x, x, (rms_tolerance){0}, &report.outputs[0].between, &beyond)
             : rms_check(&args, &report);
     CHECK_THAT((status == RMS_OK) == (*countdown >= 0), "failure %d went unreported", failing);
     countdown_left = *countdown;
     *countdown = -1;
-    CHECK(status || setting.compare_only ? report.cases == -1 : report.passed);
+    CHECK(status || setting.compare_only || setting.explain ? report.cases == -1 : report.passed);
 
     rms_tensor_release(x);
     rms_tensor_release(weight);
@@ -79,6 +88,7 @@ static const scene scenes[] = {
     {.backend = "mock"},
     {.backend = "mock", .built_in = true},
     {.backend = "mock", .compare_only = true},
+    {.backend = "mock", .explain = true},
     {.backend = "reference", .residual = true},
 };
 

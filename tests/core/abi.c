@@ -1,6 +1,6 @@
 /* The binary interface on 64-bit targets. A change to a line here breaks every plugin and program
  * that is already built, except that a struct which carries its size may grow at its end. */
-#include <rmsnorm/check.h>
+#include <rmsnorm/explain.h>
 #include <rmsnorm/io.h>
 #include <rmsnorm/model.h>
 #include <rmsnorm/plugin.h>
@@ -238,7 +238,7 @@ PIN_FIELD(rms_difference, worst_width, 384);
 PIN_SIZE(rms_tolerance, 16);
 PIN_FIELD(rms_tolerance, absolute, 8);
 
-PIN_SIZE(rms_check_args, 120);
+PIN_SIZE(rms_check_args, 128);
 PIN_FIELD(rms_check_args, devices, 8);
 PIN_FIELD(rms_check_args, x, 24);
 PIN_FIELD(rms_check_args, weight, 32);
@@ -253,6 +253,26 @@ PIN_FIELD(rms_check_args, sum_dtype, 88);
 PIN_FIELD(rms_check_args, call, 96);
 PIN_FIELD(rms_check_args, reader, 104);
 PIN_FIELD(rms_check_args, user, 112);
+PIN_FIELD(rms_check_args, maps, 120);
+
+PIN_SIZE(rms_error_map, 8208);
+PIN_FIELD(rms_error_map, columns, 8);
+PIN_FIELD(rms_error_map, ulp, 16);
+
+PIN_SIZE(rms_explain_args, 40);
+PIN_FIELD(rms_explain_args, call, 8);
+PIN_FIELD(rms_explain_args, reader, 16);
+PIN_FIELD(rms_explain_args, user, 24);
+PIN_FIELD(rms_explain_args, maps, 32);
+
+PIN_SIZE(rms_explanation, 4072);
+PIN_FIELD(rms_explanation, reproduced, 1);
+PIN_FIELD(rms_explanation, options, 8);
+PIN_FIELD(rms_explanation, dtypes, 200);
+PIN_FIELD(rms_explanation, wrong, 296);
+PIN_FIELD(rms_explanation, cause, 488);
+PIN_FIELD(rms_explanation, evidence, 2536);
+PIN_FIELD(rms_explanation, advice, 3560);
 
 PIN_SIZE(rms_check_output, 1200);
 PIN_FIELD(rms_check_output, between, 8);

@@ -1,0 +1,243 @@
+/* Every output is a row's reciprocal root r times something that is known. So each element says
+ * which r could have given it, and in a right row they agree: with each other, which tests the
+ * steps after the statistic, and with the formula, which tests the statistic.
+ *
+ * A `theory` is one way to compute RMSNorm, right or wrong. span.c holds a row to a theory,
+ * search.c finds the simplest theories that fit a sample of rows, survey.c verifies one on all
+ * rows, and words.c says what was found. */
+#ifndef CHECK_EXPLAIN_H
+#define CHECK_EXPLAIN_H
+
+#include <math.h>
+#include <rmsnorm/explain.h>
+
+#include "../internal.h"
+
+/* A theory's knobs are the options of args.h, and then these. A fault is off at 0. */
+enum {
+    INPUT_DTYPE = RMS_OPTIONS,
+    SUM_DTYPE,
+    WEIGHT_DTYPE, /* RMS_DTYPE_NONE for no weight */
+    OUTPUT_DTYPE,
+    FIRST_FAULT,
+    MEAN = FIRST_FAULT, /* a centring */
+    SCALE_DTYPE,        /* of weight + offset */
+    TRUNCATION,         /* a truncation */
+    UNWRITTEN_TAIL,     /* so many columns */
+    GRADIENT,           /* a gradient_fault */
+    UNROUNDED_SUM,      /* only the statistic takes x + residual before it is rounded */
+    SQUARES_DTYPE,
+    OVERFLOW, /* a dtype, and a stage */
+    EPS_OUTSIDE,
+    ONE_FEWER,
+    UNSUMMED_TAIL, /* so many columns; negative if the mean is over the others only */
+    FACTOR,
+    NARROW_STATISTIC, /* a dtype, and a stage */
+    KNOBS
+};
+
+typedef enum centring { CENTRED = 1, CENTRED_STATISTIC } centring;
+typedef enum truncation { TRUNCATED_OUTPUT = 1, TRUNCATED_THROUGHOUT } truncation;
+typedef enum gradient_fault { MEAN_TERM = 1, CONSTANT_ROOT, ROUNDED_PRODUCT } gradient_fault;
+typedef enum stage { RECIPROCAL, ROOT, RADICAND, MEAN_SQUARE, SUM_OF_SQUARES, SQUARE } stage;
+
+static inline double at_stage(rms_dtype dtype, stage s) { return dtype | s << 16; }
+static inline rms_dtype dtype_in(double knob) { return (rms_dtype)((int)knob & 0xffff); }
+static inline stage stage_in(double knob) { return (stage)((int)knob >> 16); }
+
+typedef struct theory {
+    double of[KNOBS];
+} theory;
+
+/* Empty unless low <= high. */
+typedef struct range {
+    double low, high;
+} range;
+
+static inline double least(double a, double b) { return b < a ? b : a; }
+static inline double most(double a, double b) { return b > a ? b : a; }
+static inline bool is_empty(range r) { return !(r.low <= r.high); }
+static inline double middle(range r) { return r.low / 2 + r.high / 2; }
+static inline range meet(range a, range b) {
+    return (range){most(a.low, b.low), least(a.high, b.high)};
+}
+static inline range around(double value, double relative) {
+    return (range){value * (1 - relative), value * (1 + relative)};
+}
+#define ANY ((range){0, INFINITY})
+#define NONE ((range){INFINITY, 0})
+
+/* One output of a call. */
+typedef struct problem {
+    rms_args call; /* resolved, with the results among its tensors */
+    origin from;
+    rms_role target;
+    int64_t rows, width;
+    theory stated;
+    double *weight, *squares; /* [width]; the second is scratch */
+    void *stored;             /* room to read a row */
+} problem;
+
+/* --- rows.c --- */
+
+typedef struct row {
+    int64_t index;
+    double *of[RMS_ROLES], *sigmoid; /* [width]; NULL for what the target does not need */
+} row;
+
+/* Reads into a row that is zeroed or was read before. Free it in any event. */
+rms_status read_row(const problem *p, int64_t index, row *into);
+void free_row(row *r);
+/* All of an operand with a value for each column. */
+rms_status read_columns(const problem *p, rms_role r, double **values);
+bool holds_only(const double *values, int64_t count, rms_dtype dtype);
+
+/* --- span.c --- */
+
+/* One group of one row, as a theory has it. */
+typedef struct span {
+    const problem *p;
+    const double *knobs;
+    const row *row;
+    int64_t start, end, written_end;
+    rms_dtype input, sum, weight, scale, early, second, output; /* none where nothing changes */
+    rms_dtype arithmetic;                                       /* f32 or f64 */
+    bool before, after, is_linear; /* the last: no other step of the output depends on r */
+    double u, tiny;                /* the relative and the absolute error of one operation */
+    double mean, mean_error;
+    /* These come from settle. */
+    long double squares;
+    double count, r, input_error;
+    double lift; /* a power of two near r, which keeps products of f64 values in range */
+    bool overflows;
+    double along, along_error, mean_g, mean_g_error;
+} span;
+
+/* What a span's elements say together. */
+typedef struct sighting {
+    bool fits;
+    range seen;       /* the r that they agree on */
+    double deviation; /* of that from the formula's, relative, beyond what rounding hides */
+    double blur;      /* what rounding hides */
+    double slack;     /* what a sound statistic may be off by; 0 if that was not needed */
+    double chance;    /* that a narrow statistic fits by accident */
+} sighting;
+
+span span_at(const problem *p, const theory *t, const row *r, int64_t column);
+/* Computes the statistic. What follows needs it, but for `agrees`. */
+void settle(span *s);
+/* Whether any r at all gives a linear span. */
+bool agrees(const span *s, int64_t *visited);
+/* Unless it is NULL, `readings` gets each column's range of r. */
+sighting sight(const span *s, range *readings);
+/* The r of least squares, for where the elements do not agree. */
+double likeliest_r(const span *s);
+/* The output before its last rounding. */
+double expected_at(const span *s, int64_t column);
+/* The distance from that, in ulp of the output or, where terms cancel, of those. */
+double error_at(const span *s, int64_t column);
+/* dweight's term, and its error apart from r's. */
+double dweight_term(const span *s, int64_t column, double *error);
+/* The value at a stage from which the theory would get r. */
+long double stage_from_r(const span *s, stage at, double r);
+
+/* --- orders.c --- */
+
+enum { ORDERS = 2 };
+
+/* The relative error in r that rounding noise explains on any row, and what two bad but sound
+ * orders of summation add to that on this one. `signed_errors` may be NULL. */
+double noise_of(const span *s, double u);
+double drift_of(const span *s, rms_dtype dtype, double signed_errors[ORDERS]);
+
+/* --- sample.c --- */
+
+enum { SPREAD_POINTS = 64, MOST_POINTS = SPREAD_POINTS + 16 };
+
+/* Places in the tensor. A theory is tried on the span around each. */
+typedef struct sample {
+    row rows[MOST_POINTS];
+    struct point {
+        const row *row;
+        int64_t column;
+    } points[MOST_POINTS];
+    int row_count, count;
+} sample;
+
+rms_status spread_sample(const problem *p, sample *s);
+rms_status add_point(const problem *p, sample *s, int64_t index, int64_t column);
+void free_sample(sample *s);
+/* False if an earlier point has the same span. */
+bool span_of_point(const problem *p, const theory *t, const sample *s, int point, span *found);
+bool sample_holds_only(const problem *p, const sample *s, rms_role r, rms_dtype dtype);
+
+/* --- propose.c --- */
+
+enum { MOST_PROPOSALS = 96 };
+
+typedef struct proposals {
+    int count;
+    struct proposal {
+        double value;
+        int digits; /* that were fitted to the data */
+    } list[MOST_PROPOSALS];
+    int64_t visited; /* elements that it took */
+} proposals;
+
+/* Other values that a knob may have, given the knobs before it in the search. */
+void propose(const problem *p, const sample *s, const theory *t, int knob, proposals *into);
+
+/* --- search.c --- */
+
+enum { MOST_RIVALS = 3 };
+
+/* The simplest theory that fits, then those that the sample cannot tell from it. */
+typedef struct shortlist {
+    int count;
+    theory theories[MOST_RIVALS];
+    bool is_tentative; /* there are too few values to rule out chance */
+} shortlist;
+
+rms_status search(const problem *p, const sample *s, shortlist *found);
+/* Whether the sample allows `other` as well as `t`. */
+bool cannot_tell(const problem *p, const sample *s, const theory *t, const theory *other);
+
+/* --- survey.c --- */
+
+enum { LISTED = 8 };
+
+/* The first runs of a rising sequence of indices. */
+typedef struct index_list {
+    int64_t total, listed, runs[LISTED][2];
+    int count;
+} index_list;
+
+typedef struct survey {
+    int64_t wrong, zeros, non_finite; /* elements; the others count among the first */
+    int64_t elements[LISTED][2];      /* the first of them */
+    double first_actual, first_expected;
+    index_list rows, columns;          /* that hold one */
+    range row_factors, column_factors; /* empty unless those alone would mend every row */
+    double largest_deviation;          /* among the rows that fit */
+    int64_t extreme_rows[2];           /* with the smallest and the largest statistic */
+} survey;
+
+/* `map` may be NULL. */
+rms_status take_survey(const problem *p, const theory *t, rms_error_map *map, survey *found);
+
+/* --- words.c: these add to a text --- */
+
+typedef struct text {
+    char *start;
+    size_t size;
+} text;
+#define TEXT(array) ((text){array, sizeof(array)})
+
+RMS_PRINTF(2) void say(text to, const char *format, ...);
+void say_theory(text to, const problem *p, const theory *t);
+void say_places(text to, const problem *p, const survey *s);
+void say_evidence(text to, const problem *p, const survey *s);
+/* The input that would tell two theories apart, unless the text has it already. */
+void say_advice(text to, const theory *one, const theory *other);
+
+#endif

@@ -1,0 +1,198 @@
+/* Theories and surveys, in words. */
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "grid.h"
+
+void say(text to, const char *format, ...) {
+    const size_t used = strlen(to.start);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(to.start + used, to.size - used, format, arguments);
+    va_end(arguments);
+}
+
+static void say_option(text to, int knob, double value, double stated) {
+    const rms_option_info *option = &rms_options[knob];
+    const char *name = option->field.name;
+    if (option->type == RMS_AS_CHOICE) {
+        say(to, "%s is %s, not %s", name, option->choices[(int)value],
+            option->choices[(int)stated]);
+    } else if (option->type == RMS_AS_COUNT) {
+        say(to, "%s is %.0f, not %.0f", name, most(value, 1), most(stated, 1));
+    } else if (option->type == RMS_AS_NUMBER) {
+        say(to, "%s is %.9g, not %.9g", name, value, stated);
+    } else if (value != 0) {
+        say(to, "there is an early rounding to %s, before the weight",
+            rms_dtype_name((rms_dtype)value));
+    } else {
+        say(to, "there is no early rounding before the weight");
+    }
+}
+
+static void say_tail(text to, double columns, const char *fate) {
+    say(to, "a dropped tail: the last ");
+    columns == 1 ? say(to, "column is %s", fate) : say(to, "%.0f columns are %s", columns, fate);
+}
+
+static void say_knob(text to, const problem *p, int knob, double value) {
+    static const char *const gradients[] = {
+        [MEAN_TERM] = "the gradient has LayerNorm's mean term: mean(dy * weight) is subtracted",
+        [CONSTANT_ROOT] = "the gradient treats the root as a constant",
+        [ROUNDED_PRODUCT] =
+            "dy * weight is rounded to 16 bits, as autograd does after an early rounding"};
+    const char *dtype = rms_dtype_name(dtype_in(knob < INPUT_DTYPE || knob == FACTOR ? 0 : value));
+    const bool is_narrow = knob == SQUARES_DTYPE && rms_dtype_size(dtype_in(value)) == 2;
+    switch (knob) {
+    case INPUT_DTYPE: say(to, "the inputs are rounded to %s", dtype); break;
+    case SUM_DTYPE:
+        say(to,
+            value == RMS_F32 ? "the residual sum is normalized before rounding, in %s"
+                             : "the residual sum is rounded to %s",
+            dtype);
+        break;
+    case WEIGHT_DTYPE:
+        value != 0 ? say(to, "the weight is rounded to %s", dtype)
+                   : say(to, "no weight is applied");
+        break;
+    case OUTPUT_DTYPE: say(to, "the output is rounded to %s", dtype); break;
+    case MEAN:
+        say(to, value == CENTRED
+                    ? "the mean is subtracted, as in LayerNorm"
+                    : "the mean is subtracted in the statistic, which makes it a variance");
+        break;
+    case SCALE_DTYPE: say(to, "weight + offset is rounded to %s", dtype); break;
+    case TRUNCATION: say(to, "values are truncated, not rounded to nearest"); break;
+    case UNWRITTEN_TAIL: say_tail(to, value, "not written"); break;
+    case GRADIENT: say(to, "%s", gradients[(int)value]); break;
+    case UNROUNDED_SUM: say(to, "the statistic takes the residual sum before rounding"); break;
+    case SQUARES_DTYPE:
+        say(to,
+            is_narrow ? "the statistic's squares are kept in 16 bits (%s)"
+                      : "the squares underflow %s",
+            dtype);
+        break;
+    case OVERFLOW: say(to, "the squares overflow %s", dtype); break;
+    case EPS_OUTSIDE: say(to, "eps is added outside the root"); break;
+    case ONE_FEWER: say(to, "the sum of squares is divided by n - 1"); break;
+    case UNSUMMED_TAIL: say_tail(to, fabs(value), "left out of the statistic"); break;
+    case FACTOR: say(to, "every row is scaled by %.15g", value); break;
+    case NARROW_STATISTIC: say(to, "the statistic is kept in 16 bits (%s)", dtype); break;
+    default: say_option(to, knob, value, p->stated.of[knob]);
+    }
+}
+
+void say_theory(text to, const problem *p, const theory *t) {
+    int said = 0;
+    for (int knob = 0; knob < KNOBS; knob++) {
+        if (t->of[knob] == p->stated.of[knob]) continue;
+        if (said++) say(to, ", and ");
+        say_knob(to, p, knob, t->of[knob]);
+    }
+}
+
+static void say_indices(text to, const char *noun, const index_list *list) {
+    say(to, "%s%s ", noun, list->total > 1 ? "s" : "");
+    for (int i = 0; i < list->count; i++) {
+        say(to, "%s%" PRId64, i ? ", " : "", list->runs[i][0]);
+        if (list->runs[i][1] > list->runs[i][0]) say(to, " to %" PRId64, list->runs[i][1]);
+    }
+    if (list->total > list->listed) say(to, " and %" PRId64 " more", list->total - list->listed);
+}
+
+static void say_elements(text to, const problem *p, const survey *s) {
+    say(to, "element%s", s->wrong > 1 ? "s" : "");
+    for (int i = 0; i < s->wrong && i < LISTED; i++) {
+        say(to, "%s [", i ? "," : "");
+        if (!is_one_row(p->target)) say(to, "%" PRId64 ", ", s->elements[i][0]);
+        say(to, "%" PRId64 "]", s->elements[i][1]);
+    }
+    if (s->wrong > LISTED) say(to, " and %" PRId64 " more", s->wrong - LISTED);
+}
+
+static void say_factors(text to, const char *noun, range factors) {
+    if (factors.low == factors.high) {
+        say(to, "off by a factor of %.7g", factors.low);
+    } else {
+        say(to, "off by a factor for each %s, from %.7g to %.7g", noun, factors.low, factors.high);
+    }
+}
+
+/* A few elements are listed. More are called rows or columns if they fill those, and spare others.
+ */
+void say_places(text to, const problem *p, const survey *s) {
+    const int64_t all_rows = is_one_row(p->target) ? 1 : p->rows;
+    const double rows = most((double)s->rows.total, 1), columns = (double)s->columns.total;
+    const double wrong = (double)s->wrong;
+    const bool in_columns =
+        columns < (double)p->width && wrong > 1 && wrong > columns * (double)all_rows * 0.6;
+    const bool in_rows =
+        rows < (double)all_rows && wrong > 1 && wrong > rows * (double)p->width * 0.6;
+    const bool is_tail = s->columns.count == 1 && s->columns.runs[0][1] == p->width - 1;
+    const bool by_rows = wrong > LISTED && !is_empty(s->row_factors),
+               by_columns = wrong > LISTED && !is_empty(s->column_factors);
+    bool is_plural = true;
+    if (rows < (double)all_rows &&
+        (by_rows ||
+         (in_rows && (!in_columns || rows / (double)all_rows < columns / (double)p->width)))) {
+        say_indices(to, "row", &s->rows);
+        is_plural = rows > 1;
+    } else if (!by_rows && in_columns &&
+               (columns <= (double)p->width / 2 || s->columns.count == 1)) {
+        say_indices(to, "column", &s->columns);
+        if (is_tail && columns > 1) say(to, ", the tail,");
+        is_plural = columns > 1;
+    } else if (s->wrong <= LISTED || wrong < (double)(all_rows * p->width) / 1000) {
+        say_elements(to, p, s);
+        is_plural = s->wrong > 1;
+    } else {
+        say(to, "no known cause fits: %" PRId64 " elements", s->wrong);
+        if (rows < (double)all_rows / 2) say(to, " in "), say_indices(to, "row", &s->rows);
+    }
+    say(to, is_plural ? " are " : " is ");
+    if (s->zeros == s->wrong || s->non_finite == s->wrong) {
+        say(to, s->zeros ? "zero" : "not finite");
+    } else if (by_rows || by_columns) {
+        say_factors(to, by_rows ? "row" : "column", by_rows ? s->row_factors : s->column_factors);
+    } else {
+        say(to, "wrong");
+    }
+}
+
+void say_evidence(text to, const problem *p, const survey *s) {
+    const int64_t count = rms_tensor_count(p->call.tensors[p->target]);
+    say(to, "%s%s: ", *to.start ? "\n" : "", name_of(p->target));
+    if (s->wrong > 0) {
+        const int digits = p->stated.of[OUTPUT_DTYPE] == RMS_F64 ? 17 : 9;
+        say(to, "%" PRId64 " of %" PRId64 " elements are beyond rounding", s->wrong, count);
+        if (s->rows.total > 1 && s->rows.total <= p->rows / 2)
+            say(to, ", in "), say_indices(to, "row", &s->rows);
+        say(to, "; %s is %.*g, not %.*g",
+            name_element(p->target, s->elements[0][0], s->elements[0][1]).text, digits,
+            s->first_actual, digits, s->first_expected);
+        return;
+    }
+    say(to, "each of %" PRId64 " elements is within rounding", count);
+    if (s->largest_deviation > 0) say(to, ", and rows' scales within %.1e", s->largest_deviation);
+}
+
+static const char *revealing_input(int knob) {
+    switch (knob) {
+    case RMS_EPS:
+    case EPS_OUTSIDE:
+    case ONE_FEWER:
+    case FACTOR: return "rows whose sizes range from sqrt(eps) to 1";
+    case RMS_WEIGHT_OFFSET:
+    case WEIGHT_DTYPE: return "a random weight";
+    case MEAN: return "rows with a large mean";
+    case UNSUMMED_TAIL: return "large values in the last columns";
+    default: return "more rows of random values";
+    }
+}
+
+void say_advice(text to, const theory *one, const theory *other) {
+    for (int knob = 0; knob < KNOBS; knob++) {
+        if (one->of[knob] != other->of[knob] && !strstr(to.start, revealing_input(knob)))
+            say(to, "%s%s", strstr(to.start, "try ") ? ", and " : "try ", revealing_input(knob));
+    }
+}
