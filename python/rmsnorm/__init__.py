@@ -3,18 +3,26 @@
 from pathlib import Path
 
 from . import _native
+from ._check import check
+from ._conform import ConformReport, Finding, conform
+from ._explain import Explanation, explain
 from ._functions import add_rms_norm, rms_norm, rms_norm_backward
-from ._reports import Backend, CheckReport, Device, Difference, OutputReport, backends, check
+from ._reports import Backend, CheckReport, Device, Difference, OutputReport, backends
 
 __all__ = [
     "Backend",
     "CheckReport",
+    "ConformReport",
     "Device",
     "Difference",
+    "Explanation",
+    "Finding",
     "OutputReport",
     "add_rms_norm",
     "backends",
     "check",
+    "conform",
+    "explain",
     "get_include",
     "get_prefix",
     "rms_norm",

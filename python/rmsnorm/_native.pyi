@@ -1,6 +1,7 @@
 # Keywords are the names in the tables of args.h, and OUTPUT_dtype. `arrays` is the module _arrays,
 # and the second argument the backend. For PyTorch tensors that may be used as they are and that
 # include the outputs, they are None and the Queue.
+from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +13,15 @@ def backward(arrays: ModuleType | None, where: object, /, **keywords: object) ->
 def check(
     arrays: ModuleType, first: object, second: object, /, **keywords: object
 ) -> dict[str, Any]: ...
+def explain(arrays: ModuleType, /, **keywords: object) -> dict[str, Any]: ...
+def compare(arrays: ModuleType, /, *, x: object, y: object) -> dict[str, Any]: ...
+def visit_cases(
+    visit: Callable[[str, dict[str, Any], dict[str, Any]], None],
+    dtype: str,
+    names: Collection[str],
+    full_range: bool,
+    /,
+) -> None: ...
 def backends() -> list[dict[str, Any]]: ...
 def convention(name: str, x: str, weight: str, /) -> tuple[float, str | None, str, str]: ...
 def advise_huge_pages(address: int, size: int, /) -> None: ...

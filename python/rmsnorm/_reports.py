@@ -1,11 +1,8 @@
-"""Which backends there are, and whether two of them agree."""
+"""Which backends there are, and the reports of a cross-check."""
 
-import sys
 from dataclasses import dataclass
-from typing import Any
 
-from . import _arrays, _native
-from ._functions import BackendName
+from . import _native
 
 
 @dataclass(frozen=True)
@@ -71,39 +68,7 @@ class CheckReport:
     cases: int
     unsupported: int  # built-in cases that either backend lacks
     outputs: dict[str, OutputReport]  # of "y", "sum", "dx" and "dweight", those computed
+    causes: tuple[str, str] = ("", "")  # beside a function: why that side is wrong, if it is
 
     def __bool__(self) -> bool:
         return self.passed
-
-
-def check(
-    first: BackendName,
-    second: BackendName,
-    x: Any = None,
-    weight: Any = None,
-    eps: float = 1e-6,
-    *,
-    dtype: object = None,
-    **options: Any,
-) -> CheckReport:
-    """Runs forward and backward on two backends, and compares them with each other and with exact
-    values. A disagreement is a report, not an exception.
-
-    With no x it runs built-in cases, of which `dtype` picks those of one dtype. Otherwise the
-    arrays are copied to each backend's device, dy is seeded noise by default, and the
-    options are the inputs and options of the other functions here, and `sum_dtype`.
-    """
-    if unknown := options.keys() - _native.check_keywords:
-        raise TypeError(f"check() got an unexpected keyword argument {min(unknown)!r}")
-    given = {"x": x, "weight": weight, **options}
-    given = {sys.intern(name): value for name, value in given.items() if value is not None}
-    if x is None and (
-        given.keys() - {"weight_offset"} or given.get("weight_offset") or eps != 1e-6
-    ):
-        raise TypeError("without x, check runs its built-in cases and takes only dtype")
-    fields = _native.check(_arrays, first, second, eps=eps, y_dtype=dtype, **given)
-    fields["outputs"] = {
-        name: OutputReport(Difference(**between), (Difference(**a), Difference(**b)), beyond)
-        for name, (between, a, b, beyond) in fields["outputs"].items()
-    }
-    return CheckReport(**fields)

@@ -78,7 +78,8 @@ const char *long_name(rms_dtype dtype) {
     return RMS_DTYPES(LONG_NAME) nullptr;
 }
 
-keyword_call::keyword_call(nb::handle arrays, keyword_values keywords) : arrays_(arrays) {
+keyword_call::keyword_call(nb::handle arrays, keyword_values keywords, bool reads_outputs)
+    : arrays_(arrays) {
     const auto &names = keyword_names();
     for (const nb::handle key : nb::borrow<nb::tuple>(keywords.names)) {
         const nb::handle value = *keywords.values++;
@@ -97,14 +98,13 @@ keyword_call::keyword_call(nb::handle arrays, keyword_values keywords) : arrays_
     for (int r = RMS_X; r < RMS_ROLES; r++) {
         const bool is_needed = rms_roles[r].is_required && !rms_roles[r].is_output;
         if (given_[r] && (is_needed || !given_[r].is_none()))
-            hold(static_cast<rms_role>(r), given_[r]);
+            hold(static_cast<rms_role>(r), given_[r], rms_roles[r].is_output && !reads_outputs);
     }
 }
 
-void keyword_call::hold(rms_role role, nb::handle array) {
+void keyword_call::hold(rms_role role, nb::handle array, bool writes) {
     static const nb::handle export_name = interned("export"), check_guest = interned("check_guest");
-    const bool writes = rms_roles[role].is_output;
-    const char *name = argument_name(role);
+    const char *name = writes ? argument_name(role) : rms_roles[role].field.name;
     if (arrays_.is_none()) return held_[role].hold(nb::borrow(array), name, writes);
     if (held_[role].hold_plain(array, writes)) return;
     if (role == RMS_X) library_ = library_of(array);
@@ -165,4 +165,12 @@ void keyword_call::adopt_outputs(nb::list &outputs) {
 nb::object keyword_call::queue() const {
     static const nb::handle queue = interned("queue");
     return library_ ? library_.attr(queue)(given_[RMS_X]) : nb::none();
+}
+
+judged_call::judged_call(nb::handle arrays, const nb::kwargs &keywords)
+    : call(arrays, {nb::tuple(keywords.keys()), PySequence_Fast_ITEMS(keywords.values().ptr())},
+           true) {
+    if (keywords.contains("x")) home_ = device_for(nb::str("auto"), call.location());
+    call.place_on(home_);
+    if (home_) stream_ = stream_of(call.queue());
 }

@@ -83,4 +83,5 @@ NB_MODULE(_native, module) {
     module.def("convention", convention);
     module.def("advise_huge_pages", advise_huge_pages);
     bind_reports(module);
+    bind_explain(module);
 }

@@ -8,7 +8,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include <rmsnorm/args.h>
+#include <rmsnorm/check.h>
 #include <rmsnorm/dlpack.h>
 
 namespace nb = nanobind;
@@ -80,7 +80,7 @@ struct keyword_values {
 // _arrays, or None where every array is a PyTorch tensor that may be used as it is.
 class keyword_call {
   public:
-    keyword_call(nb::handle arrays, keyword_values keywords);
+    keyword_call(nb::handle arrays, keyword_values keywords, bool reads_outputs = false);
 
     rms_location location() const { return rms_dlpack_location(held_[RMS_X].described().device); }
     void place_on(rms_device *device);
@@ -94,7 +94,7 @@ class keyword_call {
     rms_args args = rms_args_defaults();
 
   private:
-    void hold(rms_role role, nb::handle array);
+    void hold(rms_role role, nb::handle array, bool writes);
 
     nb::object library_of(nb::handle array) const;
 
@@ -113,6 +113,29 @@ inline void *stream_of(nb::handle queue) {
                            : reinterpret_cast<void *>(nb::cast<uintptr_t>(queue.attr("stream")));
 }
 
+// A call whose arrays, outputs included, are only copied from.
+class judged_call {
+  public:
+    judged_call(nb::handle arrays, const nb::kwargs &keywords);
+
+    // Runs a C function once the arrays' queue has finished with them.
+    template <typename Work> void run(Work work) {
+        require(without_gil([&] {
+            const rms_status status = home_ ? rms_device_synchronize(home_, stream_) : RMS_OK;
+            return status == RMS_OK ? work() : status;
+        }));
+    }
+
+    keyword_call call;
+
+  private:
+    rms_device *home_ = nullptr;
+    void *stream_ = nullptr;
+};
+
+nb::dict describe(const rms_difference &difference);
+
 void bind_reports(nb::module_ &module);
+void bind_explain(nb::module_ &module);
 
 #endif

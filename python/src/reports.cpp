@@ -2,11 +2,27 @@
 #include <exception>
 #include <string>
 
-#include <rmsnorm/check.h>
-
 #include "native.h"
 
+nb::dict describe(const rms_difference &difference) {
+    nb::list histogram;
+    for (const int64_t count : difference.histogram) histogram.append(count);
+    nb::dict fields;
+    fields["count"] = difference.count;
+    fields["unequal"] = difference.unequal;
+    fields["max_ulp"] = difference.max_ulp;
+    fields["max_absolute"] = difference.max_absolute;
+    fields["bias_ulp"] = difference.bias_ulp;
+    fields["histogram"] = nb::tuple(histogram);
+    fields["worst_index"] = difference.worst_index;
+    fields["worst_values"] = nb::make_tuple(difference.worst_values[0], difference.worst_values[1]);
+    fields["worst_case"] = text(difference.worst_case);
+    return fields;
+}
+
 namespace {
+
+using ::describe;
 
 nb::tuple feature_names(uint64_t features) {
     nb::list names;
@@ -70,22 +86,6 @@ nb::list backends() {
     return state.found;
 }
 
-nb::dict describe(const rms_difference &difference) {
-    nb::list histogram;
-    for (const int64_t count : difference.histogram) histogram.append(count);
-    nb::dict fields;
-    fields["count"] = difference.count;
-    fields["unequal"] = difference.unequal;
-    fields["max_ulp"] = difference.max_ulp;
-    fields["max_absolute"] = difference.max_absolute;
-    fields["bias_ulp"] = difference.bias_ulp;
-    fields["histogram"] = nb::tuple(histogram);
-    fields["worst_index"] = difference.worst_index;
-    fields["worst_values"] = nb::make_tuple(difference.worst_values[0], difference.worst_values[1]);
-    fields["worst_case"] = text(difference.worst_case);
-    return fields;
-}
-
 nb::dict describe(const rms_check_report &report) {
     nb::dict outputs;
     for (const rms_check_output &output : report.outputs) {
@@ -105,21 +105,12 @@ nb::dict describe(const rms_check_report &report) {
 }
 
 nb::dict check(nb::handle arrays, nb::handle first, nb::handle second, const nb::kwargs &keywords) {
-    const nb::list values = keywords.values();
-    keyword_call call(arrays, {nb::tuple(keywords.keys()), PySequence_Fast_ITEMS(values.ptr())});
+    judged_call judged(arrays, keywords);
     rms_check_args args = rms_check_defaults(device_for(first, {}), nullptr);
     args.devices[1] = device_for(second, {});
-    args.call = &call.args;
-    const bool has_x = keywords.contains("x");
-    rms_device *home = has_x ? device_for(nb::str("auto"), call.location()) : nullptr;
-    call.place_on(home); // only to copy from
-    void *stream = has_x ? stream_of(call.queue()) : nullptr;
-
+    args.call = &judged.call.args;
     rms_check_report report;
-    require(without_gil([&] {
-        const rms_status status = home ? rms_device_synchronize(home, stream) : RMS_OK;
-        return status == RMS_OK ? rms_check(&args, &report) : status;
-    }));
+    judged.run([&] { return rms_check(&args, &report); });
     return describe(report);
 }
 

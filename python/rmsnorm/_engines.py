@@ -1,0 +1,69 @@
+"""A Python function as an engine: how it is called, and the conformance cases in its arrays."""
+
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+from . import _arrays, _native
+
+Function = Callable[..., Any]
+Keywords = dict[str, Any]
+
+
+def parameters_of(function: Function) -> Collection[str]:
+    try:
+        return inspect.signature(function).parameters.keys()
+    except ValueError:  # a compiled function may not say
+        return ()
+
+
+def results_of(function: Function, call: Keywords) -> Keywords:
+    """Gives the function those options that it names. It gets copies, which it may overwrite."""
+    given = {name: _copy(value) for name, value in call.items()}
+    is_backward = "dy" in given
+    leading = ("x", "weight", "dy", "eps") if is_backward else ("x", "weight", "eps")
+    arguments = [given.pop(name, None) for name in leading]
+    named = parameters_of(function)
+    results = function(*arguments, **{name: given[name] for name in given if name in named})
+    names = ["dx", "dweight"] if is_backward else ["y"]
+    names += ["dgate"] if is_backward and "gate" in call else ["sum"] if "residual" in call else []
+    results = results if isinstance(results, tuple | list) else (results,)
+    if not results or results[0] is None:
+        raise TypeError(f"the function must return {names[0]}")
+    return {
+        name: result.detach() if hasattr(result, "detach") else result
+        for name, result in zip(names, results, strict=False)
+    }
+
+
+def _copy(value: Any) -> Any:
+    method = getattr(value, "clone", None) or getattr(value, "copy", None)
+    return method() if method else value
+
+
+def _convert(values: Any, like: Any) -> Any:
+    if hasattr(like, "new_tensor"):
+        return like.new_tensor(values)
+    if type(like) is type(values):
+        return values.astype(like.dtype)
+    return like.__array_namespace__().asarray(values, dtype=like.dtype, device=like.device)
+
+
+def visit_cases(
+    visit: Callable[[str, Keywords], None], like: Any, named: Collection[str], full_range: bool
+) -> None:
+    """Each case in `like`'s library, device and dtype, with no keyword beyond those named."""
+    import numpy as np
+
+    like = np.empty(0, np.float32) if like is None else like
+    if not hasattr(like, "shape") or isinstance(like, type):
+        raise TypeError(f"like must be an array, such as numpy.empty(0, 'float16'), not {like!r}")
+    allowed = {"x", "weight", "dy", "eps", *named}
+
+    def prepare(text: str, inputs: Keywords, options: Keywords) -> None:
+        if inputs.keys() | options.keys() <= allowed:
+            inputs.setdefault("weight", np.ones(inputs["x"].shape[-1]))
+            arrays = {name: _convert(values, like) for name, values in inputs.items()}
+            visit(text, {"eps": 1e-6} | arrays | options)
+
+    _native.visit_cases(prepare, _arrays.dtype_name(like.dtype), allowed, full_range)

@@ -1,0 +1,118 @@
+"""explain, and conform and check on Python functions."""
+
+import numpy as np
+import pytest
+import torch
+
+import rmsnorm
+
+F32 = np.float32
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def plain(x, weight, eps):
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + eps) * weight
+
+
+def in_order(x, weight, eps):
+    return x / np.sqrt(np.cumsum(x * x, -1)[..., -1:] / x.shape[-1] + eps) * weight
+
+
+def eps_outside(x, weight, eps):
+    return x / (np.sqrt((x * x).mean(-1, keepdims=True)) + eps) * weight
+
+
+def eager(x, weight, eps):
+    return torch.nn.functional.rms_norm(x, weight.shape, weight, eps)
+
+
+def eager_backward(x, weight, dy, eps):
+    inputs = x.requires_grad_(), weight.requires_grad_()
+    return torch.autograd.grad(eager(x, weight, eps), inputs, dy)
+
+
+@pytest.fixture
+def inputs():
+    random = np.random.default_rng(0)
+    x = random.standard_normal((64, 4096), F32)
+    x[:, 7] *= 100
+    return x, 1 + random.standard_normal(4096, F32) / 10
+
+
+def test_a_small_fault_fails_where_larger_rounding_errors_pass(inputs):
+    x, weight = inputs
+    right, wrong = (rmsnorm.check(each, "reference", x, weight) for each in (in_order, eps_outside))
+    assert right.outputs["y"].between.max_ulp > wrong.outputs["y"].between.max_ulp
+    assert right and right.causes == ("", "")
+    assert not wrong and wrong.causes == ("eps is added outside the root", "")
+
+
+def test_options_are_keywords_that_give_that_result(inputs):
+    x, weight = (torch.tensor(each).bfloat16() for each in inputs)
+    options = {"eps": 0.01, "weight_offset": 1.0, "early_rounding": "bfloat16", "groups": 8}
+    found = rmsnorm.explain(x, rmsnorm.rms_norm(x, weight, **options), weight)
+    assert not found and found.options == options and "groups=8" in str(found)
+    assert rmsnorm.explain(x, rmsnorm.rms_norm(x), weight).options == {"weight": None}
+
+
+def test_pytorch_gives_zeros_for_huge_rows(inputs):
+    x, weight = map(torch.tensor, inputs)
+    assert rmsnorm.explain(x, eager(x, weight, 1e-6), weight)
+    x[3] *= 1e20
+    found = rmsnorm.explain(x, eager(x, weight, 1e-6), weight)
+    assert (found.cause, found.wrong) == ("the squares overflow f32", {"y": 4096})
+
+
+def test_one_row_cannot_tell_and_says_what_would(inputs):
+    x, weight = inputs[0][:1], inputs[1]
+    y = plain(x, weight, 1e-6) * F32(np.sqrt(4095 / 4096))
+    y.flags.writeable = False
+    found = rmsnorm.explain(x, y, weight)
+    assert "cannot tell" in found.cause and "n - 1" in found.cause and "rows" in found.advice
+
+
+def test_conform_passes_right_functions():
+    def gated(x, weight, eps, gate=None, gate_order="after", gate_activation="silu", groups=1):
+        options = {"gate_order": gate_order, "gate_activation": gate_activation, "groups": groups}
+        return rmsnorm.rms_norm(x, weight, eps, out=x, gate=gate, weight_offset=1, **options)
+
+    few = rmsnorm.conform(in_order, full_range=False)
+    many = rmsnorm.conform(gated, weight_offset=1)
+    assert few and many and many.passed > few.passed + 50 > 150
+    like = torch.empty(0, dtype=torch.bfloat16)
+    assert rmsnorm.conform(eager, eager_backward, like=like, full_range=False).passed > 300
+
+
+def test_conform_names_the_fault_first():
+    report = rmsnorm.conform(eps_outside, full_range=False)
+    assert not report and "eps is added outside the root" in repr(report)[:50]
+    assert "overflow f32" in rmsnorm.conform(plain).findings[0].cause
+
+
+def test_conform_needs_a_case_to_pass():
+    def refuses(x, weight, eps):
+        raise NotImplementedError
+
+    report = rmsnorm.conform(refuses)
+    assert not report and report.unsupported > 100 and report.failed == 0
+    assert rmsnorm.conform(lambda x: x).findings[0].cause == "it raises TypeError"
+    assert rmsnorm.conform(lambda x, w, eps: x[:, :-1]).failed == report.unsupported
+
+
+def test_check_runs_built_in_cases_on_a_function():
+    report = rmsnorm.check("cpu", plain)
+    y = report.outputs["y"]
+    assert report and report.cases > 100 and 0 < y.between.max_ulp < 16
+    assert sum(y.between.histogram) == y.between.count and y.out_of_bounds == (0, 0)
+
+
+def test_bad_arguments(inputs):
+    x, weight = inputs
+    with pytest.raises(ValueError, match="no result"):
+        rmsnorm.explain(x)
+    with pytest.raises(ValueError, match="without dy"):
+        rmsnorm.explain(x, dx=x)
+    with pytest.raises(TypeError, match="'wieght'"):
+        rmsnorm.explain(x, x, wieght=weight)
+    with pytest.raises(TypeError, match="like must be an array"):
+        rmsnorm.conform(plain, like=np.float16)
