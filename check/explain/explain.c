@@ -34,6 +34,22 @@ static rms_status drop_false_rivals(const problem *p, const sample *s, shortlist
     return status;
 }
 
+/* A few wrong elements in the sample would hide a cause that all rows share. */
+static rms_status search_parts(const problem *p, const sample *s, const verdict *v,
+                               shortlist *found) {
+    enum { PARTS = 2, POINTS = 8 };
+    if (s->row_count <= PARTS * POINTS || v->of_stated.rows.total <= p->rows / 2) return RMS_OK;
+    sample part = *s;
+    part.count = part.row_count = POINTS;
+    rms_status status = RMS_OK;
+    for (size_t i = 0; i < PARTS && !status && found->count == 0; i++) {
+        memcpy(part.points, s->points + i * POINTS, POINTS * sizeof *part.points);
+        memcpy(part.rows, s->rows + i * POINTS, POINTS * sizeof *part.rows);
+        status = search(p, &part, found);
+    }
+    return status;
+}
+
 /* An element that refutes the best theory joins the sample, and the search runs again. */
 static rms_status investigate(const problem *p, sample *s, verdict *v) {
     rms_status status = RMS_OK;
@@ -44,6 +60,7 @@ static rms_status investigate(const problem *p, sample *s, verdict *v) {
         shortlist found;
         survey all = v->of_stated;
         status = search(p, s, &found);
+        if (!status && found.count == 0 && i == 0) status = search_parts(p, s, v, &found);
         if (status || found.count == 0) break;
         if (!is_same(&found.theories[0], &p->stated))
             status = take_survey(p, &found.theories[0], NULL, &all);
@@ -75,12 +92,16 @@ static rms_status inherit(const problem *p, const shortlist *others, verdict *v)
 static void advise_on_eps(const problem *p, const sample *s, const verdict *v, text advice) {
     const theory *best = &v->found.theories[0];
     const bool was_fitted = best->of[RMS_EPS] != p->stated.of[RMS_EPS];
-    theory other = *best;
-    other.of[RMS_EPS] *= was_fitted ? 1.25 : 10;
-    if (other.of[RMS_EPS] == 0) other.of[RMS_EPS] = p->stated.of[RMS_EPS] / 10;
-    if (*advice.start || p->target == RMS_SUM || is_same(best, &other) ||
-        !cannot_tell(p, s, best, &other))
-        return;
+    if (!was_fitted && !is_right(p, v)) return;
+    if (*advice.start || p->target == RMS_SUM) return;
+    theory other = *best, next = *best;
+    for (int i = 0; i < (was_fitted ? 1 : 5); i++) {
+        next.of[RMS_EPS] *= was_fitted ? 1.25 : 10;
+        if (next.of[RMS_EPS] == 0) next.of[RMS_EPS] = p->stated.of[RMS_EPS] / 10;
+        if (!cannot_tell(p, s, best, &next)) break;
+        other = next;
+    }
+    if (is_same(best, &other)) return;
     say(advice, "an eps of %.3g would fit these rows too; ", other.of[RMS_EPS]);
     say_advice(advice, best, &other);
 }
@@ -229,8 +250,7 @@ static rms_status state_problem(const rms_args *given, problem *p) {
     p->stated.of[SUM_DTYPE] = call->dtypes[RMS_SUM];
     p->stated.of[WEIGHT_DTYPE] = call->dtypes[RMS_WEIGHT];
     p->squares = rms_allocate((size_t)p->width, sizeof(double));
-    p->stored = rms_allocate((size_t)p->width, sizeof(double));
-    if (!p->squares || !p->stored) return RMS_ERROR_MEMORY;
+    if (!p->squares) return RMS_ERROR_MEMORY;
     return call->tensors[RMS_WEIGHT] ? read_columns(p, RMS_WEIGHT, &p->weight) : RMS_OK;
 }
 
@@ -244,7 +264,8 @@ rms_status rms_explain_sized(size_t size, const rms_explain_args *given,
                         given, given->size, &args, sizeof args);
     if (status) return status;
     if (!args.call) return rms_set_error(RMS_ERROR_ARGUMENT, "rms_explain needs a call");
-    problem p = {.from = {args.reader, args.user}};
+    block blocks[RMS_ROLES] = {0};
+    problem p = {.from = {args.reader, args.user}, .blocks = blocks};
     status = state_problem(args.call, &p);
 
     rms_explanation e = {.passed = true};
@@ -261,6 +282,6 @@ rms_status rms_explain_sized(size_t size, const rms_explain_args *given,
     if (!status) give_report(explanation, size, &e, sizeof e);
     rms_free(p.weight);
     rms_free(p.squares);
-    rms_free(p.stored);
+    EACH_ROLE (r) rms_free(blocks[r].values);
     return status;
 }

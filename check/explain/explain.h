@@ -67,6 +67,12 @@ static inline range around(double value, double relative) {
 #define ANY ((range){0, INFINITY})
 #define NONE ((range){INFINITY, 0})
 
+/* The rows of an operand that were read last, in its own dtype. */
+typedef struct block {
+    void *values;
+    int64_t first, count; /* in elements */
+} block;
+
 /* One output of a call. */
 typedef struct problem {
     rms_args call; /* resolved, with the results among its tensors */
@@ -75,7 +81,7 @@ typedef struct problem {
     int64_t rows, width;
     theory stated;
     double *weight, *squares; /* [width]; the second is scratch */
-    void *stored;             /* room to read a row */
+    block *blocks;            /* by role */
 } problem;
 
 /* --- rows.c --- */
@@ -116,18 +122,20 @@ typedef struct span {
 /* What a span's elements say together. */
 typedef struct sighting {
     bool fits;
-    range seen;       /* the r that they agree on */
-    double deviation; /* of that from the formula's, relative, beyond what rounding hides */
-    double blur;      /* what rounding hides */
-    double slack;     /* what a sound statistic may be off by; 0 if that was not needed */
-    double chance;    /* that a narrow statistic fits by accident */
+    range seen;              /* the r that they agree on */
+    double deviation;        /* of that from the formula's, relative, beyond what rounding hides */
+    double blur;             /* what rounding hides */
+    double slack;            /* what a sound statistic may be off by; 0 if that was not needed */
+    double narrow_r, chance; /* of a narrow statistic, and that it fits by accident */
 } sighting;
 
 span span_at(const problem *p, const theory *t, const row *r, int64_t column);
-/* Computes the statistic. What follows needs it, but for `agrees`. */
+/* Computes the statistic. What follows needs it, but for the next two. */
 void settle(span *s);
 /* Whether any r at all gives a linear span. */
 bool agrees(const span *s, int64_t *visited);
+/* How many of a linear span's last elements leave the r of all before them, or 0. */
+int64_t stray_tail(const span *s, int64_t *visited);
 /* Unless it is NULL, `readings` gets each column's range of r. */
 sighting sight(const span *s, range *readings);
 /* The r of least squares, for where the elements do not agree. */
@@ -189,7 +197,7 @@ void propose(const problem *p, const sample *s, const theory *t, int knob, propo
 
 /* --- search.c --- */
 
-enum { MOST_RIVALS = 3 };
+enum { MOST_RIVALS = 5 };
 
 /* The simplest theory that fits, then those that the sample cannot tell from it. */
 typedef struct shortlist {
@@ -218,7 +226,6 @@ typedef struct survey {
     double first_actual, first_expected;
     index_list rows, columns;          /* that hold one */
     range row_factors, column_factors; /* empty unless those alone would mend every row */
-    double largest_deviation;          /* among the rows that fit */
     int64_t extreme_rows[2];           /* with the smallest and the largest statistic */
 } survey;
 

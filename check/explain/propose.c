@@ -71,10 +71,10 @@ static void fit_offset(const request *q) {
         fixed_sums[0] += by - ab, fixed_sums[1] += bb;
     }
     offer(q, 0, 0);
-    /* A tiny offset is nobody's convention, and would pass for a tiny error in the statistic. */
+    /* A tiny or a huge offset is nobody's convention, and would pass for a wrong statistic. */
     const double fitted[] = {free_sums[0] / free_sums[1], fixed_sums[0] / fixed_sums[1]};
     for (int i = 0; i < LENGTH(fitted); i++)
-        if (fabs(fitted[i]) > 0.005) offer_roundings(q, fitted[i]);
+        if (fabs(fitted[i]) > 0.005 && fabs(fitted[i]) < 100) offer_roundings(q, fitted[i]);
 }
 
 static double implied(const span *s, int knob, double r) {
@@ -152,14 +152,16 @@ static void fit_tail(const request *q, int sign) {
 }
 
 static void find_unwritten_tail(const request *q) {
-    const int64_t width = q->p->width, n = width / (int64_t)most(q->t->of[RMS_GROUPS], 1);
-    int64_t tail = n;
-    for (int i = 0; i < q->sample->row_count; i++) {
-        const double *last = q->sample->rows[i].of[q->p->target] + width - 1;
-        for (int64_t k = 0; k < tail; k++)
-            if (last[-k] != 0 && !isnan(last[-k])) tail = k;
+    int64_t tail = 0, strays = 0;
+    span s;
+    for (int point = 0; point < q->sample->count && strays < 64; point++) {
+        if (!span_of_point(q->p, q->t, q->sample, point, &s)) continue;
+        const int64_t own = s.is_linear ? stray_tail(&s, &q->into->visited) : 0;
+        if (own == 0) return;
+        tail = own > tail ? own : tail;
+        strays += own;
     }
-    if (tail < n && q->p->rows * tail > 1) offer(q, (double)tail, 0);
+    if (strays > 1) offer(q, (double)tail, 0);
 }
 
 static bool uses(const theory *t, rms_dtype dtype) {

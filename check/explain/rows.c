@@ -1,16 +1,32 @@
 /* A caller's tensors, one row at a time, as doubles. */
 #include "explain.h"
 
+enum { BLOCK_ELEMENTS = 1 << 14 }; /* so that narrow rows do not cost a read each */
+
+static rms_status read_block(const problem *p, rms_role r, int64_t first) {
+    const rms_tensor *tensor = p->call.tensors[r];
+    const int64_t room = (BLOCK_ELEMENTS / p->width + 1) * p->width;
+    const int64_t left = rms_tensor_count(tensor) - first;
+    block *b = &p->blocks[r];
+    if (first >= b->first && first < b->first + b->count) return RMS_OK;
+    if (!b->values)
+        b->values = rms_allocate((size_t)room, (size_t)rms_dtype_size(rms_tensor_dtype(tensor)));
+    if (!b->values) return RMS_ERROR_MEMORY;
+    *b = (block){b->values, first, left < room ? left : room};
+    return read_range(is_one_row(r) ? (origin){0} : p->from, tensor, first, b->count, b->values);
+}
+
 static rms_status read_values(const problem *p, rms_role r, int64_t first, double **values) {
     const rms_tensor *tensor = p->call.tensors[r];
     if (!*values) *values = rms_allocate((size_t)p->width, sizeof **values);
     if (!*values) return RMS_ERROR_MEMORY;
-    const rms_status status =
-        read_range(is_one_row(r) ? (origin){0} : p->from, tensor, first, p->width, p->stored);
+    const rms_status status = read_block(p, r, first);
+    const block b = p->blocks[r];
     /* A loop for each dtype, in which the compiler knows it. */
 #define WIDEN(dtype, ...)                                                                          \
     if (!status && rms_tensor_dtype(tensor) == (dtype))                                            \
-        for (int64_t i = 0; i < p->width; i++) (*values)[i] = rms_load(p->stored, dtype, i);
+        for (int64_t i = 0; i < p->width; i++)                                                     \
+            (*values)[i] = rms_load(b.values, dtype, first - b.first + i);
     RMS_DTYPES(WIDEN)
     return status;
 }

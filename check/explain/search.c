@@ -48,7 +48,9 @@ static bool is_subset(uint32_t part, uint32_t whole) { return (part & ~whole) ==
 
 static bool try_theory(const problem *p, const sample *all, candidate *c, int64_t *visited) {
     double chance = 1, squares = 0, fourths = 0, blurs = 0, r[MOST_POINTS] = {0};
-    int distinct = 0;
+    double narrow_r[MOST_POINTS] = {0};
+    int distinct = 0, narrow_values = 0;
+    range statistics = NONE;
     span s = {0};
     for (int i = 0; i < all->count; i++) {
         c->deviations[i] = 0;
@@ -67,8 +69,14 @@ static bool try_theory(const problem *p, const sample *all, candidate *c, int64_
         squares += pow(seen.deviation, 2);
         blurs += pow(seen.blur, 2);
         fourths += pow(seen.deviation, 4);
-        if (s.start == 0) chance *= seen.chance; /* groups may share a statistic */
+        narrow_r[i] = seen.narrow_r;
+        for (int k = 0; k < i; k++) is_new &= narrow_r[k] != seen.narrow_r;
+        if (is_new && seen.narrow_r > 0) chance *= seen.chance, narrow_values++;
+        statistics = (range){least(statistics.low, s.r), most(statistics.high, s.r)};
     }
+    /* One value for rows that differ is no statistic at all. */
+    const double step = 2 * unit_of(dtype_in(c->t.of[NARROW_STATISTIC]));
+    if (narrow_values == 1 && statistics.high > statistics.low * (1 + 2 * step)) return false;
     c->u = s.u;
     c->blur = blurs / most(distinct, 1);
     c->scatter = squares / most(distinct, 1);

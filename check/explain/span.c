@@ -33,11 +33,12 @@ static inline inexact activation(const span *s, int64_t i) {
     return (inexact){z * sigmoid, fabs(z) * (12 * sigmoid + 4) * s->u};
 }
 
-static inexact slope(const span *s, int64_t i) {
+static inexact times_slope(const span *s, int64_t i, double value) {
     const double sigmoid = sigmoid_at(s, i), z = given(s, RMS_GATE, i);
     const double bell = sigmoid * (1 - sigmoid);
-    if (s->knobs[RMS_GATE_ACTIVATION] != RMS_SILU) return (inexact){bell, 16 * s->u};
-    return (inexact){sigmoid + z * bell, 16 * s->u * (1 + fabs(z))};
+    const bool is_silu = s->knobs[RMS_GATE_ACTIVATION] == RMS_SILU;
+    return (inexact){value * (is_silu ? sigmoid + z * bell : bell),
+                     fabs(value) * 16 * s->u * (is_silu ? 1 + fabs(z) : 1) + s->tiny};
 }
 
 static inline double sum_at(const span *s, int64_t i, rms_dtype dtype) {
@@ -109,12 +110,11 @@ static inline inexact factor_at(const span *s, int64_t i) {
         return s->before ? times(of_input, activation(s, i)) : of_input;
     }
     if (target == RMS_DGATE && s->before)
-        return times(times(projected(s, i), (inexact){sum_at(s, i, s->sum) * s->lift, 0}),
-                     slope(s, i));
+        return times(projected(s, i), lifted(s, times_slope(s, i, sum_at(s, i, s->sum))));
     inexact weighted = times(lifted(s, numerator(s, i)), scale(s, i));
     if (target == RMS_Y) return s->after ? times(weighted, activation(s, i)) : weighted;
     if (s->early) weighted.error += 3 * unit_of(s->early) * fabs(weighted.value);
-    return times(times(weighted, (inexact){given(s, RMS_DY, i), 0}), slope(s, i));
+    return times(weighted, times_slope(s, i, given(s, RMS_DY, i)));
 }
 
 static inline double dsum_at(const span *s, int64_t i) {
@@ -296,7 +296,7 @@ static inline range through_roundings(const span *s, int64_t i, range product) {
 
 static inline range reading(const span *s, int64_t i) {
     const double actual = s->row->of[s->p->target][i], dsum = dsum_at(s, i);
-    if (i >= s->written_end) return actual == 0 || isnan(actual) ? ANY : NONE;
+    if (i >= s->written_end) return ANY;
     const inexact factor = factor_at(s, i);
     if (!(s->r > 0 && s->r < INFINITY && isfinite(factor.value + dsum)))
         return is_as_expected(s, i, actual) ? ANY : NONE;
@@ -335,6 +335,16 @@ bool agrees(const span *s, int64_t *visited) {
     return !is_empty(seen);
 }
 
+int64_t stray_tail(const span *s, int64_t *visited) {
+    range seen = ANY;
+    int64_t head = s->start, strays = 0;
+    for (; head < s->end && !is_empty(meet(seen, reading(s, head))); head++, ++*visited)
+        seen = meet(seen, reading(s, head));
+    if (head - s->start < 8 + (s->end - s->start) / 4) return 0;
+    for (int64_t i = head; i < s->end; i++) strays += is_empty(meet(seen, reading(s, i)));
+    return 4 * strays >= 3 * (s->end - head) ? s->end - head : 0;
+}
+
 double likeliest_r(const span *s) {
     double products = 0, squares = 0;
     for (int64_t i = s->start; i < s->written_end; i++) {
@@ -365,6 +375,7 @@ static void sight_narrow(const span *s, sighting *found) {
     const range near = around(r, 8 * s->u);
     found->fits =
         r > 0 && !is_empty(meet(found->seen, near)) && is_within(s, found, dtype, unit_of(dtype));
+    found->narrow_r = r;
     found->chance = least(1, (found->seen.high - found->seen.low + near.high - near.low) / gap);
 }
 

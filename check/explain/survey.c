@@ -66,10 +66,7 @@ static void survey_span(surveyor *v, const span *s) {
     if (s->r > v->statistics.high) found->extreme_rows[0] = s->row->index;
     if (s->r < v->statistics.low) found->extreme_rows[1] = s->row->index;
     widen(&v->statistics, s->r);
-    if (seen.fits) {
-        found->largest_deviation = most(found->largest_deviation, fabs(seen.deviation));
-        return;
-    }
+    if (seen.fits) return;
     v->rows_agree &= !is_empty(seen.seen) && seen.seen.low > 0 && seen.seen.high < INFINITY;
     widen(&found->row_factors, middle(seen.seen) / s->r);
 

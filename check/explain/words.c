@@ -31,7 +31,7 @@ static void say_option(text to, int knob, double value, double stated) {
 }
 
 static void say_tail(text to, double columns, const char *fate) {
-    say(to, "a dropped tail: the last ");
+    say(to, "%sthe last ", strstr(to.start, "dropped") ? "" : "a dropped tail: ");
     columns == 1 ? say(to, "column is %s", fate) : say(to, "%.0f columns are %s", columns, fate);
 }
 
@@ -63,7 +63,7 @@ static void say_knob(text to, const problem *p, int knob, double value) {
         break;
     case SCALE_DTYPE: say(to, "weight + offset is rounded to %s", dtype); break;
     case TRUNCATION: say(to, "values are truncated, not rounded to nearest"); break;
-    case UNWRITTEN_TAIL: say_tail(to, value, "not written"); break;
+    case UNWRITTEN_TAIL: say_tail(to, value, "wrong, as if not written"); break;
     case GRADIENT: say(to, "%s", gradients[(int)value]); break;
     case UNROUNDED_SUM: say(to, "the statistic takes the residual sum before rounding"); break;
     case SQUARES_DTYPE:
@@ -111,7 +111,7 @@ static void say_elements(text to, const problem *p, const survey *s) {
 }
 
 static void say_factors(text to, const char *noun, range factors) {
-    if (factors.low == factors.high) {
+    if (factors.high <= factors.low * (1 + 1e-6)) {
         say(to, "off by a factor of %.7g", factors.low);
     } else {
         say(to, "off by a factor for each %s, from %.7g to %.7g", noun, factors.low, factors.high);
@@ -148,6 +148,7 @@ void say_places(text to, const problem *p, const survey *s) {
     } else {
         say(to, "no known cause fits: %" PRId64 " elements", s->wrong);
         if (rows < (double)all_rows / 2) say(to, " in "), say_indices(to, "row", &s->rows);
+        if (columns < (double)p->width / 2) say(to, " in "), say_indices(to, "column", &s->columns);
     }
     say(to, is_plural ? " are " : " is ");
     if (s->zeros == s->wrong || s->non_finite == s->wrong) {
@@ -173,7 +174,6 @@ void say_evidence(text to, const problem *p, const survey *s) {
         return;
     }
     say(to, "each of %" PRId64 " elements is within rounding", count);
-    if (s->largest_deviation > 0) say(to, ", and rows' scales within %.1e", s->largest_deviation);
 }
 
 static const char *revealing_input(int knob) {
