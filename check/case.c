@@ -77,6 +77,11 @@ uint64_t features_of(const spec *s) {
     return features | dtypes | (dtypes & (dtypes - 1) ? RMS_FEATURE_MIXED_DTYPES : 0);
 }
 
+uint32_t promises_needed(const spec *s) {
+    return (s->fill >= EXTREME_X && s->fill <= NON_FINITE ? RMS_PROMISE_FULL_RANGE : 0) |
+           (s->mode != DEFAULT_MODE ? RMS_PROMISE_SAME_BITS : 0);
+}
+
 bool has_f64(const spec *s) { return features_of(s) & RMS_FEATURE_F64; }
 
 bool only_f64(const spec *s) {
@@ -151,8 +156,8 @@ static void describe_layouts(const spec *s, char text[RMS_CASE_TEXT]) {
 }
 
 void describe(const spec *s, char text[RMS_CASE_TEXT]) {
-    static const char *const fills[] = {"", "zeros and outliers", "extreme x", "extreme dy",
-                                        "NaN and infinity"};
+    static const char *const fills[] = {"",           "zeros and outliers", "extreme x",
+                                        "extreme dy", "NaN and infinity",   "subnormals"};
     static const char *const modes[] = {"", "rounding upward", "rounding downward",
                                         "rounding toward zero", "flushing to zero"};
     (void)snprintf(text, RMS_CASE_TEXT, "%s, rows %" PRId64 ", width %" PRId64,

@@ -1,148 +1,23 @@
-/* Holds one device to the suite, and sums up what goes wrong. */
-#include <inttypes.h>
-#include <math.h>
+/* Takes a backend's devices through the cases, and keeps the count and the fingerprints. */
+#include "conform.h"
+
 #include <stdio.h>
 
-#include "internal.h"
+enum { MOST_DEVICES = 16, FEATURES = 64 };
 
-static const char *const fault_names[] = {
-    [CALL_FAILED] = "failed call",
-    [STRAY_WRITE] = "write outside a row",
-    [CHANGED_INPUT] = "changed input",
-    [CHANGED_MODE] = "changed floating-point mode",
-    [UNWRITTEN] = "unwritten output",
-    [UNEXPECTED_NAN] = "NaN output",
-    [WRONG_VALUE] = "wrong value",
-    [UNREPEATABLE] = "not repeatable",
-    [OTHER_BITS] = "promises the same bits, but has others",
-    [BATCH_DEPENDENT] = "promises the same bits, but depends on the batch",
-};
-_Static_assert(LENGTH(fault_names) <= RMS_MAX_FINDINGS, "each kind of fault needs a finding");
-
-typedef struct judge {
-    rms_device *device, *reference;
-    rms_device *cpu; /* if the device promises the same bits */
-    uint32_t promises;
-    /* The case at hand. */
-    const spec *spec;
-    arrays inputs, outputs;
-    fault fault;
-} judge;
-
-typedef struct tally {
+typedef struct run {
+    rms_conform_args args;
+    suite all;
+    rms_device *reference, *cpu, *devices[MOST_DEVICES]; /* the first is the caller's */
+    int device_count;
     rms_conform_report report;
-    uint64_t hashes[64]; /* these two are by feature */
-    int32_t cases_left[64];
-} tally;
 
-static int digits(rms_dtype dtype) { return dtype == RMS_F64 ? 17 : 9; }
-
-static element_name name_at(const spec *s, rms_role r, int64_t index) {
-    return name_element(r, index / s->width, index % s->width);
-}
-
-static void report_value(judge *j, const expectation *e, rms_role r, int64_t index, int64_t count) {
-    const rms_dtype dtype = j->spec->dtypes[r];
-    const double actual = rms_load(j->outputs.of[r], dtype, index), exact = e->exact[r][index];
-    const element_name name = name_at(j->spec, r, index);
-    const int precision = digits(dtype);
-    char what[96] = "was never written";
-    fault_kind kind = UNWRITTEN;
-    if (load_bits(j->outputs.of[r], dtype, index) != poison(dtype, r)) {
-        kind = isnan(actual) ? UNEXPECTED_NAN : WRONG_VALUE;
-        (void)snprintf(what, sizeof what, "is %.*g", precision, actual);
-    }
-    if (kind == WRONG_VALUE && isfinite(exact)) {
-        add_phrase(what, sizeof what, "%.3g ulp off", fabs(ulp_distance(actual, exact, dtype)));
-    }
-    set_fault(&j->fault, kind,
-              "%s %s; expected %.*g, and %.*g to %.*g would pass (%" PRId64 " of %" PRId64
-              " elements fail)",
-              name.text, what, precision, exact, precision, rms_round(e->low[r][index], dtype),
-              precision, rms_round(e->high[r][index], dtype), count, count_of(j->spec, r));
-    char *traits = j->fault.traits;
-    add_phrase(traits, sizeof j->fault.traits, "%s fails", name_of(r));
-    if (kind != WRONG_VALUE) return;
-    add_phrase(traits, sizeof j->fault.traits, "%s",
-               fabs(actual) < fabs(exact) ? "too near zero" : "too far from zero");
-}
-
-static rms_status judge_values(judge *j) {
-    const spec *s = j->spec;
-    expectation e = {0};
-    const rms_status status =
-        expect(j->reference, s, &j->inputs, &j->outputs, j->promises & RMS_PROMISE_ACCURATE, &e);
-    /* The sum comes first: y is judged from it. */
-    EACH_OUTPUT (listed) {
-        const rms_role r = listed == RMS_Y ? RMS_SUM : listed == RMS_SUM ? RMS_Y : listed;
-        if (status || j->fault.kind) break;
-        const rms_dtype dtype = s->dtypes[r];
-        int64_t first = 0, count = 0;
-        for (int64_t i = count_of(s, r) - 1; i >= 0; i--) {
-            const double actual = rms_load(j->outputs.of[r], dtype, i);
-            const bool unwritten =
-                isnan(actual) && load_bits(j->outputs.of[r], dtype, i) == poison(dtype, r);
-            if (!unwritten && within_bounds(&e, r, dtype, i, actual)) continue;
-            first = i;
-            count++;
-        }
-        if (count > 0) report_value(j, &e, r, first, count);
-    }
-    free_expectation(&e);
-    return status;
-}
-
-/* Runs `other`, whose rows are the case's from `first_row` on, and demands the same bits. */
-static rms_status judge_rerun(judge *j, rms_device *device, const spec *other, int64_t first_row,
-                              fault_kind kind, const char *who) {
-    const int64_t skipped = first_row * other->width;
-    arrays inputs = j->inputs, outputs = {0};
-    EACH_ROLE (r) {
-        if (inputs.of[r] && !is_one_row(r))
-            inputs.of[r] = (char *)inputs.of[r] + skipped * rms_dtype_size(other->dtypes[r]);
-    }
-    const rms_status status = run_trial(device, other, &inputs, &outputs, &j->fault);
-    EACH_OUTPUT (r) {
-        const rms_dtype dtype = other->dtypes[r];
-        const void *ours = j->outputs.of[r], *theirs = outputs.of[r];
-        for (int64_t i = 0, count = count_of(other, r); i < count && !status && !j->fault.kind;
-             i++) {
-            if (canonical_bits(ours, dtype, skipped + i) == canonical_bits(theirs, dtype, i))
-                continue;
-            set_fault(&j->fault, kind,
-                      "%s is %.*g (%#" PRIx64 "), but %s gives %.*g (%#" PRIx64 ")",
-                      name_at(other, r, skipped + i).text, digits(dtype),
-                      rms_load(ours, dtype, skipped + i), load_bits(ours, dtype, skipped + i), who,
-                      digits(dtype), rms_load(theirs, dtype, i), load_bits(theirs, dtype, i));
-            add_phrase(j->fault.traits, sizeof j->fault.traits, "%s fails", name_of(r));
-        }
-    }
-    free_arrays(&outputs);
-    return status;
-}
-
-static rms_status judge_bits(judge *j) {
-    const spec *s = j->spec;
-    if (!j->cpu) return judge_rerun(j, j->device, s, 0, UNREPEATABLE, "the same call again");
-    /* Equal to cpu's bits means repeatable, and blind to layout and mode. */
-    spec plain = plain_spec(*s);
-    rms_status status = has_f64(s)
-                            ? judge_rerun(j, j->device, &plain, 0, OTHER_BITS, "a packed call")
-                            : judge_rerun(j, j->cpu, &plain, 0, OTHER_BITS, "cpu");
-    const int64_t rows = row_count(s);
-    if (status || j->fault.kind || rows < 2 || !(s->dtypes[RMS_Y] || s->dtypes[RMS_DX]))
-        return status;
-    plain.outer[0] = plain.outer[1] = plain.outer[2] = 1;
-    plain.dtypes[RMS_DWEIGHT] = RMS_DTYPE_NONE;
-    plain.options[RMS_ACCUMULATE] = false;
-    const int64_t row = (int64_t)(mix(s->seed) % (uint64_t)rows);
-    return judge_rerun(j, j->device, &plain, row, BATCH_DEPENDENT, "that row alone");
-}
-
-static uint32_t promises_needed(const spec *s) {
-    return (s->fill >= EXTREME_X ? RMS_PROMISE_FULL_RANGE : 0) |
-           (s->mode != DEFAULT_MODE ? RMS_PROMISE_SAME_BITS : 0);
-}
+    /* These are about the first device. */
+    uint64_t hashes[FEATURES];
+    int32_t cases_left[FEATURES];
+    uint64_t shown[2]; /* by direction, the features of the cases that it computed */
+    int32_t first_refusal[2][FEATURES]; /* a case with that feature, or 0 */
+} run;
 
 /* The one feature whose fingerprint a case counts in, or -1. Options count in f32 alone and dtypes
  * with no option, so that a device needs no other feature, nor a promise, to be compared on one. */
@@ -159,151 +34,204 @@ static int feature_shown(const spec *s) {
 /* Cases that not every backend with the same bits can run stay out. */
 static bool is_fingerprinted(const spec *s) { return !has_f64(s) && s->arranged[RMS_X] != FAR; }
 
-static void add_to_fingerprints(const spec *s, const arrays *outputs, tally *sum) {
-    uint64_t hash = s->seed;
-    EACH_OUTPUT (r) {
-        for (int64_t i = 0, count = count_of(s, r); i < count; i++)
-            hash = mix(hash + canonical_bits(outputs->of[r], s->dtypes[r], i) + 1);
-    }
-    sum->report.fingerprint += hash;
-    const int feature = feature_shown(s);
+static void add_to_fingerprints(run *r, const spec *s, uint64_t hash) {
+    if (s && !is_fingerprinted(s)) return;
+    r->report.fingerprint += hash;
+    const int feature = s ? feature_shown(s) : -1;
     if (feature < 0) return;
-    sum->hashes[feature] += hash;
-    if (--sum->cases_left[feature] == 0)
-        sum->report.feature_fingerprints[feature] = sum->hashes[feature];
+    r->hashes[feature] += hash;
+    if (--r->cases_left[feature] == 0) r->report.feature_fingerprints[feature] = r->hashes[feature];
 }
 
-static bool has_phrase(const char *text, const char *phrase, size_t length) {
-    for (const char *at = text; *at; at += strspn(at, ", ")) {
-        const size_t own = strcspn(at, ",");
-        if (own == length && strncmp(at, phrase, length) == 0) return true;
-        at += own;
-    }
-    return false;
+/* The cases of arithmetic come first, so each number has either a spec or a contract's case. */
+static const spec *spec_of(const run *r, int32_t number) {
+    return number <= r->all.count ? &r->all.specs[number - 1] : NULL;
 }
 
-static void keep_shared_phrases(rms_finding *finding, const char *traits) {
-    char kept[sizeof finding->shared] = "";
-    for (const char *at = finding->shared; *at; at += strspn(at, ", ")) {
-        const size_t length = strcspn(at, ",");
-        if (has_phrase(traits, at, length)) add_phrase(kept, sizeof kept, "%.*s", (int)length, at);
-        at += length;
-    }
-    memcpy(finding->shared, kept, sizeof kept);
+static const contract_case *contract_of(const run *r, int32_t number) {
+    return &contract_cases[number - r->all.count - 1];
 }
 
-static void list_inputs(const judge *j, char text[RMS_CASE_TEXT]) {
-    const spec *s = j->spec;
-    for (rms_role r = RMS_X; r < RMS_ROLES && row_count(s) > 0 && count_of(s, RMS_X) <= 4; r++) {
-        if (!j->inputs.of[r]) continue;
-        char values[RMS_CASE_TEXT] = "";
-        for (int64_t i = 0; i < count_of(s, r); i++)
-            add_phrase(values, sizeof values, "%.7g", rms_load(j->inputs.of[r], s->dtypes[r], i));
-        add_phrase(text, RMS_CASE_TEXT, "%s [%s]", name_of(r), values);
+static bool is_quick(const run *r, int32_t number) {
+    const spec *s = spec_of(r, number);
+    if (!s) return !(contract_of(r, number)->needs & SLOW);
+    return s->title || s->fill == TINY ||
+           (count_of(s, RMS_X) <= 1 << 14 && mix(s->seed + 1) % 8 == 0);
+}
+
+static bool is_chosen(const run *r, int32_t number, int index) {
+    const bool on_host = rms_device_location(r->devices[0]).memory == RMS_MEMORY_HOST;
+    const unsigned needs = spec_of(r, number) ? 0 : contract_of(r, number)->needs;
+    if ((needs & ON_A_DEVICE && on_host) || (needs & BESIDE_ANOTHER && r->device_count == 1))
+        return false;
+    if (r->args.case_number) return number == r->args.case_number;
+    return (index == 0 && !r->args.quick) || is_quick(r, number);
+}
+
+static subject subject_of(const run *r, int index) {
+    static const rms_dtype dtypes[] = {RMS_F64, RMS_F16, RMS_BF16, RMS_F32};
+    subject it = {.device = r->devices[index], .dtype = RMS_F32};
+    const rms_device_info *info = rms_device_get_info(it.device);
+    if (r->device_count > 1) it.other = r->devices[(index + 1) % r->device_count];
+    if (info->promises & RMS_PROMISE_SAME_BITS) it.cpu = r->cpu;
+    for (int i = 0; i < LENGTH(dtypes); i++)
+        if (info->features & rms_dtype_feature(dtypes[i])) it.dtype = dtypes[i];
+    it.slots = rms_device_backend(it.device, &it.state);
+    return it;
+}
+
+/* The core serves groups for any backend, and only the host's memory can be mapped sparsely. */
+static bool is_declared(const subject *it, const spec *s) {
+    const rms_device_info *info = rms_device_get_info(it->device);
+    const bool on_host = rms_device_location(it->device).memory == RMS_MEMORY_HOST;
+    return !(features_of(s) & ~(info->features | RMS_FEATURE_GROUPS)) &&
+           !(promises_needed(s) & ~info->promises) && (on_host || s->arranged[RMS_X] != FAR);
+}
+
+static rms_status run_contract(run *r, subject *it, const contract_case *one) {
+    if (one->needs & WITH_HOLDS && !(it->slots->hold_stream && it->slots->create_stream)) {
+        r->report.streams_untested = true;
+        return RMS_ERROR_UNSUPPORTED;
+    }
+    if (one->needs & WITH_SAME_BITS && !it->cpu) return RMS_ERROR_UNSUPPORTED;
+    return blame_call(one->run(it, one->variant), &it->fault);
+}
+
+static void note_outcome(run *r, const spec *s, bool refused) {
+    const rms_direction direction = direction_of(s);
+    /* An empty batch does not reach the backend. */
+    if (!refused && row_count(s) > 0) r->shown[direction] |= features_of(s);
+    for (int bit = 0; refused && bit < FEATURES; bit++) {
+        if (features_of(s) >> bit & 1 && !r->first_refusal[direction][bit])
+            r->first_refusal[direction][bit] = r->report.case_number;
     }
 }
 
-static void record_failure(const judge *j, rms_conform_report *report) {
-    const spec *s = j->spec;
-    const fault *f = &j->fault;
-    report->failed++;
-    const bool by_value = f->kind == WRONG_VALUE || f->kind == UNEXPECTED_NAN;
-    if (s->title && by_value && report->failed_example_count < RMS_MAX_EXAMPLES)
-        report->failed_examples[report->failed_example_count++] = s->title;
-
-    rms_finding *finding = report->findings, *end = finding + report->finding_count;
-    char traits[sizeof finding->shared] = "";
-    add_phrase(traits, sizeof traits, "%s", report->case_text);
-    if (s->dtypes[RMS_WEIGHT]) add_phrase(traits, sizeof traits, "with a weight");
-    if (s->width % 8 != 0) add_phrase(traits, sizeof traits, "width not a multiple of 8");
-    if (rms_dtype_size(s->dtypes[RMS_X]) == 2) add_phrase(traits, sizeof traits, "x of 16 bits");
-    if (row_count(s) > 1) add_phrase(traits, sizeof traits, "several rows");
-    add_phrase(traits, sizeof traits, "%s", f->traits);
-
-    while (finding < end && finding->fault != fault_names[f->kind]) finding++;
-    if (finding == end) {
-        *finding = (rms_finding){.fault = fault_names[f->kind], .case_number = report->case_number};
-        memcpy(finding->case_text, report->case_text, sizeof finding->case_text);
-        memcpy(finding->detail, f->detail, sizeof finding->detail);
-        memcpy(finding->shared, traits, sizeof finding->shared);
-        list_inputs(j, finding->inputs);
-        report->finding_count++;
+static rms_status run_case(run *r, int index) {
+    rms_conform_report *report = &r->report;
+    const spec *s = spec_of(r, report->case_number);
+    subject it = subject_of(r, index);
+    arrays inputs = {0};
+    const bool is_tried = s && is_declared(&it, s);
+    const rms_status status = is_tried ? judge_case(&it, r->reference, s, &inputs)
+                              : s      ? RMS_ERROR_UNSUPPORTED
+                                       : run_contract(r, &it, contract_of(r, report->case_number));
+    const bool is_refused = is_tried && status == RMS_ERROR_UNSUPPORTED && !it.fault.kind;
+    if (index == 0 && it.hash) add_to_fingerprints(r, s, it.hash);
+    if (index == 0 && is_tried) note_outcome(r, s, is_refused);
+    if (it.fault.kind) {
+        report->failed++;
+        record_fault(report, &it.fault, s, &inputs);
+    } else {
+        report->passed += status == RMS_OK;
+        report->unsupported += status == RMS_ERROR_UNSUPPORTED;
+        report->refused += is_refused;
     }
-    keep_shared_phrases(finding, traits);
-    finding->cases++;
+    free_arrays(&inputs);
+    return status == RMS_ERROR_UNSUPPORTED ? RMS_OK : status;
 }
 
-static rms_status run_case(judge j, tally *sum) {
-    rms_conform_report *report = &sum->report;
-    const spec *s = j.spec;
-    if (promises_needed(s) & ~j.promises) {
-        report->unsupported++;
-        return RMS_OK;
+static void name_case(run *r, int32_t number, int index) {
+    char *text = r->report.case_text;
+    r->report.case_number = number;
+    *text = '\0';
+    if (spec_of(r, number)) {
+        describe(spec_of(r, number), text);
+    } else {
+        add_phrase(text, RMS_CASE_TEXT, "%s", contract_of(r, number)->text);
     }
-    rms_status status = draw_inputs(s, &j.inputs), call = RMS_OK;
-    if (!status) call = run_trial(j.device, s, &j.inputs, &j.outputs, &j.fault);
-    if (!status && !call && is_fingerprinted(s)) add_to_fingerprints(s, &j.outputs, sum);
-    if (!status && !call && !j.fault.kind) status = judge_values(&j);
-    if (!status && !call && !j.fault.kind) call = judge_bits(&j);
-    if (call && call != RMS_ERROR_UNSUPPORTED)
-        set_fault(&j.fault, CALL_FAILED, "%s: %s", rms_status_name(call), rms_last_error());
-
-    if (j.fault.kind) {
-        record_failure(&j, report);
-    } else if (call) {
-        report->unsupported++;
-    } else if (!status) {
-        report->passed++;
-    }
-    free_arrays(&j.inputs);
-    free_arrays(&j.outputs);
-    return status;
+    if (index > 0) add_phrase(text, RMS_CASE_TEXT, "on %s", rms_device_name(r->devices[index]));
 }
 
-rms_status rms_conform_sized(size_t size, rms_device *device, int32_t case_number,
-                             void (*starting)(const rms_conform_report *report, void *user),
-                             void *user, rms_conform_report *report) {
-    if (!device || !report)
+/* A backend may refuse calls past a limit of its own, but not all that have a declared feature. */
+static void find_empty_features(run *r, rms_direction direction) {
+    for (int bit = 0; bit < FEATURES; bit++) {
+        const int32_t number = r->first_refusal[direction][bit];
+        if (!number || r->shown[direction] >> bit & 1) continue;
+        fault f = {0};
+        set_fault(&f, REFUSED, "it declares %s, but refused every %s that has it",
+                  rms_feature_name(UINT64_C(1) << bit), direction ? "backward" : "forward");
+        name_case(r, number, 0);
+        record_fault(&r->report, &f, NULL, NULL);
+    }
+}
+
+static void conclude(run *r) {
+    const bool computes = r->shown[RMS_FORWARD] && r->shown[RMS_BACKWARD];
+    if (computes) find_empty_features(r, RMS_FORWARD);
+    if (computes) find_empty_features(r, RMS_BACKWARD);
+    r->report.conforms =
+        r->report.finding_count == 0 && (r->args.case_number ? r->report.passed > 0 : computes);
+}
+
+static rms_status open_devices(run *r) {
+    r->devices[r->device_count++] = r->args.device;
+    for (int32_t index = 0; r->args.every_device && r->device_count < MOST_DEVICES; index++) {
+        if (index == rms_device_location(r->args.device).index) continue;
+        const rms_status status =
+            rms_device_open_beside(r->args.device, index, &r->devices[r->device_count]);
+        if (status == RMS_ERROR_NOT_FOUND) break;
+        if (status)
+            return rms_set_error(status, "%s; name an index to test one device alone",
+                                 rms_last_error());
+        r->device_count++;
+    }
+    r->report.devices = r->device_count;
+    for (int i = 0; i < r->device_count && !r->cpu; i++) {
+        if (rms_device_get_info(r->devices[i])->promises & RMS_PROMISE_SAME_BITS)
+            TRY(rms_device_open("cpu", &r->cpu));
+    }
+    return rms_device_open("reference", &r->reference);
+}
+
+static rms_status run_all(run *r, rms_conform_report *theirs, size_t their_size) {
+    TRY(build_suite(&r->all));
+    const int32_t last = r->all.count + contract_case_count;
+    if (r->args.case_number < 0 || r->args.case_number > last)
+        return rms_set_error(RMS_ERROR_ARGUMENT, "there is no case %d: they run from 1 to %d",
+                             r->args.case_number, last);
+    TRY(open_devices(r));
+    for (int32_t number = 1; number <= last; number++) {
+        const spec *s = spec_of(r, number);
+        if (s && is_fingerprinted(s) && feature_shown(s) >= 0) r->cases_left[feature_shown(s)]++;
+        for (int i = 0; i < r->device_count; i++) r->report.total += is_chosen(r, number, i);
+    }
+    for (int32_t number = 1; number <= last; number++) {
+        for (int i = 0; i < r->device_count; i++) {
+            if (!is_chosen(r, number, i)) continue;
+            name_case(r, number, i);
+            give_report(theirs, their_size, &r->report, sizeof r->report);
+            if (r->args.starting) r->args.starting(theirs, r->args.user);
+            TRY(run_case(r, i));
+        }
+    }
+    conclude(r);
+    give_report(theirs, their_size, &r->report, sizeof r->report);
+    return RMS_OK;
+}
+
+rms_status rms_conform_with_sized(size_t size, const rms_conform_args *args,
+                                  rms_conform_report *report) {
+    if (!args || !args->device || !report)
         return rms_set_error(RMS_ERROR_ARGUMENT, "rms_conform needs a device and a report");
-    judge j = {.device = device, .promises = rms_device_get_info(device)->promises};
-    suite all;
-    rms_status status = build_suite(&all);
-    if (!status && (case_number < 0 || case_number > all.count)) {
-        status = rms_set_error(RMS_ERROR_ARGUMENT, "there is no case %d: they run from 1 to %d",
-                               case_number, all.count);
-    }
-    if (!status) status = rms_device_open("reference", &j.reference);
-    if (!status && j.promises & RMS_PROMISE_SAME_BITS) status = rms_device_open("cpu", &j.cpu);
-    tally sum = {.report.total = case_number ? 1 : all.count};
-    for (int32_t i = 0; i < all.count && !status; i++) {
-        const int feature = is_fingerprinted(&all.specs[i]) ? feature_shown(&all.specs[i]) : -1;
-        if (feature >= 0) sum.cases_left[feature]++;
-    }
-    bool computed[2] = {false, false}; /* by direction; an empty batch reaches neither */
-    for (int32_t number = 1; number <= all.count && !status; number++) {
-        if (case_number && number != case_number) continue;
-        j.spec = &all.specs[number - 1];
-        sum.report.case_number = number;
-        describe(j.spec, sum.report.case_text);
-        give_report(report, size, &sum.report, sizeof sum.report);
-        if (starting) starting(report, user);
-        const int32_t passed_before = sum.report.passed;
-        status = run_case(j, &sum);
-        if (sum.report.passed > passed_before && row_count(j.spec) > 0)
-            computed[direction_of(j.spec)] = true;
-    }
-    if (!status && sum.report.failed == 0)
-        sum.report.conforms = case_number ? sum.report.passed > 0 : computed[0] && computed[1];
-    if (!status) give_report(report, size, &sum.report, sizeof sum.report);
-    rms_device_release(j.cpu);
-    rms_device_release(j.reference);
-    rms_free(all.specs);
+    run r = {0};
+    TRY(rms_struct_read("rms_conform_args", RMS_END_OF(rms_conform_args, user), args, args->size,
+                        &r.args, sizeof r.args));
+    const rms_status status = run_all(&r, report, size);
+    for (int i = 1; i < r.device_count; i++) rms_device_release(r.devices[i]);
+    rms_device_release(r.cpu);
+    rms_device_release(r.reference);
+    rms_free(r.all.specs);
     return status;
 }
 
 rms_status(rms_conform)(rms_device *device, int32_t case_number,
                         void (*starting)(const rms_conform_report *report, void *user), void *user,
                         rms_conform_report *report) {
-    return rms_conform_sized(RMS_END_OF(rms_conform_report, failed_examples), device, case_number,
-                             starting, user, report);
+    const rms_conform_args args = {.size = sizeof args,
+                                   .case_number = case_number,
+                                   .device = device,
+                                   .starting = starting,
+                                   .user = user};
+    return rms_conform_with_sized(RMS_END_OF(rms_conform_report, failed_examples), &args, report);
 }

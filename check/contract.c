@@ -1,4 +1,4 @@
-/* The list of the contract's cases, and what they share. */
+/* The list of the contract's cases. */
 #include "contract.h"
 
 enum { ON_STREAMS = ON_A_DEVICE | WITH_HOLDS, PINS = WITH_SAME_BITS | SLOW };
@@ -19,6 +19,7 @@ const contract_case contract_cases[] = {
     {"backward, on a held stream", test_queuing, QUEUED_BACKWARD, ON_STREAMS},
     {"copy, on a held stream", test_queuing, QUEUED_COPY, ON_STREAMS},
     {"fill, on a held stream", test_queuing, QUEUED_FILL, ON_STREAMS},
+    {"forward, beside the held default stream", test_own_stream, 0, ON_STREAMS},
     {"upload, on a held stream", test_upload_order, 0, ON_STREAMS},
     {"download, on a held stream", test_download_order, 0, ON_STREAMS},
     {"synchronize, on a held stream", test_synchronize, false, ON_STREAMS},
@@ -36,28 +37,3 @@ const contract_case contract_cases[] = {
     {"dweight's cap, rows 2100, width 8200", test_dweight_cap, 8200, PINS},
 };
 const int32_t contract_case_count = LENGTH(contract_cases);
-
-spec small_spec(const subject *it, rms_direction direction, uint32_t seed) {
-    spec s = (direction == RMS_FORWARD ? forward_spec : backward_spec)(it->dtype, 3, 64 + 8 * seed);
-    s.seed = seed;
-    return s;
-}
-
-void expect_same(const spec *s, const arrays *expected, const arrays *actual, fault_kind kind,
-                 const char *when, fault *f) {
-    EACH_OUTPUT (r) {
-        const rms_dtype dtype = s->dtypes[r];
-        for (int64_t i = 0; i < count_of(s, r) && !f->kind; i++) {
-            if (canonical_bits(expected->of[r], dtype, i) != canonical_bits(actual->of[r], dtype, i))
-                set_fault(f, kind, "%s is %.9g %s, and otherwise %.9g",
-                          name_element(r, i / s->width, i % s->width).text,
-                          rms_load(actual->of[r], dtype, i), when,
-                          rms_load(expected->of[r], dtype, i));
-        }
-    }
-}
-
-rms_status slot_status(rms_status status, const rms_error *error) {
-    if (!status) return RMS_OK;
-    return rms_set_error(RMS_ERROR_DEVICE, "%.*s", (int)sizeof error->message, error->message);
-}

@@ -6,8 +6,8 @@
 
 typedef struct subject {
     rms_device *device;
-    rms_device *cpu;         /* if the device promises the same bits */
-    rms_device *other;       /* another device of its backend, or NULL */
+    rms_device *cpu;   /* if the device promises the same bits */
+    rms_device *other; /* another device of its backend, or NULL */
     const rms_backend *slots;
     void *state;
     rms_dtype dtype; /* the first that it declares */
@@ -46,6 +46,7 @@ rms_status test_far_offsets(subject *it, int direction);
 /* --- streams.c --- */
 
 rms_status test_queuing(subject *it, int queued);
+rms_status test_own_stream(subject *it, int unused);
 rms_status test_upload_order(subject *it, int unused);
 rms_status test_download_order(subject *it, int unused);
 rms_status test_synchronize(subject *it, int on_default_stream);
@@ -66,18 +67,16 @@ rms_status test_dweight_cap(subject *it, int width);
 extern const contract_case contract_cases[];
 extern const int32_t contract_case_count;
 
+/* --- subject.c --- */
+
 /* A small call in the subject's dtype, whose inputs come from `seed`. */
 spec small_spec(const subject *it, rms_direction direction, uint32_t seed);
 /* Sets a fault unless every output has the same bits in both. `when` completes "... differs". */
 void expect_same(const spec *s, const arrays *expected, const arrays *actual, fault_kind kind,
                  const char *when, fault *f);
+/* Turns a failure into a fault and RMS_OK. A refusal stays one. */
+rms_status blame_call(rms_status status, fault *f);
 /* A slot's result, as the core would give it. */
 rms_status slot_status(rms_status status, const rms_error *error);
-
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        const rms_status tried = (call);                                                           \
-        if (tried) return tried;                                                                   \
-    } while (0)
 
 #endif

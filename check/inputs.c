@@ -80,7 +80,7 @@ static row_kind kind_of_gate(const spec *s, int64_t row) {
 }
 
 static int stretch(const spec *s, rms_dtype dtype, int exponent) {
-    if (s->fill < EXTREME_X || exponent == ZERO) return exponent;
+    if (!(promises_needed(s) & RMS_PROMISE_FULL_RANGE) || exponent == ZERO) return exponent;
     if (dtype == RMS_F16) return exponent < 0 ? exponent / 6 : exponent / 9;
     return only_f64(s) ? exponent * 15 / 2 : exponent;
 }
@@ -102,6 +102,7 @@ static void draw_row(const spec *s, rms_role r, int64_t row, void *values) {
         /* The difference of two uniform numbers: a bell, roughly, between -2 and 2. */
         double value = ((double)(random >> 32) - (double)(uint32_t)random) * 0x1p-31 * scale;
         if (fade) value = ldexp(value, -(int)(mix(random) % (uint64_t)fade));
+        if (s->fill == TINY && (i + r) % 5 == 0) value = ldexp(value, -120 - (int)(random % 16));
         if (kind.opposed) value = copysign(value, gradient ? -1 : 1);
         rms_store(values, dtype, i, value);
     }

@@ -11,6 +11,12 @@
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const rms_status tried = (call);                                                           \
+        if (tried) return tried;                                                                   \
+    } while (0)
+
 #define EACH_ROLE(r) for (rms_role r = RMS_X; (r) < RMS_ROLES; (r)++)
 #define EACH_OUTPUT(r) for (rms_role r = next_output(RMS_X); (r) < RMS_ROLES; (r) = next_output(r))
 
@@ -38,8 +44,8 @@ typedef enum arrangement {
     ONE_ELEMENT   /* inputs only: all strides are 0 */
 } arrangement;
 
-/* The last three need the promise of the full range. */
-typedef enum fill { RANDOM, SPARSE, EXTREME_X, EXTREME_DY, NON_FINITE } fill;
+/* TINY makes some elements of every input subnormal, or nearly so. */
+typedef enum fill { RANDOM, SPARSE, EXTREME_X, EXTREME_DY, NON_FINITE, TINY } fill;
 
 enum { MOST_KINDS = 10 }; /* of special rows in one fill */
 
@@ -81,7 +87,13 @@ typedef enum fault_kind {
     WRONG_VALUE,
     UNREPEATABLE,
     OTHER_BITS,
-    BATCH_DEPENDENT
+    BATCH_DEPENDENT,
+    WRONG_COPY,
+    WAITED,
+    OUT_OF_TURN,
+    NOT_THREAD_SAFE,
+    LEAK,
+    REFUSED
 } fault_kind;
 
 typedef struct fault {
@@ -115,6 +127,7 @@ spec plain_spec(spec s);
 rms_direction direction_of(const spec *s);
 /* The features that a device needs for it. */
 uint64_t features_of(const spec *s);
+uint32_t promises_needed(const spec *s);
 bool is_one_row(rms_role r);
 int64_t row_count(const spec *s);
 /* Of the whole case, if `s` is a piece. */
@@ -219,7 +232,20 @@ void release_placement(placement *p);
 
 /* The case's options, with no tensor yet. */
 rms_args args_of(const spec *s);
-/* Runs one call. Free `outputs` whether or not this succeeds. */
+
+typedef struct trial {
+    rms_device *device;
+    const spec *spec;
+    placement placed[SLOTS];
+    rms_args args; /* ready to run */
+} trial;
+
+/* Places the operands, and allocates `outputs`. Release `t` and free those in any event. */
+rms_status begin_trial(trial *t, rms_device *device, const spec *s, const arrays *inputs,
+                       arrays *outputs);
+rms_status collect_trial(trial *t, const arrays *outputs, fault *f);
+void release_trial(trial *t);
+/* All three, around one call. Free `outputs` whether or not this succeeds. */
 rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs,
                      fault *f);
 
@@ -234,7 +260,7 @@ typedef struct expectation {
 /* `outputs` gives the stored sum, which is what a call normalizes. `e` is zeroed, or is that of
  * the piece before, whose dweight this carries on. Free it in any event. */
 rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, const arrays *outputs,
-                  bool accurate, expectation *e);
+                  uint32_t promises, expectation *e);
 bool within_bounds(const expectation *e, rms_role r, rms_dtype dtype, int64_t index, double actual);
 void free_expectation(expectation *e);
 
@@ -271,6 +297,8 @@ typedef struct cross_check {
     rms_check_report report;
     rms_error_map *maps; /* by role, or NULL */
     bool broke_promise;
+    uint64_t shown,
+        refused; /* the features of the built-in cases that ran, and that were refused */
 } cross_check;
 
 /* Puts the device and the case before a failure's message. A fault is a failure. */

@@ -1,5 +1,6 @@
 /* A device's memory, through its slots themselves: the core uses only a few of their cases. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "contract.h"
 
@@ -14,12 +15,11 @@ static void release_bytes(char **bytes) { rms_free(*bytes); }
 static rms_status check_allocation(subject *it) {
     rms_error error = {""};
     void *handle = NULL;
-    if (it->slots->allocate(it->state, INT64_C(1) << 50, &handle, &error) == RMS_OK)
-        it->slots->free(it->state, handle); /* some drivers fail only at the first use */
     for (int64_t bytes = 1; bytes < 1000; bytes *= 3) {
         TRY(slot_status(it->slots->allocate(it->state, bytes, &handle, &error), &error));
         if (!handle || (!it->slots->opaque_handles && (uintptr_t)handle % RMS_SCRATCH_ALIGNMENT))
-            set_fault(&it->fault, WRONG_COPY, "allocate gave %p for %" PRId64 " bytes", handle, bytes);
+            set_fault(&it->fault, WRONG_COPY, "allocate gave %p for %" PRId64 " bytes", handle,
+                      bytes);
         it->slots->free(it->state, handle);
     }
     return RMS_OK;
@@ -56,12 +56,13 @@ rms_status test_transfers(subject *it, int unused) {
 
 /* Ties and their neighbours in both 16-bit dtypes, the ends of their ranges, and then any bits. */
 static double source_value(const subject *it, int64_t index) {
-    static const double chosen[] = {0x1.01p0,  0x1.03p0,   0x1.010002p0, 0x1.002p0, 0x1.006p0,
-                                    0x1.002002p0, 65519,   65520,        0x1p-24,   0x1p-25,
-                                    0x1.8p-24, 0x1.fffffep127, -0.0,     INFINITY,  -INFINITY,
-                                    NAN,       0x1p-133,   0x1.8p-134};
+    static const double chosen[] = {
+        0x1.01p0, 0x1.03p0, 0x1.010002p0, 0x1.002p0, 0x1.006p0, 0x1.002002p0,
+        65519,    65520,    0x1p-24,      0x1p-25,   0x1.8p-24, 0x1.fffffep127,
+        -0.0,     INFINITY, -INFINITY,    NAN,       0x1p-133,  0x1.8p-134};
     const uint32_t bits = (uint32_t)mix((uint64_t)index);
-    const double value = index % 3 ? rms_load(&bits, RMS_F32, 0) : chosen[index / 3 % LENGTH(chosen)];
+    const double value =
+        index % 3 ? rms_load(&bits, RMS_F32, 0) : chosen[index / 3 % LENGTH(chosen)];
     const bool flushes = rms_device_get_info(it->device)->promises & RMS_FLUSHES_SUBNORMALS;
     return flushes && fabs(value) < 0x1p-126 ? 0 : value;
 }
@@ -152,18 +153,18 @@ rms_status test_copies(subject *it, int rank) {
 }
 
 /* An operand's rows are 2^32 bytes apart, so that an offset of 32 bits makes them one. Every other
- * operand runs backwards. Those of one row lie high, above the low row of another. */
+ * operand runs backwards, and those of one row lie high. */
 static rms_status view_far(const rms_tensor *memory, const spec *s, rms_role r, rms_tensor **view) {
     const rms_dtype dtype = s->dtypes[r];
-    const int64_t far = INT64_C(1) << 32, strides[] = {(r % 2 ? -far : far) / rms_dtype_size(dtype), 1};
-    const rms_role below = r == RMS_WEIGHT ? RMS_X : RMS_DY;
+    const int64_t far = INT64_C(1) << 32,
+                  strides[] = {(r % 2 ? -far : far) / rms_dtype_size(dtype), 1};
     rms_external external = {.size = sizeof external,
                              .location = rms_device_location(rms_tensor_device(memory)),
                              .buffer = rms_tensor_buffer(memory),
                              .dtype = dtype,
                              .shape = is_one_row(r) ? RMS_SHAPE(s->width) : RMS_SHAPE(2, s->width),
                              .strides = is_one_row(r) ? NULL : strides};
-    external.buffer.offset += is_one_row(r) ? 2 * far + 1024L * below : 1024L * r + r % 2 * far;
+    external.buffer.offset += 1024L * r + (is_one_row(r) || r % 2 ? far : 0);
     return rms_tensor_wrap(rms_tensor_device(memory), &external, view);
 }
 

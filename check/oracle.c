@@ -12,6 +12,7 @@ typedef struct oracle {
     bool before, after; /* where the gate is, if there is one */
     double *xhat, *scale;
     double least_gate; /* below this, an activation has f32's limits */
+    double flushed;    /* a magnitude that covers an input taken for zero; 0 unless it may be */
     double u, underflow, d, dweight_additions;
     double most_y_ulp;
     expectation *e;
@@ -25,16 +26,18 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
     return value < least ? least : value > most ? most : value;
 }
 
-static void choose_constants(oracle *o, bool accurate) {
+static void choose_constants(oracle *o, uint32_t promises) {
     const spec *s = &o->spec;
     const int64_t n = o->n = s->width / (int64_t)fmax(s->options[RMS_GROUPS], 1),
                   rows = all_rows(s);
     o->before = s->dtypes[RMS_GATE] && s->options[RMS_GATE_ORDER] == RMS_GATE_BEFORE;
     o->after = s->dtypes[RMS_GATE] && !o->before;
-    const bool in_f64 = only_f64(s), tight = accurate && !in_f64;
+    const bool in_f64 = only_f64(s), tight = promises & RMS_PROMISE_ACCURATE && !in_f64;
+    const bool flushes = promises & RMS_FLUSHES_SUBNORMALS && !in_f64;
     /* In f64 the reference errs as much as the backend, so `u` is doubled. */
     o->u = in_f64 ? 0x1p-52 : 0x1p-24;
-    o->underflow = in_f64 ? 0x1p-1073 : 0x1p-149;
+    o->underflow = in_f64 ? 0x1p-1073 : flushes ? 0x1p-126 : 0x1p-149;
+    o->flushed = flushes ? o->underflow / o->u : 0;
     o->least_gate = 128 * o->underflow / o->u;
     o->d = tight ? 10 + ceil_log2(ceil_div(n, 256)) : (double)n + 8;
     if (s->dtypes[RMS_GATE]) o->d += 32;
@@ -54,14 +57,14 @@ static void allow(expectation *e, rms_role r, int64_t index, double error) {
 }
 
 /* A sum may be rounded to its dtype directly, or through f32. */
-static void bound_sum(const spec *s, const arrays *inputs, expectation *e) {
+static void bound_sum(const spec *s, const arrays *inputs, double slack, expectation *e) {
     for (int64_t i = 0; i < count_of(s, RMS_SUM); i++) {
         const double exact = rms_load(inputs->of[RMS_X], s->dtypes[RMS_X], i) +
                              rms_load(inputs->of[RMS_RESIDUAL], s->dtypes[RMS_RESIDUAL], i);
         const double other = only_f64(s) ? exact : rms_round(exact, RMS_F32);
         e->exact[RMS_SUM][i] = exact;
-        e->low[RMS_SUM][i] = fmin(exact, other);
-        e->high[RMS_SUM][i] = fmax(exact, other);
+        e->low[RMS_SUM][i] = fmin(exact, other) - slack;
+        e->high[RMS_SUM][i] = fmax(exact, other) + slack;
     }
 }
 
@@ -102,13 +105,14 @@ static double rms_of(const oracle *o, int64_t start) {
 }
 
 static double size_of_xhat(const oracle *o, int64_t at, double rms) {
-    const double underflow = o->before ? times(o, input(o, RMS_X, at), o->least_gate) / rms : 0;
-    return fabs(o->xhat[at]) + fmax(underflow, 0); /* which drops a NaN */
+    const double underflow = o->before ? times(o, input(o, RMS_X, at), o->least_gate) : 0;
+    const double flushed = o->flushed * (o->before && o->flushed ? gate_at(o, at).size : 1);
+    return fabs(o->xhat[at]) + fmax((underflow + flushed) / rms, 0); /* which drops a NaN */
 }
 
 static double size_of_dy(const oracle *o, int64_t at) {
-    return o->after ? times(o, input(o, RMS_DY, at), gate_at(o, at).size)
-                    : fabs(input(o, RMS_DY, at));
+    const double dy = fabs(input(o, RMS_DY, at)) + o->flushed;
+    return o->after ? times(o, dy, gate_at(o, at).size) : dy;
 }
 
 /* These three take one group of one row. */
@@ -116,7 +120,7 @@ static void bound_y(const oracle *o, int64_t start) {
     const rms_dtype early = (rms_dtype)o->spec.options[RMS_EARLY_ROUNDING];
     const rms_dtype second =
         o->after && o->spec.dtypes[RMS_WEIGHT] == early ? early : RMS_DTYPE_NONE;
-    const double rms = o->xhat && o->before ? rms_of(o, start) : 0;
+    const double rms = o->xhat && (o->before || o->flushed) ? rms_of(o, start) : 0;
     for (int64_t at = start, column = start % o->spec.width; at < start + o->n; at++, column++) {
         const double y = o->e->exact[RMS_Y][at], scale = o->scale[column];
         const double underflow = o->underflow * (1 + fabs(scale));
@@ -131,7 +135,8 @@ static void bound_y(const oracle *o, int64_t start) {
                      error = (o->d / 2 + 2) * o->u * size_of_xhat(o, at, rms) + o->underflow;
         double one = rms_round(xhat - error, early) * scale,
                other = rms_round(xhat + error, early) * scale;
-        double last_steps = 2 * o->u * fmax(fabs(one), fabs(other)) + underflow;
+        double last_steps = 2 * o->u * fmax(fabs(one), fabs(other)) + underflow +
+                            2 * o->u * o->flushed * fabs(xhat);
         if (o->after) {
             const gate z = gate_at(o, at);
             const double low = rms_round(fmin(one, other) - last_steps, second);
@@ -148,20 +153,23 @@ static void bound_dx_and_dgate(const oracle *o, int64_t start, double rms) {
     const double *scale = o->scale + start % o->spec.width, relative = (2.5 * o->d + 9) * o->u;
     double a = 0;
     for (int64_t i = 0; i < o->n; i++)
-        a += size_of_dy(o, start + i) * fabs(scale[i]) * size_of_xhat(o, start + i, rms) /
-             (double)o->n;
+        a += size_of_dy(o, start + i) * (fabs(scale[i]) + o->flushed) *
+             size_of_xhat(o, start + i, rms) / (double)o->n;
+    if (o->flushed) a += o->flushed / rms; /* for the products in the sum */
     for (int64_t i = 0, at = start; i < o->n; i++, at++) {
         const gate z = gate_at(o, at);
-        const double xhat = size_of_xhat(o, at, rms), g = size_of_dy(o, at) * fabs(scale[i]);
+        const double xhat = size_of_xhat(o, at, rms), weight = fabs(scale[i]) + o->flushed;
+        const double g = size_of_dy(o, at) * weight;
         const double of_input =
             relative * ((g + xhat * a) / rms) + o->underflow + o->underflow * (1 + xhat + a) / rms;
         const double of_weighted =
-            (o->d / 2 + 4) * o->u * xhat * fabs(scale[i]) + o->underflow * (1 + fabs(scale[i]));
+            (o->d / 2 + 4) * o->u * xhat * weight + o->underflow * (1 + weight);
         const double of_dx = o->before ? of_input * z.size + o->underflow : of_input;
         if (o->spec.dtypes[RMS_DX])
-            allow(o->e, RMS_DX, at, of_dx + relative * fabs(input(o, RMS_DSUM, at)));
+            allow(o->e, RMS_DX, at, of_dx + relative * (fabs(input(o, RMS_DSUM, at)) + o->flushed));
         if (!o->spec.dtypes[RMS_DGATE]) continue;
-        const double slope = times(o, input(o, o->before ? RMS_X : RMS_DY, at), z.slope_terms);
+        const double slope =
+            times(o, fabs(input(o, o->before ? RMS_X : RMS_DY, at)) + o->flushed, z.slope_terms);
         allow(o->e, RMS_DGATE, at, (o->before ? of_input : of_weighted) * slope + o->underflow);
     }
 }
@@ -201,8 +209,8 @@ static rms_status compute(rms_device *reference, spec s, arrays inputs, double *
 static rms_status compute_exact(rms_device *reference, oracle *o) {
     const spec *s = &o->spec;
     rms_status status = compute(reference, *s, o->inputs, o->e->exact);
-    if (!status &&
-        (s->dtypes[RMS_DY] || s->dtypes[RMS_GATE] || s->options[RMS_EARLY_ROUNDING] != 0)) {
+    if (!status && (s->dtypes[RMS_DY] || s->dtypes[RMS_GATE] ||
+                    s->options[RMS_EARLY_ROUNDING] != 0 || o->flushed)) {
         spec bare = without_affine(forward_spec(s->dtypes[RMS_X], row_count(s), s->width));
         bare.options[RMS_EPS] = s->options[RMS_EPS];
         bare.options[RMS_GROUPS] = s->options[RMS_GROUPS];
@@ -238,9 +246,9 @@ static void keep_only_dweight(expectation *e) {
 }
 
 rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, const arrays *outputs,
-                  bool accurate, expectation *e) {
+                  uint32_t promises, expectation *e) {
     oracle o = {.spec = plain_spec(*s), .inputs = *inputs, .e = e};
-    choose_constants(&o, accurate);
+    choose_constants(&o, promises);
     keep_only_dweight(e);
     if (s->dtypes[RMS_DWEIGHT] && !e->dweight_errors &&
         !allocate_doubles(s->width, &e->dweight_errors))
@@ -252,7 +260,7 @@ rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, co
     }
     if (s->dtypes[RMS_SUM]) {
         if (!allocate_doubles(count_of(s, RMS_SUM), &e->exact[RMS_SUM])) return RMS_ERROR_MEMORY;
-        bound_sum(s, inputs, e);
+        bound_sum(s, inputs, 3 * o.u * o.flushed, e);
         o.spec.dtypes[RMS_X] = s->dtypes[RMS_SUM];
         o.spec.dtypes[RMS_RESIDUAL] = o.spec.dtypes[RMS_SUM] = RMS_DTYPE_NONE;
         o.inputs.of[RMS_X] = outputs->of[RMS_SUM];
@@ -271,7 +279,8 @@ rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, co
     }
     for (int64_t i = 0; i < count_of(s, RMS_DWEIGHT) && !status; i++)
         allow(e, RMS_DWEIGHT, i,
-              e->dweight_errors[i] + dweight_relative(&o) * fabs(input(&o, RMS_DWEIGHT, i)));
+              e->dweight_errors[i] +
+                  dweight_relative(&o) * (fabs(input(&o, RMS_DWEIGHT, i)) + o.flushed));
     rms_free(o.xhat);
     rms_free(o.scale);
     return status;

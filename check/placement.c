@@ -193,4 +193,5 @@ void release_placement(placement *p) {
     rms_tensor_release(p->region);
     rms_free(p->image);
     if (p->mapping) munmap(p->mapping, p->mapped_bytes);
+    *p = (placement){0};
 }

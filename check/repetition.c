@@ -34,7 +34,9 @@ static void *work(void *user) {
     for (int i = 0; i < CALLS && !status; i++) status = rms_run(&t.args);
     if (!status) status = rms_device_synchronize(w->device, t.args.stream);
     if (!status) status = collect_trial(&t, &w->outputs, &w->fault);
-    if (status) set_fault(&w->fault, status == RMS_ERROR_UNSUPPORTED ? REFUSED : CALL_FAILED, "%s", rms_last_error());
+    if (status)
+        set_fault(&w->fault, status == RMS_ERROR_UNSUPPORTED ? REFUSED : CALL_FAILED, "%s",
+                  rms_last_error());
     rms_stream_destroy(w->device, t.args.stream);
     release_trial(&t);
     return NULL;

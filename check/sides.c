@@ -66,9 +66,8 @@ rms_status compare_call(cross_check *c, const spec *s, arrays *inputs, expectati
     for (int side = 0; side < 2 && !status; side++)
         status = run_side(c->devices[side], s, inputs, &sides[side]);
     for (int side = 0; side < 2 && !status; side++) {
-        const bool accurate =
-            rms_device_get_info(c->devices[side])->promises & RMS_PROMISE_ACCURATE;
-        status = expect(c->reference, s, inputs, &sides[side], accurate, &expected[side]);
+        const uint32_t promises = rms_device_get_info(c->devices[side])->promises;
+        status = expect(c->reference, s, inputs, &sides[side], promises, &expected[side]);
     }
     EACH_OUTPUT (r) {
         if (!status && !(s->all_rows && is_one_row(r))) compare_output(c, s, r, sides, expected);

@@ -22,16 +22,21 @@ typedef struct scene {
     trial trial;
 
     void *hold;
-    struct timespec deadline;
+    atomic_long patience; /* in ms. Each post to `changed` starts the timer anew */
     pthread_t timer;
-    sem_t done;
+    sem_t changed;
     bool has_timer;
     atomic_bool is_held;
 } scene;
 
 static void *release_in_time(void *user) {
     scene *s = user;
-    while (sem_timedwait(&s->done, &s->deadline) != 0 && errno == EINTR) continue;
+    struct timespec end;
+    do {
+        clock_gettime(CLOCK_REALTIME, &end);
+        const long nanoseconds = end.tv_nsec + s->patience * 1000000;
+        end = (struct timespec){end.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    } while (sem_timedwait(&s->changed, &end) == 0 || errno == EINTR);
     s->is_held = false;
     s->it->slots->release_hold(s->it->state, s->hold);
     return NULL;
@@ -40,23 +45,25 @@ static void *release_in_time(void *user) {
 static rms_status hold(scene *s, void *stream, long milliseconds) {
     rms_error error = {""};
     TRY(slot_status(s->it->slots->hold_stream(s->it->state, stream, &s->hold, &error), &error));
-    clock_gettime(CLOCK_REALTIME, &s->deadline);
-    const long nanoseconds = s->deadline.tv_nsec + milliseconds * 1000000;
-    s->deadline = (struct timespec){s->deadline.tv_sec + nanoseconds / 1000000000,
-                                    nanoseconds % 1000000000};
+    s->patience = milliseconds;
     s->is_held = true;
-    sem_init(&s->done, 0, 0);
+    sem_init(&s->changed, 0, 0);
     s->has_timer = pthread_create(&s->timer, NULL, release_in_time, s) == 0;
     if (s->has_timer) return RMS_OK;
     s->it->slots->release_hold(s->it->state, s->hold);
     return rms_set_error(RMS_ERROR_UNSUPPORTED, "cannot start a thread");
 }
 
+static void end_hold_in(scene *s, long milliseconds) {
+    s->patience = milliseconds;
+    sem_post(&s->changed);
+}
+
 static void end_hold(scene *s) {
     if (!s->has_timer) return;
-    sem_post(&s->done);
+    end_hold_in(s, 0);
     pthread_join(s->timer, NULL);
-    sem_destroy(&s->done);
+    sem_destroy(&s->changed);
     s->has_timer = false;
 }
 
@@ -115,6 +122,7 @@ rms_status test_queuing(subject *it, int queued) {
     TRY(hold(&s, s.stream, AMPLE_MS));
     TRY(queue(&s, queued));
     if (!s.is_held) set_fault(&it->fault, WAITED, "it returned only when its stream was released");
+    end_hold_in(&s, 5L * BRIEF_MS);
     fault change = {0};
     EACH_OUTPUT (r) {
         if (s.spec.dtypes[r]) TRY(collect(&s.trial.placed[r], NULL, &change));
@@ -122,6 +130,25 @@ rms_status test_queuing(subject *it, int queued) {
     if (change.kind && s.is_held)
         set_fault(&it->fault, OUT_OF_TURN, "an output was written while its stream was held");
     return finish(&s, "after a hold");
+}
+
+/* A GPU may put a stream in the same hardware queue as the default one, but not each of three. */
+static rms_status try_own_stream(subject *it, int tries) {
+    SCENE s = {.it = it};
+    TRY(begin(&s, it->device, QUEUED_FORWARD));
+    TRY(hold(&s, NULL, AMPLE_MS / 3));
+    TRY(queue(&s, QUEUED_FORWARD));
+    TRY(rms_device_synchronize(it->device, s.stream));
+    if (s.is_held) return RMS_OK;
+    end_hold(&s);
+    if (tries > 1) return try_own_stream(it, tries - 1);
+    set_fault(&it->fault, OUT_OF_TURN, "work on the caller's stream waited for the default one");
+    return RMS_OK;
+}
+
+rms_status test_own_stream(subject *it, int unused) {
+    (void)unused;
+    return try_own_stream(it, 3);
 }
 
 rms_status test_upload_order(subject *it, int unused) {
@@ -133,7 +160,8 @@ rms_status test_upload_order(subject *it, int unused) {
     rms_error error = {""};
     const rms_buffer x = rms_tensor_buffer(s.trial.placed[RMS_X].tensor);
     const int64_t bytes = rms_dtype_size(it->dtype);
-    TRY(slot_status(it->slots->upload(it->state, x, &(double){0}, bytes, s.stream, &error), &error));
+    TRY(slot_status(it->slots->upload(it->state, x, &(double){0}, bytes, s.stream, &error),
+                    &error));
     end_hold(&s);
     TRY(rms_device_synchronize(it->device, s.stream));
     TRY(slot_status(it->slots->upload(it->state, x, s.inputs.of[RMS_X], bytes, s.stream, &error),
@@ -171,7 +199,6 @@ rms_status test_early_free(subject *it, int unused) {
     TRY(hold(&s, s.stream, 10L * BRIEF_MS));
     TRY(queue(&s, QUEUED_FORWARD));
     release_placement(&s.trial.placed[RMS_X]);
-    s.trial.placed[RMS_X] = (placement){0};
     /* These have the size of what was freed, and are filled with poison. */
     placement successors[8] = {0};
     rms_status status = RMS_OK;
@@ -184,8 +211,7 @@ rms_status test_early_free(subject *it, int unused) {
 
 rms_status test_own_queues(subject *it, int unused) {
     (void)unused;
-    subject other = {.dtype = it->dtype};
-    if (!(rms_device_get_info(it->other)->features & rms_dtype_feature(other.dtype)))
+    if (!(rms_device_get_info(it->other)->features & rms_dtype_feature(it->dtype)))
         return RMS_ERROR_UNSUPPORTED;
     SCENE s = {.it = it};
     TRY(begin(&s, it->other, QUEUED_FORWARD));

@@ -380,6 +380,20 @@ static void add_gates_and_groups(suite *all, spec (*make)(rms_dtype, int64_t, in
     add_case(all, with_groups(make(RMS_BF16, 2, 2L * 33792), 2));
 }
 
+/* Subnormals in rows that are not rescued, and an eps on either side of the test for a huge one. */
+static void add_edges_of_range(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
+    for (int i = 0; i < 2; i++) {
+        const spec tiny = filled(make(dtypes[i], 9, 70), TINY);
+        add_case(all, tiny);
+        add_case(all, with_every_option(tiny));
+        for (rms_gate_order order = RMS_GATE_AFTER; order <= RMS_GATE_BEFORE; order++)
+            add_case(all, with_gate(tiny, order, RMS_SILU));
+        spec huge = filled(make(RMS_F32, 20, 24), EXTREME_X);
+        huge.options[RMS_EPS] = i ? 0x1.3p200 : 0x1.3p199;
+        add_case(all, huge);
+    }
+}
+
 static void add_all(suite *all) {
     *all = (suite){.specs = all->specs};
     add_examples(all);
@@ -392,6 +406,8 @@ static void add_all(suite *all) {
     all->in_total_only = true;
     add_case(all,
              laid_out(with_residual(backward_spec(RMS_F32, 70, 4096)), SPREAD)); /* in pieces */
+    add_edges_of_range(all, forward_spec);
+    add_edges_of_range(all, backward_spec);
 }
 
 static int smaller_first(const void *first, const void *second) {

@@ -24,13 +24,6 @@ static uint64_t read_controls(void) { return (uint64_t)fegetround(); }
 static void start_flushing(void) {}
 #endif
 
-typedef struct trial {
-    rms_device *device;
-    const spec *spec;
-    placement placed[SLOTS];
-    rms_args args;
-} trial;
-
 static rms_role memory_of(const spec *s, rms_role r) { return s->over[r] ? s->over[r] : r; }
 
 rms_args args_of(const spec *s) {
@@ -74,7 +67,7 @@ static rms_status call(const trial *t, fault *f) {
     return status ? status : rms_device_synchronize(t->device, NULL);
 }
 
-static rms_status collect_all(trial *t, const arrays *outputs, fault *f) {
+rms_status collect_trial(trial *t, const arrays *outputs, fault *f) {
     void *targets[SLOTS] = {0};
     for (rms_role r = RMS_X; r <= SCRATCH; r++)
         if (outputs->of[r]) targets[memory_of(t->spec, r)] = outputs->of[r];
@@ -85,19 +78,26 @@ static rms_status collect_all(trial *t, const arrays *outputs, fault *f) {
     return status;
 }
 
+rms_status begin_trial(trial *t, rms_device *device, const spec *s, const arrays *inputs,
+                       arrays *outputs) {
+    *t = (trial){.device = device, .spec = s, .args = args_of(s)};
+    EACH_ROLE (r) {
+        if (!s->dtypes[r]) continue;
+        if (!s->over[r]) TRY(place(device, s, r, inputs->of[r], &t->placed[r]));
+        if (rms_roles[r].is_output) TRY(allocate_array(s, r, outputs));
+    }
+    EACH_ROLE (r) t->args.tensors[r] = s->dtypes[r] ? t->placed[memory_of(s, r)].tensor : NULL;
+    return s->own_scratch ? place_scratch(t, outputs) : RMS_OK;
+}
+
+void release_trial(trial *t) {
+    for (rms_role r = RMS_X; r <= SCRATCH; r++) release_placement(&t->placed[r]);
+}
+
 rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs,
                      fault *f) {
-    trial t = {.device = device, .spec = s, .args = args_of(s)};
-    rms_status status = RMS_OK;
-    for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
-        if (!s->dtypes[r]) continue;
-        if (!s->over[r]) status = place(device, s, r, inputs->of[r], &t.placed[r]);
-        if (!status && rms_roles[r].is_output) status = allocate_array(s, r, outputs);
-    }
-    EACH_ROLE (r) t.args.tensors[r] = s->dtypes[r] ? t.placed[memory_of(s, r)].tensor : NULL;
-    if (!status && s->own_scratch) status = place_scratch(&t, outputs);
-    if (!status) status = call(&t, f);
-    if (!status) status = collect_all(&t, outputs, f);
-    for (rms_role r = RMS_X; r <= SCRATCH; r++) release_placement(&t.placed[r]);
-    return status;
+    __attribute__((cleanup(release_trial))) trial t;
+    TRY(begin_trial(&t, device, s, inputs, outputs));
+    TRY(call(&t, f));
+    return collect_trial(&t, outputs, f);
 }

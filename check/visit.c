@@ -47,7 +47,7 @@ rms_status rms_visit_cases(uint64_t features, uint32_t promises, rms_case_visito
     for (int32_t i = 0; i < all.count && !status; i++) {
         const spec *s = &all.specs[i];
         if (is_about_values(s) && !(features_of(s) & ~features) &&
-            (s->fill < EXTREME_X || promises & RMS_PROMISE_FULL_RANGE))
+            !(promises_needed(s) & ~promises) && s->fill != TINY)
             status = visit_case(host, s, visit, user);
     }
     rms_free(all.specs);

@@ -2,7 +2,8 @@
 
 #include "cli.h"
 
-static const char *const promise_names[] = {"accurate", "full range", "same bits"};
+static const char *const promise_names[] = {"accurate", "full range", "same bits",
+                                            "flushes subnormals"};
 
 static json_t *describe_device(const rms_backend_report *backend, int32_t index) {
     char specifier[4096];

@@ -97,14 +97,20 @@ static const char *direction_name(const workload *load) {
     return load->backward ? "backward" : "forward";
 }
 
+/* A device's copy is its backend's own. One that the norm outruns is not that device's limit. */
+static bool has_share(const timing *result) {
+    return result->is_host || result->rate <= 1.05 * result->copy_rate;
+}
+
 /* `result` is NULL for a case that the backend lacks, and the last error says why. */
 static json_t *result_json(const workload *load, const timing *result) {
     json_t *figures =
-        result
-            ? json_pack("{s:f, s:[ff], s:f, s:f, s:f}", "seconds", result->seconds, "quartiles",
-                        result->low, result->high, "gb_per_s", result->rate / 1e9, "copy_gb_per_s",
-                        result->copy_rate / 1e9, "share_of_copy", result->rate / result->copy_rate)
-            : json_pack("{s:o}", "unsupported", cli_json_text(rms_last_error()));
+        result ? json_pack("{s:f, s:[ff], s:f, s:f, s:o}", "seconds", result->seconds, "quartiles",
+                           result->low, result->high, "gb_per_s", result->rate / 1e9,
+                           "copy_gb_per_s", result->copy_rate / 1e9, "share_of_copy",
+                           has_share(result) ? json_real(result->rate / result->copy_rate)
+                                             : json_null())
+               : json_pack("{s:o}", "unsupported", cli_json_text(rms_last_error()));
     json_auto_t *entry = json_pack("{s:o, s:s, s:s}", "shape", cli_json_shape(load->shape), "dtype",
                                    rms_dtype_name(load->dtype), "direction", direction_name(load));
     return json_object_update_new(entry, figures) == 0 ? json_incref(entry) : NULL;
@@ -117,9 +123,14 @@ static void print_result(const workload *load, const timing *result) {
         printf(" %s\n", cli_safe(rms_last_error()).text);
         return;
     }
-    printf(" %11.2f %6.1f%% %8.1f %10.1f %6.2f\n", result->seconds * 1e6,
+    printf(" %11.2f %6.1f%% %8.1f %10.1f", result->seconds * 1e6,
            50 * (result->high - result->low) / result->seconds, result->rate / 1e9,
-           result->copy_rate / 1e9, result->rate / result->copy_rate);
+           result->copy_rate / 1e9);
+    if (has_share(result)) {
+        printf(" %6.2f\n", result->rate / result->copy_rate);
+    } else {
+        puts("      - (its copy is slower, so the limit is not known)");
+    }
     (void)fflush(stdout);
 }
 

@@ -108,9 +108,9 @@ static json_t *section_json(const check_run *c, const section *part) {
                       difference_json(&output->between, shape_of(c, k, &output->between)), "sides",
                       side_json(c, output, k, 0), side_json(c, output, k, 1)));
     }
-    return json_pack("{s:s, s:b, s:i, s:i, s:o}", "inputs", part->title, "passed",
+    return json_pack("{s:s, s:b, s:i, s:i, s:i, s:o}", "inputs", part->title, "passed",
                      part->report.passed, "cases", part->report.cases, "unsupported",
-                     part->report.unsupported, "outputs", outputs);
+                     part->report.unsupported, "refused", part->report.refused, "outputs", outputs);
 }
 
 static json_t *report_json(const check_run *c) {
@@ -138,6 +138,7 @@ static void print_side(const check_run *c, const rms_check_output *output, int k
 static void print_section(const check_run *c, const section *part) {
     printf("== %s: %" PRId32 " cases", part->title, part->report.cases);
     if (part->report.unsupported) printf(", and %" PRId32 " unsupported", part->report.unsupported);
+    if (part->report.refused) printf(" (%" PRId32 " declared, but refused)", part->report.refused);
     putchar('\n');
     for (int k = 0; k < RMS_CHECK_OUTPUTS; k++) {
         const rms_check_output *output = &part->report.outputs[k];
@@ -162,7 +163,9 @@ static void print_report(const check_run *c) {
     if (passed(c)) {
         printf("passed: both are within bounds, with %s bits\n", equal ? "equal" : "different");
     } else if (!is_wrong(c, 0) && !is_wrong(c, 1)) {
-        puts("FAILED: both promise the same bits, but their bits differ");
+        puts(c->sections[0].report.same_bits_promised && !equal
+                 ? "FAILED: both promise the same bits, but their bits differ"
+                 : "FAILED: one refuses every case of a feature that it declares: run `conform`");
     }
 }
 

@@ -169,11 +169,19 @@ typedef struct workload {
 typedef struct timing {
     double seconds, low, high; /* the median and the quartiles */
     double rate, copy_rate;    /* bytes read and written in a second */
+    bool is_host;
 } timing;
 
 rms_status time_workload(rms_device *device, const workload *load, timing *result);
 
 /* --- conform_child.c: runs the suite in a child, so that a crash or a hang becomes a report --- */
+
+typedef struct conform_request {
+    const char *backend;
+    int32_t case_number;
+    bool quick;
+    int64_t timeout; /* in seconds, for one case */
+} conform_request;
 
 typedef struct conform_run {
     rms_conform_report report;
@@ -184,8 +192,7 @@ typedef struct conform_run {
 } conform_run;
 
 /* Fails if the backend cannot be opened or the suite cannot run. */
-rms_status conform_supervise(const char *backend, int32_t case_number, int64_t timeout_seconds,
-                             conform_run *run);
+rms_status conform_supervise(const conform_request *asked, conform_run *run);
 
 /* --- diff_report.c: shows one difference. `shape` turns its worst index into coordinates --- */
 

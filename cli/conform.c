@@ -4,13 +4,7 @@
 
 #include "cli.h"
 
-typedef struct conform_request {
-    const char *backend;
-    int32_t case_number;
-    int64_t timeout;
-} conform_request;
-
-enum { KEY_CASE = 0x100, KEY_TIMEOUT };
+enum { KEY_CASE = 0x100, KEY_TIMEOUT, KEY_QUICK };
 
 static error_t parse(int key, char *text, struct argp_state *state) {
     conform_request *asked = state->input;
@@ -21,6 +15,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case KEY_TIMEOUT:
         asked->timeout = cli_parse_integer(state, "--timeout", text, 1, INT32_MAX);
         return 0;
+    case KEY_QUICK: asked->quick = true; return 0;
     case ARGP_KEY_ARG:
         if (asked->backend) cli_usage_error(state, "one backend at a time, not also '%s'", text);
         asked->backend = text;
@@ -124,13 +119,15 @@ static json_t *report_json(const conform_request *asked, const conform_run *run)
     for (int32_t i = 0; i < report->failed_example_count; i++)
         cli_json_append(&examples, json_string(report->failed_examples[i]));
     return json_pack(
-        "{s:o, s:o, s:b, s:i, s:i, s:i, s:i, s:o, s:o, s:o, s:o, s:o}", "device",
+        "{s:o, s:o, s:b, s:i, s:i, s:i, s:i, s:i, s:i, s:b, s:o, s:o, s:o, s:o, s:o}", "device",
         cli_json_text(run->device), "description", cli_json_text(run->info.description), "conforms",
         conforms(run), "total", report->total, "passed", report->passed, "failed", report->failed,
-        "unsupported", report->unsupported, "findings", findings, "failed_examples", examples,
-        "accident", crash_json(asked, run), "fingerprints", feature_fingerprints(report),
+        "unsupported", report->unsupported, "refused", report->refused, "devices", report->devices,
+        "streams_untested", report->streams_untested, "findings", findings, "failed_examples",
+        examples, "accident", crash_json(asked, run), "fingerprints", feature_fingerprints(report),
         "fingerprint",
-        run->finished ? json_sprintf("%016" PRIx64, report->fingerprint) : json_null());
+        run->finished && !asked->quick ? json_sprintf("%016" PRIx64, report->fingerprint)
+                                       : json_null());
 }
 
 static void print_replay(const conform_request *asked, int32_t case_number) {
@@ -163,16 +160,23 @@ static void print_report(const conform_request *asked, const conform_run *run) {
     if (*run->device) {
         printf("%s%s%s\n", cli_safe(run->device).text, *run->info.description ? ": " : "",
                cli_safe(run->info.description).text);
-        printf("held to the %s bounds%s%s\n\n", promises & RMS_PROMISE_ACCURATE ? "tight" : "loose",
+        printf("held to the %s bounds%s%s%s\n", promises & RMS_PROMISE_ACCURATE ? "tight" : "loose",
                promises & RMS_PROMISE_FULL_RANGE ? ", over the full range" : "",
-               promises & RMS_PROMISE_SAME_BITS ? ", with cpu's bits" : "");
+               promises & RMS_PROMISE_SAME_BITS ? ", with cpu's bits" : "",
+               promises & RMS_FLUSHES_SUBNORMALS ? ", with subnormals flushed" : "");
+        if (report->devices > 1)
+            printf("its other devices, %" PRId32 " of them, got the quick cases\n",
+                   report->devices - 1);
+        if (report->streams_untested)
+            puts("streams were not tested: it cannot create and hold one");
+        putchar('\n');
     }
     print_findings(asked, report);
     if (*run->crash) {
         const char *stage = crash_stage(run);
         printf("FAILED: %s\n  where     %s\n", run->crash, stage ? stage : report->case_text);
         print_replay(asked, replayed_case(run));
-    } else if (!report->conforms && report->failed == 0) {
+    } else if (!report->conforms && report->finding_count == 0) {
         puts(asked->case_number ? "FAILED: nothing ran, since this case is unsupported\n"
                                 : "FAILED: no case ran in forward, or none in backward\n");
     }
@@ -180,6 +184,7 @@ static void print_report(const conform_request *asked, const conform_run *run) {
     printf("%s: %" PRId32 " passed, %" PRId32 " failed, %" PRId32 " unsupported",
            conforms(run) ? "conforms" : "does not conform", report->passed, report->failed,
            report->unsupported);
+    if (report->refused) printf(" (%" PRId32 " declared, but refused)", report->refused);
     if (not_run > 0) printf(", %" PRId32 " not finished", not_run);
     putchar('\n');
     for (int bit = 0; bit < 64; bit++) {
@@ -187,12 +192,13 @@ static void print_report(const conform_request *asked, const conform_run *run) {
             printf("  %-15s %016" PRIx64 "\n", rms_feature_name(UINT64_C(1) << bit),
                    report->feature_fingerprints[bit]);
     }
-    if (run->finished) printf("fingerprint %016" PRIx64 "\n", report->fingerprint);
+    if (run->finished && !asked->quick) printf("fingerprint %016" PRIx64 "\n", report->fingerprint);
 }
 
 int cli_conform(int argc, char **argv) {
     static const struct argp_option own_options[] = {
         {"case", KEY_CASE, "N", 0, "Run only this case", 0},
+        {"quick", KEY_QUICK, NULL, 0, "Run a sample of the small cases", 0},
         {"timeout", KEY_TIMEOUT, "SECONDS", 0, "A case that takes longer has hung (default 30)", 0},
         {0},
     };
@@ -201,7 +207,8 @@ int cli_conform(int argc, char **argv) {
         .parser = parse,
         .args_doc = "[BACKEND]",
         .doc = "Hold a backend, given by name or by path, to all that it declares: every option, "
-               "dtype and layout, against the float64 reference. The last line is a fingerprint of "
+               "dtype and layout, against the float64 reference, and every slot. Without an index, "
+               "its other devices are tested too. The last line is a fingerprint of "
                "the output bits, for comparing backends and machines, and those before it are for "
                "one feature each.\v"
                "Example:\n  rmsnorm conform ./rmsnorm-mine.so",
@@ -213,7 +220,7 @@ int cli_conform(int argc, char **argv) {
     if (!asked.backend) asked.backend = options.backend;
 
     conform_run run;
-    rms_status status = conform_supervise(asked.backend, asked.case_number, asked.timeout, &run);
+    rms_status status = conform_supervise(&asked, &run);
     if (status == RMS_OK && options.json) status = cli_print_json(report_json(&asked, &run));
     if (status != RMS_OK) return cli_status(status);
     if (!options.json) print_report(&asked, &run);

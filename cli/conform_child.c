@@ -12,7 +12,7 @@
 
 #include "cli.h"
 
-enum { TICKS_PER_SECOND = 20 };
+enum { TICKS_PER_SECOND = 20, TICKS_PER_LOG_LINE = 5 * TICKS_PER_SECOND };
 
 /* While the child lives, the parent reads only the atomics. */
 typedef struct shared {
@@ -29,17 +29,30 @@ static void note_progress(const rms_conform_report *report, void *user) {
     memory->started++;
 }
 
-static _Noreturn void run_child(const char *backend, int32_t case_number, shared *memory) {
+static bool names_an_index(const char *backend) {
+    if (!backend || !*backend) backend = getenv("RMSNORM_BACKEND");
+    const char *colon = backend ? strrchr(backend, ':') : NULL;
+    return colon && !colon[1 + strspn(colon + 1, "0123456789 \t\r\n")];
+}
+
+static _Noreturn void run_child(const conform_request *asked, shared *memory) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* What a plugin prints must not end up in the report. */
     (void)dup2(STDERR_FILENO, STDOUT_FILENO);
     conform_run *run = &memory->run;
     rms_device *device = NULL;
-    rms_status status = rms_device_open(backend, &device);
+    rms_status status = rms_device_open(asked->backend, &device);
     if (status == RMS_OK) {
         (void)snprintf(run->device, sizeof run->device, "%s", rms_device_name(device));
         run->info = *rms_device_get_info(device);
-        status = rms_conform(device, case_number, note_progress, memory, &run->report);
+        const rms_conform_args args = {.size = sizeof args,
+                                       .case_number = asked->case_number,
+                                       .device = device,
+                                       .quick = asked->quick,
+                                       .every_device = !names_an_index(asked->backend),
+                                       .starting = note_progress,
+                                       .user = memory};
+        status = rms_conform_with(&args, &run->report);
     }
     if (status) (void)snprintf(memory->error, sizeof memory->error, "%s", rms_last_error());
     memory->status = status;
@@ -51,13 +64,16 @@ static _Noreturn void run_child(const char *backend, int32_t case_number, shared
 /* Counts ticks and not clock time, so that being suspended does not look like a hang. Returns
  * false if the child had to be killed. */
 static bool watch(pid_t child, shared *memory, int64_t timeout_seconds, int *ending) {
-    int64_t quiet_ticks = 0;
+    int64_t quiet_ticks = 0, ticks = 0;
     for (int seen = 0; waitpid(child, ending, WNOHANG) == 0; quiet_ticks++) {
-        if (memory->started != seen) {
-            seen = memory->started;
-            quiet_ticks = 0;
-            cli_progress("case %d of %d, %d failed", seen, (int)memory->total, (int)memory->failed);
-        }
+        if (memory->started != seen) quiet_ticks = 0;
+        seen = memory->started;
+        char line[64];
+        (void)snprintf(line, sizeof line, "case %d of %d, %d failed", seen, (int)memory->total,
+                       (int)memory->failed);
+        if (seen > 0 && quiet_ticks == 0) cli_progress("%s", line);
+        if (++ticks % TICKS_PER_LOG_LINE == 0 && !isatty(STDERR_FILENO))
+            (void)fprintf(stderr, "%s\n", line);
         if (quiet_ticks >= timeout_seconds * TICKS_PER_SECOND) {
             (void)kill(child, SIGKILL);
             (void)waitpid(child, ending, 0);
@@ -86,8 +102,7 @@ static rms_status supervise(pid_t child, shared *memory, int64_t timeout_seconds
     return RMS_OK;
 }
 
-rms_status conform_supervise(const char *backend, int32_t case_number, int64_t timeout_seconds,
-                             conform_run *run) {
+rms_status conform_supervise(const conform_request *asked, conform_run *run) {
     shared *memory =
         mmap(NULL, sizeof *memory, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
@@ -95,9 +110,9 @@ rms_status conform_supervise(const char *backend, int32_t case_number, int64_t t
     /* If our own parent left this ignored, waitpid could not tell how the child ended. */
     (void)signal(SIGCHLD, SIG_DFL);
     const pid_t child = fork();
-    if (child == 0) run_child(backend, case_number, memory);
+    if (child == 0) run_child(asked, memory);
     const rms_status status =
-        child > 0 ? supervise(child, memory, timeout_seconds, run)
+        child > 0 ? supervise(child, memory, asked->timeout, run)
                   : rms_set_error(RMS_ERROR_MEMORY, "cannot start a process: %s", strerror(errno));
     munmap(memory, sizeof *memory);
     return status;

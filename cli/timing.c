@@ -125,7 +125,8 @@ rms_status time_workload(rms_device *device, const workload *load, timing *resul
         fmin(seconds[COPY][middle], seconds[r.is_host ? STREAMING_COPY : COPY][middle]);
     const int passes =
         (load->residual ? 4 : 2 + load->backward) + load->gate * (1 + load->backward);
-    *result = (timing){.seconds = seconds[CALL][middle],
+    *result = (timing){.is_host = r.is_host,
+                       .seconds = seconds[CALL][middle],
                        .low = seconds[CALL][rounds / 4],
                        .high = seconds[CALL][rounds * 3 / 4],
                        .rate = passes * (double)r.bytes / seconds[CALL][middle],

@@ -46,7 +46,8 @@ static rms_device *find_open(const plugin *loaded, int32_t index) {
     return device;
 }
 
-static rms_status open_new(const plugin *loaded, int32_t index, void *adopted, rms_device **result) {
+static rms_status open_new(const plugin *loaded, int32_t index, void *adopted,
+                           rms_device **result) {
     rms_device *device = rms_allocate(1, sizeof *device);
     if (!device) return RMS_ERROR_MEMORY;
     device->backend = loaded->backend;
@@ -59,8 +60,9 @@ static rms_status open_new(const plugin *loaded, int32_t index, void *adopted, r
         append(device->name, sizeof device->name, ":%d", index);
 
     rms_error error = {""};
-    rms_status status = adopted ? device->backend.adopt(adopted, &device->info, &device->state, &error)
-                                : device->backend.open(index, &device->info, &device->state, &error);
+    rms_status status = adopted
+                            ? device->backend.adopt(adopted, &device->info, &device->state, &error)
+                            : device->backend.open(index, &device->info, &device->state, &error);
     if (status != RMS_OK) {
         status = slot_failure(device->name, status, &error);
         rms_free(device);
@@ -95,7 +97,9 @@ rms_status rms_device_open_beside(const rms_device *open, int32_t index, rms_dev
 
 rms_status device_adopt(const plugin *loaded, void *stream, rms_device **device) {
     if (!loaded->backend.adopt)
-        return FAIL(RMS_ERROR_UNSUPPORTED, "%s adopts no context: open it, and pass your stream to each call", loaded->backend.name);
+        return FAIL(RMS_ERROR_UNSUPPORTED,
+                    "%s adopts no context: open it, and pass your stream to each call",
+                    loaded->backend.name);
     int32_t index;
     TRY(device_count(loaded, &index));
     lock();

@@ -107,11 +107,13 @@ static rms_status open_best(const candidate *list, const choice *chosen, rms_dev
                 chosen->memory ? " for this memory" : "", reasons);
 }
 
-static rms_status open_specified(const char *text, rms_location location, void *adopted, rms_device **device) {
+static rms_status open_specified(const char *text, rms_location location, void *adopted,
+                                 rms_device **device) {
     choice chosen = {.index = -1, .memory = location.memory, .adopted = adopted};
     TRY(parse(text, &chosen));
     if (adopted && (chosen.index >= 0 || strcasecmp(chosen.backend, "auto") == 0))
-        return FAIL(RMS_ERROR_ARGUMENT, "name the stream's backend, with no index, and not \"%s\"", text);
+        return FAIL(RMS_ERROR_ARGUMENT, "name the stream's backend, with no index, and not \"%s\"",
+                    text);
     if (location.memory && location.memory != RMS_MEMORY_HOST) {
         if (chosen.index >= 0 && chosen.index != location.index)
             return FAIL(RMS_ERROR_ARGUMENT, "the memory is on device %d, but the backend is \"%s\"",

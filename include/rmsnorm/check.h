@@ -127,8 +127,9 @@ typedef struct rms_check_output {
 typedef struct rms_check_report {
     bool passed;             /* both are within bounds, with equal bits if that is promised */
     bool same_bits_promised; /* by both devices; f64 has no specified bits */
-    int32_t cases;           /* at least 1; forward and backward count separately */
+    int32_t cases;           /* forward and backward count separately */
     int32_t unsupported;     /* built-in cases that either device lacks, and that were left out */
+    int32_t refused; /* those of them that it declares. Refusing all with a feature does not pass */
     rms_check_output outputs[RMS_CHECK_OUTPUTS]; /* in the order of their roles */
 } rms_check_report;
 
@@ -154,9 +155,9 @@ typedef struct rms_finding {
 } rms_finding;
 
 typedef struct rms_conform_report {
-    bool conforms; /* nothing failed, and the backend computed both forward and backward */
+    bool conforms; /* there is no finding, and the backend computed both forward and backward */
     int32_t total, passed, failed;
-    int32_t unsupported; /* cases that need a feature or a promise that the device lacks */
+    int32_t unsupported; /* cases that the device does not declare, refuses or has no room for */
     int32_t case_number; /* the latest case to start. They count from 1, smallest first */
     char case_text[RMS_CASE_TEXT];
     uint64_t fingerprint; /* of the output bits of the cases whose bits are specified */
@@ -167,20 +168,33 @@ typedef struct rms_conform_report {
     /* By the number of a feature's bit. Each keeps its value in later versions, and is 0 unless all
      * of its cases ran. */
     uint64_t feature_fingerprints[64];
+    int32_t refused; /* those of `unsupported` for which it declares all that they need */
+    int32_t devices;
+    bool streams_untested; /* it is a device backend that cannot create and hold a stream */
 } rms_conform_report;
 
-/* Runs the conformance suite in this process: one case, or all for a `case_number` of 0. `report`
- * is kept current throughout, so in shared memory it outlives a crash, and it is partial after an
- * error. `starting`, if not NULL, runs before each case. Opens `cpu` too, if the device promises
- * the same bits. */
+typedef struct rms_conform_args {
+    uint32_t size;
+    int32_t case_number; /* the one case to run, or 0 for all */
+    rms_device *device;
+    bool quick; /* only a sample of the small cases, which gives no fingerprints */
+    bool
+        every_device; /* also gives the backend's other devices that sample, and uses two at once */
+    void (*starting)(const rms_conform_report *report, void *user); /* optional: before each case */
+    void *user;
+} rms_conform_args;
+
+/* Runs the conformance suite in this process, on threads of its own too. `report` is kept current
+ * throughout, so in shared memory it outlives a crash, and it is partial after an error. Opens
+ * `cpu` too, if the device promises the same bits. */
+RMS_EXPORT rms_status rms_conform_with_sized(size_t size, const rms_conform_args *args,
+                                             rms_conform_report *report);
+#define rms_conform_with(...) rms_conform_with_sized(sizeof(rms_conform_report), __VA_ARGS__)
+
+/* The same on one device. It fills the report up to `failed_examples`. */
 RMS_EXPORT rms_status rms_conform(rms_device *device, int32_t case_number,
                                   void (*starting)(const rms_conform_report *report, void *user),
                                   void *user, rms_conform_report *report);
-RMS_EXPORT rms_status rms_conform_sized(size_t size, rms_device *device, int32_t case_number,
-                                        void (*starting)(const rms_conform_report *report,
-                                                         void *user),
-                                        void *user, rms_conform_report *report);
-#define rms_conform(...) rms_conform_sized(sizeof(rms_conform_report), __VA_ARGS__)
 
 RMS_END_DECLS
 

@@ -137,10 +137,10 @@ rms_status adopt_queue(void *queue, rms_device_info *info, void **state, rms_err
     cl_int result = clRetainCommandQueue(queue); /* which keeps its context too */
     if (!result) {
         on->queue = queue;
-        result = clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(void *), &on->id, NULL) |
-                 clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(void *), &on->context, NULL) |
-                 clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties,
-                                       NULL);
+        result =
+            clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(void *), &on->id, NULL) |
+            clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(void *), &on->context, NULL) |
+            clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
     }
     rms_status status = status_of(result, "use the queue", error);
     if (!status && properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)

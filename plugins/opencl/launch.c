@@ -56,7 +56,8 @@ static long bits_of(double value) {
 }
 
 /* Out of line, so that its arithmetic stays between the changes of mode. */
-static __attribute__((noinline)) norm_job describe(const rms_call *call, void *buffers[OPERANDS + 1]) {
+static __attribute__((noinline)) norm_job describe(const rms_call *call,
+                                                   void *buffers[OPERANDS + 1]) {
     const int64_t width = call->width / call->groups;
     norm_job job = {.rows = call->rows,
                     .width = width,
@@ -114,8 +115,8 @@ rms_status queue_norm(void *state, const rms_call *call, rms_error *error) {
 }
 
 static strided side_of(const rms_strided *side) {
-    strided described = {code_of(side->dtype), side->buffer.offset / rms_dtype_size(side->dtype),
-                         {0}};
+    strided described = {
+        code_of(side->dtype), side->buffer.offset / rms_dtype_size(side->dtype), {0}};
     memcpy(described.strides, side->strides, sizeof described.strides);
     return described;
 }
@@ -127,7 +128,10 @@ static rms_status queue_elements(device *on, const rms_copy *copy, const float *
     if (!value) job.source = side_of(&copy->source);
     for (int axis = 0; axis < copy->rank; axis++) job.count *= job.shape[axis] = copy->shape[axis];
     const arguments given = {
-        &job, sizeof job, {value ? NULL : copy->source.buffer.handle, copy->target.buffer.handle}, 2};
+        &job,
+        sizeof job,
+        {value ? NULL : copy->source.buffer.handle, copy->target.buffer.handle},
+        2};
     const int64_t groups = ceil_div(job.count, (int64_t)on->group_size);
     return status_of(launch(on, copy->stream, COPY, &given, groups), "queue a copy", error);
 }

@@ -18,7 +18,8 @@ static void release(void *state, void *handle) {
 static rms_status upload(void *state, rms_buffer target, const void *host, int64_t bytes,
                          void *stream, rms_error *error) {
     return status_of(clEnqueueWriteBuffer(queue_of(state, stream), target.handle, CL_TRUE,
-                                          (size_t)target.offset, (size_t)bytes, host, 0, NULL, NULL),
+                                          (size_t)target.offset, (size_t)bytes, host, 0, NULL,
+                                          NULL),
                      "upload", error);
 }
 

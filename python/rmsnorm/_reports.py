@@ -7,7 +7,7 @@ from . import _native
 
 @dataclass(frozen=True)
 class Device:
-    """The last three fields are the numeric rules that it promises."""
+    """The last four fields are the numeric rules that it promises, and what it admits."""
 
     name: str  # for `backend=`
     description: str
@@ -15,6 +15,7 @@ class Device:
     accurate: bool
     full_range: bool
     same_bits: bool
+    flushes_subnormals: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class CheckReport:
     unsupported: int  # built-in cases that either backend lacks
     outputs: dict[str, OutputReport]  # of "y", "sum", "dx" and "dweight", those computed
     causes: tuple[str, str] = ("", "")  # beside a function: why that side is wrong, if it is
+    refused: int = 0  # those of the unsupported cases whose features both declare
 
     def __bool__(self) -> bool:
         return self.passed

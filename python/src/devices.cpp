@@ -47,7 +47,11 @@ rms_device *device_for(nb::handle backend, rms_location location) {
     }
     find_installed_plugins();
     opened added{location, name, backend_variable, plugin_path, nullptr};
-    require(location.memory ? rms_device_open_for(name, location, &added.device)
-                            : rms_device_open(name, &added.device));
+    rms_status status = location.memory ? rms_device_open_for(name, location, &added.device)
+                                        : rms_device_open(name, &added.device);
+    // Only a backend that was named can be refused for its memory. Host arrays are copied to it.
+    if (status == RMS_ERROR_ARGUMENT && location.memory == RMS_MEMORY_HOST)
+        status = rms_device_open(name, &added.device);
+    require(status);
     return cache.emplace_back(std::move(added)).device;
 }

@@ -22,6 +22,35 @@ void run_on(nb::handle queue, rms_device *device, rms_args &args) {
     }));
 }
 
+// For host arrays on a device. The call is checked where they lie, since copies never overlap.
+rms_status run_on_copies(rms_device *device, const rms_args &given) {
+    int64_t unused = 0;
+    rms_status status = rms_scratch_size(&given, &unused);
+    rms_args args = given;
+    std::array<rms_tensor *, RMS_ROLES> copies{};
+    for (int r = RMS_X; r < RMS_ROLES && !status; r++) {
+        const rms_tensor *each = given.tensors[r];
+        if (!each) continue;
+        const bool is_read =
+            !rms_roles[r].is_output || (r == RMS_DWEIGHT && given.options[RMS_ACCUMULATE] != 0);
+        status = is_read ? rms_tensor_to(each, device, RMS_DTYPE_NONE, &copies[r])
+                         : rms_tensor_empty(device, rms_tensor_dtype(each), rms_tensor_shape(each),
+                                            &copies[r]);
+        args.tensors[r] = copies[r];
+    }
+    if (!status) status = rms_run(&args);
+    for (int r = RMS_X; r < RMS_ROLES && !status; r++) {
+        if (!copies[r] || !rms_roles[r].is_output) continue;
+        auto *output = const_cast<rms_tensor *>(given.tensors[r]);
+        rms_tensor *back = nullptr;
+        status = rms_tensor_to(copies[r], rms_tensor_device(output), RMS_DTYPE_NONE, &back);
+        if (!status) status = rms_tensor_copy(output, back, nullptr);
+        rms_tensor_release(back);
+    }
+    for (rms_tensor *each : copies) rms_tensor_release(each);
+    return status;
+}
+
 nb::list run(rms_direction direction, nb::handle arrays, nb::handle backend_or_queue,
              keyword_values keywords) {
     keyword_call call(arrays, keywords);
@@ -29,9 +58,15 @@ nb::list run(rms_direction direction, nb::handle arrays, nb::handle backend_or_q
     const nb::object queue = direct ? nb::borrow(backend_or_queue) : call.queue();
     rms_device *device = device_for(direct ? nb::none() : backend_or_queue, call.location());
     call.args.direction = direction;
-    call.place_on(device);
-    nb::list outputs = call.make_outputs(device);
-    run_on(queue, device, call.args);
+    const bool travels = rms_device_location(device).memory != call.location().memory;
+    rms_device *holder = travels ? device_for(nb::str("reference"), call.location()) : device;
+    call.place_on(holder);
+    nb::list outputs = call.make_outputs(holder);
+    if (travels) {
+        require(without_gil([&] { return run_on_copies(device, call.args); }));
+    } else {
+        run_on(queue, device, call.args);
+    }
     call.adopt_outputs(outputs);
     return outputs;
 }

@@ -38,6 +38,7 @@ nb::dict describe(const rms_device *device) {
     fields["name"] = text(rms_device_name(device));
     fields["description"] = text(info->description);
     fields["features"] = feature_names(info->features);
+    fields["flushes_subnormals"] = (info->promises & RMS_FLUSHES_SUBNORMALS) != 0;
     fields["accurate"] = (info->promises & RMS_PROMISE_ACCURATE) != 0;
     fields["full_range"] = (info->promises & RMS_PROMISE_FULL_RANGE) != 0;
     fields["same_bits"] = (info->promises & RMS_PROMISE_SAME_BITS) != 0;
@@ -101,6 +102,7 @@ nb::dict describe(const rms_check_report &report) {
     fields["same_bits_promised"] = report.same_bits_promised;
     fields["cases"] = report.cases;
     fields["unsupported"] = report.unsupported;
+    fields["refused"] = report.refused;
     fields["outputs"] = outputs;
     return fields;
 }

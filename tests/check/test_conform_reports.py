@@ -74,8 +74,11 @@ class Reports(unittest.TestCase):
         self.assertEqual((report["findings"], report["accident"]), ([], None))
         self.assertRegex(report["fingerprint"], "^[0-9a-f]{16}$")
 
-    def test_so_does_its_gate_with_its_own_groups(self):
-        self.assertTrue(run_json("conform", faulty("right_gate"), status=0)["conforms"])
+    def test_its_gate_and_groups_are_right_but_only_forward(self):
+        report = run_json("conform", faulty("right_gate"), status=1)
+        self.assertTrue(report["failed"] == 0 and report["refused"] > 0)
+        details = [each["detail"] for each in report["findings"]]
+        self.assertEqual(details, ["it declares gate, but refused every backward that has it"])
 
     def test_a_hang_is_reported_with_its_case(self):
         report = run_json("conform", faulty("hang"), "--timeout", 2, status=1)
@@ -120,7 +123,7 @@ class Reports(unittest.TestCase):
                 self.assertEqual(replay(f"PLACE={marker}; {finding['replay']}").stdout, text)
                 self.assertFalse(marker.exists())
 
-    def test_progress_shows_on_a_terminal_only(self):
+    def test_progress_shows_on_a_terminal(self):
         self.assertEqual(run("conform", "cpu", "--case", self.plain_case, status=0).stderr, "")
         ours, theirs = pty.openpty()
         arguments = [COMMAND, "conform", faulty("hang"), "--timeout", "1"]
@@ -128,6 +131,15 @@ class Reports(unittest.TestCase):
         os.close(theirs)
         self.assertRegex(os.read(ours, 4096).decode(), r"case \d+ of \d+")
         os.close(ours)
+
+    def test_progress_shows_in_a_log_too(self):
+        log = run("conform", faulty("hang"), "--timeout", 6, status=1).stderr
+        self.assertRegex(log, r"^case \d+ of \d+, 0 failed\n$")
+
+    def test_a_quick_run_is_a_sample_without_fingerprints(self):
+        report = run_json("conform", "--quick", "cpu", status=0)
+        self.assertTrue(300 < report["passed"] == report["total"] < 1000)
+        self.assertEqual((report["fingerprint"], report["fingerprints"]), (None, {}))
 
     def test_bad_requests(self):
         self.assertIn("the backends are", run("conform", "nonesuch", status=2).stderr)

@@ -106,7 +106,7 @@ PIN_FIELD(rms_copy, source, 72);
 PIN_FIELD(rms_copy, target, 160);
 PIN_FIELD(rms_copy, stream, 248);
 
-PIN_SIZE(rms_backend, 168);
+PIN_SIZE(rms_backend, 208);
 PIN_FIELD(rms_backend, abi_version, 4);
 PIN_FIELD(rms_backend, name, 8);
 PIN_FIELD(rms_backend, description, 16);
@@ -129,6 +129,11 @@ PIN_FIELD(rms_backend, synchronize, 136);
 PIN_FIELD(rms_backend, opaque_handles, 144);
 PIN_FIELD(rms_backend, fill, 152);
 PIN_FIELD(rms_backend, takes_pieces, 160);
+PIN_FIELD(rms_backend, create_stream, 168);
+PIN_FIELD(rms_backend, destroy_stream, 176);
+PIN_FIELD(rms_backend, hold_stream, 184);
+PIN_FIELD(rms_backend, release_hold, 192);
+PIN_FIELD(rms_backend, adopt, 200);
 
 PIN_VALUE(RMS_FORWARD, 0);
 PIN_VALUE(RMS_BACKWARD, 1);
@@ -283,6 +288,7 @@ PIN_SIZE(rms_check_report, 6016);
 PIN_FIELD(rms_check_report, same_bits_promised, 1);
 PIN_FIELD(rms_check_report, cases, 4);
 PIN_FIELD(rms_check_report, unsupported, 8);
+PIN_FIELD(rms_check_report, refused, 12);
 PIN_FIELD(rms_check_report, outputs, 16);
 
 PIN_SIZE(rms_finding, 1680);
@@ -293,7 +299,7 @@ PIN_FIELD(rms_finding, inputs, 272);
 PIN_FIELD(rms_finding, detail, 528);
 PIN_FIELD(rms_finding, shared, 1168);
 
-PIN_SIZE(rms_conform_report, 21232);
+PIN_SIZE(rms_conform_report, 21248);
 PIN_FIELD(rms_conform_report, total, 4);
 PIN_FIELD(rms_conform_report, passed, 8);
 PIN_FIELD(rms_conform_report, failed, 12);
@@ -306,6 +312,17 @@ PIN_FIELD(rms_conform_report, findings, 296);
 PIN_FIELD(rms_conform_report, failed_example_count, 20456);
 PIN_FIELD(rms_conform_report, failed_examples, 20464);
 PIN_FIELD(rms_conform_report, feature_fingerprints, 20720);
+PIN_FIELD(rms_conform_report, refused, 21232);
+PIN_FIELD(rms_conform_report, devices, 21236);
+PIN_FIELD(rms_conform_report, streams_untested, 21240);
+
+PIN_SIZE(rms_conform_args, 40);
+PIN_FIELD(rms_conform_args, case_number, 4);
+PIN_FIELD(rms_conform_args, device, 8);
+PIN_FIELD(rms_conform_args, quick, 16);
+PIN_FIELD(rms_conform_args, every_device, 17);
+PIN_FIELD(rms_conform_args, starting, 24);
+PIN_FIELD(rms_conform_args, user, 32);
 
 PIN_VALUE(RMS_CHECK_Y, 0);
 PIN_VALUE(RMS_CHECK_SUM, 1);

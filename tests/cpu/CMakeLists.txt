@@ -55,7 +55,7 @@ elseif(NOT CMAKE_CROSSCOMPILING)
     --build-target test_same_bits --build-noclean
     --build-options -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=${foreign}
       -DCMAKE_C_COMPILER=${FOREIGN_CC} -DRMSNORM_TESTS=ON -DRMSNORM_EMULATE=ON -DRMSNORM_TOOLS=OFF
-      -DRMSNORM_CUDA=OFF -DRMSNORM_WERROR=${RMSNORM_WERROR}
+      -DRMSNORM_CUDA=OFF -DRMSNORM_OPENCL=OFF -DRMSNORM_WERROR=${RMSNORM_WERROR}
     --test-command ${FOREIGN_QEMU} -cpu max -L /usr/${foreign}-linux-gnu ${tree}/tests/test_same_bits
       ${foreign_isa})
   set_tests_properties(same_bits_${foreign} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive

@@ -39,7 +39,7 @@ def conforms():
 
 
 def catches(mutant):
-    report = conform(mutant, status=1)
+    report = conform(f"{mutant}:0", status=1)
     assert report["failed"] > 0 and report["passed"] > 0, report
     print(json.dumps(report["findings"][0], indent=2))
 

@@ -170,9 +170,25 @@ def test_check_reads_arrays_from_their_device(notes):
     assert rmsnorm.check("cpu", "reference", Placed(X), Placed(WEIGHT)).cases == 2
 
 
-def test_work_never_moves_between_devices(notes):
-    with pytest.raises(ValueError, match="pretend cannot use host memory"):
-        rmsnorm.rms_norm(X, backend="pretend")
+def test_host_arrays_go_to_a_device_that_is_named(notes, monkeypatch):
+    def results():
+        x, dweight = X.copy(), np.ones_like(WEIGHT)
+        y, total = rmsnorm.add_rms_norm(x[::-1], X, WEIGHT, sum_out=x[::-1])
+        dx, _ = rmsnorm.rms_norm_backward(total, WEIGHT, y, dweight=dweight, accumulate=True)
+        return x, y, dx, dweight, RMSNorm(WEIGHT.size)(torch.tensor(X)).detach().numpy()
+
+    monkeypatch.setenv("RMSNORM_BACKEND", "reference")
+    expected = results()
+    monkeypatch.setenv("RMSNORM_BACKEND", "pretend:1")
+    for ours, theirs in zip(results(), expected, strict=True):
+        assert_same_bits(ours, theirs)
+    assert notes.index == 1
+    x = X.copy()
+    with pytest.raises(ValueError, match="overlaps"):
+        rmsnorm.rms_norm(x, out=x[::-1])
+
+
+def test_no_other_work_moves_between_devices(notes):
     with pytest.raises(ValueError, match="cpu cannot use memory of DLPack device type 2"):
         rmsnorm.rms_norm(Placed(X), backend="cpu")
     with pytest.raises(ValueError, match="weight: pretend cannot use host memory"):

@@ -20,7 +20,7 @@ if grep -rF -e "$source/" -e "$build/" -e "$scratch/first" "$lib/cmake" "$lib/pk
     exit 1
 fi
 for plugin in "$lib"/rmsnorm-*.so; do
-    [[ $plugin =~ -(cpu|cuda|openblas|reference)\.so$ ]]
+    [[ $plugin =~ -(cpu|cuda|openblas|opencl|reference)\.so$ ]]
 done
 [[ $(readelf -d "$lib/librmsnorm.so") == *'[librmsnorm.so.0]'* ]]
 
@@ -36,15 +36,17 @@ for path in "$prefix"/include/rmsnorm/*.h; do
     "$CC" -std=c++11 "${strict[@]}" -xc++ alone
 done
 
-cp -r "$source/tests/sdk/application" "$source/plugins/openblas" "$prefix/share/rmsnorm/example" .
+cp -r "$source/tests/sdk/application" "$source/plugins/openblas" "$prefix"/share/rmsnorm/{example,opencl} .
 projects=(application example)
 [[ ! -e $lib/rmsnorm-openblas.so ]] || projects+=(openblas)
+[[ ! -e $lib/rmsnorm-opencl.so ]] || projects+=(opencl)
 for project in "${projects[@]}"; do
     cmake -S "$project" -B "$project/build" >/dev/null
     cmake --build "$project/build" >/dev/null
 done
 RMSNORM_PLUGIN_PATH=$scratch/example/build application/build/application example
 [[ ! -d openblas/build ]] || application/build/application openblas/build/rmsnorm-openblas.so
+[[ ! -d opencl/build ]] || "$prefix/bin/rmsnorm" conform --quick opencl/build/rmsnorm-opencl.so:0
 
 read -ra plugin_flags < <(pkg-config --cflags --libs rmsnorm-plugin)
 "$CC" -O2 -shared -fPIC "${plugin_flags[@]}" example/example.c -lm -o rmsnorm-example.so
