@@ -206,7 +206,7 @@ typedef struct shortlist {
     bool is_tentative; /* there are too few values to rule out chance */
 } shortlist;
 
-rms_status search(const problem *p, const sample *s, shortlist *found);
+rms_status search(const problem *p, const sample *all, shortlist *found);
 /* Whether the sample allows `other` as well as `t`. */
 bool cannot_tell(const problem *p, const sample *s, const theory *t, const theory *other);
 

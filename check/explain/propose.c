@@ -152,6 +152,8 @@ static void fit_tail(const request *q, int sign) {
 }
 
 static void find_unwritten_tail(const request *q) {
+    /* Merged groups have a tail too, and to excuse it would hide what is wrong there. */
+    if (q->t->of[RMS_GROUPS] != q->p->stated.of[RMS_GROUPS]) return;
     int64_t tail = 0, strays = 0;
     span s;
     for (int point = 0; point < q->sample->count && strays < 64; point++) {

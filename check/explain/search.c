@@ -1,5 +1,4 @@
-/* Tries every theory that turns no knob, then one, then two, and keeps those that fit the sample.
- */
+/* Tries every theory that turns no knob, then one, then two, and keeps those that fit. */
 #include "grid.h"
 
 enum {
@@ -31,8 +30,8 @@ typedef struct candidate {
     double chance; /* that it would fit if it were false, where that is not negligible */
     double deviations[MOST_POINTS];
     double scatter, blur; /* the mean squares of those, and of what rounding hides */
+    double witnesses;     /* how many spans share in the scatter: a few large ones count as few */
     double u;
-    double witnesses; /* how many spans share in that: a few large ones count as few */
 } candidate;
 
 typedef struct searcher {

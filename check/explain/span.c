@@ -340,7 +340,7 @@ int64_t stray_tail(const span *s, int64_t *visited) {
     int64_t head = s->start, strays = 0;
     for (; head < s->end && !is_empty(meet(seen, reading(s, head))); head++, ++*visited)
         seen = meet(seen, reading(s, head));
-    if (head - s->start < 8 + (s->end - s->start) / 4) return 0;
+    if (head - s->start < 8 || head - s->start <= s->end - head) return 0;
     for (int64_t i = head; i < s->end; i++) strays += is_empty(meet(seen, reading(s, i)));
     return 4 * strays >= 3 * (s->end - head) ? s->end - head : 0;
 }

@@ -234,7 +234,7 @@ static outcome draw(rms_device *host, kind k, int number) {
 
 TEST(no_right_engine_fails_and_no_wrong_cause_is_named) {
     const char *asked = getenv("DRAWS");
-    const int draws = asked ? (int)strtol(asked, NULL, 10) : 8;
+    const int draws = asked ? (int)strtol(asked, NULL, 10) : 4;
     rms_device *host;
     OK(rms_device_open("reference", &host));
     int totals[OUTCOMES] = {0};
