@@ -6,10 +6,12 @@ import types
 
 import numpy as np
 import pytest
+import torch
 from support import assert_close, assert_same_bits, exact_backward, exact_forward, noise
 
 import rmsnorm
 from rmsnorm._library import Library, Queue
+from rmsnorm.torch import RMSNorm
 
 X, WEIGHT, DY = noise(3, 20), noise(20), noise(3, 20, seed=1)
 
