@@ -113,10 +113,10 @@ static rms_status judge_dweight(surveyor *v, const span *s) {
         if (!isfinite(c->sum) || isnan(values[i]))
             factor = isfinite(c->sum) || isfinite(values[i]) ? NONE : ANY;
         common = meet(common, factor);
-        if (v->map)
-            add_to_map(v->map, i,
-                       fabs(ulp_distance(values[i], round_to(c->sum, s->output), s->output)));
-        if (factor.low <= 1 && factor.high >= 1) continue;
+        const double ulp = fabs(values[i] - c->sum) / gap_above(c->magnitude, s->output);
+        const bool is_right = factor.low <= 1 && factor.high >= 1;
+        if (v->map) add_to_map(v->map, i, isnan(ulp) && !is_right ? INFINITY : ulp);
+        if (is_right) continue;
         if (v->found->wrong == 0) v->found->first_expected = round_to(c->sum, s->output);
         add_wrong(v, 0, i, values[i]);
     }

@@ -14,7 +14,8 @@
 /* Each kind, and the words that its cause must hold. */
 #define KINDS(ROW)                                                                                 \
     ROW(RIGHT, "")                                                                                 \
-    ROW(RIGHT_GRADIENT, "") ROW(OTHER_EPS, "eps is ") ROW(OFFSET, "weight_offset is")              \
+    ROW(RIGHT_GRADIENT, "")                                                                        \
+    ROW(OTHER_EPS, "eps is ") ROW(OFFSET, "weight_offset is")                                      \
         ROW(EARLY_ROUNDING, "early rounding") ROW(GROUPS, "groups is") ROW(NO_WEIGHT, "no weight") \
             ROW(GATE_ORDER, "gate_order is") ROW(ACTIVATION, "gate_activation is")                 \
                 ROW(SEVERAL, "weight_offset is") ROW(EPS_OUTSIDE, "outside the root")              \
