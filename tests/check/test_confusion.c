@@ -12,24 +12,35 @@
 #define PICK(type, ...) ((type[]){__VA_ARGS__}[below(LENGTH(((type[]){__VA_ARGS__})))])
 
 /* Each kind, and the words that its cause must hold. */
-#define KINDS(ROW)                                                                                 \
-    ROW(RIGHT, "")                                                                                 \
-    ROW(RIGHT_GRADIENT, "")                                                                        \
-    ROW(OTHER_EPS, "eps is ") ROW(OFFSET, "weight_offset is")                                      \
-        ROW(EARLY_ROUNDING, "early rounding") ROW(GROUPS, "groups is") ROW(NO_WEIGHT, "no weight") \
-            ROW(GATE_ORDER, "gate_order is") ROW(ACTIVATION, "gate_activation is")                 \
-                ROW(SEVERAL, "weight_offset is") ROW(EPS_OUTSIDE, "outside the root")              \
-                    ROW(ONE_FEWER, "n - 1") ROW(MEAN, "mean is subtracted")                        \
-                        ROW(NARROW_STATISTIC, "kept in 16 bits") ROW(OVERFLOW, "overflow f32")     \
-                            ROW(TRUNCATION, "truncated")                                           \
-                                ROW(UNSUMMED_TAIL, "left out of the statistic")                    \
-                                    ROW(UNWRITTEN_TAIL, "not written")                             \
-                                        ROW(UNROUNDED_SUM, "before rounding") ROW(BAD_ROW, "")     \
-                                            ROW(BAD_COLUMN, "") ROW(BAD_ELEMENT, "")               \
-                                                ROW(NOISE, "no known cause")                       \
-                                                    ROW(MEAN_TERM, "mean term")                    \
-                                                        ROW(CONSTANT_ROOT, "as a constant")        \
-                                                            ROW(GRADIENT_EPS, "dx: eps is ")
+/* clang-format off */
+#define KINDS(ROW) \
+    ROW(RIGHT, "") \
+    ROW(RIGHT_GRADIENT, "") \
+    ROW(OTHER_EPS, "eps is ") \
+    ROW(OFFSET, "weight_offset is") \
+    ROW(EARLY_ROUNDING, "early rounding") \
+    ROW(GROUPS, "groups is") \
+    ROW(NO_WEIGHT, "no weight") \
+    ROW(GATE_ORDER, "gate_order is") \
+    ROW(ACTIVATION, "gate_activation is") \
+    ROW(SEVERAL, "weight_offset is") \
+    ROW(EPS_OUTSIDE, "outside the root") \
+    ROW(ONE_FEWER, "n - 1") \
+    ROW(MEAN, "mean is subtracted") \
+    ROW(NARROW_STATISTIC, "kept in 16 bits") \
+    ROW(OVERFLOW, "overflow f32") \
+    ROW(TRUNCATION, "truncated") \
+    ROW(UNSUMMED_TAIL, "left out of the statistic") \
+    ROW(UNWRITTEN_TAIL, "not written") \
+    ROW(UNROUNDED_SUM, "before rounding") \
+    ROW(BAD_ROW, "") \
+    ROW(BAD_COLUMN, "") \
+    ROW(BAD_ELEMENT, "") \
+    ROW(NOISE, "no known cause") \
+    ROW(MEAN_TERM, "mean term") \
+    ROW(CONSTANT_ROOT, "as a constant") \
+    ROW(GRADIENT_EPS, "dx: eps is ")
+/* clang-format on */
 #define AS_VALUE(name, words) name,
 #define AS_TEXTS(name, words) {#name, words},
 typedef enum kind { KINDS(AS_VALUE) KIND_COUNT } kind;
