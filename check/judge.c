@@ -121,7 +121,7 @@ static rms_status judge_bits(judge *j) {
 static uint64_t hash_of(const spec *s, const arrays *outputs) {
     uint64_t hash = s->seed;
     EACH_OUTPUT (r) {
-        for (int64_t i = 0, count = count_of(s, r); i < count; i++)
+        for (int64_t i = 0, count = outputs->of[r] ? count_of(s, r) : 0; i < count; i++)
             hash = mix(hash + canonical_bits(outputs->of[r], s->dtypes[r], i) + 1);
     }
     return hash;
