@@ -77,6 +77,11 @@ uint64_t features_of(const spec *s) {
     return features | dtypes | (dtypes & (dtypes - 1) ? RMS_FEATURE_MIXED_DTYPES : 0);
 }
 
+uint64_t leading_features(const spec *s) {
+    const uint64_t dtypes = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 | RMS_FEATURE_F64;
+    return (features_of(s) & ~dtypes) | rms_dtype_feature(s->dtypes[RMS_X]);
+}
+
 uint32_t promises_needed(const spec *s) {
     return (s->fill >= EXTREME_X && s->fill <= NON_FINITE ? RMS_PROMISE_FULL_RANGE : 0) |
            (s->mode != DEFAULT_MODE ? RMS_PROMISE_SAME_BITS : 0);

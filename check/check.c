@@ -8,7 +8,7 @@ static rms_status compare_built_in_case(cross_check *c, spec s) {
     expectation expected[2] = {0};
     const rms_status status = compare_call(c, &s, &inputs, expected);
     c->report.cases += !status;
-    if (!status) c->shown |= features_of(&s);
+    if (!status) c->shown[direction_of(&s)] |= leading_features(&s);
     free_expectation(&expected[0]);
     free_expectation(&expected[1]);
     free_arrays(&inputs);
@@ -18,7 +18,7 @@ static rms_status compare_built_in_case(cross_check *c, spec s) {
         rms_device_get_info(c->devices[0])->features & rms_device_get_info(c->devices[1])->features;
     if (features_of(&s) & ~(declared | RMS_FEATURE_GROUPS)) return RMS_OK;
     c->report.refused++;
-    c->refused |= features_of(&s);
+    c->refused[direction_of(&s)] |= leading_features(&s);
     return RMS_OK;
 }
 
@@ -62,7 +62,7 @@ static rms_status compare_all_built_in(cross_check *c, rms_dtype only) {
         status = compare_built_in(c, forward_spec, dtypes[i]);
         if (!status) status = compare_built_in(c, backward_spec, dtypes[i]);
     }
-    if (status || c->report.cases > 0 || c->refused) return status;
+    if (status || c->report.cases > 0 || c->report.refused) return status;
     return rms_set_error(RMS_ERROR_UNSUPPORTED, "%s and %s can run no built-in case in common",
                          rms_device_name(c->devices[0]), rms_device_name(c->devices[1]));
 }
@@ -71,8 +71,8 @@ static void conclude(cross_check *c) {
     c->report.same_bits_promised = rms_device_get_info(c->devices[0])->promises &
                                    rms_device_get_info(c->devices[1])->promises &
                                    RMS_PROMISE_SAME_BITS;
-    c->report.passed =
-        !(c->report.same_bits_promised && c->broke_promise) && !(c->refused & ~c->shown);
+    c->report.passed = !(c->report.same_bits_promised && c->broke_promise) &&
+                       !(c->refused[0] & ~c->shown[0]) && !(c->refused[1] & ~c->shown[1]);
     rms_check_output *output = c->report.outputs;
     EACH_OUTPUT (r) {
         output->name = name_of(r);

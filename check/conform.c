@@ -5,18 +5,23 @@
 
 enum { MOST_DEVICES = 16, FEATURES = 64 };
 
+/* What one device did with the cases that it declares, in one direction. */
+typedef struct record {
+    uint64_t shown;                  /* the features of those that it computed */
+    int32_t first_refusal[FEATURES]; /* a case with that feature, or 0 */
+} record;
+
 typedef struct run {
     rms_conform_args args;
     suite all;
     rms_device *reference, *cpu, *devices[MOST_DEVICES]; /* the first is the caller's */
     int device_count;
+    record records[MOST_DEVICES][2];
     rms_conform_report report;
 
     /* These are about the first device. */
     uint64_t hashes[FEATURES];
     int32_t cases_left[FEATURES];
-    uint64_t shown[2]; /* by direction, the features of the cases that it computed */
-    int32_t first_refusal[2][FEATURES]; /* a case with that feature, or 0 */
 } run;
 
 /* The one feature whose fingerprint a case counts in, or -1. Options count in f32 alone and dtypes
@@ -97,13 +102,11 @@ static rms_status run_contract(run *r, subject *it, const contract_case *one) {
     return blame_call(one->run(it, one->variant), &it->fault);
 }
 
-static void note_outcome(run *r, const spec *s, bool refused) {
-    const rms_direction direction = direction_of(s);
-    /* An empty batch does not reach the backend. */
-    if (!refused && row_count(s) > 0) r->shown[direction] |= features_of(s);
+static void note_outcome(record *its, int32_t number, const spec *s, bool refused) {
+    const uint64_t features = leading_features(s);
+    if (!refused && row_count(s) > 0) its->shown |= features; /* no rows reach no backend */
     for (int bit = 0; refused && bit < FEATURES; bit++) {
-        if (features_of(s) >> bit & 1 && !r->first_refusal[direction][bit])
-            r->first_refusal[direction][bit] = r->report.case_number;
+        if (features >> bit & 1 && !its->first_refusal[bit]) its->first_refusal[bit] = number;
     }
 }
 
@@ -118,7 +121,8 @@ static rms_status run_case(run *r, int index) {
                                        : run_contract(r, &it, contract_of(r, report->case_number));
     const bool is_refused = is_tried && status == RMS_ERROR_UNSUPPORTED && !it.fault.kind;
     if (index == 0 && it.hash) add_to_fingerprints(r, s, it.hash);
-    if (index == 0 && is_tried) note_outcome(r, s, is_refused);
+    if (is_tried)
+        note_outcome(&r->records[index][direction_of(s)], report->case_number, s, is_refused);
     if (it.fault.kind) {
         report->failed++;
         record_fault(report, &it.fault, s, &inputs);
@@ -144,22 +148,22 @@ static void name_case(run *r, int32_t number, int index) {
 }
 
 /* A backend may refuse calls past a limit of its own, but not all that have a declared feature. */
-static void find_empty_features(run *r, rms_direction direction) {
+static void find_empty_features(run *r, int index, rms_direction direction) {
+    const record *its = &r->records[index][direction];
     for (int bit = 0; bit < FEATURES; bit++) {
-        const int32_t number = r->first_refusal[direction][bit];
-        if (!number || r->shown[direction] >> bit & 1) continue;
+        const int32_t number = its->first_refusal[bit];
+        if (!number || its->shown >> bit & 1) continue;
         fault f = {0};
         set_fault(&f, REFUSED, "it declares %s, but refused every %s that has it",
                   rms_feature_name(UINT64_C(1) << bit), direction ? "backward" : "forward");
-        name_case(r, number, 0);
+        name_case(r, number, index);
         record_fault(&r->report, &f, NULL, NULL);
     }
 }
 
 static void conclude(run *r) {
-    const bool computes = r->shown[RMS_FORWARD] && r->shown[RMS_BACKWARD];
-    if (computes) find_empty_features(r, RMS_FORWARD);
-    if (computes) find_empty_features(r, RMS_BACKWARD);
+    const bool computes = r->records[0][RMS_FORWARD].shown && r->records[0][RMS_BACKWARD].shown;
+    for (int i = 0; computes && i < 2 * r->device_count; i++) find_empty_features(r, i / 2, i % 2);
     r->report.conforms =
         r->report.finding_count == 0 && (r->args.case_number ? r->report.passed > 0 : computes);
 }

@@ -17,9 +17,12 @@ const contract_case contract_cases[] = {
     {"backward, past 2^32 bytes", test_far_offsets, RMS_BACKWARD, ON_A_DEVICE | SLOW},
     {"forward, on a held stream", test_queuing, QUEUED_FORWARD, ON_STREAMS},
     {"backward, on a held stream", test_queuing, QUEUED_BACKWARD, ON_STREAMS},
+    {"forward without affine, on a held stream", test_queuing, WITHOUT_WEIGHT, ON_STREAMS},
+    {"backward without affine, on a held stream", test_queuing, QUEUED_BACKWARD | WITHOUT_WEIGHT,
+     ON_STREAMS},
     {"copy, on a held stream", test_queuing, QUEUED_COPY, ON_STREAMS},
     {"fill, on a held stream", test_queuing, QUEUED_FILL, ON_STREAMS},
-    {"forward, beside the held default stream", test_own_stream, 0, ON_STREAMS},
+    {"forward, beside the held default stream", test_own_stream, 3, ON_STREAMS},
     {"upload, on a held stream", test_upload_order, 0, ON_STREAMS},
     {"download, on a held stream", test_download_order, 0, ON_STREAMS},
     {"synchronize, on a held stream", test_synchronize, false, ON_STREAMS},
@@ -30,6 +33,7 @@ const contract_case contract_cases[] = {
     {"many threads", test_threads, false, 0},
     {"forward, many times", test_leaks, RMS_FORWARD, 0},
     {"backward, many times", test_leaks, RMS_BACKWARD, 0},
+    {"dweight's cap, rows 2100, width 4112, groups 16", test_cap_of_groups, 16, PINS},
     /* Just over the most rows whose blocks have 8: at the first width whose cap is under 8192, at a
      * power of two, and where the cap has reached its floor. */
     {"dweight's cap, rows 33600, width 257", test_dweight_cap, 257, PINS},

@@ -35,7 +35,13 @@ typedef struct contract_case {
 } contract_case;
 
 /* What a case queues. */
-enum { QUEUED_FORWARD, QUEUED_BACKWARD, QUEUED_COPY, QUEUED_FILL };
+enum {
+    QUEUED_FORWARD = 0,
+    QUEUED_BACKWARD = 1,
+    WITHOUT_WEIGHT = 2,
+    QUEUED_COPY = 4,
+    QUEUED_FILL = 8
+};
 
 /* --- memory_slots.c --- */
 
@@ -46,7 +52,7 @@ rms_status test_far_offsets(subject *it, int direction);
 /* --- streams.c --- */
 
 rms_status test_queuing(subject *it, int queued);
-rms_status test_own_stream(subject *it, int unused);
+rms_status test_own_stream(subject *it, int tries);
 rms_status test_upload_order(subject *it, int unused);
 rms_status test_download_order(subject *it, int unused);
 rms_status test_synchronize(subject *it, int on_default_stream);
@@ -61,6 +67,7 @@ rms_status test_leaks(subject *it, int direction);
 /* --- order.c --- */
 
 rms_status test_dweight_cap(subject *it, int width);
+rms_status test_cap_of_groups(subject *it, int groups);
 
 /* --- contract.c --- */
 

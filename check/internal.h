@@ -127,6 +127,8 @@ spec plain_spec(spec s);
 rms_direction direction_of(const spec *s);
 /* The features that a device needs for it. */
 uint64_t features_of(const spec *s);
+/* Those that it shows to work: of the dtypes, only x's. */
+uint64_t leading_features(const spec *s);
 uint32_t promises_needed(const spec *s);
 bool is_one_row(rms_role r);
 int64_t row_count(const spec *s);
@@ -297,8 +299,8 @@ typedef struct cross_check {
     rms_check_report report;
     rms_error_map *maps; /* by role, or NULL */
     bool broke_promise;
-    uint64_t shown,
-        refused; /* the features of the built-in cases that ran, and that were refused */
+    /* By direction, the features of the built-in cases that ran, and that were refused. */
+    uint64_t shown[2], refused[2];
 } cross_check;
 
 /* Puts the device and the case before a failure's message. A fault is a failure. */

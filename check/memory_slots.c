@@ -12,6 +12,13 @@ static void release_tensor(rms_tensor **tensor) { rms_tensor_release(*tensor); }
 static void release_bytes(char **bytes) { rms_free(*bytes); }
 #define SCOPED_BYTES __attribute__((cleanup(release_bytes))) char
 
+static rms_dtype narrowest_dtype(const subject *it) {
+    const uint64_t features = rms_device_get_info(it->device)->features;
+    return features & RMS_FEATURE_BF16  ? RMS_BF16
+           : features & RMS_FEATURE_F16 ? RMS_F16
+                                        : it->dtype;
+}
+
 static rms_status check_allocation(subject *it) {
     rms_error error = {""};
     void *handle = NULL;
@@ -34,8 +41,9 @@ rms_status test_transfers(subject *it, int unused) {
     TRY(rms_tensor_empty(it->device, RMS_F32, RMS_SHAPE(BYTES / 4), &memory));
     rms_error error = {""};
     for (int64_t turn = 0; turn < 24; turn++) {
-        /* The first fills it all, and the others are aligned to 16 bits only. */
-        const int64_t start = turn * 14, bytes = turn ? 2 + turn * turn / 2 * 2 : BYTES;
+        /* The first fills it all, and the others are aligned to one element only. */
+        const int64_t unit = rms_dtype_size(narrowest_dtype(it)) == 2 ? 2 : 4;
+        const int64_t start = turn * 3 * unit, bytes = turn ? (1 + turn * turn / 4) * unit : BYTES;
         rms_buffer at = rms_tensor_buffer(memory);
         at.offset += start;
         for (int64_t i = 0; i < bytes; i++)
@@ -72,18 +80,20 @@ static rms_copy describe_copy(int rank, bool is_packed, int64_t starts[2]) {
     rms_copy copy = {.size = sizeof copy, .rank = rank};
     starts[0] = 1, starts[1] = 3;
     int64_t steps[2] = {1, is_packed ? 1 : 2};
+    for (int i = 0; i < rank; i++)
+        copy.shape[i] = rank == 1 ? 1031 : 2 + (i + rank) % 3 % 2 + (rank <= 4) * i;
     for (int i = 0; i < rank; i++) {
         const int back = rank - 1 - i;
-        copy.shape[i] = copy.shape[back] = rank == 1 ? 1031 : rank <= 4 ? 5 : 2;
         copy.source.strides[i] = i == 2 ? 0 : steps[0];
         copy.target.strides[back] = steps[1];
         for (int side = 0; side < 2; side++) {
             int64_t *stride = side ? &copy.target.strides[back] : &copy.source.strides[i];
+            const int64_t size = copy.shape[side ? back : i];
             if (!is_packed && i % 2 == side) {
-                starts[side] += (copy.shape[i] - 1) * *stride;
+                starts[side] += (size - 1) * *stride;
                 *stride *= -1;
             }
-            steps[side] = steps[side] * copy.shape[i] + 1;
+            steps[side] = steps[side] * size + 1;
         }
     }
     return copy;
@@ -152,12 +162,12 @@ rms_status test_copies(subject *it, int rank) {
     return RMS_OK;
 }
 
-/* An operand's rows are 2^32 bytes apart, so that an offset of 32 bits makes them one. Every other
- * operand runs backwards, and those of one row lie high. */
-static rms_status view_far(const rms_tensor *memory, const spec *s, rms_role r, rms_tensor **view) {
+/* An operand's two rows are `far` bytes apart. Every other one runs backwards, and those of one row
+ * lie high. */
+static rms_status view_apart(const rms_tensor *memory, const spec *s, rms_role r, int64_t far,
+                             rms_tensor **view) {
     const rms_dtype dtype = s->dtypes[r];
-    const int64_t far = INT64_C(1) << 32,
-                  strides[] = {(r % 2 ? -far : far) / rms_dtype_size(dtype), 1};
+    const int64_t strides[] = {(r % 2 ? -far : far) / rms_dtype_size(dtype), 1};
     rms_external external = {.size = sizeof external,
                              .location = rms_device_location(rms_tensor_device(memory)),
                              .buffer = rms_tensor_buffer(memory),
@@ -168,34 +178,42 @@ static rms_status view_far(const rms_tensor *memory, const spec *s, rms_role r, 
     return rms_tensor_wrap(rms_tensor_device(memory), &external, view);
 }
 
-rms_status test_far_offsets(subject *it, int direction) {
-    spec s = small_spec(it, (rms_direction)direction, 0);
-    s.outer[2] = 2;
-    SCOPED_TENSOR *memory = NULL;
-    if (rms_tensor_empty(it->device, RMS_F32, RMS_SHAPE((1L << 30) + ROOM), &memory))
-        return RMS_ERROR_UNSUPPORTED;
-    arrays inputs = {0}, expected = {0}, actual = {0};
+static rms_status run_apart(const rms_tensor *memory, const spec *s, const arrays *inputs,
+                            int64_t far, arrays *outputs) {
     rms_tensor *views[RMS_ROLES] = {0};
-    rms_args args = args_of(&s);
-    rms_status status = draw_inputs(&s, &inputs);
-    if (!status) status = run_trial(it->device, &s, &inputs, &expected, &it->fault);
+    rms_args args = args_of(s);
+    rms_status status = RMS_OK;
     for (rms_role r = RMS_X; r < RMS_ROLES && !status; r++) {
-        if (s.dtypes[r]) status = view_far(memory, &s, r, &views[r]);
-        if (!status && inputs.of[r])
-            status = rms_tensor_write(views[r], inputs.of[r], s.dtypes[r], count_of(&s, r), NULL);
+        if (s->dtypes[r]) status = view_apart(memory, s, r, far, &views[r]);
+        if (!status && inputs->of[r])
+            status = rms_tensor_write(views[r], inputs->of[r], s->dtypes[r], count_of(s, r), NULL);
         args.tensors[r] = views[r];
     }
     if (!status) status = rms_run(&args);
     EACH_OUTPUT (r) {
-        if (!status && views[r]) status = allocate_array(&s, r, &actual);
+        if (!status && views[r]) status = allocate_array(s, r, outputs);
         if (!status && views[r])
-            status = rms_tensor_read(views[r], actual.of[r], s.dtypes[r], count_of(&s, r), NULL);
+            status = rms_tensor_read(views[r], outputs->of[r], s->dtypes[r], count_of(s, r), NULL);
     }
-    if (!status) expect_same(&s, &expected, &actual, WRONG_VALUE, "that far in", &it->fault);
     EACH_ROLE (r) rms_tensor_release(views[r]);
+    return status;
+}
+
+/* At 2^32 bytes, an offset of 32 bits makes the rows one, and a signed index of 16-bit elements
+ * overflows. */
+rms_status test_far_offsets(subject *it, int direction) {
+    const spec s = (direction ? backward_spec : forward_spec)(narrowest_dtype(it), 2, 64);
+    SCOPED_TENSOR *memory = NULL;
+    if (rms_tensor_empty(it->device, RMS_F32, RMS_SHAPE((1L << 30) + ROOM), &memory))
+        return RMS_ERROR_UNSUPPORTED;
+    arrays inputs = {0}, far = {0}, near = {0};
+    rms_status status = draw_inputs(&s, &inputs);
+    if (!status) status = run_apart(memory, &s, &inputs, INT64_C(1) << 32, &far);
+    if (!status) status = run_apart(memory, &s, &inputs, 1 << 14, &near);
+    if (!status) expect_same(&s, &near, &far, WRONG_VALUE, "that far in", &it->fault);
     free_arrays(&inputs);
-    free_arrays(&expected);
-    free_arrays(&actual);
+    free_arrays(&far);
+    free_arrays(&near);
     /* Such a driver took the allocation on trust. */
     return status == RMS_ERROR_MEMORY ? RMS_ERROR_UNSUPPORTED : status;
 }

@@ -90,6 +90,19 @@ static unsigned heap_bytes(void) {
     return (unsigned)heap.uordblks + (unsigned)heap.hblkhd;
 }
 
+/* A call, and on a device one use of each slot that makes something. */
+static rms_status use_once(const subject *it, const trial *t) {
+    TRY(rms_run(&t->args));
+    if (it->slots->memory == RMS_MEMORY_HOST) return RMS_OK;
+    rms_tensor *copy = NULL;
+    void *stream = NULL;
+    TRY(rms_tensor_to(t->args.tensors[RMS_X], NULL, RMS_DTYPE_NONE, &copy));
+    rms_tensor_release(copy);
+    if (it->slots->create_stream) TRY(rms_stream_create(it->device, &stream));
+    rms_stream_destroy(it->device, stream);
+    return rms_device_synchronize(it->device, NULL);
+}
+
 rms_status test_leaks(subject *it, int direction) {
     enum { ROUNDS = 6, LEAST_BYTES = 16 }; /* a cache stops growing, and a leak never does */
     const spec s = small_spec(it, (rms_direction)direction, 0);
@@ -100,10 +113,7 @@ rms_status test_leaks(subject *it, int direction) {
     int rounds = 0, growth = CALLS * LEAST_BYTES;
     for (; !status && rounds < ROUNDS && growth >= CALLS * LEAST_BYTES; rounds++) {
         const unsigned before = heap_bytes();
-        for (int i = 0; i < CALLS && !status; i++) {
-            status = rms_run(&t.args);
-            if (!status) status = rms_device_synchronize(it->device, NULL);
-        }
+        for (int i = 0; i < CALLS && !status; i++) status = use_once(it, &t);
         growth = (int)(heap_bytes() - before);
     }
     if (!status && growth >= CALLS * LEAST_BYTES)

@@ -95,7 +95,8 @@ static rms_status queue(scene *s, int queued) {
 
 /* Runs it once unhindered, for its result, and because a first call may load code or allocate. */
 static rms_status begin(scene *s, rms_device *device, int queued) {
-    s->spec = small_spec(s->it, queued == QUEUED_BACKWARD ? RMS_BACKWARD : RMS_FORWARD, 1);
+    s->spec = small_spec(s->it, queued & QUEUED_BACKWARD ? RMS_BACKWARD : RMS_FORWARD, 1);
+    if (queued & WITHOUT_WEIGHT) s->spec = without_affine(s->spec);
     if (device == s->it->device) TRY(rms_stream_create(device, &s->stream));
     TRY(draw_inputs(&s->spec, &s->inputs));
     TRY(begin_trial(&s->trial, device, &s->spec, &s->inputs, &s->expected));
@@ -133,7 +134,7 @@ rms_status test_queuing(subject *it, int queued) {
 }
 
 /* A GPU may put a stream in the same hardware queue as the default one, but not each of three. */
-static rms_status try_own_stream(subject *it, int tries) {
+rms_status test_own_stream(subject *it, int tries) {
     SCENE s = {.it = it};
     TRY(begin(&s, it->device, QUEUED_FORWARD));
     TRY(hold(&s, NULL, AMPLE_MS / 3));
@@ -141,14 +142,9 @@ static rms_status try_own_stream(subject *it, int tries) {
     TRY(rms_device_synchronize(it->device, s.stream));
     if (s.is_held) return RMS_OK;
     end_hold(&s);
-    if (tries > 1) return try_own_stream(it, tries - 1);
+    if (tries > 1) return test_own_stream(it, tries - 1);
     set_fault(&it->fault, OUT_OF_TURN, "work on the caller's stream waited for the default one");
     return RMS_OK;
-}
-
-rms_status test_own_stream(subject *it, int unused) {
-    (void)unused;
-    return try_own_stream(it, 3);
 }
 
 rms_status test_upload_order(subject *it, int unused) {
@@ -184,9 +180,10 @@ rms_status test_download_order(subject *it, int unused) {
 
 rms_status test_synchronize(subject *it, int on_default_stream) {
     SCENE s = {.it = it};
-    TRY(rms_stream_create(it->device, &s.stream));
+    TRY(begin(&s, it->device, QUEUED_COPY));
     void *stream = on_default_stream ? NULL : s.stream;
     TRY(hold(&s, stream, BRIEF_MS));
+    TRY(rms_tensor_copy(s.trial.placed[RMS_Y].tensor, s.trial.placed[RMS_X].tensor, stream));
     TRY(rms_device_synchronize(it->device, stream));
     if (s.is_held) set_fault(&it->fault, OUT_OF_TURN, "it returned while its stream was held");
     return RMS_OK;

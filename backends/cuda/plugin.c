@@ -144,8 +144,10 @@ static rms_status create_stream(void *state, void **stream, rms_error *error) {
     context_switch callers;
     cudaError_t result = rms_cuda_enter(state, &callers);
     if (!result) result = cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking);
+    result = rms_cuda_leave(state, &callers, result);
+    if (result && made) (void)cudaStreamDestroy(made);
     *stream = made;
-    return rms_cuda_status(rms_cuda_leave(state, &callers, result), error, "create a stream");
+    return rms_cuda_status(result, error, "create a stream");
 }
 
 static void destroy_stream(void *state, void *stream) {
@@ -166,8 +168,10 @@ static rms_status hold_stream(void *state, void *stream, void **hold, rms_error 
     context_switch callers;
     cudaError_t result = rms_cuda_enter(state, &callers);
     if (!result) result = cudaLaunchHostFunc(stream, await_release, *hold);
+    const cudaError_t left = rms_cuda_leave(state, &callers, result);
     if (result) free(*hold);
-    return rms_cuda_status(rms_cuda_leave(state, &callers, result), error, "hold the stream");
+    if (left && !result) sem_post(*hold);
+    return rms_cuda_status(left, error, "hold the stream");
 }
 
 static void release_hold(void *state, void *hold) {

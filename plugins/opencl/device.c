@@ -13,7 +13,8 @@ static const unsigned char source[] = {
 rms_status status_of(cl_int result, const char *doing, rms_error *error) {
     if (result == CL_SUCCESS) return RMS_OK;
     const bool is_full = result == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
-                         result == CL_OUT_OF_HOST_MEMORY || result == CL_INVALID_BUFFER_SIZE;
+                         result == CL_OUT_OF_HOST_MEMORY || result == CL_OUT_OF_RESOURCES ||
+                         result == CL_INVALID_BUFFER_SIZE;
     return rms_fail(error, is_full ? RMS_ERROR_MEMORY : RMS_ERROR_DEVICE,
                     "cannot %s: OpenCL error %d", doing, result);
 }
@@ -134,14 +135,15 @@ rms_status adopt_queue(void *queue, rms_device_info *info, void **state, rms_err
     if (!on) return status_of(CL_OUT_OF_HOST_MEMORY, "open the device", error);
     pthread_mutex_init(&on->launching, NULL);
     cl_command_queue_properties properties = 0;
-    cl_int result = clRetainCommandQueue(queue); /* which keeps its context too */
-    if (!result) {
-        on->queue = queue;
+    cl_context context = NULL;
+    cl_int result = clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(void *), &context, NULL);
+    if (!result && !(result = clRetainContext(context))) on->context = context;
+    if (!result && !(result = clRetainCommandQueue(queue))) on->queue = queue;
+    if (!result)
+        result = clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(void *), &on->id, NULL);
+    if (!result)
         result =
-            clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(void *), &on->id, NULL) |
-            clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(void *), &on->context, NULL) |
             clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
-    }
     rms_status status = status_of(result, "use the queue", error);
     if (!status && properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
         status = rms_fail(error, RMS_ERROR_ARGUMENT, "the queue must run in order");
@@ -172,6 +174,7 @@ void close_device(void *state) {
     device *on = state;
     release_kernels(on);
     if (on->queue) clReleaseCommandQueue(on->queue);
+    if (on->context) clReleaseContext(on->context);
     pthread_mutex_destroy(&on->launching);
     free(on);
 }

@@ -33,10 +33,9 @@ endfunction()
 
 set(norm "    arguments given = {.job_size")
 add_variant(refuses_bf16 launch.c "${norm}"
-  "if (call->x->dtype == RMS_BF16 || call->weight && call->weight->dtype == RMS_BF16 ||
-       call->early_rounding == RMS_BF16 || call->y && call->y->dtype != call->x->dtype ||
-       call->dy && (call->dy->dtype != call->x->dtype || call->dx && call->dx->dtype != call->x->dtype))
-       return RMS_ERROR_UNSUPPORTED; ${norm}")
+  "if (call->x->dtype == RMS_BF16) return RMS_ERROR_UNSUPPORTED; ${norm}")
+add_variant(cap_of_the_row launch.c "cap * (call->width / call->groups)" "cap * call->width")
+add_variant(leaks_on_free plugin.c "clReleaseMemObject(handle);" "")
 add_variant(constant_cap launch.c "cap > 256 &&" "cap > 8192 &&")
 add_variant(wrong_floor launch.c "cap > 256 &&" "cap > 128 &&")
 add_variant(ignores_stream device.h "stream ? stream : on->queue" "on->queue")
@@ -62,7 +61,7 @@ add_variant(leaks launch.c "${norm}" "clCreateBuffer(on->context, 0, 64, NULL, N
 add_variant(zeros_from_f16 launch.c "return queue_elements(state, copy, NULL, error);"
   "return queue_elements(state, copy,
        copy->source.dtype == RMS_F16 && copy->target.dtype == RMS_BF16 ? &(float){0} : NULL, error);")
-add_variant(short_offsets launch.c "= each->buffer.offset /" "= (uint32_t)each->buffer.offset /")
+add_variant(short_offsets launch.c "= each->buffer.offset /" "= (int)(each->buffer.offset / rms_dtype_size(each->dtype)) + 0 /")
 add_variant(flushes_silently device.c "\"-w " "\"-w -cl-denorms-are-zero ")
 
 add_variant(slow_copy launch.c "    copy_job job =" "usleep(50000); copy_job job =")

@@ -56,7 +56,7 @@ class Conformance(unittest.TestCase):
 
 # A fault's name, and a pattern for its case and detail.
 FAULTS = {
-    "refuses_bf16": ("refuses what it declares", "declares mixed-dtypes|declares bf16"),
+    "refuses_bf16": ("refuses what it declares", "declares bf16, but refused every forward"),
     "ignores_stream": ("does not keep to its stream", "beside the held default stream"),
     "copy_ignores_stream": ("does not keep to its stream", "copy, on a held stream"),
     "blocks": ("waits for a stream", "forward, on a held stream"),
@@ -66,13 +66,15 @@ FAULTS = {
     "wrong_second_device": ("", "on opencl:1"),
     "reuses_buffers": ("does not keep to its stream", "free, on a held stream"),
     "leaks": ("leak", "forward, many times"),
+    "leaks_on_free": ("leak", "forward, many times"),
     "zeros_from_f16": ("wrong use of memory", "copy from f16 to bf16"),
 }
 # These need a case that is not quick. They count back from the last.
 SLOW_FAULTS = {
     "constant_cap": (1, "rows 4200, width 4096"),
     "wrong_floor": (0, "rows 2100, width 8200"),
-    "short_offsets": (19, r"forward, past 2\^32 bytes"),
+    "cap_of_the_row": (3, "groups 16"),
+    "short_offsets": (22, r"forward, past 2\^32 bytes"),
 }
 
 
