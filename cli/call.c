@@ -24,6 +24,8 @@ static rms_status open_layer(const cli_call_options *options, rms_device *device
     if (!layer->unknown) *convention = layer->convention;
     if (layer->unknown)
         TRY(require_convention(options, layer, rms_tensor_dtype(call->inputs[RMS_X].outline)));
+    if (convention->gating == RMS_GATE_REQUIRED && !options->files[RMS_GATE])
+        return rms_set_error(RMS_ERROR_ARGUMENT, "'%s' needs a gate; give --gate Z", layer->name);
     if (options->files[RMS_WEIGHT]) return RMS_OK;
 
     cli_input *weight = &call->inputs[RMS_WEIGHT];

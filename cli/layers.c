@@ -8,13 +8,34 @@ static const char *const rounding_dtypes[] = {
 static const char *const output_dtypes[] = {
     [RMS_OUTPUT_INPUT] = "x", [RMS_OUTPUT_WIDER] = "wider", [RMS_OUTPUT_WEIGHT] = "weight"};
 
+static const char *order_of(const rms_convention *convention) {
+    return rms_options[RMS_GATE_ORDER].choices[convention->gate_order];
+}
+
+static const char *activation_of(const rms_convention *convention) {
+    return rms_options[RMS_GATE_ACTIVATION].choices[convention->gate_activation];
+}
+
+static long long groups_of(const rms_convention *convention) {
+    return convention->groups ? convention->groups : 1;
+}
+
+static json_t *gate_json(const rms_convention *convention) {
+    if (!convention->gating) return json_null();
+    return json_pack("{s:s, s:s, s:b}", "order", order_of(convention), "activation",
+                     activation_of(convention), "required",
+                     convention->gating == RMS_GATE_REQUIRED);
+}
+
 static json_t *convention_json(const rms_layer *layer) {
     const rms_convention *convention = &layer->convention;
     if (layer->problem || layer->unknown) return json_null();
-    return json_pack("{s:f, s:f, s:s, s:s?, s:s}", "eps", convention->eps, "weight_offset",
-                     convention->weight_offset, "rounding", rounding_names[convention->rounding],
-                     "rounding_dtype", rounding_dtypes[convention->rounding], "output_dtype",
-                     output_dtypes[convention->output]);
+    return json_pack("{s:f, s:f, s:s, s:s?, s:s, s:I, s:o}", "eps", convention->eps,
+                     "weight_offset", convention->weight_offset, "rounding",
+                     rounding_names[convention->rounding], "rounding_dtype",
+                     rounding_dtypes[convention->rounding], "output_dtype",
+                     output_dtypes[convention->output], "groups", groups_of(convention), "gate",
+                     gate_json(convention));
 }
 
 static json_t *layer_json(const rms_layer *layer) {
@@ -48,9 +69,15 @@ static void print_layer(const rms_layer *layer, int name_width) {
     }
     const rms_convention *convention = &layer->convention;
     const char *dtype = rounding_dtypes[convention->rounding];
-    printf("%-7g  %-6g  %-13s  %-6s  %s\n", convention->eps, convention->weight_offset,
+    printf("%-7g  %-6g  %-13s  %-6s  %-6s  %-6lld  ", convention->eps, convention->weight_offset,
            rounding_names[convention->rounding], dtype ? dtype : "-",
-           output_dtypes[convention->output]);
+           output_dtypes[convention->output], groups_of(convention));
+    if (!convention->gating) {
+        puts("-");
+        return;
+    }
+    printf("%s %s, %s\n", activation_of(convention), order_of(convention),
+           convention->gating == RMS_GATE_REQUIRED ? "required" : "optional");
 }
 
 static void print_table(const rms_model *model) {
@@ -63,8 +90,8 @@ static void print_table(const rms_model *model) {
     printf("model_type '%s', %zu norm%s\n", cli_safe(rms_model_type(model)).text, count,
            count == 1 ? "" : "s");
     if (count == 0) return;
-    printf("%-*s  shape    dtype  eps      offset  rounding       to      output\n", name_width,
-           "layer");
+    printf("%-*s  shape    dtype  eps      offset  rounding       to      output  groups  gate\n",
+           name_width, "layer");
     for (size_t i = 0; i < count; i++) print_layer(rms_model_layer(model, i), name_width);
 }
 
@@ -82,7 +109,8 @@ int cli_layers(int argc, char **argv) {
         .args_doc = "DIR",
         .doc = "List a model folder's norms, with their shapes, dtypes and conventions.\v"
                "`to` is whose dtype the value is rounded to before the weight, and `output` is "
-               "whose dtype y has. No backend is used.\n\n"
+               "whose dtype y has. `gate` says how the layer applies --gate: its activation, and "
+               "whether before or after the norm. No backend is used.\n\n"
                "Example:\n  rmsnorm layers SmolLM2-135M",
     };
     char *folder = NULL;

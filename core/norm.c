@@ -32,7 +32,7 @@ static rms_status run(const rms_module *module, rms_args *args) {
     TRY(check_input(module, args->tensors[RMS_X]));
     args->tensors[RMS_WEIGHT] = norm->weight;
     args->options[RMS_AXIS] = -norm->shape.rank;
-    follow_convention(args, &norm->convention);
+    TRY(follow_convention(args, &norm->convention));
     request work;
     TRY(request_validate(args, args->direction, &work));
     return request_dispatch(&work, NULL);

@@ -193,12 +193,16 @@ rms_status read_convention(size_t size, const rms_convention *given, rms_convent
         (unsigned)convention->output > RMS_OUTPUT_WEIGHT)
         return FAIL(RMS_ERROR_ARGUMENT, "rounding %d or output rule %d is unknown",
                     (int)convention->rounding, (int)convention->output);
+    if ((unsigned)convention->gating > RMS_GATE_REQUIRED || convention->reserved)
+        return refuse_newer("rms_convention");
     TRY(check_choice(&rms_options[RMS_GATE_ORDER], convention->gate_order));
     TRY(check_choice(&rms_options[RMS_GATE_ACTIVATION], convention->gate_activation));
     return check_eps_and_offset(convention->eps, convention->weight_offset);
 }
 
-void follow_convention(rms_args *args, const rms_convention *rules) {
+rms_status follow_convention(rms_args *args, const rms_convention *rules) {
+    if (rules->gating == RMS_GATE_REQUIRED && !args->tensors[RMS_GATE])
+        return FAIL(RMS_ERROR_ARGUMENT, "this norm needs a gate, and the call has none");
     const rms_tensor *weight = args->tensors[RMS_WEIGHT];
     const rms_dtype x = args->tensors[RMS_X]->layout.dtype;
     const rms_dtype of_weight = weight ? weight->layout.dtype : RMS_DTYPE_NONE;
@@ -209,6 +213,7 @@ void follow_convention(rms_args *args, const rms_convention *rules) {
     args->options[RMS_GATE_ACTIVATION] = args->tensors[RMS_GATE] ? rules->gate_activation : 0;
     args->options[RMS_GROUPS] = (double)rules->groups;
     args->dtypes[RMS_Y] = rms_convention_output_dtype(rules, x, of_weight);
+    return RMS_OK;
 }
 
 rms_status rms_args_follow_sized(size_t size, rms_args *args, const rms_convention *convention) {
@@ -217,6 +222,5 @@ rms_status rms_args_follow_sized(size_t size, rms_args *args, const rms_conventi
     NOT_NULL(x);
     rms_convention rules;
     TRY(read_convention(size, convention, &rules));
-    follow_convention(args, &rules);
-    return RMS_OK;
+    return follow_convention(args, &rules);
 }

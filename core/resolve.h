@@ -22,7 +22,7 @@ rms_status check_eps_and_offset(double eps, double weight_offset);
 rms_status read_convention(size_t size, const rms_convention *given, rms_convention *convention);
 
 /* rms_args_follow, for a checked convention. */
-void follow_convention(rms_args *args, const rms_convention *rules);
+rms_status follow_convention(rms_args *args, const rms_convention *rules);
 
 /* An option that changes nothing counts as 0: one group, or rounding early to over 16 bits. */
 static inline double effective_option(const rms_args *args, int option) {

@@ -1,5 +1,5 @@
 /* A model folder's norms, each with its family's conventions. Link rmsnorm::io. The rules in
- * rmsnorm.h and the errors in io.h apply. docs/models.md lists the families. */
+ * rmsnorm.h and the errors in io.h apply. docs/models.md has the details. */
 #ifndef RMSNORM_MODEL_H
 #define RMSNORM_MODEL_H
 
@@ -37,7 +37,8 @@ RMS_EXPORT rms_status rms_model_find(const rms_model *model, const char *name,
                                      const rms_layer **layer);
 
 /* Loads that norm as an RMSNorm module, with its weight in the layer's dtype. A NULL convention
- * means the model's own, and RMS_ERROR_UNSUPPORTED where that is not known. */
+ * means the model's own, and RMS_ERROR_UNSUPPORTED where that is not known. The model's own has the
+ * layer's groups, and the order and activation of its gate for rms_norm_forward_gated. */
 RMS_EXPORT rms_status rms_model_load(const rms_model *model, const char *name,
                                      const rms_convention *convention, rms_device *device,
                                      rms_module **norm);

@@ -21,6 +21,13 @@ typedef enum rms_output_rule {
     RMS_OUTPUT_WEIGHT = 2 /* T5: the weight's if that has 16 bits, else the wider */
 } rms_output_rule;
 
+/* Whether a model's layer has a gate. A call may bring one in any case. */
+typedef enum rms_gating {
+    RMS_GATE_NONE = 0,
+    RMS_GATE_OPTIONAL = 1, /* Mamba2 */
+    RMS_GATE_REQUIRED = 2  /* Qwen3-Next: a call without one fails */
+} rms_gating;
+
 /* The details in which model families differ. docs/models.md lists them. This may grow at its end,
  * so the macros that take one pass its size along. */
 typedef struct rms_convention {
@@ -31,6 +38,8 @@ typedef struct rms_convention {
     rms_gate_order gate_order; /* these two count only in a call that has a gate */
     rms_activation gate_activation;
     int64_t groups; /* 0 means 1 */
+    rms_gating gating;
+    uint32_t reserved; /* 0 */
 } rms_convention;
 
 /* "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next", with the default eps and one group.

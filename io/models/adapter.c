@@ -2,7 +2,7 @@
  * the weight of a norm that it changes is ambiguous. Most adapters change no norm. */
 #include <string.h>
 
-#include "folder.h"
+#include "table.h"
 
 static const char weights_name[] = "adapter_model.safetensors";
 
@@ -12,16 +12,18 @@ static const char *own_name(const char *name) {
     return dot ? dot : name;
 }
 
-/* Adds each norm that the tensor is in, by its full name and by its own. Methods nest their tensors
- * in different ways: norm.weight, norm.ln_tuning_layers.weight. */
-static rms_status note_norms(const char *tensor, json_t *changed) {
-    if (starts_with(tensor, "base_model.")) tensor += strlen("base_model.");
+/* Adds each norm that the tensor is in: as the table knows it, and by its own name. Methods nest
+ * their tensors in different ways: norm.weight, norm.ln_tuning_layers.weight. */
+static rms_status note_norms(const json_t *config, const char *tensor, json_t *changed) {
+    if (starts_with(tensor, "base_model.model.")) tensor += strlen("base_model.model.");
     for (int length = 0; tensor[length] && length < MAX_LAYER_NAME; length++) {
         if (tensor[length] != '.') continue;
         char name[MAX_LAYER_NAME + sizeof WEIGHT_SUFFIX];
         (void)snprintf(name, sizeof name, "%.*s" WEIGHT_SUFFIX, length, tensor);
-        if (!is_norm_weight(name)) continue;
-        if (json_object_set_new(changed, without_containers(name), json_true()) ||
+        if (!is_norm_weight(config, name)) continue;
+        const table_entry entry = look_up(config, name);
+        if (json_object_set_new(changed, entry.row ? entry.identity : without_containers(name),
+                                json_true()) ||
             json_object_set_new(changed, own_name(name), json_true())) {
             return json_memory_error();
         }
@@ -46,13 +48,15 @@ static rms_status find_changed(rms_model *model, const json_t *adapter, json_t *
     SCOPED(rms_file) *file = NULL;
     TRY(rms_file_open(path, &file));
     for (size_t i = 0; i < rms_file_count(file); i++)
-        TRY(note_norms(rms_file_at(file, i)->name, changed));
+        TRY(note_norms(model->config, rms_file_at(file, i)->name, changed));
     return RMS_OK;
 }
 
 /* An unknown model may rename its layers on loading, so there the end of the name is enough. */
-static bool is_changed(const rms_layer *layer, const json_t *changed) {
-    return json_object_get(changed, without_containers(layer->name)) ||
+static bool is_changed(const json_t *config, const rms_layer *layer, const json_t *changed) {
+    const table_entry entry = look_up(config, layer->name);
+    return json_object_get(changed, entry.identity) ||
+           json_object_get(changed, without_containers(layer->name)) ||
            (layer->unknown && json_object_get(changed, own_name(layer->name)));
 }
 
@@ -68,7 +72,7 @@ rms_status refuse_adapted(rms_model *model) {
                   "the model to a new folder, or move " ADAPTER_CONFIG " away for the base model",
                   found == RMS_OK ? "adapter_model.safetensors holds that norm" : rms_last_error());
     for (size_t i = 0; i < model->layer_count; i++) {
-        if (found != RMS_OK || is_changed(&model->layers[i].layer, changed))
+        if (found != RMS_OK || is_changed(model->config, &model->layers[i].layer, changed))
             TRY(refuse_layer(&model->layers[i], RMS_ERROR_UNSUPPORTED));
     }
     return RMS_OK;

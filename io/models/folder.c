@@ -54,30 +54,6 @@ static rms_status read_weights(rms_model *model) {
             : "");
 }
 
-/* Gives a layer its convention and dtype, or the reason that it has none. */
-static rms_status describe_layer(const rms_model *model, model_layer *described) {
-    rms_layer *layer = &described->layer;
-    if (layer->problem) return RMS_OK;
-    const rms_status formula = check_formula(model->config, layer->name);
-    if (formula != RMS_OK) return refuse_layer(described, formula);
-    const rms_dtype cast = model->dtype ? norm_dtype(model) : layer->dtype;
-    rms_status status = check_overrides(model->config, layer->name);
-    if (status == RMS_OK) status = find_convention(model->config, layer->name, &layer->convention);
-    if (status == RMS_ERROR_NOT_FOUND) return refuse_layer(described, status);
-    if (status == RMS_OK) {
-        layer->dtype = cast;
-        return RMS_OK;
-    }
-    /* Some classes keep their norms in f32, so the caller chooses an unknown one's cast. */
-    layer->unknown =
-        cast == layer->dtype
-            ? format_text("%s", rms_last_error())
-            : format_text("%s; most classes also cast its %s weight to the model's dtype, as "
-                          "--weight-dtype %s does",
-                          rms_last_error(), rms_dtype_name(layer->dtype), rms_dtype_name(cast));
-    return layer->unknown ? RMS_OK : RMS_ERROR_MEMORY;
-}
-
 static int compare_layers(const void *left, const void *right) {
     return strverscmp(((const rms_layer *)left)->name, ((const rms_layer *)right)->name);
 }

@@ -38,9 +38,9 @@ const char *config_model_type(const json_t *config);
 
 /* --- names.c --- */
 
-bool is_norm_weight(const char *name);
-/* Whether it is named as in the language model of a multimodal one. */
-bool in_text_part(const char *name);
+bool is_norm_weight(const json_t *config, const char *name);
+/* Whether it is named as the gated norms of other models are. */
+bool is_named_as_gated(const char *name);
 /* The name without the prefixes that differ between checkpoints of one model. */
 const char *without_containers(const char *name);
 
@@ -49,26 +49,21 @@ const char *without_containers(const char *name);
 rms_dtype named_dtype(const json_t *name);
 rms_dtype config_dtype(const json_t *config);
 rms_dtype first_dtype(const rms_file *file);
-/* What from_pretrained casts the norms of a known family to. */
-rms_dtype norm_dtype(const rms_model *model);
 
 /* --- shards.c: these fill in the shards, and each layer's name, path, dtype and shape --- */
 
 rms_status read_single_file(rms_model *model, const char *name);
 rms_status read_index(rms_model *model, const char *name);
 
-/* --- families.c --- */
+/* --- describe.c --- */
 
-/* The convention of the norm whose weight has this name. A failure says why it is not known, and
- * is RMS_ERROR_NOT_FOUND if the model has no such norm. */
-rms_status find_convention(const json_t *config, const char *name, rms_convention *convention);
+/* Gives a layer its convention and dtype, or the reason that it has none. */
+rms_status describe_layer(const rms_model *model, model_layer *described);
 
 /* --- refusals.c --- */
 
 /* Makes the latest error, which has this status, the layer's problem, unless it has one. */
 rms_status refuse_layer(model_layer *refused, rms_status problem);
-/* Fails for a layer that is no plain RMSNorm, so that no convention gives its y. */
-rms_status check_formula(const json_t *config, const char *name);
 /* Fails where the config takes a norm away from its family's convention. */
 rms_status check_overrides(const json_t *config, const char *name);
 rms_status refuse_twins(rms_model *model);

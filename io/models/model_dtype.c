@@ -33,11 +33,3 @@ rms_dtype first_dtype(const rms_file *file) {
     }
     return RMS_DTYPE_NONE;
 }
-
-rms_dtype norm_dtype(const rms_model *model) {
-    const json_t *text_config = json_object_get(model->config, "text_config");
-    /* gpt-oss keeps its norms out of f16. */
-    const bool kept_wide = strcmp(config_model_type(model->config), "gpt_oss") == 0 ||
-                           strcmp(config_model_type(text_config), "gpt_oss") == 0;
-    return kept_wide && model->dtype == RMS_F16 ? RMS_F32 : model->dtype;
-}

@@ -1,18 +1,19 @@
 /* What a tensor's name tells. */
+#include <fnmatch.h>
 #include <string.h>
 
-#include "folder.h"
+#include "table.h"
 
-/* Judges by the name of the weight's module: input_layernorm, q_norm, norm1, ln_f. */
-bool is_norm_weight(const char *name) {
+/* Outside the table, the name of the weight's module must tell: input_layernorm, norm1, ln_f. */
+bool is_norm_weight(const json_t *config, const char *name) {
     if (strlen(name) >= MAX_LAYER_NAME || !ends_with(name, WEIGHT_SUFFIX)) return false;
     const char *module = strrchr(name, '.');
     while (module > name && module[-1] != '.') module--;
-    return strcasestr(module, "norm") || starts_with(module, "ln");
+    return strcasestr(module, "norm") || starts_with(module, "ln") || look_up(config, name).row;
 }
 
-bool in_text_part(const char *name) {
-    return strstr(name, "language_model.") || strstr(name, "text_model.");
+bool is_named_as_gated(const char *name) {
+    return fnmatch("*.@(@(mixer|mamba|linear_attn).norm|o_norm).weight", name, FNM_EXTMATCH) == 0;
 }
 
 /* Checkpoints nest a model under these, in an order that depends on their class and their age. */

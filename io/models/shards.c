@@ -5,7 +5,8 @@
 
 #include "folder.h"
 
-static rms_status group_by_shard(json_t *map, json_t *groups, size_t *norm_count) {
+static rms_status group_by_shard(const rms_model *model, json_t *map, json_t *groups,
+                                 size_t *norm_count) {
     const char *name;
     json_t *value;
     json_object_foreach(map, name, value) {
@@ -24,7 +25,7 @@ static rms_status group_by_shard(json_t *map, json_t *groups, size_t *norm_count
             return rms_set_error(RMS_ERROR_FORMAT, "it has more shards than the limit of %d",
                                  MAX_SHARDS);
         }
-        if (!is_norm_weight(name)) continue;
+        if (!is_norm_weight(model->config, name)) continue;
         if (json_array_append_new(json_object_get(groups, shard), json_string(name))) {
             return json_memory_error();
         }
@@ -77,7 +78,8 @@ static rms_status survey_shard(rms_model *model, size_t shard, const json_t *gro
     if (shard == 0 && !model->dtype) model->dtype = first_dtype(file);
     for (size_t i = 0; i < rms_file_count(file); i++) {
         const char *tensor = rms_file_at(file, i)->name;
-        if (is_norm_weight(tensor) || ends_with(tensor, ".bias")) TRY(place(map, tensor, name));
+        if (is_norm_weight(model->config, tensor) || ends_with(tensor, ".bias"))
+            TRY(place(map, tensor, name));
     }
     return RMS_OK;
 }
@@ -128,13 +130,13 @@ static rms_status read_shards(rms_model *model, json_t *map, bool required) {
     size_t norm_count = 0;
     json_auto_t *groups = json_object();
     if (!groups) return json_memory_error();
-    TRY(group_by_shard(map, groups, &norm_count));
+    TRY(group_by_shard(model, map, groups, &norm_count));
     TRY(list_shards(model, groups));
     for (size_t i = 0; i < model->shard_count; i++)
         TRY(survey_shard(model, i, groups, required, map));
     json_object_clear(groups);
     norm_count = 0;
-    TRY(group_by_shard(map, groups, &norm_count));
+    TRY(group_by_shard(model, map, groups, &norm_count));
     model->layers = rms_allocate(norm_count + 1, sizeof *model->layers);
     if (!model->layers) return RMS_ERROR_MEMORY;
     for (size_t i = 0; i < model->shard_count; i++) TRY(read_shard(model, i, groups, map));

@@ -167,7 +167,7 @@ class Models(Case):
         self.use({"model_type": "llama", "rms_norm_eps": 1e-5}, "BF16")
         row = self.command("layers m").stdout.splitlines()[2]
         self.assertEqual(
-            " ".join(row.split()), "model.norm.weight [2] bf16 1e-05 0 before-weight x wider"
+            " ".join(row.split()), "model.norm.weight [2] bf16 1e-05 0 before-weight x wider 1 -"
         )
         (layer,) = json.loads(self.command("layers m --json").stdout)["layers"]
         self.assertEqual((layer["shape"], layer["convention"]["eps"]), ([2], 1e-5))

@@ -208,13 +208,16 @@ PIN_FIELD(rms_module_class, refresh_caches, 32);
 PIN_FIELD(rms_module_class, describe, 40);
 PIN_FIELD(rms_module_class, destroy, 48);
 
-PIN_SIZE(rms_convention, 40);
+PIN_SIZE(rms_convention, 48);
 PIN_FIELD(rms_convention, weight_offset, 8);
 PIN_FIELD(rms_convention, rounding, 16);
 PIN_FIELD(rms_convention, output, 20);
 PIN_FIELD(rms_convention, gate_order, 24);
 PIN_FIELD(rms_convention, gate_activation, 28);
 PIN_FIELD(rms_convention, groups, 32);
+PIN_FIELD(rms_convention, gating, 40);
+PIN_VALUE(RMS_GATE_OPTIONAL, 1);
+PIN_VALUE(RMS_GATE_REQUIRED, 2);
 
 PIN_VALUE(RMS_ROUND_ONCE, 0);
 PIN_VALUE(RMS_ROUND_TO_INPUT, 1);
@@ -298,7 +301,7 @@ PIN_FIELD(rms_file_entry, problem, 8);
 PIN_FIELD(rms_file_entry, dtype, 16);
 PIN_FIELD(rms_file_entry, shape, 24);
 
-PIN_SIZE(rms_layer, 152);
+PIN_SIZE(rms_layer, 160);
 PIN_FIELD(rms_layer, path, 8);
 PIN_FIELD(rms_layer, problem, 16);
 PIN_FIELD(rms_layer, unknown, 24);

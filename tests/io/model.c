@@ -1,4 +1,5 @@
-/* The folder reader. tests/models holds the table of families against transformers itself. */
+/* The folder reader. tests/models holds the table against transformers itself. */
+#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,13 +36,16 @@ static rms_status try_layer(const char *name) {
 
 static bool same(const rms_convention *a, const rms_convention *b) {
     return a->eps == b->eps && a->weight_offset == b->weight_offset && a->rounding == b->rounding &&
-           a->output == b->output;
+           a->output == b->output && a->groups == b->groups && a->gating == b->gating &&
+           a->gate_order == b->gate_order && a->gate_activation == b->gate_activation;
 }
 
 #define LLAMA .weight_offset = 0, .rounding = RMS_ROUND_TO_INPUT, .output = RMS_OUTPUT_WIDER
 #define GEMMA .weight_offset = 1
 #define PLAIN .weight_offset = 0
 #define T5 .weight_offset = 0, .rounding = RMS_ROUND_TO_WEIGHT, .output = RMS_OUTPUT_WEIGHT
+#define MAMBA LLAMA, .gating = RMS_GATE_OPTIONAL, .gate_order = RMS_GATE_BEFORE
+#define NEXT .rounding = RMS_ROUND_TO_INPUT, .gating = RMS_GATE_REQUIRED
 
 TEST(a_loaded_norm_has_its_familys_convention) {
     static const struct {
@@ -60,11 +64,17 @@ TEST(a_loaded_norm_has_its_familys_convention) {
          "'AutoConfig':'configuration_phi3.Phi3Config'}}",
          "norm.weight",
          {.eps = 1e-5, LLAMA}},
-        {"{'model_type':'gemma2','rms_norm_eps':0}", "layers.0.q_norm.weight", {.eps = 0, GEMMA}},
+        {"{'model_type':'gemma2','rms_norm_eps':0}",
+         "layers.0.input_layernorm.weight",
+         {.eps = 0, GEMMA}},
         {"{'model_type':'gemma3n_text'}", "per_layer_projection_norm.weight", {.eps = 1e-6, PLAIN}},
         {"{'model_type':'gemma3n_text'}", "model.language_model.norm.weight", {.eps = 1e-6, PLAIN}},
-        {"{'model_type':'t5','layer_norm_epsilon':2}", "encoder.layer_norm.weight", {.eps = 2, T5}},
-        {"{'model_type':'t5'}", "transformer.decoder.layer_norm.weight", {.eps = 1e-6, T5}},
+        {"{'model_type':'t5','layer_norm_epsilon':2}",
+         "encoder.final_layer_norm.weight",
+         {.eps = 2, T5}},
+        {"{'model_type':'t5'}",
+         "transformer.decoder.block.10.layer.2.layer_norm.weight",
+         {.eps = 1e-6, T5}},
         {"{'model_type':'gemma3','text_config':{'rms_norm_eps':3},'rms_norm_eps':4}",
          "language_model.model.norm.weight",
          {.eps = 3, GEMMA}},
@@ -73,12 +83,34 @@ TEST(a_loaded_norm_has_its_familys_convention) {
          {.eps = 5, GEMMA}},
         {"{'model_type':'qwen2_5_vl','rms_norm_eps':6}", "model.norm.weight", {.eps = 6, LLAMA}},
         {"{'model_type':'qwen2_5_vl','rms_norm_eps':6}",
-         "visual.ln_q.weight",
+         "visual.merger.ln_q.weight",
          {.eps = 1e-6, LLAMA}},
         {"{'model_type':'llava','text_config':{'model_type':'gemma'}}",
-         "norm.weight",
+         "language_model.model.norm.weight",
          {.eps = 1e-6, GEMMA}},
-        {"{'model_type':'mistral3','text_config':{}}", "norm.weight", {.eps = 1e-6, LLAMA}},
+        {"{'model_type':'mistral3','text_config':{}}",
+         "model.language_model.norm.weight",
+         {.eps = 1e-6, LLAMA}},
+        {"{'model_type':'mistral3'}", "language_model.model.norm.weight", {.eps = 1e-5, LLAMA}},
+        {"{'model_type':'mistral3','text_config':{'model_type':'olmo2'}}",
+         "multi_modal_projector.norm.weight",
+         {.eps = 1e-5, LLAMA}},
+        {"{'model_type':'deepseek_v3','rms_norm_eps':8}",
+         "model.layers.3.self_attn.q_a_layernorm.weight",
+         {.eps = 1e-6, LLAMA}},
+        {"{'model_type':'cohere2_moe','rms_norm_eps':9}", "norm.weight", {.eps = 9, LLAMA}},
+        {"{'model_type':'mamba2','n_groups':2}",
+         "backbone.layers.0.mixer.norm.weight",
+         {.eps = 1e-5, MAMBA, .groups = 2}},
+        {"{'model_type':'nemotron_h','mamba_n_groups':2,'n_groups':1}",
+         "backbone.layers.0.mixer.norm.weight",
+         {.eps = 1e-5, MAMBA, .groups = 2}},
+        {"{'model_type':'falcon_h1','mamba_norm_before_gate':false}",
+         "layers.0.mamba.norm.weight",
+         {.eps = 1e-5, .groups = 1, .gating = RMS_GATE_OPTIONAL, .gate_order = RMS_GATE_BEFORE}},
+        {"{'model_type':'qwen4_text','output_gate_type':'sigmoid'}",
+         "layers.0.linear_attn.norm.weight",
+         {.eps = 1e-6, NEXT, .gate_activation = RMS_SIGMOID}},
         {"{'model_type':'mistral3','text_config':{'model_type':'gemma','rms_norm_eps':7}}",
          "multi_modal_projector.norm.weight",
          {.eps = 7, LLAMA}},
@@ -96,17 +128,26 @@ TEST(an_unknown_convention_is_never_guessed) {
     static const char *const cases[][3] = {
         {"{'model_type':'new','rms_norm_eps':1}", "norm.weight", "'new' is not a known family"},
         {"{'model_type':'new','text_config':{'model_type':'llama'}}", "norm.weight", "'new'"},
-        {"{'model_type':'llava','text_config':{'model_type':'new'}}", "norm.weight", "'new'"},
+        {"{'model_type':'llava','text_config':{'model_type':'new'}}", "language_model.norm.weight",
+         "'new'"},
         {"{'rms_norm_eps':1}", "norm.weight", "has no model_type"},
-        {"{'model_type':'llava','rms_norm_eps':1}", "norm.weight", "has no text_config"},
-        {"{'model_type':'llama'}", "model.vision.norm.weight", "a part of 'llama'"},
-        {"{'model_type':'t5'}", "norm.weight", "a part of 't5'"},
+        {"{'model_type':'gemma3','text_config':1}", "language_model.model.norm.weight",
+         "its section is not an object"},
+        {"{'model_type':'cohere2_moe','rms_norm_eps':1}", "q_norm.weight", "no known norm"},
+        {"{'model_type':'qwen2_vl','text_config':[]}", "model.norm.weight",
+         "depends on text_config in config.json"},
+        {"{'model_type':'mistral3','text_config':{'model_type':'t5'}}",
+         "multi_modal_projector.norm.weight", "text_config.rms_norm_eps in config.json is missing"},
+        {"{'model_type':'zzz'}", "norm.weight", "'zzz' is not a known family"},
+        {"{'model_type':'llama'}", "model.vision.norm.weight",
+         "'llama' has no known norm of that name"},
+        {"{'model_type':'t5'}", "norm.weight", "'t5' has no known norm"},
         {"{'model_type':'llama','rms_norm_eps':'1e-5'}", "norm.weight", "rms_norm_eps in config"},
         {"{'model_type':'llama','rms_norm_eps':NaN}", "norm.weight", "rms_norm_eps in config"},
         {"{'model_type':'NaN -Infinity'}", "norm.weight", "'NaN -Infinity' is not a known family"},
         {"{'model_type':'llama','rms_norm_eps':-1}", "norm.weight", "not a number of 0 or more"},
         {"{'model_type':'new','text_config':{'model_type':'mpt'}}", "audio.norm.weight", "'new'"},
-        {"{'model_type':'mamba2'}", "layers.0.norm.weight", "with no gate, groups or mean"},
+        {"{'model_type':'mamba9'}", "layers.0.norm.weight", "with no gate, groups or mean"},
         {"{'model_type':'new','dtype':'half'}", "norm.weight", "as --weight-dtype f16 does"},
         {"{'model_type':'llama','auto_map':{'AutoModel':'a.B'}}", "norm.weight", "auto_map"},
         {"{'model_type':'llava','text_config':{'auto_map':{'AutoConfig':[]}}}", "norm.weight",
@@ -114,7 +155,7 @@ TEST(an_unknown_convention_is_never_guessed) {
         {"{'model_type':'llama','per_layer_config':{'0':{},'1':{'rms_norm_eps':1}}}", "norm.weight",
          "per_layer_config"},
         {"{'model_type':'t5','per_layer_config':{'1':{'layer_norm_epsilon':1}}}",
-         "encoder.norm.weight", "per_layer_config"},
+         "encoder.final_layer_norm.weight", "per_layer_config"},
         {"{'model_type':'llama'}", "layers.0.q_proj.rms_norm.weight", "quantization_config"},
     };
     const rms_convention chosen = {.eps = 0.5, GEMMA};
@@ -132,12 +173,12 @@ TEST(norms_are_listed_in_order_and_found_by_either_name) {
     char long_name[600];
     (void)snprintf(long_name, sizeof long_name, "%0550d.norm.weight", 0);
     clear_folder();
-    put_json("config.json", "{'model_type':'qwen3'}");
+    put_json("config.json", "{'model_type':'mamba2'}");
     put_weights("model.safetensors",
                 NAMES("layers.10.norm.weight", "layers.2.norm.weight", "layers.2.norm.proj.weight",
                       "vision.LayerNorm.weight", "vision.LayerNorm.bias", long_name));
     OK(reopen(".//"));
-    CHECK(strcmp(rms_model_type(model), "qwen3") == 0);
+    CHECK(strcmp(rms_model_type(model), "mamba2") == 0);
     CHECK(strcmp(rms_model_shard(model, 0), "./model.safetensors") == 0 &&
           !rms_model_shard(model, 1));
     const rms_layer *first = rms_model_layer(model, 0);
@@ -182,12 +223,16 @@ TEST(shards_may_be_links_and_a_bad_one_spoils_only_its_layers) {
 
 TEST(another_formula_is_refused_whatever_the_convention) {
     static const char *const cases[][3] = {
-        {"{'model_type':'mamba2'}", "backbone.layers.0.mixer.norm.weight",
-         "a gate, and may have groups"},
-        {"{'model_type':'new'}", "layers.0.linear_attn.norm.weight", "a gate"},
-        {"{'model_type':'qwen4'}", "layers.0.hc_norm.weight", "groups"},
-        {"{'model_type':'llava','text_config':{'model_type':'cohere2'}}", "text_model.norm.weight",
-         "the mean"},
+        {"{'model_type':'new'}", "layers.0.linear_attn.norm.weight", "may have a gate"},
+        {"{'model_type':'qwen4_text','auto_map':{'AutoModel':'a.B'}}",
+         "hyper_connection_mixer.hc_norm.weight", "groups or a mean, and auto_map"},
+        {"{'model_type':'llava','text_config':{'model_type':'cohere2'}}",
+         "language_model.norm.weight", "Cohere2LayerNorm, has another formula"},
+        {"{'model_type':'qwen4_text','output_gate_type':'tanh'}",
+         "layers.0.linear_attn.norm.weight", "and is not known for that value"},
+        {"{'model_type':'cohere2_moe','rms_norm_eps':0}", "norm.weight", "depends on rms_norm_eps"},
+        {"{'model_type':'falcon_h1','per_layer_config':{'0':{'mamba_norm_before_gate':false}}}",
+         "layers.0.mamba.norm.weight", "depends on mamba_norm_before_gate"},
     };
     const rms_convention chosen = {.eps = 0.5, LLAMA};
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -196,6 +241,52 @@ TEST(another_formula_is_refused_whatever_the_convention) {
         FAILS(rms_model_load(model, cases[i][1], &chosen, host(), &norm), RMS_ERROR_UNSUPPORTED,
               cases[i][2]);
     }
+}
+
+TEST(groups_must_divide_the_weight) {
+    static const char *const cases[][2] = {
+        {"0", "n_groups in config.json is 0, but a width of 2"},
+        {"1.5", "is 1.5, but"},
+        {"3", "is 3, but"},
+        {"1e300", "is 1e+300, but"},
+        {"'2'", "n_groups in config.json is not a number"},
+        {"null", "is not a number"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        char config[64];
+        (void)snprintf(config, sizeof config, "{'model_type':'mamba2','n_groups':%s}", cases[i][0]);
+        CHECK(only_layer(config, "layers.0.mixer.norm.weight")->problem);
+        FAILS(try_layer("layers.0.mixer.norm"), RMS_ERROR_FORMAT, cases[i][1]);
+    }
+}
+
+TEST(a_gated_layer_applies_its_gate_and_may_need_one) {
+    rms_tensor *x = counting(RMS_F32, RMS_SHAPE(2)), *y = counting(RMS_F32, RMS_SHAPE(2));
+    rms_module *norm = NULL;
+    only_layer("{'model_type':'qwen3_next','rms_norm_eps':1.5}",
+               "layers.0.linear_attn.norm.weight");
+    OK(rms_model_load(model, "layers.0.linear_attn.norm", NULL, host(), &norm));
+    FAILS(rms_module_forward(norm, x, y, NULL), RMS_ERROR_ARGUMENT, "needs a gate");
+    OK(rms_norm_forward_gated(norm, x, x, y, NULL));
+    CHECK(fabs(rms_load(rms_tensor_data(y), RMS_F32, 1) - 3 * 2 / (1 + exp(-2))) < 1e-5);
+
+    rms_convention newer = *rms_norm_convention(norm);
+    newer.reserved = 1;
+    FAILS(rms_norm_set_convention(norm, &newer), RMS_ERROR_UNSUPPORTED, "rms_convention");
+    newer = (rms_convention){.gating = RMS_GATE_REQUIRED + 1};
+    FAILS(rms_norm_set_convention(norm, &newer), RMS_ERROR_UNSUPPORTED, "rms_convention");
+    rms_module_release(norm);
+
+    /* In groups of one, each element is normalized to 1. */
+    only_layer("{'model_type':'mamba2','n_groups':2,'layer_norm_epsilon':0}",
+               "layers.0.mixer.norm.weight");
+    OK(rms_model_load(model, "layers.0.mixer.norm", NULL, host(), &norm));
+    OK(rms_module_forward(norm, x, y, NULL));
+    CHECK(rms_load(rms_tensor_data(y), RMS_F32, 0) == 2 &&
+          rms_load(rms_tensor_data(y), RMS_F32, 1) == 3);
+    rms_module_release(norm);
+    rms_tensor_release(x);
+    rms_tensor_release(y);
 }
 
 TEST(a_weight_has_the_dtype_that_the_model_is_loaded_in) {
@@ -208,10 +299,9 @@ TEST(a_weight_has_the_dtype_that_the_model_is_loaded_in) {
         {"{'model_type':'llama','dtype':{'':'float64'}}", RMS_F64},
         {"{'model_type':'llama','dtype':'int8'}", RMS_F32},
         {"{'model_type':'gpt_oss','dtype':'float16'}", RMS_F32},
-        {"{'model_type':'llava','dtype':'float16','text_config':{'model_type':'gpt_oss'}}",
-         RMS_F32},
+        {"{'model_type':'gpt_oss','dtype':'bfloat16'}", RMS_BF16},
         {"{'model_type':'llama','quantization_config':{'quant_method':'fbgemm_fp8'}}", RMS_BF16},
-        {"{'model_type':'llava','text_config':{'quantization_config':{'quant_method':'fp_quant'}}}",
+        {"{'model_type':'llama','text_config':{'quantization_config':{'quant_method':'fp_quant'}}}",
          RMS_BF16},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -256,32 +346,42 @@ TEST(the_config_may_name_other_files) {
 
 TEST(a_layer_under_two_names_is_refused) {
     only_layer("{'model_type':'llama'}", "norm.weight");
-    put_weights("model.safetensors", NAMES("norm.weight", "model.norm.weight",
-                                           "model.model.norm.weight", "layers.0.norm.weight"));
+    put_weights("model.safetensors",
+                NAMES("norm.weight", "model.norm.weight", "model.model.norm.weight",
+                      "layers.0.input_layernorm.weight", "layers.1.input_layernorm.weight",
+                      "layers.1.post_attention_layernorm.weight"));
     OK(reopen("."));
     FAILS(try_layer("norm"), RMS_ERROR_FORMAT, "are the same layer");
     FAILS(try_layer("model.norm"), RMS_ERROR_FORMAT, "are the same layer");
-    OK(try_layer("layers.0.norm"));
+    OK(try_layer("layers.0.input_layernorm"));
+    OK(try_layer("layers.1.input_layernorm"));
+
+    put_json("config.json", "{'model_type':'llava','text_config':{'model_type':'nemotron_h'}}");
+    put_weights("model.safetensors", NAMES("language_model.backbone.norm_f.weight",
+                                           "model.language_model.norm_f.weight"));
+    OK(reopen("."));
+    FAILS(try_layer("model.language_model.norm_f"), RMS_ERROR_FORMAT, "are the same layer");
 }
 
 TEST(an_adapter_spoils_the_norms_that_it_may_change) {
-    only_layer("{'model_type':'llama'}", "norm.weight");
-    put_weights("model.safetensors", NAMES("model.norm.weight", "model.layers.0.norm.weight",
-                                           "tower.norm.weight", "tower.ln.weight"));
+    only_layer("{'model_type':'nemotron_h'}", "norm.weight");
+    put_weights("model.safetensors", NAMES("backbone.norm_f.weight", "model.layers.0.norm.weight",
+                                           "tower.norm_f.weight", "tower.ln.weight"));
     put_json("adapter_config.json", "{'peft_type':'LORA','modules_to_save':null}");
     OK(reopen("."));
-    OK(try_layer("model.norm"));
+    OK(try_layer("backbone.norm_f"));
     put_json("adapter_config.json", "{'peft_type':'LORA','modules_to_save':['norm']}");
     OK(reopen("."));
-    FAILS(try_layer("model.norm"), RMS_ERROR_UNSUPPORTED, "there is no adapter_model.safetensors");
+    FAILS(try_layer("backbone.norm_f"), RMS_ERROR_UNSUPPORTED,
+          "there is no adapter_model.safetensors");
 
     put_weights("adapter_model.safetensors",
-                NAMES("base_model.model.model.norm.weight", "q.lora_A.weight"));
+                NAMES("base_model.model.model.norm_f.weight", "q.lora_A.weight"));
     OK(reopen("."));
     CHECK(strcmp(rms_model_shard(model, 1), "./adapter_model.safetensors") == 0);
     OK(try_layer("model.layers.0.norm"));
-    FAILS(try_layer("model.norm"), RMS_ERROR_UNSUPPORTED, "PEFT adapter");
-    FAILS(try_layer("tower.norm"), RMS_ERROR_UNSUPPORTED, "PEFT adapter");
+    FAILS(try_layer("backbone.norm_f"), RMS_ERROR_UNSUPPORTED, "PEFT adapter");
+    FAILS(try_layer("tower.norm_f"), RMS_ERROR_UNSUPPORTED, "PEFT adapter");
     FAILS(try_layer("tower.ln"), RMS_ERROR_UNSUPPORTED, "is not known");
 
     put("adapter_model.safetensors", "", 0);
@@ -376,13 +476,12 @@ TEST(what_from_pretrained_skips_or_computes_otherwise_is_refused) {
     static const char *const cases[][3] = {
         {"{'model_type':'llama'}", "language_model.norm.weight", "from_pretrained skips it"},
         {"{'model_type':'llama'}", "transformer.norm.weight", "no prefix 'transformer.'"},
-        {"{'model_type':'t5'}", "model.encoder.norm.weight", "no prefix 'model.'"},
+        {"{'model_type':'t5'}", "model.encoder.final_layer_norm.weight", "no prefix 'model.'"},
         {"{'model_type':'cohere2_moe','rms_norm_eps':null}", "norm.weight", "LayerNorm"},
-        {"{'model_type':'xlstm'}", "blocks.0.multihead_norm.weight", "subtracts a mean"},
+        {"{'model_type':'xlstm'}", "blocks.0.mlstm_layer.multihead_norm.weight", "another formula"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         const char *problem = only_layer(cases[i][0], cases[i][1])->problem;
         CHECK_THAT(problem && strstr(problem, cases[i][2]), "case %zu", i);
     }
-    CHECK(only_layer("{'model_type':'cohere2_moe','rms_norm_eps':1}", "norm.weight")->unknown);
 }

@@ -1,7 +1,11 @@
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "tiny")
+sys.path.append(str(Path(__file__).parents[2] / "scripts/norm_table"))
 
 
 @pytest.fixture(autouse=True)

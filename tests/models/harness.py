@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import subprocess
 
 import torch
@@ -42,8 +43,9 @@ def compute(scratch, subcommand, tensors, *options, **variables):
 
 
 def is_rms_norm(module):
-    name = type(module).__name__
-    return name.endswith(("RMSNorm", "T5LayerNorm")) and hasattr(module, "weight")
+    """By its class's name, which the table does not go by."""
+    is_named = re.search("RMS|Rms|T5LayerNorm", type(module).__name__)
+    return bool(is_named) and module._parameters.get("weight") is not None
 
 
 def eps_of(norm):

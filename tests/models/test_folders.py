@@ -8,7 +8,6 @@ import torch
 from harness import assert_matches, compute, layers, rmsnorm
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
-from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
 WIDTH = 64
 TINY = {
@@ -202,8 +201,10 @@ def test_gpt_oss_keeps_its_norms_out_of_f16(tmp_path, name, dtype):
 def test_the_advice_for_an_unknown_family_has_the_cast(tmp_path):
     folder = Folder(tmp_path, "granite")
     folder.configure(dtype="bfloat16")
+    model = folder.load()
+    folder.configure(dtype="bfloat16", model_type="granite_next")
     assert "--weight-dtype bf16" in folder.refusal()
-    folder.assert_same(*LLAMA_OPTIONS, "--weight-dtype", "bf16")
+    folder.assert_same(*LLAMA_OPTIONS, "--weight-dtype", "bf16", model=model)
 
 
 @pytest.mark.parametrize(
@@ -295,13 +296,11 @@ def test_only_the_norms_that_an_adapter_changes_are_refused(folder, method, keys
 
 @pytest.mark.parametrize(
     "model_type",
-    ["mamba2", "bamba", "zamba2", "nemotron_h", "qwen3_next", "olmo_hybrid", "kimi_linear"]
-    + ["qwen4_text", "cohere", "cohere2", "mpt", "modernbert", "moonshine", "mamba", "jamba"],
+    ["mamba2", "zamba2", "nemotron_h", "qwen3_next", "kimi_linear", "qwen4_text", "cohere"]
+    + ["mpt", "modernbert", "moonshine", "mamba", "jamba"],
 )
 def test_options_are_advised_exactly_for_plain_rms_norms(tmp_path, model_type):
-    if model_type not in CONFIG_MAPPING:
-        pytest.skip("newer than this transformers")
-    config = AutoConfig.for_model(model_type)
+    config = AutoConfig.for_model(model_type, auto_map={"AutoModel": "own.Own"})
     with torch.device("meta"):
         model = AutoModel.from_config(config)
     modules = {f"{name}.weight": module for name, module in model.named_modules()}
