@@ -22,7 +22,7 @@ static rms_status note_norms(const json_t *config, const char *tensor, json_t *c
         (void)snprintf(name, sizeof name, "%.*s" WEIGHT_SUFFIX, length, tensor);
         if (!is_norm_weight(config, name)) continue;
         const table_entry entry = look_up(config, name);
-        if (json_object_set_new(changed, entry.row ? entry.identity : without_containers(name),
+        if (json_object_set_new(changed, entry.row ? entry.identity.text : without_containers(name),
                                 json_true()) ||
             json_object_set_new(changed, own_name(name), json_true())) {
             return json_memory_error();
@@ -55,7 +55,7 @@ static rms_status find_changed(rms_model *model, const json_t *adapter, json_t *
 /* An unknown model may rename its layers on loading, so there the end of the name is enough. */
 static bool is_changed(const json_t *config, const rms_layer *layer, const json_t *changed) {
     const table_entry entry = look_up(config, layer->name);
-    return json_object_get(changed, entry.identity) ||
+    return json_object_get(changed, entry.identity.text) ||
            json_object_get(changed, without_containers(layer->name)) ||
            (layer->unknown && json_object_get(changed, own_name(layer->name)));
 }

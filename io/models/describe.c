@@ -85,11 +85,14 @@ rms_status describe_layer(const rms_model *model, model_layer *described) {
                            : explain_absence(model->config, &entry, layer->name);
     if (status == RMS_OK) layer->dtype = cast;
     if (status == RMS_OK || status == RMS_ERROR_MEMORY) return status;
-    if (status == RMS_ERROR_NOT_FOUND) return refuse_layer(described, status);
+    if (status == RMS_ERROR_NOT_FOUND || (is_measured && entry.is_special))
+        return refuse_layer(described, status);
     if (entry.is_special || (!entry.row && is_named_as_gated(layer->name))) {
-        return refuse_layer(described,
-                            rms_set_error(status, "it may have a gate, groups or a mean, and %s",
-                                          rms_last_error()));
+        return refuse_layer(
+            described, rms_set_error(status,
+                                     "%s; it may have a gate, groups or a mean, so take all its "
+                                     "options from its class, and the weight from its file",
+                                     rms_last_error()));
     }
 
     /* Some classes keep their norms in f32, so the caller chooses an unknown one's cast. */

@@ -1,5 +1,4 @@
 /* The patterns in which the table names tensors. */
-#include <ctype.h>
 #include <string.h>
 
 #include "table.h"
@@ -16,25 +15,33 @@ static const char *past_option(const char *pattern) {
     }
 }
 
-bool pattern_matches(const char *pattern, const char *text, const char *end, const char **choice) {
-    for (; *pattern && !strchr("{(", *pattern); pattern++) {
+static bool note(identity *found, const char *text, size_t length) {
+    const size_t used = strlen(found->text);
+    (void)snprintf(found->text + used, sizeof found->text - used, "%.*s.", (int)length, text);
+    return true;
+}
+
+bool note_place(identity *found, size_t place) {
+    char text[24];
+    return note(found, text, (size_t)snprintf(text, sizeof text, "%zu", place));
+}
+
+bool pattern_matches(const char *pattern, const char *text, const char *end, identity *found) {
+    for (; !strchr("{(#", *pattern); pattern++) {
         while (separates(*pattern)) pattern = past_option(pattern);
         if (strchr("})", *pattern)) continue;
-        const char *const start = text;
-        if (*pattern == '#') {
-            while (text < end && isdigit((unsigned char)*text)) text++;
-        } else if (text < end && *text == *pattern) {
-            text++;
-        }
-        if (text == start) return false;
+        if (text == end || *text++ != *pattern) return false;
     }
     if (!*pattern) return text == end;
-
+    if (*pattern == '#') {
+        const size_t digits = strspn(text, "0123456789"); /* `end` is at a dot, or follows one */
+        return text < end && digits && pattern_matches(pattern + 1, text + digits, end, found) &&
+               note(found, text, digits);
+    }
     const char *option = pattern;
-    while (!pattern_matches(option + 1, text, end, choice)) {
+    while (!pattern_matches(option + 1, text, end, found)) {
         option = past_option(option);
         if (!separates(*option)) return false;
     }
-    if (*pattern == '{' && !*choice) *choice = option;
-    return true;
+    return *pattern == '(' || note_place(found, strlen(option));
 }

@@ -57,10 +57,10 @@ rms_status refuse_twins(rms_model *model) {
         const rms_layer *layer = &model->layers[i].layer;
         if (layer->problem || layer->unknown) continue;
         const table_entry entry = look_up(model->config, layer->name);
-        const json_t *twin = json_object_get(seen, entry.identity);
+        const json_t *twin = json_object_get(seen, entry.identity.text);
         if (twin) {
             TRY(refuse_pair(&model->layers[json_integer_value(twin)], &model->layers[i]));
-        } else if (json_object_set_new(seen, entry.identity, json_integer((json_int_t)i))) {
+        } else if (json_object_set_new(seen, entry.identity.text, json_integer((json_int_t)i))) {
             return json_memory_error();
         }
     }

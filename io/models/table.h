@@ -30,6 +30,11 @@ typedef struct table_row {
     const char *section, *usual_type;
 } table_row;
 
+/* The same for all spellings of a norm, and for no other norm. */
+typedef struct identity {
+    char text[2 * MAX_LAYER_NAME];
+} identity;
+
 /* What the table has for a tensor. */
 typedef struct table_entry {
     const table_row *row; /* NULL if none applies */
@@ -37,15 +42,15 @@ typedef struct table_entry {
     const char *unmet;    /* a condition that failed, in a row with this name */
     const char *new_type; /* the model_type, or the part's, if the table lacks it */
     bool is_special;      /* some row with this name has a gate, groups or another formula */
-    char
-        identity[MAX_LAYER_NAME + 128]; /* the same for all spellings of a norm; "" without a row */
+    identity identity;    /* "" without a row */
 } table_entry;
 
 /* --- patterns.c --- */
 
-/* Whether the text up to `end` matches. `choice` starts as NULL, and gets the place in the pattern
- * that tells its norms apart. */
-bool pattern_matches(const char *pattern, const char *text, const char *end, const char **choice);
+/* Whether the text up to `end` matches. If so, its numbers and its choices in braces are noted. */
+bool pattern_matches(const char *pattern, const char *text, const char *end, identity *found);
+/* Returns true. */
+bool note_place(identity *found, size_t place);
 
 /* --- keys.c --- */
 

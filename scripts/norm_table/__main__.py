@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import logging
 import sys
 import warnings
 from pathlib import Path
@@ -20,7 +21,7 @@ def main() -> None:
     if unknown := sorted(set(chosen) - set(TYPES)):
         parser.error(f"transformers has no model of type {', '.join(unknown)}")
     warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.set_verbosity(logging.CRITICAL)
 
     header = HEADER.format(transformers.__version__)
     lines: list[str] = []

@@ -174,7 +174,10 @@ def pattern_of(model: Any, name: str, stored: str) -> str:
     """`stored` with # for the layers' numbers. The 0 of mlp.0.weight, beside a Linear, stays."""
     parent = model.get_submodule(name.rpartition(".")[0].rpartition(".")[0])
     is_list = isinstance(parent, nn.ModuleList) and len({*map(type, parent)}) == 1
-    return re.sub(r"(?<![^.])\d+(?=\.)" + ("" if is_list else r"(?!\.\w+$)"), "#", stored)
+    pattern = re.sub(r"(?<![^.])\d+(?=\.)" + ("" if is_list else r"(?!\.\w+$)"), "#", stored)
+    if "#" not in pattern and stored != name and (number := re.search(r"\.(\d+)\.", name)):
+        return pattern.replace(f"_{number[1]}.", "_#.")  # layers.3.norm, stored as norm_3
+    return pattern
 
 
 def norms_of(model: Any) -> dict[str, tuple[str, Norm]]:

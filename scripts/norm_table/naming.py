@@ -49,7 +49,7 @@ class Checkpoint:
         containers = {*_CONTAINERS, f"{self.base}."}
         leading = re.compile(f"^({'|'.join(map(re.escape, containers))})*")
         bodies = {leading.sub("", each) for each in (name, saved)}
-        tried = product(["", *containers], ["", *containers], bodies)
+        tried = product(*[["", *containers]] * 3, bodies)
         loaded = {each: self._load(each) for each in {name, saved, *map("".join, tried)}}
         found = {each for each, (target, _) in loaded.items() if target == name}
         return found, any(loaded[each][1] for each in found)

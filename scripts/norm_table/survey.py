@@ -223,7 +223,6 @@ class Survey:
                 default = parse(STAND_IN, {}).rms_norm_eps
                 if self.rule(other, name) == replace(rule, eps=(rule.eps[0], default)):
                     yield spellings, when, replace(rule, eps=(rule.eps[0], "?"))
-                    return
             when += ((key, tuple(kinds)),)
         yield spellings, when, rule
 
@@ -249,7 +248,9 @@ class Survey:
             if name in self.observe(keys) and self.rule(keys, name) == alone:
                 stored = Checkpoint(model).names(name)[0]
                 starts = {each.removesuffix("norm.weight") for each in stored}
-                starts |= {each.removesuffix("model.") for each in starts if each.endswith(".model.")}
+                starts |= {
+                    each.removesuffix("model.") for each in starts if each.endswith(".model.")
+                }
                 yield frozenset(starts), (), Rule(Norm(), section=path, usual_type=usual.model_type)
 
     def rows(self) -> list[Row]:

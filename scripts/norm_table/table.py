@@ -53,5 +53,9 @@ def lines_for(model_type: str) -> list[str]:
     alike = defaultdict(list)
     for spellings, when, rule in _unambiguous(survey.rows()):
         alike[when, rule].append(spellings)
-    lines = [(rule.section, _line(model_type, each, w, rule)) for (w, rule), each in alike.items()]
-    return [line for _, line in sorted(lines)]
+    # The first row that applies counts, so those for a part of any type come last.
+    lines = [
+        (rule.section, "?" in rule.eps, _line(model_type, weights, when, rule))
+        for (when, rule), weights in alike.items()
+    ]
+    return [line for *_, line in sorted(lines)]

@@ -95,6 +95,9 @@ TEST(a_loaded_norm_has_its_familys_convention) {
         {"{'model_type':'mistral3','text_config':{'model_type':'olmo2'}}",
          "multi_modal_projector.norm.weight",
          {.eps = 1e-5, LLAMA}},
+        {"{'model_type':'mistral3','text_config':{}}",
+         "multi_modal_projector.norm.weight",
+         {.eps = 1e-6, LLAMA}},
         {"{'model_type':'deepseek_v3','rms_norm_eps':8}",
          "model.layers.3.self_attn.q_a_layernorm.weight",
          {.eps = 1e-6, LLAMA}},
@@ -225,7 +228,7 @@ TEST(another_formula_is_refused_whatever_the_convention) {
     static const char *const cases[][3] = {
         {"{'model_type':'new'}", "layers.0.linear_attn.norm.weight", "may have a gate"},
         {"{'model_type':'qwen4_text','auto_map':{'AutoModel':'a.B'}}",
-         "hyper_connection_mixer.hc_norm.weight", "groups or a mean, and auto_map"},
+         "hyper_connection_mixer.hc_norm.weight", "in transformers); it may have a gate"},
         {"{'model_type':'llava','text_config':{'model_type':'cohere2'}}",
          "language_model.norm.weight", "Cohere2LayerNorm, has another formula"},
         {"{'model_type':'qwen4_text','output_gate_type':'tanh'}",

@@ -11,7 +11,7 @@ from building import build, default_keys, head_of, without_timm
 from configs import changed, leaves, with_few_layers
 from harness import assert_matches, compute, is_rms_norm, layers
 from safetensors.torch import load_file
-from transformers import PreTrainedModel
+from transformers import AutoConfig, PreTrainedModel
 
 F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 NAMES = {F32: "f32", BF16: "bf16", F16: "f16"}
@@ -84,13 +84,23 @@ class Tiny:
     def configure(self, changes):
         """Loads the folder again, and finds its RMSNorms' stored names by their values."""
         (self.path / "config.json").write_text(json.dumps(changed(self.config, changes)))
-        skipped = ["_move_missing_keys_from_meta_to_device", "_initialize_missing_keys", "set_use_kernels"]
+        skipped = [
+            "_move_missing_keys_from_meta_to_device",
+            "_initialize_missing_keys",
+            "set_use_kernels",
+        ]
         on_meta = mock.patch.multiple(PreTrainedModel, **dict.fromkeys(skipped, mock.DEFAULT))
         with on_meta, without_timm():
-            model = head_of(self.type).from_pretrained(self.path)
+            model = head_of(self.type).from_pretrained(
+                self.path, config=AutoConfig.from_pretrained(self.path)
+            )
         self.stored = load_file(self.path / "model.safetensors")
         vectors = {name: each for name, each in self.stored.items() if each.ndim == 1}
-        names = {tuple(each[:32].to(dtype).tolist()): name for name, each in vectors.items() for dtype in NAMES}
+        names = {
+            tuple(each[:32].to(dtype).tolist()): name
+            for name, each in vectors.items()
+            for dtype in NAMES
+        }
         norms = filter(is_rms_norm, model.modules())
         self.norms = {names[tuple(norm.weight[:32].tolist())]: norm for norm in norms}
         self.layers = layers(self.path)
