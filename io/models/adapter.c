@@ -8,7 +8,7 @@ static const char weights_name[] = "adapter_model.safetensors";
 
 /* The end of a weight's name, which no renaming of its parents changes: ".norm.weight". */
 static const char *own_name(const char *name) {
-    const char *dot = memrchr(name, '.', strlen(name) - strlen(WEIGHT_SUFFIX));
+    const char *dot = memrchr(name, '.', (size_t)(strrchr(name, '.') - name));
     return dot ? dot : name;
 }
 

@@ -13,7 +13,7 @@ static rms_status read_groups(const table_entry *entry, rms_shape shape, int64_t
     double number, width = 1;
     TRY(read_number(entry->config, entry->row->groups, &key, &number));
     for (int axis = 0; axis < shape.rank; axis++) width *= (double)shape.dims[axis];
-    if (number < 1 || number > width || number != floor(number) || fmod(width, number) != 0) {
+    if (number < 1 || number != floor(number) || fmod(width, number) != 0) {
         return rms_set_error(RMS_ERROR_FORMAT,
                              "%.*s in config.json is %g, but a width of %.0f cannot be cut into "
                              "that many equal groups",
@@ -61,11 +61,6 @@ static rms_status explain_absence(const json_t *config, const table_entry *entry
                          type);
 }
 
-static bool has_word(const char *words, const char *word) {
-    const char *found = words ? strstr(words, word) : NULL;
-    return found && (found == words || found[-1] == ' ');
-}
-
 rms_status describe_layer(const rms_model *model, model_layer *described) {
     rms_layer *layer = &described->layer;
     if (layer->problem) return RMS_OK;
@@ -76,15 +71,19 @@ rms_status describe_layer(const rms_model *model, model_layer *described) {
                                                      entry.row->problem));
     }
     rms_dtype cast = model->dtype ? model->dtype : layer->dtype;
-    if (entry.row && has_word(entry.row->f32_in, rms_dtype_name(cast))) cast = RMS_F32;
+    /* "f16" is also the end of "bf16", but a model that spares bf16 spares f16 too. */
+    if (entry.row && entry.row->f32_in && strstr(entry.row->f32_in, rms_dtype_name(cast)))
+        cast = RMS_F32;
 
     rms_status status = check_overrides(model->config, layer->name);
     const bool is_measured = status == RMS_OK && entry.row;
     if (status == RMS_OK)
         status = entry.row ? follow_row(&entry, layer)
                            : explain_absence(model->config, &entry, layer->name);
-    if (status == RMS_OK) layer->dtype = cast;
-    if (status == RMS_OK || status == RMS_ERROR_MEMORY) return status;
+    if (status == RMS_OK) {
+        layer->dtype = cast;
+        return RMS_OK;
+    }
     if (status == RMS_ERROR_NOT_FOUND || (is_measured && entry.is_special))
         return refuse_layer(described, status);
     if (entry.is_special || (!entry.row && is_named_as_gated(layer->name))) {

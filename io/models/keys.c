@@ -1,4 +1,6 @@
 /* Reading the config as the table's rows direct. */
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "table.h"
@@ -80,16 +82,12 @@ static const char *own_eps(const json_t *section, const char *key) {
     return "";
 }
 
-/* strtod would follow the program's locale. */
-static rms_status parse_number(const char *text, double *number) {
-    json_auto_t *parsed = json_loads(text, JSON_DECODE_ANY, NULL);
-    *number = json_number_value(parsed);
-    return parsed ? RMS_OK : json_memory_error();
-}
-
 rms_status read_number(const json_t *config, const char *paths, const char **key, double *number) {
     for (*key = paths; *paths; paths = next_word(paths)) {
-        if (*paths >= '0' && *paths <= '9') return parse_number(paths, number);
+        if (isdigit((unsigned char)*paths)) {
+            *number = strtod(paths, NULL);
+            return RMS_OK;
+        }
         const char *last = *paths == '?' ? *key : paths;
         const json_t *section = section_of(config, &last);
         if (*paths == '?') {

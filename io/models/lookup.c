@@ -22,9 +22,10 @@ rms_status rms_model_find(const rms_model *model, const char *name, const rms_la
                    ends_with(name, WEIGHT_SUFFIX) ? "" : WEIGHT_SUFFIX);
     for (size_t i = 0; i < model->layer_count; i++) {
         const model_layer *found = &model->layers[i];
-        if (strcmp(found->layer.name, weight) != 0) continue;
+        if (strcmp(found->layer.name, weight) != 0 && strcmp(found->layer.name, name) != 0)
+            continue;
         if (found->status != RMS_OK) {
-            return rms_set_error(found->status, "cannot load '%s': %s", weight,
+            return rms_set_error(found->status, "cannot load '%s': %s", found->layer.name,
                                  found->layer.problem);
         }
         *layer = &found->layer;

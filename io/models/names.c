@@ -6,7 +6,9 @@
 
 /* Outside the table, the name of the weight's module must tell: input_layernorm, norm1, ln_f. */
 bool is_norm_weight(const json_t *config, const char *name) {
-    if (strlen(name) >= MAX_LAYER_NAME || !ends_with(name, WEIGHT_SUFFIX)) return false;
+    if (strlen(name) >= MAX_LAYER_NAME) return false;
+    if (!ends_with(name, WEIGHT_SUFFIX))
+        return ends_with(name, ".scale") && look_up(config, name).row;
     const char *module = strrchr(name, '.');
     while (module > name && module[-1] != '.') module--;
     return strcasestr(module, "norm") || starts_with(module, "ln") || look_up(config, name).row;

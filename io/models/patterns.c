@@ -15,15 +15,14 @@ static const char *past_option(const char *pattern) {
     }
 }
 
-static bool note(identity *found, const char *text, size_t length) {
+static void note(identity *found, const char *text, size_t length) {
     const size_t used = strlen(found->text);
     (void)snprintf(found->text + used, sizeof found->text - used, "%.*s.", (int)length, text);
-    return true;
 }
 
-bool note_place(identity *found, size_t place) {
+void note_place(identity *found, size_t place) {
     char text[24];
-    return note(found, text, (size_t)snprintf(text, sizeof text, "%zu", place));
+    note(found, text, (size_t)snprintf(text, sizeof text, "%zu", place));
 }
 
 bool pattern_matches(const char *pattern, const char *text, const char *end, identity *found) {
@@ -34,14 +33,16 @@ bool pattern_matches(const char *pattern, const char *text, const char *end, ide
     }
     if (!*pattern) return text == end;
     if (*pattern == '#') {
-        const size_t digits = strspn(text, "0123456789"); /* `end` is at a dot, or follows one */
-        return text < end && digits && pattern_matches(pattern + 1, text + digits, end, found) &&
-               note(found, text, digits);
+        const size_t digits = text < end ? strspn(text, "0123456789") : 0;
+        if (!digits || !pattern_matches(pattern + 1, text + digits, end, found)) return false;
+        note(found, text, digits);
+        return true;
     }
     const char *option = pattern;
     while (!pattern_matches(option + 1, text, end, found)) {
         option = past_option(option);
         if (!separates(*option)) return false;
     }
-    return *pattern == '(' || note_place(found, strlen(option));
+    if (*pattern == '{') note_place(found, strlen(option));
+    return true;
 }

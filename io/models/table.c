@@ -35,8 +35,9 @@ static void search_part(const json_t *config, const table_row *row, const char *
                         const char *end, int depth, table_entry *entry) {
     const json_t *section = value_at(config, row->section);
     if (strcmp(string_or(section, "model_type", row->usual_type), row->usual_type) == 0) return;
-    for (const char *rest = name; !entry->row && rest < end; rest = strchr(rest, '.') + 1) {
-        if (pattern_matches(row->names, name, rest, &(identity){0}))
+    for (const char *rest = name; !entry->row && rest < end; rest++) {
+        if ((rest == name || rest[-1] == '.') &&
+            pattern_matches(row->names, name, rest, &(identity){0}))
             search(section, rest, end, depth + 1, entry);
     }
     if (entry->row) note_place(&entry->identity, (size_t)(row - rows));
@@ -67,6 +68,7 @@ static void search(const json_t *config, const char *name, const char *end, int 
 
 table_entry look_up(const json_t *config, const char *name) {
     table_entry entry = {0};
-    search(config, name, strrchr(name, '.'), 0, &entry);
+    search(config, name, ends_with(name, WEIGHT_SUFFIX) ? strrchr(name, '.') : strchr(name, 0), 0,
+           &entry);
     return entry;
 }

@@ -7,7 +7,7 @@
 /* A path, such as text_config.rms_norm_eps, names a key of the config. Unused fields are NULL. */
 typedef struct table_row {
     const char *type;
-    /* Its tensors, without ".weight". # is a number, {a,b} are two norms, and (a|b) are two
+    /* Its tensors, without a final ".weight". # is a number, {a,b} are two norms, and (a|b) are two
      * spellings of one. */
     const char *names;
     /* Conditions that must all hold: path=kind,kind. A kind is absent, null, true, false, 0,
@@ -49,8 +49,7 @@ typedef struct table_entry {
 
 /* Whether the text up to `end` matches. If so, its numbers and its choices in braces are noted. */
 bool pattern_matches(const char *pattern, const char *text, const char *end, identity *found);
-/* Returns true. */
-bool note_place(identity *found, size_t place);
+void note_place(identity *found, size_t place);
 
 /* --- keys.c --- */
 
@@ -65,7 +64,6 @@ rms_status read_number(const json_t *config, const char *paths, const char **key
 
 /* The first of a type's rows, or else some row of another type. The last row's type is "". */
 const table_row *rows_of(const char *type);
-/* `name` ends in ".weight", and is shorter than MAX_LAYER_NAME. */
 table_entry look_up(const json_t *config, const char *name);
 
 #endif

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from unittest import mock
 
@@ -54,9 +54,13 @@ class Norm:
     may_have_groups: bool = field(default=False, compare=False)
 
 
+@cache
 def head_of(model_type: str) -> Any:
-    name = next(head[model_type] for head in _HEADS if model_type in head)
-    return getattr(transformers, name if isinstance(name, str) else name[0])
+    """A class that is another type's counts only if the type has none of its own."""
+    names = [head[model_type] for head in _HEADS if model_type in head]
+    heads = [getattr(transformers, each if isinstance(each, str) else each[0]) for each in names]
+    config = transformers.CONFIG_MAPPING[model_type]
+    return next((each for each in heads if getattr(each, "config_class", None) is config), heads[0])
 
 
 @contextmanager

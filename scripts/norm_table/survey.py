@@ -185,7 +185,7 @@ class Survey:
             spellings = frozenset(
                 pattern_of(model, example, each).removesuffix(".weight")
                 for each in stored
-                if each.endswith(".weight")
+                if each.endswith((".weight", ".scale"))
             )
             if is_converted:
                 yield spellings, (), Rule(Norm(problem="from_pretrained rearranges its weight"))

@@ -1,6 +1,7 @@
 """Writes a type's rows as C initializers. io/models/table.h says what they mean."""
 
 from collections import defaultdict
+from decimal import Decimal
 
 from naming import Spellings, pattern_for
 from survey import Conditions, Row, Rule, Source, Survey
@@ -8,8 +9,16 @@ from survey import Conditions, Row, Rule, Source, Survey
 HEADER = "/* Written by scripts/norm_table from transformers {}. table.h explains it. */\n"
 
 
+def _word(value: str | float) -> str:
+    """A number has no decimal point, which C would read as the program's locale has it."""
+    if isinstance(value, str) or "." not in str(value):
+        return str(value)
+    _, digits, exponent = Decimal(str(value)).as_tuple()
+    return f"{''.join(map(str, digits))}e{exponent}"
+
+
 def _source(source: Source) -> str:
-    return " ".join(map(str, source))
+    return " ".join(map(_word, source))
 
 
 def _line(model_type: str, weights: list[Spellings], when: Conditions, rule: Rule) -> str:

@@ -130,4 +130,8 @@ TEST(loading_models) {
     fail_each(load_layer);
     put_weights("model.safetensors", names);
     fail_each(load_layer);
+
+    put_weights("adapter_model.safetensors", (const char *const[]){"v.ln.weight", NULL});
+    put_json("adapter_config.json", "{}");
+    fail_each(load_layer);
 }

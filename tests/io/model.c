@@ -98,6 +98,15 @@ TEST(a_loaded_norm_has_its_familys_convention) {
         {"{'model_type':'mistral3','text_config':{}}",
          "multi_modal_projector.norm.weight",
          {.eps = 1e-6, LLAMA}},
+        {"{'model_type':'gemma3','text_config':null}",
+         "language_model.norm.weight",
+         {.eps = 1e-6, GEMMA}},
+        {"{'model_type':'hunyuan_vl_vision','layer_norm_eps':2}",
+         "patch_merger.after_rms.weight",
+         {.eps = 2, LLAMA}},
+        {"{'model_type':'ergo'}",
+         "layers.1.feed_forward.shared_expert_output_norm.scale",
+         {.eps = 1e-12, PLAIN}},
         {"{'model_type':'deepseek_v3','rms_norm_eps':8}",
          "model.layers.3.self_attn.q_a_layernorm.weight",
          {.eps = 1e-6, LLAMA}},
@@ -141,6 +150,17 @@ TEST(an_unknown_convention_is_never_guessed) {
          "depends on text_config in config.json"},
         {"{'model_type':'mistral3','text_config':{'model_type':'t5'}}",
          "multi_modal_projector.norm.weight", "text_config.rms_norm_eps in config.json is missing"},
+        {"{'model_type':'imagegpt'}", "ln_f.weight", "ImageGPTLayerNorm differs from ours"},
+        {"{'model_type':'qwen2_5_omni','thinker_config':'a'}", "thinker.model.norm.weight",
+         "its section is not an object"},
+        {"{'model_type':'mistral3','text_config':{'model_type':'cohere2'}}",
+         "multi_modal_projector.norm.weight", "has no default"},
+        {"{'model_type':'llama'}", "layers.x.input_layernorm.weight", "no known norm"},
+        {"{'model_type':'llama','auto_map':{'AutoTokenizer':1,'AutoModel':2}}", "norm.weight",
+         "auto_map"},
+        {"{'model_type':'llava','text_config':{'model_type':'llava_next','text_config':{'model_"
+         "type':'llava','text_config':{'model_type':'gemma'}}}}",
+         "language_model.language_model.language_model.norm.weight", "is not known"},
         {"{'model_type':'zzz'}", "norm.weight", "'zzz' is not a known family"},
         {"{'model_type':'llama'}", "model.vision.norm.weight",
          "'llama' has no known norm of that name"},
@@ -179,7 +199,8 @@ TEST(norms_are_listed_in_order_and_found_by_either_name) {
     put_json("config.json", "{'model_type':'mamba2'}");
     put_weights("model.safetensors",
                 NAMES("layers.10.norm.weight", "layers.2.norm.weight", "layers.2.norm.proj.weight",
-                      "vision.LayerNorm.weight", "vision.LayerNorm.bias", long_name));
+                      "layers.2.norm.scale", "vision.LayerNorm.weight", "vision.LayerNorm.bias",
+                      long_name));
     OK(reopen(".//"));
     CHECK(strcmp(rms_model_type(model), "mamba2") == 0);
     CHECK(strcmp(rms_model_shard(model, 0), "./model.safetensors") == 0 &&
@@ -233,6 +254,8 @@ TEST(another_formula_is_refused_whatever_the_convention) {
          "language_model.norm.weight", "Cohere2LayerNorm, has another formula"},
         {"{'model_type':'qwen4_text','output_gate_type':'tanh'}",
          "layers.0.linear_attn.norm.weight", "and is not known for that value"},
+        {"{'model_type':'cohere2_moe','rms_norm_eps':'1'}", "norm.weight",
+         "depends on rms_norm_eps"},
         {"{'model_type':'cohere2_moe','rms_norm_eps':0}", "norm.weight", "depends on rms_norm_eps"},
         {"{'model_type':'falcon_h1','per_layer_config':{'0':{'mamba_norm_before_gate':false}}}",
          "layers.0.mamba.norm.weight", "depends on mamba_norm_before_gate"},
@@ -301,6 +324,9 @@ TEST(a_weight_has_the_dtype_that_the_model_is_loaded_in) {
         {"{'model_type':'llama','dtype':null,'torch_dtype':'half'}", RMS_F16},
         {"{'model_type':'llama','dtype':{'':'float64'}}", RMS_F64},
         {"{'model_type':'llama','dtype':'int8'}", RMS_F32},
+        {"{'model_type':'llama','dtype':'float','torch_dtype':'half'}", RMS_F32},
+        {"{'model_type':'llama','dtype':'double'}", RMS_F64},
+        {"{'model_type':'deepseek_v4','dtype':'bfloat16'}", RMS_F32},
         {"{'model_type':'gpt_oss','dtype':'float16'}", RMS_F32},
         {"{'model_type':'gpt_oss','dtype':'bfloat16'}", RMS_BF16},
         {"{'model_type':'llama','quantization_config':{'quant_method':'fbgemm_fp8'}}", RMS_BF16},

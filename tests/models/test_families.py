@@ -24,7 +24,7 @@ from harness import (
     rmsnorm,
 )
 from table import HEADER, lines_for
-from tiny import BF16, F16, F32, NAMES, Tiny, activations, call, has_gate, if_it_builds, tiny_keys
+from tiny import BF16, F16, F32, NAMES, Tiny, activations, call, has_gate, norm_kinds, tiny_keys
 
 TABLE = (Path(__file__).parents[2] / "io/models/table.inc").read_text()
 KNOWN = sorted(set(re.findall(r'^\{"([\w-]+)", \.convention', TABLE, re.MULTILINE)))
@@ -84,12 +84,12 @@ def test_each_norm_gives_its_own_output(family):
 
 def test_absent_keys_have_their_defaults_and_f16_its_exceptions(family):
     paths = [path for path, _ in leaves(family.config) if re.search(r"eps|n_?groups$", path)]
-    without = if_it_builds(
-        family.type, family.config, changed(family.config, dict.fromkeys(paths, ABSENT))
-    )
-    family.configure(
-        dict.fromkeys(paths if without != family.config else [], ABSENT) | {"dtype": "float16"}
-    )
+    absent = dict.fromkeys(paths, ABSENT)
+    if norm_kinds(family.type, changed(family.config, absent)) != norm_kinds(
+        family.type, family.config
+    ):
+        absent = {}  # it needs those keys, to be built or to have RMSNorms
+    family.configure(absent | {"dtype": "float16"})
     assert_every_norm_is_the_same(family, (F16, F32))
 
 

@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from contextlib import suppress
+from types import NoneType
 from unittest import mock
 
 import torch
@@ -17,7 +18,7 @@ F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 NAMES = {F32: "f32", BF16: "bf16", F16: "f16"}
 MOST_PARAMETERS = 2**23
 
-# Each step is taken if the model can still be built.
+# Each step is taken if the model still has its norms.
 SIZES = [
     {
         r"(hidden|embed|model)_(size|dim)|d_model": 64,
@@ -26,33 +27,36 @@ SIZES = [
         r"(\w+_)?(head_dim|d_head)|d_kv": 16,
         r"mamba_d_ssm": 128,
     },
-    {r"\w*(intermediate|ffn|mlp)\w*_(size|dim)\w*|d_ff|\w+_rank": 32},
+    {r"\w*(intermediate|ffn|mlp)\w*_(size|dim)\w*|d_ff|\w+_rank|\w+put_dim": 32},
     {r"\w*vocab_size\w*": 256, r"\w+_token_(id|index)": 1},
     {r"(\w+_)?n(um)?_(\w+_)?experts": 8, r"num_experts_per_tok|top_k\w*": 2},
     {r"(mamba_)?n_?groups": 2},
 ]
 
 
-def if_it_builds(model_type, keys, other):
+def norm_kinds(model_type, keys):
+    """None if the model cannot be built."""
     with suppress(Exception):
-        build(model_type, other)
-        return other
-    return keys
-
-
-def norm_kinds(model):
-    return {re.sub(r"\d+", "#", name) for name, each in model.named_modules() if is_rms_norm(each)}
+        modules = build(model_type, keys).named_modules()
+        return {re.sub(r"\d+", "#", name) for name, each in modules if is_rms_norm(each)}
 
 
 def tiny_keys(model_type):
     """Every eps is large, and differs from the others."""
     keys = default_keys(model_type)
-    kinds = norm_kinds(build(model_type, keys))
-    for fewer in (with_few_layers(keys, most) for most in (2, 4, 6, 12)):
-        with suppress(Exception):
-            if norm_kinds(build(model_type, fewer)) == kinds:
-                keys = fewer
-                break
+    keys = changed(
+        keys,
+        {
+            path: "rms_norm"
+            for path, value in leaves(keys)
+            if path.endswith("norm_type")
+            and value == "layer_norm"
+            and "vision" in model_type + path
+        },
+    )
+    kinds = norm_kinds(model_type, keys)
+    fewer = (with_few_layers(keys, most) for most in (2, 4, 6, 12))
+    keys = next((each for each in fewer if norm_kinds(model_type, each) == kinds), keys)
     for step in SIZES:
         sizes = {
             path: size
@@ -60,8 +64,11 @@ def tiny_keys(model_type):
             for path, value in leaves(keys)
             if type(value) is int and value and re.fullmatch(pattern, path.rpartition(".")[2])
         }
-        keys = if_it_builds(model_type, keys, changed(keys, sizes)) if sizes else keys
-    paths = [path for path, value in leaves(keys) if "eps" in path and type(value) is float]
+        if sizes and norm_kinds(model_type, changed(keys, sizes)) == kinds:
+            keys = changed(keys, sizes)
+    paths = [
+        path for path, value in leaves(keys) if "eps" in path and type(value) in (float, NoneType)
+    ]
     return changed(keys, {path: 0.01 * number for number, path in enumerate(paths, 1)})
 
 
@@ -91,8 +98,12 @@ class Tiny:
         ]
         on_meta = mock.patch.multiple(PreTrainedModel, **dict.fromkeys(skipped, mock.DEFAULT))
         with on_meta, without_timm():
-            model = head_of(self.type).from_pretrained(
-                self.path, config=AutoConfig.from_pretrained(self.path)
+            # Not the class's own, which may want files of speakers and the like.
+            model = PreTrainedModel.from_pretrained.__func__(
+                head_of(self.type),
+                self.path,
+                config=AutoConfig.from_pretrained(self.path),
+                ignore_mismatched_sizes=True,
             )
         self.stored = load_file(self.path / "model.safetensors")
         vectors = {name: each for name, each in self.stored.items() if each.ndim == 1}
@@ -101,9 +112,15 @@ class Tiny:
             for name, each in vectors.items()
             for dtype in NAMES
         }
-        norms = filter(is_rms_norm, model.modules())
-        self.norms = {names[tuple(norm.weight[:32].tolist())]: norm for norm in norms}
-        self.layers = layers(self.path)
+        self.layers, self.norms = layers(self.path), {}
+        for module in model.modules():
+            weight = module._parameters.get("weight")
+            if weight is None or weight.is_meta or weight.ndim != 1:
+                assert not is_rms_norm(module)
+                continue
+            name = names.get(tuple(weight[:32].tolist()))
+            if is_rms_norm(module) or self.layers.get(name, {}).get("convention"):
+                self.norms[name] = module
 
     def assert_same(self, name, x_dtype, weight_dtype=None, gated=True):
         norm, convention = self.norms[name], self.layers[name]["convention"]
