@@ -1,5 +1,5 @@
 /* A layer's convention and dtype, or the reason that it has none. */
-#include <math.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "table.h"
@@ -10,16 +10,18 @@
 
 static rms_status read_groups(const table_entry *entry, rms_shape shape, int64_t *groups) {
     const char *key;
-    double number, width = 1;
+    double number;
+    int64_t width = 1;
     TRY(read_number(entry->config, entry->row->groups, &key, &number));
-    for (int axis = 0; axis < shape.rank; axis++) width *= (double)shape.dims[axis];
-    if (number < 1 || number != floor(number) || fmod(width, number) != 0) {
+    for (int axis = 0; axis < shape.rank; axis++) width *= shape.dims[axis];
+    *groups = number <= (double)width ? (int64_t)number : 0;
+    if (*groups == 0 || (double)*groups != number || width % *groups != 0) {
         return rms_set_error(RMS_ERROR_FORMAT,
-                             "%.*s in config.json is %g, but a width of %.0f cannot be cut into "
+                             "%.*s in config.json is %g, but a width of %" PRId64
+                             " cannot be cut into "
                              "that many equal groups",
                              (int)strcspn(key, " "), key, number, width);
     }
-    *groups = (int64_t)number;
     return RMS_OK;
 }
 
@@ -89,8 +91,8 @@ rms_status describe_layer(const rms_model *model, model_layer *described) {
     if (entry.is_special || (!entry.row && is_named_as_gated(layer->name))) {
         return refuse_layer(
             described, rms_set_error(status,
-                                     "%s; it may have a gate, groups or a mean, so take all its "
-                                     "options from its class, and the weight from its file",
+                                     "%s; it may have a gate, groups or a mean, so give --weight "
+                                     "FILE:NAME in place of --model, with the options of its class",
                                      rms_last_error()));
     }
 

@@ -64,6 +64,9 @@ rms_status read_number(const json_t *config, const char *paths, const char **key
 
 /* The first of a type's rows, or else some row of another type. The last row's type is "". */
 const table_row *rows_of(const char *type);
+
+/* --- search.c --- */
+
 table_entry look_up(const json_t *config, const char *name);
 
 #endif

@@ -284,6 +284,12 @@ TEST(groups_must_divide_the_weight) {
         CHECK(only_layer(config, "layers.0.mixer.norm.weight")->problem);
         FAILS(try_layer("layers.0.mixer.norm"), RMS_ERROR_FORMAT, cases[i][1]);
     }
+    put_json("config.json", "{'model_type':'mamba2','n_groups':2}");
+    put_safetensors(
+        "model.safetensors",
+        "{'layers.0.mixer.norm.weight':{'dtype':'F16','shape':[3],'data_offsets':[0,6]}}", NULL, 6);
+    OK(reopen("."));
+    FAILS(try_layer("layers.0.mixer.norm"), RMS_ERROR_FORMAT, "a width of 3 cannot be cut");
 }
 
 TEST(a_gated_layer_applies_its_gate_and_may_need_one) {
