@@ -165,7 +165,8 @@ static inline rms_args rms_args_defaults(void) {
     return args;
 }
 
-/* Sets the options and y's dtype as a model with this convention has them, for x and the weight. */
+/* Sets the options and y's dtype as a model with this convention has them, for x and the weight.
+ * Set the gate first: a convention that needs one fails without it. */
 #define rms_args_follow(...) rms_args_follow_sized(sizeof(rms_convention), __VA_ARGS__)
 RMS_EXPORT rms_status rms_args_follow_sized(size_t size, rms_args *args,
                                             const rms_convention *convention);
