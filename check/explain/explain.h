@@ -151,12 +151,12 @@ long double stage_from_r(const span *s, stage at, double r);
 
 /* --- orders.c --- */
 
-enum { ORDERS = 2 };
-
 /* The relative error in r that rounding noise explains on any row, and what two bad but sound
- * orders of summation add to that on this one. `signed_errors` may be NULL. */
+ * orders of summation add to that on this one. */
 double noise_of(const span *s, double u);
-double drift_of(const span *s, rms_dtype dtype, double signed_errors[ORDERS]);
+double drift_of(const span *s, rms_dtype dtype);
+/* The part of that error which may be the same on all rows like this one, in any order. */
+range bias_of(const span *s);
 
 /* --- sample.c --- */
 

@@ -21,9 +21,9 @@ static bool repeats(const span *s, int64_t i) {
  * large one. One accumulator suffers most from both. The first order starts it at 0, and its
  * prefixes stand for kernels with more lanes. The second starts it at the total, as if the largest
  * terms had come first. Repeated terms may also be sorted so that none of their errors cancel. */
-double drift_of(const span *s, rms_dtype dtype, double signed_errors[ORDERS]) {
+double drift_of(const span *s, rms_dtype dtype) {
+    enum { ORDERS = 2 };
     const double total = (double)s->squares;
-    if (signed_errors) signed_errors[0] = signed_errors[1] = 0;
     if (!isnormal(total)) return 0;
     /* Leaving the range of f32 is a fault of its own. */
     const double scale = dtype == RMS_F16 ? 1 : ldexp(1, -ilogb(total));
@@ -43,7 +43,36 @@ double drift_of(const span *s, rms_dtype dtype, double signed_errors[ORDERS]) {
     for (int k = 0; k < ORDERS; k++) {
         const double error = (double)(exact - sums[k]) / (k ? (double)exact : sums[k]);
         if (isfinite(error)) worst = most(worst, fabs(error));
-        if (signed_errors && isfinite(error)) signed_errors[k] = error / 2;
     }
     return most(worst, repeated / start); /* of the sum, which is twice that of r */
+}
+
+/* No accumulator has a coarser step than the total. Terms far above that step round at random,
+ * unless they are equal: then they err together, in every row, and the variance grows with the
+ * number of equal pairs. Terms near the step lean one way, and those under half of it vanish. */
+range bias_of(const span *s) {
+    enum { BUCKETS = 4096, NEAR = 4, DEVIATIONS = 4 };
+    const double total = (double)s->squares;
+    if (!isnormal(total)) return (range){0, 0};
+    const double step = 2 * unit_of(s->arithmetic), scale = ldexp(1, -ilogb(total));
+    struct bucket {
+        uint32_t tag, count;
+    } buckets[BUCKETS] = {0};
+    double pairs = 0, vanished = 0, gained = 0;
+    for (int64_t i = s->start; i < s->end; i++) {
+        const double steps = s->p->squares[i] * scale / step;
+        if (steps < NEAR) gained += round(steps) - steps;
+        if (steps <= 0.5) {
+            vanished += steps;
+            continue;
+        }
+        uint64_t bits;
+        memcpy(&bits, &steps, sizeof bits);
+        bits = mix(bits);
+        struct bucket *bucket = &buckets[bits % BUCKETS];
+        if (bucket->tag != bits >> 32) *bucket = (struct bucket){(uint32_t)(bits >> 32), 0};
+        pairs += 2.0 * bucket->count++;
+    }
+    const double shared = DEVIATIONS * sqrt(pairs / 12), of_r = step / (total * scale) / 2;
+    return (range){-(shared + most(gained, 0)) * of_r, (shared + most(vanished, -gained)) * of_r};
 }

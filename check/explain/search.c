@@ -85,25 +85,20 @@ static bool try_theory(const problem *p, const sample *all, candidate *c, int64_
     return distinct > 0 || is_subset(c->turned, 1U << OVERFLOW | 1U << SQUARES_DTYPE);
 }
 
-/* Whether a sound order of summation moves the rows the way that `other` does, and as far. */
+/* Whether a sound order of summation could move the rows the way that `other` does, half as far. */
 static bool summation_mimics(const problem *p, const sample *all, const candidate *c,
                              const candidate *other) {
-    double shifts = 0, products[ORDERS] = {0}, errors[ORDERS] = {0};
+    double shifts = 0, reach = 0;
     for (int i = 0; i < all->count; i++) {
         span s;
         const double shift = c->deviations[i] - other->deviations[i];
         if (shift == 0 || !span_of_point(p, &c->t, all, i, &s)) continue;
         settle(&s);
-        double error[ORDERS];
-        drift_of(&s, s.arithmetic, error);
+        const range bias = bias_of(&s);
         shifts += shift * shift;
-        for (int k = 0; k < ORDERS; k++)
-            products[k] += error[k] * shift, errors[k] += error[k] * error[k];
+        reach += shift * (shift > 0 ? bias.high : bias.low);
     }
-    for (int k = 0; k < ORDERS; k++)
-        if (products[k] > shifts / 2 && products[k] * products[k] > 0.4 * shifts * errors[k])
-            return true;
-    return false;
+    return reach > shifts / 2;
 }
 
 /* A fault can be smaller than what a sound sum may do to one row, and still show in many. So a

@@ -238,7 +238,7 @@ INNER_LOOP static void sum_products(span *s) {
     s->along = along / s->count;
     if (s->knobs[EPS_OUTSIDE] != 0 && s->squares > 0) s->along /= 1 - s->knobs[RMS_EPS] * s->r;
     /* It holds r twice, once through the x̂ that it multiplies. */
-    const double of_r = noise_of(s, s->u) + drift_of(s, s->arithmetic, NULL);
+    const double of_r = noise_of(s, s->u) + drift_of(s, s->arithmetic);
     s->along_error = error_of_mean(s, along / n, size / n) + error / n + 2 * of_r * fabs(s->along);
 }
 
@@ -361,7 +361,7 @@ static bool is_within(const span *s, sighting *found, rms_dtype dtype, double u)
     if (!is_empty(meet(found->seen, around(s->r, noise)))) return true;
     found->slack = noise + (double)(s->end - s->start) * u;
     if (dtype != s->arithmetic || !is_empty(meet(found->seen, around(s->r, found->slack))))
-        found->slack = noise + drift_of(s, dtype, NULL);
+        found->slack = noise + drift_of(s, dtype);
     return !is_empty(meet(found->seen, around(s->r, found->slack)));
 }
 

@@ -74,7 +74,7 @@ static void survey_span(surveyor *v, const span *s) {
     const int64_t before = found->wrong;
     const bool has_r = s->r > 0 && s->r < INFINITY;
     const double slack =
-        seen.slack > 0 ? seen.slack : noise_of(s, s->u) + drift_of(s, s->arithmetic, NULL);
+        seen.slack > 0 ? seen.slack : noise_of(s, s->u) + drift_of(s, s->arithmetic);
     mark(v, s, around(has_r ? s->r : 1, slack));
     if (found->wrong > before) return;
     const double likeliest = most(s->r * (1 - slack), least(s->r * (1 + slack), likeliest_r(s)));
@@ -86,7 +86,7 @@ static void survey_span(surveyor *v, const span *s) {
 static void add_dweight_terms(const surveyor *v, const span *s) {
     const double narrow = s->knobs[NARROW_STATISTIC];
     const rms_dtype dtype = narrow != 0 ? dtype_in(narrow) : s->arithmetic;
-    const double of_r = noise_of(s, most(s->u, unit_of(dtype))) + drift_of(s, dtype, NULL);
+    const double of_r = noise_of(s, most(s->u, unit_of(dtype))) + drift_of(s, dtype);
     for (int64_t i = s->start; i < s->end; i++) {
         double error;
         const double term = dweight_term(s, i, &error);

@@ -68,7 +68,7 @@ static engine draw_engine(kind k, int64_t width) {
     e.dtype = needs_16_bits(k) || (k != OVERFLOW && below(2)) ? PICK(rms_dtype, RMS_BF16, RMS_F16)
                                                               : RMS_F32;
     e.eps = PICK(double, 1e-6, 1e-6, 1e-5);
-    e.lanes = PICK(int, 1, 1, 2, 3, 8, 16, 64);
+    e.lanes = PICK(int, 1, 1, 2, 3, 4, 8, 16, 64);
     e.formula = (int)below(6);
     e.has_weight = k == OFFSET || k == NO_WEIGHT || k == SEVERAL || k == EARLY_ROUNDING || below(4);
     e.has_residual = k == UNROUNDED_SUM || below(6) == 0;
@@ -107,9 +107,11 @@ static engine spoil(engine e, kind k, int64_t width) {
 /* Right engines also get the values on which rounding errors do not average out. */
 static void draw_values(const engine *e, kind k, const data *d) {
     enum { PLAIN, OUTLIER, SPREAD, SHIFTED, CONSTANT, GIANT, EQUAL_ROWS, TWO_VALUES };
-    const uint64_t style = below(k <= RIGHT_GRADIENT ? TWO_VALUES + 1 : CONSTANT);
+    enum { QUANTIZED = TWO_VALUES + 1, MASSIVE, STYLES };
+    const uint64_t style = below(k <= RIGHT_GRADIENT ? STYLES : CONSTANT);
     const double size = PICK(double, 1, 1, 0.02, 1e-3, 30),
                  giant = e->dtype == RMS_F16 ? 200 : 5000;
+    const double levels = PICK(double, 2.5, 30), unit = 0.5 + uniform();
     double of_row = 0, level = 0;
     for (int64_t at = 0; at < d->rows * d->width; at++) {
         const int64_t column = at % d->width;
@@ -121,6 +123,8 @@ static void draw_values(const engine *e, kind k, const data *d) {
                                          : normal();
         if (column == 1) x *= style == OUTLIER ? 60 : style == GIANT ? giant : 1;
         if (style == SHIFTED) x += 2;
+        if (style == QUANTIZED) x = round(x * levels) / levels * unit;
+        if (style == MASSIVE && column == 5) x = giant * unit / 2;
         d->of[RMS_X][at] = style == EQUAL_ROWS && at > column
                                ? d->of[RMS_X][column]
                                : (float)rms_round(x * of_row, e->dtype);

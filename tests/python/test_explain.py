@@ -47,6 +47,21 @@ def test_a_small_fault_fails_where_larger_rounding_errors_pass(inputs):
     assert not wrong and wrong.causes == ("eps is added outside the root", "")
 
 
+def in_lanes(x, lanes):
+    sums = np.cumsum((x * x).reshape(len(x), -1, lanes), 1)[:, -1]
+    return x / np.sqrt(np.cumsum(sums, 1)[:, -1:] / x.shape[-1] + 1e-6)
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 4, 8, 16])
+def test_drift_that_all_rows_share_is_no_fault(lanes):
+    normal = np.random.default_rng(0).standard_normal((32, 4096))
+    massive = np.where(np.arange(4096) == 5, 3000, normal)
+    quantized = [np.round(normal * 3) * scale for scale in (0.013, 0.07, 0.1, 0.3, 0.37)]
+    for each in (massive, *quantized):
+        x = each.astype(F32)
+        assert rmsnorm.explain(x, in_lanes(x, lanes)).cause == ""
+
+
 def test_options_are_keywords_that_give_that_result(inputs):
     x, weight = (torch.tensor(each).bfloat16() for each in inputs)
     options = {"eps": 0.01, "weight_offset": 1.0, "early_rounding": "bfloat16", "groups": 8}
