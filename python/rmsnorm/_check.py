@@ -79,29 +79,38 @@ def _check_functions(
 ) -> CheckReport:
     differences: list[list[Difference]] = []
     wrong, causes = [0, 0], ["", ""]
+    unsupported: list[str] = []
 
     def compare(case: str, call: dict[str, Any]) -> None:
         if "dy" in call:
             return
         call = {sys.intern(name): value for name, value in call.items()}
-        a, b = (_y_of(side, call, dtype) for side in sides)
+        try:
+            a, b = (_y_of(side, call, dtype) for side in sides)
+        except NotImplementedError:
+            if "x" in given:
+                raise
+            unsupported.append(case)
+            return
         on_host = {name: _on_host(each) for name, each in call.items()}
         exact = _y_of("reference", on_host, "float64")
         differences.append([_compare(*pair, case) for pair in ((a, b), (a, exact), (b, exact))])
         for side, y in enumerate((a, b)):
             verdict = explain(y=y, dtype=dtype, **call)
             wrong[side] += verdict.wrong["y"]
-            causes[side] = verdict.cause or causes[side]  # the largest case says the most
+            cause = _engines.narrowing({"y": y}, call, dtype) or verdict.cause
+            causes[side] = cause or causes[side]  # the largest case says the most
 
     if "x" in given:
         compare("", given)
     else:
         _engines.visit_cases(compare, like, (), full_range=False)
+    if not differences:
+        return CheckReport(False, False, 0, len(unsupported), {})
     between, a, b = (functools.reduce(_merge, each) for each in zip(*differences, strict=True))
     report = OutputReport(between, (a, b), (wrong[0], wrong[1]))
-    return CheckReport(
-        not any(causes), False, len(differences), 0, {"y": report}, (causes[0], causes[1])
-    )
+    counts = len(differences), len(unsupported)
+    return CheckReport(not any(causes), False, *counts, {"y": report}, (causes[0], causes[1]))
 
 
 def _compare(first: Any, second: Any, case: str) -> Difference:

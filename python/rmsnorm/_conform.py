@@ -76,18 +76,20 @@ def conform(
             return
         call |= convention
         try:
-            verdict = explain(**call, **_engines.results_of(engine, call))
+            results = _engines.results_of(engine, call)
+            verdict = explain(**call, **results)
         except NotImplementedError:
             counts["unsupported"] += 1
             return
         except Exception as error:  # noqa: BLE001 - it is the finding
             cause, evidence = f"it raises {type(error).__name__}", str(error)
         else:
-            if verdict:
+            cause = _engines.narrowing(results, call, call.get("dtype")) or verdict.cause
+            if not cause:
                 counts["passed"] += 1
                 return
-            cause, evidence = verdict.cause, verdict.evidence.replace("\n", "\n  ")
-        kind = re.sub(r"-?\b\d[-+.e\d]*(, | to )?|[][]", "", cause)
+            evidence = verdict.evidence.replace("\n", "\n  ")
+        kind = re.sub(r"-?\b\d[-+.e\d]*(, | to )?|[][]|about ", "", cause)
         known = findings.get(kind, Finding(cause, 0, case, evidence))
         findings[kind] = replace(known, cases=known.cases + 1)
 

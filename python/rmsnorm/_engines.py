@@ -1,6 +1,7 @@
 """A Python function as an engine: how it is called, and the conformance cases in its arrays."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -34,6 +35,24 @@ def results_of(function: Function, call: Keywords) -> Keywords:
         name: result.detach() if hasattr(result, "detach") else result
         for name, result in zip(names, results, strict=False)
     }
+
+
+def narrowing(results: Keywords, call: Keywords, dtype: object) -> str:
+    """Names a result whose dtype is too narrow. `explain` would judge it in that dtype."""
+    asked = {"y": dtype, "dx": dtype, "sum": call.get("sum_dtype")}
+    for name, result in results.items():
+        source = call.get({"dweight": "weight", "dgate": "gate"}.get(name, "x"))
+        wanted = asked.get(name) or getattr(source, "dtype", None)
+        got, wanted = (_arrays.dtype_name(each) for each in (getattr(result, "dtype", ""), wanted))
+        if 0 < _precision(got) < _precision(wanted):
+            return f"{name} is {got}, not {wanted}"
+    return ""
+
+
+def _precision(dtype: str) -> int:
+    """Orders the dtypes, with bf16 under f16. 0 if the name does not say."""
+    bits = re.search(r"\d+", dtype)
+    return int(bits[0]) - dtype.startswith("b") if bits else 0
 
 
 def _copy(value: Any) -> Any:

@@ -51,5 +51,9 @@ def explain(
     if unknown := options.keys() - _native.check_keywords - _RESULTS:
         raise TypeError(f"explain() got an unexpected keyword argument {min(unknown)!r}")
     given = {"y": y, "weight": weight, "y_dtype": dtype, "dx_dtype": dtype, **options}
-    given = {sys.intern(name): value for name, value in given.items() if value is not None}
-    return Explanation(**_native.explain(_arrays, x=x, eps=eps, **given))
+    given = {sys.intern(name): _plain(value) for name, value in given.items() if value is not None}
+    return Explanation(**_native.explain(_arrays, x=_plain(x), eps=eps, **given))
+
+
+def _plain(value: Any) -> Any:
+    return value.detach() if hasattr(value, "detach") else value

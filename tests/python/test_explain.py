@@ -114,6 +114,39 @@ def test_conform_needs_a_case_to_pass():
     assert rmsnorm.conform(lambda x, w, eps: x[:, :-1]).failed == report.unsupported
 
 
+def test_a_result_in_a_narrower_dtype_fails(inputs):
+    def half(x, weight, eps):
+        return plain(x, weight, eps).astype(np.float16)
+
+    def half_dweight(x, weight, dy, eps):
+        dx, dweight = eager_backward(x, weight, dy, eps)
+        return dx, dweight.bfloat16()
+
+    cause = "y is float16, not float32"
+    assert rmsnorm.conform(half, full_range=False).findings[0].cause == cause
+    report = rmsnorm.check(half, "cpu", *inputs)
+    assert not report and report.causes == (cause, "")
+    assert rmsnorm.check(half, "cpu", *inputs, dtype="f16")
+    both = rmsnorm.conform(eager, half_dweight, like=torch.empty(0), full_range=False)
+    assert both.findings[0].cause == "dweight is bfloat16, not float32"
+
+
+def test_tensors_may_require_grad(inputs):
+    x, weight = (torch.tensor(each, requires_grad=True) for each in inputs)
+    assert rmsnorm.explain(x, eager(x, weight, 1e-6), weight)
+
+
+def test_check_counts_the_cases_that_a_function_refuses():
+    def even(x, weight, eps):
+        if x.shape[-1] % 2:
+            raise NotImplementedError
+        return plain(x, weight, eps)
+
+    some, none = rmsnorm.check(even, "cpu"), rmsnorm.check(lambda *_: even(np.ones(1), 1, 0), "cpu")
+    assert some and some.cases > 0 and some.unsupported > 0
+    assert not none and none.unsupported == some.cases + some.unsupported
+
+
 def test_check_runs_built_in_cases_on_a_function():
     report = rmsnorm.check("cpu", plain)
     y = report.outputs["y"]
