@@ -74,6 +74,16 @@ static rms_status investigate(const problem *p, sample *s, verdict *v) {
     return status || !is_explained(v) ? status : drop_false_rivals(p, s, &v->found);
 }
 
+/* Whether an eps that is 5% away fits as well, or beside 0, the smallest that models use. */
+static bool is_eps_rough(const problem *p, const sample *s, const theory *t) {
+    const double eps = t->of[RMS_EPS];
+    if (eps == p->stated.of[RMS_EPS]) return false;
+    theory above = *t, below = *t;
+    above.of[RMS_EPS] = eps > 0 ? eps * 1.05 : 1e-12;
+    below.of[RMS_EPS] = eps / 1.05;
+    return cannot_tell(p, s, t, &above) || (eps > 0 && cannot_tell(p, s, t, &below));
+}
+
 /* dweight has no rows to sample, so it is offered the theories of the other results. */
 static rms_status inherit(const problem *p, const shortlist *others, verdict *v) {
     v->found = (shortlist){v->of_stated.wrong == 0, .theories = {p->stated}};
@@ -151,6 +161,8 @@ static rms_status explain_result(problem *p, rms_error_map *map, shortlist *caus
     if (!status) status = state_output_dtype(p, s, p->call.dtypes[p->target]);
     if (!status) status = take_survey(p, &p->stated, map, &v.of_stated);
     if (!status) status = has_rows ? investigate(p, s, &v) : inherit(p, causes, &v);
+    for (int i = 0; i < v.found.count && has_rows && !status; i++)
+        v.found.theories[i].is_eps_rough = is_eps_rough(p, s, &v.found.theories[i]);
     if (!status) {
         const theory *best = is_explained(&v) ? &v.found.theories[0] : &p->stated;
         e->wrong[p->target] = v.of_stated.wrong;

@@ -47,6 +47,7 @@ static inline stage stage_in(double knob) { return (stage)((int)knob >> 16); }
 
 typedef struct theory {
     double of[KNOBS];
+    bool is_eps_rough; /* it was fitted, and the rows allow other values too */
 } theory;
 
 /* Empty unless low <= high. */

@@ -120,7 +120,8 @@ static rms_status judge_dweight(surveyor *v, const span *s) {
         if (v->found->wrong == 0) v->found->first_expected = round_to(c->sum, s->output);
         add_wrong(v, 0, i, values[i]);
     }
-    v->rows_agree = !is_empty(common) && common.low > 0 && v->p->width >= LISTED;
+    v->rows_agree =
+        !is_empty(common) && common.low > 0 && common.high < INFINITY && v->p->width >= LISTED;
     widen(&v->found->row_factors, middle(common));
     rms_free(values);
     return status;
@@ -133,7 +134,7 @@ static void conclude(const surveyor *v) {
         const column *c = &v->columns[i];
         if (!c->is_wrong) continue;
         add_index(&found->columns, i);
-        columns_agree &= !is_empty(c->factor);
+        columns_agree &= !is_empty(c->factor) && c->factor.high < INFINITY;
         widen(&found->column_factors, middle(c->factor));
     }
     if (!columns_agree) found->column_factors = NONE;

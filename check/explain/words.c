@@ -12,7 +12,7 @@ void say(text to, const char *format, ...) {
     va_end(arguments);
 }
 
-static void say_option(text to, int knob, double value, double stated) {
+static void say_option(text to, int knob, double value, double stated, bool is_rough) {
     const rms_option_info *option = &rms_options[knob];
     const char *name = option->field.name;
     if (option->type == RMS_AS_CHOICE) {
@@ -21,7 +21,7 @@ static void say_option(text to, int knob, double value, double stated) {
     } else if (option->type == RMS_AS_COUNT) {
         say(to, "%s is %.0f, not %.0f", name, most(value, 1), most(stated, 1));
     } else if (option->type == RMS_AS_NUMBER) {
-        say(to, "%s is %.9g, not %.9g", name, value, stated);
+        say(to, "%s is %s%.9g, not %.9g", name, is_rough ? "about " : "", value, stated);
     } else if (value != 0) {
         say(to, "there is an early rounding to %s, before the weight",
             rms_dtype_name((rms_dtype)value));
@@ -35,7 +35,8 @@ static void say_tail(text to, double columns, const char *fate) {
     columns == 1 ? say(to, "column is %s", fate) : say(to, "%.0f columns are %s", columns, fate);
 }
 
-static void say_knob(text to, const problem *p, int knob, double value) {
+static void say_knob(text to, const problem *p, const theory *t, int knob) {
+    const double value = t->of[knob];
     static const char *const gradients[] = {
         [MEAN_TERM] = "the gradient has LayerNorm's mean term: mean(dy * weight) is subtracted",
         [CONSTANT_ROOT] = "the gradient treats the root as a constant",
@@ -78,7 +79,7 @@ static void say_knob(text to, const problem *p, int knob, double value) {
     case UNSUMMED_TAIL: say_tail(to, fabs(value), "left out of the statistic"); break;
     case FACTOR: say(to, "every row is scaled by %.15g", value); break;
     case NARROW_STATISTIC: say(to, "the statistic is kept in 16 bits (%s)", dtype); break;
-    default: say_option(to, knob, value, p->stated.of[knob]);
+    default: say_option(to, knob, value, p->stated.of[knob], knob == RMS_EPS && t->is_eps_rough);
     }
 }
 
@@ -87,7 +88,7 @@ void say_theory(text to, const problem *p, const theory *t) {
     for (int knob = 0; knob < KNOBS; knob++) {
         if (t->of[knob] == p->stated.of[knob]) continue;
         if (said++) say(to, ", and ");
-        say_knob(to, p, knob, t->of[knob]);
+        say_knob(to, p, t, knob);
     }
 }
 

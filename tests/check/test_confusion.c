@@ -201,8 +201,12 @@ static bool is_nearly_right(const engine *stated, const data *d, bool gradient) 
 
 /* Whether the text names nothing but what the engine does. */
 static bool is_all_true(const char *cause, kind k, const engine *stated, const engine *actual) {
-    if (strstr(cause, "eps is ") && !strstr(cause, "eps is added") && actual->eps == stated->eps)
-        return false;
+    const char *eps = strstr(cause, "eps is ");
+    if (eps && !strstr(cause, "eps is added")) {
+        const double said = strtod(eps + strlen("eps is "), NULL);
+        if (actual->eps == stated->eps) return false;
+        if (!strstr(cause, "eps is about") && fabs(said - actual->eps) > 0.06 * said) return false;
+    }
     if (strstr(cause, "scaled by") || strstr(cause, "is rounded to") || strstr(cause, "underflow"))
         return false;
     for (kind other = OFFSET; other < GRADIENT_EPS; other++) {

@@ -70,6 +70,21 @@ def test_options_are_keywords_that_give_that_result(inputs):
     assert rmsnorm.explain(x, rmsnorm.rms_norm(x), weight).options == {"weight": None}
 
 
+def test_an_eps_that_the_rows_leave_open_is_not_stated_as_a_fact(inputs):
+    x, weight = inputs[0][:, :1024], inputs[1][:1024]
+    for size, cause in ((1, "eps is about "), (1e-3, "eps is 1.1920929e-07, not")):
+        found = rmsnorm.explain(x * size, plain(x * size, weight, 2**-23), weight)
+        assert found.cause.startswith(cause)
+
+
+def test_a_gradient_that_should_cancel_has_no_factor():
+    x = np.random.default_rng(0).standard_normal((16, 1024), F32)
+    r = 1 / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+    y = x * r
+    dx = r * (y - y * (y * y).sum(-1, keepdims=True) / 1023)
+    assert rmsnorm.explain(x, dy=y, dx=dx).cause.endswith("elements are wrong")
+
+
 def test_pytorch_gives_zeros_for_huge_rows(inputs):
     x, weight = map(torch.tensor, inputs)
     assert rmsnorm.explain(x, eager(x, weight, 1e-6), weight)
