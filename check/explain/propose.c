@@ -111,7 +111,9 @@ static double estimate(const request *q, const theory *t, bool is_rough) {
             possible = meet(possible, implied_by(&s, q->knob, seen, s.is_linear ? drift : 0.5));
         if (is_empty(possible)) return NAN;
     }
-    return (double)(sum / weights);
+    /* Where rounding hides much, the mean may be a value that some row rules out. */
+    const double mean = (double)(sum / weights);
+    return mean < possible.low || mean > possible.high ? middle(possible) : mean;
 }
 
 static void fit_statistic(const request *q) {

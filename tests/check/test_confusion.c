@@ -252,6 +252,13 @@ static outcome draw(rms_device *host, kind k, int number) {
     return result;
 }
 
+TEST(eps_is_fitted_within_what_every_row_allows) {
+    rms_device *host;
+    OK(rms_device_open("reference", &host));
+    CHECK(draw(host, SEVERAL, 292) <= AMONG_SEVERAL); /* short bf16 rows, rounded early */
+    rms_device_release(host);
+}
+
 TEST(no_right_engine_fails_and_no_wrong_cause_is_named) {
     const char *asked = getenv("DRAWS");
     const int draws = asked ? (int)strtol(asked, NULL, 10) : 4;
