@@ -68,7 +68,7 @@ static engine draw_engine(kind k, int64_t width) {
     e.dtype = needs_16_bits(k) || (k != OVERFLOW && below(2)) ? PICK(rms_dtype, RMS_BF16, RMS_F16)
                                                               : RMS_F32;
     e.eps = PICK(double, 1e-6, 1e-6, 1e-5);
-    e.lanes = PICK(int, 1, 1, 2, 3, 8, 16, 64);
+    e.lanes = PICK(int, 1, 1, 2, 3, 4, 8, 16, 64);
     e.formula = (int)below(6);
     e.has_weight = k == OFFSET || k == NO_WEIGHT || k == SEVERAL || k == EARLY_ROUNDING || below(4);
     e.has_residual = k == UNROUNDED_SUM || below(6) == 0;
@@ -107,9 +107,11 @@ static engine spoil(engine e, kind k, int64_t width) {
 /* Right engines also get the values on which rounding errors do not average out. */
 static void draw_values(const engine *e, kind k, const data *d) {
     enum { PLAIN, OUTLIER, SPREAD, SHIFTED, CONSTANT, GIANT, EQUAL_ROWS, TWO_VALUES };
-    const uint64_t style = below(k <= RIGHT_GRADIENT ? TWO_VALUES + 1 : CONSTANT);
+    enum { QUANTIZED = TWO_VALUES + 1, MASSIVE, STYLES };
+    const uint64_t style = below(k <= RIGHT_GRADIENT ? STYLES : CONSTANT);
     const double size = PICK(double, 1, 1, 0.02, 1e-3, 30),
                  giant = e->dtype == RMS_F16 ? 200 : 5000;
+    const double levels = PICK(double, 2.5, 30), unit = 0.5 + uniform();
     double of_row = 0, level = 0;
     for (int64_t at = 0; at < d->rows * d->width; at++) {
         const int64_t column = at % d->width;
@@ -121,6 +123,8 @@ static void draw_values(const engine *e, kind k, const data *d) {
                                          : normal();
         if (column == 1) x *= style == OUTLIER ? 60 : style == GIANT ? giant : 1;
         if (style == SHIFTED) x += 2;
+        if (style == QUANTIZED) x = round(x * levels) / levels * unit;
+        if (style == MASSIVE && column == 5) x = giant * unit / 2;
         d->of[RMS_X][at] = style == EQUAL_ROWS && at > column
                                ? d->of[RMS_X][column]
                                : (float)rms_round(x * of_row, e->dtype);
@@ -197,8 +201,12 @@ static bool is_nearly_right(const engine *stated, const data *d, bool gradient) 
 
 /* Whether the text names nothing but what the engine does. */
 static bool is_all_true(const char *cause, kind k, const engine *stated, const engine *actual) {
-    if (strstr(cause, "eps is ") && !strstr(cause, "eps is added") && actual->eps == stated->eps)
-        return false;
+    const char *eps = strstr(cause, "eps is ");
+    if (eps && !strstr(cause, "eps is added")) {
+        const double said = strtod(eps + strlen("eps is "), NULL);
+        if (actual->eps == stated->eps) return false;
+        if (!strstr(cause, "eps is about") && fabs(said - actual->eps) > 0.06 * said) return false;
+    }
     if (strstr(cause, "scaled by") || strstr(cause, "is rounded to") || strstr(cause, "underflow"))
         return false;
     for (kind other = OFFSET; other < GRADIENT_EPS; other++) {
@@ -242,6 +250,13 @@ static outcome draw(rms_device *host, kind k, int number) {
                kinds[k].name, number, rms_dtype_name(stated.dtype), d.rows, d.width, actual.eps,
                e.cause, e.evidence);
     return result;
+}
+
+TEST(eps_is_fitted_within_what_every_row_allows) {
+    rms_device *host;
+    OK(rms_device_open("reference", &host));
+    CHECK(draw(host, SEVERAL, 292) <= AMONG_SEVERAL); /* short bf16 rows, rounded early */
+    rms_device_release(host);
 }
 
 TEST(no_right_engine_fails_and_no_wrong_cause_is_named) {

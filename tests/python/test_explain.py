@@ -47,12 +47,42 @@ def test_a_small_fault_fails_where_larger_rounding_errors_pass(inputs):
     assert not wrong and wrong.causes == ("eps is added outside the root", "")
 
 
+def in_lanes(x, lanes):
+    sums = np.cumsum((x * x).reshape(len(x), -1, lanes), 1)[:, -1]
+    return x / np.sqrt(np.cumsum(sums, 1)[:, -1:] / x.shape[-1] + 1e-6)
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 4, 8, 16])
+def test_drift_that_all_rows_share_is_no_fault(lanes):
+    normal = np.random.default_rng(0).standard_normal((32, 4096))
+    massive = np.where(np.arange(4096) == 5, 3000, normal)
+    quantized = [np.round(normal * 3) * scale for scale in (0.013, 0.07, 0.1, 0.3, 0.37)]
+    for each in (massive, *quantized):
+        x = each.astype(F32)
+        assert rmsnorm.explain(x, in_lanes(x, lanes)).cause == ""
+
+
 def test_options_are_keywords_that_give_that_result(inputs):
     x, weight = (torch.tensor(each).bfloat16() for each in inputs)
     options = {"eps": 0.01, "weight_offset": 1.0, "early_rounding": "bfloat16", "groups": 8}
     found = rmsnorm.explain(x, rmsnorm.rms_norm(x, weight, **options), weight)
     assert not found and found.options == options and "groups=8" in str(found)
     assert rmsnorm.explain(x, rmsnorm.rms_norm(x), weight).options == {"weight": None}
+
+
+def test_an_eps_that_the_rows_leave_open_is_not_stated_as_a_fact(inputs):
+    x, weight = inputs[0][:, :1024], inputs[1][:1024]
+    for size, cause in ((1, "eps is about "), (1e-3, "eps is 1.1920929e-07, not")):
+        found = rmsnorm.explain(x * size, plain(x * size, weight, 2**-23), weight)
+        assert found.cause.startswith(cause)
+
+
+def test_a_gradient_that_should_cancel_has_no_factor():
+    x = np.random.default_rng(0).standard_normal((16, 1024), F32)
+    r = 1 / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+    y = x * r
+    dx = r * (y - y * (y * y).sum(-1, keepdims=True) / 1023)
+    assert rmsnorm.explain(x, dy=y, dx=dx).cause.endswith("elements are wrong")
 
 
 def test_pytorch_gives_zeros_for_huge_rows(inputs):
@@ -97,6 +127,39 @@ def test_conform_needs_a_case_to_pass():
     assert not report and report.unsupported > 100 and report.failed == 0
     assert rmsnorm.conform(lambda x: x).findings[0].cause == "it raises TypeError"
     assert rmsnorm.conform(lambda x, w, eps: x[:, :-1]).failed == report.unsupported
+
+
+def test_a_result_in_a_narrower_dtype_fails(inputs):
+    def half(x, weight, eps):
+        return plain(x, weight, eps).astype(np.float16)
+
+    def half_dweight(x, weight, dy, eps):
+        dx, dweight = eager_backward(x, weight, dy, eps)
+        return dx, dweight.bfloat16()
+
+    cause = "y is float16, not float32"
+    assert rmsnorm.conform(half, full_range=False).findings[0].cause == cause
+    report = rmsnorm.check(half, "cpu", *inputs)
+    assert not report and report.causes == (cause, "")
+    assert rmsnorm.check(half, "cpu", *inputs, dtype="f16")
+    both = rmsnorm.conform(eager, half_dweight, like=torch.empty(0), full_range=False)
+    assert both.findings[0].cause == "dweight is bfloat16, not float32"
+
+
+def test_tensors_may_require_grad(inputs):
+    x, weight = (torch.tensor(each, requires_grad=True) for each in inputs)
+    assert rmsnorm.explain(x, eager(x, weight, 1e-6), weight)
+
+
+def test_check_counts_the_cases_that_a_function_refuses():
+    def even(x, weight, eps):
+        if x.shape[-1] % 2:
+            raise NotImplementedError
+        return plain(x, weight, eps)
+
+    some, none = rmsnorm.check(even, "cpu"), rmsnorm.check(lambda *_: even(np.ones(1), 1, 0), "cpu")
+    assert some and some.cases > 0 and some.unsupported > 0
+    assert not none and none.unsupported == some.cases + some.unsupported
 
 
 def test_check_runs_built_in_cases_on_a_function():
