@@ -127,3 +127,4 @@ file(MAKE_DIRECTORY ${ptx_folder})
 target_compile_options(rmsnorm_cuda_kernels PRIVATE --keep --keep-dir=${ptx_folder})
 add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx.py
   ${ptx_folder} ${CUDAToolkit_BIN_DIR}/ptxas)
+set_tests_properties(cuda_ptx PROPERTIES COST 900) # long, so it starts early

@@ -44,7 +44,7 @@ add_variant(blocks launch.c "return status_of(result, \"queue the norm\""
   "if (call->y) clFinish(queue_of(on, call->stream)); return status_of(result, \"\"")
 add_variant(hasty_synchronize plugin.c "clFinish" "clFlush")
 add_variant(shared_arguments launch.c "    if (!result)\n        result = clEnqueue"
-  "pthread_mutex_unlock(&on->launching); sched_yield(); pthread_mutex_lock(&on->launching);
+  "pthread_mutex_unlock(&on->launching); usleep(100); pthread_mutex_lock(&on->launching);
    if (!result) result = clEnqueue")
 add_variant(shared_queue device.c "    cl_command_queue queue = clCreateCommandQueue(context, ids[index], 0, &result);"
   "static cl_command_queue queue;

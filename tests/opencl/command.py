@@ -83,10 +83,13 @@ class Faults(unittest.TestCase):
         for name, (fault, pattern) in FAULTS.items():
             with self.subTest(name):
                 index = "" if name in ("shared_queue", "wrong_second_device") else ":0"
-                findings = conform("--quick", variant(name) + index, status=1)["findings"]
+                report = conform("--quick", variant(name) + index, status=1)
+                findings = report["findings"]
                 texts = [
                     each["case"] + each["detail"] for each in findings if fault in each["fault"]
                 ]
+                if name == "shared_arguments" and report["accident"]:  # another call's buffers
+                    texts.append(report["accident"]["case"])
                 self.assertRegex("\n".join(texts), pattern, findings)
 
     def test_each_is_caught_by_its_own_case(self):
