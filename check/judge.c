@@ -121,7 +121,7 @@ static rms_status judge_bits(judge *j) {
 static uint64_t hash_of(const spec *s, const arrays *outputs) {
     uint64_t hash = s->seed;
     EACH_OUTPUT (r) {
-        for (int64_t i = 0, count = outputs->of[r] ? count_of(s, r) : 0; i < count; i++)
+        for (int64_t i = 0, count = count_of(s, r); i < count; i++)
             hash = mix(hash + canonical_bits(outputs->of[r], s->dtypes[r], i) + 1);
     }
     return hash;
@@ -135,7 +135,7 @@ rms_status judge_case(subject *it, rms_device *reference, const spec *s, arrays 
                .promises = rms_device_get_info(it->device)->promises,
                .spec = s,
                .inputs = *inputs};
-    rms_status ours = RMS_OK, call = run_trial(j.device, s, &j.inputs, &j.outputs, &j.fault);
+    rms_status ours = RMS_OK, call = run_trial(j.device, s, inputs, &j.outputs, &j.fault);
     if (!call) it->hash = hash_of(s, &j.outputs);
     if (!call && !j.fault.kind) ours = judge_values(&j);
     if (!ours && !call && !j.fault.kind) call = judge_bits(&j);

@@ -27,7 +27,7 @@ enum {
     GRADIENT,           /* a gradient_fault */
     UNROUNDED_SUM,      /* only the statistic takes x + residual before it is rounded */
     SQUARES_DTYPE,
-    OVERFLOW, /* a dtype, and a stage */
+    OVERFLOWS, /* a dtype, and a stage */
     EPS_OUTSIDE,
     ONE_FEWER,
     UNSUMMED_TAIL, /* so many columns; negative if the mean is over the others only */

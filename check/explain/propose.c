@@ -262,7 +262,7 @@ void propose(const problem *p, const sample *s, const theory *t, int knob, propo
         break;
     case UNROUNDED_SUM: offer_up_to(&q, narrow_sum, 1); break;
     case SQUARES_DTYPE: offer(&q, arithmetic, 0); break;
-    case OVERFLOW:
+    case OVERFLOWS:
         for (stage at = SUM_OF_SQUARES; at <= SQUARE; at++) {
             offer(&q, at_stage(arithmetic, at), 0);
             if (uses(t, RMS_F16)) offer(&q, at_stage(RMS_F16, at), 0);

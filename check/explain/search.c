@@ -19,7 +19,7 @@ static const int order[] = {OUTPUT_DTYPE, INPUT_DTYPE, SUM_DTYPE, WEIGHT_DTYPE, 
                             RMS_GATE_ORDER, RMS_GATE_ACTIVATION, MEAN, GRADIENT, RMS_WEIGHT_OFFSET,
                             SCALE_DTYPE, RMS_EARLY_ROUNDING, TRUNCATION, UNWRITTEN_TAIL,
                             /* From here on, they change only the statistic. */
-                            UNROUNDED_SUM, SQUARES_DTYPE, OVERFLOW, EPS_OUTSIDE, ONE_FEWER,
+                            UNROUNDED_SUM, SQUARES_DTYPE, OVERFLOWS, EPS_OUTSIDE, ONE_FEWER,
                             UNSUMMED_TAIL, RMS_EPS, FACTOR, NARROW_STATISTIC};
 _Static_assert(LENGTH(order) == KNOBS - 2, "all but the axis and accumulate are searched");
 
@@ -82,7 +82,7 @@ static bool try_theory(const problem *p, const sample *all, candidate *c, int64_
     c->witnesses = least(distinct, 2 * squares * squares / fourths);
     c->chance = c->t.of[NARROW_STATISTIC] != 0 && chance > 1e-6 ? chance : 0;
     /* Zeros and NaNs alone support nothing but a sum that left its range. */
-    return distinct > 0 || is_subset(c->turned, 1U << OVERFLOW | 1U << SQUARES_DTYPE);
+    return distinct > 0 || is_subset(c->turned, 1U << OVERFLOWS | 1U << SQUARES_DTYPE);
 }
 
 /* Whether a sound order of summation could move the rows the way that `other` does, half as far. */

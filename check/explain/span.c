@@ -202,7 +202,7 @@ INNER_LOOP static void sum_squares(span *s) {
     for (int64_t i = s->start; i < end; i++) {
         const inexact v = input(s, i, sum, knobs[MEAN] != 0);
         double square = round_to(v.value * v.value, of_squares);
-        if (isinf(square)) square = v.value * v.value; /* that is for OVERFLOW to claim */
+        if (isinf(square)) square = v.value * v.value; /* that is for OVERFLOWS to claim */
         s->p->squares[i] = square;
         total += square;
         if (wide)
@@ -216,8 +216,8 @@ INNER_LOOP static void sum_squares(span *s) {
     s->r = r_from_stage(s, SUM_OF_SQUARES, s->squares);
     s->input_error = most(0, error * s->r * s->r / s->count); /* which drops a NaN */
     if (!isfinite(s->input_error)) s->input_error = 0;
-    const double peak = stage_in(knobs[OVERFLOW]) == SQUARE ? largest : total;
-    s->overflows = knobs[OVERFLOW] != 0 && isinf(rms_round(peak, dtype_in(knobs[OVERFLOW])));
+    const double peak = stage_in(knobs[OVERFLOWS]) == SQUARE ? largest : total;
+    s->overflows = knobs[OVERFLOWS] != 0 && isinf(rms_round(peak, dtype_in(knobs[OVERFLOWS])));
     if (s->overflows) s->r = 0;
     if (wide && isnormal(s->r)) s->lift = ldexp(1, ilogb(s->r));
 }

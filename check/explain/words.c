@@ -73,7 +73,7 @@ static void say_knob(text to, const problem *p, const theory *t, int knob) {
                       : "the squares underflow %s",
             dtype);
         break;
-    case OVERFLOW: say(to, "the squares overflow %s", dtype); break;
+    case OVERFLOWS: say(to, "the squares overflow %s", dtype); break;
     case EPS_OUTSIDE: say(to, "eps is added outside the root"); break;
     case ONE_FEWER: say(to, "the sum of squares is divided by n - 1"); break;
     case UNSUMMED_TAIL: say_tail(to, fabs(value), "left out of the statistic"); break;

@@ -28,7 +28,7 @@
     ROW(ONE_FEWER, "n - 1") \
     ROW(MEAN, "mean is subtracted") \
     ROW(NARROW_STATISTIC, "kept in 16 bits") \
-    ROW(OVERFLOW, "overflow f32") \
+    ROW(OVERFLOWS, "overflow f32") \
     ROW(TRUNCATION, "truncated") \
     ROW(UNSUMMED_TAIL, "left out of the statistic") \
     ROW(UNWRITTEN_TAIL, "not written") \
@@ -65,8 +65,8 @@ static bool needs_16_bits(kind k) {
 
 static engine draw_engine(kind k, int64_t width) {
     engine e = {.order = (order)below(ORDERS), .groups = 1};
-    e.dtype = needs_16_bits(k) || (k != OVERFLOW && below(2)) ? PICK(rms_dtype, RMS_BF16, RMS_F16)
-                                                              : RMS_F32;
+    e.dtype = needs_16_bits(k) || (k != OVERFLOWS && below(2)) ? PICK(rms_dtype, RMS_BF16, RMS_F16)
+                                                               : RMS_F32;
     e.eps = PICK(double, 1e-6, 1e-6, 1e-5);
     e.lanes = PICK(int, 1, 1, 2, 3, 4, 8, 16, 64);
     e.formula = (int)below(6);
@@ -117,7 +117,7 @@ static void draw_values(const engine *e, kind k, const data *d) {
         const int64_t column = at % d->width;
         if (column == 0)
             of_row = size * (style == SPREAD ? pow(10, 1 - 4 * uniform()) : 1), level = normal();
-        if (column == 0 && k == OVERFLOW && (at == 0 || below(2))) of_row = 1e20;
+        if (column == 0 && k == OVERFLOWS && (at == 0 || below(2))) of_row = 1e20;
         double x = style == CONSTANT     ? level
                    : style == TWO_VALUES ? level + (double)(column % 2)
                                          : normal();
