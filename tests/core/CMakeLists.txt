@@ -11,7 +11,7 @@ target_link_libraries(core_fixtures PUBLIC test_support test_mock)
 add_dependencies(core_fixtures rmsnorm-cpu rmsnorm-reference)
 
 foreach(name scalar runtime tensors bad_tensors bad_calls args overlap layouts scratch pieces gates norm
-    modules known_answers gradients f64_range accuracy property failures threads embedding manual)
+    modules streams known_answers gradients f64_range accuracy property failures threads embedding manual)
   rms_add_suite(core_${name} ${name}.c LIBRARIES core_fixtures)
 endforeach()
 target_compile_definitions(test_core_gates PRIVATE EXAMPLE_PLUGIN="$<TARGET_FILE:rmsnorm-example>")

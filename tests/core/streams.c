@@ -82,15 +82,14 @@ TEST(streams_and_adopted_devices) {
 TEST(backends_without_those_slots) {
     rms_device *device;
     void *stream = &native;
+    FAILS(rms_stream_create(device_named("mock"), &stream), RMS_ERROR_UNSUPPORTED,
+          "cannot create a stream");
     FAILS(rms_device_adopt("mock", &native, &device), RMS_ERROR_UNSUPPORTED, "adopts no context");
     FAILS(rms_device_adopt("auto", &native, &device), RMS_ERROR_ARGUMENT, "name the stream's");
     FAILS(rms_device_adopt(NULL, &native, &device), RMS_ERROR_ARGUMENT, "NULL");
     FAILS(rms_device_adopt("mock", NULL, &device), RMS_ERROR_ARGUMENT, "NULL");
     FAILS(rms_device_adopt("mock", &native, NULL), RMS_ERROR_ARGUMENT, "NULL");
     FAILS(rms_stream_create(NULL, &stream), RMS_ERROR_ARGUMENT, "NULL");
-    OK(rms_device_open("mock", &device));
-    FAILS(rms_stream_create(device, &stream), RMS_ERROR_UNSUPPORTED, "cannot create a stream");
-    rms_device_release(device);
     OK(rms_device_open("cpu", &device));
     OK(rms_stream_create(device, &stream));
     CHECK(stream == NULL);

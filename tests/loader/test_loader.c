@@ -137,6 +137,17 @@ TEST(the_first_of_two_plugins_of_one_name_wins) {
     CHECK(mark_of("alpha") == 2 && is_listed("/twin/rmsnorm-alpha.so", NULL));
 }
 
+TEST(a_programs_own_folders_come_after_the_variables) {
+    search("");
+    rms_set_plugin_folders(TWIN ":" GOOD);
+    CHECK(mark_of("alpha") == 2 && mark_of("beta") == 1);
+    search(GOOD);
+    CHECK(mark_of("alpha") == 1);
+    search("");
+    rms_set_plugin_folders(NULL);
+    FAILS(try_open("alpha"), RMS_ERROR_NOT_FOUND, "unknown backend");
+}
+
 /* Root reads any folder, unless it lays its capabilities aside. */
 static void use_capabilities(bool use) {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
