@@ -78,8 +78,8 @@ INLINE void activate_rows(const span *rows, rms_dtype dtype) {
         const row r = row_in(rows, j);
         int64_t i = 0;
         for (; dtype && i + LANES <= width; i += LANES) {
-            prefetch(&r, &f, Z, i, 1);
-            prefetch(&r, &f, VALUE, i, 1);
+            prefetch(&r, &f, Z, i, 1, PREFETCH_BYTES);
+            prefetch(&r, &f, VALUE, i, 1, PREFETCH_BYTES);
             activate_step(&r, &f, silu, i, LANES);
         }
         for (; i < width; i += LANES) activate_step(&r, &rows->format, silu, i, width - i);

@@ -51,18 +51,23 @@ typedef struct walk {
 } walk;
 
 /* It often reaches into the next row or past the tensor, which is harmless. */
-INLINE void prefetch(const row *r, const format *f, int slot, int64_t i, int64_t count) {
-    const uintptr_t address = (uintptr_t)element_at(r, f, slot, i) + PREFETCH_BYTES;
+INLINE void prefetch(const row *r, const format *f, int slot, int64_t i, int64_t count,
+                     uintptr_t ahead) {
+    const uintptr_t address = (uintptr_t)element_at(r, f, slot, i) + ahead;
 #pragma GCC unroll 4
     for (int64_t line = 0; line < count * rms_dtype_size(f->of[slot]); line += 64)
         __builtin_prefetch((const void *)(address + (uintptr_t)line));
 }
 
-INLINE void prefetch_inputs(const walk *w, const format *f, int64_t i, int64_t count) {
-    prefetch(&w->summed, f, f->of[ADDEND] ? ADDEND : X, i, count);
-    prefetch(&w->summed, f, RESIDUAL, i, count);
-    prefetch(&w->summed, f, DY, i, count);
-    if (w->factors.has_dsum) prefetch(&w->written, f, DSUM, i, count);
+INLINE bool has_one_input(const format *f) { return !f->of[RESIDUAL] && !f->of[DY]; }
+
+INLINE void prefetch_inputs(const walk *w, const format *f, int64_t i, int64_t count,
+                            uintptr_t ahead) {
+    if (VEC_IS_ONE_REGISTER && has_one_input(f)) ahead *= 2; /* as many bytes on their way */
+    prefetch(&w->summed, f, f->of[ADDEND] ? ADDEND : X, i, count, ahead);
+    prefetch(&w->summed, f, RESIDUAL, i, count, ahead);
+    prefetch(&w->summed, f, DY, i, count, ahead);
+    if (w->factors.has_dsum) prefetch(&w->written, f, DSUM, i, count, ahead);
 }
 
 INLINE int64_t write_stride(const walk *w) { return w->by_links ? CHAIN_STRIDE : 2 * LANES; }
@@ -71,7 +76,8 @@ INLINE int64_t write_stride(const walk *w) { return w->by_links ? CHAIN_STRIDE :
 INLINE void write_pairs(const walk *w, const format *f, int64_t start, int64_t length, int64_t flip,
                         bool stream, bool prefetches) {
     for (int64_t turn = start; turn < start + length; turn += write_stride(w)) {
-        if (__builtin_expect(prefetches, 0)) prefetch_inputs(w, f, turn, write_stride(w));
+        if (__builtin_expect(prefetches, 0))
+            prefetch_inputs(w, f, turn, write_stride(w), PREFETCH_BYTES);
 #pragma GCC unroll 4
         for (int64_t i = 0; i < write_stride(w); i += LANES) {
             const int64_t pair = (turn + (i & 2 * LANES)) ^ flip;
@@ -90,7 +96,11 @@ INLINE void write_span(const pass *p, const walk *w, const format *f, int64_t st
     }
 }
 
-INLINE void sum_link(const walk *w, const format *f, sums *chains, int vectors, int64_t i) {
+INLINE void sum_link(const pass *p, const walk *w, const format *f, sums *chains, int vectors,
+                     int64_t i) {
+    /* A processor may drop some of a quick burst of prefetches, so each gets a second chance. */
+    if (VEC_IS_ONE_REGISTER && !has_one_input(f) && p->prefetch)
+        prefetch_inputs(w, f, i, vectors * LANES, PREFETCH_BYTES * 3 / 4);
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; v++)
         chains[v] = sum_step(&w->summed, f, &w->factors, chains[v], i + v * LANES, LANES);
@@ -104,11 +114,11 @@ INLINE sums sum_chains(const pass *p, const walk *w, const format *f, int vector
     sums chains[4] = {zero, zero, zero, zero};
 #pragma GCC unroll 4
     for (int link = 0; whole && link < 4; link++, i += CHAIN_STRIDE) {
-        sum_link(w, f, chains, vectors, i);
+        sum_link(p, w, f, chains, vectors, i);
         if (w->by_links) write_span(p, w, f, i, CHAIN_STRIDE, true);
     }
     for (; !whole && i + vectors * LANES <= end; i += CHAIN_STRIDE) {
-        sum_link(w, f, chains, vectors, i);
+        sum_link(p, w, f, chains, vectors, i);
         if (w->by_links) write_span(p, w, f, i, CHAIN_STRIDE, false);
     }
     if (!whole && i < end) {
@@ -136,9 +146,10 @@ INLINE sums walk_segment(const pass *p, const walk *w, const format *f, int64_t 
     if (w->writes && !w->by_links)
         write_span(p, w, f, start, length & -write_stride(w), length == SEGMENT);
     if (!w->sums) return (sums){vec_splat(0), vec_splat(0)};
-    /* Backward has two sums, and registers for only half of the 64 chains at a time. */
-    sums total = sum_chains(p, w, f, f->of[DY] ? 2 : 4, start, start + length, whole);
-    if (f->of[DY])
+    /* Backward has two sums, and may have registers for only half of the 64 chains at a time. */
+    const bool by_halves = f->of[DY] && !VEC_IS_ONE_REGISTER;
+    sums total = sum_chains(p, w, f, by_halves ? 2 : 4, start, start + length, whole);
+    if (by_halves)
         total = sums_add(total, sum_chains(p, w, f, 2, start + 2 * LANES, start + length, whole));
     if (f->of[SUM] && p->stream_sum) stream_sum(&w->summed, f, start, length);
     return total;

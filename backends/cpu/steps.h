@@ -13,6 +13,11 @@ INLINE vec vec_pair(vec v) { return v; }
 INLINE vec vec_unpair(vec v) { return v; }
 #endif
 
+#ifndef VEC_IS_ONE_REGISTER /* see vec/avx512.h */
+#define VEC_IS_ONE_REGISTER false
+INLINE vec vec_load_beside_stream(const void *from) { return vec_load(from, RMS_F32); }
+#endif
+
 /* The dtype of each slot, or NONE where the call lacks it, and the options. */
 typedef struct format {
     rms_dtype of[SLOTS];
@@ -37,6 +42,13 @@ INLINE void *element_at(const row *r, const format *f, int slot, int64_t i) {
 INLINE vec load(const row *r, const format *f, int slot, int64_t i, int64_t count) {
     const void *from = element_at(r, f, slot, i);
     return count < LANES ? vec_load_part(from, f->of[slot], count) : vec_load(from, f->of[slot]);
+}
+
+/* The same, for a step whose store may stream. */
+INLINE vec reload(const row *r, const format *f, int slot, int64_t i, int64_t count, bool stream) {
+    return VEC_IS_ONE_REGISTER && stream && f->of[slot] == RMS_F32
+               ? vec_load_beside_stream(element_at(r, f, slot, i))
+               : load(r, f, slot, i, count);
 }
 
 INLINE void store(const row *r, const format *f, int slot, int64_t i, int64_t count, vec v,
@@ -85,7 +97,7 @@ INLINE sums sum_step(const row *r, const format *f, const factors *k, sums chain
 INLINE void write_step(const row *r, const format *f, const factors *k, int64_t i, int64_t count,
                        bool stream) {
     const vec inverse = vec_splat(k->inverse), scale = load_scale(r, f, k, i, count);
-    vec normalized = vec_mul(load(r, f, X, i, count), inverse);
+    vec normalized = vec_mul(reload(r, f, X, i, count, stream), inverse);
     if (!f->of[DY]) {
         /* A NaN that came from bf16 allows the quicker rounding. */
         const bool from_bf16 =
@@ -95,7 +107,7 @@ INLINE void write_step(const row *r, const format *f, const factors *k, int64_t 
         store(r, f, OUT, i, count, vec_mul(normalized, scale), stream);
         return;
     }
-    const vec dy = load(r, f, DY, i, count);
+    const vec dy = reload(r, f, DY, i, count, stream);
     const vec t = vec_fma(normalized, vec_splat(k->along), vec_mul(dy, scale));
     if (k->partial) {
         const vec so_far = k->partial_is_new ? vec_splat(0) : vec_load(k->partial + i, RMS_F32);
@@ -103,8 +115,8 @@ INLINE void write_step(const row *r, const format *f, const factors *k, int64_t 
     }
     if (f->of[WEIGHTED]) store(r, f, WEIGHTED, i, count, vec_mul(normalized, scale), false);
     if (!f->of[OUT]) return;
-    const vec dx =
-        k->has_dsum ? vec_fma(t, inverse, load(r, f, DSUM, i, count)) : vec_mul(t, inverse);
+    const vec dx = k->has_dsum ? vec_fma(t, inverse, reload(r, f, DSUM, i, count, stream))
+                               : vec_mul(t, inverse);
     store(r, f, OUT, i, count, dx, stream);
 }
 

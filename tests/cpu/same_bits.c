@@ -127,6 +127,14 @@ static problem mixed_call(int64_t rows, int64_t width, rms_dtype narrow, int mix
     return p;
 }
 
+/* As in a GPU's NaN. Rounding such bits like a number's would carry out of the exponent. */
+static void fill_payloads(rms_tensor *tensor, const float *values) {
+    const int64_t size = rms_dtype_size(rms_tensor_dtype(tensor));
+    for (int64_t at = 0; at < rms_tensor_count(tensor); at++)
+        if (isnan(values[at]))
+            memset((char *)rms_tensor_data(tensor) + at * size, 0xff, (size_t)size);
+}
+
 static problem with_values(problem p, bool odd_rows) {
     const int64_t rows = p.spec.rows, width = p.spec.width;
     for (int i = 0; i < OPERANDS; i++) {
@@ -139,7 +147,9 @@ static problem with_values(problem p, bool odd_rows) {
         if (i >= SUM) continue;
         for (int64_t at = 0; at < count; at += width)
             draw_row(p.values[i] + at, width, p.dtypes[i], odd_rows && !one_row);
+        if (one_row && odd_rows && below(16) == 0) p.values[i][below((uint32_t)width)] = NAN;
         ok(rms_tensor_write(p.tensors[i], p.values[i], RMS_F32, count, NULL));
+        fill_payloads(p.tensors[i], p.values[i]);
     }
     expect_results(&p);
     for (int i = SUM; i < OPERANDS; i++) {
@@ -277,7 +287,7 @@ static void find_paths(const char *prefix) {
         }
     }
 #ifdef EMULATED_AVX512
-    if (path_count == 2 && !*prefix) { /* the emulation is built on AVX2 */
+    if (path_count >= 2 && !*prefix) { /* the emulation is built on AVX2 */
         paths[path_count] = paths[0];
         paths[path_count].instruction_set = "avx512 (emulated)";
         paths[path_count++].kernels = &emulated_avx512_kernels;

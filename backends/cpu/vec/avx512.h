@@ -4,6 +4,8 @@
 
 #include "../job.h"
 
+/* So there are registers for more chains, and the loops outrun the memory sooner. */
+#define VEC_IS_ONE_REGISTER true
 typedef __m512 vec;
 
 INLINE vec vec_splat(float value) { return _mm512_set1_ps(value); }
@@ -38,13 +40,33 @@ INLINE float vec_fold(vec v) {
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
+/* As in avx2.h, but the lanes stay in order. What is left is the promise that the low 16 bits of a
+ * NaN are zero, which saves a step in each rounding. */
+#define BF16_PAIRED ((rms_dtype)(RMS_BF16 | 0x80))
+#define BF16_RARELY_TIED BF16_PAIRED
+
+/* The table makes both kinds of NaN the default one, and keeps all other values. */
+INLINE vec clean_nan(vec v) { return _mm512_fixupimm_ps(v, v, _mm512_set1_epi32(0x33), 0); }
+INLINE vec vec_pair(vec v) { return clean_nan(v); }
+INLINE vec vec_unpair(vec v) { return v; }
+
 INLINE vec widen_16(__m256i bits, rms_dtype dtype) {
     if (dtype == RMS_F16) return _mm512_cvtph_ps(bits);
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
+    const __m512i places = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(
+        0xaaaaaaaa, _mm512_slli_epi32(places, 16), _mm512_castsi256_si512(bits)));
 }
 
 INLINE vec vec_load(const void *from, rms_dtype dtype) {
     return dtype == RMS_F32 ? _mm512_loadu_ps(from) : widen_16(_mm256_loadu_si256(from), dtype);
+}
+
+/* Whole loads slow streaming stores down by a quarter, where malloc has aligned the rows. */
+INLINE vec vec_load_beside_stream(const void *from) {
+    __m256i low = _mm256_loadu_si256(from);
+    __asm__("" : "+x"(low)); /* or the compiler joins the two loads */
+    return _mm512_castsi512_ps(_mm512_inserti64x4(
+        _mm512_castsi256_si512(low), _mm256_loadu_si256((const __m256i *)from + 1), 1));
 }
 
 INLINE uint16_t first_lanes(int64_t count) { return (uint16_t)((1U << count) - 1); }
@@ -54,17 +76,19 @@ INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
     return widen_16(_mm256_maskz_loadu_epi16(first_lanes(count), from), dtype);
 }
 
-/* Leaves the nearest bf16 in each lane's high half. */
-INLINE __m512i round_bf16(vec v) {
-    const __m512i bits = _mm512_castps_si512(v);
-    const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
-    return _mm512_mask_add_epi32(_mm512_set1_epi32(-1), _mm512_cmp_ps_mask(v, v, _CMP_ORD_Q),
-                                 _mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), odd);
+/* Leaves the nearest bf16 in each lane's high half: half is added, except to an even tie. */
+INLINE __m512i round_bf16(vec v, rms_dtype dtype) {
+    const __m512i bits = _mm512_castps_si512(dtype == BF16_PAIRED ? v : clean_nan(v));
+    return _mm512_mask_add_epi32(bits, _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x17fff)),
+                                 bits, _mm512_set1_epi32(0x8000));
 }
 
 INLINE __m256i narrow_16(vec v, rms_dtype dtype) {
     if (dtype == RMS_F16) return _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
-    return _mm512_cvtepi32_epi16(_mm512_srli_epi32(round_bf16(v), 16));
+    const __m256i high_halves =
+        _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+    return _mm512_castsi512_si256(
+        _mm512_permutexvar_epi16(_mm512_castsi256_si512(high_halves), round_bf16(v, dtype)));
 }
 
 /* Streams in pieces, since malloc aligns to 16 bytes and no more. */
@@ -98,7 +122,7 @@ INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
 
 INLINE vec vec_round(vec v, rms_dtype dtype) {
     if (dtype == RMS_F16) return _mm512_cvtph_ps(narrow_16(v, dtype));
-    return _mm512_castsi512_ps(_mm512_and_si512(round_bf16(v), _mm512_set1_epi32(-0x10000)));
+    return _mm512_castsi512_ps(_mm512_and_si512(round_bf16(v, dtype), _mm512_set1_epi32(-0x10000)));
 }
 
 INLINE void vec_end_stream(void) { _mm_sfence(); }
