@@ -1,3 +1,6 @@
+#include <stdlib.h>
+#include <strings.h>
+
 #include "cli.h"
 
 #define SHAPE RMS_SHAPE(32, 10, 256)
@@ -49,10 +52,20 @@ static rms_status run_on(demo_run *demo, const char *backend) {
     return RMS_OK;
 }
 
+/* Such a backend starts a driver, and perhaps its compiler, which nobody asked for. */
+static bool waits_to_be_named(const rms_backend_report *backend) {
+    const char *named = getenv("RMSNORM_BACKEND");
+    const size_t length = strlen(backend->name);
+    return backend->priority == 0 && backend->memory != RMS_MEMORY_HOST &&
+           !(named && strcspn(named, ":") == length && !strncasecmp(named, backend->name, length));
+}
+
 static void try_backend(const rms_backend_report *backend, void *user) {
     demo_run *demo = user;
     if (!backend->name) return;
     const char *problem = backend->problem;
+    if (!problem && waits_to_be_named(backend))
+        problem = "it runs only if RMSNORM_BACKEND names it";
     if (!problem) {
         const rms_status status = run_on(demo, backend->name);
         if (!status) return;

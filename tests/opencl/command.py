@@ -50,6 +50,9 @@ class Conformance(unittest.TestCase):
 
     def test_it_runs_only_when_named_and_says_what_is_missing(self):
         self.assertIn("selected: cpu", run("backends", status=0, env=POCL).stdout)
+        for named, key in ("", "problem"), ("opencl", "within_bounds"):
+            results = run_json("demo", status=0, env=POCL | {"RMSNORM_BACKEND": named})
+            self.assertTrue(next(each for each in results if "opencl" in each["device"])[key])
         nowhere = {"OCL_ICD_VENDORS": "/nonexistent"}
         self.assertIn("finds no device", run("conform", "opencl", status=2, env=nowhere).stderr)
 
