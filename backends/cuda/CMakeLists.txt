@@ -39,7 +39,7 @@ add_library(rmsnorm_cuda_kernels OBJECT kernels/backward.cu kernels/copy.cu kern
 target_include_directories(rmsnorm_cuda_kernels PRIVATE . kernels/nvidia)
 target_link_libraries(rmsnorm_cuda_kernels PRIVATE rmsnorm_plugin)
 target_compile_options(rmsnorm_cuda_kernels PRIVATE
-  --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
+  --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true -Xptxas=--warn-on-spills
   -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
   $<$<BOOL:${RMSNORM_WERROR}>:-Werror=all-warnings>)
 # clang-tidy reads these sources as the emulator builds them, and cannot take nvcc's flags.

@@ -6,9 +6,14 @@
 
 #include "explain.h"
 
+/* Out of line, or span.c's loops would hold it hundreds of times. */
+__attribute__((noinline, const, unused)) static double round_slowly(double value, rms_dtype dtype) {
+    return dtype == RMS_BF16 ? rms_round(value, RMS_BF16) : rms_round(value, dtype);
+}
+
 static inline double round_to(double value, rms_dtype dtype) {
     if (!dtype) return value;
-    return dtype == RMS_F32 && fabs(value) <= FLT_MAX ? (float)value : rms_round(value, dtype);
+    return dtype == RMS_F32 && fabs(value) <= FLT_MAX ? (float)value : round_slowly(value, dtype);
 }
 
 /* The relative error of one rounding. */

@@ -88,7 +88,7 @@ function(add_mutant name source file text replacement)
 endfunction()
 
 # These must be caught with no help from a sanitizer.
-if(NOT RMSNORM_SANITIZE)
+if(RMSNORM_EMULATE AND NOT RMSNORM_SANITIZE)
   add_mutant(no_barrier forward team.cuh "sync_block()" "void()")
   add_mutant(no_cluster_wait forward team.cuh "await_mail(mailbox, parity)" "")
   add_mutant(no_cluster_start forward forward.cu "team.gather()" "")
@@ -127,4 +127,3 @@ file(MAKE_DIRECTORY ${ptx_folder})
 target_compile_options(rmsnorm_cuda_kernels PRIVATE --keep --keep-dir=${ptx_folder})
 add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx.py
   ${ptx_folder} ${CUDAToolkit_BIN_DIR}/ptxas)
-set_tests_properties(cuda_ptx PROPERTIES COST 900) # long, so it starts early

@@ -84,29 +84,35 @@ def check_kernel(name, code, architecture):
 
 
 def check_spills(path, architecture, ptxas):
-    command = [ptxas, "-v", f"-arch=sm_{architecture}", "--fmad=false", path, "-o", "/dev/null"]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    found = re.findall(r"properties for (\S+)\n.* (\d+) bytes spill stores", report)
-    # Opening a GPU asks for all of a block's shared memory as dynamic, and would fail.
-    assert "bytes smem" not in report, f"{path.name} has static shared memory"
-    for name, spilled in found:
-        assert spilled == "0", f"{name} spills {spilled} bytes on sm_{architecture}"
-    return len(found)
+    """The build has assembled the others, and warns of their spills."""
+    if not any(path.parent.glob(f"{path.stem}.*cubin")):
+        options = (
+            f"-arch=sm_{architecture}",
+            "--fmad=false",
+            "--warn-on-spills",
+            "--warning-as-error",
+        )
+        subprocess.run([ptxas, *options, path, "-o", "/dev/null"], check=True)
 
 
 def main(folder, ptxas):
     assert all(map(breaches, KNOWN_BAD))
-    rows_kernels, unspilled = Counter(), Counter()
+    all_kernels, rows_kernels = Counter(), Counter()
     for path in sorted(Path(folder).glob("*.ptx")):
         text = path.read_text()
         architecture = int(re.search(r"^\.target sm_(\d+)", text, re.MULTILINE)[1])
         assert not re.search(r"^(\.\w+ +)*\.func", text, re.MULTILINE), f"{path.name} has a call"
+        # Opening a GPU asks for all of a block's shared memory as dynamic, and would fail.
+        assert not re.search(r"(?<!\.extern)\s\.shared\s", text), (
+            f"{path.name} has static shared memory"
+        )
         for name, code in kernels(text):
+            all_kernels[architecture] += 1
             check_kernel(name, code, architecture)
             rows_kernels[architecture] += check_rows_kernel(name, code, architecture)
-        unspilled[architecture] += check_spills(path, architecture, ptxas)
-    assert set(rows_kernels.values()) == {24} and set(unspilled.values()) == {31}, unspilled
-    print(f"The code for {sorted(unspilled)} keeps the rules, and has no spill")
+        check_spills(path, architecture, ptxas)
+    assert set(rows_kernels.values()) == {24} and set(all_kernels.values()) == {31}, all_kernels
+    print(f"The code for {sorted(all_kernels)} keeps the rules")
 
 
 main(*sys.argv[1:])

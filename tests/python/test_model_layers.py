@@ -39,7 +39,7 @@ def test_it_starts_as_its_class_does_and_has_its_bits_once_patched(convention):
         assert_close(ours(*inputs), theirs(*inputs), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("dtypes", itertools.product(DTYPES[:2], repeat=2))
+@pytest.mark.parametrize("dtypes", [*itertools.product(DTYPES[:2], repeat=2)])
 @pytest.mark.parametrize("gated", [False, True])
 def test_the_residual_is_add_then_norm(dtypes, gated):
     def results(run):
