@@ -4,7 +4,7 @@
 #include <strings.h>
 #include <sys/auxv.h>
 
-#define THREAD_ELEMENTS 16384 /* about 5 microseconds of work */
+#define THREAD_ELEMENTS 16384 /* 1 to 5 microseconds of work */
 
 /* sysfs gives the cache that one core can use; on AMD, sysconf gives the whole socket's. */
 static int64_t last_level_cache(void) {

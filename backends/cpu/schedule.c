@@ -1,7 +1,7 @@
 /* Plans a call, and runs its shares on threads or alone. */
 #include "machine.h"
 
-#define ELEMENTS_PER_NS 10        /* about the most that one core does */
+#define ELEMENTS_PER_NS 10        /* about what one fast core does */
 #define BATCH_ELEMENTS 4096       /* a batch of several rows has fewer than twice this many */
 #define GATED_BATCH_ELEMENTS 1024 /* so that the planes stay in the first cache */
 #define WIDEST_PREPARED (1 << 20) /* keeps the scratch small */

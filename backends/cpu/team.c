@@ -20,6 +20,7 @@
 
 #define SECOND INT64_C(1000000000)
 #define HANDOVER_TIME 40000 /* to wake the deputy, and to be woken by it */
+#define SHARING_TIME 400    /* what a share loses to lines of the cache that other cores hold */
 enum { THREADS_PER_CORE = 3 };
 
 static struct shared {
@@ -79,7 +80,7 @@ int64_t team_lead(const task *work, int threads) {
 #pragma omp parallel num_threads(threads)
     {
         const int member = omp_get_thread_num(), members = omp_get_num_threads();
-        const int64_t began = member == 0 ? now() : 0;
+        const int64_t began = member == 0 ? now() + SHARING_TIME : 0;
         for (int share = member; share < work->shares; share += members)
             work->steps[0](work->context, share);
         if (member == 0)
@@ -90,7 +91,7 @@ int64_t team_lead(const task *work, int threads) {
                 work->steps[1](work->context, share);
         }
     }
-    return time_alone;
+    return time_alone > 0 ? time_alone : 0;
 }
 
 static void count_cores(int64_t time) {
