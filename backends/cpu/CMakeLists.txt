@@ -1,5 +1,6 @@
 set(flags_avx2 -mavx2 -mfma -mf16c)
-set(flags_avx512 -mavx512f -mavx512bw -mavx512vl ${flags_avx2})
+# GCC would give each address in a loop its own counter, which short loops never repay.
+set(flags_avx512 -mavx512f -mavx512bw -mavx512vl ${flags_avx2} $<$<C_COMPILER_ID:GNU>:-fno-ivopts>)
 set(flags_neon_bf16 -march=armv8.2-a+bf16)
 set(instruction_sets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

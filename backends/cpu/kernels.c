@@ -115,6 +115,8 @@ static f64_row row_in_f64(const share *s, const batch *rows, int64_t j) {
 
 /* --- A batch --- */
 
+#define SETTLED_AT_ONCE (VEC_IS_ONE_REGISTER ? 8 : 4)
+
 /* An int, so that the tests of a row need no branch. */
 INLINE int is_within(float value, float low, float high) {
     return (fabsf(value) >= low) & (fabsf(value) <= high);
@@ -123,7 +125,7 @@ INLINE int is_within(float value, float low, float high) {
 /* From the rows' sums to their factors, and to which of them are rescued. */
 static void settle(const share *s, batch *rows) {
     const int count = (int)rows->count;
-#pragma omp simd simdlen(4)
+#pragma omp simd simdlen(SETTLED_AT_ONCE)
     for (int j = 0; j < count; j++) {
         const statistics its = statistics_of(s, rows, j);
         rows->inverse[j] = (float)its.inverse;
@@ -132,7 +134,7 @@ static void settle(const share *s, batch *rows) {
     /* A quick test in f32, with room for its roundings, passes all ordinary batches. */
     const float smallest_products = s->given.of[DY] ? 0x1p-99F * (float)s->pass.width : 0;
     int are_ordinary = 1;
-#pragma omp simd simdlen(4) reduction(& : are_ordinary)
+#pragma omp simd simdlen(SETTLED_AT_ONCE) reduction(& : are_ordinary)
     for (int j = 0; j < count; j++)
         are_ordinary &= is_within(rows->inverse[j], 0x1p-99F, 0x1p49F) &
                         is_within(rows->along[j], 0, 0x1p69F) &

@@ -47,7 +47,7 @@ typedef struct walk {
     factors factors;
     /* Constants, for the compiler. */
     bool unrolled; /* whole segments have their own code, without a loop over links */
-    bool by_links; /* the two rows take turns link by link, and not segment by segment */
+    bool by_links; /* in whole segments, the two rows take turns link by link */
 } walk;
 
 /* It often reaches into the next row or past the tensor, which is harmless. */
@@ -117,10 +117,8 @@ INLINE sums sum_chains(const pass *p, const walk *w, const format *f, int vector
         sum_link(p, w, f, chains, vectors, i);
         if (w->by_links) write_span(p, w, f, i, CHAIN_STRIDE, true);
     }
-    for (; !whole && i + vectors * LANES <= end; i += CHAIN_STRIDE) {
+    for (; !whole && i + vectors * LANES <= end; i += CHAIN_STRIDE)
         sum_link(p, w, f, chains, vectors, i);
-        if (w->by_links) write_span(p, w, f, i, CHAIN_STRIDE, false);
-    }
     if (!whole && i < end) {
         sums ragged[4] = {chains[0], chains[1], chains[2], chains[3]}; /* in memory, for one loop */
 #pragma GCC unroll 1
@@ -143,7 +141,7 @@ INLINE void stream_sum(const row *r, const format *f, int64_t start, int64_t len
 
 INLINE sums walk_segment(const pass *p, const walk *w, const format *f, int64_t start,
                          int64_t length, bool whole) {
-    if (w->writes && !w->by_links)
+    if (w->writes && !(w->by_links && whole))
         write_span(p, w, f, start, length & -write_stride(w), length == SEGMENT);
     if (!w->sums) return (sums){vec_splat(0), vec_splat(0)};
     /* Backward has two sums, and may have registers for only half of the 64 chains at a time. */
