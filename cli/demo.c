@@ -1,5 +1,4 @@
-#include <stdlib.h>
-#include <strings.h>
+#include <string.h>
 
 #include "cli.h"
 
@@ -8,6 +7,7 @@
 typedef struct demo_run {
     rms_check_args check; /* the reference is its second device */
     json_t *results;      /* NULL unless the report is JSON */
+    rms_device *selected; /* NULL if that does not open */
     int ran, failed;
 } demo_run;
 
@@ -52,22 +52,21 @@ static rms_status run_on(demo_run *demo, const char *backend) {
     return RMS_OK;
 }
 
-/* Such a backend starts a driver, and perhaps its compiler, which nobody asked for. */
-static bool waits_to_be_named(const rms_backend_report *backend) {
-    const char *named = getenv("RMSNORM_BACKEND");
-    const size_t length = strlen(backend->name);
-    return backend->priority == 0 && backend->memory != RMS_MEMORY_HOST &&
-           !(named && strcspn(named, ":") == length && !strncasecmp(named, backend->name, length));
+static bool is_selected(const demo_run *demo, const char *backend) {
+    const char *name = demo->selected ? rms_device_name(demo->selected) : "";
+    return strcspn(name, ":") == strlen(backend) && strncmp(name, backend, strlen(backend)) == 0;
 }
 
 static void try_backend(const rms_backend_report *backend, void *user) {
     demo_run *demo = user;
     if (!backend->name) return;
     const char *problem = backend->problem;
-    if (!problem && waits_to_be_named(backend))
+    const bool selected = is_selected(demo, backend->name);
+    /* Such a backend would run a driver's compiler, which nobody asked for. */
+    if (!problem && !selected && backend->priority == 0 && backend->memory != RMS_MEMORY_HOST)
         problem = "it runs only if RMSNORM_BACKEND names it";
     if (!problem) {
-        const rms_status status = run_on(demo, backend->name);
+        const rms_status status = run_on(demo, selected ? NULL : backend->name);
         if (!status) return;
         demo->failed += status != RMS_ERROR_UNSUPPORTED;
         problem = rms_last_error();
@@ -84,16 +83,19 @@ static void try_backend(const rms_backend_report *backend, void *user) {
 int cli_demo(int argc, char **argv) {
     static const struct argp argp = {
         .doc = "Run a random f32 [32, 10, 256] input forward and backward on every usable backend, "
-               "and show its error against float64 and its speed.\vExample:\n  rmsnorm demo",
+               "and show its error against float64 and its speed. opencl runs only if "
+               "RMSNORM_BACKEND names it.\vExample:\n  rmsnorm demo",
     };
     const cli_options options = cli_parse(&argp, NULL, CLI_JSON, argc, argv);
-    SCOPED(rms_device) *reference = NULL;
+    SCOPED(rms_device) *reference = NULL, *selected = NULL;
     SCOPED(rms_tensor) *x = NULL, *weight = NULL;
     rms_status status = rms_device_open("reference", &reference);
     if (!status) status = rms_tensor_randn(reference, RMS_F32, SHAPE, 1, &x);
     if (!status) status = rms_tensor_randn(reference, RMS_F32, RMS_SHAPE(256), 2, &weight);
 
+    (void)rms_device_open(NULL, &selected);
     demo_run demo = {.check = rms_check_defaults(NULL, reference),
+                     .selected = selected,
                      .results = options.json ? json_array() : NULL};
     demo.check.x = x;
     demo.check.weight = weight;

@@ -18,7 +18,7 @@ static const struct command {
     {"bench", cli_bench, "Time a backend beside its copy rate"},
     {"check", cli_check, "Compare two backends, and say which one is wrong"},
     {"conform", cli_conform, "Run the conformance suite on a backend"},
-    {"demo", cli_demo, "Run a built-in example on every backend"},
+    {"demo", cli_demo, "Run a built-in example on the backends"},
     {"diff", cli_diff, "Compare two saved results"},
     {"explain", cli_explain, "Judge another engine's result, and say why it differs"},
     {"forward", cli_forward, "Normalize a tensor file"},
