@@ -54,8 +54,7 @@ INLINE row row_in(const span *rows, int64_t j) {
 /* --- Before the norm --- */
 
 /* Planes have room for whole vectors. */
-INLINE void activate_step(const row *r, const format *f, bool silu, int64_t i, int64_t count) {
-    const activated a = activate(load(r, f, Z, i, count), silu);
+INLINE void fill_planes(const row *r, const format *f, activated a, int64_t i, int64_t count) {
     if (f->of[ACTIVATION]) vec_store((float *)r->at[ACTIVATION] + i, RMS_F32, a.value, false);
     if (!f->of[VALUE]) return;
     if (f->of[STORED])
@@ -64,6 +63,16 @@ INLINE void activate_step(const row *r, const format *f, bool silu, int64_t i, i
     const vec value = f->of[STORED] ? load(r, f, STORED, i, count) : load(r, f, VALUE, i, count);
     vec_store((float *)r->at[GATED] + i, RMS_F32, vec_mul(value, a.value), false);
     if (f->of[SLOPE]) vec_store((float *)r->at[SLOPE] + i, RMS_F32, vec_mul(value, a.slope), false);
+}
+
+/* So many `vectors`, each of `count` elements. */
+INLINE void activate_step(const row *r, const format *f, bool silu, int64_t i, int vectors,
+                          int64_t count) {
+    vec z[ABREAST];
+    activated a[ABREAST];
+    EACH(v, vectors) z[v] = load(r, f, Z, i + v * LANES, count);
+    activate(z, vectors, silu, a);
+    EACH(v, vectors) fill_planes(r, f, a[v], i + v * LANES, count);
 }
 
 /* `dtype` is that of the gate and the value if they have one, with no residual. */
@@ -77,12 +86,12 @@ INLINE void activate_rows(const span *rows, rms_dtype dtype) {
     for (int64_t j = 0; j < rows->count; j++) {
         const row r = row_in(rows, j);
         int64_t i = 0;
-        for (; dtype && i + LANES <= width; i += LANES) {
-            prefetch(&r, &f, Z, i, 1, PREFETCH_BYTES);
-            prefetch(&r, &f, VALUE, i, 1, PREFETCH_BYTES);
-            activate_step(&r, &f, silu, i, LANES);
+        for (; dtype && i + ABREAST * LANES <= width; i += ABREAST * LANES) {
+            prefetch(&r, &f, Z, i, ABREAST * LANES, PREFETCH_BYTES);
+            prefetch(&r, &f, VALUE, i, ABREAST * LANES, PREFETCH_BYTES);
+            activate_step(&r, &f, silu, i, ABREAST, LANES);
         }
-        for (; i < width; i += LANES) activate_step(&r, &rows->format, silu, i, width - i);
+        for (; i < width; i += LANES) activate_step(&r, &rows->format, silu, i, 1, width - i);
     }
 }
 
