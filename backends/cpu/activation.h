@@ -28,19 +28,17 @@ INLINE void decay(const vec *z, int count, vec *e) {
     EACH(v, count) e[v] = vec_mul(e[v], vec_low_bits_as_exponent(shifted[v]));
 }
 
-typedef struct activated {
-    vec value, slope;
-} activated;
-
-INLINE void activate(const vec *z, int count, bool silu, activated *a) {
+INLINE void activate(const vec *z, int count, bool silu, vec *value, vec *slope) {
     vec e[ABREAST], larger[ABREAST];
     decay(z, count, e);
     EACH(v, count) larger[v] = vec_reciprocal(vec_add(e[v], vec_splat(1)));
     EACH(v, count) {
-        const vec smaller = vec_mul(e[v], larger[v]), slope = vec_mul(smaller, larger[v]);
-        const vec sigmoid = vec_by_sign(z[v], smaller, larger[v]);
-        a[v] = silu ? (activated){vec_mul(z[v], sigmoid), vec_fma(z[v], slope, sigmoid)}
-                    : (activated){sigmoid, slope};
+        const vec smaller = vec_mul(e[v], larger[v]);
+        value[v] = vec_by_sign(z[v], smaller, larger[v]);
+        slope[v] = vec_mul(smaller, larger[v]);
+        if (!silu) continue;
+        slope[v] = vec_fma(z[v], slope[v], value[v]);
+        value[v] = vec_mul(z[v], value[v]);
     }
 }
 

@@ -54,25 +54,24 @@ INLINE row row_in(const span *rows, int64_t j) {
 /* --- Before the norm --- */
 
 /* Planes have room for whole vectors. */
-INLINE void fill_planes(const row *r, const format *f, activated a, int64_t i, int64_t count) {
-    if (f->of[ACTIVATION]) vec_store((float *)r->at[ACTIVATION] + i, RMS_F32, a.value, false);
+INLINE void fill_planes(const row *r, const format *f, vec a, vec slope, int64_t i, int64_t count) {
+    if (f->of[ACTIVATION]) vec_store((float *)r->at[ACTIVATION] + i, RMS_F32, a, false);
     if (!f->of[VALUE]) return;
     if (f->of[STORED])
         store(r, f, STORED, i, count,
               vec_add(load(r, f, VALUE, i, count), load(r, f, ADDED, i, count)), false);
     const vec value = f->of[STORED] ? load(r, f, STORED, i, count) : load(r, f, VALUE, i, count);
-    vec_store((float *)r->at[GATED] + i, RMS_F32, vec_mul(value, a.value), false);
-    if (f->of[SLOPE]) vec_store((float *)r->at[SLOPE] + i, RMS_F32, vec_mul(value, a.slope), false);
+    vec_store((float *)r->at[GATED] + i, RMS_F32, vec_mul(value, a), false);
+    if (f->of[SLOPE]) vec_store((float *)r->at[SLOPE] + i, RMS_F32, vec_mul(value, slope), false);
 }
 
 /* So many `vectors`, each of `count` elements. */
 INLINE void activate_step(const row *r, const format *f, bool silu, int64_t i, int vectors,
                           int64_t count) {
-    vec z[ABREAST];
-    activated a[ABREAST];
+    vec z[ABREAST], a[ABREAST] = {0}, slope[ABREAST] = {0}; /* or GCC warns, for NEON */
     EACH(v, vectors) z[v] = load(r, f, Z, i + v * LANES, count);
-    activate(z, vectors, silu, a);
-    EACH(v, vectors) fill_planes(r, f, a[v], i + v * LANES, count);
+    activate(z, vectors, silu, a, slope);
+    EACH(v, vectors) fill_planes(r, f, a[v], slope[v], i + v * LANES, count);
 }
 
 /* `dtype` is that of the gate and the value if they have one, with no residual. */
