@@ -69,9 +69,9 @@ INLINE void fill_planes(const row *r, const format *f, vec a, vec slope, int64_t
 INLINE void activate_step(const row *r, const format *f, bool silu, int64_t i, int vectors,
                           int64_t count) {
     vec z[ABREAST], a[ABREAST] = {0}, slope[ABREAST] = {0}; /* or GCC warns, for NEON */
-    EACH(v, vectors) z[v] = load(r, f, Z, i + v * LANES, count);
+    EACH_V(vectors) z[v] = load(r, f, Z, i + v * LANES, count);
     activate(z, vectors, silu, a, slope);
-    EACH(v, vectors) fill_planes(r, f, a[v], slope[v], i + v * LANES, count);
+    EACH_V(vectors) fill_planes(r, f, a[v], slope[v], i + v * LANES, count);
 }
 
 /* `dtype` is that of the gate and the value if they have one, with no residual. */
