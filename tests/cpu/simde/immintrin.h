@@ -12,19 +12,15 @@
 #define HALF(v, index) simde_mm512_extracti64x4_epi64((simde__m512i)(v), index)
 #define JOIN(low, high)                                                                            \
     simde_mm512_inserti64x4(simde_mm512_castsi256_si512((__m256i)(low)), (__m256i)(high), 1)
-#define WIDEN(convert, v)                                                                          \
-    JOIN(convert(_mm256_castsi256_si128(v)), convert(_mm256_extracti128_si256(v, 1)))
 
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
-#undef _mm512_cvtepu16_epi32
-#undef _mm512_cvtepi32_epi16
-#define _mm512_cvtph_ps(v) ((simde__m512)WIDEN(_mm256_cvtph_ps, v))
-#define _mm512_cvtepu16_epi32(v) WIDEN(_mm256_cvtepu16_epi32, v)
+#define _mm512_cvtph_ps(v)                                                                         \
+    ((simde__m512)JOIN(_mm256_cvtph_ps(_mm256_castsi256_si128(v)),                                 \
+                       _mm256_cvtph_ps(_mm256_extracti128_si256(v, 1))))
 #define _mm512_cvtps_ph(v, mode)                                                                   \
     _mm256_set_m128i(_mm256_cvtps_ph((__m256)HALF(v, 1), mode),                                    \
                      _mm256_cvtps_ph((__m256)HALF(v, 0), mode))
-#define _mm512_cvtepi32_epi16(v) ((__m256i) __builtin_convertvector((__v16si)(v), __v16hi))
 
 static inline void *masked_copy(void *to, const void *from, unsigned mask, int size) {
     for (int at = 0; at < 16 * size; at++)
