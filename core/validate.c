@@ -77,6 +77,14 @@ static rms_status check_overlap(const request *work, const operand *output) {
     return RMS_OK;
 }
 
+/* The dtype in which the backend gets dweight. Packing converts it if the caller's differs. */
+static rms_dtype dweight_dtype_for(const rms_device *device, const rms_operand *dweight,
+                                   uint64_t other_dtypes) {
+    if (other_dtypes & RMS_FEATURE_F64) return RMS_F64;
+    const bool is_declared = device->info.features & rms_dtype_feature(dweight->dtype);
+    return device->backend.rounds_dweight && is_declared ? dweight->dtype : RMS_F32;
+}
+
 rms_status request_validate(const rms_args *args, rms_direction direction, request *work) {
     rms_call *call = &work->call;
     memset(call, 0, sizeof *call);
@@ -96,9 +104,8 @@ rms_status request_validate(const rms_args *args, rms_direction direction, reque
     for (const operand *each = work->operands; each < work->operands + work->count; each++)
         if (each->role->is_output) TRY(check_overlap(work, each));
 
-    /* A backend always gets dweight in f32 or f64. Packing converts it if the caller's differs. */
     rms_operand *dweight = (rms_operand *)call->dweight;
-    if (dweight) dweight->dtype = dtypes & RMS_FEATURE_F64 ? RMS_F64 : RMS_F32;
+    if (dweight) dweight->dtype = dweight_dtype_for(args->tensors[RMS_X]->device, dweight, dtypes);
     call->accumulate &= dweight != NULL;
     /* Rounded here, so that every backend adds the same number. */
     if (call->weight_offset != 0 && !(dtypes & RMS_FEATURE_F64))

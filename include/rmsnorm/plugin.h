@@ -20,7 +20,7 @@
 RMS_BEGIN_DECLS
 
 #define RMS_ABI_MAJOR 1U
-#define RMS_ABI_MINOR 1U
+#define RMS_ABI_MINOR 2U
 #define RMS_ABI_VERSION (RMS_ABI_MAJOR << 16 | RMS_ABI_MINOR)
 
 #define RMS_OUTER_RANK 3
@@ -68,7 +68,7 @@ typedef struct rms_call {
     const rms_operand *dy;      /* backward */
     const rms_operand *dx;      /* backward; NULL if it is not wanted */
     const rms_operand *dweight; /* backward; NULL if it is not wanted. One row of f32, or of f64
-                                   where any operand is f64 */
+                                   where any operand is f64; but see rounds_dweight */
     bool accumulate;            /* add to dweight's content */
 
     rms_dtype early_rounding;    /* RMS_FEATURE_EARLY_ROUNDING: f16 or bf16; else NONE */
@@ -168,6 +168,11 @@ typedef struct rms_backend {
     /* As open, on the device and in the context of the application's `stream`, which becomes the
      * default one. It may run many times, and each state is closed by itself. */
     rms_status (*adopt)(void *stream, rms_device_info *info, void **state, rms_error *error);
+
+    /* Optional, since ABI 1.2. dweight may then also be f16 or bf16, if the device declares that
+     * dtype. The backend computes it in f32, adds the old value to accumulate, and rounds once.
+     * Otherwise the core converts it with a separate copy, which costs a GPU one more kernel. */
+    bool rounds_dweight;
 } rms_backend;
 
 /* The one export. Returns a constant vtable, or NULL to decline this host. `auto` loads every

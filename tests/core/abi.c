@@ -106,7 +106,7 @@ PIN_FIELD(rms_copy, source, 72);
 PIN_FIELD(rms_copy, target, 160);
 PIN_FIELD(rms_copy, stream, 248);
 
-PIN_SIZE(rms_backend, 208);
+PIN_SIZE(rms_backend, 216);
 PIN_FIELD(rms_backend, abi_version, 4);
 PIN_FIELD(rms_backend, name, 8);
 PIN_FIELD(rms_backend, description, 16);
@@ -134,6 +134,7 @@ PIN_FIELD(rms_backend, destroy_stream, 176);
 PIN_FIELD(rms_backend, hold_stream, 184);
 PIN_FIELD(rms_backend, release_hold, 192);
 PIN_FIELD(rms_backend, adopt, 200);
+PIN_FIELD(rms_backend, rounds_dweight, 208);
 
 PIN_VALUE(RMS_FORWARD, 0);
 PIN_VALUE(RMS_BACKWARD, 1);
