@@ -2,7 +2,17 @@ if(NOT RMSNORM_CUDA)
   return()
 endif()
 
+# CMake by itself looks only on the PATH, where NVIDIA's installers do not put nvcc.
 function(find_nvcc)
+  if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    unset(CMAKE_CUDA_COMPILER CACHE) # a toolkit may have been installed since the last search
+    find_program(nvcc nvcc NO_CACHE PATH_SUFFIXES bin
+      HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
+      PATHS /usr/local/cuda /opt/cuda)
+    if(nvcc)
+      set(ENV{CUDACXX} ${nvcc})
+    endif()
+  endif()
   set(CMAKE_MESSAGE_LOG_LEVEL NOTICE)
   include(CheckLanguage)
   check_language(CUDA)
@@ -26,8 +36,8 @@ if(none_named)
   set(RMSNORM_NVCC_DEFAULT ${CMAKE_CUDA_ARCHITECTURES} CACHE INTERNAL "")
 endif()
 if(CMAKE_CUDA_ARCHITECTURES STREQUAL RMSNORM_NVCC_DEFAULT)
-  # The driver compiles the PTX of 75 or 90, whichever is nearer, for a GPU that is not named.
-  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90)
+  # Machine code serves every GPU of its major version. For a later one, the driver compiles 90's PTX.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
     list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
   endif()
@@ -35,11 +45,13 @@ endif()
 
 # The same bits need IEEE arithmetic with nothing fused, whatever CMAKE_CUDA_FLAGS asks for. Without
 # exceptions and guarded statics, nvcc's launch stubs need no C++ runtime.
-add_library(rmsnorm_cuda_kernels OBJECT kernels/backward.cu kernels/copy.cu kernels/forward.cu kernels/slices.cu)
+add_library(rmsnorm_cuda_kernels OBJECT
+  kernels/backward.cu kernels/copy.cu kernels/dweight.cu kernels/forward.cu kernels/slices.cu)
 target_include_directories(rmsnorm_cuda_kernels PRIVATE . kernels/nvidia)
 target_link_libraries(rmsnorm_cuda_kernels PRIVATE rmsnorm_plugin)
 target_compile_options(rmsnorm_cuda_kernels PRIVATE
-  --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true -Xptxas=--warn-on-spills
+  --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
+  -Xptxas=--register-usage-level=2,--warn-on-spills
   -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
   $<$<BOOL:${RMSNORM_WERROR}>:-Werror=all-warnings>)
 # clang-tidy reads these sources as the emulator builds them, and cannot take nvcc's flags.

@@ -60,57 +60,47 @@ static cudaError_t find_driver_function(const char *name, void *function) {
     return result == cudaSuccess && !address ? cudaErrorSymbolNotFound : result;
 }
 
-/* Loads each kernel now, since a first launch could otherwise wait, and lifts its limits. */
-static cudaError_t prepare(gpu *device, const kernel *kernels, int count) {
-    limits *limit = &device->limits;
-    cudaError_t result = cudaSuccess;
-    for (int i = 0; i < count && result == cudaSuccess; i++) {
-        const void *function = rms_cuda_address(&kernels[i]);
-        struct cudaFuncAttributes attributes;
-        result = cudaFuncGetAttributes(&attributes, function);
-        if (result != cudaSuccess) break;
-        /* A new GPU may be running code compiled from older PTX. */
-        limit->ptx_version = attributes.ptxVersion;
-        if (attributes.ptxVersion < 90) limit->cluster = 1;
-        result = cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                      limit->block_shared_bytes);
-        if (result == cudaSuccess && limit->cluster > 1)
-            result =
-                cudaFuncSetAttribute(function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
-    }
-    return result;
+/* Loads the kernel now, since a first launch could otherwise wait, and lifts its limits. */
+static cudaError_t prepare(limits *limit, const kernel *entry) {
+    const void *function = rms_cuda_address(entry);
+    struct cudaFuncAttributes attributes;
+    cudaError_t result = cudaFuncGetAttributes(&attributes, function);
+    if (result != cudaSuccess) return result;
+    /* A new GPU may be running code compiled from older PTX. */
+    limit->ptx_version = attributes.ptxVersion;
+    if (attributes.ptxVersion < 90) limit->cluster = 1;
+    result = cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  limit->block_shared_bytes);
+    if (result != cudaSuccess || limit->cluster == 1) return result;
+    return cudaFuncSetAttribute(function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
 }
 
-/* Asks about a block that has a multiprocessor to itself: any other then fits too. */
-static cudaError_t measure_clusters(limits *limit) {
+/* Asks about a block that has a multiprocessor to itself: any other then fits too. Clusters only
+ * add speed, so a GPU that cannot answer goes without them. */
+static void measure_clusters(limits *limit) {
     const cudaLaunchConfig_t largest = {.gridDim = {MAX_CLUSTER, 1, 1},
                                         .blockDim = {MAX_THREADS, 1, 1},
                                         .dynamicSmemBytes = (size_t)limit->block_shared_bytes};
-    int size = 1;
-    const cudaError_t result = cudaOccupancyMaxPotentialClusterSize(
-        &size, rms_cuda_address(&rms_cuda_backward_rows[0]), &largest);
+    const void *function = rms_cuda_address(rms_cuda_backward_rows);
+    int size;
+    if (cudaOccupancyMaxPotentialClusterSize(&size, function, &largest) != cudaSuccess) size = 1;
     while (limit->cluster > 1 && limit->cluster > size) limit->cluster /= 2;
-    return result;
 }
 
 static cudaError_t start(gpu *device) {
+    static const kernel *const lists[] = {KERNEL_LISTS};
     context_switch callers;
     cudaError_t result = rms_cuda_enter(device, &callers);
-    if (!result) result = prepare(device, rms_cuda_forward_rows, TILING_COUNT);
-    if (!result) result = prepare(device, rms_cuda_backward_rows, TILING_COUNT);
-    if (!result) result = prepare(device, rms_cuda_sum_slices, 3);
-    if (!result) result = prepare(device, rms_cuda_finish_rows, 2);
-    if (!result) result = prepare(device, &rms_cuda_add_partials, 1);
-    if (!result) result = prepare(device, &rms_cuda_copy_elements, 1);
-    if (!result && device->limits.cluster > 1) result = measure_clusters(&device->limits);
+    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
+        for (const kernel *entry = lists[i]; !result && entry->name; entry++)
+            result = prepare(&device->limits, entry);
+    if (!result && device->limits.cluster > 1) measure_clusters(&device->limits);
     return rms_cuda_leave(device, &callers, result);
 }
 
 static limits limits_of(const struct cudaDeviceProp *properties) {
     return (limits){.multiprocessors = properties->multiProcessorCount,
                     .block_shared_bytes = (int32_t)properties->sharedMemPerBlockOptin,
-                    .multiprocessor_shared_bytes = (int32_t)properties->sharedMemPerMultiprocessor,
-                    .reserved_shared_bytes = (int32_t)properties->reservedSharedMemPerBlock,
                     .cluster = properties->clusterLaunch ? MAX_CLUSTER : 1,
                     .grid_height = properties->maxGridSize[1],
                     .grid_depth = properties->maxGridSize[2]};

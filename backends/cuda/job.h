@@ -1,4 +1,5 @@
-/* What the host code and the kernels share: the list of kernels, and their one argument. */
+/* What the host code and the kernels share: the list of kernels, and the one argument that each of
+ * them takes. docs/cuda.md describes the design, and docs/numerics.md the order of operations. */
 #ifndef CUDA_JOB_H
 #define CUDA_JOB_H
 
@@ -6,99 +7,125 @@
 
 RMS_BEGIN_DECLS
 
+/* The order of a sum, from docs/numerics.md. A "lane" is always one of the sum's, never a thread.
+ */
 enum {
-    WARP = 32,
-    OCTET = 8,            /* threads that hold one segment */
-    SEGMENT = 256,        /* elements, as in docs/numerics.md */
-    SHARE = 32,           /* the most elements of a row that one thread holds */
-    NARROW_SHARE = 16,    /* what it holds of a row that is at most half a segment */
-    SUM_LANES = 16,       /* what is left of a sum before its fold */
-    MAX_THREADS = 512,    /* the largest block, which leaves a thread 128 registers */
-    HELPER_THREADS = 256, /* the block of every kernel but forward_rows and backward_rows */
-    MAX_CLUSTER = 16,
-    MAX_TEAMS = 32,
-    MAX_BARRIER_TEAMS = 4, /* in one block, where each has several warps and so needs a barrier */
-    MAX_STAGES = 8,
-    COPIES_PER_THREAD = 4,
-    PARTIALS_AT_ONCE = 8,
-    MAX_COLUMN_THREADS = 32,
-    MIN_BLOCK_ROWS = 8,
-    TABLE_ENTRY_BYTES = 128 /* one warp's or block's lanes, in shared memory */
+    SEGMENT = 256,      /* elements */
+    SEGMENT_LANES = 64, /* each adds up a chain of elements */
+    CHAIN_LINKS = 4,    /* the elements in one chain */
+    FOLD_LANES = 16,    /* what is left of a row before the last step, the fold */
+    MIN_BLOCK_ROWS = 8  /* the fewest rows in one block of dweight */
 };
 
-/* How a row is dealt to threads, as X(name, run, share, dtype, gated). A thread moves `run`
- * adjacent elements in one access, and holds `share` in all. `dtype` is that of every operand but
- * the weight, or NONE where they may differ. A call takes the first tiling that suits it. */
-#define TILINGS(X)                                                                                 \
-    X(NarrowBf16, 8, NARROW_SHARE, RMS_BF16, false)                                                \
-    X(NarrowF16, 8, NARROW_SHARE, RMS_F16, false)                                                  \
-    X(NarrowF32, 4, NARROW_SHARE, RMS_F32, false)                                                  \
-    X(Bf16, 8, SHARE, RMS_BF16, false)                                                             \
-    X(F16, 8, SHARE, RMS_F16, false)                                                               \
-    X(F32, 4, SHARE, RMS_F32, false)                                                               \
-    X(Mixed, 4, SHARE, RMS_DTYPE_NONE, false)                                                      \
-    X(Unaligned, 1, SHARE, RMS_DTYPE_NONE, false)                                                  \
-    X(GatedNarrowBf16, 8, NARROW_SHARE, RMS_BF16, true)                                            \
-    X(GatedBf16, 8, SHARE, RMS_BF16, true)                                                         \
-    X(GatedMixed, 4, SHARE, RMS_DTYPE_NONE, true)                                                  \
-    X(GatedUnaligned, 1, SHARE, RMS_DTYPE_NONE, true)
+enum {
+    WARP = 32,
+    VECTOR_BYTES = 16,    /* the widest access, and so the alignment that most tilings need */
+    MAX_THREADS = 512,    /* the largest block of forward_rows and backward_rows */
+    HELPER_THREADS = 256, /* the block of every other kernel */
+    MAX_CLUSTER = 16,
+    /* The most teams in a block, where each has several warps and so needs a barrier of its own. */
+    MAX_FORWARD_BARRIERS = 2,
+    MAX_BACKWARD_BARRIERS = 8,
+    COPIES_PER_THREAD = 4,  /* in copy_elements */
+    PARTIALS_AT_ONCE = 8,   /* that a thread of add_partials loads together */
+    TABLE_ENTRY_BYTES = 128 /* the FOLD_LANES sums of one warp or block, in shared memory */
+};
 
-enum { TILING_COUNT = 12 };
+/* What a kernel can do beyond the plainest call. Each costs instructions in every row, so the most
+ * common calls have kernels that go without. */
+enum {
+    PLAIN = 0,
+    GATED = 1 << 0,      /* it needs a gate, and a kernel without this takes none */
+    OUTER_AXES = 1 << 1, /* rows need not be evenly spaced */
+    SLICES = 1 << 2,     /* several blocks may share a row */
+    GENERAL = OUTER_AXES | SLICES
+};
 
+/* How a kernel deals a row to threads, and which calls it takes. */
+typedef struct tiling {
+    int32_t lanes; /* of a segment, that one thread holds */
+    int32_t links; /* of each lane's chain; fewer than CHAIN_LINKS suit only narrow rows */
+    int32_t run;   /* adjacent elements in one access; with 1, operands need no alignment */
+    rms_dtype dtype, weight_dtype; /* of all other operands, and of the weight; or ANY_DTYPE */
+    int32_t abilities;
+} tiling;
+
+#define ANY_DTYPE RMS_DTYPE_NONE
+
+/* Divides any number under 2^31 by a constant: the quotient is number * multiplier >> shift. */
+typedef struct divisor {
+    uint32_t multiplier, shift;
+} divisor;
+
+/* An operand. Rows are numbered across the call's three outer axes, and row r starts at
+ *
+ *     data + r * steps[2] + r / outer[2] * steps[1] + r / outer[2] / outer[1] * steps[0]
+ *
+ * So a step, in bytes, is what its axis adds beyond going on along the next axis. */
 typedef struct view {
-    char *data;                      /* NULL for an operand that the call lacks */
-    int64_t strides[RMS_OUTER_RANK]; /* in bytes */
+    char *data; /* NULL for an operand that the call lacks */
+    int64_t steps[RMS_OUTER_RANK];
     rms_dtype dtype;
 } view;
 
 typedef struct row_statistic {
-    double r, c;
-    int64_t rescued; /* a flag, with no padding after it that would be read unwritten */
+    double rstd, mean_g_xhat; /* r and c of docs/numerics.md */
+    int64_t rescued; /* a flag, so wide that the struct has no padding to leave unwritten */
 } row_statistic;
 
 /* The sums over one slice of a row, before the fold. */
 typedef struct slice_sums {
-    float squares[SUM_LANES], products[SUM_LANES], overlap[SUM_LANES];
+    float squares[FOLD_LANES], products[FOLD_LANES], overlap[FOLD_LANES];
 } slice_sums;
 
-/* A team is the threads that hold a row, or a slice of it. A block's x counts a team's threads, and
- * its y the teams. To the kernels, each group of a row is a row of its own. */
+/* A team is the threads of one block that hold a row, or a slice of it. threadIdx.x counts a team's
+ * threads, and threadIdx.y the teams. To the kernels, each group of a row is a row of its own. */
 typedef struct grid_shape {
     int32_t cluster;    /* blocks that add their sums together; 1 without clusters */
-    uint32_t team_rows; /* consecutive rows that a team takes */
-    int32_t columns;    /* of this launch: a row with more slices than a grid takes several */
+    uint32_t team_rows; /* consecutive rows that a team takes; 1 in forward */
+    int32_t columns;    /* of this launch: a row with more slices than a grid holds takes several */
     int64_t slices;     /* blocks side by side on a whole row */
 } grid_shape;
 
+/* Each 64 bytes of this struct that a kernel reads cost it a cache miss, which a small call feels.
+ * So fields stand beside those that are read with them. */
 typedef struct norm_job {
-    uint32_t rows, outer[RMS_OUTER_RANK];
-    int64_t width, full_width; /* of one group, and of all */
+    uint32_t rows;
+    /* -0.0 for none, since adding that changes no value, nor the sign of a zero. Without a weight
+     * it is 1, and the kernels add it to zeros. */
+    float weight_offset;
+    int64_t width; /* of one group */
     double eps, inverse_width;
-    float weight_offset; /* -0.0 for none: adding that changes no value, nor the sign of a zero */
     rms_dtype early_rounding;
-    view x, weight, sum, y, dy, dx;
-    view addend; /* forward's residual, or backward's dsum */
-    view gate, dgate;
+    grid_shape grid;
+    view x, weight, y, residual, dy, dx, dsum;
+
+    /* Backward's shared memory holds the teams' tables, and then the rows that are staged. */
+    int32_t table_bytes;
+    int32_t staged_bytes; /* of one row's inputs, for each thread */
+    int32_t buffers;      /* the rows that a team stages: 2 if there is room, else 1 */
+
+    /* backward_rows stores dweight itself, unless it leaves `partials` or `terms` for add_partials.
+     */
+    int32_t partial_count;
+    int32_t thread_partials; /* that one thread of add_partials adds: a power of two */
+    bool accumulate;
+    int64_t full_width; /* of all groups */
+    float *partials;    /* [partial_count][full_width] */
+    float *terms;       /* [rows][2][full_width]: dy and xhat */
+    view dweight;
+
+    view sum, gate, dgate;
+    rms_dtype gate_rounding;
     rms_gate_order gate_order;
     rms_activation gate_activation;
-    rms_dtype gate_rounding;
-    grid_shape grid;
 
-    /* Rows too wide for the chip: sum_slices writes `sums`, finish_rows makes `statistics`. */
+    divisor inner_axis, middle_axis; /* outer[2] and outer[1] */
+    uint32_t prefetch_distance;      /* in rows, to the one to bring into the L2 cache; or 0 */
+
+    /* Rows too wide for the chip: sum_slices writes `sums`, and finish_rows `statistics`. */
     slice_sums *sums;          /* [groups][rows][slices] */
     row_statistic *statistics; /* [groups][rows] */
-
-    /* A team keeps `stages` rows on their way into shared memory, after the teams' tables. */
-    int32_t stages, stage_bytes, table_bytes; /* stage_bytes is for one thread */
-    bool prefetch; /* with one stage, the next row travels as far as the L2 cache */
-
-    /* dweight, which backward_rows finishes itself unless it is given `partials` or `terms`. */
-    float *dweight;
-    bool accumulate;
-    float *partials; /* [partial_count][full_width] */
-    float *terms;    /* [rows][2][full_width]: dy and xhat, for add_partials to chain */
-    int32_t partial_count;
-    int32_t column_threads; /* threads of add_partials on one column: a power of two */
 } norm_job;
 
 typedef struct copy_side {
@@ -123,6 +150,7 @@ typedef struct kernel {
     const char *name;
     void (*function)(kernel_job job);
     int32_t most_threads; /* its launch bound */
+    tiling tiling;        /* of the kernels that are compiled for one */
 } kernel;
 
 /* How CUDA's C interface names a kernel. */
@@ -130,12 +158,14 @@ static inline const void *rms_cuda_address(const kernel *entry) {
     return (const void *)(uintptr_t)entry->function;
 }
 
-extern const kernel rms_cuda_forward_rows[TILING_COUNT];
-extern const kernel rms_cuda_backward_rows[TILING_COUNT];
-extern const kernel rms_cuda_sum_slices[3];  /* Mixed, Unaligned and GatedUnaligned */
-extern const kernel rms_cuda_finish_rows[2]; /* without a gate, and with one */
-extern const kernel rms_cuda_add_partials;
-extern const kernel rms_cuda_copy_elements;
+/* Each list ends with an entry that has no name. A call takes the first kernel of a list that suits
+ * it and that can hold its rows on the chip. */
+extern const kernel rms_cuda_forward_rows[], rms_cuda_backward_rows[], rms_cuda_add_partials[],
+    rms_cuda_sum_slices[], rms_cuda_finish_rows[], rms_cuda_copy_elements[];
+
+#define KERNEL_LISTS                                                                               \
+    rms_cuda_forward_rows, rms_cuda_backward_rows, rms_cuda_add_partials, rms_cuda_sum_slices,     \
+        rms_cuda_finish_rows, rms_cuda_copy_elements
 
 RMS_END_DECLS
 

@@ -2,33 +2,35 @@
 
 #include <fenv.h>
 
+/* Tuned on an H100. */
 enum {
-    WARP_WIDTH = WARP * SHARE, /* the columns that a warp holds */
-    SMALL_BLOCK = 128,         /* threads, wherever the width leaves a choice */
-    PORTABLE_CLUSTER = 8,      /* larger ones wait longer for room */
-    RESIDENT_THREADS = 2048    /* the most on one multiprocessor */
+    SMALL_BLOCK = 128, /* threads, wherever the width leaves a choice */
+    LARGE_SLICE = 256, /* threads; with more, too few blocks fit on a multiprocessor to overlap */
+    PORTABLE_CLUSTER = 8, /* blocks; a larger cluster waits longer for room */
+    MOST_FREE_ROWS =
+        8, /* that a team takes in backward, where there is no dweight to decide that */
+    FEW_ELEMENTS = 6144,    /* for each multiprocessor, in a call that leaves dweight's terms */
+    RESIDENT_THREADS = 2048 /* the most on one multiprocessor */
 };
 
-typedef struct tiling {
-    int32_t run, share;
-    rms_dtype dtype;
-    bool gated;
-} tiling;
+/* Whether operands start at multiples of VECTOR_BYTES. */
+typedef struct alignment {
+    bool rows;    /* each group in each row of every operand but dweight */
+    bool dweight; /* likewise */
+} alignment;
 
-#define DESCRIBE(name, ...) {__VA_ARGS__},
-static const tiling tilings[TILING_COUNT] = {TILINGS(DESCRIBE)};
-
-/* How a launch deals rows to threads. */
-typedef struct teaming {
+/* How a step deals rows to threads. */
+typedef struct team_layout {
+    const kernel *kernel;
     int32_t threads, teams; /* of one team, and of one block */
     grid_shape grid;
-} teaming;
+} team_layout;
 
 typedef struct planner {
     const limits *device;
     const rms_call *call;
-    const tiling *tiling;
-    norm_job job;
+    alignment aligned;
+    norm_job job; /* each step takes a copy of it as it then is */
     plan *result;
 } planner;
 
@@ -38,259 +40,296 @@ static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 static int32_t log2_up(int64_t n) { return n > 1 ? 64 - __builtin_clzll((uint64_t)n - 1) : 0; }
 
 static int64_t group_width(const rms_call *call) { return call->width / call->groups; }
-
-/* B of docs/numerics.md. */
-static int64_t block_rows(const rms_call *call) {
-    int64_t cap = 8192;
-    while (cap > 256 && group_width(call) > (1 << 21) / cap) cap /= 2;
-    return max(MIN_BLOCK_ROWS, divide_up(call->rows, cap));
+static int32_t thread_elements(const kernel *tiled) {
+    return tiled->tiling.lanes * tiled->tiling.links;
 }
 
-static bool is_aligned(const rms_call *call, const rms_operand *operand, int32_t run, bool placed) {
-    const int64_t size = rms_dtype_size(operand->dtype);
-    int64_t bits = placed ? (intptr_t)rms_address(operand->buffer) : 0;
+static bool has_ability(const kernel *tiled, int32_t ability) {
+    return tiled->tiling.abilities & ability;
+}
+
+/* Every operand but dweight, for an initializer. Those that the call lacks are NULL. */
+#define ROW_OPERANDS(call)                                                                         \
+    (call)->x, (call)->weight, (call)->residual, (call)->sum, (call)->y, (call)->dy, (call)->dsum, \
+        (call)->dx, (call)->gate, (call)->dgate
+
+/* Unless `placed`, the operand's buffer is not final yet, and is taken to be aligned. */
+static bool is_aligned(const rms_call *call, const rms_operand *operand, bool placed) {
+    if (!operand) return true;
+    int64_t elements = group_width(call);
     for (int axis = 0; axis < RMS_OUTER_RANK; axis++)
-        if (call->outer[axis] > 1) bits |= operand->strides[axis] * size;
-    return (bits & (min(run * size, 16) - 1)) == 0;
+        if (call->outer[axis] > 1) elements |= operand->strides[axis];
+    const int64_t address = placed ? (intptr_t)rms_address(operand->buffer) : 0;
+    return ((address | elements * rms_dtype_size(operand->dtype)) & (VECTOR_BYTES - 1)) == 0;
 }
 
-static bool suits(const tiling *kind, const rms_call *call, bool placed) {
-    const rms_operand *const operands[] = {call->x,     call->residual, call->sum, call->y,
-                                           call->dy,    call->dsum,     call->dx,  call->gate,
-                                           call->dgate, call->weight};
-    if (kind->gated != (call->gate != NULL) || group_width(call) % kind->run != 0) return false;
-    if (kind->share < SHARE && group_width(call) > (int64_t)kind->share * OCTET) return false;
+static bool rows_are_aligned(const rms_call *call, bool placed) {
+    const rms_operand *const operands[] = {ROW_OPERANDS(call)};
+    for (size_t i = 0; i < sizeof operands / sizeof operands[0]; i++)
+        if (!is_aligned(call, operands[i], placed)) return false;
+    return true;
+}
+
+static bool suits(const planner *p, const kernel *tiled) {
+    const rms_call *call = p->call;
+    const tiling *kind = &tiled->tiling;
+    const int64_t width = p->job.width;
+    if (has_ability(tiled, GATED) != (call->gate != NULL)) return false;
+    if (!has_ability(tiled, OUTER_AXES) && call->outer[2] != call->rows) return false;
+    if (kind->run > 1 && !p->aligned.rows) return false;
+    if (kind->links < CHAIN_LINKS && width > (int64_t)kind->links * SEGMENT_LANES) return false;
+    const rms_operand *const operands[] = {ROW_OPERANDS(call)};
     for (size_t i = 0; i < sizeof operands / sizeof operands[0]; i++) {
-        const rms_operand *each = operands[i];
-        if (!each) continue;
-        if (kind->dtype && each != call->weight && each->dtype != kind->dtype) return false;
-        if (!is_aligned(call, each, kind->run, placed)) return false;
+        const rms_dtype needed = operands[i] == call->weight ? kind->weight_dtype : kind->dtype;
+        if (operands[i] && needed != ANY_DTYPE && operands[i]->dtype != needed) return false;
     }
     return true;
 }
 
-static view view_of(const rms_operand *operand) {
+static const kernel *first_that_suits(const planner *p, const kernel *list) {
+    while (list->name && !suits(p, list)) list++;
+    return list;
+}
+
+static view view_of(const rms_call *call, const rms_operand *operand) {
     if (!operand) return (view){0};
     view result = {.data = operand->buffer.handle ? rms_address(operand->buffer) : NULL,
                    .dtype = operand->dtype};
-    for (int axis = 0; axis < RMS_OUTER_RANK; axis++)
-        result.strides[axis] = operand->strides[axis] * rms_dtype_size(operand->dtype);
+    int64_t going_on = 0; /* where the next axis would lead, one step past its end */
+    for (int axis = RMS_OUTER_RANK - 1; axis >= 0; axis--) {
+        const int64_t stride = operand->strides[axis] * rms_dtype_size(operand->dtype);
+        result.steps[axis] = stride - going_on;
+        going_on = stride * call->outer[axis];
+    }
     return result;
+}
+
+/* Granlund and Montgomery's multiplier, which is exact for numbers under 2^31. */
+static divisor divisor_of(int64_t length) {
+    const int32_t shift = 31 + log2_up(length);
+    return (divisor){(uint32_t)divide_up(INT64_C(1) << shift, length), (uint32_t)shift};
 }
 
 /* Rounded to nearest, whatever the calling thread's mode is. */
 static double inverse(int64_t width) {
     const int mode = fegetround();
     if (mode != FE_TONEAREST) (void)fesetround(FE_TONEAREST);
-    volatile double divisor = (double)width, quotient = 1 / divisor;
+    volatile double count = (double)width, quotient = 1 / count;
     if (mode != FE_TONEAREST) (void)fesetround(mode);
     return quotient;
 }
 
 static norm_job job_of(const rms_call *call) {
     norm_job job = {.rows = (uint32_t)call->rows,
+                    .inner_axis = divisor_of(call->outer[2]),
+                    .middle_axis = divisor_of(call->outer[1]),
                     .width = group_width(call),
                     .full_width = call->width,
                     .eps = call->eps,
                     .inverse_width = inverse(group_width(call)),
                     .early_rounding = call->early_rounding,
-                    .x = view_of(call->x),
-                    .weight = view_of(call->weight),
-                    .addend = view_of(call->residual ? call->residual : call->dsum),
-                    .sum = view_of(call->sum),
-                    .y = view_of(call->y),
-                    .dy = view_of(call->dy),
-                    .dx = view_of(call->dx),
-                    .gate = view_of(call->gate),
-                    .dgate = view_of(call->dgate),
+                    .gate_rounding = call->gate_rounding,
                     .gate_order = call->gate_order,
                     .gate_activation = call->gate_activation,
-                    .gate_rounding = call->gate_rounding,
-                    .dweight = (float *)view_of(call->dweight).data,
-                    .accumulate = call->accumulate};
-    for (int axis = 0; axis < RMS_OUTER_RANK; axis++) job.outer[axis] = (uint32_t)call->outer[axis];
-    rms_store(&job.weight_offset, RMS_F32, 0,
-              call->weight_offset == 0 ? -0.0 : call->weight_offset);
+                    .x = view_of(call, call->x),
+                    .weight = view_of(call, call->weight),
+                    .y = view_of(call, call->y),
+                    .residual = view_of(call, call->residual),
+                    .sum = view_of(call, call->sum),
+                    .gate = view_of(call, call->gate),
+                    .dy = view_of(call, call->dy),
+                    .dx = view_of(call, call->dx),
+                    .dsum = view_of(call, call->dsum),
+                    .dgate = view_of(call, call->dgate),
+                    .accumulate = call->accumulate,
+                    .dweight = view_of(call, call->dweight)};
+    const double offset = call->weight_offset == 0 ? -0.0 : call->weight_offset;
+    rms_store(&job.weight_offset, RMS_F32, 0, call->weight ? offset : 1);
     return job;
 }
 
-static void *reserve(const planner *p, int64_t bytes) {
+static void *reserve_scratch(const planner *p, int64_t bytes) {
     rms_buffer buffer = p->call->scratch;
     buffer.offset += p->result->scratch_bytes;
     p->result->scratch_bytes += divide_up(bytes, RMS_SCRATCH_ALIGNMENT) * RMS_SCRATCH_ALIGNMENT;
     return buffer.handle ? rms_address(buffer) : NULL;
 }
 
-/* The mailboxes and the tables of team.cuh. */
-static int32_t table_bytes(teaming shape) {
-    const int32_t entries = 2 * shape.teams * (shape.threads / WARP + shape.grid.cluster);
-    return shape.threads > WARP ? (1 + entries) * TABLE_ENTRY_BYTES : 0;
+static int64_t batches_of(const planner *p, team_layout layout) {
+    return divide_up(p->call->rows, (int64_t)layout.teams * layout.grid.team_rows);
 }
 
-static int64_t batches_of(const planner *p, teaming shape) {
-    return divide_up(p->call->rows, (int64_t)shape.teams * shape.grid.team_rows);
+/* The mbarriers and the tables of team.cuh. */
+static int32_t table_bytes(team_layout layout) {
+    const int32_t entries = 2 * layout.teams * (layout.threads / WARP + layout.grid.cluster);
+    return layout.threads > WARP ? (1 + entries) * TABLE_ENTRY_BYTES : 0;
 }
 
-/* Adds a step with the job as it now is, and as many batches of teams as its rows need. */
-static step *add_step(const planner *p, const kernel *chosen, teaming shape) {
-    step *added = &p->result->steps[p->result->count++];
-    *added = (step){.kernel = chosen,
-                    .job.norm = p->job,
-                    .grid_width = batches_of(p, shape) * shape.grid.cluster,
-                    .grid_height = shape.grid.cluster > 1 ? 1 : shape.grid.slices,
-                    .grid_depth = p->call->groups,
-                    .threads = shape.threads,
-                    .teams = shape.teams,
-                    .cluster = shape.grid.cluster,
-                    .shared_bytes = table_bytes(shape)};
-    added->job.norm.grid = shape.grid;
-    added->job.norm.table_bytes = added->shared_bytes;
-    return added;
-}
-
-/* What one thread keeps of one row, as stages.cuh lays it out. */
-static int32_t stage_bytes(const planner *p) {
-    const view *const staged[] = {&p->job.x, &p->job.dy, &p->job.gate, &p->job.addend};
+/* What one thread keeps in shared memory for one of backward's rows. With runs of 1 nothing is
+ * staged, but pairs_across_block needs that room for the thread's part of dweight. */
+static int32_t staged_bytes(const planner *p, const kernel *tiled) {
+    if (p->call->direction == RMS_FORWARD) return 0;
+    if (tiled->tiling.run == 1) return thread_elements(tiled) * (int32_t)sizeof(float);
+    const view *const inputs[] = {&p->job.x, &p->job.dy, &p->job.gate, &p->job.dsum};
     int64_t bytes = 0;
-    for (size_t i = 0; i < sizeof staged / sizeof staged[0]; i++)
-        if (staged[i]->dtype) bytes += p->tiling->run == 1 ? 4 : rms_dtype_size(staged[i]->dtype);
-    return (int32_t)bytes * p->tiling->share;
+    for (size_t i = 0; i < sizeof inputs / sizeof inputs[0]; i++)
+        if (inputs[i]->dtype) bytes += rms_dtype_size(inputs[i]->dtype);
+    return (int32_t)bytes * thread_elements(tiled);
 }
 
-static const kernel *rows_kernel(const planner *p) {
-    const bool forward = p->call->direction == RMS_FORWARD;
-    return &(forward ? rms_cuda_forward_rows : rms_cuda_backward_rows)[p->tiling - tilings];
+/* Whether a block can run, with that many rows of each team in shared memory. */
+static bool has_room(const planner *p, team_layout layout, int64_t staged_rows) {
+    const int64_t threads = (int64_t)layout.threads * layout.teams;
+    const int64_t bytes =
+        table_bytes(layout) + staged_rows * threads * staged_bytes(p, layout.kernel);
+    return threads <= layout.kernel->most_threads && bytes <= p->device->block_shared_bytes;
 }
 
-/* How many stages a block has room for, beside `neighbours - 1` others like it. */
-static int64_t fitting_stages(const planner *p, teaming shape, int64_t neighbours) {
-    const limits *device = p->device;
-    const int64_t threads = (int64_t)shape.threads * shape.teams;
-    const int64_t budget =
-        min(device->multiprocessor_shared_bytes / neighbours - device->reserved_shared_bytes,
-            device->block_shared_bytes);
-    if (threads > rows_kernel(p)->most_threads) return 0;
-    return (budget - table_bytes(shape)) / max(threads * stage_bytes(p), 1);
-}
-
-/* Stages beyond the first help only where loads go on without their thread. */
-static int64_t useful_stages(const planner *p, int64_t team_rows) {
-    const bool asynchronous = p->tiling->run > 1 && p->device->ptx_version >= 80;
-    return asynchronous ? min(min(team_rows, p->call->rows), MAX_STAGES) : 1;
-}
-
-/* Whether a block has room to load one row while it works on another, if that is of use. */
-static bool overlaps(const planner *p, teaming shape) {
-    return fitting_stages(p, shape, 1) >= min(useful_stages(p, shape.grid.team_rows), 2);
-}
-
-static teaming in_slices(const planner *p, int64_t warps, int64_t team_rows) {
-    return (teaming){.threads = (int32_t)warps * WARP,
-                     .teams = 1,
-                     .grid = {.cluster = 1,
-                              .team_rows = (uint32_t)team_rows,
-                              .slices = divide_up(p->job.width, warps * WARP_WIDTH)}};
+/* Blocks of one team, as many of them side by side as a row needs. */
+static team_layout in_slices(const planner *p, const kernel *tiled, int64_t threads,
+                             int64_t team_rows) {
+    const int64_t slices = divide_up(p->job.width, threads * thread_elements(tiled));
+    return (team_layout){
+        .kernel = tiled,
+        .threads = (int32_t)threads,
+        .teams = 1,
+        .grid = {.cluster = 1, .team_rows = (uint32_t)team_rows, .slices = slices}};
 }
 
 /* Teams share a block where they are small, or where that lets it add their partial rows, for as
  * long as nearly every multiprocessor still gets a block. */
-static teaming in_one_block(const planner *p, int64_t team_rows) {
-    const int64_t width = p->job.width;
-    teaming shape = in_slices(p, divide_up(width, WARP_WIDTH), team_rows);
-    if (width <= WARP_WIDTH) shape.threads = OCTET << log2_up(divide_up(width, SEGMENT));
-    shape.teams = (int32_t)max(WARP / shape.threads, 1);
-
-    const bool partials = p->call->dweight && team_rows > 1;
-    const int64_t most_teams = shape.threads <= WARP ? MAX_TEAMS : partials ? MAX_BARRIER_TEAMS : 1;
-    const int64_t most = min(most_teams, (partials ? MAX_THREADS : SMALL_BLOCK) / shape.threads);
-    for (teaming larger = shape;; shape = larger) {
+static team_layout with_more_teams(const planner *p, team_layout layout) {
+    const bool adds_partials = p->call->dweight && layout.grid.team_rows > 1;
+    const int64_t barriers =
+        p->call->direction == RMS_FORWARD ? MAX_FORWARD_BARRIERS : MAX_BACKWARD_BARRIERS;
+    int64_t most = (adds_partials ? MAX_THREADS : SMALL_BLOCK) / layout.threads;
+    if (layout.threads > WARP) most = min(most, barriers);
+    for (team_layout larger = layout;; layout = larger) {
         larger.teams *= 2;
-        if (larger.teams > most || !overlaps(p, larger) || batches_of(p, shape) == 1 ||
+        if (larger.teams > most || !has_room(p, larger, 2) || batches_of(p, layout) == 1 ||
             batches_of(p, larger) * p->call->groups < p->device->multiprocessors * 7 / 8)
-            return shape;
+            return layout;
     }
+}
+
+/* A team is whole warps, or else a power of two of threads, so that teams fill a warp. */
+static bool fit_in_block(const planner *p, const kernel *tiled, int64_t team_rows,
+                         team_layout *layout) {
+    const int64_t segments = divide_up(p->job.width, SEGMENT);
+    const int64_t segment_threads = SEGMENT_LANES / tiled->tiling.lanes;
+    if (segments * segment_threads > MAX_THREADS) return false;
+    const int64_t threads = segments * segment_threads > WARP
+                                ? divide_up(segments * segment_threads, WARP) * WARP
+                                : segment_threads << log2_up(segments);
+    *layout = in_slices(p, tiled, threads, team_rows);
+    layout->teams = (int32_t)max(WARP / threads, 1);
+    if (!has_room(p, *layout, has_ability(tiled, SLICES) ? 1 : 2)) return false;
+    *layout = with_more_teams(p, *layout);
+    return true;
 }
 
 /* The order of a sum needs slices whose width is a power of two. Small ones leave the last block
- * less idle, and a cluster has only as many blocks as there are slices. */
-static teaming in_cluster(const planner *p, int64_t team_rows) {
-    for (int64_t warps = SMALL_BLOCK / WARP;; warps *= 2) {
-        teaming shape = in_slices(p, warps, team_rows);
-        const teaming larger = in_slices(p, 2 * warps, team_rows);
-        const bool serves = shape.grid.slices <= p->device->cluster;
-        if (serves) shape.grid.cluster = (int32_t)shape.grid.slices;
-        if (serves && (shape.grid.slices <= PORTABLE_CLUSTER || !overlaps(p, larger))) return shape;
-        if (fitting_stages(p, larger, 1) < 1) return shape;
+ * less idle, so they grow only until the cluster is small enough. */
+static bool fit_in_cluster(const planner *p, const kernel *tiled, int64_t team_rows,
+                           team_layout *layout) {
+    bool found = false;
+    for (int64_t threads = SMALL_BLOCK;; threads *= 2) {
+        team_layout spread = in_slices(p, tiled, threads, team_rows);
+        spread.grid.cluster = (int32_t)min(spread.grid.slices, MAX_CLUSTER);
+        if (!has_room(p, spread, 1)) return found;
+        /* Each of a block's segments sends the block's sums to one block of the cluster. */
+        const int64_t senders = threads * thread_elements(tiled) / SEGMENT;
+        if (spread.grid.slices > min(p->device->cluster, senders)) continue;
+        *layout = spread;
+        found = true;
+        if (spread.grid.cluster <= PORTABLE_CLUSTER || threads >= LARGE_SLICE) return true;
     }
 }
 
-/* False if no block or cluster holds a row. */
-static bool fit_on_chip(const planner *p, int64_t team_rows, teaming *shape) {
-    const bool one_block = p->job.width <= (int64_t)MAX_THREADS * SHARE;
-    if (one_block) *shape = in_one_block(p, team_rows);
-    if (one_block && overlaps(p, *shape)) return true;
-    const teaming spread = in_cluster(p, team_rows);
-    if (spread.grid.cluster > 1) *shape = spread;
-    return (one_block || spread.grid.cluster > 1) && fitting_stages(p, *shape, 1) >= 1;
+/* Adds a step with the job as it now is, and as many batches of teams as its rows need. */
+static step *add_step(const planner *p, team_layout layout) {
+    step *added = &p->result->steps[p->result->count++];
+    *added = (step){.kernel = layout.kernel,
+                    .job.norm = p->job,
+                    .grid_width = batches_of(p, layout) * layout.grid.cluster,
+                    .grid_height = layout.grid.cluster > 1 ? 1 : layout.grid.slices,
+                    .grid_depth = p->call->groups,
+                    .threads = layout.threads,
+                    .teams = layout.teams,
+                    .cluster = layout.grid.cluster,
+                    .shared_bytes = table_bytes(layout)};
+    added->job.norm.grid = layout.grid;
+    added->job.norm.table_bytes = added->shared_bytes;
+    return added;
 }
 
-/* The teams of forward_rows or backward_rows, after the steps that measure rows too wide for them.
- */
-static teaming prepare_rows(planner *p, int64_t team_rows) {
-    teaming shape;
-    if (fit_on_chip(p, team_rows, &shape)) return shape;
-
-    shape = in_slices(p, HELPER_THREADS / WARP, 1);
-    const bool gated = p->tiling->gated;
+/* The two steps that find the statistics of rows that are too wide for the chip. */
+static void add_statistics(planner *p) {
+    team_layout layout = in_slices(p, first_that_suits(p, rms_cuda_sum_slices), HELPER_THREADS, 1);
     const int64_t count = p->call->rows * p->call->groups;
-    p->job.sums = reserve(p, count * shape.grid.slices * (int64_t)sizeof(slice_sums));
-    p->job.statistics = reserve(p, count * (int64_t)sizeof(row_statistic));
-    add_step(p, &rms_cuda_sum_slices[gated ? 2 : p->tiling->run == 1], shape);
-    if (p->call->residual && !gated) {
-        p->job.x = p->job.sum;
-        p->job.addend = (view){0};
+    p->job.sums = reserve_scratch(p, count * layout.grid.slices * (int64_t)sizeof(slice_sums));
+    p->job.statistics = reserve_scratch(p, count * (int64_t)sizeof(row_statistic));
+    add_step(p, layout);
+    layout.kernel = first_that_suits(p, rms_cuda_finish_rows);
+    add_step(p, layout)->grid_height = 1;
+}
+
+/* Chooses a kernel from the list, and its teams. If no kernel can hold a row on the chip, this adds
+ * the steps that must come first. */
+static team_layout lay_out_rows(planner *p, const kernel *list, int64_t team_rows) {
+    const kernel *first_for_slices = NULL;
+    team_layout layout;
+    for (const kernel *tiled = list; tiled->name; tiled++) {
+        if (!suits(p, tiled)) continue;
+        if (fit_in_block(p, tiled, team_rows, &layout)) return layout;
+        if (!has_ability(tiled, SLICES)) continue;
+        if (fit_in_cluster(p, tiled, team_rows, &layout)) return layout;
+        if (!first_for_slices) first_for_slices = tiled;
+        if (tiled->tiling.dtype == ANY_DTYPE) break; /* the rest are slower, and hold no more */
     }
-    add_step(p, &rms_cuda_finish_rows[gated], shape)->grid_height = 1;
-    shape = in_slices(p, SMALL_BLOCK / WARP, team_rows);
-    /* Four inputs of f32 are too much for 64 KiB. */
-    return fitting_stages(p, shape, 1) >= 1 ? shape
-                                            : in_slices(p, SMALL_BLOCK / WARP / 2, team_rows);
+    add_statistics(p);
+    layout = in_slices(p, first_for_slices, 2 * SMALL_BLOCK, team_rows);
+    return has_room(p, layout, 1) ? layout : in_slices(p, first_for_slices, SMALL_BLOCK, team_rows);
 }
 
-/* As many stages as fit beside the other blocks that a multiprocessor will have, or else two beside
- * fewer blocks. */
-static void add_rows(const planner *p, teaming shape) {
-    step *rows = add_step(p, rows_kernel(p), shape);
+static void add_backward_rows(const planner *p, team_layout layout) {
+    step *rows = add_step(p, layout);
     norm_job *job = &rows->job.norm;
-    const int32_t threads = shape.threads * shape.teams;
-    const int64_t blocks = rows->grid_width * rows->grid_height * rows->grid_depth;
-    const int64_t neighbours =
-        min(rows->kernel->most_threads / threads, divide_up(blocks, p->device->multiprocessors));
-    const int64_t room = max(fitting_stages(p, shape, neighbours), overlaps(p, shape) ? 2 : 1);
-    job->stages = (int32_t)min(room, useful_stages(p, shape.grid.team_rows));
-    job->stage_bytes = stage_bytes(p);
-    job->prefetch = job->stages == 1;
-    rows->shared_bytes += job->stages * threads * job->stage_bytes;
+    const bool is_staged = layout.kernel->tiling.run > 1;
+    job->staged_bytes = staged_bytes(p, layout.kernel);
+    job->buffers = is_staged && has_room(p, layout, 2) ? 2 : 1;
+    job->prefetch_distance = 1;
+    rows->shared_bytes += job->buffers * layout.threads * layout.teams * job->staged_bytes;
 }
 
+/* Threads share a column until each has one batch of loads, or until they fill the GPU. */
 static void add_partials(planner *p, int64_t count, int64_t at_once) {
+    enum { LEAST_COLUMNS = 8 }; /* one 32-byte sector */
     const int64_t width = p->call->width;
     const int64_t resident = (int64_t)p->device->multiprocessors * RESIDENT_THREADS;
-    int32_t threads = 1;
-    while (threads < MAX_COLUMN_THREADS && threads * at_once < count && threads * width < resident)
-        threads *= 2;
+    int32_t sharers = 1;
+    while (sharers < HELPER_THREADS / LEAST_COLUMNS && sharers * at_once < count &&
+           sharers * width < resident)
+        sharers *= 2;
     p->job.partial_count = (int32_t)count;
-    p->job.column_threads = threads;
+    p->job.thread_partials = 1 << log2_up(divide_up(count, sharers));
     p->result->steps[p->result->count++] =
-        (step){.kernel = &rms_cuda_add_partials,
+        (step){.kernel = rms_cuda_add_partials,
                .job.norm = p->job,
-               .grid_width = divide_up(width, HELPER_THREADS / threads),
+               .grid_width = divide_up(width, HELPER_THREADS / sharers),
                .grid_height = 1,
                .grid_depth = 1,
-               .threads = HELPER_THREADS,
-               .teams = 1,
+               .threads = HELPER_THREADS / sharers,
+               .teams = sharers,
                .cluster = 1,
                .shared_bytes = HELPER_THREADS * sizeof(float)};
+}
+
+/* The rows in one block of dweight, as docs/numerics.md defines them. */
+static int64_t dweight_block_rows(const rms_call *call) {
+    int64_t cap = 8192;
+    while (cap > 256 && group_width(call) > (1 << 21) / cap) cap /= 2;
+    return max(MIN_BLOCK_ROWS, divide_up(call->rows, cap));
 }
 
 /* With so few rows, walking down blocks of them would leave most of the GPU idle. Each row then
@@ -299,62 +338,65 @@ static void add_partials(planner *p, int64_t count, int64_t at_once) {
 static bool has_few_rows(const planner *p) {
     const int64_t rows = p->call->rows, multiprocessors = p->device->multiprocessors;
     return rows > 2 && rows * p->call->groups <= 4 * multiprocessors &&
-           block_rows(p->call) == MIN_BLOCK_ROWS &&
-           rows * p->call->width <= multiprocessors * MAX_THREADS * SHARE;
+           dweight_block_rows(p->call) == MIN_BLOCK_ROWS &&
+           rows * p->call->width <= multiprocessors * FEW_ELEMENTS;
 }
 
-/* Without dweight, the rows that a team takes are free. It takes a second as soon as the GPU is
- * full, so that one travels while it works on the other, and more while that leaves 16 waves. */
+/* Without dweight, a team may take any number of rows. It takes more than one as soon as the GPU is
+ * full, so that one row travels while it works on another. */
 static int64_t free_team_rows(const planner *p) {
-    const int64_t wave = (int64_t)p->device->multiprocessors * MAX_THREADS * p->tiling->share;
+    enum { THREAD_ELEMENTS = 16 };
+    const int64_t wave = (int64_t)p->device->multiprocessors * MAX_THREADS * THREAD_ELEMENTS;
     const int64_t waves = divide_up(p->call->rows * p->call->width, wave);
-    return min(min(waves, p->call->rows), min(max(waves / 16, 2), 8));
+    return min(min(waves, p->call->rows), MOST_FREE_ROWS);
 }
 
 static void plan_backward(planner *p) {
     const rms_call *call = p->call;
+    if (!call->dweight) {
+        add_backward_rows(p, lay_out_rows(p, rms_cuda_backward_rows, free_team_rows(p)));
+        return;
+    }
     const int64_t row_bytes = call->width * (int64_t)sizeof(float);
-    const bool terms = call->dweight && has_few_rows(p);
-    const int64_t team_rows = terms ? 1 : call->dweight ? block_rows(call) : free_team_rows(p);
-    const teaming shape = prepare_rows(p, team_rows);
-    const int64_t batches = batches_of(p, shape);
-    const bool partials = call->dweight && !terms && batches > 1;
-
-    if (terms) p->job.terms = reserve(p, 2 * call->rows * row_bytes);
-    if (partials) p->job.partials = reserve(p, batches * row_bytes);
-    add_rows(p, shape);
-    if (terms) add_partials(p, divide_up(call->rows, MIN_BLOCK_ROWS), 1);
-    if (partials) add_partials(p, batches, PARTIALS_AT_ONCE);
+    const bool leaves_terms = has_few_rows(p);
+    const team_layout layout =
+        lay_out_rows(p, rms_cuda_backward_rows, leaves_terms ? 1 : dweight_block_rows(call));
+    const int64_t batches = batches_of(p, layout);
+    if (leaves_terms) {
+        p->job.terms = reserve_scratch(p, 2 * call->rows * row_bytes);
+        add_backward_rows(p, layout);
+        add_partials(p, divide_up(call->rows, MIN_BLOCK_ROWS), 1);
+    } else if (batches > 1 || !p->aligned.dweight) {
+        p->job.partials = reserve_scratch(p, batches * row_bytes);
+        add_backward_rows(p, layout);
+        add_partials(p, batches, PARTIALS_AT_ONCE);
+    } else {
+        add_backward_rows(p, layout);
+    }
 }
 
-static void plan_with(const limits *device, const rms_call *call, const tiling *kind,
-                      plan *result) {
-    planner p = {device, call, kind, job_of(call), result};
+static void plan_for(const limits *device, const rms_call *call, alignment aligned, plan *result) {
+    planner p = {device, call, aligned, job_of(call), result};
     result->count = 0;
     result->scratch_bytes = 0;
     if (call->direction == RMS_BACKWARD) {
         plan_backward(&p);
     } else {
-        add_rows(&p, prepare_rows(&p, free_team_rows(&p)));
+        add_step(&p, lay_out_rows(&p, rms_cuda_forward_rows, 1));
     }
 }
 
 void rms_cuda_plan_call(const limits *device, const rms_call *call, plan *result) {
-    const tiling *kind = tilings;
-    while (!suits(kind, call, true)) kind++;
-    plan_with(device, call, kind, result);
+    const alignment aligned = {rows_are_aligned(call, true), is_aligned(call, call->dweight, true)};
+    plan_for(device, call, aligned, result);
 }
 
-/* Buffers are not placed yet, so any tiling that their places could allow may be taken. */
+/* Buffers are not placed yet, so the answer must hold whether or not they will be aligned. */
 int64_t rms_cuda_scratch_size(const limits *device, const rms_call *call) {
-    int64_t bytes = 0;
-    for (const tiling *kind = tilings; kind < tilings + TILING_COUNT; kind++) {
-        if (!suits(kind, call, false)) continue;
-        plan work;
-        plan_with(device, call, kind, &work);
-        bytes = max(bytes, work.scratch_bytes);
-    }
-    return bytes;
+    plan best, worst;
+    plan_for(device, call, (alignment){rows_are_aligned(call, false), false}, &best);
+    plan_for(device, call, (alignment){false, false}, &worst);
+    return max(best.scratch_bytes, worst.scratch_bytes);
 }
 
 static copy_side side_of(const rms_strided *strided, int32_t rank) {
@@ -372,7 +414,7 @@ step rms_cuda_plan_copy(const rms_copy *copy, const float *value) {
                     .target = side_of(&copy->target, copy->rank),
                     .value = value ? *value : 0};
     for (int axis = 0; axis < copy->rank; axis++) job.count *= job.shape[axis] = copy->shape[axis];
-    return (step){.kernel = &rms_cuda_copy_elements,
+    return (step){.kernel = rms_cuda_copy_elements,
                   .job.copy = job,
                   .grid_width = divide_up(job.count, (int64_t)HELPER_THREADS * COPIES_PER_THREAD),
                   .grid_height = 1,
@@ -385,7 +427,8 @@ step rms_cuda_plan_copy(const rms_copy *copy, const float *value) {
 step rms_cuda_part_of(const step *whole, int64_t slice, int64_t group, const limits *device) {
     step part = *whole;
     norm_job *job = &part.job.norm;
-    const int64_t slice_width = (int64_t)whole->threads * SHARE, skipped = slice * slice_width;
+    const int64_t slice_width = (int64_t)whole->threads * thread_elements(whole->kernel);
+    const int64_t skipped = slice * slice_width;
     const int64_t column = group * job->width + skipped;
     part.grid_height = min(whole->grid_height - slice, device->grid_height);
     /* The kernels count a launch's columns in 32 bits. */
@@ -394,13 +437,13 @@ step rms_cuda_part_of(const step *whole, int64_t slice, int64_t group, const lim
     job->grid.columns =
         (int32_t)min(job->width - skipped, part.grid_height * part.cluster * slice_width);
 
-    view *const views[] = {&job->x,  &job->weight, &job->addend, &job->sum,  &job->y,
-                           &job->dy, &job->dx,     &job->gate,   &job->dgate};
+    view *const views[] = {&job->x,  &job->weight, &job->y,      &job->residual,
+                           &job->dx, &job->dsum,   &job->sum,    &job->gate,
+                           &job->dy, &job->dgate,  &job->dweight};
     for (size_t i = 0; i < sizeof views / sizeof views[0]; i++)
         if (views[i]->data) views[i]->data += column * rms_dtype_size(views[i]->dtype);
     if (job->sums) job->sums += group * job->rows * job->grid.slices + slice;
     if (job->statistics) job->statistics += group * job->rows;
-    if (job->dweight) job->dweight += column;
     if (job->partials) job->partials += column;
     if (job->terms) job->terms += column;
     return part;

@@ -1,4 +1,5 @@
-/* Which kernels run a call, on which grids. Pure arithmetic: a plan changes speed, never bits. */
+/* Which kernels run a call, and on which grids. This is pure arithmetic, with no CUDA call, and a
+ * plan changes only speed, never bits. */
 #ifndef CUDA_PLAN_H
 #define CUDA_PLAN_H
 
@@ -8,14 +9,13 @@
 
 typedef struct limits {
     int32_t multiprocessors;
-    int32_t block_shared_bytes;          /* the most that one block may ask for */
-    int32_t multiprocessor_shared_bytes; /* what resident blocks share */
-    int32_t reserved_shared_bytes;       /* of that, the system's part of each block */
-    int32_t cluster;                     /* the largest, a power of two; 1 without clusters */
+    int32_t block_shared_bytes; /* the most that one block may ask for */
+    int32_t cluster;            /* the largest, a power of two; 1 without clusters */
     int32_t grid_height, grid_depth;
     int32_t ptx_version; /* of the code that runs, which may be older than the GPU */
 } limits;
 
+/* One kernel's work. It takes several launches if its grid is larger than the GPU allows. */
 typedef struct step {
     const kernel *kernel;
     kernel_job job;

@@ -8,7 +8,7 @@
 static cudaError_t launch(const gpu *device, const step *next, cudaStream_t stream) {
     cudaLaunchAttribute attributes[2];
     unsigned count = 0;
-    if (device->limits.ptx_version >= 90) /* see await_earlier_kernels */
+    if (device->limits.ptx_version >= 90) /* see wait_for_earlier_kernels */
         attributes[count++] =
             (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                                   .val.programmaticStreamSerializationAllowed = 1};
@@ -206,6 +206,7 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .destroy_stream = destroy_stream,
         .hold_stream = hold_stream,
         .release_hold = release_hold,
+        .rounds_dweight = true,
     };
     return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;
 }

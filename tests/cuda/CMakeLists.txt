@@ -19,7 +19,7 @@ add_library(emulator OBJECT ${backend}/gpu.c ${backend}/plan.c ${backend}/plugin
   emulator/scheduler.cpp)
 target_link_libraries(emulator PUBLIC emulated)
 
-set(sources backward copy forward slices)
+set(sources backward copy dweight forward slices)
 foreach(source IN LISTS sources)
   set_source_files_properties(${backend}/kernels/${source}.cu PROPERTIES LANGUAGE CXX)
   add_library(emulated_${source} OBJECT ${backend}/kernels/${source}.cu)
@@ -89,14 +89,15 @@ endfunction()
 
 # These must be caught with no help from a sanitizer.
 if(RMSNORM_EMULATE AND NOT RMSNORM_SANITIZE)
-  add_mutant(no_barrier forward team.cuh "sync_block()" "void()")
-  add_mutant(no_cluster_wait forward team.cuh "await_mail(mailbox, parity)" "")
-  add_mutant(no_cluster_start forward forward.cu "team.gather()" "")
-  add_mutant(no_cluster_end forward team.cuh "void leave() const { gather(); }" "void leave() {}")
-  add_mutant(no_launch_wait forward stages.cuh "await_earlier_kernels()" "")
-  add_mutant(no_load_bound forward stages.cuh "columns.has(run)" "true")
-  add_mutant(no_store_bound forward elements.cuh "if (columns.has(run)) bits.write" "bits.write")
-  add_mutant(no_fetch_wait backward stages.cuh "await_all_but<MAX_STAGES - 1>(job.stages - 1)" "")
+  add_mutant(no_barrier forward team.cuh "sync_team<Barriers>()" "")
+  add_mutant(no_cluster_wait forward team.cuh "mbarrier_wait(mbarrier, parity)" "")
+  add_mutant(no_cluster_start forward forward.cu "team.wait_for_cluster()" "")
+  add_mutant(no_cluster_end forward forward.cu "team.wait_before_exit()" "")
+  add_mutant(no_launch_wait forward forward.cu "wait_for_earlier_kernels()" "")
+  add_mutant(no_load_bound forward elements.cuh "shared || columns.has_run<T>(run)" "global")
+  add_mutant(no_store_bound forward elements.cuh "if (columns.has_run<T>(run))" "")
+  add_mutant(no_copy_wait backward staging.cuh "wait_for_async_copies()" "")
+  add_mutant(no_warp_barrier backward staging.cuh "sync_warp()" "")
 endif()
 
 if(NOT TARGET rmsnorm-cuda)
@@ -119,11 +120,12 @@ target_link_libraries(old_driver PRIVATE rmsnorm_plugin)
 set_target_properties(old_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
 add_command_test(cuda_unusable unusable $<TARGET_FILE:example_normalize> $<TARGET_FILE_DIR:old_driver>)
+add_command_test(cuda_toolkit_is_found toolkit_is_found
+  ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR} ${CUDAToolkit_BIN_DIR})
 
 get_target_property(architectures rmsnorm_cuda_kernels CUDA_ARCHITECTURES)
 string(MAKE_C_IDENTIFIER "ptx;${architectures}" ptx_folder)
 set(ptx_folder ${CMAKE_CURRENT_BINARY_DIR}/${ptx_folder})
 file(MAKE_DIRECTORY ${ptx_folder})
 target_compile_options(rmsnorm_cuda_kernels PRIVATE --keep --keep-dir=${ptx_folder})
-add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx.py
-  ${ptx_folder} ${CUDAToolkit_BIN_DIR}/ptxas)
+add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx.py ${ptx_folder})

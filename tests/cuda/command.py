@@ -25,7 +25,7 @@ def conform(backend, **options):
 
 
 def conforms():
-    """Both with clusters and without, and on a GPU with clusters every kernel runs."""
+    """Both with clusters and without. On a GPU with clusters, nearly every kernel runs."""
     expected = conform("cpu")["fingerprint"]
     with tempfile.NamedTemporaryFile("r") as trace:
         hopper = conform("cuda-emulated:0", RMSNORM_EMULATED_TRACE=trace.name)
@@ -35,7 +35,9 @@ def conforms():
         assert report["fingerprint"] == expected, (report, expected)
     loaded = {name for event, name in lines if event == "loaded"}
     launched = {name for event, name in lines if event == "launched"}
-    assert len(loaded) > 10 and loaded == launched, loaded ^ launched
+    # Conformance has no rows wide enough for these. The test every_kernel in plans.c has.
+    others = {"forward_rows<WideF32>", "backward_rows<WideF32>", "backward_rows<Mixed>"}
+    assert len(loaded) > 10 and loaded - others == launched, loaded ^ launched
 
 
 def catches(mutant):
@@ -76,6 +78,25 @@ def unusable(program, old_driver_folder):
     )
     assert "driver loaded" not in load_only.stderr
     assert "driver loaded" in rmsnorm("backends", **old).stderr
+
+
+def toolkit_is_found(cmake, source, nvcc_folder):
+    """With nvcc off the PATH, as NVIDIA's installers leave it."""
+    folders = os.environ["PATH"].split(":")
+    os.environ["PATH"] = ":".join(each for each in folders if not Path(each, "nvcc").exists())
+    for variable in "CUDACXX", "CUDAToolkit_ROOT", "CUDA_HOME", "CUDA_PATH":
+        os.environ.pop(variable, None)
+    with tempfile.TemporaryDirectory() as folder:
+        linked = Path(folder, "toolkit")
+        linked.symlink_to(Path(nvcc_folder).parent)
+        places = [(linked, {"CUDA_HOME": str(linked)})]
+        if Path("/usr/local/cuda/bin/nvcc").exists():
+            places.append(("/usr/local/cuda", {}))
+        for number, (toolkit, variables) in enumerate(places):
+            tree = Path(folder, str(number))
+            run(cmake, "-S", source, "-B", tree, "-DRMSNORM_TOOLS=OFF", **variables)
+            assert "rmsnorm-cuda" in run(cmake, "--build", tree, "--target", "help").stdout
+            assert f"={toolkit}/bin/nvcc\n" in (tree / "CMakeCache.txt").read_text()
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

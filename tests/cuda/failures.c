@@ -48,7 +48,11 @@ static int fail_each_call(rms_status (*operation)(layer *), layer *work, rms_sta
             OK(status);
             return skip;
         }
-        FAILS(status, expected, "cudaErrorUnknown");
+        if (strcmp(victim, "cudaOccupancyMaxPotentialClusterSize") == 0) {
+            OK(status); /* the device goes without clusters */
+        } else {
+            FAILS(status, expected, "cudaErrorUnknown");
+        }
         REQUIRE(cudaGetDevice(&current) == cudaSuccess);
         CHECK_THAT(current == 0 || !strcmp(victim, "cuCtxSetCurrent"), "%s lost the device",
                    victim);
@@ -101,7 +105,7 @@ TEST(a_warm_call_only_launches) {
     REQUIRE(cudaSetDevice(EMULATED_H100) == cudaSuccess);
     rms_device *gpu = open_gpu(EMULATED_H100);
     for (int rows = 1; rows <= 32; rows += 31) {
-        layer work = layer_new(gpu, (problem){rows, 4096, RMS_BF16, 0}, 1);
+        layer work = layer_new(gpu, (problem){rows, 4096, RMS_BF16, ROUNDED_DWEIGHT}, 1);
         OK(layer_queue(&work, NULL));
         int64_t others = 0, launches = -emulator_calls("cudaLaunchKernelExC");
         for (int i = 0; i < 5; i++) others -= emulator_calls(slow[i]);
@@ -152,8 +156,8 @@ TEST(a_flawed_machine_says_what_it_lacks) {
     REQUIRE(unsetenv("RMSNORM_EMULATED_FLAW") == 0);
 }
 
-TEST(code_from_old_ptx_gets_no_clusters) {
-    REQUIRE(setenv("RMSNORM_EMULATED_FLAW", "old-ptx", 1) == 0);
+static void check_without_clusters(const char *flaw) {
+    REQUIRE(setenv("RMSNORM_EMULATED_FLAW", flaw, 1) == 0);
     rms_device *gpu = open_gpu(0);
     layer work = layer_new(gpu, (problem){2, 40960, RMS_BF16, 0}, 1);
     OK(layer_queue(&work, NULL));
@@ -161,4 +165,10 @@ TEST(code_from_old_ptx_gets_no_clusters) {
     layer_check(&work, 1);
     layer_free(&work);
     rms_device_release(gpu);
+}
+
+TEST(code_from_old_ptx_gets_no_clusters) { check_without_clusters("old-ptx"); }
+
+TEST(a_gpu_that_cannot_measure_its_clusters_goes_without) {
+    check_without_clusters("no-cluster-query");
 }

@@ -70,7 +70,8 @@ static int64_t groups_of(problem shape) { return shape.options & FIVE_GROUPS ? 5
 static rms_tensor *make_tensor(rms_device *device, problem shape, int role, uint64_t seed) {
     const bool one_row = role == WEIGHT || role == DWEIGHT;
     const bool stream = role == ADDEND || role == SUM || role == SAVED_X || role == DSUM;
-    const bool f32 = role == DWEIGHT || (role == WEIGHT && shape.options & MODEL) ||
+    const bool f32 = (role == DWEIGHT && !(shape.options & ROUNDED_DWEIGHT)) ||
+                     (role == WEIGHT && shape.options & MODEL) ||
                      (stream && shape.options & F32_STREAM);
     const bool of_gate = role == GATE || role == SAVED_GATE || role == DGATE;
     const int64_t width = shape.width * groups_of(shape);

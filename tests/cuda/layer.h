@@ -27,7 +27,8 @@ enum {
     GATE_AFTER = 1 << 8, /* in place, the sum lies over the gate, and so does dgate */
     GATE_BEFORE = 1 << 9,
     SIGMOID = 1 << 10,
-    FIVE_GROUPS = 1 << 11 /* each of the problem's width */
+    FIVE_GROUPS = 1 << 11,    /* each of the problem's width */
+    ROUNDED_DWEIGHT = 1 << 12 /* it has x's dtype, and not f32 */
 };
 
 typedef struct problem {

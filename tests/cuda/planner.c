@@ -4,15 +4,15 @@
 #include "plan.h"
 #include "suite.h"
 
-static const limits h100 = {132, 227 << 10, 228 << 10, 1024, MAX_CLUSTER, 65535, 65535, 90};
-static const limits rtx_5090 = {170, 99 << 10, 100 << 10, 1024, 8, 65535, 65535, 120};
-static const limits rtx_4090 = {128, 99 << 10, 100 << 10, 1024, 1, 65535, 65535, 80};
-static const limits turing = {40, 64 << 10, 64 << 10, 0, 1, 65535, 65535, 75};
+static const limits h100 = {132, 227 << 10, MAX_CLUSTER, 65535, 65535, 90};
+static const limits rtx_5090 = {170, 99 << 10, 8, 65535, 65535, 120};
+static const limits rtx_4090 = {128, 99 << 10, 1, 65535, 65535, 80};
+static const limits turing = {40, 64 << 10, 1, 65535, 65535, 75};
 
 /* The step that walks down the rows. */
 static step planned(const limits *device, rms_direction direction, rms_dtype dtype, int64_t rows,
                     int64_t width) {
-    const rms_operand matrix = {.dtype = dtype, .strides = {0, 0, width}}, row = {.dtype = RMS_F32};
+    const rms_operand matrix = {.dtype = dtype, .strides = {0, 0, width}}, row = {.dtype = dtype};
     const bool backward = direction == RMS_BACKWARD;
     const rms_call call = {.direction = direction,
                            .rows = rows,
@@ -27,7 +27,7 @@ static step planned(const limits *device, rms_direction direction, rms_dtype dty
                            .dweight = backward ? &row : NULL};
     plan work;
     rms_cuda_plan_call(device, &call, &work);
-    REQUIRE(!backward || work.steps[work.count - 1].kernel == &rms_cuda_add_partials);
+    REQUIRE(!backward || work.steps[work.count - 1].kernel == rms_cuda_add_partials);
     return work.steps[work.count - 1 - backward];
 }
 
@@ -47,22 +47,33 @@ TEST(dweight_has_the_specified_blocks) {
     }
 }
 
-TEST(the_next_row_travels_during_the_arithmetic) {
+TEST(a_row_is_read_once_up_to_the_documented_width) {
     const struct {
         const limits *device;
         rms_dtype dtype;
-        int64_t widest; /* of which two rows fit in shared memory; wider ones go as far as L2 */
-    } cases[] = {{&h100, RMS_BF16, 262144},    {&h100, RMS_F32, 131072},
-                 {&rtx_5090, RMS_BF16, 65536}, {&rtx_5090, RMS_F32, 32768},
-                 {&rtx_4090, RMS_BF16, 11264}, {&rtx_4090, RMS_F32, 6144}};
+        int64_t widest[2]; /* forward, and backward */
+    } cases[] = {{&h100, RMS_BF16, {262144, 262144}},     {&h100, RMS_F32, {262144, 262144}},
+                 {&rtx_5090, RMS_BF16, {131072, 131072}}, {&rtx_5090, RMS_F32, {131072, 65536}},
+                 {&rtx_4090, RMS_BF16, {16384, 16384}},   {&rtx_4090, RMS_F32, {16384, 11264}},
+                 {&turing, RMS_BF16, {16384, 15360}},     {&turing, RMS_F32, {16384, 7168}}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         for (int64_t width = 64; width <= 300000; width += width < 1024 ? 64 : 1024) {
-            const step rows = planned(cases[i].device, RMS_BACKWARD, cases[i].dtype, 32768, width);
-            CHECK(rows.shared_bytes <= cases[i].device->block_shared_bytes);
-            CHECK_THAT(rows.job.norm.stages >= 2 ||
-                           (width > cases[i].widest && rows.job.norm.prefetch),
-                       "case %zu has one stage at width %" PRId64, i, width);
+            for (rms_direction direction = RMS_FORWARD; direction <= RMS_BACKWARD; direction++) {
+                const step rows = planned(cases[i].device, direction, cases[i].dtype, 32768, width);
+                CHECK(rows.shared_bytes <= cases[i].device->block_shared_bytes);
+                CHECK_THAT(!rows.job.norm.statistics || width > cases[i].widest[direction],
+                           "case %zu reads rows of %" PRId64 " twice", i, width);
+            }
         }
+    }
+}
+
+TEST(the_next_row_travels_during_the_arithmetic) {
+    for (int64_t width = 64; width <= 262144; width += width < 1024 ? 64 : 1024) {
+        CHECK(planned(&h100, RMS_BACKWARD, RMS_BF16, 32768, width).job.norm.buffers == 2);
+        const int32_t buffers =
+            planned(&h100, RMS_BACKWARD, RMS_F32, 32768, width).job.norm.buffers;
+        CHECK(buffers == 2 || width > 131072);
     }
 }
 
@@ -70,15 +81,43 @@ TEST(a_cluster_is_nearly_full) {
     for (int64_t width = 17408; width <= 262144; width += 1024) {
         for (rms_direction direction = RMS_FORWARD; direction <= RMS_BACKWARD; direction++) {
             const step rows = planned(&h100, direction, RMS_BF16, 4096, width);
-            const int64_t slice = (int64_t)rows.threads * SHARE,
-                          idle = rows.cluster * slice - width;
+            const tiling kind = rows.kernel->tiling;
+            const int64_t slice = (int64_t)rows.threads * kind.lanes * kind.links;
+            const int64_t idle = rows.cluster * slice - width;
             CHECK_THAT(idle >= 0 && idle < slice && 4 * idle < width,
                        "width %" PRId64 " leaves %" PRId64, width, idle);
         }
     }
 }
 
-TEST(few_blocks_fetch_all_their_rows_at_once) {
-    CHECK(planned(&h100, RMS_BACKWARD, RMS_BF16, 32768, 128).job.norm.stages == 8);
-    CHECK(planned(&h100, RMS_BACKWARD, RMS_BF16, 1024, 4096).job.norm.stages == 8);
+TEST(the_widths_of_models_take_the_plain_kernels) {
+    for (int64_t width = 256; width <= 8192; width += 64) {
+        for (rms_direction direction = RMS_FORWARD; direction <= RMS_BACKWARD; direction++) {
+            CHECK(planned(&h100, direction, RMS_BF16, 4096, width).kernel->tiling.abilities ==
+                  PLAIN);
+            CHECK(planned(&h100, direction, RMS_F32, 4096, width).kernel->tiling.abilities ==
+                  PLAIN);
+        }
+    }
+}
+
+/* Up to the most rows that a call may have, where the emulator cannot go. */
+TEST(a_row_number_is_divided_exactly) {
+    const rms_operand matrix = {.dtype = RMS_F32};
+    for (int64_t length = 1; length <= MAX_ROWS; length += 1 + length / 37) {
+        const rms_call call = {.direction = RMS_FORWARD,
+                               .rows = length,
+                               .width = 1,
+                               .groups = 1,
+                               .outer = {1, 1, length},
+                               .x = &matrix,
+                               .y = &matrix};
+        plan work;
+        rms_cuda_plan_call(&h100, &call, &work);
+        const divisor by = work.steps[0].job.norm.inner_axis;
+        const int64_t last_multiple = MAX_ROWS / length * length;
+        const int64_t rows[] = {0, length - 1, length, last_multiple - 1, last_multiple, MAX_ROWS};
+        for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+            CHECK(rows[i] * by.multiplier >> by.shift == rows[i] / length);
+    }
 }

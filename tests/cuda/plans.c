@@ -1,5 +1,14 @@
 /* Shapes that conformance has no time for, since it takes many rows of a wide row to reach them. */
+#include <math.h>
+#include <stdlib.h>
+
 #include "layer.h"
+
+#ifdef EMULATED
+#include <controls.h>
+
+#include "job.h"
+#endif
 
 static void check_on(int index, problem shape) {
     rms_device *gpu = open_gpu(index);
@@ -60,24 +69,57 @@ TEST(gates_and_groups) {
     check_on(WHEN_EMULATED(1, 0), (problem){2, 24584, RMS_BF16, FIVE_GROUPS | RESIDUAL | EXTREME});
 }
 
+#ifdef EMULATED
+/* Gives how often each kernel has been launched, or checks that each has been launched since. */
+static void count_launches(int64_t counts[], bool expects_more) {
+    const kernel *const lists[] = {KERNEL_LISTS};
+    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
+        for (const kernel *each = lists[i]; each->name; each++, counts++) {
+            const int64_t count = emulator_calls(each->name);
+            CHECK_THAT(!expects_more || count > *counts, "%s was not launched", each->name);
+            *counts = count;
+        }
+    }
+}
+#endif
+
 /* Small enough for compute-sanitizer. */
 TEST(every_kernel) {
-    static const int64_t widths[] = {128, 512, 4096, 20480, 262152};
-    for (int i = 0; i < 5; i++) {
-        const int64_t width = widths[i], rows = width <= 512 ? 530 : width <= 20480 ? 3 : 1;
-        check_on(0, (problem){rows, width, RMS_BF16, RESIDUAL | EXTREME});
-        check_on(0, (problem){rows, width, RMS_F32, 0});
-        if (width <= 512) check_on(0, (problem){rows, width, RMS_F16, MODEL});
-        if (width <= 4096) check_on(0, (problem){rows, width, RMS_BF16, RESIDUAL | F32_STREAM});
-        check_on(0, (problem){rows, width, RMS_F16, MISALIGNED});
-        const int64_t few = rows < 20 ? rows : 20;
-        check_on(0, (problem){few, width, RMS_BF16, i % 2 ? GATE_AFTER : GATE_BEFORE});
-        if (width == 512) check_on(0, (problem){few, width, RMS_F32, GATE_BEFORE | FIVE_GROUPS});
-        if (width == 512) check_on(0, (problem){few, width, RMS_F16, GATE_AFTER | MISALIGNED});
-    }
-    /* Teams with barriers of their own, and a cluster that walks down rows. */
-    check_on(0, (problem){WHEN_EMULATED(100, 1900), 1032, RMS_BF16, 0});
-    check_on(0, (problem){WHEN_EMULATED(20, 140), 16392, RMS_BF16, NO_DX});
+    enum { SLICED = 262152 }; /* too wide for any cluster */
+    const problem shapes[] = {
+        {530, 128, RMS_BF16, RESIDUAL | EXTREME},
+        {530, 128, RMS_F16, ROUNDED_DWEIGHT},
+        {530, 128, RMS_F32, 0},
+        {530, 128, RMS_BF16, RESIDUAL | F32_STREAM},
+        {20, 128, RMS_BF16, GATE_BEFORE},
+        {530, 512, RMS_BF16, RESIDUAL | EXTREME},
+        {530, 512, RMS_F16, 0},
+        {20, 512, RMS_F32, GATE_BEFORE | FIVE_GROUPS},
+        {20, 512, RMS_F16, GATE_AFTER | MISALIGNED},
+        {2, 4096, RMS_BF16, MODEL | ROUNDED_DWEIGHT},
+        {3, 4096, RMS_F32, EXTREME},
+        {3, 4096, RMS_BF16, RESIDUAL | F32_STREAM},
+        {3, 4096, RMS_BF16, GATE_AFTER},
+        {3, 20480, RMS_BF16, RESIDUAL | EXTREME},
+        {3, 20480, RMS_F16, 0},
+        {3, 20480, RMS_F32, 0},
+        {3, 20480, RMS_F16, MISALIGNED},
+        {2, 131080, RMS_F32, EXTREME},
+        {1, SLICED, RMS_BF16, RESIDUAL | EXTREME},
+        {1, SLICED, RMS_F16, MISALIGNED},
+        {1, SLICED, RMS_BF16, GATE_BEFORE},
+        /* Teams with barriers of their own, and a cluster that walks down rows. */
+        {WHEN_EMULATED(100, 1900), 1032, RMS_BF16, 0},
+        {WHEN_EMULATED(20, 140), 16392, RMS_BF16, NO_DX},
+    };
+#ifdef EMULATED
+    int64_t launches[100];
+    count_launches(launches, false);
+#endif
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) check_on(0, shapes[i]);
+#ifdef EMULATED
+    count_launches(launches, true);
+#endif
 }
 
 TEST(rows_wider_than_a_cluster) {
@@ -97,7 +139,8 @@ TEST(random_shapes_and_options) {
             draws[i] = (uint32_t)(state >> 33);
         }
         const int64_t width = (1 + draws[0] % (4U << draws[1] % 11)) * (draws[2] % 4 ? 8L : 1L);
-        const unsigned options = draws[5] % (2 * NO_DWEIGHT) | extras[trial % 8];
+        const unsigned options =
+            draws[5] % (2 * NO_DWEIGHT) | extras[trial % 8] | (trial % 3 ? 0 : ROUNDED_DWEIGHT);
         const int64_t elements = options & FIVE_GROUPS ? 12000 : 60000;
         const problem shape = {1 + draws[3] % (1 + elements / (width + 100)), width,
                                dtypes[draws[4] % 3], options};
@@ -136,11 +179,43 @@ TEST(a_statistic_on_the_edge_of_rounding) {
 }
 
 #ifndef EMULATED
+/* The sigmoid of z is 1 / (1 + exp(-z)), which the GPU computes without a division. These gates
+ * take the divisor from 1 to 2, in steps of a quarter of its ulp. With x = 1, y is the quotient. */
+TEST(the_gate_divides_correctly_by_every_value) {
+    enum { WIDTH = 4096, COUNT = 1 << 25 };
+    float *values = malloc(COUNT * sizeof *values);
+    REQUIRE(values);
+    for (int i = 0; i < COUNT; i++) values[i] = (float)-log((double)i / (COUNT - 1));
+    rms_device *devices[] = {open_gpu(0), open_cpu()};
+    rms_tensor *y[2] = {NULL, NULL};
+    for (int side = 0; side < 2; side++) {
+        const rms_shape shape = RMS_SHAPE(COUNT / WIDTH, WIDTH);
+        rms_tensor *gate = NULL;
+        OK(rms_tensor_ones(devices[side], RMS_F32, shape, &y[side]));
+        OK(rms_tensor_empty(devices[side], RMS_F32, shape, &gate));
+        OK(rms_tensor_write(gate, values, RMS_F32, COUNT, NULL));
+        rms_forward_args args = rms_forward_defaults(y[side], NULL, y[side]);
+        args.eps = 0;
+        args.gate = gate;
+        args.gate_activation = RMS_SIGMOID;
+        OK(rms_forward(&args));
+        rms_tensor_release(gate);
+    }
+    CHECK(same_bits(y[0], y[1]));
+    OK(rms_tensor_read(y[0], values, RMS_F32, COUNT, NULL));
+    CHECK(values[0] == 1 && values[COUNT - 1] == 0.5F);
+    for (int side = 0; side < 2; side++) {
+        rms_tensor_release(y[side]);
+        rms_device_release(devices[side]);
+    }
+    free(values);
+}
+
 TEST(shapes_that_fill_the_gpu) {
     const problem shapes[] = {
         {32768, 128, RMS_BF16, 0},
         {32768, 1024, RMS_F32, 0},
-        {8192, 4096, RMS_BF16, MODEL},
+        {8192, 4096, RMS_BF16, MODEL | ROUNDED_DWEIGHT},
         {4099, 8192, RMS_BF16, RESIDUAL | EXTREME},
         {2304, 32768, RMS_BF16, 0},
         {130, 262144, RMS_F32, IN_PLACE},

@@ -1,296 +1,286 @@
-/* Backward. A team walks down one block of rows and makes dx and dweight's partial row in one pass.
- * The scale and the partial row stay in registers, and the rows come through shared memory. */
-#include "stages.cuh"
+/* Backward. A team walks down one of dweight's blocks of rows, and makes dx and the block's partial
+ * row of dweight in one pass. The scale and the partial row stay in registers. */
+#include <utility>
+
+#include "gate.cuh"
+#include "staging.cuh"
 #include "statistic.cuh"
 
 namespace {
 
-template <class L> using Stage = StagedRow<L, RMS_BACKWARD>;
-
-/* -0.0 without dsum, since an fma that adds it is exactly a product. */
-template <class L> DEVICE void read_dsum(Stage<L> stage, int k, bool present, float (&dsum)[8]) {
-#pragma unroll
-    for (int e = 0; e < 8; e++) dsum[e] = -0.0F;
-    if (present) stage.addend.read(k, dsum);
+/* Stores into one row of an f32 matrix in scratch. */
+template <class T>
+DEVICE void store_scratch(const norm_job &job, float *matrix, uint32_t row, Columns columns,
+                          const Values<T> &values) {
+    float *start = matrix + row * job.full_width + in_whole_row(job, columns.first);
+    const Cursor target = {reinterpret_cast<char *>(start), RMS_F32};
+    store_values<typename T::template WithDtype<RMS_F32>>(target, columns, values);
 }
 
-/* Link k of a row as the norm sees it, with the gate around that. */
-template <class L> struct Link {
+/* A thread's work on the current row, for the elements that the tiling `Part` holds from one link
+ * on. `scale` and `partial` point to as many values. T is the tiling of all the thread's elements.
+ */
+template <class T, class Part> class BackwardWork {
+  public:
+    DEVICE BackwardWork(const norm_job &norm, const RowWalk<T> &rows, int first_link,
+                        const float *scales)
+        : job(norm), walk(rows), link(first_link), scale(scales) {
+        if constexpr (T::gated) {
+            Values<Part> z;
+            read(Input::gate, z);
+            gate.compute(job, z);
+        }
+        if (keeps_inputs) read_norm_inputs();
+    }
+
+    template <class Term> DEVICE void add_to(Chains<T::lanes, Term> &chains) {
+        if (!keeps_inputs) read_norm_inputs();
+        chains.add(x, g);
+    }
+
+    DEVICE void finish(row_statistic statistic, float *partial) {
+        if (!keeps_inputs) read_norm_inputs();
+        Values<Part> xhat, dx;
+        differentiate(statistic, xhat, dx);
+#pragma unroll
+        for (int i = 0; i < Part::elements; i++) {
+            partial[i] = fmaf(dy[i], xhat[i], partial[i]);
+            make_opaque(partial[i]); /* or the compiler may put this off, and hold both factors */
+        }
+
+        const Columns columns = walk.columns().from_link(link);
+        const Position position(job, walk.row(), columns.first);
+        if (RARELY(job.terms)) {
+            store_scratch<Part>(job, job.terms, 2 * walk.row(), columns, dy);
+            store_scratch<Part>(job, job.terms, 2 * walk.row() + 1, columns, xhat);
+        }
+        if constexpr (T::gated) {
+            Values<Part> dgate;
+            pass_gate(xhat, dx, dgate);
+            if (job.dgate.data) store_values<Part>(position.in<T>(job.dgate), columns, dgate);
+        }
+        if (job.dx.data) store_values<Part>(position.in<T>(job.dx), columns, dx);
+    }
+
+  private:
+    /* A thread that works link by link has no registers to keep x and dy, and reads them again. */
+    static constexpr bool keeps_inputs = Part::links == T::links;
+
     const norm_job &job;
-    Stage<L> stage;
-    int k;
-    const Activated *gate;
+    const RowWalk<T> &walk;
+    int link;
+    const float *scale;
+    Values<Part> x, dy, g; /* as the norm sees them, with the gate applied */
+    Activation<Part> gate;
 
-    DEVICE void read_x(float (&x)[8]) const {
-        stage.x.read(k, x);
-        if (has_gate<L>(job, RMS_GATE_BEFORE)) apply_gate(x, gate);
+    DEVICE void read(Input input, Values<Part> &values) const {
+        walk.template read<Part>(input, link, values);
     }
 
-    DEVICE void read_dy(float (&dy)[8]) const {
-        stage.dy.read(k, dy);
-        if (has_gate<L>(job, RMS_GATE_AFTER)) apply_gate(dy, gate);
-    }
-
-    DEVICE void start_dx(float (&dx)[8]) const {
-        read_dsum(stage, k, job.addend.data && !has_gate<L>(job, RMS_GATE_BEFORE), dx);
-    }
-
-    template <class Term> DEVICE void add_to(Chains<Term> &chains, const float *scale) const {
-        float x[8], g[8];
-        read_dy(g);
+    DEVICE void read_norm_inputs() {
+        read(Input::x, x);
+        read(Input::dy, dy);
+        if (has_gate<T>(job, RMS_GATE_BEFORE)) multiply(x, gate.value);
+        if (has_gate<T>(job, RMS_GATE_AFTER)) multiply(dy, gate.value);
 #pragma unroll
-        for (int e = 0; e < 8; e++) g[e] *= scale[e];
-        read_x(x);
+        for (int i = 0; i < Part::elements; i++) g[i] = dy[i] * scale[i];
+    }
+
+    /* Sets result[i] to first[i] * second(i), plus dsum if `adds_dsum`, rounded once. */
+    template <class Real, class Second>
+    DEVICE void multiply_add_dsum(const Real (&first)[Part::elements], Second second,
+                                  bool adds_dsum, Values<Part> &result) const {
+        if (adds_dsum && job.dsum.data) {
+            Values<Part> dsum;
+            read(Input::dsum, dsum);
 #pragma unroll
-        for (int e = 0; e < 8; e++) chains.add(e, x[e], g[e]);
+            for (int i = 0; i < Part::elements; i++)
+                result[i] = static_cast<float>(fma(first[i], second(i), Real{dsum[i]}));
+        } else {
+#pragma unroll
+            for (int i = 0; i < Part::elements; i++)
+                result[i] = static_cast<float>(first[i] * second(i));
+        }
+    }
+
+    /* The norm's own gradient. An ordinary row takes it in f32, and a rescued one in f64. */
+    template <class Real>
+    DEVICE void differentiate_in(row_statistic statistic, Values<Part> &xhat,
+                                 Values<Part> &dx) const {
+        const auto rstd = static_cast<Real>(statistic.rstd);
+        const auto mean_g_xhat = static_cast<Real>(statistic.mean_g_xhat);
+        Real centered[Part::elements];
+#pragma unroll
+        for (int i = 0; i < Part::elements; i++) {
+            const Real normalized = x[i] * rstd;
+            centered[i] = fma(-normalized, mean_g_xhat, Real{g[i]});
+            xhat[i] = static_cast<float>(normalized);
+        }
+        const bool adds_dsum = !has_gate<T>(job, RMS_GATE_BEFORE);
+        multiply_add_dsum(
+            centered, [&](int) { return rstd; }, adds_dsum, dx);
+    }
+
+    DEVICE void differentiate(row_statistic statistic, Values<Part> &xhat, Values<Part> &dx) const {
+        if (statistic.rescued) return differentiate_in<double>(statistic, xhat, dx);
+        differentiate_in<float>(statistic, xhat, dx);
     }
 
     /* Makes dgate, and turns the norm's dx into the call's. */
-    DEVICE void pass_gate(const float (&xhat)[8], const float *scale, float (&dx)[8],
-                          float (&dgate)[8]) const {
+    DEVICE void pass_gate(const Values<Part> &xhat, Values<Part> &dx, Values<Part> &dgate) const {
+        Values<Part> ungated;
         if (job.gate_order == RMS_GATE_BEFORE) {
-            float x[8], dsum[8];
-            stage.x.read(k, x);
-            read_dsum(stage, k, job.addend.data != nullptr, dsum);
+            read(Input::x, ungated);
 #pragma unroll
-            for (int e = 0; e < 8; e++) {
-                dgate[e] = dx[e] * (x[e] * gate[e].slope);
-                dx[e] = fmaf(dx[e], gate[e].value, dsum[e]);
-            }
+            for (int i = 0; i < Part::elements; i++)
+                dgate[i] = dx[i] * (ungated[i] * gate.slope[i]);
+            multiply_add_dsum(
+                dx, [&](int i) { return gate.value[i]; }, true, dx);
         } else {
-            float dy[8];
-            stage.dy.read(k, dy);
+            read(Input::dy, ungated);
 #pragma unroll
-            for (int e = 0; e < 8; e++) dgate[e] = (xhat[e] * scale[e]) * (dy[e] * gate[e].slope);
+            for (int i = 0; i < Part::elements; i++)
+                dgate[i] = (xhat[i] * scale[i]) * (ungated[i] * gate.slope[i]);
         }
     }
 };
 
-/* What a thread keeps from row to row. */
-template <class L> struct Strip {
+/* A thread's walk down its team's rows, with what it keeps from one row to the next. */
+template <class T> class BackwardThread {
+  public:
+    DEVICE explicit BackwardThread(const norm_job &norm)
+        : job(norm), team(job.grid), place(job.grid), walk(job, place) {}
+
+    DEVICE void run() {
+        wait_for_earlier_kernels();
+        walk.start();
+        load_scale<T>(job, walk.columns(), scale);
+        team.wait_for_cluster();
+        for (; any_in_warp(walk.has_row()); walk.advance()) {
+            walk.wait_for_row();
+            if (RARELY(!do_ordinary_row())) do_any_row();
+        }
+        team.finish_sums();
+        if (job.dweight.data && !job.terms) store_partial_row();
+        team.wait_before_exit();
+    }
+
+  private:
+    using Link = BackwardWork<T, typename T::OneLink>;
+
     const norm_job &job;
-    Columns<L> columns;
-    float scale[L::count], partial[L::count] = {};
+    Team<T, MAX_BACKWARD_BARRIERS> team;
+    Place<T> place;
+    RowWalk<T> walk;
+    Values<T> scale, partial = {};
 
-    DEVICE Strip(const norm_job &norm, Columns<L> mine) : job(norm), columns(mine) {
-        load_scale(job, columns, scale);
-    }
-
-    /* Sums in f64 are rare. A real loop keeps them small, but cannot index registers. */
-    template <class Term>
-    DEVICE void add_row(Chains<Term> &chains, Stage<L> stage, const Activated *gate) const {
-        if constexpr (std::is_same_v<typename Term::Sum, double>) {
-#pragma unroll 1
-            for (int k = 0; k < L::count / 8; k++) {
-                float link_scale[8];
-                load_scale(job, columns.link(k), link_scale);
-                Activated link_gate[8] = {};
-                stage.activate_gate(job, link_gate, k);
-                Link<L>{job, stage, k, link_gate}.add_to(chains, link_scale);
-            }
+    /* Does an ordinary row. For any other it stores nothing, and returns false. It takes all of the
+     * thread's elements at once if there are registers for that, and else link by link. */
+    DEVICE bool do_ordinary_row() {
+        if constexpr (T::elements <= 16 && !T::gated) {
+            return do_ordinary_row_in_parts<T>(std::integer_sequence<int, 0>{});
         } else {
-#pragma unroll
-            for (int k = 0; k < L::count / 8; k++)
-                Link<L>{job, stage, k, gate + 8L * k}.add_to(chains, &scale[8 * k]);
+            using Links = std::make_integer_sequence<int, T::links>;
+            return do_ordinary_row_in_parts<typename T::OneLink>(Links{});
         }
     }
 
-    DEVICE void rescue_row(uint32_t index, Stage<L> stage, row_statistic statistic) {
+    template <class Part, int... FirstLink>
+    DEVICE bool do_ordinary_row_in_parts(std::integer_sequence<int, FirstLink...>) {
+        BackwardWork<T, Part> parts[] = {{job, walk, FirstLink, &scale[FirstLink * T::lanes]}...};
+        const auto dot = [&](auto term) {
+            Chains<T::lanes, decltype(term)> chains;
+            (parts[FirstLink].add_to(chains), ...);
+            return team.sum(chains.totals);
+        };
+        row_statistic statistic;
+        if (!find_ordinary_statistic<T, RMS_BACKWARD>(job, walk.row(), dot, statistic))
+            return false;
+        statistic.rescued = 0;
+        if (walk.has_row())
+            (parts[FirstLink].finish(statistic, &partial[FirstLink * T::lanes]), ...);
+        return true;
+    }
+
+    /* Does any row, one link at a time in a real loop, so that f64 needs no more registers than an
+     * ordinary row does. Such a loop cannot index registers, so it rotates them instead. */
+    DEVICE void do_any_row() {
+        const auto for_each_link = [&](auto action) {
 #pragma unroll 1
-        for (int k = 0; k < L::count / 8; k++) {
-            const auto link = columns.link(k);
-            float link_scale[8], x[8], dy[8], dx[8];
-            load_scale(job, link, link_scale);
-            Activated gate[8] = {};
-            stage.activate_gate(job, gate, k);
-            const Link<L> inputs{job, stage, k, gate};
-            inputs.read_x(x);
-            inputs.read_dy(dy);
-            inputs.start_dx(dx);
-#pragma unroll
-            for (int e = 0; e < 8; e++) {
-                const double xhat = x[e] * statistic.r;
-                const double t = fma(-xhat, statistic.c, double{dy[e] * link_scale[e]});
-                dx[e] = static_cast<float>(fma(t, statistic.r, double{dx[e]}));
-                x[e] = static_cast<float>(xhat);
-#pragma unroll
-                for (int i = e; i < L::count; i += 8)
-                    partial[i] = i / 8 == k ? fmaf(dy[e], x[e], partial[i]) : partial[i];
+            for (int link = 0; link < T::links; link++) {
+                Link part(job, walk, link, scale);
+                action(part);
+                rotate_one_link(scale);
             }
-            if constexpr (L::gated) {
-                float dgate[8];
-                inputs.pass_gate(x, link_scale, dx, dgate);
-                if (job.dgate.data)
-                    write_row(Row(job, index, link.first).in<L>(job.dgate), link, dgate);
-            }
-            if (job.dx.data) write_row(Row(job, index, link.first).in<L>(job.dx), link, dx);
-        }
+        };
+        const auto dot = [&](auto term) {
+            Chains<T::lanes, decltype(term)> chains;
+            for_each_link([&](Link &part) { part.add_to(chains); });
+            return team.sum(chains.totals);
+        };
+        const row_statistic statistic = find_any_statistic<T, RMS_BACKWARD>(job, walk.row(), dot);
+        if (!walk.has_row()) return;
+        for_each_link([&](Link &part) {
+            part.finish(statistic, partial);
+            rotate_one_link(partial);
+        });
     }
 
-    DEVICE void store_terms(uint32_t index, Stage<L> stage, row_statistic statistic) const {
-#pragma unroll 1
-        for (int k = 0; k < L::count / 8; k++) {
-            const auto link = columns.link(k);
-            float *terms = job.terms + 2 * job.full_width * index + group_start(job) + link.first;
-            float xhat[8], dy[8];
-            Activated gate[8] = {};
-            stage.activate_gate(job, gate, k);
-            const Link<L> inputs{job, stage, k, gate};
-            inputs.read_dy(dy);
-            inputs.read_x(xhat);
-            normalize(xhat, statistic);
-            write_as<Format<RMS_F32>>(reinterpret_cast<char *>(terms), link, dy);
-            write_as<Format<RMS_F32>>(reinterpret_cast<char *>(terms + job.full_width), link, xhat);
-        }
+    DEVICE static void rotate_one_link(Values<T> &values) {
+        Values<T> old;
+        memcpy(old, values, sizeof old);
+#pragma unroll
+        for (int i = 0; i < T::elements; i++) values[i] = old[(i + T::lanes) % T::elements];
     }
 
-    DEVICE void finish_row(uint32_t index, Stage<L> stage, const Activated *gate,
-                           row_statistic statistic) {
-        const Row row(job, index, columns.first);
-        const Cursor dx_row = row.in<L>(job.dx), dgate_row = row.in<L>(job.dgate);
-        const auto r = static_cast<float>(statistic.r), c = static_cast<float>(statistic.c);
-#pragma unroll
-        for (int k = 0; k < L::count / 8; k++) {
-            const Link<L> inputs{job, stage, k, gate + 8L * k};
-            float xhat[8], dy[8], dx[8];
-            inputs.read_x(xhat);
-            inputs.read_dy(dy);
-            inputs.start_dx(dx);
-#pragma unroll
-            for (int e = 0; e < 8; e++) {
-                xhat[e] *= r;
-                partial[8 * k + e] = fmaf(dy[e], xhat[e], partial[8 * k + e]);
-                dx[e] = fmaf(fmaf(-xhat[e], c, dy[e] * scale[8 * k + e]), r, dx[e]);
-            }
-            if constexpr (L::gated) {
-                float dgate[8];
-                inputs.pass_gate(xhat, &scale[8 * k], dx, dgate);
-                if (job.dgate.data) write_row(dgate_row, columns, dgate, 8 * k);
-            }
-            if (job.dx.data) write_row(dx_row, columns, dx, 8 * k);
+    /* Adds the partial rows of the block's teams. If the block took every row, that is dweight. */
+    DEVICE void store_partial_row() {
+        if (blockDim.y > 1) sync_block(); /* the table lies over the staged rows */
+        pairs_across_block(partial, reinterpret_cast<float *>(shared_memory() + job.table_bytes));
+        if (threadIdx.y > 0) return;
+        const Columns columns = walk.columns();
+        if (job.partials) return store_scratch<T>(job, job.partials, place.batch, columns, partial);
+
+        using Any = typename T::template WithDtype<ANY_DTYPE>;
+        const Cursor dweight = Position(job, 0, columns.first).in_only_row<Any>(job.dweight);
+        Values<T> old = {};
+        add_to(partial, old); /* adding 0.0 erases the sign of a zero */
+        if (job.accumulate) {
+            load_values<Any>(dweight, columns, old);
+            add_to(partial, old);
         }
+        store_values<Any>(dweight, columns, partial);
     }
 };
 
-DEVICE void store_dweight(const norm_job &job, int64_t column, float sum) {
-    sum += 0.0F;
-    if (job.accumulate) sum += load<float>(job.dweight + column);
-    store(job.dweight + column, sum);
-}
-
-/* Adds the partial rows of a block's teams in pairs, in the memory that the stages had. */
-template <class L>
-DEVICE void store_partials(const norm_job &job, Place<L> place, const float (&partial)[L::count]) {
-    constexpr int octet_width = OCTET * L::count;
-    const uint32_t thread = thread_in_block();
-    auto *table = reinterpret_cast<float *>(shared_memory() + job.table_bytes);
-    const uint32_t mine = thread / OCTET * octet_width + thread % OCTET * L::run;
-    sync_block();
-#pragma unroll
-    for (int i = 0; i < L::count; i++)
-        (table + mine)[i / L::run * L::step + i % L::run] = partial[i];
-    sync_block();
-
-    const uint32_t span = place.slice_width(), end = job.grid.columns;
-    for (uint32_t i = thread; i < span && place.slice_start() + i < end;
-         i += blockDim.x * blockDim.y) {
-        const uint32_t column = group_start(job) + place.slice_start() + i;
-        const float sum =
-            pairs<MAX_TEAMS>(0U, blockDim.y, [&](uint32_t team) { return table[team * span + i]; });
-        if (job.partials) {
-            store(job.partials + place.batch * job.full_width + column, sum);
-        } else {
-            store_dweight(job, column, sum);
-        }
-    }
-}
-
-/* Dtypes that are data, or a gate's values and slopes, take more registers than the largest block
- * leaves. */
-template <class L>
-constexpr int most_threads = L::dtype == RMS_DTYPE_NONE || L::gated ? MAX_THREADS / 2 : MAX_THREADS;
-
-template <class L>
-__global__ void __launch_bounds__(most_threads<L>, 1)
+template <class T>
+__global__ void __launch_bounds__(MAX_THREADS, 1)
     backward_rows(const __grid_constant__ kernel_job launch) {
-    const norm_job &job = launch.norm;
-    Team<L, true> team(job.grid);
-    const Place<L> place(job.grid);
-    Ring<L, RMS_BACKWARD> ring(job, place);
-    Strip<L> strip(job, ring.columns);
-    team.gather();
-
-    for (; any_in_warp(ring.has_row()); ring.advance()) {
-        const Stage<L> stage = ring.await_row();
-        Activated gate[L::count] = {};
-        if (ring.has_row()) stage.activate_gate(job, gate);
-        const auto dot = [&](auto term) {
-            Chains<decltype(term)> chains;
-            if (ring.has_row()) strip.add_row(chains, stage, gate);
-            return team.sum(chains.lanes);
-        };
-        row_statistic statistic =
-            job.statistics ? load<row_statistic>(job.statistics + statistic_index(job, ring.row))
-                           : backward_statistic(job, dot);
-        if (any_in_warp(statistic.rescued)) {
-            if (!job.statistics) redo_in_f64(job, dot, statistic);
-            if (ring.has_row() && statistic.rescued) strip.rescue_row(ring.row, stage, statistic);
-            load_scale(job, strip.columns, strip.scale); /* so that f64 can have its registers */
-        }
-        if (ring.at_last_row()) team.begin_leaving();
-        if (!ring.has_row()) continue;
-        if (job.terms) strip.store_terms(ring.row, stage, statistic);
-        if (!statistic.rescued) strip.finish_row(ring.row, stage, gate, statistic);
-    }
-    if (job.dweight && !job.terms) store_partials<L>(job, place, strip.partial);
-    team.leave();
-}
-
-/* One element of a block's partial row, from the terms that backward_rows left. */
-DEVICE float chain_terms(const norm_job &job, int64_t block, int64_t column) {
-    float partial = 0;
-#pragma unroll
-    for (int i = 0; i < MIN_BLOCK_ROWS; i++) {
-        const int64_t row = block * MIN_BLOCK_ROWS + i;
-        const float *terms = job.terms + 2 * row * job.full_width + column;
-        const float dy = row < job.rows ? load<float>(terms) : 0;
-        const float xhat = row < job.rows ? load<float>(terms + job.full_width) : 0;
-        partial = fmaf(dy, xhat, partial);
-    }
-    return partial;
-}
-
-/* dweight from the partial rows. Several threads may share a column, an aligned run of rows each.
- */
-__global__ void __launch_bounds__(HELPER_THREADS)
-    add_partials(const __grid_constant__ kernel_job launch) {
-    const norm_job &job = launch.norm;
-    const int thread = static_cast<int>(threadIdx.x), span = HELPER_THREADS / job.column_threads;
-    const int64_t column = int64_t{blockIdx.x} * span + thread % span;
-    const bool inside = column < job.full_width;
-    const Portion portion(inside ? job.partial_count : 0, job.column_threads, thread / span);
-
-    await_earlier_kernels();
-
-    constexpr int depth = 14; /* for the most blocks that there can be */
-    auto *table = reinterpret_cast<float *>(shared_memory());
-    if (job.terms) {
-        table[thread] = long_pairs<float, 1, depth>(
-            portion.first, portion.length, [&](int64_t i) { return chain_terms(job, i, column); });
-    } else {
-        table[thread] = long_pairs<float, PARTIALS_AT_ONCE, depth>(
-            portion.first, portion.length,
-            [&](int64_t i) { return load<float>(job.partials + i * job.full_width + column); });
-    }
-    sync_block();
-    if (thread >= span || !inside) return;
-    store_dweight(job, column, pairs<MAX_COLUMN_THREADS>(0, job.column_threads, [&](int i) {
-                      return table[i * span + thread];
-                  }));
+    BackwardThread<T>(launch.norm).run();
 }
 
 } // namespace
 
-#define ENTRY(L, ...) {"backward_rows<" #L ">", backward_rows<L>, most_threads<L>},
-const kernel rms_cuda_backward_rows[] = {TILINGS(ENTRY)};
-const kernel rms_cuda_add_partials = {"add_partials", add_partials, HELPER_THREADS};
+/* 16 elements to a thread are fastest. The wide kernels take 32, to fit wider rows on the chip. */
+#define ENTRY(...) TILED_KERNEL(backward_rows, MAX_THREADS, __VA_ARGS__)
+
+const kernel rms_cuda_backward_rows[] = {
+    /* name, lanes, links, run, dtype, weight's dtype, abilities */
+    ENTRY("NarrowBf16", 8, 2, 8, RMS_BF16, ANY_DTYPE, OUTER_AXES),
+    ENTRY("NarrowF16", 8, 2, 8, RMS_F16, ANY_DTYPE, OUTER_AXES),
+    ENTRY("NarrowF32", 4, 2, 4, RMS_F32, ANY_DTYPE, OUTER_AXES),
+    ENTRY("NarrowMixed", 4, 2, 4, ANY_DTYPE, ANY_DTYPE, OUTER_AXES),
+    ENTRY("PlainBf16", 4, 4, 4, RMS_BF16, ANY_DTYPE, PLAIN),
+    ENTRY("PlainF16", 4, 4, 4, RMS_F16, ANY_DTYPE, PLAIN),
+    ENTRY("PlainF32", 4, 4, 4, RMS_F32, ANY_DTYPE, PLAIN),
+    ENTRY("F32", 4, 4, 4, RMS_F32, ANY_DTYPE, GENERAL),
+    ENTRY("WideBf16", 8, 4, 8, RMS_BF16, ANY_DTYPE, GENERAL),
+    ENTRY("WideF16", 8, 4, 8, RMS_F16, ANY_DTYPE, GENERAL),
+    ENTRY("WideF32", 8, 4, 4, RMS_F32, ANY_DTYPE, GENERAL),
+    ENTRY("Mixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, GENERAL),
+    ENTRY("Unaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GENERAL),
+    ENTRY("GatedNarrowBf16", 8, 2, 8, RMS_BF16, ANY_DTYPE, GATED | OUTER_AXES),
+    ENTRY("GatedPlainBf16", 4, 4, 4, RMS_BF16, ANY_DTYPE, GATED),
+    ENTRY("GatedMixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, GATED | GENERAL),
+    ENTRY("GatedUnaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GATED | GENERAL),
+    {}};

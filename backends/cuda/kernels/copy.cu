@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(HELPER_THREADS)
     copy_elements(const __grid_constant__ kernel_job launch) {
     const copy_job &job = launch.copy;
     const int64_t first = int64_t{blockIdx.x} * HELPER_THREADS * COPIES_PER_THREAD + threadIdx.x;
-    await_earlier_kernels();
+    wait_for_earlier_kernels();
     with_format(job.source.dtype, [&](auto from) {
         with_format(job.target.dtype,
                     [&](auto to) { copy_some<decltype(from), decltype(to)>(job, first); });
@@ -59,4 +59,4 @@ __global__ void __launch_bounds__(HELPER_THREADS)
 
 } // namespace
 
-const kernel rms_cuda_copy_elements = {"copy_elements", copy_elements, HELPER_THREADS};
+const kernel rms_cuda_copy_elements[] = {{"copy_elements", copy_elements, HELPER_THREADS, {}}, {}};

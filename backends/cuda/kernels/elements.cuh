@@ -1,40 +1,23 @@
-/* Which elements a thread holds, and how they move between memory and f32 registers.
+/* How a thread's elements move between memory and f32 registers.
  *
- * A dtype is data. Each function here branches on it once, the same way in every thread, around all
- * of a thread's accesses, so that those are in flight together. */
+ * Where a tiling leaves the dtype open, each function here branches on it once, the same way in
+ * every thread, around all of a thread's accesses. So those accesses are in flight together. */
 #ifndef CUDA_ELEMENTS_CUH
 #define CUDA_ELEMENTS_CUH
 
-#include <hardware.cuh>
-
-#include "job.h"
-
-/* Eight threads take turns at runs of `Run` elements, so their accesses adjoin. A thread ends up
- * with 8 of its segment's 64 lanes: its element 8k + e is link k of the chain of its lane e.
- * A `Dtype` is that of every operand but the weight. */
-template <int Run, int Count, rms_dtype Dtype, bool Gated = false> struct Tiling {
-    static constexpr rms_dtype dtype = Dtype;
-    static constexpr int run = Run, count = Count, runs = Count / Run, step = OCTET * Run;
-    static constexpr bool narrow = Count < SHARE, gated = Gated;
-
-    DEVICE static rms_dtype dtype_of(const view &operand) {
-        return Dtype != RMS_DTYPE_NONE ? Dtype : operand.dtype;
-    }
-};
-
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the name of a type */
-#define DECLARE_TILING(name, ...) using name = Tiling<__VA_ARGS__>;
-TILINGS(DECLARE_TILING)
+#include "tiling.cuh"
 
 template <rms_dtype Dtype> struct Format {
     static constexpr int size = Dtype == RMS_F32 ? 4 : 2;
     static constexpr rms_dtype dtype = Dtype;
 };
 
-DEVICE int size_of(rms_dtype dtype) { return dtype == RMS_F32 ? 4 : 2; }
-
-template <class Action> DEVICE void with_format(rms_dtype dtype, Action action) {
-    if (dtype == RMS_BF16) {
+/* Calls action(Format<dtype>{}). `Known` is that dtype, where the compiler can be told. */
+template <rms_dtype Known = ANY_DTYPE, class Action>
+DEVICE void with_format(rms_dtype dtype, Action action) {
+    if constexpr (Known != ANY_DTYPE) {
+        action(Format<Known>{});
+    } else if (dtype == RMS_BF16) {
         action(Format<RMS_BF16>{});
     } else if (dtype == RMS_F16) {
         action(Format<RMS_F16>{});
@@ -43,23 +26,38 @@ template <class Action> DEVICE void with_format(rms_dtype dtype, Action action) 
     }
 }
 
+/* The same, for an action that moves bits and so depends only on an element's size. */
+template <rms_dtype Known, class Action> DEVICE void with_size(rms_dtype dtype, Action action) {
+    if constexpr (Known != ANY_DTYPE) {
+        action(Format<Known>{});
+    } else if (dtype == RMS_F32) {
+        action(Format<RMS_F32>{});
+    } else {
+        action(Format<RMS_BF16>{});
+    }
+}
+
+enum class Memory { global, shared };
+
 /* N adjacent elements, as they lie in memory. */
 template <class F, int N> struct Bits {
     static constexpr int bytes = F::size * N;
     uint32_t words[(bytes + 3) / 4] = {};
 
-    DEVICE void set_quad(int index, uint4 quad) { memcpy(&words[4L * index], &quad, sizeof quad); }
-
-    DEVICE void read(const char *address) {
+    template <Memory From = Memory::global> DEVICE void read(const char *address) {
         if constexpr (bytes == 2) {
-            words[0] = load<uint16_t>(address);
+            words[0] = load_from<From, uint16_t>(address);
         } else if constexpr (bytes == 4) {
-            words[0] = load<uint32_t>(address);
+            words[0] = load_from<From, uint32_t>(address);
         } else if constexpr (bytes == 8) {
-            const uint2 pair = load<uint2>(address);
+            const uint2 pair = load_from<From, uint2>(address);
             memcpy(words, &pair, sizeof pair);
         } else {
-            for (int at = 0; at < bytes; at += 16) set_quad(at / 16, load<uint4>(address + at));
+#pragma unroll
+            for (int at = 0; at < bytes; at += VECTOR_BYTES) {
+                const uint4 quad = load_from<From, uint4>(address + at);
+                memcpy(&words[at / 4], &quad, sizeof quad);
+            }
         }
     }
 
@@ -71,7 +69,8 @@ template <class F, int N> struct Bits {
         } else if constexpr (bytes == 8) {
             store(address, uint2{words[0], words[1]});
         } else {
-            for (int at = 0; at < bytes; at += 16) {
+#pragma unroll
+            for (int at = 0; at < bytes; at += VECTOR_BYTES) {
                 const uint32_t *quad = &words[at / 4];
                 store(address + at, uint4{quad[0], quad[1], quad[2], quad[3]});
             }
@@ -101,136 +100,113 @@ template <class F, int N> struct Bits {
         }
         return bits;
     }
-};
 
-/* A thread's columns: where its first run starts, and how far the row goes on from there. */
-template <class L> struct Columns {
-    int64_t first;
-    int extent;
-
-    /* In 32 bits, which saves registers where they are scarce. */
-    DEVICE static Columns of(uint32_t member, uint32_t slice_start, int32_t width) {
-        const uint32_t first = slice_start + member / OCTET * SEGMENT + member % OCTET * L::run;
-        return {first, width - static_cast<int>(first)};
+  private:
+    template <Memory From, class Word> DEVICE static Word load_from(const char *address) {
+        return From == Memory::global ? load<Word>(address)
+                                      : *reinterpret_cast<const Word *>(address);
     }
-
-    /* The 8 elements that are link k of their chains. */
-    DEVICE Columns<Tiling<L::run, 8, L::dtype>> link(int k) const {
-        const int skipped = k * 8 * OCTET;
-        return {first + skipped, extent - skipped};
-    }
-
-    DEVICE bool has(int run) const { return run * L::step < extent; }
 };
 
-/* Columns count from the start of the block's group. Adding it at each use holds no register. */
-DEVICE uint32_t group_start(const norm_job &job) {
-    return blockIdx.z * static_cast<uint32_t>(job.width);
-}
+/* A thread's elements of one row, widened to f32. Those past the row's end are 0 when loaded. */
+template <class T> using Values = float[T::elements];
 
-/* The address of a thread's first element in one row of an operand. */
-struct Cursor {
-    char *address;
-    rms_dtype dtype;
-};
-
-class Row {
+/* A thread's elements of one row, as they lie in memory. A thread waits for a load only when it
+ * widens the result, so it should load all of its operands before it widens any. */
+template <class T> class Fragment {
   public:
-    DEVICE Row(const norm_job &job, uint32_t row, int64_t first)
-        : inner(row), column(group_start(job) + first) {
-        if (job.outer[2] == job.rows) return;
-        const uint32_t planes = row / job.outer[2];
-        inner = row % job.outer[2];
-        middle = planes % job.outer[1];
-        outermost = planes / job.outer[1];
+    template <Memory From = Memory::global> DEVICE void load(Cursor source, Columns columns) {
+        dtype = source.dtype;
+        with_size<T::dtype>(dtype, [&](auto format) {
+            using F = decltype(format);
+#pragma unroll
+            for (int run = 0; run < T::runs; run++) {
+                Bits<F, T::run> bits;
+                /* Shared memory holds zeros past the row's end. */
+                if (From == Memory::shared || columns.has_run<T>(run))
+                    bits.template read<From>(source.address + run * T::run_stride * F::size);
+                memcpy(words[run], bits.words, sizeof bits.words);
+            }
+        });
     }
 
-    template <class L> DEVICE Cursor in(const view &operand) const {
-        const rms_dtype dtype = L::dtype_of(operand);
-        const int64_t offset = outermost * operand.strides[0] + middle * operand.strides[1] +
-                               inner * operand.strides[2] + column * size_of(dtype);
-        return {operand.data + offset, dtype};
+    DEVICE void store(Cursor target, Columns columns) const {
+        with_size<T::dtype>(target.dtype, [&](auto format) {
+            using F = decltype(format);
+#pragma unroll
+            for (int run = 0; run < T::runs; run++) {
+                if (columns.has_run<T>(run))
+                    bits_of<F>(run).write(target.address + run * T::run_stride * F::size);
+            }
+        });
+    }
+
+    DEVICE void widen(Values<T> &values) const {
+        with_format<T::dtype>(dtype, [&](auto format) {
+#pragma unroll
+            for (int run = 0; run < T::runs; run++) {
+                const auto bits = bits_of<decltype(format)>(run);
+#pragma unroll
+                for (int e = 0; e < T::run; e++) values[run * T::run + e] = bits[e];
+            }
+        });
+    }
+
+    /* Takes the nearest values in the dtype `to`. */
+    DEVICE void narrow(const Values<T> &values, rms_dtype to) {
+        dtype = to;
+        with_format<T::dtype>(dtype, [&](auto format) {
+#pragma unroll
+            for (int run = 0; run < T::runs; run++) {
+                const auto bits = Bits<decltype(format), T::run>::nearest(&values[run * T::run]);
+                memcpy(words[run], bits.words, sizeof bits.words);
+            }
+        });
+    }
+
+    /* Keeps the compiler from saving the values that were widened so far, at twice the registers.
+     */
+    DEVICE void forget_widened() {
+#pragma unroll
+        for (int i = 0; i < T::elements; i++) make_opaque(words[i / T::run][i % T::run]);
     }
 
   private:
-    uint32_t outermost = 0, middle = 0, inner;
-    int64_t column;
+    rms_dtype dtype = RMS_F32;
+    uint32_t words[T::runs][T::run] = {}; /* 16-bit elements fill half of each run's words */
+
+    template <class F> DEVICE Bits<F, T::run> bits_of(int run) const {
+        Bits<F, T::run> bits;
+        memcpy(bits.words, words[run], sizeof bits.words);
+        return bits;
+    }
 };
 
-DEVICE Cursor weight_at(const norm_job &job, int64_t column) {
-    return {job.weight.data + (group_start(job) + column) * size_of(job.weight.dtype),
-            job.weight.dtype};
+template <class T, Memory From = Memory::global>
+DEVICE void load_values(Cursor source, Columns columns, Values<T> &values) {
+    Fragment<T> fragment;
+    fragment.template load<From>(source, columns);
+    fragment.widen(values);
 }
 
-template <class L, class Action> DEVICE void with_row_format(rms_dtype dtype, Action action) {
-    if constexpr (L::dtype != RMS_DTYPE_NONE) {
-        action(Format<L::dtype>{});
-    } else {
-        with_format(dtype, action);
+/* Rounds the values to the target's dtype and stores them. */
+template <class T>
+DEVICE void store_values(Cursor target, Columns columns, const Values<T> &values) {
+    Fragment<T> fragment;
+    fragment.narrow(values, target.dtype);
+    fragment.store(target, columns);
+}
+
+/* Starts to bring the elements of this thread's segment into the L2 cache. */
+template <class T> DEVICE void prefetch_segment(Cursor source, Columns columns) {
+    constexpr int spacing = 16; /* at most 64 bytes */
+    const int first = static_cast<int>(threadIdx.x % T::segment_threads) * (spacing - T::run);
+#pragma unroll
+    for (int i = 0; i < T::elements / spacing; i++) {
+        const int column = first + i * spacing * T::segment_threads;
+        if (column < columns.extent)
+            prefetch(source.address + ptrdiff_t{column} * size_of(source.dtype));
     }
-}
-
-/* Calls take(i, value) for each of a thread's elements, with 0 past the row's end. */
-template <class F, class L, class Take>
-DEVICE void read_as(const char *address, Columns<L> columns, Take take) {
-#pragma unroll
-    for (int run = 0; run < L::runs; run++) {
-        Bits<F, L::run> bits;
-        if (columns.has(run)) bits.read(address + run * L::step * F::size);
-#pragma unroll
-        for (int e = 0; e < L::run; e++) take(run * L::run + e, bits[e]);
-    }
-}
-
-template <class L, class Take> DEVICE void read_row(Cursor source, Columns<L> columns, Take take) {
-    with_row_format<L>(source.dtype, [&](auto format) {
-        read_as<decltype(format)>(source.address, columns, take);
-    });
-}
-
-/* 0 past the row's end, so that g is 0 there whatever the offset. */
-template <class L>
-DEVICE void load_scale(const norm_job &job, Columns<L> columns, float (&scale)[L::count]) {
-#pragma unroll
-    for (int i = 0; i < L::count; i++) scale[i] = 1;
-    if (!job.weight.data) return;
-    const Cursor weight = weight_at(job, columns.first);
-    with_format(weight.dtype, [&](auto format) {
-        read_as<decltype(format)>(weight.address, columns, [&](int i, float value) {
-            scale[i] = value + (columns.has(i / L::run) ? job.weight_offset : 0);
-        });
-    });
-}
-
-/* An octet asks for every 16th element of its segment, which is at least one in each 64 bytes. */
-template <class L> DEVICE void prefetch_row(Cursor source, Columns<L> columns) {
-    const int first = static_cast<int>(threadIdx.x % OCTET) * (16 - L::run);
-#pragma unroll
-    for (int i = 0; i < L::count / 16; i++) {
-        const int ahead = first + i * 16 * OCTET;
-        if (ahead < columns.extent)
-            prefetch(source.address + ptrdiff_t{ahead} * size_of(source.dtype));
-    }
-}
-
-/* Stores N of a thread's elements, from its element `first` on, and leaves them as stored. */
-template <class F, int N, class L>
-DEVICE void write_as(char *address, Columns<L> columns, float (&values)[N], int first = 0) {
-#pragma unroll
-    for (int i = 0; i < N; i += L::run) {
-        const int run = (first + i) / L::run;
-        const auto bits = Bits<F, L::run>::nearest(&values[i]);
-        if (columns.has(run)) bits.write(address + run * L::step * F::size);
-#pragma unroll
-        for (int e = 0; e < L::run; e++) values[i + e] = bits[e];
-    }
-}
-
-template <int N, class L>
-DEVICE void write_row(Cursor target, Columns<L> columns, float (&values)[N], int first = 0) {
-    with_row_format<L>(target.dtype, [&](auto format) {
-        write_as<decltype(format)>(target.address, columns, values, first);
-    });
 }
 
 template <class F, int N> DEVICE void round_to(F, float (&values)[N]) {
@@ -240,6 +216,35 @@ template <class F, int N> DEVICE void round_to(F, float (&values)[N]) {
         values[i] = bits[0];
         values[i + 1] = bits[1];
     }
+}
+
+template <int N> DEVICE void add_to(float (&values)[N], const float (&addends)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; i++) values[i] += addends[i];
+}
+
+template <int N> DEVICE void multiply(float (&values)[N], const float (&factors)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; i++) values[i] *= factors[i];
+}
+
+/* Without a weight it gives zeros, and the job's offset is 1. */
+template <class T>
+DEVICE Fragment<typename T::Weight> load_weight(const norm_job &job, Columns columns) {
+    Fragment<typename T::Weight> weight;
+    const Cursor source =
+        Position(job, 0, columns.first).in_only_row<typename T::Weight>(job.weight);
+    weight.load(source, columns.only_if(job.weight.data));
+    return weight;
+}
+
+/* The weight plus its offset. Past the row's end the offset is left out: it may be infinite, and dy
+ * times the scale must be 0 there. */
+template <class T> DEVICE void load_scale(const norm_job &job, Columns columns, Values<T> &scale) {
+    load_weight<T>(job, columns).widen(scale);
+#pragma unroll
+    for (int i = 0; i < T::elements; i++)
+        scale[i] += columns.has_run<T>(i / T::run) ? job.weight_offset : 0;
 }
 
 #endif

@@ -1,94 +1,155 @@
-/* Forward. The rows travel to shared memory while the weight travels to registers. */
-#include "stages.cuh"
+/* Forward. A team loads one row into registers, sums its squares, and stores the result. Many
+ * blocks share a multiprocessor, so that some load while others compute. */
+#include "forward_inputs.cuh"
 #include "statistic.cuh"
 
 namespace {
 
-template <class L> using Stage = StagedRow<L, RMS_FORWARD>;
-
-/* Link k of x or, with a residual, the sum as it is stored. */
-template <class L>
-DEVICE void read_input(const norm_job &job, Stage<L> stage, int k, float (&x)[8]) {
-    stage.x.read(k, x);
-    if (!job.addend.data) return;
-    float residual[8];
-    stage.addend.read(k, residual);
+/* Turns x into xhat. */
+template <int N> DEVICE void normalize(float (&x)[N], row_statistic statistic) {
 #pragma unroll
-    for (int e = 0; e < 8; e++) x[e] += residual[e];
-    with_row_format<L>(job.sum.dtype, [&](auto format) { round_to(format, x); });
-}
-
-template <class Term, class L>
-DEVICE void add_row(const norm_job &job, Chains<Term> &chains, Stage<L> stage,
-                    const Activated *gate) {
-    constexpr int links = L::count / 8;
-    /* Sums in f64 are rare. A real loop keeps them small, but cannot index the gate's registers. */
-#pragma unroll(sizeof(typename Term::Sum) == 4 || L::gated ? links : 1)
-    for (int k = 0; k < links; k++) {
-        float x[8];
-        read_input(job, stage, k, x);
-        if (has_gate<L>(job, RMS_GATE_BEFORE)) apply_gate(x, gate + 8L * k);
-#pragma unroll
-        for (int e = 0; e < 8; e++) chains.add(e, x[e], 0);
+    for (float &value : x) {
+        value = statistic.rescued ? static_cast<float>(value * statistic.rstd)
+                                  : value * static_cast<float>(statistic.rstd);
     }
 }
 
-template <class L>
-DEVICE void finish_row(const norm_job &job, Row row, Columns<L> columns, Stage<L> stage,
-                       const float (&scale)[L::count], const Activated *gate,
-                       row_statistic statistic) {
-    const Cursor y = row.in<L>(job.y), sum = row.in<L>(job.sum);
-#pragma unroll
-    for (int k = 0; k < L::count / 8; k++) {
-        float values[8];
-        read_input(job, stage, k, values);
-        if (job.addend.data) write_row(sum, columns, values, 8 * k);
-        if (has_gate<L>(job, RMS_GATE_BEFORE)) apply_gate(values, gate + 8L * k);
-        normalize(values, statistic);
-        if (job.early_rounding)
-            with_format(job.early_rounding, [&](auto format) { round_to(format, values); });
-#pragma unroll
-        for (int e = 0; e < 8; e++) values[e] *= scale[8 * k + e];
-        if (has_gate<L>(job, RMS_GATE_AFTER)) {
-            if (job.gate_rounding)
-                with_format(job.gate_rounding, [&](auto format) { round_to(format, values); });
-            apply_gate(values, gate + 8L * k);
-        }
-        write_row(y, columns, values, 8 * k);
+/* A thread's work on the elements of one row that the tiling T holds. */
+template <class T> class ForwardWork {
+  public:
+    DEVICE ForwardWork(const norm_job &norm, uint32_t row, Columns held)
+        : job(norm), columns(held), position(job, row, columns.first),
+          inputs(job, position, columns), weight(load_weight<T>(job, columns)) {}
+
+    template <class Term> DEVICE void add_to(Chains<T::lanes, Term> &chains) const {
+        Values<T> values;
+        inputs.get_norm_input(job, values);
+        chains.add(values, values);
     }
+
+    DEVICE void finish(row_statistic statistic) {
+        inputs.x.forget_widened();
+        if (job.residual.data) inputs.x.store(position.in<T>(job.sum), columns);
+        /* Without early rounding this takes f32, and rounding to that changes nothing. One branch
+         * around all the steps lets the compiler finish some elements before it starts others. */
+        with_format(job.early_rounding, [&](auto early_format) {
+            Values<T> y, factors;
+            inputs.get_norm_input(job, y);
+            normalize(y, statistic);
+            round_to(early_format, y);
+            weight.widen(factors);
+#pragma unroll
+            for (int i = 0; i < T::elements; i++) y[i] *= factors[i] + job.weight_offset;
+            if (has_gate<T>(job, RMS_GATE_AFTER)) {
+                if (job.gate_rounding) round_to(early_format, y); /* the two are the same */
+                multiply(y, inputs.gate.value);
+            }
+            store_values<T>(position.in<T>(job.y), columns, y);
+        });
+    }
+
+  private:
+    const norm_job &job;
+    Columns columns;
+    Position position;
+    ForwardInputs<T> inputs;
+    Fragment<typename T::Weight> weight;
+};
+
+template <class T> using ForwardTeam = Team<T, MAX_FORWARD_BARRIERS>;
+
+/* The blocks of a large cluster all wait for each other, which leaves memory idle in between. So
+ * they send for a row that a later cluster will take. */
+template <class T>
+DEVICE void prefetch_later_row(const norm_job &job, uint32_t row, Columns columns) {
+    const uint32_t later = row + job.prefetch_distance;
+    if (T::has_slices && later != row && later < job.rows)
+        prefetch_segment<T>(Position(job, later, columns.first).in<T>(job.x), columns);
 }
 
-template <class L>
-__global__ void __launch_bounds__(MAX_THREADS, 1)
+/* Does an ordinary row. For any other it stores nothing, and returns false. */
+template <class T>
+DEVICE bool do_ordinary_row(const norm_job &job, ForwardTeam<T> &team, uint32_t row,
+                            Columns columns) {
+    ForwardWork<T> work(job, row, columns);
+    team.wait_for_cluster();
+    const auto dot = [&](auto term) {
+        Chains<T::lanes, decltype(term)> chains;
+        work.add_to(chains);
+        prefetch_later_row<T>(job, row, columns);
+        return team.sum(chains.totals);
+    };
+    row_statistic statistic;
+    if (!find_ordinary_statistic<T, RMS_FORWARD>(job, row, dot, statistic)) return false;
+    team.finish_sums();
+    work.finish({statistic.rstd, 0, 0});
+    return true;
+}
+
+/* Does any row. It loads one link at a time, again for each sum, so that f64 needs no more
+ * registers than an ordinary row does. */
+template <class T>
+DEVICE void do_any_row(const norm_job &job, ForwardTeam<T> &team, uint32_t row, Columns columns) {
+    using Work = ForwardWork<typename T::OneLink>;
+    const auto dot = [&](auto term) {
+        Chains<T::lanes, decltype(term)> chains;
+#pragma unroll 1
+        for (int link = 0; link < T::links; link++)
+            Work(job, row, columns.from_link(link)).add_to(chains);
+        return team.sum(chains.totals);
+    };
+    const row_statistic statistic = find_any_statistic<T, RMS_FORWARD>(job, row, dot);
+    team.finish_sums();
+#pragma unroll 1
+    for (int link = 0; link < T::links; link++)
+        Work(job, row, columns.from_link(link)).finish(statistic);
+}
+
+/* With 64 registers to a thread, a multiprocessor holds two of the largest blocks. That is too few
+ * for 32 elements of f32, or for open dtypes with a gate or with an access for each element. */
+template <class T> constexpr int forward_registers() {
+    if (T::dtype == ANY_DTYPE) return T::gated || T::run == 1 ? 128 : 64;
+    if (T::elements <= 16 || T::weight_dtype != RMS_F32) return 64;
+    return T::dtype == RMS_F32 ? 128 : 80;
+}
+
+template <class T>
+__global__ void __maxnreg__(forward_registers<T>())
     forward_rows(const __grid_constant__ kernel_job launch) {
     const norm_job &job = launch.norm;
-    Team<L> team(job.grid);
-    Ring<L, RMS_FORWARD> ring(job, Place<L>(job.grid));
-    float scale[L::count];
-    load_scale(job, ring.columns, scale);
-    team.gather();
-
-    for (; any_in_warp(ring.has_row()); ring.advance()) {
-        const Stage<L> stage = ring.await_row();
-        Activated gate[L::count] = {};
-        if (ring.has_row()) stage.activate_gate(job, gate);
-        const auto dot = [&](auto term) {
-            Chains<decltype(term)> chains;
-            if (ring.has_row()) add_row(job, chains, stage, gate);
-            return team.sum(chains.lanes);
-        };
-        const row_statistic statistic =
-            job.statistics ? load<row_statistic>(job.statistics + statistic_index(job, ring.row))
-                           : forward_statistic(job, dot);
-        if (ring.at_last_row()) team.begin_leaving();
-        if (ring.has_row())
-            finish_row(job, Row(job, ring.row, ring.columns.first), ring.columns, stage, scale,
-                       gate, statistic);
-    }
-    team.leave();
+    ForwardTeam<T> team(job.grid);
+    const Place<T> place(job.grid);
+    const uint32_t row = place.team();
+    const Columns columns = place.columns(job.grid).only_if(row < job.rows);
+    wait_for_earlier_kernels();
+    if (RARELY(!do_ordinary_row<T>(job, team, row, columns)))
+        do_any_row<T>(job, team, row, columns);
+    team.wait_before_exit();
 }
 
 } // namespace
 
-#define ENTRY(L, ...) {"forward_rows<" #L ">", forward_rows<L>, MAX_THREADS},
-const kernel rms_cuda_forward_rows[] = {TILINGS(ENTRY)};
+/* A thread loads about 64 bytes, which keeps memory busy. */
+#define ENTRY(...) TILED_KERNEL(forward_rows, MAX_THREADS, __VA_ARGS__)
+
+const kernel rms_cuda_forward_rows[] = {
+    /* name, lanes, links, run, dtype, weight's dtype, abilities */
+    ENTRY("NarrowBf16", 8, 2, 8, RMS_BF16, RMS_BF16, OUTER_AXES),
+    ENTRY("NarrowF16", 8, 2, 8, RMS_F16, RMS_F16, OUTER_AXES),
+    ENTRY("NarrowF32", 4, 2, 4, RMS_F32, RMS_F32, OUTER_AXES),
+    ENTRY("NarrowMixed", 4, 2, 4, ANY_DTYPE, ANY_DTYPE, OUTER_AXES),
+    ENTRY("PlainBf16", 8, 4, 8, RMS_BF16, RMS_BF16, PLAIN),
+    ENTRY("PlainBf16WithF32Weight", 8, 4, 8, RMS_BF16, RMS_F32, PLAIN),
+    ENTRY("PlainF16", 8, 4, 8, RMS_F16, RMS_F16, PLAIN),
+    ENTRY("PlainF32", 4, 4, 4, RMS_F32, RMS_F32, PLAIN),
+    ENTRY("F32", 4, 4, 4, RMS_F32, RMS_F32, GENERAL),
+    ENTRY("WideBf16", 8, 4, 8, RMS_BF16, RMS_BF16, GENERAL),
+    ENTRY("WideF16", 8, 4, 8, RMS_F16, RMS_F16, GENERAL),
+    ENTRY("WideF32", 8, 4, 4, RMS_F32, RMS_F32, GENERAL),
+    ENTRY("Mixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, GENERAL),
+    ENTRY("Unaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GENERAL),
+    ENTRY("GatedNarrowBf16", 8, 2, 8, RMS_BF16, RMS_BF16, GATED | OUTER_AXES),
+    ENTRY("GatedPlainBf16", 4, 4, 4, RMS_BF16, RMS_BF16, GATED),
+    ENTRY("GatedMixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, GATED | GENERAL),
+    ENTRY("GatedUnaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GATED | GENERAL),
+    {}};

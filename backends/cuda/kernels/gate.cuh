@@ -19,25 +19,28 @@ DEVICE float decay(float z) {
     return p * __uint_as_float(__float_as_uint(shifted) << 23);
 }
 
-struct Activated {
-    float value, slope;
+/* The activation of a thread's elements of the gate. Past a row's end the gate is 0, so the
+ * activation is finite there and leaves the padding 0. */
+template <class T> struct Activation {
+    Values<T> value, slope;
+
+    DEVICE void compute(const norm_job &job, const Values<T> &z) {
+        const bool silu = job.gate_activation == RMS_SILU;
+#pragma unroll
+        for (int i = 0; i < T::elements; i++) {
+            const float e = decay(z[i]), larger = reciprocal_of_1_to_2(e + 1), smaller = e * larger;
+            value[i] = z[i] < 0 ? smaller : larger;
+            slope[i] = smaller * larger;
+            if (silu) {
+                slope[i] = fmaf(z[i], slope[i], value[i]);
+                value[i] *= z[i];
+            }
+        }
+    }
 };
 
-/* Past a row's end z is 0, so the result is finite and leaves the padding 0. */
-DEVICE Activated activate(const norm_job &job, float z) {
-    const float e = decay(z), larger = 1 / (e + 1), smaller = e * larger;
-    const float sigmoid = z < 0 ? smaller : larger, slope = smaller * larger;
-    const bool silu = job.gate_activation == RMS_SILU;
-    return {silu ? z * sigmoid : sigmoid, silu ? fmaf(z, slope, sigmoid) : slope};
-}
-
-template <class L> DEVICE bool has_gate(const norm_job &job, rms_gate_order order) {
-    return L::gated && job.gate_order == order;
-}
-
-template <int N> DEVICE void apply_gate(float (&values)[N], const Activated *gate) {
-#pragma unroll
-    for (int i = 0; i < N; i++) values[i] *= gate[i].value;
+template <class T> DEVICE bool has_gate(const norm_job &job, rms_gate_order order) {
+    return T::gated && job.gate_order == order;
 }
 
 #endif

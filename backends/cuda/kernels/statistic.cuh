@@ -1,18 +1,24 @@
-/* A row's r and c, and whether it is rescued, as docs/numerics.md defines them. */
+/* A row's rstd and mean_g_xhat, and whether it is rescued.
+ *
+ * The "exact" functions follow docs/numerics.md to the letter. They work in f64, which most GPUs
+ * are slow at, so the kernels first try an estimate that gives the same bits for nearly every row.
+ *
+ * In all of them, dot(Term{}) is that sum over the row. The whole warp must call it together, so
+ * narrow rows that share a warp with an unusual one take its sums too. */
 #ifndef CUDA_STATISTIC_CUH
 #define CUDA_STATISTIC_CUH
 
 #include "team.cuh"
 
-/* What a chain can add up. Each gives the chain after one more element. */
-template <class T> struct Squares {
-    using Sum = T;
-    DEVICE static T next(T sum, float x, float) { return fma(T{x}, T{x}, sum); }
+/* What a chain can add up. Each `next` gives the chain's total after one more element. */
+template <class Real> struct Squares {
+    using Sum = Real;
+    DEVICE static Sum next(Sum sum, float x, float) { return fma(Real{x}, Real{x}, sum); }
 };
 
-template <class T> struct Products {
-    using Sum = T;
-    DEVICE static T next(T sum, float x, float g) { return fma(T{g}, T{x}, sum); }
+template <class Real> struct Products {
+    using Sum = Real;
+    DEVICE static Sum next(Sum sum, float x, float g) { return fma(Real{g}, Real{x}, sum); }
 };
 
 struct SquaresAndProducts {
@@ -25,16 +31,20 @@ struct SquaresAndProducts {
 /* Above 0 if x and g are both nonzero anywhere. */
 struct Overlap {
     using Sum = float;
-    DEVICE static float next(float sum, float x, float g) {
-        return sum + fminf(fabsf(x), fabsf(g));
-    }
+    DEVICE static Sum next(Sum sum, float x, float g) { return sum + fminf(fabsf(x), fabsf(g)); }
 };
 
-template <class Term> struct Chains {
-    typename Term::Sum lanes[8] = {};
+/* A thread's chains. */
+template <int Lanes, class Term> struct Chains {
+    typename Term::Sum totals[Lanes] = {};
 
-    DEVICE void add(int element, float x, float g) {
-        lanes[element % 8] = Term::next(lanes[element % 8], x, g);
+    /* Takes the next links of every chain. Squares ignore g. */
+    template <int N> DEVICE void add(const float (&x)[N], const float (&g)[N]) {
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            auto &total = totals[i % Lanes];
+            total = Term::next(total, x[i], g[i]);
+        }
     }
 };
 
@@ -44,14 +54,49 @@ DEVICE uint32_t statistic_index(const norm_job &job, uint32_t row) {
     return blockIdx.z * job.rows + row;
 }
 
-DEVICE double mean_square(const norm_job &job, double squares) {
+/* Like ||, but with no branch for each condition. */
+template <class... Bool> DEVICE bool any_of(Bool... conditions) { return (conditions | ...) != 0; }
+
+/* With eps added. */
+DEVICE double mean_square_of(const norm_job &job, double squares) {
     return fma(squares, job.inverse_width, job.eps);
 }
 
-DEVICE bool out_of_range(double m) { return m < 0x1p-100 || m > 0x1p200; }
+DEVICE bool is_out_of_range(double mean_square) {
+    return any_of(mean_square<0x1p-100, mean_square> 0x1p200);
+}
 
-/* Whether a few ulp of f64 could change how a value rounds to f32, or compares with a power of two.
- */
+DEVICE bool may_underflow(double mean_g_x) { return fabs(mean_g_x) < 0x1p-100; }
+DEVICE bool may_overflow(double mean_g_xhat) { return !(fabs(mean_g_xhat) <= 0x1p70); }
+
+template <class Dot> DEVICE row_statistic exact_forward_statistic(const norm_job &job, Dot dot) {
+    double mean_square = mean_square_of(job, dot(Squares<float>{}));
+    const bool rescued = is_out_of_range(mean_square);
+    if (any_in_warp(rescued)) {
+        const double in_f64 = mean_square_of(job, dot(Squares<double>{}));
+        if (rescued) mean_square = in_f64;
+    }
+    return {1 / sqrt(mean_square), 0, rescued};
+}
+
+template <class Dot> DEVICE row_statistic exact_backward_statistic(const norm_job &job, Dot dot) {
+    const Two<float> sums = dot(SquaresAndProducts{});
+    const double mean_square = mean_square_of(job, sums.first);
+    double rstd = 1 / sqrt(mean_square), mean_g_x = sums.second * job.inverse_width;
+    bool rescued = is_out_of_range(mean_square) || may_overflow(mean_g_x * rstd);
+    const bool tiny = may_underflow(mean_g_x);
+    if (any_in_warp(tiny) && dot(Overlap{}) > 0 && tiny) rescued = true;
+    if (any_in_warp(rescued)) {
+        const double rstd_in_f64 = 1 / sqrt(mean_square_of(job, dot(Squares<double>{})));
+        if (rescued) rstd = rstd_in_f64;
+        const double mean_in_f64 = dot(Products<double>{}) * job.inverse_width;
+        if (rescued) mean_g_x = mean_in_f64;
+    }
+    return {rstd, mean_g_x * rstd, rescued};
+}
+
+/* Whether a few ulp of f64 could change how a value rounds to f32, or how it compares with a power
+ * of two. */
 DEVICE bool is_borderline(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -59,53 +104,52 @@ DEVICE bool is_borderline(double value) {
     return (static_cast<uint32_t>(bits) + margin) % half_ulp_of_f32 <= 2 * margin;
 }
 
-/* Turns x into xhat. */
-DEVICE void normalize(float (&x)[8], row_statistic statistic) {
-    if (statistic.rescued) {
-#pragma unroll
-        for (int e = 0; e < 8; e++) x[e] = static_cast<float>(x[e] * statistic.r);
-    } else {
-#pragma unroll
-        for (int e = 0; e < 8; e++) x[e] *= static_cast<float>(statistic.r);
-    }
-}
-
-/* In both functions, dot(Term{}) is that sum over the row. The whole warp must call it together, so
- * narrow rows that share a warp with a rescued one take its sums too, and drop them.
- *
- * f64 is slow on most GPUs. rsqrt takes a third of the work of 1 / sqrt and is within 3 ulp of it,
- * and an ordinary row uses r and c only as f32, so that serves unless they are borderline. */
-template <class Dot> DEVICE row_statistic forward_statistic(const norm_job &job, Dot dot) {
-    double m = mean_square(job, dot(Squares<float>{}));
-    const bool rescued = out_of_range(m);
-    const double estimate = rsqrt(m);
-    if (!any_in_warp(rescued || is_borderline(estimate))) return {estimate, 0, 0};
-
-    if (any_in_warp(rescued)) {
-        const double exact = mean_square(job, dot(Squares<double>{}));
-        if (rescued) m = exact;
-    }
-    return {1 / sqrt(m), 0, rescued};
-}
-
-/* For a rescued row, redo_in_f64 must follow. */
-template <class Dot> DEVICE row_statistic backward_statistic(const norm_job &job, Dot dot) {
-    const Two<float> sums = dot(SquaresAndProducts{});
-    const double m = mean_square(job, sums.first), p = sums.second * job.inverse_width;
-    double r = rsqrt(m);
-    if (is_borderline(r) || is_borderline(p * r)) r = 1 / sqrt(m);
-    row_statistic statistic = {r, p * r, out_of_range(m) || !(fabs(p * r) <= 0x1p70)};
-    const bool tiny = fabs(p) < 0x1p-100;
-    if (any_in_warp(tiny) && dot(Overlap{}) > 0 && tiny) statistic.rescued = 1;
-    return statistic;
+/* The estimates take rsqrt, which is a third of the work of 1 / sqrt and within 3 ulp of it. A row
+ * that is not rescued uses its statistic only as f32, so that serves unless it is borderline.
+ * They return false if any row of the warp needs the exact statistic. */
+template <class Dot>
+DEVICE bool estimate_forward_statistic(const norm_job &job, Dot dot, row_statistic &statistic) {
+    const double mean_square = mean_square_of(job, dot(Squares<float>{}));
+    statistic = {rsqrt_in_range(mean_square), 0, 0};
+    return !any_in_warp(any_of(is_out_of_range(mean_square), is_borderline(statistic.rstd)));
 }
 
 template <class Dot>
-DEVICE void redo_in_f64(const norm_job &job, Dot dot, row_statistic &statistic) {
-    const double r = 1 / sqrt(mean_square(job, dot(Squares<double>{})));
-    if (statistic.rescued) statistic.r = r;
-    const double p = dot(Products<double>{}) * job.inverse_width;
-    if (statistic.rescued) statistic.c = p * statistic.r;
+DEVICE bool estimate_backward_statistic(const norm_job &job, Dot dot, row_statistic &statistic) {
+    const Two<float> sums = dot(SquaresAndProducts{});
+    const double mean_square = mean_square_of(job, sums.first), rstd = rsqrt_in_range(mean_square);
+    const double mean_g_x = sums.second * job.inverse_width, mean_g_xhat = mean_g_x * rstd;
+    statistic = {rstd, mean_g_xhat, 0};
+    return !any_in_warp(any_of(is_out_of_range(mean_square), may_underflow(mean_g_x),
+                               may_overflow(mean_g_xhat), is_borderline(rstd),
+                               is_borderline(mean_g_xhat)));
+}
+
+/* For forward_rows and backward_rows, which may have been given the statistic by finish_rows. The
+ * first returns false if any row of the warp needs the second. */
+template <class T, rms_direction Direction, class Dot>
+DEVICE bool find_ordinary_statistic(const norm_job &job, uint32_t row, Dot dot,
+                                    row_statistic &statistic) {
+    if (T::has_slices && job.statistics) {
+        statistic = load<row_statistic>(job.statistics + statistic_index(job, row));
+        return !any_in_warp(statistic.rescued);
+    }
+    if constexpr (Direction == RMS_FORWARD) {
+        return estimate_forward_statistic(job, dot, statistic);
+    } else {
+        return estimate_backward_statistic(job, dot, statistic);
+    }
+}
+
+template <class T, rms_direction Direction, class Dot>
+DEVICE row_statistic find_any_statistic(const norm_job &job, uint32_t row, Dot dot) {
+    if (T::has_slices && job.statistics)
+        return load<row_statistic>(job.statistics + statistic_index(job, row));
+    if constexpr (Direction == RMS_FORWARD) {
+        return exact_forward_statistic(job, dot);
+    } else {
+        return exact_backward_statistic(job, dot);
+    }
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* What tests can ask of the emulator. Two variables steer it from outside:
  *
- *   RMSNORM_EMULATED_FLAW   no-driver, old-driver, no-gpu, no-code, or old-ptx (compute_75 only)
+ *   RMSNORM_EMULATED_FLAW   no-driver, old-driver, no-gpu, no-code, no-cluster-query, or
+ *                           old-ptx (compute_75 only)
  *   RMSNORM_EMULATED_TRACE  a file that gains "loaded KERNEL" and "launched KERNEL" lines */
 #ifndef EMULATOR_CONTROLS_H
 #define EMULATOR_CONTROLS_H
@@ -17,6 +18,7 @@ void emulator_inject(int skip, cudaError_t error);
 /* Ends that. Returns the name of the call that failed, or NULL if there were too few. */
 const char *emulator_injected(void);
 
+/* How often a function of the runtime was called, or a kernel launched. */
 int64_t emulator_calls(const char *name);
 int64_t emulator_allocations(void);
 /* How many calls have needed a context on this device. */

@@ -58,7 +58,7 @@ typedef struct dim3 {
 struct cudaDeviceProp {
     char name[256];
     int major, minor, multiProcessorCount, clusterLaunch, maxGridSize[3];
-    size_t sharedMemPerBlockOptin, sharedMemPerMultiprocessor, reservedSharedMemPerBlock;
+    size_t sharedMemPerBlockOptin;
 };
 
 struct cudaFuncAttributes {

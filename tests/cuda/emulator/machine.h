@@ -51,7 +51,7 @@ const char *run(const Launch &work);
 
 /* The rest is for a running kernel, through hardware.cuh. */
 
-enum class Wait { nothing, shuffle, vote, team, block, cluster, mail, end };
+enum class Wait { nothing, shuffle, vote, team, block, cluster, mbarrier, end };
 
 struct Block {
     dim3 index;
@@ -66,8 +66,8 @@ struct Thread {
     Wait wait;
     unsigned detail; /* which a warp must agree on */
     bool vote, verdict;
-    bool early;                  /* the kernel ahead of it may still be running */
-    unsigned greetings, awaited; /* halves of the cluster's barrier that it has passed */
+    bool early;                 /* the kernel ahead of it may still be running */
+    unsigned arrivals, awaited; /* halves of the cluster's barrier that it has passed */
     unsigned turn;
     char outbox[2][32];
 };
@@ -79,17 +79,16 @@ void yield(Wait wait, unsigned detail);
 /* Ends the launch, and never comes back. */
 RMS_PRINTF(1) void fault(const char *format, ...);
 
-void fetch(void *shared, const void *bytes, size_t size);
-void end_fetch_group();
-void await_fetches(int pending);
+void copy_async(void *shared, const void *bytes, size_t size);
+void wait_for_async_copies();
 
-void greet_cluster();
-void await_cluster();
+void cluster_arrive();
+void cluster_wait();
 
-void open_mailbox(uint64_t *mailbox);
-void expect_mail(uint64_t *mailbox, int bytes);
-void send_mail(int rank, void *place, uint64_t *mailbox, uint64_t value);
-void await_mail(uint64_t *mailbox, int parity);
+void mbarrier_init(uint64_t *mbarrier);
+void mbarrier_expect(uint64_t *mbarrier, int bytes);
+void store_to_block(int rank, void *place, const void *value, int size, uint64_t *mbarrier);
+void mbarrier_wait(uint64_t *mbarrier, int parity);
 
 } // namespace emulator
 

@@ -35,9 +35,9 @@ struct emulated_stream {
 namespace {
 
 const cudaDeviceProp models[EMULATED_DEVICES] = {
-    {"emulated small Hopper", 9, 0, 4, 1, {INT32_MAX, 65535, 65535}, 227 << 10, 228 << 10, 1024},
-    {"emulated Turing", 7, 5, 2, 0, {INT32_MAX, 3, 3}, 64 << 10, 64 << 10, 0},
-    {"emulated H100", 9, 0, 132, 1, {INT32_MAX, 65535, 65535}, 227 << 10, 228 << 10, 1024}};
+    {"emulated small Hopper", 9, 0, 4, 1, {INT32_MAX, 65535, 65535}, 227 << 10},
+    {"emulated Turing", 7, 5, 2, 0, {INT32_MAX, 3, 3}, 64 << 10},
+    {"emulated H100", 9, 0, 132, 1, {INT32_MAX, 65535, 65535}, 227 << 10}};
 
 struct Settings {
     size_t shared_bytes = 48 << 10;
@@ -156,11 +156,8 @@ cudaError_t drain(emulated_stream &stream) {
 
 const kernel *find_kernel(const void *function) {
     std::vector<const kernel *> all = test_kernels;
-    for (const kernel &each : rms_cuda_finish_rows) all.push_back(&each);
-    all.insert(all.end(), {&rms_cuda_add_partials, &rms_cuda_copy_elements});
-    for (const kernel &each : rms_cuda_forward_rows) all.push_back(&each);
-    for (const kernel &each : rms_cuda_backward_rows) all.push_back(&each);
-    for (const kernel &each : rms_cuda_sum_slices) all.push_back(&each);
+    for (const kernel *list : {KERNEL_LISTS})
+        for (; list->name; list++) all.push_back(list);
     for (const kernel *each : all)
         if (rms_cuda_address(each) == function) return each;
     return nullptr;
@@ -177,7 +174,7 @@ bool within_limits(const emulator::Launch &launch, Settings settings) {
            launch.threads() <= static_cast<unsigned>(launch.entry->most_threads) &&
            launch.threads() % WARP == 0 && (has_clusters() || !launch.early_start) &&
            block.z == 1 && launch.shared_bytes <= settings.shared_bytes && launch.cluster >= 1 &&
-           launch.cluster <= (has_clusters() ? settings.cluster : 1) &&
+           launch.cluster <= (has_clusters() && !flaw("no-cluster-query") ? settings.cluster : 1) &&
            grid.x % launch.cluster == 0;
 }
 
@@ -287,7 +284,7 @@ cudaError_t cudaOccupancyMaxPotentialClusterSize(int *size, const void *function
                                                  const cudaLaunchConfig_t *) {
     return call_on_device(__func__, [&] {
         *size = static_cast<int>(context->settings[function].cluster);
-        return has_clusters() ? cudaSuccess : cudaErrorInvalidValue;
+        return has_clusters() && !flaw("no-cluster-query") ? cudaSuccess : cudaErrorInvalidValue;
     });
 }
 
@@ -311,6 +308,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *fu
         }
         if (!launch.entry || !within_limits(launch, context->settings[function]))
             return cudaErrorInvalidValue;
+        calls[launch.entry->name]++;
         trace(std::string("launched ") + launch.entry->name);
         return enqueue(stream, [launch] { return emulator::run(launch); });
     });

@@ -19,13 +19,13 @@ namespace {
 
 constexpr size_t guard_bytes = 4096;
 
-struct Fetch {
+struct AsyncCopy {
     void *shared;
-    const void *bytes; /* null ends a group */
+    const void *bytes;
     size_t size;
 };
 
-struct Mailbox {
+struct Mbarrier {
     uint16_t magic;
     uint8_t parity;
     bool expected;
@@ -42,12 +42,13 @@ struct alignas(128) SharedLine {
 };
 
 Thread scheduler, threads[MAX_CLUSTER * MAX_THREADS];
-std::vector<Fetch> fetches[MAX_CLUSTER * MAX_THREADS];
+std::vector<AsyncCopy> copies[MAX_CLUSTER * MAX_THREADS];
 Block blocks[MAX_CLUSTER];
 std::vector<SharedLine> shared_memories[MAX_CLUSTER];
 Order order;
-unsigned greeted;            /* how many of the cluster's barriers every thread has come to */
-unsigned barrier_after_mail; /* the one that shows that all mail so far has been sent */
+unsigned arrived; /* how many of the cluster's barriers every thread has come to */
+unsigned
+    barrier_after_stores; /* the one that shows that all stores to other blocks have been made */
 char problem[256];
 
 unsigned nth(unsigned i, unsigned count, bool down) { return down ? count - 1 - i : i; }
@@ -60,12 +61,12 @@ void switch_to(Thread *next) {
 
 void call_kernel() {
     launch->entry->function(launch->job);
-    for (const Fetch &late : fetches[current - threads])
-        if (late.bytes) fault("a fetch is never awaited");
+    if (!copies[current - threads].empty()) fault("an asynchronous copy is never awaited");
     /* The next kernel waits for this one alone, and would overtake the one before. */
     if (current->early) fault("the earlier kernels are never awaited");
-    if (current->awaited != current->greetings) fault("the cluster's barrier is never awaited");
-    if (current->awaited < barrier_after_mail) fault("an exit while mail may be on its way");
+    if (current->awaited != current->arrivals) fault("the cluster's barrier is never awaited");
+    if (current->awaited < barrier_after_stores)
+        fault("an exit while a store to another block may be on its way");
 }
 
 /* Its frame is never left, so it must have no red zones. */
@@ -105,9 +106,9 @@ void lift_barrier(Thread *first, unsigned count, Wait wait) {
 }
 
 bool can_run(const Thread *warp) {
-    if (warp->wait == Wait::cluster) return warp->greetings <= greeted;
-    if (warp->wait != Wait::mail) return warp->wait == Wait::nothing;
-    return reinterpret_cast<Mailbox *>(warp->block->shared + warp->detail / 2)->parity !=
+    if (warp->wait == Wait::cluster) return warp->arrivals <= arrived;
+    if (warp->wait != Wait::mbarrier) return warp->wait == Wait::nothing;
+    return reinterpret_cast<Mbarrier *>(warp->block->shared + warp->detail / 2)->parity !=
            warp->detail % 2;
 }
 
@@ -147,7 +148,7 @@ void start_block(unsigned rank, dim3 index) {
         thread->index = {i % launch->block.x, i / launch->block.x, 0};
         thread->early = launch->early_start;
         thread->block = &blocks[rank];
-        fetches[number].clear();
+        copies[number].clear();
     }
 }
 
@@ -162,12 +163,11 @@ void run_cluster(dim3 first) {
     const unsigned size = launch->cluster, count = size * launch->threads();
     for (unsigned rank = 0; rank < size; rank++)
         start_block(rank, {first.x + rank, first.y, first.z});
-    barrier_after_mail = 0;
+    barrier_after_stores = 0;
     for (bool progress = true; progress && !*problem;) {
         progress = false;
-        greeted = UINT32_MAX;
-        for (unsigned i = 0; i < count; i += WARP)
-            greeted = std::min(greeted, threads[i].greetings);
+        arrived = UINT32_MAX;
+        for (unsigned i = 0; i < count; i += WARP) arrived = std::min(arrived, threads[i].arrivals);
         for (unsigned i = 0; i < size; i++)
             progress |=
                 run_block(threads + size_t{nth(i, size, order.blocks_down)} * launch->threads());
@@ -187,17 +187,17 @@ unsigned shared_offset(const void *place, size_t size) {
     return static_cast<unsigned>(offset);
 }
 
-Mailbox &opened(const Block &block, const uint64_t *mailbox) {
-    auto &found = *reinterpret_cast<Mailbox *>(block.shared + shared_offset(mailbox, 8));
-    if (found.magic != open_magic) fault("a mailbox that is not open yet");
+Mbarrier &opened(const Block &block, const uint64_t *mbarrier) {
+    auto &found = *reinterpret_cast<Mbarrier *>(block.shared + shared_offset(mbarrier, 8));
+    if (found.magic != open_magic) fault("an mbarrier that is not initialized yet");
     return found;
 }
 
-void count_mail(Mailbox &mailbox, int bytes) {
-    mailbox.missing += bytes;
-    if (!mailbox.expected || mailbox.missing != 0) return;
-    mailbox.expected = false;
-    mailbox.parity ^= 1;
+void count_bytes(Mbarrier &mbarrier, int bytes) {
+    mbarrier.missing += bytes;
+    if (!mbarrier.expected || mbarrier.missing != 0) return;
+    mbarrier.expected = false;
+    mbarrier.parity ^= 1;
 }
 
 } // namespace
@@ -245,59 +245,54 @@ void fault(const char *format, ...) {
     switch_to(&scheduler);
 }
 
-void fetch(void *shared, const void *bytes, size_t size) {
+void copy_async(void *shared, const void *bytes, size_t size) {
     shared_offset(shared, size);
     memset(shared, poison, size);
-    fetches[current - threads].push_back({shared, bytes, size});
+    copies[current - threads].push_back({shared, bytes, size});
 }
 
-void end_fetch_group() { fetches[current - threads].push_back({}); }
-
-void await_fetches(int pending) {
-    std::vector<Fetch> &queue = fetches[current - threads];
-    auto groups = std::count_if(queue.begin(), queue.end(), [](Fetch each) { return !each.bytes; });
-    auto next = queue.begin();
-    for (; groups > pending; ++next) {
-        if (next->bytes) memcpy(next->shared, next->bytes, next->size);
-        groups -= !next->bytes;
-    }
-    queue.erase(queue.begin(), next);
+void wait_for_async_copies() {
+    for (const AsyncCopy &copy : copies[current - threads])
+        memcpy(copy.shared, copy.bytes, copy.size);
+    copies[current - threads].clear();
 }
 
-void greet_cluster() {
-    if (current->greetings++ != current->awaited) fault("the cluster is greeted twice");
+void cluster_arrive() {
+    if (current->arrivals++ != current->awaited)
+        fault("two arrivals at the cluster's barrier with no wait between");
 }
 
-void await_cluster() {
-    if (++current->awaited != current->greetings) fault("the cluster is awaited but not greeted");
+void cluster_wait() {
+    if (++current->awaited != current->arrivals)
+        fault("a wait at the cluster's barrier with no arrival");
     yield(Wait::cluster, 0);
 }
 
-void open_mailbox(uint64_t *mailbox) {
-    shared_offset(mailbox, 8);
-    new (mailbox) Mailbox{open_magic, 0, false, 0};
+void mbarrier_init(uint64_t *mbarrier) {
+    shared_offset(mbarrier, 8);
+    new (mbarrier) Mbarrier{open_magic, 0, false, 0};
 }
 
-void expect_mail(uint64_t *mailbox, int bytes) {
-    Mailbox &mine = opened(*current->block, mailbox);
-    if (mine.expected) fault("mail is expected twice");
+void mbarrier_expect(uint64_t *mbarrier, int bytes) {
+    Mbarrier &mine = opened(*current->block, mbarrier);
+    if (mine.expected) fault("bytes are expected twice in one phase");
     mine.expected = true;
-    count_mail(mine, bytes);
+    count_bytes(mine, bytes);
 }
 
-void send_mail(int rank, void *place, uint64_t *mailbox, uint64_t value) {
+void store_to_block(int rank, void *place, const void *value, int size, uint64_t *mbarrier) {
     const auto receiver = static_cast<unsigned>(rank);
     if (receiver >= launch->cluster ||
         all_wait(threads + size_t{receiver} * launch->threads(), launch->threads(), Wait::end))
-        fault("mail for block %d of the cluster, which is not running", rank);
-    barrier_after_mail = std::max(barrier_after_mail, current->greetings + 1);
-    memcpy(blocks[receiver].shared + shared_offset(place, sizeof value), &value, sizeof value);
-    count_mail(opened(blocks[receiver], mailbox), -int{sizeof value});
+        fault("a store to block %d of the cluster, which is not running", rank);
+    barrier_after_stores = std::max(barrier_after_stores, current->arrivals + 1);
+    memcpy(blocks[receiver].shared + shared_offset(place, size), value, size);
+    count_bytes(opened(blocks[receiver], mbarrier), -size);
 }
 
-void await_mail(uint64_t *mailbox, int parity) {
-    opened(*current->block, mailbox);
-    yield(Wait::mail, 2 * shared_offset(mailbox, 8) + static_cast<unsigned>(parity));
+void mbarrier_wait(uint64_t *mbarrier, int parity) {
+    opened(*current->block, mbarrier);
+    yield(Wait::mbarrier, 2 * shared_offset(mbarrier, 8) + static_cast<unsigned>(parity));
 }
 
 } // namespace emulator

@@ -7,10 +7,19 @@
 #include <stdint.h>
 #include <string.h>
 
+#include <type_traits>
+
 #define DEVICE __device__ __forceinline__
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 template <class T> DEVICE T load(const void *address) { return *static_cast<const T *>(address); }
 template <class T> DEVICE void store(void *address, T value) { *static_cast<T *>(address) = value; }
+
+/* Makes the compiler have a number in a register here, and forget how it was computed. That costs
+ * no instruction. */
+DEVICE void make_opaque(float &number) { asm volatile("" : "+f"(number)); }
+DEVICE void make_opaque(uint32_t &number) { asm("" : "+r"(number)); }
+DEVICE void make_opaque(int64_t &number) { asm("" : "+l"(number)); }
 
 DEVICE char *shared_memory() {
     extern __shared__ __align__(128) char dynamic_memory[];
@@ -21,22 +30,29 @@ DEVICE uint32_t shared_address(const void *shared) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(shared));
 }
 
-/* Starts to copy 8 or 16 bytes into shared memory, past the registers. Unless `present`, they are
- * zeros and the address is not read. */
-template <class T> DEVICE void fetch(T *shared, const void *address, bool present) {
+/* Our kernels are launched with programmatic stream serialization, so one may start while the
+ * kernel before it in the stream still runs. Each calls this before it loads or stores.
+ *
+ * None calls griddepcontrol.launch_dependents. So whatever follows starts only when all of our
+ * blocks have exited, even if it is a kernel that waits too late or not at all. */
+DEVICE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/* Starts to copy 16 bytes into shared memory, past the registers. Unless `present`, they are zeros
+ * and the source is not read. Before sm_80 the copy is done when this returns. */
+DEVICE void copy_async(char *shared, const char *source, bool present) {
 #if __CUDA_ARCH__ >= 800
-    const size_t source = __cvta_generic_to_global(address);
-    if constexpr (sizeof(T) == 16) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-                     "l"(source), "r"(present ? 16 : 0)
-                     : "memory");
-    } else {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(shared_address(shared)),
-                     "l"(source), "r"(present ? 8 : 0)
-                     : "memory");
-    }
+    asm volatile(
+        "{ .reg .pred absent;\n"
+        "setp.eq.u32 absent, %2, 0;\n"
+        "cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(shared_address(shared)),
+        "l"(__cvta_generic_to_global(source)), "r"(static_cast<int>(present))
+        : "memory");
 #else
-    *shared = present ? load<T>(address) : T{};
+    store(shared, present ? load<uint4>(source) : uint4{});
 #endif
 }
 
@@ -45,111 +61,136 @@ DEVICE void prefetch(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
 }
 
-/* A kernel may start while the one before it in the stream still runs. It calls this before it
- * loads or stores, and so lets the next one start too. */
-DEVICE void await_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;\n"
-                 "griddepcontrol.launch_dependents;" ::
-                     : "memory");
-#endif
-}
-
-DEVICE void end_fetch_group() {
+/* Waits for all of this thread's copies. */
+DEVICE void wait_for_async_copies() {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.commit_group;" ::: "memory");
+    asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }
 
-/* Waits for all but this thread's latest groups. */
-template <int Pending> DEVICE void await_fetches() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-#endif
-}
-
-/* The value of the thread whose index differs by `mask`. The whole warp takes part. */
-template <class T> DEVICE T exchange(T value, int mask) {
-    uint32_t words[sizeof(T) / 4];
-    memcpy(words, &value, sizeof value);
-#pragma unroll
-    for (size_t i = 0; i < sizeof(T) / 4; i++) words[i] = __shfl_xor_sync(~0U, words[i], mask);
-    memcpy(&value, words, sizeof value);
-    return value;
+/* The value of the thread whose index differs by `mask`: a number, or a pair of such values. The
+ * whole warp takes part. */
+template <class T> DEVICE T shuffle_xor(T value, int mask) {
+    if constexpr (std::is_floating_point_v<T>) {
+        return __shfl_xor_sync(~0U, value, mask);
+    } else {
+        return {shuffle_xor(value.first, mask), shuffle_xor(value.second, mask)};
+    }
 }
 
 DEVICE bool any_in_warp(bool condition) { return __any_sync(~0U, condition); }
+DEVICE void sync_warp() { __syncwarp(); }
 DEVICE void sync_block() { __syncthreads(); }
 
-/* A barrier for the threads that share threadIdx.y, which is under 4. Were its number in a
- * register, a block would hold all 16 barriers, and fewer blocks would fit a multiprocessor. */
-DEVICE void sync_team() {
-    asm volatile("{ .reg .pred mine;\n"
-                 "setp.eq.u32 mine, %0, 0; @mine bar.sync 1, %1;\n"
-                 "setp.eq.u32 mine, %0, 1; @mine bar.sync 2, %1;\n"
-                 "setp.eq.u32 mine, %0, 2; @mine bar.sync 3, %1;\n"
-                 "setp.eq.u32 mine, %0, 3; @mine bar.sync 4, %1; }" ::"r"(threadIdx.y),
-                 "r"(blockDim.x)
-                 : "memory");
+/* A barrier for the threads that share threadIdx.y, which is under `Teams`. A kernel that takes a
+ * barrier's number from a register holds all 16 of a block's, and a multiprocessor then fits at
+ * most four blocks. So where there are few teams, the numbers are constants. */
+template <int Teams> DEVICE void sync_team() {
+    if constexpr (Teams == 1) {
+        sync_block();
+    } else if constexpr (Teams == 2) {
+        asm volatile("{ .reg .pred first;\n"
+                     "setp.eq.u32 first, %0, 0;\n"
+                     "@first bar.sync 0, %1;\n"
+                     "@!first bar.sync 1, %1; }" ::"r"(threadIdx.y),
+                     "r"(blockDim.x)
+                     : "memory");
+    } else {
+        asm volatile("bar.sync %0, %1;" ::"r"(threadIdx.y + 1), "r"(blockDim.x) : "memory");
+    }
 }
 
-/* The blocks of a cluster send bytes straight into each other's shared memory, where a mailbox
- * counts them. Unlike a cluster barrier, that does not wait for the sender's other accesses.
+/* The blocks of a cluster store straight into each other's shared memory, where an mbarrier counts
+ * the bytes. Unlike a cluster barrier, that does not wait for the sender's other accesses.
  * The planner asks for clusters only of code built for sm_90 or later. */
 #if __CUDA_ARCH__ >= 900
-DEVICE void open_mailbox(uint64_t *mailbox) {
-    asm volatile("mbarrier.init.shared.b64 [%0], 1;\n"
-                 "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(mailbox))
-                 : "memory");
-}
-
 DEVICE uint32_t cluster_index() { return __clusterIdx().x; }
 DEVICE uint32_t rank_in_cluster() { return __clusterRelativeBlockRank(); }
 
 /* The two halves of a barrier for the whole cluster, with room for work between them. */
-DEVICE void greet_cluster() { __cluster_barrier_arrive_relaxed(); }
-DEVICE void await_cluster() { __cluster_barrier_wait(); }
+DEVICE void cluster_arrive() { __cluster_barrier_arrive_relaxed(); }
+DEVICE void cluster_wait() { __cluster_barrier_wait(); }
 
-/* One thread says this once for each delivery, before or after its bytes come. */
-DEVICE void expect_mail(uint64_t *mailbox, int bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(mailbox)),
-                 "r"(bytes)
+DEVICE void mbarrier_init(uint64_t *mbarrier) {
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;\n"
+                 "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(mbarrier))
                  : "memory");
 }
 
-/* `place` and `mailbox` are given as this block's, and mean those of block `rank`. */
-DEVICE void send_mail(int rank, void *place, uint64_t *mailbox, uint64_t value) {
-    asm volatile("{ .reg .b32 place, mailbox;\n"
-                 "mapa.shared::cluster.u32 place, %1, %0;\n"
-                 "mapa.shared::cluster.u32 mailbox, %2, %0;\n"
-                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64"
-                 " [place], %3, [mailbox]; }" ::"r"(rank),
-                 "r"(shared_address(place)), "r"(shared_address(mailbox)), "l"(value)
+/* One thread calls this once in each phase, before or after the bytes come. */
+DEVICE void mbarrier_expect(uint64_t *mbarrier, int bytes) {
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(mbarrier)),
+        "r"(bytes)
+        : "memory");
+}
+
+/* The address, in block `rank` of the cluster, that corresponds to one in this block. */
+DEVICE uint32_t address_in_block(int rank, const void *shared) {
+    uint32_t address;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;"
+        : "=r"(address)
+        : "r"(shared_address(shared)), "r"(rank));
+    return address;
+}
+
+/* `place` and `mbarrier` are given as this block's, and mean those of block `rank`. */
+DEVICE void store_to_block(int rank, float *place, float value, uint64_t *mbarrier) {
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];"
+                 :
+                 : "r"(address_in_block(rank, place)), "f"(value),
+                   "r"(address_in_block(rank, mbarrier))
                  : "memory");
 }
 
-/* Waits for the mailbox's next delivery. `parity` is that of the number of earlier ones. */
-DEVICE void await_mail(uint64_t *mailbox, int parity) {
-    uint32_t delivered;
+DEVICE void store_to_block(int rank, double *place, double value, uint64_t *mbarrier) {
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f64 [%0], %1, [%2];"
+                 :
+                 : "r"(address_in_block(rank, place)), "d"(value),
+                   "r"(address_in_block(rank, mbarrier))
+                 : "memory");
+}
+
+/* Waits until the bytes of a phase have come. `parity` is that of the number of earlier phases. */
+DEVICE void mbarrier_wait(uint64_t *mbarrier, int parity) {
+    uint32_t complete;
     do {
         asm volatile("{ .reg .pred done;\n"
                      "mbarrier.try_wait.parity.shared.b64 done, [%1], %2;\n"
                      "selp.b32 %0, 1, 0, done; }"
-                     : "=r"(delivered)
-                     : "r"(shared_address(mailbox)), "r"(parity)
+                     : "=r"(complete)
+                     : "r"(shared_address(mbarrier)), "r"(parity)
                      : "memory");
-    } while (!delivered);
+    } while (!complete);
 }
 #else
-DEVICE void open_mailbox(uint64_t *) {}
 DEVICE uint32_t cluster_index() { return 0; }
 DEVICE uint32_t rank_in_cluster() { return 0; }
-DEVICE void greet_cluster() { __trap(); }
-DEVICE void await_cluster() {}
-DEVICE void expect_mail(uint64_t *, int) {}
-DEVICE void send_mail(int, void *, uint64_t *, uint64_t) {}
-DEVICE void await_mail(uint64_t *, int) {}
+DEVICE void cluster_arrive() { __trap(); }
+DEVICE void cluster_wait() {}
+DEVICE void mbarrier_init(uint64_t *) {}
+DEVICE void mbarrier_expect(uint64_t *, int) {}
+DEVICE void store_to_block(int, void *, double, uint64_t *) {}
+DEVICE void mbarrier_wait(uint64_t *, int) {}
 #endif
+
+/* 1 / value, correctly rounded, for a value from 1 to 2 or a NaN. These are the instructions that
+ * ptxas makes of an IEEE division, less its branch for extreme values, which would keep a thread
+ * from working on several elements at once. A test on the GPU tries every such value. */
+DEVICE float reciprocal_of_1_to_2(float value) {
+    float estimate;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(value));
+    return fmaf(fmaf(-value, estimate, 1), estimate, estimate);
+}
+
+/* 1 / sqrt(value) to within 1 ulp, for a value from 2^-100 to 2^200 or a NaN. Likewise, this is
+ * CUDA's rsqrt without its branch: the estimate has about 22 bits, and one step triples them. */
+DEVICE double rsqrt_in_range(double value) {
+    double estimate;
+    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(value));
+    const double error = fma(-value, estimate * estimate, 1.0);
+    return fma(fma(error, 0.375, 0.5), estimate * error, estimate);
+}
 
 /* Two 16-bit values share a word, the first in its low half. */
 DEVICE float2 unpack_f16(uint32_t word) {
