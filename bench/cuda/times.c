@@ -116,15 +116,26 @@ static cudaGraphExec_t capture(const problem *work, side which) {
     return runnable;
 }
 
-static double replay_microseconds(cudaGraphExec_t runnable) {
+/* A graph takes the host's time out of short calls. A call on a tensor so large that there is only
+ * one set needs none, and in a graph its copy would go to the copy engine, which is a fifth slower.
+ */
+static void run_side(const problem *work, side which, cudaGraphExec_t graph) {
+    if (work->sets > 1) {
+        cuda(cudaGraphLaunch(graph, stream));
+    } else {
+        ours(call(work, which, work->matrices[0]));
+    }
+}
+
+static double microseconds_per_call(const problem *work, side which, cudaGraphExec_t graph) {
     float milliseconds = 0;
-    cuda(cudaGraphLaunch(runnable, stream)); /* keeps the GPU busy while the timed one is queued */
+    run_side(work, which, graph); /* keeps the GPU busy while the timed one is queued */
     cuda(cudaEventRecord(started, stream));
-    cuda(cudaGraphLaunch(runnable, stream));
+    run_side(work, which, graph);
     cuda(cudaEventRecord(ended, stream));
     cuda(cudaStreamSynchronize(stream));
     cuda(cudaEventElapsedTime(&milliseconds, started, ended));
-    return milliseconds * 1e3;
+    return milliseconds * 1e3 / work->sets;
 }
 
 static int ascending(const void *a, const void *b) {
@@ -139,7 +150,7 @@ static void measure(kind what, int64_t rows, int64_t width) {
     for (side each = 0; each < SIDES; each++) graphs[each] = capture(&work, each);
     for (int round = 0; round < ROUNDS; round++)
         for (side each = 0; each < SIDES; each++)
-            times[each][round] = replay_microseconds(graphs[each]) / work.sets;
+            times[each][round] = microseconds_per_call(&work, each, graphs[each]);
 
     const double bytes = (double)(rows * width * rms_dtype_size(what.dtype));
     const int passes[SIDES] = {2, 2 + 2 * what.residual + what.gated,
