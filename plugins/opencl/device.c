@@ -89,9 +89,13 @@ static void release_kernels(device *on) {
 static rms_status build(device *on, bool has_f64, size_t *most, rms_error *error) {
     static const char *const names[KERNELS] = {"forward", "backward", "finish_dweight",
                                                "copy_elements"};
-    char options[64], *log = NULL;
-    (void)snprintf(options, sizeof options, "-w -DGROUP_SIZE=%zu%s", on->group_size,
-                   has_f64 ? " -DHAS_F64" : "");
+    /* Asking for correct rounding fails the build on a device that does not offer it. */
+    const bool rounds_correctly =
+        abilities(on->id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    char options[128], *log = NULL;
+    (void)snprintf(options, sizeof options, "-w -DGROUP_SIZE=%zu%s%s", on->group_size,
+                   has_f64 ? " -DHAS_F64" : "",
+                   rounds_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     const char *text = (const char *)source;
     cl_int result;
     cl_program program =

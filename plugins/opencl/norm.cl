@@ -45,7 +45,16 @@ void move_to(row *r, long index, long group) {
 
 /* --- One element --- */
 
-/* The activation and its slope. OpenCL rounds a division correctly only in f64. */
+/* 1 / value, correctly rounded if there is f64. OpenCL allows an f32 division an error of 2.5 ulp,
+ * but requires an f64 division to be correctly rounded, and rounding that quotient again gives the
+ * correct f32. Without `volatile`, a compiler sees that only an f32 is needed and divides in f32.
+ */
+float reciprocal(float value) {
+    volatile wide divisor = value;
+    return 1 / divisor;
+}
+
+/* The activation and its slope. */
 float2 activate(float z, bool is_silu) {
     const float t = -fabs(z) < -104 ? -104 : -fabs(z);
     const float k = fma(t, 0x1.715476p0f, 0x1.8p23f) - 0x1.8p23f;
@@ -54,7 +63,7 @@ float2 activate(float z, bool is_silu) {
     p = fma(fma(fma(fma(p, s, 0x1.555492p-3f), s, 0x1.fffffcp-2f), s, 1.0f), s, 1.0f);
     const int half_k = isnan(k) ? 0 : (int)k / 2, rest = isnan(k) ? 0 : (int)k - half_k;
     const float e = p * as_float((127 + half_k) << 23) * as_float((127 + rest) << 23);
-    const float h = 1 / (wide)(e + 1), l = e * h, q = z < 0 ? l : h;
+    const float h = reciprocal(e + 1), l = e * h, q = z < 0 ? l : h;
     return is_silu ? (float2)(z * q, fma(z, l * h, q)) : (float2)(q, l * h);
 }
 

@@ -66,10 +66,14 @@ add_variant(flushes_silently device.c "\"-w " "\"-w -cl-denorms-are-zero ")
 
 add_variant(slow_copy launch.c "    copy_job job =" "usleep(50000); copy_job job =")
 
+add_variant(prints_options device.c "    const char *text =" "fputs(options, stderr); const char *text =")
+
 # Weaker devices than PoCL's.
 add_variant(no_f64 device.c "CL_DEVICE_DOUBLE_FP_CONFIG) != 0" "CL_DEVICE_DOUBLE_FP_CONFIG) == 0")
 set(original ${variants}/flushes_silently)
 add_variant(no_subnormals device.c "f32 & CL_FP_DENORM" "false")
+set(original ${variants}/prints_options)
+add_variant(no_correct_rounding device.c "& CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT" "& 0")
 
 rms_add_suite(opencl test_opencl.c LIBRARIES rmsnorm::check OpenCL::OpenCL)
 set_property(TEST opencl PROPERTY ENVIRONMENT ${environment})
@@ -78,6 +82,12 @@ foreach(group Conformance Faults WeakerDevices)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/command.py ${group})
   set_property(TEST ${name} PROPERTY ENVIRONMENT ${environment})
 endforeach()
+
+find_program(CLANG clang)
+if(CLANG)
+  add_test(NAME opencl_ir COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ir.py)
+  set_property(TEST opencl_ir PROPERTY ENVIRONMENT CLANG=${CLANG})
+endif()
 
 find_program(OCLGRIND oclgrind)
 if(OCLGRIND)

@@ -122,6 +122,15 @@ class WeakerDevices(unittest.TestCase):
         self.assertIn("no f64", report["description"])
         self.assertGreater(report["passed"], 400)
 
+    def test_correct_rounding_is_asked_only_of_a_device_that_offers_it(self):
+        for name, is_asked in ("prints_options", True), ("no_correct_rounding", False):
+            with self.subTest(name):
+                options = run(
+                    "conform", "--case", 1, variant(name) + ":0", status=0, env=POCL
+                ).stderr
+                self.assertIn("-DHAS_F64", options)
+                self.assertEqual("-cl-fp32-correctly-rounded-divide-sqrt" in options, is_asked)
+
     def test_conform_and_check_agree_about_flushing(self):
         with tempfile.TemporaryDirectory() as folder:
             x = save(Path(folder, "x.npy"), (4, 64), [(i * 37 % 101 - 50) / 99 for i in range(256)])
