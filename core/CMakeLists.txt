@@ -1,6 +1,6 @@
 rms_add_library(rmsnorm rmsnorm
-  runtime.c search.c loader.c select.c open_devices.c device.c memory.c host_copy.c scratch.c
-  layout.c overlap.c tensor.c tensor_values.c dict.c
+  runtime.c search.c loader.c select.c open_devices.c device_lock.c device.c
+  memory.c host_copy.c scratch.c layout.c overlap.c tensor.c tensor_values.c dict.c
   functions.c resolve.c validate.c packing.c dispatch.c
   module.c module_state.c norm.c)
 target_compile_definitions(rmsnorm PRIVATE RMS_VERSION="${PROJECT_VERSION}")

@@ -12,7 +12,7 @@ struct rms_device {
     int32_t index;
     char name[NAME_CAPACITY + 12];
     reference_count references;
-    rms_device *next;
+    _Atomic(rms_device *) next;
     _Atomic(struct scratch *) scratch; /* see scratch.c */
     _Atomic(void *) constants;         /* see memory.c */
 };

@@ -1,37 +1,20 @@
 /* Opens devices, shares them, and closes them. */
-#include <pthread.h>
-
+#include "device_lock.h"
 #include "memory.h"
 #include "scratch.h"
 
-/* Guards the list. The ABI also promises that open, close and device_count never run at once. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static rms_device *open_devices;
-
-/* A slot that runs under the lock may fork, as drivers do, or use another device. A recursive mutex
- * would not do: it knows its owner by a thread id, which the child of a fork no longer has. */
-static _Thread_local int depth;
-
-static void lock(void) {
-    if (depth++ == 0) pthread_mutex_lock(&mutex);
-}
-
-static void unlock(void) {
-    if (--depth == 0) pthread_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void keep_lock_across_fork(void) {
-    pthread_atfork(lock, unlock, unlock);
-}
+/* Changed only under the lock, and each time by one store of a finished device, so that the child
+ * of a fork finds a whole list even if another thread held the lock. */
+static _Atomic(rms_device *) open_devices;
 
 rms_status device_count(const plugin *loaded, int32_t *count) {
     const rms_backend *backend = &loaded->backend;
     int32_t found = 1;
     if (backend->device_count) {
         rms_error error = {""};
-        lock();
+        const bool locked = device_lock();
         const rms_status status = backend->device_count(&found, &error);
-        unlock();
+        device_unlock(locked);
         TRY(slot_result(backend->name, status, &error));
     }
     if (found < 1) return FAIL(RMS_ERROR_UNAVAILABLE, "%s has no device", backend->name);
@@ -71,7 +54,8 @@ static rms_status open_new(const plugin *loaded, int32_t index, void *adopted,
     device->info.size = sizeof device->info;
     device->info.description[sizeof device->info.description - 1] = '\0';
     device->next = open_devices;
-    *result = open_devices = device;
+    open_devices = device;
+    *result = device;
     return RMS_OK;
 }
 
@@ -81,11 +65,11 @@ rms_status device_open(const plugin *loaded, int32_t index, rms_device **device)
     if (index < 0 || index >= count)
         return FAIL(RMS_ERROR_NOT_FOUND, "%s has no device %d: it has %d, numbered from 0",
                     loaded->backend.name, index, count);
-    lock();
+    const bool locked = device_lock();
     rms_device *shared = find_open(loaded, index);
     if (shared) *device = device_retain(shared);
     const rms_status status = shared ? RMS_OK : open_new(loaded, index, NULL, device);
-    unlock();
+    device_unlock(locked);
     return status;
 }
 
@@ -102,15 +86,15 @@ rms_status device_adopt(const plugin *loaded, void *stream, rms_device **device)
                     loaded->backend.name);
     int32_t index;
     TRY(device_count(loaded, &index));
-    lock();
+    const bool locked = device_lock();
     while (find_open(loaded, index)) index++;
     const rms_status status = open_new(loaded, index, stream, device);
-    unlock();
+    device_unlock(locked);
     return status;
 }
 
 static void close_device(rms_device *device) {
-    rms_device **link = &open_devices;
+    _Atomic(rms_device *) *link = &open_devices;
     while (*link != device) link = &(*link)->next;
     *link = device->next;
     scratch_free_all(device);
@@ -125,7 +109,7 @@ void rms_device_release(rms_device *device) {
     for (int64_t count = device->references; count > 1;) {
         if (atomic_compare_exchange_weak(&device->references, &count, count - 1)) return;
     }
-    lock();
+    const bool locked = device_lock();
     if (reference_drop(&device->references)) close_device(device);
-    unlock();
+    device_unlock(locked);
 }

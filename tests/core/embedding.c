@@ -84,21 +84,21 @@ TEST(a_child_computes_after_a_threaded_call) {
 
 static atomic_bool opening, forked;
 
-static void open_slowly(void) {
+/* Like a driver that needs the loader's lock, which the caller of fork() may hold. */
+static void open_only_after_the_fork(void) {
     opening = true;
-    usleep(100000);
+    while (!forked) usleep(1000);
 }
 
 static void *open_mock(void *device) {
     (void)rms_device_open("mock", device);
-    while (!forked) usleep(1000); /* or the child would find a finished thread that nobody joins */
     return NULL;
 }
 
 /* The fork comes while the other thread holds the lock on the devices. */
-TEST(a_child_is_not_left_with_another_threads_lock) {
+TEST(a_fork_neither_waits_for_another_threads_lock_nor_leaves_it_to_the_child) {
     rms_device *cpu = device_named("cpu"), *slow = NULL, *again;
-    mock.on_open = open_slowly;
+    mock.on_open = open_only_after_the_fork;
     pthread_t thread;
     REQUIRE(pthread_create(&thread, NULL, open_mock, &slow) == 0);
     while (!opening) usleep(1000);
