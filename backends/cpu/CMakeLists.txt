@@ -14,7 +14,8 @@ endif()
 add_compile_options(-fno-math-errno -fno-tree-slp-vectorize)
 
 # An archive first, so that tests and benchmarks can reach the kernels beneath the vtable.
-add_library(rmsnorm_cpu_backend STATIC backoff.c extreme.c machine.c process.c schedule.c team.c)
+add_library(rmsnorm_cpu_backend STATIC
+  backoff.c extreme.c libgomp.c machine.c process.c quota.c schedule.c team.c)
 target_include_directories(rmsnorm_cpu_backend INTERFACE .)
 target_link_libraries(rmsnorm_cpu_backend PUBLIC rmsnorm::plugin OpenMP::OpenMP_C ${CMAKE_DL_LIBS} m)
 rms_add_backend(cpu plugin.c)

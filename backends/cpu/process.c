@@ -2,62 +2,19 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
-#include <limits.h>
 #include <link.h>
 #include <omp.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "lines.h"
+#include "quota.h"
+
 #define ROOM_TO_SPARE ((size_t)1 << 30)
 #define FORKED_WITHOUT_EXEC 0x40 /* Linux's PF_FORKNOEXEC */
-
-enum { LINE = 1024 };
-
-/* The first line of a file, or "". */
-static char *read_line(char line[LINE], const char *folder, const char *name) {
-    FILE *file = snprintf(line, LINE, "%s/%s", folder, name) < LINE ? fopen(line, "re") : NULL;
-    if (!file || !fgets(line, LINE, file)) *line = '\0';
-    if (file) (void)fclose(file);
-    return line;
-}
-
-/* Version 2 has "QUOTA PERIOD" in one file, and version 1 a file for each. */
-static int quota_of(const char *group) {
-    char line[LINE], *rest;
-    long quota = strtol(read_line(line, group, "cpu.max"), &rest, 10);
-    long period = strtol(rest, NULL, 10);
-    if (quota <= 0) {
-        quota = strtol(read_line(line, group, "cpu.cfs_quota_us"), NULL, 10);
-        period = strtol(read_line(line, group, "cpu.cfs_period_us"), NULL, 10);
-    }
-    if (quota <= 0 || period <= 0) return INT_MAX;
-    return quota < period ? 1 : (int)(quota / period);
-}
-
-int process_quota(const char *membership, const char *root) {
-    int least = INT_MAX;
-    FILE *file = fopen(membership, "re");
-    for (char line[LINE], group[2 * LINE]; file && fgets(line, sizeof line, file);) {
-        /* "ID:CONTROLLERS:PATH", where version 2 names no controller. */
-        char *rest = line;
-        strsep(&rest, ":");
-        const char *controllers = strsep(&rest, ":"), *path = strsep(&rest, "\n");
-        if (!path || (*controllers && !strstr(controllers, "cpu"))) continue;
-        (void)snprintf(group, sizeof group, "%s/%s%s/", root, controllers, path);
-        /* A container sees its own group at the root, whatever the path says. */
-        for (char *slash; (slash = strrchr(group + strlen(root) + 1, '/'));) {
-            *slash = '\0';
-            const int quota = quota_of(group);
-            if (quota < least) least = quota;
-        }
-    }
-    if (file) (void)fclose(file);
-    return least;
-}
 
 /* A program may pin each of its threads to one core, so this asks about all of them. */
 static int cores_in_reach(void) {
@@ -75,7 +32,7 @@ static int cores_in_reach(void) {
 
 int process_cores(void) {
     const int cores = cores_in_reach();
-    const int quota = process_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    const int quota = quota_in_cores("/proc/self/cgroup", "/proc/self/mountinfo");
     return quota < cores ? quota : cores;
 }
 

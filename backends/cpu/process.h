@@ -7,10 +7,6 @@
 /* The cores that its threads may run on, or its CPU quota if that is less. */
 int process_cores(void);
 
-/* The least quota, in whole cores but at least 1, of the control groups that the file `membership`
- * lists and of their parents, under `root`. INT_MAX if there is none. */
-int process_quota(const char *membership, const char *root);
-
 /* Whether `count` more threads can start, and leave the program plenty of room. OpenMP ends the
  * process if one cannot. */
 bool process_can_start(int count);

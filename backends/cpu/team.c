@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "backoff.h"
+#include "libgomp.h"
 #include "process.h"
 
 #define SECOND INT64_C(1000000000)
@@ -38,7 +39,8 @@ static struct shared {
     } deputy;
 } the;
 
-static pthread_key_t pool_key; /* holds the size of this caller's pool */
+static pthread_key_t pool_key;         /* holds the size of this caller's pool */
+static pthread_key_t pool_pointer_key; /* holds the address of libgomp's pointer to that pool */
 
 static int64_t now(void) {
     struct timespec time;
@@ -50,18 +52,14 @@ static int smaller(int a, int b) { return a < b ? a : b; }
 
 static void forget_pool(void *size) { the.pooled -= (int)(intptr_t)size; }
 
+/* Runs in the child. Nothing of ours runs before a fork, and this takes no lock and allocates
+ * nothing, so a fork may come from anywhere. */
 static void forget_parent(void) {
     the = (struct shared){.forked = true, .process = getpid()};
     pthread_setspecific(pool_key, NULL);
-}
-
-/* A child would wait for ever for this thread's pool, in the program's own regions too. */
-static void end_pool_before_fork(void) {
-    void *size = pthread_getspecific(pool_key);
-    if (!size || omp_get_level() > 0) return;
-    (void)omp_pause_resource_all(omp_pause_soft);
-    forget_pool(size);
-    pthread_setspecific(pool_key, NULL);
+    /* Inside a region, libgomp still needs its pool to end that region. */
+    void **pool_pointer = pthread_getspecific(pool_pointer_key);
+    if (pool_pointer && omp_get_level() == 0) *pool_pointer = NULL;
 }
 
 static bool watching; /* for forks and for threads that end; without that, callers work alone */
@@ -69,8 +67,9 @@ static bool watching; /* for forks and for threads that end; without that, calle
 __attribute__((constructor)) static void start_watching(void) {
     the.forked = process_inherited_openmp();
     the.process = getpid();
-    watching = !pthread_key_create(&pool_key, forget_pool) &&
-               !pthread_atfork(end_pool_before_fork, NULL, forget_parent);
+    watching = libgomp_prepare() && !pthread_key_create(&pool_key, forget_pool) &&
+               !pthread_key_create(&pool_pointer_key, NULL) &&
+               !pthread_atfork(NULL, NULL, forget_parent);
 }
 
 int team_size(void) { return omp_in_parallel() ? 1 : omp_get_max_threads(); }
@@ -107,6 +106,13 @@ static bool can_start(int threads) {
     return can;
 }
 
+/* Lets forget_parent reach this thread's pool. */
+static bool remember_pool(void) {
+    void **pool_pointer;
+    return libgomp_find_pool(&pool_pointer) &&
+           pthread_setspecific(pool_pointer_key, pool_pointer) == 0;
+}
+
 /* Whether this thread may lead a larger team than it has, which it then may for as long as it
  * lives. */
 static bool grow_pool(int held, int threads) {
@@ -116,7 +122,7 @@ static bool grow_pool(int held, int threads) {
     if (main_thread && the.forked) return false;
     const int more = threads - held, pooled = atomic_fetch_add(&the.pooled, more) + more;
     if ((main_thread || pooled <= THREADS_PER_CORE * the.cores) &&
-        can_start(held ? more : more - 1) &&
+        can_start(held ? more : more - 1) && (held || remember_pool()) &&
         pthread_setspecific(pool_key, (void *)(intptr_t)threads) == 0)
         return true;
     the.pooled -= more;
@@ -140,18 +146,39 @@ static void *serve(void *unused) {
     }
 }
 
+/* Blocks the program's signals, and returns the old mask. A fault must still reach its handler, and
+ * a profiler's tick the thread that is at work. */
+static sigset_t block_signals(void) {
+    static const int spared[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF};
+    sigset_t blocked, old;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof spared / sizeof *spared; i++) sigdelset(&blocked, spared[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &old);
+    return old;
+}
+
 /* The deputy and its pool take none of the program's signals. */
 static bool start_deputy(void) {
-    sigset_t all, callers;
     pthread_t thread;
     sem_init(&the.deputy.asked, 0, 0);
     sem_init(&the.deputy.done, 0, 0);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    const sigset_t callers = block_signals();
     const bool started = pthread_create(&thread, NULL, serve, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     if (started) pthread_detach(thread);
     return started;
+}
+
+/* libomp holds a lock as a region starts and ends, and takes the same lock before a fork. A signal
+ * handler that forked just then would wait for ever, so signals wait for the region instead.
+ * libgomp has no such lock, and is spared the two system calls. */
+static int64_t lead_from_caller(const task *work, int threads) {
+    const bool is_libgomp = pthread_getspecific(pool_pointer_key) != NULL;
+    if (is_libgomp) return team_lead(work, threads);
+    const sigset_t callers = block_signals();
+    const int64_t time_alone = team_lead(work, threads);
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    return time_alone;
 }
 
 /* As team_lead, or -1 if the deputy is busy or cannot be had. */
@@ -184,7 +211,7 @@ bool team_run(const task *work) {
     bool grew = threads > held && grow_pool(held, threads);
     int64_t time_alone = -1;
     if (threads <= held || grew) {
-        time_alone = team_lead(work, threads);
+        time_alone = lead_from_caller(work, threads);
     } else if (hoped > HANDOVER_TIME) {
         time_alone = delegate(work, smaller(threads, the.cores), &grew);
     }

@@ -10,15 +10,30 @@ if(NOT CMAKE_CROSSCOMPILING)
   target_link_libraries(test_activation PRIVATE rmsnorm::rmsnorm m)
   add_test(NAME cpu_activation COMMAND test_activation)
   rms_add_suite(cpu_restraint restraint.c LIBRARIES rmsnorm_cpu_backend)
-  rms_add_suite(cpu_team team.c LIBRARIES rmsnorm_cpu_backend APART)
-  add_dependencies(test_cpu_team rmsnorm-cpu)
+  rms_add_suite(cpu_team_signals signals.c LIBRARIES rmsnorm_cpu_backend)
+
+  add_library(cpu_fixtures STATIC fixtures.c)
+  target_link_libraries(cpu_fixtures PUBLIC test_support rmsnorm_cpu_backend)
+  add_dependencies(cpu_fixtures rmsnorm-cpu)
+  rms_add_suite(cpu_team team.c LIBRARIES cpu_fixtures APART)
+  rms_add_suite(cpu_team_forks forks.c LIBRARIES cpu_fixtures APART)
+  add_library(cpu_constructor MODULE constructor.c)
+  add_dependencies(test_cpu_team_forks cpu_constructor)
+  set_target_properties(test_cpu_team_forks PROPERTIES ENABLE_EXPORTS ON)
+  target_compile_definitions(test_cpu_team_forks PRIVATE
+    CONSTRUCTOR_LIBRARY="$<TARGET_FILE:cpu_constructor>")
+  get_directory_property(tests TESTS)
+  list(FILTER tests INCLUDE REGEX ^cpu_team_forks)
+  set_tests_properties(${tests} PROPERTIES TIMEOUT 200)
+
   # libomp itself crashes or hangs if a forked child ends by returning from the thread that forked.
   if("omp" IN_LIST OpenMP_C_LIB_NAMES)
-    set_tests_properties(cpu_team.our_threads_do_not_keep_a_finished_process_alive
+    set_tests_properties(cpu_team_forks.our_threads_do_not_keep_a_finished_process_alive
       PROPERTIES DISABLED ON)
   endif()
   if(RMSNORM_SANITIZE) # which reserves terabytes
-    set_tests_properties(cpu_team.a_memory_cap_does_not_end_the_process PROPERTIES DISABLED ON)
+    set_tests_properties(cpu_team.a_memory_cap_does_not_end_the_process
+      cpu_team_forks.a_fork_needs_no_memory PROPERTIES DISABLED ON)
   endif()
 endif()
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "backoff.h"
-#include "process.h"
+#include "quota.h"
 #include "suite.h"
 
 #define US INT64_C(1000)
@@ -52,27 +52,52 @@ static void write_file(const char *path, const char *text) {
     REQUIRE(file && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
-static int quota_with(const char *membership) {
+/* A group of either version, whose quota is so many microseconds in each 100,000. */
+static void make_group(int version, const char *folder, const char *quota) {
+    char path[256], text[64];
+    mkdir(folder, 0777);
+    (void)snprintf(path, sizeof path, "%s/%s", folder,
+                   version == 2 ? "cpu.max" : "cpu.cfs_quota_us");
+    (void)snprintf(text, sizeof text, version == 2 ? "%s 100000\n" : "%s\n", quota);
+    write_file(path, text);
+    (void)snprintf(path, sizeof path, "%s/cpu.cfs_period_us", folder);
+    if (version == 1) write_file(path, "100000\n");
+}
+
+static int quota_with(const char *membership, const char *mounts) {
     write_file("membership", membership);
-    return process_quota("membership", "groups");
+    write_file("mounts", mounts);
+    return quota_in_cores("membership", "mounts");
 }
 
 TEST(the_quota_is_the_least_of_a_group_and_its_parents) {
-    static const char *const folders[] = {"groups", "groups/pod", "groups/pod/job",
-                                          "groups/cpu,cpuacct", "groups/cpu,cpuacct/old"};
-    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) mkdir(folders[i], 0777);
-    write_file("groups/cpu.max", "max 100000\n");
-    write_file("groups/pod/cpu.max", "350000 100000\n");
-    write_file("groups/pod/job/cpu.max", "800000 100000\n");
-    write_file("groups/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
-    write_file("groups/cpu,cpuacct/old/cpu.cfs_quota_us", "50000\n");
-    write_file("groups/cpu,cpuacct/old/cpu.cfs_period_us", "100000\n");
-    CHECK(quota_with("0::/\n") == INT_MAX);
-    CHECK(quota_with("0::/pod/job\n") == 3);
-    CHECK(quota_with("5:memory:/pod\n4:cpu,cpuacct:/old\n") == 1);
-    CHECK(quota_with("4:cpu,cpuacct:/\nnonsense\n") == INT_MAX);
-    CHECK(process_quota("absent", "groups") == INT_MAX);
+    const char *mounts = "nonsense\n1 - 2\n30 20 0:26 / unified rw shared:4 - cgroup2 cgroup2 rw\n";
+    make_group(2, "unified", "max");
+    make_group(2, "unified/pod", "350000");
+    make_group(2, "unified/pod/job:1", "800000");
+    CHECK(quota_with("0::/\nnonsense\n", mounts) == INT_MAX);
+    CHECK(quota_with("0::/pod/job:1\n", mounts) == 3);
+    CHECK(quota_with("5:memory:/pod\n0::/\n", mounts) == INT_MAX);
+    CHECK(quota_in_cores("absent", "mounts") == INT_MAX);
+    CHECK(quota_in_cores("membership", "absent") == INT_MAX);
 
-    write_file("groups/cpu.max", "200000 100000\n"); /* as a container sees its own */
-    CHECK(quota_with("0::/seen/from/outside\n") == 2);
+    make_group(2, "unified", "200000"); /* as a container sees its own */
+    CHECK(quota_with("0::/seen/from/outside\n", mounts) == 2);
+}
+
+TEST(a_group_is_found_wherever_its_controller_is_mounted) {
+    make_group(1, "cpu,cpuacct", "-1");
+    make_group(1, "cpu,cpuacct/job", "50000");
+    const char *joint = "31 20 0:27 / cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n";
+    CHECK(quota_with("4:cpu,cpuacct:/job\n", joint) == 1);
+    CHECK(quota_with("4:cpuacct,cpu:/job\n", joint) == 1);
+    CHECK(quota_with("4:cpuacct,cpu:/\n3:cpuset:/job\n", joint) == INT_MAX);
+    CHECK(quota_with("4:cpu:/job\n", "31 20 0:27 / cpu,cpuacct rw - cgroup none rw,cpuacct\n") ==
+          INT_MAX);
+
+    make_group(1, "my groups", "400000");
+    make_group(1, "my groups/job", "250000");
+    const char *in_container = "31 20 0:27 /docker/ab my\\040groups ro - cgroup cgroup rw,cpu\n";
+    CHECK(quota_with("4:cpu:/docker/ab\n", in_container) == 4);
+    CHECK(quota_with("4:cpu:/docker/ab/job\n", in_container) == 2);
 }

@@ -1,56 +1,13 @@
 /* Which threads the cpu backend starts. CTest gives each test a process of its own. */
-#include <dirent.h>
 #include <malloc.h>
 #include <omp.h>
 #include <pthread.h>
-#include <rmsnorm/scalar.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "fixtures.h"
 #include "process.h"
-#include "suite.h"
-
-enum { WIDTH = 4096, MANY_ROWS = 256 };
-
-static int thread_count(void) {
-    int count = 0;
-    DIR *threads = opendir("/proc/self/task");
-    for (const struct dirent *entry; threads && (entry = readdir(threads));)
-        count += entry->d_name[0] != '.';
-    if (threads) closedir(threads);
-    return count;
-}
-
-/* In any thread or process. An eps of 3 turns ones into halves. */
-static bool computes(int64_t rows) {
-    rms_device *device = NULL;
-    rms_tensor *x = NULL;
-    bool right = !rms_device_open("cpu", &device) &&
-                 !rms_tensor_ones(device, RMS_F16, RMS_SHAPE(rows, WIDTH), &x);
-    rms_forward_args args = rms_forward_defaults(x, NULL, x);
-    args.eps = 3;
-    right = right && !rms_forward(&args);
-    for (int64_t i = 0; right && i < rows * WIDTH; i++)
-        right = rms_load(rms_tensor_data(x), RMS_F16, i) == 0.5;
-    rms_tensor_release(x);
-    rms_device_release(device);
-    return right;
-}
-
-/* A thread that was started since the last roll call has not answered it. */
-static int new_members(void) {
-    static _Thread_local bool answered;
-    int count = 0;
-#pragma omp parallel reduction(+ : count)
-    {
-        count += !answered;
-        answered = true;
-    }
-    return count;
-}
 
 TEST(the_programs_own_pool_is_used) {
     omp_set_num_threads(process_cores());
@@ -113,67 +70,6 @@ TEST(a_memory_cap_does_not_end_the_process) {
     REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){150 << 20, 150 << 20}) == 0);
     CHECK(crowd_calls(process_cores()) == 0);
     CHECK(crowd_calls(16) == 0);
-}
-
-static bool ends_well(pid_t child) {
-    int status = -1;
-    return waitpid(child, &status, 0) == child && status == 0;
-}
-
-static bool child_has_threads(int generations) {
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(100);
-        const bool right = computes(MANY_ROWS) && (thread_count() > 1) == (process_cores() > 1);
-        _exit(!right || (generations > 1 && !child_has_threads(generations - 1)));
-    }
-    return ends_well(child);
-}
-
-TEST(a_child_that_loads_the_backend_has_threads) {
-    omp_set_num_threads(2);
-    CHECK(new_members() == 2);
-    CHECK(child_has_threads(2));
-}
-
-TEST(a_child_of_a_process_that_used_the_backend_has_threads) {
-    omp_set_num_threads(2);
-    CHECK(computes(MANY_ROWS));
-    CHECK(child_has_threads(2));
-    CHECK(computes(MANY_ROWS));
-}
-
-TEST(a_child_can_run_its_own_regions_after_the_parents_call) {
-    omp_set_num_threads(2);
-    CHECK(computes(MANY_ROWS));
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(100);
-        _exit(new_members() != 2);
-    }
-    CHECK(ends_well(child));
-}
-
-static void *call_and_end(void *unused) {
-    if (!computes(MANY_ROWS)) _exit(1);
-    return unused;
-}
-
-static void *call_and_fork(void *child) {
-    *(pid_t *)child = computes(MANY_ROWS) ? fork() : -1;
-    return *(pid_t *)child == 0 ? call_and_end(NULL) : NULL;
-}
-
-/* No alarm would end the child if it hung, since our threads take no signal. */
-TEST(our_threads_do_not_keep_a_finished_process_alive) {
-    pthread_t thread;
-    pid_t child = -1;
-    REQUIRE(pthread_create(&thread, NULL, call_and_fork, &child) == 0);
-    pthread_join(thread, NULL);
-    int status = -1;
-    for (int wait = 0; wait < 6000 && waitpid(child, &status, WNOHANG) == 0; wait++) usleep(10000);
-    if (child > 0 && status == -1) kill(child, SIGKILL);
-    CHECK(status == 0);
 }
 
 static void *call_while_cancelled(void *finished) {
