@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "loader.h"
 
@@ -74,9 +75,18 @@ static bool name_from_file(const char *file, char name[NAME_CAPACITY]) {
     return strcmp(file + length, FILE_SUFFIX) == 0;
 }
 
-static bool has_path(const candidate *list, const char *path) {
-    while (list && strcmp(list->path, path) != 0) list = list->next;
+static bool has_plugin(const candidate *list, const char *path) {
+    while (list && (list->folder_error || strcmp(list->path, path) != 0)) list = list->next;
     return list != NULL;
+}
+
+/* Adds the file if it is named as a plugin, and the search has not found it before. */
+static rms_status add_file(candidate **list, candidate **start, const char *real_folder,
+                           const char *file) {
+    char name[NAME_CAPACITY], path[PATH_MAX + NAME_MAX + 1];
+    if (!name_from_file(file, name)) return RMS_OK;
+    (void)snprintf(path, sizeof path, "%s/%s", real_folder, file);
+    return has_plugin(*list, path) || insert(start, name, path) ? RMS_OK : RMS_ERROR_MEMORY;
 }
 
 static rms_status add_folder(candidate **list, const char *folder) {
@@ -91,14 +101,21 @@ static rms_status add_folder(candidate **list, const char *folder) {
         return RMS_OK;
     }
     rms_status status = RMS_OK;
-    for (const struct dirent *entry; status == RMS_OK && (entry = readdir(directory));) {
-        char name[NAME_CAPACITY], path[PATH_MAX + sizeof entry->d_name];
-        if (!name_from_file(entry->d_name, name)) continue;
-        (void)snprintf(path, sizeof path, "%s/%s", real, entry->d_name);
-        if (!has_path(*list, path) && !insert(start, name, path)) status = RMS_ERROR_MEMORY;
-    }
+    for (const struct dirent *entry; status == RMS_OK && (entry = readdir(directory));)
+        status = add_file(list, start, real, entry->d_name);
     closedir(directory);
     return status;
+}
+
+/* An entry of a search path is a folder, or else one plugin's own file. */
+static rms_status add_entry(candidate **list, const char *entry) {
+    const char *slash = strrchr(entry, '/'), *file = slash ? slash + 1 : entry;
+    char name[NAME_CAPACITY], folder[PATH_MAX + 2], real[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(file - entry), entry);
+    struct stat info;
+    const bool is_plugin = name_from_file(file, name) && stat(entry, &info) == 0 &&
+                           !S_ISDIR(info.st_mode) && realpath(folder, real);
+    return is_plugin ? add_file(list, end_of(list), real, file) : add_folder(list, entry);
 }
 
 /* An empty entry is skipped: elsewhere it would mean the working directory. */
@@ -107,7 +124,7 @@ static rms_status add_folders(candidate **list, const char *folders) {
         const size_t length = strcspn(folders, ":");
         char folder[PATH_MAX + 1]; /* one that is cut off here is too long for realpath too */
         (void)snprintf(folder, sizeof folder, "%.*s", (int)length, folders);
-        if (length > 0) TRY(add_folder(list, folder));
+        if (length > 0) TRY(add_entry(list, folder));
         folders += length + (folders[length] == ':');
     }
     return RMS_OK;

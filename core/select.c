@@ -4,8 +4,10 @@
 #include <strings.h>
 
 #include "device.h"
+#include "edit_distance.h"
 
 #define BLANKS " \t\r\n"
+enum { MOST_TYPOS = 2 }; /* in a name for which we suggest another */
 
 typedef struct choice {
     char backend[PATH_MAX]; /* "auto", a name or a path */
@@ -45,14 +47,19 @@ static rms_status open_loaded(const plugin *loaded, const choice *chosen, rms_de
 
 static rms_status fail_unknown(const candidate *list, const char *name) {
     char known[MESSAGE_CAPACITY] = "auto", notes[MESSAGE_CAPACITY] = "";
+    const char *nearest = "auto";
     for (const candidate *found = list; found; found = found->next) {
         if (found->folder_error) {
             append(notes, sizeof notes, "; cannot read the plugin folder %s: %s", found->path,
                    strerror(found->folder_error));
         } else if (!found->hidden_by) {
             append(known, sizeof known, ", %s", found->name);
+            if (edit_distance(name, found->name) < edit_distance(name, nearest))
+                nearest = found->name;
         }
     }
+    if (edit_distance(name, nearest) <= MOST_TYPOS)
+        append(notes, sizeof notes, "; did you mean \"%s\"?", nearest);
     if (strstr(name, ".so")) append(notes, sizeof notes, "; for a file, write ./%s", name);
     return FAIL(RMS_ERROR_NOT_FOUND, "unknown backend \"%.200s\"; the backends are %s%s", name,
                 known, notes);

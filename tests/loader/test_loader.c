@@ -161,14 +161,32 @@ static void use_capabilities(bool use) {
 TEST(a_folder_that_cannot_be_read_is_reported_and_passed) {
     (void)rmdir(FOLDERS "/locked");
     REQUIRE(mkdir(FOLDERS "/locked", 0) == 0);
-    search(FOLDERS "/locked:" FOLDERS "/absent:" BAD "/rmsnorm-text.so:" GOOD);
+    search(FOLDERS "/locked:" FOLDERS "/absent:/dev/null:" GOOD);
     use_capabilities(false);
     CHECK(mark_of("alpha") == 1 && opens_as("auto", "beta"));
     CHECK(is_listed("/locked", "Permission denied") && is_listed("/absent", "No such file"));
-    CHECK(is_listed("/rmsnorm-text.so", "Not a directory"));
+    CHECK(is_listed("/dev/null", "Not a directory"));
     FAILS(try_open("nonesuch"), RMS_ERROR_NOT_FOUND, "/locked: Permission denied");
     use_capabilities(true);
     CHECK(rmdir(FOLDERS "/locked") == 0);
+}
+
+TEST(an_entry_may_be_one_plugins_own_file) {
+    search(TWIN "/rmsnorm-alpha.so:" GOOD);
+    CHECK(mark_of("alpha") == 2 && mark_of("beta") == 1);
+    search(GOOD "/../good/rmsnorm-alpha.so");
+    CHECK(mark_of("alpha") == 1);
+    FAILS(try_open("beta"), RMS_ERROR_NOT_FOUND, "unknown backend");
+    search(GOOD "/rmsnorm-alpha.so:" GOOD ":" GOOD "/rmsnorm-absent.so");
+    CHECK(mark_of("alpha") == 1 && is_listed("/good/rmsnorm-alpha.so", NULL));
+    CHECK(is_listed("/rmsnorm-absent.so", "No such file"));
+}
+
+TEST(a_mistyped_name_gets_a_suggestion) {
+    search(GOOD);
+    FAILS(try_open("cpuu"), RMS_ERROR_NOT_FOUND, "did you mean \"cpu\"?");
+    FAILS(try_open("aplha:1"), RMS_ERROR_NOT_FOUND, "did you mean \"alpha\"?");
+    CHECK(try_open("nonesuch") && !strstr(rms_last_error(), "did you mean"));
 }
 
 TEST(the_working_directory_is_never_searched) {
