@@ -22,6 +22,8 @@ add_executable(rmsnorm_command
   explain.c
   forward.c
   layers.c
+  ../io/files/replace.c
+  ../io/files/text.c
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
 target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson

@@ -20,6 +20,8 @@ static rms_status open_layer(const cli_call_options *options, rms_device *device
                              rms_convention *convention) {
     const rms_layer *layer = NULL;
     TRY(rms_model_open(options->model, &call->model));
+    for (size_t i = 0; rms_model_shard(call->model, i); i++)
+        TRY(cli_keep_input(rms_model_shard(call->model, i), options));
     TRY(rms_model_find(call->model, options->layer, &layer));
     if (!layer->unknown) *convention = layer->convention;
     if (layer->unknown)
@@ -58,6 +60,7 @@ rms_status cli_call_open(const cli_call_options *options, rms_device *device, cl
         cli_input *input = &call->inputs[r];
         TRY(cli_input_open(options->files[r], options, device,
                            is_weight ? options->weight_dtype : options->input_dtype, input));
+        TRY(cli_input_check_raw(input, options, r));
         TRY(cli_input_follow(input, &call->inputs[RMS_X], !is_weight));
         if (is_weight && options->model) TRY(open_layer(options, device, call, &convention));
         if (is_weight && input->outline) TRY(cli_input_hold(input));

@@ -42,6 +42,7 @@ int cli_layers(int argc, char **argv);
 typedef struct cli_call_options {
     bool any;                     /* at least one was typed */
     const char *files[RMS_ROLES]; /* of the inputs */
+    const char *output;           /* the file to be written, which must not be an input */
     rms_args values;              /* of the options, and the dtypes of the outputs */
     bool typed[RMS_OPTIONS];
     const char *model, *layer;
@@ -99,7 +100,8 @@ typedef struct cli_input {
 
 /* A tensor that has a device, a dtype and a shape, but the memory of one element. */
 rms_status cli_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline);
-/* Opens FILE or FILE:NAME. `name` points into the argument, or is NULL. */
+/* Opens FILE or FILE:NAME. `name` points into the argument, or is NULL. A raw file must have the
+ * whole of --raw-shape. */
 rms_status cli_open_file(const char *argument, const cli_call_options *options, rms_file **file,
                          const char **name);
 /* These two fill a zeroed input; close it even if they fail. RMS_DTYPE_NONE keeps the stored dtype.
@@ -108,6 +110,9 @@ rms_status cli_input_find(const rms_file *file, const char *name, rms_device *de
                           rms_dtype dtype, cli_input *input);
 rms_status cli_input_open(const char *argument, const cli_call_options *options, rms_device *device,
                           rms_dtype dtype, cli_input *input);
+/* Fails if the input for this role is a raw file whose size may be due to a wrong --raw-dtype. */
+rms_status cli_input_check_raw(const cli_input *input, const cli_call_options *options,
+                               rms_role role);
 /* Gives an input this shape if that is its own but for ones and flattening. */
 rms_status cli_input_reshape(cli_input *input, rms_shape shape);
 /* Likewise, to the shape that an operand has beside this X. */
@@ -119,8 +124,8 @@ rms_status cli_input_read(cli_input *input, int64_t first, rms_shape shape, rms_
 rms_status cli_input_hold(cli_input *input);
 /* If a device lacks a dtype, extends the error with the options that convert. */
 rms_status cli_offer_conversion(rms_status status);
-/* Fails if the argument, which may be NULL, names the file that `output` would replace. */
-rms_status cli_keep_input(const char *argument, const char *output);
+/* Fails if the options' output would replace this file. */
+rms_status cli_keep_input(const char *path, const cli_call_options *options);
 
 /* --- call.c --- */
 
@@ -149,6 +154,8 @@ typedef struct cli_panel {
     const rms_error_map *map;
 } cli_panel;
 
+/* Gives the refusal that writing to this path would give, before there is anything to draw. */
+rms_status cli_check_picture(const char *path);
 rms_status cli_write_picture(const char *path, const cli_panel *panels, int count);
 /* Those of the roles' maps that were filled in. */
 rms_status cli_picture_outputs(const char *path, const rms_error_map *maps);

@@ -7,7 +7,8 @@
 typedef struct demo_run {
     rms_check_args check; /* the reference is its second device */
     json_t *results;      /* NULL unless the report is JSON */
-    rms_device *selected; /* NULL if that does not open */
+    rms_device *selected; /* the one that other commands would use */
+    bool selected_is_listed;
     int ran, failed;
 } demo_run;
 
@@ -53,7 +54,7 @@ static rms_status run_on(demo_run *demo, const char *backend) {
 }
 
 static bool is_selected(const demo_run *demo, const char *backend) {
-    const char *name = demo->selected ? rms_device_name(demo->selected) : "";
+    const char *name = rms_device_name(demo->selected);
     return strcspn(name, ":") == strlen(backend) && strncmp(name, backend, strlen(backend)) == 0;
 }
 
@@ -61,7 +62,8 @@ static void try_backend(const rms_backend_report *backend, void *user) {
     demo_run *demo = user;
     if (!backend->name) return;
     const char *problem = backend->problem;
-    const bool selected = is_selected(demo, backend->name);
+    const bool selected = !problem && is_selected(demo, backend->name);
+    demo->selected_is_listed |= selected;
     /* Such a backend would run a driver's compiler, which nobody asked for. */
     if (!problem && !selected && backend->priority == 0 && backend->memory != RMS_MEMORY_HOST)
         problem = "it runs only if RMSNORM_BACKEND names it";
@@ -93,14 +95,18 @@ int cli_demo(int argc, char **argv) {
     if (!status) status = rms_tensor_randn(reference, RMS_F32, SHAPE, 1, &x);
     if (!status) status = rms_tensor_randn(reference, RMS_F32, RMS_SHAPE(256), 2, &weight);
 
-    (void)rms_device_open(NULL, &selected);
+    if (!status) status = rms_device_open(NULL, &selected);
+    if (status) return cli_status(status);
+
     demo_run demo = {.check = rms_check_defaults(NULL, reference),
                      .selected = selected,
                      .results = options.json ? json_array() : NULL};
     demo.check.x = x;
     demo.check.weight = weight;
     if (!options.json) puts("RMSNorm on a random f32 [32, 10, 256] input, against float64:\n");
-    if (!status) status = rms_backend_list(try_backend, &demo);
+    status = rms_backend_list(try_backend, &demo);
+    /* A plugin that is named by its path may be in none of the folders. */
+    if (!status && !demo.selected_is_listed) status = run_on(&demo, NULL);
     if (!status && options.json) status = cli_print_json(json_incref(demo.results));
     json_decref(demo.results);
     if (status) return cli_status(status);

@@ -211,7 +211,7 @@ static error_t parse_shared(int key, char *text, struct argp_state *state) {
         switch (key) {
         case KEY_BACKEND: parsed.backend = text; return 0;
         case KEY_JSON: parsed.json = true; return 0;
-        case KEY_PICTURE: parsed.picture = parse_picture(state, text); return 0;
+        case KEY_PICTURE: call->output = parsed.picture = parse_picture(state, text); return 0;
         case KEY_RAW_DTYPE: parse_raw_dtype(state, text, call); break;
         case KEY_RAW_SHAPE:
             call->raw_shape = parse_raw_shape(state, call->raw_shape_text = text);
@@ -256,5 +256,6 @@ cli_options cli_parse(const struct argp *own, void *input, unsigned groups, int 
     root.children = children;
     /* ARGP_IN_ORDER lets options follow arguments even under POSIXLY_CORRECT. */
     if (argp_parse(&root, argc, argv, ARGP_IN_ORDER, NULL, input) != 0) exit(CLI_FAILED);
+    if (parsed.picture && cli_status(cli_check_picture(parsed.picture))) exit(CLI_FAILED);
     return parsed;
 }

@@ -1,10 +1,9 @@
 /* Error maps as one SVG file: a panel for each, with rows down and columns across. */
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "../io/files/replace.h"
 #include "cli.h"
 
 enum { CELL = 8, LEFT = 56, TOP = 32, BELOW = 28, WIDTH = RMS_MAP_COLUMNS * CELL };
@@ -87,23 +86,28 @@ static void write_svg(FILE *file, const cli_panel *panels, int count) {
     (void)fputs("</svg>\n", file);
 }
 
-/* Written aside and renamed, so that a failure leaves an older picture as it was. */
+static rms_status name_the_picture(const char *path, rms_status status) {
+    return status ? rms_set_error(status, "cannot write %s: %s", path, rms_last_error()) : RMS_OK;
+}
+
+rms_status cli_check_picture(const char *path) {
+    return name_the_picture(path, replace_check(path));
+}
+
+static rms_status write_text(int fd, void *text) {
+    return write_bytes(fd, text, (int64_t)strlen(text));
+}
+
 rms_status cli_write_picture(const char *path, const cli_panel *panels, int count) {
-    char *partial = NULL;
-    if (asprintf(&partial, "%s.%d.partial", path, (int)getpid()) < 0)
-        return rms_set_error(RMS_ERROR_MEMORY, "out of memory for the picture");
-    FILE *file = fopen(partial, "wxe");
-    bool failed = !file;
-    if (file) {
-        write_svg(file, panels, count);
-        failed = ferror(file) | (fclose(file) != 0);
-    }
-    rms_status status = RMS_OK;
-    if (failed || rename(partial, path) != 0)
-        status = rms_set_error(RMS_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
-    if (status && file) (void)remove(partial);
-    free(partial);
-    return status;
+    char *svg = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&svg, &size);
+    if (memory) write_svg(memory, panels, count);
+    const bool failed = !memory || ferror(memory) | (fclose(memory) != 0) || !svg;
+    const rms_status status = failed ? rms_set_error(RMS_ERROR_MEMORY, "out of memory")
+                                     : replace_file(path, write_text, svg);
+    free(svg);
+    return name_the_picture(path, status);
 }
 
 rms_status cli_picture_outputs(const char *path, const rms_error_map *maps) {

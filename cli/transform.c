@@ -37,13 +37,9 @@ static rms_status add_output(transform *job, rms_role r) {
 rms_status transform_start(transform *job) {
     cli_call_options *options = &job->options.call;
     options->files[RMS_X] = job->x;
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++)
-        TRY(cli_keep_input(options->files[r], job->output));
+    options->output = job->output;
     TRY(rms_device_open(job->options.backend, &job->device));
     TRY(cli_call_open(options, job->device, &job->call));
-    const rms_model *model = job->call.model;
-    for (size_t i = 0; model && rms_model_shard(model, i); i++)
-        TRY(cli_keep_input(rms_model_shard(model, i), job->output));
     TRY(rms_dict_new(&job->outputs));
     for (rms_role r = RMS_X; r < RMS_ROLES; r++)
         if (yields(job, job->direction, r)) TRY(add_output(job, r));

@@ -32,9 +32,19 @@ static rms_status read_header(rms_file *file, rms_dtype dtype, const rms_shape *
     uint64_t length;
     memcpy(&length, start, sizeof length);
     const bool has_header = length <= JSON_MAX_BYTES && strspn(start + 8, "{ \t\r\n") > 0;
-    const bool header_fits = has_header && length > 0 && (int64_t)length <= from->size - 8;
-    if (dtype && shape && !header_fits) return raw_describe(file, dtype, *shape);
-    if (has_header) return safetensors_read_header(file, (int64_t)length);
+    const bool may_be_raw = dtype && shape;
+    if (has_header) {
+        json_auto_t *header = NULL;
+        const rms_status status = safetensors_parse_header(from, (int64_t)length, &header);
+        if (status == RMS_OK) return safetensors_describe(file, header, (int64_t)length);
+        /* Elements can look like the start of a header, but not like a whole one. */
+        if (status != RMS_ERROR_FORMAT || !may_be_raw) return status;
+        SCOPED(char) *cause = format_text("%s", rms_last_error());
+        const rms_status as_raw = cause ? raw_describe(file, dtype, *shape) : RMS_ERROR_MEMORY;
+        if (as_raw != RMS_ERROR_FORMAT) return as_raw;
+        return rms_set_error(as_raw, "%s; and as safetensors, %s", rms_last_error(), cause);
+    }
+    if (may_be_raw) return raw_describe(file, dtype, *shape);
     TRY(refuse_other_format(start));
     if (from->size <= 8) {
         return rms_set_error(RMS_ERROR_FORMAT, "it is %s: it has %" PRId64 " bytes",

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <rmsnorm/io.h>
 #include <rmsnorm/runtime.h>
+#include <time.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are stored as they lie");
 
@@ -28,12 +29,13 @@ static inline void release_rms_file(rms_file **file) { rms_file_release(*file); 
 typedef struct source {
     int fd; /* negative while closed */
     int64_t size;
+    struct timespec modified; /* as it was when the file was opened */
 } source;
 
 /* Opens a regular file. Close it whether or not this succeeds. */
 rms_status source_open(const char *path, source *opened);
 void source_close(const source *opened);
-/* Reads exactly `bytes`. Any thread. */
+/* Reads exactly `bytes`, and fails if the file was written to since it was opened. Any thread. */
 rms_status source_read(const source *from, int64_t offset, int64_t bytes, void *into);
 /* Fails unless `what`, which ends at that offset, lies within the file. */
 rms_status source_require(const source *from, int64_t end, const char *what);
@@ -72,6 +74,7 @@ struct rms_file {
     source source;
     size_t count;
     stored_tensor *tensors; /* each owns its name */
+    bool is_from_mlx;       /* by its metadata */
 };
 
 enum { START_BYTES = 32 };
@@ -106,7 +109,8 @@ bool next_to_save(const rms_dict *tensors, save_order *order);
 /* `untyped` is the dtype of an array that does not say; it may be RMS_DTYPE_NONE. */
 rms_status npy_read_header(rms_file *file, rms_dtype untyped);
 rms_status raw_describe(rms_file *file, rms_dtype dtype, rms_shape shape);
-rms_status safetensors_read_header(rms_file *file, int64_t header_bytes);
+rms_status safetensors_parse_header(const source *from, int64_t header_bytes, json_t **header);
+rms_status safetensors_describe(rms_file *file, json_t *header, int64_t header_bytes);
 
 /* What precedes the data in a file of these tensors. `bytes` is the caller's to rms_free. */
 typedef struct file_header {

@@ -20,8 +20,10 @@ rms_status raw_describe(rms_file *file, rms_dtype dtype, rms_shape shape) {
                (size_t)(shape.rank - axis) * sizeof(int64_t));
         return RMS_OK;
     }
+    double whole = (double)rms_dtype_size(dtype); /* an integer may overflow */
+    for (int32_t axis = 0; axis < shape.rank; axis++) whole *= (double)shape.dims[axis];
     return rms_set_error(RMS_ERROR_FORMAT,
-                         "its %" PRId64
-                         " bytes are not raw %s of shape %s, or of its last dimensions",
-                         size, rms_dtype_name(dtype), rms_shape_format(shape).text);
+                         "its %" PRId64 " bytes are not raw %s of shape %s, which has %.0f, or of "
+                         "its last dimensions",
+                         size, rms_dtype_name(dtype), rms_shape_format(shape).text, whole);
 }

@@ -129,12 +129,16 @@ static rms_status check_tiling(rms_file *file, int64_t data_start) {
                          file->source.size - end);
 }
 
-rms_status safetensors_read_header(rms_file *file, int64_t header_bytes) {
+rms_status safetensors_parse_header(const source *from, int64_t header_bytes, json_t **header) {
+    TRY(source_require(from, 8 + header_bytes, "its header"));
+    return read_json(from, 8, header_bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, header);
+}
+
+rms_status safetensors_describe(rms_file *file, json_t *header, int64_t header_bytes) {
     const int64_t data_start = 8 + header_bytes;
-    json_auto_t *header = NULL;
-    TRY(source_require(&file->source, data_start, "its header"));
-    TRY(read_json(&file->source, 8, header_bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
-                  &header));
+    const char *format =
+        json_string_value(json_object_get(json_object_get(header, metadata_key), "format"));
+    file->is_from_mlx = format && strcmp(format, "mlx") == 0;
     TRY(reserve_tensors(file, json_object_size(header)));
     TRY(add_tensors(file, header, data_start));
     return check_tiling(file, data_start);

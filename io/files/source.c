@@ -16,11 +16,26 @@ rms_status source_open(const char *path, source *opened) {
                              S_ISDIR(info.st_mode) ? "a folder" : "a pipe or a device");
     }
     opened->size = info.st_size;
+    opened->modified = info.st_mtim;
     return RMS_OK;
 }
 
 void source_close(const source *opened) {
     if (opened->fd >= 0) (void)close(opened->fd);
+}
+
+/* A write sets the time before it changes the data, so asking after a read leaves no gap. A file
+ * that was renamed, or replaced by a rename, is still the one that was opened, and keeps its time.
+ */
+static rms_status require_unchanged(const source *from) {
+    struct stat info;
+    if (fstat(from->fd, &info) != 0) return system_error("read it");
+    if (info.st_size == from->size && info.st_mtim.tv_sec == from->modified.tv_sec &&
+        info.st_mtim.tv_nsec == from->modified.tv_nsec) {
+        return RMS_OK;
+    }
+    return rms_set_error(RMS_ERROR_IO,
+                         "it was changed while it was being read; try again once it is written");
 }
 
 rms_status source_read(const source *from, int64_t offset, int64_t bytes, void *into) {
@@ -31,7 +46,7 @@ rms_status source_read(const source *from, int64_t offset, int64_t bytes, void *
         if (got == 0) return rms_set_error(RMS_ERROR_FORMAT, "it was cut short while it was open");
         done += got;
     }
-    return RMS_OK;
+    return require_unchanged(from);
 }
 
 rms_status source_require(const source *from, int64_t end, const char *what) {

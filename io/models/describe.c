@@ -8,6 +8,11 @@
 #define CHECK_THE_CLASS                                                                            \
     "check that its class is a plain RMSNorm, with no gate, groups or mean, since "
 
+/* That class would give the wrong offset for a weight that MLX has changed. */
+#define MLX_ADVICE                                                                                 \
+    "; MLX converted this folder, so if the class scales by 1 + w, the stored weight may "         \
+    "already hold the 1, and then needs --weight-offset 0"
+
 static rms_status read_groups(const table_entry *entry, rms_shape shape, int64_t *groups) {
     const char *key;
     double number;
@@ -82,6 +87,8 @@ rms_status describe_layer(const rms_model *model, model_layer *described) {
     if (status == RMS_OK)
         status = entry.row ? follow_row(&entry, layer)
                            : explain_absence(model->config, &entry, layer->name);
+    if (status == RMS_OK && mlx_may_have_added_offset(model, &layer->convention))
+        return mlx_make_unknown(layer);
     if (status == RMS_OK) {
         layer->dtype = cast;
         return RMS_OK;
@@ -104,7 +111,7 @@ rms_status describe_layer(const rms_model *model, model_layer *described) {
                        "--weight-dtype %s does",
                        rms_dtype_name(layer->dtype), rms_dtype_name(cast));
     }
-    layer->unknown =
-        format_text("%s%s%s", is_measured ? "" : CHECK_THE_CLASS, rms_last_error(), advice);
+    layer->unknown = format_text("%s%s%s", is_measured ? "" : CHECK_THE_CLASS, rms_last_error(),
+                                 model->is_from_mlx ? MLX_ADVICE : advice);
     return layer->unknown ? RMS_OK : RMS_ERROR_MEMORY;
 }

@@ -39,6 +39,7 @@ static rms_status read_weights(rms_model *model) {
             model->folder);
     }
     model->dtype = config_dtype(model->config);
+    model->is_from_mlx = mlx_wrote_config(model->config);
     const char *named = string_or(model->config, "transformers_weights", NULL);
     if (named)
         return error_in("transformers_weights in the config", read_named_weights(model, named));

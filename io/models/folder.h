@@ -19,6 +19,7 @@ struct rms_model {
     char *folder;
     json_t *config;
     rms_dtype dtype; /* that the model is loaded in; RMS_DTYPE_NONE if unknown */
+    bool is_from_mlx;
     size_t shard_count, layer_count;
     char **shards; /* with room for an adapter's file */
     model_layer *layers;
@@ -67,6 +68,14 @@ rms_status refuse_layer(model_layer *refused, rms_status problem);
 /* Fails where the config takes a norm away from its family's convention. */
 rms_status check_overrides(const json_t *config, const char *name);
 rms_status refuse_twins(rms_model *model);
+
+/* --- mlx.c --- */
+
+bool mlx_wrote_file(const rms_file *file);
+bool mlx_wrote_config(const json_t *config);
+bool mlx_may_have_added_offset(const rms_model *model, const rms_convention *convention);
+/* Takes such a layer's convention away, and says which options give MLX's own norm. */
+rms_status mlx_make_unknown(rms_layer *layer);
 
 /* --- adapter.c --- */
 

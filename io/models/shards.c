@@ -75,6 +75,7 @@ static rms_status survey_shard(rms_model *model, size_t shard, const json_t *gro
             TRY(place(map, json_string_value(json_array_get(norms, i)), name));
         return RMS_OK;
     }
+    model->is_from_mlx |= mlx_wrote_file(file);
     if (shard == 0 && !model->dtype) model->dtype = first_dtype(file);
     for (size_t i = 0; i < rms_file_count(file); i++) {
         const char *tensor = rms_file_at(file, i)->name;

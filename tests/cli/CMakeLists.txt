@@ -11,7 +11,7 @@ if(TARGET rmsnorm-openblas)
   set(openblas $<TARGET_FILE:rmsnorm-openblas>)
 endif()
 
-foreach(name results reports usage safety large progress)
+foreach(name results reports usage safety files large progress)
   add_test(NAME cli_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
   set_property(TEST cli_${name} PROPERTY ENVIRONMENT
     RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>

@@ -81,7 +81,7 @@ class Progress(Case):
         os.truncate("x", 1000)
         for process, terminal in running.values():
             message = self.read(terminal).split(ERASE)[-1]
-            self.assertRegex(message, rb"\Armsnorm: .*x: it was cut short while it was open\r\n\Z")
+            self.assertRegex(message, rb"\Armsnorm: .*x: it was (cut short|changed) while .*\r\n\Z")
             self.assertEqual(process.wait(), 2)
         self.assertEqual((sorted(os.listdir()), Path("y.npy").read_text()), (["x", "y.npy"], "old"))
 

@@ -5,7 +5,7 @@ endif()
 add_library(io_fixtures STATIC fixtures.c)
 target_link_libraries(io_fixtures PUBLIC test_support rmsnorm::io)
 
-foreach(name safetensors npy raw save pieces model)
+foreach(name safetensors npy raw save pieces changes model mlx)
   rms_add_suite(io_${name} ${name}.c LIBRARIES io_fixtures)
 endforeach()
 

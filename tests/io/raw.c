@@ -36,7 +36,8 @@ TEST(raw_elements_take_the_shape_or_its_last_dimensions) {
 }
 
 TEST(raw_elements_may_look_like_a_header) {
-    static const char starts[][12] = {"\0\0\0\0\0\0\0\0{", "\xff\0\0\0\0\0\0\0{", "\x80\2"};
+    static const char starts[][12] = {"\0\0\0\0\0\0\0\0{", "\xff\0\0\0\0\0\0\0{", "\x80\2",
+                                      "\4\0\0\0\0\0\0\0{", "\2\0\0\0\0\0\0\0 ?"};
     for (size_t i = 0; i < COUNT(starts); i++) {
         rms_tensor *tensor = NULL;
         put("f", starts[i], sizeof starts[i]);
@@ -44,6 +45,18 @@ TEST(raw_elements_may_look_like_a_header) {
         CHECK(memcmp(rms_tensor_data(tensor), starts[i], sizeof starts[i]) == 0);
         rms_tensor_release(tensor);
     }
+}
+
+TEST(a_damaged_file_with_a_header_is_not_taken_for_raw_elements) {
+    rms_tensor *tensor = NULL;
+    static const char header[] = "{'a':{'dtype':'F32','shape':[6],'data_offsets':[0,24]}} ";
+    put_safetensors("f", header, floats, 8);
+    const rms_shape same_size = RMS_SHAPE((int64_t)(8 + strlen(header) + 8) / 4);
+    FAILS(load_as(RMS_F32, &same_size, &tensor), RMS_ERROR_FORMAT, "cut short");
+    put_safetensors("f", "{'a'", floats, 8);
+    FAILS(load_as(RMS_F32, &RMS_SHAPE(7), &tensor), RMS_ERROR_FORMAT,
+          "20 bytes are not raw f32 of shape [7], which has 28,");
+    FAILS(load_as(RMS_F32, &RMS_SHAPE(7), &tensor), RMS_ERROR_FORMAT, "JSON is not valid");
 }
 
 TEST(only_an_untyped_array_takes_the_dtype) {
