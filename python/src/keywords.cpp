@@ -154,10 +154,29 @@ nb::list keyword_call::make_outputs(rms_device *device) {
     return outputs;
 }
 
+// A library may convert a dtype that it lacks, as JAX does to float64 unless that is enabled at the
+// moment. It evidently has any narrower dtype that the input has, which spares most calls the
+// check.
+void keyword_call::require_dtype_kept(rms_role role, nb::handle adopted) const {
+    const rms_dtype dtype = args.dtypes[role];
+    if (dtype != RMS_F64 && dtype == args.dtypes[rms_roles[role].like]) return;
+    const char *name = rms_roles[role].field.name;
+    held_array result;
+    result.hold(library_of(adopted).attr("export")(adopted, name, false), name, false);
+    if (result.described().dtype == held_[role].described().dtype) return;
+    nb::raise_type_error("%s must be %s, but %s converts that to another dtype; enable %s there "
+                         "(in JAX, with jax_enable_x64), or pass NumPy arrays",
+                         name, long_name(dtype), nb::inst_name(adopted).c_str(), long_name(dtype));
+}
+
 void keyword_call::adopt_outputs(nb::list &outputs) {
     for (int r = RMS_X, index = 0; r < RMS_ROLES; r++) {
-        if (is_ours_[r])
-            outputs[index] = arrays_.attr("adopt")(outputs[index], given_[rms_roles[r].like]);
+        if (is_ours_[r]) {
+            const nb::object adopted =
+                arrays_.attr("adopt")(outputs[index], given_[rms_roles[r].like]);
+            require_dtype_kept(static_cast<rms_role>(r), adopted);
+            outputs[index] = adopted;
+        }
         index += rms_roles[r].is_output && given_[r];
     }
 }

@@ -98,6 +98,7 @@ class keyword_call {
 
   private:
     void hold(rms_role role, nb::handle array, bool writes);
+    void require_dtype_kept(rms_role role, nb::handle adopted) const;
 
     nb::object library_of(nb::handle array) const;
 

@@ -53,6 +53,30 @@ def test_results_come_back_through_the_array_namespace():
     assert rmsnorm.rms_norm(Standard(X), dtype="f16").array.dtype == np.float16
 
 
+class Narrowing(Bare):
+    """Like JAX by default, it turns float64 into float32 without a word."""
+
+    def __array_namespace__(self):
+        def from_dlpack(result):
+            array = np.from_dlpack(result)
+            return Narrowing(array.astype("f4") if array.dtype == np.float64 else array.copy())
+
+        return types.SimpleNamespace(from_dlpack=from_dlpack)
+
+
+def test_a_result_that_its_library_would_convert_is_an_error():
+    x, weight, wide = Narrowing(X), Narrowing(WEIGHT), DY.astype("f8")
+    with pytest.raises(TypeError, match="y must be float64, but .*Narrowing converts"):
+        rmsnorm.rms_norm(x, dtype="f64")
+    with pytest.raises(TypeError, match="y must be float64"):
+        rmsnorm.rms_norm(Narrowing(wide))
+    with pytest.raises(TypeError, match="sum must be float64"):
+        rmsnorm.add_rms_norm(wide, x)
+    with pytest.raises(TypeError, match="dweight must be float64"):
+        rmsnorm.rms_norm_backward(wide, weight, wide)
+    assert_same_bits(rmsnorm.rms_norm(x, dtype="f16").array, rmsnorm.rms_norm(X, dtype="f16"))
+
+
 def test_or_through_the_packages_from_dlpack(monkeypatch):
     monkeypatch.setitem(globals(), "from_dlpack", Bare)
     assert type(rmsnorm.rms_norm(Bare(X))) is Bare
