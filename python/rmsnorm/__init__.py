@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from . import _native
+from ._backends import backends
 from ._check import check
 from ._conform import ConformReport, Finding, conform
 from ._explain import Explanation, explain
 from ._functions import add_rms_norm, rms_norm, rms_norm_backward
-from ._reports import Backend, CheckReport, Device, Difference, OutputReport, backends
+from ._reports import Backend, CheckReport, Device, Difference, OutputReport
 
 __all__ = [
     "Backend",

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from . import _native
-
 
 @dataclass(frozen=True)
 class Device:
@@ -26,14 +24,6 @@ class Backend:
     priority: int  # "auto" takes the highest, and none of 0 or less
     problem: str | None  # why it cannot be used
     devices: tuple[Device, ...]
-
-
-def backends() -> list[Backend]:
-    """Every plugin that is found, usable or not, in search order."""
-    found = _native.backends()
-    for fields in found:
-        fields["devices"] = tuple(Device(**device) for device in fields["devices"])
-    return [Backend(**fields) for fields in found]
 
 
 @dataclass(frozen=True)

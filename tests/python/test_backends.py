@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,50 @@ def test_the_list_has_each_backends_devices():
     (device,) = found["cpu"].devices
     assert device.name == "cpu" and "bf16" in device.features and device.same_bits
     assert not found["reference"].devices[0].same_bits
+
+
+@pytest.fixture
+def callers(tmp_path, monkeypatch):
+    """Adds the backend `recorder`, and gives a function for the processes that have called it."""
+    root, log = Path(__file__).parents[2], tmp_path / "log"
+    sources = "tests/support/recorder.c", "tests/support/mock.c", "backends/reference/reference.c"
+    options = "-shared", "-fPIC", "-I", rmsnorm.get_include(), "-Drms_plugin_entry=reference_entry"
+    run("cc", *options, *sources, "-lm", "-o", tmp_path / "rmsnorm-recorder.so", cwd=root)
+    monkeypatch.setenv("RMSNORM_PLUGIN_PATH", str(tmp_path))
+    monkeypatch.setenv("RECORDER_LOG", str(log))
+    return lambda: {int(line.split()[0]) for line in log.read_text().splitlines()}
+
+
+def test_listing_describes_a_gpu_but_starts_no_driver_in_this_process(callers):
+    recorder = rmsnorm.backends()[0]
+    assert (recorder.name, recorder.problem, recorder.priority) == ("recorder", None, 1000)
+    assert recorder.devices == tuple(
+        rmsnorm.Device(f"recorder:{i}", f"card {i} \udcff", ("f32", "bf16"), True, False, False)
+        for i in range(2)
+    )
+    assert_close(rmsnorm.rms_norm(F64), exact_forward(F64))  # nor does a call on host arrays
+    (other,) = callers()
+    assert other != os.getpid() and not Path(f"/proc/{other}").exists()
+
+
+def test_a_driver_that_crashes_as_it_is_listed_raises(callers, monkeypatch):
+    monkeypatch.setenv("RECORDER_CRASHES", "1")
+    with pytest.raises(RuntimeError, match="lists the backends ended with signal 6"):
+        rmsnorm.backends()
+
+
+def test_a_frozen_application_lists_the_same_by_itself(callers, monkeypatch):
+    expected = [(backend.name, backend.problem) for backend in rmsnorm.backends()]
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    assert [(backend.name, backend.problem) for backend in rmsnorm.backends()] == expected
+    assert os.getpid() in callers()
+
+
+def test_listing_imports_nothing_from_the_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "json.py").write_text("raise SystemExit(3)")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
+    assert "cpu" in [backend.name for backend in rmsnorm.backends()]
 
 
 def test_a_bad_plugin_or_folder_is_a_report(tmp_path, monkeypatch):

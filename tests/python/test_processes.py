@@ -56,6 +56,24 @@ def test_a_child_has_threads_whenever_the_package_was_imported(early):
     run_python(code, env=os.environ | TWO_THREADS)
 
 
+@pytest.mark.parametrize("before_the_call", ["", "import torch"])
+def test_a_child_can_use_pytorchs_threads_after_the_parents_call(before_the_call):
+    code = f"""
+        import os, signal, numpy, rmsnorm
+        {before_the_call}
+        rmsnorm.rms_norm(numpy.ones((512, 4096), "f4"))
+        import torch
+        threads = set(os.listdir("/proc/self/task"))
+        if os.fork() == 0:
+            signal.alarm(120)
+            right = torch.ones(1 << 22).sum() == 1 << 22
+            os._exit(0 if right and len(os.listdir("/proc/self/task")) > 1 else 1)
+        assert os.wait()[1] == 0
+        assert set(os.listdir("/proc/self/task")) == threads
+    """
+    run_python(code, env=os.environ | TWO_THREADS | {"OPENBLAS_NUM_THREADS": "1"})
+
+
 def test_it_needs_no_torch_and_exits_quietly():
     code = """
         import sys, numpy, rmsnorm
