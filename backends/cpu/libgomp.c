@@ -78,3 +78,16 @@ bool libgomp_find_pool(void ***pool_pointer) {
     memcpy(words, saved, variable_bytes);
     return !ran_on_libgomp || cleared == 1;
 }
+
+void libgomp_abandon_pool(void **pool_pointer) {
+    /* Inside a region, libgomp still needs the pool to end that region. */
+    if (!pool_pointer || !*pool_pointer || omp_get_level() > 0) return;
+
+    /* Only libgomp could free a pool. Keeping it reachable spares the program a false alarm from a
+     * leak checker, for this many generations of children. */
+    enum { GENERATIONS = 16 };
+    static void *volatile abandoned[GENERATIONS] __attribute__((used));
+    static unsigned generation;
+    abandoned[generation++ % GENERATIONS] = *pool_pointer;
+    *pool_pointer = NULL;
+}

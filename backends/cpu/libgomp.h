@@ -20,4 +20,7 @@ bool libgomp_prepare(void);
  * libgomp. If this fails, the thread must not lead a region. */
 bool libgomp_find_pool(void ***pool_pointer);
 
+/* For the child of a fork, with what libgomp_find_pool gave the thread that forked. */
+void libgomp_abandon_pool(void **pool_pointer);
+
 #endif

@@ -57,9 +57,7 @@ static void forget_pool(void *size) { the.pooled -= (int)(intptr_t)size; }
 static void forget_parent(void) {
     the = (struct shared){.forked = true, .process = getpid()};
     pthread_setspecific(pool_key, NULL);
-    /* Inside a region, libgomp still needs its pool to end that region. */
-    void **pool_pointer = pthread_getspecific(pool_pointer_key);
-    if (pool_pointer && omp_get_level() == 0) *pool_pointer = NULL;
+    libgomp_abandon_pool(pthread_getspecific(pool_pointer_key));
 }
 
 static bool watching; /* for forks and for threads that end; without that, callers work alone */

@@ -48,7 +48,11 @@ def _list_in_new_process() -> list[dict[str, Any]]:
 
 
 def _device(fields: dict[str, Any]) -> Device:
-    return Device(**fields | {"features": tuple(fields["features"])})
+    return Device(features=tuple(fields.pop("features")), **fields)
+
+
+def _backend(fields: dict[str, Any]) -> Backend:
+    return Backend(devices=tuple(map(_device, fields.pop("devices"))), **fields)
 
 
 def backends() -> list[Backend]:
@@ -59,6 +63,4 @@ def backends() -> list[Backend]:
     # A frozen application's executable is no interpreter: it would start the application again.
     has_interpreter = bool(sys.executable) and not getattr(sys, "frozen", False)
     found = _list_in_new_process() if has_interpreter else _native.backends()
-    return [
-        Backend(**fields | {"devices": tuple(map(_device, fields["devices"]))}) for fields in found
-    ]
+    return [_backend(fields) for fields in found]
