@@ -4,6 +4,7 @@ add_executable(rmsnorm_command
   print.c
   progress.c
   input.c
+  raw.c
   call.c
   arguments.c
   picture.c

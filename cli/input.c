@@ -1,9 +1,9 @@
 /* Tensor arguments: finding them, and reading them in pieces. */
-#include <inttypes.h>
 #include <limits.h>
 #include <sys/stat.h>
 
 #include "cli.h"
+#include "raw.h"
 
 static bool is_file(const char *path) {
     struct stat info;
@@ -24,23 +24,6 @@ static const char *split_argument(const char *argument, char path[PATH_MAX]) {
     return NULL;
 }
 
-/* The T of --raw-dtype FILE=T, or RMS_DTYPE_NONE. */
-static rms_dtype own_raw_dtype(const char *path, const cli_call_options *options) {
-    for (int i = 0; i < options->raw_count; i++) {
-        const char *text = options->raw_dtypes[i], *equals = strrchr(text, '=');
-        if (equals && equals == text + strlen(path) && strncmp(text, path, strlen(path)) == 0)
-            return rms_dtype_named(equals + 1);
-    }
-    return RMS_DTYPE_NONE;
-}
-
-static rms_dtype raw_dtype_of(const char *path, const cli_call_options *options) {
-    rms_dtype dtype = own_raw_dtype(path, options);
-    for (int i = options->raw_count - 1; !dtype && i >= 0; i--)
-        dtype = rms_dtype_named(options->raw_dtypes[i]);
-    return dtype;
-}
-
 rms_status cli_keep_input(const char *path, const cli_call_options *options) {
     struct stat input, output;
     if (!options->output || stat(path, &input) != 0 || stat(options->output, &output) != 0 ||
@@ -51,86 +34,31 @@ rms_status cli_keep_input(const char *path, const cli_call_options *options) {
                          options->output, path);
 }
 
-#define CHECK_RAW_OPTIONS "check --raw-shape, or give this file a --raw-dtype FILE=T"
-
 /* Here a raw file may have only the last dimensions of --raw-shape. */
 static rms_status open_file(const char *argument, const cli_call_options *options, rms_file **file,
                             const char **name) {
     char path[PATH_MAX];
     *name = split_argument(argument, path);
     TRY(cli_keep_input(path, options));
-    const rms_shape *shape = options->raw_shape_text ? &options->raw_shape : NULL;
-    const rms_dtype dtype = raw_dtype_of(path, options);
-    const rms_status status = rms_file_open_as(path, dtype, shape, file);
-    if (status != RMS_ERROR_FORMAT || strstr(path, ".npy") || strstr(path, ".safetensors"))
-        return status;
-    return rms_set_error(status, "%s; %s", rms_last_error(),
-                         dtype && shape
-                             ? CHECK_RAW_OPTIONS
-                             : "for raw elements, give --raw-dtype T and --raw-shape A,B");
-}
-
-/* In floating point, since a shape that was typed may be too large for an integer. */
-static double bytes_of(rms_dtype dtype, rms_shape shape) {
-    double bytes = (double)rms_dtype_size(dtype);
-    for (int32_t axis = 0; axis < shape.rank; axis++) bytes *= (double)shape.dims[axis];
-    return bytes;
-}
-
-/* A raw file holds its elements and nothing else. */
-static bool is_raw(const char *path, const rms_file_entry *entry) {
-    struct stat info;
-    return entry && !entry->problem && stat(path, &info) == 0 &&
-           (double)info.st_size == bytes_of(entry->dtype, entry->shape);
-}
-
-/* A file of bf16 that is read as f32 seems to be half of the shape, which may be its last
- * dimensions. So where nothing else fixes a tensor's shape, a smaller file is an error. */
-static rms_status require_whole_raw_shape(const char *argument, const cli_call_options *options,
-                                          const rms_file_entry *entry) {
-    char path[PATH_MAX];
-    split_argument(argument, path);
-    if (!is_raw(path, entry) || entry->shape.rank == options->raw_shape.rank) return RMS_OK;
-    return rms_set_error(RMS_ERROR_FORMAT,
-                         "%s: it has %.0f bytes, but raw %s of shape %s has %.0f; %s", path,
-                         bytes_of(entry->dtype, entry->shape), rms_dtype_name(entry->dtype),
-                         rms_shape_format(options->raw_shape).text,
-                         bytes_of(entry->dtype, options->raw_shape), CHECK_RAW_OPTIONS);
-}
-
-/* Likewise an f32 weight that is read as bf16 seems to be two rows, to be normalized as one. */
-static rms_status require_clear_raw_weight(const char *argument, const cli_call_options *options,
-                                           const rms_file_entry *entry) {
-    char path[PATH_MAX];
-    split_argument(argument, path);
-    if (!is_raw(path, entry) || own_raw_dtype(path, options) || options->typed[RMS_AXIS])
-        return RMS_OK;
-    const int64_t width = entry->shape.dims[entry->shape.rank - 1];
-    const double size = bytes_of(entry->dtype, entry->shape) / (double)width;
-    const rms_dtype other = size == sizeof(float)    ? RMS_F32
-                            : size == sizeof(double) ? RMS_F64
-                                                     : entry->dtype;
-    if (other == entry->dtype) return RMS_OK;
-    return rms_set_error(RMS_ERROR_FORMAT,
-                         "%s: it may be raw %s of shape %s, or raw %s of shape [%" PRId64
-                         "]; say which with --raw-dtype FILE=T",
-                         path, rms_dtype_name(entry->dtype), rms_shape_format(entry->shape).text,
-                         rms_dtype_name(other), width);
+    return raw_open(path, options, file);
 }
 
 rms_status cli_open_file(const char *argument, const cli_call_options *options, rms_file **file,
                          const char **name) {
+    char path[PATH_MAX];
     TRY(open_file(argument, options, file, name));
-    return require_whole_raw_shape(argument, options, rms_file_at(*file, 0));
+    split_argument(argument, path);
+    return raw_require_whole_shape(path, options, rms_file_at(*file, 0));
 }
 
 /* The other inputs must have X's shape, which is check enough. */
 rms_status cli_input_check_raw(const cli_input *input, const cli_call_options *options,
                                rms_role role) {
-    const char *argument = options->files[role];
-    if (!argument) return RMS_OK;
-    if (role == RMS_X) return require_whole_raw_shape(argument, options, input->entry);
-    return role == RMS_WEIGHT ? require_clear_raw_weight(argument, options, input->entry) : RMS_OK;
+    char path[PATH_MAX];
+    if (!options->files[role]) return RMS_OK;
+    split_argument(options->files[role], path);
+    if (role == RMS_X) return raw_require_whole_shape(path, options, input->entry);
+    return role == RMS_WEIGHT ? raw_require_clear_weight(path, options, input->entry) : RMS_OK;
 }
 
 rms_status cli_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline) {
