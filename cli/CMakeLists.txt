@@ -4,6 +4,7 @@ add_executable(rmsnorm_command
   print.c
   progress.c
   input.c
+  raw.c
   call.c
   arguments.c
   picture.c
@@ -22,6 +23,8 @@ add_executable(rmsnorm_command
   explain.c
   forward.c
   layers.c
+  ../io/files/replace.c
+  ../io/files/text.c
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
 target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "cli.h"
+#include "raw.h"
 
 static bool is_file(const char *path) {
     struct stat info;
@@ -23,44 +24,41 @@ static const char *split_argument(const char *argument, char path[PATH_MAX]) {
     return NULL;
 }
 
-static rms_dtype raw_dtype_of(const char *path, const cli_call_options *options) {
-    rms_dtype dtype = RMS_DTYPE_NONE;
-    for (int i = 0; i < options->raw_count; i++) {
-        const char *text = options->raw_dtypes[i], *equals = strrchr(text, '=');
-        if (!equals) dtype = rms_dtype_named(text);
-        if (equals && equals == text + strlen(path) && strncmp(text, path, strlen(path)) == 0)
-            return rms_dtype_named(equals + 1);
+rms_status cli_keep_input(const char *path, const cli_call_options *options) {
+    struct stat input, output;
+    if (!options->output || stat(path, &input) != 0 || stat(options->output, &output) != 0 ||
+        input.st_dev != output.st_dev || input.st_ino != output.st_ino) {
+        return RMS_OK;
     }
-    return dtype;
+    return rms_set_error(RMS_ERROR_ARGUMENT, "the output %s is the input %s, which would be lost",
+                         options->output, path);
+}
+
+/* Here a raw file may have only the last dimensions of --raw-shape. */
+static rms_status open_file(const char *argument, const cli_call_options *options, rms_file **file,
+                            const char **name) {
+    char path[PATH_MAX];
+    *name = split_argument(argument, path);
+    TRY(cli_keep_input(path, options));
+    return raw_open(path, options, file);
 }
 
 rms_status cli_open_file(const char *argument, const cli_call_options *options, rms_file **file,
                          const char **name) {
     char path[PATH_MAX];
-    *name = split_argument(argument, path);
-    const rms_shape *shape = options->raw_shape_text ? &options->raw_shape : NULL;
-    const rms_dtype dtype = raw_dtype_of(path, options);
-    const rms_status status = rms_file_open_as(path, dtype, shape, file);
-    if (status != RMS_ERROR_FORMAT || strstr(path, ".npy") || strstr(path, ".safetensors"))
-        return status;
-    return rms_set_error(status,
-                         dtype && shape
-                             ? "%s; check --raw-shape, or give this file a --raw-dtype FILE=T"
-                             : "%s; for raw elements, give --raw-dtype T and --raw-shape A,B",
-                         rms_last_error());
+    TRY(open_file(argument, options, file, name));
+    split_argument(argument, path);
+    return raw_require_whole_shape(path, options, rms_file_at(*file, 0));
 }
 
-rms_status cli_keep_input(const char *argument, const char *output) {
+/* The other inputs must have X's shape, which is check enough. */
+rms_status cli_input_check_raw(const cli_input *input, const cli_call_options *options,
+                               rms_role role) {
     char path[PATH_MAX];
-    struct stat input_file, output_file;
-    if (!argument) return RMS_OK;
-    split_argument(argument, path);
-    if (stat(path, &input_file) != 0 || stat(output, &output_file) != 0 ||
-        input_file.st_dev != output_file.st_dev || input_file.st_ino != output_file.st_ino) {
-        return RMS_OK;
-    }
-    return rms_set_error(RMS_ERROR_ARGUMENT, "the output %s is the input %s, which would be lost",
-                         output, path);
+    if (!options->files[role]) return RMS_OK;
+    split_argument(options->files[role], path);
+    if (role == RMS_X) return raw_require_whole_shape(path, options, input->entry);
+    return role == RMS_WEIGHT ? raw_require_clear_weight(path, options, input->entry) : RMS_OK;
 }
 
 rms_status cli_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline) {
@@ -95,7 +93,7 @@ rms_status cli_input_open(const char *argument, const cli_call_options *options,
                           rms_dtype dtype, cli_input *input) {
     if (!argument) return RMS_OK;
     const char *name = NULL;
-    TRY(cli_open_file(argument, options, &input->opened, &name));
+    TRY(open_file(argument, options, &input->opened, &name));
     const rms_status status = cli_input_find(input->opened, name, device, dtype, input);
     if (!status || !input->entry || input->entry->problem) return status;
     rms_set_error(status, "%s: %s", argument, rms_last_error());
