@@ -1,4 +1,6 @@
 /* Two devices on the same inputs, against each other and against the reference. */
+#include <stdio.h>
+
 #include "internal.h"
 
 static rms_status compare_built_in_case(cross_check *c, spec s) {
@@ -67,6 +69,17 @@ static rms_status compare_all_built_in(cross_check *c, rms_dtype only) {
                          rms_device_name(c->devices[0]), rms_device_name(c->devices[1]));
 }
 
+/* Withdraws a pass that a wrong result could have had too. */
+static void find_doubt(cross_check *c, rms_role r, int side) {
+    rms_check_report *report = &c->report;
+    if (!report->passed || !is_inconclusive(&c->closeness[r][side])) return;
+    const doubt found = doubt_about(&c->closeness[r][side], r);
+    report->passed = false;
+    report->inconclusive = true;
+    (void)snprintf(report->doubt, sizeof report->doubt, "for %s, %s; %s",
+                   rms_device_name(c->devices[side]), found.reason, found.advice);
+}
+
 static void conclude(cross_check *c) {
     c->report.same_bits_promised = rms_device_get_info(c->devices[0])->promises &
                                    rms_device_get_info(c->devices[1])->promises &
@@ -81,6 +94,11 @@ static void conclude(cross_check *c) {
             finish_difference(&output->from_reference[side]);
             if (output->out_of_bounds[side] > 0) c->report.passed = false;
         }
+        output++;
+    }
+    output = c->report.outputs;
+    EACH_OUTPUT (r) {
+        for (int side = 0; side < 2 && output->between.count > 0; side++) find_doubt(c, r, side);
         output++;
     }
 }

@@ -1,4 +1,5 @@
 /* Distances in ulp, and their statistics. */
+#include <inttypes.h>
 #include <math.h>
 
 #include "internal.h"
@@ -95,6 +96,14 @@ void add_to_map(rms_error_map *map, int64_t index, double ulp) {
     float *cell = &map->ulp[cell_of(index / map->columns, map->rows, RMS_MAP_ROWS)]
                            [cell_of(index % map->columns, map->columns, RMS_MAP_COLUMNS)];
     if (ulp > *cell) *cell = (float)rms_round(ulp, RMS_F32);
+}
+
+rms_status check_width(int64_t width) {
+    if (width <= RMS_MAX_JUDGED_WIDTH) return RMS_OK;
+    return rms_set_error(RMS_ERROR_ARGUMENT,
+                         "a row of x has %" PRId64 " elements, but the widest that can be judged "
+                         "has %d; if x holds many rows, give it their shape",
+                         width, RMS_MAX_JUDGED_WIDTH);
 }
 
 rms_status fetch(origin from, const rms_tensor *outline, int64_t first, rms_shape shape,

@@ -184,6 +184,7 @@ rms_status compare_given(cross_check *c, rms_args call, origin from) {
                              rms_shape_format(rms_tensor_shape(call.tensors[RMS_X])).text);
     }
     const given g = {c, from, call, spec_of(&call, RMS_FORWARD), spec_of(&call, RMS_BACKWARD)};
+    TRY(check_width(g.forward.width));
     const int64_t rows = row_count(&g.forward), step = rows_at_once(&g.forward);
     expectation expected[2] = {0};
     for (int64_t row = 0; row < rows && !status; row += step)

@@ -9,6 +9,8 @@
 #include <rmsnorm/runtime.h>
 #include <rmsnorm/scalar.h>
 
+#include "column_sum.h"
+
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 #define TRY(call)                                                                                  \
@@ -256,7 +258,7 @@ rms_status run_trial(rms_device *device, const spec *s, const arrays *inputs, ar
 /* For each output: exact values, and the range that a result may be rounded from. */
 typedef struct expectation {
     double *exact[SLOTS], *low[SLOTS], *high[SLOTS];
-    double *dweight_errors; /* summed over the rows so far */
+    column_sum *dweight_terms; /* of the rows so far */
 } expectation;
 
 /* `outputs` gives the stored sum, which is what a call normalizes. `e` is zeroed, or is that of
@@ -276,6 +278,8 @@ typedef struct origin {
     void *user;
 } origin;
 
+/* Refuses rows wider than RMS_MAX_JUDGED_WIDTH. A row is held whole, so that bounds the memory. */
+rms_status check_width(int64_t width);
 /* What the reader gives, if that is what was asked for. Release it in any event. */
 rms_status fetch(origin from, const rms_tensor *outline, int64_t first, rms_shape shape,
                  rms_tensor **piece);
@@ -299,6 +303,7 @@ typedef struct cross_check {
     rms_check_report report;
     rms_error_map *maps; /* by role, or NULL */
     bool broke_promise;
+    closeness closeness[RMS_ROLES][2]; /* of each side to the reference */
     /* By direction, the features of the built-in cases that ran, and that were refused. */
     uint64_t shown[2], refused[2];
 } cross_check;

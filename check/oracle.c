@@ -5,6 +5,10 @@
 
 #include "internal.h"
 
+/* On the widest cases, the worst case of a sum in order would allow dx to be 7% off. On their
+ * random values, no order comes near the error of this many roundings. */
+enum { MOST_TYPICAL_DEPTH = 1 << 15 };
+
 typedef struct oracle {
     spec spec; /* with the stored sum, if there is one, as x */
     arrays inputs;
@@ -40,6 +44,7 @@ static void choose_constants(oracle *o, uint32_t promises) {
     o->flushed = flushes ? o->underflow / o->u : 0;
     o->least_gate = 128 * o->underflow / o->u;
     o->d = tight ? 10 + ceil_log2(ceil_div(n, 256)) : (double)n + 8;
+    if (s->typical && !in_f64) o->d = fmin(o->d, MOST_TYPICAL_DEPTH);
     if (s->dtypes[RMS_GATE]) o->d += 32;
     const int64_t cap = clamp((int64_t)exp2(21 - ceil_log2(n)), 256, 8192);
     const int64_t block = clamp(tight ? ceil_div(rows, cap) : rows, 8, INT64_MAX);
@@ -174,17 +179,25 @@ static void bound_dx_and_dgate(const oracle *o, int64_t start, double rms) {
     }
 }
 
-static double dweight_relative(const oracle *o) {
-    return (o->d / 2 + 4 + o->dweight_additions) * o->u;
+static void add_dweight_terms(const oracle *o, int64_t start, double rms) {
+    const int64_t count = o->spec.first_row + start / o->spec.width + 1;
+    column_sum *sums = o->e->dweight_terms + start % o->spec.width;
+    for (int64_t i = 0, at = start; i < o->n; i++, at++) {
+        const double term = input(o, RMS_DY, at) * (o->after ? gate_at(o, at).a : 1) * o->xhat[at];
+        const double dy = size_of_dy(o, at);
+        const double error =
+            (o->d / 2 + 4) * o->u * dy * size_of_xhat(o, at, rms) + o->underflow * (1 + dy);
+        add_term(&sums[i], term, error, count);
+    }
 }
 
-static void add_dweight_errors(const oracle *o, int64_t start, double rms) {
-    double *errors = o->e->dweight_errors + start % o->spec.width;
-    for (int64_t i = 0; i < o->n; i++) {
-        const double dy = size_of_dy(o, start + i);
-        errors[i] +=
-            dweight_relative(o) * dy * size_of_xhat(o, start + i, rms) + o->underflow * (1 + dy);
-    }
+static void bound_dweight(const oracle *o, int64_t column) {
+    const column_sum *c = &o->e->dweight_terms[column];
+    const double old = fabs(input(o, RMS_DWEIGHT, column)) + o->flushed;
+    const double worst = c->errors + o->dweight_additions * o->u * c->magnitudes;
+    const double likely = only_f64(&o->spec) ? worst : likely_error(c, all_rows(&o->spec));
+    const double of_old = (o->d / 2 + 4 + o->dweight_additions) * o->u * old;
+    allow(o->e, RMS_DWEIGHT, column, fmin(worst, likely) + of_old);
 }
 
 /* Runs `s` on the reference with f64 outputs, and moves them into `exact`. A dweight that is
@@ -239,8 +252,9 @@ static bool allocate_doubles(int64_t count, double **array) {
 
 static void keep_only_dweight(expectation *e) {
     const expectation kept = {.exact[RMS_DWEIGHT] = e->exact[RMS_DWEIGHT],
-                              .dweight_errors = e->dweight_errors};
-    e->exact[RMS_DWEIGHT] = e->dweight_errors = NULL;
+                              .dweight_terms = e->dweight_terms};
+    e->exact[RMS_DWEIGHT] = NULL;
+    e->dweight_terms = NULL;
     free_expectation(e);
     *e = kept;
 }
@@ -250,9 +264,10 @@ rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, co
     oracle o = {.spec = plain_spec(*s), .inputs = *inputs, .e = e};
     choose_constants(&o, promises);
     keep_only_dweight(e);
-    if (s->dtypes[RMS_DWEIGHT] && !e->dweight_errors &&
-        !allocate_doubles(s->width, &e->dweight_errors))
-        return RMS_ERROR_MEMORY;
+    if (s->dtypes[RMS_DWEIGHT] && !e->dweight_terms) {
+        e->dweight_terms = rms_allocate((size_t)s->width, sizeof *e->dweight_terms);
+        if (!e->dweight_terms) return RMS_ERROR_MEMORY;
+    }
     EACH_OUTPUT (r) {
         if (!s->dtypes[r]) continue;
         if (!allocate_doubles(count_of(s, r), &e->low[r])) return RMS_ERROR_MEMORY;
@@ -275,12 +290,9 @@ rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, co
         if (s->dtypes[RMS_Y] || !o.xhat) continue;
         const double rms = rms_of(&o, start);
         if (s->dtypes[RMS_DX] || s->dtypes[RMS_DGATE]) bound_dx_and_dgate(&o, start, rms);
-        if (s->dtypes[RMS_DWEIGHT]) add_dweight_errors(&o, start, rms);
+        if (s->dtypes[RMS_DWEIGHT]) add_dweight_terms(&o, start, rms);
     }
-    for (int64_t i = 0; i < count_of(s, RMS_DWEIGHT) && !status; i++)
-        allow(e, RMS_DWEIGHT, i,
-              e->dweight_errors[i] +
-                  dweight_relative(&o) * (fabs(input(&o, RMS_DWEIGHT, i)) + o.flushed));
+    for (int64_t i = 0; i < count_of(s, RMS_DWEIGHT) && !status; i++) bound_dweight(&o, i);
     rms_free(o.xhat);
     rms_free(o.scale);
     return status;
@@ -300,5 +312,5 @@ void free_expectation(expectation *e) {
         rms_free(e->low[r]);
         rms_free(e->high[r]);
     }
-    rms_free(e->dweight_errors);
+    rms_free(e->dweight_terms);
 }

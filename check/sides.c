@@ -17,11 +17,16 @@ void compare_output(cross_check *c, const spec *s, rms_role r, const arrays side
     for (int side = 0; side < 2; side++) {
         rms_difference *d = &output->from_reference[side];
         const expectation *e = &expected[side];
+        closeness *near = &c->closeness[r][side];
         bool holds_worst = false;
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0, row_end = s->width; i < count; i++) {
             const double actual = rms_load(sides[side].of[r], dtype, i);
             holds_worst |= add_to_difference(d, actual, e->exact[r][i], dtype, first + i);
             output->out_of_bounds[side] += !within_bounds(e, r, dtype, i, actual);
+            add_to_closeness(near, actual, e->exact[r][i]);
+            if (i + 1 < row_end) continue;
+            finish_row(near);
+            row_end += s->width;
         }
         if (holds_worst) locate_worst(d, s);
     }

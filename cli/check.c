@@ -82,6 +82,17 @@ static bool passed(const check_run *c) {
     return true;
 }
 
+/* Why the run cannot be judged, or NULL if it passed or if some section failed. */
+static const char *doubt_of(const check_run *c) {
+    const char *doubt = NULL;
+    for (int i = 0; i < c->count; i++) {
+        const rms_check_report *report = &c->sections[i].report;
+        if (!report->passed && !report->inconclusive) return NULL;
+        if (report->inconclusive) doubt = report->doubt;
+    }
+    return doubt;
+}
+
 static bool is_wrong(const check_run *c, int side) {
     for (int i = 0; i < c->count; i++) {
         for (int k = 0; k < RMS_CHECK_OUTPUTS; k++) {
@@ -116,8 +127,11 @@ static json_t *section_json(const check_run *c, const section *part) {
 static json_t *report_json(const check_run *c) {
     json_t *sections = json_array();
     for (int i = 0; i < c->count; i++) cli_json_append(&sections, section_json(c, &c->sections[i]));
-    return json_pack("{s:[oo], s:b, s:b, s:[bb], s:o}", "devices", cli_json_text(name_of(c, 0)),
-                     cli_json_text(name_of(c, 1)), "passed", passed(c), "same_bits_promised",
+    const char *doubt = doubt_of(c);
+    return json_pack("{s:[oo], s:b, s:b, s:o, s:b, s:[bb], s:o}", "devices",
+                     cli_json_text(name_of(c, 0)), cli_json_text(name_of(c, 1)), "passed",
+                     passed(c), "inconclusive", doubt != NULL, "doubt",
+                     cli_json_text(doubt ? doubt : ""), "same_bits_promised",
                      c->sections[0].report.same_bits_promised, "wrong", is_wrong(c, 0),
                      is_wrong(c, 1), "sections", sections);
 }
@@ -162,6 +176,8 @@ static void print_report(const check_run *c) {
     }
     if (passed(c)) {
         printf("passed: both are within bounds, with %s bits\n", equal ? "equal" : "different");
+    } else if (doubt_of(c)) {
+        printf("cannot judge: %s\n", cli_safe(doubt_of(c)).text);
     } else if (!is_wrong(c, 0) && !is_wrong(c, 1)) {
         puts(c->sections[0].report.same_bits_promised && !equal
                  ? "FAILED: both promise the same bits, but their bits differ"
@@ -186,7 +202,8 @@ static int run(const check_request *asked, const cli_options *options) {
     if (!status && options->json) status = cli_print_json(report_json(&c));
     if (!status && !options->json) print_report(&c);
 
-    const int exit_status = status ? cli_status(status) : passed(&c) ? CLI_FINE : CLI_DIFFERENT;
+    const int exit_status =
+        status ? cli_status(status) : cli_verdict(passed(&c), doubt_of(&c) != NULL);
     cli_call_close(&c.call);
     rms_device_release(c.args.devices[0]);
     rms_device_release(c.args.devices[1]);

@@ -12,6 +12,11 @@
 
 enum { CLI_FINE = 0, CLI_DIFFERENT = 1, CLI_FAILED = 2 };
 
+/* The exit status of a judgement. One that could not be made is no "yes", and no "no" either. */
+static inline int cli_verdict(bool passed, bool inconclusive) {
+    return passed ? CLI_FINE : inconclusive ? CLI_FAILED : CLI_DIFFERENT;
+}
+
 /* Returns from the calling function on failure. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \

@@ -84,15 +84,15 @@ static json_t *report_json(const explain_run *c, const rms_explanation *e, json_
         if (c->outputs[r].outline)
             json_object_set_new(wrong, rms_roles[r].field.name, json_integer(e->wrong[r]));
     }
-    return json_pack("{s:b, s:s, s:O, s:s, s:s, s:o}", "passed", e->passed, "cause", e->cause,
-                     "options", arguments, "evidence", e->evidence, "advice", e->advice, "wrong",
-                     wrong);
+    return json_pack("{s:b, s:b, s:s, s:O, s:s, s:s, s:o}", "passed", e->passed, "inconclusive",
+                     e->inconclusive, "cause", e->cause, "options", arguments, "evidence",
+                     e->evidence, "advice", e->advice, "wrong", wrong);
 }
 
 static void print_report(const explain_run *c, const rms_explanation *e, json_t *arguments) {
     puts(e->evidence);
     if (e->passed) puts("passed: a right result for these options");
-    if (!e->passed) printf("FAILED: %s\n", e->cause);
+    if (!e->passed) printf("%s%s\n", e->inconclusive ? "" : "FAILED: ", e->cause);
     if (*e->advice) printf("  to know more: %s\n", e->advice);
     if (!e->reproduced) return;
     printf("  to reproduce: rmsnorm %s", c->options.call.files[RMS_DY] ? "backward" : "forward");
@@ -151,7 +151,7 @@ int cli_explain(int argc, char **argv) {
     typed->values.dtypes[RMS_DX] = typed->values.dtypes[RMS_Y];
     rms_explanation e = {0};
     const rms_status status = run(&c, &e);
-    const int exit_status = status ? cli_status(status) : e.passed ? CLI_FINE : CLI_DIFFERENT;
+    const int exit_status = status ? cli_status(status) : cli_verdict(e.passed, e.inconclusive);
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) cli_input_close(&c.outputs[r]);
     rms_file_release(c.collection);
     cli_call_close(&c.call);

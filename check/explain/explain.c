@@ -3,85 +3,62 @@
 
 enum { MOST_SEARCHES = 4 };
 
-typedef struct verdict {
-    survey of_stated, of_best;
-    shortlist found; /* empty if nothing explains even part of it */
-} verdict;
-
-static bool is_same(const theory *a, const theory *b) {
-    for (int knob = 0; knob < KNOBS; knob++)
-        if (a->of[knob] != b->of[knob]) return false;
-    return true;
-}
-
-static bool is_explained(const verdict *v) { return v->found.count > 0 && v->of_best.wrong == 0; }
-
-static bool is_right(const problem *p, const verdict *v) {
-    return is_explained(v) && is_same(&v->found.theories[0], &p->stated);
+/* Where rounding could do much, a cause might leave no element wrong and yet be far from them. */
+static bool is_reproduced(const survey *s) {
+    return s->wrong == 0 && !is_materially_off(&s->closeness);
 }
 
 static rms_status add_witness(const problem *p, sample *s, const survey *failed) {
     return add_point(p, s, failed->elements[0][0], failed->elements[0][1]);
 }
 
-static rms_status drop_false_rivals(const problem *p, const sample *s, shortlist *found) {
+static rms_status drop_false_rivals(const problem *p, shortlist *found) {
     rms_status status = RMS_OK;
-    for (int i = found->count - 1; i > 0 && !status && s->row_count < p->rows; i--) {
+    for (int i = found->count - 1; i > 0 && !status; i--) {
         survey all;
         status = take_survey(p, &found->theories[i], NULL, &all);
-        if (all.wrong > 0) found->theories[i] = found->theories[--found->count];
+        if (!is_reproduced(&all)) found->theories[i] = found->theories[--found->count];
     }
     return status;
 }
 
-/* A few wrong elements in the sample would hide a cause that all rows share. */
-static rms_status search_parts(const problem *p, const sample *s, const verdict *v,
-                               shortlist *found) {
-    enum { PARTS = 2, POINTS = 8 };
-    if (s->row_count <= PARTS * POINTS || v->of_stated.rows.total <= p->rows / 2) return RMS_OK;
-    sample part = *s;
-    part.count = part.row_count = POINTS;
-    rms_status status = RMS_OK;
-    for (size_t i = 0; i < PARTS && !status && found->count == 0; i++) {
-        memcpy(part.points, s->points + i * POINTS, POINTS * sizeof *part.points);
-        memcpy(part.rows, s->rows + i * POINTS, POINTS * sizeof *part.rows);
-        status = search(p, &part, found);
+/* With no cause, the report says where a dx is wrong. A sound way to round it must not count,
+ * also if the search ran out of time before it came to that. */
+static rms_status excuse_dx_rounding(const problem *p, const sample *s, verdict *v) {
+    proposals ways;
+    propose(p, s, &p->stated, DX_ROUNDING, &ways);
+    for (int i = 0; i < ways.count && v->found.count == 0; i++) {
+        theory t = p->stated;
+        t.of[DX_ROUNDING] = ways.list[i].value;
+        survey all;
+        TRY(take_survey(p, &t, NULL, &all));
+        if (all.wrong == 0) v->found = (shortlist){1, .theories = {t}};
+        if (all.wrong > 0 && all.wrong < v->of_stated.wrong / 2) v->of_stated = all;
     }
-    return status;
+    return RMS_OK;
 }
 
 /* An element that refutes the best theory joins the sample, and the search runs again. */
 static rms_status investigate(const problem *p, sample *s, verdict *v) {
-    rms_status status = RMS_OK;
-    for (int i = 0; i < 2 && !status; i++)
-        status = add_point(p, s, v->of_stated.extreme_rows[i], 0);
-    if (!status && v->of_stated.wrong > 0) status = add_witness(p, s, &v->of_stated);
-    for (int i = 0; i < MOST_SEARCHES && !status; i++) {
+    for (int i = 0; i < 2; i++) TRY(add_point(p, s, v->of_stated.extreme_rows[i], 0));
+    if (v->of_stated.wrong > 0) TRY(add_witness(p, s, &v->of_stated));
+    for (int i = 0; i < MOST_SEARCHES; i++) {
         shortlist found;
+        TRY(search(p, s, &found));
+        if (found.count == 0) break;
         survey all = v->of_stated;
-        status = search(p, s, &found);
-        if (!status && found.count == 0 && i == 0) status = search_parts(p, s, v, &found);
-        if (status || found.count == 0) break;
         if (!is_same(&found.theories[0], &p->stated))
-            status = take_survey(p, &found.theories[0], NULL, &all);
-        /* A theory that mends nearly all is worth naming, with what it leaves. */
-        if (all.wrong <= v->of_stated.wrong / 20) v->found = found, v->of_best = all;
-        if (status || all.wrong == 0) break;
-        status = add_witness(p, s, &all);
+            TRY(take_survey(p, &found.theories[0], NULL, &all));
+        if (is_sound(p, found.theories[0]) ? all.wrong == 0 : is_reproduced(&all)) {
+            v->found = found;
+            return drop_false_rivals(p, &v->found);
+        }
+        if (all.wrong == 0) break;
+        TRY(add_witness(p, s, &all));
     }
-    if (v->found.count == 0 && v->of_stated.wrong == 0)
-        v->found = (shortlist){1, .theories = {p->stated}};
-    return status || !is_explained(v) ? status : drop_false_rivals(p, s, &v->found);
-}
-
-/* Whether an eps that is 5% away fits as well, or beside 0, the smallest that models use. */
-static bool is_eps_rough(const problem *p, const sample *s, const theory *t) {
-    const double eps = t->of[RMS_EPS];
-    if (eps == p->stated.of[RMS_EPS]) return false;
-    theory above = *t, below = *t;
-    above.of[RMS_EPS] = eps > 0 ? eps * 1.05 : 1e-12;
-    below.of[RMS_EPS] = eps / 1.05;
-    return cannot_tell(p, s, t, &above) || (eps > 0 && cannot_tell(p, s, t, &below));
+    if (v->of_stated.wrong > 0) return excuse_dx_rounding(p, s, v);
+    v->found = (shortlist){1, .theories = {p->stated}};
+    return RMS_OK;
 }
 
 /* dweight has no rows to sample, so it is offered the theories of the other results. */
@@ -92,52 +69,20 @@ static rms_status inherit(const problem *p, const shortlist *others, verdict *v)
         theory *t = &v->found.theories[0];
         *t = others->theories[i];
         t->of[OUTPUT_DTYPE] = p->stated.of[OUTPUT_DTYPE];
-        status = take_survey(p, t, NULL, &v->of_best);
-        v->found.count = v->of_best.wrong == 0;
+        survey all;
+        status = take_survey(p, t, NULL, &all);
+        v->found.count = is_reproduced(&all);
     }
     return status;
 }
 
-/* Says what the rows are too large to show. */
-static void advise_on_eps(const problem *p, const sample *s, const verdict *v, text advice) {
-    const theory *best = &v->found.theories[0];
-    const bool was_fitted = best->of[RMS_EPS] != p->stated.of[RMS_EPS];
-    if (!was_fitted && !is_right(p, v)) return;
-    if (*advice.start || p->target == RMS_SUM) return;
-    theory other = *best, next = *best;
-    for (int i = 0; i < (was_fitted ? 1 : 5); i++) {
-        next.of[RMS_EPS] *= was_fitted ? 1.25 : 10;
-        if (next.of[RMS_EPS] == 0) next.of[RMS_EPS] = p->stated.of[RMS_EPS] / 10;
-        if (!cannot_tell(p, s, best, &next)) break;
-        other = next;
-    }
-    if (is_same(best, &other)) return;
-    say(advice, "an eps of %.3g would fit these rows too; ", other.of[RMS_EPS]);
-    say_advice(advice, best, &other);
-}
-
-static void say_cause(const problem *p, const verdict *v, rms_explanation *e) {
-    const text cause = TEXT(e->cause);
-    const theory *theories = v->found.theories;
-    if (*e->cause) say(cause, "; ");
-    if (p->target != RMS_Y) say(cause, "%s: ", name_of(p->target));
-    if (v->found.count > 1 || v->found.is_tentative) say(cause, "the data cannot tell whether ");
-    for (int i = 0; i < v->found.count; i++) {
-        if (i > 0) say(cause, "; or whether ");
-        say_theory(cause, p, &theories[i]);
-        if (i > 0) say_advice(TEXT(e->advice), &theories[0], &theories[i]);
-    }
-    if (v->found.count == 1 && v->found.is_tentative) {
-        say(cause, "; or whether that fits by chance");
-        say_advice(TEXT(e->advice), &p->stated, &theories[0]);
-    }
-    if (is_explained(v)) return;
-    if (v->found.count > 0) say(cause, "; apart from that, ");
-    say_places(cause, p, v->found.count > 0 ? &v->of_best : &v->of_stated);
-}
-
-/* A result may be stored wider than it was computed, as bf16 must be in a .npy file. */
-static rms_status state_output_dtype(problem *p, const sample *s, rms_dtype asked) {
+/* A result may be stored wider than it was computed, as bf16 must be in a .npy file. Autograd gives
+ * dweight in the weight's dtype. */
+static rms_status state_output_dtype(problem *p, const sample *s) {
+    rms_dtype asked = p->call.dtypes[p->target];
+    const rms_dtype of_weight = p->call.dtypes[RMS_WEIGHT];
+    if (p->target == RMS_DWEIGHT && rms_dtype_size(of_weight) < rms_dtype_size(asked))
+        asked = of_weight;
     const rms_dtype stored = rms_tensor_dtype(p->call.tensors[p->target]);
     p->stated.of[OUTPUT_DTYPE] = stored;
     if (rms_dtype_size(asked) >= rms_dtype_size(stored)) return RMS_OK;
@@ -150,36 +95,68 @@ static rms_status state_output_dtype(problem *p, const sample *s, rms_dtype aske
     return status;
 }
 
-/* Adds one result to the explanation, and the theory that explains it to `causes`. */
-static rms_status explain_result(problem *p, rms_error_map *map, shortlist *causes,
+/* What the results so far have shown, beyond the words of the explanation. */
+typedef struct findings {
+    shortlist causes;
+    doubt first_doubt; /* its advice is NULL if there is none */
+} findings;
+
+static void record_verdict(problem *p, const sample *s, verdict *v, findings *all,
+                           rms_explanation *e) {
+    const theory *best = v->found.count > 0 ? &v->found.theories[0] : &p->stated;
+    const bool is_within_rounding = is_right(p, v);
+    if (is_within_rounding) {
+        p->stated.of[DX_ROUNDING] = best->of[DX_ROUNDING];
+        v->of_stated.wrong = 0;
+    }
+    e->wrong[p->target] = v->of_stated.wrong;
+    e->dtypes[p->target] = (rms_dtype)best->of[OUTPUT_DTYPE];
+    say_evidence(TEXT(e->evidence), p, &v->of_stated);
+    if (!is_within_rounding) {
+        if (v->of_stated.wrong == 0) say(TEXT(e->evidence), ", but the rows all err one way");
+        say_cause(p, v, e);
+        e->passed = false;
+        if (has_known_cause(&v->found) && all->causes.count < MOST_RIVALS)
+            all->causes.theories[all->causes.count++] = *best;
+    } else if (is_inconclusive(&v->of_stated.closeness)) {
+        say(TEXT(e->evidence), ", but that shows nothing here");
+        if (!all->first_doubt.advice)
+            all->first_doubt = doubt_about(&v->of_stated.closeness, p->target);
+    }
+    if (has_known_cause(&v->found) && !*e->advice && p->target != RMS_SUM)
+        advise_on_eps(p, s, v, TEXT(e->advice));
+    p->stated.of[DX_ROUNDING] = ROUNDED_ONCE;
+}
+
+static rms_status explain_result(problem *p, rms_error_map *map, findings *all,
                                  rms_explanation *e) {
     const bool has_rows = !is_one_row(p->target);
     sample *s = rms_allocate(1, sizeof *s);
     if (!s) return RMS_ERROR_MEMORY;
     verdict v = {0};
     rms_status status = has_rows ? spread_sample(p, s) : RMS_OK;
-    if (!status) status = state_output_dtype(p, s, p->call.dtypes[p->target]);
+    if (!status) status = state_output_dtype(p, s);
     if (!status) status = take_survey(p, &p->stated, map, &v.of_stated);
-    if (!status) status = has_rows ? investigate(p, s, &v) : inherit(p, causes, &v);
+    if (!status) status = has_rows ? investigate(p, s, &v) : inherit(p, &all->causes, &v);
     for (int i = 0; i < v.found.count && has_rows && !status; i++)
         v.found.theories[i].is_eps_rough = is_eps_rough(p, s, &v.found.theories[i]);
-    if (!status) {
-        const theory *best = is_explained(&v) ? &v.found.theories[0] : &p->stated;
-        e->wrong[p->target] = v.of_stated.wrong;
-        e->dtypes[p->target] = (rms_dtype)best->of[OUTPUT_DTYPE];
-        say_evidence(TEXT(e->evidence), p, &v.of_stated);
-        if (!is_right(p, &v)) {
-            if (v.of_stated.wrong == 0) say(TEXT(e->evidence), ", but the rows all err one way");
-            say_cause(p, &v, e);
-            e->passed = false;
-            if (is_explained(&v) && causes->count < MOST_RIVALS)
-                causes->theories[causes->count++] = *best;
-        }
-        if (has_rows && is_explained(&v)) advise_on_eps(p, s, &v, TEXT(e->advice));
-    }
+    if (!status) record_verdict(p, s, &v, all, e);
     free_sample(s);
     rms_free(s);
     return status;
+}
+
+/* A result that is wrong settles the matter, whatever the others leave open. */
+static void qualify_pass(const problem *p, const findings *all, rms_explanation *e) {
+    if (!all->first_doubt.advice) {
+        advise_on_weight(p, TEXT(e->advice));
+        return;
+    }
+    e->passed = false;
+    e->inconclusive = true;
+    *e->advice = '\0';
+    say(TEXT(e->cause), "cannot judge: %s", all->first_doubt.reason);
+    say(TEXT(e->advice), "%s", all->first_doubt.advice);
 }
 
 /* Gives the theory as options, if it has no fault in it and yields every result. */
@@ -253,6 +230,7 @@ static rms_status state_problem(const rms_args *given, problem *p) {
     if (p->rows == 0)
         return rms_set_error(RMS_ERROR_ARGUMENT, "x has shape %s, so there is nothing to judge",
                              rms_shape_format(x).text);
+    TRY(check_width(p->width));
 
     memcpy(p->stated.of, call->options, RMS_OPTIONS * sizeof *call->options);
     const rms_tensor *sum = call->tensors[RMS_SUM];
@@ -283,14 +261,15 @@ rms_status rms_explain_sized(size_t size, const rms_explain_args *given,
     rms_explanation e = {.passed = true};
     memcpy(e.options, p.call.options, sizeof e.options);
     memcpy(e.dtypes, p.call.dtypes, sizeof e.dtypes);
-    shortlist causes = {0};
+    findings all = {0};
     EACH_OUTPUT (r) {
         p.target = r;
         if (!status && p.call.tensors[r])
-            status = explain_result(&p, args.maps ? &args.maps[r] : NULL, &causes, &e);
+            status = explain_result(&p, args.maps ? &args.maps[r] : NULL, &all, &e);
     }
-    for (int i = 0; i < causes.count && !status && !e.reproduced; i++)
-        status = reproduce(&p, causes.theories[i], &e);
+    for (int i = 0; i < all.causes.count && !status && !e.reproduced; i++)
+        status = reproduce(&p, all.causes.theories[i], &e);
+    if (!status && e.passed) qualify_pass(&p, &all, &e);
     if (!status) give_report(explanation, size, &e, sizeof e);
     rms_free(p.weight);
     rms_free(p.squares);

@@ -2,9 +2,10 @@
  * which r could have given it, and in a right row they agree: with each other, which tests the
  * steps after the statistic, and with the formula, which tests the statistic.
  *
- * A `theory` is one way to compute RMSNorm, right or wrong. span.c holds a row to a theory,
- * search.c finds the simplest theories that fit a sample of rows, survey.c verifies one on all
- * rows, and words.c says what was found. */
+ * A `theory` is one way to compute RMSNorm, right or wrong. span.c computes a row with a theory,
+ * sight.c holds the engine's row to that, search.c finds the simplest theories that fit a sample of
+ * rows, survey.c verifies one on all rows, words.c says what was found, and advice.c what could not
+ * be. */
 #ifndef CHECK_EXPLAIN_H
 #define CHECK_EXPLAIN_H
 
@@ -19,6 +20,7 @@ enum {
     SUM_DTYPE,
     WEIGHT_DTYPE, /* RMS_DTYPE_NONE for no weight */
     OUTPUT_DTYPE,
+    DX_ROUNDING, /* a dx_rounding. Each is sound, so this knob is never part of a cause */
     FIRST_FAULT,
     MEAN = FIRST_FAULT, /* a centring */
     SCALE_DTYPE,        /* of weight + offset */
@@ -31,11 +33,20 @@ enum {
     EPS_OUTSIDE,
     ONE_FEWER,
     UNSUMMED_TAIL, /* so many columns; negative if the mean is over the others only */
-    FACTOR,
+    FACTOR, /* is no cause. It keeps an unknown change of scale from passing for a known one */
     NARROW_STATISTIC, /* a dtype, and a stage */
     KNOBS
 };
 
+/* Autograd makes dx of parts: the gradient through x̂'s numerator, the one through its root, and
+ * dsum. Where x has 16 bits, it may round each part and each sum of them to that dtype. */
+typedef enum dx_rounding {
+    ROUNDED_ONCE,
+    ROUNDED_BEFORE_DSUM, /* the two terms together */
+    ROUNDED_TERMS,       /* each alone, and dsum is added last */
+    DSUM_ONTO_FIRST,     /* each alone, and dsum is added to one of them */
+    DSUM_ONTO_SECOND
+} dx_rounding;
 typedef enum centring { CENTRED = 1, CENTRED_STATISTIC } centring;
 typedef enum truncation { TRUNCATED_OUTPUT = 1, TRUNCATED_THROUGHOUT } truncation;
 typedef enum gradient_fault { MEAN_TERM = 1, CONSTANT_ROOT, ROUNDED_PRODUCT } gradient_fault;
@@ -99,7 +110,7 @@ void free_row(row *r);
 rms_status read_columns(const problem *p, rms_role r, double **values);
 bool holds_only(const double *values, int64_t count, rms_dtype dtype);
 
-/* --- span.c --- */
+/* --- span.c and sight.c --- */
 
 /* One group of one row, as a theory has it. */
 typedef struct span {
@@ -109,6 +120,7 @@ typedef struct span {
     int64_t start, end, written_end;
     rms_dtype input, sum, weight, scale, early, second, output; /* none where nothing changes */
     rms_dtype arithmetic;                                       /* f32 or f64 */
+    dx_rounding dx_rounding;
     bool before, after, is_linear; /* the last: no other step of the output depends on r */
     double u, tiny;                /* the relative and the absolute error of one operation */
     double mean, mean_error;
@@ -147,8 +159,17 @@ double expected_at(const span *s, int64_t column);
 double error_at(const span *s, int64_t column);
 /* dweight's term, and its error apart from r's. */
 double dweight_term(const span *s, int64_t column, double *error);
+/* The dtype of 16 bits that autograd rounds those terms to, or none. */
+rms_dtype dtype_of_terms(const span *s);
+/* Adds the term as autograd rounds it: x̂ alone or the product too, at either end of r's error. */
+enum { ROUNDED_SUMS = 4 };
+void add_rounded_terms(const span *s, int64_t column, double r_error, double sums[ROUNDED_SUMS]);
+/* Both compute the span with this r. The first counts the finite outputs that get another value. */
+int64_t count_mismatches(span s, double r);
+void measure_closeness(span s, double r, closeness *c);
 /* The value at a stage from which the theory would get r. */
 long double stage_from_r(const span *s, stage at, double r);
+double r_from_stage(const span *s, stage at, long double value);
 
 /* --- orders.c --- */
 
@@ -227,11 +248,42 @@ typedef struct survey {
     double first_actual, first_expected;
     index_list rows, columns;          /* that hold one */
     range row_factors, column_factors; /* empty unless those alone would mend every row */
+    closeness closeness;               /* of the result to the theory's */
+    bool hides_eps;                    /* of dweight: an eps of 0 would not change it noticeably */
     int64_t extreme_rows[2];           /* with the smallest and the largest statistic */
 } survey;
 
 /* `map` may be NULL. */
 rms_status take_survey(const problem *p, const theory *t, rms_error_map *map, survey *found);
+
+/* --- What is known of one result --- */
+
+typedef struct verdict {
+    survey of_stated;
+    shortlist found; /* the theories that reproduce the result, if any do */
+} verdict;
+
+static inline bool is_same(const theory *a, const theory *b) {
+    for (int knob = 0; knob < KNOBS; knob++)
+        if (a->of[knob] != b->of[knob]) return false;
+    return true;
+}
+
+/* Whether a theory is a right way to compute what was stated. */
+static inline bool is_sound(const problem *p, theory t) {
+    t.of[DX_ROUNDING] = p->stated.of[DX_ROUNDING];
+    return is_same(&t, &p->stated);
+}
+
+static inline bool is_right(const problem *p, const verdict *v) {
+    return v->found.count > 0 && is_sound(p, v->found.theories[0]);
+}
+
+/* A common factor says how a result differs, but not why, and what else fits beside so free a
+ * number is not to be trusted. */
+static inline bool has_known_cause(const shortlist *found) {
+    return found->count > 0 && found->theories[0].of[FACTOR] == 0;
+}
 
 /* --- words.c: these add to a text --- */
 
@@ -242,10 +294,21 @@ typedef struct text {
 #define TEXT(array) ((text){array, sizeof(array)})
 
 RMS_PRINTF(2) void say(text to, const char *format, ...);
-void say_theory(text to, const problem *p, const theory *t);
-void say_places(text to, const problem *p, const survey *s);
+/* Adds to the cause of a result that failed, and to the advice. */
+void say_cause(const problem *p, const verdict *v, rms_explanation *e);
 void say_evidence(text to, const problem *p, const survey *s);
+/* The input that would show a knob's value, unless the text has it already. */
+void say_revealing_input(text to, int knob);
 /* The input that would tell two theories apart, unless the text has it already. */
 void say_advice(text to, const theory *one, const theory *other);
+
+/* --- advice.c --- */
+
+/* Whether a fitted eps that is 5% away fits as well, or beside 0, the smallest that models use. */
+bool is_eps_rough(const problem *p, const sample *s, const theory *t);
+/* Says what the rows are too large to show, beside a stated eps or a fitted one. */
+void advise_on_eps(const problem *p, const sample *s, const verdict *v, text advice);
+/* A weight of ones, as a new layer has, would hide an engine that ignores it. */
+void advise_on_weight(const problem *p, text advice);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "explain.h"
 
-/* Out of line, or span.c's loops would hold it hundreds of times. */
+/* Out of line, or the inner loops would hold it hundreds of times. */
 __attribute__((noinline, const, unused)) static double round_slowly(double value, rms_dtype dtype) {
     return dtype == RMS_BF16 ? rms_round(value, RMS_BF16) : rms_round(value, dtype);
 }
@@ -41,6 +41,12 @@ static inline double gap_above(double magnitude, rms_dtype dtype) {
     return most(magnitude, least_normal(dtype)) * (2 * unit_of(dtype));
 }
 
+static inline double truncate_to(double value, rms_dtype dtype) {
+    if (!dtype || !isfinite(value)) return value;
+    const double gap = gap_above(value, dtype);
+    return trunc(value / gap) * gap;
+}
+
 /* The reals that round to the values of a dtype from `low` to `high`, which are not negative. */
 static inline range rounded_from(double low, double high, rms_dtype dtype, bool truncates) {
     const double above = gap_above(high, dtype), below = gap_above(low * (1 - 0x1p-53), dtype);
@@ -56,6 +62,14 @@ static inline range unround(range to, rms_dtype dtype, bool truncates) {
     const double low = ceil(to.low / first) * first;
     const double high = to.high > DBL_MAX ? to.high : floor(to.high / last) * last;
     return low <= high ? rounded_from(low, high, dtype, truncates) : NONE;
+}
+
+/* The same for a finite range of either sign, and rounding to nearest. */
+static inline range unround_signed(range to, rms_dtype dtype) {
+    const range positive = unround((range){most(to.low, 0), to.high}, dtype, false);
+    const range negative = unround((range){most(-to.high, 0), -to.low}, dtype, false);
+    if (is_empty(negative)) return positive;
+    return (range){-negative.high, is_empty(positive) ? -negative.low : positive.high};
 }
 
 /* The magnitudes whose product with `factor`, give or take `error`, may lie in the range. */

@@ -150,7 +150,7 @@ static void fit_tail(const request *q, int sign) {
         if (next > tail) point = 0;
         tail = next;
     }
-    if (tail < n) offer(q, (double)(sign * tail), tail > 16 ? 2 : 1);
+    if (tail < n) offer(q, (double)(sign * tail), tail > 16 ? 1 + (int)log10((double)tail) : 1);
 }
 
 static void find_unwritten_tail(const request *q) {
@@ -226,6 +226,18 @@ static void offer_up_to(const request *q, bool applies, int last) {
     for (int value = 1; applies && value <= last; value++) offer(q, value, 0);
 }
 
+static void propose_dx_rounding(const request *q) {
+    const rms_tensor *const *tensors = q->p->call.tensors;
+    if (q->p->target != RMS_DX || is_wide(q->t->of[OUTPUT_DTYPE])) return;
+    if (tensors[RMS_DSUM]) offer(q, ROUNDED_BEFORE_DSUM, 0);
+    /* Behind a gate, the two terms are not dx's own. */
+    if (tensors[RMS_GATE] && q->t->of[RMS_GATE_ORDER] == RMS_GATE_BEFORE) return;
+    offer(q, ROUNDED_TERMS, 0);
+    if (!tensors[RMS_DSUM]) return;
+    offer(q, DSUM_ONTO_FIRST, 0);
+    offer(q, DSUM_ONTO_SECOND, 0);
+}
+
 void propose(const problem *p, const sample *s, const theory *t, int knob, proposals *into) {
     const request q = {p, s, t, knob, into};
     const double *of = t->of;
@@ -235,7 +247,7 @@ void propose(const problem *p, const sample *s, const theory *t, int knob, propo
         return;
     /* A second free number would fit anything on a few rows. */
     const bool is_fitted = of[UNSUMMED_TAIL] != 0 || of[RMS_EPS] != p->stated.of[RMS_EPS];
-    if (p->target != RMS_Y && (knob == UNSUMMED_TAIL || knob == FACTOR)) return;
+    if (p->target != RMS_Y && knob == UNSUMMED_TAIL) return;
     if (is_fitted && (knob == RMS_EPS || knob == FACTOR)) return;
     if (knob == NARROW_STATISTIC && (is_fitted || of[FACTOR] != 0 || p->target != RMS_Y)) return;
     if (knob < RMS_OPTIONS) propose_option(&q);
@@ -250,15 +262,17 @@ void propose(const problem *p, const sample *s, const theory *t, int knob, propo
         if (of[knob] == RMS_F64 && sample_holds_only(p, s, p->target, RMS_F32))
             offer(&q, RMS_F32, 0);
         break;
+    case DX_ROUNDING: propose_dx_rounding(&q); break;
     case MEAN: offer_up_to(&q, true, p->target == RMS_Y ? CENTRED_STATISTIC : CENTRED); break;
     case TRUNCATION:
-        offer_up_to(&q, !is_wide(of[OUTPUT_DTYPE]),
+        offer_up_to(&q, !is_wide(of[OUTPUT_DTYPE]) && of[DX_ROUNDING] == ROUNDED_ONCE,
                     of[RMS_EARLY_ROUNDING] != 0 ? TRUNCATED_THROUGHOUT : TRUNCATED_OUTPUT);
         break;
     case UNWRITTEN_TAIL: find_unwritten_tail(&q); break;
     case GRADIENT:
         offer_up_to(&q, p->target != RMS_Y,
-                    is_wide(of[INPUT_DTYPE]) ? CONSTANT_ROOT : ROUNDED_PRODUCT);
+                    is_wide(of[INPUT_DTYPE]) || of[RMS_EARLY_ROUNDING] != 0 ? CONSTANT_ROOT
+                                                                            : ROUNDED_PRODUCT);
         break;
     case UNROUNDED_SUM: offer_up_to(&q, narrow_sum, 1); break;
     case SQUARES_DTYPE: offer(&q, arithmetic, 0); break;

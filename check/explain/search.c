@@ -7,6 +7,7 @@ enum {
     MOST_CANDIDATES = 128,
     /* A theory costs this for each knob, and 1 for each digit that was fitted. */
     KNOB_COST = 10,
+    SOUND_KNOB_COST = 1, /* of DX_ROUNDING, so that a right engine never gets a fault instead */
     RIVAL_MARGIN = 3,
     /* The search stops after it has visited so many elements, which take about a second. */
     LEAST_BUDGET = 1 << 23,
@@ -16,8 +17,9 @@ enum {
 
 /* A fitted knob comes after those that its fit depends on. */
 static const int order[] = {OUTPUT_DTYPE, INPUT_DTYPE, SUM_DTYPE, WEIGHT_DTYPE, RMS_GROUPS,
-                            RMS_GATE_ORDER, RMS_GATE_ACTIVATION, MEAN, GRADIENT, RMS_WEIGHT_OFFSET,
-                            SCALE_DTYPE, RMS_EARLY_ROUNDING, TRUNCATION, UNWRITTEN_TAIL,
+                            RMS_GATE_ORDER, RMS_GATE_ACTIVATION, MEAN, GRADIENT, DX_ROUNDING,
+                            RMS_WEIGHT_OFFSET, SCALE_DTYPE, RMS_EARLY_ROUNDING, TRUNCATION,
+                            UNWRITTEN_TAIL,
                             /* From here on, they change only the statistic. */
                             UNROUNDED_SUM, SQUARES_DTYPE, OVERFLOWS, EPS_OUTSIDE, ONE_FEWER,
                             UNSUMMED_TAIL, RMS_EPS, FACTOR, NARROW_STATISTIC};
@@ -27,6 +29,7 @@ typedef struct candidate {
     theory t;
     uint32_t turned; /* a bit for each knob */
     int cost;
+    int digits;    /* that were fitted to the rows' statistics */
     double chance; /* that it would fit if it were false, where that is not negligible */
     double deviations[MOST_POINTS];
     double scatter, blur; /* the mean squares of those, and of what rounding hides */
@@ -43,12 +46,24 @@ typedef struct searcher {
     proposals proposed[MOST_TURNS + 1];
 } searcher;
 
+/* The share of a 16-bit result's elements for which a cause may give another value. */
+#define MOST_MISMATCHES 0.05
+
 static bool is_subset(uint32_t part, uint32_t whole) { return (part & ~whole) == 0; }
+
+/* A fit says only that each element is within the range that a theory allows, and some theories
+ * allow two values. So a cause must also give a 16-bit result's very values, but for near ties.
+ * With an early rounding, a gradient has roundings that no theory spells out. */
+static bool must_give_the_bits(const candidate *c, const span *s) {
+    return !is_subset(c->turned, 1U << DX_ROUNDING) && rms_dtype_size(s->output) == 2 &&
+           (s->p->target == RMS_Y || !s->early);
+}
 
 static bool try_theory(const problem *p, const sample *all, candidate *c, int64_t *visited) {
     double chance = 1, squares = 0, fourths = 0, blurs = 0, r[MOST_POINTS] = {0};
     double narrow_r[MOST_POINTS] = {0};
     int distinct = 0, narrow_values = 0;
+    int64_t recomputed = 0, mismatches = 0;
     range statistics = NONE;
     span s = {0};
     for (int i = 0; i < all->count; i++) {
@@ -58,6 +73,11 @@ static bool try_theory(const problem *p, const sample *all, candidate *c, int64_
         const sighting seen = sight(&s, NULL);
         *visited += (s.is_linear ? 2 : 4) * (s.end - s.start) + OVERHEAD;
         if (!seen.fits) return false;
+        if (must_give_the_bits(c, &s)) {
+            const double own_r = seen.narrow_r > 0 ? seen.narrow_r : s.r * (1 + seen.deviation);
+            mismatches += count_mismatches(s, own_r);
+            recomputed += s.end - s.start;
+        }
         /* Equal rows repeat one rounding error. */
         bool is_new = seen.seen.low > 0 && seen.seen.high < INFINITY;
         for (int k = 0; k < i; k++) is_new &= fabs(r[k] - s.r) > 4 * s.u * s.r;
@@ -73,6 +93,7 @@ static bool try_theory(const problem *p, const sample *all, candidate *c, int64_
         if (is_new && seen.narrow_r > 0) chance *= seen.chance, narrow_values++;
         statistics = (range){least(statistics.low, s.r), most(statistics.high, s.r)};
     }
+    if ((double)mismatches > MOST_MISMATCHES * (double)recomputed) return false;
     /* One value for rows that differ is no statistic at all. */
     const double step = 2 * unit_of(dtype_in(c->t.of[NARROW_STATISTIC]));
     if (narrow_values == 1 && statistics.high > statistics.low * (1 + 2 * step)) return false;
@@ -148,8 +169,10 @@ static void turn(searcher *s, candidate *c, int first, int turns) {
         propose(s->p, s->sample, &c->t, knob, values);
         s->visited += values->visited;
         for (int i = 0; i < values->count; i++) {
+            const int cost = knob == DX_ROUNDING ? SOUND_KNOB_COST : KNOB_COST;
             candidate next = {c->t, c->turned | 1U << knob,
-                              .cost = c->cost + KNOB_COST + values->list[i].digits};
+                              .cost = c->cost + cost + values->list[i].digits};
+            next.digits = c->digits + (knob == RMS_WEIGHT_OFFSET ? 0 : values->list[i].digits);
             next.t.of[knob] = values->list[i].value;
             turn(s, &next, place + 1, turns - 1);
         }
@@ -165,12 +188,26 @@ static bool stands(const searcher *s, const candidate *c) {
 
 static int price_of(const candidate *c) { return c->cost + (c->chance > 0 ? KNOB_COST : 0); }
 
+/* On rows of one size, some eps or some tail fits any error of scale. Such a number means something
+ * only if a bare factor does not fit as well, or needs many more digits to do so. */
+static bool fits_by_chance(const searcher *s, const candidate *c) {
+    if (c->digits == 0 || c->t.of[FACTOR] != 0) return false;
+    for (const candidate *other = s->candidates; other < s->candidates + s->count; other++) {
+        const double factor = other->t.of[FACTOR];
+        if (factor == 0 || factor == 1) continue;
+        /* The digits that only say that it is near 1 do not count. */
+        const int idle_digits = (int)most(0, -floor(log10(fabs(factor - 1))) - (factor < 1));
+        if (other->cost - idle_digits < c->cost + RIVAL_MARGIN && stands(s, other)) return true;
+    }
+    return false;
+}
+
 static const candidate *simplest(const searcher *s) {
     const candidate *best = NULL;
     for (const candidate *c = s->candidates; c < s->candidates + s->count; c++) {
         const int saving = best ? price_of(best) - price_of(c) : 1;
         const bool is_better = saving > 0 || (saving == 0 && c->scatter < best->scatter);
-        if (is_better && c->chance < 0.01 && stands(s, c)) best = c;
+        if (is_better && c->chance < 0.01 && stands(s, c) && !fits_by_chance(s, c)) best = c;
     }
     return best;
 }

@@ -83,10 +83,10 @@ static void say_knob(text to, const problem *p, const theory *t, int knob) {
     }
 }
 
-void say_theory(text to, const problem *p, const theory *t) {
+static void say_theory(text to, const problem *p, const theory *t) {
     int said = 0;
     for (int knob = 0; knob < KNOBS; knob++) {
-        if (t->of[knob] == p->stated.of[knob]) continue;
+        if (t->of[knob] == p->stated.of[knob] || knob == DX_ROUNDING) continue;
         if (said++) say(to, ", and ");
         say_knob(to, p, t, knob);
     }
@@ -121,7 +121,7 @@ static void say_factors(text to, const char *noun, range factors) {
 
 /* A few elements are listed. More are called rows or columns if they fill those, and spare others.
  */
-void say_places(text to, const problem *p, const survey *s) {
+static void say_places(text to, const problem *p, const survey *s) {
     const int64_t all_rows = is_one_row(p->target) ? 1 : p->rows;
     const double rows = most((double)s->rows.total, 1), columns = (double)s->columns.total;
     const double wrong = (double)s->wrong;
@@ -133,6 +133,7 @@ void say_places(text to, const problem *p, const survey *s) {
     const bool by_rows = wrong > LISTED && !is_empty(s->row_factors),
                by_columns = wrong > LISTED && !is_empty(s->column_factors);
     bool is_plural = true;
+    say(to, "no known cause fits: ");
     if (rows < (double)all_rows &&
         (by_rows ||
          (in_rows && (!in_columns || rows / (double)all_rows < columns / (double)p->width)))) {
@@ -147,7 +148,7 @@ void say_places(text to, const problem *p, const survey *s) {
         say_elements(to, p, s);
         is_plural = s->wrong > 1;
     } else {
-        say(to, "no known cause fits: %" PRId64 " elements", s->wrong);
+        say(to, "%" PRId64 " elements", s->wrong);
         if (rows < (double)all_rows / 2) say(to, " in "), say_indices(to, "row", &s->rows);
         if (columns < (double)p->width / 2) say(to, " in "), say_indices(to, "column", &s->columns);
     }
@@ -175,6 +176,9 @@ void say_evidence(text to, const problem *p, const survey *s) {
         return;
     }
     say(to, "each of %" PRId64 " elements is within rounding", count);
+    if (p->stated.of[DX_ROUNDING] != ROUNDED_ONCE)
+        say(to, ", given that its terms are rounded to %s before they are added",
+            rms_dtype_name((rms_dtype)p->stated.of[OUTPUT_DTYPE]));
 }
 
 static const char *revealing_input(int knob) {
@@ -191,9 +195,51 @@ static const char *revealing_input(int knob) {
     }
 }
 
+void say_revealing_input(text to, int knob) {
+    if (!strstr(to.start, revealing_input(knob)))
+        say(to, "%s%s", strstr(to.start, "try ") ? ", and " : "try ", revealing_input(knob));
+}
+
 void say_advice(text to, const theory *one, const theory *other) {
-    for (int knob = 0; knob < KNOBS; knob++) {
-        if (one->of[knob] != other->of[knob] && !strstr(to.start, revealing_input(knob)))
-            say(to, "%s%s", strstr(to.start, "try ") ? ", and " : "try ", revealing_input(knob));
+    for (int knob = 0; knob < KNOBS; knob++)
+        if (one->of[knob] != other->of[knob]) say_revealing_input(to, knob);
+}
+
+static void say_no_cause(const problem *p, const verdict *v, rms_explanation *e) {
+    const text cause = TEXT(e->cause);
+    const theory *best = &v->found.theories[0];
+    theory scaled = p->stated;
+    scaled.of[FACTOR] = best->of[FACTOR];
+    if (p->target == RMS_Y && v->found.count > 0 && is_same(&scaled, best)) {
+        say(cause, "no known cause fits: ");
+        say_theory(cause, p, best);
+    } else if (v->of_stated.wrong > 0) {
+        say_places(cause, p, &v->of_stated);
+    } else {
+        say(cause, "no known cause fits");
+    }
+    /* Known faults may fit too, but only because these rows are too alike to refute them. */
+    for (int i = 1; i < v->found.count; i++)
+        if (v->found.theories[i].of[FACTOR] == 0) say_revealing_input(TEXT(e->advice), FACTOR);
+}
+
+void say_cause(const problem *p, const verdict *v, rms_explanation *e) {
+    const text cause = TEXT(e->cause);
+    const theory *theories = v->found.theories;
+    if (*e->cause) say(cause, "; ");
+    if (p->target != RMS_Y) say(cause, "%s: ", name_of(p->target));
+    if (!has_known_cause(&v->found)) {
+        say_no_cause(p, v, e);
+        return;
+    }
+    if (v->found.count > 1 || v->found.is_tentative) say(cause, "the data cannot tell whether ");
+    for (int i = 0; i < v->found.count; i++) {
+        if (i > 0) say(cause, "; or whether ");
+        say_theory(cause, p, &theories[i]);
+        if (i > 0) say_advice(TEXT(e->advice), &theories[0], &theories[i]);
+    }
+    if (v->found.count == 1 && v->found.is_tentative) {
+        say(cause, "; or whether that fits by chance");
+        say_advice(TEXT(e->advice), &p->stated, &theories[0]);
     }
 }

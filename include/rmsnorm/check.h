@@ -13,6 +13,9 @@ RMS_BEGIN_DECLS
 #define RMS_CASE_TEXT 256
 #define RMS_HISTOGRAM_BINS 8
 
+/* rms_check and rms_explain refuse a row of more elements, with RMS_ERROR_ARGUMENT. */
+#define RMS_MAX_JUDGED_WIDTH (1 << 20)
+
 /* How far a first array is from a second. A distance in ulp counts the steps of the narrower dtype
  * between two values. Two NaNs are equal, and a NaN is infinitely far from a number. */
 typedef struct rms_difference {
@@ -125,12 +128,19 @@ typedef struct rms_check_output {
 } rms_check_output;
 
 typedef struct rms_check_report {
-    bool passed;             /* both are within bounds, with equal bits if that is promised */
+    /* Both are within bounds, with equal bits if that is promised, and it is not `inconclusive`. */
+    bool passed;
     bool same_bits_promised; /* by both devices; f64 has no specified bits */
     int32_t cases;           /* forward and backward count separately */
     int32_t unsupported;     /* built-in cases that either device lacks, and that were left out */
     int32_t refused; /* those of them that it declares. Refusing all with a feature does not pass */
     rms_check_output outputs[RMS_CHECK_OUTPUTS]; /* in the order of their roles */
+    /* Room for more outputs, so that those will not move the fields below. */
+    rms_check_output reserved[8 - RMS_CHECK_OUTPUTS];
+    /* Nothing failed, but on these inputs the bounds cannot tell a right result from a wrong one.
+     */
+    bool inconclusive;
+    char doubt[512]; /* why that is, and which inputs would tell; else "" */
 } rms_check_report;
 
 /* Runs forward and backward on both devices. RMS_ERROR_UNSUPPORTED if they share no case, and

@@ -24,9 +24,11 @@ typedef struct rms_explanation {
     double options[RMS_MAX_OPTIONS];
     rms_dtype dtypes[RMS_MAX_ROLES]; /* RMS_DTYPE_NONE for an operand to leave out */
     int64_t wrong[RMS_MAX_ROLES];    /* elements of each result that no sound engine would give */
-    char cause[2048];                /* "" if it passed */
+    char cause[2048];                /* why it did not pass; else "" */
     char evidence[1024];             /* a line for each result */
     char advice[512];                /* an input that would show what this one cannot; or "" */
+    /* It neither passed nor failed: these inputs cannot tell a right result from a wrong one. */
+    bool inconclusive;
 } rms_explanation;
 
 #define rms_explain(...) rms_explain_sized(sizeof(rms_explanation), __VA_ARGS__)

@@ -25,7 +25,8 @@ foreach(fault
     ignored_strides early_dx dirty_scratch scratch_overrun unrepeatable changed_mode false_accuracy
     false_full_range false_same_bits no_support refuses_all refuses_backward hostile_text crash
     crash_on_open early_exit hang right_gate gate_always_after gate_always_silu no_gate_rounding
-    rough_exponential ignored_groups first_groups_weight)
+    rough_exponential ignored_groups first_groups_weight right_at_any_size long_dweight_zero
+    long_dweight_scaled wide_dx_scaled)
   rms_add_backend(${fault} faulty.c TEST_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/faulty)
   target_compile_definitions(rmsnorm-${fault} PRIVATE FAULT=${fault} NAME="${fault}")
   target_compile_options(rmsnorm-${fault} PRIVATE -O1 -fno-sanitize=all) # conform must catch it
@@ -34,10 +35,11 @@ endforeach()
 set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON) # linted once
 
 rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c test_explain.c
-  LIBRARIES rmsnorm::check test_mock)
+  test_verdicts.c LIBRARIES rmsnorm::check test_mock)
 target_compile_definitions(test_check PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
 
-rms_add_suite(confusion test_confusion.c engines.c LIBRARIES rmsnorm::check)
+rms_add_suite(confusion test_confusion.c test_training_sizes.c test_unknown_formulas.c draws.c
+  engines.c LIBRARIES rmsnorm::check)
 
 if(TARGET rmsnorm-openblas)
   rms_add_suite(openblas test_openblas.c APART

@@ -36,6 +36,11 @@ static const enum {
     crash_on_open,
     early_exit,
     hang,
+    /* These run the large cases too, where the worst case of a sum in order allows the most. */
+    right_at_any_size,
+    long_dweight_zero,
+    long_dweight_scaled,
+    wide_dx_scaled,
     /* These declare the gate and groups, in forward. */
     right_gate,
     gate_always_after,
@@ -89,8 +94,9 @@ static rms_status begin(const rms_call *call, rms_error *error) {
                          (call->dy && (call->gate || call->groups > 1));
     if (fault < right_gate && (call->gate || call->groups != 1))
         abort(); /* the core must see to it */
-    /* Small cases show every fault, and keep the tests quick. */
-    if (call->rows * call->width <= 20000 && !refuses) return RMS_OK;
+    /* Small cases show most faults, and keep the tests quick. */
+    const bool takes_any_size = fault >= right_at_any_size && fault < right_gate;
+    if ((call->rows * call->width <= 20000 || takes_any_size) && !refuses) return RMS_OK;
     return rms_fail(error, RMS_ERROR_UNSUPPORTED, "not this one");
 }
 
@@ -153,7 +159,9 @@ static void backward_row(const rms_call *call, int64_t row, float *partial) {
     mean /= (float)call->width;
     for (int64_t i = 0; i < call->width; i++) {
         const float xhat = get(call, call->x, row, i) * r, weight = get(call, call->weight, 0, i);
-        const float dy = get(call, call->dy, row, i), dx = (dy * weight - xhat * mean) * r;
+        const float dy = get(call, call->dy, row, i);
+        const float excess = fault == wide_dx_scaled && call->width > 200000 ? 1.03F : 1;
+        const float dx = (dy * weight - xhat * mean) * r * excess;
         if (call->dx) put(call, call->dx, row, i, fault == weight_twice ? dx * weight : dx);
         partial[i] += (fault == early_dx ? get(call, call->dy, row, i) : dy) * xhat;
         if (fault == changed_dy && i == 0) put(call, call->dy, row, i, dy * weight);
@@ -167,6 +175,8 @@ static rms_status backward(void *state, const rms_call *call, rms_error *error) 
     float *partial = rms_address(call->scratch), *dweight = rms_row(call, call->dweight, 0);
     if (fault != dirty_scratch) memset(partial, 0, (size_t)call->width * sizeof *partial);
     for (int64_t row = 0; row < call->rows; row++) backward_row(call, row, partial);
+    for (int64_t i = 0; call->rows > 60000 && i < call->width; i++)
+        partial[i] *= fault == long_dweight_zero ? 0 : fault == long_dweight_scaled ? 1.03F : 1;
     const bool adds = call->accumulate && fault != no_accumulation;
     for (int64_t i = 0; dweight && i < call->width; i++)
         dweight[i] = adds ? dweight[i] + partial[i] : partial[i];

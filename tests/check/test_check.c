@@ -1,10 +1,8 @@
 #include <math.h>
 #include <rmsnorm/check.h>
 
+#include "fixtures.h"
 #include "mock.h"
-#include "suite.h"
-
-#define PLUGIN(name) FAULTY "/rmsnorm-" name ".so"
 
 static rms_check_report report;
 
@@ -26,15 +24,6 @@ static rms_check_args built_in(rms_dtype dtype) {
     rms_check_args args = rms_check_defaults(NULL, NULL);
     args.y_dtype = dtype;
     return args;
-}
-
-static rms_tensor *random_tensor(rms_dtype dtype, rms_shape shape, uint64_t seed) {
-    rms_device *device;
-    rms_tensor *tensor;
-    OK(rms_device_open("reference", &device));
-    OK(rms_tensor_randn(device, dtype, shape, seed, &tensor));
-    rms_device_release(device);
-    return tensor;
 }
 
 TEST(cpu_is_within_its_bounds_and_has_its_own_bits) {

@@ -38,6 +38,9 @@ EXPECTED = {
     "crash": [r"crashed \(Segmentation fault\)\n  where     forward, rows 1, width 17,"],
     "crash_on_open": [r"crashed \(Aborted\)\n  where     while opening the device"],
     "early_exit": [r"crashed \(exit status 0\)"],
+    "long_dweight_zero": ["smallest  backward, rows 73729,", r"dweight\[0\] is -?0,"],
+    "long_dweight_scaled": ["in all .*dweight fails"],
+    "wide_dx_scaled": ["smallest  backward, rows 1, width 262144,", "in all .*dx fails"],
     "gate_always_after": ["in all .*gate_order before", "\n  a gate before the norm counts"],
     "gate_always_silu": ["in all .*gate_activation sigmoid", "\n  a gate may be a sigmoid"],
     "no_gate_rounding": ["in all .*gate_order after"],
@@ -73,6 +76,10 @@ class Reports(unittest.TestCase):
         self.assertEqual(report["passed"] + report["unsupported"], report["total"])
         self.assertEqual((report["findings"], report["accident"]), ([], None))
         self.assertRegex(report["fingerprint"], "^[0-9a-f]{16}$")
+
+    def test_sums_in_order_conform_on_the_largest_cases(self):
+        report = run_json("conform", faulty("right_at_any_size"), status=0)
+        self.assertEqual(report["refused"], 0)
 
     def test_its_gate_and_groups_are_right_but_only_forward(self):
         report = run_json("conform", faulty("right_gate"), status=1)

@@ -67,9 +67,9 @@ TEST(one_nan_in_any_result_is_found_and_mapped) {
         rms_explanation e;
         OK(rms_explain(&s.args, &e));
         CHECK(!e.passed && !e.reproduced && e.wrong[r] == 1);
-        CHECK_THAT(
-            strstr(e.cause, row ? "element [11, 48] is not finite" : "dweight: element [48]"), "%s",
-            e.cause);
+        CHECK_THAT(strstr(e.cause, row ? "element [11, 48] is not finite"
+                                       : "dweight: no known cause fits: element [48]"),
+                   "%s", e.cause);
         CHECK(isinf(maps[r].ulp[row][32]) && isfinite(maps[r].ulp[row][31]));
         close_scene(&s);
     }
@@ -118,9 +118,9 @@ static rms_status judge_case(void *user, const char *text, const rms_args *input
     OK(rms_run(&call));
     rms_explanation e;
     OK(rms_explain(&(rms_explain_args){sizeof(rms_explain_args), .call = &call}, &e));
-    CHECK_THAT(e.passed, "%s: %s (%s)", text, e.cause, e.evidence);
+    CHECK_THAT(e.passed || e.inconclusive, "%s: %s (%s)", text, e.cause, e.evidence);
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) rms_tensor_release(outputs[r]);
-    ++*(int *)user;
+    *(int *)user += e.passed;
     return RMS_OK;
 }
 

@@ -94,6 +94,21 @@ class Explain(WithTensors):
             subprocess.run(["bash", "-c", f'"$0" {command}', COMMAND], env=ENVIRONMENT, check=True)
             self.assertEqual(get("OUT.safetensors"), theirs)
 
+    def test_inputs_that_cannot_judge_never_exit_with_0(self):
+        put_npy("zeros.npy", (ROWS, WIDTH), encode("F32", [0] * (ROWS * WIDTH)))
+        for words in "explain zeros.npy zeros.npy", "check cpu reference x.npy --grad zeros.npy":
+            with self.subTest(words):
+                text = self.command(words, 2).stdout
+                self.assertRegex(text, r"(?s)\ncannot judge: .*only zeros.*try inputs")
+                self.assertNotRegex(text, "passed|FAILED")
+                report = run_json(*words.split(), status=2)
+                self.assertEqual((report["passed"], report["inconclusive"]), (False, True))
+
+    def test_a_row_past_the_widest_is_refused(self):
+        put_npy("wide.npy", (1, 2**20 + 1), bytes(4 * (2**20 + 1)))
+        self.refuses("explain wide.npy wide.npy", "widest that can be judged has 1048576")
+        self.refuses("check cpu reference wide.npy", "widest that can be judged has 1048576")
+
     def test_refusals(self):
         self.refuses("explain x.npy", "give X, and the Y")
         self.refuses("explain x.npy w.npy", "y has shape [96], but x has [12, 96]")

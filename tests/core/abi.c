@@ -273,7 +273,7 @@ PIN_FIELD(rms_explain_args, reader, 16);
 PIN_FIELD(rms_explain_args, user, 24);
 PIN_FIELD(rms_explain_args, maps, 32);
 
-PIN_SIZE(rms_explanation, 4072);
+PIN_SIZE(rms_explanation, 4080);
 PIN_FIELD(rms_explanation, reproduced, 1);
 PIN_FIELD(rms_explanation, options, 8);
 PIN_FIELD(rms_explanation, dtypes, 200);
@@ -281,18 +281,21 @@ PIN_FIELD(rms_explanation, wrong, 296);
 PIN_FIELD(rms_explanation, cause, 488);
 PIN_FIELD(rms_explanation, evidence, 2536);
 PIN_FIELD(rms_explanation, advice, 3560);
+PIN_FIELD(rms_explanation, inconclusive, 4072);
 
 PIN_SIZE(rms_check_output, 1200);
 PIN_FIELD(rms_check_output, between, 8);
 PIN_FIELD(rms_check_output, from_reference, 400);
 PIN_FIELD(rms_check_output, out_of_bounds, 1184);
 
-PIN_SIZE(rms_check_report, 6016);
+PIN_SIZE(rms_check_report, 10136);
 PIN_FIELD(rms_check_report, same_bits_promised, 1);
 PIN_FIELD(rms_check_report, cases, 4);
 PIN_FIELD(rms_check_report, unsupported, 8);
 PIN_FIELD(rms_check_report, refused, 12);
 PIN_FIELD(rms_check_report, outputs, 16);
+PIN_FIELD(rms_check_report, inconclusive, 9616);
+PIN_FIELD(rms_check_report, doubt, 9617);
 
 PIN_SIZE(rms_finding, 1680);
 PIN_FIELD(rms_finding, cases, 8);

@@ -1,0 +1,48 @@
+/* Whether a result that is within its error bounds deserves to pass.
+ *
+ * A bound says what rounding could do, and on some inputs that is as much as the result itself:
+ * where a gradient's terms cancel, where values underflow, or where a sum is very long. So a pass
+ * also takes a result that is close to the exact one, and an exact one that is not all zeros.
+ * Otherwise the verdict is "cannot judge". */
+#ifndef CHECK_CLOSENESS_H
+#define CHECK_CLOSENESS_H
+
+#include <math.h>
+#include <rmsnorm/args.h>
+
+/* An error of this share of a result never passes. */
+#define MATERIAL_ERROR 0.02
+
+/* Starts as zeros. Sizes and errors are sums of magnitudes. */
+typedef struct closeness {
+    double row_size, row_error; /* of the current row */
+    double total_size;          /* of the finished rows */
+    int64_t rows;               /* those of them that are not all zeros */
+    double worst_error;         /* among the rows that are materially off */
+    double worst_share;         /* that error over its row's size */
+} closeness;
+
+/* Infinities and NaNs are left to the bounds, which demand them exactly. */
+static inline void add_to_closeness(closeness *c, double actual, double exact) {
+    if (!isfinite(actual - exact)) return;
+    c->row_size += fabs(exact);
+    c->row_error += fabs(actual - exact);
+}
+
+void finish_row(closeness *c);
+
+/* Whether some row's error is material both to that row and to an average one. The second condition
+ * excuses a row that cancels to nearly nothing beside rows that do not. */
+bool is_materially_off(const closeness *c);
+
+bool is_inconclusive(const closeness *c);
+
+/* For an inconclusive result: why it cannot be judged, and the inputs on which it could be. */
+typedef struct doubt {
+    char reason[192];
+    const char *advice;
+} doubt;
+
+doubt doubt_about(const closeness *c, rms_role result);
+
+#endif
