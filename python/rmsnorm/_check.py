@@ -23,7 +23,8 @@ def check(
     **options: Any,
 ) -> CheckReport:
     """Runs forward and backward on two backends, and compares them with each other and with exact
-    values. A disagreement is a report, not an exception.
+    values. A disagreement is a report, not an exception. The report is also false, and
+    `inconclusive`, where these inputs cannot tell a right result from a wrong one.
 
     With no x it runs built-in cases, of which `dtype` picks those of one dtype. Otherwise the
     arrays are copied to each backend's device, dy is seeded noise by default, and the
@@ -66,7 +67,8 @@ def _merge(a: Difference, b: Difference) -> Difference:
 
 def _y_of(side: BackendName | _engines.Function, call: dict[str, Any], dtype: object) -> Any:
     if callable(side):
-        return _engines.results_of(side, call)["y"]
+        copies = {name: _engines.copy_of(value) for name, value in call.items()}
+        return _engines.results_of(side, copies)["y"]
     outputs = {"y": None, "sum": None} if "residual" in call else {"y": None}
     return _native.forward(_arrays, side, y_dtype=dtype, **call, **outputs)[0]
 
@@ -80,10 +82,9 @@ def _check_functions(
     differences: list[list[Difference]] = []
     wrong, causes = [0, 0], ["", ""]
     unsupported: list[str] = []
+    doubts: list[str] = []  # one for each case that cannot be judged
 
     def compare(case: str, call: dict[str, Any]) -> None:
-        if "dy" in call:
-            return
         call = {sys.intern(name): value for name, value in call.items()}
         try:
             a, b = (_y_of(side, call, dtype) for side in sides)
@@ -92,31 +93,45 @@ def _check_functions(
                 raise
             unsupported.append(case)
             return
-        on_host = {name: _on_host(each) for name, each in call.items()}
-        exact = _y_of("reference", on_host, "float64")
-        differences.append([_compare(*pair, case) for pair in ((a, b), (a, exact), (b, exact))])
+        doubt = ""
         for side, y in enumerate((a, b)):
             verdict = explain(y=y, dtype=dtype, **call)
             wrong[side] += verdict.wrong["y"]
-            cause = _engines.narrowing({"y": y}, call, dtype) or verdict.cause
+            cause = "" if verdict.inconclusive else verdict.cause
+            cause = _engines.narrowing({"y": y}, call, dtype) or cause
             causes[side] = cause or causes[side]  # the largest case says the most
+            if verdict.inconclusive:
+                doubt = f"{verdict.cause.removeprefix('cannot judge: ')}; {verdict.advice}"
+        if doubt:
+            doubts.append(doubt)
+        on_host = {name: _engines.on_host(each) for name, each in call.items()}
+        exact = _y_of("reference", on_host, "float64")
+        pairs = (a, b), (a, exact), (b, exact)
+        differences.append([replace(_engines.difference(*each), worst_case=case) for each in pairs])
+
+    def compare_built_in(case: str, inputs: dict[str, Any], options: dict[str, Any]) -> None:
+        if "dy" not in inputs:
+            arrays = {name: _engines.convert(values, like) for name, values in inputs.items()}
+            compare(case, arrays | options)
 
     if "x" in given:
         compare("", given)
     else:
-        _engines.visit_cases(compare, like, (), full_range=False)
-    if not differences:
-        return CheckReport(False, False, 0, len(unsupported), {})
-    between, a, b = (functools.reduce(_merge, each) for each in zip(*differences, strict=True))
-    report = OutputReport(between, (a, b), (wrong[0], wrong[1]))
-    counts = len(differences), len(unsupported)
-    return CheckReport(not any(causes), False, *counts, {"y": report}, (causes[0], causes[1]))
-
-
-def _compare(first: Any, second: Any, case: str) -> Difference:
-    fields = _native.compare(_arrays, x=_on_host(first), y=_on_host(second))
-    return replace(Difference(**fields), worst_case=case)
-
-
-def _on_host(value: Any) -> Any:
-    return value.cpu() if hasattr(value, "cpu") else value
+        like = _engines.template(like)
+        _engines.visit_cases(compare_built_in, like, (), full_range=False)
+    inconclusive = len(doubts) == len(differences) and not any(causes)
+    doubt = (doubts[0] if doubts else "no case was supported") if inconclusive else ""
+    outputs = {}
+    if differences:
+        between, a, b = (functools.reduce(_merge, each) for each in zip(*differences, strict=True))
+        outputs["y"] = OutputReport(between, (a, b), (wrong[0], wrong[1]))
+    return CheckReport(
+        passed=not any(causes) and not inconclusive,
+        same_bits_promised=False,
+        cases=len(differences),
+        unsupported=len(unsupported),
+        outputs=outputs,
+        causes=(causes[0], causes[1]),
+        inconclusive=inconclusive,
+        doubt=doubt,
+    )

@@ -1,11 +1,13 @@
 """A Python function as an engine: how it is called, and the conformance cases in its arrays."""
 
+import copy
 import inspect
 import re
 from collections.abc import Callable, Collection
 from typing import Any
 
 from . import _arrays, _native
+from ._reports import Difference
 
 Function = Callable[..., Any]
 Keywords = dict[str, Any]
@@ -19,8 +21,8 @@ def parameters_of(function: Function) -> Collection[str]:
 
 
 def results_of(function: Function, call: Keywords) -> Keywords:
-    """Gives the function those options that it names. It gets copies, which it may overwrite."""
-    given = {name: _copy(value) for name, value in call.items()}
+    """Gives the function those options that it names, and the arrays themselves."""
+    given = dict(call)
     is_backward = "dy" in given
     leading = ("x", "weight", "dy", "eps") if is_backward else ("x", "weight", "eps")
     arguments = [given.pop(name, None) for name in leading]
@@ -34,6 +36,7 @@ def results_of(function: Function, call: Keywords) -> Keywords:
     return {
         name: result.detach() if hasattr(result, "detach") else result
         for name, result in zip(names, results, strict=False)
+        if result is not None
     }
 
 
@@ -55,34 +58,57 @@ def _precision(dtype: str) -> int:
     return int(bits[0]) - dtype.startswith("b") if bits else 0
 
 
-def _copy(value: Any) -> Any:
+def copy_of(value: Any) -> Any:
     method = getattr(value, "clone", None) or getattr(value, "copy", None)
-    return method() if method else value
+    return method() if method else copy.copy(value)
 
 
-def _convert(values: Any, like: Any) -> Any:
+def difference(first: Any, second: Any) -> Difference:
+    """How far one array is from another of its shape, whatever their libraries and devices."""
+    return Difference(**_native.compare(_arrays, x=on_host(first), y=on_host(second)))
+
+
+def on_host(value: Any) -> Any:
+    value = value.detach() if hasattr(value, "detach") else value
+    return value.cpu() if hasattr(value, "cpu") else value
+
+
+def template(like: Any) -> Any:
+    """The array whose library, device and dtype the cases get."""
+    import numpy as np
+
+    if like is None:
+        return np.empty(0, np.float32)
+    if not hasattr(like, "shape") or isinstance(like, type):
+        raise TypeError(f"like must be an array, such as numpy.empty(0, 'float16'), not {like!r}")
+    return like
+
+
+def convert(values: Any, like: Any) -> Any:
+    """A copy of a NumPy array, in `like`'s library, device and dtype."""
     if hasattr(like, "new_tensor"):
         return like.new_tensor(values)
     if type(like) is type(values):
         return values.astype(like.dtype)
-    return like.__array_namespace__().asarray(values, dtype=like.dtype, device=like.device)
+    place = {"device": like.device} if hasattr(like, "device") else {}  # MLX's arrays have none
+    return like.__array_namespace__().asarray(values.copy(), dtype=like.dtype, **place)
 
 
 def visit_cases(
-    visit: Callable[[str, Keywords], None], like: Any, named: Collection[str], full_range: bool
+    visit: Callable[[str, Keywords, Keywords], None],
+    like: Any,
+    named: Collection[str],
+    full_range: bool,
 ) -> None:
-    """Each case in `like`'s library, device and dtype, with no keyword beyond those named."""
+    """Calls visit(text, inputs, options) for each case in `like`'s dtype that has no keyword beyond
+    those named. The inputs are NumPy arrays of float64."""
     import numpy as np
 
-    like = np.empty(0, np.float32) if like is None else like
-    if not hasattr(like, "shape") or isinstance(like, type):
-        raise TypeError(f"like must be an array, such as numpy.empty(0, 'float16'), not {like!r}")
     allowed = {"x", "weight", "dy", "eps", *named}
 
     def prepare(text: str, inputs: Keywords, options: Keywords) -> None:
         if inputs.keys() | options.keys() <= allowed:
             inputs.setdefault("weight", np.ones(inputs["x"].shape[-1]))
-            arrays = {name: _convert(values, like) for name, values in inputs.items()}
-            visit(text, {"eps": 1e-6} | arrays | options)
+            visit(text, inputs, {"eps": 1e-6} | options)
 
     _native.visit_cases(prepare, _arrays.dtype_name(like.dtype), allowed, full_range)

@@ -11,20 +11,22 @@ _RESULTS = frozenset(("sum", "dx", "dweight", "dgate"))
 
 @dataclass(frozen=True)
 class Explanation:
-    """True if it passed."""
+    """True if it passed. False if it failed, or if these inputs cannot judge."""
 
     passed: bool
-    cause: str  # "" if it passed
+    cause: str  # why it did not pass, or ""
     options: dict[str, Any] | None  # the keywords to change, if ours can give that result
     evidence: str  # a line for each result
     advice: str  # an input that would show what this one cannot, or ""
     wrong: dict[str, int]  # by result: the elements that no sound engine would give
+    inconclusive: bool = False  # these inputs cannot tell a right result from a wrong one
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
-        lines = [self.evidence, "passed" if self.passed else f"FAILED: {self.cause}"]
+        verdict = self.cause if self.inconclusive else f"FAILED: {self.cause}"
+        lines = [self.evidence, "passed" if self.passed else verdict]
         if self.advice:
             lines.append(f"  to know more: {self.advice}")
         if self.options is not None:

@@ -62,7 +62,7 @@ class OutputReport:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """True if it passed."""
+    """True if it passed. False if it failed, or if these inputs cannot judge."""
 
     passed: bool  # both are within their bounds, with equal bits if both promise that
     same_bits_promised: bool
@@ -71,6 +71,8 @@ class CheckReport:
     outputs: dict[str, OutputReport]  # of "y", "sum", "dx" and "dweight", those computed
     causes: tuple[str, str] = ("", "")  # beside a function: why that side is wrong, if it is
     refused: int = 0  # those of the unsupported cases whose features both declare
+    inconclusive: bool = False  # nothing failed, but a wrong result might not have failed either
+    doubt: str = ""  # why that is, and which inputs would tell
 
     def __bool__(self) -> bool:
         return self.passed

@@ -59,6 +59,7 @@ nb::dict explain(nb::handle arrays, const nb::kwargs &keywords) {
         changes[key] = text(long_name(e.dtypes[r]));
     }
     fields["passed"] = e.passed;
+    fields["inconclusive"] = e.inconclusive;
     fields["cause"] = e.cause;
     fields["options"] = e.reproduced ? nb::object(changes) : nb::none();
     fields["evidence"] = e.evidence;

@@ -104,6 +104,8 @@ nb::dict describe(const rms_check_report &report) {
     fields["unsupported"] = report.unsupported;
     fields["refused"] = report.refused;
     fields["outputs"] = outputs;
+    fields["inconclusive"] = report.inconclusive;
+    fields["doubt"] = text(report.doubt);
     return fields;
 }
 

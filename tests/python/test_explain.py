@@ -107,7 +107,7 @@ def test_conform_passes_right_functions():
         return rmsnorm.rms_norm(x, weight, eps, out=x, gate=gate, weight_offset=1, **options)
 
     few = rmsnorm.conform(in_order, full_range=False)
-    many = rmsnorm.conform(gated, weight_offset=1)
+    many = rmsnorm.conform(gated, weight_offset=1, in_place=True)
     assert few and many and many.passed > few.passed + 50 > 150
     like = torch.empty(0, dtype=torch.bfloat16)
     assert rmsnorm.conform(eager, eager_backward, like=like, full_range=False).passed > 300
