@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rmsnorm VERSION 0.2.0 DESCRIPTION "RMSNorm runtime with loadable backends" LANGUAGES C)
+project(rmsnorm VERSION 0.3.0 DESCRIPTION "RMSNorm runtime with loadable backends" LANGUAGES C)
 
 option(RMSNORM_CUDA "Build the cuda backend if nvcc is found" ON)
 option(RMSNORM_OPENCL "Build the opencl backend if OpenCL is found" ON)

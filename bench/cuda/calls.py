@@ -1,6 +1,6 @@
 """Times eager calls from Python on one row, where the host's time is all that counts.
 
-docs/cuda.md describes the method. On `cpu`, this is a rehearsal, and no benchmark.
+docs/performance.md describes the method. On `cpu`, this is a rehearsal, and no benchmark.
 """
 
 import argparse

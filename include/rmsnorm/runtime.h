@@ -6,7 +6,7 @@
 
 RMS_BEGIN_DECLS
 
-/* The loaded library's version, such as "0.2.0". A static string. */
+/* The loaded library's version, such as "0.3.0". A static string. */
 RMS_EXPORT const char *rms_version(void);
 
 /* The cause of this thread's latest failure. Valid until its next call into the library. It may

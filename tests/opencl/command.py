@@ -135,7 +135,8 @@ class WeakerDevices(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             x = save(Path(folder, "x.npy"), (4, 64), [(i * 37 % 101 - 50) / 99 for i in range(256)])
             weight = save(Path(folder, "w.npy"), (64,), [(i + 1) * 5e-39 for i in range(64)])
-            for name, status in ("no_subnormals", 0), ("flushes_silently", 1):
+            # Flushing this weight is allowed, but changes y so much that check cannot judge it.
+            for name, status, checked in ("no_subnormals", 0, 2), ("flushes_silently", 1, 1):
                 with self.subTest(name):
                     conform("--quick", variant(name) + ":0", status=status)
                     run(
@@ -145,7 +146,7 @@ class WeakerDevices(unittest.TestCase):
                         x,
                         "--weight",
                         weight,
-                        status=status,
+                        status=checked,
                         env=POCL,
                     )
 
