@@ -18,7 +18,7 @@ class Torch(Library):
         if array.requires_grad or forward_ad._current_level >= 0:
             _refuse_to_drop_derivative(array, name)
         if not writes:
-            return array.resolve_neg() if array.is_neg() else array
+            return aligned(array.resolve_neg() if array.is_neg() else array)
         if array.is_neg():
             raise ValueError(f"{name} is a negated view; pass {name}.resolve_neg()")
         increment_version(array)  # so that autograd sees that a saved tensor has changed
@@ -43,6 +43,15 @@ def empty_like(
     if made.nbytes >= _HUGE_OUTPUT and made.is_cpu:
         _native.advise_huge_pages(made.data_ptr(), made.nbytes)
     return made
+
+
+def is_aligned(tensor: Tensor) -> bool:
+    """A tensor that maps a safetensors file starts wherever the file's header ends."""
+    return tensor.layout is not torch.strided or tensor.data_ptr() % tensor.element_size() == 0
+
+
+def aligned(tensor: Tensor) -> Tensor:
+    return tensor if is_aligned(tensor) else tensor.clone()
 
 
 def queue_of(tensor: Tensor) -> Queue | None:

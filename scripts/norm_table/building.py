@@ -21,7 +21,7 @@ from transformers.models.auto import modeling_auto
 from transformers.models.auto.auto_factory import _BaseAutoModelClass
 
 from rmsnorm.torch._patch import may_be_a_norm
-from rmsnorm.torch._plan import Plan, holds
+from rmsnorm.torch._plan import Plan
 from rmsnorm.torch._probe import Mismatch, measure
 
 # The class with the most parts comes first.
@@ -120,20 +120,20 @@ _verdicts: dict[object, list[Plan | Mismatch]] = defaultdict(list)
 
 def _reads_sizes(verdict: Plan | Mismatch) -> bool:
     has_groups = isinstance(verdict, Plan) and verdict.groups > 1
-    return has_groups or any(type(value) is int for _, value in verdict.settings)
+    return has_groups or any(type(value) is int for _, value in verdict.guard.settings)
 
 
 def _judge(layer: Any) -> Plan | Mismatch:
     """Unlike `patch`, this takes a verdict to hold at any eps, and without groups at any width."""
     found = _verdicts[type(layer), layer.weight.ndim, layer.weight.numel() > 1]
     for verdict in found:
-        if not holds(verdict.settings, layer):
+        if not verdict.guard.holds(layer):
             continue
         if isinstance(verdict, Mismatch) or not _reads_sizes(verdict):
             return verdict
         if verdict.shape == layer.weight.shape:
             return verdict
-    found.append(measure(layer))
+    found.append(measure(layer, type(layer)))
     return found[-1]
 
 

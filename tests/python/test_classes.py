@@ -68,8 +68,10 @@ def test_a_class_is_patched_and_right_or_else_listed(module, name):
     for theirs in layers:
         ours = copy.deepcopy(theirs)
         if name in LEFT:
-            with pytest.warns(UserWarning, match=name):
-                patch(ours)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                inner_norms = patch(ours)
+            assert inner_norms or any(name in str(each.message) for each in caught)
             assert type(ours) is type(theirs)
             continue
         with warnings.catch_warnings():

@@ -1,10 +1,9 @@
 """What PyTorch does beyond the formula: layouts, autocast, odd inputs, and export."""
 
-import copy
-
 import onnxruntime
 import pytest
 import torch
+from patching import pair
 from support import run_python
 from torch import nn
 from torch._subclasses import FakeTensorMode
@@ -14,18 +13,10 @@ from transformers.models.llama.modeling_llama import LlamaRMSNorm
 from transformers.models.mamba2.modeling_mamba2 import Mamba2RMSNormGated
 from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextRMSNormGated
 
-from rmsnorm.torch import _formula, _kernels, decompositions, patch, rms_norm
+from rmsnorm.torch import _formula, _kernels, decompositions, rms_norm
 from rmsnorm.torch._calls import Forward
 
 CLASSES = nn.RMSNorm, LlamaRMSNorm, GemmaRMSNorm
-
-
-def pair(theirs):
-    for parameter in theirs.parameters():
-        nn.init.normal_(parameter)
-    ours = copy.deepcopy(theirs)
-    assert patch(ours, strict=True) > 0
-    return ours, theirs
 
 
 LAYOUTS = {

@@ -1,8 +1,11 @@
 """Users' own classes: those that compute our norm in other words, and those that nearly do."""
 
 import copy
+import functools
 import math
+import os
 import random
+import time
 import weakref
 
 import numpy
@@ -14,7 +17,7 @@ from torch.testing import assert_close
 
 from rmsnorm.torch import patch
 
-KEPT, ELSEWHERE = [], torch.ones(())
+KEPT, ELSEWHERE, CALLS, STATE = [], torch.ones(()), 0, {"scale": 1.0}
 
 
 def unit(x, eps=1e-6, dim=-1):
@@ -70,7 +73,55 @@ def differs_if(condition):
     return layer(lambda self, x: norm(self, x) * (2 if condition(self, x) else 1))
 
 
+def counts_globally(self, x):
+    global CALLS
+    CALLS += 1
+    return norm(self, x)
+
+
+def imports_a_setting(self, x):
+    import sys
+
+    return norm(self, x) * getattr(sys, "scale", 1)
+
+
+def scaled_by(scale):
+    return layer(lambda self, x: norm(self, x) * self.scale(), scale=scale)
+
+
+def closure_over(state):
+    return lambda: state["scale"]
+
+
+def catches_a_conversion(self, x):
+    rows = int(x.shape[0])
+    return norm(self, x.view(x.shape)) * (2 if rows == 77 else 1)
+
+
 LOOK_ALIKES = {
+    "a builtin": lambda: layer(torch.neg),
+    "a builtin without a signature": lambda: layer(max),
+    "a static method": lambda: layer(staticmethod(unit)),
+    "a partial method": lambda: layer(functools.partialmethod(norm)),
+    "a compiled forward": lambda: layer(torch.compile(norm, backend=pytest.fail)),
+    "a closure over state": lambda: scaled_by(closure_over({"scale": 1.0})),
+    "a method of global state": lambda: scaled_by(lambda: STATE.get("scale")),
+    "a cached function": lambda: layer(lambda s, x: norm(s, x) * functools.cache(float)(1)),
+    "a global counter": lambda: layer(counts_globally),
+    "an import": lambda: layer(imports_a_setting),
+    "a print": lambda: layer(lambda self, x: print(end="") or norm(self, x)),
+    "by the environment": lambda: differs_if(lambda self, x: os.getenv("NO_SUCH_VARIABLE")),
+    "by the clock": lambda: differs_if(lambda self, x: time.time() < 0),
+    "in a process group": lambda: differs_if(lambda self, x: torch.distributed.is_initialized()),
+    "when compiled": lambda: differs_if(lambda self, x: torch.compiler.is_compiling()),
+    "for 77 tokens": lambda: differs_if(lambda self, x: x.shape[:-1].numel() == 77),
+    "for some dozens": lambda: differs_if(lambda self, x: 70 < x.shape[:-1].numel() < 99),
+    "for a converted size": lambda: layer(catches_a_conversion),
+    "for a divided size": lambda: differs_if(lambda self, x: x.size(0) / 7 == 11),
+    "for a size as a range": lambda: differs_if(lambda self, x: len(range(x.size(0))) == 77),
+    "for a size as text": lambda: differs_if(lambda self, x: "77" in str(x.shape)),
+    "for a flattened size": lambda: differs_if(lambda self, x: x.flatten().size(0) == 77 * 64),
+    "for a rebuilt shape": lambda: differs_if(lambda s, x: torch.Size(x.shape).numel() == 77),
     "eps outside the root": lambda: of_unit(lambda x: x / (mean_square(x).sqrt() + 1e-8)),
     "n - 1": lambda: of_unit(lambda x: x * (mean_square(x) * 8192 / 8191 + 1e-6).rsqrt(), 8192),
     "a mean": lambda: of_unit(lambda x: unit(x - x.mean(-1, keepdim=True))),
@@ -149,7 +200,7 @@ def test_a_look_alike_is_left_as_it_was_with_a_warning(kind):
             numpy.random.get_state()[1:3],
             torch.get_rng_state().tolist(),
         )
-        return type(made), repr(vars(made)), repr(generators)
+        return type(made), repr(vars(made)), repr(generators), CALLS, len(KEPT)
 
     made = LOOK_ALIKES[kind]()
     before = state()
@@ -165,7 +216,8 @@ def by_heads(self, x):
 
 
 def checks_its_width(self, x):
-    assert x.shape[-1] == self.size
+    if x.shape[-1] != self.size:
+        raise ValueError(f"x has shape {x.shape}")
     return unit(x).type_as(x)
 
 
@@ -173,6 +225,12 @@ def without_autocast(self, x):
     with torch.autocast(x.device.type, enabled=False):
         weight = self.weight.to(x.device, torch.promote_types(self.weight.dtype, torch.float32))
         return (unit(x) * weight[None, :].squeeze(0)).to(x.dtype)
+
+
+def has_an_unused_branch(self, x):
+    if self.is_logged:
+        KEPT.append(x)
+    return norm(self, x)
 
 
 class Subclass(nn.RMSNorm):
@@ -204,6 +262,11 @@ TWINS = {
     "no bias": lambda: layer(lambda self, x: norm(self, x) + getattr(self, "bias", 0)),
     "a NumPy eps": lambda: layer(by_heads, heads=1, tiny=numpy.float64(1e-5)),
     "no autocast": lambda: layer(without_autocast),
+    "a decorator": lambda: layer(torch.autocast("cpu", enabled=False)(lambda s, x: norm(s, x))),
+    "flat rows": lambda: layer(
+        lambda s, x: norm(s, x.reshape(x.shape[:-1].numel(), x.size(-1))).contiguous().view(x.shape)
+    ),
+    "an unused branch": lambda: layer(has_an_unused_branch, is_logged=False),
     "heads": lambda: layer(by_heads, heads=4, tiny=1e-3),
     "a weight for each head": lambda: layer(norm, weight=nn.Parameter(torch.ones(4, 64))),
     "a subclass": lambda: Subclass(64),

@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from patching import native_calls
 from torch.testing import assert_close
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -37,6 +38,14 @@ def test_the_same_logits_and_greedy_tokens(name):
         for model in models
     )
     assert torch.equal(ours, theirs)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_every_norm_of_every_generated_token_runs_our_kernel(dtype):
+    model, _, tokens = load("HuggingFaceTB/SmolLM2-135M-Instruct")
+    with native_calls() as spy:
+        model.to(dtype).generate(tokens, do_sample=False, min_new_tokens=4, max_new_tokens=4)
+    assert spy.call_count == 4 * 61
 
 
 def losses(model, tokens):

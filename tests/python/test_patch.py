@@ -8,6 +8,7 @@ import peft
 import pytest
 import torch
 import transformers
+from patching import runs_our_kernel
 from support import run_python
 from torch import nn
 from torch.nn.utils import parametrize
@@ -16,7 +17,7 @@ from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
 from transformers.models.gemma3n.modeling_gemma3n import Gemma3nRMSNorm
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from rmsnorm.torch import RMSNorm, _patch, patch, unpatch
+from rmsnorm.torch import RMSNorm, _survey, patch, unpatch
 
 pytestmark = pytest.mark.filterwarnings("error:rmsnorm cannot patch")
 Y = torch.tensor([0.36515, 0.73030, 1.09545, 1.46059])
@@ -71,7 +72,6 @@ def test_a_model_keeps_all_but_its_kernels(model_type, norms):
     assert not any(module.training for module in model.modules())
     assert_close(model(tokens).logits, expected)
     assert [type(call).__name__ for call in calls] == ["RMSNormFunctionBackward"]
-    assert repr(model).count("rmsnorm.") >= 3
 
     model.model.norm.weight._is_hf_initialized = False
     model._init_weights(model.model.norm)
@@ -87,13 +87,15 @@ def test_a_patched_model_compiles_to_one_graph():
 def test_a_shared_layer_counts_once_and_torchs_own_is_known():
     shared = nn.RMSNorm(4)
     assert patch(nn.Sequential(shared, shared)) == 1
-    assert type(shared) is RMSNorm
+    assert runs_our_kernel(shared, torch.ones(4))
 
 
 def test_all_of_a_large_model_on_the_meta_device_from_three_measurements(monkeypatch):
     measured = []
-    measure = _patch.measure
-    monkeypatch.setattr(_patch, "measure", lambda layer: measured.append(layer) or measure(layer))
+    measure = _survey.measure
+    monkeypatch.setattr(
+        _survey, "measure", lambda *given: measured.append(given[0]) or measure(*given)
+    )
     with torch.device("meta"), torch.inference_mode(), torch.autocast("cpu"):
         model = transformers.Mistral3ForConditionalGeneration(transformers.Mistral3Config())
         assert patch(model) == 131

@@ -5,7 +5,8 @@ from math import inf
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch.autograd import forward_ad
 
 from . import _autograd, _formula, _kernels, _operators
 from ._calls import DTYPES, Forward
@@ -57,7 +58,9 @@ def normalize(call: Forward) -> Any:
     inputs = call.x, call.weight, call.gate
     if not is_observed(inputs):
         try:
-            return _autograd.run(_kernels.forward, call, inputs)
+            if is_grad_enabled() or forward_ad._current_level >= 0:
+                return _autograd.run(_kernels.forward, call, inputs)
+            return _kernels.forward(call)
         except (TypeError, ValueError):  # the library checks the limits sooner than Python would
             if _is_within_limits(call):
                 raise

@@ -3,15 +3,17 @@
 import functools
 import os
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import _native
 from .._arrays import dtype_name
-from .._torch import empty_like, queue_of
+from .._torch import aligned, empty_like, is_aligned, queue_of
 from . import _formula
 from ._calls import Backward, Forward, Gradients, tensors_of
+from ._snapshots import readable
 
 
 @functools.cache
@@ -33,6 +35,14 @@ def _is_served(call: Forward | Backward) -> bool:
     return os.getenv("RMSNORM_BACKEND", "") not in ("", "auto") or _has_backend(call.x.device)
 
 
+def _is_aligned(*tensors: Tensor | None) -> bool:
+    return all(each is None or is_aligned(each) for each in tensors)
+
+
+def _aligned(*tensors: Tensor | None) -> list[Any]:
+    return [None if each is None else aligned(each) for each in tensors]
+
+
 def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None = None) -> Tensor:
     """With a residual, it stores x + residual in `total` and normalizes that."""
     x, weight, axis, eps, offset, rounding, dtype, layout, gate, groups, order, activation = call
@@ -41,36 +51,44 @@ def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None 
         return _formula.forward(call._replace(x=summed))
     y = empty_like(x, dtype, layout)
     early = rounding and dtype_name(rounding)
-    if gate is None and groups == 1 and residual is None:  # each keyword takes time to read
+    if x.requires_grad:  # as any x does that shares its memory with a snapshot
+        x = readable(x)
+    try:
+        if gate is None and groups == 1 and residual is None:  # each keyword takes time to read
+            _native.forward(
+                None,
+                queue_of(x),
+                x=x,
+                weight=weight,
+                y=y,
+                axis=axis,
+                eps=eps,
+                weight_offset=offset,
+                early_rounding=early,
+            )
+            return y
         _native.forward(
             None,
             queue_of(x),
             x=x,
             weight=weight,
+            residual=residual,
+            gate=readable(gate) if gate is not None and gate.requires_grad else gate,
             y=y,
+            sum=total,
             axis=axis,
             eps=eps,
             weight_offset=offset,
             early_rounding=early,
+            groups=groups,
+            gate_order=order,
+            gate_activation=activation,
         )
-        return y
-    _native.forward(
-        None,
-        queue_of(x),
-        x=x,
-        weight=weight,
-        residual=residual,
-        gate=gate,
-        y=y,
-        sum=total,
-        axis=axis,
-        eps=eps,
-        weight_offset=offset,
-        early_rounding=early,
-        groups=groups,
-        gate_order=order,
-        gate_activation=activation,
-    )
+    except ValueError:  # the library checks the alignment sooner than Python would
+        if _is_aligned(*call.inputs(), residual):
+            raise
+        *inputs, residual = _aligned(*call.inputs(), residual)
+        return forward(call.given(*inputs), residual, total)
     return y
 
 
@@ -79,24 +97,30 @@ def backward(call: Backward, dsum: Tensor | None = None) -> Gradients:
         dx, dweight, dgate = _formula.backward(call)
         return dx if dx is None or dsum is None else dx + dsum, dweight, dgate
     dx, dweight, dgate = [None if of is None else empty_like(of) for of in call.differentiated()]
-    _native.backward(
-        None,
-        queue_of(call.x),
-        x=call.x,
-        weight=call.weight,
-        gate=call.gate,
-        dy=call.dy,
-        dsum=dsum,
-        dx=dx,
-        dweight=dweight,
-        dgate=dgate,
-        axis=call.axis,
-        eps=call.eps,
-        weight_offset=call.weight_offset,
-        groups=call.groups,
-        gate_order=call.gate_order,
-        gate_activation=call.gate_activation,
-    )
+    try:
+        _native.backward(
+            None,
+            queue_of(call.x),
+            x=readable(call.x),
+            weight=call.weight,
+            gate=None if call.gate is None else readable(call.gate),
+            dy=call.dy,
+            dsum=dsum,
+            dx=dx,
+            dweight=dweight,
+            dgate=dgate,
+            axis=call.axis,
+            eps=call.eps,
+            weight_offset=call.weight_offset,
+            groups=call.groups,
+            gate_order=call.gate_order,
+            gate_activation=call.gate_activation,
+        )
+    except ValueError:
+        if _is_aligned(*call.inputs(), dsum):
+            raise
+        *inputs, dsum = _aligned(*call.inputs(), dsum)
+        return backward(call.given(*inputs), dsum)
     return dx, dweight, dgate
 
 

@@ -12,6 +12,7 @@ from .._functions import Activation, GateOrder
 from . import _formula
 from ._calls import CONVENTIONS, GATE_ORDERS, RULES, Forward, default_eps
 from ._dispatch import add_and_normalize, is_dense, normalize
+from ._forward import PLAN
 
 
 def _autocast_dtype(device: torch.device, dtype: torch.dtype) -> torch.dtype:
@@ -104,8 +105,18 @@ class RMSNorm(nn.RMSNorm):
     def forward(self, x: Tensor) -> Tensor:
         return rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
-    def _get_name(self) -> str:
-        return "rmsnorm." + type(self).__name__
+    def __repr__(self) -> str:
+        """`_get_name` stays PyTorch's, since other libraries find norms by it."""
+        return "rmsnorm." + super().__repr__()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """0.2.0 moved a torch.nn.RMSNorm to this class, and marked it with an empty plan."""
+        from ._swap import patch_loaded  # which imports this module
+
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if PLAN in state and type(self) is RMSNorm:
+            self.__class__ = nn.RMSNorm  # type: ignore[assignment]
+            patch_loaded(self, None)
 
 
 class ModelRMSNorm(nn.Module):

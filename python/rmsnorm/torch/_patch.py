@@ -4,15 +4,18 @@ import inspect
 import re
 import warnings
 from collections import defaultdict
-from typing import Any
 
 from torch import nn
 
+from ._forward import PLAN
 from ._layers import ModelRMSNorm, RMSNorm
-from ._plan import Plan, holds
-from ._probe import Mismatch, measure, weight_of
+from ._plan import BasePlan
+from ._probe import Mismatch, weight_of
+from ._reads import module_of
 from ._released import released_class
-from ._swap import PLAN, reaches_its_class, restore, swap
+from ._survey import Survey
+from ._swap import is_patched, restore, swap, unpatched_class
+from ._wrappers import reaches_its_class
 
 _RMS = re.compile(r"RMS|Rms|(?<![A-Za-z])rms")
 _OTHER_NORMS = re.compile("(Layer|Group|Batch|Instance)Norm")
@@ -21,8 +24,7 @@ _ROOTS = frozenset(("rsqrt", "sqrt", "pow", "norm", "vector_norm", "rms_norm"))
 
 def _is_pytorchs(kind: type) -> bool:
     """Whether forward is that of a layer in torch.nn."""
-    names = getattr(kind.forward, "__globals__", {})  # type: ignore[attr-defined]
-    return str(names.get("__name__")).startswith("torch.nn.")
+    return module_of(inspect.getattr_static(kind, "forward")).startswith("torch.nn.")
 
 
 def _is_named_a_norm(layer: nn.Module) -> bool:
@@ -51,29 +53,9 @@ def may_be_a_norm(layer: nn.Module) -> bool:
     return any(_ROOTS & {*each.__code__.co_names} for each in methods if inspect.isfunction(each))
 
 
-class Survey:
-    """Measures each kind of layer once: a large model has hundreds of norms, of a few kinds."""
-
-    def __init__(self) -> None:
-        self._found: dict[object, list[tuple[Any, Plan | Mismatch]]] = defaultdict(list)
-
-    def judge(self, layer: nn.Module) -> Plan | Mismatch:
-        held: tuple[Any, ...] = (
-            *layer.named_parameters(recurse=False),
-            *layer.named_buffers(recurse=False),
-        )
-        held += *layer.named_children(), *vars(layer).items()
-        kinds = frozenset((name, type(each)) for name, each in held)
-        found = self._found[type(layer), weight_of(layer), kinds]
-        for settings, verdict in found:
-            if holds(settings, layer):
-                return verdict
-        verdict = measure(layer)
-        settings = verdict.settings
-        if isinstance(verdict, Plan) and verdict.eps_name:
-            settings += ((verdict.eps_name, verdict.eps),)
-        found.append((settings, verdict))
-        return verdict
+def _wraps_a_norm(layer: nn.Module) -> bool:
+    """As an adaptive norm does. The norm inside is then patched, or reported, by itself."""
+    return any(_is_named_a_norm(each) for each in layer.modules() if each is not layer)
 
 
 def patch(model: nn.Module, *, strict: bool = False) -> int:
@@ -81,23 +63,23 @@ def patch(model: nn.Module, *, strict: bool = False) -> int:
 
     A layer moves only if one of our conventions reproduces its own forward, whatever its class is
     called. The norms that are left get one warning, with the reasons. With `strict`, they raise
-    ValueError instead, and nothing changes.
+    ValueError instead, and nothing changes. A layer that has changed since it was patched is
+    measured again.
     """
     survey = Survey()
-    plans: list[tuple[nn.Module, Plan | None]] = []
+    plans: list[tuple[nn.Module, BasePlan]] = []
     left: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, layer in model.named_modules():
-        is_ours = hasattr(type(layer), PLAN) or isinstance(layer, (RMSNorm, ModelRMSNorm))
-        if is_ours or not may_be_a_norm(layer):
+        if is_patched(layer) or isinstance(layer, (RMSNorm, ModelRMSNorm)):
             continue
-        verdict: Plan | Mismatch | None = None
-        if not reaches_its_class(layer):
-            verdict = Mismatch("its forward has been replaced")
-        elif type(layer) is not nn.RMSNorm or not _is_pytorchs(nn.RMSNorm):
-            verdict = survey.judge(layer)
+        if PLAN not in vars(layer) and not may_be_a_norm(layer):
+            continue
+        verdict: BasePlan | Mismatch = Mismatch("its forward has been replaced")
+        if reaches_its_class(layer):
+            verdict = survey.judge(layer, unpatched_class(type(layer)))
         if not isinstance(verdict, Mismatch):
             plans.append((layer, verdict))
-        elif verdict.is_rms_norm or _is_named_a_norm(layer):
+        elif verdict.is_rms_norm or (_is_named_a_norm(layer) and not _wraps_a_norm(layer)):
             left[type(layer).__name__, verdict.reason].append(name or "the model")
 
     if left:

@@ -1,19 +1,44 @@
 """What a layer was found to compute, and how a call to it then reaches our kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import torch
+from torch import Tensor, is_grad_enabled
 
 from ._calls import RULES, Forward, default_eps
 from ._dispatch import is_dense, normalize
+from ._guard import Guard
+from ._snapshots import Saved, to_save
 
-Settings = tuple[tuple[str, Any], ...]
+NUMBERS = float, int
+_FOR_NO_FORWARD = Guard()
+
+
+@dataclass(frozen=True, kw_only=True)
+class BasePlan:
+    """A guard is of the code in this process. So a pickle leaves it out, and has the default, which
+    is for no forward. The layer is measured again when it is loaded."""
+
+    guard: Guard = _FOR_NO_FORWARD
+    arguments: tuple[str, ...] = ("x",)
+    saved: Saved = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "guard"}
+        return state | {"settings": self.guard.settings}
+
+    def __deepcopy__(self, memo: object) -> "BasePlan":
+        return self
+
+    def run(self, layer: Any, x: Any, gate: Any = None) -> Any:
+        """y, or None for a call that the plan does not cover. The guard must hold."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Plan:
-    """Pickled models hold these, so a new field needs a default."""
+class Plan(BasePlan):
+    """For a measured class. Pickled models hold these, so a new field needs a default."""
 
     convention: str
     eps: float | None  # None is PyTorch's default
@@ -25,22 +50,22 @@ class Plan:
     needs_gate: bool = False
 
     # The calls for which all that holds. The class's own forward takes the others.
-    arguments: tuple[str, ...] = ("x",)
     ranks: tuple[int, ...] = (1, 2, 3, 4, 5, 6, 7, 8)
-    settings: Settings = ()  # the other attributes that forward read, with ... for a missing one
-    methods: tuple[str, ...] = ()  # that it called, and that the layer must not replace
     any_width: bool = False
     follows_autocast: bool = False
 
     keeps_layout: bool = True
 
+    def revived(self, guard: Guard) -> "Plan":
+        """An unpickled plan, to run for as long as the guard holds and its own settings stay."""
+        stored = vars(self)
+        known = {each.name: stored[each.name] for each in fields(self) if each.name in stored}
+        settings = guard.settings + stored.get("settings", ())
+        return replace(Plan(**known), guard=replace(guard, settings=settings))
+
     def run(self, layer: Any, x: Any, gate: Any = None) -> Any:
-        """y, or None for a call that the plan does not cover."""
-        if not is_dense(x) or (self.settings and not holds(self.settings, layer)):
+        if not is_dense(x):
             return None
-        for name in self.methods:
-            if name in layer.__dict__:
-                return None
         shape, dtype, weight = x.shape, x.dtype, None
         if len(shape) not in self.ranks:
             return None
@@ -50,29 +75,36 @@ class Plan:
         if not self.any_width and shape[-len(row) :] != row:
             return None
         if self.weight_name is not None:
-            weight = layer._parameters.get(self.weight_name)  # getattr takes a microsecond
-            if weight is None:
-                weight = getattr(layer, self.weight_name, None)
-            if weight is None or weight.shape != row:
+            weight = getattr(layer, self.weight_name, None)
+            if not isinstance(weight, Tensor) or weight.shape != row:
                 return None
 
         rules = RULES.get((self.convention, dtype, dtype if weight is None else weight.dtype))
-        eps = getattr(layer, self.eps_name) if self.eps_name else self.eps
         if self.eps is None:
-            eps = default_eps(dtype)
-        if rules is None or not isinstance(eps, (float, int)):
+            eps: Any = default_eps(dtype)
+        else:
+            eps = getattr(layer, self.eps_name, None) if self.eps_name else self.eps
+        if rules is None or not isinstance(eps, NUMBERS):
             return None
         if self.follows_autocast and x.is_cuda and torch.is_autocast_enabled("cuda"):
             return None
+        if is_grad_enabled():
+            x, weight, gate = to_save((x, weight, gate), self.saved)
+        offset, rounding, y_dtype = rules
         layout = torch.preserve_format if self.keeps_layout else None
-        gating = ("after", "silu") if gate is None or self.gating is None else self.gating
-        return normalize(
-            Forward(x, weight, -len(row), eps, *rules, layout, gate, self.groups, *gating)
+        order, activation = self.gating if gate is not None and self.gating else ("after", "silu")
+        call = Forward(
+            x,
+            weight,
+            -len(row),
+            eps,
+            offset,
+            rounding,
+            y_dtype,
+            layout,
+            gate,
+            self.groups,
+            order,
+            activation,
         )
-
-
-def holds(settings: Settings, layer: object) -> bool:
-    for name, value in settings:
-        if getattr(layer, name, ...) != value:
-            return False
-    return True
+        return normalize(call)

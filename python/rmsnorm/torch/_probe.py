@@ -2,31 +2,38 @@
 
 import inspect
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import product
 from math import inf, prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from ._calls import CONVENTIONS, DTYPES, RULES, default_eps
-from ._plan import Plan, Settings
+from ._gradients import gradients
+from ._guard import MISSING, Guard
+from ._plan import Plan
 from ._samples import BF16, F32, F64, Mix, Sample, Samples, Shape
 from ._sandbox import Differs, Fails, Sandbox
+from ._snapshots import Saved, find_saved
+
+Result = TypeVar("Result")
 
 WIDEST = 2**20
 ANY_WIDTHS = 192, 320  # for a layer that has no width of its own
 IN_F32 = F32, F32, F32
 GATINGS = list(product(("after", "before"), ("silu", "sigmoid")))
-MODES = list(product((False, True), repeat=4))  # training, autograd, autocast, and a long GPU batch
+MODES = list(product((False, True), repeat=4))  # training, autograd, autocast, and a fake GPU
 
 
 class Mismatch(NamedTuple):
     reason: str
-    settings: Settings = ()  # on which that depends
+    guard: Guard = Guard()  # of all that this depends on
     is_rms_norm: bool = False  # in f32, at least
+    lacks_attribute: bool = False  # so that the class's forward cannot run on this layer
 
 
 def weight_of(layer: nn.Module) -> tuple[str, Shape] | None:
@@ -43,11 +50,11 @@ def weight_of(layer: nn.Module) -> tuple[str, Shape] | None:
 class _Trial:
     """Each step adds to the plan, or raises Differs. A row of None is one of any width."""
 
-    def __init__(self, layer: nn.Module, row: Shape | None) -> None:
+    def __init__(self, layer: nn.Module, kind: type[nn.Module], row: Shape | None) -> None:
         weight = weight_of(layer)
-        self.parameters = list(inspect.signature(type(layer).forward).parameters.values())[1:]
+        self.parameters = list(inspect.signature(kind.forward).parameters.values())[1:]
         self.samples = Samples(row or ANY_WIDTHS[:1], bool(weight), len(self.parameters) > 1)
-        self.box = Sandbox(layer, weight and weight[0], len(self.samples.row), bool(row))
+        self.box = Sandbox(layer, kind, weight and weight[0], len(self.samples.row), bool(row))
         self.plan = Plan("plain", 0.0, shape=row, arguments=tuple(p.name for p in self.parameters))
         self.is_rms_norm = False
 
@@ -61,7 +68,7 @@ class _Trial:
         if y.shape != dy.shape or not y.requires_grad:
             raise Differs("its result is not x, scaled")
         try:
-            return torch.autograd.grad(y, leaves, dy.to(y.dtype))
+            return gradients(y, leaves, dy.to(y.dtype))
         except RuntimeError as error:
             raise Differs(f"its backward raises on a probe: {error}") from None
 
@@ -78,7 +85,9 @@ class _Trial:
     def find_formula(self) -> None:
         """eps, the offset, the groups and the gate, which show without any rounding."""
         groups = self.find_groups()
-        numbers = [float(each) for each in self.box.settings.values() if isinstance(each, float)]
+        numbers = [
+            float(each) for each in self.box.reads.settings.values() if isinstance(each, float)
+        ]
         numbers += sorted(each for each in self.box.numbers if each > 0)
         numbers += [each * groups / prod(self.samples.row) for each in numbers]  # beside a sum
         candidates: list[float | None] = [each for each in numbers if 0 <= each < inf]
@@ -121,11 +130,11 @@ class _Trial:
         self.plan = replace(self.plan, convention=names[0])
 
     def check_modes(self, sample: Sample, y: Tensor, modes: list[tuple[bool, ...]]) -> None:
-        for training, records, autocast, pretends in modes:
-            with self.box.mode(training, autocast, pretends):
+        for training, records, autocast, fakes_gpu in modes:
+            with self.box.mode(training, autocast, fakes_gpu):
                 other = (self.box.record if records else self.box.run)(*sample)
             if other.dtype != y.dtype or not torch.equal(other.nan_to_num(), y.nan_to_num()):
-                raise Differs("it changes with the mode, the device or the number of rows")
+                raise Differs("it changes with the mode or the device")
 
     def holds_in_any_mode(self, sample: Sample) -> Tensor | None:
         """y, or None if that is not the plan's."""
@@ -191,7 +200,7 @@ class _Trial:
     def find_eps_name(self) -> str | None:
         """So that a later change to that attribute takes effect in our kernels."""
         sample = self.samples.wide_ranging(IN_F32)
-        for name, value in list(self.box.settings.items()):
+        for name, value in list(self.box.reads.settings.items()):
             if not isinstance(value, (int, float)) or value != self.plan.eps:
                 continue
             try:
@@ -207,6 +216,12 @@ class _Trial:
                 del self.box.overrides[name]
         return None
 
+    def find_saved(self, needs_gate: bool) -> Saved:
+        samples = [self.samples.wide_ranging(mix) for mix in self.mixes()]
+        if self.samples.has_gate and not needs_gate:
+            samples += [each.without_gate() for each in samples]
+        return find_saved(self.box.record, samples)
+
     def complete(self) -> Plan:
         kinds = {each.kind for each in self.parameters}
         if len(self.parameters) > 2 or kinds != {inspect.Parameter.POSITIONAL_OR_KEYWORD}:
@@ -218,13 +233,16 @@ class _Trial:
         any_width, eps_name = self.takes_any_width(), self.find_eps_name()
         if not any_width and not self.plan.shape:
             raise Differs("its result is another at another width")
+        needs_gate = self.needs_gate()
+        saved = self.find_saved(needs_gate)
+        self.box.reads.settings.pop(eps_name or "", None)  # each call reads it anew
         return replace(
             self.plan,
-            needs_gate=self.needs_gate(),
+            guard=self.box.reads.guard(),
+            saved=saved,
+            needs_gate=needs_gate,
             any_width=any_width,
             eps_name=eps_name,
-            settings=tuple(each for each in self.box.settings.items() if each[0] != eps_name),
-            methods=tuple(self.box.methods),
             follows_autocast="rms_norm" in self.box.functions,
         )
 
@@ -239,27 +257,35 @@ def _rows_to_try(layer: nn.Module) -> list[Shape | None]:
     return [None, *dict.fromkeys(each for each in sizes if min(each) > 1 and prod(each) <= WIDEST)]
 
 
-def _measure(layer: nn.Module) -> Plan | Mismatch:
-    reason, is_rms_norm = "", False
-    settings: dict[str, object] = {}
+def _measure(layer: nn.Module, kind: type[nn.Module]) -> Plan | Mismatch:
+    mismatches = []
     for row in _rows_to_try(layer):
         if row and (min(row) < 2 or prod(row) > WIDEST):
-            return Mismatch(f"its weight has shape {list(row)}")
-        trial = _Trial(layer, row)
+            return Mismatch(f"its weight has shape {list(row)}", Guard(kind.forward))
+        trial = _Trial(layer, kind, row)
         try:
             return trial.complete()
         except Differs as error:
-            settings |= trial.box.settings
-            if not reason or trial.is_rms_norm > is_rms_norm:
-                reason, is_rms_norm = str(error), trial.is_rms_norm
+            guard = trial.box.reads.guard()
+            lacks_attribute = isinstance(error.__cause__, AttributeError) and any(
+                value is MISSING and error.__cause__.args == (name,)
+                for name, value in guard.settings
+            )
+            mismatches.append(Mismatch(str(error), guard, trial.is_rms_norm, lacks_attribute))
         finally:
             trial.box.close()
-    return Mismatch(reason, tuple(settings.items()), is_rms_norm)
+    nearest = max(mismatches, key=lambda each: each.is_rms_norm)
+    settings = {name: value for each in mismatches for name, value in each.guard.settings}
+    return nearest._replace(guard=replace(nearest.guard, settings=tuple(settings.items())))
 
 
-def measure(layer: nn.Module) -> Plan | Mismatch:
-    """What the layer's class computes, with the layer's settings."""
-    # A new thread has none of the caller's modes: no autocast, default device or inference mode.
+def in_default_modes(function: Callable[..., Result], *arguments: object) -> Result:
+    """A new thread has none of the caller's modes: no autocast, default device or inference mode."""
     with warnings.catch_warnings(), ThreadPoolExecutor(1) as thread:
         warnings.simplefilter("ignore")
-        return thread.submit(_measure, layer).result()
+        return thread.submit(function, *arguments).result()
+
+
+def measure(layer: nn.Module, kind: type[nn.Module]) -> Plan | Mismatch:
+    """What the class `kind` computes, with the layer's settings."""
+    return in_default_modes(_measure, layer, kind)

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from ._plan import Plan
-from ._swap import swap
+from ._swap import patch_loaded
 
 # Each class's folder in transformers.models, by convention.
 _FOLDERS = {
@@ -27,10 +27,10 @@ def _upgrading(name: str, folder: str, convention: str) -> type:
         weight_name = "weight" if state.get("with_scale", True) else None
         shape = tuple(layer.weight.shape) if weight_name else None
         argument = "x" if convention == "gemma" else "hidden_states"
-        swap(
-            layer,
-            Plan(convention, state[eps_name], eps_name, weight_name, shape, arguments=(argument,)),
+        plan = Plan(
+            convention, state[eps_name], eps_name, weight_name, shape, arguments=(argument,)
         )
+        patch_loaded(layer, plan)
 
     return type(name, (nn.Module,), {"__setstate__": set_state})
 

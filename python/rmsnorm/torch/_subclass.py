@@ -12,5 +12,6 @@ class _Unannounced(nn.Module):
 
 
 def subclass(original: type[nn.Module], body: dict[str, Any]) -> type[nn.Module]:
-    """Under the original's name, by which transformers initializes and splits its layers."""
-    return type(original.__name__, (_Unannounced, original), body)
+    """Under the original's names, by which other libraries find, initialize and split their layers."""
+    names = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
+    return type(original.__name__, (_Unannounced, original), names | body)

@@ -1,6 +1,7 @@
 """Moves a layer to a subclass that runs its plan, and back.
 
-The module stays the same object, so its parameters, hooks and sharding hold.
+The module stays the same object, so its parameters, hooks and sharding hold. The subclass has the
+original's names, and only adds a forward and the means to be pickled.
 """
 
 import functools
@@ -10,85 +11,110 @@ from typing import Any
 
 from torch import nn
 
-from ._layers import RMSNorm
-from ._plan import Plan
+from ._forward import PLAN, ForwardDescriptor
+from ._plan import BasePlan, Plan
 from ._subclass import subclass
+from ._survey import Survey
+from ._wrappers import holders_of_forward
 
-PLAN = "_rmsnorm_plan"  # the attribute of a swapped layer: its plan, or None for torch.nn.RMSNorm
-
-
-def _by_position(names: tuple[str, ...], arguments: tuple[Any, ...], keywords: Any) -> Any:
-    """Nothing if they do not fit the names, so that the class raises its own error."""
-    later = names[len(arguments) : len(arguments) + len(keywords)]
-    fits = len(arguments) <= len(names) and {*later} == {*keywords}
-    return (*arguments, *[keywords[name] for name in later]) if fits else ()
+_bodies: dict[type, dict[str, Any]] = {}  # each of our subclasses, with its members as we made them
+_loaded = Survey()  # layers are unpickled one by one, with nothing else to share
 
 
 @functools.cache
 def _subclass(original: Any, measured: Any) -> type[nn.Module]:
     """`measured` is the original's forward. Another library may replace that later."""
 
-    @functools.wraps(measured)
-    def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        plan, y = self._rmsnorm_plan, None
-        if plan is not None and original.forward is measured:
-            if len(arguments) == 1 and not keywords:
-                y = plan.run(self, arguments[0])
-            elif given := _by_position(plan.arguments, arguments, keywords):
-                y = plan.run(self, *given)
-        return original.forward(self, *arguments, **keywords) if y is None else y
-
     def reduce(self: Any, protocol: Any) -> Any:
         """Pickle cannot find this class by its name."""
-        usual = super(ours, self).__reduce_ex__(max(protocol, 2))
-        return (unpickle, (original,), *usual[2:]) if type(self) is ours else usual
+        create, arguments, *rest = super(ours, self).__reduce_ex__(max(protocol, 2))
+        if arguments == (ours,):
+            return unpickle, (original,), *rest
+        unpatched = [original if each is ours else each for each in (create, *arguments)]
+        return unpatched[0], tuple(unpatched[1:]), *rest
 
-    body = {"forward": forward, "__reduce_ex__": reduce, "_get_name": RMSNorm._get_name}
-    ours = subclass(original, body | {"__module__": __name__, PLAN: None})
+    def set_state(self: Any, state: Any) -> None:
+        super(ours, self).__setstate__(state)
+        stored = vars(self).get(PLAN)
+        if stored is not None and stored.guard.forward is None:  # a copy shares the live plan
+            patch_loaded(self, stored)
+
+    body = {
+        "forward": ForwardDescriptor(original, measured),
+        "__reduce_ex__": reduce,
+        "__setstate__": set_state,
+        PLAN: None,
+    }
+    ours = subclass(original, body)
+    _bodies[ours] = dict(vars(ours))
     return ours
 
 
 def unpickle(original: Any) -> nn.Module:
     """Pickled models name this function."""
-    return object.__new__(_subclass(original, original.forward))
+    forward = inspect.getattr_static(original, "forward")
+    kind = _subclass(original, forward) if inspect.isfunction(forward) else original
+    return object.__new__(kind)
 
 
-def _bound_forwards(layer: nn.Module) -> list[str]:
-    """Where a wrapper, such as accelerate's for offloading, keeps the class's forward."""
-    return [
-        name
-        for name, each in vars(layer).items()
-        if inspect.ismethod(each)
-        and each.__self__ is layer
-        and each.__func__ is type(layer).forward
-    ]
+def unpatched_class(kind: Any) -> Any:
+    """fully_shard and parametrize put classes of their own on top of ours."""
+    if kind in _bodies:
+        return kind.__bases__[-1]
+    bases = tuple(map(unpatched_class, kind.__bases__))
+    return kind if bases == kind.__bases__ else type(kind)(kind.__name__, bases, dict(vars(kind)))
 
 
-def reaches_its_class(layer: nn.Module) -> bool:
-    """False if something has put another forward on the layer, which we cannot get beneath."""
-    return "forward" not in vars(layer) or bool(_bound_forwards(layer))
+def _ours_among(kind: type) -> list[Any]:
+    return [each for each in kind.__mro__ if each in _bodies]
 
 
-def _move(layer: nn.Module, kind: type[nn.Module]) -> None:
-    bound = _bound_forwards(layer)
-    layer.__class__ = kind
-    vars(layer).update(dict.fromkeys(bound, MethodType(kind.forward, layer)))
+def _was_changed(kind: type) -> bool:
+    """Whether something has assigned to our subclass, as `type(layer).forward = ...` does."""
+    return any(
+        _bodies[ours].get(name) is not value
+        for ours in _ours_among(kind)
+        for name, value in vars(ours).items()
+        if callable(value) or not name.startswith("__")  # Python adds some, such as __slotnames__
+    )
 
 
-def swap(layer: nn.Module, plan: Plan | None) -> None:
+def is_patched(layer: nn.Module) -> bool:
+    """Whether the layer has a plan, and is still what that was measured on."""
+    plan = vars(layer).get(PLAN)
+    forwards = [ours.__bases__[-1].forward for ours in _ours_among(type(layer))]
+    return plan is not None and plan.guard.forward in forwards and plan.guard.holds(layer)
+
+
+def swap(layer: nn.Module, plan: BasePlan) -> None:
+    restore(layer)
     original: Any = type(layer)
-    _move(layer, RMSNorm if plan is None else _subclass(original, original.forward))
+    if not _ours_among(original):
+        holders = holders_of_forward(layer)
+        layer.__class__ = _subclass(original, plan.guard.forward)
+        for replace in holders:
+            replace(MethodType(type(layer).forward, layer))
     vars(layer)[PLAN] = plan
 
 
-def _without_ours(kind: Any) -> Any:
-    """fully_shard and parametrize put classes of their own on top of ours."""
-    if kind is RMSNorm or kind.__module__ == __name__:
-        return kind.__bases__[-1]
-    bases = tuple(map(_without_ours, kind.__bases__))
-    return kind if bases == kind.__bases__ else type(kind.__name__, bases, dict(vars(kind)))
-
-
 def restore(layer: nn.Module) -> None:
-    _move(layer, _without_ours(type(layer)))
-    del vars(layer)[PLAN]
+    """A subclass that was changed stays, since the change is part of what the layer does. Wrappers
+    keep the forward that they have, which runs the original once the plan is gone."""
+    if not _was_changed(type(layer)):
+        layer.__class__ = unpatched_class(type(layer))
+    vars(layer).pop(PLAN, None)
+
+
+def patch_loaded(layer: nn.Module, stored: BasePlan | None) -> None:
+    """For a layer that was patched when it was stored. Its class may be another today.
+
+    If that class has renamed an attribute, it cannot run the layer at all, but the stored plan can.
+    """
+    vars(layer).pop(PLAN, None)
+    verdict = _loaded.judge(layer, unpatched_class(type(layer)))
+    if isinstance(verdict, BasePlan):
+        swap(layer, verdict)
+    elif verdict.lacks_attribute and isinstance(stored, Plan):
+        swap(layer, stored.revived(verdict.guard))
+    else:
+        restore(layer)
