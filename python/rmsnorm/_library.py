@@ -8,7 +8,8 @@ class Queue(NamedTuple):
     """Where a library runs its device work. Without one, a call waits for its own."""
 
     stream: int
-    allocate: Callable[[int], object]  # so many bytes of scratch, as a DLPack tensor
+    # Gives so many bytes of scratch, as the object that owns them and their address.
+    allocate: Callable[[int], tuple[object, int]]
 
 
 class Library:

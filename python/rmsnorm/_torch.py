@@ -1,5 +1,6 @@
 """PyTorch tensors, which _native reads through DLPack's exchange functions."""
 
+import functools
 from typing import Any
 
 import torch
@@ -61,11 +62,20 @@ def queue_of(tensor: Tensor) -> Queue | None:
         return None
     if not tensor.is_cuda:
         raise NotImplementedError(f"tensors must be on the CPU or on CUDA, not on {tensor.device}")
-    device = tensor.device
-    return Queue(
-        torch.cuda.current_stream(device).cuda_stream,
-        lambda size: torch.empty(size, dtype=torch.uint8, device=device),
-    )
+    # torch.cuda.current_stream builds an object, which takes about as long as a launch.
+    index = tensor.get_device()
+    return _cuda_queue(index, torch._C._cuda_getCurrentRawStream(index))
+
+
+@functools.lru_cache
+def _cuda_queue(index: int, stream: int) -> Queue:
+    device = torch.device("cuda", index)
+
+    def allocate(size: int) -> tuple[Tensor, int]:
+        memory = torch.empty(size, dtype=torch.uint8, device=device)
+        return memory, memory.data_ptr()
+
+    return Queue(stream, allocate)
 
 
 def _refuse_to_drop_derivative(tensor: Tensor, name: str) -> None:

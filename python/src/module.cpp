@@ -10,10 +10,11 @@ namespace {
 void run_on(nb::handle queue, rms_device *device, rms_args &args) {
     args.stream = stream_of(queue);
     if (!queue.is_none()) require(rms_scratch_size(&args, &args.scratch_size));
-    nb::ndarray<> memory;
+    nb::object owner_and_address;
     if (args.scratch_size > 0) {
-        memory = nb::cast<nb::ndarray<>>(queue.attr("allocate")(args.scratch_size), false);
-        args.scratch = {memory.data_handle(), static_cast<int64_t>(memory.byte_offset())};
+        static const nb::handle allocate = interned("allocate");
+        owner_and_address = queue.attr(allocate)(args.scratch_size);
+        args.scratch = {reinterpret_cast<void *>(nb::cast<uintptr_t>(owner_and_address[1])), 0};
     }
     const bool waits = queue.is_none();
     require(without_gil([&] {

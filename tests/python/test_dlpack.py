@@ -171,7 +171,7 @@ def test_a_librarys_queue_gives_the_stream_and_the_scratch(notes, monkeypatch):
 
     def allocate(size):
         scratches.append(np.empty(size, np.uint8))
-        return Placed(scratches[-1]).__dlpack__()
+        return scratches[-1], scratches[-1].ctypes.data
 
     monkeypatch.setattr(Library, "queue", lambda self, array: Queue(0xABC0, allocate))
     dx, dweight, buffers = np.empty_like(X), np.empty_like(WEIGHT), notes.buffers

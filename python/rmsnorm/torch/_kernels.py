@@ -30,8 +30,11 @@ def _has_backend(device: torch.device) -> bool:
 
 def _is_served(call: Forward | Backward) -> bool:
     """For a call that is not on the CPU. A backend that was asked for runs, or says why not."""
-    if not call.x.is_cuda or any(each.dtype is torch.float64 for each in tensors_of(call).values()):
+    if not call.x.is_cuda:
         return False
+    for each in call.inputs():
+        if each is not None and each.dtype is torch.float64:
+            return False
     return os.getenv("RMSNORM_BACKEND", "") not in ("", "auto") or _has_backend(call.x.device)
 
 
