@@ -79,8 +79,8 @@ static rms_status check_overlap(const request *work, const operand *output) {
 
 /* The dtype in which the backend gets dweight. Packing converts it if the caller's differs. */
 static rms_dtype dweight_dtype_for(const rms_device *device, const rms_operand *dweight,
-                                   uint64_t other_dtypes) {
-    if (other_dtypes & RMS_FEATURE_F64) return RMS_F64;
+                                   uint64_t dtypes) {
+    if (dtypes & RMS_FEATURE_F64) return RMS_F64;
     const bool is_declared = device->info.features & rms_dtype_feature(dweight->dtype);
     return device->backend.rounds_dweight && is_declared ? dweight->dtype : RMS_F32;
 }

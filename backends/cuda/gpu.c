@@ -71,8 +71,10 @@ static cudaError_t prepare(limits *limit, const kernel *entry) {
     if (attributes.ptxVersion < 90) limit->cluster = 1;
     result = cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   limit->block_shared_bytes);
-    if (result != cudaSuccess || limit->cluster == 1) return result;
-    return cudaFuncSetAttribute(function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+    if (result != cudaSuccess || limit->cluster <= PORTABLE_CLUSTER) return result;
+    if (cudaFuncSetAttribute(function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1))
+        limit->cluster = PORTABLE_CLUSTER;
+    return cudaSuccess;
 }
 
 /* Asks about a block that has a multiprocessor to itself: any other then fits too. Clusters only

@@ -10,11 +10,11 @@ RMS_BEGIN_DECLS
 /* The order of a sum, from docs/numerics.md. A "lane" is always one of the sum's, never a thread.
  */
 enum {
-    SEGMENT = 256,      /* elements */
-    SEGMENT_LANES = 64, /* each adds up a chain of elements */
-    CHAIN_LINKS = 4,    /* the elements in one chain */
-    FOLD_LANES = 16,    /* what is left of a row before the last step, the fold */
-    MIN_BLOCK_ROWS = 8  /* the fewest rows in one block of dweight */
+    SEGMENT = 256,         /* elements */
+    SEGMENT_LANES = 64,    /* each adds up a chain of elements */
+    CHAIN_LINKS = 4,       /* the elements in one chain */
+    FOLD_LANES = 16,       /* what is left of a row before the last step, the fold */
+    ROW_BLOCK_MIN_ROWS = 8 /* the fewest rows in one row block of dweight */
 };
 
 enum {
@@ -23,6 +23,7 @@ enum {
     MAX_THREADS = 512,    /* the largest block of forward_rows and backward_rows */
     HELPER_THREADS = 256, /* the block of every other kernel */
     MAX_CLUSTER = 16,
+    PORTABLE_CLUSTER = 8, /* a larger one needs permission, and waits longer for room */
     /* The most teams in a block, where each has several warps and so needs a barrier of its own. */
     MAX_FORWARD_BARRIERS = 2,
     MAX_BACKWARD_BARRIERS = 8,
@@ -59,12 +60,13 @@ typedef struct divisor {
 
 /* An operand. Rows are numbered across the call's three outer axes, and row r starts at
  *
- *     data + r * steps[2] + r / outer[2] * steps[1] + r / outer[2] / outer[1] * steps[0]
+ *     data + r * stride_deltas[2] + r / outer[2] * stride_deltas[1] + r / outer[2] / outer[1] *
+ * stride_deltas[0]
  *
- * So a step, in bytes, is what its axis adds beyond going on along the next axis. */
+ * Each delta is that axis's stride in bytes, minus the span of the axis inside it. */
 typedef struct view {
     char *data; /* NULL for an operand that the call lacks */
-    int64_t steps[RMS_OUTER_RANK];
+    int64_t stride_deltas[RMS_OUTER_RANK];
     rms_dtype dtype;
 } view;
 
@@ -75,7 +77,7 @@ typedef struct row_statistic {
 
 /* The sums over one slice of a row, before the fold. */
 typedef struct slice_sums {
-    float squares[FOLD_LANES], products[FOLD_LANES], overlap[FOLD_LANES];
+    float squares[FOLD_LANES], products[FOLD_LANES], both_nonzero[FOLD_LANES];
 } slice_sums;
 
 /* A team is the threads of one block that hold a row, or a slice of it. threadIdx.x counts a team's
@@ -149,8 +151,8 @@ typedef union kernel_job {
 typedef struct kernel {
     const char *name;
     void (*function)(kernel_job job);
-    int32_t most_threads; /* its launch bound */
-    tiling tiling;        /* of the kernels that are compiled for one */
+    int32_t max_threads; /* its launch bound */
+    tiling tiling;       /* of the kernels that are compiled for one */
 } kernel;
 
 /* How CUDA's C interface names a kernel. */

@@ -4,13 +4,16 @@
 
 /* Tuned on an H100. */
 enum {
-    SMALL_BLOCK = 128, /* threads, wherever the width leaves a choice */
-    LARGE_SLICE = 256, /* threads; with more, too few blocks fit on a multiprocessor to overlap */
-    PORTABLE_CLUSTER = 8, /* blocks; a larger cluster waits longer for room */
-    MOST_FREE_ROWS =
-        8, /* that a team takes in backward, where there is no dweight to decide that */
-    FEW_ELEMENTS = 6144,    /* for each multiprocessor, in a call that leaves dweight's terms */
-    RESIDENT_THREADS = 2048 /* the most on one multiprocessor */
+    /* Threads in a block, wherever the width leaves a choice. */
+    SMALL_BLOCK = 128,
+    /* Threads on one slice of a row. With more, too few blocks share a multiprocessor to overlap.
+     */
+    LARGE_SLICE = 256,
+    MAX_TEAM_ROWS_WITHOUT_DWEIGHT = 8,
+    /* Up to this many elements for each multiprocessor, backward gives each row its own team. */
+    FEW_ELEMENTS = 6144,
+    /* The most threads on one multiprocessor. */
+    RESIDENT_THREADS = 2048
 };
 
 /* Whether operands start at multiples of VECTOR_BYTES. */
@@ -95,11 +98,11 @@ static view view_of(const rms_call *call, const rms_operand *operand) {
     if (!operand) return (view){0};
     view result = {.data = operand->buffer.handle ? rms_address(operand->buffer) : NULL,
                    .dtype = operand->dtype};
-    int64_t going_on = 0; /* where the next axis would lead, one step past its end */
+    int64_t inner_span = 0;
     for (int axis = RMS_OUTER_RANK - 1; axis >= 0; axis--) {
         const int64_t stride = operand->strides[axis] * rms_dtype_size(operand->dtype);
-        result.steps[axis] = stride - going_on;
-        going_on = stride * call->outer[axis];
+        result.stride_deltas[axis] = stride - inner_span;
+        inner_span = stride * call->outer[axis];
     }
     return result;
 }
@@ -155,7 +158,7 @@ static void *reserve_scratch(const planner *p, int64_t bytes) {
     return buffer.handle ? rms_address(buffer) : NULL;
 }
 
-static int64_t batches_of(const planner *p, team_layout layout) {
+static int64_t row_tiles_of(const planner *p, team_layout layout) {
     return divide_up(p->call->rows, (int64_t)layout.teams * layout.grid.team_rows);
 }
 
@@ -182,7 +185,7 @@ static bool has_room(const planner *p, team_layout layout, int64_t staged_rows) 
     const int64_t threads = (int64_t)layout.threads * layout.teams;
     const int64_t bytes =
         table_bytes(layout) + staged_rows * threads * staged_bytes(p, layout.kernel);
-    return threads <= layout.kernel->most_threads && bytes <= p->device->block_shared_bytes;
+    return threads <= layout.kernel->max_threads && bytes <= p->device->block_shared_bytes;
 }
 
 /* Blocks of one team, as many of them side by side as a row needs. */
@@ -206,8 +209,8 @@ static team_layout with_more_teams(const planner *p, team_layout layout) {
     if (layout.threads > WARP) most = min(most, barriers);
     for (team_layout larger = layout;; layout = larger) {
         larger.teams *= 2;
-        if (larger.teams > most || !has_room(p, larger, 2) || batches_of(p, layout) == 1 ||
-            batches_of(p, larger) * p->call->groups < p->device->multiprocessors * 7 / 8)
+        if (larger.teams > most || !has_room(p, larger, 2) || row_tiles_of(p, layout) == 1 ||
+            row_tiles_of(p, larger) * p->call->groups < p->device->multiprocessors * 7 / 8)
             return layout;
     }
 }
@@ -246,12 +249,12 @@ static bool fit_in_cluster(const planner *p, const kernel *tiled, int64_t team_r
     }
 }
 
-/* Adds a step with the job as it now is, and as many batches of teams as its rows need. */
+/* Adds a step with the job as it now is, and as many tiles of rows as its rows need. */
 static step *add_step(const planner *p, team_layout layout) {
     step *added = &p->result->steps[p->result->count++];
     *added = (step){.kernel = layout.kernel,
                     .job.norm = p->job,
-                    .grid_width = batches_of(p, layout) * layout.grid.cluster,
+                    .grid_width = row_tiles_of(p, layout) * layout.grid.cluster,
                     .grid_height = layout.grid.cluster > 1 ? 1 : layout.grid.slices,
                     .grid_depth = p->call->groups,
                     .threads = layout.threads,
@@ -288,7 +291,7 @@ static team_layout lay_out_rows(planner *p, const kernel *list, int64_t team_row
         if (tiled->tiling.dtype == ANY_DTYPE) break; /* the rest are slower, and hold no more */
     }
     add_statistics(p);
-    layout = in_slices(p, first_for_slices, 2 * SMALL_BLOCK, team_rows);
+    layout = in_slices(p, first_for_slices, LARGE_SLICE, team_rows);
     return has_room(p, layout, 1) ? layout : in_slices(p, first_for_slices, SMALL_BLOCK, team_rows);
 }
 
@@ -302,74 +305,74 @@ static void add_backward_rows(const planner *p, team_layout layout) {
     rows->shared_bytes += job->buffers * layout.threads * layout.teams * job->staged_bytes;
 }
 
-/* Threads share a column until each has one batch of loads, or until they fill the GPU. */
+/* Threads share a column until each has one round of loads, or until they fill the GPU. */
 static void add_partials(planner *p, int64_t count, int64_t at_once) {
-    enum { LEAST_COLUMNS = 8 }; /* one 32-byte sector */
+    enum { MIN_COLUMNS = 8 }; /* one 32-byte sector */
     const int64_t width = p->call->width;
     const int64_t resident = (int64_t)p->device->multiprocessors * RESIDENT_THREADS;
-    int32_t sharers = 1;
-    while (sharers < HELPER_THREADS / LEAST_COLUMNS && sharers * at_once < count &&
-           sharers * width < resident)
-        sharers *= 2;
+    int32_t threads_per_column = 1;
+    while (threads_per_column < HELPER_THREADS / MIN_COLUMNS &&
+           threads_per_column * at_once < count && threads_per_column * width < resident)
+        threads_per_column *= 2;
     p->job.partial_count = (int32_t)count;
-    p->job.thread_partials = 1 << log2_up(divide_up(count, sharers));
+    p->job.thread_partials = 1 << log2_up(divide_up(count, threads_per_column));
     p->result->steps[p->result->count++] =
         (step){.kernel = rms_cuda_add_partials,
                .job.norm = p->job,
-               .grid_width = divide_up(width, HELPER_THREADS / sharers),
+               .grid_width = divide_up(width, HELPER_THREADS / threads_per_column),
                .grid_height = 1,
                .grid_depth = 1,
-               .threads = HELPER_THREADS / sharers,
-               .teams = sharers,
+               .threads = HELPER_THREADS / threads_per_column,
+               .teams = threads_per_column,
                .cluster = 1,
                .shared_bytes = HELPER_THREADS * sizeof(float)};
 }
 
-/* The rows in one block of dweight, as docs/numerics.md defines them. */
-static int64_t dweight_block_rows(const rms_call *call) {
+/* The rows in one row block of dweight, as docs/numerics.md defines them. */
+static int64_t row_block_rows(const rms_call *call) {
     int64_t cap = 8192;
     while (cap > 256 && group_width(call) > (1 << 21) / cap) cap /= 2;
-    return max(MIN_BLOCK_ROWS, divide_up(call->rows, cap));
+    return max(ROW_BLOCK_MIN_ROWS, divide_up(call->rows, cap));
 }
 
-/* With so few rows, walking down blocks of them would leave most of the GPU idle. Each row then
+/* With so few rows, walking down row blocks would leave most of the GPU idle. Each row then
  * gets its own team, which leaves dweight's terms in scratch that is small enough to stay in cache.
  */
 static bool has_few_rows(const planner *p) {
     const int64_t rows = p->call->rows, multiprocessors = p->device->multiprocessors;
     return rows > 2 && rows * p->call->groups <= 4 * multiprocessors &&
-           dweight_block_rows(p->call) == MIN_BLOCK_ROWS &&
+           row_block_rows(p->call) == ROW_BLOCK_MIN_ROWS &&
            rows * p->call->width <= multiprocessors * FEW_ELEMENTS;
 }
 
 /* Without dweight, a team may take any number of rows. It takes more than one as soon as the GPU is
  * full, so that one row travels while it works on another. */
-static int64_t free_team_rows(const planner *p) {
+static int64_t team_rows_without_dweight(const planner *p) {
     enum { THREAD_ELEMENTS = 16 };
     const int64_t wave = (int64_t)p->device->multiprocessors * MAX_THREADS * THREAD_ELEMENTS;
     const int64_t waves = divide_up(p->call->rows * p->call->width, wave);
-    return min(min(waves, p->call->rows), MOST_FREE_ROWS);
+    return min(min(waves, p->call->rows), MAX_TEAM_ROWS_WITHOUT_DWEIGHT);
 }
 
 static void plan_backward(planner *p) {
     const rms_call *call = p->call;
     if (!call->dweight) {
-        add_backward_rows(p, lay_out_rows(p, rms_cuda_backward_rows, free_team_rows(p)));
+        add_backward_rows(p, lay_out_rows(p, rms_cuda_backward_rows, team_rows_without_dweight(p)));
         return;
     }
     const int64_t row_bytes = call->width * (int64_t)sizeof(float);
     const bool leaves_terms = has_few_rows(p);
     const team_layout layout =
-        lay_out_rows(p, rms_cuda_backward_rows, leaves_terms ? 1 : dweight_block_rows(call));
-    const int64_t batches = batches_of(p, layout);
+        lay_out_rows(p, rms_cuda_backward_rows, leaves_terms ? 1 : row_block_rows(call));
+    const int64_t row_tiles = row_tiles_of(p, layout);
     if (leaves_terms) {
         p->job.terms = reserve_scratch(p, 2 * call->rows * row_bytes);
         add_backward_rows(p, layout);
-        add_partials(p, divide_up(call->rows, MIN_BLOCK_ROWS), 1);
-    } else if (batches > 1 || !p->aligned.dweight) {
-        p->job.partials = reserve_scratch(p, batches * row_bytes);
+        add_partials(p, divide_up(call->rows, ROW_BLOCK_MIN_ROWS), 1);
+    } else if (row_tiles > 1 || !p->aligned.dweight) {
+        p->job.partials = reserve_scratch(p, row_tiles * row_bytes);
         add_backward_rows(p, layout);
-        add_partials(p, batches, PARTIALS_AT_ONCE);
+        add_partials(p, row_tiles, PARTIALS_AT_ONCE);
     } else {
         add_backward_rows(p, layout);
     }
@@ -424,7 +427,7 @@ step rms_cuda_plan_copy(const rms_copy *copy, const float *value) {
                   .cluster = 1};
 }
 
-step rms_cuda_part_of(const step *whole, int64_t slice, int64_t group, const limits *device) {
+step rms_cuda_launch_of(const step *whole, int64_t slice, int64_t group, const limits *device) {
     step part = *whole;
     norm_job *job = &part.job.norm;
     const int64_t slice_width = (int64_t)whole->threads * thread_elements(whole->kernel);

@@ -37,6 +37,6 @@ int64_t rms_cuda_scratch_size(const limits *device, const rms_call *call);
 step rms_cuda_plan_copy(const rms_copy *copy, const float *value);
 
 /* The part of a step whose grid starts at `slice` and `group`, as large as the device allows. */
-step rms_cuda_part_of(const step *whole, int64_t slice, int64_t group, const limits *device);
+step rms_cuda_launch_of(const step *whole, int64_t slice, int64_t group, const limits *device);
 
 #endif

@@ -31,7 +31,7 @@ static cudaError_t launch(const gpu *device, const step *next, cudaStream_t stre
 static cudaError_t launch_in_parts(const gpu *device, const step *whole, cudaStream_t stream) {
     cudaError_t result = cudaSuccess;
     for (int64_t slice = 0, group = 0; !result && group < whole->grid_depth;) {
-        const step part = rms_cuda_part_of(whole, slice, group, &device->limits);
+        const step part = rms_cuda_launch_of(whole, slice, group, &device->limits);
         result = launch(device, &part, stream);
         slice = (slice + part.grid_height) % whole->grid_height;
         if (slice == 0) group += part.grid_depth;

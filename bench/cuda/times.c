@@ -7,16 +7,7 @@
 #include <stdlib.h>
 
 enum { ROUNDS = 15, MOST_SETS = 32, ROTATED_BYTES = 512 << 20 };
-enum {
-    X,
-    SECOND,
-    ADDEND,
-    OUTPUT,
-    SUM,
-    GATE,
-    DGATE,
-    MATRICES
-}; /* SECOND is dy, and OUTPUT is y or dx */
+enum { X, DY, RESIDUAL_OR_DSUM, Y_OR_DX, SUM, GATE, DGATE, MATRICES };
 typedef enum side { COPY, FORWARD, BACKWARD, SIDES } side;
 
 typedef struct kind {
@@ -66,7 +57,7 @@ static problem make_problem(kind what, int64_t rows, int64_t width) {
     ours(rms_tensor_randn(gpu, what.dtype, RMS_SHAPE(width), MATRICES, &made.weight));
     ours(rms_tensor_empty(gpu, what.dtype, RMS_SHAPE(width), &made.dweight));
     for (int role = 0; role < MATRICES; role++) {
-        if (!what.residual && (role == ADDEND || role == SUM)) continue;
+        if (!what.residual && (role == RESIDUAL_OR_DSUM || role == SUM)) continue;
         if (!what.gated && (role == GATE || role == DGATE)) continue;
         made.matrices[0][role] = random_matrix(what.dtype, rows, width, (uint64_t)role);
         for (int set = 1; set < made.sets; set++)
@@ -84,10 +75,10 @@ static void release_problem(const problem *work) {
 }
 
 static rms_status call(const problem *work, side which, rms_tensor *const *t) {
-    if (which == COPY) return rms_tensor_copy(t[OUTPUT], t[X], stream);
+    if (which == COPY) return rms_tensor_copy(t[Y_OR_DX], t[X], stream);
     if (which == FORWARD) {
-        rms_forward_args args = rms_forward_defaults(t[X], work->weight, t[OUTPUT]);
-        args.residual = t[ADDEND];
+        rms_forward_args args = rms_forward_defaults(t[X], work->weight, t[Y_OR_DX]);
+        args.residual = t[RESIDUAL_OR_DSUM];
         args.sum = t[SUM];
         args.early_rounding = work->kind.rounds_early ? work->kind.dtype : RMS_DTYPE_NONE;
         args.gate = t[GATE];
@@ -96,8 +87,8 @@ static rms_status call(const problem *work, side which, rms_tensor *const *t) {
         return rms_forward(&args);
     }
     rms_backward_args args =
-        rms_backward_defaults(t[X], work->weight, t[SECOND], t[OUTPUT], work->dweight);
-    args.dsum = t[ADDEND];
+        rms_backward_defaults(t[X], work->weight, t[DY], t[Y_OR_DX], work->dweight);
+    args.dsum = t[RESIDUAL_OR_DSUM];
     args.gate = t[GATE];
     args.dgate = t[DGATE];
     args.gate_order = work->kind.gate_order;
@@ -117,7 +108,7 @@ static cudaGraphExec_t capture(const problem *work, side which) {
 }
 
 /* A graph takes the host's time out of short calls. A call on a tensor so large that there is only
- * one set needs none, and in a graph its copy would go to the copy engine, which is a fifth slower.
+ * one set needs none. And a graph's copy is a fifth slower from 512 MiB on, though not below that.
  */
 static void run_side(const problem *work, side which, cudaGraphExec_t graph) {
     if (work->sets > 1) {

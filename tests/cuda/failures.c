@@ -48,8 +48,8 @@ static int fail_each_call(rms_status (*operation)(layer *), layer *work, rms_sta
             OK(status);
             return skip;
         }
-        if (strcmp(victim, "cudaOccupancyMaxPotentialClusterSize") == 0) {
-            OK(status); /* the device goes without clusters */
+        if (strstr(victim, "Cluster")) {
+            OK(status); /* the device goes with smaller clusters, or none */
         } else {
             FAILS(status, expected, "cudaErrorUnknown");
         }

@@ -1,5 +1,6 @@
-/* Backward. A team walks down one of dweight's blocks of rows, and makes dx and the block's partial
- * row of dweight in one pass. The scale and the partial row stay in registers. */
+/* Backward. dweight is defined as a sum over "row blocks", runs of consecutive rows. A team walks
+ * down one row block, and makes dx and the row block's partial row of dweight in one pass. The
+ * scale and the partial row stay in registers. */
 #include <utility>
 
 #include "gate.cuh"
@@ -13,20 +14,21 @@ template <class T>
 DEVICE void store_scratch(const norm_job &job, float *matrix, uint32_t row, Columns columns,
                           const Values<T> &values) {
     float *start = matrix + row * job.full_width + in_whole_row(job, columns.first);
-    const Cursor target = {reinterpret_cast<char *>(start), RMS_F32};
+    const ElementPointer target = {reinterpret_cast<char *>(start), RMS_F32};
     store_values<typename T::template WithDtype<RMS_F32>>(target, columns, values);
 }
 
-/* A thread's work on the current row, for the elements that the tiling `Part` holds from one link
- * on. `scale` and `partial` point to as many values. T is the tiling of all the thread's elements.
+/* A thread's work on the current row, for the elements that the tiling `SubTiling` holds from one
+ * link on. `scale` and `partial` point to as many values. T is the tiling of all the thread's
+ * elements.
  */
-template <class T, class Part> class BackwardWork {
+template <class T, class SubTiling> class BackwardWork {
   public:
     DEVICE BackwardWork(const norm_job &norm, const RowWalk<T> &rows, int first_link,
                         const float *scales)
         : job(norm), walk(rows), link(first_link), scale(scales) {
         if constexpr (T::gated) {
-            Values<Part> z;
+            Values<SubTiling> z;
             read(Input::gate, z);
             gate.compute(job, z);
         }
@@ -40,41 +42,41 @@ template <class T, class Part> class BackwardWork {
 
     DEVICE void finish(row_statistic statistic, float *partial) {
         if (!keeps_inputs) read_norm_inputs();
-        Values<Part> xhat, dx;
+        Values<SubTiling> xhat, dx;
         differentiate(statistic, xhat, dx);
 #pragma unroll
-        for (int i = 0; i < Part::elements; i++) {
+        for (int i = 0; i < SubTiling::elements; i++) {
             partial[i] = fmaf(dy[i], xhat[i], partial[i]);
             make_opaque(partial[i]); /* or the compiler may put this off, and hold both factors */
         }
 
         const Columns columns = walk.columns().from_link(link);
-        const Position position(job, walk.row(), columns.first);
+        const RowColumn position(job, walk.row(), columns.first);
         if (RARELY(job.terms)) {
-            store_scratch<Part>(job, job.terms, 2 * walk.row(), columns, dy);
-            store_scratch<Part>(job, job.terms, 2 * walk.row() + 1, columns, xhat);
+            store_scratch<SubTiling>(job, job.terms, 2 * walk.row(), columns, dy);
+            store_scratch<SubTiling>(job, job.terms, 2 * walk.row() + 1, columns, xhat);
         }
         if constexpr (T::gated) {
-            Values<Part> dgate;
+            Values<SubTiling> dgate;
             pass_gate(xhat, dx, dgate);
-            if (job.dgate.data) store_values<Part>(position.in<T>(job.dgate), columns, dgate);
+            if (job.dgate.data) store_values<SubTiling>(position.in<T>(job.dgate), columns, dgate);
         }
-        if (job.dx.data) store_values<Part>(position.in<T>(job.dx), columns, dx);
+        if (job.dx.data) store_values<SubTiling>(position.in<T>(job.dx), columns, dx);
     }
 
   private:
     /* A thread that works link by link has no registers to keep x and dy, and reads them again. */
-    static constexpr bool keeps_inputs = Part::links == T::links;
+    static constexpr bool keeps_inputs = SubTiling::links == T::links;
 
     const norm_job &job;
     const RowWalk<T> &walk;
     int link;
     const float *scale;
-    Values<Part> x, dy, g; /* as the norm sees them, with the gate applied */
-    Activation<Part> gate;
+    Values<SubTiling> x, dy, g; /* as the norm sees them, with the gate applied */
+    Activation<SubTiling> gate;
 
-    DEVICE void read(Input input, Values<Part> &values) const {
-        walk.template read<Part>(input, link, values);
+    DEVICE void read(Input input, Values<SubTiling> &values) const {
+        walk.template read<SubTiling>(input, link, values);
     }
 
     DEVICE void read_norm_inputs() {
@@ -83,63 +85,65 @@ template <class T, class Part> class BackwardWork {
         if (has_gate<T>(job, RMS_GATE_BEFORE)) multiply(x, gate.value);
         if (has_gate<T>(job, RMS_GATE_AFTER)) multiply(dy, gate.value);
 #pragma unroll
-        for (int i = 0; i < Part::elements; i++) g[i] = dy[i] * scale[i];
+        for (int i = 0; i < SubTiling::elements; i++) g[i] = dy[i] * scale[i];
     }
 
     /* Sets result[i] to first[i] * second(i), plus dsum if `adds_dsum`, rounded once. */
     template <class Real, class Second>
-    DEVICE void multiply_add_dsum(const Real (&first)[Part::elements], Second second,
-                                  bool adds_dsum, Values<Part> &result) const {
+    DEVICE void multiply_add_dsum(const Real (&first)[SubTiling::elements], Second second,
+                                  bool adds_dsum, Values<SubTiling> &result) const {
         if (adds_dsum && job.dsum.data) {
-            Values<Part> dsum;
+            Values<SubTiling> dsum;
             read(Input::dsum, dsum);
 #pragma unroll
-            for (int i = 0; i < Part::elements; i++)
+            for (int i = 0; i < SubTiling::elements; i++)
                 result[i] = static_cast<float>(fma(first[i], second(i), Real{dsum[i]}));
         } else {
 #pragma unroll
-            for (int i = 0; i < Part::elements; i++)
+            for (int i = 0; i < SubTiling::elements; i++)
                 result[i] = static_cast<float>(first[i] * second(i));
         }
     }
 
     /* The norm's own gradient. An ordinary row takes it in f32, and a rescued one in f64. */
     template <class Real>
-    DEVICE void differentiate_in(row_statistic statistic, Values<Part> &xhat,
-                                 Values<Part> &dx) const {
+    DEVICE void differentiate_in(row_statistic statistic, Values<SubTiling> &xhat,
+                                 Values<SubTiling> &dx) const {
         const auto rstd = static_cast<Real>(statistic.rstd);
         const auto mean_g_xhat = static_cast<Real>(statistic.mean_g_xhat);
-        Real centered[Part::elements];
+        Real g_minus_projection[SubTiling::elements];
 #pragma unroll
-        for (int i = 0; i < Part::elements; i++) {
+        for (int i = 0; i < SubTiling::elements; i++) {
             const Real normalized = x[i] * rstd;
-            centered[i] = fma(-normalized, mean_g_xhat, Real{g[i]});
+            g_minus_projection[i] = fma(-normalized, mean_g_xhat, Real{g[i]});
             xhat[i] = static_cast<float>(normalized);
         }
         const bool adds_dsum = !has_gate<T>(job, RMS_GATE_BEFORE);
         multiply_add_dsum(
-            centered, [&](int) { return rstd; }, adds_dsum, dx);
+            g_minus_projection, [&](int) { return rstd; }, adds_dsum, dx);
     }
 
-    DEVICE void differentiate(row_statistic statistic, Values<Part> &xhat, Values<Part> &dx) const {
+    DEVICE void differentiate(row_statistic statistic, Values<SubTiling> &xhat,
+                              Values<SubTiling> &dx) const {
         if (statistic.rescued) return differentiate_in<double>(statistic, xhat, dx);
         differentiate_in<float>(statistic, xhat, dx);
     }
 
     /* Makes dgate, and turns the norm's dx into the call's. */
-    DEVICE void pass_gate(const Values<Part> &xhat, Values<Part> &dx, Values<Part> &dgate) const {
-        Values<Part> ungated;
+    DEVICE void pass_gate(const Values<SubTiling> &xhat, Values<SubTiling> &dx,
+                          Values<SubTiling> &dgate) const {
+        Values<SubTiling> ungated;
         if (job.gate_order == RMS_GATE_BEFORE) {
             read(Input::x, ungated);
 #pragma unroll
-            for (int i = 0; i < Part::elements; i++)
+            for (int i = 0; i < SubTiling::elements; i++)
                 dgate[i] = dx[i] * (ungated[i] * gate.slope[i]);
             multiply_add_dsum(
                 dx, [&](int i) { return gate.value[i]; }, true, dx);
         } else {
             read(Input::dy, ungated);
 #pragma unroll
-            for (int i = 0; i < Part::elements; i++)
+            for (int i = 0; i < SubTiling::elements; i++)
                 dgate[i] = (xhat[i] * scale[i]) * (ungated[i] * gate.slope[i]);
         }
     }
@@ -149,7 +153,7 @@ template <class T, class Part> class BackwardWork {
 template <class T> class BackwardThread {
   public:
     DEVICE explicit BackwardThread(const norm_job &norm)
-        : job(norm), team(job.grid), place(job.grid), walk(job, place) {}
+        : job(norm), team(job.grid), index(job.grid), walk(job, index) {}
 
     DEVICE void run() {
         wait_for_earlier_kernels();
@@ -170,7 +174,7 @@ template <class T> class BackwardThread {
 
     const norm_job &job;
     Team<T, MAX_BACKWARD_BARRIERS> team;
-    Place<T> place;
+    GridIndex<T> index;
     RowWalk<T> walk;
     Values<T> scale, partial = {};
 
@@ -185,9 +189,10 @@ template <class T> class BackwardThread {
         }
     }
 
-    template <class Part, int... FirstLink>
+    template <class SubTiling, int... FirstLink>
     DEVICE bool do_ordinary_row_in_parts(std::integer_sequence<int, FirstLink...>) {
-        BackwardWork<T, Part> parts[] = {{job, walk, FirstLink, &scale[FirstLink * T::lanes]}...};
+        BackwardWork<T, SubTiling> parts[] = {
+            {job, walk, FirstLink, &scale[FirstLink * T::lanes]}...};
         const auto dot = [&](auto term) {
             Chains<T::lanes, decltype(term)> chains;
             (parts[FirstLink].add_to(chains), ...);
@@ -239,10 +244,12 @@ template <class T> class BackwardThread {
         pairs_across_block(partial, reinterpret_cast<float *>(shared_memory() + job.table_bytes));
         if (threadIdx.y > 0) return;
         const Columns columns = walk.columns();
-        if (job.partials) return store_scratch<T>(job, job.partials, place.batch, columns, partial);
+        if (job.partials)
+            return store_scratch<T>(job, job.partials, index.row_tile, columns, partial);
 
         using Any = typename T::template WithDtype<ANY_DTYPE>;
-        const Cursor dweight = Position(job, 0, columns.first).in_only_row<Any>(job.dweight);
+        const ElementPointer dweight =
+            RowColumn(job, 0, columns.first).in_only_row<Any>(job.dweight);
         Values<T> old = {};
         add_to(partial, old); /* adding 0.0 erases the sign of a zero */
         if (job.accumulate) {

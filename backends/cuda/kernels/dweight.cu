@@ -1,19 +1,19 @@
-/* Finishes dweight, where backward_rows took more than one block to cover the rows. */
+/* Finishes dweight, where backward_rows took more than one thread block to cover the rows. */
 #include "elements.cuh"
 #include "pairs.cuh"
 
 namespace {
 
-/* Enough for the 8192 blocks of rows that dweight can have. */
+/* Enough for the 8192 row blocks that dweight can have. */
 constexpr int stack_depth = 14;
 
-/* One element of a block's partial row, from the terms that backward_rows left. */
-DEVICE float chain_terms(const norm_job &job, int block, int64_t column) {
-    const int rows = static_cast<int>(job.rows) - block * MIN_BLOCK_ROWS;
-    const float *terms = job.terms + 2 * job.full_width * block * MIN_BLOCK_ROWS + column;
+/* One element of a row block's partial row, from the terms that backward_rows left. */
+DEVICE float chain_terms(const norm_job &job, int row_block, int64_t column) {
+    const int rows = static_cast<int>(job.rows) - row_block * ROW_BLOCK_MIN_ROWS;
+    const float *terms = job.terms + 2 * job.full_width * row_block * ROW_BLOCK_MIN_ROWS + column;
     float partial = 0;
 #pragma unroll
-    for (int i = 0; i < MIN_BLOCK_ROWS; i++, terms += 2 * job.full_width) {
+    for (int i = 0; i < ROW_BLOCK_MIN_ROWS; i++, terms += 2 * job.full_width) {
         const float dy = i < rows ? load<float>(terms) : 0;
         const float xhat = i < rows ? load<float>(terms + job.full_width) : 0;
         partial = fmaf(dy, xhat, partial);

@@ -115,7 +115,8 @@ template <class T> using Values = float[T::elements];
  * widens the result, so it should load all of its operands before it widens any. */
 template <class T> class Fragment {
   public:
-    template <Memory From = Memory::global> DEVICE void load(Cursor source, Columns columns) {
+    template <Memory From = Memory::global>
+    DEVICE void load(ElementPointer source, Columns columns) {
         dtype = source.dtype;
         with_size<T::dtype>(dtype, [&](auto format) {
             using F = decltype(format);
@@ -130,7 +131,7 @@ template <class T> class Fragment {
         });
     }
 
-    DEVICE void store(Cursor target, Columns columns) const {
+    DEVICE void store(ElementPointer target, Columns columns) const {
         with_size<T::dtype>(target.dtype, [&](auto format) {
             using F = decltype(format);
 #pragma unroll
@@ -153,7 +154,7 @@ template <class T> class Fragment {
     }
 
     /* Takes the nearest values in the dtype `to`. */
-    DEVICE void narrow(const Values<T> &values, rms_dtype to) {
+    DEVICE void round_from(const Values<T> &values, rms_dtype to) {
         dtype = to;
         with_format<T::dtype>(dtype, [&](auto format) {
 #pragma unroll
@@ -183,7 +184,7 @@ template <class T> class Fragment {
 };
 
 template <class T, Memory From = Memory::global>
-DEVICE void load_values(Cursor source, Columns columns, Values<T> &values) {
+DEVICE void load_values(ElementPointer source, Columns columns, Values<T> &values) {
     Fragment<T> fragment;
     fragment.template load<From>(source, columns);
     fragment.widen(values);
@@ -191,14 +192,14 @@ DEVICE void load_values(Cursor source, Columns columns, Values<T> &values) {
 
 /* Rounds the values to the target's dtype and stores them. */
 template <class T>
-DEVICE void store_values(Cursor target, Columns columns, const Values<T> &values) {
+DEVICE void store_values(ElementPointer target, Columns columns, const Values<T> &values) {
     Fragment<T> fragment;
-    fragment.narrow(values, target.dtype);
+    fragment.round_from(values, target.dtype);
     fragment.store(target, columns);
 }
 
 /* Starts to bring the elements of this thread's segment into the L2 cache. */
-template <class T> DEVICE void prefetch_segment(Cursor source, Columns columns) {
+template <class T> DEVICE void prefetch_segment(ElementPointer source, Columns columns) {
     constexpr int spacing = 16; /* at most 64 bytes */
     const int first = static_cast<int>(threadIdx.x % T::segment_threads) * (spacing - T::run);
 #pragma unroll
@@ -232,8 +233,8 @@ template <int N> DEVICE void multiply(float (&values)[N], const float (&factors)
 template <class T>
 DEVICE Fragment<typename T::Weight> load_weight(const norm_job &job, Columns columns) {
     Fragment<typename T::Weight> weight;
-    const Cursor source =
-        Position(job, 0, columns.first).in_only_row<typename T::Weight>(job.weight);
+    const ElementPointer source =
+        RowColumn(job, 0, columns.first).in_only_row<typename T::Weight>(job.weight);
     weight.load(source, columns.only_if(job.weight.data));
     return weight;
 }

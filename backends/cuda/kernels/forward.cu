@@ -51,7 +51,7 @@ template <class T> class ForwardWork {
   private:
     const norm_job &job;
     Columns columns;
-    Position position;
+    RowColumn position;
     ForwardInputs<T> inputs;
     Fragment<typename T::Weight> weight;
 };
@@ -59,12 +59,12 @@ template <class T> class ForwardWork {
 template <class T> using ForwardTeam = Team<T, MAX_FORWARD_BARRIERS>;
 
 /* The blocks of a large cluster all wait for each other, which leaves memory idle in between. So
- * they send for a row that a later cluster will take. */
+ * they prefetch a row that a later cluster will take. */
 template <class T>
 DEVICE void prefetch_later_row(const norm_job &job, uint32_t row, Columns columns) {
     const uint32_t later = row + job.prefetch_distance;
     if (T::has_slices && later != row && later < job.rows)
-        prefetch_segment<T>(Position(job, later, columns.first).in<T>(job.x), columns);
+        prefetch_segment<T>(RowColumn(job, later, columns.first).in<T>(job.x), columns);
 }
 
 /* Does an ordinary row. For any other it stores nothing, and returns false. */
@@ -118,9 +118,9 @@ __global__ void __maxnreg__(forward_registers<T>())
     forward_rows(const __grid_constant__ kernel_job launch) {
     const norm_job &job = launch.norm;
     ForwardTeam<T> team(job.grid);
-    const Place<T> place(job.grid);
-    const uint32_t row = place.team();
-    const Columns columns = place.columns(job.grid).only_if(row < job.rows);
+    const GridIndex<T> index(job.grid);
+    const uint32_t row = index.team();
+    const Columns columns = index.columns(job.grid).only_if(row < job.rows);
     wait_for_earlier_kernels();
     if (RARELY(!do_ordinary_row<T>(job, team, row, columns)))
         do_any_row<T>(job, team, row, columns);

@@ -10,7 +10,7 @@ template <class T> struct ForwardInputs {
     Fragment<T> x; /* with a residual, the sum */
     Activation<T> gate;
 
-    DEVICE ForwardInputs(const norm_job &job, Position position, Columns columns) {
+    DEVICE ForwardInputs(const norm_job &job, RowColumn position, Columns columns) {
         Fragment<T> stored_gate;
         x.load(position.in<T>(job.x), columns);
         if (T::gated) stored_gate.load(position.in<T>(job.gate), columns);
@@ -19,7 +19,7 @@ template <class T> struct ForwardInputs {
             load_values<T>(position.in<T>(job.residual), columns, residual);
             x.widen(sum);
             add_to(sum, residual);
-            x.narrow(sum, job.sum.dtype);
+            x.round_from(sum, job.sum.dtype);
         }
         if constexpr (T::gated) {
             Values<T> z;

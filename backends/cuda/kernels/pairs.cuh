@@ -32,21 +32,21 @@ template <int N, class Item> DEVICE auto pairs(Item item, int first = 0) {
     }
 }
 
-/* Adds item(0) to item(length - 1), for any length under Batch << Depth. It asks for them in order,
- * `Batch` at a time, so that their loads overlap. Finished subtrees wait on a stack, and merge as
- * the digits of a binary counter carry. */
-template <int Batch, int Depth, class Index, class Item>
+/* Adds item(0) to item(length - 1), for any length under Unroll << Depth. It asks for them in
+ * order, `Unroll` at a time, so that their loads overlap. Finished subtrees wait on a stack, and
+ * merge as the digits of a binary counter carry. */
+template <int Unroll, int Depth, class Index, class Item>
 DEVICE auto long_pairs(Index length, Item item) {
     using Sum = decltype(item(length));
     Sum stack[Depth];
     int depth = 0;
-    for (Index done = 0;; done += Batch) {
-        Sum items[Batch];
+    for (Index done = 0;; done += Unroll) {
+        Sum items[Unroll];
 #pragma unroll
-        for (int i = 0; i < Batch; i++) items[i] = i < length - done ? item(done + i) : Sum{};
-        Sum sum = pairs<Batch>([&](int i) { return items[i]; });
-        const bool is_last = length - done <= Batch;
-        for (Index carry = done / Batch; is_last ? depth > 0 : carry & 1; carry >>= 1)
+        for (int i = 0; i < Unroll; i++) items[i] = i < length - done ? item(done + i) : Sum{};
+        Sum sum = pairs<Unroll>([&](int i) { return items[i]; });
+        const bool is_last = length - done <= Unroll;
+        for (Index carry = done / Unroll; is_last ? depth > 0 : carry & 1; carry >>= 1)
             sum = stack[--depth] + sum;
         if (is_last) return sum;
         stack[depth++] = sum;

@@ -10,7 +10,7 @@ template <class T> struct Slice {
     Values<T> x, g = {};
 
     DEVICE Slice(const norm_job &job, uint32_t row, Columns columns) {
-        const Position position(job, row, columns.first);
+        const RowColumn position(job, row, columns.first);
         Fragment<T> dy;
         dy.load(position.in<T>(job.dy), columns.only_if(job.dy.data));
         const ForwardInputs<T> inputs(job, position, columns);
@@ -36,17 +36,18 @@ __global__ void __launch_bounds__(HELPER_THREADS, 1)
     sum_slices(const __grid_constant__ kernel_job launch) {
     const norm_job &job = launch.norm;
     Team<T> team(job.grid);
-    const Place<T> place(job.grid);
+    const GridIndex<T> index(job.grid);
     wait_for_earlier_kernels();
-    const Slice<T> slice(job, place.batch, place.columns(job.grid));
+    const Slice<T> slice(job, index.row_tile, index.columns(job.grid));
     const Two<float> both = slice.lane_sum(team, SquaresAndProducts{});
-    const float overlap = job.dy.data ? slice.lane_sum(team, Overlap{}) : 0;
+    const float both_nonzero = job.dy.data ? slice.lane_sum(team, BothNonzero{}) : 0;
     if (threadIdx.x >= FOLD_LANES) return;
 
-    slice_sums *sums = job.sums + statistic_index(job, place.batch) * job.grid.slices + place.slice;
+    slice_sums *sums =
+        job.sums + statistic_index(job, index.row_tile) * job.grid.slices + index.slice;
     store(sums->squares + team.lane(), both.first);
     store(sums->products + team.lane(), both.second);
-    store(sums->overlap + team.lane(), overlap);
+    store(sums->both_nonzero + team.lane(), both_nonzero);
 }
 
 /* dot() for finish_rows. It takes f32 sums from those of the slices, and f64 sums from the row. */
@@ -56,7 +57,7 @@ template <class T> class SlicedDot {
         : job(norm), row(row_index), team(job.grid) {}
 
     DEVICE float operator()(Squares<float>) { return add_slices(offsetof(slice_sums, squares)); }
-    DEVICE float operator()(Overlap) { return add_slices(offsetof(slice_sums, overlap)); }
+    DEVICE float operator()(BothNonzero) { return add_slices(offsetof(slice_sums, both_nonzero)); }
     DEVICE Two<float> operator()(SquaresAndProducts) {
         return {(*this)(Squares<float>{}), add_slices(offsetof(slice_sums, products))};
     }

@@ -14,9 +14,9 @@ enum class Input { x, dy, gate, dsum };
 /* A team's walk down its consecutive rows. */
 template <class T> class RowWalk {
   public:
-    DEVICE RowWalk(const norm_job &norm, Place<T> place)
-        : job(norm), all_columns(place.columns(job.grid)),
-          current(place.team() * job.grid.team_rows) {
+    DEVICE RowWalk(const norm_job &norm, GridIndex<T> index)
+        : job(norm), all_columns(index.columns(job.grid)),
+          current(index.team() * job.grid.team_rows) {
         const uint32_t rest = current < job.rows ? job.rows - current : 0;
         rows_left = static_cast<int>(rest < job.grid.team_rows ? rest : job.grid.team_rows);
 
@@ -37,7 +37,7 @@ template <class T> class RowWalk {
     DEVICE uint32_t row() const { return current; }
     DEVICE Columns columns() const { return all_columns; }
 
-    /* Waits for the current row, and sends for the next. */
+    /* Waits for the current row, and starts to copy the next. */
     DEVICE void wait_for_row() const {
         if (!is_staged) return;
         wait_for_async_copies();
@@ -46,7 +46,7 @@ template <class T> class RowWalk {
         if (has_two_buffers()) {
             copy_row(current + 1, buffer + to_other_buffer);
         } else if (job.prefetch_distance) {
-            const Position next(job, current + 1, all_columns.first);
+            const RowColumn next(job, current + 1, all_columns.first);
             for_each_input(
                 [&](Input input) { prefetch_segment<T>(next.in<T>(operand(input)), all_columns); });
         }
@@ -63,17 +63,20 @@ template <class T> class RowWalk {
         }
     }
 
-    /* Reads the current row's elements from `link` on, as many as the tiling `Part` holds. */
-    template <class Part> DEVICE void read(Input input, int link, Values<Part> &values) const {
+    /* Reads the current row's elements from `link` on, as many as the tiling `SubTiling` holds. */
+    template <class SubTiling>
+    DEVICE void read(Input input, int link, Values<SubTiling> &values) const {
         const Columns wanted = all_columns.from_link(link);
         if constexpr (is_staged) {
             const rms_dtype dtype = T::dtype_of(operand(input));
             const int first = link * SEGMENT_LANES + member() * T::run;
-            const Cursor source = {buffer + offset_of(input) + first * size_of(dtype), dtype};
-            load_values<Part, Memory::shared>(source, wanted, values);
+            const ElementPointer source = {buffer + offset_of(input) + first * size_of(dtype),
+                                           dtype};
+            load_values<SubTiling, Memory::shared>(source, wanted, values);
         } else {
-            const Cursor source = Position(job, current, wanted.first).in<T>(operand(input));
-            load_values<Part>(source, wanted.only_if(has_row()), values);
+            const ElementPointer source =
+                RowColumn(job, current, wanted.first).in<T>(operand(input));
+            load_values<SubTiling>(source, wanted.only_if(has_row()), values);
         }
     }
 
@@ -117,7 +120,7 @@ template <class T> class RowWalk {
 
     DEVICE void copy_row(uint32_t source_row, char *into) const {
         const int skipped = member() * T::run;
-        const Position segment(job, source_row, all_columns.first - skipped);
+        const RowColumn segment(job, source_row, all_columns.first - skipped);
         for_each_input([&](Input input) {
             copy_segment(segment.in<T>(operand(input)), all_columns.extent + skipped,
                          into + offset_of(input));
@@ -125,7 +128,7 @@ template <class T> class RowWalk {
     }
 
     /* The segment's threads take turns at 16 bytes. Columns from `extent` on become zeros. */
-    DEVICE static void copy_segment(Cursor source, int extent, char *target) {
+    DEVICE static void copy_segment(ElementPointer source, int extent, char *target) {
         with_size<T::dtype>(source.dtype, [&](auto format) {
             constexpr int size = decltype(format)::size, turn = T::segment_threads * VECTOR_BYTES;
             const int mine = member() * VECTOR_BYTES;

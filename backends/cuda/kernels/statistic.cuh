@@ -29,7 +29,7 @@ struct SquaresAndProducts {
 };
 
 /* Above 0 if x and g are both nonzero anywhere. */
-struct Overlap {
+struct BothNonzero {
     using Sum = float;
     DEVICE static Sum next(Sum sum, float x, float g) { return sum + fminf(fabsf(x), fabsf(g)); }
 };
@@ -54,7 +54,8 @@ DEVICE uint32_t statistic_index(const norm_job &job, uint32_t row) {
     return blockIdx.z * job.rows + row;
 }
 
-/* Like ||, but with no branch for each condition. */
+/* Like && and ||, but with no branch for each condition. */
+template <class... Bool> DEVICE bool all_of(Bool... conditions) { return (conditions & ...) != 0; }
 template <class... Bool> DEVICE bool any_of(Bool... conditions) { return (conditions | ...) != 0; }
 
 /* With eps added. */
@@ -62,12 +63,15 @@ DEVICE double mean_square_of(const norm_job &job, double squares) {
     return fma(squares, job.inverse_width, job.eps);
 }
 
+DEVICE bool is_outside(double value, double least, double most) {
+    return any_of((value < least), (value > most));
+}
+
 DEVICE bool is_out_of_range(double mean_square) {
-    return any_of(mean_square<0x1p-100, mean_square> 0x1p200);
+    return is_outside(mean_square, 0x1p-100, 0x1p200);
 }
 
 DEVICE bool may_underflow(double mean_g_x) { return fabs(mean_g_x) < 0x1p-100; }
-DEVICE bool may_overflow(double mean_g_xhat) { return !(fabs(mean_g_xhat) <= 0x1p70); }
 
 template <class Dot> DEVICE row_statistic exact_forward_statistic(const norm_job &job, Dot dot) {
     double mean_square = mean_square_of(job, dot(Squares<float>{}));
@@ -83,9 +87,9 @@ template <class Dot> DEVICE row_statistic exact_backward_statistic(const norm_jo
     const Two<float> sums = dot(SquaresAndProducts{});
     const double mean_square = mean_square_of(job, sums.first);
     double rstd = 1 / sqrt(mean_square), mean_g_x = sums.second * job.inverse_width;
-    bool rescued = is_out_of_range(mean_square) || may_overflow(mean_g_x * rstd);
+    bool rescued = is_out_of_range(mean_square) || !(fabs(mean_g_x * rstd) <= 0x1p70);
     const bool tiny = may_underflow(mean_g_x);
-    if (any_in_warp(tiny) && dot(Overlap{}) > 0 && tiny) rescued = true;
+    if (any_in_warp(tiny) && dot(BothNonzero{}) > 0 && tiny) rescued = true;
     if (any_in_warp(rescued)) {
         const double rstd_in_f64 = 1 / sqrt(mean_square_of(job, dot(Squares<double>{})));
         if (rescued) rstd = rstd_in_f64;
@@ -95,34 +99,45 @@ template <class Dot> DEVICE row_statistic exact_backward_statistic(const norm_jo
     return {rstd, mean_g_x * rstd, rescued};
 }
 
-/* Whether a few ulp of f64 could change how a value rounds to f32, or how it compares with a power
- * of two. */
-DEVICE bool is_borderline(double value) {
+/* Whether a few ulp of f64 could change how a value in f32's normal range rounds to f32. */
+DEVICE bool is_near_tie(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
-    constexpr uint32_t margin = 32, half_ulp_of_f32 = 1U << 28;
-    return (static_cast<uint32_t>(bits) + margin) % half_ulp_of_f32 <= 2 * margin;
+    constexpr uint32_t margin = 32, ulp_of_f32 = 1U << 29;
+    return (static_cast<uint32_t>(bits) + ulp_of_f32 / 2 + margin) % ulp_of_f32 <= 2 * margin;
 }
 
-/* The estimates take rsqrt, which is a third of the work of 1 / sqrt and within 3 ulp of it. A row
- * that is not rescued uses its statistic only as f32, so that serves unless it is borderline.
- * They return false if any row of the warp needs the exact statistic. */
+/* The estimates take a reciprocal square root, which is a third of the work of 1 / sqrt and within
+ * 3 ulp of it. A row that is not rescued uses its statistic only as f32, so that serves unless it
+ * is near a tie. They return false if any row of the warp needs the exact statistic. */
 template <class Dot>
-DEVICE bool estimate_forward_statistic(const norm_job &job, Dot dot, row_statistic &statistic) {
+DEVICE bool estimate_forward_statistic(const norm_job &job, bool has_row, Dot dot,
+                                       row_statistic &statistic) {
     const double mean_square = mean_square_of(job, dot(Squares<float>{}));
     statistic = {rsqrt_in_range(mean_square), 0, 0};
-    return !any_in_warp(any_of(is_out_of_range(mean_square), is_borderline(statistic.rstd)));
+    const bool is_unusual = any_of(is_out_of_range(mean_square), is_near_tie(statistic.rstd));
+    return !any_in_warp(all_of(has_row, is_unusual));
 }
 
 template <class Dot>
-DEVICE bool estimate_backward_statistic(const norm_job &job, Dot dot, row_statistic &statistic) {
+DEVICE bool estimate_backward_statistic(const norm_job &job, bool has_row, Dot dot,
+                                        row_statistic &statistic) {
     const Two<float> sums = dot(SquaresAndProducts{});
     const double mean_square = mean_square_of(job, sums.first), rstd = rsqrt_in_range(mean_square);
     const double mean_g_x = sums.second * job.inverse_width, mean_g_xhat = mean_g_x * rstd;
     statistic = {rstd, mean_g_xhat, 0};
-    return !any_in_warp(any_of(is_out_of_range(mean_square), may_underflow(mean_g_x),
-                               may_overflow(mean_g_xhat), is_borderline(rstd),
-                               is_borderline(mean_g_xhat)));
+
+    /* From f32's least normal value to well short of where a row is rescued. A NaN is outside. */
+    const bool is_moderate = all_of(fabs(mean_g_xhat) >= 0x1p-126, fabs(mean_g_xhat) <= 0x1p69);
+    const bool has_unusual_rstd = any_of(is_out_of_range(mean_square), is_near_tie(rstd));
+    const bool has_unusual_mean =
+        any_of(may_underflow(mean_g_x), !is_moderate, is_near_tie(mean_g_xhat));
+    if (!RARELY(any_in_warp(all_of(has_row, any_of(has_unusual_rstd, has_unusual_mean)))))
+        return true;
+
+    /* Padding is common: a row whose x or dy is all zeros. Its mean_g_xhat is exactly 0. */
+    const bool has_no_products = all_of(dot(BothNonzero{}) == 0, mean_g_xhat == 0);
+    return !any_in_warp(has_row && (has_unusual_rstd || (has_unusual_mean && !has_no_products)));
 }
 
 /* For forward_rows and backward_rows, which may have been given the statistic by finish_rows. The
@@ -135,9 +150,9 @@ DEVICE bool find_ordinary_statistic(const norm_job &job, uint32_t row, Dot dot,
         return !any_in_warp(statistic.rescued);
     }
     if constexpr (Direction == RMS_FORWARD) {
-        return estimate_forward_statistic(job, dot, statistic);
+        return estimate_forward_statistic(job, row < job.rows, dot, statistic);
     } else {
-        return estimate_backward_statistic(job, dot, statistic);
+        return estimate_backward_statistic(job, row < job.rows, dot, statistic);
     }
 }
 

@@ -65,7 +65,7 @@ template <class T, int Barriers = 1> class Team {
     }
 
     /* Adds the lanes of all of the team's segments in pairs. */
-    template <class Part> DEVICE Part add_segments(Part lanes) {
+    template <class ThreadLanes> DEVICE ThreadLanes add_segments(ThreadLanes lanes) {
         if constexpr (!T::narrow) {
 #pragma unroll
             for (int mask = T::segment_threads; mask < WARP; mask *= 2) {
@@ -107,10 +107,10 @@ template <class T, int Barriers = 1> class Team {
     }
 
     /* The 16 lanes of one warp or block. */
-    template <class Part> struct alignas(TABLE_ENTRY_BYTES) Entry {
-        Part lanes[T::segment_threads];
+    template <class ThreadLanes> struct alignas(TABLE_ENTRY_BYTES) Entry {
+        ThreadLanes lanes[T::segment_threads];
 
-        DEVICE Part &mine() { return lanes[threadIdx.x % T::segment_threads]; }
+        DEVICE ThreadLanes &mine() { return lanes[threadIdx.x % T::segment_threads]; }
     };
 
     /* Shared memory starts with two mbarriers, in the room of one entry. Each team then has two
@@ -118,18 +118,19 @@ template <class T, int Barriers = 1> class Team {
     DEVICE static uint64_t *mbarriers() { return reinterpret_cast<uint64_t *>(shared_memory()); }
 
     /* Adds `count` entries in pairs. Each segment's threads take `Length` of them. */
-    template <int Length, class Part>
-    DEVICE static Part add_entries(Entry<Part> *table, int count) {
+    template <int Length, class ThreadLanes>
+    DEVICE static ThreadLanes add_entries(Entry<ThreadLanes> *table, int count) {
         const int first = static_cast<int>(threadIdx.x % WARP / T::segment_threads * Length);
-        Part lanes = pairs<Length>(
-            [&](int i) { return i < count - first ? (table + first)[i].mine() : Part{}; });
+        ThreadLanes lanes = pairs<Length>(
+            [&](int i) { return i < count - first ? (table + first)[i].mine() : ThreadLanes{}; });
 #pragma unroll
         for (int mask = T::segment_threads; mask < WARP; mask *= 2)
             lanes = lanes + shuffle_xor(lanes, mask);
         return lanes;
     }
 
-    template <class Part> DEVICE static Part add_table(Entry<Part> *table, int count) {
+    template <class ThreadLanes>
+    DEVICE static ThreadLanes add_table(Entry<ThreadLanes> *table, int count) {
         constexpr int most = 16, length = most * T::segment_threads / WARP;
         static_assert(MAX_THREADS / WARP <= most && MAX_CLUSTER <= most, "the table is too long");
         return count <= most / 2 ? add_entries<length / 2>(table, count)
@@ -139,11 +140,12 @@ template <class T, int Barriers = 1> class Team {
     /* Sums use the two tables by turns, so one barrier is enough: whoever writes a table again has
      * passed a barrier that the table's readers reached after reading, or has received lanes that
      * were sent after such a barrier. */
-    template <class Part> DEVICE Part add_warps(Part lanes) {
-        static_assert(sizeof(Entry<Part>) == TABLE_ENTRY_BYTES, "the planner sizes the tables");
+    template <class ThreadLanes> DEVICE ThreadLanes add_warps(ThreadLanes lanes) {
+        static_assert(sizeof(Entry<ThreadLanes>) == TABLE_ENTRY_BYTES,
+                      "the planner sizes the tables");
         const int turn = sums_taken & 1, parity = sums_taken >> 1;
         sums_taken = (sums_taken + 1) & 3;
-        auto *table = reinterpret_cast<Entry<Part> *>(shared_memory()) + 1;
+        auto *table = reinterpret_cast<Entry<ThreadLanes> *>(shared_memory()) + 1;
         table += (2 * static_cast<int>(threadIdx.y) + turn) * (warps() + blocks());
         if (threadIdx.x % WARP < T::segment_threads) table[threadIdx.x / WARP].mine() = lanes;
         sync_team<Barriers>();
@@ -152,9 +154,10 @@ template <class T, int Barriers = 1> class Team {
         return add_blocks(lanes, table + warps(), mbarriers() + turn, parity);
     }
 
-    template <class Part>
-    DEVICE static void send(int receiver, Part *place, Part lanes, uint64_t *mbarrier) {
-        if constexpr (std::is_floating_point_v<Part>) {
+    template <class ThreadLanes>
+    DEVICE static void send(int receiver, ThreadLanes *place, ThreadLanes lanes,
+                            uint64_t *mbarrier) {
+        if constexpr (std::is_floating_point_v<ThreadLanes>) {
             store_to_block(receiver, place, lanes, mbarrier);
         } else {
             send(receiver, &place->first, lanes.first, mbarrier);
@@ -164,8 +167,9 @@ template <class T, int Barriers = 1> class Team {
 
     /* The threads of segment i send this block's lanes to block i. The planner sees to it that a
      * block has as many segments as its cluster has blocks. */
-    template <class Part>
-    DEVICE Part add_blocks(Part lanes, Entry<Part> *table, uint64_t *mbarrier, int parity) const {
+    template <class ThreadLanes>
+    DEVICE ThreadLanes add_blocks(ThreadLanes lanes, Entry<ThreadLanes> *table, uint64_t *mbarrier,
+                                  int parity) const {
         const int receiver = static_cast<int>(threadIdx.x / T::segment_threads);
         if (threadIdx.x == 0)
             mbarrier_expect(mbarrier, grid.cluster * T::segment_threads * int{sizeof lanes});

@@ -31,10 +31,10 @@ struct Tiling {
 };
 
 /* The entry of a kernel template in one of job.h's lists. The other arguments are a `tiling`. */
-#define TILED_KERNEL(function, threads, name, ...)                                                 \
-    {                                                                                              \
-#function "<" name ">", function < Tiling < __VA_ARGS__>>, threads, { __VA_ARGS__ }        \
-    }
+/* clang-format off */
+#define TILED_KERNEL(function, threads, name, ...) \
+    {#function "<" name ">", function<Tiling<__VA_ARGS__>>, threads, {__VA_ARGS__}}
+/* clang-format on */
 
 DEVICE int size_of(rms_dtype dtype) { return dtype == RMS_F32 ? 4 : 2; }
 
@@ -61,19 +61,20 @@ struct Columns {
     template <class T> DEVICE bool has_run(int run) const { return run * T::run_stride < extent; }
 };
 
-/* A block's place in the grid. The grid counts batches of teams along x, with a cluster for each
- * batch, the slices of rows that no cluster holds along y, and the groups along z. */
-template <class T> struct Place {
-    uint32_t batch = blockIdx.x, slice = 0;
+/* A block's place in the grid. Along x the grid counts tiles of rows: those of one block's teams,
+ * or of one cluster. Along y it counts the slices of rows that no cluster holds, and along z the
+ * groups. */
+template <class T> struct GridIndex {
+    uint32_t row_tile = blockIdx.x, slice = 0;
 
-    DEVICE explicit Place(const grid_shape &grid) {
+    DEVICE explicit GridIndex(const grid_shape &grid) {
         if (!T::has_slices) return;
         slice = grid.cluster > 1 ? rank_in_cluster() : blockIdx.y;
-        if (grid.cluster > 1) batch = cluster_index();
+        if (grid.cluster > 1) row_tile = cluster_index();
     }
 
-    /* The number of this thread's team, among all of the grid's batches. */
-    DEVICE uint32_t team() const { return batch * blockDim.y + threadIdx.y; }
+    /* The number of this thread's team, among those of all tiles. */
+    DEVICE uint32_t team() const { return row_tile * blockDim.y + threadIdx.y; }
 
     DEVICE Columns columns(const grid_shape &grid) const {
         return Columns::of<T>(threadIdx.x, slice * blockDim.x * T::elements, grid.columns);
@@ -89,28 +90,29 @@ DEVICE int64_t in_whole_row(const norm_job &job, int64_t column) {
 }
 
 /* An element of an operand. */
-struct Cursor {
+struct ElementPointer {
     char *address;
     rms_dtype dtype;
 };
 
 /* One column of one row, in whichever operand. */
-class Position {
+class RowColumn {
   public:
-    DEVICE Position(const norm_job &job, uint32_t row_index, int64_t group_column)
+    DEVICE RowColumn(const norm_job &job, uint32_t row_index, int64_t group_column)
         : row(row_index), plane(divide(row, job.inner_axis)),
           outermost(divide(plane, job.middle_axis)), column(in_whole_row(job, group_column)) {}
 
-    template <class T> DEVICE Cursor in(const view &operand) const {
-        const Cursor first_row = in_only_row<T>(operand);
-        int64_t offset = row * operand.steps[2];
-        if (T::has_outer_axes) offset += plane * operand.steps[1] + outermost * operand.steps[0];
+    template <class T> DEVICE ElementPointer in(const view &operand) const {
+        const ElementPointer first_row = in_only_row<T>(operand);
+        int64_t offset = row * operand.stride_deltas[2];
+        if (T::has_outer_axes)
+            offset += plane * operand.stride_deltas[1] + outermost * operand.stride_deltas[0];
         make_opaque(offset); /* or the compiler repeats those products for each access */
         return {first_row.address + offset, first_row.dtype};
     }
 
     /* For the weight and dweight. */
-    template <class T> DEVICE Cursor in_only_row(const view &operand) const {
+    template <class T> DEVICE ElementPointer in_only_row(const view &operand) const {
         const rms_dtype dtype = T::dtype_of(operand);
         return {operand.data + column * size_of(dtype), dtype};
     }

@@ -171,7 +171,7 @@ bool within_limits(const emulator::Launch &launch, Settings settings) {
     return grid.x >= 1 && grid.x <= static_cast<unsigned>(model.maxGridSize[0]) && grid.y >= 1 &&
            grid.y <= static_cast<unsigned>(model.maxGridSize[1]) && grid.z >= 1 &&
            grid.z <= static_cast<unsigned>(model.maxGridSize[2]) && launch.threads() >= 1 &&
-           launch.threads() <= static_cast<unsigned>(launch.entry->most_threads) &&
+           launch.threads() <= static_cast<unsigned>(launch.entry->max_threads) &&
            launch.threads() % WARP == 0 && (has_clusters() || !launch.early_start) &&
            block.z == 1 && launch.shared_bytes <= settings.shared_bytes && launch.cluster >= 1 &&
            launch.cluster <= (has_clusters() && !flaw("no-cluster-query") ? settings.cluster : 1) &&
@@ -267,9 +267,10 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, const void *fu
 }
 
 cudaError_t cudaFuncSetAttribute(const void *function, cudaFuncAttribute attribute, int value) {
-    return call_on_device(__func__, [&] {
+    const bool for_clusters = attribute == cudaFuncAttributeNonPortableClusterSizeAllowed;
+    return call_on_device(for_clusters ? "NonPortableClusterSizeAllowed" : __func__, [&] {
         Settings &settings = context->settings[function];
-        if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed) {
+        if (for_clusters) {
             settings.cluster = value ? 16 : 8;
             return has_clusters() ? cudaSuccess : cudaErrorInvalidValue;
         }
