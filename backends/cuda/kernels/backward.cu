@@ -208,14 +208,16 @@ template <class T> class BackwardThread {
     }
 
     /* Does any row, one link at a time in a real loop, so that f64 needs no more registers than an
-     * ordinary row does. Such a loop cannot index registers, so it rotates them instead. */
+     * ordinary row does. It borrows the scale's registers too. Such a loop cannot index registers,
+     * so it rotates those of the partial row instead. */
     DEVICE void do_any_row() {
         const auto for_each_link = [&](auto action) {
 #pragma unroll 1
             for (int link = 0; link < T::links; link++) {
-                Link part(job, walk, link, scale);
+                Values<typename T::OneLink> link_scale;
+                load_scale<typename T::OneLink>(job, walk.columns().from_link(link), link_scale);
+                Link part(job, walk, link, link_scale);
                 action(part);
-                rotate_one_link(scale);
             }
         };
         const auto dot = [&](auto term) {
@@ -224,11 +226,13 @@ template <class T> class BackwardThread {
             return team.sum(chains.totals);
         };
         const row_statistic statistic = find_any_statistic<T, RMS_BACKWARD>(job, walk.row(), dot);
-        if (!walk.has_row()) return;
-        for_each_link([&](Link &part) {
-            part.finish(statistic, partial);
-            rotate_one_link(partial);
-        });
+        if (walk.has_row()) {
+            for_each_link([&](Link &part) {
+                part.finish(statistic, partial);
+                rotate_one_link(partial);
+            });
+        }
+        load_scale<T>(job, walk.columns(), scale);
     }
 
     DEVICE static void rotate_one_link(Values<T> &values) {
