@@ -1,5 +1,4 @@
 #include <dlfcn.h>
-#include <omp.h>
 #include <rmsnorm/check.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,23 +17,36 @@ TEST(only_opening_the_device_loads_openblas) {
     rms_device_release(named);
 }
 
+/* On an input that is large enough for threads. */
 static bool is_right(void) {
     static rms_check_report report;
     rms_device *device = NULL;
-    omp_set_num_threads(3);
-    if (rms_device_open("openblas", &device) != RMS_OK) return false;
+    rms_tensor *x = NULL, *weight = NULL;
+    const bool made = !rms_device_open("openblas", &device) &&
+                      !rms_tensor_randn(device, RMS_F32, RMS_SHAPE(101, 4096), 1, &x) &&
+                      !rms_tensor_randn(device, RMS_F32, RMS_SHAPE(4096), 2, &weight);
     rms_check_args args = rms_check_defaults(device, device);
-    args.y_dtype = RMS_F32;
-    const bool right = rms_check(&args, &report) == RMS_OK && report.passed;
+    args.x = x;
+    args.weight = weight;
+    const bool right = made && rms_check(&args, &report) == RMS_OK && report.passed;
+    rms_tensor_release(x);
+    rms_tensor_release(weight);
     rms_device_release(device);
     return right;
 }
 
-static bool is_right_in_a_child(void) {
+static bool runs_a_region(void) {
+    int members = 0;
+#pragma omp parallel num_threads(2) reduction(+ : members)
+    members++;
+    return members == 2;
+}
+
+static bool in_a_child(bool (*succeeds)(void)) {
     const pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        _exit(!is_right());
+        _exit(!succeeds());
     }
     int ending = -1;
     return waitpid(child, &ending, 0) == child && ending == 0;
@@ -42,12 +54,14 @@ static bool is_right_in_a_child(void) {
 
 TEST(a_child_computes_after_its_parent_did) {
     CHECK(is_right());
-    CHECK(is_right_in_a_child());
+    CHECK(in_a_child(is_right));
+}
+
+TEST(a_child_can_run_its_own_regions_after_the_parents_call) {
+    CHECK(is_right());
+    CHECK(in_a_child(runs_a_region));
 }
 
 TEST(a_child_of_an_openmp_program_may_load_the_backend) {
-    int members = 0;
-#pragma omp parallel num_threads(2) reduction(+ : members)
-    members++;
-    CHECK(members == 2 && is_right_in_a_child());
+    CHECK(runs_a_region() && in_a_child(is_right));
 }
