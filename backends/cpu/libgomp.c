@@ -7,9 +7,10 @@
 #include <execinfo.h>
 #include <link.h>
 #include <omp.h>
+#include <sched.h>
 #include <string.h>
 
-enum { MOST_WORDS = 64 }; /* libgomp 12 and 16 have 17 */
+enum { MOST_WORDS = 64 }; /* of thread-local variables; libgomp 12 and 16 have 17 */
 
 /* The ELF ABI's way to the calling thread's copy of a library's thread-local variables. */
 typedef struct tls_index {
@@ -20,6 +21,7 @@ void *tls_address(tls_index *index) __asm__("__tls_get_addr");
 static tls_index variables; /* the module is 0 without libgomp */
 static size_t variable_bytes;
 
+/* A callback of dl_iterate_phdr, which fills in those two when it comes to libgomp. */
 static int note_variables(struct dl_phdr_info *library, size_t size, void *libgomp) {
     (void)size;
     if (library->dlpi_addr != ((const struct link_map *)libgomp)->l_addr) return 0;
@@ -32,8 +34,9 @@ static int note_variables(struct dl_phdr_info *library, size_t size, void *libgo
     return 1;
 }
 
-/* When a leader ends, its pool's threads call pthread_exit. The first such call loads libgcc_s, and
- * glibc aborts if it cannot. backtrace loads that library too, and merely fails. */
+/* When a thread that has a pool ends, the pool's threads call pthread_exit. The first such call
+ * loads libgcc_s, and glibc aborts if it cannot. So we load it now through backtrace, which merely
+ * fails. */
 static bool load_unwinder(void) {
     void *frames[2];
     return backtrace(frames, 2) > 0;
@@ -49,10 +52,14 @@ bool libgomp_prepare(void) {
            variable_bytes <= MOST_WORDS * sizeof(void *) && load_unwinder();
 }
 
-/* libgomp makes a pool for this region, but starts no thread. */
+/* libgomp makes a pool for this region, but starts no thread. Under OMP_PROC_BIND or OMP_PLACES it
+ * also pins a thread that it takes for a new one to the first place, so we undo that. */
 static void run_region_alone(void) {
+    cpu_set_t cores[8]; /* Linux has at most 8192 */
+    const bool pins = omp_get_num_places() > 0 && sched_getaffinity(0, sizeof cores, cores) == 0;
 #pragma omp parallel num_threads(1)
     __asm__ volatile(""); /* or the compiler would drop the region */
+    if (pins) (void)sched_setaffinity(0, sizeof cores, cores);
 }
 
 bool libgomp_find_pool(void ***pool_pointer) {
@@ -60,7 +67,9 @@ bool libgomp_find_pool(void ***pool_pointer) {
     *pool_pointer = NULL;
     if (!variables.module) return true;
 
-    /* With zeros, libgomp takes this thread for a new one, and leaves its real pool alone. */
+    /* While the variables are zeros, libgomp takes this thread for a new one, and so leaves its
+     * real pool and settings alone. They stay zeros if another runtime in the process runs our
+     * regions. */
     void **words = tls_address(&variables), *saved[MOST_WORDS], *with_pool[MOST_WORDS];
     memcpy(saved, words, variable_bytes);
     memset(words, 0, variable_bytes);

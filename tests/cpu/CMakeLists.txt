@@ -25,6 +25,8 @@ if(NOT CMAKE_CROSSCOMPILING)
   get_directory_property(tests TESTS)
   list(FILTER tests INCLUDE REGEX ^cpu_team_forks)
   set_tests_properties(${tests} PROPERTIES TIMEOUT 200)
+  set_tests_properties(cpu_team_forks.a_bound_caller_keeps_the_cores_that_the_program_gave_it
+    PROPERTIES ENVIRONMENT OMP_PROC_BIND=true)
 
   # libomp itself crashes or hangs if a forked child ends by returning from the thread that forked.
   if("omp" IN_LIST OpenMP_C_LIB_NAMES)

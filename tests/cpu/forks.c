@@ -6,6 +6,7 @@
 #include <omp.h>
 #include <pthread.h>
 #include <rmsnorm/scalar.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -75,6 +76,21 @@ TEST(the_parent_keeps_its_threads_and_their_variables) {
     CHECK(computes(MANY_ROWS));
     CHECK(child_has_threads(1));
     CHECK(new_members() == 0);
+}
+
+/* CTest sets OMP_PROC_BIND for this test. Looking for the thread's pool must not move the thread.
+ */
+TEST(a_bound_caller_keeps_the_cores_that_the_program_gave_it) {
+    cpu_set_t chosen, afterwards;
+    CPU_ZERO(&chosen);
+    omp_set_num_threads(2);
+    CHECK(new_members() == 2);
+    for (int core = 0; core < CPU_SETSIZE; core++) CPU_SET(core, &chosen);
+    REQUIRE(sched_setaffinity(0, sizeof chosen, &chosen) == 0);
+    REQUIRE(sched_getaffinity(0, sizeof chosen, &chosen) == 0);
+    CHECK(computes(MANY_ROWS));
+    REQUIRE(sched_getaffinity(0, sizeof afterwards, &afterwards) == 0);
+    CHECK(CPU_EQUAL(&chosen, &afterwards) && omp_get_max_threads() == 2);
 }
 
 static void *call_and_end(void *unused) {
