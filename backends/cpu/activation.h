@@ -5,13 +5,14 @@
 #include "steps.h"
 
 /* An activation is one long chain of steps. To keep the processor busy, several vectors take each
- * step abreast, where one is a single register. */
+ * step abreast, where one is a single register. Functions that take their `count` are inlined in
+ * every build: if it is not a constant, GCC warns that the other vectors may be uninitialized. */
 enum { ABREAST = VEC_IS_ONE_REGISTER ? 4 : 1 };
 #define EACH_V(count) _Pragma("GCC unroll 4") for (int v = 0; v < (count); v++)
 
 /* e = exp(-abs(z)). The power of two is 2^33 too large, which keeps it normal, and the polynomial
  * makes up for that. */
-INLINE void decay(const vec *z, int count, vec *e) {
+ALWAYS_INLINE void decay(const vec *z, int count, vec *e) {
     const float shift = 0x1.8p23F + 127 + 33, unit = 0x1p-33F;
     const float terms[] = {0x1.123a0ap-7F, 0x1.5558f2p-5F, 0x1.555492p-3F, 0x1.fffffcp-2F, 1, 1};
     vec rest[ABREAST], shifted[ABREAST], k[ABREAST];
@@ -28,7 +29,7 @@ INLINE void decay(const vec *z, int count, vec *e) {
     EACH_V(count) e[v] = vec_mul(e[v], vec_low_bits_as_exponent(shifted[v]));
 }
 
-INLINE void activate(const vec *z, int count, bool silu, vec *value, vec *slope) {
+ALWAYS_INLINE void activate(const vec *z, int count, bool silu, vec *value, vec *slope) {
     vec e[ABREAST], larger[ABREAST];
     decay(z, count, e);
     EACH_V(count) larger[v] = vec_reciprocal(vec_add(e[v], vec_splat(1)));

@@ -66,8 +66,8 @@ INLINE void fill_planes(const row *r, const format *f, vec a, vec slope, int64_t
 }
 
 /* So many `vectors`, each of `count` elements. */
-INLINE void activate_step(const row *r, const format *f, bool silu, int64_t i, int vectors,
-                          int64_t count) {
+ALWAYS_INLINE void activate_step(const row *r, const format *f, bool silu, int64_t i, int vectors,
+                                 int64_t count) {
     vec z[ABREAST], a[ABREAST] = {0}, slope[ABREAST] = {0}; /* or GCC warns, for NEON */
     EACH_V(vectors) z[v] = load(r, f, Z, i + v * LANES, count);
     activate(z, vectors, silu, a, slope);

@@ -6,11 +6,13 @@
 #include <math.h>
 #include <rmsnorm/plugin.h>
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 /* Inlining is what specializes the kernel. Builds that are slow anyway skip it, to compile fast. */
 #ifdef UNSPECIALIZED
 #define INLINE static inline
 #else
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE ALWAYS_INLINE
 #endif
 #define OUT_OF_LINE static __attribute__((noinline))
 
