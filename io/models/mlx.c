@@ -32,8 +32,11 @@ bool mlx_wrote_file(const rms_file *file) {
     return file->is_from_mlx;
 }
 
+/* MLX writes its settings under both keys. Those that transformers reads name their method. */
 bool mlx_wrote_config(const json_t *config) {
-    return value_at(config, "quantization.bits") != NULL;
+    return value_at(config, "quantization.bits") ||
+           (value_at(config, "quantization_config.bits") &&
+            !value_at(config, "quantization_config.quant_method"));
 }
 
 bool mlx_may_have_added_offset(const rms_model *model, const rms_convention *convention) {

@@ -26,6 +26,7 @@ TEST(each_sign_of_mlx_makes_an_offset_unknown) {
         {"'model_type':'qwen3_next'", MARKED},
         {"'model_type':'qwen3_5_text'", MARKED},
         {"'model_type':'qwen3_next','quantization':{'bits':4,'group_size':64}", "{" NORM "}"},
+        {"'model_type':'qwen3_next','quantization_config':{'bits':4}", "{" NORM "}"},
         {"'model_type':'qwen3_next'", WITH("model.layers.0.linear_attn.conv1d.weight", "[2,4,1]")},
         {"'model_type':'qwen3_next'", WITH("model.layers.0.mlp.switch_mlp.up_proj.weight", "[8]")},
     };
@@ -44,6 +45,9 @@ TEST(the_same_model_from_transformers_keeps_its_offset) {
     };
     for (size_t i = 0; i < COUNT(headers); i++)
         CHECK(strcmp(outcome("'model_type':'qwen3_next'", headers[i]), "offset 1") == 0);
+    const char *gptq =
+        "'model_type':'qwen3_next','quantization_config':{'bits':4,'quant_method':'gptq'}";
+    CHECK(strcmp(outcome(gptq, "{" NORM "}"), "offset 1") == 0);
 }
 
 TEST(norms_that_mlx_stores_unchanged_keep_their_convention) {
