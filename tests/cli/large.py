@@ -145,6 +145,9 @@ class Memory(Case):
         self.assert_holds(1, "diff fortran x")
 
     def test_check(self):
+        """`check` cannot judge an x of zeros, so this one has values."""
+        row = encode("F32", [math.sin(i) for i in range(self.SHAPE[-1])])
+        put_npy("x", self.SHAPE, row * math.prod(self.SHAPE[:-1]))
         self.assert_holds(2, f"check cpu {MOCK} x --weight w")
 
 
