@@ -1,13 +1,15 @@
 """The conformance cases, for a Python function."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import _engines, _layouts
 from ._engines import Function, Keywords
 from ._explain import explain
+
+# Narrower rows hide too many faults: at width 1, y is just the weight with x's sign.
+_REVEALING_WIDTH = 32
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class ConformReport:
-    """True if no case failed, and each of the functions passed at least one."""
+    """True if no case failed, and each function passed one that could have shown a fault."""
 
     passed: int
     unsupported: int  # cases in which the function raised NotImplementedError
@@ -92,15 +94,14 @@ class _Run:
     like: Any
     in_place: bool
     convention: Keywords
-    passed: Counter[str] = field(default_factory=Counter)  # by engine
+    passed: int = 0
     unsupported: int = 0
     inconclusive: int = 0
     findings: dict[str, Finding] = field(default_factory=dict)
-    varied: set[frozenset[str]] = field(default_factory=set)  # the sets of inputs, by name
+    proven: set[str] = field(default_factory=set)  # the engines that passed on wide enough rows
+    varied: set[tuple[frozenset[str], bool]] = field(default_factory=set)  # see `_vary`
 
     def visit(self, case: str, inputs: Keywords, options: Keywords) -> None:
-        """The first revealing case that passes with each set of inputs is run again in other ranks
-        and layouts. Those are then the only reason why it can fail."""
         name = "backward" if "dy" in inputs else "function"
         if name not in self.engines:
             return
@@ -108,21 +109,31 @@ class _Run:
         if (inputs.keys() | options.keys()) - {"x", "weight", "dy", "eps", *named}:
             return
         passed = self._judge(name, case, _layouts.Variant("", inputs, {}), options)
+        if passed and inputs["x"].shape[-1] >= _REVEALING_WIDTH:
+            self.proven.add(name)
+            self._vary(name, case, inputs, options)
+
+    def _vary(self, name: str, case: str, inputs: Keywords, options: Keywords) -> None:
+        """Runs a case that passed in other ranks and layouts, which are then the only reason why it
+        can fail. That is done once for each set of inputs, with and without a weight of ones: some
+        functions take no other weight, and ones cannot show that a weight is misread."""
         rows, width = inputs["x"].shape
-        is_revealing = rows >= 3 and width >= 32 and (inputs["weight"] != 1).any()
-        if not passed or not is_revealing or frozenset(inputs) in self.varied:
+        kind = frozenset(inputs), bool((inputs["weight"] == 1).all())
+        if rows < 3 or kind in self.varied:
             return
-        self.varied.add(frozenset(inputs))
+        self.varied.add(kind)
         for variant in _layouts.variants_of(inputs):
             shape = f"shape {variant.inputs['x'].shape}"
             self._judge(name, case.replace(f"rows {rows}, width {width}", shape), variant, options)
 
     def report(self) -> ConformReport:
         commonest = sorted(self.findings.values(), key=lambda finding: -finding.cases)
-        unproven = [name for name in self.engines if not self.passed[name] and not commonest]
-        doubt = f"`{unproven[0]}` ran no case that could show a fault" if unproven else ""
+        unproven = [name for name in self.engines if name not in self.proven]
+        doubt = ""
+        if unproven and not commonest:
+            doubt = f"`{unproven[0]}` ran no case with rows of {_REVEALING_WIDTH} or more elements"
         return ConformReport(
-            self.passed.total(), self.unsupported, tuple(commonest), self.inconclusive, doubt
+            self.passed, self.unsupported, tuple(commonest), self.inconclusive, doubt
         )
 
     def _convert(self, values: Any) -> Any:
@@ -156,7 +167,7 @@ class _Run:
         elif verdict.inconclusive:
             self.inconclusive += 1
         else:
-            self.passed[name] += 1
+            self.passed += 1
         return not cause and verdict.passed
 
     def _add_finding(self, cause: str, circumstance: str, case: str, evidence: str) -> None:

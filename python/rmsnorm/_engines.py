@@ -86,10 +86,13 @@ def template(like: Any) -> Any:
 
 def convert(values: Any, like: Any) -> Any:
     """A copy of a NumPy array, in `like`'s library, device and dtype."""
+    import numpy as np
+
     if hasattr(like, "new_tensor"):
         return like.new_tensor(values)
     if type(like) is type(values):
-        return values.astype(like.dtype)
+        with np.errstate(invalid="ignore"):  # one case holds signalling NaNs
+            return values.astype(like.dtype)
     place = {"device": like.device} if hasattr(like, "device") else {}  # MLX's arrays have none
     return like.__array_namespace__().asarray(values.copy(), dtype=like.dtype, **place)
 

@@ -216,6 +216,34 @@ def test_conform_covers_ranks_strides_and_inputs(function, words):
     assert not report and any(words in each.cause for each in report.findings)
 
 
+def test_conform_cannot_judge_a_function_that_takes_only_tiny_rows():
+    def signs(x, weight, eps):
+        if x.shape[-1] > 1:
+            raise NotImplementedError
+        return plain(x, weight, eps)
+
+    report = rmsnorm.conform(signs, full_range=False)
+    assert report.passed > 0 and not report and "32 or more" in report.doubt
+
+
+def test_a_function_that_takes_no_weight_gets_strides_too():
+    def without_weight(function):
+        def refusing(x, weight, eps):
+            if (weight != 1).any():
+                raise NotImplementedError
+            return function(x, weight, eps)
+
+        return rmsnorm.conform(refusing, full_range=False)
+
+    assert without_weight(plain)
+    assert "gaps between rows" in repr(without_weight(ignores_strides))
+
+
+@pytest.mark.filterwarnings("error")
+def test_conform_gives_no_warning_of_its_own():
+    assert rmsnorm.conform(lambda x, weight, eps: rmsnorm.rms_norm(x, weight, eps))
+
+
 def test_in_place_excuses_only_an_input_that_holds_a_result():
     assert rmsnorm.conform(in_place, full_range=False, in_place=True)
     assert not rmsnorm.conform(zeroes_its_inputs, full_range=False, in_place=True)
