@@ -69,7 +69,7 @@ static rms_status compare_all_built_in(cross_check *c, rms_dtype only) {
                          rms_device_name(c->devices[0]), rms_device_name(c->devices[1]));
 }
 
-/* Withdraws a pass that a wrong result could have had too. */
+/* Turns a pass into "cannot judge" if a wrong result could have passed too. */
 static void find_doubt(cross_check *c, rms_role r, int side) {
     rms_check_report *report = &c->report;
     if (!report->passed || !is_inconclusive(&c->closeness[r][side])) return;

@@ -1,16 +1,16 @@
 /* Whether a result that is within its error bounds deserves to pass.
  *
  * A bound says what rounding could do, and on some inputs that is as much as the result itself:
- * where a gradient's terms cancel, where values underflow, or where a sum is very long. So a pass
- * also takes a result that is close to the exact one, and an exact one that is not all zeros.
- * Otherwise the verdict is "cannot judge". */
+ * where a gradient's terms cancel, where values underflow, or where a sum is very long. So to pass,
+ * a result must also be close to the exact one, and the exact one must not be all zeros. Otherwise
+ * the verdict is "cannot judge". */
 #ifndef CHECK_CLOSENESS_H
 #define CHECK_CLOSENESS_H
 
 #include <math.h>
 #include <rmsnorm/args.h>
 
-/* An error of this share of a result never passes. */
+/* A result that is off by more than this fraction of its size never passes. */
 #define MATERIAL_ERROR 0.02
 
 /* Starts as zeros. Sizes and errors are sums of magnitudes. */
@@ -22,7 +22,7 @@ typedef struct closeness {
     double worst_share;         /* that error over its row's size */
 } closeness;
 
-/* Infinities and NaNs are left to the bounds, which demand them exactly. */
+/* Skips infinities and NaNs, since the error bounds already require those to match. */
 static inline void add_to_closeness(closeness *c, double actual, double exact) {
     if (!isfinite(actual - exact)) return;
     c->row_size += fabs(exact);

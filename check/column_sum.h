@@ -32,8 +32,8 @@ static inline void add_term(column_sum *c, double term, double error, int64_t co
     if (drift > c->drift) c->drift = drift;
 }
 
-/* The error that no sound order of f32 additions exceeds, unless it was built against the data. It
- * may be infinite or NaN, so take fmin of it and a bound for the worst case. */
+/* The error that an order of f32 additions stays within, unless that order was chosen to be bad for
+ * this data. It may be infinite or NaN, so take fmin of it and a bound for the worst case. */
 static inline double likely_error(const column_sum *c, int64_t count) {
     /* A bound on an error is at least 2.4 of its standard deviations, so this is six of those. */
     const double independent = 2.5 * sqrt(c->squared_errors);

@@ -12,7 +12,7 @@
 
 enum { CLI_FINE = 0, CLI_DIFFERENT = 1, CLI_FAILED = 2 };
 
-/* The exit status of a judgement. One that could not be made is no "yes", and no "no" either. */
+/* The exit status for a verdict. "Cannot judge" has the same one as an error. */
 static inline int cli_verdict(bool passed, bool inconclusive) {
     return passed ? CLI_FINE : inconclusive ? CLI_FAILED : CLI_DIFFERENT;
 }

@@ -60,7 +60,8 @@ rms_status raw_require_whole_shape(const char *path, const cli_call_options *opt
                          bytes_of(entry->dtype, options->raw_shape), CHECK_RAW_OPTIONS);
 }
 
-/* Likewise an f32 weight that is read as bf16 seems to be two rows, to be normalized as one. */
+/* Likewise, an f32 weight that is read as bf16 seems to have two rows, and the norm would then run
+ * over two dimensions of X. */
 rms_status raw_require_clear_weight(const char *path, const cli_call_options *options,
                                     const rms_file_entry *entry) {
     if (!is_raw(path, entry) || own_raw_dtype(path, options) || options->typed[RMS_AXIS])

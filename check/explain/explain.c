@@ -3,7 +3,8 @@
 
 enum { MOST_SEARCHES = 4 };
 
-/* Where rounding could do much, a cause might leave no element wrong and yet be far from them. */
+/* Where the allowance for rounding is large, every element may be within it and yet far from what
+ * the theory gives. Such a theory is not a cause. */
 static bool is_reproduced(const survey *s) {
     return s->wrong == 0 && !is_materially_off(&s->closeness);
 }
@@ -22,8 +23,9 @@ static rms_status drop_false_rivals(const problem *p, shortlist *found) {
     return status;
 }
 
-/* With no cause, the report says where a dx is wrong. A sound way to round it must not count,
- * also if the search ran out of time before it came to that. */
+/* For a dx with no known cause, the report lists the wrong elements. Those that differ only because
+ * dx's terms were rounded separately are not wrong, so this tries each such way of rounding. The
+ * search may have run out of time before it came to them. */
 static rms_status excuse_dx_rounding(const problem *p, const sample *s, verdict *v) {
     proposals ways;
     propose(p, s, &p->stated, DX_ROUNDING, &ways);
@@ -119,7 +121,7 @@ static void record_verdict(problem *p, const sample *s, verdict *v, findings *al
         if (has_known_cause(&v->found) && all->causes.count < MOST_RIVALS)
             all->causes.theories[all->causes.count++] = *best;
     } else if (is_inconclusive(&v->of_stated.closeness)) {
-        say(TEXT(e->evidence), ", but that shows nothing here");
+        say(TEXT(e->evidence), ", but a wrong result could be too");
         if (!all->first_doubt.advice)
             all->first_doubt = doubt_about(&v->of_stated.closeness, p->target);
     }
@@ -146,7 +148,7 @@ static rms_status explain_result(problem *p, rms_error_map *map, findings *all,
     return status;
 }
 
-/* A result that is wrong settles the matter, whatever the others leave open. */
+/* For when no result is wrong: adds advice to the pass, or turns it into "cannot judge". */
 static void qualify_pass(const problem *p, const findings *all, rms_explanation *e) {
     if (!all->first_doubt.advice) {
         advise_on_weight(p, TEXT(e->advice));

@@ -188,8 +188,9 @@ static bool stands(const searcher *s, const candidate *c) {
 
 static int price_of(const candidate *c) { return c->cost + (c->chance > 0 ? KNOB_COST : 0); }
 
-/* On rows of one size, some eps or some tail fits any error of scale. Such a number means something
- * only if a bare factor does not fit as well, or needs many more digits to do so. */
+/* If all rows have about one size, any error of scale can be matched by some eps, or by some length
+ * of a dropped tail. So a fitted number counts as a cause only if a plain factor does not fit, or
+ * needs many more digits to do so. */
 static bool fits_by_chance(const searcher *s, const candidate *c) {
     if (c->digits == 0 || c->t.of[FACTOR] != 0) return false;
     for (const candidate *other = s->candidates; other < s->candidates + s->count; other++) {

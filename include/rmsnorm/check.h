@@ -137,8 +137,7 @@ typedef struct rms_check_report {
     rms_check_output outputs[RMS_CHECK_OUTPUTS]; /* in the order of their roles */
     /* Room for more outputs, so that those will not move the fields below. */
     rms_check_output reserved[8 - RMS_CHECK_OUTPUTS];
-    /* Nothing failed, but on these inputs the bounds cannot tell a right result from a wrong one.
-     */
+    /* Nothing failed, but on these inputs a wrong result could have passed too. */
     bool inconclusive;
     char doubt[512]; /* why that is, and which inputs would tell; else "" */
 } rms_check_report;

@@ -23,7 +23,7 @@ rms_status raw_describe(rms_file *file, rms_dtype dtype, rms_shape shape) {
     double whole = (double)rms_dtype_size(dtype); /* an integer may overflow */
     for (int32_t axis = 0; axis < shape.rank; axis++) whole *= (double)shape.dims[axis];
     return rms_set_error(RMS_ERROR_FORMAT,
-                         "its %" PRId64 " bytes are not raw %s of shape %s, which has %.0f, or of "
-                         "its last dimensions",
+                         "its %" PRId64 " bytes are not raw %s of shape %s (%.0f bytes), nor of "
+                         "that shape's last dimensions",
                          size, rms_dtype_name(dtype), rms_shape_format(shape).text, whole);
 }

@@ -24,9 +24,8 @@ void source_close(const source *opened) {
     if (opened->fd >= 0) (void)close(opened->fd);
 }
 
-/* A write sets the time before it changes the data, so asking after a read leaves no gap. A file
- * that was renamed, or replaced by a rename, is still the one that was opened, and keeps its time.
- */
+/* A write sets the modification time before it changes the data, so a check after each read misses
+ * none. A rename changes neither the time nor the file that the descriptor refers to. */
 static rms_status require_unchanged(const source *from) {
     struct stat info;
     if (fstat(from->fd, &info) != 0) return system_error("read it");

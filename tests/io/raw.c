@@ -55,7 +55,7 @@ TEST(a_damaged_file_with_a_header_is_not_taken_for_raw_elements) {
     FAILS(load_as(RMS_F32, &same_size, &tensor), RMS_ERROR_FORMAT, "cut short");
     put_safetensors("f", "{'a'", floats, 8);
     FAILS(load_as(RMS_F32, &RMS_SHAPE(7), &tensor), RMS_ERROR_FORMAT,
-          "20 bytes are not raw f32 of shape [7], which has 28,");
+          "20 bytes are not raw f32 of shape [7] (28 bytes),");
     FAILS(load_as(RMS_F32, &RMS_SHAPE(7), &tensor), RMS_ERROR_FORMAT, "JSON is not valid");
 }
 
