@@ -51,9 +51,12 @@ target_include_directories(rmsnorm_cuda_kernels PRIVATE . kernels/nvidia)
 target_link_libraries(rmsnorm_cuda_kernels PRIVATE rmsnorm_plugin)
 target_compile_options(rmsnorm_cuda_kernels PRIVATE
   --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
-  -Xptxas=--register-usage-level=2,--warn-on-spills
+  -Xptxas=--warn-on-spills
   -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
   $<$<BOOL:${RMSNORM_WERROR}>:-Werror=all-warnings>)
+# At ptxas's default level, the gated kernels of backward spill.
+set_source_files_properties(kernels/backward.cu PROPERTIES
+  COMPILE_OPTIONS -Xptxas=--register-usage-level=2)
 # clang-tidy reads these sources as the emulator builds them, and cannot take nvcc's flags.
 set_target_properties(rmsnorm_cuda_kernels PROPERTIES
   CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)

@@ -123,7 +123,7 @@ typedef struct norm_job {
     rms_activation gate_activation;
 
     divisor inner_axis, middle_axis; /* outer[2] and outer[1] */
-    uint32_t prefetch_distance;      /* in rows, to the one to bring into the L2 cache; or 0 */
+    uint32_t prefetch_distance;      /* in forward: how many rows ahead to prefetch, or 0 */
 
     /* Rows too wide for the chip: sum_slices writes `sums`, and finish_rows `statistics`. */
     slice_sums *sums;          /* [groups][rows][slices] */

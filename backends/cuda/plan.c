@@ -2,7 +2,7 @@
 
 #include <fenv.h>
 
-/* Tuned on an H100. */
+/* Tuned on an H100 and an H200. */
 enum {
     /* Threads in a block, wherever the width leaves a choice. */
     SMALL_BLOCK = 128,
@@ -10,8 +10,10 @@ enum {
      */
     LARGE_SLICE = 256,
     MAX_TEAM_ROWS_WITHOUT_DWEIGHT = 8,
+    /* The loads that a multiprocessor needs in flight to keep memory busy. */
+    BYTES_IN_FLIGHT = 32 << 10,
     /* Up to this many elements for each multiprocessor, backward gives each row its own team. */
-    FEW_ELEMENTS = 6144,
+    FEW_ELEMENTS = 8192,
     /* The most threads on one multiprocessor. */
     RESIDENT_THREADS = 2048
 };
@@ -89,8 +91,9 @@ static bool suits(const planner *p, const kernel *tiled) {
     return true;
 }
 
-static const kernel *first_that_suits(const planner *p, const kernel *list) {
-    while (list->name && !suits(p, list)) list++;
+/* Each list ends with kernels for slices that suit any call. */
+static const kernel *first_for_slices(const planner *p, const kernel *list) {
+    while (!has_ability(list, SLICES) || !suits(p, list)) list++;
     return list;
 }
 
@@ -268,31 +271,61 @@ static step *add_step(const planner *p, team_layout layout) {
 
 /* The two steps that find the statistics of rows that are too wide for the chip. */
 static void add_statistics(planner *p) {
-    team_layout layout = in_slices(p, first_that_suits(p, rms_cuda_sum_slices), HELPER_THREADS, 1);
+    team_layout layout = in_slices(p, first_for_slices(p, rms_cuda_sum_slices), HELPER_THREADS, 1);
     const int64_t count = p->call->rows * p->call->groups;
     p->job.sums = reserve_scratch(p, count * layout.grid.slices * (int64_t)sizeof(slice_sums));
     p->job.statistics = reserve_scratch(p, count * (int64_t)sizeof(row_statistic));
     add_step(p, layout);
-    layout.kernel = first_that_suits(p, rms_cuda_finish_rows);
+    layout.kernel = first_for_slices(p, rms_cuda_finish_rows);
     add_step(p, layout)->grid_height = 1;
+}
+
+/* Whether a block of backward is as large as it can be, and yet has too few loads in flight. */
+static bool starves_memory(const planner *p, team_layout layout) {
+    const tiling *kind = &layout.kernel->tiling;
+    if (!p->call->dweight || kind->abilities != PLAIN) return false;
+    const int64_t element_bytes = staged_bytes(p, layout.kernel) / thread_elements(layout.kernel);
+    return 2 * layout.threads * layout.teams > MAX_THREADS &&
+           layout.teams * p->job.width * element_bytes < BYTES_IN_FLIGHT;
+}
+
+/* Takes a later kernel of the list, if that fits more rows into a block. */
+static team_layout with_most_teams(const planner *p, team_layout best) {
+    team_layout other;
+    for (const kernel *tiled = best.kernel + 1; tiled->name; tiled++) {
+        if (suits(p, tiled) && fit_in_block(p, tiled, best.grid.team_rows, &other) &&
+            other.teams > best.teams)
+            return other;
+    }
+    return best;
 }
 
 /* Chooses a kernel from the list, and its teams. If no kernel can hold a row on the chip, this adds
  * the steps that must come first. */
 static team_layout lay_out_rows(planner *p, const kernel *list, int64_t team_rows) {
-    const kernel *first_for_slices = NULL;
     team_layout layout;
     for (const kernel *tiled = list; tiled->name; tiled++) {
         if (!suits(p, tiled)) continue;
-        if (fit_in_block(p, tiled, team_rows, &layout)) return layout;
+        if (fit_in_block(p, tiled, team_rows, &layout))
+            return starves_memory(p, layout) ? with_most_teams(p, layout) : layout;
         if (!has_ability(tiled, SLICES)) continue;
         if (fit_in_cluster(p, tiled, team_rows, &layout)) return layout;
-        if (!first_for_slices) first_for_slices = tiled;
         if (tiled->tiling.dtype == ANY_DTYPE) break; /* the rest are slower, and hold no more */
     }
     add_statistics(p);
-    layout = in_slices(p, first_for_slices, LARGE_SLICE, team_rows);
-    return has_room(p, layout, 1) ? layout : in_slices(p, first_for_slices, SMALL_BLOCK, team_rows);
+    const kernel *tiled = first_for_slices(p, list);
+    layout = in_slices(p, tiled, LARGE_SLICE, team_rows);
+    return has_room(p, layout, 1) ? layout : in_slices(p, tiled, SMALL_BLOCK, team_rows);
+}
+
+static void plan_forward(planner *p) {
+    const team_layout layout = lay_out_rows(p, rms_cuda_forward_rows, 1);
+    if (layout.grid.cluster > 1 && layout.threads >= LARGE_SLICE) {
+        const int64_t row_bytes = p->job.width * rms_dtype_size(p->job.x.dtype);
+        p->job.prefetch_distance =
+            (uint32_t)divide_up((int64_t)p->device->multiprocessors * BYTES_IN_FLIGHT, row_bytes);
+    }
+    add_step(p, layout);
 }
 
 static void add_backward_rows(const planner *p, team_layout layout) {
@@ -301,7 +334,6 @@ static void add_backward_rows(const planner *p, team_layout layout) {
     const bool is_staged = layout.kernel->tiling.run > 1;
     job->staged_bytes = staged_bytes(p, layout.kernel);
     job->buffers = is_staged && has_room(p, layout, 2) ? 2 : 1;
-    job->prefetch_distance = 1;
     rows->shared_bytes += job->buffers * layout.threads * layout.teams * job->staged_bytes;
 }
 
@@ -340,9 +372,11 @@ static int64_t row_block_rows(const rms_call *call) {
  */
 static bool has_few_rows(const planner *p) {
     const int64_t rows = p->call->rows, multiprocessors = p->device->multiprocessors;
+    /* Rows that are wider than that take the wide kernels, whose walk is slower. */
+    const int64_t few_elements = p->job.width > FEW_ELEMENTS ? 2 * FEW_ELEMENTS : FEW_ELEMENTS;
     return rows > 2 && rows * p->call->groups <= 4 * multiprocessors &&
            row_block_rows(p->call) == ROW_BLOCK_MIN_ROWS &&
-           rows * p->call->width <= multiprocessors * FEW_ELEMENTS;
+           rows * p->call->width <= multiprocessors * few_elements;
 }
 
 /* Without dweight, a team may take any number of rows. It takes more than one as soon as the GPU is
@@ -385,7 +419,7 @@ static void plan_for(const limits *device, const rms_call *call, alignment align
     if (call->direction == RMS_BACKWARD) {
         plan_backward(&p);
     } else {
-        add_step(&p, lay_out_rows(&p, rms_cuda_forward_rows, 1));
+        plan_forward(&p);
     }
 }
 

@@ -90,8 +90,19 @@ TEST(a_cluster_is_nearly_full) {
     }
 }
 
-TEST(the_widths_of_models_take_the_plain_kernels) {
-    for (int64_t width = 256; width <= 8192; width += 64) {
+/* 5120 leaves room for only one team of the plain kernel, and for two of the wide one. */
+TEST(backward_keeps_enough_loads_in_flight) {
+    CHECK(planned(&h100, RMS_BACKWARD, RMS_BF16, 8192, 5120).teams == 2);
+    CHECK(planned(&h100, RMS_BACKWARD, RMS_BF16, 512, 5120).kernel->tiling.abilities == PLAIN);
+}
+
+TEST(only_large_clusters_prefetch_in_forward) {
+    CHECK(planned(&h100, RMS_FORWARD, RMS_BF16, 4096, 32768).job.norm.prefetch_distance == 0);
+    CHECK(planned(&h100, RMS_FORWARD, RMS_BF16, 4096, 262144).job.norm.prefetch_distance == 9);
+}
+
+TEST(common_widths_take_the_plain_kernels) {
+    for (int64_t width = 256; width <= 8192; width *= 2) {
         for (rms_direction direction = RMS_FORWARD; direction <= RMS_BACKWARD; direction++) {
             CHECK(planned(&h100, direction, RMS_BF16, 4096, width).kernel->tiling.abilities ==
                   PLAIN);

@@ -124,6 +124,7 @@ TEST(every_kernel) {
 
 TEST(rows_wider_than_a_cluster) {
     check_on(0, (problem){4, 270336, RMS_BF16, RESIDUAL | MODEL | IN_PLACE | EXTREME});
+    check_on(0, (problem){5, 65544, RMS_F32, 0}); /* a cluster that prefetches later rows */
     check_on(0, (problem){1, 1100000, RMS_F32, NO_DWEIGHT});
 }
 

@@ -62,7 +62,8 @@ template <int N> DEVICE void pairs_across_block(float (&values)[N], float *table
         float values[run];
     };
     Run *mine = reinterpret_cast<Run *>(table) + thread_in_block();
-    const uint32_t threads = blockDim.x * blockDim.y;
+    const auto threads = static_cast<int>(blockDim.x * blockDim.y);
+    const auto place_of = [&](int i) { return i / run * threads; };
 #pragma unroll 1
     for (uint32_t distance = 1; distance < blockDim.y; distance *= 2) {
         const uint32_t place_in_pair = threadIdx.y & (2 * distance - 1);
@@ -71,14 +72,14 @@ template <int N> DEVICE void pairs_across_block(float (&values)[N], float *table
             for (int i = 0; i < N; i += run) {
                 Run given;
                 memcpy(given.values, &values[i], sizeof given);
-                mine[i / run * threads] = given;
+                mine[place_of(i)] = given;
             }
         }
         sync_block();
         if (place_in_pair == 0) {
 #pragma unroll
             for (int i = 0; i < N; i += run) {
-                const Run taken = mine[i / run * threads + distance * blockDim.x];
+                const Run taken = mine[place_of(i) + static_cast<int>(distance * blockDim.x)];
 #pragma unroll
                 for (int e = 0; e < run; e++) values[i + e] += taken.values[e];
             }

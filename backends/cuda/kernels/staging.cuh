@@ -45,7 +45,7 @@ template <class T> class RowWalk {
         if (rows_left <= 1) return;
         if (has_two_buffers()) {
             copy_row(current + 1, buffer + to_other_buffer);
-        } else if (job.prefetch_distance) {
+        } else { /* the next row can come only as far as the L2 cache */
             const RowColumn next(job, current + 1, all_columns.first);
             for_each_input(
                 [&](Input input) { prefetch_segment<T>(next.in<T>(operand(input)), all_columns); });
