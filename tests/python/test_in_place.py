@@ -2,11 +2,11 @@
 
 import itertools
 
-import numpy
 import pytest
 import torch
 from patching import pair
 from torch import nn
+from torch.profiler import profile
 from torch.testing import assert_close
 from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
@@ -15,7 +15,7 @@ from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextRMSNormG
 
 F32, BF16 = torch.float32, torch.bfloat16
 GATED = Mamba2RMSNormGated, Qwen3NextRMSNormGated
-WIDTH, MANY_ROWS = 256, 1024  # a snapshot of so many rows shares their memory
+WIDTH, ROWS = 256, 1024
 
 
 def assert_near(actual, expected):
@@ -40,13 +40,12 @@ def gradients_after_a_change(layer, operands, needs_gradient, changed):
         layer.weight.data = weight
 
 
-@pytest.mark.parametrize("rows", [3, MANY_ROWS])
 @pytest.mark.parametrize("kind", [nn.RMSNorm, LlamaRMSNorm, GemmaRMSNorm, *GATED])
-def test_any_change_that_the_class_allows(kind, rows):
+def test_any_change_that_the_class_allows(kind):
     allowed = 0
     for dtype, needs_gradient in itertools.product((F32, BF16), (True, False)):
         layers = pair(kind(*[WIDTH, 64][: 1 + (kind is Mamba2RMSNormGated)]).to(dtype))
-        operands = torch.randn(1 + (kind in GATED), rows, WIDTH, dtype=dtype).unbind()
+        operands = torch.randn(1 + (kind in GATED), 3, WIDTH, dtype=dtype).unbind()
         operands[0].add_(0.5)
         for changed in range(1 + len(operands)):
             ours, theirs = (
@@ -81,7 +80,7 @@ RUNNERS = {
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize("dtype, needs_gradient", [(BF16, True), (F32, False)])
 def test_a_residual_that_is_added_in_place(dtype, needs_gradient, runner):
-    x, dy = torch.randn(2, MANY_ROWS, WIDTH, dtype=dtype)
+    x, dy = torch.randn(2, ROWS, WIDTH, dtype=dtype)
     x = x.clone().requires_grad_(needs_gradient)
     results = []
     for model in pair(Residual().to(dtype)):
@@ -94,29 +93,41 @@ def test_a_residual_that_is_added_in_place(dtype, needs_gradient, runner):
 
 
 def test_second_derivatives_pass_through_a_snapshot():
-    x, results = torch.randn(MANY_ROWS, WIDTH, dtype=torch.float64, requires_grad=True), []
+    x, results = torch.randn(ROWS, WIDTH, dtype=torch.float64, requires_grad=True), []
     for model in pair(Residual().double()):
         (dx,) = torch.autograd.grad(model(x).square().sum(), x, create_graph=True)
         results.append(torch.autograd.grad(dx.square().sum(), [x, model.norm.weight]))
     assert_near(*results)
 
 
-def test_a_large_x_that_nobody_changes_is_not_copied():
-    layer, x = pair(LlamaRMSNorm(WIDTH).to(BF16))[0], torch.randn(MANY_ROWS, WIDTH, dtype=BF16)
-    address, dy = x.requires_grad_().data_ptr(), torch.randn_like(x)
-    with torch.profiler.profile(profile_memory=True) as profile:
-        torch.autograd.grad(layer(x), x, dy)
-    allocated = [each.self_cpu_memory_usage for each in profile.events()]
-    assert sum(each for each in allocated if each > 0) // x.nbytes == 2  # y and dx
-    assert x.data_ptr() == address
+class FlatteningNorm(LlamaRMSNorm):
+    def forward(self, x):
+        return super().forward(x.reshape(-1, x.shape[-1])).view(x.shape)
 
 
-@pytest.mark.parametrize(
-    "share", [lambda h: h.detach().numpy(), lambda h: numpy.from_dlpack(h.data)]
-)
-def test_memory_that_another_library_sees_stays_where_it_is(share):
-    layer = pair(LlamaRMSNorm(WIDTH).half())[0]
-    h = torch.randn(MANY_ROWS, WIDTH, dtype=torch.half, requires_grad=True) * 1
-    seen, address = share(h), h.data_ptr()
+def test_a_class_that_copies_x_only_when_it_is_strided():
+    x, results = torch.randn(3, 5, WIDTH, requires_grad=True), []
+    for layer in pair(FlatteningNorm(WIDTH)):
+        h = (x * 1).transpose(0, 1)
+        h += layer(h)
+        results.append(torch.autograd.grad(h.square().sum(), [x, layer.weight]))
+    assert_near(*results)
+
+
+@pytest.mark.parametrize("dtype, is_recorded, copies", [(BF16, 1, 1), (BF16, 0, 0), (F32, 1, 0)])
+def test_x_is_copied_only_where_the_class_saves_a_copy(dtype, is_recorded, copies):
+    layer = pair(LlamaRMSNorm(WIDTH).to(dtype))[0]
+    x = torch.randn(ROWS, WIDTH, dtype=dtype, requires_grad=True)
+    with torch.set_grad_enabled(bool(is_recorded)), profile(profile_memory=True) as profiled:
+        layer(x)
+    allocated = [each.self_cpu_memory_usage for each in profiled.events()]
+    assert sum(each for each in allocated if each > 0) // x.nbytes == 1 + copies
+
+
+def test_the_callers_x_stays_an_ordinary_tensor():
+    """A copy-on-write x would move when it is written, which is not safe from two threads."""
+    layer = pair(LlamaRMSNorm(WIDTH).to(BF16))[0]
+    h = torch.randn(ROWS, WIDTH, dtype=BF16, requires_grad=True) * 1
+    address = h.data_ptr()
     h += layer(h)
-    assert h.data_ptr() == address and numpy.array_equal(seen, h.detach().numpy())
+    assert h.data_ptr() == address

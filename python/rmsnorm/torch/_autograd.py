@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from .._torch import empty_like
 from . import _formula, _kernels, _operators
 from ._calls import Backward, Forward, Gradients
-from ._observers import Tensors, is_observed, wrappers_of
+from ._observers import Tensors, is_observed, requires_grad, wrappers_of
 
 Kernel = Callable[[Any], Any]
 
@@ -135,13 +135,6 @@ def _has_tangents() -> bool:
     return forward_ad._current_level >= 0
 
 
-def _requires_grad(tensors: Tensors) -> bool:
-    for each in tensors:
-        if each is not None and each.requires_grad:
-            return True
-    return False
-
-
 def run(kernel: Kernel, call: Forward | Backward, inputs: Tensors, wrappers: Tensors = ()) -> Any:
     """`kernel`, inside the function that its derivatives need, if any. `inputs` are the call's."""
     if _has_tangents():
@@ -149,7 +142,7 @@ def run(kernel: Kernel, call: Forward | Backward, inputs: Tensors, wrappers: Ten
             [_formula.forward(call)] if isinstance(call, Forward) else _formula.backward(call)
         )
         return TangentFunction.apply(_Step.of(kernel, call), *inputs, *composed)
-    if not torch.is_grad_enabled() or not _requires_grad(wrappers or inputs):
+    if not torch.is_grad_enabled() or not requires_grad(wrappers or inputs):
         return kernel(call)
     if isinstance(call, Backward):
         return RMSNormGradientFunction.apply(_Step.of(kernel, call), *inputs)
@@ -185,7 +178,7 @@ def add_forward(call: Forward, residual: Tensor) -> Any:
     tensors = residual, *call.inputs()
     if _has_tangents():
         return None
-    if torch.is_grad_enabled() and _requires_grad(tensors):
+    if torch.is_grad_enabled() and requires_grad(tensors):
         return AddRMSNormFunction.apply(call, *tensors)
     return _add_forward(call, residual)
 

@@ -13,7 +13,6 @@ from .._arrays import dtype_name
 from .._torch import aligned, empty_like, is_aligned, queue_of
 from . import _formula
 from ._calls import Backward, Forward, Gradients, tensors_of
-from ._snapshots import readable
 
 
 @functools.cache
@@ -54,8 +53,6 @@ def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None 
         return _formula.forward(call._replace(x=summed))
     y = empty_like(x, dtype, layout)
     early = rounding and dtype_name(rounding)
-    if x.requires_grad:  # as any x does that shares its memory with a snapshot
-        x = readable(x)
     try:
         if gate is None and groups == 1 and residual is None:  # each keyword takes time to read
             _native.forward(
@@ -76,7 +73,7 @@ def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None 
             x=x,
             weight=weight,
             residual=residual,
-            gate=readable(gate) if gate is not None and gate.requires_grad else gate,
+            gate=gate,
             y=y,
             sum=total,
             axis=axis,
@@ -87,7 +84,7 @@ def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None 
             gate_order=order,
             gate_activation=activation,
         )
-    except ValueError:  # the library checks the alignment sooner than Python would
+    except ValueError:  # the library checks the alignment anyway, so we look only after an error
         if _is_aligned(*call.inputs(), residual):
             raise
         *inputs, residual = _aligned(*call.inputs(), residual)
@@ -104,9 +101,9 @@ def backward(call: Backward, dsum: Tensor | None = None) -> Gradients:
         _native.backward(
             None,
             queue_of(call.x),
-            x=readable(call.x),
+            x=call.x,
             weight=call.weight,
-            gate=None if call.gate is None else readable(call.gate),
+            gate=call.gate,
             dy=call.dy,
             dsum=dsum,
             dx=dx,

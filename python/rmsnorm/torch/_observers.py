@@ -40,6 +40,13 @@ def is_observed(tensors: Tensors) -> bool:
     return keys & _UNUSUAL_KEYS != 0
 
 
+def requires_grad(tensors: Tensors) -> bool:
+    for each in tensors:
+        if each is not None and each.requires_grad:
+            return True
+    return False
+
+
 def wrappers_of(tensors: Tensors) -> tuple[Tensor, ...]:
     """What the transforms of torch.func have put around them, at every level."""
     wrappers = []

@@ -2,25 +2,24 @@
 
 Our backward reads the inputs themselves. Most classes save a float32 copy instead, so code such as
 `h += f(norm(h))` works with them, and has to go on working once they are patched.
+
+The copies are real ones. `torch._lazy_clone` would make the caller's own tensor copy-on-write: that
+tensor then moves to another address when it is next written, and two threads that write to different
+parts of it can lose a write or raise.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.compiler import is_dynamo_compiling
+from torch import Tensor
 from torch.func import debug_unwrap
 
-from ._observers import is_observed, wrappers_of
+from ._observers import requires_grad, wrappers_of
 
 Inputs = tuple[Tensor, Tensor | None, Tensor | None]  # x, the weight and the gate
-# By the dtypes of those, with None for one that is absent: whether a class's
-# backward reads each of the three itself. Its caller cannot change those, so they need no copy.
+# Maps the dtypes of the inputs to whether the class saves each input itself for backward. Autograd
+# already forbids changing such an input, so we need no copy of it. An absent input has dtype None.
 Saved = dict[tuple[torch.dtype | None, ...], tuple[bool, ...]]
-
-_LAZY_FROM = 256 << 10  # bytes; a smaller tensor is copied in the time that it takes to avoid it
-_internals: Any = torch._C
 
 
 def _dtypes(inputs: Inputs) -> tuple[torch.dtype | None, ...]:
@@ -31,7 +30,10 @@ def _dtypes(inputs: Inputs) -> tuple[torch.dtype | None, ...]:
 def find_saved(
     record: Callable[..., Tensor], samples: Iterable[tuple[list[Tensor], Tensor | None]]
 ) -> Saved:
-    """Runs a class's forward on each sample, with x and the gate in need of gradients."""
+    """Notes which inputs `record`, a class's forward, saves for backward on each sample.
+
+    A sample is the arguments (x, and perhaps a gate) and the weight.
+    """
     saved: Saved = {}
     for arguments, weight in samples:
         kept: list[Tensor] = []
@@ -48,58 +50,27 @@ def find_saved(
 def to_save(inputs: Inputs, saved: Saved) -> Inputs:
     """x, the weight and the gate, with a copy of each that the class lets its caller change."""
     x, weight, gate = inputs
-    is_saved: tuple[bool, ...] = False, False, False
-    if x.requires_grad and (gate is None or gate.requires_grad):
-        is_saved = saved.get(_dtypes(inputs), is_saved)
+    saves_x = saves_weight = saves_gate = False
+    if _is_like_the_samples(x) and (gate is None or _is_like_the_samples(gate)):
+        saves_x, saves_weight, saves_gate = saved.get(_dtypes(inputs), (False, False, False))
     elif not _needs_gradient(inputs):
         return inputs
     return (
-        x if is_saved[0] else _snapshot(x),
-        weight if weight is None or is_saved[1] else weight.clone(),
-        gate if gate is None or is_saved[2] else _snapshot(gate),
+        x if saves_x else x.clone(),
+        weight if weight is None or saves_weight else weight.clone(),
+        gate if gate is None or saves_gate else gate.clone(),
     )
+
+
+def _is_like_the_samples(tensor: Tensor) -> bool:
+    """A class may save less of any other tensor, or only the copy that a reshape makes of it."""
+    return tensor.requires_grad and tensor.layout is torch.strided and tensor.is_contiguous()
 
 
 def _needs_gradient(inputs: Inputs) -> bool:
-    """Under vmap, only the tensor inside a wrapper says so."""
-    for each in inputs:
-        if each is not None and each.requires_grad:
-            return True
+    """Under vmap, `requires_grad` is set only on the tensor inside a wrapper."""
+    if requires_grad(inputs):
+        return True
     if torch.compiler.is_compiling():
         return False
     return any(debug_unwrap(each).requires_grad for each in wrappers_of(inputs))
-
-
-def _snapshot(tensor: Tensor) -> Tensor:
-    """A copy through which gradients flow. A large one shares the memory until either is written."""
-    return torch._lazy_clone(tensor) if _may_share_memory(tensor) else tensor.clone()
-
-
-def _may_share_memory(tensor: Tensor) -> bool:
-    """It is the written tensor that moves to new memory, so nothing else may know its address.
-
-    That rules out a GPU, where a captured graph does, and memory that NumPy, DLPack or another
-    process can see. An optimizer may know a parameter's, and anyone that of a buffer.
-    """
-    if is_dynamo_compiling() or type(tensor) is not Tensor:
-        return False
-    if tensor.numel() * tensor.itemsize < _LAZY_FROM or is_observed((tensor,)):
-        return False
-    if not tensor.is_cpu or not tensor.requires_grad or isinstance(tensor._base, nn.Parameter):
-        return False
-    storage = tensor.untyped_storage()
-    if not storage.resizable() or storage.is_shared() or storage.nbytes() != tensor.nbytes:
-        return False
-    owners = 2 if tensor._base is None else 3  # the tensor, `storage`, and the base of a view
-    return bool(_internals._storage_Use_Count(storage._cdata) <= owners)
-
-
-def readable(tensor: Tensor) -> Tensor:
-    """For a kernel to read while `tensor` lives. DLPack asks for memory that it may write, for which
-    PyTorch would copy what a snapshot shares."""
-    if not tensor.is_cpu or not _internals._is_cow_tensor(tensor):
-        return tensor
-    memory = _internals._construct_storage_from_data_pointer(
-        _internals._data_address(tensor), tensor.device, tensor.untyped_storage().nbytes()
-    )
-    return tensor.new_empty(0).set_(memory, tensor.storage_offset(), tensor.shape, tensor.stride())
