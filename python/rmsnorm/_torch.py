@@ -4,7 +4,8 @@ import functools
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, get_num_threads, preserve_format
+from torch import empty_like as torch_empty_like
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
@@ -35,19 +36,20 @@ class Torch(Library):
 def empty_like(
     like: Tensor, dtype: torch.dtype | None = None, layout: torch.memory_format | None = None
 ) -> Tensor:
-    """By default contiguous."""
-    is_kept = layout is torch.preserve_format or (layout is None and like.is_contiguous())
-    if is_kept and (dtype is None or dtype is like.dtype):
-        made = torch.empty_like(like)  # PyTorch is slow to parse keywords
+    """An uninitialized output, which is contiguous unless `layout` says otherwise."""
+    keeps_layout = layout is preserve_format or (layout is None and like.is_contiguous())
+    if keeps_layout and (dtype is None or dtype is like.dtype):
+        made = torch_empty_like(like)  # PyTorch is slow to parse keywords
     else:
-        made = torch.empty_like(like, dtype=dtype, memory_format=layout or torch.contiguous_format)
+        made = torch_empty_like(like, dtype=dtype, memory_format=layout or torch.contiguous_format)
     if made.nbytes >= _HUGE_OUTPUT and made.is_cpu:
         _native.advise_huge_pages(made.data_ptr(), made.nbytes)
     return made
 
 
 def is_aligned(tensor: Tensor) -> bool:
-    """A tensor that maps a safetensors file starts wherever the file's header ends."""
+    """Whether its address is a multiple of its element size. A tensor that maps a safetensors file
+    starts wherever the file's header ends, so it may not be."""
     return tensor.layout is not torch.strided or tensor.data_ptr() % tensor.element_size() == 0
 
 
@@ -58,7 +60,7 @@ def aligned(tensor: Tensor) -> Tensor:
 def queue_of(tensor: Tensor) -> Queue | None:
     if tensor.is_cpu:
         # Each thread has its own OpenMP thread count. This gives a new one set_num_threads' value.
-        torch.get_num_threads()
+        get_num_threads()
         return None
     if not tensor.is_cuda:
         raise NotImplementedError(f"tensors must be on the CPU or on CUDA, not on {tensor.device}")

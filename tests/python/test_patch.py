@@ -188,6 +188,14 @@ def test_symbolic_tracing_gives_the_classes_own_formulas():
     assert torch.equal(torch.fx.symbolic_trace(patched(model))(x), model(x))
 
 
+@pytest.mark.parametrize("kind", [LlamaRMSNorm, nn.RMSNorm])
+def test_a_parametrization_can_still_be_removed_after_patch(kind):
+    layer = parametrize.register_parametrization(kind(4), "weight", nn.ReLU())
+    with pytest.warns(UserWarning, match="it has a parametrization"):
+        assert patch(layer) == 0
+    assert patch(parametrize.remove_parametrizations(layer, "weight")) == 1
+
+
 @pytest.mark.parametrize("shard", [0, 3])
 def test_a_weight_may_be_a_flat_shard_until_the_call(shard):
     layer = patched(LlamaRMSNorm(shard))

@@ -74,6 +74,32 @@ def test_a_child_can_use_pytorchs_threads_after_the_parents_call(before_the_call
     run_python(code, env=os.environ | TWO_THREADS | {"OPENBLAS_NUM_THREADS": "1"})
 
 
+def test_threads_may_patch_and_unpickle_at_once_and_after_the_main_thread_returns():
+    code = """
+        import pickle, threading, warnings, torch
+        from rmsnorm.torch import patch
+
+        class MyNorm(torch.nn.RMSNorm):
+            def forward(self, x):
+                return super().forward(x)
+
+        def load_late():
+            threading.main_thread().join()
+            print(patch(pickle.loads(stored)), warnings.filters == filters)
+
+        layers = [MyNorm(width) for width in (8, 16, 24, 32)]
+        patch(layers[0])
+        stored, filters = pickle.dumps(layers[0]), list(warnings.filters)
+        threads = [threading.Thread(target=patch, args=(each,)) for each in layers[1:]]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        threading.Thread(target=load_late).start()
+    """
+    assert run_python(code).stdout == "0 True\n"
+
+
 def test_it_needs_no_torch_and_exits_quietly():
     code = """
         import sys, numpy, rmsnorm

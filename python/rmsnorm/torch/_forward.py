@@ -8,28 +8,35 @@ import torch
 
 PLAN = "_rmsnorm_plan"  # the attribute of a patched layer
 
-_originals: dict[int, Any] = {}  # by the id of what `accelerated` made of each, and keeps
+# Maps the id of each function that `accelerated` returned to the forward that it wraps. The ids stay
+# valid, because the cache of `accelerated` keeps those functions alive.
+_originals: dict[int, Any] = {}
 
 
 def _by_position(names: tuple[str, ...], arguments: tuple[Any, ...], keywords: Any) -> Any:
-    """Nothing if they do not fit the names, so that the class raises its own error."""
+    """A call's arguments in the order of `names`. If they do not fit those, the result is empty, so
+    that the class's own forward runs and raises its own error."""
+    if len(arguments) > len(names):
+        return ()
+    if not keywords:
+        return arguments
     later = names[len(arguments) : len(arguments) + len(keywords)]
-    fits = len(arguments) <= len(names) and {*later} == {*keywords}
-    return (*arguments, *[keywords[name] for name in later]) if fits else ()
+    return (*arguments, *[keywords[name] for name in later]) if {*later} == {*keywords} else ()
 
 
 @functools.cache
 def accelerated(measured: Any) -> Any:
-    """A function that does what `measured` does on any layer, patched or not.
+    """Wraps `measured`, a class's forward, so that it runs the layer's plan where that applies.
 
-    A wrapper may keep it after the layer is unpatched, or after the class gets another forward.
+    The result is right for any layer, with a plan or without. Another library's wrapper may keep it
+    after the layer is unpatched, or after the class gets another forward.
     """
     plan_name, by_position = PLAN, _by_position  # forward will not have this module's globals
 
     def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
         plan, y = getattr(self, plan_name, None), None
         if plan is not None and plan.guard.forward is measured and plan.guard.holds(self):
-            if len(arguments) == 1 and not keywords:
+            if len(arguments) == 1 and not keywords:  # the usual call, and the quickest to make
                 y = plan.run(self, arguments[0])
             elif given := by_position(plan.arguments, arguments, keywords):
                 y = plan.run(self, *given)
@@ -44,12 +51,13 @@ def accelerated(measured: Any) -> Any:
 
 
 def original_of(forward: Any) -> Any:
-    """The function that `accelerated` made this one of. Any other is its own original."""
+    """Undoes `accelerated`, and returns any other function as it is."""
     return _originals.get(id(forward), forward)
 
 
 class ForwardDescriptor:
-    """Our subclass's `forward`, which is the original class's own whenever that has been replaced.
+    """Our subclass's `forward`. It gives the accelerated function, unless the original class has got
+    another forward since it was measured. Then it gives that one.
 
     It decides when the method is looked up, and not when it is called. So a wrapper that holds the
     method keeps the formula of that time, as it would without `patch`.
@@ -70,11 +78,12 @@ class ForwardDescriptor:
 
 
 def _never_compile_alone(function: Any) -> None:
-    """Dynamo still traces it as part of a caller. Its own `skip_code` takes seconds to import."""
+    """Keeps dynamo from compiling the function as a frame of its own, though it still traces it as
+    part of a caller. Dynamo's `skip_code` does the same, but takes seconds to import."""
     frames: Any = torch._C._dynamo.eval_frame
     strategy = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.DEFAULT)
     frames.set_code_exec_strategy(function.__code__, strategy)
 
 
-# Otherwise the classes of all compiled layers would count towards its one limit on recompilations.
+# All patched classes share this method, so together they would reach its limit on recompilations.
 _never_compile_alone(ForwardDescriptor.__get__)

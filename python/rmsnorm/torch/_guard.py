@@ -2,8 +2,8 @@
 
 Everything that a measured forward read, apart from its tensors, is an attribute of an object or an
 entry of a dictionary. A guard lists those with the values that they had, so a change of any kind
-fails the same test. The guard is plain data, and the test is only look-ups and comparisons: dynamo
-traces it into guards of its own, and native code could run it as it stands.
+fails the same test. The test is only look-ups and comparisons, so dynamo can trace it into guards of
+its own.
 """
 
 from dataclasses import dataclass
@@ -13,18 +13,19 @@ from typing import Any
 import torch
 
 MISSING = ...  # the value of an attribute that does not exist
-PLAIN = type(None), int, float, str, torch.dtype  # an equal value of these is as good as the same
+PLAIN = type(None), int, float, str, torch.dtype  # compared by value, and others by identity
 
 
 @dataclass(frozen=True, slots=True)
 class Guard:
-    """It refers to no layer, so that layers of one kind, and their copies, can share it."""
+    """Each item ends with a name and the value that it had. A guard refers to no layer, so layers of
+    one kind, and their copies, can share it."""
 
     forward: Any = None  # the function that was measured
-    settings: tuple[tuple[str, Any], ...] = ()  # the layer's attributes
-    members: tuple[tuple[str, Any], ...] = ()  # its class's, which the layer must not hide
-    others: tuple[tuple[Any, str, Any], ...] = ()  # those of modules, functions, closures and bases
-    entries: tuple[tuple[Any, str, Any], ...] = ()  # of dictionaries, such as global variables
+    settings: tuple[tuple[str, Any], ...] = ()  # attributes of the layer
+    members: tuple[tuple[str, Any], ...] = ()  # attributes of its class, which it must not override
+    others: tuple[tuple[Any, str, Any], ...] = ()  # attributes of modules, functions and bases
+    entries: tuple[tuple[Any, str, Any], ...] = ()  # entries of dictionaries, such as the globals
 
     def holds(self, layer: Any) -> bool:
         for name, value in self.settings:

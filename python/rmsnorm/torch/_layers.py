@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, is_autocast_enabled, nn
 
 from .._functions import Activation, GateOrder
 from . import _formula
@@ -24,7 +24,7 @@ _known_autocast_dtype = functools.cache(_autocast_dtype)
 
 
 def _output_dtype(x: Tensor) -> torch.dtype:
-    if not torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
+    if not is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
         return x.dtype
     ask = _autocast_dtype if torch.compiler.is_compiling() else _known_autocast_dtype
     return ask(x.device, x.dtype)
@@ -86,11 +86,22 @@ def rms_norm(
         _check_gating(shape, groups, gate_order, gate_activation)
     if is_dense(input):
         _check_shapes(input, shape, weight, gate)
-        if ("plain", input.dtype, input.dtype if weight is None else weight.dtype) in RULES:
-            gating = ("after", "silu") if gate is None else (gate_order, gate_activation)
-            norm = -len(shape), default_eps(input.dtype) if eps is None else eps, 0.0, None
-            outputs = _output_dtype(input), _memory_format(input)
-            call = Forward(input, weight, *norm, *outputs, gate, groups, *gating)
+        dtype = input.dtype
+        if ("plain", dtype, dtype if weight is None else weight.dtype) in RULES:
+            call = Forward(
+                input,
+                weight,
+                -len(shape),
+                default_eps(dtype) if eps is None else eps,
+                0.0,  # no weight offset
+                None,  # no early rounding
+                _output_dtype(input),
+                _memory_format(input),
+                gate,
+                groups,
+                "after" if gate is None else gate_order,
+                "silu" if gate is None else gate_activation,
+            )
             y: Tensor | None = _run(call) if is_gated else normalize(call)
             if y is not None:
                 return y

@@ -17,12 +17,13 @@ from torch.overrides import has_torch_function
 Tensors = tuple[Tensor | None, ...]
 
 _keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
+_bits_of = torch._C.DispatchKeySet.raw_repr
 
 # All dispatch keys but those of dense tensors, at which our operators have kernels or pass through.
 _UNUSUAL_KEYS = ~reduce(
     or_,
     (
-        torch._C.DispatchKeySet(getattr(torch.DispatchKey, name)).raw_repr()
+        _bits_of(torch._C.DispatchKeySet(getattr(torch.DispatchKey, name)))
         for name in ("CPU", "AutogradCPU", "AutocastCPU", "CUDA", "AutogradCUDA", "AutocastCUDA")
         + ("ADInplaceOrView", "BackendSelect")
     ),
@@ -30,14 +31,13 @@ _UNUSUAL_KEYS = ~reduce(
 
 
 def is_observed(tensors: Tensors) -> bool:
-    """By a compiler, a mode, a transform or an unusual tensor."""
+    """Whether a compiler, a mode, a transform or an unusual tensor would see a call on these."""
     if is_dynamo_compiling() or has_torch_function(tensors):
         return True
-    keys = _keys_of_thread().raw_repr()
     for tensor in tensors:
-        if tensor is not None:
-            keys |= _keys_of(tensor).raw_repr()
-    return keys & _UNUSUAL_KEYS != 0
+        if tensor is not None and _bits_of(_keys_of(tensor)) & _UNUSUAL_KEYS:
+            return True
+    return _bits_of(_keys_of_thread()) & _UNUSUAL_KEYS != 0
 
 
 def requires_grad(tensors: Tensors) -> bool:

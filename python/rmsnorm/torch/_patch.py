@@ -42,7 +42,7 @@ def _has_forward(kind: type) -> bool:
 
 
 def may_be_a_norm(layer: nn.Module) -> bool:
-    """Any other layer's forward is not run."""
+    """Whether the layer is worth measuring. `patch` never runs the forward of any other."""
     if _is_named_a_norm(layer):
         return True
     if _is_pytorchs(type(layer)) or next(layer.children(), None) is not None:
@@ -54,7 +54,7 @@ def may_be_a_norm(layer: nn.Module) -> bool:
 
 
 def _wraps_a_norm(layer: nn.Module) -> bool:
-    """As an adaptive norm does. The norm inside is then patched, or reported, by itself."""
+    """Whether it has a norm inside, as an adaptive norm does. That one is patched or reported."""
     return any(_is_named_a_norm(each) for each in layer.modules() if each is not layer)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor, is_grad_enabled, preserve_format
 
 from ._calls import RULES, Forward, default_eps
 from ._dispatch import is_dense, normalize
@@ -12,16 +12,16 @@ from ._guard import Guard
 from ._snapshots import Saved, to_save
 
 NUMBERS = float, int
-_FOR_NO_FORWARD = Guard()
+_MATCHES_NO_FORWARD = Guard()
 
 
 @dataclass(frozen=True, kw_only=True)
 class BasePlan:
-    """A guard is of the code in this process. So a pickle leaves it out, and has the default, which
-    is for no forward. The layer is measured again when it is loaded."""
+    """What every plan has. Pickling leaves the guard out, because it refers to this process's code.
+    So an unpickled plan matches no forward, and its layer is measured again when it is loaded."""
 
-    guard: Guard = _FOR_NO_FORWARD
-    arguments: tuple[str, ...] = ("x",)
+    guard: Guard = _MATCHES_NO_FORWARD
+    arguments: tuple[str, ...] = ("x",)  # the names of forward's parameters
     saved: Saved = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,8 +56,8 @@ class Plan(BasePlan):
 
     keeps_layout: bool = True
 
-    def revived(self, guard: Guard) -> "Plan":
-        """An unpickled plan, to run for as long as the guard holds and its own settings stay."""
+    def with_guard(self, guard: Guard) -> "Plan":
+        """Makes an unpickled plan usable, for as long as `guard` and its stored settings hold."""
         stored = vars(self)
         known = {each.name: stored[each.name] for each in fields(self) if each.name in stored}
         settings = guard.settings + stored.get("settings", ())
@@ -71,8 +71,11 @@ class Plan(BasePlan):
             return None
         if self.needs_gate if gate is None else not is_dense(gate) or gate.shape != shape:
             return None
-        row = (shape[-1],) if self.any_width or not self.shape else self.shape
-        if not self.any_width and shape[-len(row) :] != row:
+        if self.any_width or not self.shape:
+            row: tuple[int, ...] = (shape[-1],)
+        elif shape[-len(self.shape) :] == self.shape:
+            row = self.shape
+        else:
             return None
         if self.weight_name is not None:
             weight = getattr(layer, self.weight_name, None)
@@ -91,7 +94,7 @@ class Plan(BasePlan):
         if is_grad_enabled():
             x, weight, gate = to_save((x, weight, gate), self.saved)
         offset, rounding, y_dtype = rules
-        layout = torch.preserve_format if self.keeps_layout else None
+        layout = preserve_format if self.keeps_layout else None
         order, activation = self.gating if gate is not None and self.gating else ("after", "silu")
         call = Forward(
             x,

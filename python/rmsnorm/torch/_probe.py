@@ -1,13 +1,10 @@
 """Finds which of our conventions a layer has, by comparing its forward with our kernels."""
 
 import inspect
-import warnings
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import product
 from math import inf, prod
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,12 +12,11 @@ from torch import Tensor, nn
 from ._calls import CONVENTIONS, DTYPES, RULES, default_eps
 from ._gradients import gradients
 from ._guard import MISSING, Guard
+from ._isolation import in_default_modes
 from ._plan import Plan
 from ._samples import BF16, F32, F64, Mix, Sample, Samples, Shape
 from ._sandbox import Differs, Fails, Sandbox
 from ._snapshots import Saved, find_saved
-
-Result = TypeVar("Result")
 
 WIDEST = 2**20
 ANY_WIDTHS = 192, 320  # for a layer that has no width of its own
@@ -31,7 +27,7 @@ MODES = list(product((False, True), repeat=4))  # training, autograd, autocast, 
 
 class Mismatch(NamedTuple):
     reason: str
-    guard: Guard = Guard()  # of all that this depends on
+    guard: Guard = Guard()  # while it holds, measuring again would give the same reason
     is_rms_norm: bool = False  # in f32, at least
     lacks_attribute: bool = False  # so that the class's forward cannot run on this layer
 
@@ -105,7 +101,7 @@ class _Trial:
             if self.samples.gives(plan, sample, y):
                 self.plan, self.is_rms_norm = plan, True
                 return
-        raise Differs("its formula is another")
+        raise Differs("its formula is none that we compute")
 
     def mixes(self) -> list[Mix]:
         pairs = list(product(DTYPES.values(), repeat=2))
@@ -125,7 +121,7 @@ class _Trial:
             if not names:
                 x, weight = (str(each).removeprefix("torch.") for each in mix[:2])
                 beside = f" and a {weight} weight" if self.plan.weight_name else ""
-                raise Differs(f"with {x} x{beside}, its rounding or its dtype is another")
+                raise Differs(f"with {x} x{beside}, no convention has its rounding and dtype")
             self.check_modes(sample, y, MODES[1:] if set(mix) in ({F32}, {BF16}) else MODES[-1:])
         self.plan = replace(self.plan, convention=names[0])
 
@@ -152,7 +148,7 @@ class _Trial:
             theirs = self.gradients(sample, leaves, dy)
             with torch.no_grad():
                 if not self.samples.gives_gradients(self.plan, sample, dy, theirs):
-                    raise Differs("its gradients are others")
+                    raise Differs("its gradients differ from ours")
 
     def find_shapes(self) -> None:
         """A rank that the class refuses stays with the class."""
@@ -165,13 +161,13 @@ class _Trial:
                 for mix, size in product(mixes, (1, 2)):
                     y = self.holds_in_any_mode(self.samples.of_shape(mix, (size,) * leading))
                     if y is None:
-                        raise Differs(f"its result is another for some shapes of rank {rank}")
+                        raise Differs(f"its formula changes for some shapes of rank {rank}")
                     layouts |= {not y.is_contiguous()} if size > 1 and leading > 1 else set()
             except Fails:
                 continue
             ranks.append(rank)
         if len(layouts) != 1:
-            raise Differs("its layout or its ranks are others")
+            raise Differs("its output layout varies, or it takes no batches")
         self.plan = replace(self.plan, ranks=tuple(ranks), keeps_layout=layouts.pop())
 
     def needs_gate(self) -> bool:
@@ -232,7 +228,7 @@ class _Trial:
         self.find_shapes()
         any_width, eps_name = self.takes_any_width(), self.find_eps_name()
         if not any_width and not self.plan.shape:
-            raise Differs("its result is another at another width")
+            raise Differs("its formula changes with the width")
         needs_gate = self.needs_gate()
         saved = self.find_saved(needs_gate)
         self.box.reads.settings.pop(eps_name or "", None)  # each call reads it anew
@@ -277,13 +273,6 @@ def _measure(layer: nn.Module, kind: type[nn.Module]) -> Plan | Mismatch:
     nearest = max(mismatches, key=lambda each: each.is_rms_norm)
     settings = {name: value for each in mismatches for name, value in each.guard.settings}
     return nearest._replace(guard=replace(nearest.guard, settings=tuple(settings.items())))
-
-
-def in_default_modes(function: Callable[..., Result], *arguments: object) -> Result:
-    """A new thread has none of the caller's modes: no autocast, default device or inference mode."""
-    with warnings.catch_warnings(), ThreadPoolExecutor(1) as thread:
-        warnings.simplefilter("ignore")
-        return thread.submit(function, *arguments).result()
 
 
 def measure(layer: nn.Module, kind: type[nn.Module]) -> Plan | Mismatch:

@@ -1,9 +1,10 @@
 """Finds all that a forward reads apart from its tensors, and makes a guard of it.
 
-Just before a line of the forward runs, or a line of a function that it calls, its bytecode gives the
-global and enclosed variables that it names. Each must lead to a constant, to a function that is then
-watched in turn, or to one of PyTorch's that the sandbox sees. Anything else could change unnoticed,
-or be changed by the line, so the line is stopped.
+The forward runs under sys.settrace. Before each of its lines, and each line of a function that it
+calls, we read from the bytecode which global and enclosed variables the line uses. Each must be a
+constant, a Python function, which we then trace as well, or an operator that the sandbox allows.
+Anything else could change unnoticed, or be changed by the line, so the layer is refused before the
+line runs.
 """
 
 import builtins
@@ -24,8 +25,8 @@ _BUILTINS = """abs all any bool callable dict divmod enumerate float getattr has
     list map max min pow range repr reversed round slice sorted str sum super tuple type zip"""
 _PURE_BUILTINS = [getattr(builtins, name) for name in _BUILTINS.split()]
 _PURE_MODULES = "math", "_operator"
-# What PyTorch answers the same way in every eager call, or both ways in the probes.
-_QUESTIONS = frozenset(("is_tensor", "is_scripting", "is_grad_enabled", "is_autocast_enabled"))
+# PyTorch's functions that either give one answer in every eager call, or are probed with both.
+_SAFE_QUERIES = frozenset(("is_tensor", "is_scripting", "is_grad_enabled", "is_autocast_enabled"))
 _TORCH_CLASSES = torch.Tensor, torch.Size, torch.device, torch.finfo
 
 
@@ -44,6 +45,11 @@ def module_of(function: Any) -> str:
     if isinstance(function, FunctionType):
         return str(function.__globals__.get("__name__"))
     return getattr(getattr(function, "__objclass__", function), "__module__", None) or ""
+
+
+def _classes_above_module(kind: type) -> list[type]:
+    """The class and its bases, except for nn.Module and object."""
+    return [each for each in kind.__mro__ if each not in nn.Module.__mro__]
 
 
 def _view_of(cell: CellType) -> object:
@@ -67,7 +73,7 @@ class Reads:
     ) -> None:
         self.settings: dict[str, object] = {}
         self._kind, self._is_watched, self._refuse = kind, is_watched, refuse
-        self._classes = [each for each in kind.__mro__ if each not in nn.Module.__mro__]
+        self._classes = _classes_above_module(kind)
         self._members: dict[str, object] = {}
         self._others: dict[tuple[int, str], tuple[object, str, object]] = {}
         self._entries: dict[tuple[int, str], tuple[object, str, object]] = {}
@@ -87,14 +93,14 @@ class Reads:
         )
 
     def add_setting(self, name: str, value: object) -> None:
-        """An attribute of the layer. It may be a list, of which forward gets only a copy."""
+        """Guards an attribute of the layer. A list is allowed, since forward gets only a copy."""
         if getattr(value, "__closure__", None):
             self._refuse(f"it calls `{name}`, a closure")
         self.admit(name, tuple(value) if isinstance(value, list) else value)
         self.settings[name] = list(value) if isinstance(value, list) else value
 
     def add_member(self, name: str) -> None:
-        """An attribute of the layer's class."""
+        """Guards an attribute of the layer's class."""
         value = getattr(self._kind, name)
         self.admit(name, value)
         self._members[name] = value
@@ -132,7 +138,7 @@ class Reads:
         if module_of(value).partition(".")[0] != "torch":
             return module_of(value) in _PURE_MODULES
         is_wrapper = hasattr(value, "__wrapped__")  # it has the name of what it wraps
-        return not is_wrapper and (value.__name__ in _QUESTIONS or self._is_watched(value))
+        return not is_wrapper and (value.__name__ in _SAFE_QUERIES or self._is_watched(value))
 
     def _is_internal(self, function: FunctionType) -> bool:
         """Of PyTorch's own code, only its layers and the autocast decorator are worth following."""
@@ -153,9 +159,8 @@ class Reads:
                 self.admit(name, value)
 
     def _follow_layer(self, kind: type[nn.Module]) -> None:
-        """A class of which forward may make a layer for one call, such as an activation."""
-        own = [each for each in kind.__mro__ if each not in nn.Module.__mro__]
-        defined = {name for each in own for name in vars(each)}
+        """Follows the methods of a layer that forward may create, such as an activation."""
+        defined = {name for each in _classes_above_module(kind) for name in vars(each)}
         methods = [each for name in defined if inspect.isfunction(each := getattr(kind, name))]
         used = {"forward"}.union(*(each.__code__.co_names for each in methods)) - {"__init__"}
         if not module_of(kind.__init__).startswith("torch."):
@@ -191,7 +196,7 @@ class Reads:
         return self.trace
 
     def _check(self, function: FunctionType, frame: FrameType, instructions: Instructions) -> None:
-        """Checks the first of the instructions."""
+        """Checks the first instruction. The later ones show what is then taken from its value."""
         operation, name, later = instructions[0].opname, instructions[0].argval, instructions[1:]
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         if operation == "LOAD_GLOBAL" and name in function.__globals__:
@@ -225,7 +230,7 @@ class Reads:
         self.admit(name, value)
 
     def _key(self, frame: FrameType, instructions: Instructions) -> str | None:
-        """The string, if the instructions start with `["text"]` or `[self.setting]`."""
+        """The key of a look-up, if the instructions start with `["text"]` or `[self.setting]`."""
         first, attributes, key = instructions[0], attributes_taken(instructions[1:]), None
         rest = instructions[1 + len(attributes) :]
         if not rest or not is_subscript(rest[0]):
@@ -239,7 +244,8 @@ class Reads:
         return key if isinstance(key, str) else None
 
     def _check_class_attribute(self, name: str, may_be_inherited: bool) -> None:
-        """`type(self).name` and `super().name` go past the stand-in, so they are known by name."""
+        """The stand-in does not see `type(self).name` or `super().name`. So whenever a line takes an
+        attribute whose name the class defines, that member of the class is guarded."""
         owners = [each for each in self._classes if hasattr(each, name)]
         if not any(name in vars(each) for each in owners):
             return

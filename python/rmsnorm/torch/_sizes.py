@@ -36,8 +36,8 @@ def _place(frame: FrameType) -> tuple[object, int]:
 
 
 class Sizes:
-    """`count` makes a size that stays secret. `width` makes an int that cannot be compared, for a
-    layer that takes rows of any width and may divide by it."""
+    """Makes the fake sizes. A `count` is a leading size, whose value forward cannot learn. A `width`
+    is an int that forward may divide by but not compare, for a layer that takes rows of any width."""
 
     def __init__(self, refuse: Callable[[str], NoReturn]) -> None:
         self._refuse = refuse

@@ -1,4 +1,4 @@
-"""The plan for torch.nn.RMSNorm's own forward, which our drop-in follows at any shape and eps."""
+"""The plan for torch.nn.RMSNorm's own forward, which our `rms_norm` matches at any shape and eps."""
 
 import inspect
 from dataclasses import dataclass

@@ -5,37 +5,46 @@ from collections import defaultdict
 from typing import Any
 
 from torch import nn
+from torch.nn.utils.parametrize import is_parametrized
 
+from ._isolation import in_default_modes
 from ._plan import BasePlan, Plan
-from ._probe import Mismatch, in_default_modes, measure, weight_of
+from ._probe import Mismatch, measure, weight_of
 from ._stock import is_stock, stock_plan
 
 
 class Survey:
-    """A large model has hundreds of norms, of a few kinds."""
+    """Remembers its verdicts, because a large model has hundreds of norms of only a few kinds."""
 
     def __init__(self) -> None:
-        self._found: dict[object, list[BasePlan | Mismatch]] = defaultdict(list)
+        self._verdicts: dict[object, list[BasePlan | Mismatch]] = defaultdict(list)
 
     def judge(self, layer: nn.Module, kind: type[nn.Module]) -> BasePlan | Mismatch:
-        """`kind` is the class that the layer has when it is not patched."""
+        """The layer's plan, or why it has none. `kind` is its class when it is not patched."""
         if not inspect.isfunction(inspect.getattr_static(kind, "forward")):
             return Mismatch("its forward is not a Python method")
-        held: tuple[Any, ...] = (
-            *layer.named_parameters(recurse=False),
-            *layer.named_buffers(recurse=False),
-        )
-        held += *layer.named_children(), *vars(layer).items()
-        types = frozenset((name, type(each)) for name, each in held)
-        found = self._found[kind, weight_of(layer), types]
-        for verdict in found:
+        if is_parametrized(layer):  # PyTorch removes a parametrization from the layer's own class
+            return Mismatch("it has a parametrization")
+        earlier = self._verdicts[kind, weight_of(layer), _attribute_types(layer)]
+        for verdict in earlier:
             if _applies(verdict, layer, kind):
                 return verdict
         if is_stock(kind.forward):
-            found.append(in_default_modes(stock_plan, kind.forward))
+            verdict = in_default_modes(stock_plan, kind.forward)
         else:
-            found.append(measure(layer, kind))
-        return found[-1]
+            verdict = measure(layer, kind)
+        earlier.append(verdict)
+        return verdict
+
+
+def _attribute_types(layer: nn.Module) -> frozenset[tuple[str, type]]:
+    attributes: tuple[tuple[str, Any], ...] = (
+        *layer.named_parameters(recurse=False),
+        *layer.named_buffers(recurse=False),
+        *layer.named_children(),
+        *vars(layer).items(),
+    )
+    return frozenset((name, type(each)) for name, each in attributes)
 
 
 def _applies(verdict: BasePlan | Mismatch, layer: nn.Module, kind: type[nn.Module]) -> bool:

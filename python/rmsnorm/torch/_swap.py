@@ -18,7 +18,7 @@ from ._survey import Survey
 from ._wrappers import holders_of_forward
 
 _bodies: dict[type, dict[str, Any]] = {}  # each of our subclasses, with its members as we made them
-_loaded = Survey()  # layers are unpickled one by one, with nothing else to share
+_loaded = Survey()  # shared by all unpickled layers, which arrive one by one
 
 
 @functools.cache
@@ -36,7 +36,7 @@ def _subclass(original: Any, measured: Any) -> type[nn.Module]:
     def set_state(self: Any, state: Any) -> None:
         super(ours, self).__setstate__(state)
         stored = vars(self).get(PLAN)
-        if stored is not None and stored.guard.forward is None:  # a copy shares the live plan
+        if stored is not None and stored.guard.forward is None:  # unpickled, and not just copied
             patch_loaded(self, stored)
 
     body = {
@@ -58,7 +58,8 @@ def unpickle(original: Any) -> nn.Module:
 
 
 def unpatched_class(kind: Any) -> Any:
-    """fully_shard and parametrize put classes of their own on top of ours."""
+    """`kind` without our subclass. fully_shard and parametrize put classes of their own on top of
+    ours, and those are made again on top of the original."""
     if kind in _bodies:
         return kind.__bases__[-1]
     bases = tuple(map(unpatched_class, kind.__bases__))
@@ -98,23 +99,27 @@ def swap(layer: nn.Module, plan: BasePlan) -> None:
 
 
 def restore(layer: nn.Module) -> None:
-    """A subclass that was changed stays, since the change is part of what the layer does. Wrappers
-    keep the forward that they have, which runs the original once the plan is gone."""
+    """Removes the layer's plan, and gives it its own class again.
+
+    If something was assigned to our subclass, the layer keeps that class, since the assignment is part
+    of what it does. Wrappers keep the forward that they have, which now runs the original.
+    """
     if not _was_changed(type(layer)):
         layer.__class__ = unpatched_class(type(layer))
     vars(layer).pop(PLAN, None)
 
 
 def patch_loaded(layer: nn.Module, stored: BasePlan | None) -> None:
-    """For a layer that was patched when it was stored. Its class may be another today.
+    """Measures a layer that was patched when it was stored, since its class may have changed.
 
-    If that class has renamed an attribute, it cannot run the layer at all, but the stored plan can.
+    If today's class reads an attribute that the stored layer lacks, the class cannot run the layer at
+    all. The layer then keeps its stored plan, which can.
     """
     vars(layer).pop(PLAN, None)
     verdict = _loaded.judge(layer, unpatched_class(type(layer)))
     if isinstance(verdict, BasePlan):
         swap(layer, verdict)
     elif verdict.lacks_attribute and isinstance(stored, Plan):
-        swap(layer, stored.revived(verdict.guard))
+        swap(layer, stored.with_guard(verdict.guard))
     else:
         restore(layer)

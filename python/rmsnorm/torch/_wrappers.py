@@ -1,7 +1,7 @@
 """Finds where a wrapper that was put on a layer keeps the forward that it replaced.
 
 Offloading hooks and torch.compile take `layer.forward`, a bound method, and set another in its place.
-A change of the layer's class does not reach the method that they hold, so it is exchanged.
+A change of the layer's class does not reach the method that they hold, so `patch` replaces it there.
 """
 
 from collections import deque
@@ -16,7 +16,7 @@ from ._forward import original_of
 
 Setter = Callable[[Any], None]
 
-_MOST_OBJECTS = 2000  # a hook may lead to an index of all of a model's weights, which is no wrapper
+_MOST_OBJECTS = 2000  # to search, since a hook may refer to an index of all of a model's weights
 
 
 def _parts(holder: Any) -> Iterator[tuple[Any, Setter | None]]:
