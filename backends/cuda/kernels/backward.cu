@@ -196,6 +196,8 @@ template <class T> class BackwardThread {
         const auto dot = [&](auto term) {
             Chains<T::lanes, decltype(term)> chains;
             (parts[FirstLink].add_to(chains), ...);
+            /* A narrow sum has no barrier, so the compiler would keep what it has just read. */
+            if (T::narrow && T::gated) sync_warp();
             return team.sum(chains.totals);
         };
         row_statistic statistic;

@@ -105,12 +105,13 @@ DEVICE void do_any_row(const norm_job &job, ForwardTeam<T> &team, uint32_t row, 
         Work(job, row, columns.from_link(link)).finish(statistic);
 }
 
-/* With 64 registers to a thread, a multiprocessor holds two of the largest blocks. That is too few
- * for 32 elements of f32, or for open dtypes with a gate or with an access for each element. */
+/* With 64 registers to a thread, a multiprocessor holds two of the largest blocks. Some kernels
+ * need more, or they would spill. */
 template <class T> constexpr int forward_registers() {
+    const bool has_32_of_f32 = T::elements == 32 && T::weight_dtype == RMS_F32;
     if (T::dtype == ANY_DTYPE) return T::gated || T::run == 1 ? 128 : 64;
-    if (T::elements <= 16 || T::weight_dtype != RMS_F32) return 64;
-    return T::dtype == RMS_F32 ? 128 : 80;
+    if (has_32_of_f32) return T::dtype == RMS_F32 ? 128 : 80;
+    return T::narrow && T::gated ? 80 : 64;
 }
 
 template <class T>
