@@ -5,7 +5,8 @@ import torch
 if torch.__version__ < "2.10.0a0":
     raise ImportError(f"rmsnorm.torch needs PyTorch 2.10 or later, and this is {torch.__version__}")
 
-from ._layers import ModelRMSNorm, RMSNorm, rms_norm
+from ._functional import rms_norm
+from ._layers import ModelRMSNorm, RMSNorm
 from ._operators import decompositions
 from ._patch import patch, unpatch
 

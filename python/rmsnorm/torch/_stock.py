@@ -10,8 +10,8 @@ from torch import Tensor, is_grad_enabled, nn
 
 from ._calls import DTYPES
 from ._dispatch import is_dense
+from ._functional import rms_norm
 from ._guard import Guard
-from ._layers import rms_norm
 from ._plan import NUMBERS, BasePlan
 from ._reads import module_of
 from ._snapshots import find_saved, to_save
