@@ -6,7 +6,7 @@ endif()
 function(find_nvcc)
   if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
     unset(CMAKE_CUDA_COMPILER CACHE) # a toolkit may have been installed since the last search
-    find_program(nvcc nvcc NO_CACHE PATH_SUFFIXES bin
+    find_program(nvcc nvcc NO_CACHE NO_CMAKE_SYSTEM_PATH PATH_SUFFIXES bin
       HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
       PATHS /usr/local/cuda /opt/cuda)
     if(nvcc)

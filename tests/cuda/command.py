@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -96,7 +97,10 @@ def toolkit_is_found(cmake, source, nvcc_folder):
             tree = Path(folder, str(number))
             run(cmake, "-S", source, "-B", tree, "-DRMSNORM_TOOLS=OFF", **variables)
             assert "rmsnorm-cuda" in run(cmake, "--build", tree, "--target", "help").stdout
-            assert f"={toolkit}/bin/nvcc\n" in (tree / "CMakeCache.txt").read_text()
+            found = re.search("CMAKE_CUDA_COMPILER:.*=(.*)", (tree / "CMakeCache.txt").read_text())[
+                1
+            ]
+            assert found == f"{toolkit}/bin/nvcc", (found, toolkit)
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

@@ -61,7 +61,8 @@ TEST(lanes_warps_and_blocks_run_in_both_orders) {
 TEST(what_was_not_written_is_poison) {
     uint32_t words[3] = {0};
     REQUIRE(run(&early_reader, usual, words) == cudaSuccess);
-    for (int i = 0; i < 3; i++) CHECK(words[i] == UINT32_MAX);
+    CHECK(words[0] == UINT32_MAX && words[1] == UINT32_MAX);
+    CHECK(words[2] == 0x3c3c3c3c); /* the target of a copy that has not landed */
 }
 
 TEST(the_host_cannot_reach_device_memory_and_work_waits) {

@@ -13,8 +13,9 @@ namespace {
 template <class T>
 DEVICE void store_scratch(const norm_job &job, float *matrix, uint32_t row, Columns columns,
                           const Values<T> &values) {
-    float *start = matrix + row * job.full_width + in_whole_row(job, columns.first);
-    const ElementPointer target = {reinterpret_cast<char *>(start), RMS_F32};
+    int64_t offset = (row * job.full_width + in_whole_row(job, columns.first)) * size_of(RMS_F32);
+    make_opaque(offset); /* or the compiler splits the first vector's store into four */
+    const ElementPointer target = {reinterpret_cast<char *>(matrix) + offset, RMS_F32};
     store_values<typename T::template WithDtype<RMS_F32>>(target, columns, values);
 }
 

@@ -12,6 +12,9 @@ namespace emulator {
 constexpr uintptr_t address_tag = uintptr_t{1} << 55;
 constexpr int allocation_shift = 40, allocation_count = 1 << 15;
 constexpr unsigned char poison = 0xff; /* a NaN in every dtype */
+/* Where an asynchronous copy is on its way. It is an ordinary number, since a kernel that reads a
+ * NaN takes its row for an unusual one, reads it again, and may find it right by then. */
+constexpr unsigned char not_landed = 0x3c;
 
 struct Allocation {
     uintptr_t address;

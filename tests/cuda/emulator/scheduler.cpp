@@ -247,7 +247,7 @@ void fault(const char *format, ...) {
 
 void copy_async(void *shared, const void *bytes, size_t size) {
     shared_offset(shared, size);
-    memset(shared, poison, size);
+    memset(shared, not_landed, size);
     copies[current - threads].push_back({shared, bytes, size});
 }
 
