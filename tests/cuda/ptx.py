@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 SLICES = 4  # as in job.h
@@ -61,11 +61,15 @@ def bytes_moved(access):
 
 def check_estimates(name, body):
     """An estimate may only go into the fused multiply-adds that refine it, or be squared for them."""
+    users = defaultdict(list)
+    for instruction, operands in re.findall(r"([a-z][\w.]+)\s+%\w+,([^;]*);", body):
+        for register in re.findall(r"%\w+", operands):
+            users[register].append(instruction)
     for instruction in ESTIMATES:
         for register in re.findall(rf"{re.escape(instruction)}\s+(%\w+),", body):
-            users = re.findall(rf"([a-z][\w.]+)\s+%\w+,[^;]*{register}\b", body)
-            assert any(each.startswith("fma.rn") for each in users), (name, register)
-            assert all(each.startswith(("fma.rn", "mul.rn.f64")) for each in users), (name, users)
+            found = users[register]
+            assert any(each.startswith("fma.rn") for each in found), (name, register)
+            assert all(each.startswith(("fma.rn", "mul.rn.f64")) for each in found), (name, found)
 
 
 def check_rows_kernel(name, code, architecture):
