@@ -83,9 +83,9 @@ static bool has_plugin(const candidate *list, const char *path) {
 /* Adds the file if it is named as a plugin, and the search has not found it before. */
 static rms_status add_file(candidate **list, candidate **start, const char *real_folder,
                            const char *file) {
-    char name[NAME_CAPACITY], path[PATH_MAX + NAME_MAX + 1];
+    char name[NAME_CAPACITY], path[PATH_MAX + NAME_MAX + 1] = "";
     if (!name_from_file(file, name)) return RMS_OK;
-    (void)snprintf(path, sizeof path, "%s/%s", real_folder, file);
+    append(path, sizeof path, "%s/%s", real_folder, file);
     return has_plugin(*list, path) || insert(start, name, path) ? RMS_OK : RMS_ERROR_MEMORY;
 }
 
