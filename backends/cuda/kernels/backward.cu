@@ -11,11 +11,11 @@ namespace {
 
 /* Stores into one row of an f32 matrix in scratch. */
 template <class T>
-DEVICE void store_scratch(const norm_job &job, float *matrix, uint32_t row, Columns columns,
+DEVICE void store_scratch(const norm_job &job, void *matrix, uint32_t row, Columns columns,
                           const Values<T> &values) {
     int64_t offset = (row * job.full_width + in_whole_row(job, columns.first)) * size_of(RMS_F32);
     make_opaque(offset); /* or the compiler splits the first vector's store into four */
-    const ElementPointer target = {reinterpret_cast<char *>(matrix) + offset, RMS_F32};
+    const ElementPointer target = {static_cast<char *>(matrix) + offset, RMS_F32};
     store_values<typename T::template WithDtype<RMS_F32>>(target, columns, values);
 }
 
