@@ -60,7 +60,7 @@ int64_t all_rows(const spec *s) { return s->all_rows ? s->all_rows : row_count(s
 
 rms_direction direction_of(const spec *s) { return s->dtypes[RMS_Y] ? RMS_FORWARD : RMS_BACKWARD; }
 
-bool is_one_row(rms_role r) { return r == SCRATCH || !rms_has_rows(&rms_roles[r]); }
+bool is_one_row(rms_role r) { return r == SCRATCH || is_broadcast(r); }
 
 int64_t rows_of(const spec *s, rms_role r) { return is_one_row(r) ? 1 : row_count(s); }
 

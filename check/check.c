@@ -122,8 +122,8 @@ rms_status rms_check_sized(size_t size, const rms_check_args *given, rms_check_r
     if (!given || !report)
         return rms_set_error(RMS_ERROR_ARGUMENT, "rms_check needs arguments and a report");
     rms_check_args args;
-    rms_status status = rms_struct_read("rms_check_args", RMS_END_OF(rms_check_args, sum_dtype),
-                                        given, given->size, &args, sizeof args);
+    rms_status status = rms_struct_read("rms_check_args", END_OF(rms_check_args, sum_dtype), given,
+                                        given->size, &args, sizeof args);
     if (status) return status;
     if (!args.devices[0] || !args.devices[1])
         return rms_set_error(RMS_ERROR_ARGUMENT, "rms_check needs two devices");
@@ -131,7 +131,7 @@ rms_status rms_check_sized(size_t size, const rms_check_args *given, rms_check_r
         return rms_set_error(RMS_ERROR_ARGUMENT, "normalized_rank cannot be negative");
     rms_args call = call_of(&args);
     if (args.call)
-        status = rms_struct_read("rms_args", RMS_END_OF(rms_args, scratch_size), args.call,
+        status = rms_struct_read("rms_args", END_OF(rms_args, scratch_size), args.call,
                                  args.call->size, &call, sizeof call);
     call.size = sizeof call;
     cross_check c = {.devices = args.devices, .maps = call.tensors[RMS_X] ? args.maps : NULL};
@@ -142,12 +142,8 @@ rms_status rms_check_sized(size_t size, const rms_check_args *given, rms_check_r
     }
     if (!status) {
         conclude(&c);
-        give_report(report, size, &c.report, sizeof c.report);
+        write_struct(report, size, &c.report, sizeof c.report);
     }
     rms_device_release(c.reference);
     return status;
-}
-
-rms_status(rms_check)(const rms_check_args *args, rms_check_report *report) {
-    return rms_check_sized(RMS_END_OF(rms_check_report, outputs[RMS_CHECK_DWEIGHT]), args, report);
 }

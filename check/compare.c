@@ -8,24 +8,6 @@ static bool same_shape(rms_shape a, rms_shape b) {
     return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
 }
 
-/* Whether each boundary between the dimensions of `coarse` is also one in `fine`. */
-static bool flattens(rms_shape coarse, rms_shape fine) {
-    uint64_t ours = 1, theirs = 1;
-    int32_t next = 0;
-    for (int32_t axis = 0; axis < coarse.rank; axis++) {
-        ours *= (uint64_t)coarse.dims[axis];
-        while (theirs < ours && next < fine.rank) theirs *= (uint64_t)fine.dims[next++];
-        if (theirs != ours) return false;
-    }
-    while (next < fine.rank) theirs *= (uint64_t)fine.dims[next++];
-    return theirs == ours;
-}
-
-bool rms_same_rows(rms_shape first, rms_shape second) {
-    if ((uint32_t)first.rank > RMS_MAX_RANK || (uint32_t)second.rank > RMS_MAX_RANK) return false;
-    return same_shape(first, second) || flattens(first, second) || flattens(second, first);
-}
-
 static uint64_t bits_of(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);

@@ -204,13 +204,13 @@ static rms_status run_all(run *r, rms_conform_report *theirs, size_t their_size)
         for (int i = 0; i < r->device_count; i++) {
             if (!is_chosen(r, number, i)) continue;
             name_case(r, number, i);
-            give_report(theirs, their_size, &r->report, sizeof r->report);
+            write_struct(theirs, their_size, &r->report, sizeof r->report);
             if (r->args.starting) r->args.starting(theirs, r->args.user);
             TRY(run_case(r, i));
         }
     }
     conclude(r);
-    give_report(theirs, their_size, &r->report, sizeof r->report);
+    write_struct(theirs, their_size, &r->report, sizeof r->report);
     return RMS_OK;
 }
 
@@ -219,7 +219,7 @@ rms_status rms_conform_with_sized(size_t size, const rms_conform_args *args,
     if (!args || !args->device || !report)
         return rms_set_error(RMS_ERROR_ARGUMENT, "rms_conform needs a device and a report");
     run r = {0};
-    TRY(rms_struct_read("rms_conform_args", RMS_END_OF(rms_conform_args, user), args, args->size,
+    TRY(rms_struct_read("rms_conform_args", END_OF(rms_conform_args, user), args, args->size,
                         &r.args, sizeof r.args));
     const rms_status status = run_all(&r, report, size);
     for (int i = 1; i < r.device_count; i++) rms_device_release(r.devices[i]);
@@ -227,15 +227,4 @@ rms_status rms_conform_with_sized(size_t size, const rms_conform_args *args,
     rms_device_release(r.reference);
     rms_free(r.all.specs);
     return status;
-}
-
-rms_status(rms_conform)(rms_device *device, int32_t case_number,
-                        void (*starting)(const rms_conform_report *report, void *user), void *user,
-                        rms_conform_report *report) {
-    const rms_conform_args args = {.size = sizeof args,
-                                   .case_number = case_number,
-                                   .device = device,
-                                   .starting = starting,
-                                   .user = user};
-    return rms_conform_with_sized(RMS_END_OF(rms_conform_report, failed_examples), &args, report);
 }

@@ -10,26 +10,16 @@
 #include <rmsnorm/scalar.h>
 
 #include "column_sum.h"
+#include "common/call.h"
+#include "common/private_api.h"
+#include "common/shapes.h"
+#include "common/structs.h"
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
-
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        const rms_status tried = (call);                                                           \
-        if (tried) return tried;                                                                   \
-    } while (0)
-
-#define EACH_ROLE(r) for (rms_role r = RMS_X; (r) < RMS_ROLES; (r)++)
-#define EACH_OUTPUT(r) for (rms_role r = next_output(RMS_X); (r) < RMS_ROLES; (r) = next_output(r))
 
 /* The scratch is placed and guarded as if it were one more output. */
 #define SCRATCH RMS_ROLES
 enum { SLOTS = SCRATCH + 1 };
-
-static inline rms_role next_output(rms_role r) {
-    while (++r < RMS_ROLES && !rms_roles[r].is_output) continue;
-    return r;
-}
 
 typedef enum arrangement {
     PACKED,
@@ -103,12 +93,6 @@ typedef struct fault {
     char detail[sizeof((rms_finding){0}.detail)];
     char traits[64]; /* phrases, as in a case's text */
 } fault;
-
-/* The caller's struct may be of an earlier version or a later one. */
-static inline void give_report(void *theirs, size_t their_size, const void *ours, size_t size) {
-    if (their_size > size) memset((char *)theirs + size, 0, their_size - size);
-    memcpy(theirs, ours, their_size < size ? their_size : size);
-}
 
 /* --- case.c --- */
 

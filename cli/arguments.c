@@ -11,7 +11,7 @@ static void add(json_t **list, const char *flag, const char *value) {
 
 static void add_option(json_t **list, int o, double value) {
     const rms_option_info *option = &rms_options[o];
-    if (!option->flag) return;
+    if (!option_flag((int)(option - rms_options))) return;
     char number[32];
     for (int digits = 6; digits <= 17; digits++) {
         (void)snprintf(number, sizeof number, "%.*g", digits, value);
@@ -19,13 +19,17 @@ static void add_option(json_t **list, int o, double value) {
     }
     switch (option->type) {
     case RMS_AS_DTYPE:
-        add(list, value != 0 ? option->flag : "rounding",
+        add(list, value != 0 ? option_flag((int)(option - rms_options)) : "rounding",
             value != 0 ? rms_dtype_name((rms_dtype)value) : "once");
         break;
-    case RMS_AS_CHOICE: add(list, option->flag, option->choices[(int)value]); break;
-    case RMS_AS_COUNT: add(list, option->flag, value != 0 ? number : "1"); break;
+    case RMS_AS_CHOICE:
+        add(list, option_flag((int)(option - rms_options)), option->choices[(int)value]);
+        break;
+    case RMS_AS_COUNT:
+        add(list, option_flag((int)(option - rms_options)), value != 0 ? number : "1");
+        break;
     case RMS_AS_NUMBER:
-    case RMS_AS_AXIS: add(list, option->flag, number); break;
+    case RMS_AS_AXIS: add(list, option_flag((int)(option - rms_options)), number); break;
     case RMS_AS_BOOL: break;
     }
 }
@@ -37,8 +41,8 @@ json_t *cli_arguments(const cli_call_options *typed, const cli_call *call,
     const bool has_model = typed->model && e->dtypes[RMS_WEIGHT];
     if (has_model) add(&list, "model", typed->model), add(&list, "layer", typed->layer);
     for (rms_role r = RMS_X + 1; r < RMS_ROLES; r++)
-        if (rms_roles[r].flag && typed->files[r] && e->dtypes[r])
-            add(&list, rms_roles[r].flag, typed->files[r]);
+        if (role_flag(r) && typed->files[r] && e->dtypes[r])
+            add(&list, role_flag(r), typed->files[r]);
     for (int i = 0; i < typed->raw_count; i++) add(&list, "raw-dtype", typed->raw_dtypes[i]);
     if (typed->raw_shape_text) add(&list, "raw-shape", typed->raw_shape_text);
 
@@ -64,10 +68,10 @@ json_t *cli_arguments(const cli_call_options *typed, const cli_call *call,
         const rms_role_info *role = &rms_roles[r];
         const rms_dtype dtype = e->dtypes[r == RMS_Y && backward ? RMS_DX : r];
         const rms_dtype usual = r == RMS_Y ? e->dtypes[RMS_X] : stated->dtypes[r];
-        if (role->is_output && role->flag && dtype &&
+        if (role->is_output && role_flag(r) && dtype &&
             (backward || role->field.in_args[RMS_FORWARD]) &&
             (dtype != usual || typed->values.dtypes[r] || (r == RMS_Y ? has_model : converts)))
-            add(&list, role->flag, rms_dtype_name(dtype));
+            add(&list, role_flag(r), rms_dtype_name(dtype));
     }
     return list;
 }

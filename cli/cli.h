@@ -10,24 +10,17 @@
 #include <rmsnorm/model.h>
 #include <rmsnorm/rmsnorm.h>
 
+#include "common/call.h"
+#include "common/scoped.h"
+#include "common/shapes.h"
+#include "common/status.h"
+
 enum { CLI_FINE = 0, CLI_DIFFERENT = 1, CLI_FAILED = 2 };
 
 /* The exit status for a verdict. "Cannot judge" has the same one as an error. */
 static inline int cli_verdict(bool passed, bool inconclusive) {
     return passed ? CLI_FINE : inconclusive ? CLI_FAILED : CLI_DIFFERENT;
 }
-
-/* Returns from the calling function on failure. */
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        const rms_status tried = (call);                                                           \
-        if (tried != RMS_OK) return tried;                                                         \
-    } while (0)
-
-/* `SCOPED(T) *p` is released when it goes out of scope, as Jansson's `json_auto_t *p` is. */
-#define SCOPED(type) __attribute__((cleanup(release_##type))) type
-static inline void release_rms_device(rms_device **device) { rms_device_release(*device); }
-static inline void release_rms_tensor(rms_tensor **tensor) { rms_tensor_release(*tensor); }
 
 /* Each returns the exit status. argv[0] is "rmsnorm NAME". */
 int cli_backends(int argc, char **argv);
@@ -42,6 +35,10 @@ int cli_forward(int argc, char **argv);
 int cli_layers(int argc, char **argv);
 
 /* --- options.c --- */
+
+/* The flag that names an input's file or an output's dtype, or that sets an option; else NULL. */
+const char *role_flag(rms_role role);
+const char *option_flag(int option);
 
 /* A call's options as they were typed. Those left out are NULL or 0. */
 typedef struct cli_call_options {

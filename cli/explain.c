@@ -71,9 +71,9 @@ static rms_status open_results(explain_run *c, rms_device *device, rms_args *arg
                                      : RMS_NO_ROLE;
         if (lacking)
             return rms_set_error(RMS_ERROR_ARGUMENT, "judging %s needs --%s", role->field.name,
-                                 rms_roles[lacking].flag);
-        if (!rms_has_rows(role)) TRY(cli_input_hold(output));
-        args->tensors[r] = rms_has_rows(role) ? output->outline : output->whole;
+                                 role_flag(lacking));
+        if (!!role->is_broadcast) TRY(cli_input_hold(output));
+        args->tensors[r] = !role->is_broadcast ? output->outline : output->whole;
     }
     return RMS_OK;
 }

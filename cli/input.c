@@ -101,7 +101,7 @@ rms_status cli_input_open(const char *argument, const cli_call_options *options,
 }
 
 rms_status cli_input_reshape(cli_input *input, rms_shape shape) {
-    if (!input->outline || !rms_same_rows(rms_tensor_shape(input->outline), shape)) return RMS_OK;
+    if (!input->outline || !same_rows(rms_tensor_shape(input->outline), shape)) return RMS_OK;
     SCOPED(rms_tensor) *old = input->outline;
     input->outline = NULL;
     return rms_tensor_view(old, shape, (int64_t[RMS_MAX_RANK]){0}, 0, &input->outline);

@@ -15,6 +15,22 @@ void cli_usage_error(const struct argp_state *state, const char *format, ...) {
     exit(CLI_FAILED);
 }
 
+const char *role_flag(rms_role role) {
+    static const char *const flags[RMS_ROLES] = {
+        [RMS_WEIGHT] = "weight",         [RMS_RESIDUAL] = "residual", [RMS_DY] = "grad",
+        [RMS_DSUM] = "grad-residual",    [RMS_Y] = "output-dtype",    [RMS_SUM] = "sum-dtype",
+        [RMS_DWEIGHT] = "dweight-dtype", [RMS_GATE] = "gate",         [RMS_DGATE] = "dgate-dtype"};
+    return flags[role];
+}
+
+const char *option_flag(int option) {
+    static char flags[RMS_OPTIONS][32];
+    if (option == RMS_ACCUMULATE) return NULL;
+    for (int i = 0; option_name(option)[i]; i++)
+        flags[option][i] = (char)(option_name(option)[i] == '_' ? '-' : option_name(option)[i]);
+    return flags[option];
+}
+
 double cli_parse_number(const struct argp_state *state, const char *option, const char *text) {
     char *end;
     errno = 0;
@@ -92,7 +108,7 @@ static const struct argp_option picture_options[] = {
 };
 
 /* The tables of args.h supply the others. */
-static struct argp_option call_options[16 + RMS_ROLES + RMS_OPTIONS] = {
+static struct argp_option norm_options[16 + RMS_ROLES + RMS_OPTIONS] = {
     {NULL, 0, NULL, 0, "The norm:", NORM_GROUP},
     {"rounding", KEY_ROUNDING, "WHEN", 0, "once (the default), or also before-weight, to X's dtype",
      0},
@@ -103,38 +119,40 @@ static struct argp_option call_options[16 + RMS_ROLES + RMS_OPTIONS] = {
     {NULL, 0, NULL, 0, "Dtypes (f32, bf16, f16 or f64):", DTYPE_GROUP},
     {"input-dtype", KEY_INPUT_DTYPE, "T", 0, "Convert all inputs but the weight as they load", 0},
     {"weight-dtype", KEY_WEIGHT_DTYPE, "T", 0, "Convert the weight to this as it loads", 0},
-    {"rounding-dtype", KEY_OPTION + RMS_EARLY_ROUNDING, "T", OPTION_HIDDEN, NULL, 0},
 };
 
 static void add_options_of_tables(bool backward) {
-    struct argp_option *next = call_options;
+    struct argp_option *next = norm_options;
     while (next->name || next->doc) next++;
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         const rms_role_info *role = &rms_roles[r];
-        if (!role->flag || !(backward || role->field.in_args[RMS_FORWARD])) continue;
-        *next++ = (struct argp_option){
-            role->flag, KEY_ROLE + (int)r, role->is_output ? "T" : "TENSOR",
-            0,          role->about,       role->is_output ? DTYPE_GROUP : NORM_GROUP};
+        if (!role_flag(r) || !(backward || role->field.in_args[RMS_FORWARD])) continue;
+        *next++ = (struct argp_option){role_flag(r),
+                                       KEY_ROLE + (int)r,
+                                       role->is_output ? "T" : "TENSOR",
+                                       0,
+                                       role->about,
+                                       role->is_output ? DTYPE_GROUP : NORM_GROUP};
     }
     for (int o = 0; o < RMS_OPTIONS; o++) {
         const rms_option_info *option = &rms_options[o];
         const bool is_dtype = option->type == RMS_AS_DTYPE;
-        if (!option->flag) continue;
+        if (!option_flag((int)(option - rms_options))) continue;
         static char choices[RMS_OPTIONS][64];
         if (option->choices[0])
             (void)snprintf(choices[o], sizeof choices[o], "%s|%s", option->choices[0],
                            option->choices[1]);
         const char *value = is_dtype ? "T" : option->choices[0] ? choices[o] : "N";
-        *next++ = (struct argp_option){option->flag,  KEY_OPTION + o,
-                                       value,         0,
-                                       option->about, is_dtype ? DTYPE_GROUP : NORM_GROUP};
+        *next++ = (struct argp_option){
+            option_flag((int)(option - rms_options)), KEY_OPTION + o, value, 0, option->about,
+            is_dtype ? DTYPE_GROUP : NORM_GROUP};
     }
 }
 
 double cli_parse_option(const struct argp_state *state, int number, const char *text) {
     const rms_option_info *option = &rms_options[number];
     char flag[64];
-    (void)snprintf(flag, sizeof flag, "--%s", option->flag);
+    (void)snprintf(flag, sizeof flag, "--%s", option_flag((int)(option - rms_options)));
     switch (option->type) {
     case RMS_AS_NUMBER: return cli_parse_number(state, flag, text);
     case RMS_AS_AXIS:
@@ -142,7 +160,7 @@ double cli_parse_option(const struct argp_state *state, int number, const char *
     case RMS_AS_DTYPE: return cli_parse_dtype(state, flag, text);
     case RMS_AS_COUNT: return (double)cli_parse_integer(state, flag, text, 1, INT32_MAX);
     case RMS_AS_CHOICE:
-        if (rms_choice_named(number, text) >= 0) return rms_choice_named(number, text);
+        if (choice_named(number, text) >= 0) return choice_named(number, text);
         cli_usage_error(state, "%s takes %s or %s, not '%s'", flag, option->choices[0],
                         option->choices[1], text);
     case RMS_AS_BOOL: break;
@@ -162,7 +180,7 @@ static void check_call_options(const struct argp_state *state, const cli_call_op
         const rms_role needed = rms_roles[r].needs;
         if (call->values.dtypes[r] && needed &&
             !(needed == RMS_WEIGHT ? has_weight : call->files[needed] != NULL))
-            cli_usage_error(state, "--%s needs --%s", rms_roles[r].flag, rms_roles[needed].flag);
+            cli_usage_error(state, "--%s needs --%s", role_flag(r), role_flag(needed));
     }
     if (call->typed[RMS_EARLY_ROUNDING] && call->rounding == CLI_ONCE)
         cli_usage_error(state, "--early-rounding contradicts --rounding once");
@@ -200,7 +218,7 @@ static error_t parse_shared(int key, char *text, struct argp_state *state) {
     const int role = key - KEY_ROLE, option = key - KEY_OPTION;
     if (role > 0 && role < RMS_ROLES && rms_roles[role].is_output) {
         char flag[64];
-        (void)snprintf(flag, sizeof flag, "--%s", rms_roles[role].flag);
+        (void)snprintf(flag, sizeof flag, "--%s", role_flag(role));
         call->values.dtypes[role] = cli_parse_dtype(state, flag, text);
     } else if (role > 0 && role < RMS_ROLES) {
         call->files[role] = text;
@@ -239,7 +257,7 @@ static error_t parse_shared(int key, char *text, struct argp_state *state) {
 static const struct argp groups_by_bit[] = {
     {.options = backend_options, .parser = parse_shared},
     {.options = json_options, .parser = parse_shared},
-    {.options = call_options, .parser = parse_shared},
+    {.options = norm_options, .parser = parse_shared},
     {.options = raw_options, .parser = parse_shared},
     {.options = picture_options, .parser = parse_shared},
 };

@@ -61,7 +61,7 @@ static rms_status set_up(rig *r, const workload *load) {
                               : role == RMS_WEIGHT ? load->weight_dtype
                                                    : RMS_DTYPE_NONE;
         TRY(rms_tensor_empty(r->device, own ? own : load->dtype,
-                             rms_has_rows(info) ? load->shape : row, &r->tensors[role]));
+                             !info->is_broadcast ? load->shape : row, &r->tensors[role]));
         if (!info->is_output) TRY(fill_random(r->tensors[role], role));
         r->args.tensors[role] = r->tensors[role];
     }

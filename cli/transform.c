@@ -75,7 +75,7 @@ static rms_status next_piece(void *user, const rms_tensor **outputs) {
     rms_args piece = job->call.args;
     TRY(choose_piece(job));
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        if (!piece.tensors[r] || !rms_has_rows(&rms_roles[r])) continue;
+        if (!piece.tensors[r] || is_broadcast(r)) continue;
         TRY(cli_input_read(&job->call.inputs[r], job->first, job->shape, &job->tensors[r]));
         piece.tensors[r] = job->tensors[r];
     }
@@ -110,8 +110,7 @@ rms_status transform_make(transform *job, rms_args *piece, rms_role r, rms_role 
 
 rms_status transform_compute(transform *job, rms_args *piece, rms_direction direction) {
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        if (piece->tensors[r] || !yields(job, direction, r) || !rms_has_rows(&rms_roles[r]))
-            continue;
+        if (piece->tensors[r] || !yields(job, direction, r) || is_broadcast(r)) continue;
         /* Backward may need its inputs again. */
         TRY(transform_make(job, piece, r,
                            job->direction == RMS_FORWARD ? rms_roles[r].like : RMS_NO_ROLE));

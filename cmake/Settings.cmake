@@ -81,13 +81,15 @@ target_include_directories(rmsnorm_plugin INTERFACE
 install(TARGETS rmsnorm_plugin EXPORT rmsnorm)
 install(DIRECTORY include/rmsnorm TYPE INCLUDE)
 
-# An installed shared library lib<target>.so, which users link as rmsnorm::<alias>.
+# An installed shared library lib<target>.so, which users link as rmsnorm::<alias>. Its sources name
+# our private headers by their paths from the top folder, as in "common/call.h".
 function(rms_add_library target alias)
   add_library(${target} SHARED ${ARGN})
   add_library(rmsnorm::${alias} ALIAS ${target})
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${alias} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
   target_link_libraries(${target} PUBLIC rmsnorm_plugin PRIVATE m)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   install(TARGETS ${target} EXPORT rmsnorm)
 endfunction()
 

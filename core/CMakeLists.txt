@@ -1,9 +1,15 @@
 rms_add_library(rmsnorm rmsnorm
-  runtime.c search.c loader.c select.c open_devices.c device_lock.c device.c
-  memory.c host_copy.c scratch.c layout.c overlap.c tensor.c tensor_values.c dict.c
-  functions.c resolve.c validate.c packing.c dispatch.c
-  module.c module_state.c norm.c)
+  runtime.c
+  loader/plugin.c loader/search.c loader/select.c
+  device/device.c device/host_copy.c device/lock.c device/memory.c device/open_devices.c
+  device/scratch.c
+  tensor/dict.c tensor/layout.c tensor/overlap.c tensor/tensor.c tensor/values.c
+  call/args.c call/convention.c call/dispatch.c call/functions.c call/lower.c call/packing.c
+  call/plan.c call/resolve.c
+  module/module.c module/norm.c module/state.c)
 target_compile_definitions(rmsnorm PRIVATE RMS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rmsnorm PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# For a one-row call: GCC would clear the request with `rep stos`, which takes 15 ns to start.
-set_source_files_properties(validate.c PROPERTIES COMPILE_OPTIONS -fno-builtin-memset)
+
+configure_file(private.map.in private.map @ONLY)
+target_link_options(rmsnorm PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/private.map)
+set_property(TARGET rmsnorm PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/private.map)

@@ -1,4 +1,4 @@
-#include "runtime.h"
+#include "core/runtime.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -56,15 +56,11 @@ rms_dtype rms_dtype_named(const char *name) {
     return dtypes[i].dtype;
 }
 
-/* A feature is named after the first dtype, operand or option that needs it. */
 const char *rms_feature_name(uint64_t feature) {
-    for (int i = 0; dtypes[i].dtype; i++)
-        if (rms_dtype_feature(dtypes[i].dtype) == feature) return dtypes[i].name;
-    for (rms_role r = RMS_X; feature && r < RMS_ROLES; r++)
-        if (rms_roles[r].feature == feature) return rms_roles[r].flag;
-    for (int o = 0; feature && o < RMS_OPTIONS; o++)
-        if (rms_options[o].feature == feature) return rms_options[o].flag;
-    return feature == RMS_FEATURE_MIXED_DTYPES ? "mixed-dtypes" : "unknown";
+    static const char *const names[] = {RMS_FEATURE_NAMES};
+    for (size_t bit = 0; bit < sizeof names / sizeof *names; bit++)
+        if (feature == UINT64_C(1) << bit) return names[bit];
+    return "unknown";
 }
 
 rms_status check_dtype(rms_dtype dtype) {

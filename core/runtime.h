@@ -6,22 +6,11 @@
 #include <rmsnorm/rmsnorm.h>
 #include <stdatomic.h>
 
+#include "common/private_api.h"
+#include "common/shapes.h"
+#include "common/structs.h"
+
 #define MESSAGE_CAPACITY 2048
-
-/* Sets the message and yields the status, in a way that the compiler can follow. */
-#define FAIL(status, ...) (rms_set_error(status, __VA_ARGS__), status)
-
-/* Returns from the calling function on failure. */
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        const rms_status tried = (call);                                                           \
-        if (tried != RMS_OK) return tried;                                                         \
-    } while (0)
-
-#define NOT_NULL(pointer)                                                                          \
-    do {                                                                                           \
-        if (!(pointer)) return FAIL(RMS_ERROR_ARGUMENT, "%s: %s is NULL", __func__, #pointer);     \
-    } while (0)
 
 /* Unset memory for rms_free. NULL, with the error set, on failure. */
 void *host_allocate(size_t bytes, size_t alignment);
@@ -31,21 +20,6 @@ char *join_names(const char *prefix, const char *name);
 
 /* Adds to the string in `text`, as far as it fits. */
 RMS_PRINTF(3) void append(char *text, size_t capacity, const char *format, ...);
-
-/* For loops over the tables of args.h, which then cost a call nothing. */
-#define UNROLLED _Pragma("GCC unroll 24")
-#define INLINE static inline __attribute__((always_inline))
-
-/* Points `given` at a struct of this version: at `current`, unless it is one. `last` is the field
- * that ended the struct in its first version. */
-#define READ_STRUCT(type, last, given, current)                                                    \
-    do {                                                                                           \
-        NOT_NULL(given);                                                                           \
-        if ((given)->size == sizeof(type)) break;                                                  \
-        TRY(rms_struct_read(#type, RMS_END_OF(type, last), given, (given)->size, &(current),       \
-                            sizeof(type)));                                                        \
-        (given) = &(current);                                                                      \
-    } while (0)
 
 rms_status refuse_newer(const char *type);
 rms_status check_dtype(rms_dtype dtype);

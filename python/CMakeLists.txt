@@ -11,7 +11,7 @@ rms_require(nanobind_FOUND "nanobind 3, which `pip install .` fetches itself" -D
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
   src/arrays.cpp src/devices.cpp src/errors.cpp src/explain.cpp src/keywords.cpp src/module.cpp src/reports.cpp)
-target_include_directories(_native PRIVATE src)
+target_include_directories(_native PRIVATE src ${PROJECT_SOURCE_DIR})
 target_compile_options(nanobind-static PRIVATE -w) # its source is not written to our warnings
 target_link_libraries(_native PRIVATE rmsnorm::rmsnorm rmsnorm::check)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")

@@ -6,11 +6,12 @@ endif()
 rms_require_module(CUnit cunit libcunit1-dev -DRMSNORM_TESTS=OFF)
 
 add_library(test_support STATIC support/suite.c)
-target_include_directories(test_support PUBLIC support)
+target_include_directories(test_support PUBLIC support ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC rmsnorm::rmsnorm PkgConfig::CUnit m)
 
 add_library(test_mock STATIC support/mock.c ${PROJECT_SOURCE_DIR}/backends/reference/reference.c)
 target_compile_definitions(test_mock PRIVATE rms_plugin_entry=reference_entry)
+target_include_directories(test_mock PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_mock PRIVATE rmsnorm::plugin m)
 
 # One CUnit program, test_<name>, run by CTest as <name>. With APART, each of its tests has a process
@@ -30,6 +31,17 @@ function(rms_add_suite name)
   foreach(test IN LISTS tests)
     add_test(NAME ${name}.${test} COMMAND test_${name} ${test})
   endforeach()
+endfunction()
+
+# The pytest files or tests that are named after `name`, as the CTest test <name>. They get the
+# variables after ENVIRONMENT, and can import the modules in tests/support.
+find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
+function(rms_add_pytest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" ENVIRONMENT)
+  add_test(NAME ${name} COMMAND ${PYTEST} -q -p no:cacheprovider ${arg_UNPARSED_ARGUMENTS}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT PYTHONDONTWRITEBYTECODE=1
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support ${arg_ENVIRONMENT})
 endfunction()
 
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)

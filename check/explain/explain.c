@@ -200,7 +200,7 @@ static rms_status check_result(const rms_args *call, rms_role r, const rms_tenso
                              name_of(lacking));
     const rms_shape shape = rms_tensor_shape(result),
                     wanted = rms_tensor_shape(call->tensors[role->like]);
-    if (rms_same_rows(shape, wanted)) return RMS_OK;
+    if (same_rows(shape, wanted)) return RMS_OK;
     return rms_set_error(RMS_ERROR_ARGUMENT, "%s has shape %s, but %s has %s", name_of(r),
                          rms_shape_format(shape).text, name_of(role->like),
                          rms_shape_format(wanted).text);
@@ -208,7 +208,7 @@ static rms_status check_result(const rms_args *call, rms_role r, const rms_tenso
 
 static rms_status state_problem(const rms_args *given, problem *p) {
     rms_args *call = &p->call;
-    rms_status status = rms_struct_read("rms_args", RMS_END_OF(rms_args, scratch_size), given,
+    rms_status status = rms_struct_read("rms_args", END_OF(rms_args, scratch_size), given,
                                         given->size, call, sizeof *call);
     if (status) return status;
     call->size = sizeof *call;
@@ -252,8 +252,8 @@ rms_status rms_explain_sized(size_t size, const rms_explain_args *given,
         return rms_set_error(RMS_ERROR_ARGUMENT, "rms_explain needs arguments and an explanation");
     rms_explain_args args;
     rms_status status =
-        rms_struct_read("rms_explain_args", RMS_END_OF(rms_explain_args, user) + sizeof(void *),
-                        given, given->size, &args, sizeof args);
+        rms_struct_read("rms_explain_args", END_OF(rms_explain_args, user) + sizeof(void *), given,
+                        given->size, &args, sizeof args);
     if (status) return status;
     if (!args.call) return rms_set_error(RMS_ERROR_ARGUMENT, "rms_explain needs a call");
     block blocks[RMS_ROLES] = {0};
@@ -272,7 +272,7 @@ rms_status rms_explain_sized(size_t size, const rms_explain_args *given,
     for (int i = 0; i < all.causes.count && !status && !e.reproduced; i++)
         status = reproduce(&p, all.causes.theories[i], &e);
     if (!status && e.passed) qualify_pass(&p, &all, &e);
-    if (!status) give_report(explanation, size, &e, sizeof e);
+    if (!status) write_struct(explanation, size, &e, sizeof e);
     rms_free(p.weight);
     rms_free(p.squares);
     EACH_ROLE (r) rms_free(blocks[r].values);

@@ -1,5 +1,6 @@
 /* Any call as data, for a program that passes calls on, such as a command or a language binding.
- * The two tables here are the one list of operands and options. The rules in rmsnorm.h apply. */
+ * Such a program loops over two tables, rms_roles and rms_options, and so needs no change when the
+ * library gains an operand or an option. The rules in rmsnorm.h apply. */
 #ifndef RMSNORM_ARGS_H
 #define RMSNORM_ARGS_H
 
@@ -9,148 +10,84 @@
 
 RMS_BEGIN_DECLS
 
-/* The part that a tensor plays in a call. New roles and options go at the end. */
-typedef enum rms_role {
-    RMS_NO_ROLE,
-    RMS_X,
-    RMS_WEIGHT,
-    RMS_RESIDUAL,
-    RMS_DY,
-    RMS_DSUM,
-    RMS_Y,
-    RMS_SUM,
-    RMS_DX,
-    RMS_DWEIGHT,
-    RMS_GATE,
-    RMS_DGATE,
-    RMS_ROLES
-} rms_role;
+#define RMS_ENUMERATOR_OF(enumerator, ...) enumerator,
 
-enum {
-    RMS_EPS,
-    RMS_AXIS,
-    RMS_WEIGHT_OFFSET,
-    RMS_EARLY_ROUNDING,
-    RMS_ACCUMULATE,
-    RMS_GATE_ORDER,
-    RMS_GATE_ACTIVATION,
-    RMS_GROUPS,
-    RMS_OPTIONS
-};
+/* The part that a tensor plays in a call: RMS_X, RMS_WEIGHT and so on, as options.h lists them. */
+typedef enum rms_role { RMS_NO_ROLE, RMS_OPERAND_LIST(RMS_ENUMERATOR_OF) RMS_ROLES } rms_role;
 
-/* An operand has a value for each element of x, or for each column. */
-typedef enum rms_extent { RMS_PER_ELEMENT, RMS_PER_COLUMN } rms_extent;
+/* The options' numbers: RMS_EPS, RMS_AXIS and so on, as options.h lists them. */
+enum { RMS_OPTION_LIST(RMS_ENUMERATOR_OF) RMS_OPTIONS };
+
+#undef RMS_ENUMERATOR_OF
+
+/* What an option's value means. In rms_args, every option is stored as a double. */
 typedef enum rms_option_type {
     RMS_AS_NUMBER,
-    RMS_AS_AXIS,
-    RMS_AS_DTYPE,
-    RMS_AS_BOOL,
-    RMS_AS_CHOICE, /* an enum */
-    RMS_AS_COUNT   /* an int64_t, where 0 means 1 */
+    RMS_AS_AXIS,   /* an axis of x, which may count from the end; NaN asks for the default */
+    RMS_AS_DTYPE,  /* an rms_dtype */
+    RMS_AS_BOOL,   /* 0 or 1 */
+    RMS_AS_CHOICE, /* an index into the option's `choices` */
+    RMS_AS_COUNT   /* a positive integer, where 0 means 1 */
 } rms_option_type;
 
-/* The name of an operand or an option, and its offset in each C struct, or 0 for none. */
+/* What operands and options both have. */
 typedef struct rms_field {
     const char *name;
-    size_t in_args[2]; /* rms_forward_args and rms_backward_args, by rms_direction */
-    size_t in_call;
+    bool in_args[2]; /* for each rms_direction, whether a call in that direction takes it */
 } rms_field;
 
 typedef struct rms_role_info {
     rms_field field;
-    bool is_output, is_required;
-    rms_extent extent;
-    rms_role needs;   /* a call cannot have this without that */
-    rms_role like;    /* the input whose shape an output has, and as a rule its dtype */
-    uint64_t feature; /* that a device must declare */
-    const char *flag; /* of the command: an input's file, or an output's dtype */
-    const char *about;
+    bool is_output;
+    bool is_required; /* in the directions that take it */
+    /* It lacks x's leading axes, as the weight does. Such an input is repeated along them, and such
+     * an output is summed over them. Every other operand has x's shape. */
+    bool is_broadcast;
+    rms_role needs;    /* a call that has this operand must have that one too */
+    rms_role like;     /* for an output: the input whose shape it has, and usually its dtype */
+    uint64_t feature;  /* what a device must declare to get this operand */
+    const char *about; /* a description for people */
 } rms_role_info;
 
 typedef struct rms_option_info {
     rms_field field;
     rms_option_type type;
-    rms_role needs; /* this and `feature` hold where the option is not 0 */
-    uint64_t feature;
-    const char *flag, *about;
-    const char *choices[4]; /* the name of each value, then NULL */
+    rms_role needs;         /* the operand that a call must have if this option is not 0 */
+    uint64_t feature;       /* what a device must declare if this option is not 0 */
+    const char *about;      /* a description for people */
+    const char *choices[4]; /* for RMS_AS_CHOICE: the name of each value, then NULL */
 } rms_option_info;
 
 /* clang-format off */
-#define RMS_IN_FORWARD(f) {#f, {offsetof(rms_forward_args, f), 0}, offsetof(rms_call, f)}
-#define RMS_IN_BACKWARD(f) {#f, {0, offsetof(rms_backward_args, f)}, offsetof(rms_call, f)}
-#define RMS_OFFSETS(f) {offsetof(rms_forward_args, f), offsetof(rms_backward_args, f)}
-#define RMS_IN_BOTH(f) {#f, RMS_OFFSETS(f), offsetof(rms_call, f)}
+#define RMS_ROLE_INFO_OF(role, field, forward, backward, ...)                                      \
+    {{#field, {forward, backward}}, __VA_ARGS__},
+#define RMS_OPTION_INFO_OF(number, field, c_type, forward, backward, backend, name, type, needs,   \
+                           feature, about, ...)                                                    \
+    {{name, {forward, backward}}, type, needs, feature, about, {__VA_ARGS__}},
 
 static const rms_role_info rms_roles[RMS_ROLES] = {
-    /* field                   output required extent          needs         like */
-    {{"", {0, 0}, 0},          false, false, RMS_PER_ELEMENT, RMS_NO_ROLE,  RMS_NO_ROLE, 0, NULL, NULL},
-    {RMS_IN_BOTH(x),           false, true,  RMS_PER_ELEMENT, RMS_NO_ROLE,  RMS_NO_ROLE, 0, NULL, NULL},
-    {RMS_IN_BOTH(weight),      false, false, RMS_PER_COLUMN,  RMS_NO_ROLE,  RMS_NO_ROLE,
-     0, "weight", "The weight; with none, there is no affine step"},
-    {RMS_IN_FORWARD(residual), false, false, RMS_PER_ELEMENT, RMS_SUM,      RMS_NO_ROLE,
-     RMS_FEATURE_RESIDUAL, "residual", "Normalize the sum of X and this"},
-    {RMS_IN_BACKWARD(dy),      false, true,  RMS_PER_ELEMENT, RMS_NO_ROLE,  RMS_NO_ROLE,
-     0, "grad", "The gradient of y"},
-    {RMS_IN_BACKWARD(dsum),    false, false, RMS_PER_ELEMENT, RMS_DX,       RMS_NO_ROLE,
-     RMS_FEATURE_RESIDUAL, "grad-residual", "The gradient of the sum, which is added to dx"},
-    {RMS_IN_FORWARD(y),        true,  true,  RMS_PER_ELEMENT, RMS_NO_ROLE,  RMS_X,
-     0, "output-dtype", "Of y, or in backward of dx (default: X's)"},
-    {RMS_IN_FORWARD(sum),      true,  false, RMS_PER_ELEMENT, RMS_RESIDUAL, RMS_RESIDUAL,
-     RMS_FEATURE_RESIDUAL, "sum-dtype", "Of the sum (default: the wider of its addends)"},
-    {RMS_IN_BACKWARD(dx),      true,  false, RMS_PER_ELEMENT, RMS_NO_ROLE,  RMS_X, 0, NULL, NULL},
-    {RMS_IN_BACKWARD(dweight), true,  false, RMS_PER_COLUMN,  RMS_WEIGHT,   RMS_WEIGHT,
-     0, "dweight-dtype", "Of dweight (default: f32, or f64 where X, the weight or dx is)"},
-    {RMS_IN_BOTH(gate),        false, false, RMS_PER_ELEMENT, RMS_NO_ROLE,  RMS_NO_ROLE,
-     RMS_FEATURE_GATE, "gate", "Multiply by the activation of this, which has X's shape"},
-    {RMS_IN_BACKWARD(dgate),   true,  false, RMS_PER_ELEMENT, RMS_GATE,     RMS_GATE,
-     RMS_FEATURE_GATE, "dgate-dtype", "Of dgate (default: the gate's)"},
+    {{"", {false, false}}, false, false, false, RMS_NO_ROLE, RMS_NO_ROLE, 0, ""}, /* RMS_NO_ROLE */
+    RMS_OPERAND_LIST(RMS_ROLE_INFO_OF)
 };
-
-static const rms_option_info rms_options[RMS_OPTIONS] = {
-    {RMS_IN_BOTH(eps), RMS_AS_NUMBER, RMS_NO_ROLE,
-     0, "eps", "Added to the mean square (default 1e-6)", {0}},
-    {{"axis", RMS_OFFSETS(normalized_rank), 0}, RMS_AS_AXIS, RMS_NO_ROLE,
-     0, "axis", "Normalize the dimensions from this one on (default: the weight's, else the last)",
-     {0}},
-    {RMS_IN_BOTH(weight_offset), RMS_AS_NUMBER, RMS_WEIGHT,
-     RMS_FEATURE_WEIGHT_OFFSET, "weight-offset", "Scale by the weight plus this (default 0)", {0}},
-    {RMS_IN_FORWARD(early_rounding), RMS_AS_DTYPE, RMS_NO_ROLE,
-     RMS_FEATURE_EARLY_ROUNDING, "early-rounding", "Round to this before the weight", {0}},
-    {RMS_IN_BACKWARD(accumulate), RMS_AS_BOOL, RMS_NO_ROLE, 0, NULL, NULL, {0}},
-    {RMS_IN_BOTH(gate_order), RMS_AS_CHOICE, RMS_GATE,
-     RMS_FEATURE_GATE, "gate-order", "Gate after the weight (the default), or before the norm",
-     {"after", "before"}},
-    {RMS_IN_BOTH(gate_activation), RMS_AS_CHOICE, RMS_GATE,
-     RMS_FEATURE_GATE, "gate-activation", "The default is silu", {"silu", "sigmoid"}},
-    {RMS_IN_BOTH(groups), RMS_AS_COUNT, RMS_NO_ROLE,
-     RMS_FEATURE_GROUPS, "groups", "Normalize this many equal parts of a row apart", {0}},
-};
+static const rms_option_info rms_options[RMS_OPTIONS] = {RMS_OPTION_LIST(RMS_OPTION_INFO_OF)};
 /* clang-format on */
 
-/* Whether an operand has x's rows, so that a piece of a call has a piece of it. */
-static inline bool rms_has_rows(const rms_role_info *role) {
-    switch (role->extent) {
-    case RMS_PER_ELEMENT: return true;
-    case RMS_PER_COLUMN: return false;
-    }
-    return false;
-}
+#undef RMS_ROLE_INFO_OF
+#undef RMS_OPTION_INFO_OF
 
-/* The value of the choice with this name, in either case, or -1. */
-RMS_EXPORT int rms_choice_named(int option, const char *name);
-
+/* The arrays of rms_args leave room for later versions. */
 #define RMS_MAX_ROLES 24
 #define RMS_MAX_OPTIONS 24
 
-/* Start from rms_args_defaults. It may describe both directions: a call checks all shapes, and
- * uses what its own direction has. The operands and options mean what they do in functions.h. */
+/* Start from rms_args_defaults. The operands and options mean what they do in functions.h.
+ * One rms_args may hold the operands of both directions. A call then checks all of their shapes,
+ * and uses only those that its own direction takes. */
 typedef struct rms_args {
     uint32_t size;
     rms_direction direction;
-    const rms_tensor *tensors[RMS_MAX_ROLES];
-    rms_dtype dtypes[RMS_MAX_ROLES]; /* for rms_resolve */
-    double options[RMS_MAX_OPTIONS]; /* the axis may count from the end, and is NaN by default */
+    const rms_tensor *tensors[RMS_MAX_ROLES]; /* by rms_role */
+    rms_dtype dtypes[RMS_MAX_ROLES];          /* by rms_role; only rms_resolve uses these */
+    double options[RMS_MAX_OPTIONS];          /* by number */
     void *stream;
     rms_buffer scratch;
     int64_t scratch_size;
@@ -165,19 +102,23 @@ static inline rms_args rms_args_defaults(void) {
     return args;
 }
 
-/* Sets the options and y's dtype as a model with this convention has them, for x and the weight.
- * Set the gate first: a convention that needs one fails without it. */
+/* Sets the options and y's dtype to what a model with this convention uses for this x and weight.
+ * Set the gate first, since a convention that requires a gate fails without one. */
 #define rms_args_follow(...) rms_args_follow_sized(sizeof(rms_convention), __VA_ARGS__)
 RMS_EXPORT rms_status rms_args_follow_sized(size_t size, rms_args *args,
                                             const rms_convention *convention);
 
-/* Checks the shapes of the tensors that are there, on any devices, and fills in the defaults. The
- * axis becomes negative. `dtypes` gets each tensor's, and one for each output that these inputs
- * yield, unless it has one: x's for y and dx, the gate's for dgate, the wider of its addends for
- * the sum, and f32 for dweight, or f64 where x, the weight or dx is. */
+/* Checks the options and the shapes of the tensors that are present, which may be on any devices,
+ * and fills in the defaults. The axis becomes negative, and `dtypes` gets each tensor's dtype.
+ * An output that these inputs yield, and that has neither a tensor nor a dtype yet, gets this one:
+ *
+ *   y, dx     x's
+ *   dgate     the gate's
+ *   sum       the wider of x's and the residual's
+ *   dweight   f32, or f64 if x, the weight or dx is f64 */
 RMS_EXPORT rms_status rms_resolve(rms_args *args);
 
-/* rms_forward or rms_backward, and the size of its scratch. */
+/* These do what rms_forward or rms_backward does, and give the size of the scratch for that. */
 RMS_EXPORT rms_status rms_run(const rms_args *args);
 RMS_EXPORT rms_status rms_scratch_size(const rms_args *args, int64_t *bytes);
 

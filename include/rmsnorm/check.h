@@ -71,10 +71,6 @@ typedef struct rms_error_map {
 RMS_EXPORT rms_status rms_compare_map(rms_reader reader, void *user, const rms_tensor *first,
                                       const rms_tensor *second, rms_error_map *map);
 
-/* Whether two shapes differ only by ones and by dimensions flattened into one, as [6, 8] and
- * [1, 2, 3, 8] do. [3, 2, 8] has those rows in another order, and is no match for the second. */
-RMS_EXPORT bool rms_same_rows(rms_shape first, rms_shape second);
-
 /* Start from rms_check_defaults. The tensors may be on any device. They are copied in pieces, but
  * for dweight a device that shares their memory reads a large x and dy where they lie. */
 typedef struct rms_check_args {
@@ -144,7 +140,6 @@ typedef struct rms_check_report {
 
 /* Runs forward and backward on both devices. RMS_ERROR_UNSUPPORTED if they share no case, and
  * RMS_ERROR_DEVICE if one fails or writes where it must not. The message names the device. */
-RMS_EXPORT rms_status rms_check(const rms_check_args *args, rms_check_report *report);
 RMS_EXPORT rms_status rms_check_sized(size_t size, const rms_check_args *args,
                                       rms_check_report *report);
 #define rms_check(...) rms_check_sized(sizeof(rms_check_report), __VA_ARGS__)
@@ -199,11 +194,6 @@ typedef struct rms_conform_args {
 RMS_EXPORT rms_status rms_conform_with_sized(size_t size, const rms_conform_args *args,
                                              rms_conform_report *report);
 #define rms_conform_with(...) rms_conform_with_sized(sizeof(rms_conform_report), __VA_ARGS__)
-
-/* The same on one device. It fills the report up to `failed_examples`. */
-RMS_EXPORT rms_status rms_conform(rms_device *device, int32_t case_number,
-                                  void (*starting)(const rms_conform_report *report, void *user),
-                                  void *user, rms_conform_report *report);
 
 RMS_END_DECLS
 

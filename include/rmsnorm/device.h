@@ -24,10 +24,6 @@ RMS_EXPORT rms_status rms_device_open(const char *backend, rms_device **device);
 RMS_EXPORT rms_status rms_device_open_for(const char *backend, rms_location location,
                                           rms_device **device);
 
-/* Another device of the same backend. RMS_ERROR_NOT_FOUND past the last one. */
-RMS_EXPORT rms_status rms_device_open_beside(const rms_device *open, int32_t index,
-                                             rms_device **device);
-
 /* A new device in your own context, whose default stream is `stream`: for "opencl", a
  * cl_command_queue. It can wrap that context's buffers, and its index is one that no other has.
  * RMS_ERROR_UNSUPPORTED for a backend that has no contexts, as cuda needs none. */
@@ -66,9 +62,6 @@ RMS_EXPORT rms_status rms_backend_list(void (*visit)(const rms_backend_report *r
                                        void *user);
 
 struct rms_backend;
-
-/* The vtable, with NULL for each slot that it lacks, and its state: for tools that test slots. */
-RMS_EXPORT const struct rms_backend *rms_device_backend(const rms_device *device, void **state);
 
 /* Adds a statically linked backend, ahead of any file of its name, for the life of the process.
  * RMS_ERROR_UNAVAILABLE if its vtable is unusable. Up to 32; a repeat does nothing. Any thread. */

@@ -10,13 +10,15 @@ RMS_BEGIN_DECLS
 typedef struct rms_explain_args {
     uint32_t size; /* sizeof(rms_explain_args) */
     /* The inputs and options, and as its outputs the engine's results: at least one, of either
-     * direction, on any devices. Their shapes need only pass rms_same_rows. One that is stored
-     * wider than `dtypes` or the default says may hold either precision. */
+     * direction, on any devices. Their shapes may be flattened, or have extra ones. One that is
+     * stored wider than `dtypes` or the default says may hold either precision. */
     const rms_args *call;
     rms_reader reader; /* optional, and is asked for each tensor with x's rows several times */
     void *user;
     rms_error_map *maps; /* NULL, or RMS_MAX_ROLES of them: each result against the exact one */
 } rms_explain_args;
+
+#define RMS_MAX_CAUSE_CODES 16
 
 typedef struct rms_explanation {
     bool passed;
@@ -29,6 +31,9 @@ typedef struct rms_explanation {
     char advice[512];                /* an input that would show what this one cannot; or "" */
     /* It neither passed nor failed: these inputs cannot tell a right result from a wrong one. */
     bool inconclusive;
+    /* What `cause` says, for a program: the codes of docs/explain.md, as static strings. */
+    int32_t code_count;
+    const char *codes[RMS_MAX_CAUSE_CODES];
 } rms_explanation;
 
 #define rms_explain(...) rms_explain_sized(sizeof(rms_explanation), __VA_ARGS__)

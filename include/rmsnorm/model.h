@@ -39,9 +39,6 @@ RMS_EXPORT rms_status rms_model_find(const rms_model *model, const char *name,
 /* Loads that norm as an RMSNorm module, with its weight in the layer's dtype. A NULL convention
  * means the model's own, and RMS_ERROR_UNSUPPORTED where that is not known. The model's own has the
  * layer's groups, and the order and activation of its gate for rms_norm_forward_gated. */
-RMS_EXPORT rms_status rms_model_load(const rms_model *model, const char *name,
-                                     const rms_convention *convention, rms_device *device,
-                                     rms_module **norm);
 RMS_EXPORT rms_status rms_model_load_sized(size_t size, const rms_model *model, const char *name,
                                            const rms_convention *convention, rms_device *device,
                                            rms_module **norm);

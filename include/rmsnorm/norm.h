@@ -77,7 +77,6 @@ RMS_EXPORT rms_status rms_norm_set_weight(rms_module *norm, const rms_tensor *we
 
 /* Setting a convention leaves the weight as it is. Forward writes y in the dtype that y has. */
 RMS_EXPORT const rms_convention *rms_norm_convention(const rms_module *norm);
-RMS_EXPORT rms_status rms_norm_set_convention(rms_module *norm, const rms_convention *convention);
 RMS_EXPORT rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
                                                     const rms_convention *convention);
 #define rms_norm_set_convention(...)                                                               \

@@ -25,12 +25,6 @@ RMS_EXPORT const char *rms_feature_name(uint64_t feature);
 /* The dtype with this name, such as "bf16" or "bfloat16" in either case, else RMS_DTYPE_NONE. */
 RMS_EXPORT rms_dtype rms_dtype_named(const char *name);
 
-/* For our own libraries. Structs grow at the end, from `first_size` bytes on. This copies a
- * caller's into one of this version, with zeros for what it lacks. A later version's is
- * RMS_ERROR_UNSUPPORTED if it uses anything new. */
-RMS_EXPORT rms_status rms_struct_read(const char *type, size_t first_size, const void *given,
-                                      size_t given_size, void *current, size_t current_size);
-
 /* Both functions may run on many threads at once. */
 typedef struct rms_allocator {
     void *(*allocate)(size_t bytes, size_t alignment); /* NULL on failure */
@@ -40,10 +34,6 @@ typedef struct rms_allocator {
 /* Replaces the source of the library's own host memory; NULL restores the default. Call it while
  * no object of the library exists and no other thread is inside it. The struct is copied. */
 RMS_EXPORT void rms_set_allocator(const rms_allocator *allocator);
-
-/* Zeroed memory from that allocator, yours to rms_free. NULL, with the error set, on failure. */
-RMS_EXPORT void *rms_allocate(size_t count, size_t size);
-RMS_EXPORT void rms_free(void *memory);
 
 RMS_END_DECLS
 

@@ -58,11 +58,6 @@ RMS_EXPORT rms_status rms_tensor_wrap(rms_device *device, const rms_external *ex
 RMS_EXPORT rms_status rms_tensor_view(const rms_tensor *base, rms_shape shape,
                                       const int64_t *strides, int64_t offset, rms_tensor **view);
 
-/* A view of the elements from row-major index `first` on: at least one, and at most `most`. With
- * any strides, that is a range on one axis and all of the axes after it. */
-RMS_EXPORT rms_status rms_tensor_view_piece(const rms_tensor *base, int64_t first, int64_t most,
-                                            rms_tensor **view);
-
 /* A new packed copy that requires no grad. A NULL device or RMS_DTYPE_NONE keeps the source's. */
 RMS_EXPORT rms_status rms_tensor_to(const rms_tensor *source, rms_device *device, rms_dtype dtype,
                                     rms_tensor **copy);

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "options.h"
+
 #define RMS_EXPORT __attribute__((visibility("default")))
 #define RMS_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
@@ -18,9 +20,6 @@
 #endif
 
 #define RMS_MAX_RANK 8
-
-/* The size of a struct up to and with one of its fields. */
-#define RMS_END_OF(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
 
 typedef enum rms_direction { RMS_FORWARD = 0, RMS_BACKWARD = 1 } rms_direction;
 
@@ -50,24 +49,6 @@ static inline int64_t rms_dtype_size(rms_dtype dtype) { return (int64_t)dtype >>
 /* Where bytes live, as a DLPack device type. A backend may use any of DLPack's values. */
 typedef int32_t rms_memory;
 enum { RMS_MEMORY_HOST = 1, RMS_MEMORY_CUDA = 2, RMS_MEMORY_OPENCL = 4, RMS_MEMORY_OTHER = 12 };
-
-/* What a device can compute. A call that needs anything else never reaches its backend. */
-enum {
-    RMS_FEATURE_F32 = 1 << 0,
-    RMS_FEATURE_F16 = 1 << 1,
-    RMS_FEATURE_BF16 = 1 << 2,
-    RMS_FEATURE_F64 = 1 << 3,
-    RMS_FEATURE_MIXED_DTYPES = 1 << 4, /* operands, dweight aside, that differ in dtype */
-    RMS_FEATURE_EARLY_ROUNDING = 1 << 5,
-    RMS_FEATURE_WEIGHT_OFFSET = 1 << 6,
-    RMS_FEATURE_RESIDUAL = 1 << 7, /* residual and sum in forward, dsum in backward */
-    RMS_FEATURE_GATE = 1 << 8,     /* gate and dgate, in both orders and with both activations */
-    RMS_FEATURE_GROUPS = 1 << 9    /* without this one, the core makes a call for each group */
-};
-
-/* The gate's activation multiplies the weighted result, or x before it is normalized. */
-typedef enum rms_gate_order { RMS_GATE_AFTER, RMS_GATE_BEFORE } rms_gate_order;
-typedef enum rms_activation { RMS_SILU, RMS_SIGMOID } rms_activation;
 
 /* The one list of dtypes: ROW(dtype, name, long name, bits of its fraction, feature). */
 #define RMS_DTYPES(ROW)                                                                            \

@@ -7,21 +7,13 @@
 #include <rmsnorm/runtime.h>
 #include <time.h>
 
+#include "common/scoped.h"
+#include "common/structs.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are stored as they lie");
 
 enum { TRANSFER_ELEMENTS = 1 << 20 }; /* the most that pass through a buffer at once */
 
-/* Returns from the calling function on failure. */
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        const rms_status tried = (call);                                                           \
-        if (tried != RMS_OK) return tried;                                                         \
-    } while (0)
-
-/* `SCOPED(T) *p` is released when it goes out of scope, as Jansson's `json_auto_t *p` is. */
-#define SCOPED(type) __attribute__((cleanup(release_##type))) type
-static inline void release_char(char **bytes) { rms_free(*bytes); }
-static inline void release_rms_tensor(rms_tensor **tensor) { rms_tensor_release(*tensor); }
 static inline void release_rms_file(rms_file **file) { rms_file_release(*file); }
 
 /* --- source.c --- */

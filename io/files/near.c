@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "../../core/edit_distance.h"
+#include "common/edit_distance.h"
 #include "file.h"
 
 void near_consider(near_names *near, const char *name) {

@@ -69,10 +69,3 @@ rms_status rms_model_load_sized(size_t size, const rms_model *model, const char 
     made = NULL;
     return RMS_OK;
 }
-
-rms_status(rms_model_load)(const rms_model *model, const char *name,
-                           const rms_convention *convention, rms_device *device,
-                           rms_module **norm) {
-    return rms_model_load_sized(RMS_END_OF(rms_convention, output), model, name, convention, device,
-                                norm);
-}

@@ -61,7 +61,7 @@ double read_option(nb::handle arrays, const rms_option_info &option, nb::handle 
                                   option.field.name, integer));
     case RMS_AS_CHOICE:
         if (nb::isinstance<nb::str>(value)) name = nb::borrow<nb::str>(value).c_str();
-        integer = rms_choice_named(static_cast<int>(&option - rms_options), name);
+        integer = choice_named(static_cast<int>(&option - rms_options), name);
         if (integer >= 0) return static_cast<double>(integer);
         raise_error(rms_set_error(RMS_ERROR_ARGUMENT, "%s is %s, but must be %s or %s",
                                   option.field.name, nb::repr(value).c_str(), option.choices[0],

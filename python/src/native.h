@@ -11,6 +11,8 @@
 #include <rmsnorm/check.h>
 #include <rmsnorm/dlpack.h>
 
+#include "common/call.h"
+
 namespace nb = nanobind;
 
 // Raises rms_last_error(), after the name of the argument that caused it.

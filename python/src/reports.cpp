@@ -129,9 +129,11 @@ void bind_reports(nb::module_ &module) {
     nb::list keywords;
     for (const rms_role_info &role : rms_roles) {
         const nb::str form(role.is_output ? "{}_dtype" : "{}");
-        if (role.flag && &role != &rms_roles[RMS_Y]) keywords.append(form.format(role.field.name));
+        if (role.field.name[0] && &role != &rms_roles[RMS_X] && &role != &rms_roles[RMS_Y] &&
+            &role != &rms_roles[RMS_DX])
+            keywords.append(form.format(role.field.name));
     }
     for (const rms_option_info &option : rms_options)
-        if (option.flag) keywords.append(option.field.name);
+        if (&option != &rms_options[RMS_ACCUMULATE]) keywords.append(option.field.name);
     module.attr("check_keywords") = keywords;
 }

@@ -4,6 +4,8 @@
 #include <rmsnorm/scalar.h>
 #include <stdlib.h>
 
+#include "common/call.h"
+#include "common/shapes.h"
 #include "suite.h"
 
 static uint64_t state;
@@ -29,8 +31,7 @@ int draw_count(int usual) {
 data allocate_data(int64_t rows, int64_t width) {
     data d = {rows, width, {0}};
     for (rms_role r = RMS_X; r < RMS_ROLES; r++)
-        d.of[r] =
-            calloc((size_t)(rms_has_rows(&rms_roles[r]) ? rows * width : width), sizeof(float));
+        d.of[r] = calloc((size_t)(!is_broadcast(r) ? rows * width : width), sizeof(float));
     return d;
 }
 
@@ -111,7 +112,7 @@ rms_explanation explain(const engine *stated, const data *d, unsigned results) {
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
         if (!has[r] && !(results >> r & 1)) continue;
         const rms_shape shape =
-            rms_has_rows(&rms_roles[r]) ? RMS_SHAPE(d->rows, d->width) : RMS_SHAPE(d->width);
+            !is_broadcast(r) ? RMS_SHAPE(d->rows, d->width) : RMS_SHAPE(d->width);
         OK(rms_tensor_empty(host, r == RMS_DWEIGHT ? RMS_F32 : stated->dtype, shape, &tensors[r]));
         OK(rms_tensor_write(tensors[r], d->of[r], RMS_F32, rms_tensor_count(tensors[r]), NULL));
         call.tensors[r] = tensors[r];

@@ -1,6 +1,8 @@
 #ifndef TESTS_CHECK_FIXTURES_H
 #define TESTS_CHECK_FIXTURES_H
 
+#include "common/call.h"
+#include "common/shapes.h"
 #include "suite.h"
 
 /* The path of a backend that is built from faulty.c. */

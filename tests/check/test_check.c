@@ -138,11 +138,24 @@ TEST(a_device_whose_memory_is_out_of_reach_conforms) {
     rms_device *device;
     int32_t count = 0;
     OK(rms_device_open("mock", &device));
-    OK(rms_conform(device, 0, count_case, &count, &all));
+    OK(rms_conform_with(&(rms_conform_args){.size = sizeof(rms_conform_args),
+                                            .case_number = 0,
+                                            .device = device,
+                                            .starting = count_case,
+                                            .user = &count},
+                        &all));
     CHECK_THAT(all.conforms, "%s: %s", all.findings[0].case_text, all.findings[0].detail);
     CHECK(count == all.total && all.passed + all.unsupported == all.total && all.passed > 1000);
-    FAILS(rms_conform(device, count + 100, NULL, NULL, &all), RMS_ERROR_ARGUMENT, "no case");
-    FAILS(rms_conform(NULL, 0, NULL, NULL, &all), RMS_ERROR_ARGUMENT, "needs a device");
+    FAILS(rms_conform_with(&(rms_conform_args){.size = sizeof(rms_conform_args),
+                                               .case_number = count + 100,
+                                               .device = device},
+                           &all),
+          RMS_ERROR_ARGUMENT, "no case");
+    FAILS(
+        rms_conform_with(
+            &(rms_conform_args){.size = sizeof(rms_conform_args), .case_number = 0, .device = NULL},
+            &all),
+        RMS_ERROR_ARGUMENT, "needs a device");
     rms_device_release(device);
     CHECK(mock.live_buffers == 0);
 }

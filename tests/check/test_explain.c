@@ -2,6 +2,8 @@
 #include <math.h>
 #include <rmsnorm/explain.h>
 
+#include "common/call.h"
+#include "common/shapes.h"
 #include "suite.h"
 
 typedef struct scene {
@@ -16,7 +18,7 @@ static void open_scene(scene *s, rms_dtype dtype, rms_gate_order order) {
     *s = (scene){.call = rms_args_defaults(), .args = {sizeof s->args, &s->call, NULL, NULL, NULL}};
     OK(rms_device_open("cpu", &s->device));
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        const rms_shape shape = rms_has_rows(&rms_roles[r]) ? RMS_SHAPE(3, 5, 96) : RMS_SHAPE(96);
+        const rms_shape shape = !is_broadcast(r) ? RMS_SHAPE(3, 5, 96) : RMS_SHAPE(96);
         OK(rms_tensor_randn(s->device, dtype, shape, r, &s->tensors[r]));
         s->call.tensors[r] = s->tensors[r];
     }
@@ -96,12 +98,12 @@ TEST(explain_refuses_what_it_cannot_judge) {
 }
 
 TEST(shapes_match_if_only_ones_and_flattening_differ) {
-    CHECK(rms_same_rows(RMS_SHAPE(6, 8), RMS_SHAPE(1, 2, 3, 8)));
-    CHECK(rms_same_rows(RMS_SHAPE(2, 3, 1, 8), RMS_SHAPE(48)));
-    CHECK(!rms_same_rows(RMS_SHAPE(2, 3, 8), RMS_SHAPE(3, 2, 8)));
-    CHECK(!rms_same_rows(RMS_SHAPE(6, 8), RMS_SHAPE(8, 6)));
-    CHECK(!rms_same_rows(RMS_SHAPE(6), RMS_SHAPE(6, 8)));
-    CHECK(!rms_same_rows(RMS_SHAPE(6, 8), (rms_shape){.rank = 9}));
+    CHECK(same_rows(RMS_SHAPE(6, 8), RMS_SHAPE(1, 2, 3, 8)));
+    CHECK(same_rows(RMS_SHAPE(2, 3, 1, 8), RMS_SHAPE(48)));
+    CHECK(!same_rows(RMS_SHAPE(2, 3, 8), RMS_SHAPE(3, 2, 8)));
+    CHECK(!same_rows(RMS_SHAPE(6, 8), RMS_SHAPE(8, 6)));
+    CHECK(!same_rows(RMS_SHAPE(6), RMS_SHAPE(6, 8)));
+    CHECK(!same_rows(RMS_SHAPE(6, 8), (rms_shape){.rank = 9}));
 }
 
 static rms_status judge_case(void *user, const char *text, const rms_args *inputs) {

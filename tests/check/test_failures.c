@@ -123,7 +123,10 @@ TEST(conformance_never_passes_over_a_failed_allocation) {
         rms_device *device;
         OK(rms_device_open("cpu", &device));
         allocation_countdown = failing;
-        const rms_status status = rms_conform(device, 1000, NULL, NULL, &report);
+        const rms_status status = rms_conform_with(
+            &(rms_conform_args){
+                .size = sizeof(rms_conform_args), .case_number = 1000, .device = device},
+            &report);
         reached = allocation_countdown < 0;
         allocation_countdown = -1;
         rms_device_release(device);

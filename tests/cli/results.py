@@ -61,7 +61,7 @@ class Forward(Case):
             "--input-dtype bfloat16 --rounding once": 0.640625,
             "--input-dtype bf16 --rounding before-weight": 0.64453125,
             "--output-dtype bf16 --rounding before-weight": 0.640625,
-            "--output-dtype bf16 --rounding-dtype bf16": 0.64453125,
+            "--output-dtype bf16 --early-rounding bf16": 0.64453125,
         }.items():
             dtype, values = self.outputs(f"forward f:x --weight f:w {options}")["y"]
             self.assertEqual((dtype, values[0]), ("BF16", y), options)

@@ -64,7 +64,7 @@ class Usage(Case):
             "--eps -1": "not negative",
             "--axis 1.5": "an integer from -8 to 7",
             "--rounding twice": "once or before-weight",
-            "--rounding once --rounding-dtype f16": "contradicts",
+            "--rounding once --early-rounding f16": "contradicts",
             "--output-dtype int8": "f32, bf16, f16 or f64",
             "--output-dtype bf16": ".npy cannot hold bf16",
             "--residual x": "holds one tensor, and there are 2",

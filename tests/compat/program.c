@@ -66,27 +66,6 @@ TEST(a_module_class) {
     rms_module_release(module);
 }
 
-TEST(conventions_and_a_model_folder) {
-    set_scene();
-    const rms_convention gemma = {.weight_offset = 1};
-    CHECK(rms_convention_output_dtype(FENCED(gemma), RMS_BF16, RMS_F32) == RMS_BF16);
-    CHECK(rms_convention_early_rounding(FENCED(gemma), RMS_BF16, RMS_F32) == RMS_DTYPE_NONE);
-    rms_model *model = NULL;
-    rms_module *norm = NULL;
-    OK(rms_model_open(RELEASED "/folder", &model));
-    OK(rms_model_load(model, "model.norm", FENCED(gemma), cpu, &norm));
-    OK(rms_module_forward(norm, x, out, NULL));
-    CHECK(last_is(5 * 1.460593));
-
-    const rms_convention llama = rms_model_layer(model, 0)->convention;
-    CHECK(llama.eps == 1e-6 && llama.rounding == RMS_ROUND_TO_INPUT);
-    OK(rms_norm_set_convention(norm, FENCED(llama)));
-    OK(rms_module_forward(norm, x, out, NULL));
-    CHECK(last_is(4 * 1.460593));
-    rms_module_release(norm);
-    rms_model_release(model);
-}
-
 TEST(the_files_that_it_wrote) {
     static const char *const paths[] = {RELEASED "/folder/model.safetensors",
                                         RELEASED "/array.npy"};
@@ -101,22 +80,4 @@ TEST(the_files_that_it_wrote) {
         rms_tensor_release(tensor);
         rms_file_release(file);
     }
-}
-
-TEST(reports) {
-    set_scene();
-    rms_device *plugin = NULL;
-    OK(rms_device_open(PLUGIN, &plugin));
-    rms_check_args args = rms_check_defaults(cpu, plugin);
-    args.x = args.weight = x;
-    static const rms_check_report blank_check;
-    rms_check_report *checked = (rms_check_report *)FENCED(blank_check);
-    OK(rms_check(FENCED(args), checked));
-    CHECK(checked->passed && checked->outputs[RMS_CHECK_DWEIGHT].between.count == 4);
-
-    static const rms_conform_report blank_conform;
-    rms_conform_report *conformed = (rms_conform_report *)FENCED(blank_conform);
-    OK(rms_conform(cpu, 100, NULL, NULL, conformed));
-    CHECK(conformed->conforms && conformed->passed == 1);
-    rms_device_release(plugin);
 }

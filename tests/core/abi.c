@@ -274,7 +274,7 @@ PIN_FIELD(rms_explain_args, reader, 16);
 PIN_FIELD(rms_explain_args, user, 24);
 PIN_FIELD(rms_explain_args, maps, 32);
 
-PIN_SIZE(rms_explanation, 4080);
+PIN_SIZE(rms_explanation, 4208);
 PIN_FIELD(rms_explanation, reproduced, 1);
 PIN_FIELD(rms_explanation, options, 8);
 PIN_FIELD(rms_explanation, dtypes, 200);
@@ -283,6 +283,8 @@ PIN_FIELD(rms_explanation, cause, 488);
 PIN_FIELD(rms_explanation, evidence, 2536);
 PIN_FIELD(rms_explanation, advice, 3560);
 PIN_FIELD(rms_explanation, inconclusive, 4072);
+PIN_FIELD(rms_explanation, code_count, 4076);
+PIN_FIELD(rms_explanation, codes, 4080);
 
 PIN_SIZE(rms_check_output, 1200);
 PIN_FIELD(rms_check_output, between, 8);

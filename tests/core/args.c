@@ -49,8 +49,9 @@ TEST(what_is_chosen_stays) {
     REFUSED(rms_resolve(&args), "dtype 0x7");
     for (int i = 0; i < 3; i++) {
         args.options[RMS_EARLY_ROUNDING] = VALUES(NAN, -1, 1e300)[i];
-        REFUSED(rms_resolve(&args), "is not f32");
+        REFUSED(rms_resolve(&args), "is not an rms_dtype");
     }
+    args.options[RMS_EARLY_ROUNDING] = 0;
     REFUSED(rms_resolve(NULL), "args is NULL");
     args.tensors[RMS_X] = NULL;
     REFUSED(rms_resolve(&args), "x is NULL");

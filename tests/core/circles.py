@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 source, build = map(Path, sys.argv[1:])
-PARTS = "core", "io", "check", "cli", "backends/cpu", "backends/reference", "backends/cuda"
+PARTS = "common", "core", "io", "check", "cli", "backends/cpu", "backends/reference", "backends/cuda"
 
 
 def symbols(path, option):
@@ -24,7 +24,7 @@ def calls(part):
 
 def includes(path):
     names = re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE)
-    return {(path.parent / name).resolve() for name in names}
+    return {(folder / name).resolve() for name in names for folder in (path.parent, source)}
 
 
 def imports(path):

@@ -1,5 +1,7 @@
 #include "classes.h"
 
+#include "common/private_api.h"
+
 typedef struct chain {
     rms_module *first, *second;
 } chain;

@@ -5,6 +5,9 @@
 
 #include <math.h>
 
+#include "common/call.h"
+#include "common/private_api.h"
+#include "common/structs.h"
 #include "faults.h"
 #include "mock.h"
 #include "suite.h"

@@ -74,10 +74,9 @@ TEST(bad_groups_and_gates_are_refused) {
     general.tensors[RMS_X] = x;
     general.options[RMS_GROUPS] = 1.5;
     REFUSED(rms_resolve(&general), "groups is 1.5");
-    CHECK(rms_choice_named(RMS_GATE_ORDER, "Before") == RMS_GATE_BEFORE);
-    CHECK(rms_choice_named(RMS_GATE_ORDER, "silu") == -1 &&
-          rms_choice_named(RMS_GATE_ORDER, NULL) == -1);
-    CHECK(rms_choice_named(-1, "after") == -1 && rms_choice_named(RMS_OPTIONS, "after") == -1);
+    CHECK(choice_named(RMS_GATE_ORDER, "Before") == RMS_GATE_BEFORE);
+    CHECK(choice_named(RMS_GATE_ORDER, "silu") == -1 && choice_named(RMS_GATE_ORDER, NULL) == -1);
+    CHECK(choice_named(-1, "after") == -1 && choice_named(RMS_OPTIONS, "after") == -1);
 }
 
 TEST(a_backend_without_the_feature_gets_no_gate) {

@@ -1,7 +1,8 @@
 #include "mock.h"
 
-#include <rmsnorm/args.h>
 #include <stdlib.h>
+
+#include "core/call/fields.h"
 
 #define MAX_BUFFERS 1024
 #define FLAT_SHIFT 48 /* a flat address is the buffer's number, then the offset */
@@ -185,8 +186,7 @@ static rms_status compute(void *state, const rms_call *call, rms_error *error) {
     rms_call local = *call;
     rms_operand operands[RMS_ROLES];
     for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        const rms_operand **slot =
-            (const rms_operand **)((char *)&local + rms_roles[r].field.in_call);
+        const rms_operand **slot = operand_field(&local, r);
         if (!*slot) continue;
         operands[r] = on_host(call, **slot);
         *slot = &operands[r];

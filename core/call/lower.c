@@ -1,0 +1,139 @@
+#include "core/call/lower.h"
+
+#include "core/call/fields.h"
+#include "core/call/resolve.h"
+#include "core/call/unrolled.h"
+#include "core/tensor/overlap.h"
+
+/* What a call needs of its device, as RMS_FEATURE_* bits. */
+typedef struct needs {
+    uint64_t dtypes;
+    uint64_t others;
+} needs;
+
+static inline rms_status check_operand(const norm_call *call, rms_role role) {
+    const rms_tensor *tensor = call->tensors[role], *x = call->tensors[RMS_X];
+    if (!tensor || !tensor->storage) return tensor_check_has_values(tensor, role_name(role));
+    const rms_role needed = rms_roles[role].needs;
+    if (needed && !call->tensors[needed])
+        return FAIL(RMS_ERROR_ARGUMENT, "%s is given, but %s is NULL", role_name(role),
+                    role_name(needed));
+    if (tensor->device != x->device)
+        return FAIL(RMS_ERROR_ARGUMENT, "%s is on %s, but x is on %s: move one with rms_tensor_to",
+                    role_name(role), tensor->device->name, x->device->name);
+    return RMS_OK;
+}
+
+/* Checks and lists the operands of the call's direction, and points the rms_call at them. */
+static rms_status lower_operands(const norm_call *call, lowered_call *lowered, needs *needed) {
+    operand *next = lowered->operands;
+    bool has_output = false;
+    lowered->has_reduced_output = false;
+    UNROLLED EACH_ROLE (r) {
+        const rms_tensor *tensor = call->tensors[r];
+        if (!takes_role(call->direction, r) || (!tensor && !rms_roles[r].is_required)) continue;
+        TRY(check_operand(call, r));
+        const rms_dtype dtype = tensor->layout.dtype;
+        next->role = r;
+        next->tensor = tensor;
+        next->elements = &tensor->layout;
+        next->for_backend.dtype = dtype;
+        *operand_field(&lowered->for_backend, r) = &next->for_backend;
+        next++;
+
+        /* The core converts a reduced output, so its dtype matters only if it asks for f64. */
+        if (!is_reduced(r) || dtype == RMS_F64) needed->dtypes |= rms_dtype_feature(dtype);
+        needed->others |= rms_roles[r].feature;
+        has_output |= rms_roles[r].is_output;
+        lowered->has_reduced_output |= is_reduced(r);
+    }
+    lowered->operand_count = (int)(next - lowered->operands);
+    lowered->device = call->tensors[RMS_X]->device;
+    return has_output ? RMS_OK : FAIL(RMS_ERROR_ARGUMENT, "the call has no output: all are NULL");
+}
+
+static rms_status check_overlap(const lowered_call *lowered, const operand *output) {
+    const bool opaque = lowered->device->backend.opaque_handles;
+    const layout *written = output->elements;
+    if (!layout_is_packed(written) && layout_overlaps_itself(written))
+        return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps itself: its strides repeat an element",
+                    role_name(output->role));
+    EACH_OPERAND (other, lowered) {
+        const bool is_input = !rms_roles[other->role].is_output;
+        if (!is_input && other >= output) continue; /* each pair of outputs is checked once */
+        if (!spans_meet(written, other->elements, opaque)) continue;
+        const bool may_be_in_place =
+            is_input && !is_broadcast(output->role) && !is_broadcast(other->role);
+        if (may_be_in_place && layouts_coincide(written, other->elements, opaque)) continue;
+        if (layouts_overlap(written, other->elements, opaque))
+            return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps %s%s", role_name(output->role),
+                        role_name(other->role),
+                        may_be_in_place ? " without being exactly the same elements" : "");
+    }
+    return RMS_OK;
+}
+
+/* The dtype in which the backend gets a reduced output. If that is not the caller's dtype, packing
+ * converts it. */
+static rms_dtype reduced_dtype(const rms_device *device, rms_dtype callers, const needs *needed) {
+    if (needed->dtypes & RMS_FEATURE_F64) return RMS_F64;
+    const bool is_declared = device->info.features & rms_dtype_feature(callers);
+    return device->backend.rounds_dweight && is_declared ? callers : RMS_F32;
+}
+
+/* Passes on the options of the call's direction, and then derives the fields that follow from them.
+ */
+static void lower_options(const norm_call *call, lowered_call *lowered, needs *needed) {
+    const call_options options = effective_options(call->options);
+    rms_call *to = &lowered->for_backend;
+#define PASS_OPTION(number, field, c_type, forward, backward, backend, ...)                        \
+    if (takes_option(call->direction, number) && options.field != 0) {                             \
+        WHEN(backend, to->field = options.field;)                                                  \
+        needed->others |= rms_options[number].feature;                                             \
+    }
+    RMS_OPTION_LIST(PASS_OPTION)
+#undef PASS_OPTION
+
+    to->groups = group_count(&options);
+    to->accumulate &= lowered->has_reduced_output;
+    /* The offset is rounded here, so that every backend adds the same number. */
+    if (to->weight_offset != 0 && !(needed->dtypes & RMS_FEATURE_F64))
+        to->weight_offset = rms_round(to->weight_offset, RMS_F32);
+    /* In PyTorch, the product of two 16-bit values is rounded to their dtype before the gate. */
+    if (to->gate && to->gate_order == RMS_GATE_AFTER && to->weight &&
+        to->weight->dtype == to->early_rounding)
+        to->gate_rounding = to->early_rounding;
+}
+
+static rms_status check_features(const rms_device *device, const needs *needed) {
+    /* For a backend that lacks groups, dispatch.c makes one call for each group. */
+    uint64_t features = (needed->dtypes | needed->others) & ~(uint64_t)RMS_FEATURE_GROUPS;
+    const bool has_several_dtypes = needed->dtypes & (needed->dtypes - 1);
+    if (has_several_dtypes) features |= RMS_FEATURE_MIXED_DTYPES;
+    return device_require(device, features);
+}
+
+rms_status lower_call(const norm_call *call, lowered_call *lowered) {
+    rms_call *to = &lowered->for_backend;
+    memset(to, 0, sizeof *to);
+    to->size = sizeof *to;
+    to->direction = call->direction;
+    to->stream = call->stream;
+
+    needs needed = {0};
+    TRY(lower_operands(call, lowered, &needed));
+    TRY(resolve_shape(call, &lowered->shape));
+    to->rows = lowered->shape.rows;
+    to->width = lowered->shape.width;
+    lower_options(call, lowered, &needed);
+
+    EACH_OPERAND (each, lowered) {
+        each->broadcast_axes = lowered->shape.broadcast_axes[each->role];
+        if (!rms_roles[each->role].is_output) continue;
+        TRY(check_overlap(lowered, each));
+        if (is_reduced(each->role))
+            each->for_backend.dtype =
+                reduced_dtype(lowered->device, each->for_backend.dtype, &needed);
+    }
+    return check_features(lowered->device, &needed);
+}

@@ -1,0 +1,45 @@
+/* Lowering turns a norm_call into the rms_call that a backend gets.
+ *
+ * It makes every check that a backend is spared: the shapes, that all tensors are on one device and
+ * have values, that outputs do not overlap, and that the device declares each feature in use. It
+ * then fills in all of the rms_call but the operands' strides and buffers, which packing.h adds. */
+#ifndef CORE_CALL_LOWER_H
+#define CORE_CALL_LOWER_H
+
+#include "common/call.h"
+#include "core/tensor/tensor.h"
+
+typedef struct operand {
+    rms_role role;
+    axis_set broadcast_axes; /* the leading axes of x that it repeats along, or is summed over */
+    const rms_tensor *tensor;
+    const layout *elements;  /* the whole tensor's, or those of the piece that is being run */
+    rms_operand for_backend; /* the rms_call points here */
+    bool is_packed;          /* the backend gets a packed copy in the scratch */
+} operand;
+
+typedef struct lowered_call {
+    rms_call for_backend;
+    rms_device *device;
+    call_shape shape;
+    bool has_reduced_output;
+    bool packs_repeated_rows; /* see packing_plan */
+    int operand_count;
+    operand operands[RMS_ROLES]; /* those that the call has and its direction takes; x is first */
+} lowered_call;
+
+#define EACH_OPERAND(each, lowered)                                                                \
+    for (__typeof__ (&(lowered)->operands[0])(each) = (lowered)->operands;                         \
+         (each) < (lowered)->operands + (lowered)->operand_count; (each)++)
+
+/* `lowered` points into itself, so it must stay where it is. */
+rms_status lower_call(const norm_call *call, lowered_call *lowered);
+
+/* The operand's own axis for an axis of x that it is not broadcast over. As in NumPy, shapes line
+ * up at their ends. */
+static inline int32_t own_axis(const lowered_call *lowered, const operand *each, int32_t x_axis) {
+    const int32_t x_rank = lowered->shape.outer_rank + lowered->shape.normalized_rank;
+    return x_axis - (x_rank - each->elements->shape.rank);
+}
+
+#endif

@@ -1,0 +1,124 @@
+#include "core/call/packing.h"
+
+#include "core/device/memory.h"
+
+/* Whether the backend sees the same row of this operand all along an axis of x. */
+static bool repeats_along(const lowered_call *lowered, const operand *each, int32_t axis) {
+    if (has_axis(each->broadcast_axes, axis)) return true;
+    return !lowered->packs_repeated_rows &&
+           each->elements->strides[own_axis(lowered, each, axis)] == 0;
+}
+
+/* The elements that an operand's packed copy holds, at their places in the operand. */
+static layout distinct_rows(const lowered_call *lowered, const operand *each) {
+    layout rows = *each->elements;
+    for (int32_t axis = 0; axis < lowered->shape.outer_rank; axis++) {
+        if (has_axis(each->broadcast_axes, axis) || !repeats_along(lowered, each, axis)) continue;
+        int64_t *size = &rows.shape.dims[own_axis(lowered, each, axis)];
+        rows.count /= *size;
+        *size = 1;
+    }
+    return rows;
+}
+
+/* Maps x's leading axes onto the outer axes of the rms_call, from the last one to the first. An
+ * axis joins the one after it if every operand steps through the two as through one. The rows keep
+ * their order, since the bits of a reduced output depend on it. Returns false if more than
+ * RMS_OUTER_RANK axes remain. */
+static bool merge_outer_axes(lowered_call *lowered) {
+    const rms_shape *x = &lowered->operands[0].elements->shape;
+    int64_t *outer = lowered->for_backend.outer;
+    for (int i = 0; i < RMS_OUTER_RANK; i++) outer[i] = 1;
+    int64_t packed_strides[RMS_ROLES]; /* along the current axis, in each operand's packed copy */
+    for (int i = 0; i < RMS_ROLES; i++) packed_strides[i] = lowered->shape.width;
+
+    int current = RMS_OUTER_RANK; /* the outer axis that is being built; there is none yet */
+    for (int32_t axis = lowered->shape.outer_rank - 1; axis >= 0; axis--) {
+        if (x->dims[axis] == 1) continue;
+        int64_t strides[RMS_ROLES];
+        bool joins = current < RMS_OUTER_RANK;
+        for (int i = 0; i < lowered->operand_count; i++) {
+            const operand *each = &lowered->operands[i];
+            if (repeats_along(lowered, each, axis)) {
+                strides[i] = 0;
+            } else if (each->is_packed) {
+                strides[i] = packed_strides[i];
+                packed_strides[i] *= x->dims[axis];
+            } else {
+                strides[i] = each->elements->strides[own_axis(lowered, each, axis)];
+            }
+            joins = joins && strides[i] == each->for_backend.strides[current] * outer[current];
+        }
+        if (!joins) {
+            if (current == 0) return false;
+            current--;
+            for (int i = 0; i < lowered->operand_count; i++)
+                lowered->operands[i].for_backend.strides[current] = strides[i];
+        }
+        outer[current] *= x->dims[axis];
+    }
+    return true;
+}
+
+static int64_t packed_bytes(const lowered_call *lowered, const operand *each) {
+    const int64_t count = distinct_rows(lowered, each).count;
+    return scratch_padded(count * rms_dtype_size(each->for_backend.dtype));
+}
+
+int64_t packing_plan(lowered_call *lowered) {
+    lowered->packs_repeated_rows = false;
+    EACH_OPERAND (each, lowered) {
+        const layout *elements = each->elements;
+        const rms_dtype dtype = each->for_backend.dtype;
+        const bool has_adjacent_rows =
+            layout_is_packed(elements) || elements->adjacent_rank >= lowered->shape.normalized_rank;
+        each->is_packed = !has_adjacent_rows || dtype != elements->dtype;
+        each->for_backend = (rms_operand){.buffer = elements->buffer, .dtype = dtype};
+    }
+    if (!merge_outer_axes(lowered)) {
+        lowered->packs_repeated_rows = true;
+        EACH_OPERAND (each, lowered) {
+            each->is_packed |= !layout_is_packed(each->elements);
+            memset(each->for_backend.strides, 0, sizeof each->for_backend.strides);
+        }
+        merge_outer_axes(lowered); /* all of the axes merge now */
+    }
+    int64_t bytes = 0;
+    EACH_OPERAND (each, lowered) {
+        if (each->is_packed) bytes += packed_bytes(lowered, each);
+    }
+    return bytes;
+}
+
+typedef enum copy_direction { INTO_SCRATCH, OUT_OF_SCRATCH } copy_direction;
+
+static rms_status copy_rows(const lowered_call *lowered, const operand *each, copy_direction way) {
+    const layout rows = distinct_rows(lowered, each);
+    const layout copy =
+        layout_packed(each->for_backend.buffer, each->for_backend.dtype, rows.shape);
+    void *stream = lowered->for_backend.stream;
+    return way == INTO_SCRATCH ? memory_copy(lowered->device, &copy, &rows, stream)
+                               : memory_copy(lowered->device, &rows, &copy, stream);
+}
+
+rms_status packing_begin(lowered_call *lowered, rms_buffer scratch) {
+    EACH_OPERAND (each, lowered) {
+        if (!each->is_packed) continue;
+        each->for_backend.buffer = scratch;
+        scratch.offset += packed_bytes(lowered, each);
+        const bool is_read = !rms_roles[each->role].is_output ||
+                             (is_reduced(each->role) && lowered->for_backend.accumulate);
+        if (is_read) TRY(copy_rows(lowered, each, INTO_SCRATCH));
+    }
+    return RMS_OK;
+}
+
+rms_status packing_end(const lowered_call *lowered) {
+    EACH_OPERAND (each, lowered) {
+        /* Only the last piece of a call writes a reduced output. */
+        const bool is_unfinished = is_reduced(each->role) && lowered->for_backend.rows_after > 0;
+        if (each->is_packed && rms_roles[each->role].is_output && !is_unfinished)
+            TRY(copy_rows(lowered, each, OUT_OF_SCRATCH));
+    }
+    return RMS_OK;
+}

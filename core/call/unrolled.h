@@ -1,0 +1,8 @@
+/* Write UNROLLED before a loop over the roles or the options that every call runs. The tables are
+ * constants, so the compiler then reduces each iteration to the few tests that its row needs. */
+#ifndef CORE_CALL_UNROLLED_H
+#define CORE_CALL_UNROLLED_H
+
+#define UNROLLED _Pragma("GCC unroll 24")
+
+#endif

@@ -1,0 +1,99 @@
+#include "core/loader/plugin.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *missing_slot(const rms_backend *backend) {
+    if (!backend->name) return "name";
+    if (!backend->memory) return "memory";
+    if (!backend->open) return "open";
+    if (!backend->forward) return "forward";
+    if (!backend->backward) return "backward";
+    if (backend->memory == RMS_MEMORY_HOST) return NULL;
+    if (!backend->allocate) return "allocate";
+    if (!backend->free) return "free";
+    if (!backend->upload) return "upload";
+    if (!backend->download) return "download";
+    if (!backend->copy) return "copy";
+    if (!backend->synchronize) return "synchronize";
+    if (backend->create_stream && !backend->destroy_stream) return "destroy_stream";
+    if (backend->hold_stream && !backend->release_hold) return "release_hold";
+    return NULL;
+}
+
+static bool is_backend_name(const char *name) {
+    const size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_");
+    return length > 0 && length < NAME_CAPACITY && !name[length] && strcmp(name, "auto") != 0;
+}
+
+rms_status plugin_load_entry(plugin_entry entry, const char *origin, plugin *loaded) {
+    const rms_backend *vtable = entry(RMS_ABI_VERSION);
+    if (!vtable)
+        return FAIL(RMS_ERROR_UNAVAILABLE, "%s declines this host, which has plugin ABI %u.%u",
+                    origin, RMS_ABI_MAJOR, RMS_ABI_MINOR);
+    if (vtable->abi_version >> 16 != RMS_ABI_MAJOR)
+        return FAIL(RMS_ERROR_UNAVAILABLE,
+                    "%s was built for plugin ABI %u.%u, another major version than this host's "
+                    "%u.%u; rebuild it",
+                    origin, vtable->abi_version >> 16, vtable->abi_version & 0xffff, RMS_ABI_MAJOR,
+                    RMS_ABI_MINOR);
+    if (vtable->size < offsetof(rms_backend, open) || vtable->size % sizeof(void *) != 0)
+        return FAIL(RMS_ERROR_UNAVAILABLE,
+                    "%s gives its vtable's size as %u; use sizeof(rms_backend)", origin,
+                    vtable->size);
+
+    rms_backend backend = {0};
+    memcpy(&backend, vtable, vtable->size < sizeof backend ? vtable->size : sizeof backend);
+    const char *missing = missing_slot(&backend);
+    if (missing)
+        return FAIL(RMS_ERROR_UNAVAILABLE, "%s leaves the required slot `%s` empty", origin,
+                    missing);
+    if (!is_backend_name(backend.name))
+        return FAIL(RMS_ERROR_UNAVAILABLE,
+                    "%s calls itself \"%.100s\"; a name is 1 to %d lower-case letters, digits, '-' "
+                    "and '_', and not \"auto\"",
+                    origin, backend.name, NAME_CAPACITY - 1);
+    if (backend.memory == RMS_MEMORY_HOST) backend.opaque_handles = false;
+    *loaded = (plugin){vtable, backend};
+    return RMS_OK;
+}
+
+/* The dynamic loader maps a half-copied library and dies of SIGBUS. A linker puts the section
+ * table last, so a whole file reaches the end of it. */
+static bool is_cut_short(const char *path, off_t size) {
+    ElfW(Ehdr) header = {0};
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return false;
+    const bool is_elf = read(file, &header, sizeof header) == sizeof header &&
+                        memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+                        header.e_ehsize == sizeof header;
+    close(file);
+    return is_elf && header.e_shoff + (size_t)header.e_shnum * header.e_shentsize > (size_t)size;
+}
+
+rms_status plugin_load_file(const char *path, plugin *loaded) {
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return FAIL(RMS_ERROR_NOT_FOUND, "cannot load %s: %s", path, strerror(errno));
+    if (!S_ISREG(file.st_mode))
+        return FAIL(RMS_ERROR_UNAVAILABLE, "%s is not a plugin: it is not a regular file", path);
+    if (is_cut_short(path, file.st_size))
+        return FAIL(RMS_ERROR_UNAVAILABLE, "%s is not a whole plugin: the file is cut short", path);
+
+    /* NODELETE: unmapping OpenMP or CUDA under their own threads crashes. */
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return FAIL(RMS_ERROR_UNAVAILABLE, "cannot load %s as a plugin: %s", path, dlerror());
+    void *symbol = dlsym(library, "rms_plugin_entry");
+    dlclose(library);
+    if (!symbol)
+        return FAIL(RMS_ERROR_UNAVAILABLE,
+                    "%s is not a plugin: it does not export rms_plugin_entry", path);
+    plugin_entry entry;
+    memcpy(&entry, &symbol, sizeof entry);
+    return plugin_load_entry(entry, path, loaded);
+}

@@ -1,0 +1,168 @@
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "core/loader/plugin.h"
+
+#define MAX_REGISTERED 32
+#define FILE_PREFIX "rmsnorm-"
+#define FILE_SUFFIX ".so"
+#define REGISTERED "a registered backend"
+
+static _Atomic(plugin_entry) registered[MAX_REGISTERED];
+static _Atomic(const char *) host_folders;
+static char core_folder[PATH_MAX];
+
+/* Runs at load time: the library's path may be relative, and the working directory may change. */
+__attribute__((constructor)) static void find_core_folder(void) {
+    Dl_info library;
+    const bool found = dladdr(core_folder, &library) && strchr(library.dli_fname, '/') &&
+                       realpath(library.dli_fname, core_folder);
+    *(found ? strrchr(core_folder, '/') : core_folder) = '\0';
+}
+
+rms_status rms_backend_register(plugin_entry entry) {
+    NOT_NULL(entry);
+    plugin checked;
+    TRY(plugin_load_entry(entry, REGISTERED, &checked));
+    for (int i = 0; i < MAX_REGISTERED; i++) {
+        plugin_entry seen = NULL;
+        if (atomic_compare_exchange_strong(&registered[i], &seen, entry) || seen == entry)
+            return RMS_OK;
+    }
+    return FAIL(RMS_ERROR_UNSUPPORTED, "at most %d backends can be registered", MAX_REGISTERED);
+}
+
+void rms_set_plugin_folders(const char *folders) { host_folders = folders; }
+
+static candidate **end_of(candidate **list) {
+    while (*list) list = &(*list)->next;
+    return list;
+}
+
+/* Keeps the list from `start` on in order of name, so that no result depends on readdir's order. */
+static candidate *insert(candidate **start, const char *name, const char *path) {
+    candidate *added = rms_allocate(1, sizeof *added + strlen(path) + 1);
+    if (!added) return NULL;
+    append(added->name, sizeof added->name, "%s", name);
+    append(added->path, strlen(path) + 1, "%s", path);
+    while (*start && strcmp((*start)->name, name) < 0) start = &(*start)->next;
+    added->next = *start;
+    return *start = added;
+}
+
+static rms_status add_registered(candidate **list) {
+    for (int i = 0; i < MAX_REGISTERED && registered[i]; i++) {
+        plugin loaded;
+        TRY(plugin_load_entry(registered[i], REGISTERED, &loaded));
+        candidate *added = insert(end_of(list), loaded.backend.name, "");
+        if (!added) return RMS_ERROR_MEMORY;
+        added->entry = registered[i];
+    }
+    return RMS_OK;
+}
+
+static bool name_from_file(const char *file, char name[NAME_CAPACITY]) {
+    const int length = (int)strlen(file) - (int)strlen(FILE_PREFIX FILE_SUFFIX);
+    if (length < 1 || length >= NAME_CAPACITY) return false;
+    if (strncmp(file, FILE_PREFIX, strlen(FILE_PREFIX)) != 0) return false;
+    file += strlen(FILE_PREFIX);
+    (void)snprintf(name, NAME_CAPACITY, "%.*s", length, file);
+    return strcmp(file + length, FILE_SUFFIX) == 0;
+}
+
+static bool has_plugin(const candidate *list, const char *path) {
+    while (list && (list->folder_error || strcmp(list->path, path) != 0)) list = list->next;
+    return list != NULL;
+}
+
+/* Adds the file if it is named as a plugin, and the search has not found it before. */
+static rms_status add_file(candidate **list, candidate **start, const char *real_folder,
+                           const char *file) {
+    char name[NAME_CAPACITY], path[PATH_MAX + NAME_MAX + 1] = "";
+    if (!name_from_file(file, name)) return RMS_OK;
+    append(path, sizeof path, "%s/%s", real_folder, file);
+    return has_plugin(*list, path) || insert(start, name, path) ? RMS_OK : RMS_ERROR_MEMORY;
+}
+
+static rms_status add_folder(candidate **list, const char *folder) {
+    candidate **start = end_of(list);
+    char real[PATH_MAX];
+    DIR *directory = realpath(folder, real) ? opendir(real) : NULL;
+    if (!directory) {
+        const int why = errno;
+        candidate *added = insert(start, "", folder);
+        if (!added) return RMS_ERROR_MEMORY;
+        added->folder_error = why;
+        return RMS_OK;
+    }
+    rms_status status = RMS_OK;
+    for (const struct dirent *entry; status == RMS_OK && (entry = readdir(directory));)
+        status = add_file(list, start, real, entry->d_name);
+    closedir(directory);
+    return status;
+}
+
+/* An entry of a search path is a folder, or else one plugin's own file. */
+static rms_status add_entry(candidate **list, const char *entry) {
+    const char *slash = strrchr(entry, '/'), *file = slash ? slash + 1 : entry;
+    char name[NAME_CAPACITY], folder[PATH_MAX + 2], real[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(file - entry), entry);
+    struct stat info;
+    const bool is_plugin = name_from_file(file, name) && stat(entry, &info) == 0 &&
+                           !S_ISDIR(info.st_mode) && realpath(folder, real);
+    return is_plugin ? add_file(list, end_of(list), real, file) : add_folder(list, entry);
+}
+
+/* An empty entry is skipped: elsewhere it would mean the working directory. */
+static rms_status add_folders(candidate **list, const char *folders) {
+    while (folders && *folders) {
+        const size_t length = strcspn(folders, ":");
+        char folder[PATH_MAX + 1]; /* one that is cut off here is too long for realpath too */
+        (void)snprintf(folder, sizeof folder, "%.*s", (int)length, folders);
+        if (length > 0) TRY(add_entry(list, folder));
+        folders += length + (folders[length] == ':');
+    }
+    return RMS_OK;
+}
+
+rms_status candidates_find(candidate **list) {
+    TRY(add_registered(list));
+    TRY(add_folders(list, secure_getenv("RMSNORM_PLUGIN_PATH")));
+    TRY(add_folders(list, host_folders));
+    if (*core_folder) TRY(add_folder(list, core_folder));
+    for (const candidate *first = *list; first; first = first->next) {
+        for (candidate *later = first->next; later; later = later->next) {
+            if (!later->hidden_by && strcasecmp(first->name, later->name) == 0)
+                later->hidden_by = first;
+        }
+    }
+    return RMS_OK;
+}
+
+void candidates_free(candidate **list) {
+    for (candidate *found = *list, *next; found; found = next) {
+        next = found->next;
+        rms_free(found);
+    }
+}
+
+rms_status candidate_load(const candidate *found, plugin *loaded) {
+    if (found->folder_error)
+        return FAIL(RMS_ERROR_IO, "cannot read the plugin folder %s: %s", found->path,
+                    strerror(found->folder_error));
+    if (found->hidden_by)
+        return FAIL(RMS_ERROR_UNAVAILABLE, "hidden by %s, which has the same name and comes first",
+                    found->hidden_by->entry ? REGISTERED : found->hidden_by->path);
+    if (found->entry) return plugin_load_entry(found->entry, REGISTERED, loaded);
+    TRY(plugin_load_file(found->path, loaded));
+    if (strcasecmp(loaded->backend.name, found->name) != 0)
+        return FAIL(RMS_ERROR_UNAVAILABLE,
+                    "%s calls itself \"%s\"; name the file " FILE_PREFIX "%s" FILE_SUFFIX,
+                    found->path, loaded->backend.name, loaded->backend.name);
+    return RMS_OK;
+}
