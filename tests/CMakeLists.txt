@@ -1,5 +1,5 @@
 if(CMAKE_CROSSCOMPILING)
-  add_subdirectory(cpu) # the one test that needs no CUnit
+  add_subdirectory(backends/cpu) # the one test that needs no CUnit
   return()
 endif()
 

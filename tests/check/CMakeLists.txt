@@ -41,11 +41,6 @@ target_compile_definitions(test_check PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR
 rms_add_suite(confusion test_confusion.c test_training_sizes.c test_unknown_formulas.c draws.c
   engines.c LIBRARIES rmsnorm::check)
 
-if(TARGET rmsnorm-openblas)
-  rms_add_suite(openblas test_openblas.c APART
-    LIBRARIES rmsnorm::check OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
-endif()
-
 if(RMSNORM_TOOLS)
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
   foreach(script conform_reports check_and_diff explain_command)
