@@ -23,11 +23,9 @@ add_executable(rmsnorm_command
   explain.c
   forward.c
   layers.c
-  ../io/files/replace.c
-  ../io/files/text.c
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
 target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson
-                      OpenMP::OpenMP_C Threads::Threads m)
+                      rmsnorm_atomic_file OpenMP::OpenMP_C Threads::Threads m)
 target_include_directories(rmsnorm_command PRIVATE ${PROJECT_SOURCE_DIR})
 install(TARGETS rmsnorm_command)

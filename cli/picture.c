@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "../io/files/replace.h"
 #include "cli.h"
+#include "common/atomic_file.h"
 
 enum { CELL = 8, LEFT = 56, TOP = 32, BELOW = 28, WIDTH = RMS_MAP_COLUMNS * CELL };
 
@@ -91,7 +91,7 @@ static rms_status name_the_picture(const char *path, rms_status status) {
 }
 
 rms_status cli_check_picture(const char *path) {
-    return name_the_picture(path, replace_check(path));
+    return name_the_picture(path, atomic_file_check(path));
 }
 
 static rms_status write_text(int fd, void *text) {
@@ -105,7 +105,7 @@ rms_status cli_write_picture(const char *path, const cli_panel *panels, int coun
     if (memory) write_svg(memory, panels, count);
     const bool failed = !memory || ferror(memory) | (fclose(memory) != 0) || !svg;
     const rms_status status = failed ? rms_set_error(RMS_ERROR_MEMORY, "out of memory")
-                                     : replace_file(path, write_text, svg);
+                                     : atomic_file_write(path, write_text, svg);
     free(svg);
     return name_the_picture(path, status);
 }

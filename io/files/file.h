@@ -9,6 +9,7 @@
 
 #include "common/scoped.h"
 #include "common/structs.h"
+#include "common/system_error.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are stored as they lie");
 
@@ -34,8 +35,6 @@ rms_status source_require(const source *from, int64_t end, const char *what);
 
 /* --- text.c --- */
 
-/* The error for errno, after `action` failed. */
-rms_status system_error(const char *action);
 /* Puts `place` before a failure's message. */
 rms_status error_in(const char *place, rms_status status);
 /* A string to rms_free, or NULL with the error set. */

@@ -1,10 +1,10 @@
-/* Saving tensors, whole or in pieces. replace.c makes the file appear whole or not at all. */
+/* Saving tensors, whole or in pieces. */
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "common/atomic_file.h"
 #include "file.h"
-#include "replace.h"
 
 static rms_status make_header(const char *path, const rms_dict *tensors, file_header *header) {
     const char *dot = strrchr(path, '.');
@@ -90,12 +90,12 @@ static rms_status save(const char *path, const rms_dict *tensors, rms_next_piece
     if (!path || !tensors) return rms_set_error(RMS_ERROR_ARGUMENT, "path or tensors is NULL");
     content all = {.outlines = tensors, .next = next, .user = user};
     rms_status status = make_header(path, tensors, &all.header);
-    if (status == RMS_OK && !next) status = replace_check(path);
+    if (status == RMS_OK && !next) status = atomic_file_check(path);
     if (status == RMS_OK && next) {
         all.pieces = rms_allocate(rms_dict_count(tensors) + 1, sizeof(const rms_tensor *));
         all.written = rms_allocate(rms_dict_count(tensors) + 1, sizeof *all.written);
-        status =
-            all.pieces && all.written ? replace_file(path, write_content, &all) : RMS_ERROR_MEMORY;
+        status = all.pieces && all.written ? atomic_file_write(path, write_content, &all)
+                                           : RMS_ERROR_MEMORY;
     }
     rms_free(all.header.bytes);
     rms_free(all.pieces);

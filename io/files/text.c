@@ -1,14 +1,8 @@
 /* Messages and strings. */
-#include <errno.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "file.h"
-
-rms_status system_error(const char *action) {
-    const rms_status status = errno == ENOENT ? RMS_ERROR_NOT_FOUND : RMS_ERROR_IO;
-    return rms_set_error(status, "cannot %s: %s", action, strerror(errno));
-}
 
 rms_status error_in(const char *place, rms_status status) {
     if (status == RMS_OK) return RMS_OK;
