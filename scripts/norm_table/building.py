@@ -20,9 +20,9 @@ from transformers.initialization import no_init_weights
 from transformers.models.auto import modeling_auto
 from transformers.models.auto.auto_factory import _BaseAutoModelClass
 
-from rmsnorm.torch._patch import may_be_a_norm
-from rmsnorm.torch._plan import Plan
-from rmsnorm.torch._probe import Mismatch, measure
+from rmsnorm.torch._patch.model import may_be_a_norm
+from rmsnorm.torch._patch.probe.measure import Mismatch, measure
+from rmsnorm.torch._patch.runtime.plan import Plan
 
 # The class with the most parts comes first.
 _TASKS = (

@@ -5,9 +5,12 @@ import torch
 if torch.__version__ < "2.10.0a0":
     raise ImportError(f"rmsnorm.torch needs PyTorch 2.10 or later, and this is {torch.__version__}")
 
+from . import _migrations
 from ._functional import rms_norm
 from ._layers import ModelRMSNorm, RMSNorm
-from ._operators import decompositions
-from ._patch import patch, unpatch
+from ._ops.operators import decompositions
+from ._patch.model import patch, unpatch
+
+_migrations.install()
 
 __all__ = ["ModelRMSNorm", "RMSNorm", "decompositions", "patch", "rms_norm", "unpatch"]

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, is_autocast_enabled, nn
 
 from .._functions import Activation, GateOrder
-from . import _formula
-from ._calls import RULES, Forward, default_eps
-from ._dispatch import is_dense, normalize
+from ._ops import formula as _formula
+from ._ops.call import RULES, Forward, default_eps
+from ._ops.dispatch import is_dense, normalize
 
 
 def _autocast_dtype(device: torch.device, dtype: torch.dtype) -> torch.dtype:

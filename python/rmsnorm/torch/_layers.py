@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from .._functions import Activation, GateOrder
-from ._calls import CONVENTIONS, GATE_ORDERS, RULES, Forward
-from ._dispatch import add_and_normalize
-from ._forward import PLAN
 from ._functional import check_gating, check_shapes, rms_norm, run
-from ._swap import patch_loaded
+from ._ops.call import CONVENTIONS, GATE_ORDERS, RULES, Forward
+from ._ops.dispatch import add_and_normalize
+from ._patch.runtime.forward import PLAN
+from ._patch.swap import patch_loaded
 
 
 class RMSNorm(nn.RMSNorm):

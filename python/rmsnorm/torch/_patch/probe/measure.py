@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ._calls import CONVENTIONS, DTYPES, RULES, default_eps
-from ._gradients import gradients
-from ._guard import MISSING, Guard
-from ._isolation import in_default_modes
-from ._plan import Plan
-from ._samples import BF16, F32, F64, Mix, Sample, Samples, Shape
-from ._sandbox import Differs, Fails, Sandbox
-from ._snapshots import Saved, find_saved
+from ..._ops.call import CONVENTIONS, DTYPES, RULES, default_eps
+from ..runtime.guard import MISSING, Guard
+from ..runtime.plan import Plan
+from ..runtime.snapshots import Saved, find_saved
+from ..sandbox.sandbox import Differs, Fails, Sandbox
+from .gradients import gradients
+from .isolation import in_default_modes
+from .samples import BF16, F32, F64, Mix, Sample, Samples, Shape
 
 WIDEST = 2**20
 ANY_WIDTHS = 192, 320  # for a layer that has no width of its own

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._torch import empty_like
-from . import _formula, _kernels, _operators
-from ._calls import Backward, Forward, Gradients
-from ._observers import Tensors, is_observed, requires_grad, wrappers_of
+from ..._torch import empty_like
+from . import formula as _formula
+from . import kernels as _kernels
+from . import operators as _operators
+from .call import Backward, Forward, Gradients
+from .observers import Tensors, is_observed, requires_grad, wrappers_of
 
 Kernel = Callable[[Any], Any]
 

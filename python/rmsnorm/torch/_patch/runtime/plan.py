@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled, preserve_format
 
-from ._calls import RULES, Forward, default_eps
-from ._dispatch import is_dense, normalize
-from ._guard import Guard
-from ._snapshots import Saved, to_save
+from ..._ops.call import RULES, Forward, default_eps
+from ..._ops.dispatch import is_dense, normalize
+from .guard import Guard
+from .snapshots import Saved, to_save
 
 NUMBERS = float, int
 _MATCHES_NO_FORWARD = Guard()

@@ -5,7 +5,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from ._calls import Backward, Forward, Gradients, tensors_of
+from .call import Backward, Forward, Gradients, tensors_of
 
 
 def _working_dtype(call: Forward | Backward) -> torch.dtype:

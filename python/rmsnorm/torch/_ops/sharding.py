@@ -6,7 +6,7 @@ from typing import Any
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
-from ._calls import Backward, Forward
+from .call import Backward, Forward
 
 Strategy = tuple[list[Placement | None], list[Placement | None]]
 

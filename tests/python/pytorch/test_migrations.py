@@ -17,7 +17,7 @@ from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
 
 from rmsnorm.torch import unpatch
 
-COMPAT = Path(__file__).parents[1] / "compat"
+COMPAT = Path(__file__).parents[2] / "compat"
 EXACTLY = {"rtol": 0, "atol": 0}
 
 

@@ -17,10 +17,10 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ._guard import MISSING
-from ._reads import Reads
-from ._sizes import FakeShape, Sizes
-from ._subclass import subclass
+from ..runtime.guard import MISSING
+from ..subclass import subclass
+from .reads import Reads
+from .sizes import FakeShape, Sizes
 
 _ARITHMETIC = """add sub subtract mul multiply div divide true_divide truediv neg reciprocal pow square
     sqrt rsqrt exp sigmoid silu mean sum norm linalg_norm linalg_vector_norm rms_norm"""

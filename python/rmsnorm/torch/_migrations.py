@@ -1,12 +1,16 @@
 """Layers that 0.1.0 pickled. They have no plan, and name a class of `_patch` for their convention."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
 from torch import nn
 
-from ._plan import Plan
-from ._swap import patch_loaded
+from . import _patch
+from ._patch import swap
+from ._patch.runtime import plan
+from ._patch.runtime.plan import Plan
+from ._patch.swap import patch_loaded
 
 # Each class's folder in transformers.models, by convention.
 _FOLDERS = {
@@ -43,3 +47,15 @@ def released_class(name: str) -> type | None:
             if family != name and folder.replace("_", "") == family.lower().replace("_", ""):
                 return _upgrading(name, folder, convention)
     return None
+
+
+def _class_of_patch(name: str) -> type:
+    if found := released_class(name):
+        return found
+    raise AttributeError(f"module {_patch.__name__!r} has no attribute {name!r}")
+
+
+def install() -> None:
+    vars(_patch)["__getattr__"] = _class_of_patch
+    sys.modules[f"{__package__}._swap"] = swap
+    sys.modules[f"{__package__}._plan"] = plan

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled, nn
 
-from ._calls import DTYPES
-from ._dispatch import is_dense
-from ._functional import rms_norm
-from ._guard import Guard
-from ._plan import NUMBERS, BasePlan
-from ._reads import module_of
-from ._snapshots import find_saved, to_save
+from .._functional import rms_norm
+from .._ops.call import DTYPES
+from .._ops.dispatch import is_dense
+from .runtime.guard import Guard
+from .runtime.plan import NUMBERS, BasePlan
+from .runtime.snapshots import find_saved, to_save
+from .sandbox.reads import module_of
 
 _MODULE = nn.modules.normalization
 

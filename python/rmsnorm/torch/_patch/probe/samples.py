@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._functions import rms_norm, rms_norm_backward
-from ._calls import DTYPES, RULES, default_eps
-from ._plan import Plan
+from ...._functions import rms_norm, rms_norm_backward
+from ..._ops.call import DTYPES, RULES, default_eps
+from ..runtime.plan import Plan
 
 F32, BF16, F16, F64 = DTYPES.values()
 Mix = tuple[torch.dtype, torch.dtype, torch.dtype]  # of x, the weight and the gate

@@ -6,9 +6,9 @@ import re
 import warnings
 from pathlib import Path
 
-import classes
 import pytest
 import torch
+import transformers_classes as classes
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
@@ -17,7 +17,7 @@ from rmsnorm.torch import patch
 F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 PAIRS = [(BF16, BF16), (F16, F16), (F32, F32), (BF16, F32), (F32, BF16), (F16, BF16)]
 FOUND = list(classes.find())
-DOCS = (Path(__file__).parents[2] / "docs/models.md").read_text()
+DOCS = (Path(__file__).parents[4] / "docs/models.md").read_text()
 LEFT = set(re.findall(r"`(\w+Norm)`", DOCS.partition("## Classes that `patch` leaves")[2]))
 
 

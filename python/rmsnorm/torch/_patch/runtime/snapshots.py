@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.func import debug_unwrap
 
-from ._observers import requires_grad, wrappers_of
+from ..._ops.observers import requires_grad, wrappers_of
 
 Inputs = tuple[Tensor, Tensor | None, Tensor | None]  # x, the weight and the gate
 # Maps the dtypes of the inputs to whether the class saves each input itself for backward. Autograd

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _native
+from ... import _native
 
 Gradients = tuple[Tensor | None, ...]
 

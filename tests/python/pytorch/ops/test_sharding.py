@@ -36,7 +36,7 @@ def test_the_example():
     torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"
     local = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
     printed = run(
-        *torchrun, *local, HERE.parents[1] / "examples/sequence_parallel.py", env=ENV
+        *torchrun, *local, HERE.parents[3] / "examples/sequence_parallel.py", env=ENV
     ).stdout
     expected = [0.36515, 0.73030, 1.09545, 1.46059] + [1.82574] * 4
     assert list(map(float, re.findall(r"\d\.\d+", printed)))[-8:] == pytest.approx(

@@ -13,8 +13,10 @@ from transformers.models.llama.modeling_llama import LlamaRMSNorm
 from transformers.models.mamba2.modeling_mamba2 import Mamba2RMSNormGated
 from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextRMSNormGated
 
-from rmsnorm.torch import _formula, _kernels, decompositions, rms_norm
-from rmsnorm.torch._calls import Forward
+from rmsnorm.torch import decompositions, rms_norm
+from rmsnorm.torch._ops import formula as _formula
+from rmsnorm.torch._ops import kernels as _kernels
+from rmsnorm.torch._ops.call import Forward
 
 CLASSES = nn.RMSNorm, LlamaRMSNorm, GemmaRMSNorm
 

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _formula, _kernels
-from ._batching import Batch
-from ._calls import Backward, Forward, Gradients
+from . import formula as _formula
+from . import kernels as _kernels
+from .batching import Batch
+from .call import Backward, Forward, Gradients
 
 library: Any = torch.library.Library("rmsnorm", "DEF")  # type: ignore[no-untyped-call]
 _operators = torch.ops.rmsnorm

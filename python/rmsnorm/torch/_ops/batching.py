@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from ._calls import Backward, Forward, tensors_of
+from .call import Backward, Forward, tensors_of
 
 Call = TypeVar("Call", Forward, Backward)
 

@@ -7,15 +7,14 @@ from collections import defaultdict
 
 from torch import nn
 
-from ._forward import PLAN
-from ._layers import ModelRMSNorm, RMSNorm
-from ._plan import BasePlan
-from ._probe import Mismatch, weight_of
-from ._reads import module_of
-from ._released import released_class
-from ._survey import Survey
-from ._swap import is_patched, restore, swap, unpatched_class
-from ._wrappers import reaches_its_class
+from .._layers import ModelRMSNorm, RMSNorm
+from .probe.measure import Mismatch, weight_of
+from .runtime.forward import PLAN
+from .runtime.plan import BasePlan
+from .sandbox.reads import module_of
+from .survey import Survey
+from .swap import is_patched, restore, swap, unpatched_class
+from .wrappers import reaches_its_class
 
 _RMS = re.compile(r"RMS|Rms|(?<![A-Za-z])rms")
 _OTHER_NORMS = re.compile("(Layer|Group|Batch|Instance)Norm")
@@ -102,9 +101,3 @@ def unpatch(model: nn.Module) -> int:
     for layer in layers:
         restore(layer)
     return len(layers)
-
-
-def __getattr__(name: str) -> type:
-    if found := released_class(name):
-        return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,11 +11,11 @@ from typing import Any
 
 from torch import nn
 
-from ._forward import PLAN, ForwardDescriptor
-from ._plan import BasePlan, Plan
-from ._subclass import subclass
-from ._survey import Survey
-from ._wrappers import holders_of_forward
+from .runtime.forward import PLAN, ForwardDescriptor
+from .runtime.plan import BasePlan, Plan
+from .subclass import subclass
+from .survey import Survey
+from .wrappers import holders_of_forward
 
 _bodies: dict[type, dict[str, Any]] = {}  # each of our subclasses, with its members as we made them
 _loaded = Survey()  # shared by all unpickled layers, which arrive one by one

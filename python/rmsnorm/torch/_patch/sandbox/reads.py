@@ -18,8 +18,8 @@ from typing import Any, NoReturn
 import torch
 from torch import nn
 
-from ._bytecode import Instructions, attributes_taken, by_line, is_subscript, with_nested
-from ._guard import MISSING, PLAIN, Guard
+from ..runtime.guard import MISSING, PLAIN, Guard
+from .bytecode import Instructions, attributes_taken, by_line, is_subscript, with_nested
 
 _BUILTINS = """abs all any bool callable dict divmod enumerate float getattr hasattr int isinstance len
     list map max min pow range repr reversed round slice sorted str sum super tuple type zip"""

@@ -8,12 +8,15 @@ import torch
 from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
 
-from . import _autograd, _formula, _kernels, _operators
-from ._calls import DTYPES, Forward
-from ._observers import is_observed
+from . import autograd as _autograd
+from . import formula as _formula
+from . import kernels as _kernels
+from . import operators as _operators
+from .call import DTYPES, Forward
+from .observers import is_observed
 
 if torch.distributed.is_available():
-    from . import _sharding
+    from . import sharding as _sharding
 
     _sharding.register(torch.ops.rmsnorm)
 

@@ -7,10 +7,10 @@ from typing import Any
 from torch import nn
 from torch.nn.utils.parametrize import is_parametrized
 
-from ._isolation import in_default_modes
-from ._plan import BasePlan, Plan
-from ._probe import Mismatch, measure, weight_of
-from ._stock import is_stock, stock_plan
+from .probe.isolation import in_default_modes
+from .probe.measure import Mismatch, measure, weight_of
+from .runtime.plan import BasePlan, Plan
+from .stock import is_stock, stock_plan
 
 
 class Survey:

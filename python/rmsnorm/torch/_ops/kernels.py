@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _native
-from .._arrays import dtype_name
-from .._torch import aligned, empty_like, is_aligned, queue_of
-from . import _formula
-from ._calls import Backward, Forward, Gradients, tensors_of
+from ... import _native
+from ..._arrays import dtype_name
+from ..._torch import aligned, empty_like, is_aligned, queue_of
+from . import formula as _formula
+from .call import Backward, Forward, Gradients, tensors_of
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ._forward import original_of
+from .runtime.forward import original_of
 
 Setter = Callable[[Any], None]
 

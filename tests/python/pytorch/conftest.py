@@ -1,0 +1,1 @@
+"""pytest puts the folder of this file on sys.path, so that the tests beneath it find `patching`."""
