@@ -157,6 +157,7 @@ static void qualify_pass(const problem *p, const findings *all, rms_explanation 
     e->passed = false;
     e->inconclusive = true;
     *e->advice = '\0';
+    add_code(e, "cannot-judge");
     say(TEXT(e->cause), "cannot judge: %s", all->first_doubt.reason);
     say(TEXT(e->advice), "%s", all->first_doubt.advice);
 }

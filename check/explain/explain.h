@@ -296,6 +296,7 @@ typedef struct text {
 RMS_PRINTF(2) void say(text to, const char *format, ...);
 /* Adds to the cause of a result that failed, and to the advice. */
 void say_cause(const problem *p, const verdict *v, rms_explanation *e);
+void add_code(rms_explanation *e, const char *code);
 void say_evidence(text to, const problem *p, const survey *s);
 /* The input that would show a knob's value, unless the text has it already. */
 void say_revealing_input(text to, int knob);

@@ -83,12 +83,46 @@ static void say_knob(text to, const problem *p, const theory *t, int knob) {
     }
 }
 
-static void say_theory(text to, const problem *p, const theory *t) {
+void add_code(rms_explanation *e, const char *code) {
+    for (int i = 0; i < e->code_count; i++)
+        if (strcmp(e->codes[i], code) == 0) return;
+    if (e->code_count < RMS_MAX_CAUSE_CODES) e->codes[e->code_count++] = code;
+}
+
+static const char *code_of(int knob, double value) {
+    switch (knob) {
+    case INPUT_DTYPE: return "inputs-rounded";
+    case SUM_DTYPE: return value == RMS_F32 ? "sum-not-rounded" : "sum-rounded";
+    case WEIGHT_DTYPE: return value != 0 ? "weight-rounded" : "no-weight";
+    case OUTPUT_DTYPE: return "output-rounded";
+    case MEAN: return value == CENTRED ? "mean-subtracted" : "variance";
+    case SCALE_DTYPE: return "scale-rounded";
+    case TRUNCATION: return "truncation";
+    case UNWRITTEN_TAIL: return "unwritten-tail";
+    case GRADIENT:
+        if (value == MEAN_TERM) return "gradient-mean-term";
+        return value == CONSTANT_ROOT ? "gradient-constant-root" : "gradient-product-rounded";
+    case UNROUNDED_SUM: return "statistic-of-unrounded-sum";
+    case SQUARES_DTYPE:
+        return rms_dtype_size(dtype_in(value)) == 2 ? "squares-in-16-bits" : "squares-underflow";
+    case OVERFLOWS: return "squares-overflow";
+    case EPS_OUTSIDE: return "eps-outside-root";
+    case ONE_FEWER: return "n-minus-1";
+    case UNSUMMED_TAIL: return "unsummed-tail";
+    case FACTOR: return "common-factor";
+    case NARROW_STATISTIC: return "statistic-in-16-bits";
+    default: return option_name(knob);
+    }
+}
+
+static void say_theory(rms_explanation *e, const problem *p, const theory *t) {
+    const text to = TEXT(e->cause);
     int said = 0;
     for (int knob = 0; knob < KNOBS; knob++) {
         if (t->of[knob] == p->stated.of[knob] || knob == DX_ROUNDING) continue;
         if (said++) say(to, ", and ");
         say_knob(to, p, t, knob);
+        add_code(e, code_of(knob, t->of[knob]));
     }
 }
 
@@ -111,17 +145,21 @@ static void say_elements(text to, const problem *p, const survey *s) {
     if (s->wrong > LISTED) say(to, " and %" PRId64 " more", s->wrong - LISTED);
 }
 
-static void say_factors(text to, const char *noun, range factors) {
+static void say_factors(rms_explanation *e, const char *noun, range factors) {
+    const text to = TEXT(e->cause);
     if (factors.high <= factors.low * (1 + 1e-6)) {
+        add_code(e, "common-factor");
         say(to, "off by a factor of %.7g", factors.low);
     } else {
+        add_code(e, strcmp(noun, "row") == 0 ? "row-factors" : "column-factors");
         say(to, "off by a factor for each %s, from %.7g to %.7g", noun, factors.low, factors.high);
     }
 }
 
 /* A few elements are listed. More are called rows or columns if they fill those, and spare others.
  */
-static void say_places(text to, const problem *p, const survey *s) {
+static void say_places(rms_explanation *e, const problem *p, const survey *s) {
+    const text to = TEXT(e->cause);
     const int64_t all_rows = is_one_row(p->target) ? 1 : p->rows;
     const double rows = most((double)s->rows.total, 1), columns = (double)s->columns.total;
     const double wrong = (double)s->wrong;
@@ -138,25 +176,30 @@ static void say_places(text to, const problem *p, const survey *s) {
         (by_rows ||
          (in_rows && (!in_columns || rows / (double)all_rows < columns / (double)p->width)))) {
         say_indices(to, "row", &s->rows);
+        add_code(e, "wrong-rows");
         is_plural = rows > 1;
     } else if (!by_rows && in_columns &&
                (columns <= (double)p->width / 2 || s->columns.count == 1)) {
         say_indices(to, "column", &s->columns);
         if (is_tail && columns > 1) say(to, ", the tail,");
+        add_code(e, "wrong-columns");
         is_plural = columns > 1;
     } else if (s->wrong <= LISTED || wrong < (double)(all_rows * p->width) / 1000) {
+        add_code(e, "wrong-elements");
         say_elements(to, p, s);
         is_plural = s->wrong > 1;
     } else {
+        add_code(e, "wrong-elements");
         say(to, "%" PRId64 " elements", s->wrong);
         if (rows < (double)all_rows / 2) say(to, " in "), say_indices(to, "row", &s->rows);
         if (columns < (double)p->width / 2) say(to, " in "), say_indices(to, "column", &s->columns);
     }
     say(to, is_plural ? " are " : " is ");
     if (s->zeros == s->wrong || s->non_finite == s->wrong) {
+        add_code(e, s->zeros ? "zeros" : "not-finite");
         say(to, s->zeros ? "zero" : "not finite");
     } else if (by_rows || by_columns) {
-        say_factors(to, by_rows ? "row" : "column", by_rows ? s->row_factors : s->column_factors);
+        say_factors(e, by_rows ? "row" : "column", by_rows ? s->row_factors : s->column_factors);
     } else {
         say(to, "wrong");
     }
@@ -208,13 +251,14 @@ void say_advice(text to, const theory *one, const theory *other) {
 static void say_no_cause(const problem *p, const verdict *v, rms_explanation *e) {
     const text cause = TEXT(e->cause);
     const theory *best = &v->found.theories[0];
+    add_code(e, "no-known-cause");
     theory scaled = p->stated;
     scaled.of[FACTOR] = best->of[FACTOR];
     if (p->target == RMS_Y && v->found.count > 0 && is_same(&scaled, best)) {
         say(cause, "no known cause fits: ");
-        say_theory(cause, p, best);
+        say_theory(e, p, best);
     } else if (v->of_stated.wrong > 0) {
-        say_places(cause, p, &v->of_stated);
+        say_places(e, p, &v->of_stated);
     } else {
         say(cause, "no known cause fits");
     }
@@ -232,10 +276,13 @@ void say_cause(const problem *p, const verdict *v, rms_explanation *e) {
         say_no_cause(p, v, e);
         return;
     }
-    if (v->found.count > 1 || v->found.is_tentative) say(cause, "the data cannot tell whether ");
+    if (v->found.count > 1 || v->found.is_tentative) {
+        add_code(e, "ambiguous");
+        say(cause, "the data cannot tell whether ");
+    }
     for (int i = 0; i < v->found.count; i++) {
         if (i > 0) say(cause, "; or whether ");
-        say_theory(cause, p, &theories[i]);
+        say_theory(e, p, &theories[i]);
         if (i > 0) say_advice(TEXT(e->advice), &theories[0], &theories[i]);
     }
     if (v->found.count == 1 && v->found.is_tentative) {

@@ -44,13 +44,15 @@ TEST(every_result_is_judged_and_its_options_are_found) {
         rms_explanation e;
         open_scene(&s, dtypes[i], i % 2);
         OK(rms_explain(&s.args, &e));
-        CHECK_THAT(e.passed && !e.reproduced && !*e.cause, "%s", e.cause);
+        CHECK_THAT(e.passed && !e.reproduced && !*e.cause && e.code_count == 0, "%s", e.cause);
 
         s.call.options[RMS_EPS] = 1e-6;
         s.call.options[RMS_GROUPS] = 0;
         OK(rms_explain(&s.args, &e));
         CHECK_THAT(!e.passed && e.reproduced, "%s", e.cause);
         CHECK_THAT(e.options[RMS_EPS] == 0.03 && e.options[RMS_GROUPS] == 3, "%s", e.cause);
+        REQUIRE(e.code_count == 2);
+        CHECK(strcmp(e.codes[0], "eps") == 0 && strcmp(e.codes[1], "groups") == 0);
         for (rms_role r = RMS_X; r < RMS_ROLES; r++)
             CHECK((e.wrong[r] > 0) == (rms_roles[r].is_output && r != RMS_SUM));
         close_scene(&s);
