@@ -1,28 +1,28 @@
 add_executable(rmsnorm_command
   main.c
-  options.c
-  print.c
-  progress.c
-  input.c
-  raw.c
-  call.c
-  arguments.c
-  picture.c
-  transform.c
-  timing.c
-  plain_copy.c
-  backends.c
-  backward.c
-  bench.c
-  check.c
-  conform.c
-  conform_child.c
-  demo.c
-  diff.c
-  diff_report.c
-  explain.c
-  forward.c
-  layers.c
+  commands/backends.c
+  commands/backward.c
+  commands/bench.c
+  commands/check.c
+  commands/conform.c
+  commands/demo.c
+  commands/diff.c
+  commands/explain.c
+  commands/forward.c
+  commands/layers.c
+  input/input_call.c
+  input/input_tensor.c
+  input/raw_file.c
+  options/call_flags.c
+  report/difference.c
+  report/picture.c
+  report/progress.c
+  report/reproduction.c
+  report/text.c
+  run/pipeline.c
+  run/plain_copy.c
+  run/supervisor.c
+  run/timing.c
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
 target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plain_copy.h"
+#include "cli/run/plain_copy.h"
 #include "side.h"
 
 struct side {

@@ -40,14 +40,3 @@ target_compile_definitions(test_check PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR
 
 rms_add_suite(confusion test_confusion.c test_training_sizes.c test_unknown_formulas.c draws.c
   engines.c LIBRARIES rmsnorm::check)
-
-if(RMSNORM_TOOLS)
-  find_package(Python3 REQUIRED COMPONENTS Interpreter)
-  foreach(script conform_reports check_and_diff explain_command)
-    add_test(NAME ${script} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${script}.py)
-    set_property(TEST ${script} PROPERTY ENVIRONMENT
-      PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli # for harness.py
-      RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
-      FAULTY=${CMAKE_CURRENT_BINARY_DIR}/faulty)
-  endforeach()
-endif()

@@ -20,3 +20,11 @@ foreach(name results reports usage safety files large progress)
     OPENBLAS_PLUGIN=${openblas}
     SANITIZERS=${RMSNORM_SANITIZE})
 endforeach()
+
+foreach(name check conform explain)
+  add_test(NAME cli_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/commands/test_${name}.py)
+  set_property(TEST cli_${name} PROPERTY ENVIRONMENT
+    PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}
+    RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
+    FAULTY=${PROJECT_BINARY_DIR}/tests/check/faulty)
+endforeach()

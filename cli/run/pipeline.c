@@ -1,4 +1,4 @@
-#include "transform.h"
+#include "cli/run/pipeline.h"
 
 enum { PIECE_ELEMENTS = 1 << 18 }; /* enough for threads, and small enough to stay in the cache */
 

@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "cli/cli.h"
 
 typedef struct explain_run {
     const char *x, *results[RMS_ROLES]; /* that of RMS_NO_ROLE is the second argument */

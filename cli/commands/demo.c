@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 #define SHAPE RMS_SHAPE(32, 10, 256)
 

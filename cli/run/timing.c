@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "cli.h"
-#include "plain_copy.h"
+#include "cli/cli.h"
+#include "cli/run/plain_copy.h"
 
 #define MOST_ROUNDS 41
 #define LEAST_ROUNDS 9

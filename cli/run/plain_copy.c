@@ -1,4 +1,4 @@
-#include "plain_copy.h"
+#include "cli/run/plain_copy.h"
 
 #include <omp.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 #include "common/atomic_file.h"
 
 enum { CELL = 8, LEFT = 56, TOP = 32, BELOW = 28, WIDTH = RMS_MAP_COLUMNS * CELL };

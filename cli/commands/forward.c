@@ -1,4 +1,4 @@
-#include "transform.h"
+#include "cli/run/pipeline.h"
 
 static rms_status step(transform *job, rms_args *piece) {
     return transform_compute(job, piece, RMS_FORWARD);

@@ -1,6 +1,6 @@
 /* dx is computed piece by piece. dweight's bits depend on the row count, so its inputs are held
  * whole, and one more call computes it at the end. */
-#include "transform.h"
+#include "cli/run/pipeline.h"
 
 typedef struct backward_transform {
     transform job;  /* first, so that a pointer to it is one to the whole */

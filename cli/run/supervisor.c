@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 enum { TICKS_PER_SECOND = 20, TICKS_PER_LOG_LINE = 5 * TICKS_PER_SECOND };
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 static void add(json_t **list, const char *flag, const char *value) {
     cli_json_append(list, json_sprintf("--%s", flag));

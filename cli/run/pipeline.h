@@ -3,7 +3,7 @@
 #ifndef CLI_TRANSFORM_H
 #define CLI_TRANSFORM_H
 
-#include "cli.h"
+#include "cli/cli.h"
 
 typedef struct transform transform;
 

@@ -1,5 +1,5 @@
 /* From X, the options that were typed and a model's convention to one call. */
-#include "cli.h"
+#include "cli/cli.h"
 
 static rms_status require_convention(const cli_call_options *options, const rms_layer *layer,
                                      rms_dtype x) {

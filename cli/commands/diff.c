@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 typedef struct diff_request {
     const char *arguments[2];

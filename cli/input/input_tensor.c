@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "cli.h"
-#include "raw.h"
+#include "cli/cli.h"
+#include "cli/input/raw_file.h"
 
 static bool is_file(const char *path) {
     struct stat info;

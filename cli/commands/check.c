@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 typedef struct check_request {
     const char *backends[2], *x;

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 #define MOST_CHOICES 64
 

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 static const char *const promise_names[] = {"accurate", "full range", "same bits",
                                             "flushes subnormals"};

@@ -1,4 +1,4 @@
-#include "raw.h"
+#include "cli/input/raw_file.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "cli/cli.h"
 
 static const char *const rounding_names[] = {[RMS_ROUND_ONCE] = "once",
                                              [RMS_ROUND_TO_INPUT] = "before-weight",

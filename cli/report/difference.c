@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <rmsnorm/scalar.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 static const char *const bin_names[RMS_HISTOGRAM_BINS] = {"0",   "<=1",  "<=2",  "<=4",
                                                           "<=8", "<=16", "<=32", "more"};

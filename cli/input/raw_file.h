@@ -2,7 +2,7 @@
 #ifndef CLI_RAW_H
 #define CLI_RAW_H
 
-#include "cli.h"
+#include "cli/cli.h"
 
 /* Opens any tensor file, with what those options say about it. */
 rms_status raw_open(const char *path, const cli_call_options *options, rms_file **file);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 enum { KEY_CASE = 0x100, KEY_TIMEOUT, KEY_QUICK };
 

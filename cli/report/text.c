@@ -3,7 +3,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 int cli_status(rms_status status) {
     if (status == RMS_OK) return CLI_FINE;

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli.h"
+#include "cli/cli.h"
 
 void cli_usage_error(const struct argp_state *state, const char *format, ...) {
     char message[1024];
