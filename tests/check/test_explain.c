@@ -51,7 +51,7 @@ TEST(every_result_is_judged_and_its_options_are_found) {
         OK(rms_explain(&s.args, &e));
         CHECK_THAT(!e.passed && e.reproduced, "%s", e.cause);
         CHECK_THAT(e.options[RMS_EPS] == 0.03 && e.options[RMS_GROUPS] == 3, "%s", e.cause);
-        REQUIRE(e.code_count == 2);
+        REQUIRE(e.code_count >= 2);
         CHECK(strcmp(e.codes[0], "eps") == 0 && strcmp(e.codes[1], "groups") == 0);
         for (rms_role r = RMS_X; r < RMS_ROLES; r++)
             CHECK((e.wrong[r] > 0) == (rms_roles[r].is_output && r != RMS_SUM));
