@@ -1,8 +1,6 @@
 rms_add_library(rmsnorm_check check
   case.c check.c closeness.c compare.c conform.c contract.c findings.c judge.c memory_slots.c
   order.c repetition.c streams.c subject.c examples.c given.c inputs.c oracle.c placement.c sides.c
-  suite.c trial.c visit.c
-  explain/advice.c explain/explain.c explain/orders.c explain/propose.c explain/rows.c
-  explain/sample.c explain/search.c explain/sight.c explain/span.c explain/survey.c
-  explain/words.c)
+  suite.c trial.c visit.c)
 target_link_libraries(rmsnorm_check PUBLIC rmsnorm::rmsnorm PRIVATE Threads::Threads)
+add_subdirectory(explain)

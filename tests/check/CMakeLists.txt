@@ -34,9 +34,8 @@ foreach(fault
 endforeach()
 set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON) # linted once
 
-rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c test_explain.c
+rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c
   test_verdicts.c LIBRARIES rmsnorm::check test_mock)
 target_compile_definitions(test_check PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
 
-rms_add_suite(confusion test_confusion.c test_training_sizes.c test_unknown_formulas.c draws.c
-  engines.c LIBRARIES rmsnorm::check)
+add_subdirectory(explain)
