@@ -15,7 +15,8 @@ add_compile_options(-fno-math-errno -fno-tree-slp-vectorize)
 
 # An archive first, so that tests and benchmarks can reach the kernels beneath the vtable.
 add_library(rmsnorm_cpu_backend STATIC
-  backoff.c extreme.c libgomp.c machine.c process.c quota.c schedule.c team.c)
+  device.c plan.c kernels/extreme.c
+  threads/backoff.c threads/libgomp.c threads/process.c threads/quota.c threads/team.c)
 target_include_directories(rmsnorm_cpu_backend INTERFACE .)
 target_link_libraries(rmsnorm_cpu_backend PUBLIC rmsnorm::plugin OpenMP::OpenMP_C ${CMAKE_DL_LIBS} m)
 rms_add_backend(cpu plugin.c)
@@ -30,9 +31,9 @@ endif()
 
 # The one kernel source, once for each instruction set.
 foreach(isa IN LISTS instruction_sets)
-  add_library(rmsnorm_cpu_${isa} OBJECT kernels.c)
+  add_library(rmsnorm_cpu_${isa} OBJECT kernels/kernels.c)
   string(REGEX MATCH "^[^_]+" layer ${isa})
-  target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE VEC_HEADER="vec/${layer}.h" KERNELS=${isa}_kernels)
+  target_compile_definitions(rmsnorm_cpu_${isa} PRIVATE VEC_HEADER="../vec/${layer}.h" KERNELS=${isa}_kernels)
   target_compile_options(rmsnorm_cpu_${isa} PRIVATE ${flags_${isa}} -fopenmp-simd ${level}
     $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>) # a simd loop is a hint
   if(isa STREQUAL portable OR RMSNORM_SANITIZE)

@@ -1,5 +1,5 @@
 /* The cpu backend's vtable. A call goes on to schedule.c, and from there to kernels.c. */
-#include "machine.h"
+#include "device.h"
 
 static rms_status open_device(int32_t index, rms_device_info *info, void **state,
                               rms_error *error) {

@@ -1,7 +1,7 @@
 /* The vector layer for AVX2 with FMA and F16C. portable.h says what each function does. */
 #include <immintrin.h>
 
-#include "../job.h"
+#include "../plan.h"
 
 typedef struct vec {
     __m256 low, high;

@@ -2,7 +2,7 @@
  * The processor's own bf16 conversion flushes subnormals, so it is not used. */
 #include <immintrin.h>
 
-#include "../job.h"
+#include "../plan.h"
 
 /* So there are registers for more chains, and the loops outrun the memory sooner. */
 #define VEC_IS_ONE_REGISTER true

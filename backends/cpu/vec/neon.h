@@ -2,7 +2,7 @@
  * These cores notice a run of whole-line stores by themselves, so `stream` changes nothing. */
 #include <arm_neon.h>
 
-#include "../job.h"
+#include "../plan.h"
 
 typedef struct vec {
     float32x4_t a, b, c, d;

@@ -1,6 +1,6 @@
 /* The vector layer in plain C, and its definition: every other header here gives these functions
  * the same results, but for the bits of a NaN. A `vec` is 16 f32 lanes on every machine. */
-#include "../job.h"
+#include "../plan.h"
 
 typedef struct vec {
     float lane[LANES];

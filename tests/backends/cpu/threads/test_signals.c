@@ -2,9 +2,9 @@
 #include <omp.h>
 #include <signal.h>
 
-#include "process.h"
+#include "threads/process.h"
 #include "suite.h"
-#include "team.h"
+#include "threads/team.h"
 
 static volatile sig_atomic_t handled[NSIG], handled_in_region[NSIG];
 

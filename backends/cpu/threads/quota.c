@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lines.h"
+#include "first_line.h"
 
 typedef struct mount {
     const char *root; /* the group that is mounted */

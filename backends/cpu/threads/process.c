@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "lines.h"
+#include "first_line.h"
 #include "quota.h"
 
 #define ROOM_TO_SPARE ((size_t)1 << 30)

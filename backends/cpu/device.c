@@ -1,4 +1,4 @@
-#include "machine.h"
+#include "device.h"
 
 #include <stdlib.h>
 #include <strings.h>

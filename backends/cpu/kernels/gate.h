@@ -11,7 +11,7 @@
 #define CPU_GATE_H
 
 #include "activation.h"
-#include "in_f64.h"
+#include "f64.h"
 #include "passes.h"
 
 /* The slots of a row in the first loop, after the planes', and in the second. */

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "backoff.h"
-#include "quota.h"
+#include "threads/backoff.h"
+#include "threads/quota.h"
 #include "suite.h"
 
 #define US INT64_C(1000)

@@ -1,7 +1,7 @@
 /* One share of a call's rows, batch by batch. Compiled once for each instruction set. */
 #include "formats.h"
 #include "gate.h"
-#include "partials.h"
+#include "dweight.h"
 
 /* Past these, a row is rescued (docs/numerics.md). */
 #define SMALLEST_MEAN 0x1p-100

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "spec.h"
+#include "../spec.h"
 
 enum { COUNT = 1 << 16 };
 static rms_tensor *ones, *gate, *value, *slope, *dx;

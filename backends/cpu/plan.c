@@ -1,5 +1,5 @@
 /* Plans a call, and runs its shares on threads or alone. */
-#include "machine.h"
+#include "device.h"
 
 #define ELEMENTS_PER_NS 10        /* about what one fast core does */
 #define BATCH_ELEMENTS 4096       /* a batch of several rows has fewer than twice this many */

@@ -6,7 +6,7 @@
 #include <rmsnorm/rmsnorm.h>
 #include <stdlib.h>
 
-#include "machine.h"
+#include "device.h"
 #include "spec.h"
 
 extern const kernels emulated_avx512_kernels;

@@ -2,8 +2,8 @@
 #ifndef CPU_MACHINE_H
 #define CPU_MACHINE_H
 
-#include "job.h"
-#include "team.h"
+#include "plan.h"
+#include "threads/team.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>

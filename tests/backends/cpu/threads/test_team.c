@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "fixtures.h"
-#include "process.h"
+#include "threads/process.h"
 
 TEST(the_programs_own_pool_is_used) {
     omp_set_num_threads(process_cores());

@@ -2,7 +2,7 @@
 #ifndef CPU_ROW_H
 #define CPU_ROW_H
 
-#include "job.h"
+#include "../plan.h"
 
 /* One row's operands. X is what is normalized: with a residual, the sum of the two addends.
  * WEIGHTED is xhat * scale, which backward stores if dgate needs it. */

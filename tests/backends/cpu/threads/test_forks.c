@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #include "fixtures.h"
-#include "process.h"
+#include "threads/process.h"
 
 static bool ends_well(pid_t child) {
     int status = -1;
