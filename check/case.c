@@ -101,13 +101,15 @@ static uint32_t seed_of(const spec *s) {
     const int64_t sizes[] = {s->outer[0], s->outer[1],   s->outer[2], s->width,
                              s->fill,     s->first_kind, s->mode};
     uint64_t hash = 0;
-    for (int i = 0; i < LENGTH(sizes); i++) hash = mix(hash + (uint64_t)sizes[i] + 1);
+    for (int i = 0; i < LENGTH(sizes); i++) hash = mix_bits(hash + (uint64_t)sizes[i] + 1);
     EACH_ROLE (r) {
         if (s->dtypes[r])
-            hash = mix(hash + (r | s->over[r] << 5 | s->arranged[r] << 10 | s->dtypes[r] << 16));
+            hash =
+                mix_bits(hash + (r | s->over[r] << 5 | s->arranged[r] << 10 | s->dtypes[r] << 16));
     }
     for (int o = 0; o < RMS_OPTIONS; o++) {
-        if (s->options[o] != 0) hash = mix(hash + load_bits(s->options, RMS_F64, o) + (uint64_t)o);
+        if (s->options[o] != 0)
+            hash = mix_bits(hash + load_bits(s->options, RMS_F64, o) + (uint64_t)o);
     }
     return (uint32_t)hash;
 }
@@ -116,7 +118,7 @@ void add_case(suite *all, spec s) {
     s.seed = seed_of(&s);
     s.place = all->count;
     s.in_total_only = all->in_total_only;
-    s.own_scratch = mix(s.seed) % 4 != 0;
+    s.own_scratch = mix_bits(s.seed) % 4 != 0;
     s.typical = s.fill == RANDOM && !s.title;
     if (all->specs) all->specs[all->count] = s;
     all->count++;
@@ -199,15 +201,4 @@ void set_fault(fault *f, fault_kind kind, const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(f->detail, sizeof f->detail, format, arguments);
     va_end(arguments);
-}
-
-element_name name_element(rms_role r, int64_t row, int64_t column) {
-    element_name name;
-    if (is_one_row(r)) {
-        (void)snprintf(name.text, sizeof name.text, "%s[%" PRId64 "]", name_of(r), column);
-    } else {
-        (void)snprintf(name.text, sizeof name.text, "%s[%" PRId64 ", %" PRId64 "]", name_of(r), row,
-                       column);
-    }
-    return name;
 }

@@ -137,8 +137,9 @@ rms_status rms_check_sized(size_t size, const rms_check_args *given, rms_check_r
     cross_check c = {.devices = args.devices, .maps = call.tensors[RMS_X] ? args.maps : NULL};
     if (!status) status = rms_device_open("reference", &c.reference);
     if (!status) {
-        status = call.tensors[RMS_X] ? compare_given(&c, call, (origin){args.reader, args.user})
-                                     : compare_all_built_in(&c, call.dtypes[RMS_Y]);
+        status = call.tensors[RMS_X]
+                     ? compare_given(&c, call, (tensor_source){args.reader, args.user})
+                     : compare_all_built_in(&c, call.dtypes[RMS_Y]);
     }
     if (!status) {
         conclude(&c);

@@ -61,7 +61,7 @@ static bool is_quick(const run *r, int32_t number) {
     const spec *s = spec_of(r, number);
     if (!s) return !(contract_of(r, number)->needs & SLOW);
     return s->title || s->fill == TINY ||
-           (count_of(s, RMS_X) <= 1 << 14 && mix(s->seed + 1) % 8 == 0);
+           (count_of(s, RMS_X) <= 1 << 14 && mix_bits(s->seed + 1) % 8 == 0);
 }
 
 static bool is_chosen(const run *r, int32_t number, int index) {

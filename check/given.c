@@ -4,7 +4,7 @@
 
 typedef struct given {
     cross_check *c;
-    origin from;
+    tensor_source from;
     rms_args call; /* resolved */
     spec forward, backward;
 } given;
@@ -48,9 +48,9 @@ static rms_status read_inputs(const given *g, const spec *piece, arrays *inputs)
             continue;
         status = allocate_array(piece, r, inputs);
         if (status) break;
-        status = read_range(is_one_row(r) ? (origin){0} : g->from, tensor,
-                            is_one_row(r) ? 0 : piece->first_row * piece->width, count_of(piece, r),
-                            inputs->of[r]);
+        status = read_elements(is_one_row(r) ? (tensor_source){0} : g->from, tensor,
+                               is_one_row(r) ? 0 : piece->first_row * piece->width,
+                               count_of(piece, r), inputs->of[r]);
     }
     return status;
 }
@@ -104,11 +104,11 @@ static bool is_host(const rms_device *device) {
 static void release_owner(void *tensor) { rms_tensor_release(tensor); }
 
 /* The caller's own memory, as a tensor of `device`. */
-static rms_status borrow(origin from, const rms_tensor *tensor, rms_device *device,
+static rms_status borrow(tensor_source from, const rms_tensor *tensor, rms_device *device,
                          rms_tensor **shared) {
     rms_tensor *fetched = NULL;
     const rms_shape shape = rms_tensor_shape(tensor);
-    rms_status status = from.reader ? fetch(from, tensor, 0, shape, &fetched) : RMS_OK;
+    rms_status status = from.reader ? fetch_piece(from, tensor, 0, shape, &fetched) : RMS_OK;
     if (fetched) tensor = fetched;
     const rms_external memory = {.size = sizeof memory,
                                  .location = rms_device_location(device),
@@ -176,7 +176,7 @@ static rms_status compare_dweight(const given *g, const expectation expected[2])
     return status;
 }
 
-rms_status compare_given(cross_check *c, rms_args call, origin from) {
+rms_status compare_given(cross_check *c, rms_args call, tensor_source from) {
     rms_status status = rms_resolve(&call);
     if (status) return status;
     if (rms_tensor_count(call.tensors[RMS_X]) == 0) {
@@ -184,7 +184,7 @@ rms_status compare_given(cross_check *c, rms_args call, origin from) {
                              rms_shape_format(rms_tensor_shape(call.tensors[RMS_X])).text);
     }
     const given g = {c, from, call, spec_of(&call, RMS_FORWARD), spec_of(&call, RMS_BACKWARD)};
-    TRY(check_width(g.forward.width));
+    TRY(check_row_width(g.forward.width));
     const int64_t rows = row_count(&g.forward), step = rows_at_once(&g.forward);
     expectation expected[2] = {0};
     for (int64_t row = 0; row < rows && !status; row += step)

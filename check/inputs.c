@@ -65,7 +65,7 @@ static row_kind kind_of_row(const spec *s, int64_t row) {
     if (row % 2 == 0 && s->fill == EXTREME_X) return extreme_x_rows[turn % LENGTH(extreme_x_rows)];
     if (row % 2 == 0 && s->fill == EXTREME_DY)
         return extreme_dy_rows[turn % LENGTH(extreme_dy_rows)];
-    const uint64_t random = mix(((uint64_t)s->seed << 32) + (uint64_t)row);
+    const uint64_t random = mix_bits(((uint64_t)s->seed << 32) + (uint64_t)row);
     return (row_kind){.x = (int)(random % 13) - 8, .dy = (int)(random / 13 % 5) - 3};
 }
 
@@ -76,7 +76,7 @@ static row_kind kind_of_gate(const spec *s, int64_t row) {
     if (s->fill == SPARSE && row % 4 == 3) return (row_kind){.x = ZERO};
     return (row_kind){.x = s->fill == EXTREME_X || s->fill == EXTREME_DY
                                ? -1
-                               : (int)(mix(s->seed + (uint64_t)row) % 5) - 1};
+                               : (int)(mix_bits(s->seed + (uint64_t)row) % 5) - 1};
 }
 
 static int stretch(const spec *s, rms_dtype dtype, int exponent) {
@@ -95,13 +95,13 @@ static void draw_row(const spec *s, rms_role r, int64_t row, void *values) {
     const int exponent = (gradient ? kind.dy : kind.x) - (r == RMS_RESIDUAL);
     const double scale = ldexp(1, r == RMS_GATE ? exponent : stretch(s, dtype, exponent));
     const int fade = -stretch(s, dtype, gradient ? -kind.dy_fade : -kind.x_fade);
-    const uint64_t stream = mix(((uint64_t)s->seed << 32 | r) ^ mix((uint64_t)row + 1));
+    const uint64_t stream = mix_bits(((uint64_t)s->seed << 32 | r) ^ mix_bits((uint64_t)row + 1));
     for (int64_t i = 0; i < s->width; i++) {
         const uint64_t step = s->arranged[r] == ONE_ELEMENT ? 0 : (uint64_t)i;
-        const uint64_t random = mix(stream + step * UINT64_C(0x9e3779b97f4a7c15));
+        const uint64_t random = mix_bits(stream + step * UINT64_C(0x9e3779b97f4a7c15));
         /* The difference of two uniform numbers: a bell, roughly, between -2 and 2. */
         double value = ((double)(random >> 32) - (double)(uint32_t)random) * 0x1p-31 * scale;
-        if (fade) value = ldexp(value, -(int)(mix(random) % (uint64_t)fade));
+        if (fade) value = ldexp(value, -(int)(mix_bits(random) % (uint64_t)fade));
         if (s->fill == TINY && (i + r) % 5 == 0) value = ldexp(value, -120 - (int)(random % 16));
         if (kind.opposed) value = copysign(value, gradient ? -1 : 1);
         rms_store(values, dtype, i, value);

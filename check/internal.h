@@ -9,13 +9,19 @@
 #include <rmsnorm/runtime.h>
 #include <rmsnorm/scalar.h>
 
-#include "column_sum.h"
+#include "check/compare/bits.h"
+#include "check/compare/column_sum.h"
+#include "check/compare/distance.h"
+#include "check/compare/element_name.h"
+#include "check/compare/error_map.h"
+#include "check/compare/hash.h"
+#include "check/compare/reader.h"
+#include "check/compare/statistics.h"
+#include "check/length.h"
 #include "common/call.h"
 #include "common/private_api.h"
 #include "common/shapes.h"
 #include "common/structs.h"
-
-#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 /* The scratch is placed and guarded as if it were one more output. */
 #define SCRATCH RMS_ROLES
@@ -132,11 +138,6 @@ RMS_PRINTF(3) void add_phrase(char *text, size_t size, const char *format, ...);
 /* Does nothing if `f` already holds a fault. */
 RMS_PRINTF(3) void set_fault(fault *f, fault_kind kind, const char *format, ...);
 
-typedef struct element_name {
-    char text[64];
-} element_name;
-element_name name_element(rms_role r, int64_t row, int64_t column);
-
 typedef struct suite {
     spec *specs; /* NULL while counting */
     int32_t count;
@@ -152,41 +153,6 @@ rms_status build_suite(suite *all);
 void add_examples(suite *all);
 
 /* --- inputs.c --- */
-
-static inline uint64_t mix(uint64_t value) {
-    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
-    return value ^ value >> 31;
-}
-
-static inline uint64_t load_bits(const void *array, rms_dtype dtype, int64_t index) {
-    const int64_t size = rms_dtype_size(dtype);
-    if (size == 2) return ((const uint16_t *)array)[index];
-    if (size == 4) return ((const uint32_t *)array)[index];
-    uint64_t bits = 0;
-    return *(uint64_t *)memcpy(&bits, (const char *)array + index * size, (size_t)size);
-}
-
-static inline void store_bits(void *array, rms_dtype dtype, int64_t index, uint64_t bits) {
-    const int64_t size = rms_dtype_size(dtype);
-    if (size == 2) ((uint16_t *)array)[index] = (uint16_t)bits;
-    if (size == 4) ((uint32_t *)array)[index] = (uint32_t)bits;
-    if (size != 2 && size != 4) memcpy((char *)array + index * size, &bits, (size_t)size);
-}
-
-static inline uint64_t sign_bit(rms_dtype dtype) {
-    return UINT64_C(1) << (8 * rms_dtype_size(dtype) - 1);
-}
-
-static inline uint64_t infinity_bits(rms_dtype dtype) {
-    return sign_bit(dtype) - (UINT64_C(1) << rms_fraction_bits(dtype));
-}
-
-/* An element's bits, with all NaNs alike. */
-static inline uint64_t canonical_bits(const void *array, rms_dtype dtype, int64_t index) {
-    const uint64_t bits = load_bits(array, dtype, index);
-    return (bits & ~sign_bit(dtype)) > infinity_bits(dtype) ? UINT64_MAX : bits;
-}
 
 rms_status allocate_array(const spec *s, rms_role r, arrays *into);
 void free_arrays(arrays *all);
@@ -252,33 +218,6 @@ rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, co
 bool within_bounds(const expectation *e, rms_role r, rms_dtype dtype, int64_t index, double actual);
 void free_expectation(expectation *e);
 
-/* --- compare.c --- */
-
-enum { PIECE_ELEMENTS = 1 << 18 }; /* the oracle takes about 100 bytes for each */
-
-/* Where the values of a caller's tensors come from. With no reader, from the tensors. */
-typedef struct origin {
-    rms_reader reader;
-    void *user;
-} origin;
-
-/* Refuses rows wider than RMS_MAX_JUDGED_WIDTH. A row is held whole, so that bounds the memory. */
-rms_status check_width(int64_t width);
-/* What the reader gives, if that is what was asked for. Release it in any event. */
-rms_status fetch(origin from, const rms_tensor *outline, int64_t first, rms_shape shape,
-                 rms_tensor **piece);
-/* Packs `count` elements, from row-major index `first` on. */
-rms_status read_range(origin from, const rms_tensor *tensor, int64_t first, int64_t count,
-                      void *values);
-/* In ulp of `dtype`; positive if the first is farther from zero. */
-double ulp_distance(double first, double second, rms_dtype dtype);
-/* Adds one pair. bias_ulp holds a sum until finish_difference. Returns whether it is the worst. */
-bool add_to_difference(rms_difference *d, double first, double second, rms_dtype dtype,
-                       int64_t index);
-void finish_difference(rms_difference *d);
-void start_map(rms_error_map *map, int64_t rows, int64_t columns);
-void add_to_map(rms_error_map *map, int64_t index, double ulp);
-
 /* --- sides.c --- */
 
 typedef struct cross_check {
@@ -306,6 +245,6 @@ void compare_output(cross_check *c, const spec *s, rms_role r, const arrays side
 
 /* --- given.c --- */
 
-rms_status compare_given(cross_check *c, rms_args call, origin from);
+rms_status compare_given(cross_check *c, rms_args call, tensor_source from);
 
 #endif

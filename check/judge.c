@@ -114,7 +114,7 @@ static rms_status judge_bits(judge *j) {
     plain.outer[0] = plain.outer[1] = plain.outer[2] = 1;
     plain.dtypes[RMS_DWEIGHT] = RMS_DTYPE_NONE;
     plain.options[RMS_ACCUMULATE] = false;
-    const int64_t row = (int64_t)(mix(s->seed) % (uint64_t)rows);
+    const int64_t row = (int64_t)(mix_bits(s->seed) % (uint64_t)rows);
     return judge_rerun(j, j->device, &plain, row, BATCH_DEPENDENT, "that row alone");
 }
 
@@ -122,7 +122,7 @@ static uint64_t hash_of(const spec *s, const arrays *outputs) {
     uint64_t hash = s->seed;
     EACH_OUTPUT (r) {
         for (int64_t i = 0, count = count_of(s, r); i < count; i++)
-            hash = mix(hash + canonical_bits(outputs->of[r], s->dtypes[r], i) + 1);
+            hash = mix_bits(hash + canonical_bits(outputs->of[r], s->dtypes[r], i) + 1);
     }
     return hash;
 }

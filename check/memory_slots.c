@@ -47,7 +47,7 @@ rms_status test_transfers(subject *it, int unused) {
         rms_buffer at = rms_tensor_buffer(memory);
         at.offset += start;
         for (int64_t i = 0; i < bytes; i++)
-            expected[start + i] = host[i] = (uint8_t)mix((uint64_t)(turn * BYTES + i));
+            expected[start + i] = host[i] = (uint8_t)mix_bits((uint64_t)(turn * BYTES + i));
         TRY(slot_status(it->slots->upload(it->state, at, host, bytes, NULL, &error), &error));
         memset(host, 0x55, sizeof host); /* upload is done with it */
         TRY(slot_status(it->slots->download(it->state, host, at, bytes, NULL, &error), &error));
@@ -68,7 +68,7 @@ static double source_value(const subject *it, int64_t index) {
         0x1.01p0, 0x1.03p0, 0x1.010002p0, 0x1.002p0, 0x1.006p0, 0x1.002002p0,
         65519,    65520,    0x1p-24,      0x1p-25,   0x1.8p-24, 0x1.fffffep127,
         -0.0,     INFINITY, -INFINITY,    NAN,       0x1p-133,  0x1.8p-134};
-    const uint32_t bits = (uint32_t)mix((uint64_t)index);
+    const uint32_t bits = (uint32_t)mix_bits((uint64_t)index);
     const double value =
         index % 3 ? rms_load(&bits, RMS_F32, 0) : chosen[index / 3 % LENGTH(chosen)];
     const bool flushes = rms_device_get_info(it->device)->promises & RMS_FLUSHES_SUBNORMALS;

@@ -42,7 +42,7 @@ static rms_status compare_dweights(subject *it, rms_shape shape, int groups) {
     if (!status) status = dweight_on(it->cpu, &flat, &inputs, shape, groups, cpus.of[RMS_DWEIGHT]);
     if (!status) expect_same(&row, &cpus, &theirs, OTHER_BITS, "here, not on cpu", &it->fault);
     for (int i = 0; i < width && !status; i++)
-        it->hash = mix(it->hash + canonical_bits(theirs.of[RMS_DWEIGHT], RMS_F32, i) + 1);
+        it->hash = mix_bits(it->hash + canonical_bits(theirs.of[RMS_DWEIGHT], RMS_F32, i) + 1);
     free_arrays(&inputs);
     free_arrays(&theirs);
     free_arrays(&cpus);

@@ -162,7 +162,9 @@ static void report_change(const placement *p, const void *after, fault *f) {
     }
     const bool inside =
         rows_in(p) > 0 && column >= 0 && column % step == 0 && column / step < width;
-    const element_name name = name_element(p->role, p->first_row + row, column / step);
+    const element_name name = p->role == SCRATCH
+                                  ? name_flat_element("scratch", column / step)
+                                  : name_element(p->role, p->first_row + row, column / step);
     const double now = rms_load(after, p->dtype, at);
     if (inside) {
         set_fault(f, CHANGED_INPUT, "the input %s was %.9g and is now %.9g", name.text,

@@ -219,7 +219,7 @@ static void add_mixed_dtypes(suite *all, spec base) {
         choices *= 3;
     }
     for (int choice = 0; choice < choices; choice++) {
-        spec s = sized(base, 2, mix((uint64_t)choice) % 2 ? 40 : 43);
+        spec s = sized(base, 2, mix_bits((uint64_t)choice) % 2 ? 40 : 43);
         for (int i = 0, rest = choice; i < count; i++, rest /= 3)
             s.dtypes[roles[i]] = dtypes[rest % 3];
         add_case(all, s);

@@ -43,7 +43,7 @@ void advise_on_eps(const problem *p, const sample *s, const verdict *v, text adv
                             farthest_eps(p, s, best, higher, LENGTH(higher))};
         if (fits.low == fits.high) return;
         say(advice, "these rows cannot show eps in %s: any from %.3g to %.3g would fit; ",
-            name_of(p->target), fits.low, fits.high);
+            role_name(p->target), fits.low, fits.high);
     }
     say_revealing_input(advice, RMS_EPS);
 }

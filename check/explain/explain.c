@@ -89,7 +89,8 @@ static rms_status state_output_dtype(problem *p, const sample *s) {
     p->stated.of[OUTPUT_DTYPE] = stored;
     if (rms_dtype_size(asked) >= rms_dtype_size(stored)) return RMS_OK;
     double *values = NULL;
-    const rms_status status = is_one_row(p->target) ? read_columns(p, p->target, &values) : RMS_OK;
+    const rms_status status =
+        is_broadcast(p->target) ? read_columns(p, p->target, &values) : RMS_OK;
     if (!status &&
         (values ? holds_only(values, p->width, asked) : sample_holds_only(p, s, p->target, asked)))
         p->stated.of[OUTPUT_DTYPE] = asked;
@@ -132,7 +133,7 @@ static void record_verdict(problem *p, const sample *s, verdict *v, findings *al
 
 static rms_status explain_result(problem *p, rms_error_map *map, findings *all,
                                  rms_explanation *e) {
-    const bool has_rows = !is_one_row(p->target);
+    const bool has_rows = !is_broadcast(p->target);
     sample *s = rms_allocate(1, sizeof *s);
     if (!s) return RMS_ERROR_MEMORY;
     verdict v = {0};
@@ -197,13 +198,13 @@ static rms_status check_result(const rms_args *call, rms_role r, const rms_tenso
                                  ? RMS_DY
                                  : RMS_NO_ROLE;
     if (lacking)
-        return rms_set_error(RMS_ERROR_ARGUMENT, "%s cannot be judged without %s", name_of(r),
-                             name_of(lacking));
+        return rms_set_error(RMS_ERROR_ARGUMENT, "%s cannot be judged without %s", role_name(r),
+                             role_name(lacking));
     const rms_shape shape = rms_tensor_shape(result),
                     wanted = rms_tensor_shape(call->tensors[role->like]);
     if (same_rows(shape, wanted)) return RMS_OK;
-    return rms_set_error(RMS_ERROR_ARGUMENT, "%s has shape %s, but %s has %s", name_of(r),
-                         rms_shape_format(shape).text, name_of(role->like),
+    return rms_set_error(RMS_ERROR_ARGUMENT, "%s has shape %s, but %s has %s", role_name(r),
+                         rms_shape_format(shape).text, role_name(role->like),
                          rms_shape_format(wanted).text);
 }
 
@@ -233,7 +234,7 @@ static rms_status state_problem(const rms_args *given, problem *p) {
     if (p->rows == 0)
         return rms_set_error(RMS_ERROR_ARGUMENT, "x has shape %s, so there is nothing to judge",
                              rms_shape_format(x).text);
-    TRY(check_width(p->width));
+    TRY(check_row_width(p->width));
 
     memcpy(p->stated.of, call->options, RMS_OPTIONS * sizeof *call->options);
     const rms_tensor *sum = call->tensors[RMS_SUM];

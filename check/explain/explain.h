@@ -11,8 +11,22 @@
 
 #include <math.h>
 #include <rmsnorm/explain.h>
+#include <rmsnorm/runtime.h>
+#include <rmsnorm/scalar.h>
 
-#include "../internal.h"
+#include "check/compare/bits.h"
+#include "check/compare/closeness.h"
+#include "check/compare/column_sum.h"
+#include "check/compare/distance.h"
+#include "check/compare/element_name.h"
+#include "check/compare/error_map.h"
+#include "check/compare/hash.h"
+#include "check/compare/reader.h"
+#include "check/length.h"
+#include "common/call.h"
+#include "common/private_api.h"
+#include "common/shapes.h"
+#include "common/structs.h"
 
 /* A theory's knobs are the options of args.h, and then these. A fault is off at 0. */
 enum {
@@ -88,7 +102,7 @@ typedef struct block {
 /* One output of a call. */
 typedef struct problem {
     rms_args call; /* resolved, with the results among its tensors */
-    origin from;
+    tensor_source from;
     rms_role target;
     int64_t rows, width;
     theory stated;

@@ -68,7 +68,7 @@ range bias_of(const span *s) {
         }
         uint64_t bits;
         memcpy(&bits, &steps, sizeof bits);
-        bits = mix(bits);
+        bits = mix_bits(bits);
         struct bucket *bucket = &buckets[bits % BUCKETS];
         if (bucket->tag != bits >> 32) *bucket = (struct bucket){(uint32_t)(bits >> 32), 0};
         pairs += 2.0 * bucket->count++;

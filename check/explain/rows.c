@@ -13,7 +13,8 @@ static rms_status read_block(const problem *p, rms_role r, int64_t first) {
         b->values = rms_allocate((size_t)room, (size_t)rms_dtype_size(rms_tensor_dtype(tensor)));
     if (!b->values) return RMS_ERROR_MEMORY;
     *b = (block){b->values, first, left < room ? left : room};
-    return read_range(is_one_row(r) ? (origin){0} : p->from, tensor, first, b->count, b->values);
+    return read_elements(is_broadcast(r) ? (tensor_source){0} : p->from, tensor, first, b->count,
+                         b->values);
 }
 
 static rms_status read_values(const problem *p, rms_role r, int64_t first, double **values) {
@@ -36,7 +37,7 @@ rms_status read_columns(const problem *p, rms_role r, double **values) {
 }
 
 static bool is_needed(const problem *p, rms_role r) {
-    if (!p->call.tensors[r] || is_one_row(r)) return false;
+    if (!p->call.tensors[r] || is_broadcast(r)) return false;
     if (rms_roles[r].is_output) return r == p->target;
     return rms_roles[r].field.in_args[RMS_FORWARD] ||
            rms_roles[p->target].field.in_args[RMS_BACKWARD];

@@ -19,7 +19,7 @@ rms_status spread_sample(const problem *p, sample *s) {
     rms_status status = RMS_OK;
     for (int64_t i = 0; i < SPREAD_POINTS && !status; i++) {
         /* Columns in an order that reaches each row's other groups. */
-        const int64_t column = (int64_t)(mix((uint64_t)i) % (uint64_t)p->width);
+        const int64_t column = (int64_t)(mix_bits((uint64_t)i) % (uint64_t)p->width);
         status = add_point(p, s, i % rows * p->rows / rows, column);
     }
     return status;

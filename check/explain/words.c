@@ -139,7 +139,7 @@ static void say_elements(text to, const problem *p, const survey *s) {
     say(to, "element%s", s->wrong > 1 ? "s" : "");
     for (int i = 0; i < s->wrong && i < LISTED; i++) {
         say(to, "%s [", i ? "," : "");
-        if (!is_one_row(p->target)) say(to, "%" PRId64 ", ", s->elements[i][0]);
+        if (!is_broadcast(p->target)) say(to, "%" PRId64 ", ", s->elements[i][0]);
         say(to, "%" PRId64 "]", s->elements[i][1]);
     }
     if (s->wrong > LISTED) say(to, " and %" PRId64 " more", s->wrong - LISTED);
@@ -160,7 +160,7 @@ static void say_factors(rms_explanation *e, const char *noun, range factors) {
  */
 static void say_places(rms_explanation *e, const problem *p, const survey *s) {
     const text to = TEXT(e->cause);
-    const int64_t all_rows = is_one_row(p->target) ? 1 : p->rows;
+    const int64_t all_rows = is_broadcast(p->target) ? 1 : p->rows;
     const double rows = most((double)s->rows.total, 1), columns = (double)s->columns.total;
     const double wrong = (double)s->wrong;
     const bool in_columns =
@@ -207,7 +207,7 @@ static void say_places(rms_explanation *e, const problem *p, const survey *s) {
 
 void say_evidence(text to, const problem *p, const survey *s) {
     const int64_t count = rms_tensor_count(p->call.tensors[p->target]);
-    say(to, "%s%s: ", *to.start ? "\n" : "", name_of(p->target));
+    say(to, "%s%s: ", *to.start ? "\n" : "", role_name(p->target));
     if (s->wrong > 0) {
         const int digits = p->stated.of[OUTPUT_DTYPE] == RMS_F64 ? 17 : 9;
         say(to, "%" PRId64 " of %" PRId64 " elements are beyond rounding", s->wrong, count);
@@ -271,7 +271,7 @@ void say_cause(const problem *p, const verdict *v, rms_explanation *e) {
     const text cause = TEXT(e->cause);
     const theory *theories = v->found.theories;
     if (*e->cause) say(cause, "; ");
-    if (p->target != RMS_Y) say(cause, "%s: ", name_of(p->target));
+    if (p->target != RMS_Y) say(cause, "%s: ", role_name(p->target));
     if (!has_known_cause(&v->found)) {
         say_no_cause(p, v, e);
         return;

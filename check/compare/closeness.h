@@ -4,8 +4,8 @@
  * where a gradient's terms cancel, where values underflow, or where a sum is very long. So to pass,
  * a result must also be close to the exact one, and the exact one must not be all zeros. Otherwise
  * the verdict is "cannot judge". */
-#ifndef CHECK_CLOSENESS_H
-#define CHECK_CLOSENESS_H
+#ifndef CHECK_COMPARE_CLOSENESS_H
+#define CHECK_COMPARE_CLOSENESS_H
 
 #include <math.h>
 #include <rmsnorm/args.h>
@@ -13,29 +13,31 @@
 /* A result that is off by more than this fraction of its size never passes. */
 #define MATERIAL_ERROR 0.02
 
-/* Starts as zeros. Sizes and errors are sums of magnitudes. */
+/* Start from zeros, add the elements of a row, finish that row, and go on to the next. A row's size
+ * is the sum of its exact magnitudes, and its error is the sum of its elements' errors. */
 typedef struct closeness {
     double row_size, row_error; /* of the current row */
     double total_size;          /* of the finished rows */
-    int64_t rows;               /* those of them that are not all zeros */
-    double worst_error;         /* among the rows that are materially off */
-    double worst_share;         /* that error over its row's size */
+    int64_t nonzero_rows;       /* the finished rows whose size is not 0 */
+    double worst_error;         /* the largest error that is material to its own row */
+    double worst_fraction;      /* that error, as a fraction of its row's size */
 } closeness;
 
 /* Skips infinities and NaNs, since the error bounds already require those to match. */
-static inline void add_to_closeness(closeness *c, double actual, double exact) {
+static inline void add_to_closeness(closeness *sums, double actual, double exact) {
     if (!isfinite(actual - exact)) return;
-    c->row_size += fabs(exact);
-    c->row_error += fabs(actual - exact);
+    sums->row_size += fabs(exact);
+    sums->row_error += fabs(actual - exact);
 }
 
-void finish_row(closeness *c);
+void finish_row(closeness *sums);
 
 /* Whether some row's error is material both to that row and to an average one. The second condition
  * excuses a row that cancels to nearly nothing beside rows that do not. */
-bool is_materially_off(const closeness *c);
+bool is_materially_off(const closeness *sums);
 
-bool is_inconclusive(const closeness *c);
+/* Whether the result is materially off, or the exact one holds nothing but zeros. */
+bool is_inconclusive(const closeness *sums);
 
 /* For an inconclusive result: why it cannot be judged, and the inputs on which it could be. */
 typedef struct doubt {
@@ -43,6 +45,6 @@ typedef struct doubt {
     const char *advice;
 } doubt;
 
-doubt doubt_about(const closeness *c, rms_role result);
+doubt doubt_about(const closeness *sums, rms_role result);
 
 #endif
