@@ -34,7 +34,8 @@ foreach(fault
 endforeach()
 set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON) # linted once
 
-rms_add_suite(check test_compare.c test_check.c test_failures.c test_pieces.c
+rms_add_suite(check compare/test_compare.c cross_check/test_check.c
+  cross_check/test_given_tensors.c test_failures.c
   test_verdicts.c LIBRARIES rmsnorm::check test_mock)
 target_compile_definitions(test_check PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
 

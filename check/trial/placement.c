@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 enum { GUARD = 128 };     /* elements at each end; it keeps the allocation's alignment */
 enum { FENCE = 1 << 16 }; /* bytes: a multiple of every page size */

@@ -2,7 +2,7 @@
  * report lists the titles of those that fail, which often names the bug. */
 #include <math.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 static const double ones[] = {1, 1, 1, 1}, one_two[] = {1, 2};
 

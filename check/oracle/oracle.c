@@ -3,7 +3,7 @@
  * of its dtype to one of them, which needs no special case for overflow or for 16 bits. */
 #include <math.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 /* On the widest cases, the worst case of a sum in order would allow dx to be 7% off. On their
  * random values, no order comes near the error of this many roundings. */

@@ -1,5 +1,5 @@
 /* Takes a backend's devices through the cases, and keeps the count and the fingerprints. */
-#include "conform.h"
+#include "check/conform/conform.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* A caller's tensors, a few rows at a time. Rows of y and dx are independent, but dweight's bits
  * depend on the row count, so each device computes it once more from all rows. */
-#include "internal.h"
+#include "check/internal.h"
 
 typedef struct given {
     cross_check *c;

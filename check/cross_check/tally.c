@@ -1,7 +1,7 @@
 /* One call on two devices, and what it adds to the report. */
 #include <math.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 static void locate_worst(rms_difference *d, const spec *s) {
     describe(s, d->worst_case);

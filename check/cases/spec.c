@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 const char *name_of(rms_role r) { return r == SCRATCH ? "scratch" : rms_roles[r].field.name; }
 

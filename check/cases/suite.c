@@ -2,7 +2,7 @@
  * content, not from its place. Emulators run the list too, so keep the cases small. */
 #include <stdlib.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 static const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
 

@@ -1,6 +1,6 @@
 /* The cap on dweight's blocks shows only past 2^23 elements. Rows that overlap take little memory,
  * and only cpu's bits can judge so many in good time. */
-#include "contract.h"
+#include "check/conform/contract/contract.h"
 
 enum { ROW_STEP = 8 };
 

@@ -1,5 +1,5 @@
 /* What the cases of the contract share. */
-#include "contract.h"
+#include "check/conform/contract/contract.h"
 
 spec small_spec(const subject *it, rms_direction direction, uint32_t seed) {
     spec s = (direction == RMS_FORWARD ? forward_spec : backward_spec)(it->dtype, 3, 64 + 8 * seed);

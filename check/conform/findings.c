@@ -1,5 +1,5 @@
 /* Each kind of fault becomes one finding: its smallest case, and what all of its cases share. */
-#include "conform.h"
+#include "check/conform/conform.h"
 
 static const char *const fault_names[] = {
     [CALL_FAILED] = "failed call",

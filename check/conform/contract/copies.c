@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "contract.h"
+#include "check/conform/contract/contract.h"
 
 /* So many elements hold either side of any copy here. */
 enum { ROOM = 1 << 13 };

@@ -1,7 +1,7 @@
 /* The conformance cases as plain inputs, for an engine that is no backend. */
 #include <rmsnorm/explain.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 /* Layouts, modes and the choice of outputs are a backend's business. */
 static bool is_about_values(const spec *s) {

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "contract.h"
+#include "check/conform/contract/contract.h"
 
 enum { THREADS = 6, CALLS = 100 };
 

@@ -1,7 +1,7 @@
 /* Two devices on the same inputs, against each other and against the reference. */
 #include <stdio.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 static rms_status compare_built_in_case(cross_check *c, spec s) {
     arrays inputs = {0};

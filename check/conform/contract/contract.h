@@ -2,7 +2,7 @@
 #ifndef CHECK_CONTRACT_H
 #define CHECK_CONTRACT_H
 
-#include "internal.h"
+#include "check/internal.h"
 
 typedef struct subject {
     rms_device *device;

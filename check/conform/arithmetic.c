@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "conform.h"
+#include "check/conform/conform.h"
 
 typedef struct judge {
     rms_device *device, *reference;

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-#include "contract.h"
+#include "check/conform/contract/contract.h"
 
 enum {
     AMPLE_MS = 5000, /* for what must not wait */

@@ -2,7 +2,7 @@
  * every machine draws the same bits. */
 #include <math.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 /* One row of x and its gradients, as exponents. They are for f32, and stretch to each dtype. */
 typedef struct row_kind {

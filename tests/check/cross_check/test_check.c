@@ -1,7 +1,7 @@
 #include <math.h>
 #include <rmsnorm/check.h>
 
-#include "fixtures.h"
+#include "tests/check/fixtures.h"
 #include "mock.h"
 
 static rms_check_report report;

@@ -1,7 +1,7 @@
 /* One call on one device: placed, run in the case's floating-point mode, and read back. */
 #include <fenv.h>
 
-#include "internal.h"
+#include "check/internal.h"
 
 /* The thread's rounding and flush-to-zero controls. C has no name for the second. */
 #if defined(__x86_64__)

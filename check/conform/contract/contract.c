@@ -1,5 +1,5 @@
 /* The list of the contract's cases. */
-#include "contract.h"
+#include "check/conform/contract/contract.h"
 
 enum { ON_STREAMS = ON_A_DEVICE | WITH_HOLDS, PINS = WITH_SAME_BITS | SLOW };
 

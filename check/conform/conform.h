@@ -3,7 +3,7 @@
 #ifndef CHECK_CONFORM_H
 #define CHECK_CONFORM_H
 
-#include "contract.h"
+#include "check/conform/contract/contract.h"
 
 /* --- judge.c --- */
 
