@@ -6,3 +6,5 @@ rms_add_library(rmsnorm_check check
   conform/findings.c conform/subject.c cross_check/check.c cross_check/given_tensors.c
   cross_check/tally.c oracle/oracle.c trial/placement.c trial/trial.c)
 
+target_link_libraries(rmsnorm_check PUBLIC rmsnorm::rmsnorm PRIVATE Threads::Threads)
+add_subdirectory(explain)
