@@ -1,12 +1,12 @@
 rms_add_library(rmsnorm rmsnorm
-  runtime.c
-  loader/plugin.c loader/search.c loader/select.c
+  runtime/allocator.c runtime/dtypes.c runtime/errors.c runtime/text.c runtime/versions.c
+  loader/list.c loader/plugin.c loader/search.c loader/select.c
   device/device.c device/host_copy.c device/lock.c device/memory.c device/open_devices.c
-  device/scratch.c
-  tensor/dict.c tensor/layout.c tensor/overlap.c tensor/tensor.c tensor/values.c
+  device/scratch.c device/transfer.c
+  tensor/dict.c tensor/layout.c tensor/overlap.c tensor/random.c tensor/tensor.c tensor/values.c
   call/args.c call/convention.c call/dispatch.c call/functions.c call/lower.c call/packing.c
   call/plan.c call/resolve.c
-  module/module.c module/norm.c module/state.c)
+  module/load.c module/module.c module/norm.c module/parameters.c module/transaction.c)
 target_compile_definitions(rmsnorm PRIVATE RMS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rmsnorm PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 

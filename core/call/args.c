@@ -5,6 +5,7 @@
 #include "core/call/convention.h"
 #include "core/call/resolve.h"
 #include "core/call/unrolled.h"
+#include "core/runtime/versions.h"
 #include "core/tensor/tensor.h"
 
 /* A later version may fill the spare places of the arrays, or have another direction. */

@@ -1,6 +1,8 @@
 #include "core/call/convention.h"
 
 #include "core/call/resolve.h"
+#include "core/runtime/dtypes.h"
+#include "core/runtime/versions.h"
 #include "core/tensor/tensor.h"
 
 static const struct {

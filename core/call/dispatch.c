@@ -2,6 +2,7 @@
  * Every check comes before the first write, so a call that is refused changes nothing. */
 #include <inttypes.h>
 
+#include "common/status.h"
 #include "core/call/packing.h"
 #include "core/call/plan.h"
 #include "core/device/memory.h"
@@ -35,7 +36,7 @@ static rms_status run_in_scratch(lowered_call *lowered, call_plan *plan, rms_buf
     if (call->weight == &plan->ones) {
         plan->ones.buffer = scratch;
         const layout ones = layout_packed(scratch, plan->ones.dtype, RMS_SHAPE(call->width));
-        TRY(memory_fill(lowered->device, &ones, CONSTANT_ONE, call->stream));
+        TRY(memory_fill(lowered->device, &ones, FILL_ONE, call->stream));
     }
     scratch.offset += plan->ones_bytes;
 
@@ -108,7 +109,7 @@ static rms_status run_in_temporary_scratch(lowered_call *lowered, call_plan *pla
 static rms_status run_without_rows(const lowered_call *lowered) {
     EACH_OPERAND (each, lowered) {
         if (is_reduced(each->role) && !lowered->for_backend.accumulate)
-            TRY(memory_fill(lowered->device, each->elements, CONSTANT_ZERO,
+            TRY(memory_fill(lowered->device, each->elements, FILL_ZERO,
                             lowered->for_backend.stream));
     }
     return RMS_OK;

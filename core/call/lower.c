@@ -1,5 +1,6 @@
 #include "core/call/lower.h"
 
+#include "common/status.h"
 #include "core/call/fields.h"
 #include "core/call/resolve.h"
 #include "core/call/unrolled.h"

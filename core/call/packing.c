@@ -1,5 +1,6 @@
 #include "core/call/packing.h"
 
+#include "common/status.h"
 #include "core/device/memory.h"
 
 /* Whether the backend sees the same row of this operand all along an axis of x. */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/status.h"
 #include "core/call/fields.h"
 #include "core/call/packing.h"
 

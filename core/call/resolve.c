@@ -4,7 +4,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "common/status.h"
 #include "core/call/unrolled.h"
+#include "core/runtime/dtypes.h"
+#include "core/runtime/text.h"
 #include "core/tensor/tensor.h"
 
 rms_status check_eps_and_offset(double eps, double weight_offset) {

@@ -16,11 +16,6 @@ static inline call_options effective_options(call_options options) {
     return options;
 }
 
-/* The narrowest dtype that holds the values of both. For f16 and bf16, that is f32. */
-static inline rms_dtype wider_dtype(rms_dtype a, rms_dtype b) {
-    return a == b ? a : a == RMS_F64 || b == RMS_F64 ? RMS_F64 : RMS_F32;
-}
-
 /* The parts of resolve_shape that a module also applies to its convention, before any call. */
 rms_status check_eps_and_offset(double eps, double weight_offset);
 rms_status check_choice(int option, double value);

@@ -1,7 +1,11 @@
-/* What an open device is asked. */
 #include "core/device/device.h"
 
+#include "common/private_api.h"
+#include "common/status.h"
+#include "core/runtime/text.h"
+
 rms_status slot_failure(const char *backend, rms_status status, const rms_error *error) {
+    /* A plugin may return any number, and need not end its message with a zero. */
     if ((unsigned)status > RMS_ERROR_FORMAT) status = RMS_ERROR_DEVICE;
     return rms_set_error(status, "%s: %.*s", backend, (int)sizeof error->message,
                          *error->message ? error->message : rms_status_name(status));
@@ -17,10 +21,8 @@ const rms_device_info *rms_device_get_info(const rms_device *device) { return &d
 
 rms_status rms_device_synchronize(rms_device *device, void *stream) {
     NOT_NULL(device);
-    if (device_is_host(device)) return RMS_OK;
-    rms_error error = {""};
-    return slot_result(device->name, device->backend.synchronize(device->state, stream, &error),
-                       &error);
+    if (!device_is_host(device)) TRY_SLOT(device, synchronize, stream);
+    return RMS_OK;
 }
 
 const rms_backend *rms_device_backend(const rms_device *device, void **state) {
@@ -35,15 +37,14 @@ rms_status rms_stream_create(rms_device *device, void **stream) {
     if (!device_is_host(device)) {
         if (!device->backend.create_stream)
             return FAIL(RMS_ERROR_UNSUPPORTED, "%s cannot create a stream", device->name);
-        rms_error error = {""};
-        const rms_status status = device->backend.create_stream(device->state, &made, &error);
-        TRY(slot_result(device->name, status, &error));
+        TRY_SLOT(device, create_stream, &made);
     }
     *stream = made;
     return RMS_OK;
 }
 
-/* A later stream may get the same handle, and with it this one's cached scratch. */
+/* This waits for the stream first. A later stream may get the same handle, and with it the cached
+ * scratch that this stream's work is still using. */
 void rms_stream_destroy(rms_device *device, void *stream) {
     if (!stream) return;
     rms_error ignored;

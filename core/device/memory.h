@@ -1,26 +1,24 @@
-/* A device's memory. The core does this work for host backends, and asks the others' slots. */
-#ifndef CORE_MEMORY_H
-#define CORE_MEMORY_H
+/* Allocating, copying and filling a device's memory. For a host backend the core does this work
+ * itself, and for any other it calls the backend's slots. Copies and fills are queued on the
+ * stream, and do nothing for a layout with no elements. */
+#ifndef CORE_DEVICE_MEMORY_H
+#define CORE_DEVICE_MEMORY_H
 
 #include "core/device/device.h"
 #include "core/tensor/layout.h"
 
+/* The memory is aligned to RMS_SCRATCH_ALIGNMENT. Freeing NULL does nothing. */
 rms_status memory_allocate(rms_device *device, int64_t bytes, void **handle);
 void memory_free(rms_device *device, void *handle);
 
-/* Between layouts of one shape that share no element. These two are queued on the stream. */
+/* The two layouts have the same shape and share no element. Their dtypes may differ. */
 rms_status memory_copy(rms_device *device, const layout *target, const layout *source,
                        void *stream);
-typedef enum constant { CONSTANT_ZERO, CONSTANT_ONE } constant;
-rms_status memory_fill(rms_device *device, const layout *target, constant value, void *stream);
 
-/* Between a layout on the device and one of its shape in host memory. These two wait. */
-rms_status memory_upload(rms_device *device, const layout *target, const layout *host,
-                         void *stream);
-rms_status memory_download(rms_device *device, const layout *host, const layout *source,
-                           void *stream);
+typedef enum fill_value { FILL_ZERO, FILL_ONE } fill_value;
+rms_status memory_fill(rms_device *device, const layout *target, fill_value value, void *stream);
 
-/* What a backend's copy slot does, for host memory. */
-void host_copy(const rms_copy *copy);
+/* memory_copy for two layouts in host memory, where it cannot fail. */
+void memory_copy_on_host(const layout *target, const layout *source);
 
 #endif

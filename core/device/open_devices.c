@@ -1,10 +1,14 @@
-/* Opens devices, shares them, and closes them. */
+#include "core/device/open_devices.h"
+
+#include "common/private_api.h"
+#include "common/status.h"
 #include "core/device/lock.h"
 #include "core/device/memory.h"
 #include "core/device/scratch.h"
+#include "core/runtime/text.h"
 
-/* Changed only under the lock, and each time by one store of a finished device, so that the child
- * of a fork finds a whole list even if another thread held the lock. */
+/* The list changes only under the lock, and each change is one store of a finished device. So the
+ * child of a fork finds a whole list, even if another thread held the lock at that moment. */
 static _Atomic(rms_device *) open_devices;
 
 rms_status device_count(const plugin *loaded, int32_t *count) {
@@ -29,7 +33,8 @@ static rms_device *find_open(const plugin *loaded, int32_t index) {
     return device;
 }
 
-static rms_status open_new(const plugin *loaded, int32_t index, void *adopted,
+/* Opens a device and adds it to the list. The caller holds the lock. */
+static rms_status open_new(const plugin *loaded, int32_t index, void *adopted_stream,
                            rms_device **result) {
     rms_device *device = rms_allocate(1, sizeof *device);
     if (!device) return RMS_ERROR_MEMORY;
@@ -43,14 +48,16 @@ static rms_status open_new(const plugin *loaded, int32_t index, void *adopted,
         append(device->name, sizeof device->name, ":%d", index);
 
     rms_error error = {""};
-    rms_status status = adopted
-                            ? device->backend.adopt(adopted, &device->info, &device->state, &error)
-                            : device->backend.open(index, &device->info, &device->state, &error);
+    rms_status status =
+        adopted_stream
+            ? device->backend.adopt(adopted_stream, &device->info, &device->state, &error)
+            : device->backend.open(index, &device->info, &device->state, &error);
     if (status != RMS_OK) {
         status = slot_failure(device->name, status, &error);
         rms_free(device);
         return status;
     }
+    /* The plugin may have overwritten all of the info, and may have filled the description. */
     device->info.size = sizeof device->info;
     device->info.description[sizeof device->info.description - 1] = '\0';
     device->next = open_devices;
@@ -84,7 +91,7 @@ rms_status device_adopt(const plugin *loaded, void *stream, rms_device **device)
         return FAIL(RMS_ERROR_UNSUPPORTED,
                     "%s adopts no context: open it, and pass your stream to each call",
                     loaded->backend.name);
-    int32_t index;
+    int32_t index; /* the first free one after those of the ordinary devices */
     TRY(device_count(loaded, &index));
     const bool locked = device_lock();
     while (find_open(loaded, index)) index++;
@@ -93,6 +100,7 @@ rms_status device_adopt(const plugin *loaded, void *stream, rms_device **device)
     return status;
 }
 
+/* The caller holds the lock. */
 static void close_device(rms_device *device) {
     _Atomic(rms_device *) *link = &open_devices;
     while (*link != device) link = &(*link)->next;
@@ -105,7 +113,7 @@ static void close_device(rms_device *device) {
 
 void rms_device_release(rms_device *device) {
     if (!device) return;
-    /* Only the last reference needs the lock, which a slow open may be holding. */
+    /* A slow open may be holding the lock, so take it only to drop the last reference. */
     for (int64_t count = device->references; count > 1;) {
         if (atomic_compare_exchange_weak(&device->references, &count, count - 1)) return;
     }

@@ -1,16 +1,15 @@
-/* Entries are pushed and claimed with atomics and never removed: no lock to wait for, or to be
- * inherited by a forked child.
- *
- * Host work is done when a call returns, so any idle entry serves, and a small one is replaced.
- * Device work is still queued then, so an entry stays with its stream, and with its thread, since
- * one handle may name a different stream on each. It is never replaced either, because a captured
- * graph may point into it; sizes double, so the outgrown ones add up to less than the largest. */
 #include "core/device/scratch.h"
 
 #include <pthread.h>
 
+#include "common/private_api.h"
+#include "common/status.h"
 #include "core/device/memory.h"
 
+enum { SMALLEST_BUFFER = 4096 };
+
+/* One buffer, as an entry in its device's list. Entries are pushed with an atomic exchange, and are
+ * removed only when the device closes. */
 struct cached_scratch {
     cached_scratch *next;
     void *stream;
@@ -20,6 +19,7 @@ struct cached_scratch {
     atomic_bool borrowed;
 };
 
+/* Marks an idle entry that can serve this call as borrowed. Returns NULL if there is none. */
 static cached_scratch *claim(rms_device *device, int64_t bytes, void *stream) {
     for (cached_scratch *entry = device->scratch; entry; entry = entry->next) {
         const bool serves = device_is_host(device) ||
@@ -37,7 +37,7 @@ static rms_status add_entry(rms_device *device, int64_t bytes, void *stream,
     cached_scratch *entry = rms_allocate(1, sizeof *entry);
     if (!entry) return RMS_ERROR_MEMORY;
     *entry = (cached_scratch){
-        .stream = stream, .thread = pthread_self(), .bytes = 4096, .borrowed = true};
+        .stream = stream, .thread = pthread_self(), .bytes = SMALLEST_BUFFER, .borrowed = true};
     while (entry->bytes < bytes) entry->bytes *= 2;
     const rms_status status = memory_allocate(device, entry->bytes, &entry->handle);
     if (status != RMS_OK) {
@@ -50,6 +50,7 @@ static rms_status add_entry(rms_device *device, int64_t bytes, void *stream,
     return RMS_OK;
 }
 
+/* Only a host entry can be too small once it is claimed. If this fails, the entry is returned. */
 static rms_status grow(rms_device *device, cached_scratch *entry, int64_t bytes) {
     void *larger;
     const rms_status status = memory_allocate(device, bytes, &larger);

@@ -7,6 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/status.h"
+
+/* Returns the name of the first required field that the vtable leaves empty, or NULL. */
 static const char *missing_slot(const rms_backend *backend) {
     if (!backend->name) return "name";
     if (!backend->memory) return "memory";
@@ -62,8 +65,8 @@ rms_status plugin_load_entry(plugin_entry entry, const char *origin, plugin *loa
     return RMS_OK;
 }
 
-/* The dynamic loader maps a half-copied library and dies of SIGBUS. A linker puts the section
- * table last, so a whole file reaches the end of it. */
+/* Given a half-copied library, dlopen would map it and the process would die of SIGBUS. A linker
+ * puts the section table last, so a file is whole if it reaches the end of that table. */
 static bool is_cut_short(const char *path, off_t size) {
     ElfW(Ehdr) header = {0};
     const int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -84,7 +87,8 @@ rms_status plugin_load_file(const char *path, plugin *loaded) {
     if (is_cut_short(path, file.st_size))
         return FAIL(RMS_ERROR_UNAVAILABLE, "%s is not a whole plugin: the file is cut short", path);
 
-    /* NODELETE: unmapping OpenMP or CUDA under their own threads crashes. */
+    /* The library stays mapped after dlclose, because unmapping OpenMP or CUDA while their threads
+     * are running crashes the process. */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)
         return FAIL(RMS_ERROR_UNAVAILABLE, "cannot load %s as a plugin: %s", path, dlerror());
@@ -93,7 +97,7 @@ rms_status plugin_load_file(const char *path, plugin *loaded) {
     if (!symbol)
         return FAIL(RMS_ERROR_UNAVAILABLE,
                     "%s is not a plugin: it does not export rms_plugin_entry", path);
-    plugin_entry entry;
+    plugin_entry entry; /* ISO C has no cast from a data pointer to a function pointer */
     memcpy(&entry, &symbol, sizeof entry);
     return plugin_load_entry(entry, path, loaded);
 }

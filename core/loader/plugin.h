@@ -1,37 +1,24 @@
-/* Finding plugins (search.c) and loading them (loader.c). */
-#ifndef CORE_LOADER_H
-#define CORE_LOADER_H
+/* Loads one plugin and checks its vtable. A plugin that loads has a valid name, a compatible ABI,
+ * and every slot that its kind of memory requires. Loading opens no device, and a file that is
+ * damaged or is not a plugin gives an error. Plugins are never unloaded. */
+#ifndef CORE_LOADER_PLUGIN_H
+#define CORE_LOADER_PLUGIN_H
 
-#include "core/runtime.h"
+#include <rmsnorm/plugin.h>
 
+/* The size of a backend's name, with its terminating zero. */
 #define NAME_CAPACITY 64
 
-typedef const rms_backend *(*plugin_entry)(uint32_t);
+typedef const rms_backend *(*plugin_entry)(uint32_t host_abi_version);
 
 typedef struct plugin {
-    const rms_backend *identity; /* the plugin's own vtable */
-    rms_backend backend;         /* a copy at our size, NULL where the plugin's is shorter */
+    const rms_backend *identity; /* the plugin's own vtable, whose address tells plugins apart */
+    rms_backend backend;         /* our copy of it, in which slots of later versions are NULL */
 } plugin;
 
-/* A plugin, or an unreadable folder, that the search found. Nothing is loaded until candidate_load.
- */
-typedef struct candidate {
-    struct candidate *next;
-    char name[NAME_CAPACITY];          /* empty for a folder that cannot be read */
-    int folder_error;                  /* that folder's errno */
-    const struct candidate *hidden_by; /* an earlier one of the same name */
-    plugin_entry entry;                /* of a registered backend */
-    char path[];
-} candidate;
-
-/* Adds registered backends, RMSNORM_PLUGIN_PATH, the host's folders and the core's own, in that
- * order, to an empty list. Free it whether or not this succeeds. */
-rms_status candidates_find(candidate **list);
-void candidates_free(candidate **list);
-rms_status candidate_load(const candidate *found, plugin *loaded);
-
 rms_status plugin_load_file(const char *path, plugin *loaded);
-/* `origin` names the plugin in messages. */
+
+/* For an entry point that is already in memory. Messages call the plugin `origin`. */
 rms_status plugin_load_entry(plugin_entry entry, const char *origin, plugin *loaded);
 
 #endif

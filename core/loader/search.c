@@ -1,34 +1,42 @@
+#include "core/loader/search.h"
+
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <rmsnorm/device.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "core/loader/plugin.h"
+#include "common/private_api.h"
+#include "common/status.h"
+#include "core/runtime/text.h"
 
 #define MAX_REGISTERED 32
 #define FILE_PREFIX "rmsnorm-"
 #define FILE_SUFFIX ".so"
-#define REGISTERED "a registered backend"
+#define REGISTERED_ORIGIN "a registered backend"
 
 static _Atomic(plugin_entry) registered[MAX_REGISTERED];
-static _Atomic(const char *) host_folders;
+static _Atomic(const char *) application_folders;
 static char core_folder[PATH_MAX];
 
-/* Runs at load time: the library's path may be relative, and the working directory may change. */
+/* Finds the folder that holds this library, or leaves core_folder empty. It runs as the library
+ * loads, since the library's path may be relative and the working directory may change later. */
 __attribute__((constructor)) static void find_core_folder(void) {
     Dl_info library;
     const bool found = dladdr(core_folder, &library) && strchr(library.dli_fname, '/') &&
                        realpath(library.dli_fname, core_folder);
-    *(found ? strrchr(core_folder, '/') : core_folder) = '\0';
+    char *end = found ? strrchr(core_folder, '/') : core_folder;
+    *end = '\0';
 }
 
 rms_status rms_backend_register(plugin_entry entry) {
     NOT_NULL(entry);
     plugin checked;
-    TRY(plugin_load_entry(entry, REGISTERED, &checked));
+    TRY(plugin_load_entry(entry, REGISTERED_ORIGIN, &checked));
     for (int i = 0; i < MAX_REGISTERED; i++) {
         plugin_entry seen = NULL;
         if (atomic_compare_exchange_strong(&registered[i], &seen, entry) || seen == entry)
@@ -37,14 +45,15 @@ rms_status rms_backend_register(plugin_entry entry) {
     return FAIL(RMS_ERROR_UNSUPPORTED, "at most %d backends can be registered", MAX_REGISTERED);
 }
 
-void rms_set_plugin_folders(const char *folders) { host_folders = folders; }
+void rms_set_plugin_folders(const char *folders) { application_folders = folders; }
 
 static candidate **end_of(candidate **list) {
     while (*list) list = &(*list)->next;
     return list;
 }
 
-/* Keeps the list from `start` on in order of name, so that no result depends on readdir's order. */
+/* Inserts a candidate into the part of the list from `start` on, which is kept in order of name so
+ * that no result depends on readdir's order. Returns NULL if memory runs out. */
 static candidate *insert(candidate **start, const char *name, const char *path) {
     candidate *added = rms_allocate(1, sizeof *added + strlen(path) + 1);
     if (!added) return NULL;
@@ -52,13 +61,14 @@ static candidate *insert(candidate **start, const char *name, const char *path) 
     append(added->path, strlen(path) + 1, "%s", path);
     while (*start && strcmp((*start)->name, name) < 0) start = &(*start)->next;
     added->next = *start;
-    return *start = added;
+    *start = added;
+    return added;
 }
 
 static rms_status add_registered(candidate **list) {
     for (int i = 0; i < MAX_REGISTERED && registered[i]; i++) {
         plugin loaded;
-        TRY(plugin_load_entry(registered[i], REGISTERED, &loaded));
+        TRY(plugin_load_entry(registered[i], REGISTERED_ORIGIN, &loaded));
         candidate *added = insert(end_of(list), loaded.backend.name, "");
         if (!added) return RMS_ERROR_MEMORY;
         added->entry = registered[i];
@@ -66,6 +76,7 @@ static rms_status add_registered(candidate **list) {
     return RMS_OK;
 }
 
+/* Extracts NAME from "rmsnorm-NAME.so". Returns false for a file that is not named like that. */
 static bool name_from_file(const char *file, char name[NAME_CAPACITY]) {
     const int length = (int)strlen(file) - (int)strlen(FILE_PREFIX FILE_SUFFIX);
     if (length < 1 || length >= NAME_CAPACITY) return false;
@@ -86,7 +97,8 @@ static rms_status add_file(candidate **list, candidate **start, const char *real
     char name[NAME_CAPACITY], path[PATH_MAX + NAME_MAX + 1] = "";
     if (!name_from_file(file, name)) return RMS_OK;
     append(path, sizeof path, "%s/%s", real_folder, file);
-    return has_plugin(*list, path) || insert(start, name, path) ? RMS_OK : RMS_ERROR_MEMORY;
+    if (has_plugin(*list, path)) return RMS_OK;
+    return insert(start, name, path) ? RMS_OK : RMS_ERROR_MEMORY;
 }
 
 static rms_status add_folder(candidate **list, const char *folder) {
@@ -94,10 +106,10 @@ static rms_status add_folder(candidate **list, const char *folder) {
     char real[PATH_MAX];
     DIR *directory = realpath(folder, real) ? opendir(real) : NULL;
     if (!directory) {
-        const int why = errno;
+        const int folder_error = errno;
         candidate *added = insert(start, "", folder);
         if (!added) return RMS_ERROR_MEMORY;
-        added->folder_error = why;
+        added->folder_error = folder_error;
         return RMS_OK;
     }
     rms_status status = RMS_OK;
@@ -111,6 +123,7 @@ static rms_status add_folder(candidate **list, const char *folder) {
 static rms_status add_entry(candidate **list, const char *entry) {
     const char *slash = strrchr(entry, '/'), *file = slash ? slash + 1 : entry;
     char name[NAME_CAPACITY], folder[PATH_MAX + 2], real[PATH_MAX];
+    /* The dot turns "a/b/" into "a/b/.", and an empty folder into the working directory. */
     (void)snprintf(folder, sizeof folder, "%.*s.", (int)(file - entry), entry);
     struct stat info;
     const bool is_plugin = name_from_file(file, name) && stat(entry, &info) == 0 &&
@@ -118,8 +131,9 @@ static rms_status add_entry(candidate **list, const char *entry) {
     return is_plugin ? add_file(list, end_of(list), real, file) : add_folder(list, entry);
 }
 
-/* An empty entry is skipped: elsewhere it would mean the working directory. */
-static rms_status add_folders(candidate **list, const char *folders) {
+/* Adds a list of entries between colons. An empty entry is skipped, although in PATH it would mean
+ * the working directory. */
+static rms_status add_search_path(candidate **list, const char *folders) {
     while (folders && *folders) {
         const size_t length = strcspn(folders, ":");
         char folder[PATH_MAX + 1]; /* one that is cut off here is too long for realpath too */
@@ -132,8 +146,8 @@ static rms_status add_folders(candidate **list, const char *folders) {
 
 rms_status candidates_find(candidate **list) {
     TRY(add_registered(list));
-    TRY(add_folders(list, secure_getenv("RMSNORM_PLUGIN_PATH")));
-    TRY(add_folders(list, host_folders));
+    TRY(add_search_path(list, secure_getenv("RMSNORM_PLUGIN_PATH")));
+    TRY(add_search_path(list, application_folders));
     if (*core_folder) TRY(add_folder(list, core_folder));
     for (const candidate *first = *list; first; first = first->next) {
         for (candidate *later = first->next; later; later = later->next) {
@@ -157,8 +171,8 @@ rms_status candidate_load(const candidate *found, plugin *loaded) {
                     strerror(found->folder_error));
     if (found->hidden_by)
         return FAIL(RMS_ERROR_UNAVAILABLE, "hidden by %s, which has the same name and comes first",
-                    found->hidden_by->entry ? REGISTERED : found->hidden_by->path);
-    if (found->entry) return plugin_load_entry(found->entry, REGISTERED, loaded);
+                    found->hidden_by->entry ? REGISTERED_ORIGIN : found->hidden_by->path);
+    if (found->entry) return plugin_load_entry(found->entry, REGISTERED_ORIGIN, loaded);
     TRY(plugin_load_file(found->path, loaded));
     if (strcasecmp(loaded->backend.name, found->name) != 0)
         return FAIL(RMS_ERROR_UNAVAILABLE,

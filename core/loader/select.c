@@ -1,48 +1,59 @@
-/* From a specifier such as "cuda:1" to an open device. */
+/* Opens the device that a specifier names: "auto", a backend's name or a plugin's path, any of
+ * which may end in ":INDEX".
+ *
+ * A backend that is named either opens or fails with the reason, and no other plugin is loaded for
+ * it. Only "auto" tries one backend after another, in order of priority. */
 #include <limits.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "common/edit_distance.h"
-#include "core/device/device.h"
+#include "common/private_api.h"
+#include "core/device/open_devices.h"
+#include "core/loader/search.h"
+#include "core/runtime/errors.h"
+#include "core/runtime/text.h"
 
 #define BLANKS " \t\r\n"
-enum { MOST_TYPOS = 2 }; /* in a name for which we suggest another */
+enum { MOST_TYPOS = 2 };        /* an unknown name this close to a known one gets a suggestion */
+enum { MOST_INDEX_DIGITS = 9 }; /* so that the index fits in an int32_t */
+enum { NO_INDEX = -1 };
 
-typedef struct choice {
+typedef struct device_request {
     char backend[PATH_MAX]; /* "auto", a name or a path */
     int32_t index;
-    rms_memory memory; /* 0 for any */
-    void *adopted;     /* the application's stream, or NULL */
-} choice;
+    rms_memory memory;    /* the kind that the backend must work on, or 0 for any */
+    void *adopted_stream; /* the application's stream, for rms_device_adopt; else NULL */
+} device_request;
 
-/* Leaves the index at -1 where the text has none. */
-static rms_status parse(const char *text, choice *chosen) {
+/* Sets the request's backend and, if the text has one, its index. A path may contain colons. */
+static rms_status parse_specifier(const char *text, device_request *request) {
     text += strspn(text, BLANKS);
     size_t length = strlen(text);
     while (length > 0 && strchr(BLANKS, text[length - 1])) length--;
-    if (length >= sizeof chosen->backend)
+    if (length >= sizeof request->backend)
         return FAIL(RMS_ERROR_ARGUMENT, "the backend \"%.40s...\" is longer than any path", text);
-    append(chosen->backend, sizeof chosen->backend, "%.*s", (int)length, text);
-    if (length == 0) append(chosen->backend, sizeof chosen->backend, "auto");
+    append(request->backend, sizeof request->backend, "%.*s", (int)length, text);
+    if (length == 0) append(request->backend, sizeof request->backend, "auto");
 
-    char *colon = strrchr(chosen->backend, ':');
+    char *colon = strrchr(request->backend, ':');
     if (!colon) return RMS_OK;
     const size_t digits = strspn(colon + 1, "0123456789");
-    if (digits > 0 && digits < 10 && !colon[1 + digits]) {
-        chosen->index = (int32_t)strtol(colon + 1, NULL, 10);
+    if (digits > 0 && digits <= MOST_INDEX_DIGITS && !colon[1 + digits]) {
+        request->index = (int32_t)strtol(colon + 1, NULL, 10);
         *colon = '\0';
-    } else if (!strchr(chosen->backend, '/')) {
+    } else if (!strchr(request->backend, '/')) {
         return FAIL(RMS_ERROR_ARGUMENT, "in the backend \"%s\", the index is not a number like 0",
-                    chosen->backend);
+                    request->backend);
     }
     return RMS_OK;
 }
 
-static rms_status open_loaded(const plugin *loaded, const choice *chosen, rms_device **device) {
-    if (chosen->memory) TRY(backend_check_memory(&loaded->backend, chosen->memory));
-    if (chosen->adopted) return device_adopt(loaded, chosen->adopted, device);
-    return device_open(loaded, chosen->index, device);
+static rms_status open_loaded(const plugin *loaded, const device_request *request,
+                              rms_device **device) {
+    if (request->memory) TRY(backend_check_memory(&loaded->backend, request->memory));
+    if (request->adopted_stream) return device_adopt(loaded, request->adopted_stream, device);
+    return device_open(loaded, request->index, device);
 }
 
 static rms_status fail_unknown(const candidate *list, const char *name) {
@@ -65,17 +76,19 @@ static rms_status fail_unknown(const candidate *list, const char *name) {
                 known, notes);
 }
 
-static rms_status open_named(const candidate *list, const choice *chosen, rms_device **device) {
+static rms_status open_named(const candidate *list, const device_request *request,
+                             rms_device **device) {
     for (const candidate *found = list; found; found = found->next) {
-        if (found->folder_error || strcasecmp(found->name, chosen->backend) != 0) continue;
+        if (found->folder_error || strcasecmp(found->name, request->backend) != 0) continue;
         plugin loaded;
         TRY(candidate_load(found, &loaded));
-        return open_loaded(&loaded, chosen, device);
+        return open_loaded(&loaded, request, device);
     }
-    return fail_unknown(list, chosen->backend);
+    return fail_unknown(list, request->backend);
 }
 
-/* Loads the candidates that `auto` may take, best first; search order breaks ties. */
+/* Loads the candidates that "auto" may take into `ranked`, and returns their number. The highest
+ * priority comes first, and search order breaks ties. Failures are appended to `reasons`. */
 static size_t rank_plugins(const candidate *list, rms_memory memory, plugin *ranked,
                            char *reasons) {
     size_t count = 0;
@@ -94,53 +107,57 @@ static size_t rank_plugins(const candidate *list, rms_memory memory, plugin *ran
     return count;
 }
 
-static rms_status open_best(const candidate *list, const choice *chosen, rms_device **device) {
+static rms_status open_best(const candidate *list, const device_request *request,
+                            rms_device **device) {
     size_t count = 0;
     for (const candidate *found = list; found; found = found->next) count++;
     plugin *ranked = rms_allocate(count, sizeof *ranked);
     if (!ranked) return RMS_ERROR_MEMORY;
     char reasons[MESSAGE_CAPACITY] = "";
-    count = rank_plugins(list, chosen->memory, ranked, reasons);
+    count = rank_plugins(list, request->memory, ranked, reasons);
 
     /* Running out of memory says nothing about a backend, so it is no reason to take another. */
     rms_status status = RMS_ERROR_UNAVAILABLE;
     for (size_t i = 0; i < count && status != RMS_OK && status != RMS_ERROR_MEMORY; i++) {
-        status = device_open(&ranked[i], chosen->index, device);
+        status = device_open(&ranked[i], request->index, device);
         if (status != RMS_OK) append(reasons, sizeof reasons, "; %s", rms_last_error());
     }
     rms_free(ranked);
     if (status == RMS_OK || status == RMS_ERROR_MEMORY) return status;
     return FAIL(RMS_ERROR_UNAVAILABLE, "\"auto\" found no usable backend%s%s",
-                chosen->memory ? " for this memory" : "", reasons);
+                request->memory ? " for this memory" : "", reasons);
 }
 
-static rms_status open_specified(const char *text, rms_location location, void *adopted,
+static rms_status open_specified(const char *text, rms_location location, void *adopted_stream,
                                  rms_device **device) {
-    choice chosen = {.index = -1, .memory = location.memory, .adopted = adopted};
-    TRY(parse(text, &chosen));
-    if (adopted && (chosen.index >= 0 || strcasecmp(chosen.backend, "auto") == 0))
+    device_request request = {
+        .index = NO_INDEX, .memory = location.memory, .adopted_stream = adopted_stream};
+    TRY(parse_specifier(text, &request));
+    if (adopted_stream && (request.index != NO_INDEX || strcasecmp(request.backend, "auto") == 0))
         return FAIL(RMS_ERROR_ARGUMENT, "name the stream's backend, with no index, and not \"%s\"",
                     text);
     if (location.memory && location.memory != RMS_MEMORY_HOST) {
-        if (chosen.index >= 0 && chosen.index != location.index)
+        if (request.index != NO_INDEX && request.index != location.index)
             return FAIL(RMS_ERROR_ARGUMENT, "the memory is on device %d, but the backend is \"%s\"",
                         location.index, text);
-        chosen.index = location.index;
+        request.index = location.index;
     }
-    if (chosen.index < 0) chosen.index = 0;
+    if (request.index == NO_INDEX) request.index = 0;
 
-    if (strchr(chosen.backend, '/')) {
+    if (strchr(request.backend, '/')) {
         plugin loaded;
-        TRY(plugin_load_file(chosen.backend, &loaded));
-        return open_loaded(&loaded, &chosen, device);
+        TRY(plugin_load_file(request.backend, &loaded));
+        return open_loaded(&loaded, &request, device);
     }
     __attribute__((cleanup(candidates_free))) candidate *list = NULL;
     TRY(candidates_find(&list));
-    if (strcasecmp(chosen.backend, "auto") == 0) return open_best(list, &chosen, device);
-    return open_named(list, &chosen, device);
+    if (strcasecmp(request.backend, "auto") == 0) return open_best(list, &request, device);
+    return open_named(list, &request, device);
 }
 
-static rms_status open_chosen(const char *backend, rms_location location, rms_device **device) {
+/* A specifier that is NULL or empty defers to RMSNORM_BACKEND, which an error then mentions. */
+static rms_status open_specified_or_default(const char *backend, rms_location location,
+                                            rms_device **device) {
     if (backend && *backend) return open_specified(backend, location, NULL, device);
     const char *variable = secure_getenv("RMSNORM_BACKEND");
     if (!variable || !*variable) return open_specified("", location, NULL, device);
@@ -151,7 +168,7 @@ static rms_status open_chosen(const char *backend, rms_location location, rms_de
 
 rms_status rms_device_open(const char *backend, rms_device **device) {
     NOT_NULL(device);
-    return open_chosen(backend, (rms_location){0}, device);
+    return open_specified_or_default(backend, (rms_location){0}, device);
 }
 
 rms_status rms_device_open_for(const char *backend, rms_location location, rms_device **device) {
@@ -159,7 +176,7 @@ rms_status rms_device_open_for(const char *backend, rms_location location, rms_d
     if (location.memory < RMS_MEMORY_HOST || location.index < 0)
         return FAIL(RMS_ERROR_ARGUMENT, "there is no memory of kind %d and index %d",
                     location.memory, location.index);
-    return open_chosen(backend, location, device);
+    return open_specified_or_default(backend, location, device);
 }
 
 rms_status rms_device_adopt(const char *backend, void *stream, rms_device **device) {
@@ -167,37 +184,4 @@ rms_status rms_device_adopt(const char *backend, void *stream, rms_device **devi
     NOT_NULL(stream);
     NOT_NULL(device);
     return open_specified(backend, (rms_location){0}, stream, device);
-}
-
-static rms_status try_candidate(const candidate *found, rms_backend_report *report) {
-    plugin loaded;
-    TRY(candidate_load(found, &loaded));
-    if (loaded.backend.description) report->description = loaded.backend.description;
-    report->priority = loaded.backend.priority;
-    report->memory = loaded.backend.memory;
-    TRY(device_count(&loaded, &report->device_count));
-    rms_device *device;
-    TRY(device_open(&loaded, 0, &device));
-    rms_device_release(device);
-    return RMS_OK;
-}
-
-rms_status rms_backend_list(void (*visit)(const rms_backend_report *report, void *user),
-                            void *user) {
-    NOT_NULL(visit);
-    __attribute__((cleanup(candidates_free))) candidate *list = NULL;
-    TRY(candidates_find(&list));
-    for (const candidate *found = list; found; found = found->next) {
-        char problem[MESSAGE_CAPACITY] = "";
-        rms_backend_report report = {.size = sizeof report,
-                                     .name = found->folder_error ? NULL : found->name,
-                                     .path = found->path,
-                                     .description = ""};
-        if (try_candidate(found, &report) != RMS_OK) {
-            append(problem, sizeof problem, "%s", rms_last_error());
-            report.problem = problem;
-        }
-        visit(&report, user);
-    }
-    return RMS_OK;
 }

@@ -1,13 +1,14 @@
-/* The module tree and its calls. module_state.c saves, loads and moves it. */
 #include "core/module/module.h"
 
+#include "common/private_api.h"
+#include "common/structs.h"
 #include "core/device/memory.h"
 #include "core/tensor/overlap.h"
 
 rms_status rms_module_new(const rms_module_class *module_class, rms_device *device, void *state,
                           rms_module **module) {
-    rms_module_class current;
-    READ_STRUCT(rms_module_class, destroy, module_class, current);
+    rms_module_class copy;
+    READ_STRUCT(rms_module_class, destroy, module_class, copy);
     NOT_NULL(module_class->name);
     NOT_NULL(module_class->forward);
     NOT_NULL(device);
@@ -39,6 +40,7 @@ void rms_module_release(rms_module *module) {
     rms_free(module);
 }
 
+/* Checks that a parameter or a child with this name and device may be added. */
 static rms_status check_member(const rms_module *module, const char *name,
                                const rms_device *device) {
     NOT_NULL(module);
@@ -46,8 +48,7 @@ static rms_status check_member(const rms_module *module, const char *name,
     if (!*name || strchr(name, '.'))
         return FAIL(RMS_ERROR_ARGUMENT, "the name \"%s\" is empty or has a dot", name);
     bool taken = rms_dict_find(module->parameters, name) != NULL;
-    for (const module_child *child = module->children; child; child = child->next)
-        taken |= strcmp(child->name, name) == 0;
+    EACH_CHILD (child, module) taken |= strcmp(child->name, name) == 0;
     if (taken)
         return FAIL(RMS_ERROR_ARGUMENT, "%s already has a member named \"%s\"",
                     module->module_class.name, name);
@@ -64,7 +65,7 @@ rms_status rms_module_add_parameter(rms_module *module, const char *name, rms_te
 }
 
 static bool contains(const rms_module *tree, const rms_module *module) {
-    for (const module_child *child = tree->children; child; child = child->next) {
+    EACH_CHILD (child, tree) {
         if (contains(child->module, module)) return true;
     }
     return tree == module;
@@ -96,15 +97,15 @@ int rms_module_describe(const rms_module *module, char *text, size_t capacity) {
 }
 
 static rms_status check_caches(const rms_module *module) {
-    if (!module->stale) return RMS_OK;
+    if (!module->has_stale_caches) return RMS_OK;
     return FAIL(RMS_ERROR_ARGUMENT,
                 "the caches of %s are out of date after a failed load or move: call "
                 "rms_module_refresh_caches",
                 module->module_class.name);
 }
 
-rms_status module_check_kept(const rms_module *module, const rms_tensor *input, const char *name,
-                             const rms_tensor *y) {
+rms_status module_check_input_survives(const rms_module *module, const rms_tensor *input,
+                                       const char *name, const rms_tensor *y) {
     if (!module->training || !input->storage || input->device != y->device ||
         !layouts_overlap(&input->layout, &y->layout, y->device->backend.opaque_handles))
         return RMS_OK;
@@ -120,7 +121,7 @@ rms_status rms_module_forward(const rms_module *module, const rms_tensor *x, rms
     NOT_NULL(x);
     NOT_NULL(y);
     TRY(check_caches(module));
-    TRY(module_check_kept(module, x, "x", y));
+    TRY(module_check_input_survives(module, x, "x", y));
     return module->module_class.forward(module, x, y, stream);
 }
 
@@ -139,70 +140,17 @@ rms_status rms_module_zero_grad(rms_module *module, void *stream) {
     NOT_NULL(module);
     for (size_t i = 0; i < rms_dict_count(module->parameters); i++) {
         const rms_tensor *grad = rms_dict_tensor(module->parameters, i)->grad;
-        if (grad) TRY(memory_fill(grad->device, &grad->layout, CONSTANT_ZERO, stream));
+        if (grad) TRY(memory_fill(grad->device, &grad->layout, FILL_ZERO, stream));
     }
-    for (const module_child *child = module->children; child; child = child->next)
-        TRY(rms_module_zero_grad(child->module, stream));
+    EACH_CHILD (child, module) TRY(rms_module_zero_grad(child->module, stream));
     return RMS_OK;
 }
 
 static void set_training(rms_module *module, bool training) {
     module->training = training;
-    for (const module_child *child = module->children; child; child = child->next)
-        set_training(child->module, training);
+    EACH_CHILD (child, module) set_training(child->module, training);
 }
 
 void rms_module_train(rms_module *module) { set_training(module, true); }
 void rms_module_eval(rms_module *module) { set_training(module, false); }
 bool rms_module_training(const rms_module *module) { return module->training; }
-
-/* Whether the first `*remaining` parameters of the tree, repeats included, hold this one. */
-static bool comes_earlier(const rms_module *tree, const rms_tensor *parameter, size_t *remaining) {
-    for (size_t i = 0; i < rms_dict_count(tree->parameters) && *remaining; i++, --*remaining) {
-        if (rms_dict_tensor(tree->parameters, i) == parameter) return true;
-    }
-    for (const module_child *child = tree->children; child; child = child->next) {
-        if (comes_earlier(child->module, parameter, remaining)) return true;
-    }
-    return false;
-}
-
-typedef struct census {
-    const rms_module *root;
-    rms_tensor **found;
-    size_t capacity;
-    size_t visited, distinct;
-    int64_t elements;
-} census;
-
-static void count_parameters(const rms_module *tree, census *tally) {
-    for (size_t i = 0; i < rms_dict_count(tree->parameters); i++) {
-        rms_tensor *parameter = rms_dict_tensor(tree->parameters, i);
-        size_t earlier = tally->visited++;
-        if (comes_earlier(tally->root, parameter, &earlier)) continue;
-        if (tally->distinct < tally->capacity) tally->found[tally->distinct] = parameter;
-        tally->distinct++;
-        tally->elements += parameter->layout.count;
-    }
-    for (const module_child *child = tree->children; child; child = child->next)
-        count_parameters(child->module, tally);
-}
-
-static census take_census(const rms_module *module, rms_tensor **found, size_t capacity) {
-    census tally = {.root = module, .found = found, .capacity = capacity};
-    count_parameters(module, &tally);
-    return tally;
-}
-
-size_t rms_module_parameters(const rms_module *module, const rms_tensor **parameters,
-                             size_t capacity) {
-    return take_census(module, (rms_tensor **)parameters, capacity).distinct;
-}
-
-size_t rms_module_mutable_parameters(rms_module *module, rms_tensor **parameters, size_t capacity) {
-    return take_census(module, parameters, capacity).distinct;
-}
-
-int64_t rms_module_num_parameters(const rms_module *module) {
-    return take_census(module, NULL, 0).elements;
-}

@@ -1,10 +1,16 @@
-/* RMSNorm as a module class, over rms_forward and rms_backward. */
+/* RMSNorm as a module class. It holds a normalized shape, a convention and perhaps a weight, and
+ * turns each forward or backward into one norm_call. It keeps nothing from a forward, and caches
+ * nothing from its weight. */
 #include <inttypes.h>
 #include <math.h>
 
+#include "common/private_api.h"
+#include "common/status.h"
 #include "core/call/convention.h"
 #include "core/call/resolve.h"
+#include "core/module/load.h"
 #include "core/module/module.h"
+#include "core/runtime/text.h"
 
 typedef struct norm_state {
     rms_shape shape;
@@ -116,7 +122,7 @@ static rms_status add_weight(rms_module *module, weight_kind kind) {
                             : tensor_placeholder(module->device, norm->shape, &norm->weight));
     rms_status status = rms_tensor_set_requires_grad(norm->weight, true);
     if (status == RMS_OK) status = rms_module_add_parameter(module, "weight", norm->weight);
-    rms_tensor_release(norm->weight);
+    rms_tensor_release(norm->weight); /* the module holds it now */
     return status;
 }
 
@@ -168,6 +174,8 @@ rms_status rms_norm_placeholder(rms_device *device, rms_shape normalized_shape, 
     return new_norm(device, normalized_shape, eps, WEIGHT_PLACEHOLDER, norm);
 }
 
+/* Returns NULL for a module of another class. A module has a copy of its class, so this compares a
+ * slot and not the address of the class. */
 static norm_state *state_of(const rms_module *module) {
     return module && module->module_class.forward == forward ? module->state : NULL;
 }
@@ -177,8 +185,8 @@ rms_status rms_norm_forward_gated(const rms_module *norm, const rms_tensor *x,
     if (!state_of(norm)) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm");
     NOT_NULL(x);
     NOT_NULL(y);
-    TRY(module_check_kept(norm, x, "x", y));
-    if (gate) TRY(module_check_kept(norm, gate, "the gate", y));
+    TRY(module_check_input_survives(norm, x, "x", y));
+    if (gate) TRY(module_check_input_survives(norm, gate, "the gate", y));
     return forward_gated(norm, x, gate, y, stream);
 }
 
@@ -222,7 +230,8 @@ rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
     if (checked.weight_offset != 0 && !state->weight)
         return FAIL(RMS_ERROR_ARGUMENT, "weight_offset is %g, but there is no weight",
                     checked.weight_offset);
-    TRY(check_groups(checked.groups, layout_packed((rms_buffer){0}, RMS_F32, state->shape).count));
+    const int64_t width = layout_packed((rms_buffer){0}, RMS_F32, state->shape).count;
+    TRY(check_groups(checked.groups, width));
     state->convention = checked;
     return RMS_OK;
 }

@@ -1,4 +1,8 @@
-#include "core/runtime.h"
+#include "core/tensor/dict.h"
+
+#include "common/private_api.h"
+#include "common/status.h"
+#include "core/runtime/text.h"
 
 typedef struct entry {
     char *name;

@@ -1,6 +1,11 @@
 #include "core/tensor/layout.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#include "common/status.h"
+#include "core/runtime/dtypes.h"
+#include "core/runtime/text.h"
 
 rms_shape_text rms_shape_format(rms_shape shape) {
     rms_shape_text formatted = {"["};
@@ -11,7 +16,8 @@ rms_shape_text rms_shape_format(rms_shape shape) {
     return formatted;
 }
 
-/* An empty shape is held to the limit too: its other dimensions still size a weight. */
+/* A shape with a size of 0 must be within the limit too, since its other dimensions may still be
+ * those of a weight. */
 static rms_status check_shape(rms_shape shape, rms_dtype dtype) {
     if (shape.rank < 0 || shape.rank > RMS_MAX_RANK)
         return FAIL(RMS_ERROR_ARGUMENT, "rank %d is not between 0 and %d", shape.rank,
@@ -36,25 +42,31 @@ layout layout_packed(rms_buffer buffer, rms_dtype dtype, rms_shape shape) {
         packed.strides[axis] = packed.count;
         packed.count *= shape.dims[axis];
     }
-    packed.high = packed.count * rms_dtype_size(dtype);
+    packed.span_end = packed.count * rms_dtype_size(dtype);
     return packed;
 }
 
-/* Takes a packed layout that is not empty. A dimension of size 1 keeps its packed stride. */
+/* Gives a packed layout that has elements these strides instead. Returns false if it would then
+ * span more than MAX_BYTES. */
 static bool apply_strides(layout *made, const int64_t *strides) {
-    made->high = rms_dtype_size(made->dtype);
+    made->span_end = rms_dtype_size(made->dtype);
     for (int32_t axis = 0; axis < made->shape.rank; axis++) {
-        const int64_t last = made->shape.dims[axis] - 1;
-        if (last == 0) continue;
+        const int64_t last_index = made->shape.dims[axis] - 1;
+        if (last_index == 0) continue;
         if (strides[axis] != made->strides[axis]) made->adjacent_rank = made->shape.rank - 1 - axis;
         made->strides[axis] = strides[axis];
-        int64_t reach;
-        if (__builtin_mul_overflow(last * rms_dtype_size(made->dtype), strides[axis], &reach) ||
+        int64_t reach; /* from the first element of this axis to its last, in bytes */
+        if (__builtin_mul_overflow(last_index * rms_dtype_size(made->dtype), strides[axis],
+                                   &reach) ||
             reach < -MAX_BYTES || reach > MAX_BYTES)
             return false;
-        *(reach < 0 ? &made->low : &made->high) += reach;
+        if (reach < 0) {
+            made->span_start += reach;
+        } else {
+            made->span_end += reach;
+        }
     }
-    return made->high - made->low <= MAX_BYTES;
+    return made->span_end - made->span_start <= MAX_BYTES;
 }
 
 rms_status layout_init(layout *made, rms_dtype dtype, rms_shape shape, const int64_t *strides) {
@@ -62,10 +74,10 @@ rms_status layout_init(layout *made, rms_dtype dtype, rms_shape shape, const int
     TRY(check_shape(shape, dtype));
     *made = layout_packed((rms_buffer){0}, dtype, shape);
     if (!strides || made->count == 0 || apply_strides(made, strides)) return RMS_OK;
-    rms_shape steps = shape;
-    memcpy(steps.dims, strides, (size_t)shape.rank * sizeof *strides);
+    rms_shape strides_to_print = shape;
+    memcpy(strides_to_print.dims, strides, (size_t)shape.rank * sizeof *strides);
     return FAIL(RMS_ERROR_ARGUMENT, "shape %s with strides %s overflows the limit of 2^56 bytes",
-                SHAPE_TEXT(shape), SHAPE_TEXT(steps));
+                SHAPE_TEXT(shape), SHAPE_TEXT(strides_to_print));
 }
 
 layout layout_slice(const layout *whole, int64_t offset, rms_shape shape) {

@@ -4,11 +4,14 @@
 #include "core/tensor/overlap.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#define MAX_TERMS (2 * RMS_MAX_RANK + 1)
-#define MAX_STEPS 100000
+#define MAX_TERMS (2 * RMS_MAX_RANK + 1) /* the axes of two layouts, and the bytes of an element   \
+                                          */
+#define MAX_STEPS 100000                 /* the search takes about a millisecond for this many */
 
-/* target = the sum of stride × index over the terms, with each index from 0 to `most`. */
+/* target = the sum of stride × index over the terms, with each index from 0 to `most`. The strides
+ * are positive, distinct and in falling order, and a term of zeros follows the last one. */
 typedef struct equation {
     struct term {
         int64_t stride, most;
@@ -37,6 +40,7 @@ static void add_term(equation *sum, int64_t stride, int64_t first, int64_t last)
 
 static int64_t gcd(int64_t a, int64_t b) { return b ? gcd(b, a % b) : a; }
 
+/* Whether the terms from `at` on can add up to `target`. After too many steps, it says yes. */
 static bool reachable(equation *sum, int at, int64_t target) {
     const struct term *term = &sum->terms[at];
     if (target == 0 || ++sum->steps > MAX_STEPS) return true;
@@ -95,14 +99,14 @@ bool layouts_overlap(const layout *a, const layout *b, bool opaque_handles) {
 }
 
 /* Tries each axis as the first where two colliding indices differ, by 1 or more. */
-bool layout_overlaps_itself(const layout *of) {
-    if (layout_is_packed(of)) return false;
-    for (int32_t first = 0; first < of->shape.rank; first++) {
-        if (of->shape.dims[first] == 1) continue;
+bool layout_overlaps_itself(const layout *elements) {
+    if (layout_is_packed(elements)) return false;
+    for (int32_t first = 0; first < elements->shape.rank; first++) {
+        if (elements->shape.dims[first] == 1) continue;
         equation sum = {0};
-        for (int32_t axis = first; axis < of->shape.rank; axis++) {
-            const int64_t last = of->shape.dims[axis] - 1;
-            add_term(&sum, of->strides[axis], axis == first ? 1 : -last, last);
+        for (int32_t axis = first; axis < elements->shape.rank; axis++) {
+            const int64_t last = elements->shape.dims[axis] - 1;
+            add_term(&sum, elements->strides[axis], axis == first ? 1 : -last, last);
         }
         if (solvable(&sum)) return true;
     }

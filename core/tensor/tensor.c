@@ -1,19 +1,21 @@
-/* Making tensors, sharing their memory and releasing them. tensor_values.c fills and reads them. */
 #include "core/tensor/tensor.h"
 
 #include <inttypes.h>
 
+#include "common/private_api.h"
+#include "common/structs.h"
 #include "core/device/memory.h"
 #include "core/tensor/overlap.h"
 
 typedef struct storage {
     reference_count references;
-    int64_t low, high; /* the offsets from the handle within which views must stay */
-    void *allocation;  /* ours to free; NULL for wrapped memory */
+    int64_t span_start, span_end; /* the bytes from the handle within which views must stay */
+    void *allocation;             /* ours to free; NULL for wrapped memory */
     void (*release)(void *owner);
     void *owner;
 } storage;
 
+/* Makes a tensor with no storage yet. Any device can hold f32, which gradients need. */
 static rms_status new_tensor(rms_device *device, const layout *elements, rms_tensor **tensor) {
     if (elements->dtype != RMS_F32) TRY(device_require(device, rms_dtype_feature(elements->dtype)));
     rms_tensor *made = rms_allocate(1, sizeof *made);
@@ -25,18 +27,19 @@ static rms_status new_tensor(rms_device *device, const layout *elements, rms_ten
     return RMS_OK;
 }
 
+/* Gives a tensor new storage that covers exactly its own span, and owns no memory yet. */
 static rms_status add_storage(rms_tensor *tensor) {
     tensor->storage = rms_allocate(1, sizeof *tensor->storage);
     if (!tensor->storage) return RMS_ERROR_MEMORY;
     tensor->storage->references = 1;
-    tensor->storage->low = tensor->layout.buffer.offset + tensor->layout.low;
-    tensor->storage->high = tensor->layout.buffer.offset + tensor->layout.high;
+    tensor->storage->span_start = tensor->layout.buffer.offset + tensor->layout.span_start;
+    tensor->storage->span_end = tensor->layout.buffer.offset + tensor->layout.span_end;
     return RMS_OK;
 }
 
-rms_status tensor_finish(rms_tensor *made, rms_status status, rms_tensor **tensor) {
+rms_status tensor_return(rms_tensor *made, rms_status status, rms_tensor **result) {
     if (status == RMS_OK) {
-        *tensor = made;
+        *result = made;
     } else {
         rms_tensor_release(made);
     }
@@ -59,10 +62,10 @@ rms_status rms_tensor_empty(rms_device *device, rms_dtype dtype, rms_shape shape
     TRY(new_tensor(device, &elements, &made));
     rms_status status = add_storage(made);
     if (status == RMS_OK && elements.count > 0) {
-        status = memory_allocate(device, elements.high, &made->storage->allocation);
+        status = memory_allocate(device, elements.span_end, &made->storage->allocation);
         made->layout.buffer.handle = made->storage->allocation;
     }
-    return tensor_finish(made, status, tensor);
+    return tensor_return(made, status, tensor);
 }
 
 static rms_status check_external(const rms_device *device, const rms_external *external,
@@ -80,10 +83,10 @@ static rms_status check_external(const rms_device *device, const rms_external *e
         return FAIL(RMS_ERROR_ARGUMENT, "the memory for a tensor of shape %s is NULL",
                     SHAPE_TEXT(elements->shape));
     const int64_t position = buffer_position(buffer, device->backend.opaque_handles);
-    if (device->backend.opaque_handles && position + elements->low < 0)
+    if (device->backend.opaque_handles && position + elements->span_start < 0)
         return FAIL(RMS_ERROR_ARGUMENT,
                     "the tensor reaches %" PRId64 " bytes before the start of its buffer",
-                    -(position + elements->low));
+                    -(position + elements->span_start));
     if (position & (rms_dtype_size(elements->dtype) - 1))
         return FAIL(RMS_ERROR_ARGUMENT, "memory at %#" PRIx64 " is not aligned for %s",
                     (uint64_t)position, rms_dtype_name(elements->dtype));
@@ -93,15 +96,15 @@ static rms_status check_external(const rms_device *device, const rms_external *e
 rms_status rms_tensor_wrap(rms_device *device, const rms_external *external, rms_tensor **tensor) {
     NOT_NULL(device);
     NOT_NULL(tensor);
-    rms_external current;
-    READ_STRUCT(rms_external, owner, external, current);
+    rms_external copy;
+    READ_STRUCT(rms_external, owner, external, copy);
     layout elements;
     rms_tensor *made;
     TRY(layout_init(&elements, external->dtype, external->shape, external->strides));
     TRY(check_external(device, external, &elements));
     elements.buffer = external->buffer;
     TRY(new_tensor(device, &elements, &made));
-    TRY(tensor_finish(made, add_storage(made), tensor));
+    TRY(tensor_return(made, add_storage(made), tensor));
     made->storage->release = external->release;
     made->storage->owner = external->owner;
     return RMS_OK;
@@ -115,14 +118,16 @@ rms_status rms_tensor_view(const rms_tensor *base, rms_shape shape, const int64_
     TRY(layout_init(&elements, base->layout.dtype, shape, strides));
     elements.buffer = base->layout.buffer;
     if (elements.count > 0) {
-        const bool near = offset >= -MAX_BYTES && offset <= MAX_BYTES;
-        if (near) elements.buffer.offset += offset * rms_dtype_size(elements.dtype);
-        if (!near || elements.buffer.offset + elements.low < base->storage->low ||
-            elements.buffer.offset + elements.high > base->storage->high)
+        const bool is_within_limit = offset >= -MAX_BYTES && offset <= MAX_BYTES;
+        if (is_within_limit) elements.buffer.offset += offset * rms_dtype_size(elements.dtype);
+        if (!is_within_limit ||
+            elements.buffer.offset + elements.span_start < base->storage->span_start ||
+            elements.buffer.offset + elements.span_end > base->storage->span_end)
             return FAIL(RMS_ERROR_ARGUMENT,
                         "a view of shape %s at offset %" PRId64 " reaches outside the %" PRId64
                         " bytes of its base",
-                        SHAPE_TEXT(shape), offset, base->storage->high - base->storage->low);
+                        SHAPE_TEXT(shape), offset,
+                        base->storage->span_end - base->storage->span_start);
     }
     TRY(new_tensor(base->device, &elements, view));
     (*view)->storage = base->storage;
