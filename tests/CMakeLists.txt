@@ -44,6 +44,17 @@ function(rms_add_pytest name)
     PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support ${arg_ENVIRONMENT})
 endfunction()
 
+# One suite for each file test_<name>.c of this folder, as <prefix>_<name>, with the core's fixtures.
+function(rms_add_core_suites prefix)
+  foreach(name IN LISTS ARGN)
+    rms_add_suite(${prefix}_${name} test_${name}.c LIBRARIES core_fixtures)
+    set_tests_properties(${prefix}_${name} PROPERTIES
+      TIMEOUT 300 ENVIRONMENT "OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
+  endforeach()
+endfunction()
+
+rms_add_pytest(core_circles test_cycles.py ENVIRONMENT RMSNORM_BUILD=${PROJECT_BINARY_DIR})
+
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(area IN LISTS areas)
   cmake_path(GET area PARENT_PATH folder)

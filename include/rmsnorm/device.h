@@ -19,20 +19,20 @@ typedef struct rms_location {
  * cannot be used. Only "auto" ever tries another. */
 RMS_EXPORT rms_status rms_device_open(const char *backend, rms_device **device);
 
-/* The same, for memory that you already have: "auto" considers only the backends that work on it
- * and starts no other, and a named backend that does not is RMS_ERROR_ARGUMENT. */
+/* Opens a device for memory that you already have. Here "auto" considers only the backends that
+ * work on such memory, and starts no other. Naming one that does not is RMS_ERROR_ARGUMENT. */
 RMS_EXPORT rms_status rms_device_open_for(const char *backend, rms_location location,
                                           rms_device **device);
 
-/* A new device in your own context, whose default stream is `stream`: for "opencl", a
- * cl_command_queue. It can wrap that context's buffers, and its index is one that no other has.
- * RMS_ERROR_UNSUPPORTED for a backend that has no contexts, as cuda needs none. */
+/* Opens a new device in your own context, with `stream` as its default stream. For "opencl", that
+ * is a cl_command_queue. The device can wrap that context's buffers, and gets an index of its own.
+ * A backend that needs no context, such as cuda, gives RMS_ERROR_UNSUPPORTED. */
 RMS_EXPORT rms_status rms_device_adopt(const char *backend, void *stream, rms_device **device);
 
 /* The device closes, and frees its cached scratch, once its tensors and modules are gone too. */
 RMS_EXPORT void rms_device_release(rms_device *device);
 
-/* "cpu", "cuda:0": the index shows for device memory, and wherever it is not 0. */
+/* A name such as "cpu" or "cuda:0". Only a host device with index 0 leaves its index out. */
 RMS_EXPORT const char *rms_device_name(const rms_device *device);
 RMS_EXPORT rms_location rms_device_location(const rms_device *device);
 RMS_EXPORT const rms_device_info *rms_device_get_info(const rms_device *device);
@@ -40,17 +40,19 @@ RMS_EXPORT const rms_device_info *rms_device_get_info(const rms_device *device);
 /* Waits for the stream's work. RMS_ERROR_DEVICE if any of it failed. */
 RMS_EXPORT rms_status rms_device_synchronize(rms_device *device, void *stream);
 
-/* A native stream, for a program that does not link the device's toolkit. On the host it is NULL.
- * RMS_ERROR_UNSUPPORTED if the backend makes none. Destroying one first waits for its work. */
+/* Creates a native stream, for a program that does not link the device's toolkit. On the host it is
+ * NULL. A backend that cannot make one gives RMS_ERROR_UNSUPPORTED. Destroying one first waits for
+ * its work. */
 RMS_EXPORT rms_status rms_stream_create(rms_device *device, void **stream);
 RMS_EXPORT void rms_stream_destroy(rms_device *device, void *stream);
 
+/* What rms_backend_list found out about one backend. */
 typedef struct rms_backend_report {
     uint32_t size;
     const char *name;        /* NULL for a search folder that cannot be read */
     const char *path;        /* "" for a registered backend */
     const char *description; /* "" if it has none or did not load */
-    const char *problem;     /* why it cannot be used, which is why `auto` passes it; else NULL */
+    const char *problem;     /* why it cannot be used, or NULL if it can */
     int32_t priority;
     rms_memory memory; /* 0 if it did not load */
     int32_t device_count;
@@ -64,11 +66,13 @@ RMS_EXPORT rms_status rms_backend_list(void (*visit)(const rms_backend_report *r
 struct rms_backend;
 
 /* Adds a statically linked backend, ahead of any file of its name, for the life of the process.
- * RMS_ERROR_UNAVAILABLE if its vtable is unusable. Up to 32; a repeat does nothing. Any thread. */
+ * An unusable vtable is RMS_ERROR_UNAVAILABLE. There is room for 32 backends, and adding one again
+ * does nothing. Any thread may call this. */
 RMS_EXPORT rms_status rms_backend_register(const struct rms_backend *(*entry)(uint32_t));
 
-/* Further plugin folders, separated by colons, to search after those of RMSNORM_PLUGIN_PATH; NULL
- * for none. The string is not copied: keep it while the library may search. Any thread. */
+/* Sets further plugin folders, separated by colons, to search after those of RMSNORM_PLUGIN_PATH.
+ * NULL means none. The string is not copied, so keep it while the library may search. Any thread
+ * may call this. */
 RMS_EXPORT void rms_set_plugin_folders(const char *folders);
 
 RMS_END_DECLS

@@ -1,5 +1,5 @@
 /* The RMSNorm module. The rules in rmsnorm.h apply. Given a module of another class, a function
- * here returns RMS_ERROR_ARGUMENT, or else NULL, rank 0 or NaN. */
+ * here returns RMS_ERROR_ARGUMENT. One that has no status returns NULL, a rank of 0, or NaN. */
 #ifndef RMSNORM_NORM_H
 #define RMSNORM_NORM_H
 
@@ -42,33 +42,34 @@ typedef struct rms_convention {
     uint32_t reserved; /* 0 */
 } rms_convention;
 
-/* "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next", with the default eps and one group.
- * NULL for another name. */
+/* Returns "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next", with the default eps and one
+ * group. Any other name gives NULL. */
 RMS_EXPORT const rms_convention *rms_convention_named(const char *name);
 
-/* What a convention means for given dtypes: the `early_rounding` to pass to rms_forward, and the
- * dtype to make y in. `weight` is RMS_DTYPE_NONE without affine. Pure functions. */
+/* These apply a convention to the dtypes of x and the weight. They return the `early_rounding` to
+ * pass to rms_forward, and the dtype to make y in. With no weight, pass RMS_DTYPE_NONE. */
 RMS_EXPORT rms_dtype rms_convention_early_rounding(const rms_convention *convention, rms_dtype x,
                                                    rms_dtype weight);
 RMS_EXPORT rms_dtype rms_convention_output_dtype(const rms_convention *convention, rms_dtype x,
                                                  rms_dtype weight);
 
-/* With a parameter "weight": f32 ones that require grad. rms_norm_new takes eps 1e-6. */
+/* These make a norm with one parameter, "weight", which holds f32 ones and requires grad.
+ * rms_norm_new uses an eps of 1e-6. */
 RMS_EXPORT rms_status rms_norm_new(rms_device *device, rms_shape normalized_shape,
                                    rms_module **norm);
 RMS_EXPORT rms_status rms_norm_with_eps(rms_device *device, rms_shape normalized_shape, double eps,
                                         rms_module **norm);
-/* With no parameter. */
+/* Makes a norm with no weight. */
 RMS_EXPORT rms_status rms_norm_without_affine(rms_device *device, rms_shape normalized_shape,
                                               double eps, rms_module **norm);
-/* With a weight that has a shape and no memory. Whatever needs its values fails until
+/* Makes a norm whose weight has a shape and no memory. Whatever needs its values fails until
  * rms_norm_set_weight or rms_module_load_state_dict fills it. */
 RMS_EXPORT rms_status rms_norm_placeholder(rms_device *device, rms_shape normalized_shape,
                                            double eps, rms_module **norm);
 
 RMS_EXPORT rms_shape rms_norm_normalized_shape(const rms_module *norm);
 RMS_EXPORT double rms_norm_eps(const rms_module *norm);
-/* NULL without affine. What you write into it takes effect at the next forward. */
+/* The weight, or NULL if there is none. What you write into it takes effect at the next forward. */
 RMS_EXPORT rms_tensor *rms_norm_weight(const rms_module *norm);
 
 /* Copies `weight`, from any device, and takes its dtype. It has the normalized shape, or is flat

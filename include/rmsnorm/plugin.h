@@ -23,28 +23,33 @@ RMS_BEGIN_DECLS
 #define RMS_ABI_MINOR 2U
 #define RMS_ABI_VERSION (RMS_ABI_MAJOR << 16 | RMS_ABI_MINOR)
 
-#define RMS_OUTER_RANK 3
+#define RMS_OUTER_RANK 3 /* the rows of a call lie along this many axes */
 #define RMS_SCRATCH_ALIGNMENT 256
 
 typedef struct rms_error {
     char message[512];
 } rms_error;
 
-/* Rows of adjacent elements, aligned to one element only. Touch nothing between the rows. */
+/* One tensor of a call, as rows of adjacent elements. A row is aligned only to the size of one
+ * element, and the memory between rows must not be touched. rms_row finds a row.
+ *
+ * There is one stride for each of the call's `outer` axes. A stride of 0 means that the operand is
+ * broadcast over that axis, as the weight is over all of them. */
 typedef struct rms_operand {
     rms_buffer buffer;
     rms_dtype dtype;
-    int64_t strides[RMS_OUTER_RANK]; /* in elements; may be negative, and zero for an input */
+    int64_t strides[RMS_OUTER_RANK]; /* in elements; may be negative */
 } rms_operand;
 
-/* One checked problem. For each row, with scale = weight + weight_offset:
+/* One call, which the core has checked. For each row, with scale = weight + weight_offset:
  *
- *   forward   sum = x + residual, rounded to its dtype, then stands in for x
- *             n = x / sqrt(mean(x²) + eps)
- *             y = early_rounding(n) * scale
+ *   forward   sum = x + residual, rounded to its dtype, and used in place of x from here on
+ *             rstd = 1 / sqrt(mean(x²) + eps)
+ *             x_hat = x * rstd
+ *             y = early_rounding(x_hat) * scale
  *   backward  g = dy * scale
- *             dx = (g - n * mean(g * n)) / sqrt(mean(x²) + eps) + dsum
- *             dweight = the sum of dy * n over all rows
+ *             dx = (g - x_hat * mean(g * x_hat)) * rstd + dsum
+ *             dweight = the sum of dy * x_hat over all rows
  *
  * docs/numerics.md adds the gate and groups to that.
  *
@@ -78,7 +83,7 @@ typedef struct rms_call {
     const rms_operand *dsum; /* RMS_FEATURE_RESIDUAL, backward; only with dx */
 
     /* Since ABI 1.1. A backend that reads these must decline an older host. */
-    int64_t rows_before, rows_after; /* of the other pieces: see takes_pieces */
+    int64_t rows_before, rows_after; /* the rows in earlier and later pieces: see takes_pieces */
     const rms_operand *gate;         /* RMS_FEATURE_GATE, as are the next four */
     const rms_operand *dgate;        /* backward; NULL if it is not wanted */
     rms_gate_order gate_order;
@@ -87,6 +92,7 @@ typedef struct rms_call {
     int64_t groups;          /* RMS_FEATURE_GROUPS: divides the width; else 1 */
 } rms_call;
 
+/* One side of a copy. */
 typedef struct rms_strided {
     rms_buffer buffer;
     rms_dtype dtype;
@@ -126,10 +132,11 @@ typedef struct rms_backend {
     rms_status (*backward_without_affine)(void *state, const rms_call *call, rms_error *error);
     /* Optional. Runs once, after every buffer of the device is freed. */
     void (*close)(void *state);
-    /* Optional; NULL means one device. With none, fail and say why. Runs as open does. */
+    /* Optional; NULL means one device. If there is none, fail and say why. Like open, it never runs
+     * beside another open or close. */
     rms_status (*device_count)(int32_t *count, rms_error *error);
-    /* Optional; NULL means none. The bytes of scratch that the call needs. Buffers are not final
-     * yet: the answer must hold wherever they lie. */
+    /* Optional; NULL means no scratch. Returns the bytes of scratch that the call needs. The call's
+     * buffers are not final yet, so the answer must hold wherever they lie. */
     int64_t (*scratch_size)(void *state, const rms_call *call);
 
     /* Required of a backend whose memory is not the host's, and unused otherwise. */
@@ -145,28 +152,31 @@ typedef struct rms_backend {
     rms_status (*copy)(void *state, const rms_copy *copy, rms_error *error);
     /* Waits for the stream's work, and reports its failure. */
     rms_status (*synchronize)(void *state, void *stream, rms_error *error);
-    /* Handles are objects, as in OpenCL or Vulkan, not addresses: two that differ never overlap. */
+    /* Set this if handles are objects, as in OpenCL or Vulkan, and not addresses. The core then
+     * assumes that two different handles never overlap. */
     bool opaque_handles;
 
     /* Optional, for device memory, since ABI 1.1. Queues a copy whose source is `value` everywhere;
      * `copy->source` means nothing. Where it is NULL, the core uploads a source for `copy` the
      * first time, and waits for that, so a graph cannot capture the first fill. */
     rms_status (*fill)(void *state, const rms_copy *copy, float value, rms_error *error);
-    /* Optional, since ABI 1.1. Lets the core pack a backward with a dweight in pieces, and not
-     * whole. The pieces come in the order of their rows, as calls that count the rows of the
-     * others. They share one scratch, which keeps its content, and the last one writes dweight. */
+    /* Optional, since ABI 1.1. Set this to get a large strided backward with a dweight as
+     * several calls, each on a piece of the rows, so that the core need not pack it whole. The
+     * pieces come in order, and `rows_before` and `rows_after` count the rows of the others. They
+     * share one scratch, which keeps its content between them, and the last one writes dweight. */
     bool takes_pieces;
 
     /* Optional, for device memory, since ABI 1.1. */
-    /* A stream that takes no turns with the default one. It is idle when it is destroyed. */
+    /* These make and destroy a stream whose work is not ordered with that of the default stream.
+     * The core waits for a stream before it destroys it. */
     rms_status (*create_stream)(void *state, void **stream, rms_error *error);
     void (*destroy_stream)(void *state, void *stream);
     /* Only for `rmsnorm conform`, which cannot see what a slot does with a stream without them.
      * Work that is queued after a hold waits, until another thread releases it. */
     rms_status (*hold_stream)(void *state, void *stream, void **hold, rms_error *error);
     void (*release_hold)(void *state, void *hold);
-    /* As open, on the device and in the context of the application's `stream`, which becomes the
-     * default one. It may run many times, and each state is closed by itself. */
+    /* Like open, but on the device and in the context of the application's `stream`, which becomes
+     * the default stream. It may run many times, and each state is closed by itself. */
     rms_status (*adopt)(void *stream, rms_device_info *info, void **state, rms_error *error);
 
     /* Optional, since ABI 1.2. dweight may then also be f16 or bf16, if the device declares that

@@ -12,9 +12,11 @@
  * Streams    A call with a `stream` queues its work there: a cudaStream_t for CUDA, NULL for the
  *            default. Other calls use the default stream and wait for it, so synchronize your own
  *            streams before them. Host backends ignore streams, and are done when they return.
- * Versions   A program keeps working with every later library. A struct that may grow carries its
- *            size, in a `size` field or through a macro over a function named *_sized. The plain
- *            function of that name takes the struct as it was in 0.1.0. */
+ * Versions   A program keeps working with every later library. A struct that may grow starts with a
+ *            `size` field, which its *_defaults function or you set to its sizeof. It grows only at
+ *            its end, and a zero in a new field means the old behaviour. rms_convention and the
+ *            reports of the checkers have no such field: the functions that take them are macros,
+ *            which pass their size to a function named *_sized. */
 #ifndef RMSNORM_RMSNORM_H
 #define RMSNORM_RMSNORM_H
 

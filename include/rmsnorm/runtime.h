@@ -25,7 +25,7 @@ RMS_EXPORT const char *rms_feature_name(uint64_t feature);
 /* The dtype with this name, such as "bf16" or "bfloat16" in either case, else RMS_DTYPE_NONE. */
 RMS_EXPORT rms_dtype rms_dtype_named(const char *name);
 
-/* Both functions may run on many threads at once. */
+/* A source of host memory. Both functions may run on many threads at once. */
 typedef struct rms_allocator {
     void *(*allocate)(size_t bytes, size_t alignment); /* NULL on failure */
     void (*free)(void *memory);                        /* never given NULL */

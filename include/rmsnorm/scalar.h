@@ -1,5 +1,5 @@
-/* One element at a time, in any dtype. Integer arithmetic keeps the conversions exact whatever the
- * thread's rounding and flush-to-zero modes are. Pure functions: they cannot fail. */
+/* Loads, stores and rounds one element at a time, in any dtype. The conversions use only integer
+ * arithmetic, so they do not depend on the thread's rounding and flush-to-zero modes. */
 #ifndef RMSNORM_SCALAR_H
 #define RMSNORM_SCALAR_H
 
@@ -7,50 +7,56 @@
 
 #include "types.h"
 
-/* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): it supposes other dtypes */
+/* The analyzer assumes that these two may get other dtypes than those that they take.
+ * NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 
-/* The value of an f16, bf16 or f32 bit pattern. */
+/* Returns the value of an f16, bf16 or f32 bit pattern. It rebuilds the pattern as that of a
+ * double, which has 52 fraction bits under 11 exponent bits, and a bias of 1023. */
 static inline double rms_decode(uint32_t bits, rms_dtype dtype) {
-    const int sign_at = 8 * (int)rms_dtype_size(dtype) - 1;
+    const int sign_position = 8 * (int)rms_dtype_size(dtype) - 1;
     const int fraction_bits = rms_fraction_bits(dtype);
-    const int all_ones = (1 << (sign_at - fraction_bits)) - 1;
-    int exponent = (int)(bits >> fraction_bits) & all_ones;
+    const int max_exponent = (1 << (sign_position - fraction_bits)) - 1, bias = max_exponent / 2;
+    int exponent = (int)(bits >> fraction_bits) & max_exponent;
     uint64_t fraction = (uint64_t)bits << (64 - fraction_bits) >> 12;
-    if (exponent == all_ones) {
+    if (exponent == max_exponent) { /* infinity or NaN */
         exponent = 2047;
-    } else if (exponent != 0) {
-        exponent += 1023 - all_ones / 2;
-    } else if (fraction != 0) {
+    } else if (exponent != 0) { /* a normal number */
+        exponent += 1023 - bias;
+    } else if (fraction != 0) { /* a subnormal, whose leading one becomes the implicit bit */
         const int shift = __builtin_clzll(fraction) - 11;
         fraction = fraction << (shift + 12) >> 12;
-        exponent = 1024 - all_ones / 2 - shift;
+        exponent = 1024 - bias - shift;
     }
-    const uint64_t wide = (uint64_t)(bits >> sign_at) << 63 | (uint64_t)exponent << 52 | fraction;
+    const uint64_t sign = bits >> sign_position;
+    const uint64_t wide = sign << 63 | (uint64_t)exponent << 52 | fraction;
     double value;
     memcpy(&value, &wide, sizeof value);
     return value;
 }
 
-/* The f16, bf16 or f32 bit pattern nearest to a value, ties to even. */
+/* Returns the f16, bf16 or f32 bit pattern that is nearest to a value, with ties to even. */
 static inline uint32_t rms_encode(double value, rms_dtype dtype) {
-    const int sign_at = 8 * (int)rms_dtype_size(dtype) - 1;
+    const int sign_position = 8 * (int)rms_dtype_size(dtype) - 1;
     const int fraction_bits = rms_fraction_bits(dtype);
-    const int all_ones = (1 << (sign_at - fraction_bits)) - 1;
-    const uint32_t infinity = (uint32_t)all_ones << fraction_bits;
+    const int max_exponent = (1 << (sign_position - fraction_bits)) - 1, bias = max_exponent / 2;
+    const uint32_t infinity = (uint32_t)max_exponent << fraction_bits;
     uint64_t wide;
     memcpy(&wide, &value, sizeof wide);
-    const uint32_t sign = (uint32_t)(wide >> 63) << sign_at;
-    const int exponent = (int)(wide << 1 >> 53) - 1023 + all_ones / 2;
-    if (wide << 1 > UINT64_C(2047) << 53) return sign | infinity | 1U << (fraction_bits - 1);
-    if (exponent >= all_ones) return sign | infinity;
-    if (exponent < -fraction_bits) return sign;
+    const uint32_t sign = (uint32_t)(wide >> 63) << sign_position;
+    const int exponent = (int)(wide << 1 >> 53) - 1023 + bias;
+    const bool is_nan = wide << 1 > UINT64_C(2047) << 53;
+    if (is_nan) return sign | infinity | 1U << (fraction_bits - 1);
+    if (exponent >= max_exponent) return sign | infinity;
+    if (exponent < -fraction_bits) return sign; /* less than half of the smallest subnormal */
 
-    const int dropped = 52 - fraction_bits + (exponent < 1 ? 1 - exponent : 0);
+    /* A subnormal result drops more bits. Adding just under half of the last kept bit, and one more
+     * if that bit is odd, rounds to nearest even. */
+    const int dropped_bits = 52 - fraction_bits + (exponent < 1 ? 1 - exponent : 0);
     uint64_t significand = (wide << 12 >> 12) | UINT64_C(1) << 52;
-    significand += (UINT64_C(1) << (dropped - 1)) - 1 + (significand >> dropped & 1);
+    significand += (UINT64_C(1) << (dropped_bits - 1)) - 1 + (significand >> dropped_bits & 1);
     /* The leading one, and any carry out of the rounding, add into the exponent. */
-    const uint32_t base = exponent < 1 ? 0 : (uint32_t)(exponent - 1) << fraction_bits;
-    return sign | (base + (uint32_t)(significand >> dropped));
+    const uint32_t exponent_below = exponent < 1 ? 0 : (uint32_t)(exponent - 1) << fraction_bits;
+    return sign | (exponent_below + (uint32_t)(significand >> dropped_bits));
 }
 
 /* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
@@ -89,9 +95,11 @@ static inline void rms_store(void *array, rms_dtype dtype, int64_t index, double
         memcpy(element, &word, sizeof word);
         break;
     case RMS_F16:
+        half = (uint16_t)rms_encode(value, RMS_F16);
+        memcpy(element, &half, sizeof half);
+        break;
     case RMS_BF16:
-        half =
-            (uint16_t)(dtype == RMS_F16 ? rms_encode(value, RMS_F16) : rms_encode(value, RMS_BF16));
+        half = (uint16_t)rms_encode(value, RMS_BF16);
         memcpy(element, &half, sizeof half);
         break;
     case RMS_DTYPE_NONE: break;

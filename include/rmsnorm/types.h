@@ -44,31 +44,35 @@ typedef enum rms_dtype {
     RMS_BF16 = 4 | 16 << 8
 } rms_dtype;
 
+/* The size of one element, in bytes. */
 static inline int64_t rms_dtype_size(rms_dtype dtype) { return (int64_t)dtype >> 11; }
 
 /* Where bytes live, as a DLPack device type. A backend may use any of DLPack's values. */
 typedef int32_t rms_memory;
 enum { RMS_MEMORY_HOST = 1, RMS_MEMORY_CUDA = 2, RMS_MEMORY_OPENCL = 4, RMS_MEMORY_OTHER = 12 };
 
-/* The one list of dtypes: ROW(dtype, name, long name, bits of its fraction, feature). */
+/* The one list of dtypes. Its columns are the value, its name, its name in NumPy and PyTorch, the
+ * bits of its fraction, and the feature that a device declares for it. */
 #define RMS_DTYPES(ROW)                                                                            \
     ROW(RMS_F32, "f32", "float32", 23, RMS_FEATURE_F32)                                            \
     ROW(RMS_BF16, "bf16", "bfloat16", 7, RMS_FEATURE_BF16)                                         \
     ROW(RMS_F16, "f16", "float16", 10, RMS_FEATURE_F16)                                            \
     ROW(RMS_F64, "f64", "float64", 52, RMS_FEATURE_F64)
 
-/* These two are 0 for a value that is not in that list. */
+/* These two look a dtype up in that list, and return 0 for a value that is not there. */
 #define RMS_FRACTION_OF(value, name, long_name, fraction, feature) dtype == (value) ? (fraction):
 #define RMS_FEATURE_OF(value, name, long_name, fraction, feature) dtype == (value) ? (feature):
 static inline int rms_fraction_bits(rms_dtype dtype) { return RMS_DTYPES(RMS_FRACTION_OF) 0; }
 static inline uint64_t rms_dtype_feature(rms_dtype dtype) { return RMS_DTYPES(RMS_FEATURE_OF) 0; }
+#undef RMS_FRACTION_OF
+#undef RMS_FEATURE_OF
 
 /* The rules of docs/numerics.md that a device keeps. `rmsnorm conform` holds it to them. */
 enum {
-    RMS_PROMISE_ACCURATE = 1 << 0,
-    RMS_PROMISE_FULL_RANGE = 1 << 1,
-    RMS_PROMISE_SAME_BITS = 1 << 2,
-    RMS_FLUSHES_SUBNORMALS = 1 << 3 /* an admission: it may take any f32 subnormal for zero */
+    RMS_PROMISE_ACCURATE = 1 << 0,   /* its errors are within the tight bounds */
+    RMS_PROMISE_FULL_RANGE = 1 << 1, /* it is right where squares overflow or underflow f32 */
+    RMS_PROMISE_SAME_BITS = 1 << 2,  /* it follows the specified order of operations */
+    RMS_FLUSHES_SUBNORMALS = 1 << 3  /* not a promise: it may treat any f32 subnormal as zero */
 };
 
 /* A place in a device's memory. For host memory and CUDA the handle is an address. */

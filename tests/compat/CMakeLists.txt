@@ -1,17 +1,33 @@
-# 0.1.0/ holds that release's headers and its example plugin, and files that it wrote. They never
-# change. What is built here sees only those headers, and runs on today's libraries.
-set(released ${CMAKE_CURRENT_SOURCE_DIR}/0.1.0)
-
-add_library(released_plugin MODULE ${released}/example.c)
-set_target_properties(released_plugin PROPERTIES PREFIX "" OUTPUT_NAME rmsnorm-example
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_include_directories(released_plugin PRIVATE ${released}/include)
-target_link_libraries(released_plugin PRIVATE m)
-
-if(RMSNORM_TOOLS)
-  add_test(NAME compat_plugin COMMAND rmsnorm_command conform $<TARGET_FILE:released_plugin>)
-  rms_add_suite(compat_program program.c LIBRARIES rmsnorm::check rmsnorm::io)
-  target_include_directories(test_compat_program BEFORE PRIVATE ${released}/include)
-  target_compile_definitions(test_compat_program PRIVATE RELEASED="${released}"
-    PLUGIN="$<TARGET_FILE:released_plugin>")
+# Each folder here holds one release's headers, its example plugin, and files that it wrote. They
+# never change. What is built from them sees only those headers, and runs on today's libraries.
+if(NOT RMSNORM_TOOLS)
+  return()
 endif()
+
+# Builds test_program.c as compat_<name>, against the headers in `include`.
+function(add_program name include plugin)
+  rms_add_suite(compat_${name} test_program.c LIBRARIES rmsnorm::check rmsnorm::io)
+  target_include_directories(test_compat_${name} BEFORE PRIVATE ${include})
+  target_compile_definitions(test_compat_${name} PRIVATE
+    RELEASES="${CMAKE_CURRENT_SOURCE_DIR}" PLUGIN="$<TARGET_FILE:${plugin}>" ${ARGN})
+  add_dependencies(test_compat_${name} ${plugin})
+endfunction()
+
+set(releases 0.1.0 0.2.0)
+set(abi_minors 0 1)
+foreach(release abi_minor IN ZIP_LISTS releases abi_minors)
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${release})
+  add_library(plugin_${release} MODULE ${folder}/example.c)
+  set_target_properties(plugin_${release} PROPERTIES PREFIX "" OUTPUT_NAME rmsnorm-example
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${release})
+  target_include_directories(plugin_${release} PRIVATE ${folder}/include)
+  target_link_libraries(plugin_${release} PRIVATE m)
+  add_test(NAME compat_plugin_${release}
+    COMMAND rmsnorm_command conform $<TARGET_FILE:plugin_${release}>)
+
+  add_program(binary_${release} ${folder}/include plugin_${release} ABI_MINOR=${abi_minor})
+  set_target_properties(test_compat_binary_${release} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endforeach()
+
+# The same source also compiles, without a warning, against today's headers.
+add_program(source ${PROJECT_SOURCE_DIR}/include rmsnorm-example ABI_MINOR=RMS_ABI_MINOR)

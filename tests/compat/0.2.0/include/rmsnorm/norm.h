@@ -1,0 +1,96 @@
+/* The RMSNorm module. The rules in rmsnorm.h apply. Given a module of another class, a function
+ * here returns RMS_ERROR_ARGUMENT, or else NULL, rank 0 or NaN. */
+#ifndef RMSNORM_NORM_H
+#define RMSNORM_NORM_H
+
+#include "module.h"
+
+RMS_BEGIN_DECLS
+
+/* Whether the normalized value is rounded before the weight, and to whose dtype. */
+typedef enum rms_rounding {
+    RMS_ROUND_ONCE = 0,
+    RMS_ROUND_TO_INPUT = 1, /* Llama */
+    RMS_ROUND_TO_WEIGHT = 2 /* T5 */
+} rms_rounding;
+
+/* The dtype that a model gives y where x and the weight differ. */
+typedef enum rms_output_rule {
+    RMS_OUTPUT_INPUT = 0,
+    RMS_OUTPUT_WIDER = 1, /* Llama */
+    RMS_OUTPUT_WEIGHT = 2 /* T5: the weight's if that has 16 bits, else the wider */
+} rms_output_rule;
+
+/* Whether a model's layer has a gate. A call may bring one in any case. */
+typedef enum rms_gating {
+    RMS_GATE_NONE = 0,
+    RMS_GATE_OPTIONAL = 1, /* Mamba2 */
+    RMS_GATE_REQUIRED = 2  /* Qwen3-Next: a call without one fails */
+} rms_gating;
+
+/* The details in which model families differ. docs/models.md lists them. This may grow at its end,
+ * so the macros that take one pass its size along. */
+typedef struct rms_convention {
+    double eps;
+    double weight_offset;
+    rms_rounding rounding;
+    rms_output_rule output;
+    rms_gate_order gate_order; /* these two count only in a call that has a gate */
+    rms_activation gate_activation;
+    int64_t groups; /* 0 means 1 */
+    rms_gating gating;
+    uint32_t reserved; /* 0 */
+} rms_convention;
+
+/* "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next", with the default eps and one group.
+ * NULL for another name. */
+RMS_EXPORT const rms_convention *rms_convention_named(const char *name);
+
+/* What a convention means for given dtypes: the `early_rounding` to pass to rms_forward, and the
+ * dtype to make y in. `weight` is RMS_DTYPE_NONE without affine. Pure functions. */
+RMS_EXPORT rms_dtype rms_convention_early_rounding(const rms_convention *convention, rms_dtype x,
+                                                   rms_dtype weight);
+RMS_EXPORT rms_dtype rms_convention_output_dtype(const rms_convention *convention, rms_dtype x,
+                                                 rms_dtype weight);
+
+/* With a parameter "weight": f32 ones that require grad. rms_norm_new takes eps 1e-6. */
+RMS_EXPORT rms_status rms_norm_new(rms_device *device, rms_shape normalized_shape,
+                                   rms_module **norm);
+RMS_EXPORT rms_status rms_norm_with_eps(rms_device *device, rms_shape normalized_shape, double eps,
+                                        rms_module **norm);
+/* With no parameter. */
+RMS_EXPORT rms_status rms_norm_without_affine(rms_device *device, rms_shape normalized_shape,
+                                              double eps, rms_module **norm);
+/* With a weight that has a shape and no memory. Whatever needs its values fails until
+ * rms_norm_set_weight or rms_module_load_state_dict fills it. */
+RMS_EXPORT rms_status rms_norm_placeholder(rms_device *device, rms_shape normalized_shape,
+                                           double eps, rms_module **norm);
+
+RMS_EXPORT rms_shape rms_norm_normalized_shape(const rms_module *norm);
+RMS_EXPORT double rms_norm_eps(const rms_module *norm);
+/* NULL without affine. What you write into it takes effect at the next forward. */
+RMS_EXPORT rms_tensor *rms_norm_weight(const rms_module *norm);
+
+/* Copies `weight`, from any device, and takes its dtype. It has the normalized shape, or is flat
+ * with as many elements. The gradient stays. */
+RMS_EXPORT rms_status rms_norm_set_weight(rms_module *norm, const rms_tensor *weight);
+
+/* Setting a convention leaves the weight as it is. Forward writes y in the dtype that y has. */
+RMS_EXPORT const rms_convention *rms_norm_convention(const rms_module *norm);
+RMS_EXPORT rms_status rms_norm_set_convention(rms_module *norm, const rms_convention *convention);
+RMS_EXPORT rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
+                                                    const rms_convention *convention);
+#define rms_norm_set_convention(...)                                                               \
+    rms_norm_set_convention_sized(sizeof(rms_convention), __VA_ARGS__)
+
+/* rms_module_forward and rms_module_backward with a gate, which acts as the convention says. With a
+ * NULL gate they are those functions. dx and dgate may each be NULL. */
+RMS_EXPORT rms_status rms_norm_forward_gated(const rms_module *norm, const rms_tensor *x,
+                                             const rms_tensor *gate, rms_tensor *y, void *stream);
+RMS_EXPORT rms_status rms_norm_backward_gated(rms_module *norm, const rms_tensor *x,
+                                              const rms_tensor *gate, const rms_tensor *dy,
+                                              rms_tensor *dx, rms_tensor *dgate, void *stream);
+
+RMS_END_DECLS
+
+#endif

@@ -1,0 +1,1 @@
+rms_add_core_suites(core gradients load module norm)

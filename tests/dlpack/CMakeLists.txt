@@ -1,1 +1,0 @@
-rms_add_suite(dlpack test_dlpack.c)
