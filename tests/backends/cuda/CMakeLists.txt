@@ -1,5 +1,6 @@
 set(backend ${PROJECT_SOURCE_DIR}/backends/cuda)
 set(emulated_folder ${CMAKE_CURRENT_BINARY_DIR}/emulated)
+include_directories(.)
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -30,8 +31,10 @@ list(TRANSFORM sources PREPEND emulated_ OUTPUT_VARIABLE emulated_kernels)
 rms_add_backend(cuda-emulated TEST_FOLDER ${emulated_folder})
 target_link_libraries(rmsnorm-cuda-emulated PRIVATE emulator ${emulated_kernels})
 
-set(portable_tests layer.c graphs.c guest.c offsets.c plans.c)
-rms_add_suite(cuda_emulated ${portable_tests} planner.c failures.c register.c strictness.c bad_kernels.cpp
+set(portable_tests layer.c runtime/test_graphs.c runtime/test_host_program.c
+  kernels/test_offsets.c kernels/test_shapes.c)
+rms_add_suite(cuda_emulated ${portable_tests} plan/test_plan.c runtime/test_failures.c
+  emulator/register_backend.c emulator/test_emulator.c emulator/bad_kernels.cpp
   LIBRARIES emulator ${emulated_kernels})
 target_compile_definitions(test_cuda_emulated PRIVATE EMULATED)
 
@@ -43,17 +46,17 @@ function(add_timer name)
 endfunction()
 
 add_timer(cuda_times_emulated emulator ${emulated_kernels})
-target_sources(cuda_times_emulated PRIVATE register.c)
+target_sources(cuda_times_emulated PRIVATE emulator/register_backend.c)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-# Runs a function of command.py, with the remaining arguments.
+# Runs a function of test_cuda_command.py, with the remaining arguments.
 function(add_command_test name function)
   if(NOT RMSNORM_TOOLS)
     return()
   endif()
   add_test(NAME ${name}
-    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/command.py ${function} ${ARGN})
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_cuda_command.py ${function} ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
     "RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>;RMSNORM_PLUGIN_PATH=${emulated_folder}")
 endfunction()
@@ -128,4 +131,4 @@ string(MAKE_C_IDENTIFIER "ptx;${architectures}" ptx_folder)
 set(ptx_folder ${CMAKE_CURRENT_BINARY_DIR}/${ptx_folder})
 file(MAKE_DIRECTORY ${ptx_folder})
 target_compile_options(rmsnorm_cuda_kernels PRIVATE --keep --keep-dir=${ptx_folder})
-add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx.py ${ptx_folder})
+add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/kernels/test_ptx.py ${ptx_folder})

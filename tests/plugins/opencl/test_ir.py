@@ -9,7 +9,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[2] / "plugins/opencl"
+FOLDER = Path(__file__).parents[3] / "plugins/opencl"
 SOURCE = "".join((FOLDER / name).read_text() for name in ("job.h", "elements.cl", "norm.cl"))
 TARGETS = {
     "spir64": ["--target=spir64"],
