@@ -20,7 +20,7 @@ RMS_BEGIN_DECLS
 #define EACH_OUTPUT(r) for (rms_role r = next_output(RMS_X); (r) < RMS_ROLES; (r) = next_output(r))
 
 static inline rms_role next_output(rms_role after) {
-    int role = after + 1;
+    int role = (int)after + 1;
     while (role < RMS_ROLES && !rms_roles[role].is_output) role++;
     return (rms_role)role;
 }
@@ -50,6 +50,7 @@ typedef struct call_options {
 #undef OPTION_FIELD
 } call_options;
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name of a new variable */
 #define EACH_OPTION(o) for (int o = 0; (o) < RMS_OPTIONS; (o)++)
 
 static inline const char *option_name(int option) { return rms_options[option].field.name; }

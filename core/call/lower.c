@@ -14,7 +14,8 @@ typedef struct needs {
 
 static inline rms_status check_operand(const norm_call *call, rms_role role) {
     const rms_tensor *tensor = call->tensors[role], *x = call->tensors[RMS_X];
-    if (!tensor || !tensor->storage) return tensor_check_has_values(tensor, role_name(role));
+    if (!tensor) return FAIL(RMS_ERROR_ARGUMENT, "%s is NULL", role_name(role));
+    if (!tensor->storage) return tensor_check_has_values(tensor, role_name(role));
     const rms_role needed = rms_roles[role].needs;
     if (needed && !call->tensors[needed])
         return FAIL(RMS_ERROR_ARGUMENT, "%s is given, but %s is NULL", role_name(role),
@@ -27,6 +28,8 @@ static inline rms_status check_operand(const norm_call *call, rms_role role) {
 
 /* Checks and lists the operands of the call's direction, and points the rms_call at them. */
 static rms_status lower_operands(const norm_call *call, lowered_call *lowered, needs *needed) {
+    if (!call->tensors[RMS_X]) return FAIL(RMS_ERROR_ARGUMENT, "x is NULL");
+    lowered->device = call->tensors[RMS_X]->device;
     operand *next = lowered->operands;
     bool has_output = false;
     lowered->has_reduced_output = false;
@@ -36,6 +39,7 @@ static rms_status lower_operands(const norm_call *call, lowered_call *lowered, n
         TRY(check_operand(call, r));
         const rms_dtype dtype = tensor->layout.dtype;
         next->role = r;
+        next->is_output = rms_roles[r].is_output;
         next->tensor = tensor;
         next->elements = &tensor->layout;
         next->for_backend.dtype = dtype;
@@ -49,27 +53,32 @@ static rms_status lower_operands(const norm_call *call, lowered_call *lowered, n
         lowered->has_reduced_output |= is_reduced(r);
     }
     lowered->operand_count = (int)(next - lowered->operands);
-    lowered->device = call->tensors[RMS_X]->device;
     return has_output ? RMS_OK : FAIL(RMS_ERROR_ARGUMENT, "the call has no output: all are NULL");
 }
 
+/* An output may be exactly an input of x's shape, which is a call in place. It may not share an
+ * element with another operand in any other way. */
+static rms_status check_pair(const operand *output, const operand *other, bool opaque_handles) {
+    const bool may_be_in_place =
+        !other->is_output && !is_broadcast(output->role) && !is_broadcast(other->role);
+    if (may_be_in_place && layouts_coincide(output->elements, other->elements, opaque_handles))
+        return RMS_OK;
+    if (!layouts_overlap(output->elements, other->elements, opaque_handles)) return RMS_OK;
+    return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps %s%s", role_name(output->role),
+                role_name(other->role),
+                may_be_in_place ? " without being exactly the same elements" : "");
+}
+
 static rms_status check_overlap(const lowered_call *lowered, const operand *output) {
-    const bool opaque = lowered->device->backend.opaque_handles;
-    const layout *written = output->elements;
-    if (!layout_is_packed(written) && layout_overlaps_itself(written))
+    if (!layout_is_packed(output->elements) && layout_overlaps_itself(output->elements))
         return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps itself: its strides repeat an element",
                     role_name(output->role));
+    const bool opaque_handles = lowered->device->backend.opaque_handles;
     EACH_OPERAND (other, lowered) {
-        const bool is_input = !rms_roles[other->role].is_output;
-        if (!is_input && other >= output) continue; /* each pair of outputs is checked once */
-        if (!spans_meet(written, other->elements, opaque)) continue;
-        const bool may_be_in_place =
-            is_input && !is_broadcast(output->role) && !is_broadcast(other->role);
-        if (may_be_in_place && layouts_coincide(written, other->elements, opaque)) continue;
-        if (layouts_overlap(written, other->elements, opaque))
-            return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps %s%s", role_name(output->role),
-                        role_name(other->role),
-                        may_be_in_place ? " without being exactly the same elements" : "");
+        if (other->is_output && other >= output)
+            continue; /* each pair of outputs is checked once */
+        if (spans_meet(output->elements, other->elements, opaque_handles))
+            TRY(check_pair(output, other, opaque_handles));
     }
     return RMS_OK;
 }
@@ -130,7 +139,7 @@ rms_status lower_call(const norm_call *call, lowered_call *lowered) {
 
     EACH_OPERAND (each, lowered) {
         each->broadcast_axes = lowered->shape.broadcast_axes[each->role];
-        if (!rms_roles[each->role].is_output) continue;
+        if (!each->is_output) continue;
         TRY(check_overlap(lowered, each));
         if (is_reduced(each->role))
             each->for_backend.dtype =

@@ -11,6 +11,7 @@
 
 typedef struct operand {
     rms_role role;
+    bool is_output;
     axis_set broadcast_axes; /* the leading axes of x that it repeats along, or is summed over */
     const rms_tensor *tensor;
     const layout *elements;  /* the whole tensor's, or those of the piece that is being run */

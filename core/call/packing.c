@@ -107,8 +107,8 @@ rms_status packing_begin(lowered_call *lowered, rms_buffer scratch) {
         if (!each->is_packed) continue;
         each->for_backend.buffer = scratch;
         scratch.offset += packed_bytes(lowered, each);
-        const bool is_read = !rms_roles[each->role].is_output ||
-                             (is_reduced(each->role) && lowered->for_backend.accumulate);
+        const bool is_read =
+            !each->is_output || (is_reduced(each->role) && lowered->for_backend.accumulate);
         if (is_read) TRY(copy_rows(lowered, each, INTO_SCRATCH));
     }
     return RMS_OK;
@@ -118,7 +118,7 @@ rms_status packing_end(const lowered_call *lowered) {
     EACH_OPERAND (each, lowered) {
         /* Only the last piece of a call writes a reduced output. */
         const bool is_unfinished = is_reduced(each->role) && lowered->for_backend.rows_after > 0;
-        if (each->is_packed && rms_roles[each->role].is_output && !is_unfinished)
+        if (each->is_packed && each->is_output && !is_unfinished)
             TRY(copy_rows(lowered, each, OUT_OF_SCRATCH));
     }
     return RMS_OK;

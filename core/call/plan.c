@@ -123,7 +123,8 @@ static int64_t choose_piece_rows(const lowered_call *lowered, int64_t packed_byt
         if (each->is_packed && !each->broadcast_axes)
             bytes_per_row += lowered->shape.width * rms_dtype_size(each->for_backend.dtype);
     }
-    return bytes_per_row > most_bytes / rows ? larger(most_bytes / bytes_per_row, 1) : rows;
+    if (bytes_per_row == 0 || bytes_per_row <= most_bytes / rows) return rows;
+    return larger(most_bytes / bytes_per_row, 1);
 }
 
 /* Pieces cut one axis of x, and hold all of each later axis. So they come in two shapes at most:

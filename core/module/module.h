@@ -30,8 +30,10 @@ struct rms_module {
     bool has_stale_caches; /* they come from a load or a move that was undone */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a new variable */
 #define EACH_CHILD(child, module)                                                                  \
     for (const module_child *child = (module)->children; child; (child) = (child)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Backward needs forward's inputs again. So in training mode, this refuses a y that overlaps the
  * input, which the message calls `name`. */

@@ -6,9 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_TERMS (2 * RMS_MAX_RANK + 1) /* the axes of two layouts, and the bytes of an element   \
-                                          */
-#define MAX_STEPS 100000                 /* the search takes about a millisecond for this many */
+#define MAX_TERMS                                                                                  \
+    (2 * RMS_MAX_RANK + 1) /* the axes of two layouts, and the bytes of an element                 \
+                            */
+#define MAX_STEPS 100000   /* the search takes about a millisecond for this many */
 
 /* target = the sum of stride × index over the terms, with each index from 0 to `most`. The strides
  * are positive, distinct and in falling order, and a term of zeros follows the last one. */
