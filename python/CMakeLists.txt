@@ -1,4 +1,5 @@
-# The wheel's folder is an ordinary install prefix (bin, lib, include, share), plus this module.
+# Builds rmsnorm._native. The package's folder in a wheel is an ordinary install prefix (bin, lib,
+# include, share), with this module and the Python files at its top.
 
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
@@ -10,7 +11,12 @@ find_package(nanobind CONFIG QUIET)
 rms_require(nanobind_FOUND "nanobind 3, which `pip install .` fetches itself" -DRMSNORM_PYTHON=OFF)
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
-  src/arrays.cpp src/devices.cpp src/errors.cpp src/explain.cpp src/keywords.cpp src/module.cpp src/reports.cpp)
+  src/module.cpp src/backends.cpp src/functions.cpp src/tables.cpp
+  src/arrays/held_array.cpp
+  src/call/devices.cpp src/call/keywords.cpp src/call/operands.cpp src/call/options.cpp
+  src/call/outputs.cpp src/call/run.cpp
+  src/checking/cases.cpp src/checking/check.cpp src/checking/difference.cpp src/checking/explain.cpp)
+# src is on the path so that <rmsnorm/dlpack.h> finds our <dlpack/dlpack.h>.
 target_include_directories(_native PRIVATE src ${PROJECT_SOURCE_DIR})
 target_compile_options(nanobind-static PRIVATE -w) # its source is not written to our warnings
 target_link_libraries(_native PRIVATE rmsnorm::rmsnorm rmsnorm::check)

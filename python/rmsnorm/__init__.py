@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from . import _native
-from ._backends import backends
-from ._check import check
-from ._conform import ConformReport, Finding, conform
-from ._explain import Explanation, explain
+from ._backends import Backend, Device, backends
+from ._checking.check import check
+from ._checking.check_report import CheckReport, OutputReport
+from ._checking.conform import conform
+from ._checking.conform_report import ConformReport, Finding
+from ._checking.difference import Difference
+from ._checking.explain import Explanation, explain
 from ._functions import add_rms_norm, rms_norm, rms_norm_backward
-from ._reports import Backend, CheckReport, Device, Difference, OutputReport
 
 __all__ = [
     "Backend",
@@ -33,10 +35,10 @@ __version__: str = _native.version
 
 
 def get_prefix() -> str:
-    """The folder of the C libraries and their SDK, for CMake's CMAKE_PREFIX_PATH."""
+    """Returns the folder of the C libraries and their SDK, for CMake's CMAKE_PREFIX_PATH."""
     return str(Path(_native.__file__).parent)
 
 
 def get_include() -> str:
-    """The folder to give a compiler's -I, so that it finds <rmsnorm/plugin.h>."""
+    """Returns the folder to give a compiler's -I, so that it finds <rmsnorm/plugin.h>."""
     return str(Path(get_prefix(), "include"))

@@ -1,10 +1,15 @@
-"""Becomes the native command, so that its exit statuses and signals are the user's."""
+"""The `rmsnorm` command of a pip install.
+
+It replaces this process with the native command, so that signals and the exit status need no relay.
+"""
 
 import os
 import sys
 
 from . import get_prefix
 from ._plugins import FOLDERS
+
+_EXIT_CANNOT_RUN = 2  # as the native command has it
 
 
 def main() -> int:
@@ -16,10 +21,12 @@ def main() -> int:
             "with pip's --force-reinstall --no-cache-dir.",
             file=sys.stderr,
         )
-        return 2
-    if FOLDERS:  # the command starts no other program that could inherit this
-        given = os.environb.get(b"RMSNORM_PLUGIN_PATH")
-        os.environb[b"RMSNORM_PLUGIN_PATH"] = given + b":" + FOLDERS if given else FOLDERS
+        return _EXIT_CANNOT_RUN
+    if FOLDERS:
+        # The command cannot read entry points, so it learns of those backends through the variable.
+        # It starts no other program that could inherit that.
+        users_path = os.environb.get(b"RMSNORM_PLUGIN_PATH")
+        os.environb[b"RMSNORM_PLUGIN_PATH"] = users_path + b":" + FOLDERS if users_path else FOLDERS
     os.execv(command, [command, *sys.argv[1:]])
 
 

@@ -1,9 +1,14 @@
-"""Forward and backward on any library's arrays. The C library has the defaults."""
+"""The public functions: forward and backward on the arrays of any library.
+
+They only spell out and document the keywords. The native module reads those by the tables of
+<rmsnorm/options.h>, and the C library checks them. So to add an option to this package, add its
+keyword here, to each function whose direction takes it.
+"""
 
 from os import PathLike
 from typing import Any, Literal, TypeVar
 
-from . import _arrays, _native
+from . import _native
 
 Array = TypeVar("Array")
 BackendName = str | PathLike[str]
@@ -27,28 +32,30 @@ def rms_norm(
     gate_activation: Activation = "silu",
     groups: int = 1,
 ) -> Array:
-    """y = x / sqrt(mean(x²) + eps) * (weight + weight_offset), over x's trailing dimensions.
+    """Returns x / sqrt(mean(x²) + eps) * (weight + weight_offset), over x's trailing dimensions.
 
     Args:
         x: A NumPy array or DLPack tensor of float16, bfloat16, float32 or float64.
-        weight: Of the normalized dimensions' shape, or flat. Its dtype may differ from x's.
-        eps: Added to the mean square.
-        out: Where to write y. It may be x.
-        backend: A name such as "cpu" or "cuda:1", or a plugin's path. By default RMSNORM_BACKEND,
-            and without that the best backend for x's device.
-        axis: The first normalized dimension. By default they are the weight's, else the last.
-        weight_offset: Gemma's is 1.
-        early_rounding: A 16-bit dtype to round to before the weight, as Llama does.
-        dtype: y's, where there is no `out`. By default x's.
-        gate: Of x's shape. Its activation multiplies y.
-        gate_order: With "before", that multiplies x instead, before it is normalized.
-        gate_activation: "silu" or "sigmoid".
-        groups: So many equal parts of a row are each normalized by themselves.
+        weight: Has the shape of the normalized dimensions, or is flat with as many elements. Its
+            dtype may differ from x's.
+        eps: Is added to the mean square.
+        out: An array to write the result into. It may be x itself.
+        backend: A name such as "cpu" or "cuda:1", or a plugin's path. The default is
+            RMSNORM_BACKEND or, if that is not set, the best backend for x's device.
+        axis: The first dimension to normalize. By default, as many are normalized as the weight
+            has, or else the last one.
+        weight_offset: Is added to the weight. Gemma uses 1.
+        early_rounding: A 16-bit dtype to round the normalized value to before the weight
+            multiplies it, as Llama does.
+        dtype: The dtype of the result, if there is no `out`. The default is x's.
+        gate: An array of x's shape, whose activation multiplies the result.
+        gate_order: With "before", the gate's activation multiplies x before it is normalized.
+        gate_activation: The gate's activation function, "silu" or "sigmoid".
+        groups: Cuts a row into this many equal parts, and normalizes each by itself.
     """
     if out is not None and dtype is not None:
         raise TypeError("give out or dtype, not both")
-    y: Array = _native.forward(
-        _arrays,
+    outputs: dict[str, Array] = _native.forward_on_arrays(
         backend,
         x=x,
         weight=weight,
@@ -62,8 +69,8 @@ def rms_norm(
         gate_order=gate_order,
         gate_activation=gate_activation,
         groups=groups,
-    )[0]
-    return y
+    )
+    return outputs["y"]
 
 
 def add_rms_norm(
@@ -85,13 +92,13 @@ def add_rms_norm(
 ) -> tuple[Array, Array]:
     """Returns (rms_norm(sum), sum), where sum = x + residual, from one pass over memory.
 
-    The sum goes to `sum_out`, which may be x or residual; by default it has the wider of
-    their dtypes. What is normalized is the sum as stored. The other arguments are rms_norm's.
+    The sum is written into `sum_out`, which may be x or the residual. Without that, it is a new
+    array in the wider of their dtypes. It is normalized as it is stored, after rounding. The other
+    arguments are as in `rms_norm`.
     """
     if residual is None:
         raise TypeError("residual must be a NumPy array or a DLPack tensor, not None")
-    y, total = _native.forward(
-        _arrays,
+    outputs = _native.forward_on_arrays(
         backend,
         x=x,
         residual=residual,
@@ -107,7 +114,7 @@ def add_rms_norm(
         gate_activation=gate_activation,
         groups=groups,
     )
-    return y, total
+    return outputs["y"], outputs["sum"]
 
 
 def rms_norm_backward(
@@ -129,23 +136,24 @@ def rms_norm_backward(
     groups: int = 1,
     dgate: Any = None,
 ) -> tuple[Any, ...]:
-    """Returns (dx, dweight), or with a gate (dx, dweight, dgate). dx and dgate have their inputs'
-    dtypes. dweight is float32, or float64 where x, the weight or dx is, and None without a weight.
+    """Returns the gradients (dx, dweight), or (dx, dweight, dgate) if there is a gate.
+
+    dx and dgate have the dtypes of x and the gate. dweight is None if there is no weight. Otherwise
+    it is float32, or float64 if x, the weight or dx is. The arguments that are not listed here are
+    as in `rms_norm`, and must have the values that they had there.
 
     Args:
-        x: Forward's x or, after add_rms_norm, the sum.
-        weight: As in forward, like eps, backend, axis, weight_offset, the gate and groups.
+        x: The x of `rms_norm`, or the sum that `add_rms_norm` returned.
         dy: The gradient of y.
-        dx: Where to write x's gradient. It may be dy.
-        dweight: Where to write the weight's gradient.
-        dsum: The gradient of add_rms_norm's sum. dx is then that of both addends.
-        accumulate: Add to what `dweight` holds.
-        dgate: Where to write the gate's gradient.
+        dx: An array to write x's gradient into. It may be dy itself.
+        dweight: An array to write the weight's gradient into.
+        dsum: The gradient of `add_rms_norm`'s sum. dx is then the gradient of both addends.
+        accumulate: Adds to what `dweight` holds, in place of overwriting it.
+        dgate: An array to write the gate's gradient into.
     """
     if accumulate and dweight is None:
         raise TypeError("accumulate needs a dweight to add to")
-    x_grad, weight_grad, gate_grad = _native.backward(
-        _arrays,
+    outputs = _native.backward_on_arrays(
         backend,
         x=x,
         weight=weight,
@@ -163,4 +171,6 @@ def rms_norm_backward(
         groups=groups,
         dgate=dgate,
     )
-    return (x_grad, weight_grad) if gate is None else (x_grad, weight_grad, gate_grad)
+    if gate is None:
+        return outputs["dx"], outputs.get("dweight")
+    return outputs["dx"], outputs.get("dweight"), outputs["dgate"]

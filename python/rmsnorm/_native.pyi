@@ -1,27 +1,62 @@
-# Keywords are the names in the tables of args.h, and OUTPUT_dtype. `arrays` is the module _arrays,
-# and the second argument the backend. For PyTorch tensors that may be used as they are and that
-# include the outputs, they are None and the Queue.
-from collections.abc import Callable, Collection
-from types import ModuleType
-from typing import Any
+# The module that python/src builds.
+#
+# The keywords of a call come from the lists in <rmsnorm/options.h>: an operand's name for its array,
+# an option's name for its value, and an output's name with `_dtype` for the dtype to allocate it in.
+# None leaves out an optional operand. A `backend` is a name, a plugin's path, or None for the default.
+from collections.abc import Callable
+from typing import Any, TypedDict, type_check_only
 
 version: str
-check_keywords: list[str]
 
-def forward(arrays: ModuleType | None, where: object, /, **keywords: object) -> list[Any]: ...
-def backward(arrays: ModuleType | None, where: object, /, **keywords: object) -> list[Any]: ...
-def check(
-    arrays: ModuleType, first: object, second: object, /, **keywords: object
-) -> dict[str, Any]: ...
-def explain(arrays: ModuleType, /, **keywords: object) -> dict[str, Any]: ...
-def compare(arrays: ModuleType, /, *, x: object, y: object) -> dict[str, Any]: ...
-def visit_cases(
-    visit: Callable[[str, dict[str, Any], dict[str, Any]], None],
-    dtype: str,
-    names: Collection[str],
-    full_range: bool,
-    /,
-) -> None: ...
-def backends() -> list[dict[str, Any]]: ...
-def convention(name: str, x: str, weight: str, /) -> tuple[float, str | None, str, str]: ...
+# --- Forward and backward ---
+
+def forward_on_arrays(backend: object, /, **keywords: object) -> dict[str, Any]:
+    """Takes arrays of any library, and returns the outputs by name. It allocates each output that
+    is not given and whose input is, so a call with a residual also returns `sum`."""
+
+def backward_on_arrays(backend: object, /, **keywords: object) -> dict[str, Any]: ...
+def forward(queue: object, /, **keywords: object) -> None:
+    """The quick way for PyTorch tensors, which calls no Python code. The caller allocates the
+    outputs, and sees to autograd and negated views. `queue` is a Queue or None, as `queue_of` gives.
+    The backend is the default one, and a dtype is quickest by name."""
+
+def backward(queue: object, /, **keywords: object) -> None: ...
 def advise_huge_pages(address: int, size: int, /) -> None: ...
+
+# --- The C library's tables ---
+
+operands: list[dict[str, Any]]  # the fields of each Operand
+option_names: list[str]
+default_eps: float
+
+@type_check_only
+class ConventionKeywords(TypedDict):
+    weight_offset: float
+    early_rounding: str | None
+    dtype: str  # of y
+    gate_order: str
+
+def convention(name: str, x_dtype: str, weight_dtype: str, /) -> ConventionKeywords:
+    """The keywords of `rms_norm` that follow a model's convention, such as "llama"."""
+
+def fraction_bits(dtype: str, /) -> int:
+    """The number of bits in the fraction of a dtype, or 0 for a name that is none of ours."""
+
+# --- Reports. Each dict holds the fields of the public class that is named beside it. ---
+
+def backends() -> list[dict[str, Any]]: ...  # Backend
+def check(
+    first: object, second: object, /, **keywords: object
+) -> dict[str, Any]: ...  # CheckReport
+def explain(**keywords: object) -> dict[str, Any]: ...  # Explanation
+
+class RunningDifference:
+    def add(self, case: str, /, *, x: object, y: object) -> None: ...
+    def total(self) -> dict[str, Any]: ...  # Difference
+
+def visit_cases(
+    visit: Callable[..., None], dtype: str, keywords: set[str], full_range: bool
+) -> None:
+    """Calls visit(description=..., inputs=..., options=...) for each conformance case that needs no
+    features beyond those of this dtype and these keywords. `options` has only those that are not
+    at their defaults."""

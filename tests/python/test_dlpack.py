@@ -10,7 +10,7 @@ import torch
 from support import assert_close, assert_same_bits, exact_backward, exact_forward, noise
 
 import rmsnorm
-from rmsnorm._library import Library, Queue
+from rmsnorm._arrays.library import Library, Queue
 from rmsnorm.torch import RMSNorm
 
 X, WEIGHT, DY = noise(3, 20), noise(20), noise(3, 20, seed=1)
@@ -171,9 +171,10 @@ def test_a_librarys_queue_gives_the_stream_and_the_scratch(notes, monkeypatch):
 
     def allocate(size):
         scratches.append(np.empty(size, np.uint8))
-        return scratches[-1], scratches[-1].ctypes.data
+        return scratches[-1]
 
-    monkeypatch.setattr(Library, "queue", lambda self, array: Queue(0xABC0, allocate))
+    queue = Queue(0xABC0, allocate, address_of=lambda scratch: scratch.ctypes.data)
+    monkeypatch.setattr(Library, "queue", lambda self, array: queue)
     dx, dweight, buffers = np.empty_like(X), np.empty_like(WEIGHT), notes.buffers
     rmsnorm.rms_norm(Placed(X), Placed(WEIGHT), out=Placed(dx))
     assert not scratches

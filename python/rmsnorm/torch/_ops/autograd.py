@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ..._torch import empty_like
+from ..._arrays.torch_tensors import empty_like
 from . import formula as _formula
 from . import kernels as _kernels
 from . import operators as _operators

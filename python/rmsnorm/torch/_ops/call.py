@@ -74,11 +74,15 @@ CONVENTIONS = "plain", "llama", "gemma", "t5", "mamba2", "qwen3-next"
 # The C library's rules as tables, which a compiler can read. For a convention and the dtypes of x
 # and the weight: the weight's offset, the early rounding and y's dtype.
 RULES = {
-    (name, DTYPES[x], DTYPES[weight]): (offset, DTYPES.get(rounding or ""), DTYPES[y])
+    (name, DTYPES[x], DTYPES[weight]): (
+        keywords["weight_offset"],
+        DTYPES.get(keywords["early_rounding"] or ""),
+        DTYPES[keywords["dtype"]],
+    )
     for name, x, weight in product(CONVENTIONS, DTYPES, DTYPES)
-    for offset, rounding, y, _ in [_native.convention(name, x, weight)]
+    for keywords in [_native.convention(name, x, weight)]
 }
-GATE_ORDERS = {name: _native.convention(name, "f32", "f32")[3] for name in CONVENTIONS}
+GATE_ORDERS = {name: _native.convention(name, "f32", "f32")["gate_order"] for name in CONVENTIONS}
 
 
 def default_eps(dtype: torch.dtype) -> float:

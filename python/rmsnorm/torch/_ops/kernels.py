@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ... import _native
 from ..._arrays import dtype_name
-from ..._torch import aligned, empty_like, is_aligned, queue_of
+from ..._arrays.torch_tensors import aligned, empty_like, is_aligned, queue_of
 from . import formula as _formula
 from .call import Backward, Forward, Gradients, tensors_of
 
@@ -20,7 +20,7 @@ def _has_backend(device: torch.device) -> bool:
     """A package that was built without CUDA still runs a model on a GPU, and says so."""
     try:
         nothing = torch.empty(0, 1, dtype=torch.float32, device=device)
-        _native.forward(None, queue_of(nothing), x=nothing, y=nothing)
+        _native.forward(queue_of(nothing), x=nothing, y=nothing)
     except (RuntimeError, ValueError) as error:
         warnings.warn(f"rmsnorm runs PyTorch's formula on {device}: {error}", stacklevel=1)
         return False
@@ -56,7 +56,6 @@ def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None 
     try:
         if gate is None and groups == 1 and residual is None:  # each keyword takes time to read
             _native.forward(
-                None,
                 queue_of(x),
                 x=x,
                 weight=weight,
@@ -68,7 +67,6 @@ def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None 
             )
             return y
         _native.forward(
-            None,
             queue_of(x),
             x=x,
             weight=weight,
@@ -99,7 +97,6 @@ def backward(call: Backward, dsum: Tensor | None = None) -> Gradients:
     dx, dweight, dgate = [None if of is None else empty_like(of) for of in call.differentiated()]
     try:
         _native.backward(
-            None,
             queue_of(call.x),
             x=call.x,
             weight=call.weight,

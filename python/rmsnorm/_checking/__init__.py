@@ -1,0 +1,6 @@
+"""Judging an engine's results: `explain`, `check` and `conform`.
+
+The C library does all the numerical judging. This package adds what it takes to treat a Python
+function as an engine: calling it, giving it arrays of its own library, and finding the faults that
+only a function can have.
+"""

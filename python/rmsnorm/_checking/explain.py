@@ -1,0 +1,70 @@
+"""`explain`: whether another engine's result is right, and if not, why. See docs/explain.md."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _native
+from .conversion import detached
+from .keywords import EXPLAIN_KEYWORDS, refuse_unknown, without_none
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Is true if the result passed, and false if it failed or if these inputs cannot judge."""
+
+    passed: bool
+    cause: str  # why it did not pass, in words for people; or ""
+    options: dict[str, Any] | None  # the keywords to change so that we give that result, if any do
+    evidence: str  # a line for each result
+    advice: str  # an input that would show what this one cannot; or ""
+    wrong: dict[str, int]  # for each result, the number of elements that no sound engine would give
+    inconclusive: bool = False  # these inputs cannot tell a right result from a wrong one
+    codes: tuple[str, ...] = ()  # what `cause` says, for a program; docs/explain.md lists them
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        lines = [self.evidence]
+        if self.passed:
+            lines.append("passed")
+        elif self.inconclusive:
+            lines.append(self.cause)
+        else:
+            lines.append(f"FAILED: {self.cause}")
+        if self.advice:
+            lines.append(f"  to know more: {self.advice}")
+        if self.options is not None:
+            changes = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
+            lines.append(f"  to reproduce: {changes}")
+        return "\n".join(lines)
+
+
+def explain(
+    x: Any,
+    y: Any = None,
+    weight: Any = None,
+    eps: float = 1e-6,
+    *,
+    dtype: object = None,
+    **options: Any,
+) -> Explanation:
+    """Judges another engine's results. A wrong result gives a report, not an exception.
+
+    Args:
+        x: The input that the engine was given, like `weight` and `eps`.
+        y: The engine's result. It may be left out if there is another result to judge.
+        dtype: The dtype that y or dx was rounded to, if both it and x are stored in a wider one.
+        options: The other inputs and options of `add_rms_norm` and `rms_norm_backward`, and more
+            results to judge: `sum` and, if `dy` is given, `dx`, `dweight` and `dgate`.
+    """
+    refuse_unknown("explain", options, EXPLAIN_KEYWORDS)
+    optional = without_none({"y": y, "weight": weight, **options})
+    fields = _native.explain(
+        x=detached(x),
+        eps=eps,
+        y_dtype=dtype,
+        dx_dtype=dtype,
+        **{name: detached(value) for name, value in optional.items()},
+    )
+    return Explanation(**fields)

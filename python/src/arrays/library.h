@@ -1,0 +1,92 @@
+// Calls into the Python package rmsnorm._arrays, which knows how each array library works. This is
+// the only file that does, and each function here is documented at its namesake there.
+#ifndef PYTHON_ARRAYS_LIBRARY_H
+#define PYTHON_ARRAYS_LIBRARY_H
+
+#include "python/src/arrays/dtypes.h"
+#include "python/src/arrays/held_array.h"
+
+// An import may release the GIL, so it must not happen while a static is being initialized: another
+// thread could then wait for that static with the GIL held.
+inline nb::handle arrays_package() {
+    static nb::handle package;
+    if (!package) package = nb::module_::import_("rmsnorm._arrays").release();
+    return package;
+}
+
+inline nb::object dtype_name(nb::handle dtype) {
+    static const nb::handle function = interned("dtype_name");
+    return arrays_package().attr(function)(dtype);
+}
+
+inline void refuse_mixed_libraries_on_device(nb::handle array, const char *name, nb::handle x) {
+    static const nb::handle function = interned("refuse_mixed_libraries_on_device");
+    arrays_package().attr(function)(array, name, x);
+}
+
+// A Python Queue, or None for the device's default stream.
+class stream_queue {
+  public:
+    explicit stream_queue(nb::object queue) : queue_(std::move(queue)) {}
+
+    bool is_default() const { return queue_.is_none(); }
+
+    void *stream() const {
+        static const nb::handle field = interned("stream");
+        return is_default() ? nullptr : to_pointer(queue_.attr(field));
+    }
+
+    nb::object allocate(int64_t bytes) const {
+        static const nb::handle field = interned("allocate");
+        return queue_.attr(field)(bytes);
+    }
+
+    void *address_of(nb::handle memory) const {
+        static const nb::handle field = interned("address_of");
+        return to_pointer(queue_.attr(field)(memory));
+    }
+
+  private:
+    static void *to_pointer(const nb::object &integer) {
+        return reinterpret_cast<void *>(nb::cast<uintptr_t>(integer));
+    }
+
+    nb::object queue_;
+};
+
+// A Python Library.
+class array_library {
+  public:
+    static array_library of(nb::handle array) {
+        static const nb::handle function = interned("library_of");
+        return array_library(arrays_package().attr(function)(array.type()));
+    }
+
+    nb::object export_array(nb::handle array, const char *name, access_mode access) const {
+        static const nb::handle method = interned("export");
+        return library_.attr(method)(array, name, access == access_mode::write);
+    }
+
+    // RMS_DTYPE_NONE asks for the dtype of `like`.
+    nb::object empty(nb::handle like, rms_dtype dtype) const {
+        static const nb::handle method = interned("empty");
+        return library_.attr(method)(like, dtype_to_python(dtype));
+    }
+
+    nb::object adopt(nb::handle memory, nb::handle like) const {
+        static const nb::handle method = interned("adopt");
+        return library_.attr(method)(memory, like);
+    }
+
+    stream_queue queue(nb::handle array) const {
+        static const nb::handle method = interned("queue");
+        return stream_queue(library_.attr(method)(array));
+    }
+
+  private:
+    explicit array_library(nb::object library) : library_(std::move(library)) {}
+
+    nb::object library_;
+};
+
+#endif

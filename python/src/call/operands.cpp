@@ -1,0 +1,59 @@
+#include "python/src/call/operands.h"
+
+#include "common/call.h"
+
+namespace {
+
+const char *argument_name(rms_role role, access_mode access) {
+    return access == access_mode::write ? destination_name(role) : role_name(role);
+}
+
+// x must be held first, since the other arrays are compared with it.
+void hold_array(python_call &call, rms_role role, access_mode access) {
+    const nb::handle array = call.given[role], x = call.given[RMS_X];
+    const char *name = argument_name(role, access);
+    held_array &held = call.held[role];
+    if (held.try_hold_plain_numpy(array, name, access)) return;
+
+    if (role == RMS_X) call.x_library = array_library::of(x);
+    if (call.x_library && array.type().is(x.type())) {
+        held.hold_exported(call.x_library->export_array(array, name, access), name, access);
+    } else {
+        refuse_mixed_libraries_on_device(array, name, x);
+        held.hold_exported(array_library::of(array).export_array(array, name, access), name,
+                           access);
+    }
+}
+
+} // namespace
+
+void hold_arrays(python_call &call, access_mode output_access) {
+    EACH_ROLE (r) {
+        if (call.given[r])
+            hold_array(call, r, rms_roles[r].is_output ? output_access : access_mode::read);
+    }
+}
+
+void hold_prepared_tensors(python_call &call) {
+    EACH_ROLE (r) {
+        if (!call.given[r]) continue;
+        const access_mode access = rms_roles[r].is_output ? access_mode::write : access_mode::read;
+        call.held[r].hold_exported(nb::borrow(call.given[r]), argument_name(r, access), access);
+    }
+}
+
+stream_queue queue_of_x(const python_call &call) {
+    return call.x_library ? call.x_library->queue(call.given[RMS_X]) : stream_queue(nb::none());
+}
+
+void wrap_operands(python_call &call, rms_device *device) {
+    EACH_ROLE (r) {
+        if (call.given[r]) call.args.tensors[r] = call.held[r].wrap_on(device);
+    }
+}
+
+const char *destination_name(rms_role output) {
+    if (output == RMS_Y) return "out";
+    if (output == RMS_SUM) return "sum_out";
+    return role_name(output);
+}

@@ -1,0 +1,106 @@
+#include "python/src/call/options.h"
+
+#include <cinttypes>
+#include <cmath>
+#include <string>
+
+#include "common/call.h"
+#include "python/src/arrays/library.h"
+#include "python/src/support/errors.h"
+
+namespace {
+
+[[noreturn]] void refuse_type(int option, const char *expected, nb::handle value) {
+    nb::raise_type_error("%s must be %s, not %s", option_name(option), expected,
+                         Py_TYPE(value.ptr())->tp_name);
+}
+
+double read_number(int option, nb::handle value) {
+    double number = 0;
+    if (!nb::try_cast(value, number)) refuse_type(option, "a number", value);
+    return number;
+}
+
+double read_axis(int option, nb::handle value) {
+    if (value.is_none()) return NAN;
+    int64_t axis = 0;
+    if (!nb::try_cast(value, axis))
+        nb::raise_type_error("%s must be one integer, such as -1, not %s", option_name(option),
+                             nb::repr(value).c_str());
+    return static_cast<double>(axis);
+}
+
+double read_count(int option, nb::handle value) {
+    int64_t count = 0;
+    if (!nb::try_cast(value, count)) refuse_type(option, "an integer", value);
+    if (count < 1)
+        RAISE_VALUE_ERROR("%s is %" PRId64 ", but must be at least 1", option_name(option), count);
+    return static_cast<double>(count);
+}
+
+[[noreturn]] void refuse_choice(int option, nb::handle value) {
+    const char *const *choices = rms_options[option].choices;
+    std::string known = choices[0];
+    for (int i = 1; choices[i]; i++) known.append(" or ").append(choices[i]);
+    RAISE_VALUE_ERROR("%s is %s, but must be %s", option_name(option), nb::repr(value).c_str(),
+                      known.c_str());
+}
+
+double read_choice(int option, nb::handle value) {
+    if (!nb::isinstance<nb::str>(value)) refuse_choice(option, value);
+    const int choice = choice_named(option, nb::borrow<nb::str>(value).c_str());
+    if (choice < 0) refuse_choice(option, value);
+    return choice;
+}
+
+nb::object option_to_python(int option, double value) {
+    switch (rms_options[option].type) {
+    case RMS_AS_NUMBER: return nb::float_(value);
+    case RMS_AS_AXIS: return nb::int_(static_cast<int64_t>(value));
+    case RMS_AS_DTYPE: return dtype_to_python(static_cast<rms_dtype>(value));
+    case RMS_AS_BOOL: return nb::bool_(value != 0);
+    case RMS_AS_CHOICE: return decode(rms_options[option].choices[static_cast<int>(value)]);
+    case RMS_AS_COUNT: return nb::int_(value == 0 ? 1 : static_cast<int64_t>(value));
+    }
+    __builtin_unreachable();
+}
+
+} // namespace
+
+rms_dtype dtype_from_python(nb::handle value) {
+    if (value.is_none()) return RMS_DTYPE_NONE;
+    if (nb::isinstance<nb::str>(value)) { // a plain name needs no call into Python
+        const rms_dtype named = rms_dtype_named(nb::borrow<nb::str>(value).c_str());
+        if (named) return named;
+    }
+    const nb::object name = dtype_name(value);
+    const rms_dtype dtype = rms_dtype_named(nb::cast<const char *>(name));
+    if (!dtype)
+        nb::raise_type_error("the dtype is %s, but must be " SUPPORTED_DTYPES,
+                             nb::str(value).c_str());
+    return dtype;
+}
+
+double option_from_python(int option, nb::handle value) {
+    switch (rms_options[option].type) {
+    case RMS_AS_NUMBER: return read_number(option, value);
+    case RMS_AS_AXIS: return read_axis(option, value);
+    case RMS_AS_DTYPE: return dtype_from_python(value);
+    case RMS_AS_BOOL: return static_cast<bool>(nb::bool_(value)) ? 1 : 0;
+    case RMS_AS_CHOICE: return read_choice(option, value);
+    case RMS_AS_COUNT: return read_count(option, value);
+    }
+    __builtin_unreachable();
+}
+
+nb::dict changed_options(const double *from, const double *to, const rms_dtype *dtypes) {
+    nb::dict changes;
+    EACH_OPTION (o) {
+        if (rms_options[o].type == RMS_AS_AXIS || from[o] == to[o]) continue;
+        // Without its operand, an option can only go back to its default.
+        const rms_role needed = rms_options[o].needs;
+        if (needed && !dtypes[needed] && to[o] != 0) continue;
+        changes[option_name(o)] = option_to_python(o, to[o]);
+    }
+    return changes;
+}

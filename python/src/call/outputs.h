@@ -1,0 +1,31 @@
+// Allocates the outputs that a call was not given, and hands all outputs back to Python.
+//
+// A call has each output of its direction whose `like` input it has, so dweight comes with a
+// weight. A new output is an array of that input's library. NumPy and PyTorch allocate it
+// themselves. For any other library we allocate it, and the library adopts it through DLPack once
+// it is written.
+#ifndef PYTHON_CALL_OUTPUTS_H
+#define PYTHON_CALL_OUTPUTS_H
+
+#include <bitset>
+
+#include "python/src/call/python_call.h"
+
+class call_outputs {
+  public:
+    // Adds the missing outputs to a call whose operands are already tensors of this device.
+    call_outputs(python_call &call, rms_device *device);
+
+    // Returns the outputs by name. The call must have finished, since adopting may copy.
+    nb::dict finish();
+
+  private:
+    nb::object allocate(rms_role role, rms_device *device);
+    nb::object adopt(rms_role role, nb::handle memory) const;
+
+    python_call &call_;
+    nb::dict by_name_;
+    std::bitset<RMS_ROLES> needs_adoption_;
+};
+
+#endif

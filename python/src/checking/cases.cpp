@@ -1,0 +1,72 @@
+#include "python/src/checking/cases.h"
+
+#include <vector>
+
+#include <nanobind/ndarray.h>
+#include <rmsnorm/explain.h>
+
+#include "common/call.h"
+#include "python/src/call/options.h"
+#include "python/src/support/callbacks.h"
+
+namespace {
+
+// Returns a NumPy array of float64, which holds the values of every dtype exactly.
+nb::object copy_to_numpy(const rms_tensor *tensor) {
+    const int64_t count = rms_tensor_count(tensor);
+    std::vector<double> values(static_cast<size_t>(count));
+    require_ok(rms_tensor_read(tensor, values.data(), RMS_F64, count, nullptr));
+    const rms_shape shape = rms_tensor_shape(tensor);
+    const std::vector<size_t> dims(shape.dims, shape.dims + shape.rank);
+    return nb::ndarray<nb::numpy, double>(values.data(), dims.size(), dims.data())
+        .cast(nb::rv_policy::copy);
+}
+
+nb::dict inputs_of(const rms_args &call) {
+    nb::dict inputs;
+    EACH_ROLE (r) {
+        if (call.tensors[r]) inputs[role_name(r)] = copy_to_numpy(call.tensors[r]);
+    }
+    return inputs;
+}
+
+// The features of an engine that takes this dtype, and these operands and options.
+uint64_t features_of(const char *dtype, const nb::set &keywords) {
+    uint64_t features = rms_dtype_feature(rms_dtype_named(dtype));
+    EACH_ROLE (r) {
+        if (keywords.contains(role_name(r))) features |= rms_roles[r].feature;
+    }
+    EACH_OPTION (o) {
+        if (keywords.contains(option_name(o))) features |= rms_options[o].feature;
+    }
+    return features;
+}
+
+struct case_visitor {
+    nb::handle function;
+    callback_guard guard;
+};
+
+rms_status visit_case(void *user, const char *description, const rms_args *call) noexcept {
+    auto &visitor = *static_cast<case_visitor *>(user);
+    return visitor.guard.run([&] {
+        const rms_args defaults = rms_args_defaults();
+        const nb::dict options = changed_options(defaults.options, call->options, call->dtypes);
+        visitor.function(nb::arg("description") = description, nb::arg("inputs") = inputs_of(*call),
+                         nb::arg("options") = options);
+    });
+}
+
+void visit_cases(nb::handle visit, const char *dtype, const nb::set &keywords, bool full_range) {
+    const uint32_t promises = full_range ? RMS_PROMISE_FULL_RANGE : 0;
+    case_visitor visitor{visit, {}};
+    visitor.guard.finish(
+        rms_visit_cases(features_of(dtype, keywords), promises, visit_case, &visitor));
+}
+
+} // namespace
+
+void bind_cases(nb::module_ &module) {
+    module.def("visit_cases", visit_cases, nb::arg("visit"), nb::arg("dtype"), nb::arg("keywords"),
+               nb::arg("full_range"));
+}
