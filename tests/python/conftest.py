@@ -31,6 +31,6 @@ def plugins(tmp_path_factory):
     run(*cc, "-shared", example, "-lm", "-o", "rmsnorm-example.so", cwd=folder)
     root = Path(__file__).parents[2]
     mock = *root.glob("tests/support/mock*.c"), root / "backends/reference/reference.c"
-    names = "-DPRETEND", "-Drms_plugin_entry=reference_entry"
+    names = "-I", root, "-DPRETEND", "-Drms_plugin_entry=reference_entry"
     run(*cc, "-shared", *names, *mock, "-lm", "-o", "rmsnorm-pretend.so", cwd=folder)
     return folder

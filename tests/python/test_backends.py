@@ -25,7 +25,7 @@ def callers(tmp_path, monkeypatch):
     root, log = Path(__file__).parents[2], tmp_path / "log"
     sources = "tests/support/recorder.c", "tests/support/mock.c", "backends/reference/reference.c"
     options = "-shared", "-fPIC", "-I", rmsnorm.get_include(), "-Drms_plugin_entry=reference_entry"
-    run("cc", *options, *sources, "-lm", "-o", tmp_path / "rmsnorm-recorder.so", cwd=root)
+    run("cc", "-I.", *options, *sources, "-lm", "-o", tmp_path / "rmsnorm-recorder.so", cwd=root)
     monkeypatch.setenv("RMSNORM_PLUGIN_PATH", str(tmp_path))
     monkeypatch.setenv("RECORDER_LOG", str(log))
     return lambda: {int(line.split()[0]) for line in log.read_text().splitlines()}
