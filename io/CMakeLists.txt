@@ -1,8 +1,28 @@
-set(files text.c source.c json.c near.c entries.c npy.c raw.c safetensors.c file.c load.c
-  save.c)
-set(models config.c names.c model_dtype.c patterns.c table.c keys.c search.c refusals.c
-  mlx.c describe.c shards.c adapter.c folder.c lookup.c)
-list(TRANSFORM files PREPEND files/)
-list(TRANSFORM models PREPEND models/)
-rms_add_library(rmsnorm_io io ${files} ${models})
+rms_add_library(rmsnorm_io io
+  files/file.c
+  files/formats/npy.c
+  files/formats/raw.c
+  files/formats/safetensors.c
+  files/load.c
+  files/open.c
+  files/save.c
+  models/model.c
+  models/table/keys.c
+  models/table/patterns.c
+  models/table/search.c
+  models/table/table.c
+  models/transformers/adapter.c
+  models/transformers/config.c
+  models/transformers/convention.c
+  models/transformers/dtype.c
+  models/transformers/duplicates.c
+  models/transformers/mlx.c
+  models/transformers/names.c
+  models/transformers/shards.c
+  models/transformers/weights.c
+  support/input_file.c
+  support/json.c
+  support/suggestions.c
+  support/text.c
+)
 target_link_libraries(rmsnorm_io PUBLIC rmsnorm PRIVATE rmsnorm_atomic_file PkgConfig::Jansson)

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "file.h"
+#include "io/files/file.h"
 
 static void reverse_bytes(char *data, int64_t count, int64_t size) {
     for (char *element = data; element < data + count * size; element += size) {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/atomic_file.h"
-#include "file.h"
+#include "io/files/file.h"
 
 static rms_status make_header(const char *path, const rms_dict *tensors, file_header *header) {
     const char *dot = strrchr(path, '.');
