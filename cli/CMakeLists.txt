@@ -11,14 +11,25 @@ add_executable(rmsnorm_command
   commands/forward.c
   commands/layers.c
   input/input_call.c
+  input/input_file.c
   input/input_tensor.c
   input/raw_file.c
+  options/bench_flags.c
   options/call_flags.c
+  options/command_line.c
+  options/names.c
+  options/raw_flags.c
+  options/values.c
+  report/check_report.c
+  report/conform_report.c
   report/difference.c
+  report/exit_status.c
+  report/json.c
   report/picture.c
   report/progress.c
   report/reproduction.c
   report/text.c
+  run/piece.c
   run/pipeline.c
   run/plain_copy.c
   run/supervisor.c

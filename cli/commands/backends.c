@@ -1,115 +1,155 @@
+/* Opening a device can take seconds, so each is opened once. What it says is collected as the JSON
+ * report, and the text report is printed from that. */
+#include "cli/commands/backends.h"
+
 #include <inttypes.h>
+#include <limits.h>
+#include <rmsnorm/device.h>
+#include <rmsnorm/runtime.h>
+#include <stdio.h>
 
-#include "cli/cli.h"
+#include "cli/options/command_line.h"
+#include "cli/report/exit_status.h"
+#include "cli/report/json.h"
+#include "cli/report/text.h"
+#include "common/scoped.h"
+#include "common/status.h"
 
-static const char *const promise_names[] = {"accurate", "full range", "same bits",
-                                            "flushes subnormals"};
+/* --- Collecting --- */
 
-static json_t *describe_device(const rms_backend_report *backend, int32_t index) {
-    char specifier[4096];
+static json_t *features_json(uint64_t features) {
+    json_t *names = json_array();
+    for (uint64_t bit = 1; bit != 0; bit <<= 1) {
+        if (features & bit) add_to_array(&names, text_json(rms_feature_name(bit)));
+    }
+    return names;
+}
+
+static json_t *promises_json(uint32_t promises) {
+    json_t *names = json_array();
+    if (promises & RMS_PROMISE_ACCURATE) add_to_array(&names, text_json("accurate"));
+    if (promises & RMS_PROMISE_FULL_RANGE) add_to_array(&names, text_json("full range"));
+    if (promises & RMS_PROMISE_SAME_BITS) add_to_array(&names, text_json("same bits"));
+    if (promises & RMS_FLUSHES_SUBNORMALS) add_to_array(&names, text_json("flushes subnormals"));
+    return names;
+}
+
+static json_t *device_json(const rms_backend_report *backend, int32_t index) {
+    /* Two plugins may have one name, so a plugin is opened by its path. */
+    char specifier[PATH_MAX];
     (void)snprintf(specifier, sizeof specifier, "%s:%" PRId32,
                    *backend->path ? backend->path : backend->name, index);
     SCOPED(rms_device) *device = NULL;
-    if (rms_device_open(specifier, &device) != RMS_OK) {
-        return json_pack("{s:i, s:o}", "index", index, "problem", cli_json_text(rms_last_error()));
-    }
+    const bool is_usable = rms_device_open(specifier, &device) == RMS_OK;
+
+    json_t *json = json_object();
+    add_to_object(&json, "index", json_integer(index));
+    add_to_object(&json, "problem", text_json(is_usable ? NULL : rms_last_error()));
+    if (!is_usable) return json;
+
     const rms_device_info *info = rms_device_get_info(device);
-    json_t *features = json_array(), *promises = json_array();
-    for (uint64_t bit = 1; bit != 0; bit <<= 1) {
-        if (info->features & bit) cli_json_append(&features, json_string(rms_feature_name(bit)));
-    }
-    for (size_t i = 0; i < sizeof promise_names / sizeof promise_names[0]; i++) {
-        if (info->promises >> i & 1) cli_json_append(&promises, json_string(promise_names[i]));
-    }
-    return json_pack("{s:i, s:n, s:o, s:o, s:o, s:o}", "index", index, "problem", "name",
-                     cli_json_text(rms_device_name(device)), "description",
-                     cli_json_text(info->description), "features", features, "promises", promises);
+    add_to_object(&json, "name", text_json(rms_device_name(device)));
+    add_to_object(&json, "description", text_json(info->description));
+    add_to_object(&json, "features", features_json(info->features));
+    add_to_object(&json, "promises", promises_json(info->promises));
+    return json;
 }
 
-static void add_backend(const rms_backend_report *backend, void *backends) {
+/* `list` points to the JSON array of backends. */
+static void collect_backend(const rms_backend_report *backend, void *list) {
     json_t *devices = json_array();
-    for (int32_t i = 0; !backend->problem && i < backend->device_count; i++) {
-        cli_json_append(&devices, describe_device(backend, i));
-    }
-    cli_json_append(
-        backends, json_pack("{s:o, s:o, s:o, s:i, s:o, s:o}", "name", cli_json_text(backend->name),
-                            "path", cli_json_text(backend->path), "description",
-                            cli_json_text(backend->description), "priority", backend->priority,
-                            "problem", cli_json_text(backend->problem), "devices", devices));
+    for (int32_t i = 0; !backend->problem && i < backend->device_count; i++)
+        add_to_array(&devices, device_json(backend, i));
+
+    json_t *json = json_object();
+    add_to_object(&json, "name", text_json(backend->name));
+    add_to_object(&json, "path", text_json(backend->path));
+    add_to_object(&json, "description", text_json(backend->description));
+    add_to_object(&json, "priority", json_integer(backend->priority));
+    add_to_object(&json, "problem", text_json(backend->problem));
+    add_to_object(&json, "devices", devices);
+    add_to_array(list, json);
 }
 
-static bool has(const json_t *object, const char *key) {
+/* --- Printing as text --- */
+
+static bool has_text(const json_t *object, const char *key) {
     return json_string_length(json_object_get(object, key)) > 0;
 }
 
-static cli_text field(const json_t *object, const char *key) {
-    return cli_safe(has(object, key) ? json_string_value(json_object_get(object, key)) : "");
+static escaped_text text_or(const json_t *object, const char *key, const char *fallback) {
+    return escaped(has_text(object, key) ? json_string_value(json_object_get(object, key))
+                                         : fallback);
 }
 
-static void print_list(const json_t *device, const char *key) {
-    const json_t *list = json_object_get(device, key);
-    printf("    %-9s %s", key, json_array_size(list) ? "" : "none");
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        printf("%s%s", i ? ", " : "", json_string_value(json_array_get(list, i)));
-    }
+static void print_names(const json_t *device, const char *key) {
+    const json_t *names = json_object_get(device, key);
+    printf("    %-9s %s", key, json_array_size(names) == 0 ? "none" : "");
+    for (size_t i = 0; i < json_array_size(names); i++)
+        printf("%s%s", i > 0 ? ", " : "", json_string_value(json_array_get(names, i)));
     putchar('\n');
 }
 
+static void print_device(const json_t *device, size_t index) {
+    printf("  device %-4zu ", index);
+    if (has_text(device, "problem")) {
+        printf("unusable: %s\n", text_or(device, "problem", "").text);
+        return;
+    }
+    puts(text_or(device, "description", "").text);
+    print_names(device, "features");
+    print_names(device, "promises");
+}
+
 static void print_backend(const json_t *backend) {
-    printf("%s%s%s\n", has(backend, "name") ? field(backend, "name").text : "(a search folder)",
-           has(backend, "description") ? ": " : "", field(backend, "description").text);
-    printf("  path        %s\n",
-           has(backend, "path") ? field(backend, "path").text : "(linked in)");
-    if (has(backend, "problem")) {
-        printf("  unusable    %s\n\n", field(backend, "problem").text);
+    /* A folder that could not be searched is listed too, and has no name. */
+    printf("%s", text_or(backend, "name", "(a search folder)").text);
+    if (has_text(backend, "description")) printf(": %s", text_or(backend, "description", "").text);
+    printf("\n  path        %s\n", text_or(backend, "path", "(linked in)").text);
+    if (has_text(backend, "problem")) {
+        printf("  unusable    %s\n\n", text_or(backend, "problem", "").text);
         return;
     }
     const int priority = (int)json_integer_value(json_object_get(backend, "priority"));
     printf("  priority    %d%s\n", priority, priority == 0 ? " (never chosen by auto)" : "");
     const json_t *devices = json_object_get(backend, "devices");
-    for (size_t i = 0; i < json_array_size(devices); i++) {
-        const json_t *device = json_array_get(devices, i);
-        if (has(device, "problem")) {
-            printf("  device %-4zu unusable: %s\n", i, field(device, "problem").text);
-        } else {
-            printf("  device %-4zu %s\n", i, field(device, "description").text);
-            print_list(device, "features");
-            print_list(device, "promises");
-        }
-    }
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        print_device(json_array_get(devices, i), i);
     putchar('\n');
 }
 
-/* The listing is printed even where the selected backend fails: that is when it is needed. */
-static rms_status report(json_t *backends, const cli_options *options) {
+/* --- The command --- */
+
+static rms_status list_backends(const command_line *line) {
+    json_auto_t *backends = json_array();
+    TRY(rms_backend_list(collect_backend, &backends));
+    if (!backends) return FAIL(RMS_ERROR_MEMORY, "out of memory for the list of backends");
+
+    /* If this fails, the error is returned only after the list has been printed. */
     SCOPED(rms_device) *device = NULL;
-    const rms_status opened = rms_device_open(options->backend, &device);
-    char problem[2048];
-    (void)snprintf(problem, sizeof problem, "%s", opened == RMS_OK ? "" : rms_last_error());
+    const rms_status selection_status = rms_device_open(line->backend, &device);
     const char *selected = device ? rms_device_name(device) : NULL;
-    rms_status printed = RMS_OK;
-    if (options->json) {
-        printed = cli_print_json(json_pack("{s:o, s:o, s:O}", "selected", cli_json_text(selected),
-                                           "problem", cli_json_text(device ? NULL : problem),
-                                           "backends", backends));
+    if (line->json) {
+        json_t *report = json_object();
+        add_to_object(&report, "selected", text_json(selected));
+        add_to_object(&report, "problem", text_json(device ? NULL : rms_last_error()));
+        add_to_object(&report, "backends", json_incref(backends));
+        TRY(print_json(report));
     } else {
         for (size_t i = 0; i < json_array_size(backends); i++)
             print_backend(json_array_get(backends, i));
-        printf("selected: %s\n", device ? cli_safe(selected).text : "none");
+        printf("selected: %s\n", selected ? escaped(selected).text : "none");
     }
-    return opened == RMS_OK ? printed : rms_set_error(opened, "%s", problem);
+    return selection_status;
 }
 
-int cli_backends(int argc, char **argv) {
-    static const struct argp argp = {
+int backends_command(int argc, char **argv) {
+    static const struct argp parser = {
         .doc = "List every plugin found: its devices and what they can do, or why it is unusable. "
                "The last line names the device that other commands would use.\v"
                "Example:\n  RMSNORM_PLUGIN_PATH=$HOME/plugins rmsnorm backends",
     };
-    const cli_options options = cli_parse(&argp, NULL, CLI_BACKEND | CLI_JSON, argc, argv);
-    json_auto_t *backends = json_array();
-    rms_status status = rms_backend_list(add_backend, &backends);
-    if (!backends) status = rms_set_error(RMS_ERROR_MEMORY, "out of memory for the list");
-    if (status == RMS_OK) status = report(backends, &options);
-    return cli_status(status);
+    const accepted_flags accepted = {.backend = true, .json = true};
+    const command_line line = parse_command_line(&parser, NULL, accepted, argc, argv);
+    return list_backends(&line) == RMS_OK ? EXIT_OK : report_last_error();
 }

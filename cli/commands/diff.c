@@ -1,197 +1,291 @@
+#include "cli/commands/diff.h"
+
 #include <inttypes.h>
+#include <rmsnorm/check.h>
+#include <rmsnorm/runtime.h>
+#include <stdio.h>
 
-#include "cli/cli.h"
+#include "cli/input/input_file.h"
+#include "cli/input/input_tensor.h"
+#include "cli/options/command_line.h"
+#include "cli/options/groups.h"
+#include "cli/options/values.h"
+#include "cli/report/difference.h"
+#include "cli/report/exit_status.h"
+#include "cli/report/json.h"
+#include "cli/report/picture.h"
+#include "cli/report/progress.h"
+#include "cli/report/text.h"
+#include "common/status.h"
 
-typedef struct diff_request {
+/* A checkpoint has hundreds of tensors, and a picture of them all would be too tall to read. */
+enum { MAX_PANELS = 8 };
+
+/* Whatever comes in twos here has one entry for each side, which is one of the two arguments. */
+typedef struct diff_job {
     const char *arguments[2];
+    bool has_tolerance; /* without one, the bits must be equal */
     rms_tolerance tolerance;
-    bool tolerant; /* a tolerance was typed; without one, the bits must be equal */
-} diff_request;
+    command_line line;
 
-enum { MOST_PANELS = 8 };
+    rms_device *reference; /* holds the tensors, since it takes every dtype and starts no threads */
+    input_file files[2];
 
-typedef struct diff_run {
-    diff_request asked;
-    rms_device *device;
-    rms_file *files[2];
-    cli_options options;
-    cli_panel panels[MOST_PANELS];
-    rms_error_map maps[MOST_PANELS];
-    int panel_count;
-    json_t *tensors; /* of the JSON report */
-    int64_t elements;
+    json_t *json_tensors;
+    int64_t compared_elements;
     bool failed;
-} diff_run;
 
-enum { KEY_TOLERANCE = 0x100, KEY_ABSOLUTE };
+    /* The picture has a panel for each tensor that differs. Until one does, the first panel shows
+     * the first tensor, so that the picture is never empty. */
+    picture_panel panels[MAX_PANELS];
+    rms_error_map maps[MAX_PANELS];
+    int differing_panel_count;
+} diff_job;
 
-static double parse_tolerance(struct argp_state *state, const char *option, const char *text) {
-    const double value = cli_parse_number(state, option, text);
-    if (value < 0) cli_usage_error(state, "%s is %g; it cannot be negative", option, value);
-    ((diff_request *)state->input)->tolerant = true;
+/* Two tensors that are compared with each other. */
+typedef struct tensor_pair {
+    const char *label;
+    input_tensor sides[2];
+    rms_difference difference;
+    int64_t failing_elements; /* those beyond the tolerance, or without one, those that differ */
+} tensor_pair;
+
+/* --- Flags --- */
+
+enum { KEY_TOLERANCE = FIRST_LONG_KEY, KEY_ABSOLUTE };
+
+static const struct argp_option flag_list[] = {
+    {"tolerance", KEY_TOLERANCE, "ULP", .doc = "Accept elements this many ulp apart"},
+    {"absolute", KEY_ABSOLUTE, "A", .doc = "Also accept elements that differ by at most A"},
+    {0},
+};
+
+static double parse_tolerance(const struct argp_state *state, const char *flag, const char *text) {
+    const double value = parse_number(state, flag, text);
+    if (value < 0) usage_error(state, "--%s is %g, but cannot be negative", flag, value);
     return value;
 }
 
-static error_t parse(int key, char *text, struct argp_state *state) {
-    diff_request *asked = state->input;
+static error_t parse_flag(int key, char *text, struct argp_state *state) {
+    diff_job *job = state->input;
     switch (key) {
-    case KEY_TOLERANCE: asked->tolerance.ulp = parse_tolerance(state, "--tolerance", text); break;
+    case KEY_TOLERANCE:
+        job->tolerance.ulp = parse_tolerance(state, "tolerance", text);
+        job->has_tolerance = true;
+        return 0;
     case KEY_ABSOLUTE:
-        asked->tolerance.absolute = parse_tolerance(state, "--absolute", text);
-        break;
+        job->tolerance.absolute = parse_tolerance(state, "absolute", text);
+        job->has_tolerance = true;
+        return 0;
     case ARGP_KEY_ARG:
-        if (state->arg_num >= 2) cli_usage_error(state, "two files at a time, not also '%s'", text);
-        asked->arguments[state->arg_num] = text;
-        break;
+        if (state->arg_num >= 2)
+            usage_error(state, "give two files at a time, not also '%s'", text);
+        job->arguments[state->arg_num] = text;
+        return 0;
     case ARGP_KEY_END:
-        if (!asked->arguments[1]) cli_usage_error(state, "give two files to compare");
-        break;
+        if (!job->arguments[1]) usage_error(state, "give two files to compare");
+        return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
-    return 0;
 }
 
-static rms_status read_piece(void *user, const rms_tensor *outline, int64_t first, rms_shape shape,
-                             rms_tensor **piece) {
-    cli_input *inputs = user;
-    return cli_input_read(&inputs[outline == inputs[1].outline], first, shape, piece);
+/* --- Reports --- */
+
+static const char *dtype_name_of(const tensor_pair *pair, int side) {
+    return rms_dtype_name(rms_tensor_dtype(pair->sides[side].outline));
 }
 
-static void close_inputs(cli_input (*inputs)[2]) {
-    for (int side = 0; side < 2; side++) cli_input_close(&(*inputs)[side]);
+static json_t *pair_json(const tensor_pair *pair) {
+    const rms_shape shape = rms_tensor_shape(pair->sides[0].outline);
+    json_t *json = json_object();
+    add_to_object(&json, "name", text_json(pair->label));
+    add_to_object(&json, "shape", shape_json(shape));
+    add_to_object(&json, "dtypes",
+                  json_pack("[ss]", dtype_name_of(pair, 0), dtype_name_of(pair, 1)));
+    add_to_object(&json, "beyond_tolerance", json_integer(pair->failing_elements));
+    add_to_object(&json, "difference", difference_json(&pair->difference, shape));
+    return json;
 }
 
-/* The picture has the first tensors that differ, or else the first of all. */
-static rms_status add_panel(diff_run *c, const char *label, cli_input inputs[2], bool differs) {
-    const int next = c->panel_count;
-    if (next == MOST_PANELS || (!differs && c->panels[0].map)) return RMS_OK;
-    c->panel_count += differs;
-    c->panels[next] = (cli_panel){label, &c->maps[next]};
-    const rms_status status =
-        rms_compare_map(read_piece, inputs, inputs[0].outline, inputs[1].outline, &c->maps[next]);
-    cli_progress_clear();
-    return status;
-}
-
-static rms_status compare_entries(diff_run *c, const char *label, const char *const names[2]) {
-    __attribute__((cleanup(close_inputs))) cli_input inputs[2] = {0};
-    for (int side = 0; side < 2; side++)
-        TRY(cli_input_find(c->files[side], names[side], c->device, RMS_DTYPE_NONE, &inputs[side]));
-    const bool first_is_finer = inputs[0].entry->shape.rank >= inputs[1].entry->shape.rank;
-    TRY(cli_input_reshape(&inputs[first_is_finer], inputs[!first_is_finer].entry->shape));
-    const rms_tensor *const tensors[] = {inputs[0].outline, inputs[1].outline};
-    rms_difference difference;
-    int64_t beyond = 0;
-    cli_stage("comparing %s", label);
-    const rms_status status = rms_compare_from(read_piece, inputs, tensors[0], tensors[1],
-                                               c->asked.tolerance, &difference, &beyond);
-    cli_progress_clear();
-    if (status) return rms_set_error(status, "%s: %s", label, rms_last_error());
-    if (c->options.picture && difference.count > 0)
-        TRY(add_panel(c, label, inputs, difference.unequal > 0));
-    if (!c->asked.tolerant) beyond = difference.unequal;
-    c->elements += difference.count;
-    c->failed |= beyond > 0;
-
-    const rms_shape shape = rms_tensor_shape(tensors[0]);
-    const char *first = rms_dtype_name(rms_tensor_dtype(tensors[0]));
-    const char *second = rms_dtype_name(rms_tensor_dtype(tensors[1]));
-    if (c->options.json) {
-        cli_json_append(&c->tensors,
-                        json_pack("{s:o, s:o, s:[ss], s:I, s:o}", "name", cli_json_text(label),
-                                  "shape", cli_json_shape(shape), "dtypes", first, second,
-                                  "beyond_tolerance", (json_int_t)beyond, "difference",
-                                  difference_json(&difference, shape)));
-        return RMS_OK;
+static void report_pair(diff_job *job, const tensor_pair *pair) {
+    if (job->line.json) {
+        add_to_array(&job->json_tensors, pair_json(pair));
+        return;
     }
-    print_difference(label, &difference, shape);
-    if (strcmp(first, second) != 0)
-        printf("  dtypes     %s and %s, compared by value in the coarser ulp\n", first, second);
-    if (c->asked.tolerant && beyond > 0) printf("  beyond the tolerance: %" PRId64 "\n", beyond);
+    const rms_tensor *first = pair->sides[0].outline, *second = pair->sides[1].outline;
+    print_difference(pair->label, &pair->difference, rms_tensor_shape(first));
+    if (rms_tensor_dtype(first) != rms_tensor_dtype(second)) {
+        printf("  dtypes     %s and %s, compared by value in the coarser ulp\n",
+               dtype_name_of(pair, 0), dtype_name_of(pair, 1));
+    }
+    if (job->has_tolerance && pair->failing_elements > 0)
+        printf("  beyond the tolerance: %" PRId64 "\n", pair->failing_elements);
+}
+
+static void report_unpaired(diff_job *job, const char *name, int side) {
+    if (!job->line.json) {
+        printf("%s: only in %s\n", escaped(name).text, escaped(job->arguments[side]).text);
+        return;
+    }
+    json_t *json = json_object();
+    add_to_object(&json, "name", text_json(name));
+    add_to_object(&json, "only_in", text_json(job->arguments[side]));
+    add_to_array(&job->json_tensors, json);
+}
+
+static rms_status report_verdict(const diff_job *job) {
+    if (job->line.json) {
+        json_t *report = json_object();
+        add_to_object(&report, "passed", json_boolean(!job->failed));
+        add_to_object(&report, "tensors", json_incref(job->json_tensors));
+        return print_json(report);
+    }
+    if (job->has_tolerance) {
+        puts(job->failed ? "FAILED: not within the tolerance" : "passed: within the tolerance");
+    } else {
+        puts(job->failed ? "FAILED: the files differ" : "passed: equal bits");
+    }
     return RMS_OK;
 }
 
-static void report_lone_entry(diff_run *c, const char *name, int side) {
-    const char *file = c->asked.arguments[side];
-    c->failed = true;
-    if (c->options.json) {
-        cli_json_append(&c->tensors, json_pack("{s:o, s:o}", "name", cli_json_text(name), "only_in",
-                                               cli_json_text(file)));
-    } else {
-        printf("%s: only in %s\n", cli_safe(name).text, cli_safe(file).text);
-    }
+static rms_status add_panel(diff_job *job, tensor_pair *pair) {
+    const bool differs = pair->difference.unequal > 0, is_first = !job->panels[0].map;
+    const int index = job->differing_panel_count;
+    if (index == MAX_PANELS || !(differs || is_first)) return RMS_OK;
+    if (differs) job->differing_panel_count++;
+    job->panels[index] = (picture_panel){.title = pair->label, .map = &job->maps[index]};
+    const rms_status status = rms_compare_map(read_from_inputs, pair->sides, pair->sides[0].outline,
+                                              pair->sides[1].outline, &job->maps[index]);
+    progress_clear();
+    return status;
 }
 
-static rms_status compare_by_name(diff_run *c) {
+static rms_status write_panels(const diff_job *job) {
+    const int count = job->differing_panel_count > 0 ? job->differing_panel_count : 1;
+    return write_picture(job->line.picture, job->panels, count);
+}
+
+/* --- One pair of tensors --- */
+
+static rms_status open_pair(const diff_job *job, const char *const names[2], tensor_pair *pair) {
     for (int side = 0; side < 2; side++) {
-        for (size_t i = 0; i < rms_file_count(c->files[side]); i++) {
-            const char *name = rms_file_at(c->files[side], i)->name;
-            if (!rms_file_find(c->files[!side], name)) {
-                report_lone_entry(c, name, side);
+        TRY(input_tensor_find(job->files[side].file, names[side], job->reference, RMS_DTYPE_NONE,
+                              &pair->sides[side]));
+    }
+    /* If one side was flattened, it takes the other's shape, which gives more telling coordinates.
+     */
+    const rms_shape first = pair->sides[0].entry->shape, second = pair->sides[1].entry->shape;
+    if (first.rank >= second.rank) return input_tensor_adopt_shape(&pair->sides[1], first);
+    return input_tensor_adopt_shape(&pair->sides[0], second);
+}
+
+static rms_status compare_pair(diff_job *job, tensor_pair *pair) {
+    int64_t beyond_tolerance = 0;
+    progress_stage("comparing %s", pair->label);
+    const rms_status status = rms_compare_from(
+        read_from_inputs, pair->sides, pair->sides[0].outline, pair->sides[1].outline,
+        job->tolerance, &pair->difference, &beyond_tolerance);
+    progress_clear();
+    if (status != RMS_OK) return FAIL(status, "%s: %s", pair->label, rms_last_error());
+    if (job->line.picture && pair->difference.count > 0) TRY(add_panel(job, pair));
+
+    pair->failing_elements = job->has_tolerance ? beyond_tolerance : pair->difference.unequal;
+    if (pair->failing_elements > 0) job->failed = true;
+    job->compared_elements += pair->difference.count;
+    report_pair(job, pair);
+    return RMS_OK;
+}
+
+/* A NULL name means that side's only tensor. */
+static rms_status compare_tensors(diff_job *job, const char *label, const char *const names[2]) {
+    tensor_pair pair = {.label = label};
+    rms_status status = open_pair(job, names, &pair);
+    if (status == RMS_OK) status = compare_pair(job, &pair);
+    for (int side = 0; side < 2; side++) input_tensor_close(&pair.sides[side]);
+    return status;
+}
+
+/* --- The two files --- */
+
+static rms_status compare_by_name(diff_job *job) {
+    for (int side = 0; side < 2; side++) {
+        const rms_file *file = job->files[side].file, *other = job->files[1 - side].file;
+        for (size_t i = 0; i < rms_file_count(file); i++) {
+            const char *name = rms_file_at(file, i)->name;
+            if (!rms_file_find(other, name)) {
+                job->failed = true;
+                report_unpaired(job, name, side);
             } else if (side == 0) {
-                TRY(compare_entries(c, name, (const char *[]){name, name}));
+                TRY(compare_tensors(job, name, (const char *[]){name, name}));
             }
         }
     }
     return RMS_OK;
 }
 
-/* The name of the one tensor that an argument stands for, or NULL if it is a whole collection. */
-static const char *chosen_name(const rms_file *file, const char *typed) {
-    return typed || rms_file_count(file) != 1 ? typed : rms_file_at(file, 0)->name;
+/* The name of the one tensor that an argument stands for, or NULL if it stands for a whole file of
+ * them. The array of a .npy or a raw file has the name "". */
+static const char *single_tensor_name(const input_file *input) {
+    if (input->tensor_name) return input->tensor_name;
+    return rms_file_count(input->file) == 1 ? rms_file_at(input->file, 0)->name : NULL;
 }
 
-static rms_status compare_files(diff_run *c) {
-    const char *typed[2] = {0};
-    /* The reference holds every dtype, and starts no threads. */
-    TRY(rms_device_open("reference", &c->device));
-    for (int side = 0; side < 2; side++)
-        TRY(cli_open_file(c->asked.arguments[side], &c->options.call, &c->files[side],
-                          &typed[side]));
-    const char *first = chosen_name(c->files[0], typed[0]);
-    const char *second = chosen_name(c->files[1], typed[1]);
-    const bool unnamed = (first && !*first) || (second && !*second);
-    if (typed[0] || typed[1] || unnamed || (first && second)) {
-        const char *label = first && *first ? first : second && *second ? second : "array";
-        TRY(compare_entries(c, label, typed));
-    } else {
-        TRY(compare_by_name(c));
+/* Whether the user picked a tensor, or the file has no names to pair by. */
+static bool rules_out_pairing_by_name(const input_file *input) {
+    const char *name = single_tensor_name(input);
+    return input->tensor_name || (name && !*name);
+}
+
+static bool compares_single_tensors(const input_file files[2]) {
+    if (single_tensor_name(&files[0]) && single_tensor_name(&files[1])) return true;
+    return rules_out_pairing_by_name(&files[0]) || rules_out_pairing_by_name(&files[1]);
+}
+
+static const char *label_of_single_tensors(const input_file files[2]) {
+    for (int side = 0; side < 2; side++) {
+        const char *name = single_tensor_name(&files[side]);
+        if (name && *name) return name;
     }
-    if (c->options.picture && c->elements > 0)
-        TRY(cli_write_picture(c->options.picture, c->panels, c->panel_count ? c->panel_count : 1));
-    if (c->failed || c->elements > 0) return RMS_OK;
-    return rms_set_error(RMS_ERROR_ARGUMENT, "the files hold no elements to compare");
+    return "array";
 }
 
-int cli_diff(int argc, char **argv) {
-    static const struct argp_option own_options[] = {
-        {"tolerance", KEY_TOLERANCE, "ULP", 0, "Accept elements this many ulp apart", 0},
-        {"absolute", KEY_ABSOLUTE, "A", 0, "Also accept elements that differ by at most A", 0},
-        {0},
-    };
-    static const struct argp argp = {
-        .options = own_options,
-        .parser = parse,
+static rms_status run_diff(diff_job *job) {
+    input_file *files = job->files;
+    TRY(rms_device_open("reference", &job->reference));
+    for (int side = 0; side < 2; side++)
+        TRY(input_file_open(job->arguments[side], &job->line, SHAPE_UNKNOWN, &files[side]));
+
+    if (compares_single_tensors(files)) {
+        const char *const names[] = {files[0].tensor_name, files[1].tensor_name};
+        TRY(compare_tensors(job, label_of_single_tensors(files), names));
+    } else {
+        TRY(compare_by_name(job));
+    }
+    if (job->compared_elements == 0 && !job->failed)
+        return FAIL(RMS_ERROR_ARGUMENT, "the files hold no elements to compare");
+    if (job->line.picture && job->compared_elements > 0) TRY(write_panels(job));
+    return report_verdict(job);
+}
+
+int diff_command(int argc, char **argv) {
+    static const struct argp parser = {
+        .options = flag_list,
+        .parser = parse_flag,
         .args_doc = "FILE[:NAME] FILE[:NAME]",
         .doc = "Compare saved results: two tensors, or two safetensors files name by name. Without "
                "a tolerance the bits must be equal. Any NaN equals any other.\v"
                "Example:\n  rmsnorm diff ours.npy theirs.npy --tolerance 4",
     };
-    diff_run c = {0};
-    c.options = cli_parse(&argp, &c.asked, CLI_JSON | CLI_RAW | CLI_PICTURE, argc, argv);
-    c.tensors = json_array();
-    rms_status status = compare_files(&c);
-    if (!status && c.options.json) {
-        status = cli_print_json(json_pack("{s:b, s:O}", "passed", !c.failed, "tensors", c.tensors));
-    } else if (!status && c.asked.tolerant) {
-        puts(c.failed ? "FAILED: not within the tolerance" : "passed: within the tolerance");
-    } else if (!status) {
-        puts(c.failed ? "FAILED: the files differ" : "passed: equal bits");
-    }
-    const int exit_status = status ? cli_status(status) : c.failed ? CLI_DIFFERENT : CLI_FINE;
-    json_decref(c.tensors);
-    rms_file_release(c.files[0]);
-    rms_file_release(c.files[1]);
-    rms_device_release(c.device);
+    const accepted_flags accepted = {.json = true, .picture = true, .raw = true};
+    diff_job job = {0};
+    job.line = parse_command_line(&parser, &job, accepted, argc, argv);
+
+    job.json_tensors = json_array();
+    const rms_status status = run_diff(&job);
+    const int exit_status =
+        status == RMS_OK ? exit_status_of_verdict(!job.failed, false) : report_last_error();
+    json_decref(job.json_tensors);
+    for (int side = 0; side < 2; side++) rms_file_release(job.files[side].file);
+    rms_device_release(job.reference);
     return exit_status;
 }

@@ -1,141 +1,220 @@
-#include "cli/cli.h"
+/* The results to judge come from the second argument, Y, and from flags such as --dweight. They are
+ * opened as the outputs of the call that the other flags describe. */
+#include "cli/commands/explain.h"
 
-typedef struct explain_run {
-    const char *x, *results[RMS_ROLES]; /* that of RMS_NO_ROLE is the second argument */
-    cli_options options;
-    cli_call call;
-    rms_file *collection;
-    cli_input outputs[RMS_ROLES];
-} explain_run;
+#include <rmsnorm/explain.h>
+#include <stdio.h>
+#include <string.h>
 
-enum { KEY_RESULT = 0x100 }; /* plus the role */
+#include "cli/input/input_call.h"
+#include "cli/input/input_file.h"
+#include "cli/options/command_line.h"
+#include "cli/options/groups.h"
+#include "cli/options/names.h"
+#include "cli/options/values.h"
+#include "cli/report/exit_status.h"
+#include "cli/report/json.h"
+#include "cli/report/picture.h"
+#include "cli/report/progress.h"
+#include "cli/report/reproduction.h"
+#include "common/call.h"
+#include "common/status.h"
 
-static error_t parse(int key, char *text, struct argp_state *state) {
-    explain_run *c = state->input;
-    bool has_result = false;
-    if (key > KEY_RESULT && key < KEY_RESULT + RMS_ROLES) {
-        c->results[key - KEY_RESULT] = text;
-    } else if (key == ARGP_KEY_ARG) {
-        if (state->arg_num > 1) cli_usage_error(state, "one X and one Y, not also '%s'", text);
-        *(state->arg_num ? &c->results[RMS_NO_ROLE] : &c->x) = text;
-    } else if (key == ARGP_KEY_END) {
-        for (int r = 0; r < RMS_ROLES; r++) has_result |= c->results[r] != NULL;
-        if (!c->x || !has_result) cli_usage_error(state, "give X, and the Y that was made from it");
+typedef struct explain_job {
+    const char *x_argument;
+    const char *y_argument;              /* it may be NULL if there are result flags */
+    const char *result_flags[RMS_ROLES]; /* the tensors that those name, by output */
+    bool has_result_flag;
+    command_line line;
+
+    rms_device *reference; /* holds the tensors, since it takes every dtype */
+    input_call call;
+    input_file y_file;
+    rms_explanation explanation;
+} explain_job;
+
+/* --- Flags --- */
+
+enum { FIRST_RESULT_KEY = FIRST_LONG_KEY, END_OF_KEYS = FIRST_RESULT_KEY + RMS_ROLES };
+
+/* Each output but y has a flag of its own name. */
+static const struct argp_option *list_result_flags(void) {
+    /* argp ends the list at the first entry of zeros. */
+    static struct argp_option list[RMS_ROLES + 1] = {
+        {.doc = "More results to judge:", .group = COMMAND_GROUP}};
+    int count = 1;
+    EACH_OUTPUT (r) {
+        if (r == RMS_Y) continue;
+        list[count++] = (struct argp_option){.name = role_name(r),
+                                             .key = FIRST_RESULT_KEY + (int)r,
+                                             .arg = "TENSOR",
+                                             .doc = rms_roles[r].about};
+    }
+    return list;
+}
+
+static error_t parse_flag(int key, char *text, struct argp_state *state) {
+    explain_job *job = state->input;
+    switch (key) {
+    case ARGP_KEY_ARG:
+        if (job->y_argument) usage_error(state, "give one X and one Y, not also '%s'", text);
+        if (job->x_argument) {
+            job->y_argument = text;
+        } else {
+            job->x_argument = text;
+        }
+        return 0;
+    case ARGP_KEY_END:
+        if (!job->x_argument || !(job->y_argument || job->has_result_flag))
+            usage_error(state, "give X, and the Y that was made from it");
+        return 0;
+    default:
+        if (key < FIRST_RESULT_KEY || key >= END_OF_KEYS) return ARGP_ERR_UNKNOWN;
+        job->result_flags[key - FIRST_RESULT_KEY] = text;
+        job->has_result_flag = true;
+        return 0;
+    }
+}
+
+/* --- Opening the results --- */
+
+static bool has_result(const explain_job *job, rms_role output) {
+    return job->call.operands[output].outline != NULL;
+}
+
+/* Whether Y holds this output, under the name that `forward` or `backward` would save it as. */
+static bool y_holds_output(const explain_job *job, rms_role output) {
+    const rms_file *file = job->y_file.file;
+    if (!rms_file_find(file, saved_name(output))) return false;
+    /* The sum is saved as "residual". In a file that holds X too, that may be the input instead. */
+    if (output == RMS_SUM && (!job->call.args.dtypes[RMS_SUM] || rms_file_find(file, "x")))
+        return false;
+    /* FILE:NAME picks one tensor. A whole file gives those results that no flag gives. */
+    const char *picked = job->y_file.tensor_name;
+    return picked ? strcmp(picked, saved_name(output)) == 0 : !job->result_flags[output];
+}
+
+static rms_status open_result_in_y(explain_job *job, const char *name, rms_role output) {
+    return input_tensor_find(job->y_file.file, name, job->reference, RMS_DTYPE_NONE,
+                             &job->call.operands[output]);
+}
+
+static rms_status open_y_argument(explain_job *job) {
+    TRY(input_file_open(job->y_argument, &job->line, SHAPE_UNKNOWN, &job->y_file));
+    bool found_by_name = false;
+    EACH_OUTPUT (r) {
+        if (!y_holds_output(job, r)) continue;
+        TRY(open_result_in_y(job, saved_name(r), r));
+        found_by_name = true;
+    }
+    if (found_by_name) return RMS_OK;
+
+    /* Y is one tensor whose name tells us nothing, so it is the main output of its direction. */
+    const bool is_dx = job->line.call.files[RMS_DY] && !job->result_flags[RMS_DX];
+    return open_result_in_y(job, job->y_file.tensor_name, is_dx ? RMS_DX : RMS_Y);
+}
+
+static rms_status require_input(const explain_job *job, rms_role output, rms_role input) {
+    if (job->call.args.tensors[input]) return RMS_OK;
+    return FAIL(RMS_ERROR_ARGUMENT, "judging %s needs --%s", role_name(output),
+                role_flag(input).name);
+}
+
+static rms_status open_results(explain_job *job) {
+    if (job->y_argument) TRY(open_y_argument(job));
+    EACH_OUTPUT (r) {
+        if (job->result_flags[r] && !has_result(job, r)) {
+            TRY(input_tensor_open(job->result_flags[r], &job->line, SHAPE_CHECKED_LATER,
+                                  job->reference, RMS_DTYPE_NONE, &job->call.operands[r]));
+        }
+        if (!has_result(job, r)) continue;
+        TRY(require_input(job, r, rms_roles[r].like));
+        if (takes_role(RMS_BACKWARD, r)) TRY(require_input(job, r, RMS_DY));
+        TRY(input_call_attach(&job->call, r));
+    }
+    return RMS_OK;
+}
+
+/* --- Reports --- */
+
+static reproduction reproduction_of(const explain_job *job) {
+    return (reproduction){
+        .line = &job->line, .stated = &job->call.args, .explanation = &job->explanation};
+}
+
+static json_t *report_json(const explain_job *job) {
+    const rms_explanation *explanation = &job->explanation;
+    json_t *codes = json_array(), *wrong_counts = json_object();
+    for (int32_t i = 0; i < explanation->code_count; i++)
+        add_to_array(&codes, text_json(explanation->codes[i]));
+    EACH_OUTPUT (r) {
+        if (has_result(job, r))
+            add_to_object(&wrong_counts, role_name(r), json_integer(explanation->wrong[r]));
+    }
+    const reproduction source = reproduction_of(job);
+
+    json_t *json = json_object();
+    add_to_object(&json, "passed", json_boolean(explanation->passed));
+    add_to_object(&json, "inconclusive", json_boolean(explanation->inconclusive));
+    add_to_object(&json, "cause", text_json(explanation->cause));
+    add_to_object(&json, "codes", codes);
+    add_to_object(&json, "options",
+                  explanation->reproduced ? reproduction_json(&source) : json_null());
+    add_to_object(&json, "evidence", text_json(explanation->evidence));
+    add_to_object(&json, "advice", text_json(explanation->advice));
+    add_to_object(&json, "wrong", wrong_counts);
+    return json;
+}
+
+static void print_report(const explain_job *job) {
+    const rms_explanation *explanation = &job->explanation;
+    puts(explanation->evidence);
+    if (explanation->passed) {
+        puts("passed: a right result for these options");
+    } else if (explanation->inconclusive) {
+        puts(explanation->cause); /* It starts with "cannot judge". */
     } else {
-        return ARGP_ERR_UNKNOWN;
+        printf("FAILED: %s\n", explanation->cause);
     }
-    return 0;
-}
-
-static rms_status read_piece(void *user, const rms_tensor *outline, int64_t first, rms_shape shape,
-                             rms_tensor **piece) {
-    explain_run *c = user;
-    rms_role r = RMS_X;
-    while (c->call.inputs[r].outline != outline && c->outputs[r].outline != outline) r++;
-    return cli_input_read(rms_roles[r].is_output ? &c->outputs[r] : &c->call.inputs[r], first,
-                          shape, piece);
-}
-
-/* The second argument is the results that `forward` or `backward` would save, or else one. */
-static rms_status open_second_argument(explain_run *c, rms_device *device) {
-    const char *name = NULL;
-    TRY(cli_open_file(c->results[RMS_NO_ROLE], &c->options.call, &c->collection, &name));
-    const bool has_dy = c->options.call.files[RMS_DY];
-    bool found = false;
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        const char *saved = rms_roles[r == RMS_SUM ? RMS_RESIDUAL : r].field.name;
-        const bool is_meant = name ? strcmp(name, saved) == 0 : !c->results[r];
-        /* A file that also holds X may hold the residual input under that name. */
-        if (r == RMS_SUM && (!c->call.args.dtypes[r] || rms_file_find(c->collection, "x")))
-            continue;
-        if (!rms_roles[r].is_output || !is_meant || !rms_file_find(c->collection, saved)) continue;
-        TRY(cli_input_find(c->collection, saved, device, RMS_DTYPE_NONE, &c->outputs[r]));
-        found = true;
+    if (*explanation->advice) printf("  to know more: %s\n", explanation->advice);
+    if (explanation->reproduced) {
+        const reproduction source = reproduction_of(job);
+        printf("  to reproduce: ");
+        print_reproduction(&source);
     }
-    if (found) return RMS_OK;
-    const rms_role r = has_dy && !c->results[RMS_DX] ? RMS_DX : RMS_Y;
-    return cli_input_find(c->collection, name, device, RMS_DTYPE_NONE, &c->outputs[r]);
 }
 
-static rms_status open_results(explain_run *c, rms_device *device, rms_args *args) {
-    if (c->results[RMS_NO_ROLE]) TRY(open_second_argument(c, device));
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        const rms_role_info *role = &rms_roles[r];
-        cli_input *output = &c->outputs[r];
-        if (!output->outline)
-            TRY(cli_input_open(c->results[r], &c->options.call, device, RMS_DTYPE_NONE, output));
-        if (!output->outline) continue;
-        const rms_role lacking = !args->tensors[role->like] ? role->like
-                                 : role->field.in_args[RMS_BACKWARD] && !args->tensors[RMS_DY]
-                                     ? RMS_DY
-                                     : RMS_NO_ROLE;
-        if (lacking)
-            return rms_set_error(RMS_ERROR_ARGUMENT, "judging %s needs --%s", role->field.name,
-                                 role_flag(lacking));
-        if (!!role->is_broadcast) TRY(cli_input_hold(output));
-        args->tensors[r] = !role->is_broadcast ? output->outline : output->whole;
-    }
-    return RMS_OK;
-}
+/* --- The command --- */
 
-static json_t *report_json(const explain_run *c, const rms_explanation *e, json_t *arguments) {
-    json_t *wrong = json_object();
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        if (c->outputs[r].outline)
-            json_object_set_new(wrong, rms_roles[r].field.name, json_integer(e->wrong[r]));
-    }
-    return json_pack("{s:b, s:b, s:s, s:O, s:s, s:s, s:o}", "passed", e->passed, "inconclusive",
-                     e->inconclusive, "cause", e->cause, "options", arguments, "evidence",
-                     e->evidence, "advice", e->advice, "wrong", wrong);
-}
-
-static void print_report(const explain_run *c, const rms_explanation *e, json_t *arguments) {
-    puts(e->evidence);
-    if (e->passed) puts("passed: a right result for these options");
-    if (!e->passed) printf("%s%s\n", e->inconclusive ? "" : "FAILED: ", e->cause);
-    if (*e->advice) printf("  to know more: %s\n", e->advice);
-    if (!e->reproduced) return;
-    printf("  to reproduce: rmsnorm %s", c->options.call.files[RMS_DY] ? "backward" : "forward");
-    cli_print_word(c->x);
-    for (size_t i = 0; i < json_array_size(arguments); i++)
-        cli_print_word(json_string_value(json_array_get(arguments, i)));
-    puts(" -o OUT.safetensors");
-}
-
-static rms_status run(explain_run *c, rms_explanation *e) {
-    static rms_error_map maps[RMS_MAX_ROLES];
-    const char *picture = c->options.picture;
-    SCOPED(rms_device) *holder = NULL; /* the reference takes every dtype */
-    TRY(rms_device_open("reference", &holder));
-    TRY(cli_call_open(&c->options.call, holder, &c->call));
-    rms_args args = c->call.args;
-    TRY(open_results(c, holder, &args));
-    cli_stage("judging");
-    const rms_status status = rms_explain(
-        &(rms_explain_args){sizeof(rms_explain_args), &args, read_piece, c, picture ? maps : NULL},
-        e);
-    cli_progress_clear();
+static rms_status judge_results(explain_job *job) {
+    static rms_error_map maps[RMS_MAX_ROLES]; /* too large for the stack */
+    const char *picture = job->line.picture;
+    const rms_explain_args args = {.size = sizeof args,
+                                   .call = &job->call.args,
+                                   .reader = read_from_inputs,
+                                   .user = job->call.operands,
+                                   .maps = picture ? maps : NULL};
+    progress_stage("judging");
+    const rms_status status = rms_explain(&args, &job->explanation);
+    progress_clear();
     TRY(status);
-    if (picture) TRY(cli_picture_outputs(picture, maps));
-    json_auto_t *arguments =
-        e->reproduced ? cli_arguments(&c->options.call, &c->call, e) : json_null();
-    if (!arguments) return rms_set_error(RMS_ERROR_MEMORY, "out of memory for the options");
-    if (c->options.json) return cli_print_json(report_json(c, e, arguments));
-    print_report(c, e, arguments);
+    return picture ? write_picture_of_outputs(picture, maps) : RMS_OK;
+}
+
+static rms_status run_explain(explain_job *job) {
+    TRY(rms_device_open("reference", &job->reference));
+    TRY(input_call_open(&job->line, job->reference, &job->call));
+    TRY(open_results(job));
+    TRY(judge_results(job));
+    if (job->line.json) return print_json(report_json(job));
+    print_report(job);
     return RMS_OK;
 }
 
-int cli_explain(int argc, char **argv) {
-    static struct argp_option own_options[RMS_ROLES + 1] = {
-        {.doc = "More results to judge:", .group = 1}};
-    for (int r = RMS_X, count = 1; r < RMS_ROLES; r++) {
-        if (rms_roles[r].is_output && r != RMS_Y)
-            own_options[count++] =
-                (struct argp_option){rms_roles[r].field.name, KEY_RESULT + r, "TENSOR", 0, NULL, 0};
-    }
-    static const struct argp argp = {
-        .options = own_options,
-        .parser = parse,
+int explain_command(int argc, char **argv) {
+    const struct argp parser = {
+        .options = list_result_flags(),
+        .parser = parse_flag,
         .args_doc = "X Y\nX DX --grad DY",
         .doc = "Say whether another engine's Y is a right result for X and these options, and if "
                "not, why: the options that reproduce it, or its fault. Y may also be a file of "
@@ -143,17 +222,19 @@ int cli_explain(int argc, char **argv) {
                "Examples:\n  rmsnorm explain x.npy theirs.npy --weight w.npy\n"
                "  rmsnorm explain x.npy dx.npy --weight w.npy --grad dy.npy --dweight dw.npy",
     };
-    explain_run c = {0};
-    c.options =
-        cli_parse(&argp, &c, CLI_JSON | CLI_FORWARD | CLI_BACKWARD | CLI_PICTURE, argc, argv);
-    cli_call_options *typed = &c.options.call;
-    typed->files[RMS_X] = c.x;
-    typed->values.dtypes[RMS_DX] = typed->values.dtypes[RMS_Y];
-    rms_explanation e = {0};
-    const rms_status status = run(&c, &e);
-    const int exit_status = status ? cli_status(status) : cli_verdict(e.passed, e.inconclusive);
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) cli_input_close(&c.outputs[r]);
-    rms_file_release(c.collection);
-    cli_call_close(&c.call);
+    const accepted_flags accepted = {
+        .json = true, .picture = true, .raw = true, .call = true, .backward = true};
+    explain_job job = {0};
+    job.line = parse_command_line(&parser, &job, accepted, argc, argv);
+    job.line.call.files[RMS_X] = job.x_argument;
+    apply_output_dtype_to_dx(&job.line.call);
+
+    const rms_explanation *verdict = &job.explanation;
+    const int exit_status = run_explain(&job) == RMS_OK
+                                ? exit_status_of_verdict(verdict->passed, verdict->inconclusive)
+                                : report_last_error();
+    input_call_close(&job.call);
+    rms_file_release(job.y_file.file);
+    rms_device_release(job.reference);
     return exit_status;
 }

@@ -1,27 +1,39 @@
-#include "cli/run/pipeline.h"
+#include "cli/commands/forward.h"
 
-static rms_status step(transform *job, rms_args *piece) {
-    return transform_compute(job, piece, RMS_FORWARD);
+#include "cli/report/progress.h"
+#include "cli/run/piece.h"
+#include "cli/run/pipeline.h"
+#include "common/call.h"
+#include "common/status.h"
+
+static const pipeline_help help = {
+    .arguments = "X -o OUT",
+    .about = "Normalize X and write y. With --residual, also write the sum as `residual`.\v"
+             "A tensor is FILE.npy, FILE.safetensors or FILE.safetensors:NAME.\n\n"
+             "Examples:\n"
+             "  rmsnorm forward x.npy --weight w.npy --eps 1e-5 -o y.npy\n"
+             "  rmsnorm forward x.npy --model SmolLM2-135M --layer model.norm -o y.npy",
+    .output = "The file to write: .safetensors or .npy",
+};
+
+static rms_status compute_piece(call_piece *piece, void *unused) {
+    (void)unused;
+    /* No input is read again, so each output may take the place of the input that it is like. */
+    EACH_OUTPUT (r) {
+        if (yields_output(&piece->args, RMS_FORWARD, r))
+            TRY(piece_allocate_output(piece, r, rms_roles[r].like));
+    }
+    return piece_run(piece, RMS_FORWARD);
 }
 
-int cli_forward(int argc, char **argv) {
-    static const struct argp_option options[] = {
-        {"output", 'o', "OUT", 0, "The file to write: .safetensors or .npy", 0},
-        {0},
-    };
-    static const struct argp argp = {
-        .options = options,
-        .parser = transform_parse,
-        .args_doc = "X -o OUT",
-        .doc = "Normalize X and write y. With --residual, also write the sum as `residual`.\v"
-               "A tensor is FILE.npy, FILE.safetensors or FILE.safetensors:NAME.\n\n"
-               "Examples:\n"
-               "  rmsnorm forward x.npy --weight w.npy --eps 1e-5 -o y.npy\n"
-               "  rmsnorm forward x.npy --model SmolLM2-135M --layer model.norm -o y.npy",
-    };
-    transform job = {.direction = RMS_FORWARD};
-    job.options = cli_parse(&argp, &job, CLI_BACKEND | CLI_FORWARD, argc, argv);
-    const rms_status status = transform_start(&job);
-    cli_stage("computing y");
-    return transform_finish(&job, status ? status : transform_run(&job, step));
+static rms_status run_forward(pipeline *job) {
+    TRY(pipeline_open(job));
+    progress_stage("computing y");
+    return pipeline_run(job, compute_piece, NULL);
+}
+
+int forward_command(int argc, char **argv) {
+    pipeline job = {.direction = RMS_FORWARD};
+    pipeline_parse(&job, help, argc, argv);
+    return pipeline_finish(&job, run_forward(&job));
 }

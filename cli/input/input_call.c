@@ -1,75 +1,142 @@
-/* From X, the options that were typed and a model's convention to one call. */
-#include "cli/cli.h"
+#include "cli/input/input_call.h"
 
-static rms_status require_convention(const cli_call_options *options, const rms_layer *layer,
-                                     rms_dtype x) {
-    const rms_dtype weight = options->weight_dtype ? options->weight_dtype : layer->dtype;
-    const bool *typed = options->typed;
-    char missing[128];
-    (void)snprintf(
-        missing, sizeof missing, "%s%s%s%s", typed[RMS_EPS] ? "" : " --eps E",
-        typed[RMS_WEIGHT_OFFSET] ? "" : " --weight-offset F",
-        options->rounding || typed[RMS_EARLY_ROUNDING] ? "" : " --rounding once|before-weight",
-        options->values.dtypes[RMS_Y] || weight == x ? "" : " --output-dtype T");
-    if (!*missing) return RMS_OK;
-    return rms_set_error(RMS_ERROR_UNSUPPORTED, "the convention of '%s' is not known: %s; give%s",
-                         layer->name, layer->unknown, missing);
+#include <string.h>
+
+#include "common/call.h"
+#include "common/shapes.h"
+#include "common/status.h"
+
+/* --- Inputs from files --- */
+
+static shape_knowledge knowledge_of_shape(const call_flags *flags, rms_role role) {
+    if (role == RMS_X) return SHAPE_UNKNOWN;
+    /* Without --axis, the weight's rank decides how many dimensions form a row. */
+    const bool decides_axis = role == RMS_WEIGHT && !flags->option_given[RMS_AXIS];
+    return decides_axis ? SHAPE_SOME_LAST_AXES : SHAPE_CHECKED_LATER;
 }
 
-static rms_status open_layer(const cli_call_options *options, rms_device *device, cli_call *call,
+static bool ends_with_dims(rms_shape shape, rms_shape end) {
+    return end.rank <= shape.rank &&
+           dims_equal(shape.dims + shape.rank - end.rank, end.dims, end.rank);
+}
+
+/* Engines often dump a weight as [1, 1, width]. This drops the leading ones that x does not have in
+ * the same place. */
+static rms_shape without_extra_ones(rms_shape shape, rms_shape x) {
+    while (shape.rank > 1 && shape.dims[0] == 1 && !ends_with_dims(x, shape)) {
+        shape.rank--;
+        memmove(shape.dims, shape.dims + 1, (size_t)shape.rank * sizeof *shape.dims);
+    }
+    return shape;
+}
+
+/* X must be opened first, since the other inputs take their shapes from it. */
+static rms_status open_input(const command_line *line, rms_device *device, rms_role role,
+                             input_call *call) {
+    const call_flags *flags = &line->call;
+    input_tensor *input = &call->operands[role];
+    const rms_dtype dtype = is_broadcast(role) ? flags->weight_dtype : flags->input_dtype;
+    TRY(input_tensor_open(flags->files[role], line, knowledge_of_shape(flags, role), device, dtype,
+                          input));
+
+    const rms_shape x = rms_tensor_shape(call->operands[RMS_X].outline);
+    const rms_shape stored = rms_tensor_shape(input->outline);
+    TRY(input_tensor_adopt_shape(input, is_broadcast(role) ? without_extra_ones(stored, x) : x));
+    return input_call_attach(call, role);
+}
+
+rms_status input_call_attach(input_call *call, rms_role role) {
+    input_tensor *operand = &call->operands[role];
+    if (is_broadcast(role)) TRY(input_tensor_hold(operand));
+    call->args.tensors[role] = is_broadcast(role) ? operand->whole : operand->outline;
+    return RMS_OK;
+}
+
+/* --- A model's layer --- */
+
+static rms_dtype dtype_of_layer_weight(const call_flags *flags, const rms_layer *layer) {
+    return flags->weight_dtype ? flags->weight_dtype : layer->dtype;
+}
+
+/* For a layer of an unknown family. We do not guess: the flags must state every detail in which
+ * families differ. */
+static rms_status require_stated_convention(const call_flags *flags, const rms_layer *layer,
+                                            rms_dtype x_dtype) {
+    const bool has_eps = flags->option_given[RMS_EPS];
+    const bool has_offset = flags->option_given[RMS_WEIGHT_OFFSET];
+    const bool has_rounding = flags->rounding || flags->option_given[RMS_EARLY_ROUNDING];
+    /* If X and the weight have one dtype, every family gives y that dtype too. */
+    const bool has_output_dtype =
+        flags->output_dtypes[RMS_Y] || dtype_of_layer_weight(flags, layer) == x_dtype;
+    if (has_eps && has_offset && has_rounding && has_output_dtype) return RMS_OK;
+    return FAIL(RMS_ERROR_UNSUPPORTED, "the convention of '%s' is not known: %s; give%s%s%s%s",
+                layer->name, layer->unknown, has_eps ? "" : " --eps E",
+                has_offset ? "" : " --weight-offset F",
+                has_rounding ? "" : " --rounding once|before-weight",
+                has_output_dtype ? "" : " --output-dtype T");
+}
+
+static rms_status open_layer_weight(const call_flags *flags, const rms_layer *layer,
+                                    rms_device *device, input_call *call) {
+    input_tensor *weight = &call->operands[RMS_WEIGHT];
+    TRY(rms_file_open(layer->path, &weight->owned_file));
+    const rms_status status = input_tensor_find(weight->owned_file, layer->name, device,
+                                                dtype_of_layer_weight(flags, layer), weight);
+    TRY(flags->weight_dtype ? status : suggest_conversion(status));
+    return input_call_attach(call, RMS_WEIGHT);
+}
+
+/* Sets `convention` to the layer's, if that is known, and opens the layer's weight, unless --weight
+ * replaces it. */
+static rms_status open_layer(const command_line *line, rms_device *device, input_call *call,
                              rms_convention *convention) {
-    const rms_layer *layer = NULL;
-    TRY(rms_model_open(options->model, &call->model));
+    const call_flags *flags = &line->call;
+    TRY(rms_model_open(flags->model, &call->model));
     for (size_t i = 0; rms_model_shard(call->model, i); i++)
-        TRY(cli_keep_input(rms_model_shard(call->model, i), options));
-    TRY(rms_model_find(call->model, options->layer, &layer));
-    if (!layer->unknown) *convention = layer->convention;
-    if (layer->unknown)
-        TRY(require_convention(options, layer, rms_tensor_dtype(call->inputs[RMS_X].outline)));
-    if (convention->gating == RMS_GATE_REQUIRED && !options->files[RMS_GATE])
-        return rms_set_error(RMS_ERROR_ARGUMENT, "'%s' needs a gate; give --gate Z", layer->name);
-    if (options->files[RMS_WEIGHT]) return RMS_OK;
+        TRY(require_not_output(rms_model_shard(call->model, i), line));
 
-    cli_input *weight = &call->inputs[RMS_WEIGHT];
-    const rms_dtype dtype = options->weight_dtype ? options->weight_dtype : layer->dtype;
-    TRY(rms_file_open(layer->path, &weight->opened));
-    const rms_status status = cli_input_find(weight->opened, layer->name, device, dtype, weight);
-    return options->weight_dtype ? status : cli_offer_conversion(status);
+    const rms_layer *layer = NULL;
+    TRY(rms_model_find(call->model, flags->layer, &layer));
+    if (layer->unknown) {
+        TRY(require_stated_convention(flags, layer, rms_tensor_dtype(call->args.tensors[RMS_X])));
+    } else {
+        *convention = layer->convention;
+    }
+    if (convention->gating == RMS_GATE_REQUIRED && !flags->files[RMS_GATE])
+        return FAIL(RMS_ERROR_ARGUMENT, "'%s' needs a gate; give --gate Z", layer->name);
+    return flags->files[RMS_WEIGHT] ? RMS_OK : open_layer_weight(flags, layer, device, call);
 }
 
-/* What was typed overrides the convention, and the core has the defaults for the rest. */
-static rms_status resolve(const cli_call_options *options, rms_convention convention,
-                          rms_args *args) {
+/* --- Options --- */
+
+static rms_status resolve_options(const call_flags *flags, rms_convention convention,
+                                  rms_args *args) {
     /* A model that already rounds before the weight keeps its own choice of dtype for that. */
-    if (options->rounding == CLI_ONCE) convention.rounding = RMS_ROUND_ONCE;
-    if (options->rounding == CLI_BEFORE_WEIGHT && convention.rounding == RMS_ROUND_ONCE)
+    if (flags->rounding == ROUNDING_BEFORE_WEIGHT && convention.rounding == RMS_ROUND_ONCE)
         convention.rounding = RMS_ROUND_TO_INPUT;
+    if (flags->rounding == ROUNDING_ONCE) convention.rounding = RMS_ROUND_ONCE;
     TRY(rms_args_follow(args, &convention));
-    for (int o = 0; o < RMS_OPTIONS; o++)
-        if (options->typed[o]) args->options[o] = options->values.options[o];
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++)
-        if (options->values.dtypes[r]) args->dtypes[r] = options->values.dtypes[r];
+
+    EACH_OPTION (o) {
+        if (flags->option_given[o]) args->options[o] = flags->options[o];
+    }
+    EACH_OUTPUT (r) {
+        if (flags->output_dtypes[r]) args->dtypes[r] = flags->output_dtypes[r];
+    }
     return rms_resolve(args);
 }
 
-rms_status cli_call_open(const cli_call_options *options, rms_device *device, cli_call *call) {
-    *call = (cli_call){.args = rms_args_defaults()};
-    rms_convention convention = *rms_convention_named("plain");
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        const bool is_weight = r == RMS_WEIGHT;
-        cli_input *input = &call->inputs[r];
-        TRY(cli_input_open(options->files[r], options, device,
-                           is_weight ? options->weight_dtype : options->input_dtype, input));
-        TRY(cli_input_check_raw(input, options, r));
-        TRY(cli_input_follow(input, &call->inputs[RMS_X], !is_weight));
-        if (is_weight && options->model) TRY(open_layer(options, device, call, &convention));
-        if (is_weight && input->outline) TRY(cli_input_hold(input));
-        call->args.tensors[r] = is_weight ? input->whole : input->outline;
+rms_status input_call_open(const command_line *line, rms_device *device, input_call *call) {
+    *call = (input_call){.args = rms_args_defaults()};
+    EACH_ROLE (r) {
+        if (line->call.files[r]) TRY(open_input(line, device, r, call));
     }
-    return resolve(options, convention, &call->args);
+    rms_convention convention = *rms_convention_named("plain");
+    if (line->call.model) TRY(open_layer(line, device, call, &convention));
+    return resolve_options(&line->call, convention, &call->args);
 }
 
-void cli_call_close(cli_call *call) {
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) cli_input_close(&call->inputs[r]);
+void input_call_close(input_call *call) {
+    EACH_ROLE (r) input_tensor_close(&call->operands[r]);
     rms_model_release(call->model);
 }

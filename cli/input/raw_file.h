@@ -1,16 +1,29 @@
-/* --raw-dtype and --raw-shape, which describe files that do not say what they hold. */
-#ifndef CLI_RAW_H
-#define CLI_RAW_H
+/* Opens files that may not say what they hold, and catches a --raw-dtype that is wrong for one.
+ *
+ * A raw file has elements and no header, so its size is the only evidence for its dtype. That is
+ * weak evidence, because the file library lets a raw file have just the last dimensions of
+ * --raw-shape, as a weight does. The two checks below refuse the files that could be misread as a
+ * result. Every other input must match X's shape, which is check enough. */
+#ifndef CLI_INPUT_RAW_FILE_H
+#define CLI_INPUT_RAW_FILE_H
 
-#include "cli/cli.h"
+#include <rmsnorm/io.h>
 
-/* Opens any tensor file, with what those options say about it. */
-rms_status raw_open(const char *path, const cli_call_options *options, rms_file **file);
+#include "cli/options/raw_flags.h"
 
-/* These fail where a raw file's size may be due to a wrong dtype. They pass any other file. */
-rms_status raw_require_whole_shape(const char *path, const cli_call_options *options,
-                                   const rms_file_entry *entry);
-rms_status raw_require_clear_weight(const char *path, const cli_call_options *options,
-                                    const rms_file_entry *entry);
+/* Opens a tensor file of any format, with what the flags say about it. */
+rms_status raw_file_open(const char *path, const raw_flags *flags, rms_file **file);
+
+/* These two pass any file that is not raw. `entry` is the file's tensor, and may be NULL. */
+
+/* For a tensor whose shape nothing else fixes, such as X. If bf16 of shape [2, 64, 512] were read
+ * as f32, it would pass for [64, 512], so such a file must have the whole of --raw-shape. */
+rms_status raw_file_require_whole_shape(const char *path, const raw_flags *flags,
+                                        const rms_file_entry *entry);
+
+/* For a weight. If f32 of shape [512] were read as bf16, it would pass for [2, 512], and the norm
+ * would run over two dimensions of X. Such a file must have a --raw-dtype FILE=T of its own. */
+rms_status raw_file_require_certain_dtype(const char *path, const raw_flags *flags,
+                                          const rms_file_entry *entry);
 
 #endif

@@ -1,96 +1,168 @@
-/* An explanation's options as the arguments of `rmsnorm forward`, or of `backward`. */
-#include <math.h>
+#include "cli/report/reproduction.h"
+
+#include <float.h>
+#include <rmsnorm/runtime.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/cli.h"
+#include "cli/options/names.h"
+#include "cli/report/json.h"
+#include "cli/report/text.h"
+#include "common/call.h"
 
-static void add(json_t **list, const char *flag, const char *value) {
-    cli_json_append(list, json_sprintf("--%s", flag));
-    cli_json_append(list, cli_json_text(value));
+/* Where the words go: into a JSON array, or else to stdout. */
+typedef struct word_sink {
+    bool is_json;
+    json_t *array;
+} word_sink;
+
+static void add_word(word_sink *sink, const char *word) {
+    if (sink->is_json) {
+        add_to_array(&sink->array, text_json(word));
+    } else {
+        putchar(' ');
+        write_shell_word(stdout, word);
+    }
 }
 
-static void add_option(json_t **list, int o, double value) {
-    const rms_option_info *option = &rms_options[o];
-    if (!option_flag((int)(option - rms_options))) return;
-    char number[32];
-    for (int digits = 6; digits <= 17; digits++) {
-        (void)snprintf(number, sizeof number, "%.*g", digits, value);
-        if (strtod(number, NULL) == value) break;
+/* `value` is NULL for a flag that takes none. */
+static void add_flag(word_sink *sink, const char *name, const char *value) {
+    char word[128];
+    (void)snprintf(word, sizeof word, "--%s", name);
+    add_word(sink, word);
+    if (value) add_word(sink, value);
+}
+
+/* Uses the fewest digits that read back as the same double, starting from printf's usual 6. */
+static void add_number(word_sink *sink, const char *flag, double value) {
+    char text[32];
+    for (int digits = 6; digits <= DBL_DECIMAL_DIG; digits++) {
+        (void)snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value) break;
     }
-    switch (option->type) {
-    case RMS_AS_DTYPE:
-        add(list, value != 0 ? option_flag((int)(option - rms_options)) : "rounding",
-            value != 0 ? rms_dtype_name((rms_dtype)value) : "once");
-        break;
-    case RMS_AS_CHOICE:
-        add(list, option_flag((int)(option - rms_options)), option->choices[(int)value]);
-        break;
-    case RMS_AS_COUNT:
-        add(list, option_flag((int)(option - rms_options)), value != 0 ? number : "1");
-        break;
+    add_flag(sink, flag, text);
+}
+
+/* An explanation may leave out an operand that the user gave, as when an engine ignores it. */
+static bool uses_operand(const reproduction *source, rms_role role) {
+    return source->explanation->dtypes[role] != RMS_DTYPE_NONE;
+}
+
+static bool uses_model(const reproduction *source) {
+    return source->line->call.model && uses_operand(source, RMS_WEIGHT);
+}
+
+static bool is_backward(const reproduction *source) {
+    return source->line->call.files[RMS_DY] != NULL;
+}
+
+static void add_files(word_sink *sink, const reproduction *source) {
+    const call_flags *given = &source->line->call;
+    if (uses_model(source)) {
+        add_flag(sink, "model", given->model);
+        add_flag(sink, "layer", given->layer);
+    }
+    EACH_ROLE (r) {
+        if (r != RMS_X && given->files[r] && uses_operand(source, r))
+            add_flag(sink, role_flag(r).name, given->files[r]);
+    }
+    const raw_flags *raw = &source->line->raw;
+    for (int i = 0; i < raw->dtype_count; i++) add_flag(sink, "raw-dtype", raw->dtypes[i]);
+    if (raw->shape_text) add_flag(sink, "raw-shape", raw->shape_text);
+}
+
+static bool needs_option_flag(const reproduction *source, int option) {
+    const call_flags *given = &source->line->call;
+    const rms_role operand = rms_options[option].needs;
+    if (!option_flag(option).name || (operand && !uses_operand(source, operand))) return false;
+    if (given->option_given[option] || (option == RMS_EARLY_ROUNDING && given->rounding))
+        return true;
+
+    /* Otherwise the flag is needed if the option would have another value without it. */
+    const double value = source->explanation->options[option];
+    if (uses_model(source)) return value != source->stated->options[option];
+    if (option == RMS_AXIS) return value != -1; /* An explanation's axis counts from the end. */
+    return value != rms_args_defaults().options[option];
+}
+
+static void add_option(word_sink *sink, int option, double value) {
+    const char *flag = option_flag(option).name;
+    switch (rms_options[option].type) {
     case RMS_AS_NUMBER:
-    case RMS_AS_AXIS: add(list, option_flag((int)(option - rms_options)), number); break;
-    case RMS_AS_BOOL: break;
-    }
-}
-
-json_t *cli_arguments(const cli_call_options *typed, const cli_call *call,
-                      const rms_explanation *e) {
-    json_t *list = json_array();
-    const rms_args *stated = &call->args;
-    const bool has_model = typed->model && e->dtypes[RMS_WEIGHT];
-    if (has_model) add(&list, "model", typed->model), add(&list, "layer", typed->layer);
-    for (rms_role r = RMS_X + 1; r < RMS_ROLES; r++)
-        if (role_flag(r) && typed->files[r] && e->dtypes[r])
-            add(&list, role_flag(r), typed->files[r]);
-    for (int i = 0; i < typed->raw_count; i++) add(&list, "raw-dtype", typed->raw_dtypes[i]);
-    if (typed->raw_shape_text) add(&list, "raw-shape", typed->raw_shape_text);
-
-    const rms_args defaults = rms_args_defaults();
-    for (int o = 0; o < RMS_OPTIONS; o++) {
-        const double usual = has_model       ? stated->options[o]
-                             : o == RMS_AXIS ? -1
-                                             : defaults.options[o];
-        const rms_role needs = rms_options[o].needs;
-        if ((typed->typed[o] || e->options[o] != usual ||
-             (o == RMS_EARLY_ROUNDING && typed->rounding)) &&
-            (!needs || e->dtypes[needs]))
-            add_option(&list, o, e->options[o]);
-    }
-
-    const bool converts = typed->input_dtype || e->dtypes[RMS_X] != stated->dtypes[RMS_X];
-    if (converts) add(&list, "input-dtype", rms_dtype_name(e->dtypes[RMS_X]));
-    if (e->dtypes[RMS_WEIGHT] &&
-        (typed->weight_dtype || e->dtypes[RMS_WEIGHT] != stated->dtypes[RMS_WEIGHT]))
-        add(&list, "weight-dtype", rms_dtype_name(e->dtypes[RMS_WEIGHT]));
-    const bool backward = typed->files[RMS_DY];
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        const rms_role_info *role = &rms_roles[r];
-        const rms_dtype dtype = e->dtypes[r == RMS_Y && backward ? RMS_DX : r];
-        const rms_dtype usual = r == RMS_Y ? e->dtypes[RMS_X] : stated->dtypes[r];
-        if (role->is_output && role_flag(r) && dtype &&
-            (backward || role->field.in_args[RMS_FORWARD]) &&
-            (dtype != usual || typed->values.dtypes[r] || (r == RMS_Y ? has_model : converts)))
-            add(&list, role_flag(r), rms_dtype_name(dtype));
-    }
-    return list;
-}
-
-void cli_print_word(const char *word) {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-.,/:=@%";
-    const bool is_printable = strcmp(word, cli_safe(word).text) == 0;
-    if (*word && !word[strspn(word, plain)]) {
-        printf(" %s", word);
-        return;
-    }
-    printf(is_printable ? " '" : " $'");
-    for (const char *c = word; *c; c++) {
-        if (!is_printable && !strchr(plain, *c)) {
-            printf("\\x%02x", (unsigned char)*c);
-        } else {
-            printf(*c == '\'' ? "'\\''" : "%c", *c);
+    case RMS_AS_AXIS: add_number(sink, flag, value); break;
+    case RMS_AS_COUNT: add_number(sink, flag, value == 0 ? 1 : value); break;
+    case RMS_AS_CHOICE: add_flag(sink, flag, rms_options[option].choices[(int)value]); break;
+    case RMS_AS_BOOL:
+        if (value != 0) add_flag(sink, flag, NULL);
+        break;
+    case RMS_AS_DTYPE:
+        if (value != 0) {
+            add_flag(sink, flag, rms_dtype_name((rms_dtype)value));
+        } else if (option == RMS_EARLY_ROUNDING) {
+            add_flag(sink, "rounding", "once");
         }
+        break;
     }
-    putchar('\'');
+}
+
+static bool dtype_changed(const reproduction *source, rms_role role) {
+    return source->explanation->dtypes[role] != source->stated->dtypes[role];
+}
+
+static bool converts_inputs(const reproduction *source) {
+    return source->line->call.input_dtype || dtype_changed(source, RMS_X);
+}
+
+static void add_input_dtypes(word_sink *sink, const reproduction *source) {
+    const rms_dtype *dtypes = source->explanation->dtypes;
+    if (converts_inputs(source)) add_flag(sink, "input-dtype", rms_dtype_name(dtypes[RMS_X]));
+    const bool converts_weight =
+        source->line->call.weight_dtype || dtype_changed(source, RMS_WEIGHT);
+    if (converts_weight && uses_operand(source, RMS_WEIGHT))
+        add_flag(sink, "weight-dtype", rms_dtype_name(dtypes[RMS_WEIGHT]));
+}
+
+/* --output-dtype is y's in forward and dx's in backward. It defaults to X's dtype, unless a model's
+ * convention has a rule of its own. */
+static void add_main_output_dtype(word_sink *sink, const reproduction *source) {
+    const rms_dtype *dtypes = source->explanation->dtypes;
+    const rms_dtype dtype = dtypes[is_backward(source) ? RMS_DX : RMS_Y];
+    const bool was_given = source->line->call.output_dtypes[RMS_Y] != RMS_DTYPE_NONE;
+    if (dtype && (was_given || dtype != dtypes[RMS_X] || uses_model(source)))
+        add_flag(sink, role_flag(RMS_Y).name, rms_dtype_name(dtype));
+}
+
+/* The defaults of the other outputs follow the inputs' dtypes, so they may move if those do. */
+static void add_other_output_dtypes(word_sink *sink, const reproduction *source) {
+    EACH_OUTPUT (r) {
+        if (r == RMS_Y || !role_flag(r).name || !uses_operand(source, r)) continue;
+        if (!is_backward(source) && !takes_role(RMS_FORWARD, r)) continue;
+        const bool was_given = source->line->call.output_dtypes[r] != RMS_DTYPE_NONE;
+        if (was_given || dtype_changed(source, r) || converts_inputs(source))
+            add_flag(sink, role_flag(r).name, rms_dtype_name(source->explanation->dtypes[r]));
+    }
+}
+
+static void add_all_flags(word_sink *sink, const reproduction *source) {
+    add_files(sink, source);
+    EACH_OPTION (o) {
+        if (needs_option_flag(source, o)) add_option(sink, o, source->explanation->options[o]);
+    }
+    add_input_dtypes(sink, source);
+    add_main_output_dtype(sink, source);
+    add_other_output_dtypes(sink, source);
+}
+
+void print_reproduction(const reproduction *source) {
+    word_sink sink = {.is_json = false};
+    printf("rmsnorm %s", is_backward(source) ? "backward" : "forward");
+    add_word(&sink, source->line->call.files[RMS_X]);
+    add_all_flags(&sink, source);
+    puts(" -o OUT.safetensors");
+}
+
+json_t *reproduction_json(const reproduction *source) {
+    word_sink sink = {.is_json = true, .array = json_array()};
+    add_all_flags(&sink, source);
+    return sink.array;
 }

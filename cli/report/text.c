@@ -1,69 +1,90 @@
-#include <math.h>
-#include <stdlib.h>
+#include "cli/report/text.h"
+
+#include <string.h>
 #include <wchar.h>
 #include <wctype.h>
 
-#include "cli/cli.h"
+enum { MAX_UTF8_BYTES = 4 };
 
-int cli_status(rms_status status) {
-    if (status == RMS_OK) return CLI_FINE;
-    (void)fprintf(stderr, "rmsnorm: %s\n", cli_safe(rms_last_error()).text);
-    return CLI_FAILED;
+/* Unicode's embeddings, overrides and isolates, which make a terminal reorder the text after them.
+ * iswprint accepts these. */
+static bool changes_direction(wchar_t character) {
+    return (character >= 0x202A && character <= 0x202E) ||
+           (character >= 0x2066 && character <= 0x2069);
 }
 
 /* The bytes of the character that starts `text`, or 0 if a terminal should not be given it. */
 static size_t printable_length(const char *text) {
     wchar_t character = 0;
     mbstate_t state = {0};
-    const size_t length = mbrtowc(&character, text, strnlen(text, 4), &state);
-    const bool reorders_text = (character >= 0x202A && character <= 0x202E) ||
-                               (character >= 0x2066 && character <= 0x2069);
-    return length <= 4 && iswprint((wint_t)character) && !reorders_text ? length : 0;
+    const size_t length = mbrtowc(&character, text, strnlen(text, MAX_UTF8_BYTES), &state);
+    const bool is_valid = length <= MAX_UTF8_BYTES; /* Its errors are (size_t)-1 and -2. */
+    return is_valid && iswprint((wint_t)character) && !changes_direction(character) ? length : 0;
 }
 
-cli_text cli_safe(const char *text) {
-    cli_text safe;
+escaped_text escaped(const char *text) {
+    escaped_text result;
     size_t used = 0;
-    while (*text && used + sizeof "\\xNN..." <= sizeof safe.text) {
+    /* There must be room for one more character or escape, and then for the dots. */
+    while (*text && used + sizeof "\\xNN..." <= sizeof result.text) {
         const size_t length = printable_length(text);
         if (length == 0) {
-            used += (size_t)snprintf(safe.text + used, 5, "\\x%02x", (unsigned char)*text++);
+            used += (size_t)snprintf(result.text + used, sizeof "\\xNN", "\\x%02x",
+                                     (unsigned char)*text);
+            text++;
         } else {
-            memcpy(safe.text + used, text, length);
+            memcpy(result.text + used, text, length);
             used += length;
             text += length;
         }
     }
-    (void)snprintf(safe.text + used, sizeof safe.text - used, "%s", *text ? "..." : "");
-    return safe;
+    (void)snprintf(result.text + used, sizeof result.text - used, "%s", *text ? "..." : "");
+    return result;
 }
 
-json_t *cli_json_text(const char *text) {
-    if (!text) return json_null();
-    json_t *exact = json_string(text);
-    return exact ? exact : json_string(cli_safe(text).text);
+bool is_printable(const char *text) { return strcmp(text, escaped(text).text) == 0; }
+
+/* The characters that mean nothing to a shell inside an argument. */
+static const char shell_literals[] =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-.,/:=@%";
+
+static void write_single_quoted(FILE *stream, const char *word) {
+    (void)fputc('\'', stream);
+    for (const char *c = word; *c; c++) {
+        if (*c == '\'') {
+            (void)fputs("'\\''", stream);
+        } else {
+            (void)fputc(*c, stream);
+        }
+    }
+    (void)fputc('\'', stream);
 }
 
-json_t *cli_json_number(double value) {
-    if (isfinite(value)) return json_real(value);
-    return json_string(isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
+/* $'...' can spell any byte in printable characters. */
+static void write_dollar_quoted(FILE *stream, const char *word) {
+    (void)fputs("$'", stream);
+    for (const char *c = word; *c; c++) {
+        if (strchr(shell_literals, *c)) {
+            (void)fputc(*c, stream);
+        } else {
+            (void)fprintf(stream, "\\%03o", (unsigned char)*c);
+        }
+    }
+    (void)fputc('\'', stream);
 }
 
-json_t *cli_json_shape(rms_shape shape) {
-    return json_loads(rms_shape_format(shape).text, 0, NULL);
+void write_shell_quoted(FILE *stream, const char *word) {
+    if (is_printable(word)) {
+        write_single_quoted(stream, word);
+    } else {
+        write_dollar_quoted(stream, word);
+    }
 }
 
-void cli_json_append(json_t **list, json_t *item) {
-    if (json_array_append_new(*list, item) == 0) return;
-    json_decref(*list);
-    *list = NULL;
-}
-
-rms_status cli_print_json(json_t *report) {
-    char *text = json_dumps(report, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    json_decref(report);
-    if (!text) return rms_set_error(RMS_ERROR_MEMORY, "out of memory for the JSON report");
-    puts(text);
-    free(text);
-    return RMS_OK;
+void write_shell_word(FILE *stream, const char *word) {
+    if (*word && strspn(word, shell_literals) == strlen(word)) {
+        (void)fputs(word, stream);
+    } else {
+        write_shell_quoted(stream, word);
+    }
 }

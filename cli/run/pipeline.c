@@ -1,130 +1,103 @@
 #include "cli/run/pipeline.h"
 
-enum { PIECE_ELEMENTS = 1 << 18 }; /* enough for threads, and small enough to stay in the cache */
+#include <rmsnorm/io.h>
 
-error_t transform_parse(int key, char *text, struct argp_state *state) {
-    transform *job = state->input;
+#include "cli/options/names.h"
+#include "cli/options/values.h"
+#include "cli/report/exit_status.h"
+#include "cli/report/progress.h"
+#include "common/call.h"
+#include "common/scoped.h"
+#include "common/status.h"
+
+typedef struct pipeline_arguments {
+    const char *x, *output;
+} pipeline_arguments;
+
+static error_t parse_argument(int key, char *text, struct argp_state *state) {
+    pipeline_arguments *arguments = state->input;
     switch (key) {
-    case 'o': job->output = text; return 0;
+    case 'o': arguments->output = text; return 0;
     case ARGP_KEY_ARG:
-        if (job->x)
-            cli_usage_error(state, "X is '%s', so '%s' is one argument too many", job->x, text);
-        job->x = text;
+        if (arguments->x)
+            usage_error(state, "X is '%s', so '%s' is one argument too many", arguments->x, text);
+        arguments->x = text;
         return 0;
     case ARGP_KEY_END:
-        if (!job->x) cli_usage_error(state, "X is missing");
-        if (!job->output) cli_usage_error(state, "-o OUT is missing");
+        if (!arguments->x) usage_error(state, "X is missing");
+        if (!arguments->output) usage_error(state, "-o OUT is missing");
         return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
 }
 
-static bool yields(const transform *job, rms_direction direction, rms_role r) {
-    return rms_roles[r].is_output && rms_roles[r].field.in_args[direction] &&
-           job->call.args.dtypes[r];
+void pipeline_parse(pipeline *job, pipeline_help help, int argc, char **argv) {
+    const struct argp_option flags[] = {{"output", 'o', "OUT", .doc = help.output}, {0}};
+    const struct argp parser = {
+        .options = flags, .parser = parse_argument, .args_doc = help.arguments, .doc = help.about};
+    const accepted_flags accepted = {
+        .backend = true, .raw = true, .call = true, .backward = job->direction == RMS_BACKWARD};
+    pipeline_arguments arguments = {0};
+    job->line = parse_command_line(&parser, &arguments, accepted, argc, argv);
+    job->line.call.files[RMS_X] = arguments.x;
+    job->line.output_path = arguments.output;
 }
 
-static rms_status add_output(transform *job, rms_role r) {
+static rms_status add_output_outline(pipeline *job, rms_role output) {
     const rms_args *args = &job->call.args;
+    const rms_shape shape = rms_tensor_shape(args->tensors[rms_roles[output].like]);
     SCOPED(rms_tensor) *outline = NULL;
-    TRY(cli_outline(job->device, args->dtypes[r],
-                    rms_tensor_shape(args->tensors[rms_roles[r].like]), &outline));
-    /* The sum is the next layer's residual, and is saved under that name. */
-    const char *name = rms_roles[r == RMS_SUM ? RMS_RESIDUAL : r].field.name;
-    return rms_dict_add(job->outputs, name, outline);
+    TRY(make_outline(job->device, args->dtypes[output], shape, &outline));
+    return rms_dict_add(job->output_outlines, saved_name(output), outline);
 }
 
-rms_status transform_start(transform *job) {
-    cli_call_options *options = &job->options.call;
-    options->files[RMS_X] = job->x;
-    options->output = job->output;
-    TRY(rms_device_open(job->options.backend, &job->device));
-    TRY(cli_call_open(options, job->device, &job->call));
-    TRY(rms_dict_new(&job->outputs));
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++)
-        if (yields(job, job->direction, r)) TRY(add_output(job, r));
-    return rms_file_check_save(job->output, job->outputs);
-}
-
-static void release_piece(transform *job) {
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) rms_tensor_release(job->tensors[r]);
-    memset(job->tensors, 0, sizeof job->tensors);
-}
-
-/* A piece is one or more whole rows. */
-static rms_status choose_piece(transform *job) {
-    const rms_tensor *x = job->call.args.tensors[RMS_X];
-    const int64_t total = rms_tensor_count(x);
-    int64_t width = 1;
-    job->shape = rms_tensor_shape(x);
-    for (int32_t i = 1; i <= -job->call.args.options[RMS_AXIS]; i++)
-        width *= job->shape.dims[job->shape.rank - i];
-    job->first += job->count;
-    SCOPED(rms_tensor) *piece = NULL;
-    const int64_t most = width > PIECE_ELEMENTS ? width : PIECE_ELEMENTS;
-    if (total) TRY(rms_tensor_view_piece(x, job->first, most, &piece));
-    if (piece) job->shape = rms_tensor_shape(piece);
-    job->count = piece ? rms_tensor_count(piece) : 0;
-    job->last = job->first + job->count == total;
-    return RMS_OK;
-}
-
-static rms_status next_piece(void *user, const rms_tensor **outputs) {
-    transform *job = user;
-    release_piece(job);
-    rms_args piece = job->call.args;
-    TRY(choose_piece(job));
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        if (!piece.tensors[r] || is_broadcast(r)) continue;
-        TRY(cli_input_read(&job->call.inputs[r], job->first, job->shape, &job->tensors[r]));
-        piece.tensors[r] = job->tensors[r];
+rms_status pipeline_open(pipeline *job) {
+    TRY(rms_device_open(job->line.backend, &job->device));
+    TRY(input_call_open(&job->line, job->device, &job->call));
+    TRY(rms_dict_new(&job->output_outlines));
+    EACH_OUTPUT (r) {
+        if (yields_output(&job->call.args, job->direction, r)) TRY(add_output_outline(job, r));
     }
-    TRY(job->step(job, &piece));
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++)
-        if (yields(job, job->direction, r)) *outputs++ = piece.tensors[r];
-    if (job->last) cli_stage("writing %s", job->output);
-    return RMS_OK;
+    return rms_file_check_save(job->line.output_path, job->output_outlines);
 }
 
-rms_status transform_run(transform *job, transform_step step) {
-    job->step = step;
-    return rms_file_save_pieces(job->output, job->outputs, next_piece, job);
-}
+typedef struct running_pipeline {
+    pipeline *job;
+    pipeline_step step;
+    void *step_user;
+    call_piece piece;
+} running_pipeline;
 
-rms_status transform_view(transform *job, rms_args *piece, rms_role r, const rms_tensor *whole) {
-    TRY(rms_tensor_view(whole, job->shape, NULL, job->first, &job->tensors[r]));
-    piece->tensors[r] = job->tensors[r];
-    return RMS_OK;
-}
+/* The file library drives the work: it calls this whenever it wants more to write. */
+static rms_status compute_next_piece(void *user, const rms_tensor **outputs) {
+    running_pipeline *running = user;
+    pipeline *job = running->job;
+    call_piece *piece = &running->piece;
+    TRY(piece_read_next(piece, &job->call));
+    TRY(running->step(piece, running->step_user));
 
-rms_status transform_make(transform *job, rms_args *piece, rms_role r, rms_role spent) {
-    /* Only a very large piece is worth computing in place, which a new backend may get wrong. */
-    if (spent && piece->dtypes[spent] == piece->dtypes[r] && job->count / 2 > PIECE_ELEMENTS) {
-        piece->tensors[r] = piece->tensors[spent];
-        return RMS_OK;
+    int count = 0;
+    EACH_OUTPUT (r) {
+        if (yields_output(&job->call.args, job->direction, r))
+            outputs[count++] = piece->args.tensors[r];
     }
-    TRY(rms_tensor_empty(job->device, piece->dtypes[r], job->shape, &job->tensors[r]));
-    piece->tensors[r] = job->tensors[r];
+    if (piece->is_last) progress_stage("writing %s", job->line.output_path);
     return RMS_OK;
 }
 
-rms_status transform_compute(transform *job, rms_args *piece, rms_direction direction) {
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        if (piece->tensors[r] || !yields(job, direction, r) || is_broadcast(r)) continue;
-        /* Backward may need its inputs again. */
-        TRY(transform_make(job, piece, r,
-                           job->direction == RMS_FORWARD ? rms_roles[r].like : RMS_NO_ROLE));
-    }
-    piece->direction = direction;
-    return rms_run(piece);
+rms_status pipeline_run(pipeline *job, pipeline_step step, void *user) {
+    running_pipeline running = {.job = job, .step = step, .step_user = user};
+    const rms_status status = rms_file_save_pieces(job->line.output_path, job->output_outlines,
+                                                   compute_next_piece, &running);
+    piece_release(&running.piece);
+    return status;
 }
 
-int transform_finish(transform *job, rms_status status) {
-    cli_progress_clear();
-    const int exit_status = cli_status(status);
-    release_piece(job);
-    rms_dict_release(job->outputs);
-    cli_call_close(&job->call);
+int pipeline_finish(pipeline *job, rms_status status) {
+    progress_clear();
+    const int exit_status = status == RMS_OK ? EXIT_OK : report_last_error();
+    rms_dict_release(job->output_outlines);
+    input_call_close(&job->call);
     rms_device_release(job->device);
     return exit_status;
 }

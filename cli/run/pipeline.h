@@ -1,45 +1,47 @@
-/* What forward and backward share: they walk X a few rows at a time, from its file through the
- * device into one file of outputs. */
-#ifndef CLI_TRANSFORM_H
-#define CLI_TRANSFORM_H
+/* What `forward` and `backward` share: X passes from its file through the device into one file of
+ * results, a piece at a time. That file appears whole or not at all.
+ *
+ * A command calls pipeline_parse, pipeline_open, pipeline_run and pipeline_finish in that order,
+ * and supplies the step that computes one piece. */
+#ifndef CLI_RUN_PIPELINE_H
+#define CLI_RUN_PIPELINE_H
 
-#include "cli/cli.h"
+#include <argp.h>
+#include <rmsnorm/dict.h>
 
-typedef struct transform transform;
+#include "cli/input/input_call.h"
+#include "cli/options/command_line.h"
+#include "cli/run/piece.h"
 
-/* Computes the piece at hand. `piece` has its inputs, and gets its outputs. */
-typedef rms_status (*transform_step)(transform *job, rms_args *piece);
-
-struct transform {
-    const char *x, *output;
+/* Start from zeros, with only the direction set. */
+typedef struct pipeline {
     rms_direction direction;
-    cli_options options;
+    command_line line;
     rms_device *device;
-    cli_call call;
-    rms_dict *outputs; /* their outlines */
-    transform_step step;
-    /* The piece at hand: its place in X, and the tensors that last as long as it does. */
-    int64_t first, count;
-    rms_shape shape;
-    bool last;
-    rms_tensor *tensors[RMS_ROLES];
-};
+    input_call call;
+    rms_dict *output_outlines; /* by their saved names, in the order of their roles */
+} pipeline;
 
-/* An argp parser for X and -o, whose input is the transform. */
-error_t transform_parse(int key, char *text, struct argp_state *state);
+/* The parts of --help in which the two commands differ. */
+typedef struct pipeline_help {
+    const char *arguments; /* argp's args_doc */
+    const char *about;     /* argp's doc */
+    const char *output;    /* the help of -o */
+} pipeline_help;
+
+/* Parses X, -o and the flags of the call. It exits as parse_command_line does. */
+void pipeline_parse(pipeline *job, pipeline_help help, int argc, char **argv);
 
 /* Opens the device and the inputs, and refuses an output that cannot be written or is an input. */
-rms_status transform_start(transform *job);
-/* Runs `step` on each piece, and saves the outputs. */
-rms_status transform_run(transform *job, transform_step step);
-/* Releases everything, and returns the exit status. */
-int transform_finish(transform *job, rms_status status);
+rms_status pipeline_open(pipeline *job);
 
-/* For a step. These two give a piece its output `r`. The first makes it a view of `whole`. The
- * second gives it new memory, or reuses that of the input `spent`. */
-rms_status transform_view(transform *job, rms_args *piece, rms_role r, const rms_tensor *whole);
-rms_status transform_make(transform *job, rms_args *piece, rms_role r, rms_role spent);
-/* Makes the outputs of X's shape that the piece still lacks, and runs it. */
-rms_status transform_compute(transform *job, rms_args *piece, rms_direction direction);
+/* Computes one piece, which arrives with its inputs. Whichever outputs the piece has afterwards are
+ * appended to the file, so a reduced output must be there for exactly one piece. */
+typedef rms_status (*pipeline_step)(call_piece *piece, void *user);
+
+rms_status pipeline_run(pipeline *job, pipeline_step step, void *user);
+
+/* Reports the error if `status` is one, releases everything, and returns the exit status. */
+int pipeline_finish(pipeline *job, rms_status status);
 
 #endif

@@ -1,119 +1,158 @@
-/* CUDA and OpenMP do not survive a fork, so only the child ever loads a backend. */
+#include "cli/run/supervisor.h"
+
 #include <errno.h>
 #include <inttypes.h>
+#include <rmsnorm/runtime.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+#include "cli/report/progress.h"
+#include "common/status.h"
 
-enum { TICKS_PER_SECOND = 20, TICKS_PER_LOG_LINE = 5 * TICKS_PER_SECOND };
+/* The parent measures time by counting its polls and not by the clock, so that being suspended with
+ * Ctrl-Z does not look like a hang. */
+enum { POLLS_PER_SECOND = 20, POLLS_PER_LOG_LINE = 5 * POLLS_PER_SECOND };
 
-/* While the child lives, the parent reads only the atomics. */
-typedef struct shared {
-    atomic_int started, total, failed;
-    rms_status status;
+/* Both processes map this, so what the child has written outlives its crash. While the child lives,
+ * the parent reads only the atomics. */
+typedef struct shared_state {
+    atomic_int cases_started, cases_failed, case_count;
+    rms_status status; /* this and `error` tell why the suite could not run */
     char error[2048];
-    conform_run run;
-} shared;
+    conform_outcome outcome;
+} shared_state;
 
-static void note_progress(const rms_conform_report *report, void *user) {
-    shared *memory = user;
-    memory->total = report->total;
-    memory->failed = report->failed;
-    memory->started++;
+/* --- The child --- */
+
+static void publish_progress(const rms_conform_report *report, void *user) {
+    shared_state *shared = user;
+    shared->case_count = report->total;
+    shared->cases_failed = report->failed;
+    shared->cases_started++;
 }
 
-static bool names_an_index(const char *backend) {
+/* Whether the user chose one device, as in "cuda:1". The loader ignores white space at the end. */
+static bool names_one_device(const char *backend) {
     if (!backend || !*backend) backend = getenv("RMSNORM_BACKEND");
     const char *colon = backend ? strrchr(backend, ':') : NULL;
-    return colon && !colon[1 + strspn(colon + 1, "0123456789 \t\r\n")];
+    if (!colon) return false;
+    const char *index = colon + 1;
+    return strspn(index, "0123456789 \t\r\n") == strlen(index);
 }
 
-static _Noreturn void run_child(const conform_request *asked, shared *memory) {
+static rms_status run_suite(const conform_request *request, rms_device *device,
+                            shared_state *shared) {
+    conform_outcome *outcome = &shared->outcome;
+    (void)snprintf(outcome->device_name, sizeof outcome->device_name, "%s",
+                   rms_device_name(device));
+    outcome->device_info = *rms_device_get_info(device);
+    const rms_conform_args args = {.size = sizeof args,
+                                   .case_number = request->case_number,
+                                   .device = device,
+                                   .quick = request->quick,
+                                   .every_device = !names_one_device(request->backend),
+                                   .starting = publish_progress,
+                                   .user = shared};
+    return rms_conform_with(&args, &outcome->report);
+}
+
+static _Noreturn void run_child(const conform_request *request, shared_state *shared) {
+    /* A backend that hangs must not outlive the command. */
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* What a plugin prints must not end up in the report. */
     (void)dup2(STDERR_FILENO, STDOUT_FILENO);
-    conform_run *run = &memory->run;
+
     rms_device *device = NULL;
-    rms_status status = rms_device_open(asked->backend, &device);
-    if (status == RMS_OK) {
-        (void)snprintf(run->device, sizeof run->device, "%s", rms_device_name(device));
-        run->info = *rms_device_get_info(device);
-        const rms_conform_args args = {.size = sizeof args,
-                                       .case_number = asked->case_number,
-                                       .device = device,
-                                       .quick = asked->quick,
-                                       .every_device = !names_an_index(asked->backend),
-                                       .starting = note_progress,
-                                       .user = memory};
-        status = rms_conform_with(&args, &run->report);
-    }
-    if (status) (void)snprintf(memory->error, sizeof memory->error, "%s", rms_last_error());
-    memory->status = status;
-    run->finished = true;
+    rms_status status = rms_device_open(request->backend, &device);
+    if (status == RMS_OK) status = run_suite(request, device, shared);
+    if (status != RMS_OK)
+        (void)snprintf(shared->error, sizeof shared->error, "%s", rms_last_error());
+    shared->status = status;
+    shared->outcome.finished = true;
     rms_device_release(device);
-    exit(CLI_FINE);
+    exit(EXIT_SUCCESS);
 }
 
-/* Counts ticks and not clock time, so that being suspended does not look like a hang. Returns
- * false if the child had to be killed. */
-static bool watch(pid_t child, shared *memory, int64_t timeout_seconds, int *ending) {
-    int64_t quiet_ticks = 0, ticks = 0;
-    for (int seen = 0; waitpid(child, ending, WNOHANG) == 0; quiet_ticks++) {
-        if (memory->started != seen) quiet_ticks = 0;
-        seen = memory->started;
-        char line[64];
-        (void)snprintf(line, sizeof line, "case %d of %d, %d failed", seen, (int)memory->total,
-                       (int)memory->failed);
-        if (seen > 0 && quiet_ticks == 0) cli_progress("%s", line);
-        if (++ticks % TICKS_PER_LOG_LINE == 0 && !isatty(STDERR_FILENO))
-            (void)fprintf(stderr, "%s\n", line);
-        if (quiet_ticks >= timeout_seconds * TICKS_PER_SECOND) {
+/* --- The parent --- */
+
+#define PROGRESS_FORMAT "case %d of %d, %d failed"
+
+/* Waits for the child to end, and stores its wait status. If one case takes too long, this kills
+ * the child and returns false. */
+static bool wait_for_child(pid_t child, shared_state *shared, int64_t timeout_seconds,
+                           int *wait_status) {
+    const struct timespec interval = {.tv_nsec = 1000000000 / POLLS_PER_SECOND};
+    int current_case = 0;
+    int64_t polls = 0, polls_in_case = 0;
+    while (waitpid(child, wait_status, WNOHANG) == 0) {
+        const int started = shared->cases_started, total = shared->case_count,
+                  failed = shared->cases_failed;
+        if (started != current_case) {
+            current_case = started;
+            polls_in_case = 0;
+            progress_show(PROGRESS_FORMAT, started, total, failed);
+        }
+        /* A log cannot have a line that is rewritten, so it gets a new one now and then. */
+        polls++;
+        if (polls % POLLS_PER_LOG_LINE == 0 && !isatty(STDERR_FILENO))
+            (void)fprintf(stderr, PROGRESS_FORMAT "\n", started, total, failed);
+
+        if (polls_in_case >= timeout_seconds * POLLS_PER_SECOND) {
             (void)kill(child, SIGKILL);
-            (void)waitpid(child, ending, 0);
+            (void)waitpid(child, wait_status, 0);
             return false;
         }
-        (void)nanosleep(&(struct timespec){.tv_nsec = 1000000000 / TICKS_PER_SECOND}, NULL);
+        (void)nanosleep(&interval, NULL);
+        polls_in_case++;
     }
     return true;
 }
 
-static rms_status supervise(pid_t child, shared *memory, int64_t timeout_seconds,
-                            conform_run *run) {
-    int ending = 0;
-    const bool ended = watch(child, memory, timeout_seconds, &ending);
-    cli_progress_clear();
-    if (memory->status) return rms_set_error(memory->status, "%s", memory->error);
-    *run = memory->run;
-    const size_t size = sizeof run->crash;
-    if (!ended) {
-        (void)snprintf(run->crash, size, "hung (no answer in %" PRId64 " s)", timeout_seconds);
-    } else if (WIFSIGNALED(ending)) {
-        (void)snprintf(run->crash, size, "crashed (%s)", strsignal(WTERMSIG(ending)));
-    } else if (!run->finished || WEXITSTATUS(ending) != CLI_FINE) {
-        (void)snprintf(run->crash, size, "crashed (exit status %d)", WEXITSTATUS(ending));
+static rms_status collect_outcome(pid_t child, shared_state *shared, int64_t timeout_seconds,
+                                  conform_outcome *outcome) {
+    int wait_status = 0;
+    const bool ended_by_itself = wait_for_child(child, shared, timeout_seconds, &wait_status);
+    progress_clear();
+    if (shared->status != RMS_OK) return rms_set_error(shared->status, "%s", shared->error);
+
+    *outcome = shared->outcome;
+    char *crash = outcome->crash;
+    const size_t size = sizeof outcome->crash;
+    if (!ended_by_itself) {
+        (void)snprintf(crash, size, "hung (no answer in %" PRId64 " s)", timeout_seconds);
+    } else if (WIFSIGNALED(wait_status)) {
+        (void)snprintf(crash, size, "crashed (%s)", strsignal(WTERMSIG(wait_status)));
+    } else if (!outcome->finished || WEXITSTATUS(wait_status) != EXIT_SUCCESS) {
+        /* The plugin called exit, or a sanitizer found a fault. */
+        (void)snprintf(crash, size, "crashed (exit status %d)", WEXITSTATUS(wait_status));
     }
     return RMS_OK;
 }
 
-rms_status conform_supervise(const conform_request *asked, conform_run *run) {
-    shared *memory =
-        mmap(NULL, sizeof *memory, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return rms_set_error(RMS_ERROR_MEMORY, "cannot map the report: %s", strerror(errno));
-    /* If our own parent left this ignored, waitpid could not tell how the child ended. */
+static rms_status fork_and_supervise(const conform_request *request, shared_state *shared,
+                                     conform_outcome *outcome) {
+    /* If our own parent left this signal ignored, waitpid could not tell how the child ended. */
     (void)signal(SIGCHLD, SIG_DFL);
     const pid_t child = fork();
-    if (child == 0) run_child(asked, memory);
-    const rms_status status =
-        child > 0 ? supervise(child, memory, asked->timeout, run)
-                  : rms_set_error(RMS_ERROR_MEMORY, "cannot start a process: %s", strerror(errno));
-    munmap(memory, sizeof *memory);
+    if (child < 0) return FAIL(RMS_ERROR_MEMORY, "cannot start a process: %s", strerror(errno));
+    if (child == 0) run_child(request, shared);
+    return collect_outcome(child, shared, request->timeout_seconds, outcome);
+}
+
+rms_status supervise_conformance(const conform_request *request, conform_outcome *outcome) {
+    shared_state *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return FAIL(RMS_ERROR_MEMORY, "cannot map memory for the report: %s", strerror(errno));
+    const rms_status status = fork_and_supervise(request, shared, outcome);
+    munmap(shared, sizeof *shared);
     return status;
 }

@@ -1,135 +1,173 @@
+#include "cli/run/timing.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
-#include "cli/cli.h"
 #include "cli/run/plain_copy.h"
+#include "common/call.h"
+#include "common/scoped.h"
+#include "common/status.h"
 
-#define MOST_ROUNDS 41
-#define LEAST_ROUNDS 9
-#define TURN_SECONDS 2e-3
-#define TOTAL_SECONDS 0.6
-#define RANDOM_ELEMENTS (1 << 20)
+/* A round takes one sample of each task. Rounds go on until the time budget is spent, within these
+ * limits. Both are one more than a multiple of 4, so the median and the quartiles fall on samples.
+ */
+enum { MIN_ROUNDS = 9, MAX_ROUNDS = 41 };
+static const double budget_seconds = 0.6;
 
-enum { CALL, COPY, STREAMING_COPY, SIDES };
+/* A sample repeats its task for about this long, which makes the cost of the clock negligible. */
+static const double sample_seconds = 2e-3;
+/* A coarse clock may say that a task took no time. It is then assumed to take this long. */
+static const double shortest_task_seconds = 1e-7;
 
-typedef struct rig {
+/* Drawing a large tensor would take longer than timing it, so one block of this size is repeated.
+ */
+enum { RANDOM_BLOCK_ELEMENTS = 1 << 20 };
+
+/* The streaming copy comes last, since it exists only for host memory. */
+typedef enum timed_task { TASK_CALL, TASK_COPY, TASK_STREAMING_COPY, TASK_COUNT } timed_task;
+
+typedef struct timed_call {
     rms_device *device;
-    bool is_host;
-    rms_tensor *tensors[RMS_ROLES], *x, *out;
+    bool is_host_memory;
     rms_args args;
-    int64_t bytes; /* of x */
-} rig;
+    rms_tensor *tensors[RMS_ROLES]; /* those of `args`, which this owns */
+    int64_t x_bytes;
+} timed_call;
 
-static double now(void) {
+/* The seconds for one repetition of each task, in each round. */
+typedef struct samples {
+    double seconds[TASK_COUNT][MAX_ROUNDS];
+    int rounds;
+} samples;
+
+/* --- Making the operands --- */
+
+static int64_t min_count(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static int64_t bytes_of(const rms_tensor *tensor) {
+    return rms_tensor_count(tensor) * rms_dtype_size(rms_tensor_dtype(tensor));
+}
+
+static rms_status fill_random(rms_tensor *tensor, uint64_t seed) {
+    const int64_t count = rms_tensor_count(tensor);
+    SCOPED(rms_tensor) *block = NULL;
+    TRY(rms_tensor_randn(rms_tensor_device(tensor), rms_tensor_dtype(tensor),
+                         RMS_SHAPE(min_count(count, RANDOM_BLOCK_ELEMENTS)), seed, &block));
+    for (int64_t first = 0; first < count; first += RANDOM_BLOCK_ELEMENTS) {
+        const rms_shape part = RMS_SHAPE(min_count(count - first, RANDOM_BLOCK_ELEMENTS));
+        SCOPED(rms_tensor) *source = NULL, *target = NULL;
+        TRY(rms_tensor_view(block, part, NULL, 0, &source));
+        TRY(rms_tensor_view(tensor, part, NULL, first, &target));
+        TRY(rms_tensor_copy(target, source, NULL));
+    }
+    return RMS_OK;
+}
+
+static rms_status make_operands(timed_call *call, rms_shape shape) {
+    const rms_shape row = RMS_SHAPE(shape.dims[shape.rank - 1]);
+    EACH_ROLE (r) {
+        const rms_dtype dtype = call->args.dtypes[r];
+        if (!dtype || !takes_role(call->args.direction, r)) continue;
+        TRY(rms_tensor_empty(call->device, dtype, is_broadcast(r) ? row : shape,
+                             &call->tensors[r]));
+        if (!rms_roles[r].is_output) TRY(fill_random(call->tensors[r], (uint64_t)r));
+        call->args.tensors[r] = call->tensors[r];
+    }
+    call->x_bytes = bytes_of(call->tensors[RMS_X]);
+    return RMS_OK;
+}
+
+/* --- Measuring --- */
+
+static double seconds_now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-/* Drawing a large tensor would take longer than timing it, so one random block is repeated. */
-static rms_status fill_random(rms_tensor *tensor, uint64_t seed) {
-    const int64_t count = rms_tensor_count(tensor);
-    SCOPED(rms_tensor) *block = NULL;
-    TRY(rms_tensor_randn(rms_tensor_device(tensor), rms_tensor_dtype(tensor),
-                         RMS_SHAPE(count < RANDOM_ELEMENTS ? count : RANDOM_ELEMENTS), seed,
-                         &block));
-    for (int64_t at = 0; at < count; at += RANDOM_ELEMENTS) {
-        const rms_shape part =
-            RMS_SHAPE(count - at < RANDOM_ELEMENTS ? count - at : RANDOM_ELEMENTS);
-        SCOPED(rms_tensor) *from = NULL, *to = NULL;
-        TRY(rms_tensor_view(block, part, NULL, 0, &from));
-        TRY(rms_tensor_view(tensor, part, NULL, at, &to));
-        TRY(rms_tensor_copy(to, from, NULL));
+static rms_status run_task(const timed_call *call, timed_task task) {
+    if (task == TASK_CALL) return rms_run(&call->args);
+    /* The copy goes where the call's main output goes. */
+    rms_tensor *source = call->tensors[RMS_X];
+    rms_tensor *target = call->tensors[call->args.direction == RMS_FORWARD ? RMS_Y : RMS_DX];
+    if (!call->is_host_memory) return rms_tensor_copy(target, source, NULL);
+    copy_on_threads(rms_tensor_data(target), rms_tensor_data(source), call->x_bytes,
+                    task == TASK_STREAMING_COPY);
+    return RMS_OK;
+}
+
+static rms_status time_repetitions(const timed_call *call, timed_task task, int64_t repetitions,
+                                   double *seconds_each) {
+    const double start = seconds_now();
+    for (int64_t i = 0; i < repetitions; i++) TRY(run_task(call, task));
+    TRY(rms_device_synchronize(call->device, NULL));
+    *seconds_each = (seconds_now() - start) / (double)repetitions;
+    return RMS_OK;
+}
+
+static rms_status take_sample(const timed_call *call, timed_task task, double *seconds) {
+    /* A first run undoes what the other tasks did to the cache, and tells how many runs will fit.
+     */
+    double warm_up_seconds;
+    TRY(time_repetitions(call, task, 1, &warm_up_seconds));
+    const double runs_that_fit = sample_seconds / fmax(warm_up_seconds, shortest_task_seconds);
+    return time_repetitions(call, task, 1 + (int64_t)runs_that_fit, seconds);
+}
+
+static int compare_doubles(const void *first, const void *second) {
+    const double a = *(const double *)first, b = *(const double *)second;
+    if (a == b) return 0;
+    return a < b ? -1 : 1;
+}
+
+/* Each task's samples end up sorted. */
+static rms_status take_samples(const timed_call *call, samples *taken) {
+    const int task_count = call->is_host_memory ? TASK_COUNT : TASK_STREAMING_COPY;
+    const double start = seconds_now();
+    while (taken->rounds < MAX_ROUNDS) {
+        if (taken->rounds >= MIN_ROUNDS && seconds_now() - start > budget_seconds) break;
+        for (int task = 0; task < task_count; task++)
+            TRY(take_sample(call, (timed_task)task, &taken->seconds[task][taken->rounds]));
+        taken->rounds++;
     }
+    for (int task = 0; task < task_count; task++)
+        qsort(taken->seconds[task], (size_t)taken->rounds, sizeof(double), compare_doubles);
     return RMS_OK;
 }
 
-static rms_status set_up(rig *r, const workload *load) {
-    const rms_shape row = RMS_SHAPE(load->shape.dims[load->shape.rank - 1]);
-    r->args.direction = load->backward ? RMS_BACKWARD : RMS_FORWARD;
-    r->args.options[RMS_WEIGHT_OFFSET] = load->weight_offset;
-    r->args.options[RMS_EARLY_ROUNDING] = load->early_rounding ? load->dtype : RMS_DTYPE_NONE;
-    r->args.options[RMS_GATE_ORDER] = load->gate_order;
-    r->args.options[RMS_GROUPS] = (double)load->groups;
-    const uint64_t features =
-        (load->residual ? RMS_FEATURE_RESIDUAL : 0) | (load->gate ? RMS_FEATURE_GATE : 0);
-    for (rms_role role = RMS_X; role < RMS_ROLES; role++) {
-        const rms_role_info *info = &rms_roles[role];
-        if (!info->field.in_args[r->args.direction] || info->feature & ~features) continue;
-        const rms_dtype own = role == RMS_DWEIGHT  ? RMS_F32
-                              : role == RMS_WEIGHT ? load->weight_dtype
-                                                   : RMS_DTYPE_NONE;
-        TRY(rms_tensor_empty(r->device, own ? own : load->dtype,
-                             !info->is_broadcast ? load->shape : row, &r->tensors[role]));
-        if (!info->is_output) TRY(fill_random(r->tensors[role], role));
-        r->args.tensors[role] = r->tensors[role];
+/* Broadcast operands stay in the cache, and do not count. */
+static int64_t bytes_moved(const timed_call *call) {
+    int64_t bytes = 0;
+    EACH_ROLE (r) {
+        if (call->tensors[r] && !is_broadcast(r)) bytes += bytes_of(call->tensors[r]);
     }
-    r->x = r->tensors[RMS_X];
-    r->out = r->tensors[load->backward ? RMS_DX : RMS_Y];
-    r->bytes = rms_tensor_count(r->x) * rms_dtype_size(load->dtype);
-    return RMS_OK;
+    return bytes;
 }
 
-static rms_status run_once(const rig *r, int side) {
-    if (side == CALL) return rms_run(&r->args);
-    if (!r->is_host) return rms_tensor_copy(r->out, r->x, NULL);
-    copy_on_threads(rms_tensor_data(r->out), rms_tensor_data(r->x), r->bytes,
-                    side == STREAMING_COPY);
-    return RMS_OK;
+static timing summarize(const timed_call *call, const samples *taken) {
+    const int median = taken->rounds / 2;
+    const double *call_seconds = taken->seconds[TASK_CALL];
+    double copy_seconds = taken->seconds[TASK_COPY][median];
+    if (call->is_host_memory)
+        copy_seconds = fmin(copy_seconds, taken->seconds[TASK_STREAMING_COPY][median]);
+    return (timing){.median_seconds = call_seconds[median],
+                    .lower_quartile_seconds = call_seconds[taken->rounds / 4],
+                    .upper_quartile_seconds = call_seconds[taken->rounds * 3 / 4],
+                    .bytes_per_second = (double)bytes_moved(call) / call_seconds[median],
+                    /* A copy reads x once and writes it once. */
+                    .copy_bytes_per_second = 2 * (double)call->x_bytes / copy_seconds,
+                    .is_host_memory = call->is_host_memory};
 }
 
-static rms_status time_turn(const rig *r, int side, int64_t repeats, double *seconds) {
-    const double start = now();
-    for (int64_t i = 0; i < repeats; i++) TRY(run_once(r, side));
-    TRY(rms_device_synchronize(r->device, NULL));
-    *seconds = (now() - start) / (double)repeats;
-    return RMS_OK;
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static rms_status take_turns(const rig *r, double seconds[SIDES][MOST_ROUNDS], int *rounds) {
-    const int sides = r->is_host ? SIDES : STREAMING_COPY;
-    const double start = now();
-    for (*rounds = 0; *rounds < MOST_ROUNDS; ++*rounds) {
-        if (*rounds >= LEAST_ROUNDS && now() - start > TOTAL_SECONDS) break;
-        for (int side = 0; side < sides; side++) {
-            /* An untimed call undoes what the other sides did to the cache, and sizes the turn. */
-            double once;
-            TRY(time_turn(r, side, 1, &once));
-            const int64_t repeats = 1 + (int64_t)(TURN_SECONDS / fmax(once, 1e-7));
-            TRY(time_turn(r, side, repeats, &seconds[side][*rounds]));
-        }
-    }
-    for (int side = 0; side < sides; side++)
-        qsort(seconds[side], (size_t)*rounds, sizeof **seconds, ascending);
-    return RMS_OK;
-}
-
-rms_status time_workload(rms_device *device, const workload *load, timing *result) {
-    rig r = {.device = device,
-             .is_host = rms_device_location(device).memory == RMS_MEMORY_HOST,
-             .args = rms_args_defaults()};
-    double seconds[SIDES][MOST_ROUNDS];
-    int rounds = 0;
-    rms_status status = set_up(&r, load);
-    if (!status) status = take_turns(&r, seconds, &rounds);
-    for (int i = 0; i < RMS_ROLES; i++) rms_tensor_release(r.tensors[i]);
-    if (status) return status;
-
-    const int middle = rounds / 2;
-    const double copy =
-        fmin(seconds[COPY][middle], seconds[r.is_host ? STREAMING_COPY : COPY][middle]);
-    const int passes =
-        (load->residual ? 4 : 2 + load->backward) + load->gate * (1 + load->backward);
-    *result = (timing){.is_host = r.is_host,
-                       .seconds = seconds[CALL][middle],
-                       .low = seconds[CALL][rounds / 4],
-                       .high = seconds[CALL][rounds * 3 / 4],
-                       .rate = passes * (double)r.bytes / seconds[CALL][middle],
-                       .copy_rate = 2 * (double)r.bytes / copy};
-    return RMS_OK;
+rms_status time_call(rms_device *device, const rms_args *call, rms_shape shape, timing *result) {
+    timed_call timed = {.device = device,
+                        .is_host_memory = rms_device_location(device).memory == RMS_MEMORY_HOST,
+                        .args = *call};
+    samples taken = {0};
+    rms_status status = make_operands(&timed, shape);
+    if (status == RMS_OK) status = take_samples(&timed, &taken);
+    if (status == RMS_OK) *result = summarize(&timed, &taken);
+    EACH_ROLE (r) rms_tensor_release(timed.tensors[r]);
+    return status;
 }

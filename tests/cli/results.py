@@ -45,7 +45,7 @@ class Forward(Case):
         self.assert_near(gradients["dgate"], "F32", [0.58671023, -0.11483398])
         self.refuses("forward f:x --groups 3 -o y.npy", "width of 2 cannot be cut into 3")
         self.refuses("forward f:x --gate f:z --gate-order late -o y.npy", "after or before")
-        self.refuses("forward f:x --gate-order before -o y.npy", "no gate")
+        self.refuses("forward f:x --gate-order before -o y.npy", "--gate-order needs --gate")
 
     def test_f64_input_takes_any_weight(self):
         for dtype in ["F32", "BF16", "F16"]:

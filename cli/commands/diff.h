@@ -1,0 +1,9 @@
+/* `rmsnorm diff` compares two saved tensors, or two files of tensors name by name. Files without
+ * any elements are an error, and never a pass. */
+#ifndef CLI_COMMANDS_DIFF_H
+#define CLI_COMMANDS_DIFF_H
+
+/* Returns the exit status. */
+int diff_command(int argc, char **argv);
+
+#endif

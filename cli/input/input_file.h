@@ -1,0 +1,31 @@
+/* Opens the file behind a tensor argument, which is FILE or FILE:NAME.
+ *
+ * No file that the command is going to write can be opened here, under any of its names. That is
+ * what keeps a command from replacing one of its own inputs. */
+#ifndef CLI_INPUT_INPUT_FILE_H
+#define CLI_INPUT_INPUT_FILE_H
+
+#include <rmsnorm/io.h>
+
+#include "cli/options/command_line.h"
+
+/* What is known about the shape of the tensor that is wanted. It decides how far a raw file can be
+ * trusted: see cli/input/raw_file.h. */
+typedef enum shape_knowledge {
+    SHAPE_UNKNOWN,        /* nothing else fixes it, as with X */
+    SHAPE_SOME_LAST_AXES, /* it is X's last dimensions, and says how many of them form a row */
+    SHAPE_CHECKED_LATER   /* the call will refuse a wrong one */
+} shape_knowledge;
+
+typedef struct input_file {
+    rms_file *file;          /* the caller releases it, even if opening fails */
+    const char *tensor_name; /* the NAME, which points into the argument; or NULL */
+} input_file;
+
+rms_status input_file_open(const char *argument, const command_line *line, shape_knowledge shape,
+                           input_file *input);
+
+/* Fails if the command's output would replace this file. */
+rms_status require_not_output(const char *path, const command_line *line);
+
+#endif

@@ -1,0 +1,35 @@
+/* The flags of `rmsnorm bench`, which say what to time.
+ *
+ * Every optional input and every option that needs a feature of the device has a flag, derived from
+ * the tables of <rmsnorm/args.h>: those are the ones that change a kernel's work. An input's flag
+ * takes no file, since the data are random. */
+#ifndef CLI_OPTIONS_BENCH_FLAGS_H
+#define CLI_OPTIONS_BENCH_FLAGS_H
+
+#include <argp.h>
+#include <rmsnorm/args.h>
+
+#include "cli/options/values.h"
+
+enum { MAX_BENCH_CHOICES = 64 };
+
+/* After parsing, it has at least one shape, one dtype and one direction. */
+typedef struct bench_flags {
+    rms_shape shapes[MAX_BENCH_CHOICES];
+    rms_dtype dtypes[MAX_BENCH_CHOICES];
+    int shape_count, dtype_count;
+    bool times_direction[2]; /* by rms_direction */
+
+    uint64_t operand_features; /* the calls have all the operands that these features allow */
+    double options[RMS_OPTIONS];
+    rounding_flag rounding;
+    rms_dtype weight_dtype; /* RMS_DTYPE_NONE for x's */
+} bench_flags;
+
+/* Returns the parser, whose input is a zeroed bench_flags. */
+struct argp bench_flags_parser(void);
+
+/* The call to time for one of the dtypes and directions, in the form that time_call takes. */
+rms_args bench_call(const bench_flags *flags, rms_dtype dtype, rms_direction direction);
+
+#endif

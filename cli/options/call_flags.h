@@ -1,0 +1,33 @@
+/* The flags that describe a call: its inputs, its options, its dtypes and a model's layer.
+ *
+ * This module only records what was typed, and refuses flags that make no sense together. It opens
+ * no file: cli/input/input_call.h makes a call out of the record. */
+#ifndef CLI_OPTIONS_CALL_FLAGS_H
+#define CLI_OPTIONS_CALL_FLAGS_H
+
+#include <argp.h>
+#include <rmsnorm/args.h>
+
+#include "cli/options/values.h"
+
+/* A field is NULL or 0 if its flag was not given. */
+typedef struct call_flags {
+    bool any_given;
+    const char *files[RMS_ROLES]; /* of the inputs, as FILE or FILE:NAME; the command sets X's */
+    rms_dtype output_dtypes[RMS_ROLES];
+    bool option_given[RMS_OPTIONS];
+    double options[RMS_OPTIONS]; /* as rms_args stores them */
+    rounding_flag rounding;
+    const char *model, *layer;
+    rms_dtype input_dtype;  /* for the inputs that have X's shape */
+    rms_dtype weight_dtype; /* for the broadcast inputs */
+} call_flags;
+
+/* Returns the parser, whose input is a zeroed call_flags. It has the flags of forward, and those of
+ * backward too if `with_backward` is set. */
+const struct argp *call_flags_parser(bool with_backward);
+
+/* Makes --output-dtype count for dx, which has no flag of its own. */
+void apply_output_dtype_to_dx(call_flags *flags);
+
+#endif

@@ -1,0 +1,35 @@
+/* Parsers for the values of flags, to be called from an argp parser.
+ *
+ * Each returns a valid value, or else exits with a usage error that names the flag and quotes what
+ * was typed. `flag` is the flag's name without its dashes. */
+#ifndef CLI_OPTIONS_VALUES_H
+#define CLI_OPTIONS_VALUES_H
+
+#include <argp.h>
+#include <rmsnorm/types.h>
+
+/* Prints the message and a pointer to --help, and exits with EXIT_ERROR. */
+RMS_PRINTF(2) _Noreturn void usage_error(const struct argp_state *state, const char *format, ...);
+
+/* A finite number. One that is too small for a double is refused, and not read as zero. */
+double parse_number(const struct argp_state *state, const char *flag, const char *text);
+
+int64_t parse_integer(const struct argp_state *state, const char *flag, const char *text,
+                      int64_t lowest, int64_t highest);
+
+rms_dtype parse_dtype(const struct argp_state *state, const char *flag, const char *text);
+
+/* The value of an option of <rmsnorm/args.h>, as rms_args stores it. For a boolean, `text` is NULL
+ * and the value is 1. */
+double parse_option_value(const struct argp_state *state, int option, const char *text);
+
+/* --rounding is the command's shorthand for the option early_rounding, and needs no dtype. */
+typedef enum rounding_flag {
+    ROUNDING_NOT_GIVEN,
+    ROUNDING_ONCE,
+    ROUNDING_BEFORE_WEIGHT
+} rounding_flag;
+
+rounding_flag parse_rounding(const struct argp_state *state, const char *text);
+
+#endif
