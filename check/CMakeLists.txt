@@ -1,10 +1,16 @@
 rms_add_library(rmsnorm_check check
-  cases/examples.c cases/inputs.c cases/spec.c cases/suite.c cases/visit.c compare/closeness.c
-  compare/compare.c compare/distance.c compare/error_map.c compare/reader.c compare/statistics.c
-  conform/arithmetic.c conform/conform.c conform/contract/contract.c conform/contract/copies.c
-  conform/contract/dweight_blocks.c conform/contract/streams.c conform/contract/threads.c
-  conform/findings.c conform/subject.c cross_check/check.c cross_check/given_tensors.c
-  cross_check/tally.c oracle/oracle.c trial/placement.c trial/trial.c)
-
+  cases/arrays.c cases/case_list.c cases/describe.c cases/examples.c cases/inputs.c
+  cases/phrases.c cases/spec.c cases/suite.c cases/visit.c
+  trial/fault.c trial/fp_mode.c trial/geometry.c trial/placement.c trial/trial.c
+  oracle/error_model.c oracle/exact.c oracle/expectation.c oracle/oracle.c
+  compare/closeness.c compare/compare.c compare/distance.c compare/error_map.c compare/reader.c
+  compare/statistics.c
+  conform/arithmetic.c conform/conform.c conform/findings.c conform/fingerprints.c
+  conform/same_bits.c conform/subject.c
+  conform/contract/contract.c conform/contract/copies.c conform/contract/dweight_blocks.c
+  conform/contract/far_offsets.c conform/contract/leaks.c conform/contract/streams.c
+  conform/contract/threads.c conform/contract/timed_hold.c conform/contract/transfers.c
+  cross_check/built_in.c cross_check/check.c cross_check/given_tensors.c cross_check/side.c
+  cross_check/tally.c)
 target_link_libraries(rmsnorm_check PUBLIC rmsnorm::rmsnorm PRIVATE Threads::Threads)
 add_subdirectory(explain)

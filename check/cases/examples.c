@@ -1,115 +1,110 @@
-/* Cases small enough to work by hand, each for a fault that other implementations have had. A
- * report lists the titles of those that fail, which often names the bug. */
+#include "check/cases/examples.h"
+
 #include <math.h>
 
-#include "check/internal.h"
+static const double ones[] = {1, 1, 1, 1}, counting[] = {1, 2, 3, 4};
 
-static const double ones[] = {1, 1, 1, 1}, one_two[] = {1, 2};
-
-static spec example(const char *title, spec s, const double *x) {
-    s.title = title;
-    s.given[RMS_X] = x;
-    s.given[RMS_WEIGHT] = s.given[RMS_DY] = ones;
-    return s;
+/* The operand takes as many of the values as it has elements. They must be static. */
+static case_spec with_input(case_spec spec, rms_role role, const double *values) {
+    spec.operands[role].given_values = values;
+    return spec;
 }
 
-static spec with_eps(spec s, double eps) {
-    s.options[RMS_EPS] = eps;
-    return s;
+/* The weight and dy are ones. */
+static case_spec example(rms_direction direction, rms_dtype dtype, int64_t rows, int64_t width,
+                         const double *x) {
+    const case_spec spec = with_input(simple_case(direction, dtype, rows, width), RMS_X, x);
+    return with_input(with_input(spec, RMS_WEIGHT, ones), RMS_DY, ones);
 }
 
-static void add_range_examples(suite *all) {
+/* Says what kind the given values are, so that only a backend that promises the full range gets
+ * the example. */
+static case_spec marked_as(case_spec spec, case_values values) {
+    spec.values = values;
+    return spec;
+}
+
+static void add_example(case_list *list, const char *title, case_spec spec) {
+    spec.title = title;
+    add_case(list, spec);
+}
+
+static void add_range_examples(case_list *list) {
     static const double large[] = {300, 300}, huge[] = {1e20, 1e20, 3e38, 3e38};
-    static const double tiny[] = {1e-30, 1e-30}, spoiled[] = {INFINITY, 1, NAN, 1, 0, 0};
-    add_case(all, example("statistics need more than 16 bits", forward_spec(RMS_F16, 1, 2), large));
+    static const double tiny[] = {1e-30, 1e-30}, non_finite[] = {INFINITY, 1, NAN, 1, 0, 0};
+    add_example(list, "statistics need more than 16 bits",
+                example(RMS_FORWARD, RMS_F16, 1, 2, large));
+    add_example(list, "squares may overflow f32",
+                marked_as(example(RMS_FORWARD, RMS_F32, 2, 2, huge), VALUES_EXTREME_X));
+    add_example(
+        list, "squares may underflow f32",
+        with_eps(marked_as(example(RMS_FORWARD, RMS_F32, 1, 2, tiny), VALUES_EXTREME_X), 0));
+    add_example(list, "NaN and infinity stay in their rows",
+                marked_as(example(RMS_FORWARD, RMS_F32, 3, 2, non_finite), VALUES_NON_FINITE));
 
-    spec s = example("squares may overflow f32", forward_spec(RMS_F32, 2, 2), huge);
-    s.fill = EXTREME_X;
-    add_case(all, s);
-    s = example("squares may underflow f32", forward_spec(RMS_F32, 1, 2), tiny);
-    s.fill = EXTREME_X;
-    add_case(all, with_eps(s, 0));
-    s = example("NaN and infinity stay in their rows", forward_spec(RMS_F32, 3, 2), spoiled);
-    s.fill = NON_FINITE;
-    add_case(all, s);
-
-    static const double small[] = {1e-3};
-    s = example("eps is added under the root", forward_spec(RMS_F32, 1, 1), small);
-    add_case(all, s);
-    s.title = "eps is the caller's";
-    add_case(all, with_eps(s, 1e-5));
+    static const double root_of_eps[] = {1e-3};
+    const case_spec small = example(RMS_FORWARD, RMS_F32, 1, 1, root_of_eps);
+    add_example(list, "eps is added under the root", small);
+    add_example(list, "eps is the caller's", with_eps(small, 1e-5));
 }
 
-static void add_rounding_examples(suite *all) {
+static void add_rounding_examples(case_list *list) {
     static const double weight[] = {1.015625, 1.015625};
-    add_case(all, example("bf16 rounds to nearest", forward_spec(RMS_BF16, 1, 2), one_two));
-    spec s = example("y is rounded once", forward_spec(RMS_BF16, 1, 2), one_two);
-    s.given[RMS_WEIGHT] = weight;
-    add_case(all, s);
-    s.title = "early rounding comes before the weight";
-    s.options[RMS_EARLY_ROUNDING] = RMS_BF16;
-    add_case(all, s);
+    case_spec pair = example(RMS_FORWARD, RMS_BF16, 1, 2, counting);
+    add_example(list, "bf16 rounds to nearest", pair);
+    pair = with_input(pair, RMS_WEIGHT, weight);
+    add_example(list, "y is rounded once", pair);
+    pair.options.early_rounding = RMS_BF16;
+    add_example(list, "early rounding comes before the weight", pair);
 
-    static const double above_half[] = {0x3p-9}, half[] = {0x1p-8, 0x1p-8, 0x1p-8, 0};
-    s = example("the sum rounds to nearest", with_residual(forward_spec(RMS_BF16, 1, 1)), ones);
-    s.given[RMS_RESIDUAL] = above_half;
-    add_case(all, s);
-    s = example("a bf16 sum is normalized as stored", with_residual(forward_spec(RMS_BF16, 1, 4)),
-                ones);
-    s.given[RMS_RESIDUAL] = half;
-    add_case(all, s);
-    s.title = "an f32 sum is normalized as stored";
-    s.dtypes[RMS_SUM] = RMS_F32;
-    add_case(all, s);
+    /* These are added to ones, where an ulp of bf16 is 2^-7. */
+    static const double over_half_an_ulp[] = {0x3p-9}, half_an_ulp[] = {0x1p-8, 0x1p-8, 0x1p-8, 0};
+    const case_spec one = with_residual(example(RMS_FORWARD, RMS_BF16, 1, 1, ones));
+    add_example(list, "the sum rounds to nearest", with_input(one, RMS_RESIDUAL, over_half_an_ulp));
+    const case_spec ties = with_input(with_residual(example(RMS_FORWARD, RMS_BF16, 1, 4, ones)),
+                                      RMS_RESIDUAL, half_an_ulp);
+    add_example(list, "a bf16 sum is normalized as stored", ties);
+    add_example(list, "an f32 sum is normalized as stored", with_dtype(ties, RMS_SUM, RMS_F32));
 }
 
-static void add_gradient_examples(suite *all) {
-    static const double weight[] = {2, 3}, first[] = {1, 0, 0, 0};
-    spec s = example("dx with a weight of ones", backward_spec(RMS_F32, 1, 2), one_two);
-    add_case(all, s);
-    s.title = "the weight applies once in dx";
-    s.given[RMS_WEIGHT] = weight;
-    add_case(all, s);
-    s.title = "accumulating adds to dweight";
-    s.given[RMS_WEIGHT] = s.given[RMS_DWEIGHT] = ones;
-    s.options[RMS_ACCUMULATE] = true;
-    add_case(all, s);
+static void add_gradient_examples(case_list *list) {
+    static const double weight[] = {2, 3}, only_first[] = {1, 0, 0, 0};
+    case_spec pair = example(RMS_BACKWARD, RMS_F32, 1, 2, counting);
+    add_example(list, "dx with a weight of ones", pair);
+    add_example(list, "the weight applies once in dx", with_input(pair, RMS_WEIGHT, weight));
+    pair.options.accumulate = true;
+    add_example(list, "accumulating adds to dweight", with_input(pair, RMS_DWEIGHT, ones));
 
-    s = example("dx may be written over dy", backward_spec(RMS_F32, 1, 4), first);
-    s.given[RMS_DY] = first;
-    s.over[RMS_DX] = RMS_DY;
-    add_case(all, with_eps(s, 1e-4));
+    case_spec in_place = with_eps(example(RMS_BACKWARD, RMS_F32, 1, 4, only_first), 1e-4);
+    in_place.operands[RMS_DX].overwrites = RMS_DY;
+    add_example(list, "dx may be written over dy", with_input(in_place, RMS_DY, only_first));
 }
 
-static void add_gate_and_group_examples(suite *all) {
-    static const double gate[] = {1, -2}, far[] = {-95, 95}, rising[] = {1, 2, 3, 4};
-    spec s = example("a gate after the weight",
-                     with_gate(forward_spec(RMS_F32, 1, 2), RMS_GATE_AFTER, RMS_SILU), one_two);
-    s.given[RMS_GATE] = gate;
-    add_case(all, s);
-    s.title = "a gate before the norm counts in the statistic";
-    add_case(all, with_gate(s, RMS_GATE_BEFORE, RMS_SILU));
-    s.title = "a gate may be a sigmoid";
-    add_case(all, with_gate(s, RMS_GATE_AFTER, RMS_SIGMOID));
-    s.title = "a gate's exponential may overflow";
-    s.given[RMS_GATE] = far;
-    s.fill = EXTREME_X;
-    add_case(all, s);
+static void add_gate_and_group_examples(case_list *list) {
+    static const double gate[] = {1, -2}, past_exp_range[] = {-95, 95};
+    const case_spec pair =
+        with_input(example(RMS_FORWARD, RMS_F32, 1, 2, counting), RMS_GATE, gate);
+    const case_spec gated = with_gate(pair, RMS_GATE_AFTER, RMS_SILU);
+    add_example(list, "a gate after the weight", gated);
+    add_example(list, "a gate before the norm counts in the statistic",
+                with_gate(pair, RMS_GATE_BEFORE, RMS_SILU));
+    add_example(list, "a gate may be a sigmoid", with_gate(pair, RMS_GATE_AFTER, RMS_SIGMOID));
+    add_example(list, "a gate's exponential may overflow",
+                marked_as(with_input(gated, RMS_GATE, past_exp_range), VALUES_EXTREME_X));
 
-    s = example("dgate takes the derivative of SiLU",
-                with_gate(backward_spec(RMS_F32, 1, 2), RMS_GATE_AFTER, RMS_SILU), one_two);
-    s.given[RMS_GATE] = gate;
-    add_case(all, s);
+    const case_spec backward =
+        with_input(example(RMS_BACKWARD, RMS_F32, 1, 2, counting), RMS_GATE, gate);
+    add_example(list, "dgate takes the derivative of SiLU",
+                with_gate(backward, RMS_GATE_AFTER, RMS_SILU));
 
-    s = example("each group has its own statistic and weights",
-                with_groups(forward_spec(RMS_F32, 1, 4), 2), rising);
-    s.given[RMS_WEIGHT] = rising;
-    add_case(all, s);
+    const case_spec grouped = with_groups(example(RMS_FORWARD, RMS_F32, 1, 4, counting), 2);
+    add_example(list, "each group has its own statistic and weights",
+                with_input(grouped, RMS_WEIGHT, counting));
 }
 
-void add_examples(suite *all) {
-    add_range_examples(all);
-    add_rounding_examples(all);
-    add_gradient_examples(all);
-    add_gate_and_group_examples(all);
+void add_examples(case_list *list) {
+    add_range_examples(list);
+    add_rounding_examples(list);
+    add_gradient_examples(list);
+    add_gate_and_group_examples(list);
 }

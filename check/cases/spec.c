@@ -1,204 +1,146 @@
-/* Making specs, and putting them into words. */
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include "check/cases/spec.h"
 
-#include "check/internal.h"
-
-const char *name_of(rms_role r) { return r == SCRATCH ? "scratch" : rms_roles[r].field.name; }
-
-spec forward_spec(rms_dtype dtype, int64_t rows, int64_t width) {
-    return (spec){.outer = {1, 1, rows},
-                  .width = width,
-                  .dtypes = {[RMS_X] = dtype, [RMS_WEIGHT] = dtype, [RMS_Y] = dtype},
-                  .options[RMS_EPS] = RMS_DEFAULT_EPS};
+case_spec empty_case(rms_direction direction, int64_t rows, int64_t width) {
+    case_spec spec = {.direction = direction,
+                      .outer = {1, 1, rows},
+                      .width = width,
+                      .options.eps = RMS_DEFAULT_EPS};
+    EACH_ROLE (role) spec.operands[role].broadcast_axes = is_broadcast(role) ? ALL_OUTER_AXES : 0;
+    return spec;
 }
 
-spec backward_spec(rms_dtype dtype, int64_t rows, int64_t width) {
-    spec s = forward_spec(dtype, rows, width);
-    s.dtypes[RMS_Y] = RMS_DTYPE_NONE;
-    s.dtypes[RMS_DY] = s.dtypes[RMS_DX] = dtype;
-    s.dtypes[RMS_DWEIGHT] = dtype == RMS_F64 ? RMS_F64 : RMS_F32;
-    return s;
+case_spec simple_case(rms_direction direction, rms_dtype dtype, int64_t rows, int64_t width) {
+    case_spec spec = empty_case(direction, rows, width);
+    spec.operands[RMS_X].dtype = spec.operands[RMS_WEIGHT].dtype = dtype;
+    if (direction == RMS_FORWARD) return with_dtype(spec, RMS_Y, dtype);
+    spec.operands[RMS_DY].dtype = spec.operands[RMS_DX].dtype = dtype;
+    return with_dtype(spec, RMS_DWEIGHT, dtype == RMS_F64 ? RMS_F64 : RMS_F32);
 }
 
-spec with_residual(spec s) {
-    s.dtypes[RMS_RESIDUAL] = s.dtypes[RMS_SUM] = s.dtypes[RMS_Y];
-    s.dtypes[RMS_DSUM] = s.dtypes[RMS_DX];
-    return s;
+case_spec with_residual(case_spec spec) {
+    if (spec.direction == RMS_BACKWARD) return with_dtype(spec, RMS_DSUM, dtype_of(&spec, RMS_DX));
+    spec.operands[RMS_RESIDUAL].dtype = spec.operands[RMS_SUM].dtype = dtype_of(&spec, RMS_Y);
+    return spec;
 }
 
-spec with_gate(spec s, rms_gate_order order, rms_activation activation) {
-    s.dtypes[RMS_GATE] = s.dtypes[RMS_X];
-    s.dtypes[RMS_DGATE] = s.dtypes[RMS_DX];
-    s.options[RMS_GATE_ORDER] = order;
-    s.options[RMS_GATE_ACTIVATION] = activation;
-    return s;
+case_spec with_gate(case_spec spec, rms_gate_order order, rms_activation activation) {
+    spec.operands[RMS_GATE].dtype = dtype_of(&spec, RMS_X);
+    spec.operands[RMS_DGATE].dtype = dtype_of(&spec, RMS_DX);
+    spec.options.gate_order = order;
+    spec.options.gate_activation = activation;
+    return spec;
 }
 
-spec with_groups(spec s, int64_t groups) {
-    s.options[RMS_GROUPS] = (double)groups;
-    return s;
+case_spec with_groups(case_spec spec, int64_t groups) {
+    spec.options.groups = groups;
+    return spec;
 }
 
-spec without_affine(spec s) {
-    s.dtypes[RMS_WEIGHT] = s.dtypes[RMS_DWEIGHT] = RMS_DTYPE_NONE;
-    return s;
+case_spec with_eps(case_spec spec, double eps) {
+    spec.options.eps = eps;
+    return spec;
 }
 
-spec plain_spec(spec s) {
-    memset(s.over, 0, sizeof s.over);
-    memset(s.arranged, 0, sizeof s.arranged);
-    s.own_scratch = false;
-    s.mode = DEFAULT_MODE;
-    return s;
+case_spec without_affine(case_spec spec) {
+    return without_operand(without_operand(spec, RMS_WEIGHT), RMS_DWEIGHT);
 }
 
-int64_t row_count(const spec *s) { return s->outer[0] * s->outer[1] * s->outer[2]; }
-
-int64_t all_rows(const spec *s) { return s->all_rows ? s->all_rows : row_count(s); }
-
-rms_direction direction_of(const spec *s) { return s->dtypes[RMS_Y] ? RMS_FORWARD : RMS_BACKWARD; }
-
-bool is_one_row(rms_role r) { return r == SCRATCH || is_broadcast(r); }
-
-int64_t rows_of(const spec *s, rms_role r) { return is_one_row(r) ? 1 : row_count(s); }
-
-int64_t count_of(const spec *s, rms_role r) { return s->dtypes[r] ? rows_of(s, r) * s->width : 0; }
-
-uint64_t features_of(const spec *s) {
-    uint64_t features = 0, dtypes = 0;
-    EACH_ROLE (r) {
-        if (s->dtypes[r]) features |= rms_roles[r].feature;
-        if (r != RMS_DWEIGHT || s->dtypes[r] == RMS_F64) dtypes |= rms_dtype_feature(s->dtypes[r]);
+case_spec plain_case(case_spec spec) {
+    EACH_ROLE (role) {
+        spec.operands[role].layout = LAYOUT_PACKED;
+        spec.operands[role].overwrites = RMS_NO_ROLE;
     }
-    for (int o = 0; o < RMS_OPTIONS; o++)
-        if (s->options[o] != 0) features |= rms_options[o].feature;
-    return features | dtypes | (dtypes & (dtypes - 1) ? RMS_FEATURE_MIXED_DTYPES : 0);
+    spec.has_own_scratch = false;
+    spec.mode = MODE_DEFAULT;
+    return spec;
 }
 
-uint64_t leading_features(const spec *s) {
-    const uint64_t dtypes = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 | RMS_FEATURE_F64;
-    return (features_of(s) & ~dtypes) | rms_dtype_feature(s->dtypes[RMS_X]);
+case_spec piece_of_case(case_spec whole, int64_t first_row, int64_t rows) {
+    case_spec piece = whole;
+    piece.outer[0] = piece.outer[1] = 1;
+    piece.outer[2] = rows;
+    piece.first_row = first_row;
+    piece.rows_of_whole = row_count(&whole);
+    return piece;
 }
 
-uint32_t promises_needed(const spec *s) {
-    return (s->fill >= EXTREME_X && s->fill <= NON_FINITE ? RMS_PROMISE_FULL_RANGE : 0) |
-           (s->mode != DEFAULT_MODE ? RMS_PROMISE_SAME_BITS : 0);
+operand_shape shape_of(const case_spec *spec, rms_role role) {
+    const axis_set broadcast_axes = spec->operands[role].broadcast_axes;
+    operand_shape shape = {.is_flat = broadcast_axes == ALL_OUTER_AXES, .rows = 1};
+    for (int axis = 0; axis < OUTER_AXES; axis++) {
+        shape.outer[axis] = has_axis(broadcast_axes, axis) ? 1 : spec->outer[axis];
+        shape.rows *= shape.outer[axis];
+    }
+    shape.elements = shape.rows * spec->width;
+    /* A piece's rows lie along the last outer axis. */
+    shape.first_row = has_axis(broadcast_axes, OUTER_AXES - 1) ? 0 : spec->first_row;
+    return shape;
 }
 
-bool has_f64(const spec *s) { return features_of(s) & RMS_FEATURE_F64; }
+int64_t matching_row(const case_spec *spec, rms_role role, int64_t row_of_x) {
+    int64_t row = 0, rows_per_step = 1;
+    for (int axis = OUTER_AXES - 1; axis >= 0; axis--) {
+        const int64_t index = row_of_x % spec->outer[axis];
+        row_of_x /= spec->outer[axis];
+        if (has_axis(spec->operands[role].broadcast_axes, axis)) continue;
+        row += index * rows_per_step;
+        rows_per_step *= spec->outer[axis];
+    }
+    return row;
+}
 
-bool only_f64(const spec *s) {
-    EACH_ROLE (r) {
-        if (s->dtypes[r] && s->dtypes[r] != RMS_F64) return false;
+/* The core converts a reduced output from f32, so its dtype matters to a backend only if it is f64.
+ */
+static uint64_t dtype_features(const case_spec *spec) {
+    uint64_t features = 0;
+    EACH_CASE_OPERAND (role, spec) {
+        const rms_dtype dtype = dtype_of(spec, role);
+        if (!is_reduced(role) || dtype == RMS_F64) features |= rms_dtype_feature(dtype);
+    }
+    return features;
+}
+
+uint64_t features_needed(const case_spec *spec) {
+    uint64_t features = dtype_features(spec);
+    if (__builtin_popcountll(features) > 1) features |= RMS_FEATURE_MIXED_DTYPES;
+    EACH_CASE_OPERAND (role, spec) features |= rms_roles[role].feature;
+    EACH_OPTION (option) {
+        if (option_value(&spec->options, option) != 0) features |= rms_options[option].feature;
+    }
+    return features;
+}
+
+uint32_t promises_needed(const case_spec *spec) {
+    uint32_t promises = 0;
+    if (spec->values == VALUES_EXTREME_X || spec->values == VALUES_EXTREME_DY ||
+        spec->values == VALUES_NON_FINITE)
+        promises |= RMS_PROMISE_FULL_RANGE;
+    if (spec->mode != MODE_DEFAULT) promises |= RMS_PROMISE_SAME_BITS;
+    return promises;
+}
+
+bool features_suffice(uint64_t declared, const case_spec *spec) {
+    const uint64_t served_by_the_core = RMS_FEATURE_GROUPS;
+    return (features_needed(spec) & ~(declared | served_by_the_core)) == 0;
+}
+
+uint64_t features_shown(const case_spec *spec) {
+    const uint64_t apart_from_dtypes = features_needed(spec) & ~dtype_features(spec);
+    return apart_from_dtypes | rms_dtype_feature(dtype_of(spec, RMS_X));
+}
+
+bool has_f64(const case_spec *spec) { return dtype_features(spec) & RMS_FEATURE_F64; }
+
+bool has_only_f64(const case_spec *spec) {
+    EACH_CASE_OPERAND (role, spec) {
+        if (dtype_of(spec, role) != RMS_F64) return false;
     }
     return true;
 }
 
-/* Only what a case has goes in, so a later role or option leaves its seed alone. */
-static uint32_t seed_of(const spec *s) {
-    const int64_t sizes[] = {s->outer[0], s->outer[1],   s->outer[2], s->width,
-                             s->fill,     s->first_kind, s->mode};
-    uint64_t hash = 0;
-    for (int i = 0; i < LENGTH(sizes); i++) hash = mix_bits(hash + (uint64_t)sizes[i] + 1);
-    EACH_ROLE (r) {
-        if (s->dtypes[r])
-            hash =
-                mix_bits(hash + (r | s->over[r] << 5 | s->arranged[r] << 10 | s->dtypes[r] << 16));
-    }
-    for (int o = 0; o < RMS_OPTIONS; o++) {
-        if (s->options[o] != 0)
-            hash = mix_bits(hash + load_bits(s->options, RMS_F64, o) + (uint64_t)o);
-    }
-    return (uint32_t)hash;
-}
-
-void add_case(suite *all, spec s) {
-    s.seed = seed_of(&s);
-    s.place = all->count;
-    s.in_total_only = all->in_total_only;
-    s.own_scratch = mix_bits(s.seed) % 4 != 0;
-    s.typical = s.fill == RANDOM && !s.title;
-    if (all->specs) all->specs[all->count] = s;
-    all->count++;
-}
-
-void add_phrase(char *text, size_t size, const char *format, ...) {
-    char phrase[RMS_CASE_TEXT];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(phrase, sizeof phrase, format, arguments);
-    va_end(arguments);
-    const size_t used = strlen(text);
-    if (*phrase) (void)snprintf(text + used, size - used, "%s%s", used ? ", " : "", phrase);
-}
-
-static void describe_layouts(const spec *s, char text[RMS_CASE_TEXT]) {
-    static const char *const names[] = {
-        [MISALIGNED] = "misaligned",
-        [ODD_GAPS] = "odd gaps between rows",
-        [ALIGNED_GAPS] = "aligned gaps between rows",
-        [REVERSED] = "negative row stride",
-        [SWAPPED] = "swapped axes",
-        [HEADS] = "heads inside QKV",
-        [SPREAD] = "inner stride 2",
-        [FENCED] = "at the end of its memory",
-        [FAR] = "rows 2^31 elements apart",
-        [ONE_ROW] = "row stride 0",
-        [ONE_ELEMENT] = "all strides 0",
-    };
-    rms_role last = RMS_NO_ROLE;
-    int count = 0;
-    EACH_ROLE (r) {
-        if (!s->dtypes[r]) continue;
-        if (s->over[r])
-            add_phrase(text, RMS_CASE_TEXT, "%s over %s", name_of(r), name_of(s->over[r]));
-        if (s->arranged[r] == PACKED) continue;
-        last = r;
-        count++;
-    }
-    if (count > 0) add_phrase(text, RMS_CASE_TEXT, "%s", names[s->arranged[last]]);
-    if (count == 1) add_phrase(text, RMS_CASE_TEXT, "only in %s", name_of(last));
-}
-
-void describe(const spec *s, char text[RMS_CASE_TEXT]) {
-    static const char *const fills[] = {"",           "zeros and outliers", "extreme x",
-                                        "extreme dy", "NaN and infinity",   "subnormals"};
-    static const char *const modes[] = {"", "rounding upward", "rounding downward",
-                                        "rounding toward zero", "flushing to zero"};
-    (void)snprintf(text, RMS_CASE_TEXT, "%s, rows %" PRId64 ", width %" PRId64,
-                   s->dtypes[RMS_Y] ? "forward" : "backward", all_rows(s), s->width);
-    EACH_ROLE (r) {
-        if (!s->dtypes[r]) continue;
-        add_phrase(text, RMS_CASE_TEXT, "%s %s", name_of(r), rms_dtype_name(s->dtypes[r]));
-    }
-    if (!s->dtypes[RMS_WEIGHT]) add_phrase(text, RMS_CASE_TEXT, "without affine");
-    for (int o = 0; o < RMS_OPTIONS; o++) {
-        const double value = s->options[o];
-        const char *name = rms_options[o].field.name;
-        const bool chooses =
-            rms_options[o].type == RMS_AS_CHOICE && s->dtypes[rms_options[o].needs];
-        if (value == (o == RMS_EPS ? RMS_DEFAULT_EPS : 0) && !chooses) continue;
-        if (chooses) {
-            add_phrase(text, RMS_CASE_TEXT, "%s %s", name, rms_options[o].choices[(int)value]);
-        } else if (rms_options[o].type == RMS_AS_DTYPE) {
-            add_phrase(text, RMS_CASE_TEXT, "%s %s", name, rms_dtype_name((rms_dtype)value));
-        } else {
-            add_phrase(text, RMS_CASE_TEXT, rms_options[o].type == RMS_AS_BOOL ? "%s" : "%s %g",
-                       name, value);
-        }
-    }
-    describe_layouts(s, text);
-    add_phrase(text, RMS_CASE_TEXT, "%s", fills[s->fill]);
-    add_phrase(text, RMS_CASE_TEXT, "%s", modes[s->mode]);
-}
-
-void set_fault(fault *f, fault_kind kind, const char *format, ...) {
-    if (f->kind) return;
-    f->kind = kind;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(f->detail, sizeof f->detail, format, arguments);
-    va_end(arguments);
+norm_call call_of_case(const case_spec *spec) {
+    norm_call call = {.direction = spec->direction, .options = spec->options};
+    call.options.normalized_rank = 1;
+    EACH_ROLE (role) call.dtypes[role] = dtype_of(spec, role);
+    return call;
 }

@@ -1,428 +1,535 @@
-/* The list of conformance cases, which is the same for every device. A case's inputs come from its
- * content, not from its place. Emulators run the list too, so keep the cases small. */
-#include <stdlib.h>
+/* Each add_ function here varies one thing, such as the width or the layout. Most take a `base`
+ * case that gives the direction and the dtype.
+ *
+ * Emulators run this list too, so keep new cases small. A new case also changes the total
+ * fingerprint, and must not change that of an existing feature: check/conform/fingerprints.h says
+ * which cases count in those. */
+#include "check/cases/suite.h"
 
-#include "check/internal.h"
+#include "check/cases/examples.h"
+#include "check/cases/inputs.h"
+#include "check/compare/hash.h"
+#include "check/length.h"
 
-static const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
+static const rms_dtype all_dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
+static const rms_dtype dtypes_below_f64[] = {RMS_F32, RMS_BF16, RMS_F16};
+static const rms_dtype dtypes_of_16_bits[] = {RMS_BF16, RMS_F16};
 
-static spec sized(spec s, int64_t rows, int64_t width) {
-    s.outer[2] = rows;
-    s.width = width;
-    return s;
+static const case_values special_values[] = {VALUES_ZEROS_AND_OUTLIERS, VALUES_EXTREME_X,
+                                             VALUES_EXTREME_DY, VALUES_NON_FINITE};
+
+static const fp_mode other_modes[] = {MODE_UPWARD, MODE_DOWNWARD, MODE_TOWARD_ZERO,
+                                      MODE_FLUSH_TO_ZERO};
+
+/* LAYOUT_FAR_ROWS maps gigabytes of addresses, so it gets only a few cases of its own. */
+static const case_layout strided_layouts[] = {
+    LAYOUT_MISALIGNED,   LAYOUT_ODD_GAPS,        LAYOUT_ALIGNED_GAPS, LAYOUT_REVERSED_ROWS,
+    LAYOUT_SWAPPED_AXES, LAYOUT_HEADS_IN_QKV,    LAYOUT_INNER_STRIDE, LAYOUT_END_OF_MEMORY,
+    LAYOUT_REPEATED_ROW, LAYOUT_REPEATED_ELEMENT};
+
+/* Special rows alternate with ordinary ones, so this many hold every kind. */
+enum { ROWS_FOR_EVERY_KIND = 2 * EXTREME_ROW_KINDS };
+
+/* --- Variations of a case --- */
+
+static bool is_forward(const case_spec *spec) { return spec->direction == RMS_FORWARD; }
+
+/* `rows` is the size of the last outer axis. The other two keep theirs, which is usually 1. */
+static case_spec sized(case_spec spec, int64_t rows, int64_t width) {
+    spec.outer[2] = rows;
+    spec.width = width;
+    return spec;
 }
 
-static spec filled(spec s, fill values) {
-    s.fill = values;
-    return s;
+static case_spec with_three_outer_axes(case_spec spec) {
+    spec.outer[0] = spec.outer[1] = 2;
+    return spec;
 }
 
-static spec laid_out(spec s, arrangement kind) {
-    EACH_ROLE (r) {
-        const bool applies =
-            !is_one_row(r) || kind == MISALIGNED || kind == SPREAD || kind == FENCED;
-        if (applies && (kind < ONE_ROW || !rms_roles[r].is_output)) s.arranged[r] = kind;
+static case_spec with_values(case_spec spec, case_values values) {
+    spec.values = values;
+    return spec;
+}
+
+static bool can_have_values(const case_spec *spec, case_values values) {
+    return values != VALUES_EXTREME_DY || has_operand(spec, RMS_DY);
+}
+
+static case_spec with_mode(case_spec spec, fp_mode mode) {
+    spec.mode = mode;
+    return spec;
+}
+
+static bool can_have_layout(const case_spec *spec, rms_role role, case_layout layout) {
+    if (repeats_values(layout) && rms_roles[role].is_output) return false;
+    const bool shows_in_one_row = layout == LAYOUT_MISALIGNED || layout == LAYOUT_INNER_STRIDE ||
+                                  layout == LAYOUT_END_OF_MEMORY;
+    return shows_in_one_row || !shape_of(spec, role).is_flat;
+}
+
+/* Gives the layout to every operand that can have it. */
+static case_spec with_layout(case_spec spec, case_layout layout) {
+    EACH_ROLE (role) {
+        if (can_have_layout(&spec, role, layout)) spec.operands[role].layout = layout;
     }
-    return s;
+    return spec;
 }
 
-static spec in_place(spec s) {
-    s.over[RMS_Y] = RMS_X;
-    s.over[RMS_SUM] = RMS_RESIDUAL;
-    s.over[RMS_DX] = RMS_DY;
-    s.over[RMS_DGATE] = RMS_GATE;
-    return s;
+static case_spec in_place(case_spec spec) {
+    spec.operands[RMS_Y].overwrites = RMS_X;
+    spec.operands[RMS_SUM].overwrites = RMS_RESIDUAL;
+    spec.operands[RMS_DX].overwrites = RMS_DY;
+    spec.operands[RMS_DGATE].overwrites = RMS_GATE;
+    return spec;
 }
 
-static spec with_every_option(spec s) {
-    s = with_residual(s);
-    s.options[RMS_WEIGHT_OFFSET] = 1;
-    s.options[RMS_ACCUMULATE] = s.dtypes[RMS_DWEIGHT] != RMS_DTYPE_NONE;
-    if (s.dtypes[RMS_Y])
-        s.options[RMS_EARLY_ROUNDING] = s.dtypes[RMS_X] == RMS_F16 ? RMS_F16 : RMS_BF16;
-    return s;
+/* Adds a residual and a weight offset, and then early rounding or accumulation. */
+static case_spec with_many_options(case_spec spec) {
+    spec = with_residual(spec);
+    spec.options.weight_offset = 1;
+    spec.options.accumulate = has_operand(&spec, RMS_DWEIGHT);
+    if (is_forward(&spec))
+        spec.options.early_rounding = dtype_of(&spec, RMS_X) == RMS_F16 ? RMS_F16 : RMS_BF16;
+    return spec;
+}
+
+/* --- Sizes --- */
+
+/* Enough rows to fill a kernel's tile of narrow rows, and to leave some over. */
+static int64_t rows_for_narrow_width(int64_t width) {
+    if (width <= 65) return 35;
+    return width <= 257 ? 11 : 3;
 }
 
 /* Below, at and above each size that a vector, a warp or a block may have. */
-static void add_narrow_widths(suite *all, spec s) {
+static void add_narrow_widths(case_list *list, case_spec base) {
     static const int64_t edges[] = {2, 5, 8, 16, 32, 64, 128, 192, 256, 512, 768, 1024};
     for (int i = 0; i < LENGTH(edges); i++) {
         for (int64_t width = edges[i] - 1; width <= edges[i] + 1; width++) {
-            if (width <= 65) add_case(all, sized(s, 1, width));
-            add_case(all, sized(s, width <= 65 ? 35 : width <= 257 ? 11 : 3, width));
-            add_case(all, without_affine(sized(s, 2, width)));
+            if (edges[i] <= 64) add_case(list, sized(base, 1, width));
+            add_case(list, sized(base, rows_for_narrow_width(width), width));
+            add_case(list, without_affine(sized(base, 2, width)));
         }
-        add_case(all, sized(s, 5, edges[i] + 8));
-        add_case(all, with_every_option(sized(s, 3, edges[i])));
+        add_case(list, sized(base, 5, edges[i] + 8));
+        add_case(list, with_many_options(sized(base, 3, edges[i])));
     }
 }
 
-static void add_wide_widths(suite *all, spec s) {
+static void add_wide_widths(case_list *list, case_spec base) {
     static const int64_t edges[] = {2048, 3072, 4096, 8192, 16384, 32768};
     for (int i = 0; i < LENGTH(edges); i++) {
         const int64_t width = edges[i], rows = width <= 4096 ? 2 : 1;
-        add_case(all, sized(s, rows, width - 1));
-        add_case(all, sized(s, 2, width));
-        add_case(all, in_place(sized(s, rows, width + 1)));
-        add_case(all, without_affine(sized(s, 1, width + 8)));
+        add_case(list, sized(base, rows, width - 1));
+        add_case(list, sized(base, 2, width));
+        add_case(list, in_place(sized(base, rows, width + 1)));
+        add_case(list, without_affine(sized(base, 1, width + 8)));
     }
-    add_case(all, sized(s, 2, 5120));
-    add_case(all, sized(s, 1, 14336));
+    /* Models have these widths, which are far from a power of two. */
+    add_case(list, sized(base, 2, 5120));
+    add_case(list, sized(base, 1, 14336));
 }
 
-/* Around dweight's blocks of 8 rows, and the pairs that add them. */
-static void add_row_counts(suite *all, spec s) {
+/* dweight is summed in blocks of 8 rows, which are then added in pairs. These counts give whole and
+ * partial blocks, and even and odd numbers of them. */
+static void add_row_counts(case_list *list, case_spec base) {
     static const int64_t counts[] = {0, 2, 7, 8, 9, 16, 17, 24, 25, 56, 64, 65, 129, 257, 1031};
     for (int i = 0; i < LENGTH(counts); i++) {
-        add_case(all, sized(s, counts[i], counts[i] ? 8 : 128));
-        if (counts[i] <= 65) add_case(all, with_every_option(sized(s, counts[i], 43)));
+        const int64_t rows = counts[i];
+        add_case(list, sized(base, rows, rows > 0 ? 8 : 128));
+        if (rows <= 65) add_case(list, with_many_options(sized(base, rows, 43)));
     }
 }
 
-/* The options of one direction: each early rounding, or each choice of gradients. */
-static void add_variants(suite *all, spec s) {
-    add_case(all, s);
-    for (int i = 1; s.dtypes[RMS_Y] && i <= 2; i++) {
-        s.options[RMS_EARLY_ROUNDING] = dtypes[i];
-        add_case(all, s);
+static void add_large_cases(case_list *list, rms_direction direction) {
+    /* The widest rows, and counts of elements past 16 bits. */
+    add_case(list, simple_case(direction, RMS_BF16, 1, 262144));
+    add_case(list, in_place(simple_case(direction, RMS_F32, 1, 262147)));
+    add_case(list, in_place(with_residual(simple_case(direction, RMS_BF16, 1, 262152))));
+    add_case(list, simple_case(direction, RMS_F32, 1, 262148));
+    add_case(list, simple_case(direction, RMS_F16, 2, 65544));
+    /* Several blocks of wide rows, and enough work for threads. */
+    add_case(list, simple_case(direction, RMS_BF16, 9, 33792));
+    add_case(list, simple_case(direction, RMS_F64, 17, 4100));
+    add_case(list, simple_case(direction, RMS_F32, 33, 4096));
+    add_case(list, simple_case(direction, RMS_F16, 521, 128));
+    /* dweight has at most 8192 blocks, so from here on they grow past 8 rows. */
+    add_case(list, simple_case(direction, RMS_F32, 65536, 3));
+    add_case(list, simple_case(direction, RMS_BF16, 65537, 2));
+    add_case(list, with_layout(simple_case(direction, RMS_F16, 73729, 1), LAYOUT_ODD_GAPS));
+
+    /* A GPU has a kernel for each class of widths, and each of those must serve the options. */
+    for (int log_width = 11; log_width <= 16; log_width++) {
+        const int64_t width = INT64_C(1) << log_width;
+        const rms_dtype dtype = log_width % 2 == 0 ? RMS_F32 : RMS_BF16;
+        const case_spec optioned = with_many_options(simple_case(direction, RMS_BF16, 1, width));
+        add_case(list, with_dtype(optioned, RMS_WEIGHT, RMS_F32));
+        const case_spec ragged = simple_case(direction, dtype, width <= 8192 ? 3 : 1, width - 8);
+        add_case(list, with_values(in_place(with_residual(ragged)), VALUES_EXTREME_X));
+        if (width <= 8192)
+            add_case(list, with_layout(simple_case(direction, dtype, 2, width), LAYOUT_MISALIGNED));
     }
-    if (!s.dtypes[RMS_DWEIGHT]) return;
-    spec only_dx = s, only_dweight = s;
-    only_dx.dtypes[RMS_DWEIGHT] = RMS_DTYPE_NONE;
-    only_dweight.dtypes[RMS_DX] = only_dweight.dtypes[RMS_DSUM] = RMS_DTYPE_NONE;
-    add_case(all, only_dx);
-    if (!s.dtypes[RMS_DSUM]) add_case(all, only_dweight);
-    s.options[RMS_ACCUMULATE] = only_dweight.options[RMS_ACCUMULATE] = true;
-    add_case(all, s);
-    if (!s.dtypes[RMS_DSUM]) add_case(all, only_dweight);
+
+    /* The caller's floating-point mode must not show in the work of other threads either. */
+    const case_spec threaded = simple_case(direction, RMS_F32, 96, 1000);
+    add_case(list, with_mode(with_values(threaded, VALUES_EXTREME_X), MODE_FLUSH_TO_ZERO));
+    add_case(list, with_mode(threaded, MODE_UPWARD));
 }
 
-static void add_options(suite *all, spec base) {
-    static const double offsets[] = {0, 1, -0.375}, epsilons[] = {0, 1e-12, 1e-5, 0.5, 1000};
-    const spec starts[] = {sized(base, 3, 40), sized(base, 3, 259),
-                           with_residual(sized(base, 3, 40)), with_residual(sized(base, 3, 259))};
-    for (int i = 0; i < LENGTH(starts); i++) {
-        spec s = starts[i];
-        add_variants(all, without_affine(s));
-        for (int k = 0; k < LENGTH(offsets); k++) {
-            s.options[RMS_WEIGHT_OFFSET] = offsets[k];
-            add_variants(all, s);
+/* --- Options and dtypes --- */
+
+/* Adds the case itself, and then each early rounding of a forward, or each choice of gradients. */
+static void add_with_variants(case_list *list, case_spec spec) {
+    add_case(list, spec);
+    for (int i = 0; is_forward(&spec) && i < LENGTH(dtypes_of_16_bits); i++) {
+        spec.options.early_rounding = dtypes_of_16_bits[i];
+        add_case(list, spec);
+    }
+    if (!has_operand(&spec, RMS_DWEIGHT)) return;
+    const bool needs_dx = has_operand(&spec, RMS_DSUM);
+    add_case(list, without_operand(spec, RMS_DWEIGHT));
+    if (!needs_dx) add_case(list, without_operand(spec, RMS_DX));
+    spec.options.accumulate = true;
+    add_case(list, spec);
+    if (!needs_dx) add_case(list, without_operand(spec, RMS_DX));
+}
+
+static void add_weight_offsets(case_list *list, case_spec spec) {
+    static const double offsets[] = {0, 1, -0.375};
+    add_with_variants(list, without_affine(spec));
+    for (int i = 0; i < LENGTH(offsets); i++) {
+        spec.options.weight_offset = offsets[i];
+        add_with_variants(list, spec);
+    }
+}
+
+static void add_options(case_list *list, case_spec base) {
+    add_weight_offsets(list, sized(base, 3, 40));
+    add_weight_offsets(list, sized(base, 3, 259));
+    add_weight_offsets(list, with_residual(sized(base, 3, 40)));
+    add_weight_offsets(list, with_residual(sized(base, 3, 259)));
+
+    static const double eps_values[] = {0, 1e-12, 1e-5, 0.5, 1000};
+    for (int i = 0; i < LENGTH(eps_values); i++)
+        add_case(list, with_eps(sized(base, 4, 24), eps_values[i]));
+
+    const rms_dtype dtype = dtype_of(&base, RMS_X);
+    if (is_forward(&base) || rms_dtype_size(dtype) > 2) return;
+    case_spec dweight_of_16_bits = with_dtype(sized(base, 11, 70), RMS_DWEIGHT, dtype);
+    add_case(list, dweight_of_16_bits);
+    dweight_of_16_bits.options.accumulate = true;
+    add_case(list, dweight_of_16_bits);
+}
+
+/* Every assignment of f32, bf16 and f16 to the operands, and then each operand alone in f64. The
+ * dtype of a reduced output makes no mix, so it stays as it is. */
+static void add_mixed_dtypes(case_list *list, case_spec base) {
+    rms_role roles[RMS_ROLES];
+    int role_count = 0, mix_count = 1;
+    EACH_CASE_OPERAND (role, &base) {
+        if (is_reduced(role)) continue;
+        roles[role_count++] = role;
+        mix_count *= LENGTH(dtypes_below_f64);
+    }
+    for (int mix = 0; mix < mix_count; mix++) {
+        /* About half of the mixes get whole vectors, and the others a tail. */
+        case_spec spec = sized(base, 2, mix_bits((uint64_t)mix) % 2 ? 40 : 43);
+        /* The digits of `mix`, in base 3, are the operands' dtypes. */
+        for (int i = 0, digits = mix; i < role_count; i++, digits /= LENGTH(dtypes_below_f64))
+            spec.operands[roles[i]].dtype = dtypes_below_f64[digits % LENGTH(dtypes_below_f64)];
+        add_case(list, spec);
+
+        /* Only a forward with no residual has few enough mixes for two more cases of each. */
+        if (!is_forward(&base) || has_operand(&base, RMS_RESIDUAL)) continue;
+        add_case(list, with_values(sized(spec, ROWS_FOR_EVERY_KIND, 9), VALUES_NON_FINITE));
+        spec.options.early_rounding = dtypes_of_16_bits[mix % 2];
+        add_case(list, spec);
+    }
+    for (int i = 0; i < role_count; i++)
+        add_case(list, with_dtype(sized(base, 3, 43), roles[i], RMS_F64));
+}
+
+/* --- Memory --- */
+
+/* These catch a kernel that tests one pointer's alignment, or reads one operand's strides, and
+ * takes the answer for all of them. */
+static void add_layouts_of_one_operand(case_list *list, case_spec base) {
+    static const case_layout layouts[] = {LAYOUT_MISALIGNED,   LAYOUT_ODD_GAPS,
+                                          LAYOUT_SWAPPED_AXES, LAYOUT_INNER_STRIDE,
+                                          LAYOUT_REPEATED_ROW, LAYOUT_REPEATED_ELEMENT};
+    for (int i = 0; i < LENGTH(layouts); i++) {
+        EACH_ROLE (role) {
+            case_spec spec = sized(has_operand(&base, role) ? base : with_residual(base), 2, 32);
+            if (!has_operand(&spec, role) || !can_have_layout(&spec, role, layouts[i])) continue;
+            spec.operands[role].layout = layouts[i];
+            add_case(list, spec);
         }
     }
-    for (int i = 0; i < LENGTH(epsilons); i++) {
-        spec s = sized(base, 4, 24);
-        s.options[RMS_EPS] = epsilons[i];
-        add_case(all, s);
-    }
-    if (base.dtypes[RMS_Y] || rms_dtype_size(base.dtypes[RMS_X]) > 2) return;
-    spec narrow = sized(base, 11, 70);
-    narrow.dtypes[RMS_DWEIGHT] = base.dtypes[RMS_X];
-    add_case(all, narrow);
-    narrow.options[RMS_ACCUMULATE] = true;
-    add_case(all, narrow);
 }
 
-static void add_layouts(suite *all, spec s) {
-    const spec far = laid_out(sized(s, 2, 19), FAR);
-    add_case(all, far);
-    s.outer[0] = s.outer[1] = 2;
-    for (arrangement kind = MISALIGNED; kind <= ONE_ELEMENT; kind++) {
-        if (kind == FAR) continue;
-        add_case(all, laid_out(sized(s, 1, 8), kind));
-        add_case(all, laid_out(sized(s, 3, 67), kind));
-        add_case(all, laid_out(with_residual(sized(s, 2, 136)), kind));
-        if (kind < ONE_ROW) add_case(all, in_place(laid_out(sized(s, 3, 32), kind)));
+static void add_layouts(case_list *list, case_spec base) {
+    add_case(list, with_layout(sized(base, 2, 19), LAYOUT_FAR_ROWS));
+    base = with_three_outer_axes(base);
+    for (int i = 0; i < LENGTH(strided_layouts); i++) {
+        const case_spec spec = with_layout(base, strided_layouts[i]);
+        add_case(list, sized(spec, 1, 8));
+        add_case(list, sized(spec, 3, 67));
+        add_case(list, with_residual(sized(spec, 2, 136)));
+        if (!repeats_values(strided_layouts[i])) add_case(list, in_place(sized(spec, 3, 32)));
     }
-    /* A kernel that tests one pointer's alignment, or reads one operand's strides, for all. */
-    static const arrangement alone[] = {MISALIGNED, ODD_GAPS, SWAPPED,
-                                        SPREAD,     ONE_ROW,  ONE_ELEMENT};
-    for (int i = 0; i < LENGTH(alone); i++) {
-        EACH_ROLE (r) {
-            spec one = sized(s.dtypes[r] ? s : with_residual(s), 2, 32);
-            one.arranged[r] = laid_out(one, alone[i]).arranged[r];
-            if (one.dtypes[r] && one.arranged[r] != PACKED) add_case(all, one);
-        }
-    }
+    add_layouts_of_one_operand(list, base);
 }
 
-static void add_pairings(suite *all, spec base) {
-    static const rms_role forward[][2] = {{RMS_X, RMS_NO_ROLE},  {RMS_RESIDUAL, RMS_NO_ROLE},
-                                          {RMS_NO_ROLE, RMS_X},  {RMS_NO_ROLE, RMS_RESIDUAL},
-                                          {RMS_X, RMS_RESIDUAL}, {RMS_RESIDUAL, RMS_X}};
-    static const rms_role backward[] = {RMS_X, RMS_DY, RMS_DSUM};
-    const int count = base.dtypes[RMS_Y] ? LENGTH(forward) : LENGTH(backward);
-    for (int i = 0; i < count; i++) {
-        spec s = base;
-        if (base.dtypes[RMS_Y]) {
-            s.over[RMS_Y] = forward[i][0];
-            s.over[RMS_SUM] = forward[i][1];
-        } else {
-            s.over[RMS_DX] = backward[i];
+/* Every way in which the outputs can overwrite inputs, in a call that has no gate. */
+static void add_in_place_pairings(case_list *list, case_spec base) {
+    static const struct {
+        rms_direction direction;
+        rms_role y_over, sum_over, dx_over;
+        bool needs_residual;
+    } pairings[] = {
+        {RMS_FORWARD, .y_over = RMS_X},
+        {RMS_FORWARD, .y_over = RMS_RESIDUAL, .needs_residual = true},
+        {RMS_FORWARD, .sum_over = RMS_X, .needs_residual = true},
+        {RMS_FORWARD, .sum_over = RMS_RESIDUAL, .needs_residual = true},
+        {RMS_FORWARD, .y_over = RMS_X, .sum_over = RMS_RESIDUAL, .needs_residual = true},
+        {RMS_FORWARD, .y_over = RMS_RESIDUAL, .sum_over = RMS_X, .needs_residual = true},
+        {RMS_BACKWARD, .dx_over = RMS_X},
+        {RMS_BACKWARD, .dx_over = RMS_DY},
+        {RMS_BACKWARD, .dx_over = RMS_DSUM, .needs_residual = true},
+    };
+    for (int i = 0; i < LENGTH(pairings); i++) {
+        if (pairings[i].direction != base.direction) continue;
+        case_spec spec = base;
+        spec.operands[RMS_Y].overwrites = pairings[i].y_over;
+        spec.operands[RMS_SUM].overwrites = pairings[i].sum_over;
+        spec.operands[RMS_DX].overwrites = pairings[i].dx_over;
+        if (!pairings[i].needs_residual) {
+            add_case(list, sized(spec, 9, 77));
+            add_case(list, without_affine(sized(spec, 3, 264)));
         }
-        if (s.over[RMS_Y] == RMS_X ? !s.over[RMS_SUM]
-                                   : s.over[RMS_DX] == RMS_X || s.over[RMS_DX] == RMS_DY) {
-            add_case(all, sized(s, 9, 77));
-            add_case(all, without_affine(sized(s, 3, 264)));
-        }
-        s = with_residual(s);
-        add_case(all, sized(s, 3, 13));
-        add_case(all, sized(s, 2, 1040));
-        add_case(all, filled(sized(s, 8, 40), EXTREME_X));
+        spec = with_residual(spec);
+        add_case(list, sized(spec, 3, 13));
+        add_case(list, sized(spec, 2, 1040));
+        /* A rescued row is read a second time, so it must not have been overwritten yet. */
+        add_case(list, with_values(sized(spec, 8, 40), VALUES_EXTREME_X));
     }
 }
 
-static void add_special_values(suite *all, spec base) {
-    for (fill values = SPARSE; values <= NON_FINITE; values++) {
-        spec s = filled(base, values);
-        if (values == EXTREME_DY && base.dtypes[RMS_Y]) continue;
-        add_case(all, sized(s, 20, 3));
-        add_case(all, sized(s, 20, 72));
-        s.options[RMS_EPS] = values == SPARSE ? 1e-5 : 0;
-        add_case(all, sized(s, 20, 8));
-        add_case(all, sized(s, 20, 299));
-        add_case(all, sized(s, 3, 2056));
-        add_case(all, without_affine(sized(s, 20, 17)));
-        add_case(all, with_every_option(sized(s, 20, 48)));
-        s.dtypes[RMS_DX] = RMS_DTYPE_NONE;
-        if (s.dtypes[RMS_DWEIGHT]) add_case(all, sized(s, 20, 48));
+/* The core packs so much here that it hands the rows to the backend in several pieces. */
+static void add_case_in_pieces(case_list *list) {
+    const case_spec large = with_residual(simple_case(RMS_BACKWARD, RMS_F32, 70, 4096));
+    add_case(list, with_layout(large, LAYOUT_INNER_STRIDE));
+}
+
+/* --- Values and floating-point modes --- */
+
+static void add_cases_of_values(case_list *list, case_spec base, case_values values) {
+    case_spec spec = with_values(base, values);
+    add_case(list, sized(spec, ROWS_FOR_EVERY_KIND, 3));
+    add_case(list, sized(spec, ROWS_FOR_EVERY_KIND, 72));
+    /* With no eps, nothing hides an underflow. But a row of zeros needs one. */
+    spec.options.eps = values == VALUES_ZEROS_AND_OUTLIERS ? 1e-5 : 0;
+    add_case(list, sized(spec, ROWS_FOR_EVERY_KIND, 8));
+    add_case(list, sized(spec, ROWS_FOR_EVERY_KIND, 299));
+    add_case(list, sized(spec, 3, 2056));
+    add_case(list, without_affine(sized(spec, ROWS_FOR_EVERY_KIND, 17)));
+    add_case(list, with_many_options(sized(spec, ROWS_FOR_EVERY_KIND, 48)));
+    if (!is_forward(&spec))
+        add_case(list, without_operand(sized(spec, ROWS_FOR_EVERY_KIND, 48), RMS_DX));
+}
+
+static void add_special_values(case_list *list, case_spec base) {
+    for (int i = 0; i < LENGTH(special_values); i++) {
+        if (can_have_values(&base, special_values[i]))
+            add_cases_of_values(list, base, special_values[i]);
     }
     for (int64_t width = 16; width <= 256; width *= 4)
-        add_case(all, filled(without_affine(sized(base, 8, width)), SPARSE));
-    /* Alone, so that no larger row drowns its share of dweight. */
-    for (spec s = sized(base, 1, 40); base.dtypes[RMS_DY] && s.first_kind < MOST_KINDS;
-         s.first_kind++) {
-        s.options[RMS_EPS] = 0;
-        add_case(all, filled(s, EXTREME_X));
-        add_case(all, filled(s, EXTREME_DY));
+        add_case(list,
+                 with_values(without_affine(sized(base, 8, width)), VALUES_ZEROS_AND_OUTLIERS));
+    /* Each extreme row also comes alone, so that no larger row drowns its part of dweight. */
+    for (int kind = 0; !is_forward(&base) && kind < EXTREME_ROW_KINDS; kind++) {
+        case_spec one_row = with_eps(sized(base, 1, 40), 0);
+        one_row.first_special_row = kind;
+        add_case(list, with_values(one_row, VALUES_EXTREME_X));
+        add_case(list, with_values(one_row, VALUES_EXTREME_DY));
     }
-    spec s = filled(sized(base, 20, 24), EXTREME_X);
-    s.options[RMS_EPS] = 1e65;
-    add_case(all, s);
+    const case_spec extreme = with_values(sized(base, ROWS_FOR_EVERY_KIND, 24), VALUES_EXTREME_X);
+    add_case(list, with_eps(extreme, 1e65));
 }
 
-static void add_modes(suite *all, spec s) {
-    for (s.mode = UPWARD; s.mode <= FLUSH_TO_ZERO; s.mode++) {
-        add_case(all, sized(s, 9, 70));
-        add_case(all, with_every_option(sized(s, 9, 24)));
-        add_case(all, filled(sized(s, 20, 35), EXTREME_X));
-        if (s.dtypes[RMS_DY]) add_case(all, filled(sized(s, 20, 35), EXTREME_DY));
-    }
+static void add_subnormals(case_list *list, rms_direction direction, rms_dtype dtype) {
+    const case_spec spec = with_values(simple_case(direction, dtype, 9, 70), VALUES_SUBNORMAL);
+    add_case(list, spec);
+    add_case(list, with_many_options(spec));
+    add_case(list, with_gate(spec, RMS_GATE_AFTER, RMS_SILU));
+    add_case(list, with_gate(spec, RMS_GATE_BEFORE, RMS_SILU));
 }
 
-/* Every assignment of the three narrow dtypes to the operands, then each alone in f64. */
-static void add_mixed_dtypes(suite *all, spec base) {
-    rms_role roles[SLOTS];
-    int count = 0, choices = 1;
-    EACH_ROLE (r) {
-        if (!base.dtypes[r] || r == RMS_DWEIGHT) continue;
-        roles[count++] = r;
-        choices *= 3;
-    }
-    for (int choice = 0; choice < choices; choice++) {
-        spec s = sized(base, 2, mix_bits((uint64_t)choice) % 2 ? 40 : 43);
-        for (int i = 0, rest = choice; i < count; i++, rest /= 3)
-            s.dtypes[roles[i]] = dtypes[rest % 3];
-        add_case(all, s);
-        if (choices > 27) continue;
-        add_case(all, filled(sized(s, 20, 9), NON_FINITE));
-        s.options[RMS_EARLY_ROUNDING] = dtypes[1 + choice % 2];
-        if (s.dtypes[RMS_Y]) add_case(all, s);
-    }
-    for (int i = 0; i < count; i++) {
-        spec s = sized(base, 3, 43);
-        s.dtypes[roles[i]] = RMS_F64;
-        add_case(all, s);
+/* Subnormals in rows that are not rescued, and an eps on each side of 2^200, past which all are. */
+static void add_edges_of_rescue(case_list *list, rms_direction direction) {
+    const case_spec extreme =
+        with_values(simple_case(direction, RMS_F32, ROWS_FOR_EVERY_KIND, 24), VALUES_EXTREME_X);
+    add_subnormals(list, direction, RMS_F32);
+    add_case(list, with_eps(extreme, 0x1.3p199));
+    add_subnormals(list, direction, RMS_BF16);
+    add_case(list, with_eps(extreme, 0x1.3p200));
+}
+
+static void add_modes(case_list *list, case_spec base) {
+    for (int i = 0; i < LENGTH(other_modes); i++) {
+        const case_spec spec = with_mode(base, other_modes[i]);
+        const case_spec every_kind = sized(spec, ROWS_FOR_EVERY_KIND, 35);
+        add_case(list, sized(spec, 9, 70));
+        add_case(list, with_many_options(sized(spec, 9, 24)));
+        add_case(list, with_values(every_kind, VALUES_EXTREME_X));
+        if (!is_forward(&spec)) add_case(list, with_values(every_kind, VALUES_EXTREME_DY));
     }
 }
 
-/* Enough work for threads, several blocks of wide rows, and counts past 16 bits. */
-static void add_large(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
-    add_case(all, make(RMS_BF16, 1, 262144));
-    add_case(all, in_place(make(RMS_F32, 1, 262147)));
-    add_case(all, in_place(with_residual(make(RMS_BF16, 1, 262152))));
-    add_case(all, make(RMS_F32, 1, 262148));
-    add_case(all, make(RMS_F16, 2, 65544));
-    add_case(all, make(RMS_BF16, 9, 33792));
-    add_case(all, make(RMS_F64, 17, 4100));
-    add_case(all, make(RMS_F32, 33, 4096));
-    add_case(all, make(RMS_F16, 521, 128));
-    /* dweight's blocks are capped at 8192, and then grow past 8 rows. */
-    add_case(all, make(RMS_F32, 65536, 3));
-    add_case(all, make(RMS_BF16, 65537, 2));
-    add_case(all, laid_out(make(RMS_F16, 73729, 1), ODD_GAPS));
-    for (int64_t width = 2048; width <= 65536; width *= 2) {
-        const rms_dtype dtype = dtypes[__builtin_ctzll((uint64_t)width) % 2];
-        spec s = with_every_option(make(RMS_BF16, 1, width));
-        s.dtypes[RMS_WEIGHT] = RMS_F32;
-        add_case(all, s);
-        s = in_place(with_residual(make(dtype, width <= 8192 ? 3 : 1, width - 8)));
-        add_case(all, filled(s, EXTREME_X));
-        if (width <= 8192) add_case(all, laid_out(make(dtype, 2, width), MISALIGNED));
-    }
-    spec threaded = filled(make(RMS_F32, 96, 1000), EXTREME_X);
-    threaded.mode = FLUSH_TO_ZERO;
-    add_case(all, threaded);
-    threaded = make(RMS_F32, 96, 1000);
-    threaded.mode = UPWARD;
-    add_case(all, threaded);
-}
+/* --- Gates --- */
 
-static void add_direction(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
-    for (int i = 0; i < LENGTH(dtypes); i++) {
-        const spec base = make(dtypes[i], 1, 1);
-        add_narrow_widths(all, base);
-        add_row_counts(all, base);
-        add_options(all, base);
-        add_layouts(all, base);
-        add_pairings(all, base);
-        add_special_values(all, base);
-        if (dtypes[i] == RMS_F64) continue;
-        add_wide_widths(all, base);
-        add_modes(all, base);
-    }
-    add_mixed_dtypes(all, make(RMS_F32, 1, 1));
-    add_mixed_dtypes(all, with_residual(make(RMS_F32, 1, 1)));
-    add_large(all, make);
-}
-
-/* Each output over each input. */
-static void add_gated_pairings(suite *all, spec base) {
-    EACH_OUTPUT (output) {
-        EACH_ROLE (input) {
-            spec s = with_residual(sized(base, 3, 77));
-            s.over[output] = input;
-            const bool fits =
-                !rms_roles[input].is_output && !is_one_row(input) && !is_one_row(output);
-            if (fits && s.dtypes[output] && s.dtypes[input]) add_case(all, s);
+/* Each output over each input of the same shape. */
+static void add_gated_pairings(case_list *list, case_spec gated) {
+    const case_spec full = with_residual(sized(gated, 3, 77));
+    EACH_CASE_OUTPUT (output, &full) {
+        EACH_CASE_OPERAND (input, &full) {
+            if (rms_roles[input].is_output || is_broadcast(input) || is_reduced(output)) continue;
+            case_spec spec = full;
+            spec.operands[output].overwrites = input;
+            add_case(list, spec);
         }
     }
-    add_case(all, in_place(sized(base, 9, 264)));
+    add_case(list, in_place(sized(gated, 9, 264)));
 }
 
-/* Each operand alone in another dtype, or left out. */
-static void add_gated_operands(suite *all, spec base) {
-    EACH_ROLE (r) {
-        spec s = sized(base, 3, 40);
-        s.options[RMS_EARLY_ROUNDING] = s.dtypes[RMS_Y] ? RMS_BF16 : RMS_DTYPE_NONE;
-        for (int i = 0; i < LENGTH(dtypes) && base.dtypes[r] && r != RMS_DWEIGHT; i++) {
-            s.dtypes[r] = dtypes[i];
-            add_case(all, s);
-        }
-        s.dtypes[r] = RMS_DTYPE_NONE;
-        if (base.dtypes[r] && rms_roles[r].is_output && !rms_roles[r].is_required) add_case(all, s);
+/* Each operand alone in another dtype, and each optional output left out. */
+static void add_gated_operands(case_list *list, case_spec gated) {
+    case_spec spec = sized(gated, 3, 40);
+    if (is_forward(&spec)) spec.options.early_rounding = RMS_BF16;
+    EACH_CASE_OPERAND (role, &spec) {
+        for (int i = 0; !is_reduced(role) && i < LENGTH(all_dtypes); i++)
+            add_case(list, with_dtype(spec, role, all_dtypes[i]));
+        if (rms_roles[role].is_output && !rms_roles[role].is_required)
+            add_case(list, without_operand(spec, role));
     }
-    spec only_dgate = without_affine(sized(base, 3, 70));
-    only_dgate.dtypes[RMS_DX] = RMS_DTYPE_NONE;
-    add_case(all, only_dgate);
+    /* In backward, this leaves dgate as the only output. */
+    add_case(list, without_operand(without_affine(sized(gated, 3, 70)), RMS_DX));
 }
 
-static void add_gated(suite *all, spec s) {
-    static const int64_t shapes[][2] = {{1, 1},   {35, 3},  {9, 16},   {11, 67}, {37, 128},
-                                        {3, 256}, {3, 261}, {2, 1032}, {1, 4096}};
-    for (int i = 0; i < LENGTH(shapes); i++) add_case(all, sized(s, shapes[i][0], shapes[i][1]));
-    add_variants(all, sized(s, 9, 136));
-    add_case(all, with_every_option(sized(s, 3, 43)));
-    add_case(all, with_groups(with_every_option(sized(s, 10, 3L * 72)), 3));
-    for (fill values = SPARSE; values <= NON_FINITE; values++) {
-        if (values == EXTREME_DY && s.dtypes[RMS_Y]) continue;
-        add_case(all, filled(sized(s, 20, 72), values));
-        add_case(all, filled(without_affine(sized(s, 20, 19)), values));
-    }
-    if (s.options[RMS_GATE_ACTIVATION] == RMS_SIGMOID) return;
-    add_gated_pairings(all, s);
-    add_gated_operands(all, s);
-    for (arrangement kind = MISALIGNED; kind <= ONE_ELEMENT; kind++) {
-        spec one = sized(s, 3, 32);
-        one.outer[1] = 2;
-        one.arranged[RMS_GATE] = kind;
-        if (kind == FAR) continue;
-        add_case(all, one);
-        add_case(all, laid_out(sized(one, 2, 67), kind));
-    }
-    for (s.mode = UPWARD; s.mode <= FLUSH_TO_ZERO; s.mode++)
-        add_case(all, filled(sized(s, 8, 35), NON_FINITE));
-}
-
-static void add_grouped(suite *all, spec s) {
-    /* Rows, groups, and the width of one. */
-    static const int64_t shapes[][3] = {{1, 2, 1},   {19, 5, 3},  {9, 40, 8},
-                                        {17, 3, 17}, {3, 32, 64}, {26, 2, 128},
-                                        {2, 7, 100}, {9, 3, 264}, {2, 2, 2048}};
-    for (int i = 0; i < LENGTH(shapes); i++) {
-        const spec one =
-            with_groups(sized(s, shapes[i][0], shapes[i][1] * shapes[i][2]), shapes[i][1]);
-        add_case(all, one);
-        add_case(all, i % 2 ? without_affine(one) : in_place(with_every_option(one)));
-    }
-    s = with_groups(s, 3);
-    for (fill values = SPARSE; values <= NON_FINITE; values++)
-        if (values != EXTREME_DY || s.dtypes[RMS_DY])
-            add_case(all, filled(sized(s, 20, 3L * 24), values));
-    s.outer[0] = s.outer[1] = 2;
-    for (arrangement kind = MISALIGNED; kind <= ONE_ELEMENT; kind++)
-        if (kind != FAR) add_case(all, laid_out(sized(s, 3, 3L * 16), kind));
-}
-
-static void add_gates_and_groups(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
-    for (int i = 0; i < LENGTH(dtypes); i++) {
-        add_grouped(all, make(dtypes[i], 1, 1));
-        for (int kind = 0; kind < 4; kind++)
-            add_gated(all, with_gate(make(dtypes[i], 1, 1), kind / 2, kind % 2));
-    }
-    /* Enough for threads, for a cluster, and for more than one holds. */
-    for (rms_gate_order order = RMS_GATE_AFTER; order <= RMS_GATE_BEFORE; order++) {
-        add_case(all, with_gate(make(RMS_BF16, 300, 128), order, RMS_SILU));
-        add_case(all, with_gate(make(RMS_F32, 2, 20480), order, RMS_SILU));
-        add_case(all,
-                 in_place(with_gate(with_residual(make(RMS_F16, 1, 135171)), order, RMS_SILU)));
-    }
-    add_case(all, with_groups(make(RMS_F32, 33, 2048), 4));
-    add_case(all, with_groups(make(RMS_BF16, 2, 2L * 33792), 2));
-}
-
-/* Subnormals in rows that are not rescued, and an eps on either side of the test for a huge one. */
-static void add_edges_of_range(suite *all, spec (*make)(rms_dtype, int64_t, int64_t)) {
-    for (int i = 0; i < 2; i++) {
-        const spec tiny = filled(make(dtypes[i], 9, 70), TINY);
-        add_case(all, tiny);
-        add_case(all, with_every_option(tiny));
-        for (rms_gate_order order = RMS_GATE_AFTER; order <= RMS_GATE_BEFORE; order++)
-            add_case(all, with_gate(tiny, order, RMS_SILU));
-        spec huge = filled(make(RMS_F32, 20, 24), EXTREME_X);
-        huge.options[RMS_EPS] = i ? 0x1.3p200 : 0x1.3p199;
-        add_case(all, huge);
+static void add_gated_layouts(case_list *list, case_spec gated) {
+    gated.outer[1] = 2;
+    for (int i = 0; i < LENGTH(strided_layouts); i++) {
+        case_spec only_the_gate = sized(gated, 3, 32);
+        only_the_gate.operands[RMS_GATE].layout = strided_layouts[i];
+        add_case(list, only_the_gate);
+        add_case(list, with_layout(sized(gated, 2, 67), strided_layouts[i]));
     }
 }
 
-static void add_all(suite *all) {
-    *all = (suite){.specs = all->specs};
-    add_examples(all);
-    add_direction(all, forward_spec);
-    add_direction(all, backward_spec);
-    add_gates_and_groups(all, forward_spec);
-    add_gates_and_groups(all, backward_spec);
+static void add_gated(case_list *list, case_spec gated) {
+    static const struct {
+        int64_t rows, width;
+    } sizes[] = {{1, 1},   {35, 3},  {9, 16},   {11, 67}, {37, 128},
+                 {3, 256}, {3, 261}, {2, 1032}, {1, 4096}};
+    for (int i = 0; i < LENGTH(sizes); i++)
+        add_case(list, sized(gated, sizes[i].rows, sizes[i].width));
+    add_with_variants(list, sized(gated, 9, 136));
+    add_case(list, with_many_options(sized(gated, 3, 43)));
+    add_case(list, with_groups(with_many_options(sized(gated, 10, 216)), 3));
+    for (int i = 0; i < LENGTH(special_values); i++) {
+        if (!can_have_values(&gated, special_values[i])) continue;
+        const case_spec special = with_values(gated, special_values[i]);
+        add_case(list, sized(special, ROWS_FOR_EVERY_KIND, 72));
+        add_case(list, without_affine(sized(special, ROWS_FOR_EVERY_KIND, 19)));
+    }
 
-    /* The fingerprints of the features above are published, so more of their cases go below. */
-    all->in_total_only = true;
-    add_case(all,
-             laid_out(with_residual(backward_spec(RMS_F32, 70, 4096)), SPREAD)); /* in pieces */
-    add_edges_of_range(all, forward_spec);
-    add_edges_of_range(all, backward_spec);
+    /* The rest does not depend on the activation, so one of them is enough. */
+    if (gated.options.gate_activation != RMS_SILU) return;
+    add_gated_pairings(list, gated);
+    add_gated_operands(list, gated);
+    add_gated_layouts(list, gated);
+    const case_spec non_finite = with_values(sized(gated, 8, 35), VALUES_NON_FINITE);
+    for (int i = 0; i < LENGTH(other_modes); i++)
+        add_case(list, with_mode(non_finite, other_modes[i]));
 }
 
-static int smaller_first(const void *first, const void *second) {
-    const spec *a = first, *b = second;
-    const int64_t difference = count_of(a, RMS_X) - count_of(b, RMS_X);
-    if (difference != 0) return difference < 0 ? -1 : 1;
-    return a->place - b->place;
+/* Enough work for threads, a row for a cluster of GPU blocks, and a row that is wider than that. */
+static void add_large_gated(case_list *list, rms_direction direction, rms_gate_order order) {
+    const case_spec widest = with_residual(simple_case(direction, RMS_F16, 1, 135171));
+    add_case(list, with_gate(simple_case(direction, RMS_BF16, 300, 128), order, RMS_SILU));
+    add_case(list, with_gate(simple_case(direction, RMS_F32, 2, 20480), order, RMS_SILU));
+    add_case(list, in_place(with_gate(widest, order, RMS_SILU)));
 }
 
-rms_status build_suite(suite *all) {
-    all->specs = NULL;
-    add_all(all);
-    all->specs = rms_allocate((size_t)all->count, sizeof *all->specs);
-    if (!all->specs) return RMS_ERROR_MEMORY;
-    add_all(all);
-    qsort(all->specs, (size_t)all->count, sizeof *all->specs, smaller_first);
-    return RMS_OK;
+/* --- Groups --- */
+
+static case_spec grouped(case_spec spec, int64_t rows, int64_t groups, int64_t group_width) {
+    return with_groups(sized(spec, rows, groups * group_width), groups);
 }
+
+static void add_grouped(case_list *list, case_spec base) {
+    static const struct {
+        int64_t rows, groups, group_width;
+    } sizes[] = {{1, 2, 1},    {19, 5, 3},  {9, 40, 8},  {17, 3, 17}, {3, 32, 64},
+                 {26, 2, 128}, {2, 7, 100}, {9, 3, 264}, {2, 2, 2048}};
+    for (int i = 0; i < LENGTH(sizes); i++) {
+        const case_spec spec = grouped(base, sizes[i].rows, sizes[i].groups, sizes[i].group_width);
+        add_case(list, spec);
+        add_case(list, i % 2 == 0 ? in_place(with_many_options(spec)) : without_affine(spec));
+    }
+    for (int i = 0; i < LENGTH(special_values); i++) {
+        if (can_have_values(&base, special_values[i]))
+            add_case(list,
+                     with_values(grouped(base, ROWS_FOR_EVERY_KIND, 3, 24), special_values[i]));
+    }
+    const case_spec strided = grouped(with_three_outer_axes(base), 3, 3, 16);
+    for (int i = 0; i < LENGTH(strided_layouts); i++)
+        add_case(list, with_layout(strided, strided_layouts[i]));
+}
+
+/* --- The whole list --- */
+
+static void add_without_gates_or_groups(case_list *list, rms_direction direction) {
+    for (int i = 0; i < LENGTH(all_dtypes); i++) {
+        const case_spec base = simple_case(direction, all_dtypes[i], 1, 1);
+        add_narrow_widths(list, base);
+        add_row_counts(list, base);
+        add_options(list, base);
+        add_layouts(list, base);
+        add_in_place_pairings(list, base);
+        add_special_values(list, base);
+        if (all_dtypes[i] == RMS_F64) continue;
+        add_wide_widths(list, base);
+        add_modes(list, base);
+    }
+    add_mixed_dtypes(list, simple_case(direction, RMS_F32, 1, 1));
+    add_mixed_dtypes(list, with_residual(simple_case(direction, RMS_F32, 1, 1)));
+    add_large_cases(list, direction);
+}
+
+static void add_gates_and_groups(case_list *list, rms_direction direction) {
+    for (int i = 0; i < LENGTH(all_dtypes); i++) {
+        const case_spec base = simple_case(direction, all_dtypes[i], 1, 1);
+        add_grouped(list, base);
+        add_gated(list, with_gate(base, RMS_GATE_AFTER, RMS_SILU));
+        add_gated(list, with_gate(base, RMS_GATE_AFTER, RMS_SIGMOID));
+        add_gated(list, with_gate(base, RMS_GATE_BEFORE, RMS_SILU));
+        add_gated(list, with_gate(base, RMS_GATE_BEFORE, RMS_SIGMOID));
+    }
+    add_large_gated(list, direction, RMS_GATE_AFTER);
+    add_large_gated(list, direction, RMS_GATE_BEFORE);
+    add_case(list, grouped(simple_case(direction, RMS_F32, 1, 1), 33, 4, 512));
+    add_case(list, grouped(simple_case(direction, RMS_BF16, 1, 1), 2, 2, 33792));
+}
+
+static void add_all_cases(case_list *list) {
+    add_examples(list);
+    add_without_gates_or_groups(list, RMS_FORWARD);
+    add_without_gates_or_groups(list, RMS_BACKWARD);
+    add_gates_and_groups(list, RMS_FORWARD);
+    add_gates_and_groups(list, RMS_BACKWARD);
+    add_case_in_pieces(list);
+    add_edges_of_rescue(list, RMS_FORWARD);
+    add_edges_of_rescue(list, RMS_BACKWARD);
+}
+
+rms_status build_suite(case_list *list) { return build_case_list(add_all_cases, list); }

@@ -1,56 +1,80 @@
-/* The conformance cases as plain inputs, for an engine that is no backend. */
+/* rms_visit_cases, which offers the conformance cases as plain inputs to an engine that is not a
+ * backend. Such an engine picks its own layouts and outputs, so it gets only the cases that are
+ * about values and sizes. */
 #include <rmsnorm/explain.h>
 
-#include "check/internal.h"
+#include "check/cases/describe.h"
+#include "check/cases/inputs.h"
+#include "check/cases/role_tensors.h"
+#include "check/cases/suite.h"
+#include "common/scoped.h"
+#include "common/status.h"
 
-/* Layouts, modes and the choice of outputs are a backend's business. */
-static bool is_about_values(const spec *s) {
-    EACH_ROLE (r) {
-        const bool is_left_out = rms_roles[r].field.in_args[direction_of(s)] &&
-                                 s->dtypes[rms_roles[r].like] && !s->dtypes[r];
-        if (is_left_out || (s->dtypes[r] && (s->over[r] || s->arranged[r] != PACKED))) return false;
+static bool computes_every_output(const case_spec *spec) {
+    EACH_OUTPUT (role) {
+        const bool is_possible =
+            takes_role(spec->direction, role) && has_operand(spec, rms_roles[role].like);
+        if (is_possible && !has_operand(spec, role)) return false;
     }
-    return s->mode == DEFAULT_MODE && s->options[RMS_ACCUMULATE] == 0 && row_count(s) > 0;
+    return true;
 }
 
-static rms_status visit_case(rms_device *host, const spec *s, rms_case_visitor visit, void *user) {
-    arrays inputs = {0};
-    rms_tensor *tensors[RMS_ROLES] = {0};
-    rms_args call = args_of(s);
-    rms_status status = draw_inputs(s, &inputs);
-    EACH_ROLE (r) {
-        const rms_external memory = {.size = sizeof memory,
-                                     .location = rms_device_location(host),
-                                     .buffer = {inputs.of[r], 0},
-                                     .dtype = s->dtypes[r],
-                                     .shape = is_one_row(r) ? RMS_SHAPE(s->width)
-                                                            : RMS_SHAPE(row_count(s), s->width)};
-        if (!status && inputs.of[r]) status = rms_tensor_wrap(host, &memory, &tensors[r]);
-        call.tensors[r] = tensors[r];
-        call.dtypes[r] = s->dtypes[r];
+static bool is_packed_and_out_of_place(const case_spec *spec) {
+    EACH_CASE_OPERAND (role, spec) {
+        const case_operand *operand = &spec->operands[role];
+        if (operand->layout != LAYOUT_PACKED || operand->overwrites) return false;
     }
+    return true;
+}
+
+/* An engine has no way to declare that it flushes subnormals, so it is not given any. */
+static bool suits_an_engine(const case_spec *spec) {
+    return computes_every_output(spec) && is_packed_and_out_of_place(spec) &&
+           spec->mode == MODE_DEFAULT && spec->values != VALUES_SUBNORMAL &&
+           !spec->options.accumulate && row_count(spec) > 0;
+}
+
+static rms_status wrap_array(rms_device *host, const case_spec *spec, rms_role role, void *values,
+                             rms_tensor **tensor) {
+    const operand_shape shape = shape_of(spec, role);
+    const rms_external memory = {.size = sizeof memory,
+                                 .location = rms_device_location(host),
+                                 .buffer.handle = values,
+                                 .dtype = dtype_of(spec, role),
+                                 .shape = shape.is_flat ? RMS_SHAPE(spec->width)
+                                                        : RMS_SHAPE(shape.rows, spec->width)};
+    return rms_tensor_wrap(host, &memory, tensor);
+}
+
+static rms_status visit_case(rms_device *host, const case_spec *spec, rms_case_visitor visit,
+                             void *user) {
+    SCOPED(host_arrays) inputs = {0};
+    SCOPED(role_tensors) tensors = {0};
+    norm_call call = call_of_case(spec);
+    TRY(draw_inputs(spec, &inputs));
+    EACH_CASE_OPERAND (role, spec) {
+        if (inputs.of[role]) TRY(wrap_array(host, spec, role, inputs.of[role], &tensors.of[role]));
+        call.tensors[role] = tensors.of[role];
+    }
+    rms_args args = rms_args_defaults();
+    rms_call_to_args(&call, &args);
     char text[RMS_CASE_TEXT];
-    describe(s, text);
-    if (!status) status = visit(user, text, &call);
-    EACH_ROLE (r) rms_tensor_release(tensors[r]);
-    free_arrays(&inputs);
-    return status;
+    describe_case(spec, text);
+    return visit(user, text, &args);
 }
 
 rms_status rms_visit_cases(uint64_t features, uint32_t promises, rms_case_visitor visit,
                            void *user) {
-    if (!visit) return rms_set_error(RMS_ERROR_ARGUMENT, "rms_visit_cases needs a visitor");
-    rms_device *host = NULL;
-    suite all = {0};
-    rms_status status = rms_device_open("reference", &host);
-    if (!status) status = build_suite(&all);
-    for (int32_t i = 0; i < all.count && !status; i++) {
-        const spec *s = &all.specs[i];
-        if (is_about_values(s) && !(features_of(s) & ~features) &&
-            !(promises_needed(s) & ~promises) && s->fill != TINY)
-            status = visit_case(host, s, visit, user);
+    if (!visit) return FAIL(RMS_ERROR_ARGUMENT, "rms_visit_cases needs a visitor");
+    SCOPED(rms_device) *host = NULL;
+    SCOPED(case_list) suite = {0};
+    TRY(rms_device_open("reference", &host));
+    TRY(build_suite(&suite));
+    for (int32_t i = 0; i < suite.count; i++) {
+        const case_spec *spec = &suite.specs[i];
+        const bool is_wanted =
+            !(features_needed(spec) & ~features) && !(promises_needed(spec) & ~promises);
+        if (is_wanted && suits_an_engine(spec)) TRY(visit_case(host, spec, visit, user));
     }
-    rms_free(all.specs);
-    rms_device_release(host);
-    return status;
+    return RMS_OK;
 }

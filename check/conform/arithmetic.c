@@ -1,145 +1,164 @@
-/* One case on one device: its values against the oracle, and its bits against other calls. */
+#include "check/conform/arithmetic.h"
+
 #include <inttypes.h>
 #include <math.h>
+#include <rmsnorm/scalar.h>
 #include <stdio.h>
 
-#include "check/conform/conform.h"
+#include "check/cases/phrases.h"
+#include "check/compare/bits.h"
+#include "check/compare/distance.h"
+#include "check/compare/element_name.h"
+#include "check/compare/hash.h"
+#include "check/conform/fingerprints.h"
+#include "check/conform/same_bits.h"
+#include "check/oracle/oracle.h"
+#include "check/trial/placement.h"
+#include "check/trial/trial.h"
+#include "common/status.h"
 
-typedef struct judge {
-    rms_device *device, *reference;
-    rms_device *cpu; /* if the device promises the same bits */
-    uint32_t promises;
-    /* The case at hand. */
-    const spec *spec;
-    arrays inputs, outputs;
-    fault fault;
-} judge;
+/* --- Values --- */
 
-static int digits(rms_dtype dtype) { return dtype == RMS_F64 ? 17 : 9; }
+/* One output of the case, beside what it should be. */
+typedef struct judged_output {
+    const case_spec *spec;
+    rms_role role;
+    rms_dtype dtype;
+    const void *values;
+    const expected_output *expected;
+} judged_output;
 
-static element_name name_at(const spec *s, rms_role r, int64_t index) {
-    return name_element(r, index / s->width, index % s->width);
+static bool is_unwritten(const judged_output *output, int64_t index) {
+    return load_bits(output->values, output->dtype, index) ==
+           poison_bits(output->dtype, output->role);
 }
 
-static void report_value(judge *j, const expectation *e, rms_role r, int64_t index, int64_t count) {
-    const rms_dtype dtype = j->spec->dtypes[r];
-    const double actual = rms_load(j->outputs.of[r], dtype, index), exact = e->exact[r][index];
-    const element_name name = name_at(j->spec, r, index);
-    const int precision = digits(dtype);
-    char what[96] = "was never written";
-    fault_kind kind = UNWRITTEN;
-    if (load_bits(j->outputs.of[r], dtype, index) != poison(dtype, r)) {
-        kind = isnan(actual) ? UNEXPECTED_NAN : WRONG_VALUE;
-        (void)snprintf(what, sizeof what, "is %.*g", precision, actual);
+static void report_element(const judged_output *output, int64_t index, int64_t failing_count,
+                           backend_fault *fault) {
+    const rms_dtype dtype = output->dtype;
+    const double actual = rms_load(output->values, dtype, index);
+    const double exact = output->expected->exact[index];
+    const int digits = significant_digits(dtype);
+
+    fault_kind kind = FAULT_UNWRITTEN_OUTPUT;
+    char found[96] = "was never written";
+    if (!is_unwritten(output, index)) {
+        kind = isnan(actual) ? FAULT_NAN_OUTPUT : FAULT_WRONG_VALUE;
+        (void)snprintf(found, sizeof found, "is %.*g", digits, actual);
     }
-    if (kind == WRONG_VALUE && isfinite(exact)) {
-        add_phrase(what, sizeof what, "%.3g ulp off", fabs(ulp_distance(actual, exact, dtype)));
-    }
-    set_fault(&j->fault, kind,
+    if (kind == FAULT_WRONG_VALUE && isfinite(exact))
+        add_phrase(found, sizeof found, "%.3g ulp off", fabs(ulp_distance(actual, exact, dtype)));
+
+    const int64_t width = output->spec->width;
+    set_fault(fault, kind,
               "%s %s; expected %.*g, and %.*g to %.*g would pass (%" PRId64 " of %" PRId64
               " elements fail)",
-              name.text, what, precision, exact, precision, rms_round(e->low[r][index], dtype),
-              precision, rms_round(e->high[r][index], dtype), count, count_of(j->spec, r));
-    char *traits = j->fault.traits;
-    add_phrase(traits, sizeof j->fault.traits, "%s fails", name_of(r));
-    if (kind != WRONG_VALUE) return;
-    add_phrase(traits, sizeof j->fault.traits, "%s",
-               fabs(actual) < fabs(exact) ? "too near zero" : "too far from zero");
-}
-
-static rms_status judge_values(judge *j) {
-    const spec *s = j->spec;
-    expectation e = {0};
-    const rms_status status = expect(j->reference, s, &j->inputs, &j->outputs, j->promises, &e);
-    /* The sum comes first: y is judged from it. */
-    EACH_OUTPUT (listed) {
-        const rms_role r = listed == RMS_Y ? RMS_SUM : listed == RMS_SUM ? RMS_Y : listed;
-        if (status || j->fault.kind) break;
-        const rms_dtype dtype = s->dtypes[r];
-        int64_t first = 0, count = 0;
-        for (int64_t i = count_of(s, r) - 1; i >= 0; i--) {
-            const double actual = rms_load(j->outputs.of[r], dtype, i);
-            const bool unwritten =
-                isnan(actual) && load_bits(j->outputs.of[r], dtype, i) == poison(dtype, r);
-            if (!unwritten && within_bounds(&e, r, dtype, i, actual)) continue;
-            first = i;
-            count++;
-        }
-        if (count > 0) report_value(j, &e, r, first, count);
+              name_element(output->role, index / width, index % width).text, found, digits, exact,
+              digits, rms_round(output->expected->low[index], dtype), digits,
+              rms_round(output->expected->high[index], dtype), failing_count,
+              shape_of(output->spec, output->role).elements);
+    add_phrase(fault->traits, sizeof fault->traits, "%s fails", role_name(output->role));
+    if (kind == FAULT_WRONG_VALUE) {
+        add_phrase(fault->traits, sizeof fault->traits, "%s",
+                   fabs(actual) < fabs(exact) ? "too near zero" : "too far from zero");
     }
-    free_expectation(&e);
-    return status;
 }
 
-/* Runs `other`, whose rows are the case's from `first_row` on, and demands the same bits. */
-static rms_status judge_rerun(judge *j, rms_device *device, const spec *other, int64_t first_row,
-                              fault_kind kind, const char *who) {
-    const int64_t skipped = first_row * other->width;
-    arrays inputs = j->inputs, outputs = {0};
-    EACH_ROLE (r) {
-        if (inputs.of[r] && !is_one_row(r))
-            inputs.of[r] = (char *)inputs.of[r] + skipped * rms_dtype_size(other->dtypes[r]);
+static void judge_output(const case_spec *spec, rms_role role, const host_arrays *outputs,
+                         const expectation *expected, backend_fault *fault) {
+    if (fault->kind || !has_operand(spec, role)) return;
+    const judged_output output = {.spec = spec,
+                                  .role = role,
+                                  .dtype = dtype_of(spec, role),
+                                  .values = outputs->of[role],
+                                  .expected = &expected->of[role]};
+    const int64_t elements = shape_of(spec, role).elements;
+    int64_t first_failing = 0, failing_count = 0;
+    for (int64_t i = 0; i < elements; i++) {
+        const double actual = rms_load(output.values, output.dtype, i);
+        /* Poison is a NaN, so the bounds would let it pass wherever the right result is one. */
+        const bool is_poison = isnan(actual) && is_unwritten(&output, i);
+        if (!is_poison && is_within_bounds(output.expected, i, output.dtype, actual)) continue;
+        if (failing_count++ == 0) first_failing = i;
     }
-    const rms_status status = run_trial(device, other, &inputs, &outputs, &j->fault);
-    EACH_OUTPUT (r) {
-        const rms_dtype dtype = other->dtypes[r];
-        const void *ours = j->outputs.of[r], *theirs = outputs.of[r];
-        for (int64_t i = 0, count = count_of(other, r); i < count && !status && !j->fault.kind;
-             i++) {
-            if (canonical_bits(ours, dtype, skipped + i) == canonical_bits(theirs, dtype, i))
-                continue;
-            set_fault(&j->fault, kind,
-                      "%s is %.*g (%#" PRIx64 "), but %s gives %.*g (%#" PRIx64 ")",
-                      name_at(other, r, skipped + i).text, digits(dtype),
-                      rms_load(ours, dtype, skipped + i), load_bits(ours, dtype, skipped + i), who,
-                      digits(dtype), rms_load(theirs, dtype, i), load_bits(theirs, dtype, i));
-            add_phrase(j->fault.traits, sizeof j->fault.traits, "%s fails", name_of(r));
-        }
+    if (failing_count > 0) report_element(&output, first_failing, failing_count, fault);
+}
+
+static rms_status judge_values(test_subject *subject, rms_device *reference, const case_spec *spec,
+                               const host_arrays *inputs, const host_arrays *outputs) {
+    SCOPED(expectation) expected = {0};
+    TRY(expect_results(reference, spec, inputs, outputs, subject->info->promises, &expected));
+    /* The sum comes first, since y's bounds are computed from it. */
+    judge_output(spec, RMS_SUM, outputs, &expected, &subject->fault);
+    EACH_OUTPUT (role) {
+        if (role != RMS_SUM) judge_output(spec, role, outputs, &expected, &subject->fault);
     }
-    free_arrays(&outputs);
-    return status;
+    return RMS_OK;
 }
 
-static rms_status judge_bits(judge *j) {
-    const spec *s = j->spec;
-    if (!j->cpu) return judge_rerun(j, j->device, s, 0, UNREPEATABLE, "the same call again");
-    /* Equal to cpu's bits means repeatable, and blind to layout and mode. */
-    spec plain = plain_spec(*s);
-    rms_status status = has_f64(s)
-                            ? judge_rerun(j, j->device, &plain, 0, OTHER_BITS, "a packed call")
-                            : judge_rerun(j, j->cpu, &plain, 0, OTHER_BITS, "cpu");
-    const int64_t rows = row_count(s);
-    if (status || j->fault.kind || rows < 2 || !(s->dtypes[RMS_Y] || s->dtypes[RMS_DX]))
-        return status;
-    plain.outer[0] = plain.outer[1] = plain.outer[2] = 1;
-    plain.dtypes[RMS_DWEIGHT] = RMS_DTYPE_NONE;
-    plain.options[RMS_ACCUMULATE] = false;
-    const int64_t row = (int64_t)(mix_bits(s->seed) % (uint64_t)rows);
-    return judge_rerun(j, j->device, &plain, row, BATCH_DEPENDENT, "that row alone");
+/* --- Bits --- */
+
+/* A second call, which must give the bits of the first. */
+typedef struct rerun {
+    rms_device *device;
+    case_spec spec;
+    const char *description;
+    fault_kind if_it_differs;
+} rerun;
+
+static rms_status compare_with_rerun(rerun again, const host_arrays *inputs,
+                                     const host_arrays *outputs, backend_fault *fault) {
+    SCOPED(host_arrays) other_outputs = {0};
+    TRY(run_trial(again.device, &again.spec, inputs, &other_outputs, fault));
+    require_same_bits(&again.spec, outputs, &other_outputs, again.description, again.if_it_differs,
+                      fault);
+    return RMS_OK;
 }
 
-static uint64_t hash_of(const spec *s, const arrays *outputs) {
-    uint64_t hash = s->seed;
-    EACH_OUTPUT (r) {
-        for (int64_t i = 0, count = count_of(s, r); i < count; i++)
-            hash = mix_bits(hash + canonical_bits(outputs->of[r], s->dtypes[r], i) + 1);
+/* Having cpu's bits shows more than being repeatable: they do not depend on the layout or the mode.
+ * f64 has no specified bits, so there the device is only held to its own on the plain case. */
+static rerun second_call(const test_subject *subject, const case_spec *spec) {
+    if (!subject->cpu)
+        return (rerun){subject->device, *spec, "the same call again", FAULT_NOT_REPEATABLE};
+    if (has_f64(spec))
+        return (rerun){subject->device, plain_case(*spec), "a packed call", FAULT_OTHER_BITS};
+    return (rerun){subject->cpu, plain_case(*spec), "cpu", FAULT_OTHER_BITS};
+}
+
+/* A reduced output depends on the other rows, so it is left out of this comparison. */
+static rms_status compare_with_one_row(test_subject *subject, const case_spec *spec,
+                                       const host_arrays *inputs, const host_arrays *outputs) {
+    const int64_t row = (int64_t)(mix_bits(spec->seed) % (uint64_t)row_count(spec));
+    case_spec one_row = piece_of_case(plain_case(*spec), row, 1);
+    one_row.options.accumulate = false;
+    bool has_output = false;
+    EACH_CASE_OUTPUT (role, spec) {
+        if (is_reduced(role)) one_row = without_operand(one_row, role);
+        if (!is_reduced(role)) has_output = true;
     }
-    return hash;
+    if (!has_output) return RMS_OK;
+    const host_arrays row_inputs = arrays_at_row(spec, inputs, row);
+    const host_arrays row_outputs = arrays_at_row(spec, outputs, row);
+    const rerun alone = {subject->device, one_row, "that row alone", FAULT_DEPENDS_ON_BATCH};
+    return compare_with_rerun(alone, &row_inputs, &row_outputs, &subject->fault);
 }
 
-rms_status judge_case(subject *it, rms_device *reference, const spec *s, arrays *inputs) {
-    TRY(draw_inputs(s, inputs));
-    judge j = {.device = it->device,
-               .reference = reference,
-               .cpu = it->cpu,
-               .promises = rms_device_get_info(it->device)->promises,
-               .spec = s,
-               .inputs = *inputs};
-    rms_status ours = RMS_OK, call = run_trial(j.device, s, inputs, &j.outputs, &j.fault);
-    if (!call) it->hash = hash_of(s, &j.outputs);
-    if (!call && !j.fault.kind) ours = judge_values(&j);
-    if (!ours && !call && !j.fault.kind) call = judge_bits(&j);
-    it->fault = j.fault;
-    free_arrays(&j.outputs);
-    return ours ? ours : blame_call(call, &it->fault);
+static rms_status judge_bits(test_subject *subject, const case_spec *spec,
+                             const host_arrays *inputs, const host_arrays *outputs) {
+    TRY(compare_with_rerun(second_call(subject, spec), inputs, outputs, &subject->fault));
+    if (subject->fault.kind || !subject->cpu || row_count(spec) < 2) return RMS_OK;
+    return compare_with_one_row(subject, spec, inputs, outputs);
+}
+
+rms_status judge_arithmetic(test_subject *subject, rms_device *reference, const case_spec *spec,
+                            const host_arrays *inputs) {
+    backend_fault *fault = &subject->fault;
+    SCOPED(host_arrays) outputs = {0};
+    const rms_status status = run_trial(subject->device, spec, inputs, &outputs, fault);
+    if (status) return failure_to_fault(status, fault);
+    subject->output_hash = hash_outputs(spec, &outputs);
+    if (fault->kind) return RMS_OK;
+    TRY(judge_values(subject, reference, spec, inputs, &outputs));
+    if (fault->kind) return RMS_OK;
+    return failure_to_fault(judge_bits(subject, spec, inputs, &outputs), fault);
 }

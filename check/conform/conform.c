@@ -1,230 +1,275 @@
-/* Takes a backend's devices through the cases, and keeps the count and the fingerprints. */
-#include "check/conform/conform.h"
+/* rms_conform_with, which takes a backend's devices through the cases and keeps the report.
+ *
+ * Cases are numbered from 1. Those of arithmetic come first, smallest first, and then those of the
+ * contract. A case has the same number on every device, so that a finding can be replayed. */
+#include <rmsnorm/check.h>
 
-#include <stdio.h>
+#include "check/cases/describe.h"
+#include "check/cases/inputs.h"
+#include "check/cases/phrases.h"
+#include "check/cases/suite.h"
+#include "check/compare/hash.h"
+#include "check/conform/arithmetic.h"
+#include "check/conform/contract/contract.h"
+#include "check/conform/findings.h"
+#include "check/conform/fingerprints.h"
+#include "check/conform/subject.h"
+#include "common/private_api.h"
+#include "common/scoped.h"
+#include "common/status.h"
+#include "common/structs.h"
 
-enum { MOST_DEVICES = 16, FEATURES = 64 };
+enum { MAX_DEVICES = 16 };
 
-/* What one device did with the cases that it declares, in one direction. */
-typedef struct record {
-    uint64_t shown;                  /* the features of those that it computed */
-    int32_t first_refusal[FEATURES]; /* a case with that feature, or 0 */
-} record;
+/* A backend may refuse calls past a limit of its own, but not all that have a feature which it
+ * declares. This records what one device did in one direction. */
+typedef struct feature_record {
+    uint64_t computed;                   /* These features were in a case that it did not refuse. */
+    int32_t first_refusal[FEATURE_BITS]; /* For each feature, this is a case's number or 0. */
+} feature_record;
 
-typedef struct run {
+typedef struct tested_device {
+    rms_device *device;
+    feature_record by_direction[2];
+} tested_device;
+
+typedef struct conform_run {
     rms_conform_args args;
-    suite all;
-    rms_device *reference, *cpu, *devices[MOST_DEVICES]; /* the first is the caller's */
+    case_list suite;
+    rms_device *reference;
+    rms_device *cpu; /* This is open only if some device promises its bits. */
+
+    /* The first device is the caller's. It alone gets every case, and has fingerprints. */
+    tested_device devices[MAX_DEVICES];
     int device_count;
-    record records[MOST_DEVICES][2];
+    partial_fingerprints fingerprints;
+
+    /* The caller's report may be of another version, so this one is copied there as it changes. */
     rms_conform_report report;
+} conform_run;
 
-    /* These are about the first device. */
-    uint64_t hashes[FEATURES];
-    int32_t cases_left[FEATURES];
-} run;
-
-/* The one feature whose fingerprint a case counts in, or -1. Options count in f32 alone and dtypes
- * with no option, so that a device needs no other feature, nor a promise, to be compared on one. */
-static int feature_shown(const spec *s) {
-    uint64_t features = features_of(s);
-    if (features & RMS_FEATURE_MIXED_DTYPES)
-        features &= ~(uint64_t)(RMS_FEATURE_BF16 | RMS_FEATURE_F16);
-    if (features != RMS_FEATURE_F32) features &= ~(uint64_t)RMS_FEATURE_F32;
-    return s->in_total_only || promises_needed(s) || features & (features - 1)
-               ? -1
-               : __builtin_ctzll(features);
+static void release_conform_run(conform_run *run) {
+    for (int i = 1; i < run->device_count; i++) rms_device_release(run->devices[i].device);
+    rms_device_release(run->cpu);
+    rms_device_release(run->reference);
+    release_case_list(&run->suite);
 }
 
-/* Cases that not every backend with the same bits can run stay out. */
-static bool is_fingerprinted(const spec *s) { return !has_f64(s) && s->arranged[RMS_X] != FAR; }
+/* --- Devices --- */
 
-static void add_to_fingerprints(run *r, const spec *s, uint64_t hash) {
-    if (s && !is_fingerprinted(s)) return;
-    r->report.fingerprint += hash;
-    const int feature = s ? feature_shown(s) : -1;
-    if (feature < 0) return;
-    r->hashes[feature] += hash;
-    if (--r->cases_left[feature] == 0) r->report.feature_fingerprints[feature] = r->hashes[feature];
+static rms_status open_other_devices(conform_run *run) {
+    const rms_device *first = run->args.device;
+    for (int32_t index = 0; run->device_count < MAX_DEVICES; index++) {
+        if (index == rms_device_location(first).index) continue;
+        const rms_status status =
+            rms_device_open_beside(first, index, &run->devices[run->device_count].device);
+        if (status == RMS_ERROR_NOT_FOUND) break;
+        if (status)
+            return FAIL(status, "%s; name an index to test one device alone", rms_last_error());
+        run->device_count++;
+    }
+    return RMS_OK;
 }
 
-/* The cases of arithmetic come first, so each number has either a spec or a contract's case. */
-static const spec *spec_of(const run *r, int32_t number) {
-    return number <= r->all.count ? &r->all.specs[number - 1] : NULL;
+static rms_status open_devices(conform_run *run) {
+    run->devices[run->device_count++].device = run->args.device;
+    if (run->args.every_device) TRY(open_other_devices(run));
+    run->report.devices = run->device_count;
+    for (int i = 0; i < run->device_count && !run->cpu; i++) {
+        if (rms_device_get_info(run->devices[i].device)->promises & RMS_PROMISE_SAME_BITS)
+            TRY(rms_device_open("cpu", &run->cpu));
+    }
+    return rms_device_open("reference", &run->reference);
 }
 
-static const contract_case *contract_of(const run *r, int32_t number) {
-    return &contract_cases[number - r->all.count - 1];
+static test_subject subject_at(const conform_run *run, int device_index) {
+    const int next_index = (device_index + 1) % run->device_count;
+    rms_device *other = next_index != device_index ? run->devices[next_index].device : NULL;
+    return subject_for(run->devices[device_index].device, run->cpu, other);
 }
 
-static bool is_quick(const run *r, int32_t number) {
-    const spec *s = spec_of(r, number);
-    if (!s) return !(contract_of(r, number)->needs & SLOW);
-    return s->title || s->fill == TINY ||
-           (count_of(s, RMS_X) <= 1 << 14 && mix_bits(s->seed + 1) % 8 == 0);
+/* --- Which cases run --- */
+
+/* Exactly one of the two pointers is not NULL. */
+typedef struct numbered_case {
+    int32_t number;
+    const case_spec *spec;
+    const contract_case *contract;
+} numbered_case;
+
+static int32_t last_number(const conform_run *run) {
+    return run->suite.count + contract_case_count;
 }
 
-static bool is_chosen(const run *r, int32_t number, int index) {
-    const bool on_host = rms_device_location(r->devices[0]).memory == RMS_MEMORY_HOST;
-    const unsigned needs = spec_of(r, number) ? 0 : contract_of(r, number)->needs;
-    if ((needs & ON_A_DEVICE && on_host) || (needs & BESIDE_ANOTHER && r->device_count == 1))
-        return false;
-    if (r->args.case_number) return number == r->args.case_number;
-    return (index == 0 && !r->args.quick) || is_quick(r, number);
+static numbered_case case_numbered(const conform_run *run, int32_t number) {
+    if (number <= run->suite.count)
+        return (numbered_case){.number = number, .spec = &run->suite.specs[number - 1]};
+    return (numbered_case){.number = number,
+                           .contract = &contract_cases[number - run->suite.count - 1]};
 }
 
-static subject subject_of(const run *r, int index) {
-    static const rms_dtype dtypes[] = {RMS_F64, RMS_F16, RMS_BF16, RMS_F32};
-    subject it = {.device = r->devices[index], .dtype = RMS_F32};
-    const rms_device_info *info = rms_device_get_info(it.device);
-    if (r->device_count > 1) it.other = r->devices[(index + 1) % r->device_count];
-    if (info->promises & RMS_PROMISE_SAME_BITS) it.cpu = r->cpu;
-    for (int i = 0; i < LENGTH(dtypes); i++)
-        if (info->features & rms_dtype_feature(dtypes[i])) it.dtype = dtypes[i];
-    it.slots = rms_device_backend(it.device, &it.state);
-    return it;
+/* A quick run has every worked example, the few cases with subnormals, one in eight of the other
+ * small cases, and most of the contract. */
+static bool is_quick(numbered_case each) {
+    if (each.contract) return !each.contract->is_slow;
+    if (each.spec->title || each.spec->values == VALUES_SUBNORMAL) return true;
+    return is_small_case(each.spec) && mix_bits(each.spec->seed + 1) % 8 == 0;
 }
 
-/* The core serves groups for any backend, and only the host's memory can be mapped sparsely. */
-static bool is_declared(const subject *it, const spec *s) {
-    const rms_device_info *info = rms_device_get_info(it->device);
-    const bool on_host = rms_device_location(it->device).memory == RMS_MEMORY_HOST;
-    return !(features_of(s) & ~(info->features | RMS_FEATURE_GROUPS)) &&
-           !(promises_needed(s) & ~info->promises) && (on_host || s->arranged[RMS_X] != FAR);
+/* A case that is not chosen does not count at all, not even as unsupported. */
+static bool is_chosen(const conform_run *run, numbered_case each, int device_index) {
+    if (each.contract) {
+        const test_subject subject = subject_at(run, device_index);
+        if (!contract_applies(each.contract, &subject)) return false;
+    }
+    if (run->args.case_number) return each.number == run->args.case_number;
+    return (device_index == 0 && !run->args.quick) || is_quick(each);
 }
 
-static rms_status run_contract(run *r, subject *it, const contract_case *one) {
-    if (one->needs & WITH_HOLDS && !(it->slots->hold_stream && it->slots->create_stream)) {
-        r->report.streams_untested = true;
+static int32_t count_chosen(const conform_run *run) {
+    int32_t count = 0;
+    for (int32_t number = 1; number <= last_number(run); number++) {
+        for (int i = 0; i < run->device_count; i++) {
+            if (is_chosen(run, case_numbered(run, number), i)) count++;
+        }
+    }
+    return count;
+}
+
+/* --- Running one case --- */
+
+static void set_current_case(conform_run *run, numbered_case each, int device_index) {
+    char *text = run->report.case_text;
+    run->report.case_number = each.number;
+    *text = '\0';
+    if (each.spec) {
+        describe_case(each.spec, text);
+    } else {
+        add_phrase(text, RMS_CASE_TEXT, "%s", each.contract->text);
+    }
+    if (device_index > 0)
+        add_phrase(text, RMS_CASE_TEXT, "on %s",
+                   rms_device_name(run->devices[device_index].device));
+}
+
+static bool declares_all_for(const test_subject *subject, const case_spec *spec) {
+    if (spec->operands[RMS_X].layout == LAYOUT_FAR_ROWS && !subject->is_host) return false;
+    return features_suffice(subject->info->features, spec) &&
+           !(promises_needed(spec) & ~subject->info->promises);
+}
+
+static void record_features(feature_record *record, numbered_case each, bool was_refused) {
+    const uint64_t features = features_shown(each.spec);
+    if (!was_refused) {
+        /* A call with no rows never reaches the backend, so it shows nothing. */
+        if (row_count(each.spec) > 0) record->computed |= features;
+        return;
+    }
+    for (int bit = 0; bit < FEATURE_BITS; bit++) {
+        if (features >> bit & 1 && !record->first_refusal[bit])
+            record->first_refusal[bit] = each.number;
+    }
+}
+
+static rms_status run_arithmetic_case(conform_run *run, numbered_case each, int device_index,
+                                      test_subject *subject, host_arrays *inputs) {
+    if (!declares_all_for(subject, each.spec)) return RMS_ERROR_UNSUPPORTED;
+    TRY(draw_inputs(each.spec, inputs));
+    const rms_status status = judge_arithmetic(subject, run->reference, each.spec, inputs);
+    const bool was_refused = status == RMS_ERROR_UNSUPPORTED && !subject->fault.kind;
+    if (was_refused) run->report.refused++;
+    record_features(&run->devices[device_index].by_direction[each.spec->direction], each,
+                    was_refused);
+    return status;
+}
+
+static rms_status run_contract_case(conform_run *run, const contract_case *contract,
+                                    test_subject *subject) {
+    if (contract->holds_a_stream && !can_hold_streams(subject)) {
+        run->report.streams_untested = true;
         return RMS_ERROR_UNSUPPORTED;
     }
-    if (one->needs & WITH_SAME_BITS && !it->cpu) return RMS_ERROR_UNSUPPORTED;
-    return blame_call(one->run(it, one->variant), &it->fault);
+    return failure_to_fault(contract->check(subject, &contract->settings), &subject->fault);
 }
 
-static void note_outcome(record *its, int32_t number, const spec *s, bool refused) {
-    const uint64_t features = leading_features(s);
-    if (!refused && row_count(s) > 0) its->shown |= features; /* no rows reach no backend */
-    for (int bit = 0; refused && bit < FEATURES; bit++) {
-        if (features >> bit & 1 && !its->first_refusal[bit]) its->first_refusal[bit] = number;
-    }
-}
-
-static rms_status run_case(run *r, int index) {
-    rms_conform_report *report = &r->report;
-    const spec *s = spec_of(r, report->case_number);
-    subject it = subject_of(r, index);
-    arrays inputs = {0};
-    const bool is_tried = s && is_declared(&it, s);
-    const rms_status status = is_tried ? judge_case(&it, r->reference, s, &inputs)
-                              : s      ? RMS_ERROR_UNSUPPORTED
-                                       : run_contract(r, &it, contract_of(r, report->case_number));
-    const bool is_refused = is_tried && status == RMS_ERROR_UNSUPPORTED && !it.fault.kind;
-    if (index == 0 && it.hash) add_to_fingerprints(r, s, it.hash);
-    if (is_tried)
-        note_outcome(&r->records[index][direction_of(s)], report->case_number, s, is_refused);
-    if (it.fault.kind) {
+/* Fails only if the suite itself cannot go on, as when memory runs out. */
+static rms_status run_case(conform_run *run, numbered_case each, int device_index) {
+    rms_conform_report *report = &run->report;
+    test_subject subject = subject_at(run, device_index);
+    SCOPED(host_arrays) inputs = {0};
+    const rms_status status = each.spec
+                                  ? run_arithmetic_case(run, each, device_index, &subject, &inputs)
+                                  : run_contract_case(run, each.contract, &subject);
+    if (device_index == 0 && subject.output_hash)
+        add_to_fingerprints(&run->fingerprints, each.spec, subject.output_hash, report);
+    if (subject.fault.kind) {
         report->failed++;
-        record_fault(report, &it.fault, s, &inputs);
-    } else {
-        report->passed += status == RMS_OK;
-        report->unsupported += status == RMS_ERROR_UNSUPPORTED;
-        report->refused += is_refused;
+        record_fault(report, &subject.fault, each.spec, each.spec ? &inputs : NULL);
+    } else if (status == RMS_OK) {
+        report->passed++;
+    } else if (status == RMS_ERROR_UNSUPPORTED) {
+        report->unsupported++;
     }
-    free_arrays(&inputs);
     return status == RMS_ERROR_UNSUPPORTED ? RMS_OK : status;
 }
 
-static void name_case(run *r, int32_t number, int index) {
-    char *text = r->report.case_text;
-    r->report.case_number = number;
-    *text = '\0';
-    if (spec_of(r, number)) {
-        describe(spec_of(r, number), text);
-    } else {
-        add_phrase(text, RMS_CASE_TEXT, "%s", contract_of(r, number)->text);
-    }
-    if (index > 0) add_phrase(text, RMS_CASE_TEXT, "on %s", rms_device_name(r->devices[index]));
-}
+/* --- The verdict --- */
 
-/* A backend may refuse calls past a limit of its own, but not all that have a declared feature. */
-static void find_empty_features(run *r, int index, rms_direction direction) {
-    const record *its = &r->records[index][direction];
-    for (int bit = 0; bit < FEATURES; bit++) {
-        const int32_t number = its->first_refusal[bit];
-        if (!number || its->shown >> bit & 1) continue;
-        fault f = {0};
-        set_fault(&f, REFUSED, "it declares %s, but refused every %s that has it",
-                  rms_feature_name(UINT64_C(1) << bit), direction ? "backward" : "forward");
-        name_case(r, number, index);
-        record_fault(&r->report, &f, NULL, NULL);
+static void find_features_never_computed(conform_run *run, int device_index,
+                                         rms_direction direction) {
+    const feature_record *record = &run->devices[device_index].by_direction[direction];
+    for (int bit = 0; bit < FEATURE_BITS; bit++) {
+        const uint64_t feature = UINT64_C(1) << bit;
+        if (!record->first_refusal[bit] || record->computed & feature) continue;
+        backend_fault fault = {0};
+        set_fault(&fault, FAULT_REFUSES_DECLARED,
+                  "it declares %s, but refused every %s that has it", rms_feature_name(feature),
+                  direction_name(direction));
+        set_current_case(run, case_numbered(run, record->first_refusal[bit]), device_index);
+        record_fault(&run->report, &fault, NULL, NULL);
     }
 }
 
-static void conclude(run *r) {
-    const bool computes = r->records[0][RMS_FORWARD].shown && r->records[0][RMS_BACKWARD].shown;
-    for (int i = 0; computes && i < 2 * r->device_count; i++) find_empty_features(r, i / 2, i % 2);
-    r->report.conforms =
-        r->report.finding_count == 0 && (r->args.case_number ? r->report.passed > 0 : computes);
-}
-
-static rms_status open_devices(run *r) {
-    r->devices[r->device_count++] = r->args.device;
-    for (int32_t index = 0; r->args.every_device && r->device_count < MOST_DEVICES; index++) {
-        if (index == rms_device_location(r->args.device).index) continue;
-        const rms_status status =
-            rms_device_open_beside(r->args.device, index, &r->devices[r->device_count]);
-        if (status == RMS_ERROR_NOT_FOUND) break;
-        if (status)
-            return rms_set_error(status, "%s; name an index to test one device alone",
-                                 rms_last_error());
-        r->device_count++;
+static void conclude(conform_run *run) {
+    const feature_record *of_first = run->devices[0].by_direction;
+    const bool computes_both = of_first[RMS_FORWARD].computed && of_first[RMS_BACKWARD].computed;
+    /* A backend that lacks a whole direction fails for that, and not once for each feature. */
+    for (int i = 0; computes_both && i < run->device_count; i++) {
+        find_features_never_computed(run, i, RMS_FORWARD);
+        find_features_never_computed(run, i, RMS_BACKWARD);
     }
-    r->report.devices = r->device_count;
-    for (int i = 0; i < r->device_count && !r->cpu; i++) {
-        if (rms_device_get_info(r->devices[i])->promises & RMS_PROMISE_SAME_BITS)
-            TRY(rms_device_open("cpu", &r->cpu));
-    }
-    return rms_device_open("reference", &r->reference);
-}
-
-static rms_status run_all(run *r, rms_conform_report *theirs, size_t their_size) {
-    TRY(build_suite(&r->all));
-    const int32_t last = r->all.count + contract_case_count;
-    if (r->args.case_number < 0 || r->args.case_number > last)
-        return rms_set_error(RMS_ERROR_ARGUMENT, "there is no case %d: they run from 1 to %d",
-                             r->args.case_number, last);
-    TRY(open_devices(r));
-    for (int32_t number = 1; number <= last; number++) {
-        const spec *s = spec_of(r, number);
-        if (s && is_fingerprinted(s) && feature_shown(s) >= 0) r->cases_left[feature_shown(s)]++;
-        for (int i = 0; i < r->device_count; i++) r->report.total += is_chosen(r, number, i);
-    }
-    for (int32_t number = 1; number <= last; number++) {
-        for (int i = 0; i < r->device_count; i++) {
-            if (!is_chosen(r, number, i)) continue;
-            name_case(r, number, i);
-            write_struct(theirs, their_size, &r->report, sizeof r->report);
-            if (r->args.starting) r->args.starting(theirs, r->args.user);
-            TRY(run_case(r, i));
-        }
-    }
-    conclude(r);
-    write_struct(theirs, their_size, &r->report, sizeof r->report);
-    return RMS_OK;
+    const bool ran_enough = run->args.case_number ? run->report.passed > 0 : computes_both;
+    run->report.conforms = ran_enough && run->report.finding_count == 0;
 }
 
 rms_status rms_conform_with_sized(size_t size, const rms_conform_args *args,
                                   rms_conform_report *report) {
     if (!args || !args->device || !report)
-        return rms_set_error(RMS_ERROR_ARGUMENT, "rms_conform needs a device and a report");
-    run r = {0};
+        return FAIL(RMS_ERROR_ARGUMENT, "rms_conform_with needs a device and a report");
+    SCOPED(conform_run) run = {0};
     TRY(rms_struct_read("rms_conform_args", END_OF(rms_conform_args, user), args, args->size,
-                        &r.args, sizeof r.args));
-    const rms_status status = run_all(&r, report, size);
-    for (int i = 1; i < r.device_count; i++) rms_device_release(r.devices[i]);
-    rms_device_release(r.cpu);
-    rms_device_release(r.reference);
-    rms_free(r.all.specs);
-    return status;
+                        &run.args, sizeof run.args));
+    TRY(build_suite(&run.suite));
+    if (run.args.case_number < 0 || run.args.case_number > last_number(&run)) {
+        return FAIL(RMS_ERROR_ARGUMENT, "there is no case %d: they run from 1 to %d",
+                    run.args.case_number, last_number(&run));
+    }
+    TRY(open_devices(&run));
+    start_fingerprints(&run.fingerprints, &run.suite);
+    run.report.total = count_chosen(&run);
+
+    for (int32_t number = 1; number <= last_number(&run); number++) {
+        const numbered_case each = case_numbered(&run, number);
+        for (int i = 0; i < run.device_count; i++) {
+            if (!is_chosen(&run, each, i)) continue;
+            /* If the backend now crashes, the caller's report names the case. */
+            set_current_case(&run, each, i);
+            write_struct(report, size, &run.report, sizeof run.report);
+            if (run.args.starting) run.args.starting(report, run.args.user);
+            TRY(run_case(&run, each, i));
+        }
+    }
+    conclude(&run);
+    write_struct(report, size, &run.report, sizeof run.report);
+    return RMS_OK;
 }

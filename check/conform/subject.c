@@ -1,34 +1,50 @@
-/* What the cases of the contract share. */
-#include "check/conform/contract/contract.h"
+#include "check/conform/subject.h"
 
-spec small_spec(const subject *it, rms_direction direction, uint32_t seed) {
-    spec s = (direction == RMS_FORWARD ? forward_spec : backward_spec)(it->dtype, 3, 64 + 8 * seed);
-    s.seed = seed;
-    return s;
+#include "check/length.h"
+#include "common/private_api.h"
+#include "common/status.h"
+
+static rms_dtype preferred_dtype(uint64_t features) {
+    static const rms_dtype by_preference[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
+    for (int i = 0; i < LENGTH(by_preference); i++) {
+        if (features & rms_dtype_feature(by_preference[i])) return by_preference[i];
+    }
+    /* The device declares no dtype, so the core will refuse every case in this one. */
+    return RMS_F32;
 }
 
-void expect_same(const spec *s, const arrays *expected, const arrays *actual, fault_kind kind,
-                 const char *when, fault *f) {
-    EACH_OUTPUT (r) {
-        const rms_dtype dtype = s->dtypes[r];
-        for (int64_t i = 0; i < count_of(s, r) && !f->kind; i++) {
-            if (canonical_bits(expected->of[r], dtype, i) !=
-                canonical_bits(actual->of[r], dtype, i))
-                set_fault(f, kind, "%s is %.9g %s, and otherwise %.9g",
-                          name_element(r, i / s->width, i % s->width).text,
-                          rms_load(actual->of[r], dtype, i), when,
-                          rms_load(expected->of[r], dtype, i));
-        }
-    }
+test_subject subject_for(rms_device *device, rms_device *cpu, rms_device *other) {
+    const rms_device_info *info = rms_device_get_info(device);
+    test_subject subject = {.device = device,
+                            .info = info,
+                            .is_host = rms_device_location(device).memory == RMS_MEMORY_HOST,
+                            .dtype = preferred_dtype(info->features),
+                            .cpu = info->promises & RMS_PROMISE_SAME_BITS ? cpu : NULL,
+                            .other = other};
+    subject.slots = rms_device_backend(device, &subject.state);
+    return subject;
+}
+
+rms_dtype narrowest_dtype(const test_subject *subject) {
+    if (subject->info->features & RMS_FEATURE_BF16) return RMS_BF16;
+    if (subject->info->features & RMS_FEATURE_F16) return RMS_F16;
+    return subject->dtype;
+}
+
+case_spec small_case(const test_subject *subject, rms_direction direction, uint32_t seed) {
+    case_spec spec = simple_case(direction, subject->dtype, 3, 64 + 8 * (int64_t)seed);
+    spec.seed = seed;
+    return spec;
 }
 
 rms_status slot_status(rms_status status, const rms_error *error) {
     if (!status) return RMS_OK;
-    return rms_set_error(RMS_ERROR_DEVICE, "%.*s", (int)sizeof error->message, error->message);
+    /* A plugin may have left its message without a terminator. */
+    return FAIL(RMS_ERROR_DEVICE, "%.*s", (int)sizeof error->message, error->message);
 }
 
-rms_status blame_call(rms_status status, fault *f) {
+rms_status failure_to_fault(rms_status status, backend_fault *fault) {
     if (!status || status == RMS_ERROR_UNSUPPORTED) return status;
-    set_fault(f, CALL_FAILED, "%s: %s", rms_status_name(status), rms_last_error());
+    set_fault(fault, FAULT_FAILED_CALL, "%s: %s", rms_status_name(status), rms_last_error());
     return RMS_OK;
 }

@@ -1,115 +1,145 @@
-/* A caller's tensors, a few rows at a time. Rows of y and dx are independent, but dweight's bits
- * depend on the row count, so each device computes it once more from all rows. */
-#include "check/internal.h"
+#include "check/cross_check/given_tensors.h"
 
-typedef struct given {
-    cross_check *c;
-    tensor_source from;
-    rms_args call; /* resolved */
-    spec forward, backward;
-} given;
+#include "check/cases/inputs.h"
+#include "check/cases/role_tensors.h"
+#include "check/trial/placement.h"
+#include "common/scoped.h"
+#include "common/shapes.h"
+#include "common/status.h"
 
-static spec spec_of(const rms_args *call, rms_direction direction) {
-    const rms_shape x = rms_tensor_shape(call->tensors[RMS_X]);
-    spec s = {.outer = {1, 1, 1}, .width = 1};
-    for (int32_t axis = 0; axis < x.rank; axis++)
-        *(axis < x.rank + call->options[RMS_AXIS] ? &s.outer[2] : &s.width) *= x.dims[axis];
-    EACH_ROLE (r) {
-        if (rms_roles[r].field.in_args[direction]) s.dtypes[r] = call->dtypes[r];
+typedef struct given_call {
+    check_tally *tally;
+    tensor_source source;
+    norm_call call; /* This has been resolved. */
+    case_spec forward, backward;
+    int64_t rows, rows_per_piece;
+} given_call;
+
+/* The part of the call that one direction takes, with all of its rows along one axis. */
+static case_spec case_of_call(const norm_call *call, const call_shape *shape,
+                              rms_direction direction) {
+    case_spec spec = empty_case(direction, shape->rows, shape->width);
+    EACH_ROLE (role) {
+        if (takes_role(direction, role)) spec.operands[role].dtype = call->dtypes[role];
     }
-    for (int o = 0; o < RMS_OPTIONS; o++) {
-        if (rms_options[o].field.in_args[direction] && o != RMS_AXIS && o != RMS_ACCUMULATE)
-            s.options[o] = call->options[o];
+    spec.options = call->options;
+    EACH_OPTION (option) {
+        if (!takes_option(direction, option)) set_option_value(&spec.options, option, 0);
     }
-    if (direction == RMS_FORWARD) return s;
-    if (call->dtypes[RMS_SUM]) s.dtypes[RMS_X] = call->dtypes[RMS_SUM];
-    if (!s.dtypes[RMS_DY]) s.dtypes[RMS_DY] = call->dtypes[RMS_Y];
-    return s;
+    spec.options.normalized_rank = 0;
+    spec.options.accumulate = false;
+    if (direction == RMS_FORWARD) return spec;
+
+    if (call->dtypes[RMS_SUM]) spec.operands[RMS_X].dtype = call->dtypes[RMS_SUM];
+    if (!call->dtypes[RMS_DY]) spec.operands[RMS_DY].dtype = call->dtypes[RMS_Y];
+    return spec;
 }
 
-/* At least one row. */
-static int64_t rows_at_once(const spec *s) { return (PIECE_ELEMENTS - 1) / s->width + 1; }
+/* --- In pieces --- */
 
-static spec piece_of(spec s, int64_t first_row) {
-    const int64_t rows = row_count(&s), most = rows_at_once(&s);
-    if (rows <= most) return s;
-    s.first_row = first_row;
-    s.all_rows = rows;
-    s.outer[2] = rows - first_row < most ? rows - first_row : most;
-    return s;
+static bool is_one_piece(const given_call *given) { return given->rows <= given->rows_per_piece; }
+
+static case_spec piece_at(const given_call *given, const case_spec *whole, int64_t first_row) {
+    if (is_one_piece(given)) return *whole;
+    const int64_t rows_left = given->rows - first_row;
+    const int64_t rows = rows_left < given->rows_per_piece ? rows_left : given->rows_per_piece;
+    return piece_of_case(*whole, first_row, rows);
 }
 
-/* Those of the piece's inputs that the caller gave, and that `inputs` lacks. */
-static rms_status read_inputs(const given *g, const spec *piece, arrays *inputs) {
-    rms_status status = RMS_OK;
-    EACH_ROLE (r) {
-        const rms_tensor *tensor = g->call.tensors[r];
-        if (status || !tensor || rms_roles[r].is_output || !piece->dtypes[r] || inputs->of[r])
-            continue;
-        status = allocate_array(piece, r, inputs);
-        if (status) break;
-        status = read_elements(is_one_row(r) ? (tensor_source){0} : g->from, tensor,
-                               is_one_row(r) ? 0 : piece->first_row * piece->width,
-                               count_of(piece, r), inputs->of[r]);
+/* Reads the part of an input that belongs to this piece. A reader supplies only inputs of x's
+ * shape.
+ */
+static rms_status read_input(const given_call *given, const case_spec *piece, rms_role role,
+                             host_arrays *inputs) {
+    const operand_shape shape = shape_of(piece, role);
+    const tensor_source source = is_broadcast(role) ? (tensor_source){0} : given->source;
+    TRY(allocate_array(piece, role, inputs));
+    return read_elements(source, given->call.tensors[role], shape.first_row * piece->width,
+                         shape.elements, inputs->of[role]);
+}
+
+/* Reads each input of the piece that the caller gave, and that `inputs` still lacks. */
+static rms_status read_inputs(const given_call *given, const case_spec *piece,
+                              host_arrays *inputs) {
+    EACH_CASE_OPERAND (role, piece) {
+        if (!rms_roles[role].is_output && given->call.tensors[role] && !inputs->of[role])
+            TRY(read_input(given, piece, role, inputs));
     }
-    return status;
+    return RMS_OK;
 }
 
-/* The same case with one operand, so that only that is read or drawn. */
-static spec with_only(spec s, rms_role kept) {
-    EACH_ROLE (r) s.dtypes[r] = r == kept ? s.dtypes[r] : RMS_DTYPE_NONE;
-    return s;
+/* Both sides' backward gets the sum from the first side, so that they have the same inputs. */
+static rms_status tally_forward(const given_call *given, int64_t first_row, host_arrays *inputs) {
+    const case_spec piece = piece_at(given, &given->forward, first_row);
+    SCOPED(both_results) results = {0};
+    TRY(read_inputs(given, &piece, inputs));
+    TRY(tally_case(given->tally, &piece, inputs, &results));
+    use_sum_as_x(inputs, &results.outputs[0]);
+    return RMS_OK;
 }
 
-static rms_status compare_piece(const given *g, int64_t first_row, expectation of_backward[2]) {
-    const spec forward = piece_of(g->forward, first_row);
-    const spec backward = piece_of(g->backward, first_row);
-    arrays inputs = {0};
-    expectation of_forward[2] = {0};
-    rms_status status = read_inputs(g, &forward, &inputs);
-    if (!status) status = compare_call(g->c, &forward, &inputs, of_forward);
-    free_expectation(&of_forward[0]);
-    free_expectation(&of_forward[1]);
-    if (!status) status = read_inputs(g, &backward, &inputs);
-    if (!status) status = compare_call(g->c, &backward, &inputs, of_backward);
-    free_arrays(&inputs);
-    return status;
+static rms_status tally_piece(const given_call *given, int64_t first_row,
+                              both_results *of_backward) {
+    SCOPED(host_arrays) inputs = {0};
+    TRY(tally_forward(given, first_row, &inputs));
+    const case_spec piece = piece_at(given, &given->backward, first_row);
+    TRY(read_inputs(given, &piece, &inputs));
+    TRY(tally_case(given->tally, &piece, &inputs, of_backward));
+    /* Only what the oracle has summed up so far is needed again. */
+    for (int side = 0; side < SIDES; side++) release_host_arrays(&of_backward->outputs[side]);
+    return RMS_OK;
 }
 
-/* Writes one piece of an input of backward into `all`, as compare_piece had it. */
-static rms_status fill_piece(const given *g, rms_role r, int64_t first_row, rms_tensor *all) {
-    const spec piece = piece_of(r == RMS_X ? g->forward : with_only(g->backward, r), first_row);
-    arrays inputs = {0}, outputs = {0};
-    rms_status status = read_inputs(g, &piece, &inputs);
-    if (!status) status = draw_inputs(&piece, &inputs);
-    if (!status && piece.dtypes[RMS_SUM])
-        status = run_side(g->c->devices[0], &piece, &inputs, &outputs);
-    take_sum(&inputs, &outputs);
+/* --- Whole inputs on a device --- */
 
-    const int64_t count = count_of(&piece, r);
-    rms_tensor *rows = NULL;
-    if (!status)
-        status = rms_tensor_view(all, RMS_SHAPE(count), NULL, first_row * piece.width, &rows);
-    if (!status) status = rms_tensor_write(rows, inputs.of[r], rms_tensor_dtype(all), count, NULL);
-    rms_tensor_release(rows);
-    free_arrays(&inputs);
-    free_arrays(&outputs);
-    return status;
+static case_spec with_only(case_spec spec, rms_role kept) {
+    EACH_ROLE (role) {
+        if (role != kept) spec.operands[role].dtype = RMS_DTYPE_NONE;
+    }
+    return spec;
 }
 
-static bool is_host(const rms_device *device) {
-    return rms_device_location(device).memory == RMS_MEMORY_HOST;
+static bool is_stored_sum(const given_call *given, rms_role role) {
+    return role == RMS_X && has_operand(&given->forward, RMS_SUM);
+}
+
+/* Writes one piece of an input of backward into `whole`. It gets the values that tally_piece had,
+ * whether those were read, drawn, or stored by the first side's forward. */
+static rms_status write_piece(const given_call *given, rms_role role, int64_t first_row,
+                              rms_tensor *whole) {
+    const case_spec origin =
+        is_stored_sum(given, role) ? given->forward : with_only(given->backward, role);
+    const case_spec piece = piece_at(given, &origin, first_row);
+    SCOPED(host_arrays) inputs = {0};
+    TRY(read_inputs(given, &piece, &inputs));
+    TRY(draw_inputs(&piece, &inputs));
+    if (is_stored_sum(given, role)) {
+        SCOPED(host_arrays) outputs = {0};
+        TRY(run_side(given->tally->devices[0], &piece, &inputs, &outputs));
+        use_sum_as_x(&inputs, &outputs);
+    }
+    const int64_t elements = shape_of(&piece, role).elements;
+    SCOPED(rms_tensor) *rows = NULL;
+    TRY(rms_tensor_view(whole, RMS_SHAPE(elements), NULL, first_row * piece.width, &rows));
+    return rms_tensor_write(rows, inputs.of[role], rms_tensor_dtype(whole), elements, NULL);
+}
+
+static bool shares_memory(const rms_device *one, const rms_device *other) {
+    return one == other || (rms_device_location(one).memory == RMS_MEMORY_HOST &&
+                            rms_device_location(other).memory == RMS_MEMORY_HOST);
 }
 
 static void release_owner(void *tensor) { rms_tensor_release(tensor); }
 
-/* The caller's own memory, as a tensor of `device`. */
-static rms_status borrow(tensor_source from, const rms_tensor *tensor, rms_device *device,
-                         rms_tensor **shared) {
-    rms_tensor *fetched = NULL;
+/* Makes a tensor of `device` over the caller's own memory, or over all that the reader gives. */
+static rms_status borrow_input(tensor_source source, const rms_tensor *tensor, rms_device *device,
+                               rms_tensor **borrowed) {
     const rms_shape shape = rms_tensor_shape(tensor);
-    rms_status status = from.reader ? fetch_piece(from, tensor, 0, shape, &fetched) : RMS_OK;
-    if (fetched) tensor = fetched;
+    SCOPED(rms_tensor) *fetched = NULL;
+    if (source.reader) {
+        TRY(fetch_piece(source, tensor, 0, shape, &fetched));
+        tensor = fetched;
+    }
     const rms_external memory = {.size = sizeof memory,
                                  .location = rms_device_location(device),
                                  .buffer = rms_tensor_buffer(tensor),
@@ -118,80 +148,122 @@ static rms_status borrow(tensor_source from, const rms_tensor *tensor, rms_devic
                                  .strides = rms_tensor_strides(tensor),
                                  .release = release_owner,
                                  .owner = fetched};
-    if (!status) status = rms_tensor_wrap(device, &memory, shared);
-    if (status) rms_tensor_release(fetched);
-    return status;
+    TRY(rms_tensor_wrap(device, &memory, borrowed));
+    fetched = NULL; /* The new tensor owns it now. */
+    return RMS_OK;
 }
 
-/* All of an input of backward on a device. Release it in any event. */
-static rms_status gather(const given *g, rms_role r, rms_device *device, rms_tensor **all) {
-    const rms_tensor *tensor =
-        r == RMS_X && g->call.tensors[RMS_RESIDUAL] ? NULL : g->call.tensors[r];
-    const rms_device *home = tensor ? rms_tensor_device(tensor) : NULL;
-    if (home && (home == device || (is_host(home) && is_host(device))))
-        return borrow(g->from, tensor, device, all);
-    const spec *s = &g->backward;
-    rms_status status =
-        rms_tensor_empty(device, s->dtypes[r], rms_tensor_shape(g->call.tensors[RMS_X]), all);
-    for (int64_t row = 0; row < row_count(s) && !status; row += rows_at_once(s))
-        status = fill_piece(g, r, row, *all);
-    return status;
+/* Gives all of an input of backward on a device. Release it whether or not this succeeds. */
+static rms_status whole_input(const given_call *given, rms_role role, rms_device *device,
+                              rms_tensor **whole) {
+    const rms_tensor *tensor = given->call.tensors[role];
+    if (tensor && !is_stored_sum(given, role) && shares_memory(rms_tensor_device(tensor), device))
+        return borrow_input(given->source, tensor, device, whole);
+    const rms_shape shape_of_x = rms_tensor_shape(given->call.tensors[RMS_X]);
+    TRY(rms_tensor_empty(device, dtype_of(&given->backward, role), shape_of_x, whole));
+    for (int64_t row = 0; row < given->rows; row += given->rows_per_piece)
+        TRY(write_piece(given, role, row, *whole));
+    return RMS_OK;
 }
 
-static rms_status call_for_dweight(const given *g, rms_device *device, arrays *values) {
-    const spec *s = &g->backward, only_weight = with_only(*s, RMS_WEIGHT);
-    rms_args args = args_of(s);
-    args.options[RMS_AXIS] = g->call.options[RMS_AXIS];
-    placement placed[RMS_ROLES] = {0};
-    fault f = {0};
-    rms_status status = read_inputs(g, &only_weight, values);
-    if (!status) status = allocate_array(s, RMS_DWEIGHT, values);
-    EACH_ROLE (r) {
-        const bool is_output = rms_roles[r].is_output;
-        if (status || !s->dtypes[r]) continue;
-        if (is_one_row(r)) {
-            status = place(device, s, r, is_output ? NULL : values->of[r], &placed[r]);
-        } else if (!is_output && !rms_roles[rms_roles[r].needs].is_output) {
-            status = gather(g, r, device, &placed[r].tensor);
+/* --- Reduced outputs --- */
+
+/* Backward without the outputs that have x's shape, and without the inputs that only those need. */
+static case_spec with_only_reduced_outputs(case_spec spec) {
+    EACH_OUTPUT (role) {
+        if (!is_reduced(role)) spec = without_operand(spec, role);
+    }
+    EACH_ROLE (role) {
+        const rms_role needed = rms_roles[role].needs;
+        if (needed && !has_operand(&spec, needed)) spec = without_operand(spec, role);
+    }
+    return spec;
+}
+
+/* The broadcast operands are small enough to be placed between guards. The others are not. */
+typedef struct whole_operands {
+    placement guarded[RMS_ROLES];
+    role_tensors unguarded;
+} whole_operands;
+
+static void release_whole_operands(whole_operands *operands) {
+    EACH_ROLE (role) release_placement(&operands->guarded[role]);
+    release_role_tensors(&operands->unguarded);
+}
+
+static rms_status run_on_all_rows(const given_call *given, rms_device *device, host_arrays *outputs,
+                                  backend_fault *fault) {
+    const case_spec spec = with_only_reduced_outputs(given->backward);
+    norm_call call = call_of_case(&spec);
+    call.options.normalized_rank = given->call.options.normalized_rank;
+    SCOPED(host_arrays) inputs = {0};
+    SCOPED(whole_operands) operands = {0};
+    EACH_CASE_OPERAND (role, &spec) {
+        if (is_broadcast(role)) {
+            if (!is_reduced(role)) TRY(read_input(given, &spec, role, &inputs));
+            TRY(place_operand(device, &spec, role, inputs.of[role], &operands.guarded[role]));
+            call.tensors[role] = operands.guarded[role].tensor;
+        } else {
+            TRY(whole_input(given, role, device, &operands.unguarded.of[role]));
+            call.tensors[role] = operands.unguarded.of[role];
         }
-        args.tensors[r] = placed[r].tensor;
     }
-    if (!status) status = rms_run(&args);
-    if (!status) status = rms_device_synchronize(device, NULL);
-    if (!status) status = collect(&placed[RMS_WEIGHT], NULL, &f);
-    if (!status) status = collect(&placed[RMS_DWEIGHT], values->of[RMS_DWEIGHT], &f);
-    status = blame(device, s, status, &f);
-    EACH_ROLE (r) release_placement(&placed[r]);
-    return status;
+    TRY(rms_call_run(&call));
+    TRY(rms_device_synchronize(device, NULL));
+    EACH_CASE_OPERAND (role, &spec) {
+        if (is_reduced(role)) {
+            TRY(allocate_array(&spec, role, outputs));
+            TRY(read_back(&operands.guarded[role], outputs->of[role], fault));
+        } else if (is_broadcast(role)) {
+            TRY(check_unchanged(&operands.guarded[role], fault));
+        }
+    }
+    return RMS_OK;
 }
 
-static rms_status compare_dweight(const given *g, const expectation expected[2]) {
-    arrays sides[2] = {0};
-    rms_status status = RMS_OK;
-    for (int side = 0; side < 2 && !status; side++)
-        status = call_for_dweight(g, g->c->devices[side], &sides[side]);
-    if (!status) compare_output(g->c, &g->backward, RMS_DWEIGHT, sides, expected);
-    free_arrays(&sides[0]);
-    free_arrays(&sides[1]);
-    return status;
+static bool has_reduced_output(const case_spec *spec) {
+    EACH_CASE_OUTPUT (role, spec) {
+        if (is_reduced(role)) return true;
+    }
+    return false;
 }
 
-rms_status compare_given(cross_check *c, rms_args call, tensor_source from) {
-    rms_status status = rms_resolve(&call);
-    if (status) return status;
-    if (rms_tensor_count(call.tensors[RMS_X]) == 0) {
-        return rms_set_error(RMS_ERROR_ARGUMENT, "x has shape %s, so there is nothing to compare",
-                             rms_shape_format(rms_tensor_shape(call.tensors[RMS_X])).text);
+/* `results` has what the oracle expects after the last piece, and gets each side's outputs. */
+static rms_status tally_reduced_outputs(const given_call *given, both_results *results) {
+    for (int side = 0; side < SIDES; side++) {
+        rms_device *device = given->tally->devices[side];
+        backend_fault fault = {0};
+        const rms_status status = run_on_all_rows(given, device, &results->outputs[side], &fault);
+        TRY(side_status(device, &given->backward, status, &fault));
     }
-    const given g = {c, from, call, spec_of(&call, RMS_FORWARD), spec_of(&call, RMS_BACKWARD)};
-    TRY(check_row_width(g.forward.width));
-    const int64_t rows = row_count(&g.forward), step = rows_at_once(&g.forward);
-    expectation expected[2] = {0};
-    for (int64_t row = 0; row < rows && !status; row += step)
-        status = compare_piece(&g, row, expected);
-    if (!status && call.tensors[RMS_WEIGHT] && rows > step) status = compare_dweight(&g, expected);
-    free_expectation(&expected[0]);
-    free_expectation(&expected[1]);
-    c->report.cases = 2;
-    return status;
+    EACH_CASE_OUTPUT (role, &given->backward) {
+        if (is_reduced(role)) tally_output(given->tally, &given->backward, role, results);
+    }
+    return RMS_OK;
+}
+
+rms_status tally_given_tensors(check_tally *tally, norm_call call, tensor_source source) {
+    call_shape shape;
+    TRY(rms_call_resolve(&call, &shape));
+    if (shape.rows == 0) {
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "x has shape %s, so there is nothing to compare; give it at least one row",
+                    SHAPE_TEXT(rms_tensor_shape(call.tensors[RMS_X])));
+    }
+    TRY(check_row_width(shape.width));
+    const given_call given = {.tally = tally,
+                              .source = source,
+                              .call = call,
+                              .forward = case_of_call(&call, &shape, RMS_FORWARD),
+                              .backward = case_of_call(&call, &shape, RMS_BACKWARD),
+                              .rows = shape.rows,
+                              .rows_per_piece = (PIECE_ELEMENTS + shape.width - 1) / shape.width};
+
+    SCOPED(both_results) of_backward = {0};
+    for (int64_t row = 0; row < given.rows; row += given.rows_per_piece)
+        TRY(tally_piece(&given, row, &of_backward));
+    if (!is_one_piece(&given) && has_reduced_output(&given.backward))
+        TRY(tally_reduced_outputs(&given, &of_backward));
+    tally->report.cases = 2; /* These are forward and backward. */
+    return RMS_OK;
 }

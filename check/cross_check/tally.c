@@ -1,84 +1,145 @@
-/* One call on two devices, and what it adds to the report. */
+#include "check/cross_check/tally.h"
+
 #include <math.h>
+#include <rmsnorm/scalar.h>
+#include <stdio.h>
 
-#include "check/internal.h"
+#include "check/cases/describe.h"
+#include "check/cases/inputs.h"
+#include "check/compare/distance.h"
+#include "check/compare/error_map.h"
+#include "check/compare/statistics.h"
+#include "check/oracle/oracle.h"
+#include "common/status.h"
 
-static void locate_worst(rms_difference *d, const spec *s) {
-    describe(s, d->worst_case);
-    d->worst_width = s->width;
+void release_both_results(both_results *results) {
+    for (int side = 0; side < SIDES; side++) {
+        release_host_arrays(&results->outputs[side]);
+        release_expectation(&results->expected[side]);
+    }
 }
 
-void compare_output(cross_check *c, const spec *s, rms_role r, const arrays sides[2],
-                    const expectation expected[2]) {
-    rms_check_output *output = c->report.outputs;
-    EACH_OUTPUT (earlier) output += earlier < r;
-    const rms_dtype dtype = s->dtypes[r];
-    const int64_t count = count_of(s, r), first = s->first_row * s->width;
-    for (int side = 0; side < 2; side++) {
-        rms_difference *d = &output->from_reference[side];
-        const expectation *e = &expected[side];
-        closeness *near = &c->closeness[r][side];
-        bool holds_worst = false;
-        for (int64_t i = 0, row_end = s->width; i < count; i++) {
-            const double actual = rms_load(sides[side].of[r], dtype, i);
-            holds_worst |= add_to_difference(d, actual, e->exact[r][i], dtype, first + i);
-            output->out_of_bounds[side] += !within_bounds(e, r, dtype, i, actual);
-            add_to_closeness(near, actual, e->exact[r][i]);
-            if (i + 1 < row_end) continue;
-            finish_row(near);
-            row_end += s->width;
-        }
-        if (holds_worst) locate_worst(d, s);
-    }
-    rms_difference *d = &output->between;
-    const int64_t unequal_before = d->unequal;
+/* The report lists the outputs in the order of their roles. */
+static rms_check_output *report_of(check_tally *tally, rms_role output) {
+    int index = 0;
+    for (rms_role role = next_output(RMS_X); role != output; role = next_output(role)) index++;
+    return &tally->report.outputs[index];
+}
+
+/* --- Measuring --- */
+
+static void set_worst_case(rms_difference *difference, const case_spec *spec) {
+    describe_case(spec, difference->worst_case);
+    difference->worst_width = spec->width;
+}
+
+static void measure_against_oracle(check_tally *tally, const case_spec *spec, rms_role role,
+                                   const both_results *results, int side) {
+    const rms_dtype dtype = dtype_of(spec, role);
+    const operand_shape shape = shape_of(spec, role);
+    const int64_t first_index = shape.first_row * spec->width;
+    const void *values = results->outputs[side].of[role];
+    const expected_output *expected = &results->expected[side].of[role];
+    rms_check_output *output = report_of(tally, role);
+    rms_difference *difference = &output->from_reference[side];
+    closeness *sums = &tally->closeness[role][side];
     bool holds_worst = false;
-    if (c->maps && first == 0 && count > 0)
-        start_map(&c->maps[r], is_one_row(r) ? 1 : all_rows(s), s->width);
-    for (int64_t i = 0; i < count; i++) {
-        const double a = rms_load(sides[0].of[r], dtype, i), b = rms_load(sides[1].of[r], dtype, i);
-        holds_worst |= add_to_difference(d, a, b, dtype, first + i);
-        if (c->maps) add_to_map(&c->maps[r], first + i, fabs(ulp_distance(a, b, dtype)));
+    for (int64_t row_start = 0; row_start < shape.elements; row_start += spec->width) {
+        for (int64_t i = row_start; i < row_start + spec->width; i++) {
+            const double actual = rms_load(values, dtype, i), exact = expected->exact[i];
+            if (add_to_difference(difference, actual, exact, dtype, first_index + i))
+                holds_worst = true;
+            if (!is_within_bounds(expected, i, dtype, actual)) output->out_of_bounds[side]++;
+            add_to_closeness(sums, actual, exact);
+        }
+        finish_row(sums);
     }
-    if (holds_worst) locate_worst(d, s);
-    c->broke_promise |= d->unequal > unequal_before && !has_f64(s);
+    if (holds_worst) set_worst_case(difference, spec);
 }
 
-rms_status blame(const rms_device *device, const spec *s, rms_status status, const fault *f) {
-    if (!status && f->kind) status = rms_set_error(RMS_ERROR_DEVICE, "%s", f->detail);
-    if (!status) return RMS_OK;
-    char text[RMS_CASE_TEXT];
-    describe(s, text);
-    return rms_set_error(status, "%s, in %s: %s", rms_device_name(device), text, rms_last_error());
-}
+static void measure_between_sides(check_tally *tally, const case_spec *spec, rms_role role,
+                                  const both_results *results) {
+    const rms_dtype dtype = dtype_of(spec, role);
+    const operand_shape shape = shape_of(spec, role);
+    const int64_t first_index = shape.first_row * spec->width;
+    rms_error_map *map = tally->maps ? &tally->maps[role] : NULL;
+    if (map && first_index == 0)
+        start_map(map, is_reduced(role) ? shape.rows : whole_row_count(spec), spec->width);
 
-rms_status run_side(rms_device *device, const spec *s, const arrays *inputs, arrays *outputs) {
-    fault f = {0};
-    const rms_status status = run_trial(device, s, inputs, outputs, &f);
-    return blame(device, s, status, &f);
-}
-
-void take_sum(arrays *inputs, arrays *outputs) {
-    if (!outputs->of[RMS_SUM]) return;
-    rms_free(inputs->of[RMS_X]);
-    inputs->of[RMS_X] = outputs->of[RMS_SUM];
-    outputs->of[RMS_SUM] = NULL;
-}
-
-rms_status compare_call(cross_check *c, const spec *s, arrays *inputs, expectation expected[2]) {
-    arrays sides[2] = {0};
-    rms_status status = draw_inputs(s, inputs);
-    for (int side = 0; side < 2 && !status; side++)
-        status = run_side(c->devices[side], s, inputs, &sides[side]);
-    for (int side = 0; side < 2 && !status; side++) {
-        const uint32_t promises = rms_device_get_info(c->devices[side])->promises;
-        status = expect(c->reference, s, inputs, &sides[side], promises, &expected[side]);
+    rms_difference *difference = &report_of(tally, role)->between;
+    const int64_t unequal_before = difference->unequal;
+    bool holds_worst = false;
+    for (int64_t i = 0; i < shape.elements; i++) {
+        const double first = rms_load(results->outputs[0].of[role], dtype, i);
+        const double second = rms_load(results->outputs[1].of[role], dtype, i);
+        if (add_to_difference(difference, first, second, dtype, first_index + i))
+            holds_worst = true;
+        if (map) add_to_map(map, first_index + i, fabs(ulp_distance(first, second, dtype)));
     }
-    EACH_OUTPUT (r) {
-        if (!status && !(s->all_rows && is_one_row(r))) compare_output(c, s, r, sides, expected);
+    if (holds_worst) set_worst_case(difference, spec);
+    if (difference->unequal > unequal_before && !has_f64(spec)) tally->specified_bits_differ = true;
+}
+
+void tally_output(check_tally *tally, const case_spec *spec, rms_role role,
+                  const both_results *results) {
+    for (int side = 0; side < SIDES; side++)
+        measure_against_oracle(tally, spec, role, results, side);
+    measure_between_sides(tally, spec, role, results);
+}
+
+rms_status tally_case(check_tally *tally, const case_spec *spec, host_arrays *inputs,
+                      both_results *results) {
+    TRY(draw_inputs(spec, inputs));
+    for (int side = 0; side < SIDES; side++) {
+        release_host_arrays(&results->outputs[side]);
+        TRY(run_side(tally->devices[side], spec, inputs, &results->outputs[side]));
     }
-    take_sum(inputs, &sides[0]);
-    free_arrays(&sides[0]);
-    free_arrays(&sides[1]);
-    return status;
+    for (int side = 0; side < SIDES; side++) {
+        const uint32_t promises = rms_device_get_info(tally->devices[side])->promises;
+        TRY(expect_results(tally->reference, spec, inputs, &results->outputs[side], promises,
+                           &results->expected[side]));
+    }
+    EACH_CASE_OUTPUT (role, spec) {
+        if (!is_reduced(role) || !is_piece(spec)) tally_output(tally, spec, role, results);
+    }
+    return RMS_OK;
+}
+
+/* --- The verdict --- */
+
+/* Turns a pass into "cannot judge" if a wrong result could have passed too. */
+static void look_for_doubt(check_tally *tally) {
+    rms_check_report *report = &tally->report;
+    EACH_OUTPUT (role) {
+        if (report_of(tally, role)->between.count == 0) continue;
+        for (int side = 0; side < SIDES; side++) {
+            if (!is_inconclusive(&tally->closeness[role][side])) continue;
+            const doubt found = doubt_about(&tally->closeness[role][side], role);
+            report->passed = false;
+            report->inconclusive = true;
+            (void)snprintf(report->doubt, sizeof report->doubt, "for %s, %s; %s",
+                           rms_device_name(tally->devices[side]), found.reason, found.advice);
+            return;
+        }
+    }
+}
+
+void conclude_tally(check_tally *tally) {
+    rms_check_report *report = &tally->report;
+    bool is_within_all_bounds = true;
+    EACH_OUTPUT (role) {
+        rms_check_output *output = report_of(tally, role);
+        output->name = role_name(role);
+        finish_difference(&output->between);
+        for (int side = 0; side < SIDES; side++) {
+            finish_difference(&output->from_reference[side]);
+            if (output->out_of_bounds[side] > 0) is_within_all_bounds = false;
+        }
+    }
+    const uint32_t promised_by_both = rms_device_get_info(tally->devices[0])->promises &
+                                      rms_device_get_info(tally->devices[1])->promises;
+    report->same_bits_promised = promised_by_both & RMS_PROMISE_SAME_BITS;
+    const bool broke_promise = report->same_bits_promised && tally->specified_bits_differ;
+    report->passed = is_within_all_bounds && !broke_promise && !tally->refused_a_feature;
+    if (report->passed) look_for_doubt(tally);
 }

@@ -1,316 +1,423 @@
-/* Which results are right: the reference's values, and the error bounds of docs/numerics.md. The
- * names follow that page. A bound becomes a range of reals, and a result must be the nearest value
- * of its dtype to one of them, which needs no special case for overflow or for 16 bits. */
+/* The words here follow docs/numerics.md:
+ *
+ *   group      the elements that are normalized together, which is a whole row by default
+ *   rms        sqrt(mean square + eps), or 1 / rstd
+ *   x_hat      x / rms, where x includes a residual, or a gate that comes before the norm
+ *   scale      weight + weight_offset, or 1 without a weight
+ *   g          dy * scale, where dy includes a gate that comes after the weight
+ *   the size   of a value: its magnitude, plus whatever covers underflow on the way to it. A bound
+ *              is a relative error times such sizes.
+ *
+ * An `index` counts the elements of x in row-major order. */
+#include "check/oracle/oracle.h"
+
 #include <math.h>
+#include <rmsnorm/scalar.h>
 
-#include "check/internal.h"
+#include "check/compare/bits.h"
+#include "check/oracle/error_model.h"
+#include "check/oracle/exact.h"
+#include "common/private_api.h"
+#include "common/status.h"
 
-/* On the widest cases, the worst case of a sum in order would allow dx to be 7% off. On their
- * random values, no order comes near the error of this many roundings. */
-enum { MOST_TYPICAL_DEPTH = 1 << 15 };
+/* The call that is being bounded. If it has a residual, the stored sum stands in for x here. */
+typedef struct problem {
+    case_spec spec;
+    host_arrays inputs; /* These are borrowed. */
+    int64_t group_width;
+    bool gate_is_before, gate_is_after; /* Both are false if there is no gate. */
+    error_model model;
 
-typedef struct oracle {
-    spec spec; /* with the stored sum, if there is one, as x */
-    arrays inputs;
-    int64_t n;          /* the width of a group */
-    bool before, after; /* where the gate is, if there is one */
-    double *xhat, *scale;
-    double least_gate; /* below this, an activation has f32's limits */
-    double flushed;    /* a magnitude that covers an input taken for zero; 0 unless it may be */
-    double u, underflow, d, dweight_additions;
-    double most_y_ulp;
-    expectation *e;
-} oracle;
+    double *scale; /* This has a value for each column. */
+    double *x_hat; /* This has one for each element, but is NULL if no bound needs it. */
+    expectation *expected;
+} problem;
 
-static double ceil_log2(int64_t n) { return n > 1 ? 64 - __builtin_clzll((uint64_t)n - 1) : 0; }
-
-static int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-static int64_t clamp(int64_t value, int64_t least, int64_t most) {
-    return value < least ? least : value > most ? most : value;
+static void release_problem(problem *call) {
+    rms_free(call->scale);
+    rms_free(call->x_hat);
 }
 
-static void choose_constants(oracle *o, uint32_t promises) {
-    const spec *s = &o->spec;
-    const int64_t n = o->n = s->width / (int64_t)fmax(s->options[RMS_GROUPS], 1),
-                  rows = all_rows(s);
-    o->before = s->dtypes[RMS_GATE] && s->options[RMS_GATE_ORDER] == RMS_GATE_BEFORE;
-    o->after = s->dtypes[RMS_GATE] && !o->before;
-    const bool in_f64 = only_f64(s), tight = promises & RMS_PROMISE_ACCURATE && !in_f64;
-    const bool flushes = promises & RMS_FLUSHES_SUBNORMALS && !in_f64;
-    /* In f64 the reference errs as much as the backend, so `u` is doubled. */
-    o->u = in_f64 ? 0x1p-52 : 0x1p-24;
-    o->underflow = in_f64 ? 0x1p-1073 : flushes ? 0x1p-126 : 0x1p-149;
-    o->flushed = flushes ? o->underflow / o->u : 0;
-    o->least_gate = 128 * o->underflow / o->u;
-    o->d = tight ? 10 + ceil_log2(ceil_div(n, 256)) : (double)n + 8;
-    if (s->typical && !in_f64) o->d = fmin(o->d, MOST_TYPICAL_DEPTH);
-    if (s->dtypes[RMS_GATE]) o->d += 32;
-    const int64_t cap = clamp((int64_t)exp2(21 - ceil_log2(n)), 256, 8192);
-    const int64_t block = clamp(tight ? ceil_div(rows, cap) : rows, 8, INT64_MAX);
-    o->dweight_additions = (double)block + ceil_log2(ceil_div(rows, block));
-    o->most_y_ulp = tight && s->typical && !s->dtypes[RMS_GATE] ? 6 : INFINITY;
+/* One group of one row. */
+typedef struct group {
+    int64_t start, end;  /* These are indices. */
+    int64_t row, column; /* The group starts here. */
+    double rms;
+} group;
+
+/* An operand that the call lacks counts as zeros. */
+static double input_at(const problem *call, rms_role role, int64_t index) {
+    const void *values = call->inputs.of[role];
+    return values ? rms_load(values, dtype_of(&call->spec, role), index) : 0;
 }
 
-static double input(const oracle *o, rms_role r, int64_t index) {
-    return o->inputs.of[r] ? rms_load(o->inputs.of[r], o->spec.dtypes[r], index) : 0;
+static double size_of_input(const problem *call, rms_role role, int64_t index) {
+    return fabs(input_at(call, role, index)) + call->model.flush_margin;
 }
 
-static void allow(expectation *e, rms_role r, int64_t index, double error) {
-    e->low[r][index] = e->exact[r][index] - error;
-    e->high[r][index] = e->exact[r][index] + error;
+/* --- The gate --- */
+
+/* An activation and its slope are within 7 and 12 roundings. The bounds cover that by counting this
+ * many more in the depth of the row's sum. */
+enum { GATE_DEPTH = 32 };
+
+/* Multiplying by an activation, with the activation's own error, is within this many roundings. */
+enum { GATE_PRODUCT_ROUNDINGS = 16 };
+
+typedef struct gate_factors {
+    double activation;
+    double size;       /* This is the size of the activation. */
+    double slope_size; /* T: the sum of the sizes of the terms of its derivative. */
+} gate_factors;
+
+/* SiLU multiplies an exponential that may have underflowed by a gate of up to 128 in magnitude. So
+ * an activation that is smaller than this has an absolute error, and not a relative one. */
+static double least_activation(const error_model *model) {
+    return 128 * model->underflow / model->roundoff;
 }
 
-/* A sum may be rounded to its dtype directly, or through f32. */
-static void bound_sum(const spec *s, const arrays *inputs, double slack, expectation *e) {
-    for (int64_t i = 0; i < count_of(s, RMS_SUM); i++) {
-        const double exact = rms_load(inputs->of[RMS_X], s->dtypes[RMS_X], i) +
-                             rms_load(inputs->of[RMS_RESIDUAL], s->dtypes[RMS_RESIDUAL], i);
-        const double other = only_f64(s) ? exact : rms_round(exact, RMS_F32);
-        e->exact[RMS_SUM][i] = exact;
-        e->low[RMS_SUM][i] = fmin(exact, other) - slack;
-        e->high[RMS_SUM][i] = fmax(exact, other) + slack;
+/* Without a gate, every factor is 1. */
+static gate_factors gate_at(const problem *call, int64_t index) {
+    if (!has_operand(&call->spec, RMS_GATE))
+        return (gate_factors){.activation = 1, .size = 1, .slope_size = 1};
+    const double gate = input_at(call, RMS_GATE, index), decay = exp(-fabs(gate));
+    const double sigmoid = (gate < 0 ? decay : 1) / (1 + decay);
+    const double sigmoid_slope = decay / (1 + decay) / (1 + decay);
+    double activation = NAN, slope_terms = NAN;
+    switch (call->spec.options.gate_activation) {
+    case RMS_SILU:
+        activation = gate * sigmoid;
+        slope_terms = sigmoid + fabs(gate) * sigmoid_slope;
+        break;
+    case RMS_SIGMOID:
+        activation = sigmoid;
+        slope_terms = sigmoid_slope;
+        break;
     }
+    const double least = least_activation(&call->model);
+    return (gate_factors){.activation = activation,
+                          .size = fabs(activation) + least,
+                          .slope_size = slope_terms + least};
 }
 
-static double f32_ulp(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    bits &= infinity_bits(RMS_F64);
-    memcpy(&value, &bits, sizeof bits);
-    return value * 0x1p-23;
+/* The size of a value times an activation or its slope. That product may underflow. */
+static double size_of_gated(const error_model *model, double value, double factor_size) {
+    return fabs(value) * factor_size + model->underflow / model->roundoff;
 }
 
-/* The gate's activation, and the magnitudes that count in the bounds. All 1 without a gate. */
-typedef struct gate {
-    double a, size, slope_terms;
-} gate;
+/* --- What both directions need --- */
 
-static gate gate_at(const oracle *o, int64_t at) {
-    if (!o->spec.dtypes[RMS_GATE]) return (gate){1, 1, 1};
-    const double z = input(o, RMS_GATE, at), e = exp(-fabs(z)), least = o->least_gate;
-    const double sigmoid = (z < 0 ? e : 1) / (1 + e), slope = e / (1 + e) / (1 + e);
-    const bool silu = o->spec.options[RMS_GATE_ACTIVATION] == RMS_SILU;
-    const double a = silu ? z * sigmoid : sigmoid;
-    return (gate){a, fabs(a) + least, (silu ? sigmoid + fabs(z) * slope : slope) + least};
+/* The case whose y is this one's x_hat. It keeps only what comes before the normalization. */
+static case_spec normalization_of(const problem *call) {
+    const case_spec *spec = &call->spec;
+    case_spec normalization = empty_case(RMS_FORWARD, row_count(spec), spec->width);
+    normalization.operands[RMS_X].dtype = dtype_of(spec, RMS_X);
+    normalization.operands[RMS_Y].dtype = RMS_F64;
+    normalization.options.eps = spec->options.eps;
+    normalization.options.groups = spec->options.groups;
+    if (!call->gate_is_before) return normalization;
+    normalization = with_gate(normalization, RMS_GATE_BEFORE, spec->options.gate_activation);
+    return with_dtype(normalization, RMS_GATE, dtype_of(spec, RMS_GATE));
 }
 
-/* The magnitude of a product with the activation or its slope, which may underflow. */
-static double times(const oracle *o, double value, double size) {
-    return fabs(value) * size + o->underflow / o->u;
+/* In a forward with no step that rounds or underflows by itself, y's error is relative to y. */
+static bool needs_x_hat(const problem *call) {
+    return call->spec.direction == RMS_BACKWARD || has_operand(&call->spec, RMS_GATE) ||
+           call->spec.options.early_rounding || call->model.flush_margin > 0;
 }
 
-/* The reciprocal of r, which itself may be past f64's range. */
-static double rms_of(const oracle *o, int64_t start) {
+static rms_status compute_x_hat(rms_device *reference, problem *call) {
+    const size_t elements = (size_t)shape_of(&call->spec, RMS_X).elements;
+    call->x_hat = rms_allocate(elements + 1, sizeof *call->x_hat);
+    if (!call->x_hat) return RMS_ERROR_MEMORY;
+    const case_spec normalization = normalization_of(call);
+    return compute_exact(reference, &normalization, &call->inputs,
+                         (host_arrays){.of[RMS_Y] = call->x_hat});
+}
+
+static rms_status compute_scale(problem *call) {
+    call->scale = rms_allocate((size_t)call->spec.width, sizeof *call->scale);
+    if (!call->scale) return RMS_ERROR_MEMORY;
+    const bool has_weight = has_operand(&call->spec, RMS_WEIGHT);
+    for (int64_t column = 0; column < call->spec.width; column++) {
+        call->scale[column] =
+            has_weight ? input_at(call, RMS_WEIGHT, column) + call->spec.options.weight_offset : 1;
+    }
+    return RMS_OK;
+}
+
+/* Recovers the group's rms as x / x_hat, at the largest x_hat. Summing the squares here could leave
+ * the range of f64, and so could rstd itself. */
+static double rms_of_group(const problem *call, int64_t start, int64_t end) {
     int64_t largest = start;
-    for (int64_t at = start; at < start + o->n; at++)
-        if (fabs(o->xhat[at]) > fabs(o->xhat[largest])) largest = at;
-    if (o->xhat[largest] == 0) return sqrt(o->spec.options[RMS_EPS]);
-    return input(o, RMS_X, largest) * (o->before ? gate_at(o, largest).a : 1) / o->xhat[largest];
+    for (int64_t index = start; index < end; index++) {
+        if (fabs(call->x_hat[index]) > fabs(call->x_hat[largest])) largest = index;
+    }
+    if (call->x_hat[largest] == 0) return sqrt(call->spec.options.eps);
+    const double activation = call->gate_is_before ? gate_at(call, largest).activation : 1;
+    return input_at(call, RMS_X, largest) * activation / call->x_hat[largest];
 }
 
-static double size_of_xhat(const oracle *o, int64_t at, double rms) {
-    const double underflow = o->before ? times(o, input(o, RMS_X, at), o->least_gate) : 0;
-    const double flushed = o->flushed * (o->before && o->flushed ? gate_at(o, at).size : 1);
-    return fabs(o->xhat[at]) + fmax((underflow + flushed) / rms, 0); /* which drops a NaN */
+static group group_at(const problem *call, int64_t start) {
+    const int64_t end = start + call->group_width;
+    return (group){.start = start,
+                   .end = end,
+                   .row = start / call->spec.width,
+                   .column = start % call->spec.width,
+                   .rms = call->x_hat ? rms_of_group(call, start, end) : NAN};
 }
 
-static double size_of_dy(const oracle *o, int64_t at) {
-    const double dy = fabs(input(o, RMS_DY, at)) + o->flushed;
-    return o->after ? times(o, dy, gate_at(o, at).size) : dy;
+static double size_of_x_hat(const problem *call, const group *part, int64_t index) {
+    const error_model *model = &call->model;
+    /* This is how much larger x counts, for being flushed and for underflow in the gate. */
+    double margin = model->flush_margin;
+    if (call->gate_is_before) {
+        if (margin > 0) margin *= gate_at(call, index).size;
+        margin += size_of_gated(model, input_at(call, RMS_X, index), least_activation(model));
+    }
+    if (margin == 0) return fabs(call->x_hat[index]);
+    /* fmax turns a NaN into 0. */
+    return fabs(call->x_hat[index]) + fmax(margin / part->rms, 0);
 }
 
-/* These three take one group of one row. */
-static void bound_y(const oracle *o, int64_t start) {
-    const rms_dtype early = (rms_dtype)o->spec.options[RMS_EARLY_ROUNDING];
-    const rms_dtype second =
-        o->after && o->spec.dtypes[RMS_WEIGHT] == early ? early : RMS_DTYPE_NONE;
-    const double rms = o->xhat && (o->before || o->flushed) ? rms_of(o, start) : 0;
-    for (int64_t at = start, column = start % o->spec.width; at < start + o->n; at++, column++) {
-        const double y = o->e->exact[RMS_Y][at], scale = o->scale[column];
-        const double underflow = o->underflow * (1 + fabs(scale));
-        if (!o->xhat) {
-            const double worst = (o->d / 2 + 4) * o->u * fabs(y);
-            const double typical = o->most_y_ulp * f32_ulp(y);
-            allow(o->e, RMS_Y, at, (typical < worst ? typical : worst) + underflow);
-            continue;
+/* --- Forward --- */
+
+/* The sum may be rounded to its dtype directly, or through f32. */
+static void bound_sum(const problem *call) {
+    expected_output *sum = &call->expected->of[RMS_SUM];
+    const rms_dtype computed_in = has_only_f64(&call->spec) ? RMS_F64 : RMS_F32;
+    /* Each of x, the residual and the sum may be flushed to zero. */
+    const double flushed = 3 * call->model.roundoff * call->model.flush_margin;
+    const int64_t elements = shape_of(&call->spec, RMS_SUM).elements;
+    for (int64_t index = 0; index < elements; index++) {
+        const double exact = input_at(call, RMS_X, index) + input_at(call, RMS_RESIDUAL, index);
+        const double rounded = rms_round(exact, computed_in);
+        sum->exact[index] = exact;
+        sum->low[index] = fmin(exact, rounded) - flushed;
+        sum->high[index] = fmax(exact, rounded) + flushed;
+    }
+}
+
+static double f32_ulp_at(double value) {
+    const double power_of_two = double_of_bits(bits_of_double(value) & infinity_bits(RMS_F64));
+    return power_of_two * 0x1p-23;
+}
+
+static void bound_y_relative_to_itself(const problem *call, const group *part) {
+    const error_model *model = &call->model;
+    expected_output *y = &call->expected->of[RMS_Y];
+    const double *scale = call->scale + part->column;
+    for (int64_t index = part->start; index < part->end; index++, scale++) {
+        const double worst = product_error(model) * fabs(y->exact[index]);
+        /* An infinite limit on a y of zero makes this a NaN, which then does not count. */
+        const double typical = model->max_y_ulp * f32_ulp_at(y->exact[index]);
+        const double underflow = model->underflow * (1 + fabs(*scale));
+        allow_error(y, index, (typical < worst ? typical : worst) + underflow);
+    }
+}
+
+typedef struct interval {
+    double low, high;
+} interval;
+
+static interval widened(interval range, double error) {
+    return (interval){range.low - error, range.high + error};
+}
+
+/* Rounding is monotonic, so the ends of a range give the ends of the rounded one. */
+static interval rounded_to(interval range, rms_dtype dtype) {
+    return (interval){rms_round(range.low, dtype), rms_round(range.high, dtype)};
+}
+
+static interval multiplied(interval range, double factor) {
+    const double one = range.low * factor, other = range.high * factor;
+    return (interval){fmin(one, other), fmax(one, other)};
+}
+
+static double largest_magnitude(interval range) { return fmax(-range.low, range.high); }
+
+/* Follows the range of x_hat through each later step. Close to a tie, an early rounding may go
+ * either way, which no error that is relative to y could express. */
+static void bound_y_step_by_step(const problem *call, const group *part) {
+    const error_model *model = &call->model;
+    const rms_dtype early_rounding = call->spec.options.early_rounding;
+    const rms_dtype gate_rounding =
+        dtype_of(&call->spec, RMS_WEIGHT) == early_rounding ? early_rounding : RMS_DTYPE_NONE;
+    expected_output *y = &call->expected->of[RMS_Y];
+    const double *scale = call->scale + part->column;
+    for (int64_t index = part->start; index < part->end; index++, scale++) {
+        const double x_hat = call->x_hat[index];
+        const double of_x_hat =
+            x_hat_error(model) * size_of_x_hat(call, part, index) + model->underflow;
+        interval range = rounded_to(widened((interval){x_hat, x_hat}, of_x_hat), early_rounding);
+
+        /* Adding the offset and multiplying are two roundings, and the weight may be flushed. */
+        range = multiplied(range, *scale);
+        range = widened(range, 2 * model->roundoff * largest_magnitude(range) +
+                                   model->underflow * (1 + fabs(*scale)) +
+                                   2 * model->roundoff * model->flush_margin * fabs(x_hat));
+
+        if (call->gate_is_after) {
+            const gate_factors gate = gate_at(call, index);
+            range = rounded_to(range, gate_rounding);
+            const double size = size_of_gated(model, largest_magnitude(range), gate.size);
+            range = widened(multiplied(range, gate.activation),
+                            GATE_PRODUCT_ROUNDINGS * model->roundoff * size);
         }
-        /* Rounding is monotonic, so the ends of xhat's range give the ends of y's. */
-        const double xhat = o->xhat[at],
-                     error = (o->d / 2 + 2) * o->u * size_of_xhat(o, at, rms) + o->underflow;
-        double one = rms_round(xhat - error, early) * scale,
-               other = rms_round(xhat + error, early) * scale;
-        double last_steps = 2 * o->u * fmax(fabs(one), fabs(other)) + underflow +
-                            2 * o->u * o->flushed * fabs(xhat);
-        if (o->after) {
-            const gate z = gate_at(o, at);
-            const double low = rms_round(fmin(one, other) - last_steps, second);
-            const double high = rms_round(fmax(one, other) + last_steps, second);
-            last_steps = 16 * o->u * times(o, fmax(-low, high), z.size);
-            one = low * z.a, other = high * z.a;
+        y->low[index] = range.low;
+        y->high[index] = range.high;
+    }
+}
+
+/* --- Backward --- */
+
+static double size_of_dy(const problem *call, int64_t index) {
+    const double size = size_of_input(call, RMS_DY, index);
+    return call->gate_is_after ? size_of_gated(&call->model, size, gate_at(call, index).size)
+                               : size;
+}
+
+static double size_of_scale(const problem *call, const group *part, int64_t index) {
+    return fabs(call->scale[part->column + index - part->start]) + call->model.flush_margin;
+}
+
+/* A: the mean of abs(g * x_hat), which bounds the terms of backward's second sum. */
+static double mean_size_of_g_x_hat(const problem *call, const group *part) {
+    double mean = 0;
+    for (int64_t index = part->start; index < part->end; index++) {
+        mean += size_of_dy(call, index) * size_of_scale(call, part, index) *
+                size_of_x_hat(call, part, index) / (double)call->group_width;
+    }
+    /* Each product in that sum may be flushed too. */
+    if (call->model.flush_margin > 0) mean += call->model.flush_margin / part->rms;
+    return mean;
+}
+
+/* The gradient of the normalization's input is (g - x_hat * mean(g * x_hat)) / rms. It cancels, so
+ * its error is relative to those two terms. dx is that, with a gate before and dsum applied. */
+static void bound_dx_and_dgate(const problem *call, const group *part) {
+    const error_model *model = &call->model;
+    const double mean_g_x_hat = mean_size_of_g_x_hat(call, part);
+    for (int64_t index = part->start; index < part->end; index++) {
+        const gate_factors gate = gate_at(call, index);
+        const double x_hat = size_of_x_hat(call, part, index);
+        const double scale = size_of_scale(call, part, index);
+        const double g = size_of_dy(call, index) * scale;
+        const double of_gradient = dx_error(model) * ((g + x_hat * mean_g_x_hat) / part->rms) +
+                                   model->underflow +
+                                   model->underflow * (1 + x_hat + mean_g_x_hat) / part->rms;
+
+        if (has_operand(&call->spec, RMS_DX)) {
+            const double of_dx =
+                call->gate_is_before ? of_gradient * gate.size + model->underflow : of_gradient;
+            const double of_dsum = dx_error(model) * size_of_input(call, RMS_DSUM, index);
+            allow_error(&call->expected->of[RMS_DX], index, of_dx + of_dsum);
         }
-        o->e->low[RMS_Y][at] = fmin(one, other) - last_steps;
-        o->e->high[RMS_Y][at] = fmax(one, other) + last_steps;
-    }
-}
-
-static void bound_dx_and_dgate(const oracle *o, int64_t start, double rms) {
-    const double *scale = o->scale + start % o->spec.width, relative = (2.5 * o->d + 9) * o->u;
-    double a = 0;
-    for (int64_t i = 0; i < o->n; i++)
-        a += size_of_dy(o, start + i) * (fabs(scale[i]) + o->flushed) *
-             size_of_xhat(o, start + i, rms) / (double)o->n;
-    if (o->flushed) a += o->flushed / rms; /* for the products in the sum */
-    for (int64_t i = 0, at = start; i < o->n; i++, at++) {
-        const gate z = gate_at(o, at);
-        const double xhat = size_of_xhat(o, at, rms), weight = fabs(scale[i]) + o->flushed;
-        const double g = size_of_dy(o, at) * weight;
-        const double of_input =
-            relative * ((g + xhat * a) / rms) + o->underflow + o->underflow * (1 + xhat + a) / rms;
-        const double of_weighted =
-            (o->d / 2 + 4) * o->u * xhat * weight + o->underflow * (1 + weight);
-        const double of_dx = o->before ? of_input * z.size + o->underflow : of_input;
-        if (o->spec.dtypes[RMS_DX])
-            allow(o->e, RMS_DX, at, of_dx + relative * (fabs(input(o, RMS_DSUM, at)) + o->flushed));
-        if (!o->spec.dtypes[RMS_DGATE]) continue;
-        const double slope =
-            times(o, fabs(input(o, o->before ? RMS_X : RMS_DY, at)) + o->flushed, z.slope_terms);
-        allow(o->e, RMS_DGATE, at, (o->before ? of_input : of_weighted) * slope + o->underflow);
-    }
-}
-
-static void add_dweight_terms(const oracle *o, int64_t start, double rms) {
-    const int64_t count = o->spec.first_row + start / o->spec.width + 1;
-    column_sum *sums = o->e->dweight_terms + start % o->spec.width;
-    for (int64_t i = 0, at = start; i < o->n; i++, at++) {
-        const double term = input(o, RMS_DY, at) * (o->after ? gate_at(o, at).a : 1) * o->xhat[at];
-        const double dy = size_of_dy(o, at);
-        const double error =
-            (o->d / 2 + 4) * o->u * dy * size_of_xhat(o, at, rms) + o->underflow * (1 + dy);
-        add_term(&sums[i], term, error, count);
-    }
-}
-
-static void bound_dweight(const oracle *o, int64_t column) {
-    const column_sum *c = &o->e->dweight_terms[column];
-    const double old = fabs(input(o, RMS_DWEIGHT, column)) + o->flushed;
-    const double worst = c->errors + o->dweight_additions * o->u * c->magnitudes;
-    const double likely = only_f64(&o->spec) ? worst : likely_error(c, all_rows(&o->spec));
-    const double of_old = (o->d / 2 + 4 + o->dweight_additions) * o->u * old;
-    allow(o->e, RMS_DWEIGHT, column, fmin(worst, likely) + of_old);
-}
-
-/* Runs `s` on the reference with f64 outputs, and moves them into `exact`. A dweight that is
- * there already is added to, row by row, so pieces give the bits of one call. */
-static rms_status compute(rms_device *reference, spec s, arrays inputs, double *exact[SLOTS]) {
-    EACH_OUTPUT (r) s.dtypes[r] = s.dtypes[r] ? RMS_F64 : RMS_DTYPE_NONE;
-    s.options[RMS_ACCUMULATE] = exact[RMS_DWEIGHT] != NULL;
-    inputs.of[RMS_DWEIGHT] = exact[RMS_DWEIGHT];
-    arrays outputs = {0};
-    fault f = {0};
-    rms_status status = run_trial(reference, &s, &inputs, &outputs, &f);
-    rms_free(exact[RMS_DWEIGHT]);
-    EACH_OUTPUT (r) {
-        if (s.dtypes[r]) exact[r] = outputs.of[r];
-    }
-    if (!status && f.kind) status = rms_set_error(RMS_ERROR_DEVICE, "%s", f.detail);
-    /* A gap in the oracle must not pass for a case that the backend lacks. */
-    if (status == RMS_ERROR_UNSUPPORTED) status = RMS_ERROR_DEVICE;
-    return status ? rms_set_error(status, "reference: %s", rms_last_error()) : RMS_OK;
-}
-
-static rms_status compute_exact(rms_device *reference, oracle *o) {
-    const spec *s = &o->spec;
-    rms_status status = compute(reference, *s, o->inputs, o->e->exact);
-    if (!status && (s->dtypes[RMS_DY] || s->dtypes[RMS_GATE] ||
-                    s->options[RMS_EARLY_ROUNDING] != 0 || o->flushed)) {
-        spec bare = without_affine(forward_spec(s->dtypes[RMS_X], row_count(s), s->width));
-        bare.options[RMS_EPS] = s->options[RMS_EPS];
-        bare.options[RMS_GROUPS] = s->options[RMS_GROUPS];
-        if (o->before) {
-            bare =
-                with_gate(bare, RMS_GATE_BEFORE, (rms_activation)s->options[RMS_GATE_ACTIVATION]);
-            bare.dtypes[RMS_GATE] = s->dtypes[RMS_GATE];
+        if (has_operand(&call->spec, RMS_DGATE)) {
+            /* Before the norm, dgate is that gradient times x and the slope. After the weight, it
+             * is x_hat * scale times dy and the slope. */
+            const double of_weighted =
+                product_error(model) * x_hat * scale + model->underflow * (1 + scale);
+            const double of_first_factor = call->gate_is_before ? of_gradient : of_weighted;
+            const double input = size_of_input(call, call->gate_is_before ? RMS_X : RMS_DY, index);
+            const double second_factor = size_of_gated(model, input, gate.slope_size);
+            allow_error(&call->expected->of[RMS_DGATE], index,
+                        of_first_factor * second_factor + model->underflow);
         }
-        double *normalized[SLOTS] = {0};
-        status = compute(reference, bare, o->inputs, normalized);
-        o->xhat = normalized[RMS_Y];
     }
-    for (int64_t i = 0; i < s->width && !status; i++) {
-        o->scale[i] =
-            s->dtypes[RMS_WEIGHT] ? input(o, RMS_WEIGHT, i) + s->options[RMS_WEIGHT_OFFSET] : 1;
-        if (s->options[RMS_ACCUMULATE] != 0)
-            o->e->exact[RMS_DWEIGHT][i] += input(o, RMS_DWEIGHT, i);
-    }
-    return status;
 }
 
-static bool allocate_doubles(int64_t count, double **array) {
-    *array = rms_allocate((size_t)count + 1, sizeof **array);
-    return *array != NULL;
+/* Each row adds dy * x_hat to dweight. */
+static void add_dweight_terms(const problem *call, const group *part) {
+    const error_model *model = &call->model;
+    const int64_t rows_so_far = call->spec.first_row + part->row + 1;
+    column_sum *column = call->expected->of[RMS_DWEIGHT].terms + part->column;
+    for (int64_t index = part->start; index < part->end; index++, column++) {
+        const double activation = call->gate_is_after ? gate_at(call, index).activation : 1;
+        const double term = input_at(call, RMS_DY, index) * activation * call->x_hat[index];
+        const double dy = size_of_dy(call, index);
+        const double error = product_error(model) * dy * size_of_x_hat(call, part, index) +
+                             model->underflow * (1 + dy);
+        add_term(column, term, error, rows_so_far);
+    }
 }
 
-static void keep_only_dweight(expectation *e) {
-    const expectation kept = {.exact[RMS_DWEIGHT] = e->exact[RMS_DWEIGHT],
-                              .dweight_terms = e->dweight_terms};
-    e->exact[RMS_DWEIGHT] = NULL;
-    e->dweight_terms = NULL;
-    free_expectation(e);
-    *e = kept;
+/* Bounds any reduced output from the terms that its rows have added. */
+static void bound_reduced_output(const problem *call, rms_role role) {
+    const error_model *model = &call->model;
+    const double of_additions = model->reduction_depth * model->roundoff;
+    const bool is_statistical = !has_only_f64(&call->spec);
+    const int64_t elements = shape_of(&call->spec, role).elements;
+    expected_output *output = &call->expected->of[role];
+    for (int64_t i = 0; i < elements; i++) {
+        const column_sum *terms = &output->terms[i];
+        double error = terms->errors + of_additions * terms->magnitudes;
+        if (is_statistical) error = fmin(error, likely_error(terms, whole_row_count(&call->spec)));
+        /* The old value of a call that accumulates is one more term. */
+        error += (product_error(model) + of_additions) * size_of_input(call, role, i);
+        allow_error(output, i, error);
+    }
 }
 
-rms_status expect(rms_device *reference, const spec *s, const arrays *inputs, const arrays *outputs,
-                  uint32_t promises, expectation *e) {
-    oracle o = {.spec = plain_spec(*s), .inputs = *inputs, .e = e};
-    choose_constants(&o, promises);
-    keep_only_dweight(e);
-    if (s->dtypes[RMS_DWEIGHT] && !e->dweight_terms) {
-        e->dweight_terms = rms_allocate((size_t)s->width, sizeof *e->dweight_terms);
-        if (!e->dweight_terms) return RMS_ERROR_MEMORY;
-    }
-    EACH_OUTPUT (r) {
-        if (!s->dtypes[r]) continue;
-        if (!allocate_doubles(count_of(s, r), &e->low[r])) return RMS_ERROR_MEMORY;
-        if (!allocate_doubles(count_of(s, r), &e->high[r])) return RMS_ERROR_MEMORY;
-    }
-    if (s->dtypes[RMS_SUM]) {
-        if (!allocate_doubles(count_of(s, RMS_SUM), &e->exact[RMS_SUM])) return RMS_ERROR_MEMORY;
-        bound_sum(s, inputs, 3 * o.u * o.flushed, e);
-        o.spec.dtypes[RMS_X] = s->dtypes[RMS_SUM];
-        o.spec.dtypes[RMS_RESIDUAL] = o.spec.dtypes[RMS_SUM] = RMS_DTYPE_NONE;
-        o.inputs.of[RMS_X] = outputs->of[RMS_SUM];
-    }
-    if (!has_f64(s))
-        o.spec.options[RMS_WEIGHT_OFFSET] = rms_round(s->options[RMS_WEIGHT_OFFSET], RMS_F32);
-    if (!allocate_doubles(s->width, &o.scale)) return RMS_ERROR_MEMORY;
+/* --- The whole call --- */
 
-    const rms_status status = compute_exact(reference, &o);
-    for (int64_t start = 0; start < count_of(s, RMS_X) && !status; start += o.n) {
-        if (s->dtypes[RMS_Y]) bound_y(&o, start);
-        if (s->dtypes[RMS_Y] || !o.xhat) continue;
-        const double rms = rms_of(&o, start);
-        if (s->dtypes[RMS_DX] || s->dtypes[RMS_DGATE]) bound_dx_and_dgate(&o, start, rms);
-        if (s->dtypes[RMS_DWEIGHT]) add_dweight_terms(&o, start, rms);
+static void bound_group(const problem *call, const group *part) {
+    const case_spec *spec = &call->spec;
+    if (!call->x_hat) {
+        bound_y_relative_to_itself(call, part);
+        return;
     }
-    for (int64_t i = 0; i < count_of(s, RMS_DWEIGHT) && !status; i++) bound_dweight(&o, i);
-    rms_free(o.xhat);
-    rms_free(o.scale);
-    return status;
+    if (has_operand(spec, RMS_Y)) bound_y_step_by_step(call, part);
+    if (has_operand(spec, RMS_DX) || has_operand(spec, RMS_DGATE)) bound_dx_and_dgate(call, part);
+    if (has_operand(spec, RMS_DWEIGHT)) add_dweight_terms(call, part);
 }
 
-bool within_bounds(const expectation *e, rms_role r, rms_dtype dtype, int64_t index,
-                   double actual) {
-    const double exact = e->exact[r][index], low = e->low[r][index], high = e->high[r][index];
-    if (isnan(exact)) return isnan(actual);
-    if (actual == exact || (actual >= low && actual <= high)) return true;
-    return actual >= rms_round(low, dtype) && actual <= rms_round(high, dtype);
+static problem state_problem(const case_spec *spec, const host_arrays *inputs, uint32_t promises) {
+    problem call = {.spec = plain_case(*spec),
+                    .inputs = *inputs,
+                    .group_width = spec->width / group_count(&spec->options)};
+    call.model = error_model_for(spec, call.group_width, promises);
+    if (has_operand(spec, RMS_GATE)) {
+        call.gate_is_before = spec->options.gate_order == RMS_GATE_BEFORE;
+        call.gate_is_after = !call.gate_is_before;
+        call.model.row_depth += GATE_DEPTH;
+        call.model.max_y_ulp = INFINITY;
+    }
+    /* Rounding the offset to f32 is part of the formula, and so is no error. */
+    if (!has_f64(spec))
+        call.spec.options.weight_offset = rms_round(spec->options.weight_offset, RMS_F32);
+    return call;
 }
 
-void free_expectation(expectation *e) {
-    EACH_OUTPUT (r) {
-        rms_free(e->exact[r]);
-        rms_free(e->low[r]);
-        rms_free(e->high[r]);
+static void replace_x_with_sum(problem *call, void *stored_sum) {
+    call->inputs.of[RMS_X] = stored_sum;
+    call->spec = with_dtype(call->spec, RMS_X, dtype_of(&call->spec, RMS_SUM));
+    call->spec = without_operand(without_operand(call->spec, RMS_RESIDUAL), RMS_SUM);
+}
+
+rms_status expect_results(rms_device *reference, const case_spec *spec, const host_arrays *inputs,
+                          const host_arrays *outputs, uint32_t promises, expectation *expected) {
+    TRY(prepare_expectation(spec, expected));
+    SCOPED(problem) call = state_problem(spec, inputs, promises);
+    call.expected = expected;
+    if (has_operand(spec, RMS_SUM)) {
+        bound_sum(&call);
+        replace_x_with_sum(&call, outputs->of[RMS_SUM]);
     }
-    rms_free(e->dweight_terms);
+
+    host_arrays exact = {0};
+    EACH_CASE_OUTPUT (role, &call.spec) exact.of[role] = expected->of[role].exact;
+    TRY(compute_exact(reference, &call.spec, &call.inputs, exact));
+    if (needs_x_hat(&call)) TRY(compute_x_hat(reference, &call));
+    TRY(compute_scale(&call));
+
+    const int64_t elements = shape_of(spec, RMS_X).elements;
+    for (int64_t start = 0; start < elements; start += call.group_width) {
+        const group part = group_at(&call, start);
+        bound_group(&call, &part);
+    }
+    EACH_CASE_OUTPUT (role, spec) {
+        if (is_reduced(role)) bound_reduced_output(&call, role);
+    }
+    return RMS_OK;
 }

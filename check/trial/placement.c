@@ -1,199 +1,205 @@
-/* Operands in every layout, between guards. The host never touches a device's memory: it builds an
- * image of the whole region, writes it, and after the call reads the region back to compare. */
+#include "check/trial/placement.h"
+
 #include <inttypes.h>
-#include <stdlib.h>
+#include <rmsnorm/scalar.h>
 #include <sys/mman.h>
 
-#include "check/internal.h"
+#include "check/compare/bits.h"
+#include "check/compare/element_name.h"
+#include "common/private_api.h"
+#include "common/scoped.h"
+#include "common/status.h"
 
-enum { GUARD = 128 };     /* elements at each end; it keeps the allocation's alignment */
-enum { FENCE = 1 << 16 }; /* bytes: a multiple of every page size */
-#define FAR_STRIDE (INT64_C(1) << 31)
+/* With LAYOUT_FAR_ROWS, the second row lies where a signed index of 32 bits overflows. */
+#define FAR_ROW_STRIDE (INT64_C(1) << 31)
 
-uint64_t poison(rms_dtype dtype, rms_role r) {
-    const uint64_t payload = 0x50 | r;
-    return sign_bit(dtype) | infinity_bits(dtype) | payload << (rms_fraction_bits(dtype) - 7);
+/* This is a multiple of every page size. */
+enum { FENCE_BYTES = 1 << 16 };
+
+uint64_t poison_bits(rms_dtype dtype, rms_role role) {
+    /* The payload takes the 7 fraction bits that every dtype has. It is neither the one that
+     * arithmetic gives a new NaN (0x40), nor the one of all ones. */
+    enum { PAYLOAD_BITS = 7, FIRST_PAYLOAD = 0x50 };
+    _Static_assert(FIRST_PAYLOAD + RMS_MAX_ROLES < (1 << PAYLOAD_BITS) - 1, "payloads must fit");
+    const uint64_t payload = FIRST_PAYLOAD + role;
+    return sign_bit(dtype) | infinity_bits(dtype) |
+           payload << (rms_fraction_bits(dtype) - PAYLOAD_BITS);
 }
 
-static void choose_strides(arrangement kind, placement *p) {
-    const int64_t *dims = p->shape.dims;
-    int64_t *strides = p->strides;
-    strides[3] = kind == SPREAD ? 2 : 1;
-    int64_t pitch = dims[3] * strides[3];
-    if (kind == ODD_GAPS) pitch += 3;
-    if (kind == ALIGNED_GAPS) pitch = (pitch / 64 + 1) * 64;
-    if (kind == FAR) pitch += INT64_C(2) * GUARD;
-    p->offset = kind == MISALIGNED ? GUARD + 1 : GUARD;
-    for (int i = 0; i < 3; i++) {
-        const int axis = kind == SWAPPED ? i : 2 - i;
-        strides[axis] = pitch;
-        pitch *= dims[axis];
-        if (kind != HEADS || axis != 2) continue;
-        p->offset += pitch;
-        pitch *= 3;
-    }
-    p->count = kind == FAR ? pitch : pitch + (kind == FENCED ? GUARD : 2 * GUARD + 1);
-    for (int axis = 0; axis < 3; axis++) {
-        if (kind == REVERSED) p->offset += (dims[axis] - 1) * strides[axis];
-        if (kind == REVERSED) strides[axis] *= -1;
-        if (kind >= ONE_ROW) strides[axis] = 0;
-    }
-    if (kind == ONE_ELEMENT) strides[3] = 0;
+/* --- Copying between host arrays --- */
+
+/* An array on the host is either an image of the region, or the operand's values alone. */
+typedef enum array_form { AS_IN_REGION, PACKED } array_form;
+
+static int64_t row_start_in(const placement *placed, array_form form, int64_t row) {
+    return form == PACKED ? row * placed->where.width : row_start(&placed->where, row);
 }
 
-static int64_t row_start(const placement *p, int64_t row) {
-    int64_t start = p->offset;
-    for (int axis = 2; axis >= 0; axis--) {
-        start += row % p->shape.dims[axis] * p->strides[axis];
-        row /= p->shape.dims[axis];
-    }
-    return start;
-}
-
-static int64_t rows_in(const placement *p) {
-    return p->shape.dims[0] * p->shape.dims[1] * p->shape.dims[2];
-}
-
-static void copy_row(const placement *p, void *target, int64_t target_stride, const void *source,
-                     int64_t source_stride) {
-    const int64_t width = p->shape.dims[3];
-    if (target_stride == 1 && source_stride == 1) {
-        memcpy(target, source, (size_t)(width * rms_dtype_size(p->dtype)));
-        return;
-    }
-    for (int64_t i = 0; i < width; i++) {
-        store_bits(target, p->dtype, i * target_stride,
-                   load_bits(source, p->dtype, i * source_stride));
+/* Copies the operand's elements, and no guard. */
+static void copy_operand(const placement *placed, void *target, array_form target_form,
+                         const void *source, array_form source_form) {
+    const rms_dtype dtype = placed->dtype;
+    const int64_t size = rms_dtype_size(dtype), width = placed->where.width;
+    const int64_t target_stride = target_form == PACKED ? 1 : placed->where.inner_stride;
+    const int64_t source_stride = source_form == PACKED ? 1 : placed->where.inner_stride;
+    for (int64_t row = 0; row < placed->where.shape.rows; row++) {
+        void *to = (char *)target + row_start_in(placed, target_form, row) * size;
+        const void *from = (const char *)source + row_start_in(placed, source_form, row) * size;
+        if (placed->where.inner_stride == 1) {
+            memcpy(to, from, (size_t)(width * size));
+            continue;
+        }
+        for (int64_t i = 0; i < width; i++)
+            store_bits(to, dtype, i * target_stride, load_bits(from, dtype, i * source_stride));
     }
 }
 
-static void scatter(placement *p, const char *values) {
-    const int64_t size = rms_dtype_size(p->dtype);
-    for (int64_t row = 0; row < rows_in(p); row++) {
-        copy_row(p, (char *)p->image + row_start(p, row) * size, p->strides[3],
-                 values + row * p->shape.dims[3] * size, 1);
-    }
-}
+/* --- Placing --- */
 
-static void gather(const placement *p, const char *image, char *values) {
-    const int64_t size = rms_dtype_size(p->dtype);
-    for (int64_t row = 0; row < rows_in(p); row++) {
-        copy_row(p, values + row * p->shape.dims[3] * size, 1, image + row_start(p, row) * size,
-                 p->strides[3]);
-    }
-}
-
-/* Host memory that ends at a page which cannot be read. Untouched pages cost nothing. */
-static rms_status map_fenced(rms_device *device, int64_t count, placement *p, rms_tensor **tensor) {
-    const size_t bytes = (size_t)(count * rms_dtype_size(p->dtype));
-    const size_t usable = (bytes / FENCE + 1) * FENCE;
-    char *start = mmap(NULL, usable + FENCE, PROT_READ | PROT_WRITE,
+/* Makes host memory that ends at a page which cannot be read, so that a read past its end crashes.
+ * Pages that are never touched cost nothing, so it may be far larger than the machine's memory. */
+static rms_status map_with_fence(rms_device *device, int64_t elements, placement *placed,
+                                 rms_tensor **memory) {
+    const size_t bytes = (size_t)(elements * rms_dtype_size(placed->dtype));
+    const size_t usable_bytes = (bytes / FENCE_BYTES + 1) * FENCE_BYTES;
+    char *start = mmap(NULL, usable_bytes + FENCE_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start != MAP_FAILED) {
-        p->mapping = start;
-        p->mapped_bytes = usable + FENCE;
+        placed->mapping = start;
+        placed->mapped_bytes = usable_bytes + FENCE_BYTES;
     }
-    if (!p->mapping || mprotect(start + usable, FENCE, PROT_NONE) != 0)
-        return rms_set_error(RMS_ERROR_UNSUPPORTED, "cannot map %zu bytes", usable);
+    if (!placed->mapping || mprotect(start + usable_bytes, FENCE_BYTES, PROT_NONE) != 0)
+        return FAIL(RMS_ERROR_UNSUPPORTED, "the system refused to map %zu bytes", usable_bytes);
     const rms_external external = {.size = sizeof external,
-                                   .location = {RMS_MEMORY_HOST, 0},
-                                   .buffer = {start + usable - bytes, 0},
-                                   .dtype = p->dtype,
-                                   .shape = RMS_SHAPE(count)};
-    return rms_tensor_wrap(device, &external, tensor);
+                                   .location.memory = RMS_MEMORY_HOST,
+                                   .buffer.handle = start + usable_bytes - bytes,
+                                   .dtype = placed->dtype,
+                                   .shape = RMS_SHAPE(elements)};
+    return rms_tensor_wrap(device, &external, memory);
 }
 
-static rms_status make_tensors(rms_device *device, arrangement kind, placement *p) {
-    const bool host = rms_device_location(device).memory == RMS_MEMORY_HOST;
-    if (kind == FAR && !host)
-        return rms_set_error(RMS_ERROR_UNSUPPORTED, "only host memory can be mapped sparsely");
-    /* The region of far rows is each row with its guards; the image holds those side by side. */
-    const int64_t pieces = kind == FAR ? rows_in(p) : 1, piece = p->count / pieces;
-    const int64_t span = (pieces - 1) * FAR_STRIDE + piece;
-    int64_t strides[4];
-    memcpy(strides, p->strides, sizeof strides);
-    if (kind == FAR) strides[2] = FAR_STRIDE;
-    const int skipped = is_one_row(p->role) ? 3 : 0;
-
-    rms_tensor *all = NULL;
-    rms_status status = host && (kind == FAR || kind == FENCED)
-                            ? map_fenced(device, span, p, &all)
-                            : rms_tensor_empty(device, p->dtype, RMS_SHAPE(span), &all);
-    if (!status) {
-        status = rms_tensor_view(all, RMS_SHAPE(pieces, piece),
-                                 kind == FAR ? (int64_t[]){FAR_STRIDE, 1} : NULL, 0, &p->region);
+/* Makes the operand's tensor, with this stride on its last outer axis. */
+static rms_status view_operand(const rms_tensor *memory, int64_t row_stride, placement *placed) {
+    const geometry *where = &placed->where;
+    if (where->shape.is_flat) {
+        return rms_tensor_view(memory, RMS_SHAPE(where->width), &where->inner_stride, where->offset,
+                               &placed->tensor);
     }
-    if (!status) {
-        status = rms_tensor_view(all, skipped ? RMS_SHAPE(p->shape.dims[3]) : p->shape,
-                                 strides + skipped, p->offset, &p->tensor);
-    }
-    rms_tensor_release(all);
-    return status;
+    const int64_t *outer = where->shape.outer;
+    const int64_t strides[] = {where->outer_strides[0], where->outer_strides[1], row_stride,
+                               where->inner_stride};
+    return rms_tensor_view(memory, RMS_SHAPE(outer[0], outer[1], outer[2], where->width), strides,
+                           where->offset, &placed->tensor);
 }
 
-rms_status place(rms_device *device, const spec *s, rms_role r, const void *values, placement *p) {
-    *p = (placement){.role = r, .dtype = s->dtypes[r], .first_row = s->first_row};
-    p->shape = is_one_row(r) ? RMS_SHAPE(1, 1, 1, s->width)
-                             : RMS_SHAPE(s->outer[0], s->outer[1], s->outer[2], s->width);
-    choose_strides(s->arranged[r], p);
-    const rms_status status = make_tensors(device, s->arranged[r], p);
-    if (status) return status;
-    p->image = rms_allocate((size_t)p->count, (size_t)rms_dtype_size(p->dtype));
-    if (!p->image) return RMS_ERROR_MEMORY;
-    const uint64_t bits = poison(p->dtype, r);
-    for (int64_t i = 0; i < p->count; i++) store_bits(p->image, p->dtype, i, bits);
-    if (values) scatter(p, values);
-    return rms_tensor_write(p->region, p->image, p->dtype, p->count, NULL);
+/* The region is only the rows with their guards, so the pages between those are never touched. */
+static rms_status make_far_tensors(rms_device *device, placement *placed) {
+    if (rms_device_location(device).memory != RMS_MEMORY_HOST)
+        return FAIL(RMS_ERROR_UNSUPPORTED, "only host memory can be mapped sparsely");
+    const int64_t rows = placed->where.shape.rows, guarded_row = placed->where.region_size / rows;
+    SCOPED(rms_tensor) *memory = NULL;
+    TRY(map_with_fence(device, (rows - 1) * FAR_ROW_STRIDE + guarded_row, placed, &memory));
+    TRY(rms_tensor_view(memory, RMS_SHAPE(rows, guarded_row), (int64_t[]){FAR_ROW_STRIDE, 1}, 0,
+                        &placed->region));
+    return view_operand(memory, FAR_ROW_STRIDE, placed);
 }
 
-/* Names the first element that differs by the row that it is nearest to. */
-static void report_change(const placement *p, const void *after, fault *f) {
-    int64_t at = 0;
-    while (load_bits(p->image, p->dtype, at) == load_bits(after, p->dtype, at)) at++;
-    const int64_t width = p->shape.dims[3], step = p->strides[3] ? p->strides[3] : 1;
-    int64_t row = 0, column = at - p->offset, nearest = INT64_MAX;
-    for (int64_t candidate = 0; candidate < rows_in(p); candidate++) {
-        const int64_t from_start = at - row_start(p, candidate);
-        const int64_t from_middle = llabs(2 * from_start - (width - 1) * step);
-        if (from_middle >= nearest) continue;
-        nearest = from_middle;
-        row = candidate;
-        column = from_start;
-    }
-    const bool inside =
-        rows_in(p) > 0 && column >= 0 && column % step == 0 && column / step < width;
-    const element_name name = p->role == SCRATCH
-                                  ? name_flat_element("scratch", column / step)
-                                  : name_element(p->role, p->first_row + row, column / step);
-    const double now = rms_load(after, p->dtype, at);
-    if (inside) {
-        set_fault(f, CHANGED_INPUT, "the input %s was %.9g and is now %.9g", name.text,
-                  rms_load(p->image, p->dtype, at), now);
+static rms_status make_tensors(rms_device *device, case_layout layout, placement *placed) {
+    if (layout == LAYOUT_FAR_ROWS) return make_far_tensors(device, placed);
+    const int64_t elements = placed->where.region_size;
+    if (layout == LAYOUT_END_OF_MEMORY && rms_device_location(device).memory == RMS_MEMORY_HOST) {
+        TRY(map_with_fence(device, elements, placed, &placed->region));
     } else {
-        set_fault(f, STRAY_WRITE, "wrote %.9g at %s, but the width is %" PRId64, now, name.text,
-                  width);
+        TRY(rms_tensor_empty(device, placed->dtype, RMS_SHAPE(elements), &placed->region));
+    }
+    return view_operand(placed->region, placed->where.outer_strides[OUTER_AXES - 1], placed);
+}
+
+static rms_status write_region(const void *values, placement *placed) {
+    const int64_t elements = placed->where.region_size;
+    placed->image = rms_allocate((size_t)elements, (size_t)rms_dtype_size(placed->dtype));
+    if (!placed->image) return RMS_ERROR_MEMORY;
+    const uint64_t poison = poison_bits(placed->dtype, placed->role);
+    for (int64_t i = 0; i < elements; i++) store_bits(placed->image, placed->dtype, i, poison);
+    if (values) copy_operand(placed, placed->image, AS_IN_REGION, values, PACKED);
+    return rms_tensor_write(placed->region, placed->image, placed->dtype, elements, NULL);
+}
+
+rms_status place_operand(rms_device *device, const case_spec *spec, rms_role role,
+                         const void *values, placement *placed) {
+    const case_layout layout = spec->operands[role].layout;
+    *placed = (placement){.role = role,
+                          .dtype = dtype_of(spec, role),
+                          .where = lay_out(shape_of(spec, role), spec->width, layout)};
+    TRY(make_tensors(device, layout, placed));
+    return write_region(values, placed);
+}
+
+rms_status place_scratch(rms_device *device, int64_t bytes, placement *placed, rms_buffer *buffer) {
+    /* It is placed as one row of f32, since every device can hold that dtype. */
+    const int64_t word_bytes = rms_dtype_size(RMS_F32),
+                  words = (bytes + word_bytes - 1) / word_bytes;
+    const operand_shape one_row = {.outer = {1, 1, 1}, .is_flat = true, .rows = 1};
+    *placed = (placement){.dtype = RMS_F32, .where = lay_out(one_row, words, LAYOUT_PACKED)};
+    TRY(make_tensors(device, LAYOUT_PACKED, placed));
+    *buffer = rms_tensor_buffer(placed->tensor);
+    buffer->offset += words * word_bytes - bytes;
+    return write_region(NULL, placed);
+}
+
+/* --- After the call --- */
+
+static rms_status read_region(const placement *placed, char **contents) {
+    const int64_t elements = placed->where.region_size;
+    *contents = rms_allocate((size_t)elements, (size_t)rms_dtype_size(placed->dtype));
+    if (!*contents) return RMS_ERROR_MEMORY;
+    return rms_tensor_read(placed->region, *contents, placed->dtype, elements, NULL);
+}
+
+/* Reports the first element in which the region's contents differ from the image. */
+static void compare_with_image(const placement *placed, const void *contents,
+                               backend_fault *fault) {
+    const rms_dtype dtype = placed->dtype;
+    const size_t bytes = (size_t)(placed->where.region_size * rms_dtype_size(dtype));
+    if (memcmp(placed->image, contents, bytes) == 0) return;
+    int64_t place = 0;
+    while (load_bits(placed->image, dtype, place) == load_bits(contents, dtype, place)) place++;
+
+    const nearest_element nearest = find_nearest_element(&placed->where, place);
+    const int64_t row = placed->where.shape.first_row + nearest.row;
+    const element_name name = placed->role ? name_element(placed->role, row, nearest.column)
+                                           : name_flat_element("scratch", nearest.column);
+    const double now = rms_load(contents, dtype, place);
+    if (nearest.is_exact) {
+        set_fault(fault, FAULT_CHANGED_INPUT, "the input %s was %.9g and is now %.9g", name.text,
+                  rms_load(placed->image, dtype, place), now);
+    } else {
+        set_fault(fault, FAULT_STRAY_WRITE, "it wrote %.9g at %s, but the width is %" PRId64, now,
+                  name.text, placed->where.width);
     }
 }
 
-rms_status collect(placement *p, void *values, fault *f) {
-    const size_t size = (size_t)rms_dtype_size(p->dtype);
-    void *after = rms_allocate((size_t)p->count, size);
-    if (!after) return RMS_ERROR_MEMORY;
-    const rms_status status = rms_tensor_read(p->region, after, p->dtype, p->count, NULL);
-    if (!status && values) {
-        gather(p, after, values);
-        scatter(p, values);
-    }
-    if (!status && memcmp(p->image, after, (size_t)p->count * size) != 0)
-        report_change(p, after, f);
-    rms_free(after);
-    return status;
+rms_status check_unchanged(const placement *placed, backend_fault *fault) {
+    SCOPED(char) *contents = NULL;
+    TRY(read_region(placed, &contents));
+    compare_with_image(placed, contents, fault);
+    return RMS_OK;
 }
 
-void release_placement(placement *p) {
-    rms_tensor_release(p->tensor);
-    rms_tensor_release(p->region);
-    rms_free(p->image);
-    if (p->mapping) munmap(p->mapping, p->mapped_bytes);
-    *p = (placement){0};
+rms_status read_back(placement *placed, void *values, backend_fault *fault) {
+    SCOPED(char) *contents = NULL;
+    TRY(read_region(placed, &contents));
+    if (values) copy_operand(placed, values, PACKED, contents, AS_IN_REGION);
+    /* The operand may hold anything now, so only a guard can still differ after this. */
+    copy_operand(placed, placed->image, AS_IN_REGION, contents, AS_IN_REGION);
+    compare_with_image(placed, contents, fault);
+    return RMS_OK;
+}
+
+void release_placement(placement *placed) {
+    rms_tensor_release(placed->tensor);
+    rms_tensor_release(placed->region);
+    rms_free(placed->image);
+    if (placed->mapping) munmap(placed->mapping, placed->mapped_bytes);
+    *placed = (placement){0};
 }

@@ -1,64 +1,69 @@
-/* The cap on dweight's blocks shows only past 2^23 elements. Rows that overlap take little memory,
- * and only cpu's bits can judge so many in good time. */
-#include "check/conform/contract/contract.h"
+#include "check/conform/contract/dweight_blocks.h"
 
-enum { ROW_STEP = 8 };
+#include "check/cases/inputs.h"
+#include "check/cases/role_tensors.h"
+#include "check/conform/fingerprints.h"
+#include "check/conform/same_bits.h"
+#include "common/scoped.h"
+#include "common/status.h"
 
-static rms_status dweight_on(rms_device *device, const spec *flat, const arrays *inputs,
-                             rms_shape shape, int groups, void *values) {
-    enum { X, DY, WEIGHT, X_ROWS, DY_ROWS, DWEIGHT, TENSORS };
-    const int64_t width = shape.dims[1], strides[] = {ROW_STEP, 1};
-    rms_tensor *made[TENSORS] = {0};
-    rms_status status = RMS_OK;
-    for (int i = X; i <= DY && !status; i++) {
-        status = rms_tensor_empty(device, flat->dtypes[RMS_X], RMS_SHAPE(flat->width), &made[i]);
-        if (!status)
-            status = rms_tensor_write(made[i], inputs->of[i == X ? RMS_X : RMS_DY],
-                                      flat->dtypes[RMS_X], flat->width, NULL);
-        if (!status) status = rms_tensor_view(made[i], shape, strides, 0, &made[X_ROWS + i]);
-    }
-    if (!status) status = rms_tensor_view(made[X], RMS_SHAPE(width), NULL, 0, &made[WEIGHT]);
-    if (!status) status = rms_tensor_empty(device, RMS_F32, RMS_SHAPE(width), &made[DWEIGHT]);
-    rms_backward_args args =
-        rms_backward_defaults(made[X_ROWS], made[WEIGHT], made[DY_ROWS], NULL, made[DWEIGHT]);
-    args.groups = groups;
-    if (!status) status = rms_backward(&args);
-    if (!status) status = rms_tensor_read(made[DWEIGHT], values, RMS_F32, width, NULL);
-    for (int i = 0; i < TENSORS; i++) rms_tensor_release(made[i]);
-    return status;
+/* Each row starts this many elements after the one before. */
+enum { ROW_STRIDE = 8 };
+
+/* x and dy are each one long row of values, which the call sees as many rows that overlap. */
+typedef struct overlapping_rows {
+    case_spec call;      /* Its only output is dweight. */
+    case_spec long_rows; /* This describes `values`. */
+    host_arrays values;
+} overlapping_rows;
+
+static void release_overlapping_rows(overlapping_rows *rows) { release_host_arrays(&rows->values); }
+
+/* Gives a view of the values of `role`, which owns their copy on the device. */
+static rms_status upload_rows(rms_device *device, const overlapping_rows *rows, rms_role role,
+                              rms_tensor **view) {
+    const rms_dtype dtype = dtype_of(&rows->long_rows, role);
+    const int64_t length = rows->long_rows.width;
+    SCOPED(rms_tensor) *long_row = NULL;
+    TRY(rms_tensor_empty(device, dtype, RMS_SHAPE(length), &long_row));
+    TRY(rms_tensor_write(long_row, rows->values.of[role], dtype, length, NULL));
+    return rms_tensor_view(long_row, RMS_SHAPE(row_count(&rows->call), rows->call.width),
+                           (int64_t[]){ROW_STRIDE, 1}, 0, view);
 }
 
-static rms_status compare_dweights(subject *it, rms_shape shape, int groups) {
-    const int64_t width = shape.dims[1];
-    const spec flat = backward_spec(it->dtype, 1, shape.dims[0] * ROW_STEP + width);
-    const spec row = {.outer = {1, 1, 1}, .width = width, .dtypes[RMS_DWEIGHT] = RMS_F32};
-    if (it->dtype == RMS_F64) return RMS_ERROR_UNSUPPORTED; /* its bits are not specified */
-    arrays inputs = {0}, theirs = {0}, cpus = {0};
-    rms_status status = draw_inputs(&flat, &inputs);
-    if (!status) status = allocate_array(&row, RMS_DWEIGHT, &theirs);
-    if (!status) status = allocate_array(&row, RMS_DWEIGHT, &cpus);
-    if (!status)
-        status = dweight_on(it->device, &flat, &inputs, shape, groups, theirs.of[RMS_DWEIGHT]);
-    if (!status) status = dweight_on(it->cpu, &flat, &inputs, shape, groups, cpus.of[RMS_DWEIGHT]);
-    if (!status) expect_same(&row, &cpus, &theirs, OTHER_BITS, "here, not on cpu", &it->fault);
-    for (int i = 0; i < width && !status; i++)
-        it->hash = mix_bits(it->hash + canonical_bits(theirs.of[RMS_DWEIGHT], RMS_F32, i) + 1);
-    free_arrays(&inputs);
-    free_arrays(&theirs);
-    free_arrays(&cpus);
-    return status;
+static rms_status compute_dweight(rms_device *device, const overlapping_rows *rows,
+                                  host_arrays *outputs) {
+    const int64_t width = rows->call.width;
+    SCOPED(role_tensors) tensors = {0};
+    TRY(upload_rows(device, rows, RMS_X, &tensors.of[RMS_X]));
+    TRY(upload_rows(device, rows, RMS_DY, &tensors.of[RMS_DY]));
+    /* dweight does not depend on the weight, so the first row of x serves as that. */
+    TRY(rms_tensor_view(tensors.of[RMS_X], RMS_SHAPE(width), NULL, 0, &tensors.of[RMS_WEIGHT]));
+    TRY(rms_tensor_empty(device, RMS_F32, RMS_SHAPE(width), &tensors.of[RMS_DWEIGHT]));
+
+    norm_call call = call_of_case(&rows->call);
+    EACH_ROLE (role) call.tensors[role] = tensors.of[role];
+    TRY(rms_call_run(&call));
+    TRY(allocate_array(&rows->call, RMS_DWEIGHT, outputs));
+    return rms_tensor_read(tensors.of[RMS_DWEIGHT], outputs->of[RMS_DWEIGHT], RMS_F32, width, NULL);
 }
 
-rms_status test_dweight_cap(subject *it, int width) {
-    return compare_dweights(it,
-                            RMS_SHAPE(width < 4096    ? 33600
-                                      : width == 4096 ? 4200
-                                                      : 2100,
-                                      width),
-                            1);
-}
+rms_status check_dweight_blocks(test_subject *subject, const contract_settings *settings) {
+    const rms_dtype dtype = subject->dtype;
+    if (!subject->cpu || dtype == RMS_F64) return RMS_ERROR_UNSUPPORTED; /* No bits are promised. */
+    const case_spec backward = simple_case(RMS_BACKWARD, dtype, settings->rows, settings->width);
+    const int64_t length = settings->rows * ROW_STRIDE + settings->width;
+    SCOPED(overlapping_rows)
+    rows = {.call = with_groups(without_operand(backward, RMS_DX), settings->groups),
+            .long_rows = without_affine(simple_case(RMS_BACKWARD, dtype, 1, length))};
+    TRY(draw_inputs(&rows.long_rows, &rows.values));
 
-/* The cap follows a group's width. The whole row's would give larger blocks here. */
-rms_status test_cap_of_groups(subject *it, int groups) {
-    return compare_dweights(it, RMS_SHAPE(2100, 257L * groups), groups);
+    SCOPED(host_arrays) from_subject = {0};
+    SCOPED(host_arrays) from_cpu = {0};
+    TRY(compute_dweight(subject->device, &rows, &from_subject));
+    TRY(compute_dweight(subject->cpu, &rows, &from_cpu));
+    require_same_bits(&rows.call, &from_subject, &from_cpu, "cpu", FAULT_OTHER_BITS,
+                      &subject->fault);
+    subject->output_hash = hash_outputs(&rows.call, &from_subject);
+    return RMS_OK;
 }

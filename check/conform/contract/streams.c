@@ -1,222 +1,232 @@
-/* What slots do with a stream. A held stream makes that certain: whatever happens while it is held
- * did not wait for it. A timer ends each hold, since a slot may rightly or wrongly wait. */
-#include <errno.h>
-#include <pthread.h>
-#include <semaphore.h>
-#include <stdatomic.h>
-#include <time.h>
+#include "check/conform/contract/streams.h"
 
-#include "check/conform/contract/contract.h"
+#include "check/cases/inputs.h"
+#include "check/conform/contract/timed_hold.h"
+#include "check/conform/same_bits.h"
+#include "check/trial/trial.h"
+#include "common/scoped.h"
+#include "common/status.h"
 
+/* How long a stream is held, in milliseconds. */
 enum {
-    AMPLE_MS = 5000, /* for what must not wait */
-    BRIEF_MS = 100   /* for what must */
+    /* This is for a slot that must not wait. Only a faulty one takes that long, so it is ample. */
+    HOLD_AGAINST_WAITING = 5000,
+    /* This is for a slot that must wait. Every right one takes that long, so it is brief. */
+    HOLD_FOR_WAITING = 100,
+    /* These are for steps that may wait or not, and that can show a fault only if they do not. */
+    HOLD_FOR_READING = 500,
+    HOLD_FOR_ALLOCATING = 1000
 };
 
-/* A small call that is ready to be queued, and a stream for it. */
-typedef struct scene {
-    subject *it;
-    void *stream;
-    spec spec;
-    arrays inputs, expected, outputs;
-    trial trial;
+/* Work on a small case that is ready to be queued. A copy goes from x to y, and a fill goes to y.
+ */
+typedef struct stream_test {
+    test_subject *subject;
+    queued_work work;
+    void *stream; /* This is one of the subject's, or NULL if the work is on the other device. */
+    case_spec spec;
+    case_trial trial;
+    host_arrays inputs, outputs;
+    host_arrays unheld_outputs; /* These come from the same work with no hold. */
+    timed_hold hold;
+} stream_test;
 
-    void *hold;
-    atomic_long patience; /* in ms. Each post to `changed` starts the timer anew */
-    pthread_t timer;
-    sem_t changed;
-    bool has_timer;
-    atomic_bool is_held;
-} scene;
-
-static void *release_in_time(void *user) {
-    scene *s = user;
-    struct timespec end;
-    do {
-        clock_gettime(CLOCK_REALTIME, &end);
-        const long nanoseconds = end.tv_nsec + s->patience * 1000000;
-        end = (struct timespec){end.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    } while (sem_timedwait(&s->changed, &end) == 0 || errno == EINTR);
-    s->is_held = false;
-    s->it->slots->release_hold(s->it->state, s->hold);
-    return NULL;
+static void release_stream_test(stream_test *test) {
+    if (!test->subject) return;
+    end_hold(&test->hold);
+    rms_stream_destroy(test->subject->device, test->stream);
+    (void)rms_device_synchronize(test->subject->device, NULL);
+    release_case_trial(&test->trial);
+    release_host_arrays(&test->inputs);
+    release_host_arrays(&test->outputs);
+    release_host_arrays(&test->unheld_outputs);
 }
 
-static rms_status hold(scene *s, void *stream, long milliseconds) {
-    rms_error error = {""};
-    TRY(slot_status(s->it->slots->hold_stream(s->it->state, stream, &s->hold, &error), &error));
-    s->patience = milliseconds;
-    s->is_held = true;
-    sem_init(&s->changed, 0, 0);
-    s->has_timer = pthread_create(&s->timer, NULL, release_in_time, s) == 0;
-    if (s->has_timer) return RMS_OK;
-    s->it->slots->release_hold(s->it->state, s->hold);
-    return rms_set_error(RMS_ERROR_UNSUPPORTED, "cannot start a thread");
+static rms_tensor *tensor_of(const stream_test *test, rms_role role) {
+    return test->trial.operands[role].tensor;
 }
 
-static void end_hold_in(scene *s, long milliseconds) {
-    s->patience = milliseconds;
-    sem_post(&s->changed);
-}
-
-static void end_hold(scene *s) {
-    if (!s->has_timer) return;
-    end_hold_in(s, 0);
-    pthread_join(s->timer, NULL);
-    sem_destroy(&s->changed);
-    s->has_timer = false;
-}
-
-static void end_scene(scene *s) {
-    end_hold(s);
-    rms_stream_destroy(s->it->device, s->stream);
-    (void)rms_device_synchronize(s->it->device, NULL);
-    release_trial(&s->trial);
-    free_arrays(&s->inputs);
-    free_arrays(&s->expected);
-    free_arrays(&s->outputs);
-}
-
-#define SCENE __attribute__((cleanup(end_scene))) scene
-
-static rms_status queue(scene *s, int queued) {
-    rms_tensor *y = s->trial.placed[RMS_Y].tensor;
-    s->trial.args.stream = s->stream;
-    if (queued == QUEUED_COPY) return rms_tensor_copy(y, s->trial.placed[RMS_X].tensor, s->stream);
-    if (queued != QUEUED_FILL) return rms_run(&s->trial.args);
-    const rms_copy copy = {.size = sizeof copy,
+static rms_status queue_fill(const test_subject *subject, rms_tensor *target, void *stream) {
+    const rms_copy fill = {.size = sizeof fill,
                            .rank = 1,
-                           .shape = {rms_tensor_count(y)},
-                           .target = {rms_tensor_buffer(y), rms_tensor_dtype(y), {1}},
-                           .stream = s->stream};
+                           .shape = {rms_tensor_count(target)},
+                           .target = {.buffer = rms_tensor_buffer(target),
+                                      .dtype = rms_tensor_dtype(target),
+                                      .strides = {1}},
+                           .stream = stream};
     rms_error error = {""};
-    return slot_status(s->it->slots->fill(s->it->state, &copy, 1, &error), &error);
+    return slot_status(subject->slots->fill(subject->state, &fill, 1, &error), &error);
 }
 
-/* Runs it once unhindered, for its result, and because a first call may load code or allocate. */
-static rms_status begin(scene *s, rms_device *device, int queued) {
-    s->spec = small_spec(s->it, queued & QUEUED_BACKWARD ? RMS_BACKWARD : RMS_FORWARD, 1);
-    if (queued & WITHOUT_WEIGHT) s->spec = without_affine(s->spec);
-    if (device == s->it->device) TRY(rms_stream_create(device, &s->stream));
-    TRY(draw_inputs(&s->spec, &s->inputs));
-    TRY(begin_trial(&s->trial, device, &s->spec, &s->inputs, &s->expected));
-    TRY(queue(s, queued));
-    TRY(rms_device_synchronize(device, s->stream));
-    TRY(collect_trial(&s->trial, &s->expected, &s->it->fault));
-    release_trial(&s->trial);
-    return begin_trial(&s->trial, device, &s->spec, &s->inputs, &s->outputs);
-}
-
-/* `when` says what may have spoiled the output. */
-static rms_status finish(scene *s, const char *when) {
-    end_hold(s);
-    TRY(rms_device_synchronize(s->it->device, s->stream));
-    TRY(collect_trial(&s->trial, &s->outputs, &s->it->fault));
-    expect_same(&s->spec, &s->expected, &s->outputs, OUT_OF_TURN, when, &s->it->fault);
-    return RMS_OK;
-}
-
-rms_status test_queuing(subject *it, int queued) {
-    if (queued == QUEUED_FILL && !it->slots->fill) return RMS_OK;
-    SCENE s = {.it = it};
-    TRY(begin(&s, it->device, queued));
-    TRY(hold(&s, s.stream, AMPLE_MS));
-    TRY(queue(&s, queued));
-    if (!s.is_held) set_fault(&it->fault, WAITED, "it returned only when its stream was released");
-    end_hold_in(&s, 5L * BRIEF_MS);
-    fault change = {0};
-    EACH_OUTPUT (r) {
-        if (s.spec.dtypes[r]) TRY(collect(&s.trial.placed[r], NULL, &change));
+static rms_status queue_work(stream_test *test, void *stream) {
+    switch (test->work) {
+    case QUEUE_COPY: return rms_tensor_copy(tensor_of(test, RMS_Y), tensor_of(test, RMS_X), stream);
+    case QUEUE_FILL: return queue_fill(test->subject, tensor_of(test, RMS_Y), stream);
+    case QUEUE_CALL: break;
     }
-    if (change.kind && s.is_held)
-        set_fault(&it->fault, OUT_OF_TURN, "an output was written while its stream was held");
-    return finish(&s, "after a hold");
+    test->trial.call.stream = stream;
+    return rms_call_run(&test->trial.call);
 }
 
-/* A GPU may put a stream in the same hardware queue as the default one, but not each of three. */
-rms_status test_own_stream(subject *it, int tries) {
-    SCENE s = {.it = it};
-    TRY(begin(&s, it->device, QUEUED_FORWARD));
-    TRY(hold(&s, NULL, AMPLE_MS / 3));
-    TRY(queue(&s, QUEUED_FORWARD));
-    TRY(rms_device_synchronize(it->device, s.stream));
-    if (s.is_held) return RMS_OK;
-    end_hold(&s);
-    if (tries > 1) return test_own_stream(it, tries - 1);
-    set_fault(&it->fault, OUT_OF_TURN, "work on the caller's stream waited for the default one");
+/* Does the work once with no hold, and then places fresh operands. That first run gives the result
+ * to compare with, and lets the backend load code or allocate, for which it may wait. */
+static rms_status begin_test(stream_test *test, test_subject *subject,
+                             const contract_settings *settings) {
+    test->subject = subject;
+    test->work = settings->work;
+    test->spec = small_case(subject, settings->direction, 1);
+    if (settings->without_affine) test->spec = without_affine(test->spec);
+    rms_device *device = settings->on_two_devices ? subject->other : subject->device;
+    if (!settings->on_two_devices) TRY(rms_stream_create(device, &test->stream));
+
+    TRY(draw_inputs(&test->spec, &test->inputs));
+    TRY(begin_trial(&test->trial, device, &test->spec, &test->inputs));
+    TRY(queue_work(test, test->stream));
+    TRY(rms_device_synchronize(device, test->stream));
+    TRY(collect_trial(&test->trial, &test->unheld_outputs, &subject->fault));
+    release_case_trial(&test->trial);
+    return begin_trial(&test->trial, device, &test->spec, &test->inputs);
+}
+
+static rms_status hold_and_queue(stream_test *test, void *stream, long milliseconds) {
+    TRY(begin_hold(&test->hold, test->subject, stream, milliseconds));
+    return queue_work(test, stream);
+}
+
+/* `unheld_run` describes the first run, by what it lacked. */
+static void compare_with_unheld(stream_test *test, const char *unheld_run) {
+    require_same_bits(&test->spec, &test->outputs, &test->unheld_outputs, unheld_run,
+                      FAULT_OUT_OF_STREAM_ORDER, &test->subject->fault);
+}
+
+static rms_status finish_test(stream_test *test, const char *unheld_run) {
+    end_hold(&test->hold);
+    TRY(rms_device_synchronize(test->subject->device, test->stream));
+    TRY(collect_trial(&test->trial, &test->outputs, &test->subject->fault));
+    compare_with_unheld(test, unheld_run);
     return RMS_OK;
 }
 
-rms_status test_upload_order(subject *it, int unused) {
-    (void)unused;
-    SCENE s = {.it = it};
-    TRY(begin(&s, it->device, QUEUED_COPY));
-    TRY(hold(&s, s.stream, BRIEF_MS));
-    TRY(queue(&s, QUEUED_COPY));
+rms_status check_queuing(test_subject *subject, const contract_settings *settings) {
+    if (settings->work == QUEUE_FILL && !subject->slots->fill) return RMS_OK;
+    SCOPED(stream_test) test = {0};
+    TRY(begin_test(&test, subject, settings));
+    TRY(hold_and_queue(&test, test.stream, HOLD_AGAINST_WAITING));
+    if (!is_still_held(&test.hold)) {
+        set_fault(&subject->fault, FAULT_WAITS_FOR_STREAM,
+                  "the slot returned only when its stream was released");
+    }
+
+    /* These reads use the default stream, and so see the outputs while the work is still held. */
+    end_hold_in(&test.hold, HOLD_FOR_READING);
+    backend_fault change = {0};
+    EACH_CASE_OUTPUT (role, &test.spec) TRY(check_unchanged(&test.trial.operands[role], &change));
+    if (change.kind && is_still_held(&test.hold)) {
+        set_fault(&subject->fault, FAULT_OUT_OF_STREAM_ORDER,
+                  "an output was written while its stream was held");
+    }
+    return finish_test(&test, "the same work with no hold");
+}
+
+/* A GPU may put a stream into the same hardware queue as the default one, but not each of three. So
+ * this tries again with a new stream, while the earlier ones still exist and keep their queues. */
+enum { STREAMS_TO_TRY = 3 };
+
+static rms_status try_own_streams(test_subject *subject, const contract_settings *settings,
+                                  int tries_left) {
+    SCOPED(stream_test) test = {0};
+    TRY(begin_test(&test, subject, settings));
+    TRY(begin_hold(&test.hold, subject, NULL, HOLD_AGAINST_WAITING / STREAMS_TO_TRY));
+    TRY(queue_work(&test, test.stream));
+    TRY(rms_device_synchronize(subject->device, test.stream));
+    if (is_still_held(&test.hold)) return RMS_OK;
+    end_hold(&test.hold);
+    if (tries_left > 1) return try_own_streams(subject, settings, tries_left - 1);
+    set_fault(&subject->fault, FAULT_OUT_OF_STREAM_ORDER,
+              "work on the caller's stream waited for the default one");
+    return RMS_OK;
+}
+
+rms_status check_own_stream(test_subject *subject, const contract_settings *settings) {
+    return try_own_streams(subject, settings, STREAMS_TO_TRY);
+}
+
+static rms_status upload_first_of_x(const stream_test *test, const void *element) {
+    const test_subject *subject = test->subject;
     rms_error error = {""};
-    const rms_buffer x = rms_tensor_buffer(s.trial.placed[RMS_X].tensor);
-    const int64_t bytes = rms_dtype_size(it->dtype);
-    TRY(slot_status(it->slots->upload(it->state, x, &(double){0}, bytes, s.stream, &error),
-                    &error));
-    end_hold(&s);
-    TRY(rms_device_synchronize(it->device, s.stream));
-    TRY(slot_status(it->slots->upload(it->state, x, s.inputs.of[RMS_X], bytes, s.stream, &error),
-                    &error));
-    return finish(&s, "in a copy that an upload follows");
+    return slot_status(subject->slots->upload(subject->state,
+                                              rms_tensor_buffer(tensor_of(test, RMS_X)), element,
+                                              rms_dtype_size(subject->dtype), test->stream, &error),
+                       &error);
 }
 
-rms_status test_download_order(subject *it, int unused) {
-    (void)unused;
-    SCENE s = {.it = it};
-    TRY(begin(&s, it->device, QUEUED_COPY));
-    TRY(hold(&s, s.stream, BRIEF_MS));
-    TRY(queue(&s, QUEUED_COPY));
-    TRY(rms_tensor_read(s.trial.placed[RMS_Y].tensor, s.outputs.of[RMS_Y], it->dtype,
-                        count_of(&s.spec, RMS_Y), s.stream));
-    expect_same(&s.spec, &s.expected, &s.outputs, OUT_OF_TURN, "in a download that follows a copy",
-                &it->fault);
+rms_status check_upload_order(test_subject *subject, const contract_settings *settings) {
+    SCOPED(stream_test) test = {0};
+    TRY(begin_test(&test, subject, settings));
+    TRY(hold_and_queue(&test, test.stream, HOLD_FOR_WAITING));
+    /* If this upload overtakes the copy, the zero arrives in y. */
+    const double zero = 0;
+    TRY(upload_first_of_x(&test, &zero));
+    end_hold(&test.hold);
+    TRY(rms_device_synchronize(subject->device, test.stream));
+    /* This restores x, which would otherwise count as a changed input. */
+    TRY(upload_first_of_x(&test, test.inputs.of[RMS_X]));
+    return finish_test(&test, "the same copy with no later upload to its source");
+}
+
+rms_status check_download_order(test_subject *subject, const contract_settings *settings) {
+    SCOPED(stream_test) test = {0};
+    TRY(begin_test(&test, subject, settings));
+    TRY(allocate_array(&test.spec, RMS_Y, &test.outputs));
+    TRY(hold_and_queue(&test, test.stream, HOLD_FOR_WAITING));
+    TRY(rms_tensor_read(tensor_of(&test, RMS_Y), test.outputs.of[RMS_Y], subject->dtype,
+                        shape_of(&test.spec, RMS_Y).elements, test.stream));
+    compare_with_unheld(&test, "a download after the copy has finished");
     return RMS_OK;
 }
 
-rms_status test_synchronize(subject *it, int on_default_stream) {
-    SCENE s = {.it = it};
-    TRY(begin(&s, it->device, QUEUED_COPY));
-    void *stream = on_default_stream ? NULL : s.stream;
-    TRY(hold(&s, stream, BRIEF_MS));
-    TRY(rms_tensor_copy(s.trial.placed[RMS_Y].tensor, s.trial.placed[RMS_X].tensor, stream));
-    TRY(rms_device_synchronize(it->device, stream));
-    if (s.is_held) set_fault(&it->fault, OUT_OF_TURN, "it returned while its stream was held");
+rms_status check_synchronize(test_subject *subject, const contract_settings *settings) {
+    SCOPED(stream_test) test = {0};
+    TRY(begin_test(&test, subject, settings));
+    void *stream = settings->on_default_stream ? NULL : test.stream;
+    TRY(hold_and_queue(&test, stream, HOLD_FOR_WAITING));
+    TRY(rms_device_synchronize(subject->device, stream));
+    if (is_still_held(&test.hold)) {
+        set_fault(&subject->fault, FAULT_OUT_OF_STREAM_ORDER,
+                  "synchronize returned while its stream was held");
+    }
     return RMS_OK;
 }
 
-rms_status test_early_free(subject *it, int unused) {
-    (void)unused;
-    SCENE s = {.it = it};
-    TRY(begin(&s, it->device, QUEUED_FORWARD));
-    TRY(hold(&s, s.stream, 10L * BRIEF_MS));
-    TRY(queue(&s, QUEUED_FORWARD));
-    release_placement(&s.trial.placed[RMS_X]);
-    /* These have the size of what was freed, and are filled with poison. */
-    placement successors[8] = {0};
+rms_status check_early_free(test_subject *subject, const contract_settings *settings) {
+    SCOPED(stream_test) test = {0};
+    TRY(begin_test(&test, subject, settings));
+    TRY(hold_and_queue(&test, test.stream, HOLD_FOR_ALLOCATING));
+    release_placement(&test.trial.operands[RMS_X]);
+
+    /* These have the size of the freed x, so one may get its memory, and fill that with poison. */
+    enum { SUCCESSORS = 8 };
+    placement successors[SUCCESSORS] = {0};
     rms_status status = RMS_OK;
-    for (int i = 0; i < LENGTH(successors) && !status; i++)
-        status = place(it->device, &s.spec, RMS_X, NULL, &successors[i]);
-    if (!status) status = finish(&s, "if x is freed while the call is queued");
-    for (int i = 0; i < LENGTH(successors); i++) release_placement(&successors[i]);
+    for (int i = 0; i < SUCCESSORS && !status; i++)
+        status = place_operand(subject->device, &test.spec, RMS_X, NULL, &successors[i]);
+    if (!status) status = finish_test(&test, "the same call with an x that is not freed early");
+    for (int i = 0; i < SUCCESSORS; i++) release_placement(&successors[i]);
     return status;
 }
 
-rms_status test_own_queues(subject *it, int unused) {
-    (void)unused;
-    if (!(rms_device_get_info(it->other)->features & rms_dtype_feature(it->dtype)))
+rms_status check_separate_queues(test_subject *subject, const contract_settings *settings) {
+    if (!(rms_device_get_info(subject->other)->features & rms_dtype_feature(subject->dtype)))
         return RMS_ERROR_UNSUPPORTED;
-    SCENE s = {.it = it};
-    TRY(begin(&s, it->other, QUEUED_FORWARD));
-    TRY(hold(&s, NULL, AMPLE_MS));
-    TRY(queue(&s, QUEUED_FORWARD));
-    TRY(rms_device_synchronize(it->other, NULL));
-    if (!s.is_held)
-        set_fault(&it->fault, WAITED, "%s waited for the default stream of %s",
-                  rms_device_name(it->other), rms_device_name(it->device));
-    return finish(&s, "beside a held device");
+    SCOPED(stream_test) test = {0};
+    TRY(begin_test(&test, subject, settings));
+    /* The hold is on the subject's default stream, and the work on that of the other device. */
+    TRY(begin_hold(&test.hold, subject, NULL, HOLD_AGAINST_WAITING));
+    TRY(queue_work(&test, NULL));
+    TRY(rms_device_synchronize(subject->other, NULL));
+    if (!is_still_held(&test.hold)) {
+        set_fault(&subject->fault, FAULT_WAITS_FOR_STREAM, "%s waited for the default stream of %s",
+                  rms_device_name(subject->other), rms_device_name(subject->device));
+    }
+    return finish_test(&test, "the same call while no device is held");
 }

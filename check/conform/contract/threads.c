@@ -1,126 +1,142 @@
-/* Many calls: side by side on threads, and one after another. */
-#include <malloc.h>
+#include "check/conform/contract/threads.h"
+
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 
-#include "check/conform/contract/contract.h"
+#include "check/cases/inputs.h"
+#include "check/conform/same_bits.h"
+#include "check/length.h"
+#include "check/trial/trial.h"
+#include "common/private_api.h"
+#include "common/scoped.h"
+#include "common/status.h"
 
-enum { THREADS = 6, CALLS = 100 };
+enum { CALLS_PER_THREAD = 100 };
 
-/* Each call builds on the one before, so that one that is lost or spoiled shows at the end. */
-static spec cumulative_spec(const subject *it, rms_direction direction, uint32_t seed) {
-    spec s = small_spec(it, direction, seed);
-    s.over[RMS_Y] = RMS_X;
-    s.options[RMS_ACCUMULATE] = direction == RMS_BACKWARD;
-    return s;
-}
+/* What each thread does. The device and the stream differ only where the backend has another. */
+static const struct thread_plan {
+    rms_direction direction;
+    bool has_own_scratch, on_other_device, has_own_stream;
+} plans[] = {
+    {.direction = RMS_FORWARD},
+    {.direction = RMS_BACKWARD, .has_own_scratch = true},
+    {.direction = RMS_FORWARD, .on_other_device = true},
+    {.direction = RMS_BACKWARD, .on_other_device = true},
+    {.direction = RMS_FORWARD, .has_own_stream = true},
+    {.direction = RMS_BACKWARD, .has_own_stream = true},
+};
+enum { THREADS = LENGTH(plans) };
 
+typedef struct calls_result {
+    host_arrays outputs;
+    backend_fault fault; /* This holds the error message too, since that is local to a thread. */
+    bool was_refused;
+} calls_result;
+
+/* Each worker makes its calls twice: first alone, and then on a thread beside the others. */
 typedef struct worker {
     rms_device *device;
-    spec spec;
-    bool has_stream;
-    atomic_int *absent; /* threads that are not yet ready to start */
-    arrays inputs, outputs;
-    fault fault;
+    case_spec spec;
+    host_arrays inputs;
+    bool has_own_stream;
+    atomic_int *not_ready; /* This counts the threads that cannot start their calls yet. */
+    calls_result alone, together;
 } worker;
 
-static void *work(void *user) {
-    worker *w = user;
-    trial t = {0};
-    rms_status status = begin_trial(&t, w->device, &w->spec, &w->inputs, &w->outputs);
-    if (!status && w->has_stream) status = rms_stream_create(w->device, &t.args.stream);
-    if (w->absent) --*w->absent;
-    while (w->absent && *w->absent > 0) sched_yield();
-    for (int i = 0; i < CALLS && !status; i++) status = rms_run(&t.args);
-    if (!status) status = rms_device_synchronize(w->device, t.args.stream);
-    if (!status) status = collect_trial(&t, &w->outputs, &w->fault);
-    if (status)
-        set_fault(&w->fault, status == RMS_ERROR_UNSUPPORTED ? REFUSED : CALL_FAILED, "%s",
-                  rms_last_error());
-    rms_stream_destroy(w->device, t.args.stream);
-    release_trial(&t);
+typedef struct worker_set {
+    worker *each; /* There are THREADS of these. */
+    atomic_int not_ready;
+} worker_set;
+
+static void release_worker_set(worker_set *workers) {
+    for (int i = 0; workers->each && i < THREADS; i++) {
+        release_host_arrays(&workers->each[i].inputs);
+        release_host_arrays(&workers->each[i].alone.outputs);
+        release_host_arrays(&workers->each[i].together.outputs);
+    }
+    rms_free(workers->each);
+}
+
+static rms_status prepare_worker(const test_subject *subject, bool on_two_devices, int index,
+                                 worker *self) {
+    const struct thread_plan *plan = &plans[index];
+    self->device = on_two_devices && plan->on_other_device ? subject->other : subject->device;
+    self->has_own_stream = plan->has_own_stream && subject->slots->create_stream;
+    self->spec = small_case(subject, plan->direction, (uint32_t)index);
+    self->spec.has_own_scratch = plan->has_own_scratch;
+    /* Each call builds on the one before, so that one which is lost or spoiled shows at the end. */
+    if (plan->direction == RMS_FORWARD) self->spec.operands[RMS_Y].overwrites = RMS_X;
+    if (plan->direction == RMS_BACKWARD) self->spec.options.accumulate = true;
+    return draw_inputs(&self->spec, &self->inputs);
+}
+
+static void wait_for_the_others(atomic_int *not_ready) {
+    atomic_fetch_sub(not_ready, 1);
+    while (atomic_load(not_ready) > 0) sched_yield();
+}
+
+static rms_status repeat_call(const worker *self, case_trial *trial, calls_result *result) {
+    for (int i = 0; i < CALLS_PER_THREAD; i++) TRY(rms_call_run(&trial->call));
+    TRY(rms_device_synchronize(self->device, trial->call.stream));
+    return collect_trial(trial, &result->outputs, &result->fault);
+}
+
+/* `not_ready` is NULL for a worker that runs alone. */
+static void make_calls(const worker *self, atomic_int *not_ready, calls_result *result) {
+    SCOPED(case_trial) trial = {0};
+    rms_status status = begin_trial(&trial, self->device, &self->spec, &self->inputs);
+    if (!status && self->has_own_stream)
+        status = rms_stream_create(self->device, &trial.call.stream);
+    /* Even a thread that has failed must report here, or the others would wait for ever. */
+    if (not_ready) wait_for_the_others(not_ready);
+    if (!status) status = repeat_call(self, &trial, result);
+    if (status) set_fault(&result->fault, FAULT_FAILED_CALL, "%s", rms_last_error());
+    result->was_refused = status == RMS_ERROR_UNSUPPORTED;
+    rms_stream_destroy(self->device, trial.call.stream);
+}
+
+static void *run_on_thread(void *argument) {
+    worker *self = argument;
+    make_calls(self, self->not_ready, &self->together);
     return NULL;
 }
 
-rms_status test_threads(subject *it, int on_both_devices) {
-    worker *alone = rms_allocate(2L * THREADS, sizeof *alone), *together = alone + THREADS;
-    if (!alone) return RMS_ERROR_MEMORY;
-    atomic_int absent = THREADS;
-    rms_status status = RMS_OK;
-    for (int i = 0; i < THREADS && !status; i++) {
-        alone[i] = (worker){.device = on_both_devices && i / 2 % 2 ? it->other : it->device,
-                            .spec = cumulative_spec(it, i % 2, (uint32_t)i),
-                            .has_stream = i >= 4 && it->slots->create_stream};
-        alone[i].spec.own_scratch = i == 1;
-        status = draw_inputs(&alone[i].spec, &alone[i].inputs);
-        together[i] = alone[i];
-        together[i].absent = &absent;
-        if (!status) work(&alone[i]);
-        if (alone[i].fault.kind == REFUSED) status = RMS_ERROR_UNSUPPORTED;
-    }
+static rms_status run_together(worker_set *workers) {
     pthread_t threads[THREADS];
+    atomic_store(&workers->not_ready, THREADS);
     int started = 0;
-    while (!status && started < THREADS &&
-           pthread_create(&threads[started], NULL, work, &together[started]) == 0)
-        started++;
-    absent -= THREADS - started;
-    if (!status && started < THREADS) status = RMS_ERROR_UNSUPPORTED;
+    for (; started < THREADS; started++) {
+        worker *next = &workers->each[started];
+        next->not_ready = &workers->not_ready;
+        if (pthread_create(&threads[started], NULL, run_on_thread, next) != 0) break;
+    }
+    atomic_fetch_sub(&workers->not_ready, THREADS - started);
     for (int i = 0; i < started; i++) pthread_join(threads[i], NULL);
+    return started == THREADS ? RMS_OK : RMS_ERROR_UNSUPPORTED;
+}
+
+static void judge_worker(const worker *self, backend_fault *fault) {
+    if (self->alone.fault.kind) {
+        set_fault(fault, self->alone.fault.kind, "%s", self->alone.fault.detail);
+    } else if (self->together.fault.kind) {
+        set_fault(fault, FAULT_NOT_THREAD_SAFE, "%s", self->together.fault.detail);
+    } else {
+        require_same_bits(&self->spec, &self->together.outputs, &self->alone.outputs,
+                          "the same work without other threads", FAULT_NOT_THREAD_SAFE, fault);
+    }
+}
+
+rms_status check_threads(test_subject *subject, const contract_settings *settings) {
+    SCOPED(worker_set) workers = {.each = rms_allocate(THREADS, sizeof(worker))};
+    if (!workers.each) return RMS_ERROR_MEMORY;
     for (int i = 0; i < THREADS; i++) {
-        if (!status && alone[i].fault.kind) it->fault = alone[i].fault;
-        if (!status && together[i].fault.kind)
-            set_fault(&it->fault, NOT_THREAD_SAFE, "%s", together[i].fault.detail);
-        if (!status && !it->fault.kind)
-            expect_same(&alone[i].spec, &alone[i].outputs, &together[i].outputs, NOT_THREAD_SAFE,
-                        "beside other threads", &it->fault);
-        free_arrays(&alone[i].inputs);
-        free_arrays(&alone[i].outputs);
-        free_arrays(&together[i].outputs);
+        worker *self = &workers.each[i];
+        TRY(prepare_worker(subject, settings->on_two_devices, i, self));
+        make_calls(self, NULL, &self->alone);
+        if (self->alone.was_refused) return RMS_ERROR_UNSUPPORTED;
     }
-    rms_free(alone);
-    return status;
-}
-
-/* A driver keeps something on the host for each buffer or event, so their leaks show here too. */
-static unsigned heap_bytes(void) {
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* mallinfo2 needs glibc 2.33 */
-    const struct mallinfo heap = mallinfo();
-#pragma GCC diagnostic pop
-    return (unsigned)heap.uordblks + (unsigned)heap.hblkhd;
-}
-
-/* A call, and on a device one use of each slot that makes something. */
-static rms_status use_once(const subject *it, const trial *t) {
-    TRY(rms_run(&t->args));
-    if (it->slots->memory == RMS_MEMORY_HOST) return RMS_OK;
-    rms_tensor *copy = NULL;
-    void *stream = NULL;
-    TRY(rms_tensor_to(t->args.tensors[RMS_X], NULL, RMS_DTYPE_NONE, &copy));
-    rms_tensor_release(copy);
-    if (it->slots->create_stream) TRY(rms_stream_create(it->device, &stream));
-    rms_stream_destroy(it->device, stream);
-    return rms_device_synchronize(it->device, NULL);
-}
-
-rms_status test_leaks(subject *it, int direction) {
-    enum { ROUNDS = 6, LEAST_BYTES = 16 }; /* a cache stops growing, and a leak never does */
-    const spec s = small_spec(it, (rms_direction)direction, 0);
-    arrays inputs = {0}, outputs = {0};
-    trial t = {0};
-    rms_status status = draw_inputs(&s, &inputs);
-    if (!status) status = begin_trial(&t, it->device, &s, &inputs, &outputs);
-    int rounds = 0, growth = CALLS * LEAST_BYTES;
-    for (; !status && rounds < ROUNDS && growth >= CALLS * LEAST_BYTES; rounds++) {
-        const unsigned before = heap_bytes();
-        for (int i = 0; i < CALLS && !status; i++) status = use_once(it, &t);
-        growth = (int)(heap_bytes() - before);
-    }
-    if (!status && growth >= CALLS * LEAST_BYTES)
-        set_fault(&it->fault, LEAK, "the heap grows by about %d bytes with each call",
-                  growth / CALLS);
-    release_trial(&t);
-    free_arrays(&inputs);
-    free_arrays(&outputs);
-    return status;
+    TRY(run_together(&workers));
+    for (int i = 0; i < THREADS; i++) judge_worker(&workers.each[i], &subject->fault);
+    return RMS_OK;
 }

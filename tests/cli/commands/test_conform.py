@@ -85,7 +85,8 @@ class Reports(unittest.TestCase):
         report = run_json("conform", faulty("right_gate"), status=1)
         self.assertTrue(report["failed"] == 0 and report["refused"] > 0)
         details = [each["detail"] for each in report["findings"]]
-        self.assertEqual(details, ["it declares gate, but refused every backward that has it"])
+        self.assertEqual(len(details), 1)
+        self.assertIn("it declares gate, but refused every backward that has it; ", details[0])
 
     def test_a_hang_is_reported_with_its_case(self):
         report = run_json("conform", faulty("hang"), "--timeout", 2, status=1)

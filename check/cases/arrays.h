@@ -1,0 +1,24 @@
+/* The values of a case's operands on the host: a packed array for each role, in that role's dtype.
+ */
+#ifndef CHECK_CASES_ARRAYS_H
+#define CHECK_CASES_ARRAYS_H
+
+#include "check/cases/spec.h"
+#include "common/scoped.h"
+
+/* Start from zeros. A role that has no array is NULL. */
+typedef struct host_arrays {
+    void *of[RMS_ROLES];
+} host_arrays;
+
+/* Gives the role an array of zeros, which is not NULL even for a case with no rows. */
+rms_status allocate_array(const case_spec *spec, rms_role role, host_arrays *arrays);
+
+/* Frees every array, and leaves the struct empty. Declare it as SCOPED(host_arrays) to have that
+ * done when it goes out of scope. */
+void release_host_arrays(host_arrays *arrays);
+
+/* Points into each array at the row that goes with this row of x. Do not release the result. */
+host_arrays arrays_at_row(const case_spec *spec, const host_arrays *arrays, int64_t row);
+
+#endif

@@ -1,0 +1,16 @@
+/* Cross-checks a caller's own tensors, forward and then backward, in a bounded amount of memory.
+ *
+ * Rows are independent of each other, so they go through both sides and the oracle in pieces. A
+ * reduced output is the exception, since its bits depend on the number of rows. The oracle sums it
+ * up piece by piece, and then each side computes it once more, in one call on all rows. */
+#ifndef CHECK_CROSS_CHECK_GIVEN_TENSORS_H
+#define CHECK_CROSS_CHECK_GIVEN_TENSORS_H
+
+#include "check/compare/reader.h"
+#include "check/cross_check/tally.h"
+#include "common/call.h"
+
+/* `call` has the inputs and options of both directions. If it lacks dy, that is drawn at random. */
+rms_status tally_given_tensors(check_tally *tally, norm_call call, tensor_source source);
+
+#endif

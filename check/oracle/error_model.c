@@ -1,0 +1,63 @@
+#include "check/oracle/error_model.h"
+
+#include <math.h>
+
+/* On the widest cases, the worst case of a sum in order would allow dx to be 7% off. On their
+ * random values, no order comes near the error of this many roundings. */
+enum { MAX_TYPICAL_DEPTH = 1 << 15 };
+
+/* RMS_PROMISE_ACCURATE promises this of y on random values. */
+enum { ACCURATE_Y_ULP = 6 };
+
+static int ceil_log2(int64_t n) { return n > 1 ? 64 - __builtin_clzll((uint64_t)n - 1) : 0; }
+
+static int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/* In the specified order, a term goes through 4 roundings in its chain, 2 more and one for each
+ * doubling of the segments in the pairs, and 4 in the fold. */
+static double specified_row_depth(int64_t width) {
+    enum { SEGMENT = 256 };
+    return 4 + (2 + ceil_log2(ceil_div(width, SEGMENT))) + 4;
+}
+
+/* The specified order cuts the rows into at most this many blocks. */
+static int64_t most_blocks(int64_t width) {
+    enum { LOG2_OF_ALL_PARTIAL_SUMS = 21, LEAST_CAP = 256, GREATEST_CAP = 8192 };
+    const double cap = exp2(LOG2_OF_ALL_PARTIAL_SUMS - ceil_log2(width));
+    return (int64_t)fmin(fmax(cap, LEAST_CAP), GREATEST_CAP);
+}
+
+/* A block's rows are added in turn, and then the blocks are added in pairs. */
+static double reduction_depth(int64_t rows, int64_t block_rows) {
+    enum { FEWEST_BLOCK_ROWS = 8 };
+    if (block_rows < FEWEST_BLOCK_ROWS) block_rows = FEWEST_BLOCK_ROWS;
+    return (double)block_rows + ceil_log2(ceil_div(rows, block_rows));
+}
+
+error_model error_model_for(const case_spec *spec, int64_t group_width, uint32_t promises) {
+    const int64_t rows = whole_row_count(spec);
+    /* Any order of additions is within these depths. */
+    error_model model = {.row_depth = (double)group_width + 8,
+                         .reduction_depth = reduction_depth(rows, rows),
+                         .max_y_ulp = INFINITY};
+    if (has_only_f64(spec)) {
+        /* No promise covers f64. The reference errs as much as the backend, so both are doubled. */
+        model.roundoff = 2 * 0x1p-53;
+        model.underflow = 2 * 0x1p-1074;
+        return model;
+    }
+
+    model.roundoff = 0x1p-24;
+    model.underflow = 0x1p-149;
+    if (promises & RMS_FLUSHES_SUBNORMALS) {
+        model.underflow = 0x1p-126;
+        model.flush_margin = model.underflow / model.roundoff;
+    }
+    if (promises & RMS_PROMISE_ACCURATE) {
+        model.row_depth = specified_row_depth(group_width);
+        model.reduction_depth = reduction_depth(rows, ceil_div(rows, most_blocks(group_width)));
+        if (spec->is_typical) model.max_y_ulp = ACCURATE_Y_ULP;
+    }
+    if (spec->is_typical) model.row_depth = fmin(model.row_depth, MAX_TYPICAL_DEPTH);
+    return model;
+}

@@ -1,0 +1,42 @@
+#include "check/oracle/exact.h"
+
+#include <rmsnorm/scalar.h>
+
+#include "check/trial/trial.h"
+#include "common/status.h"
+
+static rms_status run_reference(rms_device *reference, const case_spec *spec,
+                                const host_arrays *inputs, host_arrays *results) {
+    backend_fault fault = {0};
+    const rms_status status = run_trial(reference, spec, inputs, results, &fault);
+    if (status) {
+        /* A gap in the oracle must not pass for a case that the backend under test lacks. */
+        const rms_status ours = status == RMS_ERROR_UNSUPPORTED ? RMS_ERROR_DEVICE : status;
+        return FAIL(ours, "reference: %s", rms_last_error());
+    }
+    return fault.kind ? FAIL(RMS_ERROR_DEVICE, "reference: %s", fault.detail) : RMS_OK;
+}
+
+static void add_old_values(const case_spec *spec, rms_role role, const void *old, double *exact) {
+    const int64_t elements = shape_of(spec, role).elements;
+    for (int64_t i = 0; i < elements; i++) exact[i] += rms_load(old, dtype_of(spec, role), i);
+}
+
+rms_status compute_exact(rms_device *reference, const case_spec *spec, const host_arrays *inputs,
+                         host_arrays results) {
+    case_spec in_f64 = *spec;
+    host_arrays reference_inputs = *inputs;
+    in_f64.options.accumulate = false;
+    EACH_CASE_OUTPUT (role, spec) {
+        in_f64.operands[role].dtype = RMS_F64;
+        const bool continues = is_reduced(role) && spec->first_row > 0;
+        reference_inputs.of[role] = continues ? results.of[role] : NULL;
+        if (continues) in_f64.options.accumulate = true;
+    }
+    TRY(run_reference(reference, &in_f64, &reference_inputs, &results));
+    EACH_CASE_OUTPUT (role, spec) {
+        if (is_reduced(role) && spec->options.accumulate)
+            add_old_values(spec, role, inputs->of[role], results.of[role]);
+    }
+    return RMS_OK;
+}

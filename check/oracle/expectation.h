@@ -1,0 +1,38 @@
+/* What the oracle expects of a call: for each element of each output, the exact value and a range.
+ *
+ * A result is right if it is the nearest value of its dtype to some real number in that range.
+ * Stating it that way needs no special case for overflow, or for outputs of 16 bits. */
+#ifndef CHECK_ORACLE_EXPECTATION_H
+#define CHECK_ORACLE_EXPECTATION_H
+
+#include "check/cases/spec.h"
+#include "check/compare/column_sum.h"
+#include "common/scoped.h"
+
+/* Each array has a value for each element of the output. */
+typedef struct expected_output {
+    double *exact, *low, *high;
+    column_sum *terms; /* Only a reduced output has these. They cover all rows so far. */
+} expected_output;
+
+/* Start from zeros, and declare it as SCOPED(expectation). */
+typedef struct expectation {
+    expected_output of[RMS_ROLES];
+} expectation;
+
+/* Allocates the arrays for a case's outputs. If the expectation was last used for the piece before
+ * this one, the exact values and the terms of its reduced outputs carry over. */
+rms_status prepare_expectation(const case_spec *spec, expectation *expected);
+
+void release_expectation(expectation *expected);
+
+/* Makes the range reach this far on each side of the exact value. */
+static inline void allow_error(expected_output *output, int64_t index, double error) {
+    output->low[index] = output->exact[index] - error;
+    output->high[index] = output->exact[index] + error;
+}
+
+/* A NaN is right only where the exact value is one. */
+bool is_within_bounds(const expected_output *output, int64_t index, rms_dtype dtype, double actual);
+
+#endif
