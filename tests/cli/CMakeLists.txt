@@ -1,6 +1,4 @@
-find_package(Python3 COMPONENTS Interpreter)
-if(NOT TARGET rmsnorm_command OR NOT Python3_FOUND)
-  message(STATUS "Leaving out the command's tests: they need the command and Python 3")
+if(NOT TARGET rmsnorm_command)
   return()
 endif()
 
@@ -11,20 +9,16 @@ if(TARGET rmsnorm-openblas)
   set(openblas $<TARGET_FILE:rmsnorm-openblas>)
 endif()
 
-foreach(name results reports usage safety files large progress)
-  add_test(NAME cli_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
-  set_property(TEST cli_${name} PROPERTY ENVIRONMENT
-    RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
-    UNRULY_PLUGIN=$<TARGET_FILE:rmsnorm-unruly>
-    MOCK_PLUGIN=$<TARGET_FILE:rmsnorm-mock>
-    OPENBLAS_PLUGIN=${openblas}
-    SANITIZERS=${RMSNORM_SANITIZE})
-endforeach()
+# cli_helpers.py reads these.
+set(environment
+  RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
+  UNRULY_PLUGIN=$<TARGET_FILE:rmsnorm-unruly>
+  MOCK_PLUGIN=$<TARGET_FILE:rmsnorm-mock>
+  OPENBLAS_PLUGIN=${openblas}
+  FAULTY_PLUGINS=${PROJECT_BINARY_DIR}/tests/check/faulty
+  SANITIZERS=${RMSNORM_SANITIZE})
 
-foreach(name check conform explain)
-  add_test(NAME cli_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/commands/test_${name}.py)
-  set_property(TEST cli_${name} PROPERTY ENVIRONMENT
-    PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}
-    RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
-    FAULTY=${PROJECT_BINARY_DIR}/tests/check/faulty)
+rms_add_pytest(cli_main test_main.py test_readme.py ENVIRONMENT ${environment})
+foreach(folder commands input options report run)
+  rms_add_pytest(cli_${folder} ${folder} ENVIRONMENT ${environment})
 endforeach()
