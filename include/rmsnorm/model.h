@@ -1,5 +1,5 @@
-/* A model folder's norms, each with its family's conventions. Link rmsnorm::io. The rules in
- * rmsnorm.h and the errors in io.h apply. docs/models.md has the details. */
+/* Finds the norms in a model's folder, and loads each as that model computes it. Link rmsnorm::io.
+ * The rules in rmsnorm.h and the errors in io.h apply, and docs/models.md has the details. */
 #ifndef RMSNORM_MODEL_H
 #define RMSNORM_MODEL_H
 
@@ -9,36 +9,47 @@ RMS_BEGIN_DECLS
 
 typedef struct rms_model rms_model;
 
+/* Describes one norm of a model. A layer and its strings last until the model is released. */
 typedef struct rms_layer {
-    const char *name;    /* the weight's: "model.norm.weight" */
-    const char *path;    /* of the file that holds it */
-    const char *problem; /* why it cannot be loaded, which leaves the rest unset; else NULL */
-    const char *unknown; /* why its convention is not known, which leaves that unset; else NULL */
-    rms_dtype dtype;     /* as from_pretrained casts it; as stored if the convention is not known */
+    const char *name; /* that of the weight, such as "model.norm.weight" */
+    const char *path; /* of the file that holds the weight */
+    /* Why the layer cannot be loaded, or NULL. If it is set, the fields below are not. */
+    const char *problem;
+    /* Why its convention is not known, or NULL. If it is set, `convention` is not. */
+    const char *unknown;
+    /* The dtype that from_pretrained casts the weight to, or the stored one if `unknown` is set. */
+    rms_dtype dtype;
     rms_shape shape;
     rms_convention convention; /* last, since it may grow */
 } rms_layer;
 
-/* Reads the config and the headers of the safetensors files, and no weight.
- * A shard that is missing or damaged is a problem of its own layers only. */
+/* Reads the config and the headers of the safetensors files, but no weight. If a shard is missing
+ * or damaged, only the layers in it get a problem. */
 RMS_EXPORT rms_status rms_model_open(const char *folder, rms_model **model);
 RMS_EXPORT void rms_model_release(rms_model *model);
 
-/* config.json's model_type, or "". */
+/* Returns the config's model_type, or "" if it has none. */
 RMS_EXPORT const char *rms_model_type(const rms_model *model);
-/* The path of each file of weights, an adapter's included, then NULL. */
+
+/* Returns the path of one of the files of weights, an adapter's included, or NULL past the last. */
 RMS_EXPORT const char *rms_model_shard(const rms_model *model, size_t index);
-/* Each norm, with layer 2 before layer 10, then NULL. */
+
+/* Returns one of the norms, or NULL past the last. They are sorted by name, with layer 2 before
+ * layer 10. */
 RMS_EXPORT const rms_layer *rms_model_layer(const rms_model *model, size_t index);
 
-/* Finds a norm by its weight's name, with or without ".weight". `layer` is borrowed from the model.
- * RMS_ERROR_NOT_FOUND lists the near names. A layer's problem is an error too. */
+/* Finds a norm by the name of its weight, with or without ".weight". An unknown name is
+ * RMS_ERROR_NOT_FOUND, and the message lists the nearest ones. A layer that has a problem is an
+ * error too. */
 RMS_EXPORT rms_status rms_model_find(const rms_model *model, const char *name,
                                      const rms_layer **layer);
 
-/* Loads that norm as an RMSNorm module, with its weight in the layer's dtype. A NULL convention
- * means the model's own, and RMS_ERROR_UNSUPPORTED where that is not known. The model's own has the
- * layer's groups, and the order and activation of its gate for rms_norm_forward_gated. */
+/* Loads that norm as an RMSNorm module, whose weight has the layer's dtype. Call it through the
+ * macro, which passes the size of rms_convention.
+ *
+ * A NULL convention means the layer's own, with its groups and with the order and activation of the
+ * gate that rms_norm_forward_gated takes. If that is unknown, the result is RMS_ERROR_UNSUPPORTED.
+ */
 RMS_EXPORT rms_status rms_model_load_sized(size_t size, const rms_model *model, const char *name,
                                            const rms_convention *convention, rms_device *device,
                                            rms_module **norm);

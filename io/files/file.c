@@ -1,15 +1,23 @@
-/* The tensors of a file, as the formats list them. */
-#include <inttypes.h>
-#include <stdarg.h>
-
 #include "io/files/file.h"
 
-rms_status reserve_tensors(rms_file *file, size_t capacity) {
-    file->tensors = rms_allocate(capacity + 1, sizeof *file->tensors);
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/private_api.h"
+#include "io/support/text.h"
+
+/* --- Building the list --- */
+
+rms_status file_reserve(rms_file *file, size_t count) {
+    /* The spare element keeps an empty list from being NULL, which qsort and bsearch forbid. */
+    file->tensors = rms_allocate(count + 1, sizeof *file->tensors);
     return file->tensors ? RMS_OK : RMS_ERROR_MEMORY;
 }
 
-stored_tensor *add_tensor(rms_file *file, const char *name) {
+stored_tensor *file_add_tensor(rms_file *file, const char *name) {
     stored_tensor *tensor = &file->tensors[file->count];
     tensor->entry.name = format_text("%s", name);
     if (!tensor->entry.name) return NULL;
@@ -29,15 +37,39 @@ void set_rank_problem(stored_tensor *tensor, int64_t rank) {
     set_problem(tensor, "has %" PRId64 " dimensions; the limit is %d", rank, RMS_MAX_RANK);
 }
 
-bool next_to_save(const rms_dict *tensors, save_order *order) {
-    const size_t count = rms_dict_count(tensors);
-    while (order->step < 4 * count) {
-        const size_t index = order->step % count, pass = order->step / count;
-        order->step++;
-        order->index = index;
-        order->name = rms_dict_name(tensors, index);
-        order->tensor = rms_dict_tensor(tensors, index);
-        if (rms_dtype_size(rms_tensor_dtype(order->tensor)) == WIDEST_ELEMENT >> pass) return true;
+static int compare_names(const void *left, const void *right) {
+    const rms_file_entry *a = left, *b = right;
+    return strcmp(a->name, b->name);
+}
+
+void file_finish(rms_file *file) {
+    qsort(file->tensors, file->count, sizeof *file->tensors, compare_names);
+    /* An entry points into its own tensor, so this must wait until the tensors no longer move. */
+    for (size_t i = 0; i < file->count; i++) {
+        stored_tensor *tensor = &file->tensors[i];
+        if (*tensor->problem) tensor->entry.problem = tensor->problem;
     }
-    return false;
+}
+
+/* --- The public functions on the list --- */
+
+size_t rms_file_count(const rms_file *file) { return file->count; }
+
+const rms_file_entry *rms_file_at(const rms_file *file, size_t index) {
+    return index < file->count ? &file->tensors[index].entry : NULL;
+}
+
+const rms_file_entry *rms_file_find(const rms_file *file, const char *name) {
+    if (!name) return NULL;
+    const rms_file_entry key = {.name = name};
+    return bsearch(&key, file->tensors, file->count, sizeof *file->tensors, compare_names);
+}
+
+void rms_file_release(rms_file *file) {
+    if (!file) return;
+    for (size_t i = 0; i < file->count; i++) rms_free((char *)file->tensors[i].entry.name);
+    release_input_file(&file->input);
+    rms_free(file->tensors);
+    rms_free(file->path);
+    rms_free(file);
 }

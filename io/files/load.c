@@ -1,12 +1,22 @@
-/* Reading the values of an open file's entries into tensors. */
+/* Reads the values of an open file's tensors. Only the bytes that were asked for are read, and they
+ * are converted on the way to the target's dtype, strides and device. */
 #include <inttypes.h>
-#include <string.h>
+#include <rmsnorm/io.h>
 
+#include "common/scoped.h"
+#include "common/shapes.h"
+#include "common/status.h"
 #include "io/files/file.h"
+#include "io/files/transfer.h"
+#include "io/support/suggestions.h"
+#include "io/support/text.h"
 
-static void reverse_bytes(char *data, int64_t count, int64_t size) {
-    for (char *element = data; element < data + count * size; element += size) {
-        for (char *low = element, *high = element + size - 1; low < high; low++, high--) {
+/* --- Reading a range of elements --- */
+
+static void swap_byte_order(char *data, int64_t count, int64_t element_bytes) {
+    for (int64_t i = 0; i < count; i++) {
+        char *element = data + i * element_bytes;
+        for (char *low = element, *high = element + element_bytes - 1; low < high; low++, high--) {
             const char byte = *low;
             *low = *high;
             *high = byte;
@@ -14,111 +24,127 @@ static void reverse_bytes(char *data, int64_t count, int64_t size) {
     }
 }
 
-/* Fills a tensor with the elements from `first` on, in the order that they are stored. */
-static rms_status read_stored(const rms_file *file, const stored_tensor *stored, int64_t first,
-                              rms_tensor *target) {
+/* `first` counts the elements in the order in which they are stored. */
+static rms_status read_elements(const rms_file *file, const stored_tensor *stored, int64_t first,
+                                int64_t count, char *into) {
+    const int64_t element_bytes = rms_dtype_size(stored->entry.dtype);
+    const int64_t offset = stored->offset + first * element_bytes;
+    TRY(input_read(&file->input, offset, count * element_bytes, into));
+    if (stored->is_big_endian) swap_byte_order(into, count, element_bytes);
+    return RMS_OK;
+}
+
+static rms_status read_chunk(const rms_file *file, const stored_tensor *stored, int64_t first,
+                             rms_tensor *chunk) {
     const rms_dtype dtype = stored->entry.dtype;
-    const int64_t count = rms_tensor_count(target), size = rms_dtype_size(dtype);
-    const bool direct = is_packed_on_host(target) && rms_tensor_dtype(target) == dtype;
-    SCOPED(char) *buffer = direct ? NULL : rms_allocate((size_t)count, (size_t)size);
-    char *data = direct ? rms_tensor_data(target) : buffer;
-    if (!data) return RMS_ERROR_MEMORY;
-    TRY(source_read(&file->source, stored->offset + first * size, count * size, data));
-    if (stored->big_endian) reverse_bytes(data, count, size);
-    return direct ? RMS_OK : rms_tensor_write(target, data, dtype, count, NULL);
+    const int64_t count = rms_tensor_count(chunk);
+    if (is_packed_on_host(chunk) && rms_tensor_dtype(chunk) == dtype)
+        return read_elements(file, stored, first, count, rms_tensor_data(chunk));
+
+    SCOPED(char) *buffer = rms_allocate((size_t)count, (size_t)rms_dtype_size(dtype));
+    if (!buffer) return RMS_ERROR_MEMORY;
+    TRY(read_elements(file, stored, first, count, buffer));
+    return rms_tensor_write(chunk, buffer, dtype, count, NULL);
 }
 
-static rms_status transpose(const rms_tensor *tensor, rms_tensor **view) {
-    const rms_shape shape = rms_tensor_shape(tensor);
-    rms_shape reversed = shape;
-    int64_t strides[RMS_MAX_RANK] = {0};
-    for (int axis = 0; axis < shape.rank; axis++) {
-        reversed.dims[axis] = shape.dims[shape.rank - 1 - axis];
-        strides[axis] = rms_tensor_strides(tensor)[shape.rank - 1 - axis];
-    }
-    return rms_tensor_view(tensor, reversed, strides, 0, view);
-}
-
-static rms_status read_pieces(const rms_file *file, const stored_tensor *stored, int64_t first,
-                              rms_tensor *target) {
-    SCOPED(rms_tensor) *transposed = NULL;
-    if (stored->column_major) TRY(transpose(target, &transposed));
+static rms_status read_in_chunks(const rms_file *file, const stored_tensor *stored, int64_t first,
+                                 rms_tensor *target) {
     for (int64_t done = 0; done < rms_tensor_count(target);) {
-        SCOPED(rms_tensor) *piece = NULL;
-        TRY(rms_tensor_view_piece(transposed ? transposed : target, done, TRANSFER_ELEMENTS,
-                                  &piece));
-        TRY(read_stored(file, stored, first + done, piece));
-        done += rms_tensor_count(piece);
+        SCOPED(rms_tensor) *chunk = NULL;
+        TRY(rms_tensor_view_piece(target, done, CHUNK_ELEMENTS, &chunk));
+        TRY(read_chunk(file, stored, first + done, chunk));
+        done += rms_tensor_count(chunk);
     }
     return RMS_OK;
 }
 
-static rms_status check_loadable(const rms_file_entry *entry) {
-    if (!entry->problem) return RMS_OK;
-    if (!*entry->name) return rms_set_error(RMS_ERROR_UNSUPPORTED, "it %s", entry->problem);
-    return rms_set_error(RMS_ERROR_UNSUPPORTED, "tensor '%.200s' %s", entry->name, entry->problem);
+/* Column-major order is the row-major order of a view whose axes are reversed. */
+static rms_status read_column_major(const rms_file *file, const stored_tensor *stored,
+                                    rms_tensor *target) {
+    const rms_shape shape = rms_tensor_shape(target);
+    if (!shape_equal(&shape, &stored->entry.shape))
+        return FAIL(RMS_ERROR_UNSUPPORTED, "it is in Fortran order, so read all of %s at once",
+                    SHAPE_TEXT(stored->entry.shape));
+
+    rms_shape reversed_shape = shape;
+    int64_t reversed_strides[RMS_MAX_RANK] = {0};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        reversed_shape.dims[axis] = shape.dims[shape.rank - 1 - axis];
+        reversed_strides[axis] = rms_tensor_strides(target)[shape.rank - 1 - axis];
+    }
+    SCOPED(rms_tensor) *reversed = NULL;
+    TRY(rms_tensor_view(target, reversed_shape, reversed_strides, 0, &reversed));
+    return read_in_chunks(file, stored, 0, reversed);
 }
 
-static rms_status check_range(const stored_tensor *stored, int64_t first,
-                              const rms_tensor *target) {
-    const rms_file_entry *entry = &stored->entry;
-    TRY(check_loadable(entry));
+static rms_status require_no_problem(const rms_file_entry *entry) {
+    if (!entry->problem) return RMS_OK;
+    if (!*entry->name) return FAIL(RMS_ERROR_UNSUPPORTED, "it %s", entry->problem);
+    return FAIL(RMS_ERROR_UNSUPPORTED, "tensor '%.200s' %s", entry->name, entry->problem);
+}
+
+static rms_status read_range(const rms_file *file, const stored_tensor *stored, int64_t first,
+                             rms_tensor *target) {
+    TRY(require_no_problem(&stored->entry));
     const int64_t count = rms_tensor_count(target);
-    const rms_shape_text whole = rms_shape_format(entry->shape);
-    if (first < 0 || first > stored->bytes / rms_dtype_size(entry->dtype) - count) {
-        return rms_set_error(RMS_ERROR_ARGUMENT,
-                             "%" PRId64 " elements from index %" PRId64 " on are not within %s",
-                             count, first, whole.text);
-    }
-    if (!stored->column_major ||
-        strcmp(whole.text, rms_shape_format(rms_tensor_shape(target)).text) == 0) {
-        return RMS_OK;
-    }
-    return rms_set_error(RMS_ERROR_UNSUPPORTED, "it is in Fortran order, so read all of %s at once",
-                         whole.text);
+    const int64_t stored_count = stored->bytes / rms_dtype_size(stored->entry.dtype);
+    if (first < 0 || first > stored_count - count)
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "%" PRId64 " elements from index %" PRId64 " on are not within %s", count,
+                    first, SHAPE_TEXT(stored->entry.shape));
+    if (stored->is_column_major) return read_column_major(file, stored, target);
+    return read_in_chunks(file, stored, first, target);
 }
 
 rms_status rms_file_read(const rms_file *file, const rms_file_entry *entry, int64_t first,
                          rms_tensor *target) {
-    if (!file || !entry || !target)
-        return rms_set_error(RMS_ERROR_ARGUMENT, "file, entry or target is NULL");
+    NOT_NULL(file);
+    NOT_NULL(entry);
+    NOT_NULL(target);
     if (rms_file_find(file, entry->name) != entry)
-        return rms_set_error(RMS_ERROR_ARGUMENT, "the entry is not one of %s", file->path);
-    const stored_tensor *stored = (const stored_tensor *)entry;
-    TRY(error_in(file->path, check_range(stored, first, target)));
-    return error_in(file->path, read_pieces(file, stored, first, target));
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "the entry is not one of %s; pass the pointer that rms_file_at or "
+                    "rms_file_find gave for that file",
+                    file->path);
+    return error_in(file->path, read_range(file, (const stored_tensor *)entry, first, target));
 }
 
-static rms_status not_found(const rms_file *file, const char *name) {
-    if (file->count == 0) return rms_set_error(RMS_ERROR_NOT_FOUND, "it holds no tensor");
-    near_names near = {.wanted = name ? name : ""};
-    for (size_t i = 0; i < file->count; i++) near_consider(&near, file->tensors[i].entry.name);
-    if (!name) {
-        return rms_set_error(RMS_ERROR_ARGUMENT, "it holds %zu tensors, so name one, such as %s",
-                             file->count, near_text(&near));
-    }
-    if (file->count == 1 && !*near.names[0]) {
-        return rms_set_error(RMS_ERROR_NOT_FOUND,
-                             "its one tensor has no name, so leave out '%.200s'", name);
-    }
-    return rms_set_error(RMS_ERROR_NOT_FOUND, "it has no tensor '%.200s'; the nearest: %s", name,
-                         near_text(&near));
+/* --- Loading a whole tensor by its name --- */
+
+/* `name` is NULL if the caller asked for the file's only tensor. */
+static rms_status explain_missing_tensor(const rms_file *file, const char *name) {
+    if (file->count == 0) return FAIL(RMS_ERROR_NOT_FOUND, "it holds no tensor");
+    if (file->count == 1 && !*file->tensors[0].entry.name)
+        return FAIL(RMS_ERROR_NOT_FOUND, "its one tensor has no name, so leave out '%.200s'", name);
+
+    suggestions names = {.wanted = name ? name : ""};
+    for (size_t i = 0; i < file->count; i++) suggestions_offer(&names, file->tensors[i].entry.name);
+    if (!name)
+        return FAIL(RMS_ERROR_ARGUMENT, "it holds %zu tensors, so name one, such as %s",
+                    file->count, suggestions_text(&names));
+    return FAIL(RMS_ERROR_NOT_FOUND, "it has no tensor '%.200s'; the nearest: %s", name,
+                suggestions_text(&names));
+}
+
+static rms_status load_by_name(const rms_file *file, const char *name, rms_device *device,
+                               rms_dtype dtype, rms_tensor **tensor) {
+    const bool wants_only_tensor = !name && file->count == 1;
+    const rms_file_entry *entry =
+        wants_only_tensor ? rms_file_at(file, 0) : rms_file_find(file, name);
+    if (!entry) return explain_missing_tensor(file, name);
+    TRY(require_no_problem(entry));
+
+    SCOPED(rms_tensor) *loaded = NULL;
+    TRY(rms_tensor_empty(device, dtype ? dtype : entry->dtype, entry->shape, &loaded));
+    TRY(read_range(file, (const stored_tensor *)entry, 0, loaded));
+    *tensor = rms_tensor_retain(loaded);
+    return RMS_OK;
 }
 
 rms_status rms_file_load(const rms_file *file, const char *name, rms_device *device,
                          rms_dtype dtype, rms_tensor **tensor) {
-    if (!file || !device || !tensor) {
-        return rms_set_error(RMS_ERROR_ARGUMENT, "file, device or tensor is NULL");
-    }
-    const rms_file_entry *entry =
-        !name && file->count == 1 ? rms_file_at(file, 0) : rms_file_find(file, name);
-    if (!entry) return error_in(file->path, not_found(file, name));
-    TRY(error_in(file->path, check_loadable(entry)));
-
-    SCOPED(rms_tensor) *filled = NULL;
-    if (!dtype) dtype = entry->dtype;
-    TRY(error_in(file->path, rms_tensor_empty(device, dtype, entry->shape, &filled)));
-    TRY(rms_file_read(file, entry, 0, filled));
-    *tensor = rms_tensor_retain(filled);
-    return RMS_OK;
+    NOT_NULL(file);
+    NOT_NULL(device);
+    NOT_NULL(tensor);
+    return error_in(file->path, load_by_name(file, name, device, dtype, tensor));
 }

@@ -1,83 +1,61 @@
-/* Opening a tensor file, and finding its entries. load.c reads their values. */
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+/* Opens a tensor file. Its first bytes choose the format, which then reads the header. A file that
+ * no format recognizes is taken for raw elements if the caller gave a dtype and a shape. */
+#include <rmsnorm/io.h>
 
+#include "common/scoped.h"
+#include "common/status.h"
 #include "io/files/file.h"
+#include "io/files/formats/raw.h"
+#include "io/files/formats/registry.h"
+#include "io/files/formats/unrecognized.h"
+#include "io/support/text.h"
 
-rms_status read_start(const source *from, char start[START_BYTES]) {
-    memset(start, 0, START_BYTES);
-    return source_read(from, 0, from->size < START_BYTES ? from->size : START_BYTES - 1, start);
+/* For a file whose header has just failed to parse. If it is not raw either, the message gives both
+ * reasons, since we cannot tell which the user meant. */
+static rms_status retry_as_raw(rms_file *file, rms_dtype dtype, rms_shape shape) {
+    SCOPED(char) *header_error = format_text("%s", rms_last_error());
+    if (!header_error) return RMS_ERROR_MEMORY;
+    const rms_status status = raw_add_tensor(file, dtype, shape);
+    if (status != RMS_ERROR_FORMAT) return status;
+    return FAIL(status, "%s; and read as a file with a header, %s", rms_last_error(), header_error);
 }
 
-rms_status refuse_other_format(const char *start) {
-    const char *kind = NULL;
-    if (starts_with(start, "version https://git-lfs"))
-        kind = "a Git LFS pointer; run `git lfs pull` to get the file itself";
-    if (starts_with(start, "PK\3\4") || starts_with(start, "PK\5\6"))
-        kind = "a zip archive, as .npz and .pt files are; save the tensors as safetensors or .npy";
-    if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)
-        kind = "a Python pickle; save the tensors as safetensors or .npy";
-    if (starts_with(start, "GGUF")) kind = "a GGUF file; only safetensors and .npy are read";
-    return kind ? rms_set_error(RMS_ERROR_FORMAT, "it is %s", kind) : RMS_OK;
+static rms_status list_tensors(rms_file *file, rms_dtype dtype, const rms_shape *shape) {
+    file_start start;
+    TRY(input_read_start(&file->input, &start));
+    const bool accepts_raw = dtype && shape;
+    const file_format *format = format_for_reading(&start);
+    if (!format && accepts_raw) return raw_add_tensor(file, dtype, *shape);
+    if (!format) return explain_unrecognized_file(&start, file->input.size);
+
+    header_request request = {.start = &start, .untyped_dtype = dtype};
+    const rms_status status = format->read_header(file, &request);
+    return request.may_be_raw && accepts_raw ? retry_as_raw(file, dtype, *shape) : status;
 }
 
-static rms_status read_header(rms_file *file, rms_dtype dtype, const rms_shape *shape) {
-    const source *from = &file->source;
-    char start[START_BYTES];
-    TRY(read_start(from, start));
-    if (starts_with(start, "\x93NUMPY")) return npy_read_header(file, dtype);
-
-    /* A header's length can look like another format's magic, so safetensors comes first. */
-    uint64_t length;
-    memcpy(&length, start, sizeof length);
-    const bool has_header = length <= JSON_MAX_BYTES && strspn(start + 8, "{ \t\r\n") > 0;
-    const bool may_be_raw = dtype && shape;
-    if (has_header) {
-        json_auto_t *header = NULL;
-        const rms_status status = safetensors_parse_header(from, (int64_t)length, &header);
-        if (status == RMS_OK) return safetensors_describe(file, header, (int64_t)length);
-        /* Elements can look like the start of a header, but not like a whole one. */
-        if (status != RMS_ERROR_FORMAT || !may_be_raw) return status;
-        SCOPED(char) *cause = format_text("%s", rms_last_error());
-        const rms_status as_raw = cause ? raw_describe(file, dtype, *shape) : RMS_ERROR_MEMORY;
-        if (as_raw != RMS_ERROR_FORMAT) return as_raw;
-        return rms_set_error(as_raw, "%s; and as safetensors, %s", rms_last_error(), cause);
-    }
-    if (may_be_raw) return raw_describe(file, dtype, *shape);
-    TRY(refuse_other_format(start));
-    if (from->size <= 8) {
-        return rms_set_error(RMS_ERROR_FORMAT, "it is %s: it has %" PRId64 " bytes",
-                             from->size ? "cut short" : "empty", from->size);
-    }
-    if (start[8] == '{') {
-        return rms_set_error(RMS_ERROR_FORMAT,
-                             "its header claims %" PRIu64 " bytes; the limit is %d", length,
-                             JSON_MAX_BYTES);
-    }
-    return rms_set_error(RMS_ERROR_FORMAT, "it is neither a safetensors nor a .npy file");
-}
-
-static int compare_names(const void *left, const void *right) {
-    return strcmp(((const rms_file_entry *)left)->name, ((const rms_file_entry *)right)->name);
+static rms_status open_and_list(rms_file *file, const char *path, rms_dtype dtype,
+                                const rms_shape *shape) {
+    TRY(input_open(path, &file->input)); /* first, since releasing the file closes its input */
+    file->path = format_text("%s", path);
+    if (!file->path) return RMS_ERROR_MEMORY;
+    TRY(list_tensors(file, dtype, shape));
+    file_finish(file);
+    return RMS_OK;
 }
 
 rms_status rms_file_open_as(const char *path, rms_dtype dtype, const rms_shape *shape,
                             rms_file **file) {
-    if (!path || !file) return rms_set_error(RMS_ERROR_ARGUMENT, "path or file is NULL");
-    if ((dtype && !rms_dtype_feature(dtype)) || (shape && (uint32_t)shape->rank > RMS_MAX_RANK))
-        return rms_set_error(RMS_ERROR_ARGUMENT, "the dtype or the rank is not valid");
+    NOT_NULL(path);
+    NOT_NULL(file);
+    if (dtype && !rms_dtype_feature(dtype))
+        return FAIL(RMS_ERROR_ARGUMENT, "dtype %d is not valid; pass an rms_dtype", (int)dtype);
+    if (shape && (shape->rank < 0 || shape->rank > RMS_MAX_RANK))
+        return FAIL(RMS_ERROR_ARGUMENT, "a rank of %d is not valid; it must be 0 to %d",
+                    (int)shape->rank, RMS_MAX_RANK);
+
     SCOPED(rms_file) *opened = rms_allocate(1, sizeof *opened);
     if (!opened) return RMS_ERROR_MEMORY;
-    opened->source.fd = -1;
-    opened->path = format_text("%s", path);
-    TRY(error_in(path, opened->path ? source_open(path, &opened->source) : RMS_ERROR_MEMORY));
-    TRY(error_in(path, read_header(opened, dtype, shape)));
-    qsort(opened->tensors, opened->count, sizeof *opened->tensors, compare_names);
-    for (size_t i = 0; i < opened->count; i++) {
-        stored_tensor *tensor = &opened->tensors[i];
-        if (*tensor->problem) tensor->entry.problem = tensor->problem;
-    }
+    TRY(error_in(path, open_and_list(opened, path, dtype, shape)));
     *file = opened;
     opened = NULL;
     return RMS_OK;
@@ -85,25 +63,4 @@ rms_status rms_file_open_as(const char *path, rms_dtype dtype, const rms_shape *
 
 rms_status rms_file_open(const char *path, rms_file **file) {
     return rms_file_open_as(path, RMS_DTYPE_NONE, NULL, file);
-}
-
-void rms_file_release(rms_file *file) {
-    if (!file) return;
-    for (size_t i = 0; i < file->count; i++) rms_free((char *)file->tensors[i].entry.name);
-    source_close(&file->source);
-    rms_free(file->tensors);
-    rms_free(file->path);
-    rms_free(file);
-}
-
-size_t rms_file_count(const rms_file *file) { return file->count; }
-
-const rms_file_entry *rms_file_at(const rms_file *file, size_t index) {
-    return index < file->count ? &file->tensors[index].entry : NULL;
-}
-
-const rms_file_entry *rms_file_find(const rms_file *file, const char *name) {
-    const rms_file_entry key = {.name = name};
-    if (!name) return NULL;
-    return bsearch(&key, file->tensors, file->count, sizeof *file->tensors, compare_names);
 }

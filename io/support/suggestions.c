@@ -1,25 +1,27 @@
-#include <string.h>
+#include "io/support/suggestions.h"
+
+#include <stdio.h>
 
 #include "common/edit_distance.h"
-#include "io/files/file.h"
 
-void near_consider(near_names *near, const char *name) {
-    const size_t distance = *near->wanted ? edit_distance(near->wanted, name) : 0;
-    if (near->count == NEAR_COUNT && distance >= near->distances[NEAR_COUNT - 1]) return;
-    if (near->count < NEAR_COUNT) near->count++;
-    int place = near->count - 1;
-    for (; place > 0 && near->distances[place - 1] > distance; place--) {
-        near->names[place] = near->names[place - 1];
-        near->distances[place] = near->distances[place - 1];
+void suggestions_offer(suggestions *list, const char *name) {
+    const size_t distance = *list->wanted ? edit_distance(list->wanted, name) : 0;
+    if (list->count < MAX_SUGGESTIONS) {
+        list->count++;
+    } else if (distance >= list->nearest[MAX_SUGGESTIONS - 1].distance) {
+        return;
     }
-    near->names[place] = name;
-    near->distances[place] = distance;
+
+    /* This is one step of an insertion sort. In a full list it overwrites the farthest name. */
+    int index = list->count - 1;
+    for (; index > 0 && list->nearest[index - 1].distance > distance; index--)
+        list->nearest[index] = list->nearest[index - 1];
+    list->nearest[index] = (suggestion){.name = name, .distance = distance};
 }
 
-const char *near_text(near_names *near) {
-    char *end = near->text;
-    for (int i = 0; i < near->count; i++) {
-        end += sprintf(end, "%s'%.120s'", i ? ", " : "", near->names[i]);
-    }
-    return near->text;
+const char *suggestions_text(suggestions *list) {
+    char *end = list->text;
+    for (int i = 0; i < list->count; i++)
+        end += sprintf(end, "%s'%.*s'", i ? ", " : "", MAX_SUGGESTION_BYTES, list->nearest[i].name);
+    return list->text;
 }

@@ -1,12 +1,15 @@
-/* Messages and strings. */
+#include "io/support/text.h"
+
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "io/files/file.h"
+#include "common/private_api.h"
+#include "common/status.h"
 
 rms_status error_in(const char *place, rms_status status) {
     if (status == RMS_OK) return RMS_OK;
-    return rms_set_error(status, "%s: %s", *place ? place : "the empty path", rms_last_error());
+    return FAIL(status, "%s: %s", *place ? place : "the empty path", rms_last_error());
 }
 
 char *format_text(const char *format, ...) {
@@ -14,6 +17,7 @@ char *format_text(const char *format, ...) {
     va_start(arguments, format);
     const size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
     va_end(arguments);
+
     char *text = rms_allocate(size, 1);
     if (!text) return NULL;
     va_start(arguments, format);
@@ -22,11 +26,11 @@ char *format_text(const char *format, ...) {
     return text;
 }
 
-bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
+bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-bool ends_with(const char *text, const char *end) {
-    const size_t length = strlen(text), end_length = strlen(end);
-    return length >= end_length && strcmp(text + length - end_length, end) == 0;
+bool ends_with(const char *text, const char *suffix) {
+    const size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }

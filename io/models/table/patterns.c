@@ -1,48 +1,69 @@
-/* The patterns in which the table names tensors. */
+/* The matcher backtracks. At a number or a group it makes a choice, and then matches all the rest
+ * of the pattern by recursion. It records the choice on the way back, once the match is certain. */
+#include "io/models/table/patterns.h"
+
+#include <stdio.h>
 #include <string.h>
 
-#include "io/models/table/table.h"
+static void identity_add_digits(norm_identity *identity, const char *digits, size_t count) {
+    const size_t used = strlen(identity->text);
+    (void)snprintf(identity->text + used, sizeof identity->text - used, "%.*s.", (int)count,
+                   digits);
+}
 
-static bool separates(char letter) { return letter == ',' || letter == '|'; }
+void identity_add_number(norm_identity *identity, size_t number) {
+    char digits[sizeof "18446744073709551615"];
+    (void)snprintf(digits, sizeof digits, "%zu", number);
+    identity_add_digits(identity, digits, strlen(digits));
+}
 
-/* From the bracket or separator before an option to the one after it. */
-static const char *past_option(const char *pattern) {
-    for (int depth = 0;;) {
-        const char letter = *++pattern;
-        if (letter == '{' || letter == '(') depth++;
-        if (letter == '}' || letter == ')') depth--;
-        if (depth < 0 || (depth == 0 && separates(letter))) return pattern;
+static bool is_opening(char letter) { return letter == '{' || letter == '('; }
+static bool is_closing(char letter) { return letter == '}' || letter == ')'; }
+static bool is_separator(char letter) { return letter == ',' || letter == '|'; }
+
+/* Goes from the bracket or separator before an alternative to the one after it. */
+static const char *skip_alternative(const char *before) {
+    int depth = 0;
+    for (const char *at = before + 1;; at++) {
+        if (depth == 0 && (is_separator(*at) || is_closing(*at))) return at;
+        if (is_opening(*at)) depth++;
+        if (is_closing(*at)) depth--;
     }
 }
 
-static void note(identity *found, const char *text, size_t length) {
-    const size_t used = strlen(found->text);
-    (void)snprintf(found->text + used, sizeof found->text - used, "%.*s.", (int)length, text);
+/* `pattern` points at a #. */
+static bool matches_from_number(const char *pattern, const char *name, const char *end,
+                                norm_identity *identity) {
+    const size_t digits = name < end ? strspn(name, "0123456789") : 0;
+    if (digits == 0 || !pattern_matches(pattern + 1, name + digits, end, identity)) return false;
+    identity_add_digits(identity, name, digits);
+    return true;
 }
 
-void note_place(identity *found, size_t place) {
-    char text[24];
-    note(found, text, (size_t)snprintf(text, sizeof text, "%zu", place));
-}
-
-bool pattern_matches(const char *pattern, const char *text, const char *end, identity *found) {
-    for (; !strchr("{(#", *pattern); pattern++) {
-        while (separates(*pattern)) pattern = past_option(pattern);
-        if (strchr("})", *pattern)) continue;
-        if (text == end || *text++ != *pattern) return false;
-    }
-    if (!*pattern) return text == end;
-    if (*pattern == '#') {
-        const size_t digits = text < end ? strspn(text, "0123456789") : 0;
-        if (!digits || !pattern_matches(pattern + 1, text + digits, end, found)) return false;
-        note(found, text, digits);
+/* `pattern` points at an opening bracket. */
+static bool matches_from_group(const char *pattern, const char *name, const char *end,
+                               norm_identity *identity) {
+    for (const char *before = pattern; !is_closing(*before); before = skip_alternative(before)) {
+        if (!pattern_matches(before + 1, name, end, identity)) continue;
+        /* The distance to the pattern's end tells this alternative from any other in it. */
+        if (*pattern == '{') identity_add_number(identity, strlen(before));
         return true;
     }
-    const char *option = pattern;
-    while (!pattern_matches(option + 1, text, end, found)) {
-        option = past_option(option);
-        if (!separates(*option)) return false;
+    return false;
+}
+
+bool pattern_matches(const char *pattern, const char *name, const char *end,
+                     norm_identity *identity) {
+    for (; *pattern; pattern++) {
+        if (*pattern == '#') return matches_from_number(pattern, name, end, identity);
+        if (is_opening(*pattern)) return matches_from_group(pattern, name, end, identity);
+
+        /* At the end of the chosen alternative, skip the others and go on after the group. */
+        while (is_separator(*pattern)) pattern = skip_alternative(pattern);
+        if (is_closing(*pattern)) continue;
+
+        if (name == end || *name != *pattern) return false;
+        name++;
     }
-    if (*pattern == '{') note_place(found, strlen(option));
-    return true;
+    return name == end;
 }

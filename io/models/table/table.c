@@ -1,26 +1,31 @@
-/* The table's rows, by type. */
 #include "io/models/table/table.h"
 
 #include <string.h>
 
+/* table.inc writes the three fields of a gate as, for example, GATE(OPTIONAL, BEFORE, SILU). */
 #define GATE(need, order, activation)                                                              \
     .gating = RMS_GATE_##need, .gate_order = RMS_GATE_##order, .gate_activation = RMS_##activation
 
-/* Sorted by type. */
+/* The rows are sorted by type. */
 static const table_row rows[] = {
-#include "table.inc"
-    {.type = ""},
+#include "io/models/table/table.inc"
 };
+enum { ROW_COUNT = sizeof rows / sizeof *rows };
 
-const table_row *rows_of(const char *type) {
-    size_t low = 0, high = sizeof rows / sizeof *rows - 1;
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
+row_range table_rows(const char *type) {
+    /* A binary search finds the first row whose type does not come before this one. */
+    size_t first = 0, limit = ROW_COUNT;
+    while (first < limit) {
+        const size_t middle = (first + limit) / 2;
         if (strcmp(rows[middle].type, type) < 0) {
-            low = middle + 1;
+            first = middle + 1;
         } else {
-            high = middle;
+            limit = middle;
         }
     }
-    return &rows[low];
+    size_t end = first;
+    while (end < ROW_COUNT && strcmp(rows[end].type, type) == 0) end++;
+    return (row_range){.begin = rows + first, .end = rows + end};
 }
+
+size_t table_row_index(const table_row *row) { return (size_t)(row - rows); }

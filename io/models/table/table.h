@@ -1,72 +1,51 @@
-/* What the norms of each model_type do. scripts/norm_table measures that, and writes the rows. */
-#ifndef IO_TABLE_H
-#define IO_TABLE_H
+/* The table of what the norms of each model_type in transformers compute.
+ *
+ * scripts/norm_table measures that and writes the rows into table.inc. A row covers the norms of
+ * one type that behave alike. This one says that Llama's norms follow the "llama" convention, with
+ * the config's rms_norm_eps, or 1e-06 if the config lacks that key:
+ *
+ *   {"llama", .convention = "llama", .eps = "rms_norm_eps 1e-06",
+ *    .names = "(|model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"}
+ *
+ * patterns.h explains the syntax of `names`, and keys.h that of `when`, `eps` and `groups`. */
+#ifndef IO_MODELS_TABLE_TABLE_H
+#define IO_MODELS_TABLE_TABLE_H
 
-#include "io/models/transformers/folder.h"
+#include <rmsnorm/norm.h>
 
-/* A path, such as text_config.rms_norm_eps, names a key of the config. Unused fields are NULL. */
+/* Each row has exactly one of `convention`, `unknown`, `problem` and `section`. A field that a row
+ * does not use is NULL or 0. */
 typedef struct table_row {
     const char *type;
-    /* Its tensors, without a final ".weight". # is a number, {a,b} are two norms, and (a|b) are two
-     * spellings of one. */
-    const char *names;
-    /* Conditions that must all hold: path=kind,kind. A kind is absent, null, true, false, 0,
-     * number, object, array or a 'string'. */
-    const char *when;
+    const char *names; /* a pattern for the norms' tensors, without a final ".weight" */
+    const char *when;  /* conditions on the config, without which the row does not apply */
 
-    const char *convention; /* for rms_convention_named */
-    /* Paths, of which the first that is set counts, and then the default. ? is the default of the
-     * type that the last path's section names. */
+    /* For norms that we can compute. */
+    const char *convention; /* a name for rms_convention_named */
     const char *eps, *groups;
-    const char *f32_in; /* the dtypes of a model that keeps these weights in f32 */
+    const char *f32_in; /* a model that is loaded in one of these dtypes keeps the weight in f32 */
     rms_gating gating;
     rms_gate_order gate_order;
     rms_activation gate_activation;
 
-    const char *unknown, *problem; /* in place of a convention, as in rms_layer */
+    /* For norms that we cannot. These become the fields of the same names in rms_layer. */
+    const char *unknown, *problem;
 
-    /* Or else `names` is a prefix, and what follows it is a tensor of the model that this section
-     * describes. Its usual type needs no such row, since the rows above cover it. */
+    /* For a submodel whose type the config chooses, such as the language model inside LLaVA.
+     * `section` is the path of the submodel's config, and `names` matches the prefix of its
+     * tensors. The rest of a tensor's name is looked up among the rows of the submodel's own type.
+     * That is skipped for `usual_type`, since the other rows of this type cover it. */
     const char *section, *usual_type;
 } table_row;
 
-/* The same for all spellings of a norm, and for no other norm. */
-typedef struct identity {
-    char text[2 * MAX_LAYER_NAME];
-} identity;
+typedef struct row_range {
+    const table_row *begin, *end;
+} row_range;
 
-/* What the table has for a tensor. */
-typedef struct table_entry {
-    const table_row *row; /* NULL if none applies */
-    const json_t *config; /* that the row's paths start from */
-    const char *unmet;    /* a condition that failed, in a row with this name */
-    const char *new_type; /* the model_type, or the part's, if the table lacks it */
-    bool is_special;      /* some row with this name has a gate, groups or another formula */
-    identity identity;    /* "" without a row */
-} table_entry;
+/* Returns a type's rows, of which the first that applies counts. An unknown type has none. */
+row_range table_rows(const char *type);
 
-/* --- patterns.c --- */
-
-/* Whether the text up to `end` matches. If so, its numbers and its choices in braces are noted. */
-bool pattern_matches(const char *pattern, const char *text, const char *end, identity *found);
-void note_place(identity *found, size_t place);
-
-/* --- keys.c --- */
-
-/* The value at the path that ends at a space, = or the end of the text. NULL if it is absent. */
-const json_t *value_at(const json_t *config, const char *path);
-/* The first of these conditions that does not hold, or NULL. */
-const char *unmet_condition(const json_t *config, const char *when);
-/* Evaluates an eps or groups. `key` gets the path that gave it. */
-rms_status read_number(const json_t *config, const char *paths, const char **key, double *number);
-
-/* --- table.c --- */
-
-/* The first of a type's rows, or else some row of another type. The last row's type is "". */
-const table_row *rows_of(const char *type);
-
-/* --- search.c --- */
-
-table_entry look_up(const json_t *config, const char *name);
+/* Returns a number that no other row has. */
+size_t table_row_index(const table_row *row);
 
 #endif

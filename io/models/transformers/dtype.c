@@ -1,35 +1,46 @@
-/* The dtype that from_pretrained casts a model to, whatever its files hold. */
+#include "io/models/transformers/dtype.h"
+
+#include <rmsnorm/runtime.h>
 #include <string.h>
 
-#include "io/models/transformers/folder.h"
+#include "io/models/table/keys.h"
+#include "io/support/json.h"
 
-rms_dtype named_dtype(const json_t *name) {
-    /* An object has a dtype for each part of the model. Only "", the whole, counts. */
-    const char *text =
-        json_is_object(name) ? string_or(name, "", "float32") : json_string_value(name);
-    if (!text) return RMS_DTYPE_NONE;
-    if (strcmp(text, "float") == 0) return RMS_F32;
-    if (strcmp(text, "half") == 0) return RMS_F16;
-    return strcmp(text, "double") == 0 ? RMS_F64 : rms_dtype_named(text);
+/* The value is the name of an attribute of torch. It may also be an object that has such a name for
+ * each submodel, and one under "" for the whole model. */
+static rms_dtype parse_dtype(const json_t *value) {
+    const char *name =
+        json_is_object(value) ? string_member(value, "", "float32") : json_string_value(value);
+    if (!name) return RMS_DTYPE_NONE;
+    if (strcmp(name, "half") == 0) return RMS_F16;
+    if (strcmp(name, "float") == 0) return RMS_F32;
+    if (strcmp(name, "double") == 0) return RMS_F64;
+    return rms_dtype_named(name);
 }
 
-rms_dtype config_dtype(const json_t *config) {
-    const json_t *quantization = json_object_get(config, "quantization_config");
-    if (!json_is_object(quantization)) {
-        quantization =
-            json_object_get(json_object_get(config, "text_config"), "quantization_config");
-    }
-    /* These two methods run only in bf16. */
-    const char *method = string_or(quantization, "quant_method", "");
-    if (strcmp(method, "fbgemm_fp8") == 0 || strcmp(method, "fp_quant") == 0) return RMS_BF16;
-    const rms_dtype dtype = named_dtype(json_object_get(config, "dtype"));
-    return dtype ? dtype : named_dtype(json_object_get(config, "torch_dtype"));
+static bool quantization_needs_bf16(const json_t *config) {
+    const json_t *quantization = value_at(config, "quantization_config");
+    if (!json_is_object(quantization))
+        quantization = value_at(config, "text_config.quantization_config");
+    const char *method = string_member(quantization, "quant_method", "");
+    return strcmp(method, "fbgemm_fp8") == 0 || strcmp(method, "fp_quant") == 0;
 }
 
-/* The dtype of the first floating-point tensor. A file's entries are sorted by name. */
-rms_dtype first_dtype(const rms_file *file) {
-    for (size_t i = 0; i < rms_file_count(file); i++) {
-        if (!rms_file_at(file, i)->problem) return rms_file_at(file, i)->dtype;
+rms_dtype dtype_from_config(const json_t *config) {
+    if (quantization_needs_bf16(config)) return RMS_BF16;
+    const rms_dtype dtype = parse_dtype(value_at(config, "dtype"));
+    return dtype ? dtype : parse_dtype(value_at(config, "torch_dtype"));
+}
+
+rms_dtype dtype_from_index(const json_t *index) {
+    return parse_dtype(value_at(index, "metadata.dtype"));
+}
+
+/* This is the dtype of the first floating-point tensor, in the order of their names. */
+rms_dtype dtype_from_shard(const rms_file *shard) {
+    for (size_t i = 0; i < rms_file_count(shard); i++) {
+        const rms_file_entry *entry = rms_file_at(shard, i);
+        if (!entry->problem) return entry->dtype;
     }
     return RMS_DTYPE_NONE;
 }

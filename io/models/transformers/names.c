@@ -1,34 +1,42 @@
-/* What a tensor's name tells. */
+#include "io/models/transformers/names.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
-#include "io/models/table/table.h"
+#include "io/models/model.h"
+#include "io/models/table/search.h"
+#include "io/support/text.h"
 
-/* Outside the table, the name of the weight's module must tell: input_layernorm, norm1, ln_f. */
-bool is_norm_weight(const json_t *config, const char *name) {
-    if (strlen(name) >= MAX_LAYER_NAME) return false;
-    if (!ends_with(name, WEIGHT_SUFFIX))
-        return ends_with(name, ".scale") && look_up(config, name).row;
+/* For a name that ends in ".weight". Examples are input_layernorm, norm1 and ln_f. */
+static bool has_module_named_like_norm(const char *name) {
     const char *module = strrchr(name, '.');
     while (module > name && module[-1] != '.') module--;
-    return strcasestr(module, "norm") || starts_with(module, "ln") || look_up(config, name).row;
+    return strcasestr(module, "norm") || starts_with(module, "ln");
 }
 
-bool is_named_as_gated(const char *name) {
-    return fnmatch("*.@(@(mixer|mamba|linear_attn).norm|o_norm).weight", name, FNM_EXTMATCH) == 0;
+bool is_norm_weight(const json_t *config, const char *name) {
+    if (strlen(name) >= MAX_LAYER_NAME_BYTES) return false;
+    if (ends_with(name, WEIGHT_SUFFIX))
+        return has_module_named_like_norm(name) || table_search(config, name).row;
+    /* A few models store a norm's weight as "scale", but so do many layers that are not norms. */
+    return ends_with(name, ".scale") && table_search(config, name).row;
 }
 
-/* Checkpoints nest a model under these, in an order that depends on their class and their age. */
-const char *without_containers(const char *name) {
-    static const char *const containers[] = {"model.", "language_model.", "text_model.",
-                                             "transformer.", NULL};
-    for (const char *const *container = containers; *container;) {
-        if (starts_with(name, *container)) {
-            name += strlen(*container);
-            container = containers;
-        } else {
-            container++;
-        }
-    }
+bool is_named_like_gated_norm(const char *name) {
+    const char *pattern = "*.@(mixer.norm|mamba.norm|linear_attn.norm|o_norm).weight";
+    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
+
+/* Returns 0 if the name starts with no wrapper. */
+static size_t first_wrapper_length(const char *name) {
+    static const char *const wrappers[] = {"model.", "language_model.", "text_model.",
+                                           "transformer."};
+    for (size_t i = 0; i < sizeof wrappers / sizeof *wrappers; i++)
+        if (starts_with(name, wrappers[i])) return strlen(wrappers[i]);
+    return 0;
+}
+
+const char *without_wrappers(const char *name) {
+    while (first_wrapper_length(name) > 0) name += first_wrapper_length(name);
     return name;
 }

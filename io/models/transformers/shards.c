@@ -1,165 +1,221 @@
-/* Finding the norms in a model's files. A `map` is {tensor: shard}, as in an index, and `groups` is
- * {shard: [its norms]}. */
+/* An index has a weight_map, which says in which shard each tensor is. But from_pretrained takes
+ * only the list of shards from it. It reads them in the order of their names, and a later tensor
+ * replaces an earlier one. So this makes two passes over the shards. The first corrects the map by
+ * what each shard really holds, and the second adds each norm from the shard that it ended up in.
+ *
+ * JSON objects serve as the hash tables here:
+ *
+ *   weight_map      {tensor's name: shard's name}
+ *   norms_by_shard  {shard's name: [names of its norms]} */
+#include "io/models/transformers/shards.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/models/transformers/folder.h"
+#include "common/scoped.h"
+#include "common/status.h"
+#include "io/files/file.h"
+#include "io/models/transformers/dtype.h"
+#include "io/models/transformers/mlx.h"
+#include "io/models/transformers/names.h"
+#include "io/support/json.h"
+#include "io/support/text.h"
 
-static rms_status group_by_shard(const rms_model *model, json_t *map, json_t *groups,
-                                 size_t *norm_count) {
-    const char *name;
+enum { MAX_SHARDS = 10000 }; /* each is opened, so this bounds the time that an index can cost */
+
+#define BIAS_SUFFIX ".bias"
+
+/* The name of a shard within the folder, as a weight_map has it. */
+static const char *shard_name(const model_folder *folder, const char *shard_path) {
+    return shard_path + strlen(folder->path) + strlen("/");
+}
+
+static const char *string_at(const json_t *list, size_t index) {
+    return json_string_value(json_array_get(list, index));
+}
+
+/* --- The weight map --- */
+
+static rms_status check_shard_name(const char *shard, const char *tensor) {
+    if (!shard || !*shard)
+        return FAIL(RMS_ERROR_FORMAT, "it names no shard for '%.200s'; download it again", tensor);
+    if (!stays_inside_folder(shard))
+        return FAIL(RMS_ERROR_FORMAT,
+                    "its shard '%.200s' is outside the folder; put the file or a link in it",
+                    shard);
+    return RMS_OK;
+}
+
+/* Checks the map, and fills the empty `norms_by_shard`. A shard without norms gets an empty list.
+ */
+static rms_status group_norms_by_shard(const json_t *config, json_t *weight_map,
+                                       json_t *norms_by_shard) {
+    const char *tensor;
     json_t *value;
-    json_object_foreach(map, name, value) {
+    json_object_foreach(weight_map, tensor, value) {
         const char *shard = json_string_value(value);
-        if (!shard || !*shard) {
-            return rms_set_error(RMS_ERROR_FORMAT, "it names no shard for '%.200s'", name);
+        TRY(check_shard_name(shard, tensor));
+        json_t *norms = json_object_get(norms_by_shard, shard);
+        if (!norms) {
+            norms = json_array();
+            if (json_object_set_new(norms_by_shard, shard, norms) != 0) return out_of_json_memory();
         }
-        if (!stays_inside(shard)) {
-            return rms_set_error(RMS_ERROR_FORMAT, "its shard '%.200s' is outside the folder",
-                                 shard);
-        }
-        if (!json_object_get(groups, shard) && json_object_set_new(groups, shard, json_array())) {
-            return json_memory_error();
-        }
-        if (json_object_size(groups) > MAX_SHARDS) {
-            return rms_set_error(RMS_ERROR_FORMAT, "it has more shards than the limit of %d",
-                                 MAX_SHARDS);
-        }
-        if (!is_norm_weight(model->config, name)) continue;
-        if (json_array_append_new(json_object_get(groups, shard), json_string(name))) {
-            return json_memory_error();
-        }
-        ++*norm_count;
+        if (json_object_size(norms_by_shard) > MAX_SHARDS)
+            return FAIL(RMS_ERROR_FORMAT,
+                        "it has more shards than the limit of %d; save the model in larger ones",
+                        MAX_SHARDS);
+        if (!is_norm_weight(config, tensor)) continue;
+        if (json_array_append_new(norms, json_string(tensor)) != 0) return out_of_json_memory();
     }
     return RMS_OK;
+}
+
+static rms_status assign_to_shard(json_t *weight_map, const char *tensor, const char *shard) {
+    if (json_object_set_new(weight_map, tensor, json_string(shard)) == 0) return RMS_OK;
+    return out_of_json_memory();
+}
+
+/* --- The first pass: what each shard holds --- */
+
+/* Assigns a shard's norms to it. Its biases are entered too, since they give a LayerNorm away. */
+static rms_status scan_shard(model_folder *folder, const rms_file *shard, bool is_first_shard,
+                             json_t *weight_map) {
+    if (mlx_wrote_file(shard)) folder->is_from_mlx = true;
+    if (is_first_shard && !folder->dtype) folder->dtype = dtype_from_shard(shard);
+    for (size_t i = 0; i < rms_file_count(shard); i++) {
+        const char *tensor = rms_file_at(shard, i)->name;
+        if (is_norm_weight(folder->config, tensor) || ends_with(tensor, BIAS_SUFFIX))
+            TRY(assign_to_shard(weight_map, tensor, shard_name(folder, shard->path)));
+    }
+    return RMS_OK;
+}
+
+/* `listed_norms` is norms_by_shard as the index has it. */
+static rms_status scan_shards(model_folder *folder, const rms_model *model,
+                              const json_t *listed_norms, json_t *weight_map) {
+    for (size_t i = 0; i < model->shard_count; i++) {
+        SCOPED(rms_file) *shard = NULL;
+        const rms_status opened = rms_file_open(model->shards[i], &shard);
+        if (opened == RMS_ERROR_MEMORY) return opened;
+        if (opened == RMS_OK) {
+            TRY(scan_shard(folder, shard, i == 0, weight_map));
+            continue;
+        }
+        /* Believe the index about a shard that cannot be opened. Otherwise a stale copy in an
+         * earlier shard would be taken for the norm. */
+        const char *name = shard_name(folder, model->shards[i]);
+        const json_t *norms = json_object_get(listed_norms, name);
+        for (size_t n = 0; n < json_array_size(norms); n++)
+            TRY(assign_to_shard(weight_map, string_at(norms, n), name));
+    }
+    return RMS_OK;
+}
+
+/* --- The second pass: a layer for each norm --- */
+
+static bool has_bias(const json_t *weight_map, const char *weight_name) {
+    char bias_name[MAX_LAYER_NAME_BYTES];
+    const int module_length = (int)(strrchr(weight_name, '.') - weight_name);
+    (void)snprintf(bias_name, sizeof bias_name, "%.*s" BIAS_SUFFIX, module_length, weight_name);
+    return json_object_get(weight_map, bias_name) != NULL;
+}
+
+/* A failure here is the layer's problem, not the model's. */
+static rms_status set_dtype_and_shape(rms_layer *layer, const rms_file *shard,
+                                      const json_t *weight_map) {
+    const rms_file_entry *entry = rms_file_find(shard, layer->name);
+    if (!entry)
+        return FAIL(RMS_ERROR_FORMAT,
+                    "%s lacks it, though the index says otherwise; download both again",
+                    shard->path);
+    if (has_bias(weight_map, layer->name))
+        return FAIL(RMS_ERROR_UNSUPPORTED, "it has a bias, so it is not an RMSNorm");
+    if (entry->problem) return FAIL(RMS_ERROR_UNSUPPORTED, "it %s", entry->problem);
+    layer->dtype = entry->dtype;
+    layer->shape = entry->shape;
+    return RMS_OK;
+}
+
+static rms_status add_layers_of_shard(rms_model *model, const char *path, const json_t *norms,
+                                      const json_t *weight_map) {
+    SCOPED(rms_file) *shard = NULL;
+    const rms_status opened = rms_file_open(path, &shard);
+    if (opened == RMS_ERROR_MEMORY) return opened;
+    for (size_t i = 0; i < json_array_size(norms); i++) {
+        model_layer *added = model_add_layer(model, string_at(norms, i), path);
+        if (!added) return RMS_ERROR_MEMORY;
+        /* If the shard did not open, that is still the latest error, and each layer's problem. */
+        const rms_status status =
+            opened == RMS_OK ? set_dtype_and_shape(&added->layer, shard, weight_map) : opened;
+        if (status != RMS_OK) TRY(refuse_layer(added, status));
+    }
+    return RMS_OK;
+}
+
+static rms_status add_layers(const model_folder *folder, json_t *weight_map, rms_model *model) {
+    json_auto_t *norms_by_shard = json_object();
+    if (!norms_by_shard) return out_of_json_memory();
+    TRY(group_norms_by_shard(folder->config, weight_map, norms_by_shard));
+    for (size_t i = 0; i < model->shard_count; i++) {
+        const char *path = model->shards[i];
+        const json_t *norms = json_object_get(norms_by_shard, shard_name(folder, path));
+        if (json_array_size(norms) > 0) TRY(add_layers_of_shard(model, path, norms, weight_map));
+    }
+    return RMS_OK;
+}
+
+/* --- One file, or an index --- */
+
+static rms_status scan_single_file(model_folder *folder, const char *path, json_t *weight_map) {
+    SCOPED(rms_file) *shard = NULL;
+    TRY(rms_file_open(path, &shard));
+    return scan_shard(folder, shard, true, weight_map);
+}
+
+rms_status add_norms_from_file(model_folder *folder, const char *file_name, rms_model *model) {
+    const char *path = model_add_shard(model, folder->path, file_name);
+    if (!path) return RMS_ERROR_MEMORY;
+    json_auto_t *weight_map = json_object();
+    if (!weight_map) return out_of_json_memory();
+    TRY(scan_single_file(folder, path, weight_map));
+    return add_layers(folder, weight_map, model);
 }
 
 static int compare_paths(const void *left, const void *right) {
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static rms_status list_shards(rms_model *model, json_t *groups) {
-    model->shards = rms_allocate(json_object_size(groups) + 1, sizeof *model->shards);
-    if (!model->shards) return RMS_ERROR_MEMORY;
-    const char *shard;
+static rms_status add_sorted_shards(const model_folder *folder, json_t *norms_by_shard,
+                                    rms_model *model) {
+    const char *name;
     json_t *norms;
-    json_object_foreach(groups, shard, norms) {
-        char *path = format_text("%s/%s", model->folder, shard);
-        if (!path) return RMS_ERROR_MEMORY;
-        model->shards[model->shard_count++] = path;
+    json_object_foreach(norms_by_shard, name, norms) {
+        if (!model_add_shard(model, folder->path, name)) return RMS_ERROR_MEMORY;
     }
-    qsort(model->shards, model->shard_count, sizeof *model->shards, compare_paths);
+    if (model->shards)
+        qsort(model->shards, model->shard_count, sizeof *model->shards, compare_paths);
     return RMS_OK;
 }
 
-static const char *shard_name(const rms_model *model, size_t shard) {
-    return model->shards[shard] + strlen(model->folder) + 1;
+static rms_status follow_weight_map(model_folder *folder, json_t *weight_map, rms_model *model) {
+    if (!json_is_object(weight_map))
+        return FAIL(RMS_ERROR_FORMAT, "it has no weight_map; download it again");
+    json_auto_t *listed_norms = json_object();
+    if (!listed_norms) return out_of_json_memory();
+    TRY(group_norms_by_shard(folder->config, weight_map, listed_norms));
+    TRY(add_sorted_shards(folder, listed_norms, model));
+    TRY(scan_shards(folder, model, listed_norms, weight_map));
+    json_object_clear(listed_norms); /* add_layers makes another one, which may be as large */
+    return add_layers(folder, weight_map, model);
 }
 
-static rms_status place(json_t *map, const char *name, const char *shard) {
-    return json_object_set_new(map, name, json_string(shard)) ? json_memory_error() : RMS_OK;
-}
-
-/* transformers takes only the list of shards from an index. It reads them in order, and a later
- * tensor replaces an earlier one. So this corrects the map by what a shard really holds. */
-static rms_status survey_shard(rms_model *model, size_t shard, const json_t *groups, bool required,
-                               json_t *map) {
-    const char *name = shard_name(model, shard);
-    SCOPED(rms_file) *file = NULL;
-    const rms_status opened = rms_file_open(model->shards[shard], &file);
-    if (opened != RMS_OK) {
-        if (required || opened == RMS_ERROR_MEMORY) return opened;
-        /* If a shard cannot be read, believe the index. */
-        const json_t *norms = json_object_get(groups, name);
-        for (size_t i = 0; i < json_array_size(norms); i++)
-            TRY(place(map, json_string_value(json_array_get(norms, i)), name));
-        return RMS_OK;
-    }
-    model->is_from_mlx |= mlx_wrote_file(file);
-    if (shard == 0 && !model->dtype) model->dtype = first_dtype(file);
-    for (size_t i = 0; i < rms_file_count(file); i++) {
-        const char *tensor = rms_file_at(file, i)->name;
-        if (is_norm_weight(model->config, tensor) || ends_with(tensor, ".bias"))
-            TRY(place(map, tensor, name));
-    }
-    return RMS_OK;
-}
-
-static rms_status check_weight(const char *name, const rms_file *file, const json_t *map) {
-    const rms_file_entry *entry = rms_file_find(file, name);
-    if (!entry)
-        return rms_set_error(RMS_ERROR_FORMAT, "%s lacks it, though the index says otherwise",
-                             file->path);
-    char bias[MAX_LAYER_NAME];
-    (void)snprintf(bias, sizeof bias, "%.*s.bias", (int)(strrchr(name, '.') - name), name);
-    if (json_object_get(map, bias)) {
-        return rms_set_error(RMS_ERROR_UNSUPPORTED, "it has a bias, so it is not an RMSNorm");
-    }
-    return entry->problem ? rms_set_error(RMS_ERROR_UNSUPPORTED, "it %s", entry->problem) : RMS_OK;
-}
-
-/* `opened` is the result of opening `file`. If that failed, its message is still the latest. */
-static rms_status add_layer(rms_model *model, const char *name, const char *path, rms_status opened,
-                            const rms_file *file, const json_t *map) {
-    model_layer *added = &model->layers[model->layer_count++];
-    added->layer.name = format_text("%s", name);
-    if (!added->layer.name) return RMS_ERROR_MEMORY;
-    added->layer.path = path;
-    const rms_status problem = opened == RMS_OK ? check_weight(name, file, map) : opened;
-    if (problem != RMS_OK) return refuse_layer(added, problem);
-    const rms_file_entry *entry = rms_file_find(file, name);
-    added->layer.dtype = entry->dtype;
-    added->layer.shape = entry->shape;
-    return RMS_OK;
-}
-
-static rms_status read_shard(rms_model *model, size_t shard, const json_t *groups,
-                             const json_t *map) {
-    const json_t *norms = json_object_get(groups, shard_name(model, shard));
-    if (json_array_size(norms) == 0) return RMS_OK;
-    const char *path = model->shards[shard];
-    SCOPED(rms_file) *file = NULL;
-    const rms_status opened = rms_file_open(path, &file);
-    if (opened == RMS_ERROR_MEMORY) return opened;
-    for (size_t i = 0; i < json_array_size(norms); i++)
-        TRY(add_layer(model, json_string_value(json_array_get(norms, i)), path, opened, file, map));
-    return RMS_OK;
-}
-
-/* Unless shards are `required`, one that cannot be read is a problem of its own layers only. */
-static rms_status read_shards(rms_model *model, json_t *map, bool required) {
-    size_t norm_count = 0;
-    json_auto_t *groups = json_object();
-    if (!groups) return json_memory_error();
-    TRY(group_by_shard(model, map, groups, &norm_count));
-    TRY(list_shards(model, groups));
-    for (size_t i = 0; i < model->shard_count; i++)
-        TRY(survey_shard(model, i, groups, required, map));
-    json_object_clear(groups);
-    norm_count = 0;
-    TRY(group_by_shard(model, map, groups, &norm_count));
-    model->layers = rms_allocate(norm_count + 1, sizeof *model->layers);
-    if (!model->layers) return RMS_ERROR_MEMORY;
-    for (size_t i = 0; i < model->shard_count; i++) TRY(read_shard(model, i, groups, map));
-    return RMS_OK;
-}
-
-rms_status read_single_file(rms_model *model, const char *name) {
-    /* Treat it as an index that names the file and none of its tensors. */
-    json_auto_t *map = json_object();
-    TRY(place(map, "", name));
-    return read_shards(model, map, true);
-}
-
-rms_status read_index(rms_model *model, const char *name) {
+rms_status add_norms_from_index(model_folder *folder, const char *index_name, rms_model *model) {
     json_auto_t *index = NULL;
-    TRY(read_json_file(model, name, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &index));
-    const json_t *metadata = json_object_get(index, "metadata");
-    if (!model->dtype) model->dtype = named_dtype(json_object_get(metadata, "dtype"));
-    json_t *map = json_object_get(index, "weight_map");
-    const rms_status status = json_is_object(map)
-                                  ? read_shards(model, map, false)
-                                  : rms_set_error(RMS_ERROR_FORMAT, "it has no weight_map");
+    TRY(folder_read_json(folder, index_name, JSON_REJECT_DUPLICATES, &index));
+    if (!folder->dtype) folder->dtype = dtype_from_index(index);
+    const rms_status status =
+        follow_weight_map(folder, json_object_get(index, "weight_map"), model);
     if (status == RMS_OK) return RMS_OK;
-    return rms_set_error(status, "%s/%s: %s", model->folder, name, rms_last_error());
+    return FAIL(status, "%s/%s: %s", folder->path, index_name, rms_last_error());
 }

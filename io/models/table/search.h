@@ -1,0 +1,27 @@
+/* Finds the row of the table that applies to a tensor, given the model's config. Where none does,
+ * the result keeps what is needed to say why. */
+#ifndef IO_MODELS_TABLE_SEARCH_H
+#define IO_MODELS_TABLE_SEARCH_H
+
+#include <jansson.h>
+
+#include "io/models/table/patterns.h"
+#include "io/models/table/table.h"
+
+typedef struct table_match {
+    const table_row *row;   /* NULL if none applies */
+    const json_t *config;   /* where the row's paths start: the model's config, or a submodel's */
+    norm_identity identity; /* equal for two names of the same norm; "" without a row */
+
+    /* Whether the norm may have a gate, groups or another formula. Without a row, this is so if any
+     * row that has the name, and whose conditions failed, is of that sort. */
+    bool may_not_be_plain;
+
+    /* Without a row, these say why. Both are NULL if the type simply has no such norm. */
+    const char *unknown_type;    /* the model's or a submodel's type, which the table lacks */
+    const char *unmet_condition; /* of the last row that has the name */
+} table_match;
+
+table_match table_search(const json_t *config, const char *tensor_name);
+
+#endif
