@@ -1,2 +1,7 @@
 target_sources(rmsnorm_check PRIVATE
-  advice.c explain.c orders.c propose.c rows.c sample.c search.c sight.c span.c survey.c words.c)
+  explain.c rows.c
+  formula/statistic.c formula/sum_error.c
+  evidence/rstd_estimate.c evidence/sample.c evidence/survey.c
+  causes/fits.c
+  search/search.c
+  report/advice.c report/diagnosis.c)

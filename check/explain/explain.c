@@ -1,5 +1,5 @@
 /* For each result: survey, search, verify. */
-#include "explain.h"
+#include "check/explain/explain.h"
 
 enum { MOST_SEARCHES = 4 };
 

@@ -1,5 +1,5 @@
 /* A caller's tensors, one row at a time, as doubles. */
-#include "explain.h"
+#include "check/explain/explain.h"
 
 enum { BLOCK_ELEMENTS = 1 << 14 }; /* so that narrow rows do not cost a read each */
 

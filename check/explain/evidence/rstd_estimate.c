@@ -1,5 +1,5 @@
 /* The formula run backwards: from an engine's elements to the r that could have given them. */
-#include "steps.h"
+#include "check/explain/formula/steps.h"
 
 /* Zeros, infinities and NaNs say nothing of r, but must be the formula's. */
 static bool is_as_expected(const span *s, int64_t i, double actual) {

@@ -1,5 +1,5 @@
 /* One group of one row, computed as a theory has it: the statistic, and from that each output. */
-#include "steps.h"
+#include "check/explain/formula/steps.h"
 
 static rms_dtype if_changed(const problem *p, const theory *t, int knob) {
     return t->of[knob] == p->stated.of[knob] ? RMS_DTYPE_NONE : (rms_dtype)t->of[knob];

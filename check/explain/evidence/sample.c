@@ -1,5 +1,5 @@
 /* The few rows that theories are tried on. */
-#include "explain.h"
+#include "check/explain/explain.h"
 
 enum { SPREAD_ELEMENTS = 1 << 19 };
 

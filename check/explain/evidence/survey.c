@@ -1,5 +1,5 @@
 /* One theory against every element, and where it fails. */
-#include "grid.h"
+#include "check/explain/formula/rounding.h"
 
 typedef struct column {
     bool is_wrong;

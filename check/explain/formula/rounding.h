@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-#include "explain.h"
+#include "check/explain/explain.h"
 
 /* Out of line, or the inner loops would hold it hundreds of times. */
 __attribute__((noinline, const, unused)) static double round_slowly(double value, rms_dtype dtype) {

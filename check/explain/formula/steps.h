@@ -2,7 +2,7 @@
 #ifndef CHECK_STEPS_H
 #define CHECK_STEPS_H
 
-#include "grid.h"
+#include "check/explain/formula/rounding.h"
 
 /* Roundings that an element may pass on its own, before the last: x·r·w in any order, or a
  * division that is 2 ulp off. */

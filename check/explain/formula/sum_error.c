@@ -1,6 +1,6 @@
 /* How far a sound sum of squares can move a row's r. The bound for the worst case, n/2 roundings,
  * would hide a division by n - 1, so the allowance is measured on the row itself. */
-#include "grid.h"
+#include "check/explain/formula/rounding.h"
 
 /* Six standard deviations of n additions that each round at the size of the total, and the few
  * roundings from there to r. */

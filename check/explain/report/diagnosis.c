@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "grid.h"
+#include "check/explain/formula/rounding.h"
 
 void say(text to, const char *format, ...) {
     const size_t used = strlen(to.start);

@@ -1,6 +1,6 @@
 /* The values that a knob might have. Most are few enough to list, and the rest are fitted. Nothing
  * here decides: search.c recomputes the sample with each. */
-#include "grid.h"
+#include "check/explain/formula/rounding.h"
 
 enum { MOST_DIGITS = 9, NARROWEST_GROUP = 2, FITTED_ELEMENTS = 8192 };
 

@@ -1,5 +1,5 @@
 /* What these inputs cannot show, and which inputs would. */
-#include "explain.h"
+#include "check/explain/explain.h"
 
 bool is_eps_rough(const problem *p, const sample *s, const theory *t) {
     const double eps = t->of[RMS_EPS];

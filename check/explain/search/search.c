@@ -1,5 +1,5 @@
 /* Tries every theory that turns no knob, then one, then two, and keeps those that fit. */
-#include "grid.h"
+#include "check/explain/formula/rounding.h"
 
 enum {
     MOST_TURNS = 6,
