@@ -1,67 +1,105 @@
-/* A caller's tensors, one row at a time, as doubles. */
-#include "check/explain/explain.h"
+#include "check/explain/rows.h"
 
-enum { BLOCK_ELEMENTS = 1 << 14 }; /* so that narrow rows do not cost a read each */
+#include <math.h>
+#include <rmsnorm/scalar.h>
 
-static rms_status read_block(const problem *p, rms_role r, int64_t first) {
-    const rms_tensor *tensor = p->call.tensors[r];
-    const int64_t room = (BLOCK_ELEMENTS / p->width + 1) * p->width;
-    const int64_t left = rms_tensor_count(tensor) - first;
-    block *b = &p->blocks[r];
-    if (first >= b->first && first < b->first + b->count) return RMS_OK;
-    if (!b->values)
-        b->values = rms_allocate((size_t)room, (size_t)rms_dtype_size(rms_tensor_dtype(tensor)));
-    if (!b->values) return RMS_ERROR_MEMORY;
-    *b = (block){b->values, first, left < room ? left : room};
-    return read_elements(is_broadcast(r) ? (tensor_source){0} : p->from, tensor, first, b->count,
-                         b->values);
+#include "common/private_api.h"
+#include "common/status.h"
+
+/* Whole rows are fetched until there are this many elements, so that narrow rows do not cost a
+ * fetch each. */
+enum { CACHED_ELEMENTS = 1 << 14 };
+
+/* Makes sure that the role's cached piece holds the row that starts at element `first`. */
+static rms_status cache_row(row_reader *reader, rms_role role, int64_t first) {
+    cached_piece *piece = &reader->pieces[role];
+    if (first >= piece->first && first < piece->first + piece->count) return RMS_OK;
+
+    const rms_tensor *tensor = reader->call->tensors[role];
+    const int64_t capacity = (CACHED_ELEMENTS / reader->width + 1) * reader->width;
+    const int64_t element_size = rms_dtype_size(rms_tensor_dtype(tensor));
+    if (!piece->elements) piece->elements = rms_allocate((size_t)capacity, (size_t)element_size);
+    if (!piece->elements) return RMS_ERROR_MEMORY;
+
+    const int64_t remaining = rms_tensor_count(tensor) - first;
+    piece->first = first;
+    piece->count = remaining < capacity ? remaining : capacity;
+    /* The caller's reader supplies only the tensors that have x's rows. */
+    const tensor_source source = is_broadcast(role) ? (tensor_source){0} : reader->source;
+    return read_elements(source, tensor, first, piece->count, piece->elements);
 }
 
-static rms_status read_values(const problem *p, rms_role r, int64_t first, double **values) {
-    const rms_tensor *tensor = p->call.tensors[r];
-    if (!*values) *values = rms_allocate((size_t)p->width, sizeof **values);
+/* Reads one row of one tensor. It allocates `*values` if that is NULL. */
+static rms_status read_values(row_reader *reader, rms_role role, int64_t index, double **values) {
+    const int64_t width = reader->width;
+    if (!*values) *values = rms_allocate((size_t)width, sizeof **values);
     if (!*values) return RMS_ERROR_MEMORY;
-    const rms_status status = read_block(p, r, first);
-    const block b = p->blocks[r];
-    /* A loop for each dtype, in which the compiler knows it. */
+    TRY(cache_row(reader, role, index * width));
+
+    const void *elements = reader->pieces[role].elements;
+    const int64_t offset = index * width - reader->pieces[role].first;
+    const rms_dtype stored = rms_tensor_dtype(reader->call->tensors[role]);
+    /* Each dtype has its own loop, so that the compiler can simplify rms_load. */
 #define WIDEN(dtype, ...)                                                                          \
-    if (!status && rms_tensor_dtype(tensor) == (dtype))                                            \
-        for (int64_t i = 0; i < p->width; i++)                                                     \
-            (*values)[i] = rms_load(b.values, dtype, first - b.first + i);
+    if (stored == (dtype))                                                                         \
+        for (int64_t i = 0; i < width; i++) (*values)[i] = rms_load(elements, dtype, offset + i);
     RMS_DTYPES(WIDEN)
-    return status;
-}
-
-rms_status read_columns(const problem *p, rms_role r, double **values) {
-    return read_values(p, r, 0, values);
-}
-
-static bool is_needed(const problem *p, rms_role r) {
-    if (!p->call.tensors[r] || is_broadcast(r)) return false;
-    if (rms_roles[r].is_output) return r == p->target;
-    return rms_roles[r].field.in_args[RMS_FORWARD] ||
-           rms_roles[p->target].field.in_args[RMS_BACKWARD];
-}
-
-rms_status read_row(const problem *p, int64_t index, row *into) {
-    rms_status status = RMS_OK;
-    into->index = index;
-    EACH_ROLE (r) {
-        if (!status && is_needed(p, r)) status = read_values(p, r, index * p->width, &into->of[r]);
-    }
-    if (status || !into->of[RMS_GATE]) return status;
-    if (!into->sigmoid) into->sigmoid = rms_allocate((size_t)p->width, sizeof *into->sigmoid);
-    if (!into->sigmoid) return RMS_ERROR_MEMORY;
-    for (int64_t i = 0; i < p->width; i++) into->sigmoid[i] = 1 / (1 + exp(-into->of[RMS_GATE][i]));
+#undef WIDEN
     return RMS_OK;
 }
 
-void free_row(row *r) {
-    EACH_ROLE (role) rms_free(r->of[role]);
-    rms_free(r->sigmoid);
+rms_status open_row_reader(row_reader *reader, const norm_call *call, int64_t width,
+                           tensor_source source) {
+    reader->call = call;
+    reader->width = width;
+    reader->source = source;
+    EACH_ROLE (role) {
+        if (call->tensors[role] && is_broadcast(role))
+            TRY(read_values(reader, role, 0, &reader->broadcast_rows[role]));
+    }
+    return RMS_OK;
 }
 
-bool holds_only(const double *values, int64_t count, rms_dtype dtype) {
+void close_row_reader(row_reader *reader) {
+    EACH_ROLE (role) {
+        rms_free(reader->pieces[role].elements);
+        rms_free(reader->broadcast_rows[role]);
+    }
+}
+
+/* A gradient depends on forward's inputs as well as on backward's. */
+static bool is_needed_to_judge(rms_role role, rms_role result) {
+    if (rms_roles[role].is_output) return role == result;
+    return takes_role(RMS_FORWARD, role) || takes_role(RMS_BACKWARD, result);
+}
+
+rms_status read_row(row_reader *reader, rms_role result, int64_t index, call_row *row) {
+    row->index = index;
+    EACH_ROLE (role) {
+        if (!reader->call->tensors[role] || !is_needed_to_judge(role, result)) continue;
+        if (is_broadcast(role)) {
+            row->values[role] = reader->broadcast_rows[role];
+        } else {
+            TRY(read_values(reader, role, index, &row->values[role]));
+        }
+    }
+
+    const double *gate = row->values[RMS_GATE];
+    if (!gate) return RMS_OK;
+    if (!row->gate_sigmoid) row->gate_sigmoid = rms_allocate((size_t)reader->width, sizeof(double));
+    if (!row->gate_sigmoid) return RMS_ERROR_MEMORY;
+    for (int64_t i = 0; i < reader->width; i++) row->gate_sigmoid[i] = 1 / (1 + exp(-gate[i]));
+    return RMS_OK;
+}
+
+void free_row(call_row *row) {
+    EACH_ROLE (role) {
+        if (!is_broadcast(role)) rms_free(row->values[role]);
+    }
+    rms_free(row->gate_sigmoid);
+}
+
+bool dtype_holds_all(rms_dtype dtype, const double *values, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         if (rms_round(values[i], dtype) != values[i] && !isnan(values[i])) return false;
     return true;

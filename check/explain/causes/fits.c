@@ -1,291 +1,238 @@
-/* The values that a knob might have. Most are few enough to list, and the rest are fitted. Nothing
- * here decides: search.c recomputes the sample with each. */
+#include "check/explain/causes/fits.h"
+
+#include "check/explain/evidence/rstd_estimate.h"
+#include "check/explain/formula/expected.h"
 #include "check/explain/formula/rounding.h"
+#include "check/explain/formula/statistic.h"
+#include "check/explain/formula/sum_error.h"
 
-enum { MOST_DIGITS = 9, NARROWEST_GROUP = 2, FITTED_ELEMENTS = 8192 };
-
-static const rms_dtype narrow_dtypes[] = {RMS_BF16, RMS_F16};
-
-typedef struct request {
-    const problem *p;
-    const sample *sample;
-    const theory *t;
-    int knob;
-    proposals *into;
-} request;
-
-static void offer(const request *q, double value, int digits) {
-    proposals *all = q->into;
-    for (int i = 0; i < all->count; i++)
-        if (all->list[i].value == value) return;
-    if (isfinite(value) && value != q->t->of[q->knob] && all->count < MOST_PROPOSALS)
-        all->list[all->count++] = (struct proposal){value, digits};
-}
-
-/* People choose short numbers, so the shortest that fits is the likeliest. */
-static void offer_roundings(const request *q, double value) {
-    if (!isnormal(value)) return;
-    const int magnitude = (int)floor(log10(fabs(value)));
-    const int longest = q->t->of[OUTPUT_DTYPE] == RMS_F64 ? DBL_DIG : MOST_DIGITS;
-    for (int digits = 0; digits <= longest; digits++) {
-        const int place = digits ? magnitude + 1 - digits : (int)round(log10(fabs(value)));
-        const double whole = digits ? round(value / pow(10, place)) : copysign(1, value);
-        offer(q, place < 0 ? whole / pow(10, -place) : whole * pow(10, place), digits);
-    }
-}
-
-static bool next_span(const request *q, const theory *t, int *point, span *s) {
-    while (*point < q->sample->count) {
-        if (!span_of_point(q->p, t, q->sample, (*point)++, s)) continue;
-        settle(s);
-        q->into->visited += 2 * (s->end - s->start);
-        if (s->r > 0 && s->r < INFINITY) return true;
+/* Steps `*point` on to the sample's next group that has an ordinary rstd, and computes that group.
+ * Returns false if there is none. */
+static bool next_group(const proposal_request *request, const norm_theory *theory, int *point,
+                       norm_group *group) {
+    enum { PASSES = 2 }; /* one to compute rstd, and one for the caller's fit */
+    while (*point < request->sample->point_count) {
+        if (!group_of_point(request->problem, theory, request->sample, (*point)++, group)) continue;
+        compute_rstd(group);
+        request->proposals->visited += PASSES * width_of(group);
+        if (has_ordinary_rstd(group)) return true;
     }
     return false;
 }
 
-/* The columns' scales: y is r·v·weight + r·v·offset. Least squares gives the ratio of the two
- * parts whatever r is, unless the weight is constant. Then it takes the formula's r. */
-static void fit_offset(const request *q) {
-    theory plain = *q->t;
-    plain.of[RMS_WEIGHT_OFFSET] = plain.of[RMS_EARLY_ROUNDING] = 0;
-    theory unit = plain;
-    unit.of[RMS_WEIGHT_OFFSET] = 1;
-    double free_sums[2] = {0}, fixed_sums[2] = {0};
-    span s, t;
-    for (int point = 0;
-         q->into->visited < 4L * FITTED_ELEMENTS && next_span(q, &plain, &point, &s);) {
-        t = span_at(q->p, &unit, s.row, s.start);
-        settle(&t);
-        double aa = 0, ab = 0, bb = 0, ay = 0, by = 0;
-        for (int64_t i = s.start; i < s.end; i++) {
-            const double a = expected_at(&s, i), b = expected_at(&t, i) - a;
-            const double y = s.row->of[q->p->target][i];
-            /* Errors are relative, so an outlier must not count for more. */
-            const double weight = b != 0 ? 1 / (a * a + b * b + y * y) : 0;
-            aa += weight * a * a, ab += weight * a * b, bb += weight * b * b;
-            ay += weight * a * y, by += weight * b * y;
-        }
-        if (!isfinite(ay + by)) continue;
-        free_sums[0] += aa * by - ab * ay, free_sums[1] += bb * ay - ab * by;
-        fixed_sums[0] += by - ab, fixed_sums[1] += bb;
+/* --- An option that the result is linear in --- */
+
+/* The sums of least squares for `actual = base + t * slope`, over one group. */
+typedef struct normal_equations {
+    double base_base, base_slope, slope_slope, base_actual, slope_actual;
+} normal_equations;
+
+/* The two groups have the option at its origin, and at 1 more. */
+static normal_equations sum_normal_equations(const norm_group *at_origin,
+                                             const norm_group *one_further) {
+    normal_equations sums = {0};
+    for (int64_t i = at_origin->start; i < at_origin->end; i++) {
+        const double base = expected_at(at_origin, i), slope = expected_at(one_further, i) - base;
+        const double actual = actual_at(at_origin, i);
+        /* Rounding errors are relative, so a large element must not count for more. */
+        const double weight = slope != 0 ? 1 / (base * base + slope * slope + actual * actual) : 0;
+        sums.base_base += weight * base * base;
+        sums.base_slope += weight * base * slope;
+        sums.slope_slope += weight * slope * slope;
+        sums.base_actual += weight * base * actual;
+        sums.slope_actual += weight * slope * actual;
     }
-    offer(q, 0, 0);
-    /* A tiny or a huge offset is nobody's convention, and would pass for a wrong statistic. */
-    const double fitted[] = {free_sums[0] / free_sums[1], fixed_sums[0] / fixed_sums[1]};
-    for (int i = 0; i < LENGTH(fitted); i++)
-        if (fabs(fitted[i]) > 0.005 && fabs(fitted[i]) < 100) offer_roundings(q, fitted[i]);
+    return sums;
 }
 
-static double implied(const span *s, int knob, double r) {
-    if (knob == FACTOR) return r / s->r * (s->knobs[FACTOR] != 0 ? s->knobs[FACTOR] : 1);
-    const long double mean_square = s->squares / s->count;
-    if (s->knobs[EPS_OUTSIDE] != 0) return (double)(1 / r - sqrtl(mean_square));
-    return (double)(stage_from_r(s, RADICAND, r) - mean_square);
+typedef struct fraction {
+    double numerator, denominator;
+} fraction;
+
+/* A tiny or a huge value is nobody's convention, and would pass for a wrong statistic. */
+static void offer_if_plausible(const proposal_request *request, double value) {
+    const double smallest = 0.005, largest = 100;
+    if (fabs(value) > smallest && fabs(value) < largest) offer_short_decimals(request, value);
 }
 
-static range implied_by(const span *s, int knob, range r, double noise) {
-    const double one = implied(s, knob, r.low * (1 - noise));
-    const double other = implied(s, knob, r.high * (1 + noise));
-    return (range){least(one, other), most(one, other)};
+/* This makes two estimates. The first lets each group have a factor of its own, so it holds even if
+ * the engine's rstd is wrong too. But it fails where base and slope are proportional, as they are
+ * for a constant weight. The second relies on the theory's rstd. */
+void fit_linear_option(const proposal_request *request, double origin) {
+    enum { MOST_VISITED = 1 << 15 }; /* enough for the few digits that such an option has */
+    norm_theory at_origin = *request->base;
+    at_origin.options.early_rounding = RMS_DTYPE_NONE; /* a rounding is not linear */
+    norm_theory one_further = at_origin;
+    set_option_value(&at_origin.options, request->cause->option, origin);
+    set_option_value(&one_further.options, request->cause->option, origin + 1);
+
+    fraction any_rstd = {0}, own_rstd = {0};
+    norm_group group;
+    int point = 0;
+    while (request->proposals->visited < MOST_VISITED &&
+           next_group(request, &at_origin, &point, &group)) {
+        norm_group further = group_at(request->problem, &one_further, group.row, group.start);
+        compute_rstd(&further);
+        const normal_equations sums = sum_normal_equations(&group, &further);
+        if (!isfinite(sums.base_actual + sums.slope_actual)) continue;
+        any_rstd.numerator +=
+            sums.base_base * sums.slope_actual - sums.base_slope * sums.base_actual;
+        any_rstd.denominator +=
+            sums.slope_slope * sums.base_actual - sums.base_slope * sums.slope_actual;
+        own_rstd.numerator += sums.slope_actual - sums.base_slope;
+        own_rstd.denominator += sums.slope_slope;
+    }
+    offer_if_plausible(request, origin + any_rstd.numerator / any_rstd.denominator);
+    offer_if_plausible(request, origin + own_rstd.numerator / own_rstd.denominator);
 }
 
-/* The rows' scales: each implies a range for eps or for a common factor, and the sharper ranges
- * count for more. NaN if there is no such value. */
-static double estimate(const request *q, const theory *t, bool is_rough) {
-    long double sum = 0, weights = 0;
-    range possible = {-INFINITY, INFINITY};
-    span s;
-    for (int point = 0; next_span(q, t, &point, &s);) {
-        range seen = sight(&s, NULL).seen;
-        const bool agreed = !is_empty(seen);
-        if (!agreed && !is_rough) return NAN;
-        if (!agreed) seen = around(likeliest_r(&s), unit_of(s.output));
-        if (!(seen.low > 0 && seen.high < INFINITY)) continue;
-        const range values = implied_by(&s, q->knob, seen, noise_of(&s, s.u));
-        const long double width = values.high - values.low;
-        sum += implied(&s, q->knob, middle(seen)) / (width * width);
+/* --- A parameter of the statistic --- */
+
+/* Returns the value of a parameter with which the theory would give this rstd for this group. */
+typedef double (*rstd_solver)(const norm_group *group, double rstd);
+
+static double solve_for_eps(const norm_group *group, double rstd) {
+    const long double mean_square = group->sum_of_squares / group->divisor;
+    if (group->theory->eps_outside_root) return (double)(1 / rstd - sqrtl(mean_square));
+    return (double)(stage_from_rstd(group, STAGE_RADICAND, rstd) - mean_square);
+}
+
+static double solve_for_common_factor(const norm_group *group, double rstd) {
+    return rstd / group->rstd * rstd_factor(group->theory);
+}
+
+/* The values of the parameter that give an rstd in this interval, within a relative error. */
+static interval solve_interval(rstd_solver solve, const norm_group *group, interval rstd,
+                               double error) {
+    const double one_end = solve(group, rstd.low * (1 - error));
+    const double other_end = solve(group, rstd.high * (1 + error));
+    return (interval){lesser(one_end, other_end), greater(one_end, other_end)};
+}
+
+/* Each group gives an interval for the parameter. This returns a mean of those, in which the
+ * narrow ones count for more, or NaN if no value suits all groups. Only a rough estimate accepts a
+ * group whose elements disagree on rstd. */
+static double estimate_parameter(const proposal_request *request, const norm_theory *theory,
+                                 rstd_solver solve, bool is_rough) {
+    /* A gradient's interval rests on the current guess of rstd, so it rules out little. */
+    const double gradient_error = 0.5;
+    long double weighted_sum = 0, weights = 0;
+    interval suits_all = {-INFINITY, INFINITY};
+    norm_group group;
+    for (int point = 0; next_group(request, theory, &point, &group);) {
+        interval rstd = estimate_rstd(&group, NULL).possible;
+        const bool elements_agree = !is_empty(rstd);
+        if (!elements_agree && !is_rough) return NAN;
+        if (!elements_agree)
+            rstd = around(least_squares_rstd(&group), unit_roundoff(group.dtypes.output));
+        if (!is_bounded(rstd)) continue;
+
+        const interval likely =
+            solve_interval(solve, &group, rstd, rstd_noise(&group, group.roundoff));
+        const long double width = likely.high - likely.low;
+        weighted_sum += solve(&group, midpoint(rstd)) / (width * width);
         weights += 1 / (width * width);
-        const double drift = noise_of(&s, s.u) + (double)(s.end - s.start) * s.u;
-        if (agreed)
-            possible = meet(possible, implied_by(&s, q->knob, seen, s.is_linear ? drift : 0.5));
-        if (is_empty(possible)) return NAN;
+        if (!elements_agree) continue;
+
+        const double error =
+            group.is_linear_in_rstd ? rstd_worst_case(&group, group.roundoff) : gradient_error;
+        suits_all = intersect(suits_all, solve_interval(solve, &group, rstd, error));
+        if (is_empty(suits_all)) return NAN;
     }
-    /* Where rounding hides much, the mean may be a value that some row rules out. */
-    const double mean = (double)(sum / weights);
-    return mean < possible.low || mean > possible.high ? middle(possible) : mean;
+    /* Where rounding hides much, the mean may be a value that some group rules out. */
+    const double mean = (double)(weighted_sum / weights);
+    return mean < suits_all.low || mean > suits_all.high ? midpoint(suits_all) : mean;
 }
 
-static void fit_statistic(const request *q) {
-    theory t = *q->t;
-    /* dx holds r three times, so an estimate from a wrong r is only a better one. */
-    const int rounds = rms_roles[q->p->target].field.in_args[RMS_BACKWARD] ? 4 : 1;
-    for (int i = 0; i < rounds && !isnan(t.of[q->knob]); i++) {
-        const double value = estimate(q, &t, i < rounds - 1);
-        t.of[q->knob] = value < 0 ? 0 : value;
+/* `parameter` is a field of `guess`, and cannot be negative. A gradient has rstd inside its
+ * multiplier too, so there each estimate only improves on the one before. */
+static void fit_parameter(const proposal_request *request, const norm_theory *guess,
+                          double *parameter, rstd_solver solve) {
+    enum { GRADIENT_ITERATIONS = 4 };
+    const int iterations = judges_gradient(request->problem) ? GRADIENT_ITERATIONS : 1;
+    for (int i = 1; i <= iterations && !isnan(*parameter); i++) {
+        const double estimate = estimate_parameter(request, guess, solve, i < iterations);
+        *parameter = estimate < 0 ? 0 : estimate;
     }
-    if (q->knob == RMS_EPS) offer(q, 0, 0), offer(q, 0x1p-23, 0); /* PyTorch's default */
-    offer_roundings(q, t.of[q->knob]);
+    offer_short_decimals(request, *parameter);
 }
 
-/* The first tail whose loss gives every row's r. `sign` is that of UNSUMMED_TAIL. */
-static void fit_tail(const request *q, int sign) {
-    const int64_t n = q->p->width / (int64_t)most(q->t->of[RMS_GROUPS], 1);
+void fit_eps(const proposal_request *request) {
+    norm_theory guess = *request->base;
+    fit_parameter(request, &guess, &guess.options.eps, solve_for_eps);
+}
+
+void fit_common_factor(const proposal_request *request) {
+    norm_theory guess = *request->base;
+    fit_parameter(request, &guess, &guess.common_factor, solve_for_common_factor);
+}
+
+/* --- Tails --- */
+
+/* The shortest tail, of at least `shortest` columns, without which the group has one of these
+ * values of rstd. Returns the group's width if there is none. */
+static int64_t shortest_unsummed_tail(const norm_group *group, interval rstd, int64_t shortest,
+                                      enum tail_divisor divisor) {
+    const double noise = rstd_noise(group, group->roundoff);
+    const long double lowest = stage_from_rstd(group, STAGE_MEAN_SQUARE, rstd.high * (1 + noise));
+    const long double highest = stage_from_rstd(group, STAGE_MEAN_SQUARE, rstd.low * (1 - noise));
+    long double sum = group->sum_of_squares;
     int64_t tail = 1;
-    span s;
-    for (int point = 0; tail < n && q->into->visited < 64L * FITTED_ELEMENTS + 256 * n &&
-                        next_span(q, q->t, &point, &s);) {
-        const range seen = sight(&s, NULL).seen;
-        if (is_empty(seen)) return;
-        const double noise = noise_of(&s, s.u);
-        const long double low = stage_from_r(&s, MEAN_SQUARE, seen.high * (1 + noise));
-        const long double high = stage_from_r(&s, MEAN_SQUARE, seen.low * (1 - noise));
-        long double kept = s.squares;
-        int64_t next = 1;
-        for (; next < n; next++) {
-            kept -= q->p->squares[s.end - next];
-            const double count = s.count - (sign < 0 ? (double)next : 0);
-            if (next >= tail && kept >= low * count && kept <= high * count) break;
-        }
-        if (next > tail) point = 0;
-        tail = next;
+    for (; tail < width_of(group); tail++) {
+        sum -= group->squares[group->end - tail];
+        const double count =
+            divisor == DIVIDES_BY_SUMMED_COLUMNS ? group->divisor - (double)tail : group->divisor;
+        if (tail >= shortest && sum >= lowest * count && sum <= highest * count) break;
     }
-    if (tail < n) offer(q, (double)(sign * tail), tail > 16 ? 1 + (int)log10((double)tail) : 1);
+    return tail;
 }
 
-static void find_unwritten_tail(const request *q) {
-    /* Merged groups have a tail too, and to excuse it would hide what is wrong there. */
-    if (q->t->of[RMS_GROUPS] != q->p->stated.of[RMS_GROUPS]) return;
-    int64_t tail = 0, strays = 0;
-    span s;
-    for (int point = 0; point < q->sample->count && strays < 64; point++) {
-        if (!span_of_point(q->p, q->t, q->sample, point, &s)) continue;
-        const int64_t own = s.is_linear ? stray_tail(&s, &q->into->visited) : 0;
-        if (own == 0) return;
-        tail = own > tail ? own : tail;
-        strays += own;
+/* Offers the shortest tail that suits every group. */
+static void fit_unsummed_tail_with(const proposal_request *request, enum tail_divisor divisor) {
+    enum {
+        /* Whenever one group needs a longer tail, all are tried again. These limit that work. */
+        MOST_VISITED = 1 << 19,
+        MOST_VISITED_PER_COLUMN = 256,
+        LONGEST_LIKELY_TAIL = 16 /* what a vector loop leaves over. It counts as one digit */
+    };
+    const int64_t width = group_width_of(request->problem, request->base);
+    const int64_t most_visited = MOST_VISITED + MOST_VISITED_PER_COLUMN * width;
+    int64_t tail = 1;
+    norm_group group;
+    int point = 0;
+    while (tail < width && request->proposals->visited < most_visited &&
+           next_group(request, request->base, &point, &group)) {
+        const interval rstd = estimate_rstd(&group, NULL).possible;
+        if (is_empty(rstd)) return;
+        const int64_t needed = shortest_unsummed_tail(&group, rstd, tail, divisor);
+        if (needed > tail) point = 0;
+        tail = needed;
     }
-    if (strays > 1) offer(q, (double)tail, 0);
+    if (tail >= width) return;
+
+    norm_theory changed = *request->base;
+    changed.unsummed_tail = (unsummed_tail){.columns = (int32_t)tail, .divisor = divisor};
+    offer_theory(request, &changed, tail > LONGEST_LIKELY_TAIL ? 1 + (int)log10((double)tail) : 1);
 }
 
-static bool uses(const theory *t, rms_dtype dtype) {
-    return t->of[INPUT_DTYPE] == dtype || t->of[OUTPUT_DTYPE] == dtype;
+void fit_unsummed_tail(const proposal_request *request) {
+    fit_unsummed_tail_with(request, DIVIDES_BY_ALL_COLUMNS);
+    fit_unsummed_tail_with(request, DIVIDES_BY_SUMMED_COLUMNS);
 }
 
-static bool is_wide(double dtype) { return rms_dtype_size((rms_dtype)dtype) > 2; }
-
-static void propose_option(const request *q) {
-    const rms_option_info *option = &rms_options[q->knob];
-    const bool lacks_operand = option->needs == RMS_WEIGHT
-                                   ? q->t->of[WEIGHT_DTYPE] == 0
-                                   : option->needs && !q->p->call.tensors[option->needs];
-    if (lacks_operand || !option->field.in_args[q->p->target == RMS_Y ? RMS_FORWARD : RMS_BACKWARD])
-        return;
-    switch (option->type) {
-    case RMS_AS_NUMBER: (q->knob == RMS_EPS ? fit_statistic : fit_offset)(q); break;
-    case RMS_AS_CHOICE:
-        for (int i = 0; option->choices[i]; i++) offer(q, i, 0);
-        break;
-    case RMS_AS_DTYPE:
-        offer(q, RMS_DTYPE_NONE, 0);
-        for (int i = 0; i < LENGTH(narrow_dtypes); i++) offer(q, narrow_dtypes[i], 0);
-        break;
-    case RMS_AS_COUNT:
-        offer(q, 0, 0);
-        for (int64_t i = 2; i <= 1024 && i * NARROWEST_GROUP <= q->p->width; i++)
-            if (q->p->width % i == 0) offer(q, (double)i, 0);
-        break;
-    case RMS_AS_AXIS:
-    case RMS_AS_BOOL: break;
+void fit_unwritten_tail(const proposal_request *request) {
+    enum { ENOUGH_ELEMENTS = 64 }; /* in tails, to be sure of their length */
+    const row_sample *sample = request->sample;
+    int64_t longest = 0, elements = 0;
+    for (int point = 0; point < sample->point_count && elements < ENOUGH_ELEMENTS; point++) {
+        norm_group group;
+        if (!group_of_point(request->problem, request->base, sample, point, &group)) continue;
+        if (!group.is_linear_in_rstd) return;
+        const int64_t tail = disagreeing_tail(&group, &request->proposals->visited);
+        if (tail == 0) return;
+        if (tail > longest) longest = tail;
+        elements += tail;
     }
-}
-
-/* For the knobs that name a dtype of 16 bits. */
-static void propose_narrow(const request *q, rms_dtype dtype) {
-    const double *of = q->t->of;
-    bool offers = false;
-    switch (q->knob) {
-    case INPUT_DTYPE: offers = is_wide(of[INPUT_DTYPE]); break;
-    case SUM_DTYPE:
-    case WEIGHT_DTYPE: offers = is_wide(of[q->knob]); break;
-    case OUTPUT_DTYPE:
-        offers =
-            is_wide(of[OUTPUT_DTYPE]) && sample_holds_only(q->p, q->sample, q->p->target, dtype);
-        break;
-    case SCALE_DTYPE: offers = of[RMS_WEIGHT_OFFSET] != 0 && of[WEIGHT_DTYPE] == dtype; break;
-    case SQUARES_DTYPE: offers = uses(q->t, dtype); break;
-    case NARROW_STATISTIC:
-        for (stage s = RECIPROCAL; s <= SUM_OF_SQUARES; s++) offer(q, at_stage(dtype, s), 0);
-        break;
-    default: break;
-    }
-    if (offers) offer(q, dtype, 0);
-}
-
-static void offer_up_to(const request *q, bool applies, int last) {
-    for (int value = 1; applies && value <= last; value++) offer(q, value, 0);
-}
-
-static void propose_dx_rounding(const request *q) {
-    const rms_tensor *const *tensors = q->p->call.tensors;
-    if (q->p->target != RMS_DX || is_wide(q->t->of[OUTPUT_DTYPE])) return;
-    if (tensors[RMS_DSUM]) offer(q, ROUNDED_BEFORE_DSUM, 0);
-    /* Behind a gate, the two terms are not dx's own. */
-    if (tensors[RMS_GATE] && q->t->of[RMS_GATE_ORDER] == RMS_GATE_BEFORE) return;
-    offer(q, ROUNDED_TERMS, 0);
-    if (!tensors[RMS_DSUM]) return;
-    offer(q, DSUM_ONTO_FIRST, 0);
-    offer(q, DSUM_ONTO_SECOND, 0);
-}
-
-void propose(const problem *p, const sample *s, const theory *t, int knob, proposals *into) {
-    const request q = {p, s, t, knob, into};
-    const double *of = t->of;
-    into->count = 0;
-    into->visited = 0;
-    if (p->target == RMS_SUM && knob != INPUT_DTYPE && knob != OUTPUT_DTYPE && knob != TRUNCATION)
-        return;
-    /* A second free number would fit anything on a few rows. */
-    const bool is_fitted = of[UNSUMMED_TAIL] != 0 || of[RMS_EPS] != p->stated.of[RMS_EPS];
-    if (p->target != RMS_Y && knob == UNSUMMED_TAIL) return;
-    if (is_fitted && (knob == RMS_EPS || knob == FACTOR)) return;
-    if (knob == NARROW_STATISTIC && (is_fitted || of[FACTOR] != 0 || p->target != RMS_Y)) return;
-    if (knob < RMS_OPTIONS) propose_option(&q);
-    for (int i = 0; i < LENGTH(narrow_dtypes); i++) propose_narrow(&q, narrow_dtypes[i]);
-
-    const bool narrow_sum = of[SUM_DTYPE] != 0 && !is_wide(of[SUM_DTYPE]);
-    const rms_dtype arithmetic = of[OUTPUT_DTYPE] == RMS_F64 ? RMS_F64 : RMS_F32;
-    switch (knob) {
-    case SUM_DTYPE: offer(&q, narrow_sum ? RMS_F32 : of[knob], 0); break;
-    case WEIGHT_DTYPE: offer(&q, RMS_DTYPE_NONE, 0); break;
-    case OUTPUT_DTYPE:
-        if (of[knob] == RMS_F64 && sample_holds_only(p, s, p->target, RMS_F32))
-            offer(&q, RMS_F32, 0);
-        break;
-    case DX_ROUNDING: propose_dx_rounding(&q); break;
-    case MEAN: offer_up_to(&q, true, p->target == RMS_Y ? CENTRED_STATISTIC : CENTRED); break;
-    case TRUNCATION:
-        offer_up_to(&q, !is_wide(of[OUTPUT_DTYPE]) && of[DX_ROUNDING] == ROUNDED_ONCE,
-                    of[RMS_EARLY_ROUNDING] != 0 ? TRUNCATED_THROUGHOUT : TRUNCATED_OUTPUT);
-        break;
-    case UNWRITTEN_TAIL: find_unwritten_tail(&q); break;
-    case GRADIENT:
-        offer_up_to(&q, p->target != RMS_Y,
-                    is_wide(of[INPUT_DTYPE]) || of[RMS_EARLY_ROUNDING] != 0 ? CONSTANT_ROOT
-                                                                            : ROUNDED_PRODUCT);
-        break;
-    case UNROUNDED_SUM: offer_up_to(&q, narrow_sum, 1); break;
-    case SQUARES_DTYPE: offer(&q, arithmetic, 0); break;
-    case OVERFLOWS:
-        for (stage at = SUM_OF_SQUARES; at <= SQUARE; at++) {
-            offer(&q, at_stage(arithmetic, at), 0);
-            if (uses(t, RMS_F16)) offer(&q, at_stage(RMS_F16, at), 0);
-        }
-        break;
-    case EPS_OUTSIDE:
-    case ONE_FEWER: offer_up_to(&q, true, 1); break;
-    case UNSUMMED_TAIL: fit_tail(&q, 1), fit_tail(&q, -1); break;
-    case FACTOR: fit_statistic(&q); break;
-    default: break;
-    }
+    /* One wrong element is not a pattern. */
+    if (elements > 1) OFFER(request, unwritten_columns, longest);
 }

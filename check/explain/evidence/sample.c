@@ -1,45 +1,62 @@
-/* The few rows that theories are tried on. */
-#include "check/explain/explain.h"
+#include "check/explain/evidence/sample.h"
 
-enum { SPREAD_ELEMENTS = 1 << 19 };
+#include "check/compare/hash.h"
+#include "check/explain/formula/statistic.h"
+#include "common/status.h"
 
-rms_status add_point(const problem *p, sample *s, int64_t index, int64_t column) {
-    if (s->count == MOST_POINTS) return RMS_OK;
-    row *r = s->rows;
-    while (r < s->rows + s->row_count && r->index != index) r++;
-    s->points[s->count++] = (struct point){r, column};
-    if (r < s->rows + s->row_count) return RMS_OK;
-    s->row_count++;
-    return read_row(p, index, r);
+enum {
+    /* Wide rows are sampled more sparsely, so that each operand takes about 4 MB. */
+    MOST_SPREAD_ELEMENTS = 1 << 19,
+    FEWEST_SPREAD_ROWS = 2
+};
+
+rms_status add_point(const explain_problem *problem, row_sample *sample, int64_t row,
+                     int64_t column) {
+    if (sample->point_count == MOST_POINTS) return RMS_OK;
+    int place = 0;
+    while (place < sample->row_count && sample->rows[place].index != row) place++;
+    sample->points[sample->point_count++] = (sample_point){&sample->rows[place], column};
+    if (place < sample->row_count) return RMS_OK;
+    sample->row_count++;
+    return read_row(problem->reader, problem->result, row, &sample->rows[place]);
 }
 
-rms_status spread_sample(const problem *p, sample *s) {
-    const int64_t rows = (int64_t)least(
-        (double)p->rows, least(SPREAD_POINTS, most(2, SPREAD_ELEMENTS / (double)p->width)));
-    rms_status status = RMS_OK;
-    for (int64_t i = 0; i < SPREAD_POINTS && !status; i++) {
-        /* Columns in an order that reaches each row's other groups. */
-        const int64_t column = (int64_t)(mix_bits((uint64_t)i) % (uint64_t)p->width);
-        status = add_point(p, s, i % rows * p->rows / rows, column);
+rms_status add_spread_points(const explain_problem *problem, row_sample *sample) {
+    const int64_t rows = problem->shape.rows, width = problem->shape.width;
+    int64_t sampled_rows = MOST_SPREAD_ELEMENTS / width;
+    if (sampled_rows < FEWEST_SPREAD_ROWS) sampled_rows = FEWEST_SPREAD_ROWS;
+    if (sampled_rows > SPREAD_POINTS) sampled_rows = SPREAD_POINTS;
+    if (sampled_rows > rows) sampled_rows = rows;
+
+    /* With few rows, each gets several points. Their columns are scattered to reach its groups. */
+    for (int64_t i = 0; i < SPREAD_POINTS; i++) {
+        const int64_t row = i % sampled_rows * rows / sampled_rows;
+        const int64_t column = (int64_t)(mix_bits((uint64_t)i) % (uint64_t)width);
+        TRY(add_point(problem, sample, row, column));
     }
-    return status;
+    return RMS_OK;
 }
 
-void free_sample(sample *s) {
-    for (int i = 0; i < s->row_count; i++) free_row(&s->rows[i]);
+void free_sample_rows(row_sample *sample) {
+    for (int i = 0; i < sample->row_count; i++) free_row(&sample->rows[i]);
 }
 
-bool span_of_point(const problem *p, const theory *t, const sample *s, int point, span *found) {
-    const int64_t n = p->width / (int64_t)most(t->of[RMS_GROUPS], 1);
-    const struct point *at = &s->points[point];
-    for (const struct point *other = s->points; other < at; other++)
-        if (other->row == at->row && other->column / n == at->column / n) return false;
-    *found = span_at(p, t, at->row, at->column);
+bool group_of_point(const explain_problem *problem, const norm_theory *theory,
+                    const row_sample *sample, int point, norm_group *group) {
+    const int64_t width = group_width_of(problem, theory);
+    const sample_point *own = &sample->points[point];
+    for (const sample_point *earlier = sample->points; earlier < own; earlier++)
+        if (earlier->row == own->row && earlier->column / width == own->column / width)
+            return false;
+    *group = group_at(problem, theory, own->row, own->column);
     return true;
 }
 
-bool sample_holds_only(const problem *p, const sample *s, rms_role r, rms_dtype dtype) {
-    for (int i = 0; i < s->row_count; i++)
-        if (s->rows[i].of[r] && !holds_only(s->rows[i].of[r], p->width, dtype)) return false;
+bool dtype_holds_sampled_result(const explain_problem *problem, const row_sample *sample,
+                                rms_dtype dtype) {
+    for (int i = 0; i < sample->row_count; i++) {
+        const double *values = sample->rows[i].values[problem->result];
+        if (!dtype_holds_all(dtype, values, problem->shape.width)) return false;
+    }
     return true;
 }

@@ -1,200 +1,149 @@
-/* One theory against every element, and where it fails. */
+#include "check/explain/evidence/survey.h"
+
+#include "check/compare/error_map.h"
+#include "check/explain/evidence/reduced.h"
+#include "check/explain/evidence/rstd_estimate.h"
+#include "check/explain/formula/expected.h"
 #include "check/explain/formula/rounding.h"
+#include "check/explain/formula/statistic.h"
+#include "check/explain/formula/sum_error.h"
+#include "common/private_api.h"
+#include "common/status.h"
 
-typedef struct column {
-    bool is_wrong;
-    range factor; /* that would mend it in the wrong rows so far */
-} column;
+typedef struct column_state {
+    bool is_wrong;   /* in some row */
+    interval factor; /* what it may be off by, to match all the wrong groups so far */
+} column_state;
 
-typedef struct dweight_column {
-    column_sum terms;
-    double rounded_sums[ROUNDED_SUMS];
-    double eps_slope; /* the derivative of the sum with respect to eps */
-} dweight_column;
-
+/* The state of a survey of a result with rows. */
 typedef struct surveyor {
-    const problem *p;
-    survey *found;
+    const explain_problem *problem;
+    result_survey *survey;
     rms_error_map *map;
-    column *columns;
-    range *readings;         /* for a result with rows */
-    dweight_column *dweight; /* for the other */
-    bool rows_agree;
-    range statistics;
+    column_state *columns;     /* [width] */
+    interval *rstd_by_column;  /* [width]: what each element of the current group allows */
+    interval rstd_range;       /* of the groups so far */
+    bool groups_have_a_factor; /* each wrong group so far is the right one times some factor */
 } surveyor;
 
-static void add_index(index_list *list, int64_t index) {
-    int64_t *last = list->runs[list->count ? list->count - 1 : 0];
-    const bool is_listed = list->listed == list->total;
-    if (list->count > 0 && is_listed && last[1] == index - 1) {
-        last[1] = index;
-        list->listed++;
-    } else if (list->count < LISTED) {
-        last = list->runs[list->count++];
-        last[0] = last[1] = index;
-        list->listed++;
+static void mark_wrong(surveyor *state, const norm_group *group, int64_t column) {
+    result_damage *damage = &state->survey->damage;
+    const double expected =
+        damage->wrong == 0 ? round_to(expected_at(group, column), group->dtypes.output) : 0;
+    const element_position position = {.row = group->row->index, .column = column};
+    add_wrong_element(damage, position, actual_at(group, column), expected);
+    state->columns[column].is_wrong = true;
+}
+
+/* Marks the elements that no rstd in `allowed` gives. Returns whether there were any. */
+static bool mark_elements_outside(surveyor *state, const norm_group *group, interval allowed) {
+    const interval reciprocal = {1 / allowed.high, 1 / allowed.low};
+    bool found = false;
+    for (int64_t i = group->start; i < group->end; i++) {
+        const interval possible = state->rstd_by_column[i];
+        const interval factor = {possible.low * reciprocal.low, possible.high * reciprocal.high};
+        column_state *column = &state->columns[i];
+        column->factor = is_empty(possible) ? NO_MAGNITUDE : intersect(column->factor, factor);
+        if (overlap(possible, allowed)) continue;
+        mark_wrong(state, group, i);
+        found = true;
     }
-    list->total++;
+    return found;
 }
 
-static void add_wrong(const surveyor *v, int64_t index, int64_t i, double actual) {
-    survey *found = v->found;
-    if (found->wrong < LISTED)
-        found->elements[found->wrong][0] = index, found->elements[found->wrong][1] = i;
-    if (found->wrong++ == 0) found->first_actual = actual;
-    found->zeros += actual == 0;
-    found->non_finite += !isfinite(actual);
-    v->columns[i].is_wrong = true;
+/* For a group that does not fit the theory. This marks at least one of its elements. */
+static void find_wrong_elements(surveyor *state, const norm_group *group,
+                                const rstd_estimate *estimate) {
+    const double tolerance =
+        estimate->sum_tolerance > 0 ? estimate->sum_tolerance : rstd_tolerance(group);
+    const double rstd = has_ordinary_rstd(group) ? group->rstd : 1;
+    if (mark_elements_outside(state, group, around(rstd, tolerance))) return;
+
+    /* Each element could be right by itself, but they need different values of rstd. The wrong ones
+     * are then those that disagree with the likeliest value. */
+    const interval allowed = around(group->rstd, tolerance);
+    const double likeliest = greater(allowed.low, lesser(allowed.high, least_squares_rstd(group)));
+    if (mark_elements_outside(state, group, (interval){likeliest, likeliest})) return;
+    mark_wrong(state, group, group->start);
 }
 
-static void widen(range *r, double value) {
-    *r = (range){least(r->low, value), most(r->high, value)};
+static void survey_group(surveyor *state, const norm_group *group) {
+    result_survey *survey = state->survey;
+    const int64_t row = group->row->index;
+    if (group->rstd > state->rstd_range.high) survey->smallest_row = row;
+    if (group->rstd < state->rstd_range.low) survey->largest_row = row;
+    extend_to(&state->rstd_range, group->rstd);
+    for (int64_t i = group->start; state->map && i < group->end; i++)
+        add_to_map(state->map, row * state->problem->shape.width + i, ulp_error_at(group, i));
+
+    const rstd_estimate estimate = estimate_rstd(group, state->rstd_by_column);
+    const double rstd = estimate.narrow_rstd > 0 ? estimate.narrow_rstd : group->rstd;
+    add_group_to_closeness(*group, rstd, &survey->closeness);
+    if (estimate.fits) return;
+
+    if (is_empty(estimate.possible) || !is_bounded(estimate.possible))
+        state->groups_have_a_factor = false;
+    extend_to(&survey->damage.row_factors, midpoint(estimate.possible) / group->rstd);
+    find_wrong_elements(state, group, &estimate);
 }
 
-/* Marks the elements that no r in the range gives. */
-static void mark(const surveyor *v, const span *s, range allowed) {
-    const range inverse = {1 / allowed.high, 1 / allowed.low};
-    for (int64_t i = s->start; i < s->end; i++) {
-        const range seen = v->readings[i],
-                    factor = {seen.low * inverse.low, seen.high * inverse.high};
-        v->columns[i].factor = is_empty(seen) ? NONE : meet(v->columns[i].factor, factor);
-        if (!is_empty(meet(seen, allowed))) continue;
-        if (v->found->wrong == 0) v->found->first_expected = round_to(expected_at(s, i), s->output);
-        add_wrong(v, s->row->index, i, s->row->of[s->p->target][i]);
+/* Lists the wrong columns, and keeps the ranges of factors only if they describe all the damage. */
+static void summarize_damage(const surveyor *state) {
+    result_damage *damage = &state->survey->damage;
+    const int64_t rows = state->problem->shape.rows;
+    bool columns_have_a_factor = rows >= FEWEST_FOR_FACTOR && damage->rows.total == rows;
+    for (int64_t i = 0; i < state->problem->shape.width; i++) {
+        const column_state *column = &state->columns[i];
+        if (!column->is_wrong) continue;
+        add_index(&damage->columns, i);
+        if (is_empty(column->factor) || isinf(column->factor.high)) columns_have_a_factor = false;
+        extend_to(&damage->column_factors, midpoint(column->factor));
     }
+    if (!columns_have_a_factor) damage->column_factors = NO_MAGNITUDE;
+    if (!state->groups_have_a_factor) damage->row_factors = NO_MAGNITUDE;
 }
 
-static void survey_span(surveyor *v, const span *s) {
-    survey *found = v->found;
-    const sighting seen = sight(s, v->readings);
-    for (int64_t i = s->start; v->map && i < s->end; i++)
-        add_to_map(v->map, s->row->index * s->p->width + i, error_at(s, i));
-    if (s->r > v->statistics.high) found->extreme_rows[0] = s->row->index;
-    if (s->r < v->statistics.low) found->extreme_rows[1] = s->row->index;
-    widen(&v->statistics, s->r);
-    measure_closeness(*s, seen.narrow_r > 0 ? seen.narrow_r : s->r, &found->closeness);
-    if (seen.fits) return;
-    v->rows_agree &= !is_empty(seen.seen) && seen.seen.low > 0 && seen.seen.high < INFINITY;
-    widen(&found->row_factors, middle(seen.seen) / s->r);
+/* `row` is the memory that each row is read into. */
+static rms_status survey_rows(surveyor *state, const norm_theory *theory, call_row *row) {
+    const explain_problem *problem = state->problem;
+    const int64_t width = problem->shape.width, group_width = group_width_of(problem, theory);
+    result_damage *damage = &state->survey->damage;
+    for (int64_t i = 0; i < width; i++) state->columns[i].factor = ANY_MAGNITUDE;
 
-    /* If each element could be right alone, the wrong ones are those that leave the others' r. */
-    const int64_t before = found->wrong;
-    const bool has_r = s->r > 0 && s->r < INFINITY;
-    const double slack =
-        seen.slack > 0 ? seen.slack : noise_of(s, s->u) + drift_of(s, s->arithmetic);
-    mark(v, s, around(has_r ? s->r : 1, slack));
-    if (found->wrong > before) return;
-    const double likeliest = most(s->r * (1 - slack), least(s->r * (1 + slack), likeliest_r(s)));
-    mark(v, s, around(likeliest, 0));
-    if (found->wrong == before)
-        add_wrong(v, s->row->index, s->start, s->row->of[s->p->target][s->start]);
-}
-
-static void add_dweight_terms(const surveyor *v, const span *s) {
-    const double narrow = s->knobs[NARROW_STATISTIC];
-    const rms_dtype dtype = narrow != 0 ? dtype_in(narrow) : s->arithmetic;
-    const double of_r = noise_of(s, most(s->u, unit_of(dtype))) + drift_of(s, dtype);
-    const bool rounds_terms = dtype_of_terms(s) != RMS_DTYPE_NONE;
-    for (int64_t i = s->start; i < s->end; i++) {
-        double error;
-        const double term = dweight_term(s, i, &error);
-        dweight_column *c = &v->dweight[i];
-        add_term(&c->terms, term, error + of_r * fabs(term), s->row->index + 1);
-        c->eps_slope -= term * s->r * s->r / 2;
-        if (rounds_terms) add_rounded_terms(s, i, of_r, c->rounded_sums);
-    }
-}
-
-/* The rows may be added in any order: noise at the size of the terms, and drift at that of the
- * partial sums. That outgrows a long sum, where the statistical bound takes over. */
-static double dweight_tolerance(const span *s, const dweight_column *c, int64_t count) {
-    const double rows = (double)count, sum = c->terms.sum;
-    const double any_order =
-        c->terms.errors + s->u * (3.5 * sqrt(rows) * c->terms.magnitudes + rows * c->terms.peak);
-    if (s->arithmetic == RMS_F64) return any_order;
-    /* Rows that repeat are rounded alike, so their errors are measured and not taken for noise. */
-    double measured = 0;
-    for (int k = 0; k < ROUNDED_SUMS && dtype_of_terms(s); k++)
-        measured = most(measured, fabs(c->rounded_sums[k] - sum));
-    return fmin(any_order, likely_error(&c->terms, count) + measured);
-}
-
-static rms_status judge_dweight(surveyor *v, const span *s) {
-    double *values = NULL;
-    const rms_status status = read_columns(v->p, RMS_DWEIGHT, &values);
-    const double eps = v->p->stated.of[RMS_EPS], eps_step = eps > 0 ? eps : RMS_DEFAULT_EPS;
-    range common = ANY;
-    v->found->hides_eps = true;
-    for (int64_t i = 0; i < v->p->width && !status; i++) {
-        const column_sum *c = &v->dweight[i].terms;
-        const double error = dweight_tolerance(s, &v->dweight[i], v->p->rows);
-        if (fabs(v->dweight[i].eps_slope) * eps_step > error + gap_above(c->sum, s->output))
-            v->found->hides_eps = false;
-        add_to_closeness(&v->found->closeness, values[i], c->sum);
-        range sums = rounded_from(fabs(values[i]), fabs(values[i]), s->output, false);
-        if (!signbit(values[i]) != !signbit(c->sum)) sums = (range){-sums.high, -sums.low};
-        range factor = divide(sums, fabs(c->sum), error);
-        if (!isfinite(c->sum) || isnan(values[i]))
-            factor = isfinite(c->sum) || isfinite(values[i]) ? NONE : ANY;
-        common = meet(common, factor);
-        const double ulp = fabs(values[i] - c->sum) / gap_above(c->magnitudes, s->output);
-        const bool is_right = factor.low <= 1 && factor.high >= 1;
-        if (v->map) add_to_map(v->map, i, isnan(ulp) && !is_right ? INFINITY : ulp);
-        if (is_right) continue;
-        if (v->found->wrong == 0) v->found->first_expected = round_to(c->sum, s->output);
-        add_wrong(v, 0, i, values[i]);
-    }
-    v->rows_agree =
-        !is_empty(common) && common.low > 0 && common.high < INFINITY && v->p->width >= LISTED;
-    widen(&v->found->row_factors, middle(common));
-    finish_row(&v->found->closeness);
-    rms_free(values);
-    return status;
-}
-
-static void conclude(const surveyor *v) {
-    survey *found = v->found;
-    bool columns_agree = found->rows.total >= LISTED && found->rows.total == v->p->rows;
-    for (int64_t i = 0; i < v->p->width; i++) {
-        const column *c = &v->columns[i];
-        if (!c->is_wrong) continue;
-        add_index(&found->columns, i);
-        columns_agree &= !is_empty(c->factor) && c->factor.high < INFINITY;
-        widen(&found->column_factors, middle(c->factor));
-    }
-    if (!columns_agree) found->column_factors = NONE;
-    if (!v->rows_agree) found->row_factors = NONE;
-}
-
-rms_status take_survey(const problem *p, const theory *t, rms_error_map *map, survey *found) {
-    *found = (survey){.row_factors = NONE, .column_factors = NONE};
-    surveyor v = {p, found, map, .rows_agree = true, .statistics = NONE};
-    const bool is_dweight = p->target == RMS_DWEIGHT;
-    const size_t own_size = is_dweight ? sizeof(dweight_column) : sizeof(range);
-    v.columns = rms_allocate((size_t)p->width, sizeof(column) + own_size);
-    if (!v.columns) return RMS_ERROR_MEMORY;
-    v.readings = (range *)(v.columns + p->width);
-    v.dweight = (dweight_column *)(v.columns + p->width);
-    for (int64_t i = 0; i < p->width; i++) v.columns[i].factor = ANY;
-    if (map) start_map(map, is_dweight ? 1 : p->rows, p->width);
-
-    row r = {0};
-    span s = {0};
-    rms_status status = RMS_OK;
-    for (int64_t index = 0; index < p->rows && !status; index++) {
-        const int64_t before = found->wrong;
-        status = read_row(p, index, &r);
-        for (int64_t start = 0; start < p->width && !status; start = s.end) {
-            s = span_at(p, t, &r, start);
-            settle(&s);
-            is_dweight ? add_dweight_terms(&v, &s) : survey_span(&v, &s);
+    for (int64_t index = 0; index < problem->shape.rows; index++) {
+        TRY(read_row(problem->reader, problem->result, index, row));
+        const int64_t wrong_before = damage->wrong;
+        for (int64_t start = 0; start < width; start += group_width) {
+            norm_group group = group_at(problem, theory, row, start);
+            compute_rstd(&group);
+            survey_group(state, &group);
         }
-        finish_row(&found->closeness);
-        if (found->wrong > before) add_index(&found->rows, index);
+        finish_row(&state->survey->closeness);
+        if (damage->wrong > wrong_before) add_index(&damage->rows, index);
     }
-    if (!status && is_dweight) status = judge_dweight(&v, &s);
-    conclude(&v);
-    free_row(&r);
-    rms_free(v.columns);
+    summarize_damage(state);
+    return RMS_OK;
+}
+
+rms_status take_survey(const explain_problem *problem, const norm_theory *theory,
+                       rms_error_map *map, result_survey *survey) {
+    const int64_t width = problem->shape.width;
+    *survey = (result_survey){.damage = NO_DAMAGE};
+    if (map) start_map(map, result_rows(problem), width);
+    if (is_reduced(problem->result)) return survey_reduced_result(problem, theory, map, survey);
+
+    surveyor state = {.problem = problem,
+                      .survey = survey,
+                      .map = map,
+                      .columns = rms_allocate((size_t)width, sizeof(column_state)),
+                      .rstd_by_column = rms_allocate((size_t)width, sizeof(interval)),
+                      .rstd_range = NO_MAGNITUDE,
+                      .groups_have_a_factor = true};
+    call_row row = {0};
+    rms_status status = RMS_ERROR_MEMORY;
+    if (state.columns && state.rstd_by_column) status = survey_rows(&state, theory, &row);
+    free_row(&row);
+    rms_free(state.columns);
+    rms_free(state.rstd_by_column);
     return status;
 }

@@ -1,84 +1,108 @@
-/* Rounding and multiplying, run backwards: from a result to the values that could have given it. */
-#ifndef CHECK_GRID_H
-#define CHECK_GRID_H
+/* Rounding to a dtype, and its reverse: from a rounded value to all the reals that could have given
+ * it. Rounding to RMS_DTYPE_NONE changes nothing, so an optional rounding needs no branch. */
+#ifndef CHECK_EXPLAIN_FORMULA_ROUNDING_H
+#define CHECK_EXPLAIN_FORMULA_ROUNDING_H
 
 #include <float.h>
+#include <rmsnorm/scalar.h>
 
-#include "check/explain/explain.h"
+#include "check/compare/bits.h"
+#include "check/explain/formula/interval.h"
 
-/* Out of line, or the inner loops would hold it hundreds of times. */
-__attribute__((noinline, const, unused)) static double round_slowly(double value, rms_dtype dtype) {
+/* --- Properties of a dtype. RMS_DTYPE_NONE has those of a double. --- */
+
+static inline bool has_16_bits(rms_dtype dtype) { return rms_dtype_size(dtype) == 2; }
+static inline bool is_wider_than_16_bits(rms_dtype dtype) { return rms_dtype_size(dtype) > 2; }
+
+/* The largest relative error of one rounding to nearest. */
+static inline double unit_roundoff(rms_dtype dtype) {
+    switch (dtype) {
+    case RMS_F32: return 0x1p-24;
+    case RMS_BF16: return 0x1p-8;
+    case RMS_F16: return 0x1p-11;
+    case RMS_F64:
+    case RMS_DTYPE_NONE: break;
+    }
+    return 0x1p-53;
+}
+
+static inline double smallest_normal(rms_dtype dtype) {
+    switch (dtype) {
+    case RMS_F32:
+    case RMS_BF16: return FLT_MIN;
+    case RMS_F16: return 0x1p-14;
+    case RMS_F64:
+    case RMS_DTYPE_NONE: break;
+    }
+    return DBL_MIN;
+}
+
+static inline double largest_finite(rms_dtype dtype) {
+    const double largest_power_of_two = 2 / smallest_normal(dtype);
+    return largest_power_of_two * (2 - 2 * unit_roundoff(dtype));
+}
+
+/* The gap between the dtype's values just above the magnitude of `value`. */
+static inline double ulp_at(double value, rms_dtype dtype) {
+    const double power_of_two = double_of_bits(bits_of_double(value) & infinity_bits(RMS_F64));
+    return greater(power_of_two, smallest_normal(dtype)) * (2 * unit_roundoff(dtype));
+}
+
+static inline double smallest_subnormal(rms_dtype dtype) { return ulp_at(0, dtype); }
+
+/* --- Rounding --- */
+
+/* This is kept out of line, or the inner loops would hold hundreds of copies of it. bf16 is the
+ * commonest dtype here, and gets a copy in which the dtype is a constant. */
+__attribute__((noinline, const, unused)) static double round_in_software(double value,
+                                                                         rms_dtype dtype) {
     return dtype == RMS_BF16 ? rms_round(value, RMS_BF16) : rms_round(value, dtype);
 }
 
 static inline double round_to(double value, rms_dtype dtype) {
-    if (!dtype) return value;
-    return dtype == RMS_F32 && fabs(value) <= FLT_MAX ? (float)value : round_slowly(value, dtype);
+    if (dtype == RMS_DTYPE_NONE) return value;
+    if (dtype == RMS_F32 && fabs(value) <= FLT_MAX) return (float)value;
+    return round_in_software(value, dtype);
 }
 
-/* The relative error of one rounding. */
-static inline double unit_of(rms_dtype dtype) {
-    return dtype == RMS_F32    ? 0x1p-24
-           : dtype == RMS_BF16 ? 0x1p-8
-           : dtype == RMS_F16  ? 0x1p-11
-                               : 0x1p-53;
+static inline double round_toward_zero(double value, rms_dtype dtype) {
+    if (dtype == RMS_DTYPE_NONE || !isfinite(value)) return value;
+    const double ulp = ulp_at(value, dtype);
+    return trunc(value / ulp) * ulp;
 }
 
-static inline double least_normal(rms_dtype dtype) {
-    return dtype == RMS_F16 ? 0x1p-14 : dtype == RMS_F64 ? DBL_MIN : FLT_MIN;
+/* --- Undoing a rounding --- */
+
+/* The reals that round to a value from `low` to `high`. Those two are values of the dtype, and are
+ * not negative. If `low` is 0, the result reaches below it. */
+static inline interval reals_rounding_to(double low, double high, rms_dtype dtype, bool truncates) {
+    /* If `low` is a power of two, the gap below it is half of the one above. */
+    const double just_below_low = low * (1 - DBL_EPSILON / 2);
+    const double gap_below = ulp_at(just_below_low, dtype), gap_above = ulp_at(high, dtype);
+    if (low > DBL_MAX) return (interval){largest_finite(dtype), INFINITY};
+    if (truncates) return (interval){low > 0 ? low : -gap_above, high + gap_above};
+    return (interval){low - gap_below / 2, high + gap_above / 2};
 }
 
-static inline double largest_of(rms_dtype dtype) {
-    return 2 / least_normal(dtype) * (2 - 2 * unit_of(dtype));
+/* The reals whose rounded value lies in an interval of magnitudes. */
+static inline interval undo_rounding(interval rounded, rms_dtype dtype, bool truncates) {
+    if (dtype == RMS_DTYPE_NONE || is_empty(rounded)) return rounded;
+    const double low_ulp = ulp_at(rounded.low, dtype), high_ulp = ulp_at(rounded.high, dtype);
+    const double first = ceil(rounded.low / low_ulp) * low_ulp;
+    const double last =
+        rounded.high > DBL_MAX ? rounded.high : floor(rounded.high / high_ulp) * high_ulp;
+    return first <= last ? reals_rounding_to(first, last, dtype, truncates) : NO_MAGNITUDE;
 }
 
-/* The gap from a magnitude to the next value of the dtype. */
-static inline double gap_above(double magnitude, rms_dtype dtype) {
-    uint64_t bits;
-    memcpy(&bits, &magnitude, sizeof bits);
-    bits &= infinity_bits(RMS_F64);
-    memcpy(&magnitude, &bits, sizeof bits);
-    return most(magnitude, least_normal(dtype)) * (2 * unit_of(dtype));
-}
-
-static inline double truncate_to(double value, rms_dtype dtype) {
-    if (!dtype || !isfinite(value)) return value;
-    const double gap = gap_above(value, dtype);
-    return trunc(value / gap) * gap;
-}
-
-/* The reals that round to the values of a dtype from `low` to `high`, which are not negative. */
-static inline range rounded_from(double low, double high, rms_dtype dtype, bool truncates) {
-    const double above = gap_above(high, dtype), below = gap_above(low * (1 - 0x1p-53), dtype);
-    if (low > DBL_MAX) return (range){largest_of(dtype), INFINITY};
-    if (truncates) return (range){low > 0 ? low : -above, high + above};
-    return (range){low - below / 2, high + above / 2};
-}
-
-/* The reals that round into a range of magnitudes. */
-static inline range unround(range to, rms_dtype dtype, bool truncates) {
-    if (!dtype || is_empty(to)) return to;
-    const double first = gap_above(to.low, dtype), last = gap_above(to.high, dtype);
-    const double low = ceil(to.low / first) * first;
-    const double high = to.high > DBL_MAX ? to.high : floor(to.high / last) * last;
-    return low <= high ? rounded_from(low, high, dtype, truncates) : NONE;
-}
-
-/* The same for a finite range of either sign, and rounding to nearest. */
-static inline range unround_signed(range to, rms_dtype dtype) {
-    const range positive = unround((range){most(to.low, 0), to.high}, dtype, false);
-    const range negative = unround((range){most(-to.high, 0), -to.low}, dtype, false);
+/* The same for a finite interval of either sign, and for rounding to nearest. */
+static inline interval undo_signed_rounding(interval rounded, rms_dtype dtype) {
+    const interval above_zero = {greater(rounded.low, 0), rounded.high};
+    const interval below_zero = {greater(-rounded.high, 0), -rounded.low};
+    const interval positive = undo_rounding(above_zero, dtype, false);
+    const interval negative = undo_rounding(below_zero, dtype, false);
     if (is_empty(negative)) return positive;
-    return (range){-negative.high, is_empty(positive) ? -negative.low : positive.high};
-}
-
-/* The magnitudes whose product with `factor`, give or take `error`, may lie in the range. */
-static inline range divide(range product, double factor, double error) {
-    const double smallest = factor - error;
-    if (is_empty(product)) return NONE;
-    if (product.high < 0) return smallest < 0 ? (range){product.high / smallest, INFINITY} : NONE;
-    return (range){product.low > 0 ? product.low / (factor + error) : 0,
-                   smallest > 0 ? product.high / smallest : INFINITY};
+    if (is_empty(positive)) return negate(negative);
+    return (interval){-negative.high, positive.high};
 }
 
 #endif

@@ -1,160 +1,289 @@
-/* The formula with every knob in it, one element at a time. Names follow docs/numerics.md. */
-#ifndef CHECK_STEPS_H
-#define CHECK_STEPS_H
+/* The formula for one element, with every option and fault that a theory can have. The statistic,
+ * which takes a whole group, is in statistic.c. The names follow docs/numerics.md:
+ *
+ *   scale = weight + weight_offset     y       = x_hat * scale
+ *   x_hat = x * rstd                   dx      = rstd * (g - x_hat * mean(g * x_hat)) + dsum
+ *   g     = dy * scale                 dweight = the sum over all rows of dy * x_hat
+ *
+ * Each step gives its value, and a bound on the error that a right engine may have made so far.
+ * `i` is always a column of the group's row.
+ *
+ * Every result with rows is brought into one form, rstd * multiplier_at + addend_at, because that
+ * can be solved for rstd. A new option or fault usually changes one step here and nothing else. */
+#ifndef CHECK_EXPLAIN_FORMULA_STEPS_H
+#define CHECK_EXPLAIN_FORMULA_STEPS_H
 
+#include "check/explain/formula/group.h"
 #include "check/explain/formula/rounding.h"
 
-/* Roundings that an element may pass on its own, before the last: x·r·w in any order, or a
- * division that is 2 ulp off. */
-enum { ELEMENT_ROUNDINGS = 4 };
-
-/* A loop over elements, with all of their steps inlined. */
+/* Marks a loop over elements, so that all of their steps are inlined into it. */
 #define INNER_LOOP __attribute__((flatten))
 
-/* A value, and how far a sound engine's may be from it. */
-typedef struct inexact {
-    double value, error;
-} inexact;
+/* Allowances, in units of the arithmetic's roundoff. */
+enum {
+    /* For an element before its last rounding. That covers x * rstd * scale in any order, and a
+     * division that is 2 ulp off. */
+    ELEMENT_ROUNDINGS = 4,
+    /* For a sigmoid. The first is relative, for an exponential of a few ulp. The second is
+     * absolute, for a sigmoid that comes from tanh or from a rational function. */
+    SIGMOID_RELATIVE_ROUNDINGS = 12,
+    SIGMOID_ABSOLUTE_ROUNDINGS = 4,
+    /* For an activation's derivative. It is absolute, since 1 - sigmoid cancels. */
+    SLOPE_ROUNDINGS = SIGMOID_RELATIVE_ROUNDINGS + SIGMOID_ABSOLUTE_ROUNDINGS
+};
 
-static inline inexact times(inexact a, inexact b) {
+static inline inexact multiply(inexact a, inexact b) {
     return (inexact){a.value * b.value,
                      fabs(a.value) * b.error + a.error * (fabs(b.value) + b.error)};
 }
 
-static inline double given(const span *s, rms_role r, int64_t i) {
-    return round_to(s->row->of[r][i], s->input);
+/* --- Operands --- */
+
+/* An input other than the weight, as the engine reads it. */
+static inline double input_at(const norm_group *group, rms_role role, int64_t i) {
+    return round_to(group->row->values[role][i], group->theory->inputs_rounded_to);
 }
 
-static inline double sigmoid_at(const span *s, int64_t i) {
-    return s->input ? 1 / (1 + exp(-given(s, RMS_GATE, i))) : s->row->sigmoid[i];
-}
-
-/* A sigmoid that comes from tanh or from a rational function has an absolute error. */
-static inline inexact activation(const span *s, int64_t i) {
-    const double sigmoid = sigmoid_at(s, i);
-    const double z = s->knobs[RMS_GATE_ACTIVATION] == RMS_SILU ? given(s, RMS_GATE, i) : 1;
-    return (inexact){z * sigmoid, fabs(z) * (12 * sigmoid + 4) * s->u};
-}
-
-static inline inexact times_slope(const span *s, int64_t i, double value) {
-    const double sigmoid = sigmoid_at(s, i), z = given(s, RMS_GATE, i);
-    const double bell = sigmoid * (1 - sigmoid);
-    const bool is_silu = s->knobs[RMS_GATE_ACTIVATION] == RMS_SILU;
-    return (inexact){value * (is_silu ? sigmoid + z * bell : bell),
-                     fabs(value) * 16 * s->u * (is_silu ? 1 + fabs(z) : 1) + s->tiny};
-}
-
-static inline double sum_at(const span *s, int64_t i, rms_dtype dtype) {
-    if (!s->row->of[RMS_RESIDUAL]) return given(s, RMS_X, i);
-    const double sum = given(s, RMS_X, i) + given(s, RMS_RESIDUAL, i);
+/* x + residual, rounded to a dtype. Without a residual, it is x. */
+static inline double sum_at(const norm_group *group, int64_t i, rms_dtype dtype) {
+    if (!group->row->values[RMS_RESIDUAL]) return input_at(group, RMS_X, i);
+    const double sum = input_at(group, RMS_X, i) + input_at(group, RMS_RESIDUAL, i);
     return dtype == RMS_F64 ? sum : round_to(round_to(sum, RMS_F32), dtype);
 }
 
-/* What is normalized. */
-static inline inexact input(const span *s, int64_t i, rms_dtype sum, bool centred) {
-    inexact v = {sum_at(s, i, sum), 0};
-    if (s->before) v = times(v, activation(s, i)), v.error += s->tiny;
-    if (centred) v.value -= s->mean, v.error += s->mean_error;
-    return v;
-}
-
-static inline inexact numerator(const span *s, int64_t i) {
-    return input(s, i, s->sum, s->knobs[MEAN] == CENTRED);
-}
-
-/* An engine may add x̂·weight and x̂·offset, which can cancel. */
-static inline inexact scale(const span *s, int64_t i) {
-    if (s->knobs[WEIGHT_DTYPE] == 0) return (inexact){1, 0};
-    const double weight = round_to(s->p->weight[i], s->weight);
-    const double offset = s->knobs[RMS_WEIGHT_OFFSET];
+static inline inexact scale_at(const norm_group *group, int64_t i) {
+    const norm_theory *theory = group->theory;
+    if (group->dtypes.weight == RMS_DTYPE_NONE) return (inexact){1, 0};
+    const double weight = round_to(group->row->values[RMS_WEIGHT][i], theory->weight_rounded_to);
+    const double offset = theory->options.weight_offset;
     if (offset == 0) return (inexact){weight, 0};
-    return (inexact){round_to(weight + offset, s->scale), (fabs(weight) + fabs(offset)) * s->u};
+    /* An engine may add x_hat * weight to x_hat * offset, and those two can cancel. */
+    return (inexact){round_to(weight + offset, theory->scale_rounded_to),
+                     (fabs(weight) + fabs(offset)) * group->roundoff};
 }
 
-/* The gradient of the weighted value. A model that rounds early rounds its gradients there too. */
-static inline inexact incoming(const span *s, int64_t i) {
-    inexact dy = {given(s, RMS_DY, i), 0};
-    if (s->early) dy.error = 2 * unit_of(s->early) * fabs(dy.value);
-    if (!s->after) return dy;
-    dy = times(dy, activation(s, i));
-    if (s->early) dy.error += gap_above(0, s->early);
+/* --- The gate --- */
+
+static inline double sigmoid_at(const norm_group *group, int64_t i) {
+    if (!group->theory->inputs_rounded_to) return group->row->gate_sigmoid[i];
+    return 1 / (1 + exp(-input_at(group, RMS_GATE, i)));
+}
+
+static inline inexact activation_at(const norm_group *group, int64_t i) {
+    const bool is_silu = group->theory->options.gate_activation == RMS_SILU;
+    const double sigmoid = sigmoid_at(group, i);
+    const double factor = is_silu ? input_at(group, RMS_GATE, i) : 1;
+    const double roundings = SIGMOID_RELATIVE_ROUNDINGS * sigmoid + SIGMOID_ABSOLUTE_ROUNDINGS;
+    return (inexact){factor * sigmoid, fabs(factor) * roundings * group->roundoff};
+}
+
+/* A value times the derivative of the gate's activation. */
+static inline inexact times_activation_slope(const norm_group *group, int64_t i, double value) {
+    const double sigmoid = sigmoid_at(group, i), sigmoid_slope = sigmoid * (1 - sigmoid);
+    const double error = fabs(value) * SLOPE_ROUNDINGS * group->roundoff;
+    if (group->theory->options.gate_activation != RMS_SILU)
+        return (inexact){value * sigmoid_slope, error + group->underflow};
+    const double gate = input_at(group, RMS_GATE, i);
+    return (inexact){value * (sigmoid + gate * sigmoid_slope),
+                     error * (1 + fabs(gate)) + group->underflow};
+}
+
+/* --- Forward --- */
+
+/* What the norm is applied to: x, plus the residual, times a gate that comes before. */
+static inline inexact norm_input_at(const norm_group *group, int64_t i, rms_dtype sum_dtype) {
+    inexact input = {sum_at(group, i, sum_dtype), 0};
+    if (!group->gate_before) return input;
+    input = multiply(input, activation_at(group, i));
+    input.error += group->underflow;
+    return input;
+}
+
+static inline inexact minus_mean(const norm_group *group, inexact input) {
+    return (inexact){input.value - group->mean.value, input.error + group->mean.error};
+}
+
+/* What rstd multiplies to give x_hat. */
+static inline inexact numerator_at(const norm_group *group, int64_t i) {
+    const inexact input = norm_input_at(group, i, group->dtypes.sum);
+    return group->theory->subtracts_mean ? minus_mean(group, input) : input;
+}
+
+static inline inexact x_hat_at(const norm_group *group, int64_t i) {
+    const inexact numerator = numerator_at(group, i);
+    return (inexact){numerator.value * group->rstd,
+                     numerator.error * group->rstd + group->underflow};
+}
+
+/* --- Backward --- */
+
+/* The gradient of x_hat * scale, which is dy unless a gate comes after. A model that rounds early
+ * in forward also rounds its gradients there: once for this value, and once for its product. */
+static inline inexact gated_dy_at(const norm_group *group, int64_t i) {
+    const rms_dtype early = group->early_rounding;
+    inexact dy = {input_at(group, RMS_DY, i), 0};
+    if (early) dy.error = 2 * unit_roundoff(early) * fabs(dy.value);
+    if (!group->gate_after) return dy;
+    dy = multiply(dy, activation_at(group, i));
+    if (early) dy.error += smallest_subnormal(early);
     return dy;
 }
 
-static inline inexact g_at(const span *s, int64_t i) {
-    inexact g = times(incoming(s, i), scale(s, i));
-    if (s->early) g.error += gap_above(0, s->early);
-    if (s->knobs[GRADIENT] == ROUNDED_PRODUCT)
-        g.value = round_to(g.value, (rms_dtype)s->knobs[INPUT_DTYPE]);
+/* The gradient of x_hat. */
+static inline inexact g_at(const norm_group *group, int64_t i) {
+    inexact g = multiply(gated_dy_at(group, i), scale_at(group, i));
+    if (group->early_rounding) g.error += smallest_subnormal(group->early_rounding);
+    if (group->theory->rounds_gradient_product) g.value = round_to(g.value, group->dtypes.input);
     return g;
 }
 
-static inline inexact xhat_at(const span *s, int64_t i) {
-    const inexact v = numerator(s, i);
-    return (inexact){v.value * s->r, v.error * s->r + s->tiny};
+/* The component of g along x_hat, which the gradient through the root takes away. */
+static inline inexact projection_at(const norm_group *group, int64_t i) {
+    return multiply(x_hat_at(group, i), group->mean_g_xhat);
 }
 
-/* The gradient of what is normalized, over r. */
-static inline inexact projected(const span *s, int64_t i) {
-    const inexact g = g_at(s, i), part = times(xhat_at(s, i), (inexact){s->along, s->along_error});
-    const double terms = fabs(g.value) + fabs(part.value) + fabs(s->mean_g);
-    return (inexact){g.value - s->mean_g - part.value, g.error + part.error + s->mean_g_error +
-                                                           ELEMENT_ROUNDINGS * s->u * terms +
-                                                           s->tiny};
+/* The gradient of the norm's input, divided by rstd. Its terms can cancel, so its error is relative
+ * to them and not to itself. */
+static inline inexact g_minus_projection_at(const norm_group *group, int64_t i) {
+    const inexact g = g_at(group, i), projection = projection_at(group, i), mean = group->mean_g;
+    const double terms = fabs(g.value) + fabs(projection.value) + fabs(mean.value);
+    const double inherited = g.error + projection.error + mean.error;
+    return (inexact){g.value - mean.value - projection.value,
+                     inherited + ELEMENT_ROUNDINGS * group->roundoff * terms + group->underflow};
 }
 
-static inline inexact lifted(const span *s, inexact v) {
-    return (inexact){v.value * s->lift, v.error * s->lift};
+/* --- Each result with rows, as rstd / prescale * multiplier + addend --- */
+
+static inline inexact prescaled(const norm_group *group, inexact value) {
+    return (inexact){value.value * group->prescale, value.error * group->prescale};
 }
 
-/* The output over r / lift, without dsum and the roundings on the way. */
-static inline inexact factor_at(const span *s, int64_t i) {
-    const rms_role target = s->p->target;
-    if (target == RMS_SUM) return (inexact){sum_at(s, i, RMS_F64), 0};
-    if (target == RMS_DX) {
-        const inexact of_input = lifted(s, projected(s, i));
-        return s->before ? times(of_input, activation(s, i)) : of_input;
+static inline inexact scaled_numerator_at(const norm_group *group, int64_t i) {
+    return multiply(prescaled(group, numerator_at(group, i)), scale_at(group, i));
+}
+
+static inline inexact y_multiplier_at(const norm_group *group, int64_t i) {
+    const inexact scaled = scaled_numerator_at(group, i);
+    return group->gate_after ? multiply(scaled, activation_at(group, i)) : scaled;
+}
+
+static inline inexact dx_multiplier_at(const norm_group *group, int64_t i) {
+    const inexact of_norm_input = prescaled(group, g_minus_projection_at(group, i));
+    return group->gate_before ? multiply(of_norm_input, activation_at(group, i)) : of_norm_input;
+}
+
+static inline inexact dgate_multiplier_at(const norm_group *group, int64_t i) {
+    if (group->gate_before) {
+        const inexact slope = times_activation_slope(group, i, sum_at(group, i, group->dtypes.sum));
+        return multiply(g_minus_projection_at(group, i), prescaled(group, slope));
     }
-    if (target == RMS_DGATE && s->before)
-        return times(projected(s, i), lifted(s, times_slope(s, i, sum_at(s, i, s->sum))));
-    inexact weighted = times(lifted(s, numerator(s, i)), scale(s, i));
-    if (target == RMS_Y) return s->after ? times(weighted, activation(s, i)) : weighted;
-    if (s->early) {
-        const double underflow = gap_above(0, s->early) * (1 + fabs(scale(s, i).value));
-        weighted.error += 3 * unit_of(s->early) * fabs(weighted.value) + underflow * s->lift / s->r;
+    inexact scaled = scaled_numerator_at(group, i);
+    const rms_dtype early = group->early_rounding;
+    if (early) {
+        /* Autograd rounds x_hat, its product with the scale, and the product of that with dy. */
+        const double underflow = smallest_subnormal(early) * (1 + fabs(scale_at(group, i).value));
+        scaled.error += 3 * unit_roundoff(early) * fabs(scaled.value) +
+                        underflow * group->prescale / group->rstd;
     }
-    return times(weighted, times_slope(s, i, given(s, RMS_DY, i)));
+    return multiply(scaled, times_activation_slope(group, i, input_at(group, RMS_DY, i)));
 }
 
-static inline double dsum_at(const span *s, int64_t i) {
-    return s->p->target == RMS_DX && s->row->of[RMS_DSUM] ? given(s, RMS_DSUM, i) : 0;
+/* This leaves out y's early rounding, which y_rounded_early_at has. The residual sum does not
+ * depend on the statistic, so its rstd stays 1. */
+static inline inexact multiplier_at(const norm_group *group, int64_t i) {
+    if (group->result == RMS_Y) return y_multiplier_at(group, i);
+    if (group->result == RMS_DX) return dx_multiplier_at(group, i);
+    if (group->result == RMS_DGATE) return dgate_multiplier_at(group, i);
+    return (inexact){sum_at(group, i, RMS_F64), 0};
 }
 
-/* With two terms, dx is r times this, plus the second term. */
-static inline inexact first_term(const span *s, int64_t i) {
-    if (s->dx_rounding == ROUNDED_BEFORE_DSUM) {
-        const inexact whole = factor_at(s, i);
-        return (inexact){whole.value / s->lift, whole.error / s->lift};
+static inline double addend_at(const norm_group *group, int64_t i) {
+    const bool adds_dsum = group->result == RMS_DX && group->row->values[RMS_DSUM];
+    return adds_dsum ? input_at(group, RMS_DSUM, i) : 0;
+}
+
+/* --- y with an early rounding --- */
+
+static inline bool is_y_rounded_early(const norm_group *group) {
+    return group->result == RMS_Y && group->early_rounding;
+}
+
+static inline double round_or_truncate(double value, rms_dtype dtype, bool truncates) {
+    return truncates ? round_toward_zero(value, dtype) : round_to(value, dtype);
+}
+
+/* y before its last rounding. evidence/rstd_estimate.c undoes these steps. */
+static inline double y_rounded_early_at(const norm_group *group, int64_t i, bool truncates) {
+    const double x_hat = x_hat_at(group, i).value;
+    const double rounded = round_or_truncate(x_hat, group->early_rounding, truncates);
+    const double scaled = rounded * scale_at(group, i).value;
+    if (!group->gate_after) return scaled;
+    return round_or_truncate(scaled, group->rounding_before_gate, truncates) *
+           activation_at(group, i).value;
+}
+
+/* --- dx that is rounded in parts: see dx_rounding in theory.h --- */
+
+/* The part that is rounded first, divided by rstd. */
+static inline inexact dx_first_term_at(const norm_group *group, int64_t i) {
+    if (group->dx_rounding == DX_ROUNDED_BEFORE_DSUM) {
+        const inexact both = dx_multiplier_at(group, i);
+        return (inexact){both.value / group->prescale, both.error / group->prescale};
     }
-    const inexact g = g_at(s, i);
-    return (inexact){g.value - s->mean_g, g.error + s->mean_g_error};
+    const inexact g = g_at(group, i);
+    return (inexact){g.value - group->mean_g.value, g.error + group->mean_g.error};
 }
 
-static inline inexact second_term(const span *s, int64_t i) {
-    if (s->dx_rounding == ROUNDED_BEFORE_DSUM) return (inexact){0, 0};
-    const inexact part = times(xhat_at(s, i), (inexact){s->along, s->along_error});
-    return (inexact){-part.value * s->r, 2 * part.error * s->r};
+static inline inexact dx_second_term_at(const norm_group *group, int64_t i) {
+    if (group->dx_rounding == DX_ROUNDED_BEFORE_DSUM) return (inexact){0, 0};
+    const inexact projection = projection_at(group, i);
+    /* The error is doubled to cover that of the rstd which multiplies the projection. */
+    return (inexact){-projection.value * group->rstd, 2 * projection.error * group->rstd};
 }
 
-/* What is added to dx's rounded first term, in turn and with a rounding after each. */
-static inline void addends_of(const span *s, int64_t i, double second, double addends[2]) {
-    const double rounded = round_to(second, s->output), dsum = dsum_at(s, i);
-    addends[0] = s->dx_rounding == DSUM_ONTO_FIRST    ? dsum
-                 : s->dx_rounding == DSUM_ONTO_SECOND ? round_to(rounded + dsum, s->output)
-                                                      : rounded;
-    addends[1] = s->dx_rounding == DSUM_ONTO_FIRST    ? rounded
-                 : s->dx_rounding == DSUM_ONTO_SECOND ? 0
-                                                      : dsum;
+/* What is added to dx's rounded first term, in this order, with a rounding after each addition. */
+typedef struct dx_addends {
+    double earlier, later;
+} dx_addends;
+
+static inline dx_addends dx_addends_at(const norm_group *group, int64_t i, double second_term) {
+    const rms_dtype dtype = group->dtypes.output;
+    const double second = round_to(second_term, dtype), dsum = addend_at(group, i);
+    if (group->dx_rounding == DX_DSUM_ADDED_TO_FIRST) return (dx_addends){dsum, second};
+    if (group->dx_rounding == DX_DSUM_ADDED_TO_SECOND)
+        return (dx_addends){round_to(second + dsum, dtype), 0};
+    return (dx_addends){second, dsum};
+}
+
+/* --- A reduced result, which sums one term from each row. dweight's is gated_dy * x_hat --- */
+
+/* The dtype of 16 bits that autograd rounds the terms to, or RMS_DTYPE_NONE. */
+static inline rms_dtype reduced_term_dtype(const norm_group *group) {
+    if (group->early_rounding) return group->early_rounding;
+    return group->theory->rounds_gradient_product ? group->dtypes.input : RMS_DTYPE_NONE;
+}
+
+/* The error leaves out that of rstd. */
+static inline inexact reduced_term_at(const norm_group *group, int64_t i) {
+    const inexact dy = gated_dy_at(group, i);
+    inexact term = multiply(dy, x_hat_at(group, i));
+    term.error += group->underflow;
+    const rms_dtype dtype = reduced_term_dtype(group);
+    if (!dtype) return term;
+
+    /* Autograd rounds x_hat and the product, and behind a gate also dy. With an early rounding,
+     * gated_dy_at has allowed for two of those already. */
+    int roundings = group->gate_after ? 3 : 2;
+    if (group->early_rounding) roundings -= 2;
+    term.error += roundings * unit_roundoff(dtype) * fabs(term.value) +
+                  smallest_subnormal(dtype) * (1 + fabs(dy.value));
+    return term;
+}
+
+/* The term as autograd computes it, before it rounds the product, if rstd is off by a factor. */
+static inline double autograd_term_at(const norm_group *group, int64_t i, double off_by) {
+    const double dy = round_to(gated_dy_at(group, i).value, group->rounding_before_gate);
+    return dy * round_to(x_hat_at(group, i).value * off_by, reduced_term_dtype(group));
 }
 
 #endif

@@ -1,78 +1,129 @@
-/* How far a sound sum of squares can move a row's r. The bound for the worst case, n/2 roundings,
- * would hide a division by n - 1, so the allowance is measured on the row itself. */
+#include "check/explain/formula/sum_error.h"
+
+#include "check/compare/hash.h"
 #include "check/explain/formula/rounding.h"
+#include "check/length.h"
 
-/* Six standard deviations of n additions that each round at the size of the total, and the few
- * roundings from there to r. */
-double noise_of(const span *s, double u) {
-    return (8 + 1.75 * sqrt((double)(s->end - s->start))) * u + s->input_error;
+/* For the steps around a sum: the products, the division by n, eps, the root and its reciprocal. */
+enum { ROUNDINGS_AROUND_SUM = 8 };
+
+double error_of_mean(const norm_group *group, double mean, double mean_magnitude) {
+    const double n = (double)width_of(group);
+    const double noise = (ROUNDINGS_AROUND_SUM + SUM_NOISE_ROUNDINGS * sqrt(n)) * mean_magnitude;
+    const double drift = n / 2 * fabs(mean);
+    return group->roundoff * (noise + drift) + group->underflow;
 }
 
-/* Whether a lane of a common count would have met this square just before. */
-static bool repeats(const span *s, int64_t i) {
-    static const int lags[] = {1, 2, 3, 4, 8, 16};
-    bool found = false;
-    for (int k = 0; k < LENGTH(lags); k++)
-        found |= i - lags[k] >= s->start && s->p->squares[i - lags[k]] == s->p->squares[i];
-    return found;
+double rstd_noise(const norm_group *group, double roundoff) {
+    /* A root has half the relative error of its radicand. */
+    const double of_sum = SUM_NOISE_ROUNDINGS / 2 * sqrt((double)width_of(group));
+    return (ROUNDINGS_AROUND_SUM + of_sum) * roundoff + group->rstd_input_error;
 }
 
-/* Rounding is not always noise: equal terms all round the same way, and small ones vanish beside a
- * large one. One accumulator suffers most from both. The first order starts it at 0, and its
- * prefixes stand for kernels with more lanes. The second starts it at the total, as if the largest
- * terms had come first. Repeated terms may also be sorted so that none of their errors cancel. */
-double drift_of(const span *s, rms_dtype dtype) {
-    enum { ORDERS = 2 };
-    const double total = (double)s->squares;
+double rstd_worst_case(const norm_group *group, double roundoff) {
+    return rstd_noise(group, roundoff) + (double)width_of(group) * roundoff;
+}
+
+/* Whether, in a kernel with a common number of lanes, some lane would add this square twice in a
+ * row. */
+static bool repeats_in_a_lane(const norm_group *group, int64_t i) {
+    static const int lane_counts[] = {1, 2, 3, 4, 8, 16};
+    bool repeats = false;
+    for (int k = 0; k < LENGTH(lane_counts); k++) {
+        const int64_t previous = i - lane_counts[k];
+        repeats |= previous >= group->start && group->squares[previous] == group->squares[i];
+    }
+    return repeats;
+}
+
+static double worse_of(double worst, double error) {
+    return isfinite(error) ? greater(worst, fabs(error)) : worst;
+}
+
+/* Rounding is not always noise: equal terms all round the same way, and small terms vanish beside a
+ * large one. A single accumulator suffers most from both, so this measures the worst of these:
+ *
+ *   - One accumulator that starts at 0. Its prefixes stand for the lanes of other kernels.
+ *   - One that starts at the total, as if the largest terms had come first.
+ *   - The errors of the repeated terms alone, as if they were sorted so that none cancel.
+ *
+ * The result is the relative error of the sum. That is twice the error of rstd, as a margin. */
+double rstd_drift(const norm_group *group, rms_dtype dtype) {
+    enum { PREFIX_STEP = 16 }; /* checking every prefix would cost a division for each element */
+    const double total = (double)group->sum_of_squares;
     if (!isnormal(total)) return 0;
-    /* Leaving the range of f32 is a fault of its own. */
+    /* To leave the range of f32 is a fault of its own, so the total is scaled to near 1. f16's
+     * range is so small that it is part of how f16 rounds. */
     const double scale = dtype == RMS_F16 ? 1 : ldexp(1, -ilogb(total));
-    const double start = round_to(total * scale, dtype);
-    double sums[ORDERS] = {0, start}, worst = 0, repeated = 0;
+    const double rounded_total = round_to(total * scale, dtype);
+
     long double exact = 0;
-    for (int64_t i = s->start; i < s->end; i++) {
-        const double square = s->p->squares[i] * scale, before = sums[1];
-        for (int k = 0; k < ORDERS; k++)
-            sums[k] = round_to(sums[k] + round_to(square, dtype), dtype);
+    double from_zero = 0, from_total = rounded_total, repeated_errors = 0, worst = 0;
+    for (int64_t i = group->start; i < group->end; i++) {
+        const double square = group->squares[i] * scale, rounded = round_to(square, dtype);
+        const double before = from_total;
         exact += square;
-        if (dtype == s->arithmetic && repeats(s, i)) repeated += fabs(sums[1] - before - square);
-        if (i % 16 == 0 && sums[0] > 0 && isfinite(sums[0]))
-            worst = most(worst, fabs((double)(exact - sums[0]) / sums[0]));
+        from_zero = round_to(from_zero + rounded, dtype);
+        from_total = round_to(from_total + rounded, dtype);
+        if (dtype == group->arithmetic && repeats_in_a_lane(group, i))
+            repeated_errors += fabs(from_total - before - square);
+        if (i % PREFIX_STEP == 0 && from_zero > 0 && isfinite(from_zero))
+            worst = greater(worst, fabs((double)(exact - from_zero) / from_zero));
     }
-    sums[1] -= start;
-    for (int k = 0; k < ORDERS; k++) {
-        const double error = (double)(exact - sums[k]) / (k ? (double)exact : sums[k]);
-        if (isfinite(error)) worst = most(worst, fabs(error));
-    }
-    return most(worst, repeated / start); /* of the sum, which is twice that of r */
+    worst = worse_of(worst, (double)(exact - from_zero) / from_zero);
+    worst = worse_of(worst, (double)(exact - (from_total - rounded_total)) / (double)exact);
+    return greater(worst, repeated_errors / rounded_total);
 }
 
-/* No accumulator has a coarser step than the total. Terms far above that step round at random,
- * unless they are equal: then they err together, in every row, and the variance grows with the
- * number of equal pairs. Terms near the step lean one way, and those under half of it vanish. */
-range bias_of(const span *s) {
-    enum { BUCKETS = 4096, NEAR = 4, DEVIATIONS = 4 };
-    const double total = (double)s->squares;
-    if (!isnormal(total)) return (range){0, 0};
-    const double step = 2 * unit_of(s->arithmetic), scale = ldexp(1, -ilogb(total));
-    struct bucket {
-        uint32_t tag, count;
-    } buckets[BUCKETS] = {0};
-    double pairs = 0, vanished = 0, gained = 0;
-    for (int64_t i = s->start; i < s->end; i++) {
-        const double steps = s->p->squares[i] * scale / step;
-        if (steps < NEAR) gained += round(steps) - steps;
-        if (steps <= 0.5) {
-            vanished += steps;
-            continue;
+double rstd_tolerance(const norm_group *group) {
+    return rstd_noise(group, group->roundoff) + rstd_drift(group, group->arithmetic);
+}
+
+/* Counts equal values in a fixed amount of memory. A value takes over the bucket of another that
+ * hashes alike, so the counts may be too low, but those of frequent values are nearly right. */
+enum { TALLY_BUCKETS = 4096 };
+typedef struct tally_bucket {
+    uint32_t tag, count;
+} tally_bucket;
+
+/* Adds a value, and returns how many equal ones came before it. */
+static uint32_t tally(tally_bucket buckets[TALLY_BUCKETS], double value) {
+    const uint64_t hash = mix_bits(bits_of_double(value));
+    const uint32_t tag = (uint32_t)(hash >> 32);
+    tally_bucket *bucket = &buckets[hash % TALLY_BUCKETS];
+    if (bucket->tag != tag) *bucket = (tally_bucket){.tag = tag};
+    return bucket->count++;
+}
+
+/* We assume that each addition rounds to a multiple of one ulp of the final sum, since no
+ * accumulator is coarser than that. Terms of many ulp round at random, unless they are equal. Then
+ * they err together, in every row, and the variance grows with the number of equal pairs. Terms of
+ * a few ulp lean one way, and those under half an ulp vanish. */
+interval rstd_bias(const norm_group *group) {
+    enum {
+        FEW_ULP = 4,    /* above this, a term is about as likely to round up as down */
+        DEVIATIONS = 4, /* of the error that equal terms share */
+    };
+    const double rounding_variance = 1.0 / 12; /* of an error that is uniform over one ulp */
+    const double total = (double)group->sum_of_squares;
+    if (!isnormal(total)) return (interval){0, 0};
+    const double scale = ldexp(1, -ilogb(total)), ulp = 2 * unit_roundoff(group->arithmetic);
+
+    tally_bucket buckets[TALLY_BUCKETS] = {0};
+    double equal_pairs = 0, vanished = 0, gained = 0; /* the last two are in ulp */
+    for (int64_t i = group->start; i < group->end; i++) {
+        const double term = group->squares[i] * scale / ulp;
+        if (term < FEW_ULP) gained += round(term) - term;
+        if (term <= 0.5) {
+            vanished += term;
+        } else {
+            equal_pairs += 2.0 * tally(buckets, term);
         }
-        uint64_t bits;
-        memcpy(&bits, &steps, sizeof bits);
-        bits = mix_bits(bits);
-        struct bucket *bucket = &buckets[bits % BUCKETS];
-        if (bucket->tag != bits >> 32) *bucket = (struct bucket){(uint32_t)(bits >> 32), 0};
-        pairs += 2.0 * bucket->count++;
     }
-    const double shared = DEVIATIONS * sqrt(pairs / 12), of_r = step / (total * scale) / 2;
-    return (range){-(shared + most(gained, 0)) * of_r, (shared + most(vanished, -gained)) * of_r};
+
+    /* A sum that is too large makes rstd too small, by half as much. */
+    const double shared = DEVIATIONS * sqrt(equal_pairs * rounding_variance);
+    const double rstd_per_ulp = ulp / (total * scale) / 2;
+    return (interval){-(shared + greater(gained, 0)) * rstd_per_ulp,
+                      (shared + greater(vanished, -gained)) * rstd_per_ulp};
 }

@@ -1,56 +1,86 @@
-/* What these inputs cannot show, and which inputs would. */
-#include "check/explain/explain.h"
+#include "check/explain/report/advice.h"
 
-bool is_eps_rough(const problem *p, const sample *s, const theory *t) {
-    const double eps = t->of[RMS_EPS];
-    if (eps == p->stated.of[RMS_EPS]) return false;
-    theory above = *t, below = *t;
-    above.of[RMS_EPS] = eps > 0 ? eps * 1.05 : 1e-12;
-    below.of[RMS_EPS] = eps / 1.05;
-    return cannot_tell(p, s, t, &above) || (eps > 0 && cannot_tell(p, s, t, &below));
+#include "check/explain/causes/table.h"
+#include "check/explain/search/candidate.h"
+#include "check/length.h"
+
+void suggest_input(text_buffer advice, const char *input) {
+    if (text_contains(advice, input)) return;
+    append_text(advice, "%s%s", text_contains(advice, "try ") ? ", and " : "try ", input);
 }
 
-/* The farthest eps in one direction that fits as well as the theory's own. */
-static double farthest_eps(const problem *p, const sample *s, const theory *t, const double *tried,
-                           int count) {
-    double farthest = t->of[RMS_EPS];
+void suggest_inputs_between(text_buffer advice, const norm_theory *one, const norm_theory *other) {
+    const cause_table *causes = all_causes();
+    for (int i = 0; i < causes->count; i++) {
+        const cause_entry *cause = causes->in_report_order[i];
+        if (!differ_in(cause, one, other)) continue;
+        const char *input = cause->revealing_input;
+        suggest_input(advice, input ? input : "more rows of random values");
+    }
+}
+
+/* Tries other values of eps, which lead away from the theory's own. Returns the last one before the
+ * first that fits worse, which may be the theory's own. */
+static double farthest_fitting_eps(const explain_problem *problem, const row_sample *sample,
+                                   const norm_theory *found, const double *values, int count) {
+    double farthest = found->options.eps;
     for (int i = 0; i < count; i++) {
-        theory other = *t;
-        other.of[RMS_EPS] = tried[i];
-        if (!cannot_tell(p, s, t, &other)) break;
-        farthest = tried[i];
+        norm_theory other = *found;
+        other.options.eps = values[i];
+        if (!fits_as_well(problem, sample, found, &other)) break;
+        farthest = values[i];
     }
     return farthest;
 }
 
-void advise_on_eps(const problem *p, const sample *s, const verdict *v, text advice) {
-    const theory *best = &v->found.theories[0];
-    const double eps = best->of[RMS_EPS];
-    if (eps != p->stated.of[RMS_EPS]) {
-        const double larger = eps > 0 ? 1.25 * eps : p->stated.of[RMS_EPS] / 10;
-        if (farthest_eps(p, s, best, &larger, 1) == eps) return;
-        say(advice, "an eps of %.3g would fit these rows too; ", larger);
-    } else if (!is_right(p, v)) {
-        return;
-    } else if (p->target == RMS_DWEIGHT) {
-        if (!v->of_stated.hides_eps) return;
-        say(advice, "these rows cannot show eps in dweight; ");
-    } else {
-        const double base = eps > 0 ? eps : RMS_DEFAULT_EPS / 10;
-        const double lower[] = {eps / 2, eps / 10, 0};
-        const double higher[] = {2 * base, 10 * base, 100 * base, 1e3 * base, 1e4 * base};
-        const range fits = {farthest_eps(p, s, best, lower, eps > 0 ? LENGTH(lower) : 0),
-                            farthest_eps(p, s, best, higher, LENGTH(higher))};
-        if (fits.low == fits.high) return;
-        say(advice, "these rows cannot show eps in %s: any from %.3g to %.3g would fit; ",
-            role_name(p->target), fits.low, fits.high);
-    }
-    say_revealing_input(advice, RMS_EPS);
+static void advise_on_fitted_eps(text_buffer advice, const explain_problem *problem,
+                                 const row_sample *sample, const norm_theory *found) {
+    /* Other rows are worth the trouble only if not even the first digit of eps is sure. */
+    const double noticeable_ratio = 1.25, eps = found->options.eps;
+    const double larger = eps > 0 ? noticeable_ratio * eps : problem->stated.options.eps / 10;
+    if (farthest_fitting_eps(problem, sample, found, &larger, 1) == eps) return;
+    append_text(advice, "an eps of %.3g would fit these rows too; ", larger);
+    suggest_input(advice, ROWS_OF_MANY_SIZES);
 }
 
-void advise_on_weight(const problem *p, text advice) {
-    for (int64_t i = 0; i < p->width; i++)
-        if (!p->weight || p->weight[i] + p->stated.of[RMS_WEIGHT_OFFSET] != 1) return;
-    say(advice, "%sa weight that scales by 1 cannot show whether it is applied; try a random one",
-        *advice.start ? "; " : "");
+static void advise_on_stated_eps(text_buffer advice, const explain_problem *problem,
+                                 const row_sample *sample, const norm_theory *found) {
+    /* Models differ in eps by powers of ten, so the steps are that coarse. */
+    const double eps = found->options.eps, base = eps > 0 ? eps : RMS_DEFAULT_EPS / 10;
+    const double lower[] = {eps / 2, eps / 10, 0};
+    const double higher[] = {2 * base, 10 * base, 100 * base, 1e3 * base, 1e4 * base};
+    const double lowest =
+        eps > 0 ? farthest_fitting_eps(problem, sample, found, lower, LENGTH(lower)) : 0;
+    const double highest = farthest_fitting_eps(problem, sample, found, higher, LENGTH(higher));
+    if (lowest == highest) return;
+    append_text(advice, "these rows cannot show eps in %s: any from %.3g to %.3g would fit; ",
+                role_name(problem->result), lowest, highest);
+    suggest_input(advice, ROWS_OF_MANY_SIZES);
+}
+
+void advise_on_eps(text_buffer advice, const explain_problem *problem, const row_sample *sample,
+                   const result_verdict *verdict) {
+    const norm_theory *found = &verdict->found.theories[0];
+    if (problem->result == RMS_SUM) return;
+    if (is_reduced(problem->result)) {
+        /* It has no sample. If it has a fitted eps, that came with advice from an earlier result.
+         */
+        if (!verdict->is_right || !verdict->survey.hides_eps) return;
+        append_text(advice, "these rows cannot show eps in %s; ", role_name(problem->result));
+        suggest_input(advice, ROWS_OF_MANY_SIZES);
+    } else if (verdict->is_right) {
+        advise_on_stated_eps(advice, problem, sample, found);
+    } else if (found->options.eps != problem->stated.options.eps) {
+        advise_on_fitted_eps(advice, problem, sample, found);
+    }
+}
+
+void advise_on_weight(text_buffer advice, const explain_problem *problem) {
+    const double *weight = problem->reader->broadcast_rows[RMS_WEIGHT];
+    if (!weight) return;
+    for (int64_t i = 0; i < problem->shape.width; i++)
+        if (weight[i] + problem->stated.options.weight_offset != 1) return;
+    separate_text(advice, "; ");
+    append_text(advice,
+                "a weight that scales by 1 cannot show whether it is applied; try a random one");
 }

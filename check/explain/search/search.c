@@ -1,261 +1,235 @@
-/* Tries every theory that turns no knob, then one, then two, and keeps those that fit. */
-#include "check/explain/formula/rounding.h"
+#include "check/explain/search/search.h"
 
+#include "check/explain/causes/table.h"
+#include "check/explain/evidence/rstd_estimate.h"
+#include "check/explain/search/candidate.h"
+#include "common/private_api.h"
+
+/* A theory's cost says how complicated it is. It is the sum of its causes' costs, plus 1 for each
+ * digit that was fitted. */
 enum {
-    MOST_TURNS = 6,
-    ELEMENTS_FOR_A_TURN = 32, /* with fewer, some combination fits by accident */
-    MOST_CANDIDATES = 128,
-    /* A theory costs this for each knob, and 1 for each digit that was fitted. */
-    KNOB_COST = 10,
-    SOUND_KNOB_COST = 1, /* of DX_ROUNDING, so that a right engine never gets a fault instead */
-    RIVAL_MARGIN = 3,
-    /* The search stops after it has visited so many elements, which take about a second. */
-    LEAST_BUDGET = 1 << 23,
-    MOST_BUDGET = 1 << 26,
-    OVERHEAD = 32 /* of one span, in elements */
+    CAUSE_COST = 10,         /* more than all the digits of an f32, so fewer causes always win */
+    HARMLESS_CAUSE_COST = 1, /* so that a right engine never gets a fault in place of one */
+    RIVAL_MARGIN = 3         /* a theory that costs up to this much more than the best is a rival */
 };
 
-/* A fitted knob comes after those that its fit depends on. */
-static const int order[] = {OUTPUT_DTYPE, INPUT_DTYPE, SUM_DTYPE, WEIGHT_DTYPE, RMS_GROUPS,
-                            RMS_GATE_ORDER, RMS_GATE_ACTIVATION, MEAN, GRADIENT, DX_ROUNDING,
-                            RMS_WEIGHT_OFFSET, SCALE_DTYPE, RMS_EARLY_ROUNDING, TRUNCATION,
-                            UNWRITTEN_TAIL,
-                            /* From here on, they change only the statistic. */
-                            UNROUNDED_SUM, SQUARES_DTYPE, OVERFLOWS, EPS_OUTSIDE, ONE_FEWER,
-                            UNSUMMED_TAIL, RMS_EPS, FACTOR, NARROW_STATISTIC};
-_Static_assert(LENGTH(order) == KNOBS - 2, "all but the axis and accumulate are searched");
+enum {
+    MOST_CHANGES = 6,         /* the most causes in one theory */
+    ELEMENTS_PER_CHANGE = 32, /* on a smaller result, some combination would fit by accident */
+    MOST_CANDIDATES = 128     /* more fit only where the data shows next to nothing */
+};
 
-typedef struct candidate {
-    theory t;
-    uint32_t turned; /* a bit for each knob */
-    int cost;
-    int digits;    /* that were fitted to the rows' statistics */
-    double chance; /* that it would fit if it were false, where that is not negligible */
-    double deviations[MOST_POINTS];
-    double scatter, blur; /* the mean squares of those, and of what rounding hides */
-    double witnesses;     /* how many spans share in the scatter: a few large ones count as few */
-    double u;
-} candidate;
+/* The search stops when it has visited so many elements. The largest budget takes about a second.
+ */
+enum { BASE_BUDGET = 1 << 23, BUDGET_PER_SAMPLED_ELEMENT = 512, LARGEST_BUDGET = 1 << 26 };
+
+/* A theory is never named first if it had this chance of fitting by accident. */
+#define LARGEST_CHANCE 0.01
+
+/* Any free number lowers the scatter a little, so a gain below this ratio counts for nothing. */
+#define WORTHWHILE_SCATTER_RATIO 1.1
 
 typedef struct searcher {
-    const problem *p;
-    const sample *sample;
+    const explain_problem *problem;
+    const row_sample *sample;
+    const cause_table *causes;
     int64_t visited, budget;
     int count;
-    candidate candidates[MOST_CANDIDATES];
-    proposals proposed[MOST_TURNS + 1];
+    search_candidate candidates[MOST_CANDIDATES]; /* those that fit */
+    proposal_list proposals[MOST_CHANGES];        /* a list for each level of enumerate_changes */
 } searcher;
 
-/* The share of a 16-bit result's elements for which a cause may give another value. */
-#define MOST_MISMATCHES 0.05
+static bool is_subset(cause_set part, cause_set whole) { return (part & ~whole) == 0; }
 
-static bool is_subset(uint32_t part, uint32_t whole) { return (part & ~whole) == 0; }
+static bool has_budget(const searcher *search) { return search->visited < search->budget; }
 
-/* A fit says only that each element is within the range that a theory allows, and some theories
- * allow two values. So a cause must also give a 16-bit result's very values, but for near ties.
- * With an early rounding, a gradient has roundings that no theory spells out. */
-static bool must_give_the_bits(const candidate *c, const span *s) {
-    return !is_subset(c->turned, 1U << DX_ROUNDING) && rms_dtype_size(s->output) == 2 &&
-           (s->p->target == RMS_Y || !s->early);
+/* --- Collecting the candidates that fit --- */
+
+/* Whether a candidate only adds causes or digits to an earlier one, and gains nothing by that. */
+static bool adds_nothing_to(const search_candidate *later, const search_candidate *earlier) {
+    const double half_a_rounding = later->roundoff / 2;
+    return is_subset(earlier->hypothesis.causes, later->hypothesis.causes) &&
+           earlier->hypothesis.cost <= later->hypothesis.cost && earlier->chance <= later->chance &&
+           earlier->scatter <=
+               WORTHWHILE_SCATTER_RATIO * later->scatter + half_a_rounding * half_a_rounding;
 }
 
-static bool try_theory(const problem *p, const sample *all, candidate *c, int64_t *visited) {
-    double chance = 1, squares = 0, fourths = 0, blurs = 0, r[MOST_POINTS] = {0};
-    double narrow_r[MOST_POINTS] = {0};
-    int distinct = 0, narrow_values = 0;
-    int64_t recomputed = 0, mismatches = 0;
-    range statistics = NONE;
-    span s = {0};
-    for (int i = 0; i < all->count; i++) {
-        c->deviations[i] = 0;
-        if (!span_of_point(p, &c->t, all, i, &s)) continue;
-        settle(&s);
-        const sighting seen = sight(&s, NULL);
-        *visited += (s.is_linear ? 2 : 4) * (s.end - s.start) + OVERHEAD;
-        if (!seen.fits) return false;
-        if (must_give_the_bits(c, &s)) {
-            const double own_r = seen.narrow_r > 0 ? seen.narrow_r : s.r * (1 + seen.deviation);
-            mismatches += count_mismatches(s, own_r);
-            recomputed += s.end - s.start;
-        }
-        /* Equal rows repeat one rounding error. */
-        bool is_new = seen.seen.low > 0 && seen.seen.high < INFINITY;
-        for (int k = 0; k < i; k++) is_new &= fabs(r[k] - s.r) > 4 * s.u * s.r;
-        if (!is_new) continue;
-        r[i] = s.r;
-        distinct++;
-        c->deviations[i] = seen.deviation;
-        squares += pow(seen.deviation, 2);
-        blurs += pow(seen.blur, 2);
-        fourths += pow(seen.deviation, 4);
-        narrow_r[i] = seen.narrow_r;
-        for (int k = 0; k < i; k++) is_new &= narrow_r[k] != seen.narrow_r;
-        if (is_new && seen.narrow_r > 0) chance *= seen.chance, narrow_values++;
-        statistics = (range){least(statistics.low, s.r), most(statistics.high, s.r)};
+static void keep_if_it_fits(searcher *search, const search_hypothesis *hypothesis) {
+    if (search->count == MOST_CANDIDATES) return;
+    search_candidate *added = &search->candidates[search->count];
+    added->hypothesis = *hypothesis;
+    if (!try_candidate(search->problem, search->sample, added, &search->visited)) return;
+    for (int i = 0; i < search->count; i++)
+        if (adds_nothing_to(added, &search->candidates[i])) return;
+    search->count++;
+}
+
+/* False if some group's elements disagree on rstd, so that no change of rstd can make them fit. */
+static bool some_rstd_could_fit(searcher *search, const norm_theory *theory) {
+    for (int point = 0; point < search->sample->point_count; point++) {
+        norm_group group;
+        if (!group_of_point(search->problem, theory, search->sample, point, &group)) continue;
+        search->visited += GROUP_OVERHEAD + (centers_statistic(theory) ? width_of(&group) : 0);
+        if (!group.is_linear_in_rstd) return true;
+        if (!elements_agree_on_rstd(&group, &search->visited)) return false;
     }
-    if ((double)mismatches > MOST_MISMATCHES * (double)recomputed) return false;
-    /* One value for rows that differ is no statistic at all. */
-    const double step = 2 * unit_of(dtype_in(c->t.of[NARROW_STATISTIC]));
-    if (narrow_values == 1 && statistics.high > statistics.low * (1 + 2 * step)) return false;
-    c->u = s.u;
-    c->blur = blurs / most(distinct, 1);
-    c->scatter = squares / most(distinct, 1);
-    c->witnesses = least(distinct, 2 * squares * squares / fourths);
-    c->chance = c->t.of[NARROW_STATISTIC] != 0 && chance > 1e-6 ? chance : 0;
-    /* Zeros and NaNs alone support nothing but a sum that left its range. */
-    return distinct > 0 || is_subset(c->turned, 1U << OVERFLOWS | 1U << SQUARES_DTYPE);
+    return true;
 }
 
-/* Whether a sound order of summation could move the rows the way that `other` does, half as far. */
-static bool summation_mimics(const problem *p, const sample *all, const candidate *c,
-                             const candidate *other) {
-    double shifts = 0, reach = 0;
-    for (int i = 0; i < all->count; i++) {
-        span s;
-        const double shift = c->deviations[i] - other->deviations[i];
-        if (shift == 0 || !span_of_point(p, &c->t, all, i, &s)) continue;
-        settle(&s);
-        const range bias = bias_of(&s);
-        shifts += shift * shift;
-        reach += shift * (shift > 0 ? bias.high : bias.low);
-    }
-    return reach > shifts / 2;
+/* `index` is that of the proposal's cause, in search order. */
+static search_hypothesis with_proposal(const searcher *search, search_hypothesis base, int index,
+                                       const theory_proposal *proposal) {
+    const cause_entry *cause = &search->causes->in_search_order[index];
+    const bool is_harmless = cause->kind == CAUSE_HARMLESS;
+    while (search->causes->in_search_order[index].is_alternative) index--;
+
+    search_hypothesis changed = base;
+    changed.theory = proposal->theory;
+    changed.causes |= (cause_set)1 << index;
+    changed.cost += (is_harmless ? HARMLESS_CAUSE_COST : CAUSE_COST) + proposal->fitted_digits;
+    if (cause->changes_only_rstd) changed.statistic_digits += proposal->fitted_digits;
+    if (!is_harmless) changed.blames_engine = true;
+    if (!cause->explains_zeros) changed.needs_nonzeros = true;
+    return changed;
 }
 
-/* A fault can be smaller than what a sound sum may do to one row, and still show in many. So a
- * theory that fits is refuted by one that leaves far less scatter: a likelihood ratio of e^10. A
- * sound root may lean one way by two roundings, which the stated theory is always granted. */
-static bool is_far_less(double scatter, double u, const candidate *c) {
-    const double lean = c->turned ? 1 : 2;
-    const double more = c->scatter + pow(lean * c->u, 2), less = scatter + pow(lean * u, 2);
-    return more > 3 * less && (c->witnesses - 1) * log((more + c->blur) / (less + c->blur)) > 20;
+/* The index of the first cause that may be added after this one. */
+static int next_compatible_cause(const cause_table *causes, int index) {
+    do index++;
+    while (index < causes->count && causes->in_search_order[index].is_alternative);
+    return index;
 }
 
-static bool refutes(const problem *p, const sample *all, const candidate *other,
-                    const candidate *c) {
-    return other->chance == 0 && is_far_less(other->scatter, other->u, c) &&
-           !summation_mimics(p, all, c, other);
+static bool is_first_to_change_only_rstd(const cause_table *causes, int index) {
+    return causes->in_search_order[index].changes_only_rstd &&
+           !causes->in_search_order[index - 1].changes_only_rstd;
 }
 
-static void consider(searcher *s, candidate *c) {
-    if (s->count == MOST_CANDIDATES || !try_theory(s->p, s->sample, c, &s->visited)) return;
-    for (const candidate *old = s->candidates; old < s->candidates + s->count; old++) {
-        if (is_subset(old->turned, c->turned) && old->cost <= c->cost && old->chance <= c->chance &&
-            old->scatter <= 1.1 * c->scatter + c->u * c->u / 4)
+/* Tries every theory that adds exactly `changes` causes to `base`, from index `first` on. */
+static void enumerate_changes(searcher *search, const search_hypothesis *base, int first,
+                              int changes) {
+    const cause_table *causes = search->causes;
+    for (int index = first; index < causes->count && has_budget(search); index++) {
+        /* This quick test rules out most theories, along with all that could be added to them. */
+        if (is_first_to_change_only_rstd(causes, index) &&
+            !some_rstd_could_fit(search, &base->theory))
             return;
-    }
-    s->candidates[s->count++] = *c;
-}
+        if (changes == 0) continue;
 
-/* No statistic can mend a row whose elements disagree on it. */
-static bool elements_agree(searcher *s, const theory *t) {
-    for (int i = 0; i < s->sample->count; i++) {
-        span one;
-        if (!span_of_point(s->p, t, s->sample, i, &one)) continue;
-        s->visited += OVERHEAD + (t->of[MEAN] != 0 ? one.end - one.start : 0);
-        if (!one.is_linear) return true;
-        if (!agrees(&one, &s->visited)) return false;
-    }
-    return true;
-}
-
-/* Turns exactly `turns` more knobs, from place `first` of the order on. */
-static void turn(searcher *s, candidate *c, int first, int turns) {
-    for (int place = first; place < LENGTH(order) && s->visited < s->budget; place++) {
-        const int knob = order[place];
-        if (knob == UNROUNDED_SUM && !elements_agree(s, &c->t)) return;
-        if (turns == 0) continue;
-        proposals *values = &s->proposed[turns];
-        propose(s->p, s->sample, &c->t, knob, values);
-        s->visited += values->visited;
-        for (int i = 0; i < values->count; i++) {
-            const int cost = knob == DX_ROUNDING ? SOUND_KNOB_COST : KNOB_COST;
-            candidate next = {c->t, c->turned | 1U << knob,
-                              .cost = c->cost + cost + values->list[i].digits};
-            next.digits = c->digits + (knob == RMS_WEIGHT_OFFSET ? 0 : values->list[i].digits);
-            next.t.of[knob] = values->list[i].value;
-            turn(s, &next, place + 1, turns - 1);
+        proposal_list *offered = &search->proposals[changes - 1];
+        propose_cause(search->problem, search->sample, &causes->in_search_order[index],
+                      &base->theory, offered);
+        search->visited += offered->visited;
+        for (int i = 0; i < offered->count; i++) {
+            const search_hypothesis changed =
+                with_proposal(search, *base, index, &offered->list[i]);
+            enumerate_changes(search, &changed, next_compatible_cause(causes, index), changes - 1);
         }
     }
-    if (turns == 0 && s->visited < s->budget) consider(s, c);
+    if (changes == 0 && has_budget(search)) keep_if_it_fits(search, base);
 }
 
-static bool stands(const searcher *s, const candidate *c) {
-    for (int i = 0; i < s->count; i++)
-        if (refutes(s->p, s->sample, &s->candidates[i], c)) return false;
-    return true;
+/* --- Choosing among them --- */
+
+static bool is_refuted(const searcher *search, const search_candidate *candidate) {
+    for (int i = 0; i < search->count; i++)
+        if (refutes(search->problem, search->sample, &search->candidates[i], candidate))
+            return true;
+    return false;
 }
 
-static int price_of(const candidate *c) { return c->cost + (c->chance > 0 ? KNOB_COST : 0); }
+/* A candidate that may fit by accident counts as if it had one more cause. */
+static int ranking_cost(const search_candidate *candidate) {
+    return candidate->hypothesis.cost + (candidate->chance > 0 ? CAUSE_COST : 0);
+}
+
+/* The digits that say only that a factor is near 1, such as the "1.00" of 1.003. */
+static int uninformative_digits(double factor) {
+    const double zeros = -floor(log10(fabs(factor - 1)));
+    return (int)greater(0, factor < 1 ? zeros - 1 : zeros);
+}
 
 /* If all rows have about one size, any error of scale can be matched by some eps, or by some length
- * of a dropped tail. So a fitted number counts as a cause only if a plain factor does not fit, or
+ * of a dropped tail. So such a number counts as a cause only if a plain factor does not fit, or
  * needs many more digits to do so. */
-static bool fits_by_chance(const searcher *s, const candidate *c) {
-    if (c->digits == 0 || c->t.of[FACTOR] != 0) return false;
-    for (const candidate *other = s->candidates; other < s->candidates + s->count; other++) {
-        const double factor = other->t.of[FACTOR];
-        if (factor == 0 || factor == 1) continue;
-        /* The digits that only say that it is near 1 do not count. */
-        const int idle_digits = (int)most(0, -floor(log10(fabs(factor - 1))) - (factor < 1));
-        if (other->cost - idle_digits < c->cost + RIVAL_MARGIN && stands(s, other)) return true;
+static bool is_matched_by_a_factor(const searcher *search, const search_hypothesis *fitted) {
+    if (fitted->statistic_digits == 0 || has_common_factor(&fitted->theory)) return false;
+    for (int i = 0; i < search->count; i++) {
+        const search_candidate *other = &search->candidates[i];
+        const double factor = rstd_factor(&other->hypothesis.theory);
+        if (factor == 1) continue;
+        const int cost = other->hypothesis.cost - uninformative_digits(factor);
+        if (cost < fitted->cost + RIVAL_MARGIN && !is_refuted(search, other)) return true;
     }
     return false;
 }
 
-static const candidate *simplest(const searcher *s) {
-    const candidate *best = NULL;
-    for (const candidate *c = s->candidates; c < s->candidates + s->count; c++) {
-        const int saving = best ? price_of(best) - price_of(c) : 1;
-        const bool is_better = saving > 0 || (saving == 0 && c->scatter < best->scatter);
-        if (is_better && c->chance < 0.01 && stands(s, c) && !fits_by_chance(s, c)) best = c;
+static bool ranks_before(const search_candidate *a, const search_candidate *b) {
+    if (ranking_cost(a) != ranking_cost(b)) return ranking_cost(a) < ranking_cost(b);
+    return a->scatter < b->scatter;
+}
+
+/* NULL if no candidate can be trusted. */
+static const search_candidate *best_candidate(const searcher *search) {
+    const search_candidate *best = NULL;
+    for (int i = 0; i < search->count; i++) {
+        const search_candidate *next = &search->candidates[i];
+        if (best && !ranks_before(next, best)) continue;
+        if (next->chance < LARGEST_CHANCE && !is_refuted(search, next) &&
+            !is_matched_by_a_factor(search, &next->hypothesis))
+            best = next;
     }
     return best;
 }
 
-static void list_rivals(const searcher *s, const candidate *best, shortlist *found) {
-    uint32_t listed[MOST_RIVALS] = {best->turned};
-    found->is_tentative = best->chance > 0;
-    found->theories[found->count++] = best->t;
-    for (int cost = 0; cost <= price_of(best) + RIVAL_MARGIN; cost++) {
-        for (const candidate *c = s->candidates; c < s->candidates + s->count; c++) {
-            bool is_new = c->cost == cost && found->count < MOST_RIVALS;
-            for (int i = 0; i < found->count; i++) is_new &= !is_subset(listed[i], c->turned);
-            if (!is_new || !stands(s, c)) continue;
-            listed[found->count] = c->turned;
-            found->theories[found->count++] = c->t;
+/* Rivals are listed cheapest first. One that only adds causes to a listed theory is left out. */
+static void make_shortlist(const searcher *search, const search_candidate *best, shortlist *found) {
+    cause_set listed[SHORTLIST_LENGTH] = {best->hypothesis.causes};
+    *found = (shortlist){
+        .count = 1, .theories = {best->hypothesis.theory}, .may_be_chance = best->chance > 0};
+    for (int cost = 0; cost <= ranking_cost(best) + RIVAL_MARGIN; cost++) {
+        for (int i = 0; i < search->count && found->count < SHORTLIST_LENGTH; i++) {
+            const search_candidate *rival = &search->candidates[i];
+            if (rival->hypothesis.cost != cost) continue;
+            bool is_new = true;
+            for (int k = 0; k < found->count; k++)
+                if (is_subset(listed[k], rival->hypothesis.causes)) is_new = false;
+            if (!is_new || is_refuted(search, rival)) continue;
+            listed[found->count] = rival->hypothesis.causes;
+            found->theories[found->count++] = rival->hypothesis.theory;
         }
     }
 }
 
-static bool may_be_matched(const candidate *best, int turns) {
-    return turns * KNOB_COST <= price_of(best) + RIVAL_MARGIN ||
-           (turns <= __builtin_popcount(best->turned) + 1 && is_far_less(0, best->u, best));
+/* Whether a theory with this many causes could be a rival of the best so far, or could refute it.
+ */
+static bool could_compete(int changes, const search_candidate *best) {
+    const int changes_of_best = __builtin_popcountll(best->hypothesis.causes);
+    return changes * CAUSE_COST <= ranking_cost(best) + RIVAL_MARGIN ||
+           (changes <= changes_of_best + 1 && could_be_refuted(best));
 }
 
-rms_status search(const problem *p, const sample *all, shortlist *found) {
-    searcher *s = rms_allocate(1, sizeof *s);
-    if (!s) return RMS_ERROR_MEMORY;
-    s->p = p;
-    s->sample = all;
-    s->budget =
-        (int64_t)least(MOST_BUDGET, LEAST_BUDGET + 512 * (double)(all->row_count * p->width));
-    const double deepest =
-        least(MOST_TURNS, 1 + (double)(p->rows * p->width) / ELEMENTS_FOR_A_TURN);
-    const candidate *best = NULL;
-    for (int turns = 0; turns <= deepest && (!best || may_be_matched(best, turns)); turns++) {
-        turn(s, &(candidate){.t = p->stated}, 0, turns);
-        best = simplest(s);
+rms_status search_theories(const explain_problem *problem, const row_sample *sample,
+                           shortlist *found) {
+    searcher *search = rms_allocate(1, sizeof *search);
+    if (!search) return RMS_ERROR_MEMORY;
+    const int64_t width = problem->shape.width;
+    const int64_t budget = BASE_BUDGET + BUDGET_PER_SAMPLED_ELEMENT * (sample->row_count * width);
+    search->problem = problem;
+    search->sample = sample;
+    search->causes = all_causes();
+    search->budget = budget < LARGEST_BUDGET ? budget : LARGEST_BUDGET;
+
+    const int64_t supported_changes = 1 + problem->shape.rows * width / ELEMENTS_PER_CHANGE;
+    const search_hypothesis stated = {.theory = problem->stated};
+    const search_candidate *best = NULL;
+    for (int changes = 0; changes <= MOST_CHANGES && changes <= supported_changes; changes++) {
+        if (best && !could_compete(changes, best)) break;
+        enumerate_changes(search, &stated, 0, changes);
+        best = best_candidate(search);
     }
     found->count = 0;
-    if (best) list_rivals(s, best, found);
-    rms_free(s);
+    if (best) make_shortlist(search, best, found);
+    rms_free(search);
     return RMS_OK;
-}
-
-bool cannot_tell(const problem *p, const sample *s, const theory *t, const theory *other) {
-    candidate first = {.t = *t}, second = {.t = *other};
-    int64_t visited = 0;
-    return try_theory(p, s, &first, &visited) && try_theory(p, s, &second, &visited) &&
-           !refutes(p, s, &first, &second);
 }

@@ -1,0 +1,129 @@
+/* A cause is one way in which an engine may differ from the stated call. This file says what an
+ * entry of the table of causes holds, and has the tools that entries use. The table is in table.c.
+ *
+ * A cause only proposes: it offers the search some theories that have it. It need not check that
+ * they fit, since the search recomputes the sample with each. */
+#ifndef CHECK_EXPLAIN_CAUSES_CAUSE_H
+#define CHECK_EXPLAIN_CAUSES_CAUSE_H
+
+#include <stddef.h>
+
+#include "check/explain/evidence/sample.h"
+#include "check/explain/text.h"
+
+typedef enum cause_kind {
+    CAUSE_FAULT,   /* no call of ours can do this */
+    CAUSE_OPTION,  /* an option has another value. options.c fills in most of such an entry */
+    CAUSE_DTYPE,   /* an operand has another dtype, or is left out. A call of ours can do that */
+    CAUSE_HARMLESS /* a right engine may do this, so it has no code and is not reported */
+} cause_kind;
+
+/* The results that a cause is proposed for. */
+typedef enum cause_scope {
+    FOR_Y_AND_GRADIENTS,
+    FOR_Y,
+    FOR_GRADIENTS,
+    FOR_EVERY_RESULT /* the residual sum too */
+} cause_scope;
+
+/* Where a field is in a norm_theory. */
+typedef struct theory_field {
+    size_t offset, size;
+} theory_field;
+
+#define THEORY_FIELD(name)                                                                         \
+    { offsetof(norm_theory, name), sizeof(((norm_theory *)0)->name) }
+
+typedef struct cause_entry cause_entry;
+typedef struct proposal_request proposal_request;
+
+/* A cause that a theory has. */
+typedef struct cause_finding {
+    const cause_entry *cause;
+    const norm_theory *theory, *stated;
+} cause_finding;
+
+struct cause_entry {
+    /* What a program sees. It never changes, and docs/explain.md lists it. */
+    const char *code;
+    cause_kind kind;
+    int option; /* for CAUSE_OPTION: its number */
+    /* A theory has this cause if this field differs from that of the stated theory. */
+    theory_field field;
+
+    /* --- How it is proposed --- */
+    void (*propose)(const proposal_request *request);
+    cause_scope scope;
+    /* No theory has both this cause and the entry above it, since they change the same step. */
+    bool is_alternative;
+    /* It changes only rstd, so it cannot explain elements that disagree with each other. */
+    bool changes_only_rstd;
+    /* A result of nothing but zeros and NaNs is evidence enough for it. */
+    bool explains_zeros;
+
+    /* --- How it is reported --- */
+    /* A clause, in which "{dtype}" stands for the rms_dtype that the field starts with. A cause
+     * that needs more has a function instead. */
+    const char *wording;
+    void (*describe)(text_buffer text, const cause_finding *finding);
+    /* The input that would show it best, to follow "try". NULL asks for more random rows. */
+    const char *revealing_input;
+};
+
+/* Whether two theories differ in a cause's field. */
+bool differ_in(const cause_entry *cause, const norm_theory *a, const norm_theory *b);
+
+void describe_finding(text_buffer text, const cause_finding *finding);
+
+/* --- Proposing --- */
+
+enum { MOST_PROPOSALS = 96 }; /* only the number of groups can have more values than this */
+
+typedef struct theory_proposal {
+    norm_theory theory;
+    int fitted_digits; /* how many decimal digits were taken from the data */
+} theory_proposal;
+
+typedef struct proposal_list {
+    int count;
+    theory_proposal list[MOST_PROPOSALS];
+    int64_t visited; /* the elements that were looked at, which count against the search's budget */
+} proposal_list;
+
+struct proposal_request {
+    const explain_problem *problem;
+    const row_sample *sample;
+    const cause_entry *cause;
+    const norm_theory
+        *base;            /* it may have causes that come earlier in the table, but no later ones */
+    theory_dtypes dtypes; /* those of `base` */
+    proposal_list *proposals;
+};
+
+/* Gives the theories that add one cause to `base`. They differ from it and from each other. */
+void propose_cause(const explain_problem *problem, const row_sample *sample,
+                   const cause_entry *cause, const norm_theory *base, proposal_list *proposals);
+
+/* A `propose` function calls these. Each offers `base` with another value in the cause's field, and
+ * does nothing if that value is base's own or has been offered before. */
+void offer_theory(const proposal_request *request, const norm_theory *changed, int fitted_digits);
+
+#define OFFER(request, field, ...)                                                                 \
+    do {                                                                                           \
+        norm_theory offered = *(request)->base;                                                    \
+        offered.field = __VA_ARGS__;                                                               \
+        offer_theory(request, &offered, 0);                                                        \
+    } while (0)
+
+/* These two are for a field that is a double. The second offers a fitted value, rounded to each
+ * number of digits. People choose short numbers, so the search prefers the shortest that fits. */
+void offer_number(const proposal_request *request, double value, int fitted_digits);
+void offer_short_decimals(const proposal_request *request, double value);
+
+/* The `propose` function of a cause whose field is a bool, and that any engine could have. */
+void propose_flag(const proposal_request *request);
+
+/* The dtypes that an engine may round to without saying so. */
+static const rms_dtype narrow_dtypes[] = {RMS_BF16, RMS_F16};
+
+#endif

@@ -1,0 +1,23 @@
+/* A survey holds one theory against every element of a result, in one pass over the tensors. Only a
+ * survey can pass a result or confirm a cause. The search, which sees a sample, merely suggests. */
+#ifndef CHECK_EXPLAIN_EVIDENCE_SURVEY_H
+#define CHECK_EXPLAIN_EVIDENCE_SURVEY_H
+
+#include "check/compare/closeness.h"
+#include "check/explain/evidence/damage.h"
+#include "check/explain/problem.h"
+
+typedef struct result_survey {
+    result_damage damage;
+    closeness closeness; /* of the result to the theory's */
+    /* For a result with rows: those with the largest rstd and the smallest. */
+    int64_t smallest_row, largest_row;
+    /* For a reduced result: an eps of 0 would change no element by more than its tolerance. */
+    bool hides_eps;
+} result_survey;
+
+/* Unless `map` is NULL, it gets each element's distance from the theory's. */
+rms_status take_survey(const explain_problem *problem, const norm_theory *theory,
+                       rms_error_map *map, result_survey *survey);
+
+#endif

@@ -1,0 +1,58 @@
+/* A problem is what rms_explain was asked to judge: a call as the caller states it, whose outputs
+ * are an engine's results. The results are judged one at a time. */
+#ifndef CHECK_EXPLAIN_PROBLEM_H
+#define CHECK_EXPLAIN_PROBLEM_H
+
+#include "check/explain/rows.h"
+#include "check/explain/theory.h"
+
+typedef struct explain_problem {
+    norm_call call; /* resolved */
+    call_shape shape;
+    norm_theory stated;
+
+    rms_role result;        /* the output that is being judged */
+    rms_dtype result_dtype; /* the precision that it is judged in */
+
+    /* These two change as work goes on, even through a const problem. */
+    row_reader *reader;
+    double *squares; /* [width]: those of the group that compute_rstd was last called for */
+} explain_problem;
+
+/* Checks that the call can be judged, and prepares to read it. `problem` must be zeroed before, and
+ * closed whether or not this succeeds. It must not move while it is open. */
+rms_status open_problem(explain_problem *problem, const norm_call *call, tensor_source source);
+void close_problem(explain_problem *problem);
+
+/* The dtypes that a theory computes with: the stated ones, but for those that it changes. */
+typedef struct theory_dtypes {
+    rms_dtype input;
+    rms_dtype sum;    /* RMS_DTYPE_NONE without a residual */
+    rms_dtype weight; /* RMS_DTYPE_NONE if no weight is applied */
+    rms_dtype output;
+} theory_dtypes;
+
+static inline theory_dtypes dtypes_of(const explain_problem *problem, const norm_theory *theory) {
+    theory_dtypes dtypes = {.input = problem->call.dtypes[RMS_X],
+                            .sum = problem->call.dtypes[RMS_SUM],
+                            .weight = problem->call.dtypes[RMS_WEIGHT],
+                            .output = problem->result_dtype};
+    if (theory->inputs_rounded_to) dtypes.input = theory->inputs_rounded_to;
+    if (theory->sum_rounded_to) dtypes.sum = theory->sum_rounded_to;
+    if (theory->keeps_sum_in_f32) dtypes.sum = RMS_F32;
+    if (theory->weight_rounded_to) dtypes.weight = theory->weight_rounded_to;
+    if (theory->ignores_weight) dtypes.weight = RMS_DTYPE_NONE;
+    if (theory->output_rounded_to) dtypes.output = theory->output_rounded_to;
+    return dtypes;
+}
+
+static inline bool judges_gradient(const explain_problem *problem) {
+    return takes_role(RMS_BACKWARD, problem->result);
+}
+
+/* The number of rows in the result. A reduced one has a single row. */
+static inline int64_t result_rows(const explain_problem *problem) {
+    return is_reduced(problem->result) ? 1 : problem->shape.rows;
+}
+
+#endif

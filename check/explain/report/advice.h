@@ -1,0 +1,22 @@
+/* Says what the caller's inputs cannot show, and which inputs would. Each function appends to the
+ * text of the advice, and does nothing if it has none to give. */
+#ifndef CHECK_EXPLAIN_REPORT_ADVICE_H
+#define CHECK_EXPLAIN_REPORT_ADVICE_H
+
+#include "check/explain/search/verdict.h"
+#include "check/explain/text.h"
+
+/* Suggests an input, unless the text does so already. */
+void suggest_input(text_buffer advice, const char *input);
+
+/* Suggests the inputs that would tell two theories apart. */
+void suggest_inputs_between(text_buffer advice, const norm_theory *one, const norm_theory *other);
+
+/* For an understood verdict: says if the rows are too large to show the stated or fitted eps. */
+void advise_on_eps(text_buffer advice, const explain_problem *problem, const row_sample *sample,
+                   const result_verdict *verdict);
+
+/* For a pass: a weight of ones, as a new layer has, would hide an engine that ignores it. */
+void advise_on_weight(text_buffer advice, const explain_problem *problem);
+
+#endif

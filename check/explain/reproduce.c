@@ -1,0 +1,59 @@
+#include "check/explain/reproduce.h"
+
+#include "check/explain/causes/table.h"
+#include "check/explain/evidence/survey.h"
+#include "common/status.h"
+
+static rms_status gives_every_result(const explain_problem *original, const norm_theory *found,
+                                     const norm_call *call, bool *gives_all) {
+    int results = 0;
+    EACH_OUTPUT (role) {
+        if (call->tensors[role]) results++;
+    }
+    *gives_all = true;
+    if (results == 1) return RMS_OK; /* the theory has been confirmed for that one */
+
+    /* Each result has a dtype of its own, which `call` holds. */
+    norm_theory theory = *found;
+    theory.output_rounded_to = RMS_DTYPE_NONE;
+    explain_problem problem = *original;
+    EACH_OUTPUT (role) {
+        if (!call->tensors[role] || !*gives_all) continue;
+        problem.result = role;
+        problem.result_dtype = call->dtypes[role];
+        result_survey survey;
+        TRY(take_survey(&problem, &theory, NULL, &survey));
+        *gives_all = survey.damage.wrong == 0;
+    }
+    return RMS_OK;
+}
+
+static void leave_out_weight(norm_call *call) {
+    call->dtypes[RMS_WEIGHT] = RMS_DTYPE_NONE;
+    EACH_ROLE (role) {
+        if (rms_roles[role].needs == RMS_WEIGHT) call->dtypes[role] = RMS_DTYPE_NONE;
+    }
+    EACH_OPTION (option) {
+        if (rms_options[option].needs == RMS_WEIGHT) set_option_value(&call->options, option, 0);
+    }
+}
+
+rms_status reproduce_theory(const explain_problem *problem, const norm_theory *found,
+                            norm_call *call, bool *reproduced) {
+    if (has_cause_of_kind(problem, found, CAUSE_FAULT)) return RMS_OK;
+    bool gives_all;
+    TRY(gives_every_result(problem, found, call, &gives_all));
+    if (!gives_all) return RMS_OK;
+
+    const theory_dtypes dtypes = dtypes_of(problem, found);
+    call->options = found->options;
+    EACH_ROLE (role) {
+        const bool is_given_input = !rms_roles[role].is_output && call->dtypes[role];
+        if (is_given_input && found->inputs_rounded_to) call->dtypes[role] = dtypes.input;
+    }
+    call->dtypes[RMS_SUM] = dtypes.sum;
+    call->dtypes[RMS_WEIGHT] = dtypes.weight;
+    if (dtypes.weight == RMS_DTYPE_NONE) leave_out_weight(call);
+    *reproduced = true;
+    return RMS_OK;
+}

@@ -1,0 +1,169 @@
+#include "check/explain/search/verdict.h"
+
+#include "check/explain/causes/table.h"
+#include "check/explain/search/candidate.h"
+#include "common/status.h"
+
+/* Each failed search adds one row to the sample. If a few such rows do not help, more will not. */
+enum { MOST_SEARCHES = 4 };
+
+/* A fitted eps is called approximate if one that is larger or smaller by this ratio fits too.
+ * Beside an eps of 0, we try the smallest that models use. */
+#define APPROXIMATE_EPS_RATIO 1.05
+#define SMALLEST_USUAL_EPS 1e-12
+
+static shortlist only(const norm_theory *theory) {
+    return (shortlist){.count = 1, .theories = {*theory}};
+}
+
+/* Where the allowance for rounding is large, every element may be within it and yet be far from
+ * what the theory gives. Such a theory is not a cause. */
+static bool confirms_cause(const result_survey *survey) {
+    return survey->damage.wrong == 0 && !is_materially_off(&survey->closeness);
+}
+
+/* A result may be stored wider than it was computed, as bf16 must be in a .npy file. So it is
+ * judged in the stated dtype if it holds only such values, and otherwise in the one that it is
+ * stored in. */
+static rms_dtype dtype_to_judge_in(const explain_problem *problem, const row_sample *sample) {
+    const norm_call *call = &problem->call;
+    const rms_role result = problem->result;
+    const rms_dtype stored = rms_tensor_dtype(call->tensors[result]);
+    rms_dtype stated = call->dtypes[result];
+    /* We give dweight in f32, but autograd gives it in the weight's dtype. */
+    const rms_dtype of_input = call->dtypes[rms_roles[result].like];
+    if (is_reduced(result) && rms_dtype_size(of_input) < rms_dtype_size(stated)) stated = of_input;
+    if (rms_dtype_size(stated) >= rms_dtype_size(stored)) return stored;
+
+    const bool holds_result =
+        is_reduced(result)
+            ? dtype_holds_all(stated, problem->reader->broadcast_rows[result], problem->shape.width)
+            : dtype_holds_sampled_result(problem, sample, stated);
+    return holds_result ? stated : stored;
+}
+
+/* --- A result with rows --- */
+
+static rms_status add_first_wrong_element(const explain_problem *problem, row_sample *sample,
+                                          const result_survey *survey) {
+    const element_position first = survey->damage.first_wrong[0];
+    return add_point(problem, sample, first.row, first.column);
+}
+
+static rms_status drop_false_rivals(const explain_problem *problem, shortlist *found) {
+    for (int i = found->count - 1; i > 0; i--) {
+        result_survey survey;
+        TRY(take_survey(problem, &found->theories[i], NULL, &survey));
+        if (!confirms_cause(&survey)) found->theories[i] = found->theories[--found->count];
+    }
+    return RMS_OK;
+}
+
+/* Searches until a survey confirms the best theory. An element that contradicts that theory joins
+ * the sample for the next search. If none is confirmed, `verdict->found` stays empty. */
+static rms_status search_and_confirm(const explain_problem *problem, row_sample *sample,
+                                     result_verdict *verdict) {
+    for (int attempt = 0; attempt < MOST_SEARCHES; attempt++) {
+        shortlist found;
+        TRY(search_theories(problem, sample, &found));
+        if (found.count == 0) break;
+
+        const norm_theory *best = &found.theories[0];
+        result_survey survey = verdict->survey;
+        if (!is_same_theory(best, &problem->stated)) TRY(take_survey(problem, best, NULL, &survey));
+        if (survey.damage.wrong > 0) {
+            TRY(add_first_wrong_element(problem, sample, &survey));
+            continue;
+        }
+        if (!is_right_theory(problem, best) && !confirms_cause(&survey)) break;
+        verdict->found = found;
+        return drop_false_rivals(problem, &verdict->found);
+    }
+    return RMS_OK;
+}
+
+/* For a result that no theory fits. The search may have used up its budget before it came to a
+ * harmless cause, so each of those is surveyed here. Even if none passes the result, one may excuse
+ * most of the wrong elements, and then the report should list only the others. */
+static rms_status try_harmless_cause(const explain_problem *problem, const row_sample *sample,
+                                     const cause_entry *cause, result_verdict *verdict) {
+    proposal_list offered;
+    propose_cause(problem, sample, cause, &problem->stated, &offered);
+    for (int i = 0; i < offered.count && verdict->found.count == 0; i++) {
+        result_survey survey;
+        TRY(take_survey(problem, &offered.list[i].theory, NULL, &survey));
+        if (survey.damage.wrong == 0) {
+            verdict->found = only(&offered.list[i].theory);
+        } else if (survey.damage.wrong < verdict->survey.damage.wrong / 2) {
+            verdict->survey = survey;
+        }
+    }
+    return RMS_OK;
+}
+
+static bool is_eps_approximate(const explain_problem *problem, const row_sample *sample,
+                               const norm_theory *found) {
+    const double eps = found->options.eps;
+    if (eps == problem->stated.options.eps) return false;
+    norm_theory above = *found, below = *found;
+    above.options.eps = eps > 0 ? eps * APPROXIMATE_EPS_RATIO : SMALLEST_USUAL_EPS;
+    below.options.eps = eps / APPROXIMATE_EPS_RATIO;
+    return fits_as_well(problem, sample, found, &above) ||
+           (eps > 0 && fits_as_well(problem, sample, found, &below));
+}
+
+static rms_status find_theories(const explain_problem *problem, row_sample *sample,
+                                result_verdict *verdict) {
+    /* The extreme rows show a wrong eps and an overflow best. */
+    TRY(add_point(problem, sample, verdict->survey.smallest_row, 0));
+    TRY(add_point(problem, sample, verdict->survey.largest_row, 0));
+    const bool has_wrong_elements = verdict->survey.damage.wrong > 0;
+    if (has_wrong_elements) TRY(add_first_wrong_element(problem, sample, &verdict->survey));
+
+    /* This runs even with no wrong element, since a small fault may show only in all rows together.
+     */
+    TRY(search_and_confirm(problem, sample, verdict));
+    if (verdict->found.count == 0 && !has_wrong_elements) verdict->found = only(&problem->stated);
+
+    const cause_table *causes = all_causes();
+    for (int i = 0; i < causes->count && verdict->found.count == 0; i++) {
+        const cause_entry *cause = &causes->in_search_order[i];
+        if (cause->kind == CAUSE_HARMLESS) TRY(try_harmless_cause(problem, sample, cause, verdict));
+    }
+    for (int i = 0; i < verdict->found.count; i++) {
+        norm_theory *found = &verdict->found.theories[i];
+        found->eps_is_approximate = is_eps_approximate(problem, sample, found);
+    }
+    return RMS_OK;
+}
+
+/* --- A reduced result --- */
+
+static rms_status try_earlier_causes(const explain_problem *problem,
+                                     const shortlist *earlier_causes, result_verdict *verdict) {
+    if (verdict->survey.damage.wrong == 0) verdict->found = only(&problem->stated);
+    for (int i = 0; i < earlier_causes->count && verdict->found.count == 0; i++) {
+        norm_theory earlier = earlier_causes->theories[i];
+        earlier.output_rounded_to = RMS_DTYPE_NONE; /* that was about the other result */
+        result_survey survey;
+        TRY(take_survey(problem, &earlier, NULL, &survey));
+        if (confirms_cause(&survey)) verdict->found = only(&earlier);
+    }
+    return RMS_OK;
+}
+
+rms_status reach_verdict(explain_problem *problem, const shortlist *earlier_causes,
+                         row_sample *sample, rms_error_map *map, result_verdict *verdict) {
+    const bool has_rows = !is_reduced(problem->result);
+    *verdict = (result_verdict){0};
+    if (has_rows) TRY(add_spread_points(problem, sample));
+    problem->result_dtype = dtype_to_judge_in(problem, sample);
+
+    TRY(take_survey(problem, &problem->stated, map, &verdict->survey));
+    TRY(has_rows ? find_theories(problem, sample, verdict)
+                 : try_earlier_causes(problem, earlier_causes, verdict));
+    verdict->is_right =
+        verdict->found.count > 0 && is_right_theory(problem, &verdict->found.theories[0]);
+    if (verdict->is_right) verdict->survey.damage = NO_DAMAGE;
+    return RMS_OK;
+}
