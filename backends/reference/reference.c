@@ -1,64 +1,100 @@
-/* The oracle: the formula in float64, one element at a time. Give it f64 outputs to see results
- * before their last rounding. */
+/* The reference backend, which the checkers use as their oracle. It computes the formula of
+ * formula.h one element at a time, in a type that is wider than its inputs, and rounds each result
+ * once. Give it f64 outputs to see the results before that rounding.
+ *
+ * It is meant to be plainly right, so it has no threads, no vectors and no order of summation to
+ * keep. It leaves groups to the core, which makes one call for each. */
 #include <rmsnorm/plugin.h>
 #include <tgmath.h>
 
-/* One row of an operand, [width]. */
-typedef struct row {
+/* One row of an operand, [width]. For an operand that the call lacks, `data` is NULL. */
+typedef struct row_view {
     void *data;
     rms_dtype dtype;
-} row;
+} row_view;
 
-static row row_of(const rms_call *call, const rms_operand *operand, int64_t index) {
-    return (row){rms_row(call, operand, index), operand ? operand->dtype : RMS_DTYPE_NONE};
+static rms_dtype dtype_of(const rms_operand *operand) {
+    return operand ? operand->dtype : RMS_DTYPE_NONE;
 }
 
-static double get(row values, int64_t i) { return rms_load(values.data, values.dtype, i); }
-
-static void set(row values, int64_t i, double value) {
-    rms_store(values.data, values.dtype, i, value);
+static row_view row_of(const rms_call *call, const rms_operand *operand, int64_t row) {
+    return (row_view){.data = rms_row(call, operand, row), .dtype = dtype_of(operand)};
 }
 
-/* The stored sum is what gets normalized, so it is rounded as an f32 backend rounds it: to f32,
- * then to its own dtype. */
-static void add_residual(const rms_call *call, row x, row residual, row sum) {
-    const bool in_f64 = x.dtype == RMS_F64 || residual.dtype == RMS_F64 || sum.dtype == RMS_F64;
+static double get(row_view row, int64_t i) { return rms_load(row.data, row.dtype, i); }
+
+static void set(row_view row, int64_t i, double value) { rms_store(row.data, row.dtype, i, value); }
+
+/* The switch has no default, so that the compiler points it out when a dtype is added. */
+static bool is_wider_than_f32(rms_dtype dtype) {
+    switch (dtype) {
+    case RMS_F64: return true;
+    case RMS_F32:
+    case RMS_F16:
+    case RMS_BF16:
+    case RMS_DTYPE_NONE: break;
+    }
+    return false;
+}
+
+/* The stored sum is what gets normalized, so it must be the very sum that other backends store.
+ * They add in f32 unless an operand is wider, and then round to the sum's dtype. */
+static void add_residual(const rms_call *call, row_view x, row_view residual, row_view sum) {
+    const bool adds_in_f64 = is_wider_than_f32(x.dtype) || is_wider_than_f32(residual.dtype) ||
+                             is_wider_than_f32(sum.dtype);
     for (int64_t i = 0; i < call->width; i++)
-        set(sum, i, rms_round(get(x, i) + get(residual, i), in_f64 ? RMS_F64 : RMS_F32));
+        set(sum, i, rms_round(get(x, i) + get(residual, i), adds_in_f64 ? RMS_F64 : RMS_F32));
 }
 
-static row saved(const rms_call *call, row values) {
-    const size_t bytes = (size_t)(call->width * rms_dtype_size(values.dtype));
-    return (row){memcpy(rms_address(call->scratch), values.data, bytes), values.dtype};
+static row_view copy_to_scratch(const rms_call *call, row_view row) {
+    const size_t bytes = (size_t)(call->width * rms_dtype_size(row.dtype));
+    void *copy = memcpy(rms_address(call->scratch), row.data, bytes);
+    return (row_view){.data = copy, .dtype = row.dtype};
 }
 
 #define REAL double
-#define TYPED(name) name##_in_f64
+#define TYPED(name) name##_in_double
 #include "formula.h"
 
 #define REAL long double
-#define TYPED(name) name##_extended
+#define TYPED(name) name##_in_long_double
 #include "formula.h"
 
-static bool is_f64(const rms_operand *operand) { return operand && operand->dtype == RMS_F64; }
+/* A double holds any product of a few f32 values. Products of f64 values need a wider exponent. */
+static bool needs_long_double(const rms_call *call) {
+    const rms_operand *const factors[] = {call->x, call->sum, call->weight, call->dy, call->gate};
+    for (size_t i = 0; i < sizeof factors / sizeof(void *); i++)
+        if (is_wider_than_f32(dtype_of(factors[i]))) return true;
+    return false;
+}
 
-/* Products of f64 values need a wider exponent than their own. */
-static rms_status run(void *state, const rms_call *call, rms_error *error) {
+static rms_status forward(void *state, const rms_call *call, rms_error *error) {
     (void)state, (void)error;
-    const bool extended = is_f64(call->x) || is_f64(call->sum) || is_f64(call->weight) ||
-                          is_f64(call->dy) || is_f64(call->gate);
-    if (call->direction == RMS_FORWARD) {
-        (extended ? forward_extended : forward_in_f64)(call);
+    if (needs_long_double(call)) {
+        forward_in_long_double(call);
     } else {
-        (extended ? backward_extended : backward_in_f64)(call);
+        forward_in_double(call);
     }
     return RMS_OK;
 }
 
+static rms_status backward(void *state, const rms_call *call, rms_error *error) {
+    (void)state, (void)error;
+    if (needs_long_double(call)) {
+        backward_in_long_double(call);
+    } else {
+        backward_in_double(call);
+    }
+    return RMS_OK;
+}
+
+/* The scratch is one row. Backward sums dweight there, and forward may copy a row of the gate
+ * there.
+ */
 static int64_t scratch_size(void *state, const rms_call *call) {
     (void)state;
-    return call->dweight || (call->gate && call->sum) ? call->width * (int64_t)sizeof(long double)
-                                                      : 0;
+    const bool needs_row = call->dweight || (call->gate && call->sum);
+    return needs_row ? call->width * (int64_t)sizeof(long double) : 0;
 }
 
 static rms_status open_device(int32_t index, rms_device_info *info, void **state,
@@ -80,12 +116,13 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .description = "the formula in plain float64, to check others against",
         .memory = RMS_MEMORY_HOST,
         .open = open_device,
-        .forward = run,
-        .backward = run,
-        .forward_without_affine = run,
-        .backward_without_affine = run,
+        .forward = forward,
+        .backward = backward,
+        .forward_without_affine = forward,
+        .backward_without_affine = backward,
         .scratch_size = scratch_size,
         .takes_pieces = true,
     };
+    /* An older host's rms_call lacks fields that this backend reads. */
     return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;
 }

@@ -1,15 +1,21 @@
-/* The kernels, which openblas.c includes once for each REAL. An output may be exactly an input,
- * which `omp simd` allows: no iteration touches another's element. */
+/* The kernels. openblas.c includes this file once for each dtype. It defines REAL as the C type,
+ * and TYPED(name) to give the functions of each copy their own names.
+ *
+ * An output may be exactly an input. `omp simd` allows that, since no iteration touches another's
+ * element. */
 
+/* mean(a * b) */
 static double TYPED(mean_product)(const REAL *a, const REAL *b, int64_t width) {
     double sum = 0;
-    for (int64_t at = 0; at < width; at += PIECE)
-        sum += blas.TYPED(dot)((blasint)smaller(width - at, PIECE), a + at, 1, b + at, 1);
+    for (int64_t start = 0; start < width; start += CHUNK) {
+        const blasint count = (blasint)min(width - start, CHUNK);
+        sum += blas.TYPED(dot)(count, a + start, 1, b + start, 1);
+    }
     return sum / (double)width;
 }
 
-static double TYPED(inverse_rms)(const rms_call *call, const REAL *x) {
-    return 1 / sqrt(TYPED(mean_product)(x, x, call->width) + call->eps);
+static REAL TYPED(compute_rstd)(const rms_call *call, const REAL *x) {
+    return (REAL)(1 / sqrt(TYPED(mean_product)(x, x, call->width) + call->eps));
 }
 
 VECTORIZED static void TYPED(forward)(const rms_call *call, int64_t block) {
@@ -18,47 +24,57 @@ VECTORIZED static void TYPED(forward)(const rms_call *call, int64_t block) {
     for (int64_t row = first_row(call, block); row < end; row++) {
         const REAL *x = rms_row(call, call->x, row);
         REAL *y = rms_row(call, call->y, row);
-        const REAL r = (REAL)TYPED(inverse_rms)(call, x);
+        const REAL rstd = TYPED(compute_rstd)(call, x);
 #pragma omp simd
-        for (int64_t i = 0; i < width; i++) y[i] = x[i] * r * weight[i];
+        for (int64_t i = 0; i < width; i++) y[i] = x[i] * rstd * weight[i];
     }
 }
 
-/* The block's share of dweight. The row after it holds g = dy * weight. */
-static REAL *TYPED(partial)(const rms_call *call, int64_t block) {
-    return (REAL *)rms_address(call->scratch) + block * 2 * scratch_pitch(call);
+/* A block's first row of scratch. */
+static REAL *TYPED(partial_dweight)(const rms_call *call, int64_t block) {
+    REAL *scratch = rms_address(call->scratch);
+    return scratch + block * SCRATCH_ROWS_PER_BLOCK * scratch_row_stride(call);
 }
 
+/* With x_hat = x * rstd and g = dy * weight, dx = (g - x_hat * mean(g * x_hat)) * rstd. */
 VECTORIZED static void TYPED(backward)(const rms_call *call, int64_t block) {
     const int64_t width = call->width, end = first_row(call, block + 1);
     const REAL *weight = rms_address(call->weight->buffer);
-    REAL *partial = TYPED(partial)(call, block), *g = partial + scratch_pitch(call);
+    REAL *partial = TYPED(partial_dweight)(call, block);
+    REAL *g = partial + scratch_row_stride(call);
     memset(partial, 0, (size_t)width * sizeof *partial);
     for (int64_t row = first_row(call, block); row < end; row++) {
         const REAL *x = rms_row(call, call->x, row), *dy = rms_row(call, call->dy, row);
         REAL *dx = rms_row(call, call->dx, row);
-        const REAL r = (REAL)TYPED(inverse_rms)(call, x);
+        const REAL rstd = TYPED(compute_rstd)(call, x);
 #pragma omp simd
         for (int64_t i = 0; i < width; i++) {
             g[i] = dy[i] * weight[i];
-            partial[i] += dy[i] * (x[i] * r);
+            partial[i] += dy[i] * (x[i] * rstd);
         }
         if (!dx) continue;
-        const REAL c = (REAL)(TYPED(mean_product)(g, x, width) * r);
+        const REAL mean_g_xhat = (REAL)(TYPED(mean_product)(g, x, width) * rstd);
 #pragma omp simd
-        for (int64_t i = 0; i < width; i++) dx[i] = (g[i] - x[i] * r * c) * r;
+        for (int64_t i = 0; i < width; i++) dx[i] = (g[i] - x[i] * rstd * mean_g_xhat) * rstd;
     }
 }
 
-static void TYPED(add_partials)(const rms_call *call) {
+/* Adds the blocks' partial sums in the order of the blocks, so a repeated call has the same bits.
+ */
+static void TYPED(sum_dweight)(const rms_call *call) {
     REAL *dweight = rms_address(call->dweight->buffer);
     if (!call->accumulate) memset(dweight, 0, (size_t)call->width * sizeof *dweight);
-    for (int64_t at = 0; at < call->width; at += PIECE) {
-        const blasint count = (blasint)smaller(call->width - at, PIECE);
-        for (int64_t block = 0; block < block_count(call); block++)
-            blas.TYPED(axpy)(count, 1, TYPED(partial)(call, block) + at, 1, dweight + at, 1);
+    for (int64_t start = 0; start < call->width; start += CHUNK) {
+        const blasint count = (blasint)min(call->width - start, CHUNK);
+        for (int64_t block = 0; block < block_count(call); block++) {
+            const REAL *partial = TYPED(partial_dweight)(call, block);
+            blas.TYPED(axpy)(count, 1, partial + start, 1, dweight + start, 1);
+        }
     }
 }
+
+static const kernel_table TYPED(kernels) = {
+    .forward = TYPED(forward), .backward = TYPED(backward), .sum_dweight = TYPED(sum_dweight)};
 
 #undef REAL
 #undef TYPED

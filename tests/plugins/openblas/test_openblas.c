@@ -1,5 +1,10 @@
+/* What the openblas plugin does to the process around it: when it loads OpenBLAS, and what it
+ * leaves for the child of a fork. conform_openblas checks its results. Each test has a process of
+ * its own. */
 #include <dlfcn.h>
 #include <rmsnorm/check.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,8 +22,8 @@ TEST(only_opening_the_device_loads_openblas) {
     rms_device_release(named);
 }
 
-/* On an input that is large enough for threads. */
-static bool is_right(void) {
+/* Checks the plugin against the oracle, on an input that is large enough for threads. */
+static bool computes_correctly(void) {
     static rms_check_report report;
     rms_device *device = NULL;
     rms_tensor *x = NULL, *weight = NULL;
@@ -28,40 +33,40 @@ static bool is_right(void) {
     rms_check_args args = rms_check_defaults(device, device);
     args.x = x;
     args.weight = weight;
-    const bool right = made && rms_check(&args, &report) == RMS_OK && report.passed;
+    const bool is_correct = made && rms_check(&args, &report) == RMS_OK && report.passed;
     rms_tensor_release(x);
     rms_tensor_release(weight);
     rms_device_release(device);
-    return right;
+    return is_correct;
 }
 
-static bool runs_a_region(void) {
+static bool can_run_a_parallel_region(void) {
     int members = 0;
 #pragma omp parallel num_threads(2) reduction(+ : members)
     members++;
     return members == 2;
 }
 
-static bool in_a_child(bool (*succeeds)(void)) {
+static bool succeeds_in_a_child(bool (*check)(void)) {
     const pid_t child = fork();
     if (child == 0) {
-        alarm(60);
-        _exit(!succeeds());
+        alarm(60); /* ends a child that hangs */
+        _exit(check() ? EXIT_SUCCESS : EXIT_FAILURE);
     }
-    int ending = -1;
-    return waitpid(child, &ending, 0) == child && ending == 0;
+    int status = -1;
+    return waitpid(child, &status, 0) == child && status == 0;
 }
 
 TEST(a_child_computes_after_its_parent_did) {
-    CHECK(is_right());
-    CHECK(in_a_child(is_right));
+    CHECK(computes_correctly());
+    CHECK(succeeds_in_a_child(computes_correctly));
 }
 
 TEST(a_child_can_run_its_own_regions_after_the_parents_call) {
-    CHECK(is_right());
-    CHECK(in_a_child(runs_a_region));
+    CHECK(computes_correctly());
+    CHECK(succeeds_in_a_child(can_run_a_parallel_region));
 }
 
 TEST(a_child_of_an_openmp_program_may_load_the_backend) {
-    CHECK(runs_a_region() && in_a_child(is_right));
+    CHECK(can_run_a_parallel_region() && succeeds_in_a_child(computes_correctly));
 }
