@@ -4,53 +4,70 @@
 #include <strings.h>
 #include <sys/auxv.h>
 
-#define THREAD_ELEMENTS 16384 /* 1 to 5 microseconds of work */
+#include "threads/team.h"
 
-/* sysfs gives the cache that one core can use; on AMD, sysconf gives the whole socket's. */
-static int64_t last_level_cache(void) {
-    int64_t bytes = INT64_C(8) << 20;
+/* This is 1 to 5 microseconds of work. With less, another thread costs more than it saves. */
+#define MIN_ELEMENTS_PER_THREAD 16384
+
+/* For a system that does not list its caches. */
+#define ASSUMED_CACHE_BYTES (INT64_C(8) << 20)
+
+/* sysfs lists the caches that one core can use, with the last level last. sysconf would not do: on
+ * AMD it gives the whole socket's. */
+static int64_t last_level_cache_bytes(void) {
+    int64_t bytes = ASSUMED_CACHE_BYTES;
     for (int index = 0;; index++) {
         char path[80], kibibytes[32];
         (void)snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", index);
         FILE *file = fopen(path, "re");
         if (!file) return bytes;
-        if (fgets(kibibytes, sizeof kibibytes, file)) bytes = strtoll(kibibytes, NULL, 10) << 10;
+        if (fgets(kibibytes, sizeof kibibytes, file)) bytes = strtoll(kibibytes, NULL, 10) * 1024;
         (void)fclose(file);
     }
 }
 
-rms_status machine_inspect(machine *found, rms_error *error) {
-    const struct {
-        const char *name;
-        const kernels *kernels; /* NULL where this processor lacks the instructions */
-    } best_first[] = {
+static void append_to_list(char *list, size_t capacity, const char *name) {
+    const size_t length = strlen(list);
+    (void)snprintf(list + length, capacity - length, "%s%s", length > 0 ? ", " : "", name);
+}
+
+typedef struct instruction_set {
+    const char *name;
+    const cpu_kernels *kernels;
+    bool is_supported; /* by this processor */
+} instruction_set;
+
+rms_status detect_device(cpu_device *device, rms_error *error) {
+    const instruction_set best_first[] = {
 #if defined(__x86_64__)
-        {"avx512", __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")
-                       ? &avx512_kernels
-                       : NULL},
-        /* Every processor with both of these has F16C too. */
-        {"avx2",
-         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &avx2_kernels : NULL},
+        {"avx512", &avx512_kernels,
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")},
+        /* These kernels also need F16C, which every processor with AVX2 and FMA has. */
+        {"avx2", &avx2_kernels, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
 #elif defined(__aarch64__)
-        {"neon-bf16", getauxval(AT_HWCAP2) & HWCAP2_BF16 ? &neon_bf16_kernels : NULL},
-        {"neon", &neon_kernels},
+        {"neon-bf16", &neon_bf16_kernels, (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0},
+        {"neon", &neon_kernels, true},
 #endif
-        {"portable", &portable_kernels},
+        {"portable", &portable_kernels, true},
     };
     const char *wanted = secure_getenv("RMSNORM_CPU_ISA");
-    char usable[64] = "";
+    const bool takes_any = !wanted || !*wanted;
+    char supported[64] = "";
     for (size_t i = 0; i < sizeof best_first / sizeof *best_first; i++) {
-        if (!best_first[i].kernels) continue;
-        if (!wanted || !*wanted || strcasecmp(wanted, best_first[i].name) == 0) {
-            *found = (machine){best_first[i].name, best_first[i].kernels, last_level_cache(),
-                               THREAD_ELEMENTS, team_run};
+        const instruction_set *set = &best_first[i];
+        if (!set->is_supported) continue;
+        if (takes_any || strcasecmp(wanted, set->name) == 0) {
+            *device = (cpu_device){.instruction_set = set->name,
+                                   .kernels = set->kernels,
+                                   .cache_bytes = last_level_cache_bytes(),
+                                   .min_elements_per_thread = MIN_ELEMENTS_PER_THREAD,
+                                   .try_on_threads = team_try_run};
             return RMS_OK;
         }
-        const size_t length = strlen(usable);
-        (void)snprintf(usable + length, sizeof usable - length, "%s%s", length ? ", " : "",
-                       best_first[i].name);
+        append_to_list(supported, sizeof supported, set->name);
     }
     return rms_fail(error, RMS_ERROR_UNAVAILABLE,
-                    "RMSNORM_CPU_ISA is \"%.64s\", but this processor runs only %s", wanted,
-                    usable);
+                    "RMSNORM_CPU_ISA is \"%.64s\", but this processor runs only %s; "
+                    "name one of those, or unset it",
+                    wanted, supported);
 }

@@ -1,123 +1,109 @@
-/* A call as schedule.c has planned it, and the kernels that compute it. docs/architecture.md has a
- * picture, and explains the words. */
-#ifndef CPU_JOB_H
-#define CPU_JOB_H
+/* A plan says how one call is computed: what the kernels see as its rows and operands, how those
+ * rows are divided, and how the scratch is laid out.
+ *
+ * The kernels compute the plain norm of operands.h, and the plan reduces a call to that:
+ *
+ *   groups   Each group counts as a row of its own, so the norm has `groups` times as many rows.
+ *   a gate   Some of the norm's operands are tile buffers in the scratch, not the caller's tensors.
+ *            kernels/gate.h fills them before the norm, and turns them into outputs after it.
+ *
+ * The norm's rows are divided into shares, one for each thread, and a share is computed in tiles of
+ * a few rows. Neither division affects the bits.
+ *
+ * A plan depends on the call's shapes, strides and dtypes, but never on where its buffers lie. So
+ * the scratch that it asks for is right wherever the core then puts them. */
+#ifndef CPU_PLAN_H
+#define CPU_PLAN_H
 
-#include <math.h>
-#include <rmsnorm/plugin.h>
+#include "integers.h"
+#include "operands.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
+/* With 32, tiles of narrow rows would often be a multiple of 4096 bytes long. Loads from one tile
+ * would then alias the stores to the tile before it, and wait for them. */
+enum { MAX_TILE_ROWS = 28 };
 
-/* Inlining is what specializes the kernel. Builds that are slow anyway skip it, to compile fast. */
-#ifdef UNSPECIALIZED
-#define INLINE static inline
-#else
-#define INLINE ALWAYS_INLINE
-#endif
-#define OUT_OF_LINE static __attribute__((noinline))
+/* Each of these holds one tile's rows of an intermediate value. kernels/gate.h has the table. */
+typedef enum tile_buffer {
+    NORM_BUFFER, /* what the norm reads or writes in place of the caller's tensor */
+    ACTIVATION_BUFFER,
+    SLOPE_BUFFER,
+    WEIGHTED_BUFFER = ACTIVATION_BUFFER /* no call needs both */
+} tile_buffer;
 
-/* The sizes that docs/numerics.md fixes. */
-#define LANES INT64_C(16)
-#define CHAIN_STRIDE INT64_C(64)
-#define SEGMENT INT64_C(256)
+enum { TILE_BUFFERS = SLOPE_BUFFER + 1 };
 
-/* Not 32: narrow rows would be loaded a multiple of 4096 bytes ahead of the stores, and wait. */
-enum { MOST_BATCH_ROWS = 28 };
-
-/* Batches of rows in the scratch, through which a gate and the norm hand each other values. */
-enum { GATED, ACTIVATION, SLOPE, PLANES };
-
-typedef struct cpu_job {
-    const rms_call *whole; /* as the backend got it */
-    /* The plain norm within that: each group is a row, and some operands may be planes.
-     * As a rule this is `whole` itself. Find a row with row_start. */
-    const rms_call *call;
-    const rms_operand *weighted; /* a plane for xhat * scale, which dgate may need */
-    int shares;
-    bool in_f64;
-    bool from_memory; /* the operands do not fit in the cache */
-    int64_t batch_rows;
-    int64_t even_rows;          /* so many rows at a time are evenly spaced in every operand */
-    int64_t block_rows, blocks; /* of dweight, over all pieces of the call */
-
-    /* Each share's scratch, in this order and in bytes. */
-    int64_t stack_bytes; /* partial rows of dweight, each of `partial_bytes` */
-    int64_t scale_bytes; /* the weight as f32, with its offset */
-    int64_t copy_bytes;  /* two batches of the sum, if that is streamed past the cache */
-    int64_t plane_bytes; /* two batches of each plane */
-    int64_t partial_bytes, group_bytes; /* of a partial row, and of one group's part of it */
-    int64_t plane_pitch;                /* from row to row */
-
-    rms_call norm; /* what `call` may point to */
-    rms_operand planes[PLANES];
-} cpu_job;
-
-/* Each runs once for every share. The second starts when the first is done, if there is a dweight.
+/* One tile is summed while the one before it is written, so each has its own part of the scratch.
  */
-typedef struct kernels {
-    void (*compute_share)(const cpu_job *job, int index);
-    void (*finish_dweight)(const cpu_job *job, int index);
-} kernels;
+enum { TILES_IN_FLIGHT = 2 };
 
-extern const kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels,
-    neon_bf16_kernels;
+/* How dweight is summed. All of this is zero if the call has no dweight. */
+typedef struct dweight_plan {
+    int64_t block_rows;    /* the norm's rows in one block */
+    int64_t blocks;        /* over all pieces of the call */
+    int64_t partial_bytes; /* of a partial row, which holds a sum over some blocks */
+    int64_t group_bytes;   /* of one group's columns in a partial row */
+} dweight_plan;
 
-INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
-INLINE int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
-INLINE int64_t round_up(int64_t a, int64_t step) { return (a + step - 1) / step * step; }
-INLINE rms_dtype dtype_of(const rms_operand *operand) {
-    return operand ? operand->dtype : RMS_DTYPE_NONE;
+/* The parts of one share's scratch, in their order. A part that is not needed has 0 bytes. */
+typedef struct scratch_plan {
+    int64_t partials_bytes; /* a stack of dweight's partial rows */
+    int64_t scale_bytes;    /* the prepared scale: the weight as f32, with its offset added */
+    /* These two follow once for each tile in flight. */
+    int64_t
+        sum_copy_bytes;    /* a copy of the sum that stays in the cache while the sum is streamed */
+    int64_t buffers_bytes; /* the tile buffers */
+} scratch_plan;
+
+typedef struct cpu_plan {
+    const rms_call *call;
+
+    /* The plain norm. An operand that is present but has no tensor lies in a tile buffer. */
+    int64_t rows, width;
+    norm_format format;
+    const rms_operand *tensors[NORM_OPERANDS];
+    tile_buffer buffers[NORM_OPERANDS]; /* is set only for the operands that lie in one */
+
+    int shares;
+    int64_t tile_rows;                 /* the most rows in a tile */
+    int64_t rows_with_constant_stride; /* in each run of so many rows; no tile spans two runs */
+    bool in_f64;                       /* some operand is f64, so all arithmetic is */
+    bool exceeds_cache;                /* the operands together do not fit in the cache */
+
+    dweight_plan dweight;
+    scratch_plan scratch;
+    int64_t buffer_stride; /* in bytes, from row to row of a tile buffer */
+} cpu_plan;
+
+/* Plans a call for at most `max_shares` threads. A plan for one thread never needs more scratch in
+ * all than a plan for several. */
+void make_plan(const rms_call *call, int max_shares, int64_t cache_bytes, cpu_plan *plan);
+
+INLINE bool is_in_buffer(const cpu_plan *plan, norm_operand operand) {
+    return has(&plan->format, operand) && !plan->tensors[operand];
 }
 
-/* Where part `index` of `count` items starts. */
-INLINE int64_t part_start(int64_t count, int index, int parts) {
-    if (index == 0 || index == parts) return index ? count : 0;
-    return count / parts * index + min(index, count % parts);
+INLINE bool prepares_scale(const cpu_plan *plan) { return plan->scratch.scale_bytes > 0; }
+
+/* The dtype of intermediate values, as in tile buffers and in dweight's partial rows. */
+INLINE rms_dtype working_dtype(const cpu_plan *plan) { return plan->in_f64 ? RMS_F64 : RMS_F32; }
+
+INLINE int64_t scratch_bytes_per_share(const cpu_plan *plan) {
+    const scratch_plan *parts = &plan->scratch;
+    return parts->partials_bytes + parts->scale_bytes +
+           TILES_IN_FLIGHT * (parts->sum_copy_bytes + parts->buffers_bytes);
 }
 
-INLINE int64_t share_bytes(const cpu_job *job) {
-    return job->stack_bytes + job->scale_bytes + job->copy_bytes + job->plane_bytes;
+INLINE range blocks_of_share(const cpu_plan *plan, int share_index) {
+    return nth_part(plan->dweight.blocks, share_index, plan->shares);
 }
 
-INLINE char *scratch_of(const cpu_job *job, int index) {
-    return (char *)((uintptr_t)job->call->scratch.handle +
-                    (uintptr_t)(job->call->scratch.offset + index * share_bytes(job)));
-}
-
-INLINE bool is_plane(const cpu_job *job, const rms_operand *operand) {
-    return (uintptr_t)operand - (uintptr_t)job->planes < sizeof job->planes;
-}
-
-/* The address of one of `call`'s rows, and the bytes from there to the next. 0 for no operand. */
-INLINE uintptr_t row_start(const cpu_job *job, const rms_operand *operand, int64_t row) {
-    if (!operand || is_plane(job, operand)) return 0;
-    const int64_t groups = job->whole->groups;
-    if (groups == 1) return (uintptr_t)rms_row(job->whole, operand, row);
-    return (uintptr_t)rms_row(job->whole, operand, row / groups) +
-           (uintptr_t)(row % groups * job->call->width * rms_dtype_size(operand->dtype));
-}
-
-INLINE uintptr_t row_stride(const cpu_job *job, const rms_operand *operand) {
-    if (!operand) return 0;
-    if (is_plane(job, operand)) return (uintptr_t)job->plane_pitch;
-    const int64_t elements =
-        job->whole->groups > 1 ? job->call->width : operand->strides[RMS_OUTER_RANK - 1];
-    return (uintptr_t)(elements * rms_dtype_size(operand->dtype));
-}
-
-/* An ordinary store first reads its line from memory, and a streaming store does not. An output
- * that lies over an input has been read anyway. */
-static inline bool gains_by_streaming(const cpu_job *job, const rms_operand *output) {
-    if (!job->from_memory || !output || is_plane(job, output)) return false;
-    const rms_call *whole = job->whole;
-    const rms_operand *const inputs[] = {whole->x, whole->residual, whole->gate, whole->dy,
-                                         whole->dsum};
-    uintptr_t starts = row_start(job, output, 0);
-    for (size_t i = 0; i < sizeof inputs / sizeof(void *); i++)
-        if (row_start(job, inputs[i], 0) == starts) return false;
-    for (int axis = 0; axis < RMS_OUTER_RANK; axis++)
-        starts |= (uintptr_t)(output->strides[axis] * rms_dtype_size(output->dtype));
-    return (starts | row_stride(job, output)) % 16 == 0;
+/* With a dweight, a share consists of whole blocks. */
+INLINE range rows_of_share(const cpu_plan *plan, int share_index) {
+    if (!plan->call->dweight) return nth_part(plan->rows, share_index, plan->shares);
+    const range blocks = blocks_of_share(plan, share_index);
+    const int64_t block_rows = plan->dweight.block_rows;
+    return (range){.start = blocks.start * block_rows,
+                   .end = min(blocks.end * block_rows, plan->rows)};
 }
 
 #endif

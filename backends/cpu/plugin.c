@@ -1,13 +1,20 @@
-/* The cpu backend's vtable. A call goes on to schedule.c, and from there to kernels.c. */
+/* The cpu backend: SIMD kernels on OpenMP threads. This file is its vtable.
+ *
+ * A call goes on to run.c, which has plan.c plan it, and then runs kernels/ on it, either on this
+ * thread or through threads/. docs/architecture.md has the picture. */
+#include <rmsnorm/plugin.h>
+
 #include "device.h"
+#include "run.h"
+#include "threads/team.h"
 
 static rms_status open_device(int32_t index, rms_device_info *info, void **state,
                               rms_error *error) {
     (void)index;
-    static machine host; /* there is one device, and it is never open twice */
-    const rms_status status = machine_inspect(&host, error);
+    static cpu_device device; /* there is one device, and the core never has it open twice */
+    const rms_status status = detect_device(&device, error);
     if (status != RMS_OK) return status;
-    *state = &host;
+    *state = &device;
     info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 | RMS_FEATURE_F64 |
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
                      RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE |
@@ -15,19 +22,19 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
     info->promises = RMS_PROMISE_ACCURATE | RMS_PROMISE_FULL_RANGE | RMS_PROMISE_SAME_BITS;
     const int threads = team_size();
     (void)snprintf(info->description, sizeof info->description, "%s, %d thread%s",
-                   host.instruction_set, threads, threads == 1 ? "" : "s");
+                   device.instruction_set, threads, threads == 1 ? "" : "s");
     return RMS_OK;
 }
 
-/* The call says which direction, and whether there is a weight. */
+/* This serves four slots, since the call itself says its direction and whether it has a weight. */
 static rms_status run(void *state, const rms_call *call, rms_error *error) {
     (void)error;
-    schedule_run(state, call);
+    run_call(state, call);
     return RMS_OK;
 }
 
 static int64_t scratch_size(void *state, const rms_call *call) {
-    return schedule_scratch_size(state, call);
+    return scratch_bytes_for_call(state, call);
 }
 
 const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
@@ -46,5 +53,6 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .scratch_size = scratch_size,
         .takes_pieces = true,
     };
+    /* An older host's rms_call lacks fields that this backend reads. */
     return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;
 }

@@ -1,128 +1,197 @@
-/* dweight is `pairs` over blocks of rows (docs/numerics.md). A share takes consecutive blocks and
- * adds each pair of siblings as soon as both are done, so it holds a short stack of partial rows
- * however many rows there are. Then the shares' stacks are joined in the same way. */
-#ifndef CPU_PARTIALS_H
-#define CPU_PARTIALS_H
+/* Sums dweight over the rows, in an order that does not depend on the number of threads.
+ *
+ * docs/numerics.md cuts the rows into blocks. Each block's rows are added up in turn, into a
+ * partial row, and then the blocks are added in pairs, as a binary tree:
+ *
+ *     blocks    0   1   2   3   4   5   6
+ *                \ /     \ /     \ /    |
+ *                 +       +       +     |
+ *                  \     /         \   /
+ *                     +              +
+ *                       \          /
+ *                            +
+ *
+ * A share has consecutive blocks, and adds two siblings as soon as it has both. So it holds only a
+ * short stack of partial rows, however many rows there are. Each entry is the sum of a complete
+ * subtree: a share with blocks 1 to 6 above would end with 1, 2..3, 4..5 and 6. When all shares are
+ * done, write_dweight carries on with the same tree over the entries of all stacks.
+ *
+ * A partial row has a part for each group. In f32, a part is padded to whole vectors, whose lanes
+ * are in the paired order if the pass is paired. In f64, a part is two padded rows, the second of
+ * which holds the large terms of extreme.h. */
+#ifndef CPU_KERNELS_DWEIGHT_H
+#define CPU_KERNELS_DWEIGHT_H
 
-#include "steps.h"
+#include "addresses.h"
+#include "elements.h"
+#include "extreme.h"
 
-#define MOST_LEVELS 14 /* of a tree over the most blocks that there can be */
-
-/* One share's stack. A row adds its terms into `top`. */
-typedef struct partials {
-    char *top;
-    int64_t rows_added; /* to `top`, whose content is unknown until one is */
-    int64_t rows_left;  /* of this share, in this piece and later ones */
-    int64_t first_block, block;
-} partials;
-
-static void add_partial(const cpu_job *job, char *into, const char *from, int64_t bytes) {
-    if (job->in_f64) {
+/* Adds so many bytes of one partial row to another. That must be a whole number of vectors. */
+static void add_partial(const cpu_plan *plan, char *to, const char *from, int64_t bytes) {
+    if (plan->in_f64) {
+        const int64_t count = bytes / (int64_t)sizeof(double);
 #pragma omp simd
-        for (int64_t i = 0; i < bytes / 8; i++) ((double *)into)[i] += ((const double *)from)[i];
+        for (int64_t i = 0; i < count; i++) ((double *)to)[i] += ((const double *)from)[i];
         return;
     }
-    for (int64_t at = 0; at < bytes; at += 4 * LANES)
-        vec_store(into + at, RMS_F32,
-                  vec_add(vec_load(into + at, RMS_F32), vec_load(from + at, RMS_F32)), false);
+    for (int64_t at = 0; at < bytes; at += sizeof(vec)) {
+        const vec sum = vec_add(vec_load(to + at, RMS_F32), vec_load(from + at, RMS_F32));
+        vec_store(to + at, RMS_F32, sum, false);
+    }
 }
 
-/* Also gives the share's rows, which are whole blocks. */
-static partials begin_partials(const cpu_job *job, int index, int64_t *first_row,
-                               int64_t *end_row) {
-    const int64_t first = part_start(job->blocks, index, job->shares);
-    const int64_t before = job->call->rows_before,
-                  blocks_before = before ? before / job->block_rows : 0;
-    *first_row = first * job->block_rows;
-    *end_row =
-        min(part_start(job->blocks, index + 1, job->shares) * job->block_rows, job->call->rows);
-    /* Earlier pieces left one partial row for each bit of their number of blocks. */
-    return (partials){.top = scratch_of(job, index) +
-                             __builtin_popcountll((uint64_t)blocks_before) * job->partial_bytes,
-                      .rows_added = before - blocks_before * job->block_rows,
-                      .rows_left = *end_row - *first_row + job->call->rows_after,
-                      .first_block = first,
-                      .block = first + blocks_before};
+/* --- One share's stack --- */
+
+typedef struct partial_stack {
+    /* The partial row of the current block, or NULL if the call has no dweight. A group's part of
+     * it has unknown content until that group's first row has been added. */
+    char *top;
+    int64_t rows_in_top;
+    int64_t rows_left; /* of this share, in this piece and in later ones */
+    int64_t first_block, current_block;
+} partial_stack;
+
+/* `rows` are the share's. If the call comes in pieces, this resumes where the last piece stopped.
+ */
+INLINE partial_stack begin_partial_stack(const cpu_plan *plan, int share_index, range rows) {
+    const rms_call *call = plan->call;
+    if (!call->dweight) return (partial_stack){0};
+    const int64_t first_block = blocks_of_share(plan, share_index).start;
+    partial_stack stack = {.top = (char *)partials_address(plan, share_index),
+                           .rows_left = rows.end - rows.start + call->rows_after * call->groups,
+                           .first_block = first_block,
+                           .current_block = first_block};
+    if (call->rows_before > 0) {
+        /* The earlier pieces left one entry for each bit that is set in their number of blocks. */
+        const int64_t rows_before = call->rows_before * call->groups;
+        const int64_t blocks_before = rows_before / plan->dweight.block_rows;
+        stack.top += __builtin_popcountll((uint64_t)blocks_before) * plan->dweight.partial_bytes;
+        stack.rows_in_top = rows_before % plan->dweight.block_rows;
+        stack.current_block = blocks_before;
+    }
+    return stack;
 }
 
-/* One group's part of `top`, for code that adds into it whether or not it is new. */
-static void *cleared_part(const cpu_job *job, const partials *stack, int64_t group) {
+INLINE int64_t rows_left_in_block(const cpu_plan *plan, const partial_stack *stack) {
+    return plan->dweight.block_rows - stack->rows_in_top;
+}
+
+/* How many of the next rows are the first of their group in this block. It may be negative. */
+INLINE int64_t groups_not_in_top(const cpu_plan *plan, const partial_stack *stack) {
+    return plan->call->groups - stack->rows_in_top;
+}
+
+/* The part of `top` that the next row adds to, given its group, and cleared if it is the first to.
+ * It is NULL if the call has no dweight. */
+static void *initialized_partial(const cpu_plan *plan, const partial_stack *stack, int64_t group) {
     if (!stack->top) return NULL;
-    char *part = stack->top + group * job->group_bytes;
-    return stack->rows_added < job->whole->groups ? memset(part, 0, (size_t)job->group_bytes)
-                                                  : part;
+    char *part = stack->top + group * plan->dweight.group_bytes;
+    if (groups_not_in_top(plan, stack) > 0) memset(part, 0, (size_t)plan->dweight.group_bytes);
+    return part;
 }
 
-static void count_rows(const cpu_job *job, partials *stack, int64_t count) {
-    stack->rows_added += count;
-    stack->rows_left -= count;
-    if (stack->rows_added < job->block_rows && stack->rows_left > 0) return;
-    const int64_t end = ++stack->block, bytes = job->partial_bytes;
-    for (int64_t size = 2; (end & (size - 1)) == 0 && end - size >= stack->first_block; size *= 2) {
-        add_partial(job, stack->top - bytes, stack->top, bytes);
+/* Records that rows were added to `top`. If they complete its block, this adds up every subtree
+ * that ends with that block and lies within the share, and then begins the next block. */
+static void count_added_rows(const cpu_plan *plan, partial_stack *stack, int64_t rows) {
+    stack->rows_in_top += rows;
+    stack->rows_left -= rows;
+    if (rows_left_in_block(plan, stack) > 0 && stack->rows_left > 0) return;
+
+    const int64_t end = stack->current_block + 1, bytes = plan->dweight.partial_bytes;
+    for (int64_t size = 2; is_multiple(end, size) && end - size >= stack->first_block; size *= 2) {
+        add_partial(plan, stack->top - bytes, stack->top, bytes);
         stack->top -= bytes;
     }
     stack->top += bytes;
-    stack->rows_added = 0;
+    stack->rows_in_top = 0;
+    stack->current_block = end;
 }
 
-/* The blocks in the stack entry that starts at `block`: the largest whole subtree before `end`. */
-static int64_t subtree_size(int64_t block, int64_t end) {
+/* --- Joining the stacks --- */
+
+/* The number of blocks in the entry that starts at `block`, in a share whose blocks stop at `end`.
+ * That entry is the largest subtree that starts there and fits. */
+static int64_t blocks_in_entry(int64_t block, int64_t end) {
     int64_t size = 1;
-    while ((block & size) == 0 && block + 2 * size <= end) size *= 2;
+    while (is_multiple(block, 2 * size) && block + 2 * size <= end) size *= 2;
     return size;
 }
 
-/* Adds up those bytes of all stacks, into the first entry of the first. */
-static void join_stacks(const cpu_job *job, int64_t offset, int64_t bytes) {
-    char *waiting[MOST_LEVELS + 1] = {NULL};
+/* Adds up one range of bytes of all entries of all stacks. The total is left in the first share's
+ * first entry. Threads may do this at the same time, for ranges that do not overlap. */
+static void join_stacks(const cpu_plan *plan, int64_t offset, int64_t bytes) {
+    /* Subtrees that wait for their sibling: one of each size at most, and the one that just came.
+     */
+    char *waiting[LOG2_LARGEST_BLOCK_CAP + 2] = {NULL};
     int depth = 0;
-    int64_t block = 0;
-    for (int index = 0; index < job->shares; index++) {
-        const int64_t end = part_start(job->blocks, index + 1, job->shares);
-        for (char *entry = scratch_of(job, index); block < end; entry += job->partial_bytes) {
-            const int64_t size = subtree_size(block, end);
+    for (int share_index = 0; share_index < plan->shares; share_index++) {
+        const range blocks = blocks_of_share(plan, share_index);
+        char *entry = (char *)partials_address(plan, share_index);
+        for (int64_t block = blocks.start; block < blocks.end;) {
+            const int64_t size = blocks_in_entry(block, blocks.end);
             waiting[depth++] = entry + offset;
-            for (int64_t sibling = size; block & sibling; sibling *= 2, depth--)
-                add_partial(job, waiting[depth - 2], waiting[depth - 1], bytes);
+            /* A subtree has a sibling before it for as long as this bit of its start is set. */
+            for (int64_t sibling_size = size; block & sibling_size; sibling_size *= 2, depth--)
+                add_partial(plan, waiting[depth - 2], waiting[depth - 1], bytes);
             block += size;
+            entry += plan->dweight.partial_bytes;
         }
     }
-    for (; depth > 1; depth--) add_partial(job, waiting[depth - 2], waiting[depth - 1], bytes);
+    for (; depth > 1; depth--) add_partial(plan, waiting[depth - 2], waiting[depth - 1], bytes);
 }
 
-/* Writes one share's part of one group's columns. */
-static void write_dweight(const cpu_job *job, int index, int64_t group, bool paired) {
-    const rms_call *call = job->call;
-    const int64_t vectors = (call->width + LANES - 1) / LANES, size = job->in_f64 ? 8 : 4;
-    const int64_t first = part_start(vectors, index, job->shares) * LANES;
-    const int64_t end = part_start(vectors, index + 1, job->shares) * LANES;
-    const int64_t offset = group * job->group_bytes;
-    const uintptr_t totals = (uintptr_t)(scratch_of(job, 0) + offset);
-    const uintptr_t target =
-        (uintptr_t)rms_address(call->dweight->buffer) + (uintptr_t)(group * call->width * size);
-    join_stacks(job, offset + first * size, (end - first) * size);
-    if (job->in_f64) {
-        join_stacks(job, offset + job->group_bytes / 2 + first * size, (end - first) * size);
-        const double *total = (const double *)totals, *large = total + job->group_bytes / 16;
-        double *dweight = (double *)target;
-        for (int64_t i = first; i < min(end, call->width); i++) {
-            const double old = call->accumulate ? dweight[i] : 0,
-                         unit = large[i] == 0 ? 1 : LARGE_TERM_UNIT;
-            dweight[i] =
-                large[i] == 0 ? old + total[i] : (large[i] + total[i] / unit + old / unit) * unit;
-        }
-        return;
-    }
-    const format f = {.of = {[X] = RMS_F32, [OUT] = RMS_F32}};
-    const row r = {{[X] = totals, [OUT] = target}};
-    const int64_t width = call->width;
-    const bool accumulate = call->accumulate;
-    for (int64_t i = first; i < end; i += LANES) {
-        vec total = vec_add(load(&r, &f, X, i, LANES), vec_splat(0));
+/* Joins some columns of the row that starts `row_offset` bytes into each entry. Returns that row of
+ * the total. */
+static const void *join_columns(const cpu_plan *plan, int64_t row_offset, range columns) {
+    const int64_t size = rms_dtype_size(working_dtype(plan));
+    join_stacks(plan, row_offset + columns.start * size, (columns.end - columns.start) * size);
+    return (const void *)(partials_address(plan, 0) + (uintptr_t)row_offset);
+}
+
+/* --- Writing dweight --- */
+
+static void write_dweight_in_f32(const cpu_plan *plan, int64_t group, range columns, bool paired) {
+    const float *totals = join_columns(plan, group * plan->dweight.group_bytes, columns);
+    const row_view dweight = {.address = row_address(plan, plan->call->dweight, group),
+                              .dtype = RMS_F32};
+    const int64_t width = plan->width;
+    const bool accumulates = plan->call->accumulate;
+    for (int64_t i = columns.start; i < columns.end; i += LANES) {
+        vec total = vec_add(vec_load(totals + i, RMS_F32), vec_splat(0)); /* turns -0 into 0 */
         if (paired) total = vec_unpair(total);
-        if (accumulate) total = vec_add(load(&r, &f, OUT, i, width - i), total);
-        store(&r, &f, OUT, i, width - i, total, false);
+        if (accumulates) total = vec_add(load(dweight, i, width - i), total);
+        store(dweight, i, width - i, total, false);
+    }
+}
+
+static void write_dweight_in_f64(const cpu_plan *plan, int64_t group, range columns) {
+    const int64_t group_bytes = plan->dweight.group_bytes;
+    const double *totals = join_columns(plan, group * group_bytes, columns);
+    const double *large = join_columns(plan, group * group_bytes + group_bytes / 2, columns);
+    double *dweight = (double *)row_address(plan, plan->call->dweight, group);
+    const int64_t end = min(columns.end, plan->width);
+    const bool accumulates = plan->call->accumulate;
+    for (int64_t i = columns.start; i < end; i++) {
+        const double old = accumulates ? dweight[i] : 0;
+        if (large[i] == 0) {
+            dweight[i] = old + totals[i];
+        } else {
+            const double units = large[i] + totals[i] / LARGE_TERM_UNIT + old / LARGE_TERM_UNIT;
+            dweight[i] = units * LARGE_TERM_UNIT;
+        }
+    }
+}
+
+/* Writes this share's part of one group's columns. The columns are divided by whole vectors. */
+static void write_dweight(const cpu_plan *plan, int share_index, int64_t group, bool paired) {
+    const range vectors =
+        nth_part(divide_rounding_up(plan->width, LANES), share_index, plan->shares);
+    const range columns = {.start = vectors.start * LANES, .end = vectors.end * LANES};
+    /* The plugin ABI gives dweight the working dtype. */
+    if (plan->in_f64) {
+        write_dweight_in_f64(plan, group, columns);
+    } else {
+        write_dweight_in_f32(plan, group, columns, paired);
     }
 }
 

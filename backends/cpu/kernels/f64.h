@@ -1,293 +1,349 @@
-/* Rows computed in f64: the rescued rows of docs/numerics.md, whose values pass through f32, and
- * every row of a call with an f64 operand. A segment at a time becomes an array of doubles, padded
- * with zeros to a multiple of 64, and the compiler vectorizes the loops over those. */
-#ifndef CPU_IN_F64_H
-#define CPU_IN_F64_H
+/* Computes one row of the norm in f64. Two kinds of row come here:
+ *
+ *   - A rescued row of an f32 call. Its bits are defined under "Rescued rows" in docs/numerics.md:
+ *     scale, g and x_hat are still rounded to f32, and so is its part of dweight.
+ *   - Every row of a call that has an f64 operand. If its values are so large or small that even
+ *     f64 could overflow or underflow, it goes on to extreme.c.
+ *
+ * Both take their sums in the same order as the f32 passes, so their bits too are the same on every
+ * instruction set. */
+#ifndef CPU_KERNELS_F64_H
+#define CPU_KERNELS_F64_H
 
-#include "steps.h"
+#include <math.h>
+
+#include "extreme.h"
+#include "f64_segment.h"
+#include "scale.h"
 
 typedef struct f64_row {
-    const rms_call *call;
-    const format *format; /* with the call's own weight */
-    row operands;
-    double offset; /* -0.0 for none: adding that changes nothing */
-    bool rescued, paired, prefetches;
-    void *partial; /* of dweight, or NULL */
+    const cpu_plan *plan;
+    norm_row row;           /* with the caller's weight, not the prepared scale */
+    void *dweight_partial;  /* initialized, in the plan's working dtype; or NULL */
+    bool partial_is_paired; /* its lanes are in the paired order */
 } f64_row;
 
-typedef double segment[SEGMENT];
-
-INLINE int64_t padded(int64_t count) { return (count + CHAIN_STRIDE - 1) & -CHAIN_STRIDE; }
-
-INLINE double narrowed(bool rescued, double value) { return rescued ? (float)value : value; }
-
-/* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): it supposes that padded(count) < count */
-
-INLINE vec vec_from_f64(const double *values) {
-    float lanes[LANES];
-#pragma omp simd
-    for (int i = 0; i < LANES; i++) lanes[i] = (float)values[i];
-    return vec_load(lanes, RMS_F32);
+INLINE row_view f64_operand(const f64_row *row, norm_operand operand) {
+    return (row_view){.address = row->row.address[operand],
+                      .dtype = row->plan->format.dtype[operand]};
 }
 
-/* Gives the operand itself where it can, and `absent` for one that the call lacks. */
-OUT_OF_LINE const double *widen(const f64_row *r, int slot, int64_t start, int64_t count,
-                                double absent, segment buffer) {
-    const rms_dtype dtype = r->format->of[slot];
-    const void *data = element_at(&r->operands, r->format, slot, start);
-    const int64_t length = padded(count);
-    float floats[SEGMENT];
-    if (dtype == RMS_F64 && count == length) return data;
-    if (dtype == RMS_F64) {
-        memset(buffer + length - CHAIN_STRIDE, 0, CHAIN_STRIDE * sizeof *buffer);
-        return memcpy(buffer, data, (size_t)count * sizeof *buffer);
-    }
-    for (int64_t i = 0; (dtype != RMS_F32 || count < length) && i < length; i += LANES) {
-        const vec v = dtype && i < count ? load(&r->operands, r->format, slot, start + i, count - i)
-                                         : vec_splat(dtype ? 0 : (float)absent);
-        vec_store(floats + i, RMS_F32, v, false);
-    }
-    const float *from = dtype == RMS_F32 && count == length ? data : floats;
-#pragma omp simd
-    for (int64_t i = 0; i < length; i++) buffer[i] = from[i];
-    return buffer;
+/* The functions below take `rescued` as a constant, so that their loops have no branch. */
+INLINE double to_f32_if(bool rescued, double value) { return rescued ? (float)value : value; }
+
+INLINE double scale_of(bool rescued, double weight, double offset) {
+    return to_f32_if(rescued, weight + offset);
 }
 
-/* Where to compute an output: in place where it can be. `narrow` then stores it. */
-INLINE double *room_for(const f64_row *r, int slot, int64_t start, int64_t count, segment buffer) {
-    const bool in_place = r->format->of[slot] == RMS_F64 && count == padded(count);
-    return in_place ? element_at(&r->operands, r->format, slot, start) : buffer;
-}
-
-OUT_OF_LINE void narrow(const f64_row *r, int slot, int64_t start, int64_t count,
-                        const double *values) {
-    const format f = *r->format;
-    const row operands = r->operands;
-    void *data = element_at(&operands, &f, slot, start);
-    if (f.of[slot] == RMS_F64) {
-        if (data != values) memcpy(data, values, (size_t)count * sizeof *values);
-    } else if (f.of[slot] == RMS_F32) {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++) ((float *)data)[i] = (float)values[i];
-    } else {
-        for (int64_t i = 0; f.of[slot] && i < count; i += LANES)
-            store(&operands, &f, slot, start + i, count - i, vec_from_f64(values + i), false);
-    }
-}
-
-/* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
-
-static void add_segment_in_f64(const f64_row *r, int first, int second, int total, int64_t start,
-                               int64_t count, segment buffers[2]) {
-    const double *a = widen(r, first, start, count, 0, buffers[0]),
-                 *b = widen(r, second, start, count, 0, buffers[1]);
-    double *sum = room_for(r, total, start, count, buffers[0]);
-#pragma omp simd
-    for (int64_t i = 0; i < padded(count); i++) sum[i] = a[i] + b[i];
-    narrow(r, total, start, count, sum);
-}
-
-OUT_OF_LINE void add_in_f64(const f64_row *r) {
-    segment buffers[2];
-    for (int64_t start = 0; start < r->call->width; start += SEGMENT)
-        add_segment_in_f64(r, ADDEND, RESIDUAL, SUM, start, min(SEGMENT, r->call->width - start),
-                           buffers);
+INLINE double g_of(bool rescued, double dy, double weight, double offset) {
+    return to_f32_if(rescued, dy * scale_of(rescued, weight, offset));
 }
 
 /* --- The sums --- */
 
-INLINE void chain_segment(const double *a, const double *b, int64_t count, double lanes[LANES]) {
-    double chains[CHAIN_STRIDE];
+/* The 16 lanes of each of a row's sums, before the fold. Forward does not set the products. */
+typedef struct f64_sums {
+    double squares[LANES], products[LANES];
+} f64_sums;
+
+/* Sums a * b over one padded segment along its 64 chains, and adds those in pairs, into 16 lanes.
+ */
+INLINE void dot_segment(const double *a, const double *b, int64_t count, double lanes[LANES]) {
+    double chains[LINK];
+    if (count == SEGMENT) { /* each chain stays in a register */
 #pragma omp simd
-    for (int l = 0; l < CHAIN_STRIDE; l++) {
-        double chain = a[l] * b[l];
-        if (count == SEGMENT) {
+        for (int c = 0; c < LINK; c++) {
+            double chain = a[c] * b[c];
 #pragma GCC unroll 3
-            for (int64_t i = l + CHAIN_STRIDE; i < l + SEGMENT; i += CHAIN_STRIDE)
-                chain = fma(a[i], b[i], chain);
+            for (int64_t i = c + LINK; i < c + SEGMENT; i += LINK) chain = fma(a[i], b[i], chain);
+            chains[c] = chain;
         }
-        chains[l] = chain;
-    }
-    for (int64_t link = CHAIN_STRIDE; count < SEGMENT && link < count; link += CHAIN_STRIDE) {
+    } else {
 #pragma omp simd
-        for (int l = 0; l < CHAIN_STRIDE; l++) chains[l] = fma(a[link + l], b[link + l], chains[l]);
+        for (int c = 0; c < LINK; c++) chains[c] = a[c] * b[c];
+        for (int64_t i = LINK; i < count; i += LINK) {
+#pragma omp simd
+            for (int c = 0; c < LINK; c++) chains[c] = fma(a[i + c], b[i + c], chains[c]);
+        }
     }
 #pragma omp simd
-    for (int l = 0; l < LANES; l++)
-        lanes[l] =
-            (chains[l] + chains[LANES + l]) + (chains[2 * LANES + l] + chains[3 * LANES + l]);
+    for (int c = 0; c < LANES; c++)
+        lanes[c] =
+            (chains[c] + chains[LANES + c]) + (chains[2 * LANES + c] + chains[3 * LANES + c]);
 }
 
-INLINE void multiply_by_scale(bool rescued, const double *values, const double *weight,
-                              double offset, int64_t length, double *products) {
+INLINE void compute_g(bool rescued, const double *dy, const double *weight, double offset,
+                      int64_t count, double *g) {
 #pragma omp simd
-    for (int64_t i = 0; i < length; i++)
-        products[i] = narrowed(rescued, values[i] * narrowed(rescued, weight[i] + offset));
+    for (int64_t i = 0; i < count; i++) g[i] = g_of(rescued, dy[i], weight[i], offset);
 }
 
-/* `lanes` gets 16 for the squares, then 16 for the products. */
-OUT_OF_LINE void sum_segment_in_f64(const f64_row *r, int64_t start, int64_t count,
-                                    double lanes[2 * LANES]) {
-    segment buffers[3];
-    const double *x = widen(r, X, start, count, 0, buffers[0]);
-    if (count == SEGMENT) {
-        chain_segment(x, x, SEGMENT, lanes);
+OUT_OF_LINE void sum_segment_in_f64(const f64_row *row, row_segment segment, f64_sums *sums) {
+    const cpu_plan *plan = row->plan;
+    f64_buffer buffers[3];
+    const double *x = read_segment(f64_operand(row, X), segment, 0, buffers[0]);
+    dot_segment(x, x, segment.count, sums->squares);
+    if (!is_backward(&plan->format)) return;
+
+    const double *dy = read_segment(f64_operand(row, DY), segment, 0, buffers[1]);
+    const double *weight = read_segment(f64_operand(row, WEIGHT), segment, 1, buffers[2]);
+    double *g = buffers[1];
+    if (plan->in_f64) {
+        compute_g(false, dy, weight, offset_to_add(plan), padded_count(segment), g);
     } else {
-        chain_segment(x, x, count, lanes);
+        compute_g(true, dy, weight, offset_to_add(plan), padded_count(segment), g);
     }
-    if (!r->call->dy) return;
-    const double *dy = widen(r, DY, start, count, 0, buffers[1]),
-                 *weight = widen(r, WEIGHT, start, count, 1, buffers[2]);
-    if (r->rescued) {
-        multiply_by_scale(true, dy, weight, r->offset, padded(count), buffers[1]);
-    } else {
-        multiply_by_scale(false, dy, weight, r->offset, padded(count), buffers[1]);
-    }
-    if (count == SEGMENT) {
-        chain_segment(buffers[1], x, SEGMENT, lanes + LANES);
-    } else {
-        chain_segment(buffers[1], x, count, lanes + LANES);
-    }
+    dot_segment(g, x, segment.count, sums->products);
 }
 
-OUT_OF_LINE void sum_in_pairs(const f64_row *r, int64_t start, int64_t count,
-                              double lanes[2 * LANES]) {
+INLINE void add_lanes(double to[LANES], const double from[LANES]) {
+#pragma omp simd
+    for (int i = 0; i < LANES; i++) to[i] += from[i];
+}
+
+/* Sums `count` elements, by adding their segments in pairs. That is the same as splitting them at
+ * the largest power of two that leaves a remainder, and adding the sums of the two sides. */
+OUT_OF_LINE void sum_in_f64(const f64_row *row, int64_t start, int64_t count, f64_sums *sums) {
     if (count <= SEGMENT) {
-        sum_segment_in_f64(r, start, count, lanes);
+        sum_segment_in_f64(row, (row_segment){.start = start, .count = count}, sums);
         return;
     }
-    const int64_t half = INT64_C(1) << (63 - __builtin_clzll((uint64_t)count - 1));
-    double later[2 * LANES];
-    sum_in_pairs(r, start, half, lanes);
-    sum_in_pairs(r, start + half, count - half, later);
-    const int used = r->call->dy ? 2 * LANES : LANES;
-#pragma omp simd
-    for (int l = 0; l < used; l++) lanes[l] += later[l];
+    const int64_t left_count = INT64_C(1) << (bit_length(count - 1) - 1);
+    f64_sums right;
+    sum_in_f64(row, start, left_count, sums);
+    sum_in_f64(row, start + left_count, count - left_count, &right);
+    add_lanes(sums->squares, right.squares);
+    if (is_backward(&row->plan->format)) add_lanes(sums->products, right.products);
 }
 
-static double fold_f64(double lanes[LANES]) {
+/* Overwrites the lanes. Adding 0 at the end turns a sum of -0 into 0. */
+static double fold_in_f64(double lanes[LANES]) {
     for (int half = LANES / 2; half > 0; half /= 2) {
-        for (int l = 0; l < half; l++) lanes[l] += lanes[l + half];
+        for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
     }
     return lanes[0] + 0.0;
 }
 
+typedef struct f64_statistics {
+    double mean_square; /* with eps added */
+    double rstd;
+    double mean_g_xhat; /* 0 in forward */
+} f64_statistics;
+
+static f64_statistics statistics_in_f64(const f64_row *row) {
+    const cpu_plan *plan = row->plan;
+    f64_sums sums;
+    sum_in_f64(row, 0, plan->width, &sums);
+    const double inverse_width = 1 / (double)plan->width;
+    f64_statistics statistics = {0};
+    statistics.mean_square = fma(fold_in_f64(sums.squares), inverse_width, plan->call->eps);
+    statistics.rstd = 1 / sqrt(statistics.mean_square);
+    if (is_backward(&plan->format))
+        statistics.mean_g_xhat = fold_in_f64(sums.products) * inverse_width * statistics.rstd;
+    return statistics;
+}
+
 /* --- The outputs --- */
 
-INLINE void write_y_in_f64(bool rescued, const f64_row *r, int64_t start, int64_t count,
-                           double inverse, segment *buffers) {
-    const double *x = widen(r, X, start, count, 0, buffers[0]),
-                 *weight = widen(r, WEIGHT, start, count, 1, buffers[1]);
-    const double offset = r->offset;
-    for (int64_t i = 0; r->format->early_rounding && i < padded(count); i++)
-        buffers[0][i] = rms_round(narrowed(rescued, x[i] * inverse), r->format->early_rounding);
-    if (r->format->early_rounding) x = buffers[0], inverse = 1;
-    double *y = room_for(r, OUT, start, count, buffers[0]);
+/* Stores one segment of x * rstd * scale. `buffer` may be the one that holds x. */
+INLINE void write_weighted(bool rescued, row_view output, row_segment segment, const double *x,
+                           double rstd, const double *weight, double offset, f64_buffer buffer) {
+    double *result = place_to_compute(output, segment, buffer);
 #pragma omp simd
-    for (int64_t i = 0; i < padded(count); i++)
-        y[i] = narrowed(rescued, x[i] * inverse) * narrowed(rescued, weight[i] + offset);
-    narrow(r, OUT, start, count, y);
+    for (int64_t i = 0; i < padded_count(segment); i++)
+        result[i] = to_f32_if(rescued, x[i] * rstd) * scale_of(rescued, weight[i], offset);
+    write_segment(output, segment, result);
 }
 
-INLINE void write_dx_in_f64(bool rescued, const f64_row *r, int64_t start, int64_t count,
-                            double inverse, double along, segment *buffers) {
-    const double *x = widen(r, X, start, count, 0, buffers[0]),
-                 *dy = widen(r, DY, start, count, 0, buffers[1]);
-    if (r->partial && !rescued) {
-        double *partial = (double *)r->partial + start;
-#pragma omp simd
-        for (int64_t i = 0; i < padded(count); i++)
-            partial[i] = fma(dy[i], x[i] * inverse, partial[i]);
+INLINE void write_y_segment(bool rescued, const f64_row *row, row_segment segment, double rstd,
+                            f64_buffer buffers[2]) {
+    const rms_dtype early_rounding = row->plan->format.early_rounding;
+    const double *x = read_segment(f64_operand(row, X), segment, 0, buffers[0]);
+    const double *weight = read_segment(f64_operand(row, WEIGHT), segment, 1, buffers[1]);
+    if (early_rounding) {
+        /* Rounding does not vectorize, so it has a loop of its own, which leaves x normalized. */
+        for (int64_t i = 0; i < padded_count(segment); i++)
+            buffers[0][i] = rms_round(to_f32_if(rescued, x[i] * rstd), early_rounding);
+        x = buffers[0];
+        rstd = 1;
     }
-    for (int64_t i = 0; r->partial && rescued && i < count; i += LANES) {
-        float *partial = (float *)r->partial + start + i;
-        double normalized[LANES];
-#pragma omp simd
-        for (int l = 0; l < LANES; l++) normalized[l] = x[i + l] * inverse;
-        vec a = vec_from_f64(dy + i), b = vec_from_f64(normalized);
-        if (r->paired) a = vec_pair(a), b = vec_pair(b);
-        vec_store(partial, RMS_F32, vec_fma(a, b, vec_load(partial, RMS_F32)), false);
-    }
-    const double *weight = widen(r, WEIGHT, start, count, 1, buffers[2]), offset = r->offset;
-    if (r->format->of[WEIGHTED]) {
-        double *weighted = room_for(r, WEIGHTED, start, count, buffers[3]);
-#pragma omp simd
-        for (int64_t i = 0; i < padded(count); i++)
-            weighted[i] = narrowed(rescued, x[i] * inverse) * narrowed(rescued, weight[i] + offset);
-        narrow(r, WEIGHTED, start, count, weighted);
-    }
-    const bool has_dsum = r->call->dsum;
-    const double *dsum = has_dsum ? widen(r, DSUM, start, count, 0, buffers[3]) : x;
-    double *dx = room_for(r, OUT, start, count, buffers[0]);
-#pragma omp simd
-    for (int64_t i = 0; i < padded(count); i++) {
-        const double g = narrowed(rescued, dy[i] * narrowed(rescued, weight[i] + offset)),
-                     added = dsum[i];
-        dx[i] = fma(fma(-(x[i] * inverse), along, g), inverse, has_dsum ? added : -0.0);
-    }
-    narrow(r, OUT, start, count, dx);
+    write_weighted(rescued, f64_operand(row, OUT), segment, x, rstd, weight,
+                   offset_to_add(row->plan), buffers[0]);
 }
 
-/* So that memory is read while this row is written. It guesses that the rows are adjacent. */
-INLINE void prefetch_next_row(const f64_row *r, int slot, int64_t start, int64_t count) {
-    const uintptr_t next =
-        (uintptr_t)element_at(&r->operands, r->format, slot, r->call->width + start);
-    for (int64_t at = 0; r->prefetches && at < count * rms_dtype_size(r->format->of[slot]);
-         at += 64)
-        __builtin_prefetch((const void *)(next + (uintptr_t)at));
-}
-
-OUT_OF_LINE void write_in_f64(const f64_row *r, double inverse, double along) {
-    segment buffers[4];
-    for (int64_t start = 0; start < r->call->width; start += SEGMENT) {
-        const int64_t count = min(SEGMENT, r->call->width - start);
-        prefetch_next_row(r, X, start, count);
-        prefetch_next_row(r, DY, start, count);
-        if (r->call->y && r->rescued) write_y_in_f64(true, r, start, count, inverse, buffers);
-        if (r->call->y && !r->rescued) write_y_in_f64(false, r, start, count, inverse, buffers);
-        if (r->call->dy && r->rescued)
-            write_dx_in_f64(true, r, start, count, inverse, along, buffers);
-        if (r->call->dy && !r->rescued)
-            write_dx_in_f64(false, r, start, count, inverse, along, buffers);
+/* A rescued row adds to the same f32 partial row as the ordinary rows around it. */
+INLINE void add_to_f32_dweight(const f64_row *row, row_segment segment, const double *x,
+                               const double *dy, double rstd) {
+    float *partial = (float *)row->dweight_partial + segment.start;
+    for (int64_t i = 0; i < segment.count; i += LANES) {
+        double wide_x_hat[LANES];
+#pragma omp simd
+        for (int lane = 0; lane < LANES; lane++) wide_x_hat[lane] = x[i + lane] * rstd;
+        vec x_hat = vec_from_f64(wide_x_hat), gradient = vec_from_f64(dy + i);
+        if (row->partial_is_paired) {
+            x_hat = vec_pair(x_hat);
+            gradient = vec_pair(gradient);
+        }
+        const vec so_far = vec_load(partial + i, RMS_F32);
+        vec_store(partial + i, RMS_F32, vec_fma(gradient, x_hat, so_far), false);
     }
 }
 
-/* No step on the way to a result has more than six factors, so nearer values stay in range. */
-static bool has_far(const void *values, rms_dtype dtype, int64_t count) {
-    const int64_t low = INT64_C(863) << 52, high = INT64_C(1183) << 52,
-                  infinity = INT64_C(2047) << 52;
-    int64_t any = 0;
-    if (dtype != RMS_F64) return false;
-#pragma omp simd reduction(| : any)
-    for (int64_t i = 0; i < count; i++) {
-        int64_t bits;
-        memcpy(&bits, (const double *)values + i, sizeof bits);
-        bits &= INT64_MAX;
-        any |= (-bits & (bits - low)) | ((high - bits) & (bits - infinity));
-    }
-    return any < 0;
+INLINE void add_to_f64_dweight(const f64_row *row, row_segment segment, const double *x,
+                               const double *dy, double rstd) {
+    double *partial = (double *)row->dweight_partial + segment.start;
+#pragma omp simd
+    for (int64_t i = 0; i < padded_count(segment); i++)
+        partial[i] = fma(dy[i], x[i] * rstd, partial[i]);
 }
 
-static void compute_in_f64(const f64_row *r, bool scale_is_far) {
-    const rms_call *call = r->call;
-    const rms_dtype *of = r->format->of;
-    double lanes[2 * LANES];
-    sum_in_pairs(r, 0, call->width, lanes);
-    const double inverse_width = 1 / (double)call->width;
-    const double mean = fma(fold_f64(lanes), inverse_width, call->eps), inverse = 1 / sqrt(mean);
-    if (!r->rescued && (call->dy || scale_is_far || !(mean > 0x1p-320 && mean < 0x1p320))) {
-        const bool is_extreme =
-            scale_is_far || has_far((const void *)r->operands.at[X], of[X], call->width) ||
-            has_far((const void *)r->operands.at[DY], of[DY], call->width) ||
-            (!(mean > 0x1p-320 && mean < 0x1p320) && has_far(&call->eps, RMS_F64, 1));
-        double *partial = r->partial;
-        if (is_extreme) {
-            compute_extreme_row(call, &r->operands, of, partial,
-                                partial ? partial + padded(call->width) : NULL);
-            return;
+/* dx comes last, since it may overwrite x or dy. */
+INLINE void write_gradients_segment(bool rescued, const f64_row *row, row_segment segment,
+                                    double rstd, double mean_g_xhat, f64_buffer buffers[4]) {
+    const norm_format *format = &row->plan->format;
+    const double *x = read_segment(f64_operand(row, X), segment, 0, buffers[0]);
+    const double *dy = read_segment(f64_operand(row, DY), segment, 0, buffers[1]);
+    if (row->dweight_partial && rescued) add_to_f32_dweight(row, segment, x, dy, rstd);
+    if (row->dweight_partial && !rescued) add_to_f64_dweight(row, segment, x, dy, rstd);
+
+    const double *weight = read_segment(f64_operand(row, WEIGHT), segment, 1, buffers[2]);
+    const double offset = offset_to_add(row->plan);
+    if (has(format, WEIGHTED))
+        write_weighted(rescued, f64_operand(row, WEIGHTED), segment, x, rstd, weight, offset,
+                       buffers[3]);
+
+    /* The loop vectorizes only if it always loads a dsum. Without one, it loads x and ignores it.
+     */
+    const bool has_dsum = has(format, DSUM);
+    const double *dsum =
+        has_dsum ? read_segment(f64_operand(row, DSUM), segment, 0, buffers[3]) : x;
+    double *dx = place_to_compute(f64_operand(row, OUT), segment, buffers[0]);
+#pragma omp simd
+    for (int64_t i = 0; i < padded_count(segment); i++) {
+        const double g = g_of(rescued, dy[i], weight[i], offset);
+        const double projected_g = fma(-(x[i] * rstd), mean_g_xhat, g);
+        const double addend = dsum[i];
+        dx[i] = fma(projected_g, rstd, has_dsum ? addend : -0.0);
+    }
+    write_segment(f64_operand(row, OUT), segment, dx);
+}
+
+/* Has memory deliver the next row while this one is written. It guesses that the rows are adjacent.
+ */
+INLINE void prefetch_next_row(const f64_row *row, norm_operand operand, row_segment segment) {
+    prefetch(f64_operand(row, operand), row->plan->width + segment.start, segment.count, 0);
+}
+
+INLINE void write_outputs(bool rescued, const f64_row *row, double rstd, double mean_g_xhat) {
+    const cpu_plan *plan = row->plan;
+    f64_buffer buffers[4];
+    for (int64_t start = 0; start < plan->width; start += SEGMENT) {
+        const row_segment segment = segment_at(start, plan->width);
+        if (!rescued && plan->exceeds_cache) {
+            prefetch_next_row(row, X, segment);
+            prefetch_next_row(row, DY, segment);
+        }
+        if (is_backward(&plan->format)) {
+            write_gradients_segment(rescued, row, segment, rstd, mean_g_xhat, buffers);
+        } else {
+            write_y_segment(rescued, row, segment, rstd, buffers);
         }
     }
-    write_in_f64(r, inverse, call->dy ? fold_f64(lanes + LANES) * inverse_width * inverse : 0);
+}
+
+/* These are out of line so that their buffers and those of the sums are not on the stack at once.
+ */
+OUT_OF_LINE void write_rescued_row(const f64_row *row, double rstd, double mean_g_xhat) {
+    write_outputs(true, row, rstd, mean_g_xhat);
+}
+
+OUT_OF_LINE void write_f64_row(const f64_row *row, double rstd, double mean_g_xhat) {
+    write_outputs(false, row, rstd, mean_g_xhat);
+}
+
+/* --- Values that are extreme even for f64 ---
+ *
+ * No step on the way to a result has more than six factors. If each is within 2^-160 to 2^160, then
+ * their product stays inside f64's range. */
+
+#define MAX_SAFE_EXPONENT 160
+#define MIN_SAFE_MEAN_SQUARE 0x1p-320
+#define MAX_SAFE_MEAN_SQUARE 0x1p320
+
+INLINE int64_t bits_of_power_of_two(int exponent) { return (int64_t)(exponent + 1023) << 52; }
+
+/* Whether any value is finite and not zero, but outside the safe range. It compares bit patterns by
+ * subtracting them and collecting the signs, which vectorizes on every instruction set. */
+static bool has_extreme_exponent(const double *values, int64_t count) {
+    const int64_t smallest = bits_of_power_of_two(-MAX_SAFE_EXPONENT);
+    const int64_t largest = bits_of_power_of_two(MAX_SAFE_EXPONENT);
+    const int64_t infinity = bits_of_power_of_two(1024);
+    int64_t signs = 0;
+#pragma omp simd reduction(| : signs)
+    for (int64_t i = 0; i < count; i++) {
+        int64_t magnitude;
+        memcpy(&magnitude, &values[i], sizeof magnitude);
+        magnitude &= INT64_MAX;
+        const int64_t negative_if_tiny = (0 - magnitude) & (magnitude - smallest);
+        const int64_t negative_if_huge = (largest - magnitude) & (magnitude - infinity);
+        signs |= negative_if_tiny | negative_if_huge;
+    }
+    return signs < 0;
+}
+
+static bool has_extreme_element(row_view row, int64_t count) {
+    switch (row.dtype) {
+    case RMS_F64: return has_extreme_exponent((const double *)row.address, count);
+    case RMS_F32: /* these have no values outside the safe range */
+    case RMS_F16:
+    case RMS_BF16:
+    case RMS_DTYPE_NONE: break;
+    }
+    return false;
+}
+
+/* Whether the weight of any group, or its offset, is extreme. */
+static bool has_extreme_scale(const cpu_plan *plan) {
+    return has_extreme_exponent(&plan->call->weight_offset, 1) ||
+           has_extreme_element(callers_weight(plan, 0), plan->call->width);
+}
+
+/* Forward need not scan x if its mean square is safe, since it has no other products of x. */
+static bool has_extreme_inputs(const f64_row *row, double mean_square) {
+    const cpu_plan *plan = row->plan;
+    const bool mean_square_is_safe =
+        mean_square > MIN_SAFE_MEAN_SQUARE && mean_square < MAX_SAFE_MEAN_SQUARE;
+    if (mean_square_is_safe && !is_backward(&plan->format)) return false;
+    return has_extreme_element(f64_operand(row, X), plan->width) ||
+           has_extreme_element(f64_operand(row, DY), plan->width) ||
+           (!mean_square_is_safe && has_extreme_exponent(&plan->call->eps, 1));
+}
+
+/* --- A whole row --- */
+
+/* With a residual, the f32 pass has already stored the sum. */
+static void compute_rescued_row(const f64_row *row) {
+    const f64_statistics statistics = statistics_in_f64(row);
+    write_rescued_row(row, statistics.rstd, statistics.mean_g_xhat);
+}
+
+OUT_OF_LINE void add_residual_in_f64(const f64_row *row) {
+    const int64_t width = row->plan->width;
+    f64_buffer buffers[2];
+    for (int64_t start = 0; start < width; start += SEGMENT)
+        add_segments(f64_operand(row, ADDEND), f64_operand(row, RESIDUAL), f64_operand(row, SUM),
+                     segment_at(start, width), buffers);
+}
+
+/* For a call with an f64 operand. `scale_is_extreme` is what has_extreme_scale gave. */
+static void compute_f64_row(const f64_row *row, bool scale_is_extreme) {
+    if (has(&row->plan->format, RESIDUAL)) add_residual_in_f64(row);
+    const f64_statistics statistics = statistics_in_f64(row);
+    if (scale_is_extreme || has_extreme_inputs(row, statistics.mean_square)) {
+        compute_extreme_row(row->plan, &row->row, row->dweight_partial);
+    } else {
+        write_f64_row(row, statistics.rstd, statistics.mean_g_xhat);
+    }
 }
 
 #endif

@@ -1,97 +1,156 @@
-/* The passes, compiled once for each format that models use. Any other takes the general ones,
- * which test the dtypes as they go. */
-#ifndef CPU_FORMATS_H
-#define CPU_FORMATS_H
+/* Which formats get a pass of their own, and the choice of a pass for a call.
+ *
+ * The one pass of passes.h is compiled once for each format that models use, with that format as a
+ * constant. It is compiled once more as the general pass, which serves every other format by
+ * testing the dtypes as it goes. So this list affects speed and the time to build, but never the
+ * bits. */
+#ifndef CPU_KERNELS_FORMATS_H
+#define CPU_KERNELS_FORMATS_H
 
 #include "passes.h"
 
-#define RMS_NO RMS_DTYPE_NONE
+/* clang-format off */
 
-/* ROW(addend, residual, x, weight, early rounding, dy, y or dx, weighted), for a 16-bit dtype H.
- * With a residual, x is the sum. An f32 weight may be one that was prepared, and dsum has x's
- * dtype. */
-#define OUTPUTS_OF(ROW, H, addend, residual, x)                                                    \
-    ROW(addend, residual, x, F32, NO, NO, H, NO) /* plain, and Gemma */                            \
-    ROW(addend, residual, x, F32, H, NO, H, NO)  /* Llama and T5 */                                \
-    ROW(addend, residual, x, H, NO, NO, H, NO)   /* those again, for a few rows */                 \
-    ROW(addend, residual, x, H, H, NO, H, NO)
-#define FORMATS_OF(ROW, H)                                                                         \
-    OUTPUTS_OF(ROW, H, NO, NO, H)                                                                  \
-    OUTPUTS_OF(ROW, H, H, H, H)                                                                    \
-    OUTPUTS_OF(ROW, H, NO, NO, F32) /* an f32 residual stream */                                   \
-    OUTPUTS_OF(ROW, H, H, F32, F32)                                                                \
-    ROW(NO, NO, H, F32, NO, NO, F32, NO) /* autocast */                                            \
-    ROW(H, H, H, F32, NO, NO, F32, NO)                                                             \
-    ROW(H, F32, F32, F32, NO, NO, F32, NO)                                                         \
-    ROW(NO, NO, H, F32, H, NO, F32, NO) /* Llama with an f32 weight */                             \
-    ROW(H, H, H, F32, H, NO, F32, NO)                                                              \
-    ROW(NO, NO, F32, F32, H, NO, F32, NO) /* Mamba2 with an f32 weight */                          \
-    ROW(NO, NO, H, F32, NO, F32, H, F32)  /* the gradients beneath a gate */                       \
-    ROW(NO, NO, H, H, NO, H, H, NO)       /* those of all the others */                            \
-    ROW(NO, NO, H, F32, NO, H, H, NO)                                                              \
-    ROW(NO, NO, H, F32, NO, F32, H, NO)                                                            \
-    ROW(NO, NO, F32, F32, NO, H, F32, NO)                                                          \
-    ROW(NO, NO, F32, F32, NO, H, H, NO)
-#define FORMATS(ROW)                                                                               \
-    ROW(NO, NO, F32, F32, NO, NO, F32, NO)                                                         \
-    ROW(F32, F32, F32, F32, NO, NO, F32, NO)                                                       \
-    ROW(NO, NO, F32, F32, NO, F32, F32, NO)                                                        \
-    ROW(NO, NO, F32, F32, NO, F32, F32, F32)                                                       \
-    FORMATS_OF(ROW, BF16)                                                                          \
-    FORMATS_OF(ROW, F16)
+/* Each entry is FORMAT(a name, the fields of its norm_format). An f32 weight may be the prepared
+ * scale. SUM is left out, since it has the dtype of X. An entry with DSUM also serves calls without
+ * one. An entry is `paired` if all of its rows are bf16. */
+#define SPECIALIZED_FORMATS(FORMAT)                                                                \
+    FORMAT(f32_forward,                                                                            \
+           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [OUT] = RMS_F32})                          \
+    FORMAT(f32_residual,                                                                           \
+           .dtype = {[ADDEND] = RMS_F32, [RESIDUAL] = RMS_F32, [X] = RMS_F32, [WEIGHT] = RMS_F32,  \
+                     [OUT] = RMS_F32})                                                             \
+    FORMAT(f32_backward,                                                                           \
+           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [DY] = RMS_F32, [DSUM] = RMS_F32,          \
+                     [OUT] = RMS_F32})                                                             \
+    FORMAT(f32_backward_with_gate,                                                                 \
+           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [DY] = RMS_F32, [DSUM] = RMS_F32,          \
+                     [OUT] = RMS_F32, [WEIGHTED] = RMS_F32})                                       \
+    FORWARD_TO_16_BITS(FORMAT, bf16, RMS_BF16)                                                     \
+    FORWARD_TO_F32(FORMAT, bf16, RMS_BF16)                                                         \
+    BACKWARD_WITH_16_BITS(FORMAT, bf16, RMS_BF16)                                                  \
+    FORWARD_TO_16_BITS(FORMAT, f16, RMS_F16)                                                       \
+    FORWARD_TO_F32(FORMAT, f16, RMS_F16)                                                           \
+    BACKWARD_WITH_16_BITS(FORMAT, f16, RMS_F16)
 
-typedef void (*pass_function)(const pass *p, batch *summed, const batch *written, int64_t from,
-                              int64_t to);
+/* In the lists below, HALF is RMS_BF16 or RMS_F16, and `half` is its name. */
 
-/* Rows that are all bf16 stay paired, where the vector layer has that. */
-#define HELD(dtype, x, dy, out)                                                                    \
-    (RMS_##dtype == RMS_BF16 && RMS_##x == RMS_BF16 && RMS_##out == RMS_BF16 &&                    \
-             RMS_##dy != RMS_F32                                                                   \
-         ? BF16_PAIRED                                                                             \
-         : RMS_##dtype)
+/* The residual stream has that dtype too, or it is f32. */
+#define FORWARD_TO_16_BITS(FORMAT, half, HALF)                                                     \
+    EACH_WEIGHTING(FORMAT, half##_forward, HALF, .paired = (HALF) == RMS_BF16,                     \
+                   .dtype[X] = (HALF))                                                             \
+    EACH_WEIGHTING(FORMAT, half##_residual, HALF, .paired = (HALF) == RMS_BF16,                    \
+                   .dtype[ADDEND] = (HALF), .dtype[RESIDUAL] = (HALF), .dtype[X] = (HALF))         \
+    EACH_WEIGHTING(FORMAT, half##_from_f32, HALF,                                                  \
+                   .dtype[X] = RMS_F32)                                                            \
+    EACH_WEIGHTING(FORMAT, half##_f32_residual, HALF,                                              \
+                   .dtype[ADDEND] = (HALF), .dtype[RESIDUAL] = RMS_F32, .dtype[X] = RMS_F32)
 
-/* The format is a static constant, so that Clang drops the other dtypes' code as it inlines. */
-#define DEFINE_PASS(addend, residual, x, weight, rounding, dy, out, weighted)                      \
-    static void pass_##addend##residual##x##weight##rounding##dy##out##weighted(                   \
-        const pass *p, batch *summed, const batch *written, int64_t from, int64_t to) {            \
-        static const format f = {{[X] = HELD(x, x, dy, out),                                       \
-                                  [ADDEND] = HELD(addend, x, dy, out),                             \
-                                  [RESIDUAL] = HELD(residual, x, dy, out),                         \
-                                  [SUM] = RMS_##residual ? HELD(x, x, dy, out) : RMS_NO,           \
-                                  [DY] = HELD(dy, x, dy, out),                                     \
-                                  [DSUM] = RMS_##dy ? HELD(x, x, dy, out) : RMS_NO,                \
-                                  [OUT] = HELD(out, x, dy, out),                                   \
-                                  [WEIGHTED] = RMS_##weighted,                                     \
-                                  [WEIGHT] = HELD(weight, x, dy, out)},                            \
-                                 RMS_##rounding,                                                   \
-                                 false};                                                           \
-        run_pass(p, &f, true, summed, written, from, to);                                          \
+/* Llama and T5 round early, and the plain norm and Gemma do not. A call of a few rows reads its
+ * 16-bit weight directly, and a longer one reads the prepared scale. */
+#define EACH_WEIGHTING(FORMAT, name, HALF, ...)                                                    \
+    FORMAT(name, __VA_ARGS__,                                                                      \
+           .dtype[WEIGHT] = RMS_F32, .dtype[OUT] = (HALF))                                         \
+    FORMAT(name##_rounded, __VA_ARGS__,                                                            \
+           .dtype[WEIGHT] = RMS_F32, .dtype[OUT] = (HALF), .early_rounding = (HALF))               \
+    FORMAT(name##_few_rows, __VA_ARGS__,                                                           \
+           .dtype[WEIGHT] = (HALF), .dtype[OUT] = (HALF))                                          \
+    FORMAT(name##_rounded_few_rows, __VA_ARGS__,                                                   \
+           .dtype[WEIGHT] = (HALF), .dtype[OUT] = (HALF), .early_rounding = (HALF))
+
+/* An f32 weight makes y f32: under autocast, and in Llama and Mamba2, which round early. */
+#define FORWARD_TO_F32(FORMAT, half, HALF)                                                         \
+    FORMAT(half##_to_f32,                                                                          \
+           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [OUT] = RMS_F32})                           \
+    FORMAT(half##_residual_to_f32,                                                                 \
+           .dtype = {[ADDEND] = (HALF), [RESIDUAL] = (HALF), [X] = (HALF), [WEIGHT] = RMS_F32,     \
+                     [OUT] = RMS_F32})                                                             \
+    FORMAT(half##_f32_residual_to_f32,                                                             \
+           .dtype = {[ADDEND] = (HALF), [RESIDUAL] = RMS_F32, [X] = RMS_F32, [WEIGHT] = RMS_F32,   \
+                     [OUT] = RMS_F32})                                                             \
+    FORMAT(half##_rounded_to_f32, .early_rounding = (HALF),                                        \
+           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [OUT] = RMS_F32})                           \
+    FORMAT(half##_residual_rounded_to_f32, .early_rounding = (HALF),                               \
+           .dtype = {[ADDEND] = (HALF), [RESIDUAL] = (HALF), [X] = (HALF), [WEIGHT] = RMS_F32,     \
+                     [OUT] = RMS_F32})                                                             \
+    FORMAT(half##_rounded_from_and_to_f32, .early_rounding = (HALF),                               \
+           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [OUT] = RMS_F32})
+
+/* The gradients of all of those. */
+#define BACKWARD_WITH_16_BITS(FORMAT, half, HALF)                                                  \
+    FORMAT(half##_backward_with_gate,                                                              \
+           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [DY] = RMS_F32, [DSUM] = (HALF),            \
+                     [OUT] = (HALF), [WEIGHTED] = RMS_F32})                                        \
+    FORMAT(half##_backward_few_rows, .paired = (HALF) == RMS_BF16,                                 \
+           .dtype = {[X] = (HALF), [WEIGHT] = (HALF), [DY] = (HALF), [DSUM] = (HALF),              \
+                     [OUT] = (HALF)})                                                              \
+    FORMAT(half##_backward, .paired = (HALF) == RMS_BF16,                                          \
+           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [DY] = (HALF), [DSUM] = (HALF),             \
+                     [OUT] = (HALF)})                                                              \
+    FORMAT(half##_backward_f32_dy,                                                                 \
+           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [DY] = RMS_F32, [DSUM] = (HALF),            \
+                     [OUT] = (HALF)})                                                              \
+    FORMAT(half##_backward_f32_x_and_dx,                                                           \
+           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [DY] = (HALF), [DSUM] = RMS_F32,           \
+                     [OUT] = RMS_F32})                                                             \
+    FORMAT(half##_backward_f32_x,                                                                  \
+           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [DY] = (HALF), [DSUM] = RMS_F32,           \
+                     [OUT] = (HALF)})
+
+/* clang-format on */
+
+/* The arguments are those of run_pass. */
+typedef void (*pass_function)(const pass_setup *pass, row_tile *summed, const row_tile *written,
+                              range span);
+
+/* The format is a static constant, so that Clang drops the other dtypes' code while it inlines. */
+#define DEFINE_PASS(name, ...)                                                                     \
+    static const norm_format format_##name = {__VA_ARGS__};                                        \
+    static void pass_##name(const pass_setup *pass, row_tile *summed, const row_tile *written,     \
+                            range span) {                                                          \
+        run_pass(pass, &format_##name, true, summed, written, span);                               \
     }
-FORMATS(DEFINE_PASS) /* NOLINT(bugprone-branch-clone): BF16_PAIRED may be RMS_BF16 */
+SPECIALIZED_FORMATS(DEFINE_PASS) /* NOLINT(misc-redundant-expression): HALF may be RMS_BF16 */
+#undef DEFINE_PASS
 
-static void pass_general(const pass *p, batch *summed, const batch *written, int64_t from,
-                         int64_t to) {
-    const format f = p->format;
-    run_pass(p, &f, false, summed, written, from, to);
+static void general_pass(const pass_setup *pass, row_tile *summed, const row_tile *written,
+                         range span) {
+    norm_format format = pass->format;
+    format.paired = false; /* it already is, but this lets the compiler drop the paired code */
+    run_pass(pass, &format, false, summed, written, span);
 }
 
-#define TRY_PASS(addend, residual, x, weight, rounding, dy, out, weighted)                         \
-    if (of[X] == RMS_##x && of[DY] == RMS_##dy && of[OUT] == RMS_##out &&                          \
-        of[WEIGHTED] == RMS_##weighted && of[ADDEND] == RMS_##addend &&                            \
-        of[RESIDUAL] == RMS_##residual && of[WEIGHT] == RMS_##weight &&                            \
-        f->early_rounding == RMS_##rounding)                                                       \
-        return pass_##addend##residual##x##weight##rounding##dy##out##weighted;
+/* Whether the pass for a listed format can compute the wanted one. */
+INLINE bool can_serve(const norm_format *listed, const norm_format *wanted,
+                      bool scale_is_prepared) {
+    const rms_dtype *a = wanted->dtype, *b = listed->dtype;
+    const bool needs_prepared_scale = listed->paired && b[WEIGHT] == RMS_F32;
+    return a[X] == b[X] && a[DY] == b[DY] && a[OUT] == b[OUT] && a[WEIGHTED] == b[WEIGHTED] &&
+           a[ADDEND] == b[ADDEND] && a[RESIDUAL] == b[RESIDUAL] && a[WEIGHT] == b[WEIGHT] &&
+           wanted->early_rounding == listed->early_rounding &&
+           (!has(wanted, DSUM) || a[DSUM] == b[DSUM]) &&
+           (!needs_prepared_scale || scale_is_prepared);
+}
 
-/* Paired rows cannot take an f32 weight that is not `prepared`. */
-static pass_function pass_for(const format *f, bool prepared, bool *paired) {
-    const rms_dtype *of = f->of;
-    *paired = of[X] == RMS_BF16 && of[OUT] == RMS_BF16 && (!of[DY] || of[DY] == RMS_BF16);
-    if (!f->offset && (!of[DSUM] || of[DSUM] == of[X]) &&
-        (prepared || !*paired || of[WEIGHT] != RMS_F32)) {
-        FORMATS(TRY_PASS)
+/* Returns the quickest pass for a plan, and gives the format in which that pass sees the operands.
+ * The search is a chain of tests and not a loop over a table, so that the compiler can turn it into
+ * a decision tree: a call of one row would feel a loop over 60 formats. */
+static pass_function choose_pass(const cpu_plan *plan, norm_format *format) {
+    *format = plan->format;
+    if (prepares_scale(plan)) {
+        format->dtype[WEIGHT] = RMS_F32;
+        format->adds_weight_offset = false;
     }
-    *paired = false;
-    return pass_general;
+    if (format->adds_weight_offset) return general_pass;
+
+#define TRY_PASS(name, ...)                                                                        \
+    if (can_serve(&format_##name, format, prepares_scale(plan))) {                                 \
+        format->paired = format_##name.paired;                                                     \
+        return pass_##name;                                                                        \
+    }
+    SPECIALIZED_FORMATS(TRY_PASS)
+#undef TRY_PASS
+    return general_pass;
 }
 
 #endif

@@ -1,210 +1,237 @@
-/* A gate, as a loop before a batch's norm and a loop after it. They meet in planes, which stay in
- * the cache. With a = the activation, and a' = its slope:
+/* A gate, as a prologue before a tile's norm and an epilogue after it. They hand values to the norm
+ * and to each other through the tile's buffers, which stay in the cache. So the passes know nothing
+ * of the gate. With a = the activation and a' = its slope, the buffers hold:
  *
- *                     GATED              ACTIVATION     SLOPE     after the norm
- *   forward, before   x a
- *   forward, after    the norm's y       a                        y = GATED ACTIVATION
- *   backward, before  x a, then its dx   a              x a'      dx = GATED ACTIVATION + dsum
- *                                                                 dgate = GATED SLOPE
- *   backward, after   dy a               xhat scale     dy a'     dgate = ACTIVATION SLOPE */
-#ifndef CPU_GATE_H
-#define CPU_GATE_H
+ *                     NORM_BUFFER        ACTIVATION_   SLOPE_   WEIGHTED_      the epilogue writes
+ *   forward, before   x a                                                      nothing
+ *   forward, after    the norm's y       a                                     y = NORM ACTIVATION
+ *   backward, before  x a, then its dx   a             x a'                    dx = NORM ACTIVATION
+ *                                                                                   + dsum
+ *                                                                              dgate = NORM SLOPE
+ *   backward, after   dy a                             dy a'    x_hat scale    dgate = WEIGHTED
+ * SLOPE
+ *
+ * The prologue reads all of a tile's gate before any output of that tile but the sum is written, so
+ * an output may be the gate itself. */
+#ifndef CPU_KERNELS_GATE_H
+#define CPU_KERNELS_GATE_H
 
 #include "activation.h"
-#include "f64.h"
-#include "passes.h"
+#include "elements.h"
+#include "f64_segment.h"
+#include "tile.h"
 
-/* The slots of a row in the first loop, after the planes', and in the second. */
-enum { Z = PLANES, VALUE, ADDED, STORED };
-enum { LEFT, RIGHT, EXTRA, PRODUCT };
+/* --- The prologue --- */
 
-/* Evenly spaced rows. */
-typedef struct span {
-    const cpu_job *job;
-    int64_t start, count;
-    uintptr_t planes; /* this batch's */
-    format format;
-    row first, strides;
-} span;
+/* All but the gate may be absent. */
+typedef struct prologue_operands {
+    strided_rows gate;
+    strided_rows value;         /* what the activation multiplies here: x or dy */
+    strided_rows residual, sum; /* with these, value + residual is stored, and replaces value */
+    strided_rows activation, value_times_activation, value_times_slope; /* in tile buffers */
+} prologue_operands;
 
-INLINE uintptr_t plane_start(const cpu_job *job, uintptr_t planes, int64_t which) {
-    return planes + (uintptr_t)(which * job->batch_rows * job->plane_pitch);
+/* A buffer's rows are padded, so this can store a whole vector even at a row's end. */
+INLINE void store_in_buffer(strided_rows buffer, int64_t j, int64_t i, vec v) {
+    vec_store((float *)nth_row(buffer, j).address + i, RMS_F32, v, false);
 }
 
-INLINE void take_operand(span *rows, int slot, const rms_operand *operand) {
-    rows->format.of[slot] = dtype_of(operand);
-    rows->first.at[slot] = row_start(rows->job, operand, rows->start);
-    rows->strides.at[slot] = row_stride(rows->job, operand);
+/* Fills one vector of row j of the buffers. `i` and `count` are as in elements.h. */
+INLINE void fill_buffers(const prologue_operands *operands, int64_t j, int64_t i, int64_t count,
+                         vec activation, vec slope) {
+    if (operands->activation.dtype) store_in_buffer(operands->activation, j, i, activation);
+    if (!operands->value.dtype) return;
+
+    vec value = load(nth_row(operands->value, j), i, count);
+    if (operands->sum.dtype) {
+        const row_view sum = nth_row(operands->sum, j);
+        store(sum, i, count, vec_add(value, load(nth_row(operands->residual, j), i, count)), false);
+        value = load(sum, i, count); /* as it was rounded */
+    }
+    store_in_buffer(operands->value_times_activation, j, i, vec_mul(value, activation));
+    if (operands->value_times_slope.dtype)
+        store_in_buffer(operands->value_times_slope, j, i, vec_mul(value, slope));
 }
 
-INLINE void take_plane(span *rows, int slot, int which) {
-    rows->format.of[slot] = rows->job->in_f64 ? RMS_F64 : RMS_F32;
-    rows->first.at[slot] = plane_start(rows->job, rows->planes, which);
-    rows->strides.at[slot] = (uintptr_t)rows->job->plane_pitch;
+/* Takes so many `vectors` of row j from element i on, each of which has `count` elements. */
+ALWAYS_INLINE void prologue_step(const prologue_operands *operands, bool is_silu, int64_t j,
+                                 int64_t i, int vectors, int64_t count) {
+    vec z[INTERLEAVED_VECTORS];
+    /* The zeros are never used, but without them GCC warns when it compiles for NEON. */
+    vec activation[INTERLEAVED_VECTORS] = {0}, slope[INTERLEAVED_VECTORS] = {0};
+    EACH_VECTOR (v, vectors) z[v] = load(nth_row(operands->gate, j), i + v * LANES, count);
+    activate(z, vectors, is_silu, activation, slope);
+    EACH_VECTOR (v, vectors)
+        fill_buffers(operands, j, i + v * LANES, count, activation[v], slope[v]);
 }
 
-INLINE row row_in(const span *rows, int64_t j) {
-    row r;
-#pragma GCC unroll 9
-    for (int slot = 0; slot < SLOTS; slot++)
-        r.at[slot] = rows->first.at[slot] + (uintptr_t)j * rows->strides.at[slot];
-    return r;
-}
-
-/* --- Before the norm --- */
-
-/* Planes have room for whole vectors. */
-INLINE void fill_planes(const row *r, const format *f, vec a, vec slope, int64_t i, int64_t count) {
-    if (f->of[ACTIVATION]) vec_store((float *)r->at[ACTIVATION] + i, RMS_F32, a, false);
-    if (!f->of[VALUE]) return;
-    if (f->of[STORED])
-        store(r, f, STORED, i, count,
-              vec_add(load(r, f, VALUE, i, count), load(r, f, ADDED, i, count)), false);
-    const vec value = f->of[STORED] ? load(r, f, STORED, i, count) : load(r, f, VALUE, i, count);
-    vec_store((float *)r->at[GATED] + i, RMS_F32, vec_mul(value, a), false);
-    if (f->of[SLOPE]) vec_store((float *)r->at[SLOPE] + i, RMS_F32, vec_mul(value, slope), false);
-}
-
-/* So many `vectors`, each of `count` elements. */
-ALWAYS_INLINE void activate_step(const row *r, const format *f, bool silu, int64_t i, int vectors,
-                                 int64_t count) {
-    vec z[ABREAST], a[ABREAST] = {0}, slope[ABREAST] = {0}; /* or GCC warns, for NEON */
-    EACH_V(vectors) z[v] = load(r, f, Z, i + v * LANES, count);
-    activate(z, vectors, silu, a, slope);
-    EACH_V(vectors) fill_planes(r, f, a[v], slope[v], i + v * LANES, count);
-}
-
-/* `dtype` is that of the gate and the value if they have one, with no residual. */
-INLINE void activate_rows(const span *rows, rms_dtype dtype) {
-    const int64_t width = rows->job->call->width;
-    const bool silu = rows->job->whole->gate_activation == RMS_SILU;
-    format f = rows->format;
-    if (dtype)
-        f.of[Z] = dtype, f.of[VALUE] = f.of[VALUE] ? dtype : RMS_DTYPE_NONE,
-        f.of[STORED] = RMS_DTYPE_NONE;
-    for (int64_t j = 0; j < rows->count; j++) {
-        const row r = row_in(rows, j);
+/* A constant `dtype` specializes the main loop for the usual case, where the gate and the value
+ * both have that dtype and there is no residual. With RMS_DTYPE_NONE, only the general loop runs.
+ */
+INLINE void prologue_in_f32(const cpu_plan *plan, const prologue_operands *general,
+                            int64_t row_count, rms_dtype dtype) {
+    const int64_t width = plan->width, step = INTERLEAVED_VECTORS * LANES;
+    const bool is_silu = plan->call->gate_activation == RMS_SILU;
+    prologue_operands specialized = *general;
+    specialized.gate.dtype = dtype;
+    specialized.value.dtype = general->value.dtype ? dtype : RMS_DTYPE_NONE;
+    specialized.sum.dtype = RMS_DTYPE_NONE;
+    for (int64_t j = 0; j < row_count; j++) {
         int64_t i = 0;
-        for (; dtype && i + ABREAST * LANES <= width; i += ABREAST * LANES) {
-            prefetch(&r, &f, Z, i, ABREAST * LANES, PREFETCH_BYTES);
-            prefetch(&r, &f, VALUE, i, ABREAST * LANES, PREFETCH_BYTES);
-            activate_step(&r, &f, silu, i, ABREAST, LANES);
+        for (; dtype && i + step <= width; i += step) {
+            prefetch(nth_row(specialized.gate, j), i, step, PREFETCH_BYTES);
+            prefetch(nth_row(specialized.value, j), i, step, PREFETCH_BYTES);
+            prologue_step(&specialized, is_silu, j, i, INTERLEAVED_VECTORS, LANES);
         }
-        for (; i < width; i += LANES) activate_step(&r, &rows->format, silu, i, 1, width - i);
+        for (; i < width; i += LANES) prologue_step(general, is_silu, j, i, 1, width - i);
     }
 }
 
-OUT_OF_LINE void activate_row_in_f64(const span *rows, const f64_row *r) {
-    const rms_dtype *of = rows->format.of;
-    const bool silu = rows->job->whole->gate_activation == RMS_SILU;
-    for (int64_t start = 0; start < r->call->width; start += SEGMENT) {
-        const int64_t count = min(SEGMENT, r->call->width - start);
-        segment buffers[3], a, slope;
-        const double *z = widen(r, Z, start, count, 0, buffers[0]);
-        for (int64_t i = 0; i < count; i++) activate_in_f64(z[i], silu, &a[i], &slope[i]);
-        if (of[STORED]) add_segment_in_f64(r, VALUE, ADDED, STORED, start, count, buffers + 1);
-        const double *value = widen(r, of[STORED] ? STORED : VALUE, start, count, 0, buffers[1]);
-        narrow(r, ACTIVATION, start, count, a);
-        for (int64_t i = 0; i < count; i++) a[i] *= value[i], slope[i] *= value[i];
-        narrow(r, GATED, start, count, a);
-        narrow(r, SLOPE, start, count, slope);
+OUT_OF_LINE void prologue_row_in_f64(const cpu_plan *plan, const prologue_operands *operands,
+                                     int64_t j) {
+    const bool is_silu = plan->call->gate_activation == RMS_SILU;
+    for (int64_t start = 0; start < plan->width; start += SEGMENT) {
+        const row_segment segment = segment_at(start, plan->width);
+        f64_buffer buffers[2], activation, slope;
+        const double *z = read_segment(nth_row(operands->gate, j), segment, 0, buffers[0]);
+        for (int64_t i = 0; i < segment.count; i++)
+            activate_in_f64(z[i], is_silu, &activation[i], &slope[i]);
+        write_segment(nth_row(operands->activation, j), segment, activation);
+
+        row_view value_row = nth_row(operands->value, j);
+        if (operands->sum.dtype) {
+            const row_view sum = nth_row(operands->sum, j);
+            add_segments(value_row, nth_row(operands->residual, j), sum, segment, buffers);
+            value_row = sum;
+        }
+        const double *value = read_segment(value_row, segment, 0, buffers[0]);
+        for (int64_t i = 0; i < segment.count; i++) {
+            activation[i] *= value[i];
+            slope[i] *= value[i];
+        }
+        write_segment(nth_row(operands->value_times_activation, j), segment, activation);
+        write_segment(nth_row(operands->value_times_slope, j), segment, slope);
     }
 }
 
-OUT_OF_LINE void gate_before_norm(const cpu_job *job, const batch *of, uintptr_t planes) {
-    const rms_call *whole = job->whole;
-    const bool before = whole->gate_order == RMS_GATE_BEFORE;
-    span rows = {.job = job, .start = of->start, .count = of->count, .planes = planes};
-    take_operand(&rows, Z, whole->gate);
-    take_operand(&rows, VALUE, before ? whole->x : whole->dy);
-    take_operand(&rows, ADDED, before ? whole->residual : NULL);
-    take_operand(&rows, STORED, before ? whole->sum : NULL);
-    if (before || whole->dy) take_plane(&rows, GATED, GATED);
-    if (before ? whole->dx : whole->y) take_plane(&rows, ACTIVATION, ACTIVATION);
-    if (whole->dgate) take_plane(&rows, SLOPE, SLOPE);
+INLINE prologue_operands find_prologue_operands(const cpu_plan *plan, const row_tile *tile) {
+    const rms_call *call = plan->call;
+    const bool is_before = call->gate_order == RMS_GATE_BEFORE;
+    const rms_operand *value = is_before ? call->x : call->dy;
+    const bool epilogue_needs_activation = is_before ? call->dx : call->y;
+    const strided_rows absent = {0};
+    return (prologue_operands){
+        .gate = rows_in_tensor(plan, tile, call->gate),
+        .value = rows_in_tensor(plan, tile, value),
+        .residual = rows_in_tensor(plan, tile, is_before ? call->residual : NULL),
+        .sum = rows_in_tensor(plan, tile, is_before ? call->sum : NULL),
+        .activation =
+            epilogue_needs_activation ? rows_in_buffer(plan, tile, ACTIVATION_BUFFER) : absent,
+        .value_times_activation = value ? rows_in_buffer(plan, tile, NORM_BUFFER) : absent,
+        .value_times_slope = call->dgate ? rows_in_buffer(plan, tile, SLOPE_BUFFER) : absent};
+}
 
-    const rms_dtype *dtypes = rows.format.of;
-    const bool is_usual = !dtypes[STORED] && (!dtypes[VALUE] || dtypes[VALUE] == dtypes[Z]);
-    if (job->in_f64) {
-        for (int64_t j = 0; j < rows.count; j++)
-            activate_row_in_f64(&rows, &(f64_row){.call = job->call,
-                                                  .format = &rows.format,
-                                                  .operands = row_in(&rows, j)});
-    } else if (is_usual && dtypes[Z] == RMS_BF16) {
-        activate_rows(&rows, RMS_BF16);
-    } else if (is_usual && dtypes[Z] == RMS_F16) {
-        activate_rows(&rows, RMS_F16);
-    } else if (is_usual) {
-        activate_rows(&rows, RMS_F32);
-    } else {
-        activate_rows(&rows, RMS_DTYPE_NONE);
+OUT_OF_LINE void gate_prologue(const cpu_plan *plan, const row_tile *tile) {
+    const prologue_operands operands = find_prologue_operands(plan, tile);
+    if (plan->in_f64) {
+        for (int64_t j = 0; j < tile->count; j++) prologue_row_in_f64(plan, &operands, j);
+        return;
+    }
+    const rms_dtype gate = operands.gate.dtype, value = operands.value.dtype;
+    const bool is_usual = !operands.sum.dtype && (!value || value == gate);
+    const rms_dtype shared_dtype = is_usual ? gate : RMS_DTYPE_NONE;
+    switch (shared_dtype) {
+    case RMS_F32: prologue_in_f32(plan, &operands, tile->count, RMS_F32); break;
+    case RMS_F16: prologue_in_f32(plan, &operands, tile->count, RMS_F16); break;
+    case RMS_BF16: prologue_in_f32(plan, &operands, tile->count, RMS_BF16); break;
+    case RMS_DTYPE_NONE: prologue_in_f32(plan, &operands, tile->count, RMS_DTYPE_NONE); break;
+    case RMS_F64: __builtin_unreachable();
     }
 }
 
-/* --- After the norm --- */
+/* --- The epilogue --- */
 
-INLINE void multiply_step(const row *r, const format *f, int64_t i, int64_t count, bool stream) {
-    const vec left = load(r, f, LEFT, i, count), right = load(r, f, RIGHT, i, count);
-    store(r, f, PRODUCT, i, count,
-          f->of[EXTRA] ? vec_fma(left, right, load(r, f, EXTRA, i, count)) : vec_mul(left, right),
-          stream);
+/* output = left * right + addend, rounded once. Both factors are tile buffers, and `right` has the
+ * working dtype. The addend may be absent. */
+typedef struct product_operands {
+    strided_rows left, right, addend, output;
+} product_operands;
+
+INLINE void multiply_step(const product_operands *operands, int64_t j, int64_t i, int64_t count,
+                          bool stream) {
+    const vec left = load(nth_row(operands->left, j), i, count);
+    const vec right = load(nth_row(operands->right, j), i, count);
+    const row_view addend = nth_row(operands->addend, j);
+    const vec result =
+        is_present(addend) ? vec_fma(left, right, load(addend, i, count)) : vec_mul(left, right);
+    store(nth_row(operands->output, j), i, count, result, stream);
 }
 
-INLINE void multiply_rows(const span *rows, rms_dtype dtype, bool stream) {
-    const int64_t width = rows->job->call->width;
-    format f = rows->format;
-    f.of[PRODUCT] = dtype, f.of[RIGHT] = RMS_F32;
-    for (int64_t j = 0; j < rows->count; j++) {
-        const row r = row_in(rows, j);
+/* The output's `dtype` is a constant, which specializes the loop. */
+INLINE void multiply_in_f32(product_operands operands, int64_t row_count, int64_t width,
+                            rms_dtype dtype, bool stream) {
+    operands.right.dtype = RMS_F32;
+    operands.output.dtype = dtype;
+    for (int64_t j = 0; j < row_count; j++) {
         int64_t i = 0;
-        for (; i + LANES <= width; i += LANES) multiply_step(&r, &f, i, LANES, stream);
-        if (i < width) multiply_step(&r, &f, i, width - i, false);
+        for (; i + LANES <= width; i += LANES) multiply_step(&operands, j, i, LANES, stream);
+        if (i < width) multiply_step(&operands, j, i, width - i, false);
     }
 }
 
-OUT_OF_LINE void multiply_row_in_f64(const f64_row *r) {
-    for (int64_t start = 0; start < r->call->width; start += SEGMENT) {
-        const int64_t count = min(SEGMENT, r->call->width - start);
-        segment buffers[3];
-        const double *left = widen(r, LEFT, start, count, 0, buffers[0]),
-                     *right = widen(r, RIGHT, start, count, 0, buffers[1]);
-        const double *extra = widen(r, EXTRA, start, count, -0.0, buffers[2]);
+OUT_OF_LINE void multiply_row_in_f64(const product_operands *operands, int64_t j, int64_t width) {
+    for (int64_t start = 0; start < width; start += SEGMENT) {
+        const row_segment segment = segment_at(start, width);
+        f64_buffer buffers[3];
+        const double *left = read_segment(nth_row(operands->left, j), segment, 0, buffers[0]);
+        const double *right = read_segment(nth_row(operands->right, j), segment, 0, buffers[1]);
+        const double *addend =
+            read_segment(nth_row(operands->addend, j), segment, -0.0, buffers[2]);
+        double *result = buffers[0];
 #pragma omp simd
-        for (int64_t i = 0; i < count; i++) buffers[0][i] = fma(left[i], right[i], extra[i]);
-        narrow(r, PRODUCT, start, count, buffers[0]);
+        for (int64_t i = 0; i < segment.count; i++) result[i] = fma(left[i], right[i], addend[i]);
+        write_segment(nth_row(operands->output, j), segment, result);
     }
 }
 
-/* output = one plane times another, plus `extra`. */
-OUT_OF_LINE void multiply_planes(span rows, int left, int right, const rms_operand *extra,
-                                 const rms_operand *output) {
-    const cpu_job *job = rows.job;
-    const bool stream = gains_by_streaming(job, output);
-    take_plane(&rows, LEFT, left);
-    take_plane(&rows, RIGHT, right);
-    take_operand(&rows, EXTRA, extra);
-    take_operand(&rows, PRODUCT, output);
-    if (job->whole->gate_rounding) rows.format.of[LEFT] = job->whole->gate_rounding;
-    if (job->in_f64) {
-        for (int64_t j = 0; j < rows.count; j++)
-            multiply_row_in_f64(&(f64_row){
-                .call = job->call, .format = &rows.format, .operands = row_in(&rows, j)});
-    } else if (output->dtype == RMS_BF16) {
-        multiply_rows(&rows, RMS_BF16, stream);
-    } else if (output->dtype == RMS_F16) {
-        multiply_rows(&rows, RMS_F16, stream);
+/* Writes a tile's rows of `output`, as one buffer times another, plus `addend` unless it is NULL.
+ */
+OUT_OF_LINE void multiply_buffers(const cpu_plan *plan, const row_tile *tile, tile_buffer left,
+                                  tile_buffer right, const rms_operand *addend,
+                                  const rms_operand *output) {
+    product_operands operands = {.left = rows_in_buffer(plan, tile, left),
+                                 .right = rows_in_buffer(plan, tile, right),
+                                 .addend = rows_in_tensor(plan, tile, addend),
+                                 .output = rows_in_tensor(plan, tile, output)};
+    /* With a gate_rounding, the norm has stored its y in that dtype. */
+    if (plan->call->gate_rounding) operands.left.dtype = plan->call->gate_rounding;
+
+    const int64_t count = tile->count, width = plan->width;
+    if (plan->in_f64) {
+        for (int64_t j = 0; j < count; j++) multiply_row_in_f64(&operands, j, width);
+        return;
+    }
+    const bool stream = should_stream(plan, output);
+    switch (output->dtype) {
+    case RMS_F32: multiply_in_f32(operands, count, width, RMS_F32, stream); break;
+    case RMS_F16: multiply_in_f32(operands, count, width, RMS_F16, stream); break;
+    case RMS_BF16: multiply_in_f32(operands, count, width, RMS_BF16, stream); break;
+    case RMS_F64:
+    case RMS_DTYPE_NONE: __builtin_unreachable();
+    }
+}
+
+static void gate_epilogue(const cpu_plan *plan, const row_tile *tile) {
+    const rms_call *call = plan->call;
+    if (call->gate_order == RMS_GATE_BEFORE) {
+        if (call->dx)
+            multiply_buffers(plan, tile, NORM_BUFFER, ACTIVATION_BUFFER, call->dsum, call->dx);
+        if (call->dgate) multiply_buffers(plan, tile, NORM_BUFFER, SLOPE_BUFFER, NULL, call->dgate);
     } else {
-        multiply_rows(&rows, RMS_F32, stream);
+        if (call->y) multiply_buffers(plan, tile, NORM_BUFFER, ACTIVATION_BUFFER, NULL, call->y);
+        if (call->dgate)
+            multiply_buffers(plan, tile, WEIGHTED_BUFFER, SLOPE_BUFFER, NULL, call->dgate);
     }
-}
-
-static void gate_after_norm(const cpu_job *job, const batch *of, uintptr_t planes) {
-    const rms_call *whole = job->whole;
-    const bool before = whole->gate_order == RMS_GATE_BEFORE;
-    const span rows = {.job = job, .start = of->start, .count = of->count, .planes = planes};
-    if (!before && whole->y) multiply_planes(rows, GATED, ACTIVATION, NULL, whole->y);
-    if (before && whole->dx) multiply_planes(rows, GATED, ACTIVATION, whole->dsum, whole->dx);
-    if (whole->dgate) multiply_planes(rows, before ? GATED : ACTIVATION, SLOPE, NULL, whole->dgate);
 }
 
 #endif

@@ -1,33 +1,46 @@
 #include "backoff.h"
 
-#define MICROSECONDS INT64_C(1000)
-#define MILLISECONDS INT64_C(1000000)
+#include "../integers.h"
+#include "clock.h"
 
-#define ALLOWANCE (500 * MICROSECONDS) /* to wake a team, which the next calls repay */
-#define MOST_SAVED (20 * MILLISECONDS) /* outlasts the odd stall of an idle machine */
-#define LONGEST_PAUSE (4000 * MILLISECONDS)
-enum { PAUSE_PER_LOSS = 50, MOST_DOUBLINGS = 4 };
+/* Waking a team loses up to this much, which the next calls repay. So it starts no pause. */
+#define TOLERATED_LOSS_NS (500 * NS_PER_US)
 
-#define GET(field) atomic_load_explicit(&state->field, memory_order_relaxed)
-#define SET(field, value) atomic_store_explicit(&state->field, value, memory_order_relaxed)
+/* This is enough to absorb the odd stall of an idle machine. With more, a long good spell would
+ * hide the start of a bad one. */
+#define MAX_BALANCE_NS (20 * NS_PER_MS)
 
-bool backoff_allows(const backoff *state, int64_t now, int64_t gain) {
-    return gain >= (GET(resume_at) - now) / PAUSE_PER_LOSS;
+#define PAUSE_PER_LOSS 50
+#define MAX_DOUBLINGS 4
+#define MAX_PAUSE_NS (4 * NS_PER_SECOND)
+
+#define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+bool backoff_allows(const backoff_state *state, int64_t now_ns, int64_t expected_saving_ns) {
+    const int64_t pause_left_ns = LOAD(state->pause_ends_ns) - now_ns;
+    return expected_saving_ns >= pause_left_ns / PAUSE_PER_LOSS;
 }
 
-/* A team's idle threads spin, which slows others where no clock of ours sees it. So gains count
- * half, and pauses grow until threads have earned their full savings again. */
-void backoff_record(backoff *state, int64_t now, int64_t gain) {
-    const int64_t balance = GET(balance) + (gain > 0 ? gain / 2 : gain);
-    if (balance >= MOST_SAVED) SET(doublings, 0);
-    if (balance >= -ALLOWANCE) {
-        SET(balance, balance < MOST_SAVED ? balance : MOST_SAVED);
+/* Adds to the current pause, if there is one. */
+static void start_pause(backoff_state *state, int64_t now_ns, int64_t loss_ns) {
+    const int doublings = LOAD(state->doublings);
+    const int64_t pause_left_ns = max(LOAD(state->pause_ends_ns) - now_ns, 0);
+    const int64_t pause_ns = pause_left_ns + ((loss_ns * PAUSE_PER_LOSS) << doublings);
+    STORE(state->pause_ends_ns, now_ns + min(pause_ns, MAX_PAUSE_NS));
+    STORE(state->doublings, (int)min(doublings + 1, MAX_DOUBLINGS));
+    STORE(state->balance_ns, 0);
+}
+
+/* A team's idle threads spin, which slows other work in a way that our clock does not see. To allow
+ * for that, savings count only half, and each pause doubles the next until the balance is full. */
+void backoff_record(backoff_state *state, int64_t now_ns, int64_t saving_ns) {
+    const int64_t counted_ns = saving_ns > 0 ? saving_ns / 2 : saving_ns;
+    const int64_t balance_ns = LOAD(state->balance_ns) + counted_ns;
+    if (balance_ns < -TOLERATED_LOSS_NS) {
+        start_pause(state, now_ns, -balance_ns);
         return;
     }
-    const int doublings = GET(doublings);
-    const int64_t left = GET(resume_at) > now ? GET(resume_at) - now : 0;
-    const int64_t pause = left + (-balance * PAUSE_PER_LOSS << doublings);
-    SET(resume_at, now + (pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE));
-    SET(doublings, doublings < MOST_DOUBLINGS ? doublings + 1 : doublings);
-    SET(balance, 0);
+    if (balance_ns >= MAX_BALANCE_NS) STORE(state->doublings, 0);
+    STORE(state->balance_ns, min(balance_ns, MAX_BALANCE_NS));
 }

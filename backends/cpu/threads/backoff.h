@@ -1,25 +1,31 @@
-/* Whether threads are paying their way. Beside another pool or on a busy machine, a team waits
- * whole time slices for a member that has no core. So each threaded call is timed, and once the
- * calls have lost more than they gained, callers work alone for many times that loss. Times are in
- * ns. */
-#ifndef CPU_BACKOFF_H
-#define CPU_BACKOFF_H
+/* Stops using threads for a while when they are losing time.
+ *
+ * Beside another pool or on a busy machine, a team can wait whole time slices for a member that has
+ * no core. So each threaded call is timed, and what it saved or lost goes into a balance. If the
+ * balance shows that threads wasted a time t, callers work alone for the next 50 t. That is a
+ * pause. It bounds the loss at a few percent of the time, and lets threads come back once the
+ * machine is free.
+ *
+ * The caller supplies the time, so that tests can simulate it. */
+#ifndef CPU_THREADS_BACKOFF_H
+#define CPU_THREADS_BACKOFF_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Starts as zeros. Threads may overwrite each other's updates, which only shifts a pause. */
-typedef struct backoff {
-    _Atomic int64_t balance; /* gains less losses, since the last pause */
-    _Atomic int64_t resume_at;
+/* It starts as zeros. Threads may overwrite each other's updates, which only shifts a pause. */
+typedef struct backoff_state {
+    _Atomic int64_t balance_ns; /* savings less losses, since the last pause began */
+    _Atomic int64_t pause_ends_ns;
     _Atomic int doublings; /* of the next pause */
-} backoff;
+} backoff_state;
 
-/* During a pause, only a call that may `gain` more than the stall that it risks gets threads. */
-bool backoff_allows(const backoff *state, int64_t now, int64_t gain);
+/* Whether a call should use threads. During a pause, it should only if it expects to save more than
+ * the loss that the rest of the pause stands for. */
+bool backoff_allows(const backoff_state *state, int64_t now_ns, int64_t expected_saving_ns);
 
-/* After a threaded call. A negative gain is a loss. */
-void backoff_record(backoff *state, int64_t now, int64_t gain);
+/* Records what a threaded call saved. A negative saving is a loss. */
+void backoff_record(backoff_state *state, int64_t now_ns, int64_t saving_ns);
 
 #endif

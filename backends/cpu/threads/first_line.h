@@ -1,15 +1,19 @@
-/* Reading the small files of /proc and /sys. */
-#ifndef CPU_LINES_H
-#define CPU_LINES_H
+/* Reads the one-line files of /proc and /sys. */
+#ifndef CPU_THREADS_FIRST_LINE_H
+#define CPU_THREADS_FIRST_LINE_H
 
 #include <stdio.h>
 
-enum { LINE = 1024 };
+enum { LINE_CAPACITY = 1024 };
 
-/* The first line of a file, or "". */
-static inline char *read_line(char line[LINE], const char *folder, const char *name) {
-    FILE *file = snprintf(line, LINE, "%s/%s", folder, name) < LINE ? fopen(line, "re") : NULL;
-    if (!file || !fgets(line, LINE, file)) *line = '\0';
+/* Reads the first line of folder/name into `line`, and returns `line`. That is empty if the file
+ * cannot be read. */
+static inline char *read_first_line(char line[LINE_CAPACITY], const char *folder,
+                                    const char *name) {
+    char *path = line; /* callers may have small stacks, so this borrows the line's space */
+    const int path_length = snprintf(path, LINE_CAPACITY, "%s/%s", folder, name);
+    FILE *file = path_length < LINE_CAPACITY ? fopen(path, "re") : NULL;
+    if (!file || !fgets(line, LINE_CAPACITY, file)) *line = '\0';
     if (file) (void)fclose(file);
     return line;
 }

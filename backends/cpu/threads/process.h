@@ -1,18 +1,19 @@
-/* What this process may ask of the operating system, where threads are concerned. */
-#ifndef CPU_PROCESS_H
-#define CPU_PROCESS_H
+/* Asks Linux what limits this process has on its threads. Each answer takes system calls or reads
+ * files, so capacity.h remembers them. Where /proc cannot be read, the answers are cautious. */
+#ifndef CPU_THREADS_PROCESS_H
+#define CPU_THREADS_PROCESS_H
 
 #include <stdbool.h>
 
-/* The cores that its threads may run on, or its CPU quota if that is less. */
+/* The number of cores that its threads may run on, or its CPU quota if that is less. */
 int process_cores(void);
 
-/* Whether `count` more threads can start, and leave the program plenty of room. OpenMP ends the
- * process if one cannot. */
+/* Whether `count` more threads can start and still leave the program plenty of memory. We must know
+ * that in advance, because OpenMP ends the process if it cannot start a thread. */
 bool process_can_start(int count);
 
-/* Whether this is the child of a fork that may have taken an OpenMP runtime with it. For when the
- * backend loads: it can watch later forks. */
+/* Whether this is the child of a fork that may have taken an OpenMP runtime with it. Call this as
+ * the backend loads. It learns of later forks from pthread_atfork. */
 bool process_inherited_openmp(void);
 
 #endif

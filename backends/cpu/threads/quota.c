@@ -1,116 +1,140 @@
-/* One file says which group the process is in, and another says where the groups are mounted. A
- * mount's name tells nothing: it may list the controllers in any order, or none of them. */
+/* /proc/self/cgroup says which groups the process is in, and /proc/self/mountinfo says where the
+ * groups are mounted. The name of a mount's folder tells nothing: it may list the controllers in
+ * any order, or none of them. */
 #include "quota.h"
 
-#include <limits.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "../integers.h"
 #include "first_line.h"
 
-typedef struct mount {
-    const char *root; /* the group that is mounted */
-    const char *folder, *type, *options;
-} mount;
+/* The fields that we need from one line of mountinfo. */
+typedef struct mount_entry {
+    const char *root;   /* the group that is mounted */
+    const char *folder; /* where it is mounted */
+    const char *type, *options;
+} mount_entry;
 
-static int smaller(int a, int b) { return a < b ? a : b; }
+/* --- Parsing --- */
 
 /* Whether a list with commas has "cpu" itself, and not only "cpuset" or "cpuacct". */
 static bool lists_cpu(const char *list) {
-    for (size_t length; *list; list += length + (list[length] == ',')) {
-        length = strcspn(list, ",");
+    while (*list) {
+        const size_t length = strcspn(list, ",");
         if (length == strlen("cpu") && strncmp(list, "cpu", length) == 0) return true;
+        list += length;
+        if (*list == ',') list++;
     }
     return false;
-}
-
-/* Version 2 has "QUOTA PERIOD" in one file, and version 1 a file for each. */
-static int quota_of(const char *group) {
-    char line[LINE], *rest;
-    long quota = strtol(read_line(line, group, "cpu.max"), &rest, 10);
-    long period = strtol(rest, NULL, 10);
-    if (quota <= 0) {
-        quota = strtol(read_line(line, group, "cpu.cfs_quota_us"), NULL, 10);
-        period = strtol(read_line(line, group, "cpu.cfs_period_us"), NULL, 10);
-    }
-    if (quota <= 0 || period <= 0 || quota / period > INT_MAX) return INT_MAX;
-    return quota < period ? 1 : (int)(quota / period);
-}
-
-/* The least quota of a group and of those of its parents that the mount shows. */
-static int quota_under(const mount *mounted, const char *group) {
-    /* A container may have only its own group mounted, while the path starts at the host's root. */
-    const size_t length = strlen(mounted->root);
-    if (strncmp(group, mounted->root, length) == 0 && strchr("/", group[length])) group += length;
-    char folder[LINE];
-    (void)snprintf(folder, sizeof folder, "%s%s/", mounted->folder, group);
-    const size_t top = strnlen(mounted->folder, sizeof folder - 1);
-    int least = INT_MAX;
-    for (char *slash; (slash = strrchr(folder + top, '/'));) {
-        *slash = '\0';
-        least = smaller(least, quota_of(folder));
-    }
-    return least;
 }
 
 /* mountinfo writes a space in a path as \040, and likewise a tab, a newline and a backslash. */
 static const char *unescape(char *path) {
     char *to = path;
-    for (const char *from = path; *from; to++) {
-        const bool is_escape = *from == '\\' && strspn(from + 1, "01234567") >= 3;
-        *to = *from;
-        if (is_escape) *to = (char)((from[1] - '0') * 64 + (from[2] - '0') * 8 + (from[3] - '0'));
-        from += is_escape ? 4 : 1;
+    for (const char *from = path; *from;) {
+        if (*from == '\\' && strspn(from + 1, "01234567") >= 3) {
+            *to++ = (char)((from[1] - '0') * 64 + (from[2] - '0') * 8 + (from[3] - '0'));
+            from += strlen("\\040");
+        } else {
+            *to++ = *from++;
+        }
     }
     *to = '\0';
     return path;
 }
 
-/* A line is "ID PARENT DEVICE ROOT FOLDER ... - TYPE SOURCE OPTIONS". */
-static bool parse_mount(char *line, mount *parsed) {
-    char *rest = strstr(line, " - ");
-    if (!rest) return false;
-    *rest = '\0';
-    rest += strlen(" - ");
-    for (int i = 0; i < 3; i++) strsep(&line, " ");
-    char *root = strsep(&line, " "), *folder = strsep(&line, " ");
-    const char *type = strsep(&rest, " ");
-    strsep(&rest, " ");
-    if (!folder || !rest) return false;
-    *parsed = (mount){unescape(root), unescape(folder), type, strsep(&rest, "\n")};
+/* A line is "ID PARENT DEVICE ROOT FOLDER ... - TYPE SOURCE OPTIONS". The entry points into it. */
+static bool parse_mount(char *line, mount_entry *mount) {
+    char *after_dash = strstr(line, " - ");
+    if (!after_dash) return false;
+    *after_dash = '\0';
+    after_dash += strlen(" - ");
+
+    for (int i = 0; i < 3; i++) strsep(&line, " "); /* skips ID, PARENT and DEVICE */
+    char *root = strsep(&line, " ");
+    char *folder = strsep(&line, " ");
+    const char *type = strsep(&after_dash, " ");
+    strsep(&after_dash, " "); /* skips SOURCE */
+    if (!folder || !after_dash) return false;
+    *mount = (mount_entry){.root = unescape(root),
+                           .folder = unescape(folder),
+                           .type = type,
+                           .options = strsep(&after_dash, "\n")};
     return true;
 }
 
-static int quota_through(const mount *mounted, const char *membership) {
-    const bool is_version_2 = strcmp(mounted->type, "cgroup2") == 0;
-    const bool is_version_1 = strcmp(mounted->type, "cgroup") == 0 && lists_cpu(mounted->options);
-    FILE *file = is_version_1 || is_version_2 ? fopen(membership, "re") : NULL;
-    if (!file) return INT_MAX;
-    int least = INT_MAX;
-    for (char line[LINE]; fgets(line, sizeof line, file);) {
-        /* "ID:CONTROLLERS:GROUP", where version 2 names no controller. */
-        char *rest = line;
-        strsep(&rest, ":");
-        const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
-        if (group && (is_version_2 ? !*controllers : lists_cpu(controllers)))
-            least = smaller(least, quota_under(mounted, group));
+/* --- Reading quotas --- */
+
+/* A group may use so much CPU time in each period. Version 2 has "QUOTA PERIOD" in one file, and
+ * version 1 has a file for each. No limit is "max" in version 2, and -1 in version 1. */
+static int quota_of_folder(const char *folder) {
+    char line[LINE_CAPACITY], *rest;
+    long quota = strtol(read_first_line(line, folder, "cpu.max"), &rest, 10);
+    long period = strtol(rest, NULL, 10);
+    if (quota <= 0) {
+        quota = strtol(read_first_line(line, folder, "cpu.cfs_quota_us"), NULL, 10);
+        period = strtol(read_first_line(line, folder, "cpu.cfs_period_us"), NULL, 10);
     }
-    (void)fclose(file);
-    return least;
+    if (quota <= 0 || period <= 0) return NO_QUOTA;
+    return (int)min(max(quota / period, 1), NO_QUOTA);
 }
 
-int quota_in_cores(const char *membership, const char *mounts) {
-    FILE *file = fopen(mounts, "re");
-    if (!file) return INT_MAX;
-    int least = INT_MAX;
+/* A container may have only its own group mounted, while a group's path starts at the host's root.
+ */
+static const char *relative_to_root(const mount_entry *mount, const char *group) {
+    const size_t length = strlen(mount->root);
+    if (strncmp(group, mount->root, length) != 0) return group;
+    const bool ends_at_a_name = group[length] == '/' || group[length] == '\0';
+    return ends_at_a_name ? group + length : group;
+}
+
+/* The smallest quota of a group, and of those of its parents that the mount shows. */
+static int quota_of_group(const mount_entry *mount, const char *group) {
+    char folder[LINE_CAPACITY];
+    (void)snprintf(folder, sizeof folder, "%s%s/", mount->folder, relative_to_root(mount, group));
+    const size_t mount_length = strnlen(mount->folder, sizeof folder - 1);
+    int smallest = NO_QUOTA;
+    for (char *slash; (slash = strrchr(folder + mount_length, '/'));) {
+        *slash = '\0';
+        smallest = (int)min(smallest, quota_of_folder(folder));
+    }
+    return smallest;
+}
+
+/* The quota that one mount gives the process. Most mounts are of other things, and give none. */
+static int quota_of_mount(const mount_entry *mount, const char *cgroup_path) {
+    const bool is_version_2 = strcmp(mount->type, "cgroup2") == 0;
+    const bool is_version_1 = strcmp(mount->type, "cgroup") == 0 && lists_cpu(mount->options);
+    if (!is_version_1 && !is_version_2) return NO_QUOTA;
+    FILE *file = fopen(cgroup_path, "re");
+    if (!file) return NO_QUOTA;
+    int smallest = NO_QUOTA;
+    for (char line[LINE_CAPACITY]; fgets(line, sizeof line, file);) {
+        /* A line is "ID:CONTROLLERS:GROUP", where version 2 names no controller. */
+        char *rest = line;
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":");
+        const char *group = strsep(&rest, "\n");
+        if (!group) continue;
+        const bool is_of_this_mount = is_version_2 ? !*controllers : lists_cpu(controllers);
+        if (is_of_this_mount) smallest = (int)min(smallest, quota_of_group(mount, group));
+    }
+    (void)fclose(file);
+    return smallest;
+}
+
+int quota_in_cores(const char *cgroup_path, const char *mountinfo_path) {
+    FILE *file = fopen(mountinfo_path, "re");
+    if (!file) return NO_QUOTA;
+    int smallest = NO_QUOTA;
     char *line = NULL; /* an overlay's line can have thousands of characters */
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
-        mount mounted;
-        if (parse_mount(line, &mounted))
-            least = smaller(least, quota_through(&mounted, membership));
+        mount_entry mount;
+        if (parse_mount(line, &mount))
+            smallest = (int)min(smallest, quota_of_mount(&mount, cgroup_path));
     }
     free(line);
     (void)fclose(file);
-    return least;
+    return smallest;
 }

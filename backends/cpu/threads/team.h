@@ -1,26 +1,27 @@
-/* Runs work on OpenMP's threads, where that is safe and helps. */
-#ifndef CPU_TEAM_H
-#define CPU_TEAM_H
+/* Runs a task on a team of OpenMP threads, where that is safe and where it helps. This is all that
+ * the rest of the backend knows of threads. "Threads" and "Forks" in docs/api.md say what it
+ * promises to the program.
+ *
+ * OpenMP keeps a pool of threads for each thread that leads a team, until that thread ends. A task
+ * goes one of three ways:
+ *
+ *   the caller leads   This is the usual way, and it shares one pool with the program and with
+ *                      PyTorch. pool.h says which callers may.
+ *   the proxy leads    One thread of our own leads a team for callers that may not: see proxy.h.
+ *   no team            The caller is told to work alone. That happens if neither way is open, and
+ *                      while threads have been losing time: see backoff.h. */
+#ifndef CPU_THREADS_TEAM_H
+#define CPU_THREADS_TEAM_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
-typedef struct task {
-    /* Each runs once for every share. The second may be NULL, and starts when the first is done. */
-    void (*steps[2])(const void *context, int share);
-    const void *context;
-    int shares;
-    int64_t least_time; /* in ns, that the work takes on one thread */
-} task;
+#include "region.h"
 
-/* How many threads OpenMP would give this thread. */
+/* How many threads OpenMP would give the calling thread. Inside a parallel region, that is 1. */
 int team_size(void);
 
-/* False if the task has not run, because the caller does better to work alone. */
-bool team_run(const task *work);
-
-/* With no questions asked. Returns how long the first step would have taken on one thread, in ns.
- */
-int64_t team_lead(const task *work, int threads);
+/* Returns true when the whole task is done, or false without having started any of it. Any number
+ * of threads may call this at once. It is not a cancellation point. */
+bool team_try_run(const parallel_task *task);
 
 #endif

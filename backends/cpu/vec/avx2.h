@@ -1,11 +1,23 @@
-/* The vector layer for AVX2 with FMA and F16C. portable.h says what each function does. */
+/* The vector layer for AVX2 with FMA and F16C, where a vec is two registers. portable.h and vec.h
+ * say what each vec_ function does. Only vec.h includes this file. */
 #include <immintrin.h>
+#include <math.h>
 
-#include "../plan.h"
+#define VEC_HAS_PARTIAL_LOADS 1
+#define VEC_HAS_PARTIAL_STORES 0 /* masked stores are slow on AMD */
+#define VEC_HAS_PAIRED_BF16 1
+#define VEC_IS_ONE_REGISTER 0
 
+/* `low` holds elements 0 to 7, and `high` elements 8 to 15. In a paired vector, `low` holds the
+ * even elements and `high` the odd ones. */
 typedef struct vec {
     __m256 low, high;
 } vec;
+
+INLINE __m256i to_bits(__m256 v) { return _mm256_castps_si256(v); }
+INLINE __m256 from_bits(__m256i bits) { return _mm256_castsi256_ps(bits); }
+
+/* --- Arithmetic --- */
 
 INLINE vec vec_splat(float value) { return (vec){_mm256_set1_ps(value), _mm256_set1_ps(value)}; }
 
@@ -21,24 +33,6 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
     return (vec){_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
 }
 
-INLINE vec vec_reciprocal(vec v) { return (vec){1 / v.low, 1 / v.high}; }
-
-INLINE vec vec_negative_above(vec v, float least) {
-    const __m256 sign = _mm256_set1_ps(-0.0F), bound = _mm256_set1_ps(least);
-    return (vec){_mm256_max_ps(bound, _mm256_or_ps(v.low, sign)),
-                 _mm256_max_ps(bound, _mm256_or_ps(v.high, sign))};
-}
-
-INLINE vec vec_by_sign(vec v, vec negative, vec positive) {
-    return (vec){_mm256_blendv_ps(positive.low, negative.low, v.low),
-                 _mm256_blendv_ps(positive.high, negative.high, v.high)};
-}
-
-INLINE vec vec_low_bits_as_exponent(vec v) {
-    return (vec){_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(v.low), 23)),
-                 _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(v.high), 23))};
-}
-
 INLINE float vec_fold(vec v) {
     const __m256 eight = _mm256_add_ps(v.low, v.high);
     const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
@@ -46,119 +40,165 @@ INLINE float vec_fold(vec v) {
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
-/* Widening bf16 in order takes shuffles, but its even and odd elements part with a shift and a
- * mask. So where all rows are bf16, vectors may stay "paired": evens in `low`, odds in `high`.
- * A paired store needs the low 16 bits of a NaN to be zero, as they are if it came from bf16, from
- * an invalid operation, or through vec_pair. */
-#define BF16_PAIRED ((rms_dtype)(RMS_BF16 | 0x80))
+/* --- For the gate's activation --- */
 
-/* The same, for storing full f32 products. One in 65536 is a tie, so it pays to look for one. */
-#define BF16_RARELY_TIED ((rms_dtype)(RMS_BF16 | 0xc0))
+INLINE vec vec_reciprocal(vec v) { return (vec){1 / v.low, 1 / v.high}; }
 
-INLINE __m256 clean_nan(__m256 v) {
-    return _mm256_blendv_ps(v, _mm256_set1_ps(NAN), _mm256_cmp_ps(v, v, _CMP_UNORD_Q));
+/* The order of max's operands matters: given a NaN, it returns the second. */
+INLINE vec vec_clamped_negative_abs(vec v, float lower_bound) {
+    const __m256 sign = _mm256_set1_ps(-0.0F), bound = _mm256_set1_ps(lower_bound);
+    return (vec){_mm256_max_ps(bound, _mm256_or_ps(v.low, sign)),
+                 _mm256_max_ps(bound, _mm256_or_ps(v.high, sign))};
 }
 
-INLINE __m256 swap_middle(__m256 v) {
-    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(v), 0xd8));
+INLINE vec vec_select_by_sign(vec v, vec if_negative, vec if_positive) {
+    return (vec){_mm256_blendv_ps(if_positive.low, if_negative.low, v.low),
+                 _mm256_blendv_ps(if_positive.high, if_negative.high, v.high)};
 }
 
-INLINE vec vec_pair(vec v) {
-    return (vec){clean_nan(swap_middle(_mm256_shuffle_ps(v.low, v.high, 0x88))),
-                 clean_nan(swap_middle(_mm256_shuffle_ps(v.low, v.high, 0xdd)))};
+INLINE vec vec_low_bits_as_exponent(vec v) {
+    return (vec){from_bits(_mm256_slli_epi32(to_bits(v.low), 23)),
+                 from_bits(_mm256_slli_epi32(to_bits(v.high), 23))};
 }
 
-INLINE vec vec_unpair(vec v) {
-    const __m256 a = _mm256_unpacklo_ps(v.low, v.high), b = _mm256_unpackhi_ps(v.low, v.high);
-    return (vec){_mm256_insertf128_ps(a, _mm256_castps256_ps128(b), 1),
-                 _mm256_insertf128_ps(b, _mm256_extractf128_ps(a, 1), 0)};
+/* --- Rounding to bf16 ---
+ *
+ * A bf16 is the high half of an f32. Rounding to it has two steps: round half up, by adding half of
+ * the last kept bit, and then move the ties down to even. After the first step, a tie is a lane
+ * whose low half is zero. */
+
+INLINE __m256i high_halves(__m256i bits) {
+    return _mm256_and_si256(bits, _mm256_set1_epi32(-0x10000));
 }
 
-INLINE vec widen_paired(__m256i bits) {
-    __asm__("" : "+x"(bits)); /* or GCC loads it twice, at times by way of the stack */
-    return (vec){_mm256_castsi256_ps(_mm256_slli_epi32(bits, 16)),
-                 _mm256_castsi256_ps(_mm256_and_si256(bits, _mm256_set1_epi32(-0x10000)))};
+INLINE __m256i round_half_up(__m256i bits) {
+    return _mm256_add_epi32(bits, _mm256_set1_epi32(0x8000));
 }
 
-INLINE __m256i plus_half(__m256i bits) { return _mm256_add_epi32(bits, _mm256_set1_epi32(0x8000)); }
-
-/* After rounding half up, a tie is left with nothing dropped. This clears its last bit. */
+/* Takes the high and the low halves of 16 values that were rounded half up. The saturating add
+ * gives 0xfffe for a tie, which clears its last bit, and 0xffff for any other value. */
 INLINE __m256i ties_to_even(__m256i kept, __m256i dropped) {
     return _mm256_and_si256(kept, _mm256_adds_epu16(dropped, _mm256_set1_epi16(-2)));
 }
 
-/* Of values that plus_half gave. */
-INLINE bool has_tie(__m256i even, __m256i odd) {
-    const __m256i zeros = _mm256_cmpeq_epi16(_mm256_min_epu16(even, odd), _mm256_setzero_si256());
-    return __builtin_expect(_mm256_movemask_epi8(zeros) & 0x33333333, 0);
+/* Whether any of 16 values that were rounded half up is a tie. */
+INLINE bool has_tie(__m256i a, __m256i b) {
+    const __m256i is_zero = _mm256_cmpeq_epi16(_mm256_min_epu16(a, b), _mm256_setzero_si256());
+    const int bytes_of_low_halves = 0x33333333;
+    return __builtin_expect(_mm256_movemask_epi8(is_zero) & bytes_of_low_halves, 0);
 }
 
-INLINE __m256i narrow_paired(vec v, bool rarely_tied) {
-    const __m256i even = plus_half(_mm256_castps_si256(v.low)),
-                  odd = plus_half(_mm256_castps_si256(v.high));
-    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, 0xaa);
-    if (rarely_tied && !has_tie(even, odd)) return kept;
-    return ties_to_even(kept, _mm256_blend_epi16(even, _mm256_slli_si256(odd, 2), 0xaa));
+/* Caps a NaN of either sign at the default payload, so that rounding cannot carry out of it. */
+INLINE __m256i cap_nans(__m256 v) {
+    const __m256i positive_capped = _mm256_min_epi32(to_bits(v), _mm256_set1_epi32(0x7fc00000));
+    return _mm256_min_epu32(positive_capped, _mm256_set1_epi32((int)0xffc00000));
 }
 
-INLINE __m256 widen_8(__m128i bits, rms_dtype dtype) {
-    if (dtype == RMS_F16) return _mm256_cvtph_ps(bits);
+/* Rounds 8 values to bf16, and leaves them as f32. The mask is that of ties_to_even in each high
+ * half, and zero in each low half. */
+INLINE __m256 round_to_bf16(__m256i bits) {
+    const __m256i rounded = round_half_up(bits);
+    const __m256i mask =
+        _mm256_adds_epu16(_mm256_slli_epi32(rounded, 16), _mm256_set1_epi32((int)0xfffe0000));
+    return from_bits(_mm256_and_si256(rounded, mask));
+}
+
+INLINE vec vec_round_with_short_nans(vec v) {
+    const __m256i low = round_half_up(to_bits(v.low)), high = round_half_up(to_bits(v.high));
+    if (!has_tie(low, high))
+        return (vec){from_bits(high_halves(low)), from_bits(high_halves(high))};
+    return (vec){round_to_bf16(to_bits(v.low)), round_to_bf16(to_bits(v.high))};
+}
+
+INLINE __m256i narrow_to_bf16(vec v) {
+    /* In each 128 bits, this puts the four high halves first, and then the four low halves. */
+    const __m256i separate_halves = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12, 13));
+    const __m256i low = _mm256_shuffle_epi8(round_half_up(cap_nans(v.low)), separate_halves);
+    const __m256i high = _mm256_shuffle_epi8(round_half_up(cap_nans(v.high)), separate_halves);
+    const __m256i kept = _mm256_unpacklo_epi64(low, high);
+    const __m256i dropped = _mm256_unpackhi_epi64(low, high);
+    return _mm256_permute4x64_epi64(ties_to_even(kept, dropped), _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+/* --- Conversion --- */
+
+INLINE __m128i narrow_to_f16(__m256 v) { return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
+
+INLINE __m256 widen_from_bf16(__m128i bits) {
+    /* Each lane takes zeros for its low half, and the two bytes of its element for its high half.
+     */
     const __m256i to_high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1,
                                                      0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
-    return _mm256_castsi256_ps(
-        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bits), to_high_halves));
+    return from_bits(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bits), to_high_halves));
 }
+
+INLINE __m256 widen_from_16_bits(__m128i bits, rms_dtype dtype) {
+    switch (dtype) {
+    case RMS_F16: return _mm256_cvtph_ps(bits);
+    case RMS_BF16: return widen_from_bf16(bits);
+    case RMS_F32:
+    case RMS_F64:
+    case RMS_DTYPE_NONE: break;
+    }
+    __builtin_unreachable();
+}
+
+INLINE __m256 round_to_16_bits(__m256 v, rms_dtype dtype) {
+    switch (dtype) {
+    case RMS_F16: return _mm256_cvtph_ps(narrow_to_f16(v));
+    case RMS_BF16: return round_to_bf16(cap_nans(v));
+    case RMS_F32:
+    case RMS_F64:
+    case RMS_DTYPE_NONE: break;
+    }
+    __builtin_unreachable();
+}
+
+INLINE vec vec_round(vec v, rms_dtype dtype) {
+    return (vec){round_to_16_bits(v.low, dtype), round_to_16_bits(v.high, dtype)};
+}
+
+/* --- Loads --- */
 
 INLINE vec vec_load(const void *from, rms_dtype dtype) {
     if (dtype == RMS_F32)
         return (vec){_mm256_loadu_ps(from), _mm256_loadu_ps((const float *)from + 8)};
-    if (dtype == BF16_PAIRED) return widen_paired(_mm256_loadu_si256(from));
-    return (vec){widen_8(_mm_loadu_si128(from), dtype),
-                 widen_8(_mm_loadu_si128((const __m128i *)from + 1), dtype)};
+    return (vec){widen_from_16_bits(_mm_loadu_si128(from), dtype),
+                 widen_from_16_bits(_mm_loadu_si128((const __m128i *)from + 1), dtype)};
 }
 
+/* A mask for the first `count` of 8 lanes. */
 INLINE __m256i first_lanes(int64_t count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count),
                               _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
-#define HAS_LOAD_PART
+/* A masked load takes 32 bits at a time, so the last element is put in separately. */
+INLINE __m256i load_16_bit_part(const void *from, int64_t count) {
+    const __m256i positions =
+        _mm256_setr_epi16(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16);
+    const __m256i is_last = _mm256_cmpeq_epi16(positions, _mm256_set1_epi16((int16_t)count));
+    const __m256i last =
+        _mm256_and_si256(_mm256_set1_epi16(((const int16_t *)from)[count - 1]), is_last);
+    return _mm256_or_si256(_mm256_maskload_epi32(from, first_lanes(count >> 1)), last);
+}
+
 INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
     if (dtype == RMS_F32) {
-        return (vec){_mm256_maskload_ps(from, first_lanes(count)),
-                     count > 8 ? _mm256_maskload_ps((const float *)from + 8, first_lanes(count - 8))
-                               : _mm256_setzero_ps()};
+        vec v = {_mm256_maskload_ps(from, first_lanes(count)), _mm256_setzero_ps()};
+        if (count > 8) v.high = _mm256_maskload_ps((const float *)from + 8, first_lanes(count - 8));
+        return v;
     }
-    /* Masks cover pairs of elements, so the last one goes in by itself. */
-    const __m256i places = _mm256_setr_epi16(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16);
-    const __m256i last =
-        _mm256_and_si256(_mm256_set1_epi16(((const int16_t *)from)[count - 1]),
-                         _mm256_cmpeq_epi16(places, _mm256_set1_epi16((int16_t)count)));
-    const __m256i bits =
-        _mm256_or_si256(_mm256_maskload_epi32(from, first_lanes(count >> 1)), last);
-    if (dtype == BF16_PAIRED) return widen_paired(bits);
-    return (vec){widen_8(_mm256_castsi256_si128(bits), dtype),
-                 widen_8(_mm256_extracti128_si256(bits, 1), dtype)};
+    const __m256i bits = load_16_bit_part(from, count);
+    return (vec){widen_from_16_bits(_mm256_castsi256_si128(bits), dtype),
+                 widen_from_16_bits(_mm256_extracti128_si256(bits, 1), dtype)};
 }
 
-/* Keeps a NaN's payload from carrying into its sign when it is rounded. */
-INLINE __m256i tamed(__m256 v) {
-    const __m256i positive =
-        _mm256_min_epi32(_mm256_castps_si256(v), _mm256_set1_epi32(0x7fc00000));
-    return _mm256_min_epu32(positive, _mm256_set1_epi32(-0x400000));
-}
-
-/* As narrow_paired, but in order, and for any NaN. */
-INLINE __m256i narrow_bf16(vec v) {
-    const __m256i halves_apart = _mm256_broadcastsi128_si256(
-        _mm_setr_epi8(2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12, 13));
-    const __m256i a = _mm256_shuffle_epi8(plus_half(tamed(v.low)), halves_apart);
-    const __m256i b = _mm256_shuffle_epi8(plus_half(tamed(v.high)), halves_apart);
-    return _mm256_permute4x64_epi64(
-        ties_to_even(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)), 0xd8);
-}
-
-INLINE __m128i narrow_f16(__m256 v) { return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
+/* --- Stores ---
+ *
+ * Ordinary stores are volatile, so that the compiler leaves them in ascending order. That lets the
+ * processor merge them. */
 
 INLINE void store_128(char *to, __m128i bits, bool stream) {
     if (stream) {
@@ -168,48 +208,85 @@ INLINE void store_128(char *to, __m128i bits, bool stream) {
     }
 }
 
-/* Streams in halves, since malloc aligns to 16 bytes and no more. */
+/* Streams 16 bytes at a time, since streaming stores must be aligned and malloc gives no more. */
 INLINE void store_256(char *to, __m256i bits, bool stream) {
     if (stream) {
         store_128(to, _mm256_castsi256_si128(bits), true);
         store_128(to + 16, _mm256_extracti128_si256(bits, 1), true);
     } else {
-        *(volatile __m256i_u *)to = bits; /* in ascending order, which lets stores merge */
+        *(volatile __m256i_u *)to = bits;
     }
 }
 
 INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
-    if (dtype == RMS_F32) {
-        store_256(to, _mm256_castps_si256(v.low), stream);
-        store_256((char *)to + 32, _mm256_castps_si256(v.high), stream);
-    } else if (dtype == RMS_F16) {
-        store_128(to, narrow_f16(v.low), stream);
-        store_128((char *)to + 16, narrow_f16(v.high), stream);
-    } else if (dtype == BF16_PAIRED || dtype == BF16_RARELY_TIED) {
-        store_256(to, narrow_paired(v, dtype == BF16_RARELY_TIED), stream);
-    } else {
-        store_256(to, narrow_bf16(v), stream);
+    switch (dtype) {
+    case RMS_F32:
+        store_256(to, to_bits(v.low), stream);
+        store_256((char *)to + 32, to_bits(v.high), stream);
+        return;
+    case RMS_F16:
+        store_128(to, narrow_to_f16(v.low), stream);
+        store_128((char *)to + 16, narrow_to_f16(v.high), stream);
+        return;
+    case RMS_BF16: store_256(to, narrow_to_bf16(v), stream); return;
+    case RMS_F64:
+    case RMS_DTYPE_NONE: break;
     }
-}
-
-INLINE __m256 round_8(__m256 v, rms_dtype dtype) {
-    if (dtype == RMS_F16) return _mm256_cvtph_ps(narrow_f16(v));
-    /* The same as ties_to_even, with a mask that also clears the low half. */
-    const __m256i up = plus_half(dtype == BF16_PAIRED ? _mm256_castps_si256(v) : tamed(v));
-    const __m256i mask = _mm256_adds_epu16(_mm256_slli_epi32(up, 16), _mm256_set1_epi32(-0x20000));
-    return _mm256_castsi256_ps(_mm256_and_si256(up, mask));
-}
-
-INLINE vec vec_round(vec v, rms_dtype dtype) {
-    const __m256i low = plus_half(_mm256_castps_si256(v.low)),
-                  high = plus_half(_mm256_castps_si256(v.high));
-    const __m256i kept = _mm256_set1_epi32(-0x10000);
-    if (dtype == BF16_PAIRED && !has_tie(low, high))
-        return (vec){_mm256_castsi256_ps(_mm256_and_si256(low, kept)),
-                     _mm256_castsi256_ps(_mm256_and_si256(high, kept))};
-    return (vec){round_8(v.low, dtype), round_8(v.high, dtype)};
+    __builtin_unreachable();
 }
 
 INLINE void vec_end_stream(void) { _mm_sfence(); }
 
-#include "parts.h"
+/* --- Paired bf16 ---
+ *
+ * Widening bf16 elements in their order takes shuffles. But each 32 bits of a row hold an even
+ * element and an odd one, and a shift or a mask turns either of those into an f32. */
+
+INLINE __m256 shorten_nans(__m256 v) {
+    return _mm256_blendv_ps(v, _mm256_set1_ps(NAN), _mm256_cmp_ps(v, v, _CMP_UNORD_Q));
+}
+
+/* A shuffle of two registers works within each 128 bits. This puts its result in order. */
+INLINE __m256 swap_middle_quarters(__m256 v) {
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(v), _MM_SHUFFLE(3, 1, 2, 0)));
+}
+
+INLINE vec vec_pair(vec v) {
+    const __m256 even = _mm256_shuffle_ps(v.low, v.high, _MM_SHUFFLE(2, 0, 2, 0));
+    const __m256 odd = _mm256_shuffle_ps(v.low, v.high, _MM_SHUFFLE(3, 1, 3, 1));
+    return (vec){shorten_nans(swap_middle_quarters(even)), shorten_nans(swap_middle_quarters(odd))};
+}
+
+INLINE vec vec_unpair(vec v) {
+    const __m256 a = _mm256_unpacklo_ps(v.low, v.high); /* elements 0 to 3, and 8 to 11 */
+    const __m256 b = _mm256_unpackhi_ps(v.low, v.high); /* elements 4 to 7, and 12 to 15 */
+    return (vec){_mm256_insertf128_ps(a, _mm256_castps256_ps128(b), 1),
+                 _mm256_insertf128_ps(b, _mm256_extractf128_ps(a, 1), 0)};
+}
+
+INLINE vec widen_paired(__m256i bits) {
+    __asm__("" : "+x"(bits)); /* keeps GCC from loading it twice, at times by way of the stack */
+    return (vec){from_bits(_mm256_slli_epi32(bits, 16)), from_bits(high_halves(bits))};
+}
+
+INLINE vec vec_load_paired(const void *from) { return widen_paired(_mm256_loadu_si256(from)); }
+
+INLINE vec vec_load_paired_part(const void *from, int64_t count) {
+    return widen_paired(load_16_bit_part(from, count));
+}
+
+/* Selects the second operand of a blend for each odd 16-bit element. */
+#define ODD_ELEMENTS 0xaa
+
+/* Where ties are rare, looking for one is quicker than correcting for them every time. */
+INLINE __m256i narrow_paired(vec v, bool ties_are_rare) {
+    const __m256i even = round_half_up(to_bits(v.low)), odd = round_half_up(to_bits(v.high));
+    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, ODD_ELEMENTS);
+    if (ties_are_rare && !has_tie(even, odd)) return kept;
+    const __m256i dropped = _mm256_blend_epi16(even, _mm256_slli_si256(odd, 2), ODD_ELEMENTS);
+    return ties_to_even(kept, dropped);
+}
+
+INLINE void vec_store_paired(void *to, vec v, bool ties_are_rare, bool stream) {
+    store_256(to, narrow_paired(v, ties_are_rare), stream);
+}

@@ -1,97 +1,142 @@
-/* The vector layer for AVX-512 F, BW and VL. portable.h says what each function does.
- * The processor's own bf16 conversion flushes subnormals, so it is not used. */
+/* The vector layer for AVX-512 F, BW and VL, where a vec is one register. portable.h and vec.h say
+ * what each vec_ function does. Only vec.h includes this file.
+ *
+ * The processor's own conversion to bf16 flushes subnormals, so this rounds with integers. */
 #include <immintrin.h>
 
-#include "../plan.h"
+#define VEC_HAS_PARTIAL_LOADS 1
+#define VEC_HAS_PARTIAL_STORES 1
+#define VEC_HAS_PAIRED_BF16 1
+#define VEC_IS_ONE_REGISTER 1
 
-/* So there are registers for more chains, and the loops outrun the memory sooner. */
-#define VEC_IS_ONE_REGISTER true
 typedef __m512 vec;
+
+INLINE __m512i to_bits(vec v) { return _mm512_castps_si512(v); }
+INLINE vec from_bits(__m512i bits) { return _mm512_castsi512_ps(bits); }
+INLINE __m256i low_half(vec v) { return _mm512_castsi512_si256(to_bits(v)); }
+INLINE __m256i high_half(vec v) { return _mm512_extracti64x4_epi64(to_bits(v), 1); }
+
+/* --- Arithmetic --- */
 
 INLINE vec vec_splat(float value) { return _mm512_set1_ps(value); }
 INLINE vec vec_add(vec a, vec b) { return _mm512_add_ps(a, b); }
 INLINE vec vec_mul(vec a, vec b) { return _mm512_mul_ps(a, b); }
 INLINE vec vec_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 
-INLINE vec vec_reciprocal(vec v) { return _mm512_div_ps(_mm512_set1_ps(1), v); }
-
-INLINE vec vec_negative_above(vec v, float least) {
-    const __m512i negative = _mm512_or_si512(_mm512_castps_si512(v), _mm512_set1_epi32(INT32_MIN));
-    return _mm512_max_ps(_mm512_set1_ps(least), _mm512_castsi512_ps(negative));
-}
-
-INLINE vec vec_by_sign(vec v, vec negative, vec positive) {
-    return _mm512_mask_blend_ps(
-        _mm512_cmpgt_epi32_mask(_mm512_setzero_si512(), _mm512_castps_si512(v)), positive,
-        negative);
-}
-
-INLINE vec vec_low_bits_as_exponent(vec v) {
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(v), 23));
-}
-
-INLINE __m256i high_256(__m512i bits) { return _mm512_extracti64x4_epi64(bits, 1); }
-
 INLINE float vec_fold(vec v) {
-    const __m256 eight = _mm256_add_ps(_mm512_castps512_ps256(v),
-                                       _mm256_castsi256_ps(high_256(_mm512_castps_si512(v))));
+    const __m256 eight =
+        _mm256_add_ps(_mm512_castps512_ps256(v), _mm256_castsi256_ps(high_half(v)));
     const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
     const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
-/* As in avx2.h, but the lanes stay in order. What is left is the promise that the low 16 bits of a
- * NaN are zero, which saves a step in each rounding. */
-#define BF16_PAIRED ((rms_dtype)(RMS_BF16 | 0x80))
-#define BF16_RARELY_TIED BF16_PAIRED
+/* --- For the gate's activation --- */
 
-/* The table makes both kinds of NaN the default one, and keeps all other values. */
-INLINE vec clean_nan(vec v) { return _mm512_fixupimm_ps(v, v, _mm512_set1_epi32(0x33), 0); }
-INLINE vec vec_pair(vec v) { return clean_nan(v); }
-INLINE vec vec_unpair(vec v) { return v; }
+INLINE vec vec_reciprocal(vec v) { return _mm512_div_ps(_mm512_set1_ps(1), v); }
 
-INLINE vec widen_16(__m256i bits, rms_dtype dtype) {
-    if (dtype == RMS_F16) return _mm512_cvtph_ps(bits);
-    const __m512i places = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(
-        0xaaaaaaaa, _mm512_slli_epi32(places, 16), _mm512_castsi256_si512(bits)));
+/* The order of max's operands matters: given a NaN, it returns the second. */
+INLINE vec vec_clamped_negative_abs(vec v, float lower_bound) {
+    const vec negative = from_bits(_mm512_or_si512(to_bits(v), _mm512_set1_epi32(INT32_MIN)));
+    return _mm512_max_ps(_mm512_set1_ps(lower_bound), negative);
 }
 
-INLINE vec vec_load(const void *from, rms_dtype dtype) {
-    return dtype == RMS_F32 ? _mm512_loadu_ps(from) : widen_16(_mm256_loadu_si256(from), dtype);
+INLINE vec vec_select_by_sign(vec v, vec if_negative, vec if_positive) {
+    const uint16_t is_negative = _mm512_cmpgt_epi32_mask(_mm512_setzero_si512(), to_bits(v));
+    return _mm512_mask_blend_ps(is_negative, if_positive, if_negative);
 }
 
-/* Whole loads slow streaming stores down by a quarter, where malloc has aligned the rows. */
-INLINE vec vec_load_beside_stream(const void *from) {
-    __m256i low = _mm256_loadu_si256(from);
-    __asm__("" : "+x"(low)); /* or the compiler joins the two loads */
-    return _mm512_castsi512_ps(_mm512_inserti64x4(
-        _mm512_castsi256_si512(low), _mm256_loadu_si256((const __m256i *)from + 1), 1));
+INLINE vec vec_low_bits_as_exponent(vec v) { return from_bits(_mm512_slli_epi32(to_bits(v), 23)); }
+
+/* --- bf16, which is the high half of an f32 --- */
+
+INLINE vec widen_from_bf16(__m256i bits) {
+    const __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const uint32_t high_halves = 0xaaaaaaaa;
+    return from_bits(_mm512_maskz_permutexvar_epi16(high_halves, _mm512_slli_epi32(lanes, 16),
+                                                    _mm512_castsi256_si512(bits)));
 }
 
-INLINE uint16_t first_lanes(int64_t count) { return (uint16_t)((1U << count) - 1); }
+/* The table replaces quiet and signalling NaNs with the default NaN, and keeps all other values. */
+INLINE vec shorten_nans(vec v) { return _mm512_fixupimm_ps(v, v, _mm512_set1_epi32(0x33), 0); }
 
-INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
-    if (dtype == RMS_F32) return _mm512_maskz_loadu_ps(first_lanes(count), from);
-    return widen_16(_mm256_maskz_loadu_epi16(first_lanes(count), from), dtype);
+/* Leaves the nearest bf16 in each lane's high half. All NaNs must be short.
+ *
+ * Adding half of the last kept bit rounds to nearest. The one case to skip is a tie whose kept part
+ * is already even, and in that case bit 16 and bits 0 to 14 are all zero. */
+INLINE __m512i round_high_halves(vec v) {
+    const __m512i bits = to_bits(v);
+    const uint16_t needs_half = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x17fff));
+    return _mm512_mask_add_epi32(bits, needs_half, bits, _mm512_set1_epi32(0x8000));
 }
 
-/* Leaves the nearest bf16 in each lane's high half: half is added, except to an even tie. */
-INLINE __m512i round_bf16(vec v, rms_dtype dtype) {
-    const __m512i bits = _mm512_castps_si512(dtype == BF16_PAIRED ? v : clean_nan(v));
-    return _mm512_mask_add_epi32(bits, _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x17fff)),
-                                 bits, _mm512_set1_epi32(0x8000));
-}
-
-INLINE __m256i narrow_16(vec v, rms_dtype dtype) {
-    if (dtype == RMS_F16) return _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+/* All NaNs must be short. */
+INLINE __m256i narrow_to_bf16(vec v) {
     const __m256i high_halves =
         _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
     return _mm512_castsi512_si256(
-        _mm512_permutexvar_epi16(_mm512_castsi256_si512(high_halves), round_bf16(v, dtype)));
+        _mm512_permutexvar_epi16(_mm512_castsi256_si512(high_halves), round_high_halves(v)));
 }
 
-/* Streams in pieces, since malloc aligns to 16 bytes and no more. */
+INLINE vec vec_round_with_short_nans(vec v) {
+    return from_bits(_mm512_and_si512(round_high_halves(v), _mm512_set1_epi32(-0x10000)));
+}
+
+/* --- Conversion --- */
+
+INLINE vec widen_from_16_bits(__m256i bits, rms_dtype dtype) {
+    switch (dtype) {
+    case RMS_F16: return _mm512_cvtph_ps(bits);
+    case RMS_BF16: return widen_from_bf16(bits);
+    case RMS_F32:
+    case RMS_F64:
+    case RMS_DTYPE_NONE: break;
+    }
+    __builtin_unreachable();
+}
+
+INLINE __m256i narrow_to_16_bits(vec v, rms_dtype dtype) {
+    switch (dtype) {
+    case RMS_F16: return _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+    case RMS_BF16: return narrow_to_bf16(shorten_nans(v));
+    case RMS_F32:
+    case RMS_F64:
+    case RMS_DTYPE_NONE: break;
+    }
+    __builtin_unreachable();
+}
+
+INLINE vec vec_round(vec v, rms_dtype dtype) {
+    if (dtype == RMS_BF16) return vec_round_with_short_nans(shorten_nans(v));
+    return widen_from_16_bits(narrow_to_16_bits(v, dtype), dtype);
+}
+
+/* --- Loads --- */
+
+INLINE uint16_t first_lanes(int64_t count) { return (uint16_t)((1U << count) - 1); }
+
+INLINE vec vec_load(const void *from, rms_dtype dtype) {
+    if (dtype == RMS_F32) return _mm512_loadu_ps(from);
+    return widen_from_16_bits(_mm256_loadu_si256(from), dtype);
+}
+
+INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
+    if (dtype == RMS_F32) return _mm512_maskz_loadu_ps(first_lanes(count), from);
+    return widen_from_16_bits(_mm256_maskz_loadu_epi16(first_lanes(count), from), dtype);
+}
+
+/* On rows that have only malloc's alignment, 64-byte loads slow streaming stores down by a quarter.
+ * So this loads two halves. */
+INLINE vec vec_load_beside_stream(const void *from) {
+    __m256i low = _mm256_loadu_si256(from);
+    __asm__("" : "+x"(low)); /* keeps the compiler from joining the two loads */
+    return from_bits(_mm512_inserti64x4(_mm512_castsi256_si512(low),
+                                        _mm256_loadu_si256((const __m256i *)from + 1), 1));
+}
+
+/* --- Stores --- */
+
+/* Streams 16 bytes at a time, since streaming stores must be aligned and malloc gives no more. */
 INLINE void store_256(char *to, __m256i bits, bool stream) {
     if (stream) {
         _mm_stream_si128((__m128i *)to, _mm256_castsi256_si128(bits));
@@ -103,10 +148,10 @@ INLINE void store_256(char *to, __m256i bits, bool stream) {
 
 INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
     if (dtype != RMS_F32) {
-        store_256(to, narrow_16(v, dtype), stream);
+        store_256(to, narrow_to_16_bits(v, dtype), stream);
     } else if (stream) {
-        store_256(to, _mm512_castsi512_si256(_mm512_castps_si512(v)), true);
-        store_256((char *)to + 32, high_256(_mm512_castps_si512(v)), true);
+        store_256(to, low_half(v), true);
+        store_256((char *)to + 32, high_half(v), true);
     } else {
         _mm512_storeu_ps(to, v);
     }
@@ -116,13 +161,31 @@ INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
     if (dtype == RMS_F32) {
         _mm512_mask_storeu_ps(to, first_lanes(count), v);
     } else {
-        _mm256_mask_storeu_epi16(to, first_lanes(count), narrow_16(v, dtype));
+        _mm256_mask_storeu_epi16(to, first_lanes(count), narrow_to_16_bits(v, dtype));
     }
 }
 
-INLINE vec vec_round(vec v, rms_dtype dtype) {
-    if (dtype == RMS_F16) return _mm512_cvtph_ps(narrow_16(v, dtype));
-    return _mm512_castsi512_ps(_mm512_and_si512(round_bf16(v, dtype), _mm512_set1_epi32(-0x10000)));
+INLINE void vec_end_stream(void) { _mm_sfence(); }
+
+/* --- Paired bf16 ---
+ *
+ * The lanes stay in their order here. The gain is that NaNs are short, which saves a step in each
+ * rounding. */
+
+INLINE vec vec_pair(vec v) { return shorten_nans(v); }
+INLINE vec vec_unpair(vec v) { return v; }
+
+INLINE vec vec_load_paired(const void *from) { return vec_load(from, RMS_BF16); }
+
+INLINE vec vec_load_paired_part(const void *from, int64_t count) {
+    return vec_load_part(from, RMS_BF16, count);
 }
 
-INLINE void vec_end_stream(void) { _mm_sfence(); }
+INLINE void vec_store_paired(void *to, vec v, bool ties_are_rare, bool stream) {
+    (void)ties_are_rare;
+    store_256(to, narrow_to_bf16(v), stream);
+}
+
+INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
+    _mm256_mask_storeu_epi16(to, first_lanes(count), narrow_to_bf16(v));
+}

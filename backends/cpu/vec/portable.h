@@ -1,10 +1,17 @@
-/* The vector layer in plain C, and its definition: every other header here gives these functions
- * the same results, but for the bits of a NaN. A `vec` is 16 f32 lanes on every machine. */
-#include "../plan.h"
+/* The vector layer in plain C. It runs on any processor, and it defines what each function means.
+ * Only vec.h includes this file. */
+#include <math.h>
+
+#define VEC_HAS_PARTIAL_LOADS 0
+#define VEC_HAS_PARTIAL_STORES 0
+#define VEC_HAS_PAIRED_BF16 0
+#define VEC_IS_ONE_REGISTER 0
 
 typedef struct vec {
     float lane[LANES];
 } vec;
+
+/* --- Arithmetic --- */
 
 INLINE vec vec_splat(float value) {
     vec v;
@@ -28,26 +35,38 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
     return c;
 }
 
-/* These four serve the gate. */
+/* Sums the lanes, by adding the upper half of them to the lower half until one is left. */
+INLINE float vec_fold(vec v) {
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        for (int i = 0; i < half; i++) v.lane[i] += v.lane[i + half];
+    }
+    return v.lane[0];
+}
+
+/* --- For the gate's activation --- */
+
+/* A correctly rounded division, not an estimate. */
 INLINE vec vec_reciprocal(vec v) {
     for (int i = 0; i < LANES; i++) v.lane[i] = 1 / v.lane[i];
     return v;
 }
 
-/* -abs(v), or `least` if that is more. A NaN stays one. */
-INLINE vec vec_negative_above(vec v, float least) {
-    for (int i = 0; i < LANES; i++)
-        v.lane[i] = -fabsf(v.lane[i]) < least ? least : -fabsf(v.lane[i]);
+/* max(-abs(v), lower_bound). A NaN stays a NaN. */
+INLINE vec vec_clamped_negative_abs(vec v, float lower_bound) {
+    for (int i = 0; i < LANES; i++) {
+        const float negative = -fabsf(v.lane[i]);
+        v.lane[i] = negative < lower_bound ? lower_bound : negative;
+    }
     return v;
 }
 
-INLINE vec vec_by_sign(vec v, vec negative, vec positive) {
+INLINE vec vec_select_by_sign(vec v, vec if_negative, vec if_positive) {
     for (int i = 0; i < LANES; i++)
-        v.lane[i] = signbit(v.lane[i]) ? negative.lane[i] : positive.lane[i];
+        v.lane[i] = signbit(v.lane[i]) ? if_negative.lane[i] : if_positive.lane[i];
     return v;
 }
 
-/* Each lane's bits, shifted left by 23. */
+/* Shifts each lane's lowest bits past the 23 bits of the fraction, into the exponent's place. */
 INLINE vec vec_low_bits_as_exponent(vec v) {
     uint32_t bits[LANES];
     memcpy(bits, &v, sizeof v);
@@ -56,15 +75,9 @@ INLINE vec vec_low_bits_as_exponent(vec v) {
     return v;
 }
 
-/* Adds the upper half of the lanes to the lower, until one is left. */
-INLINE float vec_fold(vec v) {
-    for (int half = LANES / 2; half > 0; half /= 2) {
-        for (int i = 0; i < half; i++) v.lane[i] += v.lane[i + half];
-    }
-    return v.lane[0];
-}
+/* --- Memory and conversion --- */
 
-/* 16 elements, at any alignment. */
+/* Loads 16 elements at any alignment, and widens them to f32. */
 INLINE vec vec_load(const void *from, rms_dtype dtype) {
     vec v;
     if (dtype == RMS_F32) {
@@ -75,7 +88,8 @@ INLINE vec vec_load(const void *from, rms_dtype dtype) {
     return v;
 }
 
-/* With `stream`, `to` is aligned to 16 bytes and the store may bypass the cache. */
+/* Rounds to `dtype`, to nearest even, and stores 16 elements. With `stream`, the store may bypass
+ * the cache, and `to` must be aligned to 16 bytes. */
 INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
     (void)stream;
     if (dtype == RMS_F32) {
@@ -85,15 +99,11 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
     }
 }
 
-/* To the nearest f16 or bf16 value. */
+/* Orders all streamed stores before any later store. */
+INLINE void vec_end_stream(void) {}
+
+/* Rounds each lane to the nearest value of `dtype`, which is f16 or bf16. */
 INLINE vec vec_round(vec v, rms_dtype dtype) {
     for (int i = 0; i < LANES; i++) v.lane[i] = (float)rms_round(v.lane[i], dtype);
     return v;
 }
-
-/* Orders the streamed stores before all later ones. */
-INLINE void vec_end_stream(void) {}
-
-/* vec_load_part and vec_store_part take 1 to 15 elements, and touch nothing past those. The other
- * lanes load as zeros. */
-#include "parts.h"

@@ -4,193 +4,261 @@
 #include <rmsnorm/scalar.h>
 #include <stdlib.h>
 
-/* Values are held in doubles either way. One f32 addition, done in f64 and rounded, is exact. */
-static double add(double a, double b, bool f64) { return f64 ? a + b : (float)(a + b); }
+static void *zeros(int64_t count, size_t size) {
+    void *array = count > 0 ? calloc((size_t)count, size) : NULL;
+    if (!array) abort();
+    return array;
+}
 
-/* Leaves pairs(list) in the first item. */
-static void pairs(double *list, int64_t items, int64_t length, bool f64) {
+/* --- The sum over a row --- */
+
+/* Sums are held in doubles either way. An f32 addition that is done in f64 and then rounded gives
+ * the same result as one done in f32. */
+static double add(double a, double b, bool in_f64) { return in_f64 ? a + b : (float)(a + b); }
+
+/* Leaves pairs(list) in the first item. Each item is a vector of `length` values. */
+static void pairs(double *list, int64_t items, int64_t length, bool in_f64) {
     for (; items > 1; items = (items + 1) / 2) {
         for (int64_t item = 0; item < items; item += 2) {
+            const bool has_partner = item + 1 < items;
             for (int64_t j = 0; j < length; j++) {
-                const double first = list[item * length + j];
-                list[item / 2 * length + j] =
-                    item + 1 < items ? add(first, list[(item + 1) * length + j], f64) : first;
+                double sum = list[item * length + j];
+                if (has_partner) sum = add(sum, list[(item + 1) * length + j], in_f64);
+                list[item / 2 * length + j] = sum;
             }
         }
     }
 }
 
-static double dot(const float *a, const float *b, int64_t n, bool f64) {
+static double dot(const float *a, const float *b, int64_t n, bool in_f64) {
     const int64_t segments = (n + 255) / 256;
-    double *lanes = calloc((size_t)segments * 64, sizeof *lanes);
+    double *chains = zeros(segments * 64, sizeof *chains);
     for (int64_t i = 0; i < segments * 256; i++) {
-        double *lane = &lanes[i / 256 * 64 + i % 64];
-        const float ai = i < n ? a[i] : 0, bi = i < n ? b[i] : 0;
-        *lane = f64 ? fma((double)ai, (double)bi, *lane) : fmaf(ai, bi, (float)*lane);
+        double *chain = &chains[i / 256 * 64 + i % 64];
+        const float a_i = i < n ? a[i] : 0, b_i = i < n ? b[i] : 0;
+        *chain = in_f64 ? fma((double)a_i, (double)b_i, *chain) : fmaf(a_i, b_i, (float)*chain);
     }
-    pairs(lanes, segments * 4, 16, f64);
+    pairs(chains, segments * 4, 16, in_f64);
     for (int h = 8; h >= 1; h /= 2) {
-        for (int j = 0; j < h; j++) lanes[j] = add(lanes[j], lanes[j + h], f64);
+        for (int j = 0; j < h; j++) chains[j] = add(chains[j], chains[j + h], in_f64);
     }
-    const double result = lanes[0] + 0.0;
-    free(lanes);
+    const double result = chains[0] + 0.0;
+    free(chains);
     return result;
 }
 
-static float scale(const spec_problem *p, int64_t i) {
-    if (!p->weight) return 1;
-    return p->weight_offset == 0 ? p->weight[i] : p->weight[i] + (float)p->weight_offset;
+/* --- Forward and backward, with no gate and no groups --- */
+
+static float scale_at(const spec_problem *problem, int64_t i) {
+    if (!problem->weight) return 1;
+    if (problem->weight_offset == 0) return problem->weight[i];
+    return problem->weight[i] + (float)problem->weight_offset;
 }
 
-static double mean_square(const spec_problem *p, const float *x, bool f64) {
-    return fma(dot(x, x, p->width, f64), 1 / (double)p->width, p->eps);
+static double mean_square_of(const spec_problem *problem, const float *x, bool in_f64) {
+    return fma(dot(x, x, problem->width, in_f64), 1 / (double)problem->width, problem->eps);
 }
 
-static bool out_of_range(double m) { return m < 0x1p-100 || m > 0x1p200; }
-
-static float xhat(float x, double r, bool rescued) {
-    return rescued ? (float)(x * r) : x * (float)r;
+static double mean_g_x_of(const spec_problem *problem, const float *g, const float *x,
+                          bool in_f64) {
+    return dot(g, x, problem->width, in_f64) * (1 / (double)problem->width);
 }
 
-static int64_t forward(const spec_problem *p, float *y) {
-    int64_t rescues = 0;
-    for (int64_t row = 0; row < p->rows; row++) {
-        const float *x = p->x + row * p->width;
-        const bool rescued = out_of_range(mean_square(p, x, false));
-        const double r = 1 / sqrt(mean_square(p, x, rescued));
-        for (int64_t i = 0; i < p->width; i++)
-            *y++ = (float)rms_round(xhat(x[i], r, rescued), p->early_rounding) * scale(p, i);
-        rescues += rescued;
-    }
-    return rescues;
+static float x_hat_of(float x, double rstd, bool rescued) {
+    return rescued ? (float)(x * rstd) : x * (float)rstd;
 }
 
-static bool backward_rescues(const spec_problem *p, const float *x, const float *g) {
-    const double m = mean_square(p, x, false);
-    const double product = dot(g, x, p->width, false) * (1 / (double)p->width);
-    bool both_nonzero = false;
-    for (int64_t i = 0; i < p->width; i++) both_nonzero |= g[i] != 0 && x[i] != 0;
-    return out_of_range(m) || !(fabs(product * (1 / sqrt(m))) <= 0x1p70) ||
-           (fabs(product) < 0x1p-100 && both_nonzero);
+static bool forward_rescues(double mean_square) {
+    return mean_square < 0x1p-100 || mean_square > 0x1p200;
 }
 
-static int64_t backward(const spec_problem *p, float *dx, float *dweight, float *weighted) {
-    const int64_t n = p->width;
-    const double cap = fmin(fmax(exp2(21 - ceil(log2((double)n))), 256), 8192);
-    const int64_t block = (int64_t)fmax(8, ceil((double)p->rows / cap));
-    const int64_t blocks = (p->rows + block - 1) / block;
-    double *partials = calloc((size_t)(blocks * n), sizeof *partials);
-    float *g = calloc((size_t)n, sizeof *g);
-    int64_t rescues = 0;
-    for (int64_t row = 0; row < p->rows; row++) {
-        const float *x = p->x + row * n, *dy = p->dy + row * n;
-        const float *dsum = p->dsum ? p->dsum + row * n : NULL;
-        for (int64_t i = 0; i < n; i++) g[i] = dy[i] * scale(p, i);
-        const bool rescued = backward_rescues(p, x, g);
-        const double r = 1 / sqrt(mean_square(p, x, rescued));
-        const double c = dot(g, x, n, rescued) * (1 / (double)n) * r;
+static bool backward_rescues(const spec_problem *problem, const float *x, const float *g) {
+    const double mean_square = mean_square_of(problem, x, false);
+    const double mean_g_x = mean_g_x_of(problem, g, x, false);
+    const double mean_g_xhat = mean_g_x * (1 / sqrt(mean_square));
+    bool both_are_nonzero = false;
+    for (int64_t i = 0; i < problem->width; i++) both_are_nonzero |= g[i] != 0 && x[i] != 0;
+    return forward_rescues(mean_square) || !(fabs(mean_g_xhat) <= 0x1p70) ||
+           (fabs(mean_g_x) < 0x1p-100 && both_are_nonzero);
+}
+
+static int64_t plain_forward(const spec_problem *problem, float *y) {
+    const int64_t n = problem->width;
+    int64_t rescued_rows = 0;
+    for (int64_t row = 0; row < problem->rows; row++) {
+        const float *x = problem->x + row * n;
+        const bool rescued = forward_rescues(mean_square_of(problem, x, false));
+        const double rstd = 1 / sqrt(mean_square_of(problem, x, rescued));
         for (int64_t i = 0; i < n; i++) {
-            double *partial = &partials[row / block * n + i];
-            *partial = fmaf(dy[i], xhat(x[i], r, rescued), (float)*partial);
-            *weighted++ = xhat(x[i], r, rescued) * scale(p, i);
-            if (rescued) {
-                const double t = fma(-(x[i] * r), c, (double)g[i]);
-                *dx++ = (float)(dsum ? fma(t, r, (double)dsum[i]) : t * r);
-            } else {
-                const float t = fmaf(-xhat(x[i], r, false), (float)c, g[i]);
-                *dx++ = dsum ? fmaf(t, (float)r, dsum[i]) : t * (float)r;
-            }
+            const float x_hat = x_hat_of(x[i], rstd, rescued);
+            y[row * n + i] =
+                (float)rms_round(x_hat, problem->early_rounding) * scale_at(problem, i);
         }
-        rescues += rescued;
+        if (rescued) rescued_rows++;
+    }
+    return rescued_rows;
+}
+
+/* `dsum` is NULL or points to one element. */
+static float dx_of(float x, float g, const float *dsum, double rstd, double mean_g_xhat,
+                   bool rescued) {
+    if (rescued) {
+        const double projected_g = fma(-(x * rstd), mean_g_xhat, (double)g);
+        return (float)(dsum ? fma(projected_g, rstd, (double)*dsum) : projected_g * rstd);
+    }
+    const float projected_g = fmaf(-x_hat_of(x, rstd, false), (float)mean_g_xhat, g);
+    return dsum ? fmaf(projected_g, (float)rstd, *dsum) : projected_g * (float)rstd;
+}
+
+/* `weighted` gets x_hat * scale, which the gate needs. */
+static int64_t plain_backward(const spec_problem *problem, float *dx, float *dweight,
+                              float *weighted) {
+    const int64_t n = problem->width;
+    const double cap = fmin(fmax(exp2(21 - ceil(log2((double)n))), 256), 8192);
+    const int64_t block_rows = (int64_t)fmax(8, ceil((double)problem->rows / cap));
+    const int64_t blocks = (problem->rows + block_rows - 1) / block_rows;
+    double *partials = zeros(blocks * n, sizeof *partials);
+    float *g = zeros(n, sizeof *g);
+    int64_t rescued_rows = 0;
+    for (int64_t row = 0; row < problem->rows; row++) {
+        const float *x = problem->x + row * n, *dy = problem->dy + row * n;
+        double *partial = partials + row / block_rows * n;
+        for (int64_t i = 0; i < n; i++) g[i] = dy[i] * scale_at(problem, i);
+        const bool rescued = backward_rescues(problem, x, g);
+        const double rstd = 1 / sqrt(mean_square_of(problem, x, rescued));
+        const double mean_g_xhat = mean_g_x_of(problem, g, x, rescued) * rstd;
+        for (int64_t i = 0; i < n; i++) {
+            const int64_t at = row * n + i;
+            const float x_hat = x_hat_of(x[i], rstd, rescued);
+            const float *dsum = problem->dsum ? &problem->dsum[at] : NULL;
+            dx[at] = dx_of(x[i], g[i], dsum, rstd, mean_g_xhat, rescued);
+            partial[i] = fmaf(dy[i], x_hat, (float)partial[i]);
+            weighted[at] = x_hat * scale_at(problem, i);
+        }
+        if (rescued) rescued_rows++;
     }
     pairs(partials, blocks, n, false);
     for (int64_t i = 0; i < n; i++) dweight[i] = (float)partials[i] + 0.0F;
     free(g);
     free(partials);
-    return rescues;
+    return rescued_rows;
 }
+
+/* --- The gate's activation --- */
 
 float spec_decay(float z) {
-    const float t = -fabsf(z) < -104 ? -104 : -fabsf(z);
-    if (isnan(t)) return t;
-    const float k = fmaf(t, 0x1.715476p0F, 0x1.8p23F) - 0x1.8p23F;
-    const float s = fmaf(k, -0x1.7f7d1cp-20F, fmaf(k, -0x1.62e4p-1F, t));
+    const float argument = -fabsf(z) < -104 ? -104 : -fabsf(z);
+    if (isnan(argument)) return argument;
+    const float k = fmaf(argument, 0x1.715476p0F, 0x1.8p23F) - 0x1.8p23F;
+    const float rest = fmaf(k, -0x1.7f7d1cp-20F, fmaf(k, -0x1.62e4p-1F, argument));
     const float c[] = {0x1.123a0ap-7F, 0x1.5558f2p-5F, 0x1.555492p-3F, 0x1.fffffcp-2F, 1, 1};
-    float p = 0x1.6a23fp-10F;
-    for (int i = 0; i < 6; i++) p = fmaf(p, s, c[i]);
-    return (float)ldexp(p, (int)k);
+    float polynomial = 0x1.6a23fp-10F;
+    for (size_t i = 0; i < sizeof c / sizeof *c; i++) polynomial = fmaf(polynomial, rest, c[i]);
+    return (float)ldexp(polynomial, (int)k);
 }
 
-spec_activation spec_activate(float z, bool silu) {
-    const float e = spec_decay(z), h = 1 / (e + 1), l = e * h, q = z < 0 ? l : h;
-    return silu ? (spec_activation){z * q, fmaf(z, l * h, q)} : (spec_activation){q, l * h};
+spec_activation spec_activate(float z, rms_activation function) {
+    const float e = spec_decay(z);
+    const float upper = 1 / (e + 1), lower = e * upper;
+    const float sigmoid = z < 0 ? lower : upper;
+    if (function == RMS_SIGMOID) return (spec_activation){.value = sigmoid, .slope = lower * upper};
+    return (spec_activation){.value = z * sigmoid, .slope = fmaf(z, lower * upper, sigmoid)};
 }
 
-/* The arrays of one group, packed. */
-enum { X, DY, DSUM, OUT, WEIGHTED, ARRAYS };
+/* --- Groups, and the gate around each --- */
 
-static int64_t place(const spec_problem *whole, int64_t group, int64_t i) {
+/* The plain problem on one group's columns, with packed arrays of its own. */
+typedef struct group_problem {
+    spec_problem plain;
+    int64_t count; /* of elements in each array */
+    float *x, *dy, *dsum, *output, *weighted;
+} group_problem;
+
+static bool has_gate(const spec_problem *problem, rms_gate_order order) {
+    return problem->gate && problem->gate_order == order;
+}
+
+static spec_activation gate_at(const spec_problem *problem, int64_t at) {
+    return spec_activate(problem->gate[at], problem->gate_activation);
+}
+
+/* Where element i of a group's arrays lies in those of the whole problem. */
+static int64_t index_in_whole(const spec_problem *whole, int64_t group, int64_t i) {
     const int64_t n = whole->width / whole->groups;
     return i / n * whole->width + group * n + i % n;
 }
 
-/* The plain problem within one group. Free `room`. */
-static spec_problem plain_problem(const spec_problem *whole, int64_t group, bool is_backward,
-                                  float **room) {
-    spec_problem p = *whole;
-    p.width /= whole->groups;
-    const int64_t count = p.rows * p.width;
-    float *of = *room = calloc((size_t)(ARRAYS * count), sizeof *of);
-    if (!of) abort();
+static group_problem take_group(const spec_problem *whole, int64_t group, rms_direction direction) {
+    const int64_t n = whole->width / whole->groups, count = whole->rows * n;
+    group_problem part = {.plain = *whole,
+                          .count = count,
+                          .x = zeros(count, sizeof(float)),
+                          .dy = zeros(count, sizeof(float)),
+                          .dsum = zeros(count, sizeof(float)),
+                          .output = zeros(count, sizeof(float)),
+                          .weighted = zeros(count, sizeof(float))};
     for (int64_t i = 0; i < count; i++) {
-        const int64_t at = place(whole, group, i);
-        const float a = whole->gate ? spec_activate(whole->gate[at], p.silu).a : 1;
-        of[X * count + i] = p.before ? whole->x[at] * a : whole->x[at];
-        if (is_backward) of[DY * count + i] = p.before ? whole->dy[at] : whole->dy[at] * a;
-        if (whole->dsum) of[DSUM * count + i] = whole->dsum[at];
+        const int64_t at = index_in_whole(whole, group, i);
+        part.x[i] = whole->x[at];
+        if (has_gate(whole, RMS_GATE_BEFORE)) part.x[i] *= gate_at(whole, at).value;
+        if (direction == RMS_FORWARD) continue;
+        part.dy[i] = whole->dy[at];
+        if (has_gate(whole, RMS_GATE_AFTER)) part.dy[i] *= gate_at(whole, at).value;
+        if (whole->dsum) part.dsum[i] = whole->dsum[at];
     }
-    p.x = of + X * count;
-    p.dy = of + DY * count;
-    p.dsum = whole->dsum && !p.before ? of + DSUM * count : NULL;
-    if (p.weight) p.weight += group * p.width;
-    return p;
+    part.plain.width = n;
+    part.plain.x = part.x;
+    part.plain.dy = part.dy;
+    part.plain.dsum = whole->dsum && !has_gate(whole, RMS_GATE_BEFORE) ? part.dsum : NULL;
+    if (whole->weight) part.plain.weight = whole->weight + group * n;
+    return part;
 }
 
-int64_t spec_forward(const spec_problem *whole, float *y) {
-    int64_t rescues = 0;
-    for (int64_t group = 0; group < whole->groups; group++) {
-        float *room;
-        const spec_problem p = plain_problem(whole, group, false, &room);
-        float *w = room + OUT * p.rows * p.width;
-        rescues += forward(&p, w);
-        for (int64_t i = 0; i < p.rows * p.width; i++) {
-            const int64_t at = place(whole, group, i);
-            y[at] = p.gate && !p.before ? (float)rms_round(w[i], p.gate_rounding) *
-                                              spec_activate(p.gate[at], p.silu).a
-                                        : w[i];
-        }
-        free(room);
-    }
-    return rescues;
+static void free_group(const group_problem *part) {
+    free(part->x);
+    free(part->dy);
+    free(part->dsum);
+    free(part->output);
+    free(part->weighted);
 }
 
-int64_t spec_backward(const spec_problem *whole, float *dx, float *dweight, float *dgate) {
-    int64_t rescues = 0;
-    for (int64_t group = 0; group < whole->groups; group++) {
-        float *room;
-        const spec_problem p = plain_problem(whole, group, true, &room);
-        float *v = room + OUT * p.rows * p.width, *weighted = room + WEIGHTED * p.rows * p.width;
-        rescues += backward(&p, v, dweight + group * p.width, weighted);
-        for (int64_t i = 0; i < p.rows * p.width; i++) {
-            const int64_t at = place(whole, group, i);
-            dx[at] = v[i];
-            if (!p.gate) continue;
-            const spec_activation z = spec_activate(p.gate[at], p.silu);
-            if (p.before) dx[at] = whole->dsum ? fmaf(v[i], z.a, whole->dsum[at]) : v[i] * z.a;
-            dgate[at] =
-                p.before ? v[i] * (whole->x[at] * z.b) : weighted[i] * (whole->dy[at] * z.b);
+int64_t spec_forward(const spec_problem *problem, float *y) {
+    int64_t rescued_rows = 0;
+    for (int64_t group = 0; group < problem->groups; group++) {
+        const group_problem part = take_group(problem, group, RMS_FORWARD);
+        rescued_rows += plain_forward(&part.plain, part.output);
+        for (int64_t i = 0; i < part.count; i++) {
+            const int64_t at = index_in_whole(problem, group, i);
+            y[at] = part.output[i];
+            if (has_gate(problem, RMS_GATE_AFTER))
+                y[at] =
+                    (float)rms_round(y[at], problem->gate_rounding) * gate_at(problem, at).value;
         }
-        free(room);
+        free_group(&part);
     }
-    return rescues;
+    return rescued_rows;
+}
+
+int64_t spec_backward(const spec_problem *problem, float *dx, float *dweight, float *dgate) {
+    int64_t rescued_rows = 0;
+    for (int64_t group = 0; group < problem->groups; group++) {
+        const group_problem part = take_group(problem, group, RMS_BACKWARD);
+        float *groups_dweight = dweight + group * part.plain.width;
+        rescued_rows += plain_backward(&part.plain, part.output, groups_dweight, part.weighted);
+        for (int64_t i = 0; i < part.count; i++) {
+            const int64_t at = index_in_whole(problem, group, i);
+            const float plain_dx = part.output[i];
+            dx[at] = plain_dx;
+            if (has_gate(problem, RMS_GATE_BEFORE)) {
+                const spec_activation gate = gate_at(problem, at);
+                dx[at] = problem->dsum ? fmaf(plain_dx, gate.value, problem->dsum[at])
+                                       : plain_dx * gate.value;
+                dgate[at] = plain_dx * (problem->x[at] * gate.slope);
+            } else if (has_gate(problem, RMS_GATE_AFTER)) {
+                dgate[at] = part.weighted[i] * (problem->dy[at] * gate_at(problem, at).slope);
+            }
+        }
+        free_group(&part);
+    }
+    return rescued_rows;
 }

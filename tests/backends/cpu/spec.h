@@ -1,29 +1,32 @@
-/* docs/numerics.md, transcribed with no regard for speed and no code from any backend. */
-#ifndef TESTS_SPEC_H
-#define TESTS_SPEC_H
+/* "The order of operations" of docs/numerics.md, transcribed line by line and with its names. It
+ * has no regard for speed, and shares no code with any backend. Tests hold backends to its bits. */
+#ifndef TESTS_BACKENDS_CPU_SPEC_H
+#define TESTS_BACKENDS_CPU_SPEC_H
 
 #include <rmsnorm/types.h>
 
-/* Packed arrays of f32 values. The caller rounds the results to their dtypes. */
+/* All arrays are packed and hold f32 values. The caller adds any residual to x beforehand, and
+ * rounds the results to their dtypes afterwards. */
 typedef struct spec_problem {
-    int64_t rows, width;
-    double eps, weight_offset;
-    rms_dtype early_rounding;
+    int64_t rows, width, groups;
     const float *x, *weight, *dy, *dsum, *gate; /* weight, dsum and gate may be NULL */
-    bool before, silu;
-    rms_dtype gate_rounding;
-    int64_t groups;
+    double eps, weight_offset;
+    rms_dtype early_rounding, gate_rounding;
+    rms_gate_order gate_order;
+    rms_activation gate_activation;
 } spec_problem;
 
-/* Each returns how many rows it rescued. */
-int64_t spec_forward(const spec_problem *whole, float *y);
-int64_t spec_backward(const spec_problem *whole, float *dx, float *dweight, float *dgate);
+/* Each returns how many rows it rescued. Backward writes dgate only if there is a gate. */
+int64_t spec_forward(const spec_problem *problem, float *y);
+int64_t spec_backward(const spec_problem *problem, float *dx, float *dweight, float *dgate);
 
 typedef struct spec_activation {
-    float a, b;
+    float value, slope;
 } spec_activation;
 
+/* exp(-abs(z)) */
 float spec_decay(float z);
-spec_activation spec_activate(float z, bool silu);
+
+spec_activation spec_activate(float z, rms_activation function);
 
 #endif

@@ -1,4 +1,6 @@
-/* Stands in for the compiler's header, so that vec/avx512.h runs unchanged on an AVX2 processor. */
+/* Replaces the compiler's <immintrin.h>, so that backends/cpu/vec/avx512.h runs unchanged on a
+ * processor that has only AVX2. The SIMDe library emulates most instructions, and this adds the
+ * rest. */
 #pragma GCC system_header
 #include_next <immintrin.h>
 
@@ -6,7 +8,7 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
-/* What SIMDe 0.7 lacks, from the two 256-bit halves. */
+/* SIMDe 0.7 lacks the conversions to and from f16, so they are made of two 256-bit halves. */
 #define __m512 simde__m512
 #define __m512i simde__m512i
 #define HALF(v, index) simde_mm512_extracti64x4_epi64((simde__m512i)(v), index)
@@ -22,9 +24,11 @@
     _mm256_set_m128i(_mm256_cvtps_ph((__m256)HALF(v, 1), mode),                                    \
                      _mm256_cvtps_ph((__m256)HALF(v, 0), mode))
 
+/* It also lacks masked loads and stores. This copies those of 16 elements whose bits are in `mask`.
+ */
 static inline void *masked_copy(void *to, const void *from, unsigned mask, int size) {
     for (int at = 0; at < 16 * size; at++)
-        if (mask >> at / size & 1) ((char *)to)[at] = ((const char *)from)[at];
+        if ((mask >> (at / size)) & 1) ((char *)to)[at] = ((const char *)from)[at];
     return to;
 }
 #define _mm512_maskz_loadu_ps(k, from) (*(__m512 *)masked_copy((__m512[1]){0}, from, k, 4))

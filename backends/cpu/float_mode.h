@@ -1,0 +1,71 @@
+/* Gives a thread IEEE 754's default arithmetic while it runs the kernels: rounding to nearest,
+ * subnormals kept, and no traps. The program may have set another mode on any thread, and gets that
+ * mode back afterwards.
+ *
+ *     const float_mode previous = enter_ieee_mode();
+ *     ...
+ *     leave_ieee_mode(previous); */
+#ifndef CPU_FLOAT_MODE_H
+#define CPU_FLOAT_MODE_H
+
+#include <stdint.h>
+
+#include "inline.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+
+/* The MXCSR register, without the flags that record exceptions. */
+typedef unsigned float_mode;
+#define IEEE_MODE 0x1f80U /* all six exceptions are masked, and nothing else is set */
+#define EXCEPTION_FLAGS 0x3fU
+
+INLINE float_mode get_float_mode(void) { return _mm_getcsr() & ~EXCEPTION_FLAGS; }
+INLINE void set_float_mode(float_mode mode) { _mm_setcsr(mode | (_mm_getcsr() & EXCEPTION_FLAGS)); }
+
+#elif defined(__aarch64__)
+
+/* The FPCR register. */
+typedef uint64_t float_mode;
+#define IEEE_MODE 0U
+
+INLINE float_mode get_float_mode(void) {
+    float_mode mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+INLINE void set_float_mode(float_mode mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+}
+#endif
+
+#ifdef IEEE_MODE
+
+/* Reading the register is cheap and writing it is not, so the usual case only reads. */
+INLINE float_mode enter_ieee_mode(void) {
+    const float_mode previous = get_float_mode();
+    if (previous != IEEE_MODE) set_float_mode(IEEE_MODE);
+    return previous;
+}
+
+INLINE void leave_ieee_mode(float_mode previous) {
+    if (previous != IEEE_MODE) set_float_mode(previous);
+}
+
+#else /* Other architectures go through the C library. */
+#include <fenv.h>
+
+typedef fenv_t float_mode;
+
+INLINE float_mode enter_ieee_mode(void) {
+    float_mode previous;
+    fegetenv(&previous);
+    fesetenv(FE_DFL_ENV);
+    return previous;
+}
+
+INLINE void leave_ieee_mode(float_mode previous) { fesetenv(&previous); }
+#endif
+
+#endif

@@ -1,0 +1,21 @@
+/* How the cpu backend controls inlining.
+ *
+ * The kernels are written once, with dtypes and options as ordinary arguments. Inlining them into a
+ * caller that passes constants is what specializes them, so the kernels force it. That takes about
+ * a minute for each instruction set. Builds whose speed does not matter define UNSPECIALIZED, which
+ * compiles in seconds and gives the same bits. */
+#ifndef CPU_INLINE_H
+#define CPU_INLINE_H
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+#ifdef UNSPECIALIZED
+#define INLINE static inline
+#else
+#define INLINE ALWAYS_INLINE
+#endif
+
+/* For code that is rare or large, and would only bloat its callers and their stack frames. */
+#define OUT_OF_LINE static __attribute__((noinline))
+
+#endif

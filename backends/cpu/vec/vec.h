@@ -1,0 +1,111 @@
+/* The vector layer: all that the kernels know of an instruction set.
+ *
+ * A `vec` is 16 f32 lanes on every machine, however many registers that takes. Each header in this
+ * folder implements it for one instruction set, and the build names one of them in VEC_LAYER.
+ * portable.h is the definition: every other layer gives the same results, but for a NaN's bits.
+ *
+ * A layer sets each of these to 0 or 1. For a 0, this file supplies the functions.
+ *
+ *   VEC_HAS_PARTIAL_LOADS    vec_load_part
+ *   VEC_HAS_PARTIAL_STORES   vec_store_part
+ *   VEC_HAS_PAIRED_BF16      the functions under "Paired bf16"
+ *   VEC_IS_ONE_REGISTER      vec_load_beside_stream. The kernels also tune their loops by this:
+ * with a 1, they have registers for more chains, and outrun memory sooner.
+ *
+ * A function that takes a dtype handles f32, f16 and bf16. It switches on the dtype with no
+ * default, so that the compiler points it out when a dtype is added. */
+#ifndef CPU_VEC_VEC_H
+#define CPU_VEC_VEC_H
+
+#include <rmsnorm/scalar.h>
+
+#include "../inline.h"
+#include "../order.h"
+#include VEC_LAYER
+
+/* --- The end of a row ---
+ *
+ * These take 1 to 15 elements, and touch no memory past them. The other lanes load as zeros. */
+
+/* Copies 2 to 62 bytes, as two moves of a fixed size that may overlap. */
+INLINE void copy_short(char *to, const char *from, int64_t bytes) {
+#pragma GCC unroll 5
+    for (int64_t size = 32; size >= 2; size /= 2) {
+        if (bytes < size) continue;
+        memcpy(to, from, (size_t)size);
+        memcpy(to + bytes - size, from + bytes - size, (size_t)size);
+        return;
+    }
+}
+
+#if !VEC_HAS_PARTIAL_LOADS
+INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
+    float whole[LANES] = {0};
+    copy_short((char *)whole, from, count * rms_dtype_size(dtype));
+    return vec_load(whole, dtype);
+}
+#endif
+
+#if !VEC_HAS_PARTIAL_STORES
+INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
+    float whole[LANES];
+    vec_store(whole, dtype, v, false);
+    copy_short(to, (const char *)whole, count * rms_dtype_size(dtype));
+}
+#endif
+
+/* --- Paired bf16 ---
+ *
+ * Where every row of a call is bf16, a layer may offer a quicker way to load and store them. A
+ * "paired" vector differs from an ordinary one in two ways:
+ *
+ *   - Its lanes are in an order of the layer's choosing. AVX2 splits each pair of adjacent
+ * elements, and holds the even ones in one register and the odd ones in another. So a paired vector
+ * may be combined only with other paired vectors, or with a splat.
+ *   - Its NaNs are "short": their low 16 bits are zero, so rounding cannot carry out of them. That
+ *     is true of a NaN that came from bf16 or from an invalid operation, and arithmetic keeps it
+ * so.
+ */
+#if !VEC_HAS_PAIRED_BF16
+
+/* Converts an ordinary vector to a paired one, and back. */
+INLINE vec vec_pair(vec v) { return v; }
+INLINE vec vec_unpair(vec v) { return v; }
+
+INLINE vec vec_load_paired(const void *from) { return vec_load(from, RMS_BF16); }
+
+INLINE vec vec_load_paired_part(const void *from, int64_t count) {
+    return vec_load_part(from, RMS_BF16, count);
+}
+
+/* `ties_are_rare` is a hint that few lanes lie halfway between two bf16 values. */
+INLINE void vec_store_paired(void *to, vec v, bool ties_are_rare, bool stream) {
+    (void)ties_are_rare;
+    vec_store(to, RMS_BF16, v, stream);
+}
+
+INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
+    vec_store_part(to, RMS_BF16, count, v);
+}
+
+/* Rounds to bf16 like vec_round, but all NaNs must be short. The lanes may be in either order. */
+INLINE vec vec_round_with_short_nans(vec v) { return vec_round(v, RMS_BF16); }
+
+#elif !VEC_HAS_PARTIAL_STORES
+
+INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
+    float whole[LANES];
+    vec_store_paired(whole, v, false, false);
+    copy_short(to, (const char *)whole, count * rms_dtype_size(RMS_BF16));
+}
+
+#endif
+
+/* --- Streaming --- */
+
+#if !VEC_IS_ONE_REGISTER
+/* Loads f32 values, in the way that least slows the streaming stores of the same loop. */
+INLINE vec vec_load_beside_stream(const void *from) { return vec_load(from, RMS_F32); }
+#endif
+
+#endif
