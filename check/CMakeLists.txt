@@ -4,7 +4,7 @@ rms_add_library(rmsnorm_check check
   trial/fault.c trial/fp_mode.c trial/geometry.c trial/placement.c trial/trial.c
   oracle/error_model.c oracle/exact.c oracle/expectation.c oracle/oracle.c
   compare/closeness.c compare/compare.c compare/distance.c compare/error_map.c compare/reader.c
-  compare/statistics.c
+  compare/running_difference.c
   conform/arithmetic.c conform/conform.c conform/findings.c conform/fingerprints.c
   conform/same_bits.c conform/subject.c
   conform/contract/contract.c conform/contract/copies.c conform/contract/dweight_blocks.c

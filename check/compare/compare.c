@@ -7,7 +7,7 @@
 #include "check/compare/distance.h"
 #include "check/compare/error_map.h"
 #include "check/compare/reader.h"
-#include "check/compare/statistics.h"
+#include "check/compare/running_difference.h"
 #include "common/private_api.h"
 #include "common/scoped.h"
 #include "common/shapes.h"

@@ -8,7 +8,7 @@
 #include "check/cases/inputs.h"
 #include "check/compare/distance.h"
 #include "check/compare/error_map.h"
-#include "check/compare/statistics.h"
+#include "check/compare/running_difference.h"
 #include "check/oracle/oracle.h"
 #include "common/status.h"
 

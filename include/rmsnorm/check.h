@@ -1,8 +1,14 @@
-/* librmsnorm_check: do two backends agree, and does one conform? The rules in rmsnorm.h apply.
+/* librmsnorm_check answers three questions. The rules in rmsnorm.h apply, and docs/checking.md has
+ * examples.
  *
- * A disagreement is a report, not a failure: these functions then still return RMS_OK. Exact values
- * come from the `reference` backend, and the bounds from docs/numerics.md. Reports are plain data
- * that you own. Their text may quote a plugin: escape it for a terminal or for JSON. */
+ *   rms_compare        How far is one tensor from another?
+ *   rms_check          Do two backends agree, and if not, which one is wrong?
+ *   rms_conform_with   Is this backend right?
+ *
+ * A disagreement is part of the report and is not a failure, so these functions then still return
+ * RMS_OK. Exact values come from the `reference` backend, and the bounds from docs/numerics.md.
+ * Reports are plain data that you own. Their text may quote a plugin, so escape it before it goes
+ * to a terminal or into JSON. */
 #ifndef RMSNORM_CHECK_H
 #define RMSNORM_CHECK_H
 
@@ -10,49 +16,61 @@
 
 RMS_BEGIN_DECLS
 
+/* A description of a case takes at most this many bytes, with its terminator. */
 #define RMS_CASE_TEXT 256
-#define RMS_HISTOGRAM_BINS 8
 
-/* rms_check and rms_explain refuse a row of more elements, with RMS_ERROR_ARGUMENT. */
+/* rms_check and rms_explain refuse a row of more elements than this, with RMS_ERROR_ARGUMENT. */
 #define RMS_MAX_JUDGED_WIDTH (1 << 20)
 
-/* How far a first array is from a second. A distance in ulp counts the steps of the narrower dtype
- * between two values. Two NaNs are equal, and a NaN is infinitely far from a number. */
+/* --- Comparing two tensors --- */
+
+#define RMS_HISTOGRAM_BINS 8
+
+/* This says how far a first tensor is from a second. A distance in ulp counts the steps of the
+ * narrower dtype between two values. Two NaNs are equal, and a NaN is infinitely far from a number.
+ */
 typedef struct rms_difference {
-    int64_t count;   /* elements compared */
-    int64_t unequal; /* those whose bits differ, -0 against +0 included */
+    int64_t count;   /* This many pairs of elements were compared. */
+    int64_t unequal; /* This many of them differ in their bits, as -0 and +0 do. */
     double max_ulp;
     double max_absolute;
-    /* The mean distance, positive where the first is farther from zero: truncation shows as -0.5.
-     * An element counts for at most 16 ulp, so that a few that cancel do not drown the rest. */
+    /* This is the mean distance, which is positive where the first is farther from zero. Truncation
+     * shows as -0.5. An element counts for at most 16 ulp, so that a few that cancel do not drown
+     * the rest. */
     double bias_ulp;
     /* Bin 0 counts distances of 0, bin k those up to 2^(k-1) ulp, and the last bin all others. */
     int64_t histogram[RMS_HISTOGRAM_BINS];
-    int64_t worst_index; /* the first element at max_ulp, in row-major order */
+    /* The worst pair is the first one that is max_ulp apart. Its index is in row-major order. */
+    int64_t worst_index;
     double worst_values[2];
-    char worst_case[RMS_CASE_TEXT]; /* the case that holds it; "" from rms_compare */
-    int64_t worst_width;            /* that case's width; 0 from rms_compare */
+    /* rms_check describes the case that holds that pair, and gives its width. rms_compare leaves
+     * these empty and 0. */
+    char worst_case[RMS_CASE_TEXT];
+    int64_t worst_width;
 } rms_difference;
 
+/* Two elements are close enough if they are within either of these. Neither may be negative. */
 typedef struct rms_tolerance {
     double ulp;
     double absolute;
 } rms_tolerance;
 
-/* Compares tensors of one shape, on any devices and of any dtypes. `beyond` gets the number of
- * elements that are farther apart than both tolerances. */
+/* Compares two tensors of one shape, which may be on any devices and have any dtypes. `beyond` gets
+ * the number of elements that are farther apart than both tolerances. */
 RMS_EXPORT rms_status rms_compare(const rms_tensor *first, const rms_tensor *second,
                                   rms_tolerance tolerance, rms_difference *difference,
                                   int64_t *beyond);
 
-/* Supplies a tensor that is not in memory, or watches the work advance. `outline` is a tensor that
- * you passed, of which only the dtype and shape are used: a view with zero strides will do. Give a
- * tensor on its device, of `shape` and its dtype, with the elements from row-major index `first`
- * on. That reference becomes the library's. A failure ends the call, and is returned. */
+/* A reader supplies the values of a tensor that is not in memory, or watches the work advance.
+ *
+ * `outline` is a tensor that you passed. Only its dtype, shape and device are used, so a view with
+ * zero strides will do. Store in `piece` a tensor of `shape`, with the outline's dtype and device,
+ * that holds the elements from row-major index `first` on. The library releases that reference. If
+ * the reader fails, the call ends and returns its status. */
 typedef rms_status (*rms_reader)(void *user, const rms_tensor *outline, int64_t first,
                                  rms_shape shape, rms_tensor **piece);
 
-/* rms_compare, with both tensors read in pieces through `reader`, unless that is NULL. */
+/* Does what rms_compare does, but reads both tensors through `reader`, unless that is NULL. */
 RMS_EXPORT rms_status rms_compare_from(rms_reader reader, void *user, const rms_tensor *first,
                                        const rms_tensor *second, rms_tolerance tolerance,
                                        rms_difference *difference, int64_t *beyond);
@@ -60,40 +78,48 @@ RMS_EXPORT rms_status rms_compare_from(rms_reader reader, void *user, const rms_
 #define RMS_MAP_ROWS 32
 #define RMS_MAP_COLUMNS 64
 
-/* Where the errors of a tensor lie. Row i is in cell i * min(rows, RMS_MAP_ROWS) / rows, and
- * likewise a column. A cell holds the largest distance among its elements. */
+/* This is a small picture of where the errors of a tensor lie. Row i of the tensor goes into row
+ * i * min(rows, RMS_MAP_ROWS) / rows of the map, and columns are scaled in the same way. */
 typedef struct rms_error_map {
-    int64_t rows, columns;
-    float ulp[RMS_MAP_ROWS][RMS_MAP_COLUMNS];
+    int64_t rows, columns;                    /* These are the tensor's. */
+    float ulp[RMS_MAP_ROWS][RMS_MAP_COLUMNS]; /* Each is the largest distance among its elements. */
 } rms_error_map;
 
-/* Maps what rms_compare_from measures. The columns are the last dimension. */
+/* Makes a map of the distances that rms_compare_from measures. The tensors' last dimension gives
+ * the columns, and all others the rows. */
 RMS_EXPORT rms_status rms_compare_map(rms_reader reader, void *user, const rms_tensor *first,
                                       const rms_tensor *second, rms_error_map *map);
 
-/* Start from rms_check_defaults. The tensors may be on any device. They are copied in pieces, but
- * for dweight a device that shares their memory reads a large x and dy where they lie. */
+/* --- Cross-checking two devices --- */
+
+/* Start from rms_check_defaults. The tensors may be on any device. They are copied in pieces,
+ * except that for dweight, a device that shares their memory reads a large x and dy where they lie.
+ */
 typedef struct rms_check_args {
     uint32_t size;
     rms_device *devices[2];
-    /* NULL runs built-in cases, and ignores the fields below but for y_dtype, which picks those of
-     * one dtype. */
+    /* If x is NULL, built-in cases run. Of the fields below, only y_dtype then counts: it picks the
+     * cases of one dtype. */
     const rms_tensor *x;
-    const rms_tensor *weight;   /* NULL for without affine */
-    const rms_tensor *residual; /* optional */
-    const rms_tensor *dy;       /* NULL for seeded random values of y's dtype */
-    int32_t normalized_rank;    /* this and the next three are as in rms_forward_args */
+    const rms_tensor *weight;   /* If this is NULL, there is no affine step. */
+    const rms_tensor *residual; /* This may be NULL. */
+    const rms_tensor *dy;       /* If this is NULL, dy gets seeded random values in y's dtype. */
+    /* These four mean what they do in rms_forward_args. */
+    int32_t normalized_rank;
     double eps;
     double weight_offset;
     rms_dtype early_rounding;
-    rms_dtype y_dtype;   /* RMS_DTYPE_NONE for x's */
-    rms_dtype sum_dtype; /* RMS_DTYPE_NONE for the wider of its addends */
-    /* If not NULL, this stands for the fields from x on, and can hold any input and option. */
+    rms_dtype y_dtype;   /* RMS_DTYPE_NONE gives y the dtype of x. */
+    rms_dtype sum_dtype; /* RMS_DTYPE_NONE gives the sum the wider of x's and the residual's. */
+    /* If this is not NULL, it replaces the fields from x to here. It can hold any input and option.
+     */
     const rms_args *call;
-    /* Optional. Is asked for the inputs of x's shape in pieces, and for dweight again. */
+    /* If there is a reader, it supplies the inputs that have x's shape. It is asked for them piece
+     * by piece, and then a second time for dweight. */
     rms_reader reader;
     void *user;
-    /* NULL, or RMS_MAX_ROLES of them. With an x, each output's gets the devices' differences. */
+    /* This is NULL, or an array of RMS_MAX_ROLES maps. If there is an x, the map at each output's
+     * role gets the differences between the two devices. */
     rms_error_map *maps;
 } rms_check_args;
 
@@ -107,6 +133,7 @@ static inline rms_check_args rms_check_defaults(rms_device *first, rms_device *s
     return args;
 }
 
+/* These are the indices of a report's outputs, which are in the order of their roles. */
 enum {
     RMS_CHECK_Y,
     RMS_CHECK_SUM,
@@ -116,81 +143,99 @@ enum {
     RMS_CHECK_OUTPUTS
 };
 
+/* This sums up one output over all cases. Each array has an entry for each device. */
 typedef struct rms_check_output {
-    const char *name;                 /* static: "y", "sum", "dx", "dweight" or "dgate" */
-    rms_difference between;           /* its count is 0 if no case has this output */
-    rms_difference from_reference[2]; /* each device against the exact values */
-    int64_t out_of_bounds[2];         /* elements past that device's error bound: it is wrong */
+    const char *name; /* This is a static string: "y", "sum", "dx", "dweight" or "dgate". */
+    rms_difference
+        between; /* This compares the devices. Its count is 0 if no case has the output. */
+    rms_difference from_reference[2]; /* These compare each device with the exact values. */
+    int64_t out_of_bounds[2]; /* A device is wrong if any element is past its error bound. */
 } rms_check_output;
 
 typedef struct rms_check_report {
-    /* Both are within bounds, with equal bits if that is promised, and it is not `inconclusive`. */
+    /* To pass, both devices must be within their bounds, and have equal bits if both promise that.
+     * Neither may refuse every case of a feature that it declares. The check must also not be
+     * inconclusive. */
     bool passed;
-    bool same_bits_promised; /* by both devices; f64 has no specified bits */
-    int32_t cases;           /* forward and backward count separately */
-    int32_t unsupported;     /* built-in cases that either device lacks, and that were left out */
-    int32_t refused; /* those of them that it declares. Refusing all with a feature does not pass */
-    rms_check_output outputs[RMS_CHECK_OUTPUTS]; /* in the order of their roles */
-    /* Room for more outputs, so that those will not move the fields below. */
+    bool same_bits_promised; /* Both devices promise that. It does not apply to f64. */
+    int32_t cases;           /* This many ran, counting forward and backward separately. */
+    int32_t unsupported;     /* This many built-in cases were left out, as a device lacks them. */
+    int32_t refused;         /* This many of those need only what both devices declare. */
+    rms_check_output outputs[RMS_CHECK_OUTPUTS];
+    /* This is room for more outputs, so that those will not move the fields below. */
     rms_check_output reserved[8 - RMS_CHECK_OUTPUTS];
     /* Nothing failed, but on these inputs a wrong result could have passed too. */
     bool inconclusive;
-    char doubt[512]; /* why that is, and which inputs would tell; else "" */
+    char doubt[512]; /* This then says why, and which inputs would tell. Otherwise it is empty. */
 } rms_check_report;
 
-/* Runs forward and backward on both devices. RMS_ERROR_UNSUPPORTED if they share no case, and
- * RMS_ERROR_DEVICE if one fails or writes where it must not. The message names the device. */
+/* rms_check(args, report) runs forward and backward on both devices. It gives RMS_ERROR_UNSUPPORTED
+ * if they have no case in common, and RMS_ERROR_DEVICE if one fails or writes where it must not.
+ * The error message then names that device. */
 RMS_EXPORT rms_status rms_check_sized(size_t size, const rms_check_args *args,
                                       rms_check_report *report);
 #define rms_check(...) rms_check_sized(sizeof(rms_check_report), __VA_ARGS__)
 
+/* --- The conformance suite --- */
+
 #define RMS_MAX_FINDINGS 12
 #define RMS_MAX_EXAMPLES 32
 
-/* One kind of fault, shown by the smallest case that has it. */
+/* A finding is one kind of fault, shown by the smallest case that has it. */
 typedef struct rms_finding {
-    const char *fault; /* static: "wrong value", "unwritten output", ... */
-    int32_t cases;     /* how many have it */
+    const char *fault; /* This is a static string, such as "wrong value" or "unwritten output". */
+    int32_t cases;     /* This many cases have the fault. */
+    /* The next four fields are about the smallest of those cases. */
     int32_t case_number;
     char case_text[RMS_CASE_TEXT];
-    char inputs[RMS_CASE_TEXT];     /* their values, for a tiny case; else "" */
-    char detail[640];               /* the element, with its expected and actual values */
-    char shared[2 * RMS_CASE_TEXT]; /* what all of those cases have in common */
+    char inputs[RMS_CASE_TEXT];     /* This lists their values if the case is tiny, or is empty. */
+    char detail[640];               /* This says what was found, and then what to do about it. */
+    char shared[2 * RMS_CASE_TEXT]; /* This lists what all of the cases have in common. */
 } rms_finding;
 
 typedef struct rms_conform_report {
-    bool conforms; /* there is no finding, and the backend computed both forward and backward */
+    bool conforms; /* There is no finding, and the backend computed both forward and backward. */
+    /* These count cases, once for each device that gets them. A case is unsupported if the device
+     * does not declare all that it needs, refuses it, or has no room for it. */
     int32_t total, passed, failed;
-    int32_t unsupported; /* cases that the device does not declare, refuses or has no room for */
-    int32_t case_number; /* the latest case to start. They count from 1, smallest first */
+    int32_t unsupported;
+    /* These name the latest case to start. Cases count from 1, and the smallest come first. */
+    int32_t case_number;
     char case_text[RMS_CASE_TEXT];
-    uint64_t fingerprint; /* of the output bits of the cases whose bits are specified */
+    uint64_t fingerprint; /* This is a hash of the outputs of all cases whose bits are specified. */
     int32_t finding_count;
     rms_finding findings[RMS_MAX_FINDINGS];
+    /* These static strings are the titles of the worked examples that failed. Each says what a tiny
+     * case shows, such as "eps is added under the root". */
     int32_t failed_example_count;
-    const char *failed_examples[RMS_MAX_EXAMPLES]; /* static: what each of these tiny cases shows */
-    /* By the number of a feature's bit. Each keeps its value in later versions, and is 0 unless all
-     * of its cases ran. */
+    const char *failed_examples[RMS_MAX_EXAMPLES];
+    /* Entry i is the fingerprint of the feature 1 << i. It is 0 unless all of that feature's cases
+     * ran, and it keeps its value in later versions. */
     uint64_t feature_fingerprints[64];
-    int32_t refused; /* those of `unsupported` for which it declares all that they need */
-    int32_t devices;
-    bool streams_untested; /* it is a device backend that cannot create and hold a stream */
+    int32_t refused;       /* This many unsupported cases need only what the device declares. */
+    int32_t devices;       /* This many devices were tested. */
+    bool streams_untested; /* The backend has device memory, but cannot create and hold a stream. */
 } rms_conform_report;
 
+/* Start from zeros, and set the size and the device. */
 typedef struct rms_conform_args {
     uint32_t size;
-    int32_t case_number; /* the one case to run, or 0 for all */
+    int32_t case_number; /* If this is not 0, only that case runs. */
     rms_device *device;
-    bool quick; /* only a sample of the small cases, which gives no fingerprints */
-    bool
-        every_device; /* also gives the backend's other devices that sample, and uses two at once */
-    void (*starting)(const rms_conform_report *report, void *user); /* optional: before each case */
+    /* A quick run takes only a sample of the small cases, and has no fingerprints to compare. */
+    bool quick;
+    /* This also gives that sample to the backend's other devices, and uses two of them at once. */
+    bool every_device;
+    /* If this is not NULL, it is called before each case, with the report so far. */
+    void (*starting)(const rms_conform_report *report, void *user);
     void *user;
 } rms_conform_args;
 
-/* Runs the conformance suite in this process, on threads of its own too. `report` is kept current
- * throughout, so in shared memory it outlives a crash, and it is partial after an error. Opens
- * `cpu` too, if the device promises the same bits. */
+/* rms_conform_with(args, report) runs the conformance suite in this process, partly on threads of
+ * its own. It also opens `cpu` if the device promises the same bits.
+ *
+ * The report is updated before each case. So if it lies in shared memory, it names the case in
+ * which a backend crashed. After an error, it covers the cases that ran until then. */
 RMS_EXPORT rms_status rms_conform_with_sized(size_t size, const rms_conform_args *args,
                                              rms_conform_report *report);
 #define rms_conform_with(...) rms_conform_with_sized(sizeof(rms_conform_report), __VA_ARGS__)

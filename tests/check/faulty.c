@@ -1,4 +1,8 @@
-/* A plain f32 backend with one deliberate fault, chosen by -DFAULT=. Conformance catches each. */
+/* A plain backend that computes in f32 and sums in order, with one deliberate fault.
+ *
+ * CMakeLists.txt builds a plugin for each enumerator below, which it passes as FAULT. The tests
+ * then check that conformance catches each fault, and that its report makes the fault recognizable.
+ */
 #include <fenv.h>
 #include <math.h>
 #include <rmsnorm/plugin.h>
@@ -7,199 +11,272 @@
 #include <unistd.h>
 
 static const enum {
-    none,
-    dropped_tail,
-    eps_outside_root,
-    truncated_bf16,
-    narrow_accumulation,
-    nan_output,
-    unwritten_output,
-    write_past_row,
-    read_past_row,
-    changed_dy,
-    weight_twice,
-    no_accumulation,
-    ignored_strides,
-    early_dx,
-    dirty_scratch,
-    scratch_overrun,
-    unrepeatable,
-    changed_mode,
-    false_accuracy,
-    false_full_range,
-    false_same_bits,
-    no_support,
-    refuses_all,
-    refuses_backward,
-    hostile_text,
-    crash,
-    crash_on_open,
-    early_exit,
-    hang,
+    NONE,
+
+    /* These compute wrong values. */
+    DROPPED_TAIL,
+    EPS_OUTSIDE_ROOT,
+    TRUNCATED_BF16,
+    NARROW_ACCUMULATION,
+    NAN_OUTPUT,
+    WEIGHT_TWICE,
+    NO_ACCUMULATION,
+    UNREPEATABLE,
+
+    /* These misuse memory, or the thread. */
+    UNWRITTEN_OUTPUT,
+    WRITE_PAST_ROW,
+    READ_PAST_ROW,
+    CHANGED_DY,
+    IGNORED_STRIDES,
+    EARLY_DX,
+    DIRTY_SCRATCH,
+    SCRATCH_OVERRUN,
+    CHANGED_MODE,
+
+    /* These declare what they do not keep, or nothing at all. */
+    FALSE_ACCURACY,
+    FALSE_FULL_RANGE,
+    FALSE_SAME_BITS,
+    NO_SUPPORT,
+    REFUSES_ALL,
+    REFUSES_BACKWARD,
+
+    /* These test how the command copes with a plugin. */
+    HOSTILE_TEXT,
+    CRASH,
+    CRASH_ON_OPEN,
+    EARLY_EXIT,
+    HANG,
+
     /* These run the large cases too, where the worst case of a sum in order allows the most. */
-    right_at_any_size,
-    long_dweight_zero,
-    long_dweight_scaled,
-    wide_dx_scaled,
-    /* These declare the gate and groups, in forward. */
-    right_gate,
-    gate_always_after,
-    gate_always_silu,
-    no_gate_rounding,
-    rough_exponential,
-    ignored_groups,
-    first_groups_weight,
+    RIGHT_AT_ANY_SIZE,
+    LONG_DWEIGHT_ZERO,
+    LONG_DWEIGHT_SCALED,
+    WIDE_DX_SCALED,
+
+    /* These declare the gate and groups, but compute them only in forward. */
+    RIGHT_GATE,
+    GATE_ALWAYS_AFTER,
+    GATE_ALWAYS_SILU,
+    NO_GATE_ROUNDING,
+    ROUGH_EXPONENTIAL,
+    IGNORED_GROUPS,
+    FIRST_GROUPS_WEIGHT,
 } fault = FAULT;
+
+static bool takes_any_size(void) { return fault >= RIGHT_AT_ANY_SIZE && fault <= WIDE_DX_SCALED; }
+static bool has_gate_and_groups(void) { return fault >= RIGHT_GATE; }
+
+enum {
+    MOST_ELEMENTS = 20000, /* Small cases show most faults, and keep the tests quick. */
+    FATAL_WIDTH = 17,      /* Some cases pass before a crash or a hang at this width. */
+    LONG_ROWS = 60000,
+    WIDE_ROW = 200000
+};
+
+/* An error of this factor is material, and yet within the worst case of a long sum in order. */
+#define SLIGHTLY_OFF 1.03F
 
 static const char hostile[] = "a \"quote\", \033[31m a colour, \n a line and a stray \xff byte";
 
-static float get(const rms_call *call, const rms_operand *operand, int64_t row, int64_t i) {
-    if (fault == ignored_strides && operand == call->x)
-        return (float)rms_load(rms_row(call, operand, 0), operand->dtype, i);
-    return (float)rms_load(rms_row(call, operand, row), operand->dtype, i);
+static float load(const rms_call *call, const rms_operand *operand, int64_t row, int64_t column) {
+    if (fault == IGNORED_STRIDES && operand == call->x) row = 0;
+    return (float)rms_load(rms_row(call, operand, row), operand->dtype, column);
 }
 
-static void put(const rms_call *call, const rms_operand *operand, int64_t row, int64_t i,
-                float value) {
-    if (fault == truncated_bf16 && operand->dtype == RMS_BF16)
+static void store(const rms_call *call, const rms_operand *operand, int64_t row, int64_t column,
+                  float value) {
+    if (fault == TRUNCATED_BF16 && operand->dtype == RMS_BF16)
         value = (float)rms_decode(rms_encode(value, RMS_F32) >> 16, RMS_BF16);
-    rms_store(rms_row(call, operand, row), operand->dtype, i, value);
+    rms_store(rms_row(call, operand, row), operand->dtype, column, value);
 }
 
-static float inverse_rms(const rms_call *call, int64_t row) {
-    const int64_t tail = fault == dropped_tail && call->width > 8 ? call->width % 8 : 0;
+static float rstd_from_sum(const rms_call *call, float sum_of_squares, int64_t width) {
+    const float mean_square = sum_of_squares / (float)width, eps = (float)call->eps;
+    if (fault == EPS_OUTSIDE_ROOT) return 1 / (sqrtf(mean_square) + eps);
+    return 1 / sqrtf(mean_square + eps);
+}
+
+static float rstd_of_row(const rms_call *call, int64_t row) {
+    const int64_t tail = fault == DROPPED_TAIL && call->width > 8 ? call->width % 8 : 0;
     float sum = 0;
     for (int64_t i = 0; i < call->width - tail; i++) {
-        sum += get(call, call->x, row, i) * get(call, call->x, row, i);
-        if (fault == narrow_accumulation) sum = (float)rms_round(sum, call->x->dtype);
+        const float x = load(call, call->x, row, i);
+        sum += x * x;
+        if (fault == NARROW_ACCUMULATION) sum = (float)rms_round(sum, call->x->dtype);
     }
-    if (fault == read_past_row) {
+    if (fault == READ_PAST_ROW) {
         const volatile char *bytes = rms_row(call, call->x, row);
         (void)bytes[call->width * rms_dtype_size(call->x->dtype)];
     }
-    const float mean = sum / (float)call->width, eps = (float)call->eps;
-    return 1 / (fault == eps_outside_root ? sqrtf(mean) + eps : sqrtf(mean + eps));
+    return rstd_from_sum(call, sum, call->width);
 }
 
-static rms_status begin(const rms_call *call, rms_error *error) {
-    if (fault == crash && call->width == 17) (void)raise(SIGSEGV);
-    if (fault == early_exit) _Exit(0);
-    while (fault == hang && call->width == 17) pause();
-    if (fault == changed_mode) (void)fesetround(FE_UPWARD);
-    if (fault == hostile_text) {
+/* Has the faults that strike before any arithmetic, and refuses the calls that it does not take. */
+static rms_status begin_call(const rms_call *call, rms_error *error) {
+    if (fault == CRASH && call->width == FATAL_WIDTH) (void)raise(SIGSEGV);
+    if (fault == EARLY_EXIT) _Exit(0);
+    while (fault == HANG && call->width == FATAL_WIDTH) pause();
+    if (fault == CHANGED_MODE) (void)fesetround(FE_UPWARD);
+    if (fault == HOSTILE_TEXT) {
         (void)puts("chatter");
         return rms_fail(error, RMS_ERROR_DEVICE, "%s", hostile);
     }
-    const bool refuses = fault == refuses_all || (fault == refuses_backward && call->dy) ||
-                         (call->dy && (call->gate || call->groups > 1));
-    if (fault < right_gate && (call->gate || call->groups != 1))
-        abort(); /* the core must see to it */
-    /* Small cases show most faults, and keep the tests quick. */
-    const bool takes_any_size = fault >= right_at_any_size && fault < right_gate;
-    if ((call->rows * call->width <= 20000 || takes_any_size) && !refuses) return RMS_OK;
-    return rms_fail(error, RMS_ERROR_UNSUPPORTED, "not this one");
+
+    const bool uses_gate_or_groups = call->gate || call->groups != 1;
+    /* The core must never pass on a feature that the backend does not declare. */
+    if (uses_gate_or_groups && !has_gate_and_groups()) abort();
+    const bool is_too_large = call->rows * call->width > MOST_ELEMENTS && !takes_any_size();
+    const bool refuses_backward = fault == REFUSES_BACKWARD || uses_gate_or_groups;
+    if (fault == REFUSES_ALL || is_too_large ||
+        (call->direction == RMS_BACKWARD && refuses_backward))
+        return rms_fail(error, RMS_ERROR_UNSUPPORTED, "this backend does not take such a call");
+    return RMS_OK;
 }
 
-static float activation(const rms_call *call, int64_t row, int64_t i) {
-    const float z = get(call, call->gate, row, i);
-    const float e = fault == rough_exponential ? (float)rms_round(expf(-z), RMS_BF16) : expf(-z);
-    return (call->gate_activation == RMS_SILU || fault == gate_always_silu ? z : 1) / (1 + e);
+/* --- Forward --- */
+
+static void forward_plain(const rms_call *call) {
+    static int calls;
+    const bool is_one_ulp_off = fault == UNREPEATABLE && calls++ % 2 == 1;
+    const bool skips_last_row = fault == UNWRITTEN_OUTPUT && call->rows > 1;
+    const int64_t rows = skips_last_row ? call->rows - 1 : call->rows;
+    for (int64_t row = 0; row < rows; row++) {
+        float rstd = rstd_of_row(call, row);
+        if (is_one_ulp_off) rstd *= 1 + 0x1p-23F;
+        for (int64_t i = 0; i < call->width; i++) {
+            const float y = load(call, call->x, row, i) * rstd * load(call, call->weight, 0, i);
+            store(call, call->y, row, i, fault == NAN_OUTPUT && i == 4 ? NAN : y);
+        }
+        if (fault == WRITE_PAST_ROW) store(call, call->y, row, call->width, 0);
+    }
+}
+
+static float activation_at(const rms_call *call, int64_t row, int64_t column) {
+    const float gate = load(call, call->gate, row, column);
+    float exponential = expf(-gate);
+    if (fault == ROUGH_EXPONENTIAL) exponential = (float)rms_round(exponential, RMS_BF16);
+    const bool is_silu = call->gate_activation == RMS_SILU || fault == GATE_ALWAYS_SILU;
+    return (is_silu ? gate : 1) / (1 + exponential);
+}
+
+static bool gates_before(const rms_call *call) {
+    return call->gate && call->gate_order == RMS_GATE_BEFORE && fault != GATE_ALWAYS_AFTER;
+}
+
+static float gated_x(const rms_call *call, int64_t row, int64_t column) {
+    const float x = load(call, call->x, row, column);
+    return gates_before(call) ? x * activation_at(call, row, column) : x;
 }
 
 static void forward_group(const rms_call *call, int64_t row, int64_t start, int64_t width) {
-    const bool before =
-        call->gate && call->gate_order == RMS_GATE_BEFORE && fault != gate_always_after;
-    float *x = calloc((size_t)width, sizeof *x), sum = 0;
-    for (int64_t i = 0; i < width; i++) {
-        x[i] = get(call, call->x, row, start + i) * (before ? activation(call, row, start + i) : 1);
-        sum += x[i] * x[i];
+    float sum = 0;
+    for (int64_t i = start; i < start + width; i++) {
+        const float x = gated_x(call, row, i);
+        sum += x * x;
     }
-    const float r = 1 / sqrtf(sum / (float)width + (float)call->eps);
-    for (int64_t i = 0; i < width; i++) {
+    const float rstd = rstd_from_sum(call, sum, width);
+    for (int64_t i = start; i < start + width; i++) {
         const float weight =
-            get(call, call->weight, 0, fault == first_groups_weight ? i : start + i);
-        float y = (float)rms_round(x[i] * r, call->early_rounding) * weight;
-        if (fault != no_gate_rounding) y = (float)rms_round(y, call->gate_rounding);
-        put(call, call->y, row, start + i,
-            call->gate && !before ? y * activation(call, row, start + i) : y);
+            load(call, call->weight, 0, fault == FIRST_GROUPS_WEIGHT ? i - start : i);
+        float y = (float)rms_round(gated_x(call, row, i) * rstd, call->early_rounding) * weight;
+        if (fault != NO_GATE_ROUNDING) y = (float)rms_round(y, call->gate_rounding);
+        if (call->gate && !gates_before(call)) y *= activation_at(call, row, i);
+        store(call, call->y, row, i, y);
     }
-    free(x);
+}
+
+static void forward_in_groups(const rms_call *call) {
+    const int64_t group_width = fault == IGNORED_GROUPS ? call->width : call->width / call->groups;
+    for (int64_t row = 0; row < call->rows; row++) {
+        for (int64_t start = 0; start < call->width; start += group_width)
+            forward_group(call, row, start, group_width);
+    }
 }
 
 static rms_status forward(void *state, const rms_call *call, rms_error *error) {
-    static int calls;
     (void)state;
-    const rms_status status = begin(call, error);
-    const float wobble = fault == unrepeatable && calls++ % 2 ? 1 + 0x1p-23F : 1;
-    for (int64_t row = 0; row < call->rows && status == RMS_OK; row++) {
-        if (fault >= right_gate) {
-            const int64_t width = call->width / (fault == ignored_groups ? 1 : call->groups);
-            for (int64_t start = 0; start < call->width; start += width)
-                forward_group(call, row, start, width);
-            continue;
-        }
-        if (fault == unwritten_output && row > 0 && row == call->rows - 1) break;
-        const float r = inverse_rms(call, row) * wobble;
-        for (int64_t i = 0; i < call->width; i++) {
-            const float y = get(call, call->x, row, i) * r * get(call, call->weight, 0, i);
-            put(call, call->y, row, i, fault == nan_output && i == 4 ? NAN : y);
-        }
-        if (fault == write_past_row) put(call, call->y, row, call->width, 0);
+    const rms_status status = begin_call(call, error);
+    if (status != RMS_OK) return status;
+    if (has_gate_and_groups()) {
+        forward_in_groups(call);
+    } else {
+        forward_plain(call);
     }
-    return status;
+    return RMS_OK;
 }
 
-static void backward_row(const rms_call *call, int64_t row, float *partial) {
-    const float r = inverse_rms(call, row);
-    float mean = 0;
+/* --- Backward --- */
+
+/* Stores the row's dx, and adds its terms of dweight to `sums`. */
+static void backward_row(const rms_call *call, int64_t row, float *sums) {
+    const float rstd = rstd_of_row(call, row);
+    float mean_g_x_hat = 0;
     for (int64_t i = 0; i < call->width; i++) {
-        const float g = get(call, call->dy, row, i) * get(call, call->weight, 0, i);
-        mean += g * (get(call, call->x, row, i) * r);
+        const float g = load(call, call->dy, row, i) * load(call, call->weight, 0, i);
+        mean_g_x_hat += g * (load(call, call->x, row, i) * rstd);
     }
-    mean /= (float)call->width;
+    mean_g_x_hat /= (float)call->width;
     for (int64_t i = 0; i < call->width; i++) {
-        const float xhat = get(call, call->x, row, i) * r, weight = get(call, call->weight, 0, i);
-        const float dy = get(call, call->dy, row, i);
-        const float excess = fault == wide_dx_scaled && call->width > 200000 ? 1.03F : 1;
-        const float dx = (dy * weight - xhat * mean) * r * excess;
-        if (call->dx) put(call, call->dx, row, i, fault == weight_twice ? dx * weight : dx);
-        partial[i] += (fault == early_dx ? get(call, call->dy, row, i) : dy) * xhat;
-        if (fault == changed_dy && i == 0) put(call, call->dy, row, i, dy * weight);
+        const float x_hat = load(call, call->x, row, i) * rstd;
+        const float weight = load(call, call->weight, 0, i);
+        float dy = load(call, call->dy, row, i);
+        float dx = (dy * weight - x_hat * mean_g_x_hat) * rstd;
+        if (fault == WIDE_DX_SCALED && call->width > WIDE_ROW) dx *= SLIGHTLY_OFF;
+        if (fault == WEIGHT_TWICE) dx *= weight;
+        if (call->dx) store(call, call->dx, row, i, dx);
+        /* If dx is written over dy, this reads dx. */
+        if (fault == EARLY_DX) dy = load(call, call->dy, row, i);
+        sums[i] += dy * x_hat;
+        if (fault == CHANGED_DY && i == 0) store(call, call->dy, row, i, dy * weight);
+    }
+}
+
+static void store_dweight(const rms_call *call, const float *sums) {
+    float *dweight = rms_row(call, call->dweight, 0);
+    const bool accumulates = call->accumulate && fault != NO_ACCUMULATION;
+    for (int64_t i = 0; i < call->width; i++) {
+        float sum = sums[i];
+        if (fault == LONG_DWEIGHT_ZERO && call->rows > LONG_ROWS) sum = 0;
+        if (fault == LONG_DWEIGHT_SCALED && call->rows > LONG_ROWS) sum *= SLIGHTLY_OFF;
+        dweight[i] = accumulates ? dweight[i] + sum : sum;
     }
 }
 
 static rms_status backward(void *state, const rms_call *call, rms_error *error) {
     (void)state;
-    const rms_status status = begin(call, error);
+    const rms_status status = begin_call(call, error);
     if (status != RMS_OK) return status;
-    float *partial = rms_address(call->scratch), *dweight = rms_row(call, call->dweight, 0);
-    if (fault != dirty_scratch) memset(partial, 0, (size_t)call->width * sizeof *partial);
-    for (int64_t row = 0; row < call->rows; row++) backward_row(call, row, partial);
-    for (int64_t i = 0; call->rows > 60000 && i < call->width; i++)
-        partial[i] *= fault == long_dweight_zero ? 0 : fault == long_dweight_scaled ? 1.03F : 1;
-    const bool adds = call->accumulate && fault != no_accumulation;
-    for (int64_t i = 0; dweight && i < call->width; i++)
-        dweight[i] = adds ? dweight[i] + partial[i] : partial[i];
-    if (fault == scratch_overrun && call->width == 2) memset(partial, 0, 640);
+    float *sums = rms_address(call->scratch);
+    if (fault != DIRTY_SCRATCH) memset(sums, 0, (size_t)call->width * sizeof *sums);
+    for (int64_t row = 0; row < call->rows; row++) backward_row(call, row, sums);
+    if (call->dweight) store_dweight(call, sums);
+    /* This goes past the scratch and the core's padding of it, but not past the guard. */
+    if (fault == SCRATCH_OVERRUN && call->width == 2) memset(sums, 0, 640);
     return RMS_OK;
 }
 
 static int64_t scratch_size(void *state, const rms_call *call) {
     (void)state;
-    return call->direction == RMS_BACKWARD ? call->width * 4 : 0;
+    return call->direction == RMS_BACKWARD ? call->width * (int64_t)sizeof(float) : 0;
 }
+
+/* --- The plugin --- */
 
 static rms_status open_device(int32_t index, rms_device_info *info, void **state,
                               rms_error *error) {
-    (void)index, (void)state, (void)error;
-    if (fault == crash_on_open) abort();
-    if (fault != no_support) info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16;
-    if (fault >= right_gate)
+    (void)index;
+    (void)state;
+    (void)error;
+    if (fault == CRASH_ON_OPEN) abort();
+    if (fault != NO_SUPPORT) info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16;
+    if (has_gate_and_groups())
         info->features |= RMS_FEATURE_GATE | RMS_FEATURE_GROUPS | RMS_FEATURE_EARLY_ROUNDING;
-    if (fault == false_accuracy) info->promises = RMS_PROMISE_ACCURATE;
-    if (fault == false_full_range) info->promises = RMS_PROMISE_FULL_RANGE;
-    if (fault == false_same_bits) info->promises = RMS_PROMISE_SAME_BITS;
-    if (fault == hostile_text) memcpy(info->description, hostile, sizeof hostile);
+    if (fault == FALSE_ACCURACY) info->promises = RMS_PROMISE_ACCURATE;
+    if (fault == FALSE_FULL_RANGE) info->promises = RMS_PROMISE_FULL_RANGE;
+    if (fault == FALSE_SAME_BITS) info->promises = RMS_PROMISE_SAME_BITS;
+    if (fault == HOSTILE_TEXT) memcpy(info->description, hostile, sizeof hostile);
     return RMS_OK;
 }
 

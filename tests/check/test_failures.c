@@ -1,139 +1,164 @@
-/* Every allocation and every backend call fails in turn: a clear status, and nothing left behind.
- */
+/* Every allocation and every call to a backend fails in turn, in each function of the library. The
+ * failure must come back with a clear status, and leave nothing allocated. */
 #include <limits.h>
 #include <rmsnorm/explain.h>
-#include <stdlib.h>
+#include <stdio.h>
 
+#include "check/length.h"
 #include "mock.h"
-#include "suite.h"
+#include "tests/check/fixtures.h"
 
-static int allocation_countdown = -1, backend_countdown = -1, countdown_left, live_allocations;
+/* This works as allocation_log's countdown does, for the slots of the mock. */
+static int slot_countdown = -1;
 
-static bool backend_fails(void) { return backend_countdown >= 0 && backend_countdown-- == 0; }
+static bool slot_fails(void) { return slot_countdown >= 0 && slot_countdown-- == 0; }
 
-static void *allocate(size_t bytes, size_t alignment) {
-    void *memory = NULL;
-    if (allocation_countdown >= 0 && allocation_countdown-- == 0) return NULL;
-    if (posix_memalign(&memory, alignment < sizeof memory ? sizeof memory : alignment, bytes) != 0)
-        return NULL;
-    live_allocations++;
-    return memory;
-}
+typedef struct scenario {
+    rms_status (*run)(rms_check_args args);
+    const char *backend; /* This is the second device, which also holds the tensors. */
+    bool has_residual, takes_several_pieces;
+    int step; /* Of the places where it can fail, one in this many is tried. */
+} scenario;
 
-static void release(void *memory) {
-    live_allocations--;
-    free(memory);
-}
-
-typedef struct scene {
-    const char *backend; /* the second device, which also holds the tensors */
-    bool residual, built_in, compare_only, explain, pieces;
-} scene;
-
-static rms_status explain_as_result(const rms_tensor *x, const rms_tensor *weight) {
-    rms_args call = rms_args_defaults();
-    call.tensors[RMS_X] = call.tensors[RMS_GATE] = call.tensors[RMS_DY] = call.tensors[RMS_Y] = x;
-    call.tensors[RMS_WEIGHT] = call.tensors[RMS_DWEIGHT] = weight;
-    rms_explanation e;
-    return rms_explain(&(rms_explain_args){sizeof(rms_explain_args), .call = &call}, &e);
-}
-
-static rms_status attempt(scene setting, int *countdown, int failing) {
-    rms_tensor *x, *weight;
-    rms_check_args args = rms_check_defaults(NULL, NULL);
-    OK(rms_device_open("cpu", &args.devices[0]));
-    OK(rms_device_open(setting.backend, &args.devices[1]));
-    OK(setting.pieces ? rms_tensor_ones(args.devices[1], RMS_BF16, RMS_SHAPE(26300, 10), &x)
-                      : rms_tensor_randn(args.devices[1], RMS_BF16, RMS_SHAPE(3, 10), 1, &x));
-    OK(rms_tensor_randn(args.devices[1], RMS_F32, RMS_SHAPE(10), 2, &weight));
-    args.x = setting.built_in ? NULL : x;
-    args.weight = weight;
-    args.residual = setting.residual ? x : NULL;
-    args.early_rounding = args.y_dtype = RMS_BF16;
-
+static rms_status run_check(rms_check_args args) {
     rms_check_report report = {.cases = -1};
-    int64_t beyond;
-    *countdown = failing;
-    const rms_status status =
-        setting.explain ? explain_as_result(x, weight)
-        : setting.compare_only
-            ? rms_compare(x, x, (rms_tolerance){0}, &report.outputs[0].between, &beyond)
-            : rms_check(&args, &report);
-    CHECK_THAT((status == RMS_OK) == (*countdown >= 0), "failure %d went unreported", failing);
-    countdown_left = *countdown;
-    *countdown = -1;
-    CHECK(status || setting.compare_only || setting.explain ? report.cases == -1 : report.passed);
-
-    rms_tensor_release(x);
-    rms_tensor_release(weight);
-    rms_device_release(args.devices[0]);
-    rms_device_release(args.devices[1]);
-    CHECK_THAT(live_allocations == 0 && mock.live_buffers == 0, "failure %d leaks", failing);
+    const rms_status status = rms_check(&args, &report);
+    const bool is_untouched = report.cases == -1;
+    CHECK(status == RMS_OK ? report.passed : is_untouched);
     return status;
 }
 
-/* The built-in cases repeat one path many times, so they are sampled. */
-static void fail_in_turn(scene setting, int *countdown, rms_status expected, const char *words) {
-    rms_set_allocator(&(rms_allocator){allocate, release});
-    int injected = 0;
-    for (rms_status status;
-         (status = attempt(setting, countdown, injected * (setting.built_in ? 97 : 1))); injected++)
-        FAILS(status, expected, words);
-    rms_set_allocator(NULL);
-    CHECK(injected > 0);
-    printf("(%d failures) ", injected);
+static rms_status run_built_in_cases(rms_check_args args) {
+    args.x = NULL;
+    return run_check(args);
 }
 
-static const scene scenes[] = {
-    {.backend = "mock"},
-    {.backend = "mock", .built_in = true},
-    {.backend = "mock", .compare_only = true},
-    {.backend = "mock", .explain = true},
-    {.backend = "reference", .residual = true},
+static rms_status run_compare(rms_check_args args) {
+    rms_difference difference = {.count = -1};
+    int64_t beyond;
+    const rms_status status = rms_compare(args.x, args.x, (rms_tolerance){0}, &difference, &beyond);
+    CHECK(difference.count == (status == RMS_OK ? rms_tensor_count(args.x) : -1));
+    return status;
+}
+
+/* The results are wrong, so that explain goes on to search for a cause. */
+static rms_status run_explain(rms_check_args args) {
+    rms_args call = rms_args_defaults();
+    call.tensors[RMS_X] = call.tensors[RMS_GATE] = call.tensors[RMS_DY] = args.x;
+    call.tensors[RMS_Y] = args.x;
+    call.tensors[RMS_WEIGHT] = call.tensors[RMS_DWEIGHT] = args.weight;
+    const rms_explain_args explain_args = {.size = sizeof explain_args, .call = &call};
+    rms_explanation explanation;
+    return rms_explain(&explain_args, &explanation);
+}
+
+typedef struct outcome {
+    rms_status status;
+    int successes_left; /* This is what remained of the countdown. */
+} outcome;
+
+static outcome run_scenario(scenario setting, int *countdown, int successes) {
+    SCOPED(rms_device) *cpu = open_device("cpu");
+    SCOPED(rms_device) *second = open_device(setting.backend);
+    SCOPED(rms_tensor) *x = NULL;
+    OK(setting.takes_several_pieces ? rms_tensor_ones(second, RMS_BF16, RMS_SHAPE(26300, 10), &x)
+                                    : rms_tensor_randn(second, RMS_BF16, RMS_SHAPE(3, 10), 1, &x));
+    SCOPED(rms_tensor) *weight = random_tensor(setting.backend, RMS_F32, RMS_SHAPE(10), 2);
+    rms_check_args args = rms_check_defaults(cpu, second);
+    args.x = x;
+    args.weight = weight;
+    args.residual = setting.has_residual ? x : NULL;
+    args.early_rounding = args.y_dtype = RMS_BF16;
+
+    *countdown = successes;
+    outcome result = {.status = setting.run(args)};
+    result.successes_left = *countdown;
+    *countdown = -1;
+    return result;
+}
+
+/* Runs a scenario in which one failure comes after this many successes, if it gets that far. */
+static outcome attempt(scenario setting, int *countdown, int successes) {
+    const outcome result = run_scenario(setting, countdown, successes);
+    const bool was_reached = result.successes_left < 0;
+    CHECK_THAT((result.status != RMS_OK) == was_reached, "failure %d went unreported", successes);
+    CHECK_THAT(allocations.live_count == 0 && mock.live_buffers == 0, "failure %d leaks",
+               successes);
+    return result;
+}
+
+static void fail_in_turn(scenario setting, int *countdown, rms_status expected, const char *words) {
+    int failures = 0;
+    for (;; failures++) {
+        const rms_status status = attempt(setting, countdown, failures * setting.step).status;
+        if (status == RMS_OK) break;
+        FAILS(status, expected, words);
+    }
+    CHECK(failures > 0);
+    printf("(%d failures) ", failures);
+}
+
+/* The built-in cases repeat one path many times, so they are only sampled. */
+static const scenario on_the_mock[] = {
+    {.run = run_check, .backend = "mock", .step = 1},
+    {.run = run_built_in_cases, .backend = "mock", .step = 97},
+    {.run = run_compare, .backend = "mock", .step = 1},
+    {.run = run_explain, .backend = "mock", .step = 1},
 };
 
 TEST(every_allocation_fails_in_turn) {
-    for (size_t i = 0; i < sizeof scenes / sizeof scenes[0]; i++)
-        fail_in_turn(scenes[i], &allocation_countdown, RMS_ERROR_MEMORY, "memory");
+    watch_allocations();
+    for (int i = 0; i < LENGTH(on_the_mock); i++)
+        fail_in_turn(on_the_mock[i], &allocations.countdown, RMS_ERROR_MEMORY, "memory");
+    const scenario with_residual = {
+        .run = run_check, .backend = "reference", .has_residual = true, .step = 1};
+    fail_in_turn(with_residual, &allocations.countdown, RMS_ERROR_MEMORY, "memory");
 }
 
 TEST(every_backend_call_fails_in_turn) {
-    mock.fails = backend_fails;
-    for (size_t i = 0; strcmp(scenes[i].backend, "mock") == 0; i++)
-        fail_in_turn(scenes[i], &backend_countdown, RMS_ERROR_DEVICE, "mock:0: injected fault");
+    watch_allocations();
+    mock.fails = slot_fails;
+    for (int i = 0; i < LENGTH(on_the_mock); i++)
+        fail_in_turn(on_the_mock[i], &slot_countdown, RMS_ERROR_DEVICE, "mock:0: injected fault");
 }
 
-/* A call for all rows of dweight comes last. What precedes it is slow, and is tried above. */
+/* The call for dweight on all rows comes last. The pieces before it are slow, and are covered
+ * above.
+ */
 TEST(allocations_for_the_whole_dweight_fail) {
-    const scene setting = {.backend = "mock", .pieces = true};
-    rms_set_allocator(&(rms_allocator){allocate, release});
-    OK(attempt(setting, &allocation_countdown, INT_MAX));
-    const int total = INT_MAX - countdown_left;
-    for (int back = 1; back < 50; back += 4)
-        FAILS(attempt(setting, &allocation_countdown, total - back), RMS_ERROR_MEMORY, "memory");
-    rms_set_allocator(NULL);
+    enum { LAST_ALLOCATIONS = 50 };
+    const scenario setting = {
+        .run = run_check, .backend = "mock", .takes_several_pieces = true, .step = 4};
+    watch_allocations();
+    const outcome unhindered = attempt(setting, &allocations.countdown, INT_MAX);
+    OK(unhindered.status);
+    const int total = INT_MAX - unhindered.successes_left;
+    for (int from_end = 1; from_end < LAST_ALLOCATIONS; from_end += setting.step) {
+        FAILS(attempt(setting, &allocations.countdown, total - from_end).status, RMS_ERROR_MEMORY,
+              "memory");
+    }
 }
 
 /* The suite may blame the device or give up, but it must not pass. */
 TEST(conformance_never_passes_over_a_failed_allocation) {
     static rms_conform_report report;
-    rms_set_allocator(&(rms_allocator){allocate, release});
-    int failing = 0;
-    for (bool reached = true; reached; failing++) {
-        rms_device *device;
-        OK(rms_device_open("cpu", &device));
-        allocation_countdown = failing;
-        const rms_status status = rms_conform_with(
-            &(rms_conform_args){
-                .size = sizeof(rms_conform_args), .case_number = 1000, .device = device},
-            &report);
-        reached = allocation_countdown < 0;
-        allocation_countdown = -1;
-        rms_device_release(device);
-        CHECK(status == RMS_OK ? report.conforms == !reached : status == RMS_ERROR_MEMORY);
-        CHECK_THAT(live_allocations == 0, "failure %d leaks", failing);
+    watch_allocations();
+    int failures = 0;
+    for (;; failures++) {
+        const rms_conform_args args = {
+            .size = sizeof args, .case_number = 1000, .device = open_device("cpu")};
+        allocations.countdown = failures;
+        const rms_status status = rms_conform_with(&args, &report);
+        const bool was_reached = allocations.countdown < 0;
+        allocations.countdown = -1;
+        rms_device_release(args.device);
+        CHECK_THAT(allocations.live_count == 0, "failure %d leaks", failures);
+        if (!was_reached) {
+            CHECK(status == RMS_OK && report.conforms);
+            break;
+        }
+        CHECK(status == RMS_OK ? !report.conforms : status == RMS_ERROR_MEMORY);
     }
-    rms_set_allocator(NULL);
-    CHECK(failing > 20);
-    printf("(%d failures) ", failing - 1);
+    CHECK(failures >= 20);
+    printf("(%d failures) ", failures);
 }

@@ -1,4 +1,4 @@
-#include "check/compare/statistics.h"
+#include "check/compare/running_difference.h"
 
 #include <math.h>
 

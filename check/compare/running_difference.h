@@ -2,8 +2,8 @@
  *
  * Start from a difference of zeros, add every pair, and then finish it once. Until it is finished,
  * its bias_ulp holds a sum and not a mean. */
-#ifndef CHECK_COMPARE_STATISTICS_H
-#define CHECK_COMPARE_STATISTICS_H
+#ifndef CHECK_COMPARE_RUNNING_DIFFERENCE_H
+#define CHECK_COMPARE_RUNNING_DIFFERENCE_H
 
 #include <rmsnorm/check.h>
 

@@ -1,0 +1,49 @@
+/* The conformance suite through its C function. The command's tests check what it reports about
+ * each faulty plugin, and those of the opencl plugin check the cases about streams. */
+#include "mock.h"
+#include "tests/check/fixtures.h"
+
+static rms_conform_report report;
+
+static void count_case(const rms_conform_report *so_far, void *user) {
+    int32_t *started = user;
+    CHECK(so_far->passed + so_far->unsupported == *started);
+    ++*started;
+}
+
+TEST(a_device_whose_memory_is_out_of_reach_conforms) {
+    int32_t started = 0;
+    const rms_conform_args args = {.size = sizeof args,
+                                   .device = open_device("mock"),
+                                   .starting = count_case,
+                                   .user = &started};
+    OK(rms_conform_with(&args, &report));
+    rms_device_release(args.device);
+    CHECK_THAT(report.conforms, "%s: %s", report.findings[0].case_text, report.findings[0].detail);
+    CHECK(started == report.total && report.passed + report.unsupported == report.total);
+    CHECK(report.passed > 1000);
+    CHECK(mock.live_buffers == 0);
+}
+
+TEST(a_finding_says_what_was_found_and_what_to_do) {
+    SCOPED(rms_device) *device = open_device(FAULTY_PLUGIN("weight_twice"));
+    const rms_conform_args args = {.size = sizeof args, .device = device, .quick = true};
+    OK(rms_conform_with(&args, &report));
+    REQUIRE(!report.conforms && report.finding_count > 0);
+    const rms_finding *finding = &report.findings[0];
+    CHECK(strcmp(finding->fault, "wrong value") == 0 && finding->cases > 1);
+    CHECK_THAT(strstr(finding->detail, "dx[0, 0] is"), "%s", finding->detail);
+    CHECK_THAT(strstr(finding->detail, "; compare the kernel with"), "%s", finding->detail);
+    CHECK_THAT(strstr(finding->shared, "with a weight, dx fails"), "%s", finding->shared);
+}
+
+TEST(conform_refuses_bad_arguments) {
+    rms_conform_args args = {.size = sizeof args};
+    FAILS(rms_conform_with(&args, &report), RMS_ERROR_ARGUMENT, "needs a device");
+    SCOPED(rms_device) *device = open_device("mock");
+    args.device = device;
+    args.case_number = 1000000;
+    FAILS(rms_conform_with(&args, &report), RMS_ERROR_ARGUMENT, "no case 1000000");
+    args.case_number = -1;
+    FAILS(rms_conform_with(&args, &report), RMS_ERROR_ARGUMENT, "no case -1");
+}
