@@ -63,11 +63,13 @@ typedef struct compared_output {
 static int list_outputs(const check_results *results, const check_section *section,
                         compared_output outputs[RMS_ROLES]) {
     int count = 0;
-    const rms_check_output *figures = section->report.outputs; /* in the order of their roles */
-    EACH_OUTPUT (r) {
+    rms_role role = RMS_X;
+    for (int k = 0; k < RMS_CHECK_OUTPUTS; k++) {
+        role = next_output(role); /* The report has them in the order of their roles. */
+        const rms_check_output *figures = &section->report.outputs[k];
         if (figures->between.count > 0)
-            outputs[count++] = (compared_output){.results = results, .figures = figures, .role = r};
-        figures++;
+            outputs[count++] =
+                (compared_output){.results = results, .figures = figures, .role = role};
     }
     return count;
 }
