@@ -71,15 +71,25 @@ static bool lacks_f64_operand(const backward_job *job, const rms_args *reduction
     return false;
 }
 
-/* Computes into `results`, which the caller releases, and converts those to the reduced outputs. */
-static rms_status compute_reduction(backward_job *job, rms_tensor *results[RMS_ROLES]) {
+/* The reduction with its inputs and options, and no outputs yet. */
+static rms_args describe_reduction(const backward_job *job) {
     const input_call *call = &job->pipeline.call;
     rms_args reduction = call->args;
     reduction.direction = RMS_BACKWARD;
-    EACH_ROLE (r)
+    EACH_ROLE (r) {
         reduction.tensors[r] = reduction_reads_input(job, r) ? call->operands[r].whole : NULL;
+    }
     if (job->whole_sum) reduction.tensors[RMS_X] = job->whole_sum;
+    /* An option of forward alone might need an input that has just been left out. */
+    EACH_OPTION (o) {
+        if (!takes_option(RMS_BACKWARD, o)) reduction.options[o] = 0;
+    }
+    return reduction;
+}
 
+/* Computes into `results`, which the caller releases, and converts those to the reduced outputs. */
+static rms_status compute_reduction(backward_job *job, rms_tensor *results[RMS_ROLES]) {
+    rms_args reduction = describe_reduction(job);
     /* Results in f64 make up for a missing f64 operand. */
     const rms_dtype dtype = lacks_f64_operand(job, &reduction) ? RMS_F64 : RMS_DTYPE_NONE;
     EACH_OUTPUT (r) {

@@ -145,7 +145,7 @@ rms_args bench_call(const bench_flags *flags, rms_dtype dtype, rms_direction dir
     call.direction = direction;
     EACH_ROLE (r) call.dtypes[r] = operand_dtype(flags, r, dtype);
     EACH_OPTION (o) {
-        if (has_option_flag(o)) call.options[o] = flags->options[o];
+        if (has_option_flag(o) && takes_option(direction, o)) call.options[o] = flags->options[o];
     }
     if (flags->rounding == ROUNDING_BEFORE_WEIGHT) call.options[RMS_EARLY_ROUNDING] = dtype;
     return call;
