@@ -76,8 +76,8 @@ static void occupy_closed_descriptors(void) {
 
 static void prepare_process(void) {
     occupy_closed_descriptors();
-    /* A write to a closed pipe, or past the limit on a file's size, then fails as any other does.
-     */
+    /* A write to a closed pipe, or past the limit on a file's size, then fails as any
+     * other does. */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     /* Names are UTF-8 in any locale. Numbers keep the C locale's decimal point. */

@@ -38,8 +38,8 @@ static bool reduction_reads_input(const backward_job *job, rms_role role) {
     const rms_args *args = &job->pipeline.call.args;
     if (!args->tensors[role]) return false;
     if (role == RMS_X) return !args->tensors[RMS_RESIDUAL];
-    /* An input that needs an output goes only into that: the residual into the sum, dsum into dx.
-     */
+    /* An input that needs an output goes only into that: the residual into the sum, dsum
+     * into dx. */
     return !rms_roles[rms_roles[role].needs].is_output;
 }
 
@@ -148,8 +148,8 @@ static rms_status compute_piece(call_piece *piece, void *user) {
     TRY(piece_allocate_output(piece, RMS_DX, job->first_reduced ? RMS_DSUM : RMS_DY));
 
     /* If this piece has all the rows, it computes the reduced outputs itself. Otherwise it gets one
-     * only where that is what makes the call compute in f64, and the reduction overwrites it later.
-     */
+     * only where that is what makes the call compute in f64, and the reduction overwrites
+     * it later. */
     const bool has_all_rows = piece->first == 0 && piece->is_last;
     EACH_OUTPUT (r) {
         const bool widens_call = args->dtypes[r] == RMS_F64 && args->dtypes[RMS_X] != RMS_F64;

@@ -32,8 +32,8 @@ typedef struct demo_job {
 typedef struct demo_result {
     bool within_bounds;
     double y_ulp;
-    /* Gradients cancel to nearly zero in places, where ulp mean little, so their error is absolute.
-     */
+    /* Gradients cancel to nearly zero in places, where ulp mean little, so their error
+     * is absolute. */
     double dx_error, dweight_error;
     timing forward, backward;
 } demo_result;

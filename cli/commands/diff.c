@@ -172,8 +172,8 @@ static rms_status open_pair(const diff_job *job, const char *const names[2], ten
         TRY(input_tensor_find(job->files[side].file, names[side], job->reference, RMS_DTYPE_NONE,
                               &pair->sides[side]));
     }
-    /* If one side was flattened, it takes the other's shape, which gives more telling coordinates.
-     */
+    /* If one side was flattened, it takes the other's shape, which gives more
+     * telling coordinates. */
     const rms_shape first = pair->sides[0].entry->shape, second = pair->sides[1].entry->shape;
     if (first.rank >= second.rank) return input_tensor_adopt_shape(&pair->sides[1], first);
     return input_tensor_adopt_shape(&pair->sides[0], second);

@@ -163,6 +163,7 @@ int layers_command(int argc, char **argv) {
     } else {
         print_table(model);
     }
+    const int exit_status = status == RMS_OK ? EXIT_OK : report_last_error();
     rms_model_release(model);
-    return status == RMS_OK ? EXIT_OK : report_last_error();
+    return exit_status;
 }

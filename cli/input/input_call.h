@@ -14,8 +14,8 @@
 #include "cli/options/command_line.h"
 
 typedef struct input_call {
-    /* By role. The outputs' places are free, and `explain` opens the results that it judges there.
-     */
+    /* By role. The outputs' places are free, and `explain` opens the results that it
+     * judges there. */
     input_tensor operands[RMS_ROLES];
     /* It has been through rms_resolve, so `dtypes` says which outputs these inputs yield. Its
      * tensors are the values of the broadcast inputs, and the outlines of the others. */

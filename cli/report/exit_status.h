@@ -11,7 +11,7 @@ enum {
 };
 
 /* Prints rms_last_error() on stderr, and returns EXIT_ERROR. Call it before you release anything,
- * since a release that fails replaces the message. */
+ * since the message lasts only until the next call into the library. */
 int report_last_error(void);
 
 int exit_status_of_verdict(bool passed, bool inconclusive);

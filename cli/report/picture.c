@@ -26,8 +26,8 @@ enum {
     LEGEND_ENTRY_WIDTH = 58
 };
 
-/* Errors that rounding explains are pale. Larger ones get darker, so the order shows in grey too.
- */
+/* Errors that rounding explains are pale. Larger ones get darker, so the order shows in
+ * grey too. */
 static const struct {
     float up_to_ulp;
     const char *colour, *label;

@@ -1,8 +1,8 @@
 /* Prints text that comes from a file, a plugin or a user, without letting it act.
  *
  * A tensor's name may hold a terminal's escape sequence, and a path may hold a shell's syntax.
- * Every such string goes through one of these functions on its way out. They expect a UTF-8 locale.
- */
+ * Every such string goes through one of these functions on its way out. They expect a
+ * UTF-8 locale. */
 #ifndef CLI_REPORT_TEXT_H
 #define CLI_REPORT_TEXT_H
 

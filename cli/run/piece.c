@@ -65,8 +65,8 @@ rms_status piece_view_output(call_piece *piece, rms_role output, const rms_tenso
 
 rms_status piece_allocate_output(call_piece *piece, rms_role output, rms_role expendable) {
     rms_args *args = &piece->args;
-    /* A new backend may get in-place calls wrong, so we make one only where it saves much memory.
-     */
+    /* A new backend may get in-place calls wrong, so we make one only where it saves
+     * much memory. */
     const bool is_very_large = piece->count / 2 > PIECE_ELEMENTS;
     if (is_very_large && expendable && args->dtypes[expendable] == args->dtypes[output]) {
         args->tensors[output] = args->tensors[expendable];

@@ -54,8 +54,8 @@ void copy_on_threads(char *target, const char *source, int64_t bytes, bool strea
         copy_part(target, source, bytes, streaming);
         return;
     }
-    /* Parts are whole cache lines, which keeps them aligned. The last one takes the remainder too.
-     */
+    /* Parts are whole cache lines, which keeps them aligned. The last one takes the
+     * remainder too. */
     const int64_t part_bytes = bytes / parts / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
 #pragma omp parallel for schedule(static)
     for (int part = 0; part < parts; part++) {

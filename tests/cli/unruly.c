@@ -1,6 +1,8 @@
-/* A backend whose every text would disturb a terminal or a JSON report. */
+/* A backend whose every text would disturb a terminal or a JSON report. It has two devices: the
+ * first opens, takes only f32 and fails every call, and the second does not open. */
 #include <rmsnorm/plugin.h>
 
+/* An escape sequence, a newline, a C1 control, a change of direction, and invalid UTF-8. */
 #define TEXT "\"quoted\" \x1b[2J \n \xc2\x9b \xe2\x80\xae \xff end"
 
 static rms_status open_device(int32_t index, rms_device_info *info, void **state,
@@ -19,7 +21,8 @@ static rms_status count_devices(int32_t *count, rms_error *error) {
 }
 
 static rms_status refuse(void *state, const rms_call *call, rms_error *error) {
-    (void)state, (void)call;
+    (void)state;
+    (void)call;
     return rms_fail(error, RMS_ERROR_DEVICE, "%s", TEXT);
 }
 
