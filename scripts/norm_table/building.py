@@ -20,7 +20,7 @@ from transformers.initialization import no_init_weights
 from transformers.models.auto import modeling_auto
 from transformers.models.auto.auto_factory import _BaseAutoModelClass
 
-from rmsnorm.torch._patch.model import may_be_a_norm
+from rmsnorm.torch._patch.candidates import may_be_a_norm
 from rmsnorm.torch._patch.probe.measure import Mismatch, measure
 from rmsnorm.torch._patch.runtime.plan import Plan
 
@@ -119,7 +119,7 @@ _verdicts: dict[object, list[Plan | Mismatch]] = defaultdict(list)
 
 
 def _reads_sizes(verdict: Plan | Mismatch) -> bool:
-    has_groups = isinstance(verdict, Plan) and verdict.groups > 1
+    has_groups = isinstance(verdict, Plan) and dict(verdict.layer_options)["groups"] > 1
     return has_groups or any(type(value) is int for _, value in verdict.guard.settings)
 
 
@@ -131,7 +131,7 @@ def _judge(layer: Any) -> Plan | Mismatch:
             continue
         if isinstance(verdict, Mismatch) or not _reads_sizes(verdict):
             return verdict
-        if verdict.shape == layer.weight.shape:
+        if verdict.row_shape == layer.weight.shape:
             return verdict
     found.append(measure(layer, type(layer)))
     return found[-1]
@@ -146,7 +146,10 @@ def _describe(name: str, layer: Any) -> Norm | None:
         eps = getattr(layer, verdict.eps_name) if verdict.eps_name else verdict.eps
         if eps is None:
             return Norm(unknown="its eps is that of x's dtype")
-        norm = Norm(verdict.convention, eps, verdict.groups, verdict.gating, verdict.needs_gate)
+        options = dict(verdict.layer_options)
+        has_gate = "gate_order" in options
+        gating = (options["gate_order"], options["gate_activation"]) if has_gate else None
+        norm = Norm(verdict.convention, eps, options["groups"], gating, verdict.needs_gate)
         return replace(norm, may_have_groups=_reads_sizes(verdict))
     if isinstance(verdict, Mismatch) and verdict.is_rms_norm:
         reason = f"{kind} differs from ours: {verdict.reason}"

@@ -1,4 +1,8 @@
-"""Drop-ins for PyTorch's RMSNorm, layers with models' conventions, and `patch` for a whole model."""
+"""Drop-ins for PyTorch's RMSNorm, layers with models' conventions, and `patch` for a whole model.
+
+`_functional` and `_layers` are the public function and layers, `_ops` runs their calls, and `_patch`
+moves a model's own layers to our kernels. `_migrations` opens what earlier releases pickled.
+"""
 
 import torch
 
@@ -10,7 +14,13 @@ from ._functional import rms_norm
 from ._layers import ModelRMSNorm, RMSNorm
 from ._ops.operators import decompositions
 from ._patch.model import patch, unpatch
-
-_migrations.install()
+from ._patch.swap import _new_patched_layer
 
 __all__ = ["ModelRMSNorm", "RMSNorm", "decompositions", "patch", "rms_norm", "unpatch"]
+
+# A pickle names a class or a function by its module. These say that they are from this one, so that
+# no pickle depends on where our private modules are. None of these names may ever be removed.
+for _name in (*__all__, _new_patched_layer.__name__):
+    globals()[_name].__module__ = __name__
+
+_migrations.install()

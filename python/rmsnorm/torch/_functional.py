@@ -1,69 +1,26 @@
-"""The public function, and the checks of its arguments, which the layers share."""
+"""`rms_norm`, the drop-in for torch.nn.functional.rms_norm."""
 
 import functools
 from collections.abc import Sequence
-from math import prod
-from typing import Any
 
 import torch
 from torch import Tensor, is_autocast_enabled, nn
+from typing_extensions import Unpack
 
-from .._functions import Activation, GateOrder
-from ._ops import formula as _formula
-from ._ops.call import RULES, Forward, default_eps
-from ._ops.dispatch import is_dense, normalize
+from ._ops.caching import cached_outside_dynamo
+from ._ops.call import (
+    DTYPES,
+    LayerOptionItems,
+    LayerOptions,
+    Options,
+    Tensors,
+    check_layer_options,
+    default_eps,
+    options_in_effect,
+)
+from ._ops.dispatch import is_dense, normalize, normalize_or_compose
 
-
-def _autocast_dtype(device: torch.device, dtype: torch.dtype) -> torch.dtype:
-    """Under autocast. PyTorch's rule differs between its versions and devices, so it is asked."""
-    return torch.rms_norm(torch.empty(0, 1, dtype=dtype, device=device), [1]).dtype
-
-
-_known_autocast_dtype = functools.cache(_autocast_dtype)
-
-
-def _output_dtype(x: Tensor) -> torch.dtype:
-    if not is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
-        return x.dtype
-    ask = _autocast_dtype if torch.compiler.is_compiling() else _known_autocast_dtype
-    return ask(x.device, x.dtype)
-
-
-def _memory_format(x: Tensor) -> torch.memory_format | None:
-    """torch.rms_norm keeps the channels last, and makes any other layout contiguous."""
-    if x.ndim not in (4, 5) or x.layout is not torch.strided:
-        return None
-    least = x.stride(1)
-    for dim in (1, *range(x.ndim - 1, 1, -1), 0):
-        if x.stride(dim) < least or least == 0:
-            return None
-        least = x.stride(dim) * x.shape[dim]
-    return torch.channels_last if x.ndim == 4 else torch.channels_last_3d
-
-
-def check_gating(shape: Sequence[int], groups: int, order: str, activation: str) -> None:
-    if groups < 1 or prod(shape) % groups:
-        raise ValueError(f"a width of {prod(shape)} cannot be cut into {groups} equal groups")
-    if order not in ("after", "before"):
-        raise ValueError(f"gate_order is {order!r}, but must be after or before")
-    if activation not in ("silu", "sigmoid"):
-        raise ValueError(f"gate_activation is {activation!r}, but must be silu or sigmoid")
-
-
-def check_shapes(x: Tensor, shape: tuple[int, ...], weight: Any, gate: Tensor | None) -> None:
-    if not shape or x.shape[-len(shape) :] != shape:
-        raise RuntimeError(f"normalized_shape is {list(shape)}, but x has shape {list(x.shape)}")
-    if weight is not None and weight.shape != shape:
-        raise RuntimeError(
-            f"normalized_shape is {list(shape)}, but weight has {list(weight.shape)}"
-        )
-    if gate is not None and gate.shape != x.shape:
-        raise RuntimeError(f"gate has shape {list(gate.shape)}, but x has {list(x.shape)}")
-
-
-def run(call: Forward) -> Tensor:
-    y: Tensor | None = normalize(call)
-    return _formula.forward(call) if y is None else y
+_FLOATS = frozenset(DTYPES.values())
 
 
 def rms_norm(
@@ -73,37 +30,105 @@ def rms_norm(
     eps: float | None = None,
     *,
     gate: Tensor | None = None,
-    gate_order: GateOrder = "after",
-    gate_activation: Activation = "silu",
-    groups: int = 1,
+    **options: Unpack[LayerOptions],
 ) -> Tensor:
-    """torch.nn.functional.rms_norm. As there, eps defaults to float32's for 16-bit inputs too.
-    The keywords are those of rmsnorm.rms_norm."""
-    shape = tuple(normalized_shape)
-    is_gated = gate is not None or groups != 1
-    if is_gated:
-        check_gating(shape, groups, gate_order, gate_activation)
+    """torch.nn.functional.rms_norm, with the dtype and the layout that it gives.
+
+    Args:
+        input: The tensor to normalize.
+        normalized_shape: The trailing dimensions that form a row.
+        weight: Multiplies each row. It has that shape.
+        eps: Added to the mean square. As in PyTorch, the default is the machine epsilon of float32,
+            or of float64 for an input of that dtype.
+        gate: A tensor with the input's shape, whose activation multiplies the result.
+        **options: `groups`, `gate_order` and `gate_activation`, as in `rmsnorm.rms_norm`.
+    """
+    row_shape, has_gate = tuple(normalized_shape), gate is not None
+    layer_options: LayerOptionItems = ()
+    pytorch_can_compute = not has_gate
+    if options:
+        check_layer_options(options, row_shape)
+        layer_options = tuple(options.items())
+        pytorch_can_compute = not has_gate and not options_in_effect(layer_options, has_gate)
+
     if is_dense(input):
-        check_shapes(input, shape, weight, gate)
-        dtype = input.dtype
-        if ("plain", dtype, dtype if weight is None else weight.dtype) in RULES:
-            call = Forward(
-                input,
-                weight,
-                -len(shape),
-                default_eps(dtype) if eps is None else eps,
-                0.0,  # no weight offset
-                None,  # no early rounding
-                _output_dtype(input),
-                _memory_format(input),
-                gate,
-                groups,
-                "after" if gate is None else gate_order,
-                "silu" if gate is None else gate_activation,
-            )
-            y: Tensor | None = run(call) if is_gated else normalize(call)
-            if y is not None:
+        operands, dtype = checked_operands(input, weight, gate, row_shape), input.dtype
+        if dtype in _FLOATS and (weight is None or weight.dtype in _FLOATS):
+            if eps is None:
+                eps = default_eps(dtype)
+            y_dtype = dtype
+            if is_autocast_enabled("cuda" if input.is_cuda else "cpu"):
+                y_dtype = _dtype_under_autocast(input.device, dtype)
+            memory_format = _channels_last_format(input) if input.ndim in (4, 5) else None
+            axis = -len(row_shape)
+            call_options = _options(axis, eps, y_dtype, memory_format, has_gate, layer_options)
+            if not pytorch_can_compute:
+                return normalize_or_compose(operands, call_options)
+            if (y := normalize(operands, call_options)) is not None:
                 return y
-    if is_gated:
-        raise TypeError("a gate or groups need a dense x and weight of floating point")
-    return nn.functional.rms_norm(input, list(shape), weight, eps)
+    if not pytorch_can_compute:
+        raise TypeError("with a gate or groups, x and the weight must be dense and floating-point")
+    return nn.functional.rms_norm(input, list(row_shape), weight, eps)
+
+
+def checked_operands(
+    x: Tensor, weight: Tensor | None, gate: Tensor | None, row_shape: tuple[int, ...]
+) -> Tensors:
+    """Gathers a layer's operands. As in PyTorch, a wrong shape is a RuntimeError."""
+    shape = x.shape
+    if not row_shape or shape[-len(row_shape) :] != row_shape:
+        raise RuntimeError(f"normalized_shape is {list(row_shape)}, but x has shape {list(shape)}")
+    operands = {"x": x}
+    if weight is not None:
+        if weight.shape != row_shape:
+            raise RuntimeError(
+                f"normalized_shape is {list(row_shape)}, but weight has shape {list(weight.shape)}"
+            )
+        operands["weight"] = weight
+    if gate is not None:
+        if gate.shape != shape:
+            raise RuntimeError(f"gate has shape {list(gate.shape)}, but x has shape {list(shape)}")
+        operands["gate"] = gate
+    return operands
+
+
+@cached_outside_dynamo
+def _options(
+    axis: int,
+    eps: float,
+    y_dtype: torch.dtype,
+    memory_format: torch.memory_format | None,
+    has_gate: bool,
+    layer_options: LayerOptionItems,
+) -> Options:
+    in_effect = options_in_effect(layer_options, has_gate)
+    return Options(axis=axis, eps=eps, dtype=y_dtype, memory_format=memory_format, **in_effect)
+
+
+def _dtype_under_autocast(device: torch.device, x_dtype: torch.dtype) -> torch.dtype:
+    """PyTorch's rule differs between its versions and between devices, so we ask it."""
+    ask = _ask_autocast if torch.compiler.is_compiling() else _ask_autocast_once
+    return ask(device, x_dtype)
+
+
+def _ask_autocast(device: torch.device, x_dtype: torch.dtype) -> torch.dtype:
+    return torch.rms_norm(torch.empty(0, 1, dtype=x_dtype, device=device), [1]).dtype
+
+
+_ask_autocast_once = functools.cache(_ask_autocast)
+
+
+def _channels_last_format(x: Tensor) -> torch.memory_format | None:
+    """The memory format of an x with 4 or 5 dimensions if that is channels-last, and else None.
+
+    torch.rms_norm keeps such a layout, even with gaps in it, and makes any other one contiguous.
+    """
+    if x.layout is not torch.strided:
+        return None
+    channels, batch, spatial = 1, 0, range(x.ndim - 1, 1, -1)
+    least_stride = x.stride(channels)
+    for dim in (channels, *spatial, batch):  # from the innermost to the outermost
+        if least_stride == 0 or x.stride(dim) < least_stride:
+            return None
+        least_stride = x.stride(dim) * x.shape[dim]
+    return torch.channels_last if x.ndim == 4 else torch.channels_last_3d

@@ -1,17 +1,17 @@
-"""The public layers."""
+"""The public layers: `RMSNorm` for PyTorch's own, and `ModelRMSNorm` for those of model families."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import Unpack
 
-from .._functions import Activation, GateOrder
-from ._functional import check_gating, check_shapes, rms_norm, run
-from ._ops.call import CONVENTIONS, GATE_ORDERS, RULES, Forward
-from ._ops.dispatch import add_and_normalize
-from ._patch.runtime.forward import PLAN
-from ._patch.swap import patch_loaded
+from ._functional import checked_operands, rms_norm
+from ._migrations import upgrade_rms_norm
+from ._ops.call import LAYER_DEFAULTS, LayerOptions, Options, Tensors, check_layer_options
+from ._ops.conventions import CONVENTIONS, float32_rules, options_under
+from ._ops.dispatch import add_and_normalize, normalize_or_compose
 
 
 class RMSNorm(nn.RMSNorm):
@@ -21,15 +21,13 @@ class RMSNorm(nn.RMSNorm):
         return rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
     def __repr__(self) -> str:
-        """`_get_name` stays PyTorch's, since other libraries find norms by it."""
+        """Shows whose layer it is. `_get_name` stays, since other libraries find norms by it."""
         return "rmsnorm." + super().__repr__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """0.2.0 moved a torch.nn.RMSNorm to this class, and marked it with an empty plan."""
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        if PLAN in state and type(self) is RMSNorm:
-            self.__class__ = nn.RMSNorm  # type: ignore[assignment]
-            patch_loaded(self, None)
+        if type(self) is RMSNorm:
+            upgrade_rms_norm(self)
 
 
 class ModelRMSNorm(nn.Module):
@@ -39,11 +37,13 @@ class ModelRMSNorm(nn.Module):
         normalized_shape: The width, or the trailing dimensions that form a row.
         convention: "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next".
         eps: Added to the mean square.
-        groups: So many equal parts of a row are each normalized by themselves.
-        gate_order: "after" the weight or "before" the norm. By default the convention's.
-        gate_activation: "silu" or "sigmoid".
-        elementwise_affine: Whether there is a weight. It starts at what scales by 1.
+        elementwise_affine: Whether there is a weight. It starts at the value that scales by 1.
+        **options: `groups`, `gate_order` and `gate_activation`, as in `rmsnorm.rms_norm`, except
+            that the default gate order is the convention's. Each becomes an attribute.
     """
+
+    groups: int
+    weight: nn.Parameter | None
 
     def __init__(
         self,
@@ -51,56 +51,72 @@ class ModelRMSNorm(nn.Module):
         convention: str = "plain",
         eps: float = 1e-6,
         *,
-        groups: int = 1,
-        gate_order: GateOrder | None = None,
-        gate_activation: Activation = "silu",
         elementwise_affine: bool = True,
         device: Any = None,
         dtype: torch.dtype | None = None,
+        **options: Unpack[LayerOptions],
     ) -> None:
         super().__init__()
         if convention not in CONVENTIONS:
             raise ValueError(f"convention is {convention!r}, but must be one of {CONVENTIONS}")
-        is_several = isinstance(normalized_shape, Sequence)
-        shape: Any = tuple(normalized_shape) if is_several else (normalized_shape,)  # type: ignore[arg-type]
-        self.normalized_shape, self.convention, self.eps = shape, convention, eps
-        self.groups, self.gate_activation = groups, gate_activation
-        self.gate_order = gate_order or GATE_ORDERS[convention]
-        check_gating(shape, groups, self.gate_order, gate_activation)
-        weight = torch.empty(shape, device=device, dtype=dtype)
-        self.weight: nn.Parameter | None
+        if not isinstance(normalized_shape, Sequence):
+            normalized_shape = (normalized_shape,)
+        self.normalized_shape = tuple(normalized_shape)
+        self.convention = convention
+        self.eps = eps
+
+        check_layer_options(options, self.normalized_shape)
+        gate_order = options.get("gate_order") or float32_rules(convention).gate_order
+        for name, value in {**LAYER_DEFAULTS, **options, "gate_order": gate_order}.items():
+            setattr(self, name, value)
+
+        weight = torch.empty(self.normalized_shape, device=device, dtype=dtype)
         self.register_parameter("weight", nn.Parameter(weight) if elementwise_affine else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         if self.weight is not None:
-            offset = RULES[self.convention, torch.float32, torch.float32][0]
-            nn.init.constant_(self.weight, 1 - offset)
-
-    def _call(self, x: Tensor, dtype: torch.dtype, gate: Tensor | None) -> Forward:
-        weight, shape = self.weight, self.normalized_shape
-        check_shapes(x, shape, weight, gate)
-        dtypes = dtype, dtype if weight is None else weight.dtype
-        if (self.convention, *dtypes) not in RULES:
-            raise TypeError(f"x and the weight are {dtypes}, but must be of floating point")
-        offset, rounding, y = RULES[(self.convention, *dtypes)]
-        norm = -len(shape), self.eps, 0.0 if weight is None else offset, rounding, y
-        gating = ("after", "silu") if gate is None else (self.gate_order, self.gate_activation)
-        return Forward(x, weight, *norm, torch.preserve_format, gate, self.groups, *gating)
+            nn.init.constant_(self.weight, 1 - float32_rules(self.convention).weight_offset)
 
     def forward(
         self, x: Tensor, gate: Tensor | None = None, *, residual: Tensor | None = None
     ) -> Any:
-        """y. With a residual, (y, sum), where sum is x + residual and y is its norm."""
+        """Returns y. With a residual it returns (y, x + residual), and y is the norm of that sum."""
+        operands = checked_operands(x, self.weight, gate, self.normalized_shape)
         if residual is None:
-            return run(self._call(x, x.dtype, gate))
-        call = self._call(x, torch.promote_types(x.dtype, residual.dtype), gate)
-        fused = add_and_normalize(call, residual)
+            return normalize_or_compose(operands, self._options(operands, x.dtype))
+        options = self._options(operands, torch.promote_types(x.dtype, residual.dtype))
+        fused = add_and_normalize(operands, residual, options)
         if fused is not None:
             return fused
         total = x + residual
-        return run(self._call(total, total.dtype, gate)), total
+        return ModelRMSNorm.forward(self, total, gate), total
+
+    def _options(self, operands: Tensors, x_dtype: torch.dtype) -> Options:
+        weight_dtype = operands["weight"].dtype if "weight" in operands else None
+        has_gate, axis = "gate" in operands, -len(self.normalized_shape)
+        layer_options = tuple([(name, getattr(self, name)) for name in LAYER_DEFAULTS])
+        options = options_under(
+            self.convention,
+            x_dtype,
+            weight_dtype,
+            has_gate,
+            axis,
+            self.eps,
+            torch.preserve_format,
+            layer_options,
+        )
+        if options is None:
+            raise TypeError(
+                f"x has dtype {x_dtype} and the weight {weight_dtype}, but both must be float16, "
+                "bfloat16, float32 or float64"
+            )
+        return options
 
     def extra_repr(self) -> str:
         groups = f", groups={self.groups}" if self.groups > 1 else ""
         return f"{self.normalized_shape}, {self.convention!r}, eps={self.eps}{groups}"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A layer that was stored before an option existed gets that option's default."""
+        super().__setstate__(LAYER_DEFAULTS | state)  # type: ignore[no-untyped-call]

@@ -16,7 +16,7 @@ from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextRMSNormG
 from rmsnorm.torch import decompositions, rms_norm
 from rmsnorm.torch._ops import formula as _formula
 from rmsnorm.torch._ops import kernels as _kernels
-from rmsnorm.torch._ops.call import Forward
+from rmsnorm.torch._ops.call import Options
 
 CLASSES = nn.RMSNorm, LlamaRMSNorm, GemmaRMSNorm
 
@@ -116,9 +116,20 @@ def test_a_device_without_a_backend_gets_one_warning(monkeypatch):
 @pytest.mark.parametrize("groups", [1, 4])
 def test_the_formula_rounds_as_the_kernels_do(groups, order, rounding):
     x, gate = torch.randn(2, 16, 4, 2, 64, dtype=torch.bfloat16).transpose(1, 2)
-    options = -2, 1e-3, 1.0, rounding, x.dtype, torch.preserve_format
-    call = Forward(x, x[0, 0].flatten(), *options, order and gate, groups, order or "after")
-    composed, ours = _formula.forward(call), _kernels.forward(call)
+    operands = {"x": x, "weight": x[0, 0].flatten()} | ({"gate": gate} if order else {})
+    options = Options(
+        axis=-2,
+        eps=1e-3,
+        weight_offset=1.0,
+        early_rounding=rounding,
+        groups=groups,
+        gate_order=order or "after",
+        memory_format=torch.preserve_format,
+    )
+    composed, ours = (
+        _formula.forward(operands, options)["y"],
+        _kernels.forward(operands, options)["y"],
+    )
     assert_close(composed, ours, check_stride=True)
     assert (composed == ours).double().mean() > 0.999
 

@@ -1,205 +1,262 @@
-"""Derivatives. The first in reverse mode is a kernel's, and all others are the formula's.
+"""Derivatives of every order, in reverse mode and in forward mode.
 
-The operators' autograd kernels are our own, since torch.library.register_autograd's drop tangents.
+Values always come from our kernels, and so does the first derivative in reverse mode. Every other
+derivative is taken of `formula`. The operators get autograd kernels of our own making, because those
+of torch.library.register_autograd drop tangents.
+
+Autograd tracks only the tensors that are direct arguments of a Function. So each Function here takes
+the operands' tensors as its last arguments, and keeps their names in `ctx.names`.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.autograd import forward_ad
+from torch import Tensor, is_grad_enabled
 
-from ..._arrays.torch_tensors import empty_like
-from . import formula as _formula
-from . import kernels as _kernels
-from . import operators as _operators
-from .call import Backward, Forward, Gradients
-from .observers import Tensors, is_observed, requires_grad, wrappers_of
+from . import formula, kernels, operators
+from .call import GRADIENT_OF, Kernel, Options, Tensors, backward_options
+from .observers import any_requires_grad, is_observed, may_have_tangents, transform_wrappers
 
-Kernel = Callable[[Any], Any]
+Gradients = tuple[Tensor | None, ...]
 
 
-@dataclass(slots=True)
-class _Step:
-    """A call whose tensors travel beside it, where autograd and the transforms can replace them."""
-
-    kernel: Kernel
-    call: Any
-
-    @classmethod
-    def of(cls, kernel: Kernel, call: Any) -> "_Step":
-        return cls(kernel, call.given(None, None, None, None))
+def _saved_operands(ctx: Any) -> Tensors:
+    return dict(zip(ctx.names, ctx.saved_tensors, strict=True))
 
 
-def _backward_call(call: Forward, saved: Tensors, dy: Tensor, wanted: tuple[bool, ...]) -> Backward:
-    """Gradients ignore the roundings."""
-    x, weight, gate = saved
-    return Backward._make((x, weight, dy, *call[2:5], *wanted, gate, *call[9:]))
+def _wanted_gradients(ctx: Any) -> tuple[str, ...]:
+    """The names of the gradients that autograd needs, such as ("dx", "dweight")."""
+    needs = zip(ctx.names, ctx.needs_input_grad[-len(ctx.names) :], strict=True)
+    return tuple([GRADIENT_OF[name] for name, is_needed in needs if is_needed])
+
+
+def _for_each_argument(ctx: Any, of_operands: list[Tensor | None]) -> Gradients:
+    """Puts None before the operands' gradients, once for each argument that is not an operand."""
+    return *[None] * (len(ctx.needs_input_grad) - len(of_operands)), *of_operands
+
+
+def _first_derivative(ctx: Any, dy: Tensor) -> Gradients:
+    operands = _saved_operands(ctx)
+    operands["dy"] = dy
+    gradients = backward(operands, backward_options(ctx.options, _wanted_gradients(ctx)))
+    return _for_each_argument(ctx, [gradients.get(GRADIENT_OF[name]) for name in ctx.names])
 
 
 class RMSNormFunction(torch.autograd.Function):
-    """Outside torch.func. With a setup_context, each call would take three times as long."""
+    """The usual case: forward, outside torch.func's transforms.
+
+    Those need a `setup_context`, with which each call would take three times as long.
+    """
 
     @staticmethod
-    def forward(ctx: Any, kernel: Kernel, call: Forward, *inputs: Tensor | None) -> Any:
-        ctx.call = call.given(None, None, None)
-        x = call.x  # most classes save a copy, and so take a tensor from inference mode
-        ctx.save_for_backward(x.clone() if x.is_inference() else x, *inputs[1:])
-        return kernel(call)
+    def forward(
+        ctx: Any, kernel: Kernel, operands: Tensors, options: Options, *tensors: Tensor
+    ) -> Tensor:
+        ctx.names, ctx.options = (*operands,), options
+        # A tensor from inference mode cannot be saved. Most models' classes accept one, because
+        # they save a float32 copy of it, so we accept it too.
+        if operands["x"].is_inference():
+            tensors = tuple((operands | {"x": operands["x"].clone()}).values())
+        ctx.save_for_backward(*tensors)
+        return kernel(operands, options)["y"]
+
+    backward = staticmethod(_first_derivative)
+
+
+class AddRMSNormFunction(torch.autograd.Function):
+    """Forward with a residual. It serves only calls that nothing observes and that have no tangents.
+
+    Backward is that of a plain norm of the sum, whose gradient x and the residual both receive.
+    """
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Gradients:
-        call = _backward_call(ctx.call, ctx.saved_tensors, dy, ctx.needs_input_grad[2:])
-        return None, None, *backward(call)
+    def forward(
+        ctx: Any, operands: Tensors, options: Options, residual: Tensor, *tensors: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        outputs = kernels.forward(operands | {"residual": residual}, options)
+        ctx.names, ctx.options = (*operands,), options
+        ctx.save_for_backward(*(operands | {"x": outputs["sum"]}).values())
+        ctx.set_materialize_grads(False)
+        return outputs["y"], outputs["sum"]
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None, dsum: Tensor | None) -> Gradients:
+        gradients = {"dx": dsum} if dy is None else _gradients_of_the_sum(ctx, dy, dsum)
+        of_operands = [gradients.get(GRADIENT_OF[name]) for name in ctx.names]
+        of_residual = gradients["dx"]
+        return _for_each_argument(ctx, [of_residual, *of_operands])
 
 
-class _Function(torch.autograd.Function):
-    """In the form that torch.func takes."""
+def _gradients_of_the_sum(ctx: Any, dy: Tensor, dsum: Tensor | None) -> Tensors:
+    wanted = _wanted_gradients(ctx)
+    # The residual may need dx even though x does not.
+    options = backward_options(ctx.options, wanted if "dx" in wanted else ("dx", *wanted))
+    operands = _saved_operands(ctx) | {"dy": dy}
+    if dsum is None:
+        return backward(operands, options)
+    if is_observed({"dy": dy, "dsum": dsum}) or is_grad_enabled() or may_have_tangents():
+        gradients = backward(operands, options)  # neither an operator nor a Function takes dsum
+        return gradients | {"dx": gradients["dx"] + dsum}
+    return kernels.backward(operands | {"dsum": dsum}, options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CallWithoutTensors:
+    """The rest of a call, whose tensors torch.func must be free to unwrap and to replace."""
+
+    kernel: Kernel
+    names: tuple[str, ...]
+    options: Options
+
+
+class _TransformableFunction(torch.autograd.Function):
+    """The base of the Functions that work under torch.func. They return a tuple of outputs."""
 
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(step: _Step, *tensors: Tensor | None) -> Any:
-        return step.kernel(step.call.given(*tensors))
+    def forward(call: _CallWithoutTensors, *tensors: Tensor) -> tuple[Tensor, ...]:
+        operands = dict(zip(call.names, tensors, strict=False))  # TangentFunction passes more
+        return tuple(call.kernel(operands, call.options).values())
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.call = inputs[0].call
-        ctx.save_for_backward(*inputs[1:])
+        call, *tensors = inputs
+        ctx.names, ctx.options = call.names, call.options
+        ctx.save_for_backward(*tensors)
 
 
-class TransformedFunction(_Function):
+class TransformedFunction(_TransformableFunction):
+    """Forward, under one of torch.func's transforms."""
+
+    backward = staticmethod(_first_derivative)
+
+
+class RMSNormGradientFunction(_TransformableFunction):
+    """Backward, when its own gradients are needed, as for a second derivative."""
+
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Gradients:
-        call = _backward_call(ctx.call, ctx.saved_tensors, dy, ctx.needs_input_grad[1:])
-        return None, *backward(call)
+    def backward(ctx: Any, *of_outputs: Tensor) -> Gradients:
+        differentiated = partial(formula.backward, options=ctx.options)
+        pull_back = torch.func.vjp(differentiated, _saved_operands(ctx))[1]
+        (of_operands,) = pull_back(dict(zip(ctx.options.gradients, of_outputs, strict=True)))
+        return _for_each_argument(ctx, [of_operands[name] for name in ctx.names])
 
 
-class RMSNormGradientFunction(_Function):
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor | None) -> Gradients:
-        def present(tensors: Tensors) -> dict[int, Tensor]:
-            return {index: each for index, each in enumerate(tensors) if each is not None}
+class TangentFunction(_TransformableFunction):
+    """Either direction, in forward mode. It has the kernel's values and the formula's derivatives.
 
-        def formula(inputs: dict[int, Tensor]) -> dict[int, Tensor]:
-            return present(_formula.backward(ctx.call.given(*map(inputs.get, range(4)))))
-
-        (pulled,) = torch.func.vjp(formula, present(ctx.saved_tensors))[1](present(gradients))
-        return None, *map(pulled.get, range(4))
-
-
-class TangentFunction(_Function):
-    """The kernel's values, with the derivatives of the formula's, which follow the call's inputs.
-    A jvp that computed anything would lose the tangents of an outer jvp."""
+    The caller computes the formula's outputs and passes them after the operands. This Function then
+    only hands their derivatives on. A jvp that computed anything itself would lose the tangents of
+    an outer jvp.
+    """
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.first_output = 1 + len(inputs[0].call.inputs())
+        ctx.first_formula_output = len(inputs) - len(output)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor | None) -> Gradients:
-        return *[None] * ctx.first_output, *gradients
+    def backward(ctx: Any, *of_outputs: Tensor | None) -> Gradients:
+        return *[None] * ctx.first_formula_output, *of_outputs
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
-        outputs = tangents[ctx.first_output :]
-        return outputs if len(outputs) > 1 else outputs[0]
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Gradients:
+        return tangents[ctx.first_formula_output :]
 
 
-class AddRMSNormFunction(torch.autograd.Function):
-    """Only for calls that nothing observes, and that have no tangents."""
+def _differentiably(
+    kernel: Kernel, operands: Tensors, options: Options, wrappers: list[Tensor] | None = None
+) -> Tensors:
+    """Runs a kernel of either direction, inside the Function that its derivatives need, if any.
 
-    @staticmethod
-    def forward(ctx: Any, call: Forward, residual: Tensor, *inputs: Any) -> tuple[Tensor, Tensor]:
-        y, total = _add_forward(call, residual)
-        ctx.call = call.given(None, None, None)
-        ctx.save_for_backward(total, *inputs[1:])
-        ctx.set_materialize_grads(False)
-        return y, total
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor | None, dsum: Tensor | None) -> Gradients:
-        if dy is None:
-            return None, dsum, dsum, None, None
-        call = _backward_call(ctx.call, ctx.saved_tensors, dy, (True, *ctx.needs_input_grad[3:]))
-        if is_observed((dy, dsum)) or torch.is_grad_enabled() or _has_tangents():
-            dx, dweight, dgate = backward(call)
-            dx = dx if dsum is None else dx + dsum
-        else:
-            dx, dweight, dgate = _kernels.backward(call, dsum)
-        return None, dx, dx, dweight, dgate
-
-
-def _has_tangents() -> bool:
-    """Whether any tensor may. Asking each one takes longer than a row does."""
-    return forward_ad._current_level >= 0
+    `wrappers` are the tensors that torch.func has wrapped around the operands.
+    """
+    is_forward = "dy" not in operands
+    formula_outputs: Tensors = {}
+    function: Any
+    if may_have_tangents():
+        function = TangentFunction
+        formula_outputs = (formula.forward if is_forward else formula.backward)(operands, options)
+    elif not is_grad_enabled() or not _needs_gradient(operands, wrappers):
+        return kernel(operands, options)
+    elif not is_forward:
+        function = RMSNormGradientFunction
+    elif wrappers:
+        function = TransformedFunction
+    else:
+        return {"y": RMSNormFunction.apply(kernel, operands, options, *operands.values())}
+    call = _CallWithoutTensors(kernel=kernel, names=tuple(operands), options=options)
+    results = function.apply(call, *operands.values(), *formula_outputs.values())
+    return dict(zip(("y",) if is_forward else options.gradients, results, strict=True))
 
 
-def run(kernel: Kernel, call: Forward | Backward, inputs: Tensors, wrappers: Tensors = ()) -> Any:
-    """`kernel`, inside the function that its derivatives need, if any. `inputs` are the call's."""
-    if _has_tangents():
-        composed = (
-            [_formula.forward(call)] if isinstance(call, Forward) else _formula.backward(call)
-        )
-        return TangentFunction.apply(_Step.of(kernel, call), *inputs, *composed)
-    if not torch.is_grad_enabled() or not requires_grad(wrappers or inputs):
-        return kernel(call)
-    if isinstance(call, Backward):
-        return RMSNormGradientFunction.apply(_Step.of(kernel, call), *inputs)
+def _needs_gradient(operands: Tensors, wrappers: list[Tensor] | None) -> bool:
     if wrappers:
-        return TransformedFunction.apply(_Step.of(kernel, call), *inputs)
-    return RMSNormFunction.apply(kernel, call, *inputs)
+        return any(wrapper.requires_grad for wrapper in wrappers)
+    return any_requires_grad(operands)
 
 
-def through_operator(operator: Kernel, call: Forward | Backward) -> Any:
-    """torch.func differentiates an autograd.Function only from outside the dispatcher."""
-    wrappers = () if torch.compiler.is_compiling() else wrappers_of(call.inputs())
-    if not wrappers or any(map(torch._is_functional_tensor, wrappers)):  # it has no rule for one
-        return operator(call)
-    return run(operator, call, call.inputs(), wrappers)
+def through_operator(operator: Kernel, operands: Tensors, options: Options) -> Tensors:
+    """Runs a call that something observes.
+
+    The operator's own autograd kernel serves, except under torch.func, which can differentiate a
+    Function only if that is applied outside the dispatcher.
+    """
+    wrappers = [] if torch.compiler.is_compiling() else transform_wrappers(operands)
+    # torch.func.functionalize has no rule for a Function.
+    if not wrappers or any(map(torch._is_functional_tensor, wrappers)):
+        return operator(operands, options)
+    return _differentiably(operator, operands, options, wrappers)
 
 
-def backward(call: Backward) -> Any:
-    tensors = call.inputs()
-    if is_observed(tensors):
-        return through_operator(_operators.backward, call)
-    return run(_kernels.backward, call, tensors)
+def forward_unobserved(operands: Tensors, options: Options) -> Tensor:
+    """y, for a call that nothing observes. The usual cases take as few steps as they can."""
+    if may_have_tangents():
+        return _differentiably(kernels.forward, operands, options)["y"]
+    if is_grad_enabled() and any_requires_grad(operands):
+        y: Tensor = RMSNormFunction.apply(kernels.forward, operands, options, *operands.values())
+        return y
+    return kernels.forward(operands, options)["y"]
 
 
-def _add_forward(call: Forward, residual: Tensor) -> tuple[Tensor, Tensor]:
-    total = empty_like(
-        call.x, torch.promote_types(call.x.dtype, residual.dtype), call.memory_format
-    )
-    return _kernels.forward(call, residual, total), total
+def add_forward_unobserved(
+    operands: Tensors, residual: Tensor, options: Options
+) -> tuple[Tensor, Tensor]:
+    """y and the sum, for a call that nothing observes and that has no tangents."""
+    if is_grad_enabled() and (residual.requires_grad or any_requires_grad(operands)):
+        y, total = AddRMSNormFunction.apply(operands, options, residual, *operands.values())
+        return y, total
+    outputs = kernels.forward(operands | {"residual": residual}, options)
+    return outputs["y"], outputs["sum"]
 
 
-def add_forward(call: Forward, residual: Tensor) -> Any:
-    """For a call that nothing observes. None if it may have tangents."""
-    tensors = residual, *call.inputs()
-    if _has_tangents():
-        return None
-    if torch.is_grad_enabled() and requires_grad(tensors):
-        return AddRMSNormFunction.apply(call, *tensors)
-    return _add_forward(call, residual)
+def backward(operands: Tensors, options: Options) -> Tensors:
+    if is_observed(operands):
+        return through_operator(operators.backward, operands, options)
+    return _differentiably(kernels.backward, operands, options)
 
 
-def _autograd_kernel(operator: Kernel, formula: Kernel) -> Kernel:
-    def below_autograd(call: Forward | Backward) -> Any:
+def _autograd_kernel(operator: Kernel, composed: Kernel) -> Kernel:
+    """What an operator does at the dispatcher's Autograd key. `composed` is its formula."""
+
+    def below_autograd(operands: Tensors, options: Options) -> Tensors:
         with torch._C._AutoDispatchBelowAutograd():
-            return operator(call)
+            return operator(operands, options)
 
-    def kernel(call: Forward | Backward) -> Any:
-        if wrappers_of(call.inputs()):  # torch.func, around a compiled or an exported graph
-            return formula(call)
-        return run(below_autograd, call, call.inputs())
+    def kernel(operands: Tensors, options: Options) -> Tensors:
+        # torch.func is differentiating a compiled or exported graph, so no Function can be used.
+        if transform_wrappers(operands):
+            return composed(operands, options)
+        return _differentiably(below_autograd, operands, options)
 
     return kernel
 
 
-for _operator, _kernel in _operators.by_operator(
-    _autograd_kernel(_operators.forward, _formula.forward),
-    _autograd_kernel(_operators.backward, _formula.backward),
-).items():
-    _operators.library.impl(_operator, _kernel, "Autograd")
+def register() -> None:
+    forward_kernel = _autograd_kernel(operators.forward, formula.forward)
+    backward_kernel = _autograd_kernel(operators.backward, formula.backward)
+    for operator in operators.OPERATORS:
+        kernel = operator.implemented_by(forward_kernel, backward_kernel)
+        operators.library.impl(operator.overload, kernel, "Autograd")

@@ -1,85 +1,102 @@
-"""From a layer's call to a kernel or an operator, unless it is one that they cannot take."""
+"""Chooses how a layer's call runs: straight in a kernel, through an operator, or not by us at all.
+
+The caller has checked the operands' shapes, and the dtypes of x and the weight. Importing this
+module registers every rule of the operators.
+"""
 
 import sys
 from math import inf
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled
-from torch.autograd import forward_ad
+from torch import Tensor
 
-from . import autograd as _autograd
-from . import formula as _formula
-from . import kernels as _kernels
-from . import operators as _operators
-from .call import DTYPES, Forward
-from .observers import is_observed
+from . import autograd, batching, formula, operators
+from .call import DTYPES, Options, Tensors
+from .observers import is_observed, may_have_tangents
 
+operators.register()
+autograd.register()
+batching.register()
 if torch.distributed.is_available():
-    from . import sharding as _sharding
+    from . import sharding
 
-    _sharding.register(torch.ops.rmsnorm)
+    sharding.register()
 
-_MAX_RANK = 8
-# The subclasses with a __torch_dispatch__ that have a rule for our operators, or pass them on.
-_SUBCLASSES = "DTensor", "AsyncCollectiveTensor", "FakeTensor", "FunctionalTensor"
+MAX_RANK = 8  # the most dimensions that a tensor of the C library can have
 _FLOATS = tuple(DTYPES.values())
+_DEVICE_TYPES = "cpu", "cuda", "meta"
+# The tensor subclasses with a __torch_dispatch__ that have a rule for our operators or pass them on.
+_KNOWN_SUBCLASSES = "DTensor", "AsyncCollectiveTensor", "FakeTensor", "FunctionalTensor"
 
 
-def is_dense(tensor: object) -> bool:
-    """Whether it has a shape to ask about. A nested tensor or a tracer's proxy has none."""
-    return isinstance(tensor, Tensor) and not tensor.is_nested
+def is_dense(value: object) -> bool:
+    """Whether it is a tensor with a shape. A nested tensor has none, nor does a tracer's proxy."""
+    return isinstance(value, Tensor) and not value.is_nested
 
 
-def _is_within_limits(call: Forward) -> bool:
-    shape = call.x.shape
-    return (
-        0 <= call.eps < inf
-        and all(each is None or each.device == call.x.device for each in call.inputs())
-        and len(shape) <= _MAX_RANK
-        and 0 not in shape[call.axis :]
-        and (call.gate is None or call.gate.dtype in _FLOATS)
-    )
+def normalize(operands: Tensors, options: Options) -> Tensor | None:
+    """Returns y, or None if we cannot take the call. The caller then runs a formula of its own."""
+    if not is_observed(operands):
+        # The C library checks its limits much faster than Python can, so we let it try first.
+        try:
+            return autograd.forward_unobserved(operands, options)
+        except (TypeError, ValueError):
+            if _is_within_limits(operands, options):
+                raise
+            return None
+
+    if not _is_within_limits(operands, options) or not _operators_accept(operands):
+        return None
+    if _is_in_onnx_export():
+        # The older exporter traces instead of exporting, and does not know torch.rms_norm.
+        return formula.forward(operands, options)["y"] if torch.compiler.is_exporting() else None
+    y: Any = autograd.through_operator(operators.forward, operands, options)["y"]
+    return sharding.shard_like_operands(y, operands) if type(y).__name__ == "DTensor" else y
 
 
-def _is_known(tensor: Tensor | None) -> bool:
-    if tensor is None:
-        return True
-    kind = type(tensor)
-    is_plain = kind.__torch_dispatch__ is Tensor.__torch_dispatch__ or kind.__name__ in _SUBCLASSES
-    return is_plain and tensor.layout is torch.strided
+def normalize_or_compose(operands: Tensors, options: Options) -> Tensor:
+    """Returns y, for a caller that has no formula of its own to fall back on."""
+    y = normalize(operands, options)
+    return formula.forward(operands, options)["y"] if y is None else y
+
+
+def add_and_normalize(
+    operands: Tensors, residual: Tensor, options: Options
+) -> tuple[Tensor, Tensor] | None:
+    """Returns y and x + residual from one pass, or None if the caller is to add them first.
+
+    No operator takes a residual, so this serves only calls that nothing observes.
+    """
+    with_residual = operands | {"residual": residual}
+    if is_observed(with_residual) or may_have_tangents():
+        return None
+    if residual.shape != operands["x"].shape or not _is_within_limits(with_residual, options):
+        return None
+    return autograd.add_forward_unobserved(operands, residual, options)
+
+
+def _is_within_limits(operands: Tensors, options: Options) -> bool:
+    """Whether the C library accepts such a call. PyTorch's own operators accept more."""
+    shape, device = operands["x"].shape, operands["x"].device
+    for operand in operands.values():
+        if operand.device != device or operand.dtype not in _FLOATS:
+            return False
+    return 0 <= options.eps < inf and len(shape) <= MAX_RANK and 0 not in shape[options.axis :]
+
+
+def _operators_accept(operands: Tensors) -> bool:
+    for operand in operands.values():
+        tensor_class = type(operand)
+        has_own_dispatch = tensor_class.__torch_dispatch__ is not Tensor.__torch_dispatch__
+        if has_own_dispatch and tensor_class.__name__ not in _KNOWN_SUBCLASSES:
+            return False
+        if operand.layout is not torch.strided:
+            return False
+    return operands["x"].device.type in _DEVICE_TYPES
 
 
 def _is_in_onnx_export() -> bool:
     if torch.compiler.is_dynamo_compiling() or "torch.onnx" not in sys.modules:
         return False
     return torch.onnx.is_in_onnx_export()
-
-
-def normalize(call: Forward) -> Any:
-    """y, or None where the caller is to run its own formula."""
-    inputs = call.x, call.weight, call.gate
-    if not is_observed(inputs):
-        try:
-            if is_grad_enabled() or forward_ad._current_level >= 0:
-                return _autograd.run(_kernels.forward, call, inputs)
-            return _kernels.forward(call)
-        except (TypeError, ValueError):  # the library checks the limits sooner than Python would
-            if _is_within_limits(call):
-                raise
-    if not _is_within_limits(call):
-        return None
-    if call.x.device.type not in ("cpu", "cuda", "meta") or not all(map(_is_known, inputs)):
-        return None
-    if _is_in_onnx_export():  # the older exporter traces, and knows no torch.rms_norm
-        return _formula.forward(call) if torch.compiler.is_exporting() else None
-    y = _autograd.through_operator(_operators.forward, call)
-    return _sharding.cut_like_inputs(call, y) if type(y).__name__ == "DTensor" else y
-
-
-def add_and_normalize(call: Forward, residual: Tensor) -> tuple[Tensor, Tensor] | None:
-    """y and the sum from one pass. None where the caller is to add first, which gives the same."""
-    if not _is_within_limits(call) or is_observed((call.x, residual, call.weight, call.gate)):
-        return None
-    fits = residual.shape == call.x.shape and {call.x.dtype, residual.dtype} <= {*_FLOATS}
-    return _autograd.add_forward(call, residual) if fits else None

@@ -1,87 +1,119 @@
-"""The operators in PyTorch's own: for export, for higher derivatives, and for other devices."""
+"""RMSNorm and its gradients, written with PyTorch's own operators.
+
+This is the kernel for export, for higher derivatives, and for devices that the C library does not
+serve. It rounds where the C library does (see docs/numerics.md), but it adds in PyTorch's order, so
+the last bit of a result may differ.
+"""
 
 from functools import reduce
 
 import torch
 from torch import Tensor
 
-from .call import Backward, Forward, Gradients, tensors_of
+from .call import SHAPED_LIKE, Options, Tensors
 
 
-def _working_dtype(call: Forward | Backward) -> torch.dtype:
-    dtypes = [each.dtype for each in tensors_of(call).values()]
+def forward(operands: Tensors, options: Options) -> Tensors:
+    outputs = {}
+    x, weight, gate = operands["x"], operands.get("weight"), operands.get("gate")
+    if "residual" in operands:
+        x = outputs["sum"] = x + operands["residual"]
+
+    dtype = _working_dtype(operands)
+    y, scale = x.to(dtype), _scale(operands, options, dtype)
+    rounding = options.early_rounding if options.early_rounding != dtype else None
+    if gate is not None and options.gate_order == "before":
+        y = y * _activate(gate.to(dtype), options)
+
+    if options.groups == 1 and rounding is None:
+        y = torch.rms_norm(y, scale.shape, scale, options.eps)
+    else:
+        rows = _groups_as_rows(y, options)
+        ones = rows.new_ones(rows.shape[-1])  # without a weight, ONNX makes ones as large as x
+        x_hat = torch.rms_norm(rows, ones.shape, ones, options.eps).reshape(y.shape)
+        y = x_hat.to(rounding or dtype).to(dtype) * scale
+
+    if gate is not None and options.gate_order == "after":
+        if weight is not None and weight.dtype == rounding:  # a product of two 16-bit tensors
+            y = y.to(rounding).to(dtype)
+        y = y * _activate(gate.to(dtype), options)
+    outputs["y"] = _with_memory_format(y.to(options.dtype or x.dtype), x, options.memory_format)
+    return outputs
+
+
+def backward(operands: Tensors, options: Options) -> Tensors:
+    dtype = _working_dtype(operands)
+    x, dy = operands["x"].to(dtype), operands["dy"].to(dtype)
+    scale = _scale(operands, options, dtype)
+    activation = slope = x.new_ones(())
+    if "gate" in operands:
+        activation, slope = _activation_and_slope(operands["gate"].to(dtype), options)
+    is_gated_before = options.gate_order == "before"
+    factor_before, factor_after = (activation, 1) if is_gated_before else (1, activation)
+
+    # The norm itself maps `rows` to x_hat, and g is the gradient of x_hat.
+    rows = _groups_as_rows(x * factor_before, options)
+    g = _groups_as_rows(dy * factor_after * scale, options)
+    rstd = torch.rsqrt((rows * rows).mean(-1, keepdim=True) + options.eps)
+    x_hat = rows * rstd
+    drows = ((g - x_hat * (g * x_hat).mean(-1, keepdim=True)) * rstd).reshape(x.shape)
+    dy_x_hat = dy * x_hat.reshape(x.shape)
+
+    gradients = {
+        "dx": drows * factor_before,
+        "dweight": (dy_x_hat * factor_after).reshape(-1, scale.numel()).sum(0),
+        "dgate": (drows * x if is_gated_before else dy_x_hat * scale) * slope,
+    }
+    outputs = {}
+    for name in options.gradients:
+        operand = operands[SHAPED_LIKE[name]]
+        outputs[name] = gradients[name].to(operand.dtype).reshape(operand.shape).contiguous()
+    if "dsum" in operands:
+        outputs["dx"] = outputs["dx"] + operands["dsum"]
+    return outputs
+
+
+def _working_dtype(operands: Tensors) -> torch.dtype:
+    """float64 if any operand has it, and otherwise float32."""
+    dtypes = [operand.dtype for operand in operands.values()]
     return reduce(torch.promote_types, dtypes, torch.float32)
 
 
-def _grouped(tensor: Tensor, call: Forward | Backward) -> Tensor:
-    """With each group as a row, along the last dimension."""
-    size = call.x.shape[call.axis :].numel() // call.groups
-    return tensor.reshape(*call.x.shape[: call.axis], call.groups, size)
+def _groups_as_rows(tensor: Tensor, options: Options) -> Tensor:
+    """Reshapes a tensor of x's shape so that its last dimension is one group."""
+    group_size = tensor.shape[options.axis :].numel() // options.groups
+    return tensor.reshape(*tensor.shape[: options.axis], options.groups, group_size)
 
 
-def _scale(call: Forward | Backward, dtype: torch.dtype) -> Tensor:
-    shape = call.x.shape[call.axis :]
-    if call.weight is None:
-        return torch.ones_like(call.x.new_empty(shape, dtype=dtype))
-    scale = call.weight.to(dtype).reshape(shape)
-    return scale + call.weight_offset if call.weight_offset else scale
+def _scale(operands: Tensors, options: Options, dtype: torch.dtype) -> Tensor:
+    """The weight plus its offset, in the shape of a row."""
+    x = operands["x"]
+    row_shape = x.shape[options.axis :]
+    if "weight" not in operands:
+        return torch.ones_like(x.new_empty(row_shape, dtype=dtype))
+    weight = operands["weight"].to(dtype).reshape(row_shape)
+    return weight + options.weight_offset if options.weight_offset else weight
 
 
-def forward(call: Forward) -> Tensor:
-    dtype = _working_dtype(call)
-    y, scale = call.x.to(dtype), _scale(call, dtype)
-    rounding = call.early_rounding if call.early_rounding != dtype else None
-    activate = torch.sigmoid if call.gate_activation == "sigmoid" else torch.nn.functional.silu
-    if call.gate is not None and call.gate_order == "before":
-        y = y * activate(call.gate.to(dtype))
-
-    if call.groups == 1 and rounding is None:
-        y = torch.rms_norm(y, scale.shape, scale, call.eps)
-    else:
-        rows = _grouped(y, call)
-        ones = rows.new_ones(rows.shape[-1])  # or ONNX makes them as large as x
-        y = torch.rms_norm(rows, ones.shape, ones, call.eps).reshape(y.shape)
-        y = y.to(rounding or dtype).to(dtype) * scale
-
-    if call.gate is not None and call.gate_order == "after":
-        if call.weight is not None and call.weight.dtype == rounding:
-            y = y.to(rounding).to(dtype)
-        y = y * activate(call.gate.to(dtype))
-    if call.memory_format is torch.preserve_format:
-        return y.to(call.dtype) if call.x.is_contiguous() else _like(call.x, y.to(call.dtype))
-    return y.to(call.dtype).contiguous(memory_format=call.memory_format or torch.contiguous_format)
+def _activate(gate: Tensor, options: Options) -> Tensor:
+    if options.gate_activation == "sigmoid":
+        return torch.sigmoid(gate)
+    return torch.nn.functional.silu(gate)
 
 
-def _like(x: Tensor, y: Tensor) -> Tensor:
-    """y, with its dimensions in the order that x's have in memory."""
+def _activation_and_slope(gate: Tensor, options: Options) -> tuple[Tensor, Tensor]:
+    sigmoid = torch.sigmoid(gate)
+    slope = sigmoid * (1 - sigmoid)
+    if options.gate_activation == "sigmoid":
+        return sigmoid, slope
+    return gate * sigmoid, sigmoid + gate * slope
+
+
+def _with_memory_format(y: Tensor, x: Tensor, memory_format: torch.memory_format | None) -> Tensor:
+    if memory_format is not torch.preserve_format:
+        return y.contiguous(memory_format=memory_format or torch.contiguous_format)
+    if x.is_contiguous():
+        return y
+    # Lay y's dimensions out in memory in the order that x's have.
     order = torch.empty_like(x).dim_order()
-    return y.permute(order).contiguous().permute([order.index(each) for each in range(x.ndim)])
-
-
-def backward(call: Backward) -> Gradients:
-    dtype = _working_dtype(call)
-    x, dy, scale = call.x.to(dtype), call.dy.to(dtype), _scale(call, dtype)
-    activation = slope = x.new_ones(())
-    if call.gate is not None:
-        z = call.gate.to(dtype)
-        activation = torch.sigmoid(z)
-        slope = activation * (1 - activation)
-        if call.gate_activation == "silu":
-            activation, slope = z * activation, activation + z * slope
-    is_before = call.gate_order == "before"
-    before, after = (activation, 1) if is_before else (1, activation)
-
-    rows, g = _grouped(x * before, call), _grouped(dy * after * scale, call)
-    inverse = torch.rsqrt((rows * rows).mean(-1, keepdim=True) + call.eps)
-    unit = rows * inverse
-    drows = ((g - unit * (g * unit).mean(-1, keepdim=True)) * inverse).reshape(x.shape)
-    weighted = dy * unit.reshape(x.shape)
-    gradients = (
-        drows * before,
-        (weighted * after).reshape(-1, scale.numel()).sum(0),
-        (drows * x if is_before else weighted * scale) * slope,
-    )
-    return tuple(
-        None if of is None else gradient.to(of.dtype).reshape(of.shape).contiguous()
-        for gradient, of in zip(gradients, call.differentiated(), strict=True)
-    )
+    return y.permute(order).contiguous().permute([order.index(dim) for dim in range(x.ndim)])

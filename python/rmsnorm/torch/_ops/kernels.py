@@ -1,139 +1,101 @@
-"""What the operators do beneath autograd: on real tensors, and on those that have only shapes."""
+"""Allocates a call's outputs and has the C library fill them.
+
+Nothing here records a gradient. A call on a device that the library does not serve runs `formula`
+instead. The fake kernels give a compiler the outputs' shapes without computing anything.
+"""
 
 import functools
 import os
 import warnings
-from typing import Any
 
 import torch
-from torch import Tensor
 
 from ... import _native
-from ..._arrays import dtype_name
 from ..._arrays.torch_tensors import aligned, empty_like, is_aligned, queue_of
-from . import formula as _formula
-from .call import Backward, Forward, Gradients, tensors_of
+from . import formula
+from .call import SHAPED_LIKE, Options, Tensors
+
+
+def forward(operands: Tensors, options: Options) -> Tensors:
+    x = operands["x"]
+    if not x.is_cpu and not _library_serves(operands):
+        return formula.forward(operands, options)
+    outputs = {"y": empty_like(x, options.dtype, options.memory_format)}
+    if "residual" in operands:
+        sum_dtype = torch.promote_types(x.dtype, operands["residual"].dtype)
+        outputs["sum"] = empty_like(x, sum_dtype, options.memory_format)
+    try:
+        _native.forward(queue_of(x), **options.library_keywords, **operands, **outputs)
+    except ValueError:
+        if _are_aligned(operands):
+            raise
+        return forward(_aligned_copies(operands), options)
+    return outputs
+
+
+def backward(operands: Tensors, options: Options) -> Tensors:
+    x = operands["x"]
+    if not x.is_cpu and not _library_serves(operands):
+        return formula.backward(operands, options)
+    outputs = {name: empty_like(operands[SHAPED_LIKE[name]]) for name in options.gradients}
+    try:
+        _native.backward(queue_of(x), **options.library_keywords, **operands, **outputs)
+    except ValueError:
+        if _are_aligned(operands):
+            raise
+        return backward(_aligned_copies(operands), options)
+    return outputs
+
+
+def fake_forward(operands: Tensors, options: Options) -> Tensors:
+    _check_devices(operands)
+    memory_format = options.memory_format or torch.contiguous_format
+    return {"y": torch.empty_like(operands["x"], dtype=options.dtype, memory_format=memory_format)}
+
+
+def fake_backward(operands: Tensors, options: Options) -> Tensors:
+    _check_devices(operands)
+    differentiated = {name: operands[SHAPED_LIKE[name]] for name in options.gradients}
+    return {name: operand.new_empty(operand.shape) for name, operand in differentiated.items()}
+
+
+def _library_serves(operands: Tensors) -> bool:
+    """Whether the C library takes a call that is not on the CPU."""
+    x = operands["x"]
+    if not x.is_cuda:
+        return False
+    for operand in operands.values():
+        if operand.dtype is torch.float64:
+            return False
+    # A backend that was asked for by name either runs the call or says why it cannot.
+    is_backend_named = os.getenv("RMSNORM_BACKEND", "") not in ("", "auto")
+    return is_backend_named or _has_backend(x.device)
 
 
 @functools.cache
 def _has_backend(device: torch.device) -> bool:
-    """A package that was built without CUDA still runs a model on a GPU, and says so."""
+    """Warns once if there is none. A package built without CUDA can still run a model on a GPU."""
     try:
-        nothing = torch.empty(0, 1, dtype=torch.float32, device=device)
-        _native.forward(queue_of(nothing), x=nothing, y=nothing)
+        no_rows = torch.empty(0, 1, dtype=torch.float32, device=device)
+        _native.forward(queue_of(no_rows), x=no_rows, y=no_rows)
     except (RuntimeError, ValueError) as error:
         warnings.warn(f"rmsnorm runs PyTorch's formula on {device}: {error}", stacklevel=1)
         return False
     return True
 
 
-def _is_served(call: Forward | Backward) -> bool:
-    """For a call that is not on the CPU. A backend that was asked for runs, or says why not."""
-    if not call.x.is_cuda:
-        return False
-    for each in call.inputs():
-        if each is not None and each.dtype is torch.float64:
-            return False
-    return os.getenv("RMSNORM_BACKEND", "") not in ("", "auto") or _has_backend(call.x.device)
+def _are_aligned(operands: Tensors) -> bool:
+    """The library refuses an unaligned tensor, so we need to look only after it has raised."""
+    return all(map(is_aligned, operands.values()))
 
 
-def _is_aligned(*tensors: Tensor | None) -> bool:
-    return all(each is None or is_aligned(each) for each in tensors)
+def _aligned_copies(operands: Tensors) -> Tensors:
+    return {name: aligned(operand) for name, operand in operands.items()}
 
 
-def _aligned(*tensors: Tensor | None) -> list[Any]:
-    return [None if each is None else aligned(each) for each in tensors]
-
-
-def forward(call: Forward, residual: Tensor | None = None, total: Tensor | None = None) -> Tensor:
-    """With a residual, it stores x + residual in `total` and normalizes that."""
-    x, weight, axis, eps, offset, rounding, dtype, layout, gate, groups, order, activation = call
-    if not x.is_cpu and not _is_served(call):
-        summed = x if residual is None else torch.add(x, residual, out=total)
-        return _formula.forward(call._replace(x=summed))
-    y = empty_like(x, dtype, layout)
-    early = rounding and dtype_name(rounding)
-    try:
-        if gate is None and groups == 1 and residual is None:  # each keyword takes time to read
-            _native.forward(
-                queue_of(x),
-                x=x,
-                weight=weight,
-                y=y,
-                axis=axis,
-                eps=eps,
-                weight_offset=offset,
-                early_rounding=early,
-            )
-            return y
-        _native.forward(
-            queue_of(x),
-            x=x,
-            weight=weight,
-            residual=residual,
-            gate=gate,
-            y=y,
-            sum=total,
-            axis=axis,
-            eps=eps,
-            weight_offset=offset,
-            early_rounding=early,
-            groups=groups,
-            gate_order=order,
-            gate_activation=activation,
-        )
-    except ValueError:  # the library checks the alignment anyway, so we look only after an error
-        if _is_aligned(*call.inputs(), residual):
-            raise
-        *inputs, residual = _aligned(*call.inputs(), residual)
-        return forward(call.given(*inputs), residual, total)
-    return y
-
-
-def backward(call: Backward, dsum: Tensor | None = None) -> Gradients:
-    if not call.x.is_cpu and not _is_served(call):
-        dx, dweight, dgate = _formula.backward(call)
-        return dx if dx is None or dsum is None else dx + dsum, dweight, dgate
-    dx, dweight, dgate = [None if of is None else empty_like(of) for of in call.differentiated()]
-    try:
-        _native.backward(
-            queue_of(call.x),
-            x=call.x,
-            weight=call.weight,
-            gate=call.gate,
-            dy=call.dy,
-            dsum=dsum,
-            dx=dx,
-            dweight=dweight,
-            dgate=dgate,
-            axis=call.axis,
-            eps=call.eps,
-            weight_offset=call.weight_offset,
-            groups=call.groups,
-            gate_order=call.gate_order,
-            gate_activation=call.gate_activation,
-        )
-    except ValueError:
-        if _is_aligned(*call.inputs(), dsum):
-            raise
-        *inputs, dsum = _aligned(*call.inputs(), dsum)
-        return backward(call.given(*inputs), dsum)
-    return dx, dweight, dgate
-
-
-def _check_devices(call: Forward | Backward) -> None:
-    """One tensor on the meta device sends a call here, where it must not pass for a real one."""
-    for name, other in tensors_of(call).items():
-        if other.device != call.x.device:
-            raise RuntimeError(f"x is on {call.x.device}, but {name} is on {other.device}")
-
-
-def fake_forward(call: Forward) -> Tensor:
-    _check_devices(call)
-    layout = call.memory_format or torch.contiguous_format
-    return torch.empty_like(call.x, dtype=call.dtype, memory_format=layout)
-
-
-def fake_backward(call: Backward) -> Gradients:
-    _check_devices(call)
-    return tuple(None if of is None else of.new_empty(of.shape) for of in call.differentiated())
+def _check_devices(operands: Tensors) -> None:
+    """One meta tensor among real ones sends a call to a fake kernel, where it must not succeed."""
+    device = operands["x"].device
+    for name, operand in operands.items():
+        if operand.device != device:
+            raise RuntimeError(f"x is on {device}, but {name} is on {operand.device}")

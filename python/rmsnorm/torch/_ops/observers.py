@@ -1,8 +1,8 @@
-"""Whether anything in PyTorch would see an operator being called.
+"""Tells whether anything in PyTorch would see an operator being called.
 
-A trip through the dispatcher to Python takes longer than many a norm, so a call that nothing would
-see goes straight to its kernel. PyTorch has no public way to ask about its modes, hence the private
-ones here.
+A trip through the dispatcher and back into Python takes longer than a small norm does, so a call
+that nothing observes goes straight to its kernel. PyTorch has no public way to ask which modes are
+active, which is why this module reads its private dispatch keys.
 """
 
 from functools import reduce
@@ -10,48 +10,65 @@ from operator import or_
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.func import debug_unwrap
 from torch.overrides import has_torch_function
 
-Tensors = tuple[Tensor | None, ...]
+from .call import Tensors
 
-_keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
-_bits_of = torch._C.DispatchKeySet.raw_repr
+_keys_of_tensor = torch._C._dispatch_keys
+_keys_of_thread = torch._C._dispatch_tls_local_include_set
+_as_bits = torch._C.DispatchKeySet.raw_repr
 
-# All dispatch keys but those of dense tensors, at which our operators have kernels or pass through.
-_UNUSUAL_KEYS = ~reduce(
+# The dispatch keys of an ordinary dense tensor. At each of them, our operators either run the kernel
+# that a direct call would run or pass straight through. Any other key belongs to an observer.
+_ORDINARY_KEYS = (
+    "CPU",
+    "CUDA",
+    "AutogradCPU",
+    "AutogradCUDA",
+    "AutocastCPU",
+    "AutocastCUDA",
+    "ADInplaceOrView",
+    "BackendSelect",
+)
+_OBSERVER_BITS = ~reduce(
     or_,
-    (
-        _bits_of(torch._C.DispatchKeySet(getattr(torch.DispatchKey, name)))
-        for name in ("CPU", "AutogradCPU", "AutocastCPU", "CUDA", "AutogradCUDA", "AutocastCUDA")
-        + ("ADInplaceOrView", "BackendSelect")
-    ),
+    (_as_bits(torch._C.DispatchKeySet(getattr(torch.DispatchKey, key))) for key in _ORDINARY_KEYS),
 )
 
 
-def is_observed(tensors: Tensors) -> bool:
+def is_observed(operands: Tensors) -> bool:
     """Whether a compiler, a mode, a transform or an unusual tensor would see a call on these."""
-    if is_dynamo_compiling() or has_torch_function(tensors):
+    if is_dynamo_compiling():
+        return True
+    tensors = (*operands.values(),)
+    if has_torch_function(tensors):
         return True
     for tensor in tensors:
-        if tensor is not None and _bits_of(_keys_of(tensor)) & _UNUSUAL_KEYS:
+        if _as_bits(_keys_of_tensor(tensor)) & _OBSERVER_BITS:
             return True
-    return _bits_of(_keys_of_thread()) & _UNUSUAL_KEYS != 0
+    return _as_bits(_keys_of_thread()) & _OBSERVER_BITS != 0
 
 
-def requires_grad(tensors: Tensors) -> bool:
-    for each in tensors:
-        if each is not None and each.requires_grad:
+def may_have_tangents() -> bool:
+    """Whether forward-mode differentiation is active. Asking each tensor would be much slower."""
+    return forward_ad._current_level >= 0
+
+
+def any_requires_grad(operands: Tensors) -> bool:
+    for tensor in operands.values():  # any() and a generator take three times as long
+        if tensor.requires_grad:
             return True
     return False
 
 
-def wrappers_of(tensors: Tensors) -> tuple[Tensor, ...]:
-    """What the transforms of torch.func have put around them, at every level."""
+def transform_wrappers(operands: Tensors) -> list[Tensor]:
+    """The tensors that torch.func's transforms have wrapped around the operands, at every level."""
     wrappers = []
-    for each in tensors:
-        while each is not None and (inner := debug_unwrap(each, recurse=False)) is not each:
-            wrappers.append(each)
-            each = inner
-    return tuple(wrappers)
+    for tensor in operands.values():
+        while (inner := debug_unwrap(tensor, recurse=False)) is not tensor:
+            wrappers.append(tensor)
+            tensor = inner
+    return wrappers

@@ -1,78 +1,145 @@
-"""The custom operators, with all their rules but autograd's."""
+"""Defines the custom operators, through which compilers, modes and transforms see our calls.
 
+PyTorch passes an operator's arguments by position, in the order of its schema. `Operator` is the
+only code that knows that order. It reads it from the schema, and everything else goes by name.
+"""
+
+import sys
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from . import formula as _formula
-from . import kernels as _kernels
-from .batching import Batch
-from .call import Backward, Forward, Gradients
+from . import formula, kernels
+from .caching import cached_outside_dynamo
+from .call import (
+    BACKWARD_SCHEMA,
+    FORWARD_SCHEMA,
+    GATED_BACKWARD_SCHEMA,
+    Kernel,
+    Options,
+    Tensors,
+)
 
 library: Any = torch.library.Library("rmsnorm", "DEF")  # type: ignore[no-untyped-call]
-_operators = torch.ops.rmsnorm
 
-_NORM = "int axis, float eps, float weight_offset"
-_GATE = 'Tensor? gate=None, int groups=1, str gate_order="after", str gate_activation="silu"'
-_BACKWARD = f"Tensor x, Tensor? weight, Tensor dy, {_NORM}, bool want_dx, bool want_dweight"
-_OUTPUT = "ScalarType? early_rounding, ScalarType dtype, MemoryFormat? memory_format=None"
-# A gradient that is not wanted is None, as in PyTorch. DTensor cannot return a `Tensor?`.
-for _schema in (
-    f"forward(Tensor x, Tensor? weight, {_NORM}, {_OUTPUT}, {_GATE}) -> Tensor",
-    f"backward({_BACKWARD}) -> (Tensor, Tensor)",
-    f"gated_backward({_BACKWARD}, bool want_dgate=False, {_GATE}) -> (Tensor, Tensor, Tensor)",
-):
-    library.define(_schema, tags=torch.Tag.pt2_compliant_tag)
+_WANT = "want_"  # the argument want_dx asks for the gradient dx
 
 
-def forward(call: Forward) -> Tensor:
-    y: Tensor = _operators.forward.default(*call)
-    return y
+class Operator:
+    """One custom operator, with the translation between its arguments and a call by name."""
+
+    def __init__(self, schema: str) -> None:
+        name = library.define(" ".join(schema.split()), tags=torch.Tag.pt2_compliant_tag)
+        self.overload = getattr(torch.ops.rmsnorm, name).default
+        arguments = self.overload._schema.arguments
+        self.argument_names = tuple(argument.name for argument in arguments)
+        self._defaults = tuple(argument.default_value for argument in arguments)
+
+        # The C library recognizes a keyword by its address, so the operands' names are interned.
+        self._operand_positions = {
+            sys.intern(argument.name): position
+            for position, argument in enumerate(arguments)
+            if "Tensor" in str(argument.type)
+        }
+        self._scalar_names = [
+            name for name in self.argument_names if name not in self._operand_positions
+        ]
+        self._pick_scalars = itemgetter(*map(self.argument_names.index, self._scalar_names))
+
+        # A backward operator returns one output for each of its flags, in their order.
+        self._gradient_of_flag = {
+            name: sys.intern(name.removeprefix(_WANT))
+            for name in self._scalar_names
+            if name.startswith(_WANT)
+        }
+        self.is_forward = not self._gradient_of_flag
+        self.output_names = ("y",) if self.is_forward else tuple(self._gradient_of_flag.values())
+
+    def __call__(self, operands: Tensors, options: Options) -> Tensors:
+        """Calls the operator through PyTorch's dispatcher."""
+        arguments = self._scalars_from(options) | operands  # the keys keep the schema's order
+        results = self.overload(*arguments.values())
+        if self.is_forward:
+            return {"y": results}
+        named = dict(zip(self.output_names, results, strict=True))
+        return {name: named[name] for name in options.gradients}
+
+    def can_express(self, operands: Tensors, options: Options) -> bool:
+        """Whether the schema has an argument for each operand, and for each option that is set."""
+        return self._has_options(options) and all(
+            name in self._operand_positions for name in operands
+        )
+
+    def parse(self, arguments: tuple[Any, ...]) -> tuple[Tensors, Options]:
+        """The call that PyTorch has passed as `arguments`. It leaves out trailing defaults."""
+        arguments += self._defaults[len(arguments) :]
+        operands = {
+            name: arguments[position]
+            for name, position in self._operand_positions.items()
+            if arguments[position] is not None
+        }
+        return operands, self._options_from(self._pick_scalars(arguments))
+
+    def as_results(self, outputs: dict[str, Any]) -> Any:
+        """Arranges values as the operator returns its outputs, with None for an absent one."""
+        return outputs["y"] if self.is_forward else tuple(map(outputs.get, self.output_names))
+
+    def implemented_by(self, forward: Kernel, backward: Kernel) -> Callable[..., Any]:
+        """A function with the operator's own signature, which runs the kernel for its direction."""
+        kernel = forward if self.is_forward else backward
+        return lambda *arguments: self.as_results(kernel(*self.parse(arguments)))
+
+    @cached_outside_dynamo
+    def _has_options(self, options: Options) -> bool:
+        return all(name in self._scalar_names for name in options.changed())
+
+    @cached_outside_dynamo
+    def _scalars_from(self, options: Options) -> dict[str, Any]:
+        """Every argument by name, in the schema's order, with None in place of each operand."""
+        arguments: dict[str, Any] = dict.fromkeys(self.argument_names)
+        for name in self._scalar_names:
+            if name in self._gradient_of_flag:
+                arguments[name] = self._gradient_of_flag[name] in options.gradients
+            else:
+                arguments[name] = getattr(options, name)
+        return arguments
+
+    @cached_outside_dynamo
+    def _options_from(self, scalars: tuple[Any, ...]) -> Options:
+        named = dict(zip(self._scalar_names, scalars, strict=True))
+        wanted = [gradient for flag, gradient in self._gradient_of_flag.items() if named.pop(flag)]
+        return Options(**named, gradients=tuple(wanted))
 
 
-def backward(call: Backward) -> Gradients:
-    if call.gate is None and call.groups == 1:
-        return *_operators.backward.default(*call[:8]), None
-    return tuple(_operators.gated_backward.default(*call))
+FORWARD = Operator(FORWARD_SCHEMA)
+BACKWARD = Operator(BACKWARD_SCHEMA)
+GATED_BACKWARD = Operator(GATED_BACKWARD_SCHEMA)
+OPERATORS = FORWARD, BACKWARD, GATED_BACKWARD
 
 
-def by_operator(
-    forward: Callable[[Forward], Tensor], backward: Callable[[Backward], Gradients]
-) -> dict[Any, Callable[..., Any]]:
-    """A function of its own arguments for each operator, from one for each direction."""
-    return {
-        _operators.forward.default: lambda *arguments: forward(Forward(*arguments)),
-        _operators.backward.default: lambda *arguments: backward(Backward(*arguments))[:2],
-        _operators.gated_backward.default: lambda *arguments: backward(Backward(*arguments)),
-    }
+def forward(operands: Tensors, options: Options) -> Tensors:
+    return FORWARD(operands, options)
+
+
+def backward(operands: Tensors, options: Options) -> Tensors:
+    operator = BACKWARD if BACKWARD.can_express(operands, options) else GATED_BACKWARD
+    return operator(operands, options)
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """For `ExportedProgram.run_decompositions`, whose result then loads without this package."""
-    return by_operator(_formula.forward, _formula.backward)
+    return {
+        operator.overload: operator.implemented_by(formula.forward, formula.backward)
+        for operator in OPERATORS
+    }
 
 
-def _batched_forward(info: Any, dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, int]:
-    call = Forward(*arguments)._replace(memory_format=None)
-    batch = Batch(call, dims, info.batch_size)
-    return batch.split(forward(batch.merge(call)), "x"), 0
-
-
-def _batched_backward(info: Any, dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, Any]:
-    call = Backward(*arguments)
-    batch = Batch(call, dims, info.batch_size)
-    outputs = 2 if len(arguments) == 8 else 3
-    gradients = tuple(map(batch.split, backward(batch.merge(call)), ("x", "weight", "gate")))
-    return gradients[:outputs], tuple(None if each is None else 0 for each in gradients[:outputs])
-
-
-for _operator, _run in by_operator(_kernels.forward, _kernels.backward).items():
-    library.impl(_operator, _run, "CompositeExplicitAutograd")
-for _operator, _run in by_operator(_kernels.fake_forward, _kernels.fake_backward).items():
-    torch.library.register_fake(_operator, _run, lib=library)
-for _operator, _run in decompositions().items():
-    library.impl(_operator, _run, "Batched")  # the older vmap, of is_grads_batched
-    _rule = _batched_forward if _operator is _operators.forward.default else _batched_backward
-    torch.library.register_vmap(_operator, _rule, lib=library)
+def register() -> None:
+    """Gives the operators their kernels for real tensors and for fake ones."""
+    for operator in OPERATORS:
+        real = operator.implemented_by(kernels.forward, kernels.backward)
+        library.impl(operator.overload, real, "CompositeExplicitAutograd")
+        fake = operator.implemented_by(kernels.fake_forward, kernels.fake_backward)
+        torch.library.register_fake(operator.overload, fake, lib=library)

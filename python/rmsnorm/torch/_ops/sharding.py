@@ -1,57 +1,63 @@
-"""DTensor. A rank computes whole rows, so that y and dx have the bits of one process: a tensor that is
-cut within its rows is first gathered, or cut anew."""
+"""The operators' rule for DTensor.
 
+Each process computes whole rows, so that y and dx have the bits that one process would give. If a
+tensor is sharded within its rows, DTensor gathers it or shards it anew before the call.
+"""
+
+from functools import partial
 from typing import Any
 
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
-from .call import Backward, Forward
+from .call import BROADCAST, SHAPED_LIKE, Tensors
+from .operators import OPERATORS, Operator
 
+# One way to run an operator: a placement for each output, and then one for each argument. Those that
+# are absent, or are not tensors, have None.
 Strategy = tuple[list[Placement | None], list[Placement | None]]
 
 
-def _inputs(call: Forward | Backward, rows: Placement) -> list[Placement | None]:
-    placements = {"x": rows, "weight": Replicate(), "dy": rows, "gate": rows}
-    named = call._asdict().items()
-    return [None if each is None else placements.get(name) for name, each in named]
-
-
-def _ways_to_cut(call: Forward | Backward) -> list[Placement]:
-    return [Replicate(), *map(Shard, range(call.axis % call.x.ndim))]
-
-
-def _forward(*arguments: Any) -> list[Strategy]:
-    call = Forward(*arguments)
-    return [([rows], _inputs(call, rows)) for rows in _ways_to_cut(call)]
-
-
-def _backward(outputs: int, *arguments: Any) -> list[Strategy]:
-    call = Backward(*arguments)
+def _strategies(operator: Operator, *arguments: Any) -> list[Strategy]:
+    """The rows may be replicated, or sharded along any dimension that is not normalized."""
+    operands, options = operator.parse(arguments)
+    leading_dims = range(options.axis % operands["x"].ndim)
+    computed = ("y",) if operator.is_forward else options.gradients
     strategies = []
-    for rows in _ways_to_cut(call):
-        placements = rows, Partial() if rows.is_shard() else rows, rows
-        pairs = zip(placements[:outputs], call.differentiated(), strict=False)
+    for of_rows in Replicate(), *map(Shard, leading_dims):
+        # Each process sums a reduced gradient over its own rows only.
+        of_reduced = Partial() if of_rows.is_shard() else Replicate()
+        inputs = {name: Replicate() if name in BROADCAST else of_rows for name in operands}
+        outputs = {
+            name: of_reduced if SHAPED_LIKE[name] in BROADCAST else of_rows for name in computed
+        }
         strategies.append(
-            ([None if of is None else each for each, of in pairs], _inputs(call, rows))
+            (
+                [outputs.get(name) for name in operator.output_names],
+                [inputs.get(name) for name in operator.argument_names],
+            )
         )
     return strategies
 
 
-def register(operators: Any) -> None:
-    register_sharding(operators.forward.default)(_forward)
-    register_sharding(operators.backward.default)(lambda *arguments: _backward(2, *arguments))
-    register_sharding(operators.gated_backward.default)(lambda *arguments: _backward(3, *arguments))
+def shard_like_operands(y: DTensor, operands: Tensors) -> DTensor:
+    """Shards y as PyTorch's own formula would: as x is sharded, or else as the weight is.
 
-
-def cut_like_inputs(call: Forward, y: DTensor) -> DTensor:
-    """PyTorch's formula leaves y cut as x is, or else as the weight is. A caller that takes its own
-    part of y relies on that."""
+    A caller that takes its own part of y relies on that.
+    """
     placements = list(y.placements)
-    for tensor in call.weight, call.x:
-        for index, each in enumerate(tensor.placements if isinstance(tensor, DTensor) else ()):
-            if tensor is call.x and not (each.is_replicate() or each.is_partial()):
-                placements[index] = each
-            elif tensor is not None and type(each) is Shard:
-                placements[index] = Shard(y.ndim - tensor.ndim + each.dim)
+    x, weight = operands["x"], operands.get("weight")
+    if isinstance(weight, DTensor):
+        for mesh_dim, placement in enumerate(weight.placements):
+            if type(placement) is Shard:
+                placements[mesh_dim] = Shard(y.ndim - weight.ndim + placement.dim)
+    if isinstance(x, DTensor):
+        for mesh_dim, placement in enumerate(x.placements):
+            if not placement.is_replicate() and not placement.is_partial():
+                placements[mesh_dim] = placement
     return y if tuple(placements) == y.placements else y.redistribute(placements=placements)
+
+
+def register() -> None:
+    for operator in OPERATORS:
+        register_sharding(operator.overload)(partial(_strategies, operator))

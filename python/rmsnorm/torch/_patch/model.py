@@ -1,60 +1,20 @@
-"""Finds a model's norms, and swaps those that our kernels reproduce."""
+"""`patch` and `unpatch`, which work on a whole model."""
 
-import inspect
-import re
 import warnings
 from collections import defaultdict
 
 from torch import nn
 
 from .._layers import ModelRMSNorm, RMSNorm
-from .probe.measure import Mismatch, weight_of
-from .runtime.forward import PLAN
-from .runtime.plan import BasePlan
-from .sandbox.reads import module_of
-from .survey import Survey
+from .candidates import is_named_a_norm, may_be_a_norm, wraps_a_norm
+from .probe.measure import Mismatch
+from .runtime.plan import PLAN_ATTRIBUTE, BasePlan
+from .survey import Survey, Verdict
 from .swap import is_patched, restore, swap, unpatched_class
-from .wrappers import reaches_its_class
+from .wrappers import calls_forward_of_its_class
 
-_RMS = re.compile(r"RMS|Rms|(?<![A-Za-z])rms")
-_OTHER_NORMS = re.compile("(Layer|Group|Batch|Instance)Norm")
-_ROOTS = frozenset(("rsqrt", "sqrt", "pow", "norm", "vector_norm", "rms_norm"))
-
-
-def _is_pytorchs(kind: type) -> bool:
-    """Whether forward is that of a layer in torch.nn."""
-    return module_of(inspect.getattr_static(kind, "forward")).startswith("torch.nn.")
-
-
-def _is_named_a_norm(layer: nn.Module) -> bool:
-    name = type(layer).__name__
-    if _RMS.search(name) or isinstance(layer, nn.RMSNorm):
-        return True
-    is_other_norm = _OTHER_NORMS.search(name) or any(
-        _is_pytorchs(base) for base in type(layer).__mro__ if _has_forward(base)
-    )
-    return "norm" in name.lower() and not is_other_norm and next(layer.children(), None) is None
-
-
-def _has_forward(kind: type) -> bool:
-    return kind is not nn.Module and "forward" in vars(kind)
-
-
-def may_be_a_norm(layer: nn.Module) -> bool:
-    """Whether the layer is worth measuring. `patch` never runs the forward of any other."""
-    if _is_named_a_norm(layer):
-        return True
-    if _is_pytorchs(type(layer)) or next(layer.children(), None) is not None:
-        return False
-    if weight := weight_of(layer):
-        return len(weight[1]) == 1
-    methods = [each for kind in type(layer).__mro__[:-2] for each in vars(kind).values()]
-    return any(_ROOTS & {*each.__code__.co_names} for each in methods if inspect.isfunction(each))
-
-
-def _wraps_a_norm(layer: nn.Module) -> bool:
-    """Whether it has a norm inside, as an adaptive norm does. That one is patched or reported."""
-    return any(_is_named_a_norm(each) for each in layer.modules() if each is not layer)
+# The names of the norms that are left, for each name of a class and reason.
+NormsLeft = dict[tuple[str, str], list[str]]
 
 
 def patch(model: nn.Module, *, strict: bool = False) -> int:
@@ -67,26 +27,18 @@ def patch(model: nn.Module, *, strict: bool = False) -> int:
     """
     survey = Survey()
     plans: list[tuple[nn.Module, BasePlan]] = []
-    left: dict[tuple[str, str], list[str]] = defaultdict(list)
+    left: NormsLeft = defaultdict(list)
     for name, layer in model.named_modules():
-        if is_patched(layer) or isinstance(layer, (RMSNorm, ModelRMSNorm)):
+        if not _needs_a_verdict(layer):
             continue
-        if PLAN not in vars(layer) and not may_be_a_norm(layer):
-            continue
-        verdict: BasePlan | Mismatch = Mismatch("its forward has been replaced")
-        if reaches_its_class(layer):
-            verdict = survey.judge(layer, unpatched_class(type(layer)))
-        if not isinstance(verdict, Mismatch):
+        verdict = _judge(layer, survey)
+        if isinstance(verdict, BasePlan):
             plans.append((layer, verdict))
-        elif verdict.is_rms_norm or (_is_named_a_norm(layer) and not _wraps_a_norm(layer)):
+        elif _is_worth_reporting(layer, verdict):
             left[type(layer).__name__, verdict.reason].append(name or "the model")
 
     if left:
-        count = sum(map(len, left.values()))
-        report = f"rmsnorm cannot patch {count} of {count + len(plans)} norms:" + "".join(
-            f"\n  {kind} ({len(names)}, first {names[0]}): {reason}"
-            for (kind, reason), names in left.items()
-        )
+        report = _report(left, patched=len(plans))
         if strict:
             raise ValueError(report)
         warnings.warn(report, stacklevel=2)
@@ -97,7 +49,35 @@ def patch(model: nn.Module, *, strict: bool = False) -> int:
 
 def unpatch(model: nn.Module) -> int:
     """Gives the layers that `patch` moved their own classes again, and returns how many."""
-    layers = [layer for layer in model.modules() if PLAN in vars(layer)]
+    layers = [layer for layer in model.modules() if PLAN_ATTRIBUTE in vars(layer)]
     for layer in layers:
         restore(layer)
     return len(layers)
+
+
+def _needs_a_verdict(layer: nn.Module) -> bool:
+    if is_patched(layer) or isinstance(layer, (RMSNorm, ModelRMSNorm)):
+        return False
+    has_outdated_plan = PLAN_ATTRIBUTE in vars(layer)
+    return has_outdated_plan or may_be_a_norm(layer)
+
+
+def _judge(layer: nn.Module, survey: Survey) -> Verdict:
+    if not calls_forward_of_its_class(layer):
+        return Mismatch(
+            reason="its forward has been replaced by one that does not call the class's"
+        )
+    return survey.judge(layer, unpatched_class(type(layer)))
+
+
+def _is_worth_reporting(layer: nn.Module, mismatch: Mismatch) -> bool:
+    """A wrapper is not reported, since the norm inside it is patched or reported by itself."""
+    return mismatch.is_rms_norm or (is_named_a_norm(layer) and not wraps_a_norm(layer))
+
+
+def _report(left: NormsLeft, *, patched: int) -> str:
+    count = sum(len(names) for names in left.values())
+    lines = [f"rmsnorm cannot patch {count} of {count + patched} norms:"]
+    for (class_name, reason), names in left.items():
+        lines.append(f"  {class_name} ({len(names)}, first {names[0]}): {reason}")
+    return "\n".join(lines)

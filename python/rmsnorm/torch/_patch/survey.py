@@ -1,56 +1,64 @@
-"""Gives each layer its plan, and measures each kind of layer only once."""
+"""Gives each layer its verdict, and measures each kind of layer only once.
+
+A large model has hundreds of norms of only a few kinds, and a measurement takes a tenth of a second.
+"""
 
 import inspect
 from collections import defaultdict
-from typing import Any
+from collections.abc import Hashable
 
 from torch import nn
 from torch.nn.utils.parametrize import is_parametrized
 
-from .probe.isolation import in_default_modes
-from .probe.measure import Mismatch, measure, weight_of
+from .introspection import find_weight
+from .probe.isolation import run_isolated
+from .probe.measure import Mismatch, measure
+from .probe.stock import is_stock_forward, measure_stock
 from .runtime.plan import BasePlan, Plan
-from .stock import is_stock, stock_plan
+
+Verdict = BasePlan | Mismatch
 
 
 class Survey:
-    """Remembers its verdicts, because a large model has hundreds of norms of only a few kinds."""
+    """Remembers verdicts. Two layers share one if they are built alike and its guard holds for both."""
 
     def __init__(self) -> None:
-        self._verdicts: dict[object, list[BasePlan | Mismatch]] = defaultdict(list)
+        self._verdicts: dict[Hashable, list[Verdict]] = defaultdict(list)
 
-    def judge(self, layer: nn.Module, kind: type[nn.Module]) -> BasePlan | Mismatch:
-        """The layer's plan, or why it has none. `kind` is its class when it is not patched."""
-        if not inspect.isfunction(inspect.getattr_static(kind, "forward")):
-            return Mismatch("its forward is not a Python method")
-        if is_parametrized(layer):  # PyTorch removes a parametrization from the layer's own class
-            return Mismatch("it has a parametrization")
-        earlier = self._verdicts[kind, weight_of(layer), _attribute_types(layer)]
-        for verdict in earlier:
-            if _applies(verdict, layer, kind):
+    def judge(self, layer: nn.Module, layer_class: type[nn.Module]) -> Verdict:
+        """The layer's plan, or why it has none. `layer_class` is its class when it is not patched."""
+        if not inspect.isfunction(inspect.getattr_static(layer_class, "forward")):
+            return Mismatch(reason="its forward is not a method written in Python")
+        # PyTorch removes a parametrization from the layer's own class, which we would have replaced.
+        if is_parametrized(layer):
+            return Mismatch(reason="it has a parametrization")
+
+        of_similar_layers = self._verdicts[layer_class, find_weight(layer), _attribute_types(layer)]
+        for verdict in of_similar_layers:
+            if _applies_to(verdict, layer, layer_class):
                 return verdict
-        if is_stock(kind.forward):
-            verdict = in_default_modes(stock_plan, kind.forward)
+        if is_stock_forward(layer_class.forward):
+            verdict = run_isolated(measure_stock, layer_class.forward)
         else:
-            verdict = measure(layer, kind)
-        earlier.append(verdict)
+            verdict = measure(layer, layer_class)
+        of_similar_layers.append(verdict)
         return verdict
 
 
 def _attribute_types(layer: nn.Module) -> frozenset[tuple[str, type]]:
-    attributes: tuple[tuple[str, Any], ...] = (
+    attributes: tuple[tuple[str, object], ...] = (
         *layer.named_parameters(recurse=False),
         *layer.named_buffers(recurse=False),
         *layer.named_children(),
         *vars(layer).items(),
     )
-    return frozenset((name, type(each)) for name, each in attributes)
+    return frozenset((name, type(value)) for name, value in attributes)
 
 
-def _applies(verdict: BasePlan | Mismatch, layer: nn.Module, kind: type[nn.Module]) -> bool:
-    if verdict.guard.forward is not kind.forward or not verdict.guard.holds(layer):
+def _applies_to(verdict: Verdict, layer: nn.Module, layer_class: type[nn.Module]) -> bool:
+    if verdict.guard.forward is not layer_class.forward or not verdict.guard.holds(layer):
         return False
-    if isinstance(verdict, Plan) and verdict.eps_name:
+    if isinstance(verdict, Plan) and verdict.eps_name:  # the guard leaves that attribute out
         eps = getattr(layer, verdict.eps_name, None)
         return isinstance(eps, (float, int)) and eps == verdict.eps
     return True

@@ -1,101 +1,51 @@
-"""Moves a layer to a subclass that runs its plan, and back.
+"""Moves a layer to a subclass that runs its plan, and back again.
 
-The module stays the same object, so its parameters, hooks and sharding hold. The subclass has the
-original's names, and only adds a forward and the means to be pickled.
+The layer stays the same object, so its parameters, hooks and sharding are untouched. Our subclass adds
+only a forward and the means to be pickled. The plan is an attribute of the layer.
+
+A pickle of a patched layer holds its original class, its attributes, and its plan as a plain
+dictionary. The only name of ours in it is `rmsnorm.torch._new_patched_layer`. The layer is measured
+again when it is loaded, since its class may have changed.
 """
 
 import functools
 import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
 from types import MethodType
 from typing import Any
 
 from torch import nn
 
-from .runtime.forward import PLAN, ForwardDescriptor
-from .runtime.plan import BasePlan, Plan
-from .subclass import subclass
+from .runtime.forward import ForwardDescriptor
+from .runtime.plan import PLAN_ATTRIBUTE, BasePlan, StoredPlan, revive
+from .subclass import make_subclass
 from .survey import Survey
-from .wrappers import holders_of_forward
-
-_bodies: dict[type, dict[str, Any]] = {}  # each of our subclasses, with its members as we made them
-_loaded = Survey()  # shared by all unpickled layers, which arrive one by one
+from .wrappers import references_to_forward
 
 
-@functools.cache
-def _subclass(original: Any, measured: Any) -> type[nn.Module]:
-    """`measured` is the original's forward. Another library may replace that later."""
+@dataclass(frozen=True, kw_only=True)
+class _Origin:
+    """How we made one of our subclasses."""
 
-    def reduce(self: Any, protocol: Any) -> Any:
-        """Pickle cannot find this class by its name."""
-        create, arguments, *rest = super(ours, self).__reduce_ex__(max(protocol, 2))
-        if arguments == (ours,):
-            return unpickle, (original,), *rest
-        unpatched = [original if each is ours else each for each in (create, *arguments)]
-        return unpatched[0], tuple(unpatched[1:]), *rest
-
-    def set_state(self: Any, state: Any) -> None:
-        super(ours, self).__setstate__(state)
-        stored = vars(self).get(PLAN)
-        if stored is not None and stored.guard.forward is None:  # unpickled, and not just copied
-            patch_loaded(self, stored)
-
-    body = {
-        "forward": ForwardDescriptor(original, measured),
-        "__reduce_ex__": reduce,
-        "__setstate__": set_state,
-        PLAN: None,
-    }
-    ours = subclass(original, body)
-    _bodies[ours] = dict(vars(ours))
-    return ours
+    original: Any  # the class that it extends
+    members: dict[str, Any]  # its own, as they were then
 
 
-def unpickle(original: Any) -> nn.Module:
-    """Pickled models name this function."""
-    forward = inspect.getattr_static(original, "forward")
-    kind = _subclass(original, forward) if inspect.isfunction(forward) else original
-    return object.__new__(kind)
-
-
-def unpatched_class(kind: Any) -> Any:
-    """`kind` without our subclass. fully_shard and parametrize put classes of their own on top of
-    ours, and those are made again on top of the original."""
-    if kind in _bodies:
-        return kind.__bases__[-1]
-    bases = tuple(map(unpatched_class, kind.__bases__))
-    return kind if bases == kind.__bases__ else type(kind)(kind.__name__, bases, dict(vars(kind)))
-
-
-def _ours_among(kind: type) -> list[Any]:
-    return [each for each in kind.__mro__ if each in _bodies]
-
-
-def _was_changed(kind: type) -> bool:
-    """Whether something has assigned to our subclass, as `type(layer).forward = ...` does."""
-    return any(
-        _bodies[ours].get(name) is not value
-        for ours in _ours_among(kind)
-        for name, value in vars(ours).items()
-        if callable(value) or not name.startswith("__")  # Python adds some, such as __slotnames__
-    )
-
-
-def is_patched(layer: nn.Module) -> bool:
-    """Whether the layer has a plan, and is still what that was measured on."""
-    plan = vars(layer).get(PLAN)
-    forwards = [ours.__bases__[-1].forward for ours in _ours_among(type(layer))]
-    return plan is not None and plan.guard.forward in forwards and plan.guard.holds(layer)
+_origins: dict[type, _Origin] = {}
+_survey_of_loaded = Survey()  # pickle hands us layers one by one, so they all share a survey
 
 
 def swap(layer: nn.Module, plan: BasePlan) -> None:
+    """Patches the layer with this plan, in place of any that it had."""
     restore(layer)
-    original: Any = type(layer)
-    if not _ours_among(original):
-        holders = holders_of_forward(layer)
-        layer.__class__ = _subclass(original, plan.guard.forward)
-        for replace in holders:
-            replace(MethodType(type(layer).forward, layer))
-    vars(layer)[PLAN] = plan
+    original = type(layer)
+    if not _our_subclasses_in(original):
+        setters = references_to_forward(layer)
+        layer.__class__ = _patched_class(original, plan.guard.forward)
+        for set_reference in setters:
+            set_reference(MethodType(type(layer).forward, layer))
+    vars(layer)[PLAN_ATTRIBUTE] = plan
 
 
 def restore(layer: nn.Module) -> None:
@@ -104,22 +54,96 @@ def restore(layer: nn.Module) -> None:
     If something was assigned to our subclass, the layer keeps that class, since the assignment is part
     of what it does. Wrappers keep the forward that they have, which now runs the original.
     """
-    if not _was_changed(type(layer)):
+    if not any(map(_was_assigned_to, _our_subclasses_in(type(layer)))):
         layer.__class__ = unpatched_class(type(layer))
-    vars(layer).pop(PLAN, None)
+    vars(layer).pop(PLAN_ATTRIBUTE, None)
 
 
-def patch_loaded(layer: nn.Module, stored: BasePlan | None) -> None:
-    """Measures a layer that was patched when it was stored, since its class may have changed.
+def is_patched(layer: nn.Module) -> bool:
+    """Whether the layer has a plan, and has not changed since that was measured."""
+    plan = vars(layer).get(PLAN_ATTRIBUTE)
+    if not isinstance(plan, BasePlan):
+        return False
+    forwards = [_origins[ours].original.forward for ours in _our_subclasses_in(type(layer))]
+    return plan.guard.forward in forwards and plan.guard.holds(layer)
+
+
+def unpatched_class(layer_class: Any) -> Any:
+    """The class without our subclass in it.
+
+    fully_shard and parametrize put classes of their own on top of ours. We make those again, on top of
+    the original.
+    """
+    if layer_class in _origins:
+        return _origins[layer_class].original
+    bases = tuple(map(unpatched_class, layer_class.__bases__))
+    if bases == layer_class.__bases__:
+        return layer_class
+    metaclass = type(layer_class)
+    return metaclass(layer_class.__name__, bases, dict(vars(layer_class)))
+
+
+def _our_subclasses_in(layer_class: type) -> list[type]:
+    return [base for base in layer_class.__mro__ if base in _origins]
+
+
+def _was_assigned_to(ours: type) -> bool:
+    """Whether something has changed our subclass, as `type(layer).forward = ...` does."""
+    return any(
+        _origins[ours].members.get(name) is not value
+        for name, value in vars(ours).items()
+        if callable(value) or not name.startswith("__")  # Python adds data such as __slotnames__
+    )
+
+
+@functools.cache
+def _patched_class(original: Any, measured_forward: Any) -> type[nn.Module]:
+    """Our subclass of `original`. There is another for each forward that the class is given."""
+
+    def reduce(layer: Any, protocol: Any) -> Any:
+        """Pickle would look this class up by its name, and find the original."""
+        create, arguments, *state = super(ours, layer).__reduce_ex__(max(protocol, 2))
+        if arguments == (ours,):
+            return _new_patched_layer, (original,), *state
+        # The class has its own way of being pickled. It is stored as the original.
+        create, *arguments = [original if each is ours else each for each in (create, *arguments)]
+        return create, tuple(arguments), *state
+
+    def set_state(layer: Any, state: Any) -> None:
+        super(ours, layer).__setstate__(state)
+        plan = vars(layer).get(PLAN_ATTRIBUTE)
+        if isinstance(plan, Mapping):  # it was unpickled; a copy shares the live plan instead
+            patch_loaded_layer(layer, plan)
+
+    members = {
+        "forward": ForwardDescriptor(original, measured_forward),
+        "__reduce_ex__": reduce,
+        "__setstate__": set_state,
+        PLAN_ATTRIBUTE: None,  # for a new layer that is made by calling this class
+    }
+    ours = make_subclass(original, members)
+    _origins[ours] = _Origin(original=original, members=dict(vars(ours)))
+    return ours
+
+
+def _new_patched_layer(original: Any) -> nn.Module:
+    """An empty patched layer, for pickle to fill. Stored files call this by its name."""
+    forward = inspect.getattr_static(original, "forward")
+    layer_class = _patched_class(original, forward) if inspect.isfunction(forward) else original
+    return object.__new__(layer_class)
+
+
+def patch_loaded_layer(layer: nn.Module, stored: StoredPlan) -> None:
+    """Measures a layer that was patched when it was stored, and patches it if it still qualifies.
 
     If today's class reads an attribute that the stored layer lacks, the class cannot run the layer at
     all. The layer then keeps its stored plan, which can.
     """
-    vars(layer).pop(PLAN, None)
-    verdict = _loaded.judge(layer, unpatched_class(type(layer)))
+    vars(layer).pop(PLAN_ATTRIBUTE, None)
+    verdict = _survey_of_loaded.judge(layer, unpatched_class(type(layer)))
     if isinstance(verdict, BasePlan):
         swap(layer, verdict)
-    elif verdict.lacks_attribute and isinstance(stored, Plan):
-        swap(layer, stored.with_guard(verdict.guard))
+    elif verdict.lacks_attribute and stored:
+        swap(layer, revive(stored, verdict.guard))
     else:
         restore(layer)

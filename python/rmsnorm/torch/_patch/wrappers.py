@@ -12,53 +12,61 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .runtime.forward import original_of
+from .runtime.forward import original_forward
 
-Setter = Callable[[Any], None]
+Setter = Callable[[Any], None]  # replaces one reference, such as an entry of a dictionary
 
-_MOST_OBJECTS = 2000  # to search, since a hook may refer to an index of all of a model's weights
-
-
-def _parts(holder: Any) -> Iterator[tuple[Any, Setter | None]]:
-    """What an object refers to, each with the way to replace it, if it has one."""
-    if type(holder) is dict:
-        yield from ((each, partial(holder.__setitem__, key)) for key, each in holder.items())
-    elif type(holder) is list:
-        yield from ((each, partial(holder.__setitem__, at)) for at, each in enumerate(holder))
-    elif type(holder) is tuple:
-        yield from ((each, None) for each in holder)
-    elif isinstance(holder, CellType):
-        if holder != CellType():  # an empty one has no contents to ask for
-            yield holder.cell_contents, partial(setattr, holder, "cell_contents")
-    elif isinstance(holder, FunctionType):
-        yield from _parts(holder.__closure__ or ())
-    elif isinstance(holder, MethodType):
-        yield from _parts((holder.__func__, holder.__self__))
-    elif isinstance(holder, partial):
-        yield from _parts((holder.func, holder.args, holder.keywords))
-    elif not isinstance(holder, (nn.Module, Tensor, ModuleType, type)):
-        yield from _parts(getattr(holder, "__dict__", ()))
+# The search ends after this many objects, since a hook may refer to an index of a whole model.
+_MAX_OBJECTS_SEARCHED = 2000
 
 
-def holders_of_forward(layer: nn.Module) -> list[Setter]:
-    """A way to replace each reference that the layer's wrappers have to its class's forward."""
+def calls_forward_of_its_class(layer: nn.Module) -> bool:
+    """False if something has put another forward on the layer, and we cannot get beneath it."""
+    return "forward" not in vars(layer) or bool(references_to_forward(layer))
+
+
+def references_to_forward(layer: nn.Module) -> list[Setter]:
+    """A setter for each reference that the layer's wrappers have to the forward of its class.
+
+    It searches breadth first, from the layer's attributes.
+    """
     if "forward" not in vars(layer):
         return []
-    forward = original_of(getattr(type(layer), "forward", None))  # TorchScript's classes have none
+    forward = original_forward(getattr(type(layer), "forward", None))  # TorchScript's have none
     setters: list[Setter] = []
     waiting: deque[object] = deque([vars(layer)])
-    seen: dict[int, object] = {id(vars(layer)): None}
-    while waiting and len(seen) < _MOST_OBJECTS:
-        for part, setter in _parts(waiting.popleft()):
-            is_bound = type(part) is MethodType and part.__self__ is layer
-            if is_bound and original_of(part.__func__) is forward:
-                setters += [setter] if setter else []
-            elif id(part) not in seen:
-                seen[id(part)] = part
-                waiting.append(part)
+    seen: dict[int, object] = {id(vars(layer)): vars(layer)}  # the values keep the ids unique
+    while waiting and len(seen) < _MAX_OBJECTS_SEARCHED:
+        for referent, setter in _referents(waiting.popleft()):
+            is_method_of_layer = type(referent) is MethodType and referent.__self__ is layer
+            if is_method_of_layer and original_forward(referent.__func__) is forward:
+                if setter is not None:
+                    setters.append(setter)
+            elif id(referent) not in seen:
+                seen[id(referent)] = referent
+                waiting.append(referent)
     return setters
 
 
-def reaches_its_class(layer: nn.Module) -> bool:
-    """False if something has put another forward on the layer, which we cannot get beneath."""
-    return "forward" not in vars(layer) or bool(holders_of_forward(layer))
+def _referents(holder: Any) -> Iterator[tuple[Any, Setter | None]]:
+    """The objects that `holder` refers to, each with a setter if that reference can be replaced."""
+    if type(holder) is dict:
+        for key, value in holder.items():
+            yield value, partial(holder.__setitem__, key)
+    elif type(holder) is list:
+        for index, value in enumerate(holder):
+            yield value, partial(holder.__setitem__, index)
+    elif type(holder) is tuple:
+        for value in holder:
+            yield value, None
+    elif isinstance(holder, CellType):
+        if holder != CellType():  # asking an empty cell for its contents raises
+            yield holder.cell_contents, partial(setattr, holder, "cell_contents")
+    elif isinstance(holder, FunctionType):
+        yield from _referents(holder.__closure__ or ())
+    elif isinstance(holder, MethodType):
+        yield from _referents((holder.__func__, holder.__self__))
+    elif isinstance(holder, partial):
+        yield from _referents((holder.func, holder.args, holder.keywords))
+    elif not isinstance(holder, (nn.Module, Tensor, ModuleType, type)):  # those lead too far
+        yield from _referents(getattr(holder, "__dict__", ()))

@@ -8,7 +8,8 @@ from torch.nn import functional
 from torch.testing import assert_close
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from rmsnorm.torch import ModelRMSNorm, RMSNorm, _kernels, patch, rms_norm
+from rmsnorm.torch import ModelRMSNorm, RMSNorm, patch, rms_norm
+from rmsnorm.torch._ops import kernels as _kernels
 
 X = torch.tensor([1.0, 2, 3, 4])
 Y = torch.tensor([0.36515, 0.73030, 1.09545, 1.46059])

@@ -17,7 +17,8 @@ from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
 from transformers.models.gemma3n.modeling_gemma3n import Gemma3nRMSNorm
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from rmsnorm.torch import RMSNorm, _survey, patch, unpatch
+from rmsnorm.torch import RMSNorm, patch, unpatch
+from rmsnorm.torch._patch import survey as _survey
 
 pytestmark = pytest.mark.filterwarnings("error:rmsnorm cannot patch")
 Y = torch.tensor([0.36515, 0.73030, 1.09545, 1.46059])
@@ -108,7 +109,7 @@ def test_what_is_left_gets_one_warning_and_strict_changes_nothing():
     parametrize.register_parametrization(parametrized, "weight", nn.ReLU())
     model = nn.Sequential(LlamaRMSNorm(4), replaced, parametrized, nn.LayerNorm(4), nn.GELU())
     classes = list(map(type, model))
-    report = r"2 of 3 norms:\n  LlamaRMSNorm \(1, first 1\): its forward has been replaced\n  Par"
+    report = r"2 of 3 norms:\n  LlamaRMSNorm \(1, first 1\): its forward has been replaced.*\n  Par"
     with pytest.raises(ValueError, match=report):
         patch(model, strict=True)
     assert list(map(type, model)) == classes
@@ -121,7 +122,7 @@ def test_what_is_left_gets_one_warning_and_strict_changes_nothing():
 @pytest.mark.parametrize("kind", [LlamaRMSNorm, nn.RMSNorm])
 def test_a_class_is_taken_as_it_is_now(kind, monkeypatch):
     monkeypatch.setattr(kind, "forward", lambda self, x: x)
-    with pytest.warns(UserWarning, match="statistic"):
+    with pytest.warns(UserWarning, match="does not normalize a row"):
         assert patch(kind(4)) == 0
 
 

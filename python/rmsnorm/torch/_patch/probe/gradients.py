@@ -1,4 +1,4 @@
-"""Gradients of a probe, computed without autograd's engine.
+"""Computes the gradients of a sample without autograd's engine, by calling the graph's nodes.
 
 Where there is a GPU, the engine's first run starts the driver and a thread for each device. A child
 that is forked after that can use neither. Patching or loading a model must not have that effect.
@@ -10,30 +10,40 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import Node
 
+from ..._ops.call import Tensors
+
 
 @torch.no_grad()
-def gradients(y: Tensor, leaves: list[Tensor], dy: Tensor) -> tuple[Tensor, ...]:
-    """As torch.autograd.grad, for a graph whose operators each have one output."""
-    waiting: dict[Any, Tensor] = {y.grad_fn: dy} if y.grad_fn else {}
-    found = {id(y): dy}
-    while waiting:
-        node = max(waiting, key=_order)
-        gradient = waiting.pop(node)
-        if hasattr(node, "variable"):
-            found[id(node.variable)] = gradient
+def backpropagate(y: Tensor, dy: Tensor, leaves: Tensors) -> Tensors:
+    """The gradient of each leaf, under the leaf's name. Every operator must have just one output."""
+    pending: dict[Any, Tensor] = {y.grad_fn: dy} if y.grad_fn else {}  # each node's gradient so far
+    gradient_by_id = {id(y): dy}  # y may be a leaf itself
+    while pending:
+        node = max(pending, key=_position_in_forward)
+        gradient = pending.pop(node)
+        if _is_leaf(node):
+            gradient_by_id[id(node.variable)] = gradient
             continue
         results = node(gradient)
-        results = results if isinstance(results, tuple) else (results,)
+        if not isinstance(results, tuple):
+            results = (results,)
         for (earlier, _), result in zip(node.next_functions, results, strict=True):
-            if earlier is not None and result is not None:
-                wanted = earlier._input_metadata[0]  # the operator may have broadcast or promoted
-                result = result.sum_to_size(wanted.shape).to(wanted.dtype)
-                waiting[earlier] = waiting[earlier] + result if earlier in waiting else result
-    if any(id(each) not in found for each in leaves):
-        raise RuntimeError("an input gets no gradient")
-    return tuple(found[id(each)] for each in leaves)
+            if earlier is None or result is None:
+                continue
+            expected = earlier._input_metadata[0]  # the operator may have broadcast or promoted
+            result = result.sum_to_size(expected.shape).to(expected.dtype)
+            pending[earlier] = pending[earlier] + result if earlier in pending else result
+
+    for name, leaf in leaves.items():
+        if id(leaf) not in gradient_by_id:
+            raise RuntimeError(f"{name} gets no gradient")
+    return {name: gradient_by_id[id(leaf)] for name, leaf in leaves.items()}
 
 
-def _order(node: Node) -> int:
-    """A node is complete once all later ones have run. A leaf's comes last."""
-    return -1 if hasattr(node, "variable") else node._sequence_nr()
+def _is_leaf(node: Node) -> bool:
+    return hasattr(node, "variable")
+
+
+def _position_in_forward(node: Node) -> int:
+    """A node's gradient is complete once all later nodes have run. Leaves precede every operator."""
+    return -1 if _is_leaf(node) else node._sequence_nr()

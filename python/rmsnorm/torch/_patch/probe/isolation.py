@@ -1,4 +1,4 @@
-"""Runs a measurement so that the caller's modes do not reach it, and it leaves no trace."""
+"""Runs a measurement so that the caller's modes do not reach it, and so that it gives no warning."""
 
 import warnings
 from collections.abc import Callable
@@ -9,12 +9,15 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-_IGNORE_ALL = "ignore", None, Warning, None, 0
+# An entry of warnings.filters: the action, message, category, module and line.
+_IGNORE_ALL_WARNINGS = "ignore", None, Warning, None, 0
 
 
-def in_default_modes(function: Callable[..., Result], *arguments: object) -> Result:
-    """Calls the function, without warnings, in a new thread. That has none of the caller's modes: no
-    autocast, default device or inference mode."""
+def run_isolated(function: Callable[..., Result], *arguments: object) -> Result:
+    """Calls the function in a new thread, and waits for its result or its exception.
+
+    PyTorch's modes belong to a thread, so a new one has no autocast, default device or inference mode.
+    """
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -23,14 +26,15 @@ def in_default_modes(function: Callable[..., Result], *arguments: object) -> Res
         except BaseException as error:  # noqa: BLE001 (the caller raises it)
             outcome.set_exception(error)
 
-    # If two threads overlap in warnings.catch_warnings, one's filter can stay for good.
+    # We edit the filters by hand. If two threads overlap in warnings.catch_warnings, the filter of one
+    # can stay for good.
     filters: Any = warnings.filters
-    filters.insert(0, _IGNORE_ALL)
+    filters.insert(0, _IGNORE_ALL_WARNINGS)
     try:
         thread = Thread(target=run)  # an executor takes no work once the main thread has returned
         thread.start()
         thread.join()
     finally:
         with suppress(ValueError):  # another thread may have reset the filters
-            filters.remove(_IGNORE_ALL)
+            filters.remove(_IGNORE_ALL_WARNINGS)
     return outcome.result()

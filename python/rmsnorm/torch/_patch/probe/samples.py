@@ -1,110 +1,97 @@
-"""The inputs that a layer is probed with, and whether its results on them are those of our kernels."""
+"""Makes the samples that a layer is measured on. A sample is the operands of one forward call.
 
+They come from a generator of their own, so every measurement sees the same values, and the caller's
+random state does not change.
+"""
+
+from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, bfloat16, float16, float32
 
-from ...._functions import rms_norm, rms_norm_backward
-from ..._ops.call import DTYPES, RULES, default_eps
-from ..runtime.plan import Plan
+from ..._ops.call import Tensors
 
-F32, BF16, F16, F64 = DTYPES.values()
-Mix = tuple[torch.dtype, torch.dtype, torch.dtype]  # of x, the weight and the gate
 Shape = tuple[int, ...]
 
-# A row of each, the large ones first. Further out, PyTorch's squares leave f32's range.
-MAGNITUDES = 1.0, 30.0, 1e5, 1e12, 0.0, 1e-12, 1e-6, 1e-3
-F16_MAGNITUDES = 1.0, 30.0, 300.0, 8e3, 0.0, 1e-4, 1e-3, 0.03
-ENOUGH_ELEMENTS = 4096  # to tell one rounding from another
+# The rows of a sample take these magnitudes in turn, so that both eps and the range are tested.
+# Further out, PyTorch's squares would leave the range of float32. The first half are the large ones.
+MAGNITUDES: tuple[float, ...] = 1.0, 30.0, 1e5, 1e12, 0.0, 1e-12, 1e-6, 1e-3
+_FLOAT16_MAGNITUDES = 1.0, 30.0, 300.0, 8e3, 0.0, 1e-4, 1e-3, 0.03
+
+_ENOUGH_ELEMENTS = 4096  # to tell one way of rounding from another
+_MEAN = 0.25  # not zero, so that a layer that subtracts the mean differs from RMSNorm
+_GATE_SCALE = 4  # reaches both the curved and the flat parts of an activation
+_WEIGHT_SPREAD = 3  # weights are scaled by this to a random power, so that their sizes vary widely
 
 
-class Sample(NamedTuple):
-    inputs: list[Tensor]  # x, and perhaps a gate
-    weight: Tensor | None
+@dataclass(frozen=True, kw_only=True)
+class Dtypes:
+    """The dtype of each operand of a sample."""
 
-    def without_gate(self) -> "Sample":
-        return Sample(self.inputs[:1], self.weight)
+    x: torch.dtype
+    weight: torch.dtype
+    gate: torch.dtype
+
+    def distinct(self) -> set[torch.dtype]:
+        return {self.x, self.weight, self.gate}
+
+
+ALL_FLOAT32 = Dtypes(x=float32, weight=float32, gate=float32)
+ALL_BFLOAT16 = Dtypes(x=bfloat16, weight=bfloat16, gate=bfloat16)
 
 
 class Samples:
-    """With rows of one shape."""
+    """Samples whose rows have one shape."""
 
-    def __init__(self, row: Shape, has_weight: bool, has_gate: bool) -> None:
-        self.row, self.has_gate = row, has_gate
+    def __init__(self, row_shape: Shape, *, has_weight: bool, has_gate: bool) -> None:
+        self.row_shape, self.has_gate = row_shape, has_gate
+        self.width = prod(row_shape)
         self._generator = torch.Generator().manual_seed(0)
-        batch = 2 * max(1, ENOUGH_ELEMENTS // (len(MAGNITUDES) * prod(row)))
-        self._leading = batch, len(MAGNITUDES) // 2
-        self._x, self._gate, self.dy = (self._draw(self._leading + row) for _ in range(3))
-        self._weight = self._draw(row) * 3 ** self._draw(row) if has_weight else None
+
+        # x has two leading dimensions. The large rows are at even indices of the first one.
+        self._repeats = max(1, _ENOUGH_ELEMENTS // (len(MAGNITUDES) * self.width))
+        self._leading_shape = 2 * self._repeats, len(MAGNITUDES) // 2
+        self._x = self._draw(self._leading_shape + row_shape)
+        self._gate = self._draw(self._x.shape)
+        self.dy = self._draw(self._x.shape)  # for the samples of `with_all_magnitudes`
+        self._weight = None
+        if has_weight:
+            self._weight = self._draw(row_shape) * _WEIGHT_SPREAD ** self._draw(row_shape)
+
+    def with_all_magnitudes(self, dtypes: Dtypes, *, has_zero_rows: bool = True) -> Tensors:
+        magnitudes = _FLOAT16_MAGNITUDES if float16 in dtypes.distinct() else MAGNITUDES
+        if not has_zero_rows:
+            magnitudes = tuple(magnitude or 1.0 for magnitude in magnitudes)
+        of_rows = torch.tensor(magnitudes * self._repeats, dtype=float32)
+        of_rows = of_rows.view(self._leading_shape + (1,) * len(self.row_shape))
+        return self._sample(dtypes, self._x * of_rows, self._gate)
+
+    def with_leading_shape(self, dtypes: Dtypes, leading_shape: Shape) -> Tensors:
+        """The first two leading dimensions are transposed, to show whether y keeps x's layout."""
+        x = self._draw(leading_shape + self.row_shape)
+        gate = self._draw(x.shape)
+        if len(leading_shape) >= 2:
+            x, gate = x.transpose(0, 1), gate.transpose(0, 1)
+        return self._sample(dtypes, x, gate)
 
     def _draw(self, shape: Shape) -> Tensor:
-        return torch.randn(shape, generator=self._generator, dtype=F32) + 0.25
+        return torch.randn(shape, generator=self._generator, dtype=float32) + _MEAN
 
-    def _cast(self, mix: Mix, x: Tensor, gate: Tensor) -> Sample:
-        weight = None if self._weight is None else self._weight.to(mix[1], copy=True)
-        return Sample([x.to(mix[0]), (4 * gate).to(mix[2])][: 1 + self.has_gate], weight)
+    def _sample(self, dtypes: Dtypes, x: Tensor, gate: Tensor) -> Tensors:
+        """Every tensor is a new one, so the caller may mark it as needing a gradient."""
+        sample = {"x": x.to(dtypes.x)}
+        if self._weight is not None:
+            sample["weight"] = self._weight.to(dtypes.weight, copy=True)
+        if self.has_gate:
+            sample["gate"] = (_GATE_SCALE * gate).to(dtypes.gate)
+        return sample
 
-    def wide_ranging(self, mix: Mix, *, zeros: bool = True) -> Sample:
-        sizes = [m or float(not zeros) for m in (F16_MAGNITUDES if F16 in mix else MAGNITUDES)]
-        column = torch.tensor(sizes * (self._leading[0] // 2), dtype=F32)
-        return self._cast(
-            mix, self._x * column.view(self._leading + (1,) * len(self.row)), self._gate
-        )
 
-    def of_shape(self, mix: Mix, leading: Shape) -> Sample:
-        """With the first two leading dimensions swapped in memory."""
-        x, gate = (self._draw(leading + self.row) for _ in range(2))
-        if len(leading) >= 2:
-            x, gate = x.transpose(0, 1), gate.transpose(0, 1)
-        return self._cast(mix, x, gate)
+def large_rows(tensor: Tensor) -> Tensor:
+    """The part of a tensor in x's shape where `with_all_magnitudes` has its large rows."""
+    return tensor[::2]
 
-    def _options(self, plan: Plan, sample: Sample) -> dict[str, Any]:
-        x, weight = sample.inputs[0], sample.weight if plan.weight_name else None
-        of_weight = x.dtype if weight is None else weight.dtype
-        offset, rounding, dtype = RULES[plan.convention, x.dtype, of_weight]
-        options = {
-            "x": x,
-            "weight": weight,
-            "eps": default_eps(x.dtype) if plan.eps is None else plan.eps,
-            "axis": -len(self.row),
-            "groups": plan.groups,
-            "weight_offset": offset,
-            "early_rounding": rounding,
-            "dtype": dtype,
-            "backend": "cpu",
-        }
-        if len(sample.inputs) > 1 and plan.gating:
-            options["gate_order"], options["gate_activation"] = plan.gating
-            options["gate"] = sample.inputs[1]
-        return options
 
-    def gives(self, plan: Plan, sample: Sample, theirs: Tensor) -> bool:
-        """Within f32's error. Where 16 bits are involved, a few elements may round the other way."""
-        ours: Tensor = rms_norm(**self._options(plan, sample))
-        if (theirs.dtype, theirs.shape) != (ours.dtype, ours.shape):
-            return False
-        dtypes = [each.dtype for each in (sample.inputs[0], sample.weight) if each is not None]
-        coarsest = max(map(torch.finfo, (F32, *dtypes)), key=lambda info: info.eps)
-        theirs, ours = theirs.float(), ours.float()
-        error = torch.where(ours.isnan() & theirs.isnan(), 0, theirs - ours).abs_()
-        size = ours.nan_to_num().abs_()
-        is_near = error <= size * max(3 * coarsest.eps, 4e-6) + coarsest.tiny
-        # Only in the large rows: where eps dominates, a root such as 0.001 makes many ties.
-        is_other = (error > size * 1e-6)[::2]
-        return bool(is_near.all()) and int(is_other.sum()) <= 1 + is_other.numel() // 50
-
-    def gives_gradients(self, plan: Plan, sample: Sample, dy: Tensor, theirs: Any) -> bool:
-        """Those of x, the weight and the gate, for a wide-ranging sample."""
-        options = self._options(plan, sample)
-        del options["early_rounding"], options["dtype"]
-        ours = [each for each in rms_norm_backward(dy=dy, **options) if each is not None]
-        tolerance = 1e-4 if all(each.dtype is F32 for each in theirs) else 0.05
-        for pair in zip(theirs, ours, strict=True):
-            # Narrow rows cancel almost wholly, so rows of one magnitude share a bound.
-            rows = len(MAGNITUDES) if pair[1].shape == dy.shape else 1
-            a, b = (each.float().reshape(-1, rows, prod(self.row)) for each in pair)
-            if not ((a - b).abs() <= tolerance * b.abs().amax((0, 2), keepdim=True)).all():
-                return False
-        return True
+def without(name: str, sample: Tensors) -> Tensors:
+    return {other: operand for other, operand in sample.items() if other != name}

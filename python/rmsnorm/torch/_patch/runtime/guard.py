@@ -1,9 +1,9 @@
-"""The test of whether a layer is still what was measured.
+"""Tests whether a layer is still what it was when it was measured.
 
 Everything that a measured forward read, apart from its tensors, is an attribute of an object or an
 entry of a dictionary. A guard lists those with the values that they had, so a change of any kind
-fails the same test. The test is only look-ups and comparisons, so dynamo can trace it into guards of
-its own.
+fails the same test. The test consists only of look-ups and comparisons, so dynamo can trace it into
+guards of its own.
 """
 
 from dataclasses import dataclass
@@ -12,20 +12,24 @@ from typing import Any
 
 import torch
 
-MISSING = ...  # the value of an attribute that does not exist
-PLAIN = type(None), int, float, str, torch.dtype  # compared by value, and others by identity
+MISSING = ...  # the value of an attribute or an entry that does not exist
+# Values of these types are compared by equality, and all others by identity.
+VALUE_TYPES = type(None), int, float, str, torch.dtype
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Guard:
-    """Each item ends with a name and the value that it had. A guard refers to no layer, so layers of
-    one kind, and their copies, can share it."""
+    """It refers to no layer, so that layers of one kind, and their copies, can share it."""
 
     forward: Any = None  # the function that was measured
+
+    # Each item of these two is (name, value).
     settings: tuple[tuple[str, Any], ...] = ()  # attributes of the layer
-    members: tuple[tuple[str, Any], ...] = ()  # attributes of its class, which it must not override
-    others: tuple[tuple[Any, str, Any], ...] = ()  # attributes of modules, functions and bases
-    entries: tuple[tuple[Any, str, Any], ...] = ()  # entries of dictionaries, such as the globals
+    members: tuple[tuple[str, Any], ...] = ()  # of its class, which the layer must not override
+
+    # Each item of these two is (owner, name, value).
+    attributes: tuple[tuple[Any, str, Any], ...] = ()  # of modules, functions and base classes
+    entries: tuple[tuple[Any, str, Any], ...] = ()  # of dictionaries, such as a module's globals
 
     def holds(self, layer: Any) -> bool:
         for name, value in self.settings:
@@ -36,25 +40,28 @@ class Guard:
             found = getattr(type(layer), name, MISSING)
             if name in layer.__dict__ or (found is not value and not _is_equal(found, value)):
                 return False
-        for owner, name, value in self.others:
+        for owner, name, value in self.attributes:
             found = getattr(owner, name, MISSING)
             if found is not value and not _is_equal(found, value):
                 return False
         for owner, name, value in self.entries:
-            found = dict.get(owner, name, MISSING)
+            found = dict.get(owner, name, MISSING)  # a subclass's own look-up may have effects
             if found is not value and not _is_equal(found, value):
                 return False
         return True
 
 
+NO_FORWARD = Guard()  # for what has not been measured; it matches the forward of no class
+
+
 def _is_equal(found: Any, value: Any) -> bool:
-    """Types must match too: a tensor that holds 1.0 is not the number 1.0."""
+    """The types must match too, since a tensor that holds 1.0 is not the number 1.0."""
     if type(found) is not type(value):
         return False
     if isinstance(value, (tuple, list)):
         return len(found) == len(value) and all(map(_is_equal, found, value))
-    if isinstance(value, PLAIN):
+    if isinstance(value, VALUE_TYPES):
         return bool(found == value)
-    if isinstance(value, MethodType):  # each look-up of a class method makes a new one
+    if isinstance(value, MethodType):  # each look-up of a class method makes a new object
         return found.__func__ is value.__func__
     return found is value

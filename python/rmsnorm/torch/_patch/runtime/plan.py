@@ -1,113 +1,142 @@
-"""What a layer was found to compute, and how a call to it then reaches our kernels."""
+"""A plan says what a layer was found to compute, and turns a call to that layer into one of ours."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled, preserve_format
+from torch import Tensor, is_grad_enabled
 
-from ..._ops.call import RULES, Forward, default_eps
-from ..._ops.dispatch import is_dense, normalize
-from .guard import Guard
-from .snapshots import Saved, to_save
+from ..._ops.call import LayerOptionItems, Options, Tensors, default_eps
+from ..._ops.conventions import options_under
+from ..._ops.dispatch import MAX_RANK, is_dense, normalize
+from .guard import NO_FORWARD, Guard
+from .snapshots import SavedOperands, with_snapshots
 
-NUMBERS = float, int
-_MATCHES_NO_FORWARD = Guard()
+PLAN_ATTRIBUTE = "_rmsnorm_plan"  # where a patched layer keeps its plan
+
+# What a plan becomes in a pickle: the fields of `Plan` by name, and its guard's "settings".
+StoredPlan = Mapping[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class BasePlan:
-    """What every plan has. Pickling leaves the guard out, because it refers to this process's code.
-    So an unpickled plan matches no forward, and its layer is measured again when it is loaded."""
+    """What every plan has. A plan never changes, so layers and their copies share one."""
 
-    guard: Guard = _MATCHES_NO_FORWARD
-    arguments: tuple[str, ...] = ("x",)  # the names of forward's parameters
-    saved: Saved = field(default_factory=dict)
+    guard: Guard = NO_FORWARD
+    saved_operands: SavedOperands = field(default_factory=dict)
+    parameter_names: tuple[str, ...] = ("x",)  # those of the layer's forward, after self
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "guard"}
-        return state | {"settings": self.guard.settings}
+    def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
+        """Returns y, or None for a call that the plan does not cover. The guard must hold."""
+        raise NotImplementedError
+
+    def stored(self) -> dict[str, Any]:
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A plan is pickled as a plain dictionary, so that no file names one of our classes."""
+        return dict, (self.stored(),)
 
     def __deepcopy__(self, memo: object) -> "BasePlan":
         return self
 
-    def run(self, layer: Any, x: Any, gate: Any = None) -> Any:
-        """y, or None for a call that the plan does not cover. The guard must hold."""
-        raise NotImplementedError
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Plan(BasePlan):
-    """For a measured class. Pickled models hold these, so a new field needs a default."""
+    """The plan of a measured layer.
 
+    Pickles hold these fields by name. A new one needs a default, and a renamed one a migration.
+    """
+
+    # What the layer computes.
     convention: str
-    eps: float | None  # None is PyTorch's default
-    eps_name: str | None = None  # the attribute that forward takes it from
+    eps: float | None  # None is PyTorch's default, which depends on the dtype
+    eps_name: str | None = None  # the attribute to read eps from at each call, if there is one
     weight_name: str | None = None
-    shape: tuple[int, ...] | None = None  # of a row
-    groups: int = 1
-    gating: tuple[str, str] | None = None  # the order and the activation
+    layer_options: LayerOptionItems = ()
+    keeps_layout: bool = True  # y has x's layout, and otherwise it is contiguous
+
+    # The calls for which that is known. The class's own forward takes all others.
+    row_shape: tuple[int, ...] | None = None  # as measured; None if the layer has none of its own
+    takes_any_width: bool = False
+    ranks: tuple[int, ...] = tuple(range(1, MAX_RANK + 1))
     needs_gate: bool = False
+    follows_autocast: bool = (
+        False  # it calls torch.rms_norm, whose dtype CUDA's autocast may change
+    )
 
-    # The calls for which all that holds. The class's own forward takes the others.
-    ranks: tuple[int, ...] = (1, 2, 3, 4, 5, 6, 7, 8)
-    any_width: bool = False
-    follows_autocast: bool = False
-
-    keeps_layout: bool = True
-
-    def with_guard(self, guard: Guard) -> "Plan":
-        """Makes an unpickled plan usable, for as long as `guard` and its stored settings hold."""
-        stored = vars(self)
-        known = {each.name: stored[each.name] for each in fields(self) if each.name in stored}
-        settings = guard.settings + stored.get("settings", ())
-        return replace(Plan(**known), guard=replace(guard, settings=settings))
-
-    def run(self, layer: Any, x: Any, gate: Any = None) -> Any:
+    def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
         if not is_dense(x):
             return None
-        shape, dtype, weight = x.shape, x.dtype, None
+        shape = x.shape
         if len(shape) not in self.ranks:
             return None
-        if self.needs_gate if gate is None else not is_dense(gate) or gate.shape != shape:
-            return None
-        if self.any_width or not self.shape:
-            row: tuple[int, ...] = (shape[-1],)
-        elif shape[-len(self.shape) :] == self.shape:
-            row = self.shape
-        else:
-            return None
-        if self.weight_name is not None:
-            weight = getattr(layer, self.weight_name, None)
-            if not isinstance(weight, Tensor) or weight.shape != row:
-                return None
-
-        rules = RULES.get((self.convention, dtype, dtype if weight is None else weight.dtype))
-        if self.eps is None:
-            eps: Any = default_eps(dtype)
-        else:
-            eps = getattr(layer, self.eps_name, None) if self.eps_name else self.eps
-        if rules is None or not isinstance(eps, NUMBERS):
+        row_shape = self.row_shape
+        if self.takes_any_width or not row_shape:
+            row_shape = (shape[-1],)
+        elif shape[-len(row_shape) :] != row_shape:
             return None
         if self.follows_autocast and x.is_cuda and torch.is_autocast_enabled("cuda"):
             return None
+
+        operands = {"x": x}
+        if self.weight_name is not None:
+            weight = getattr(layer, self.weight_name, None)
+            if not isinstance(weight, Tensor) or weight.shape != row_shape:
+                return None
+            operands["weight"] = weight
+        if gate is not None:
+            if not is_dense(gate) or gate.shape != shape:
+                return None
+            operands["gate"] = gate
+        elif self.needs_gate:
+            return None
+
+        eps = self.eps
+        if self.eps_name is not None:
+            eps = getattr(layer, self.eps_name, None)
+            if not isinstance(eps, (float, int)):  # it may have become a parameter, say
+                return None
+        options = self.options(operands, len(row_shape), eps)
+        if options is None:
+            return None
         if is_grad_enabled():
-            x, weight, gate = to_save((x, weight, gate), self.saved)
-        offset, rounding, y_dtype = rules
-        layout = preserve_format if self.keeps_layout else None
-        order, activation = self.gating if gate is not None and self.gating else ("after", "silu")
-        call = Forward(
-            x,
-            weight,
-            -len(row),
+            operands = with_snapshots(operands, self.saved_operands)
+        return normalize(operands, options)
+
+    def options(self, operands: Tensors, row_rank: int, eps: float | None) -> Options | None:
+        """The options of a call on these operands, or None if one of their dtypes has no kernel."""
+        x_dtype = operands["x"].dtype
+        weight_dtype = operands["weight"].dtype if "weight" in operands else None
+        has_gate, axis = "gate" in operands, -row_rank
+        if eps is None:
+            eps = default_eps(x_dtype)
+        memory_format = torch.preserve_format if self.keeps_layout else None
+        return options_under(
+            self.convention,
+            x_dtype,
+            weight_dtype,
+            has_gate,
+            axis,
             eps,
-            offset,
-            rounding,
-            y_dtype,
-            layout,
-            gate,
-            self.groups,
-            order,
-            activation,
+            memory_format,
+            self.layer_options,
         )
-        return normalize(call)
+
+    def stored(self) -> dict[str, Any]:
+        stored = {name: getattr(self, name) for name in _STORED_FIELDS}
+        return stored | {"settings": self.guard.settings}
+
+
+# The two that are left out describe this process's code, which another process may not have.
+_STORED_FIELDS = [
+    each.name for each in fields(Plan) if each.name not in ("guard", "saved_operands")
+]
+
+
+def revive(stored: StoredPlan, guard: Guard) -> Plan:
+    """Makes a stored plan usable again, for as long as `guard` and the stored settings hold."""
+    settings = guard.settings + stored.get("settings", ())
+    known_fields = {name: stored[name] for name in _STORED_FIELDS if name in stored}
+    return Plan(**known_fields, guard=replace(guard, settings=settings))

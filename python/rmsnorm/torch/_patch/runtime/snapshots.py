@@ -1,76 +1,62 @@
-"""Copies of a call's inputs, so that a model may change those in place before backward.
+"""Copies of a call's operands, so that a model may change those in place before backward.
 
-Our backward reads the inputs themselves. Most classes save a float32 copy instead, so code such as
-`h += f(norm(h))` works with them, and has to go on working once they are patched.
+Our backward reads the operands themselves. Most classes save a float32 copy instead, so code such as
+`h += f(norm(h))` works with them, and has to go on working once they are patched. Where a class saves
+an operand itself, autograd already forbids changing it, and we need no copy.
 
 The copies are real ones. `torch._lazy_clone` would make the caller's own tensor copy-on-write: that
 tensor then moves to another address when it is next written, and two threads that write to different
 parts of it can lose a write or raise.
 """
 
-from collections.abc import Callable, Iterable
-
 import torch
-from torch import Tensor
+from torch import strided
 from torch.func import debug_unwrap
 
-from ..._ops.observers import requires_grad, wrappers_of
+from ..._ops.call import BROADCAST, Tensors
+from ..._ops.observers import any_requires_grad, transform_wrappers
 
-Inputs = tuple[Tensor, Tensor | None, Tensor | None]  # x, the weight and the gate
-# Maps the dtypes of the inputs to whether the class saves each input itself for backward. Autograd
-# already forbids changing such an input, so we need no copy of it. An absent input has dtype None.
-Saved = dict[tuple[torch.dtype | None, ...], tuple[bool, ...]]
-
-
-def _dtypes(inputs: Inputs) -> tuple[torch.dtype | None, ...]:
-    x, weight, gate = inputs
-    return x.dtype, None if weight is None else weight.dtype, None if gate is None else gate.dtype
+Signature = tuple[tuple[str, torch.dtype], ...]  # the name and the dtype of each operand
+# For each signature that was measured, the names of the operands that the class saves themselves.
+SavedOperands = dict[Signature, tuple[str, ...]]
 
 
-def find_saved(
-    record: Callable[..., Tensor], samples: Iterable[tuple[list[Tensor], Tensor | None]]
-) -> Saved:
-    """Notes which inputs `record`, a class's forward, saves for backward on each sample.
+def signature_of(operands: Tensors) -> Signature:
+    return tuple([(name, operand.dtype) for name, operand in operands.items()])
 
-    A sample is the arguments (x, and perhaps a gate) and the weight.
+
+def with_snapshots(operands: Tensors, saved_operands: SavedOperands) -> Tensors:
+    """The operands, with a copy in place of each that the class lets its caller change."""
+    saved_by_class: tuple[str, ...] = ()
+    if _are_as_measured(operands):
+        saved_by_class = saved_operands.get(signature_of(operands), ())
+        if len(saved_by_class) == len(operands):
+            return operands
+    elif not _needs_gradient(operands):
+        return operands
+    return {
+        name: operand if name in saved_by_class else operand.clone()
+        for name, operand in operands.items()
+    }
+
+
+def _are_as_measured(operands: Tensors) -> bool:
+    """We measured with contiguous inputs that need gradients.
+
+    Of any other input, a class may save nothing, or only the copy that a reshape makes of it.
     """
-    saved: Saved = {}
-    for arguments, weight in samples:
-        kept: list[Tensor] = []
-        arguments = [each.clone().requires_grad_() for each in arguments]
-        with torch.autograd.graph.saved_tensors_hooks(kept.append, lambda _: torch.empty(0)):
-            record(arguments, weight)
-        addresses = {each.data_ptr() for each in kept}
-        kept.clear()  # each tensor's graph refers to this list
-        inputs = arguments[0], weight, arguments[1] if arguments[1:] else None
-        saved[_dtypes(inputs)] = tuple(t is not None and t.data_ptr() in addresses for t in inputs)
-    return saved
+    for name, operand in operands.items():
+        if name in BROADCAST:
+            continue
+        if not (operand.requires_grad and operand.layout is strided and operand.is_contiguous()):
+            return False
+    return True
 
 
-def to_save(inputs: Inputs, saved: Saved) -> Inputs:
-    """x, the weight and the gate, with a copy of each that the class lets its caller change."""
-    x, weight, gate = inputs
-    saves_x = saves_weight = saves_gate = False
-    if _is_like_the_samples(x) and (gate is None or _is_like_the_samples(gate)):
-        saves_x, saves_weight, saves_gate = saved.get(_dtypes(inputs), (False, False, False))
-    elif not _needs_gradient(inputs):
-        return inputs
-    return (
-        x if saves_x else x.clone(),
-        weight if weight is None or saves_weight else weight.clone(),
-        gate if gate is None or saves_gate else gate.clone(),
-    )
-
-
-def _is_like_the_samples(tensor: Tensor) -> bool:
-    """A class may save less of any other tensor, or only the copy that a reshape makes of it."""
-    return tensor.requires_grad and tensor.layout is torch.strided and tensor.is_contiguous()
-
-
-def _needs_gradient(inputs: Inputs) -> bool:
-    """Under vmap, `requires_grad` is set only on the tensor inside a wrapper."""
-    if requires_grad(inputs):
+def _needs_gradient(operands: Tensors) -> bool:
+    if any_requires_grad(operands):
         return True
     if torch.compiler.is_compiling():
         return False
-    return any(debug_unwrap(each).requires_grad for each in wrappers_of(inputs))
+    # Under vmap, `requires_grad` is set only on the tensor inside a wrapper.
+    return any(debug_unwrap(wrapper).requires_grad for wrapper in transform_wrappers(operands))

@@ -1,248 +1,169 @@
-"""Runs a layer's forward on a stand-in, and stops it at anything that probes could fail to show.
+"""Runs one layer's forward on a sample, in a chosen mode, with all three observers in place."""
 
-Values at a few points prove nothing about a clamp, a branch or a counter. So forward may use only
-smooth arithmetic, on its arguments, one weight and plain settings, and may leave no trace.
-"""
-
-import gc
-import inspect
-import sys
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import FrameType
-from typing import Any, NoReturn
+from dataclasses import dataclass, fields
+from itertools import product
+from typing import NoReturn
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
-from ..runtime.guard import MISSING
-from ..subclass import subclass
-from .reads import Reads
-from .sizes import FakeShape, Sizes
-
-_ARITHMETIC = """add sub subtract mul multiply div divide true_divide truediv neg reciprocal pow square
-    sqrt rsqrt exp sigmoid silu mean sum norm linalg_norm linalg_vector_norm rms_norm"""
-_CASTS = "to type type_as float double half bfloat16 contiguous clone tensor"
-_RESHAPES = "view view_as reshape reshape_as flatten unflatten squeeze unsqueeze expand expand_as"
-_QUESTIONS = """dtype is_floating_point promote_types result_type shape size numel ndim dim device
-    is_cuda is_cpu"""
-_ALLOWED = frozenset(f"{_ARITHMETIC} {_CASTS} {_RESHAPES} {_QUESTIONS} getitem".split())
-_TAKE_SIZES = "view", "reshape", "unflatten", "expand"
-_CPU, _GPU = torch.device("cpu"), torch.device("cuda", 0)
+from ..._ops.call import Tensors
+from .dependencies import Dependencies
+from .proxy import Proxy
+from .rejection import ForwardRaised, Rejected
+from .tracer import Tracer
+from .watcher import Watcher
 
 
-class Differs(Exception):
-    """Says why none of our conventions is known to give a layer's results."""
+@dataclass(frozen=True, kw_only=True)
+class Mode:
+    """The circumstances of a call that a forward can ask about."""
+
+    claims_gpu: bool = False  # the tensors say that they are on a GPU, though they are not
+    has_autocast: bool = False
+    records_gradients: bool = False
+    is_training: bool = False
+
+    def describe(self) -> str:
+        phrases = {
+            "in training": self.is_training,
+            "when gradients are recorded": self.records_gradients,
+            "under autocast": self.has_autocast,
+            "on a GPU": self.claims_gpu,
+        }
+        return ", ".join(phrase for phrase, applies in phrases.items() if applies)
 
 
-class Fails(Differs):
-    """The layer's own forward raised."""
+def _all_modes() -> Iterator[Mode]:
+    names = [field.name for field in fields(Mode)]
+    for switches in product((False, True), repeat=len(names)):
+        yield Mode(**dict(zip(names, switches, strict=True)))
 
 
-def _leaves(value: object) -> Iterator[object]:
-    if isinstance(value, (tuple, list)):
-        for each in value:
-            yield from _leaves(each)
-    else:
-        yield value
+DEFAULT_MODE, *OTHER_MODES = _all_modes()
+EVERYTHING_ON = OTHER_MODES[-1]
 
 
-def _name_of(function: Any) -> str:
-    """`mul` for torch.mul, Tensor.mul_, __rmul__ and __imul__. A property has its own name."""
-    name: str = getattr(function, "__name__", str(function))
-    if name in ("__get__", "__set__"):
-        return str(getattr(function.__self__, "__name__", name))
-    is_variant = name[:3] in ("__r", "__i") and name[3:-2] in _ALLOWED
-    return name[3:-2] if is_variant else name.strip("_")
+class Sandbox:
+    """Runs the forward of `layer_class` with the settings of `layer`, which it never changes.
 
-
-def _is_allowed(function: Any) -> bool:
-    return _name_of(function) in _ALLOWED
-
-
-class Sandbox(TorchFunctionMode):
-    """Runs the forward of `kind` with the layer's settings. A row has `row_rank` dimensions. If it
-    `is_fixed`, a plan will cover no other sizes for them."""
+    The forward finds the sample's weight in the attribute `weight_name`. A row has `row_rank`
+    dimensions, and `has_fixed_row` says that a plan will cover no other sizes for them.
+    """
 
     def __init__(
         self,
         layer: nn.Module,
-        kind: type[nn.Module],
+        layer_class: type[nn.Module],
+        *,
         weight_name: str | None,
         row_rank: int,
-        is_fixed: bool,
+        has_fixed_row: bool,
     ) -> None:
-        super().__init__()
-        self.weight_name = weight_name
-        self.overrides: dict[str, object] = {"training": False}  # the stand-in's own attributes
-        self.reads = Reads(kind, _is_allowed, self._refuse)
-        self.numbers: set[float] = set()  # that forward has computed with
-        self.functions: set[str] = set()
-        self.reads_weight = False
+        self._layer_class, self._weight_name, self._row_rank = layer_class, weight_name, row_rank
+        self._first_rejection: str | None = None  # of the current run
+        self.dependencies = Dependencies(layer_class, self._reject)
+        self._proxy = Proxy(layer, layer_class, self.dependencies, self._reject)
+        self._tracer = Tracer(layer_class, self.dependencies, self._reject)
+        self._watcher = Watcher(self._reject, row_rank=row_rank, has_fixed_row=has_fixed_row)
 
-        self._layer, self._kind = layer, kind
-        self._row_rank, self._is_fixed = row_rank, is_fixed
-        self._fakes_gpu = self._records = False
-        self._row: tuple[int, ...] = ()
-        self._refusal: str | None = None
-        self._tensors: dict[int, weakref.ref[Tensor]] = {}
-        self._sizes = Sizes(self._refuse)
-        self._rows_told: dict[object, tuple[int, ...]] = {}
-        self._weight_type = type("Weight", (nn.Parameter,), {"__getattr__": self._ask_weight})
-        body = {
-            "__getattribute__": lambda stand_in, name: self._read(stand_in, name),
-            "__getattr__": lambda stand_in, name: self._read(stand_in, name),  # not a Module's
-            "__setattr__": lambda _, name, value: self._refuse(f"it sets `{name}`"),
-        }
-        self._stand_in: Any = object.__new__(subclass(kind, body))
+        # What the forward has used in all runs so far.
+        self.operators_used = self._watcher.operators_used
+        self.numbers_used = self._watcher.numbers_used
 
-    def close(self) -> None:
-        """The stand-in's class is in a cycle, which would keep the layer's memory."""
-        del self._layer
+    @property
+    def has_read_weight(self) -> bool:
+        return self._weight_name in self._proxy.names_read
 
-    def _refuse(self, reason: str) -> NoReturn:
-        self._refusal = self._refusal or reason  # in case forward catches the exception
-        raise Differs(reason)
-
-    def _ask_weight(self, name: str) -> NoReturn:
-        if name.startswith("_"):  # as PyTorch itself does
-            raise AttributeError(name)
-        self._refuse(f"it asks its weight for `{name}`")
-
-    def _read(self, stand_in: Any, name: str) -> Any:
-        self.reads_weight |= name == self.weight_name
-        if name in self.overrides:
-            return self.overrides[name]
-        if name == "__class__":
-            return type(stand_in)
-        of_class = inspect.getattr_static(self._kind, name, None)
-        if name not in vars(self._layer) and hasattr(of_class, "__get__") and name != "__dict__":
-            self.reads.add_member(name)
-            return object.__getattribute__(stand_in, name)
-        value = getattr(self._layer, name, MISSING)
-        self.reads.add_setting(name, value)
-        if value is MISSING:
-            raise AttributeError(name)
-        return tuple(value) if isinstance(value, list) else value
-
-    def _adopt(self, tensor: Tensor) -> Tensor:
-        self._tensors[id(tensor)] = weakref.ref(tensor)
-        return tensor
-
-    def _check_argument(self, name: str, value: object) -> None:
-        if isinstance(value, Tensor):
-            if id(value) not in self._tensors or self._tensors[id(value)]() is not value:
-                self._refuse("it uses a tensor from elsewhere")
-        elif self._sizes.is_count(value):
-            if name not in _TAKE_SIZES:
-                self._refuse("it depends on the size of x")
-        elif name == "getitem":
-            if value is not None and value is not ... and value != slice(None):
-                self._refuse("it takes a slice")
-        elif isinstance(value, (torch.device, str)):
-            if name != "norm" and value is not _CPU and value is not _GPU:
-                self._refuse(f"it passes {value!r} to `{name}`")
-        elif isinstance(value, float) or type(value) is int:
-            self.numbers.add(float(value))
-
-    def _shape_of(self, tensor: Tensor, caller: FrameType) -> FakeShape:
-        leading, row = tensor.shape[: -self._row_rank], tuple(tensor.shape[-self._row_rank :])
-        # A reshape can move the number of rows to the last dimension, where it varies by probe.
-        if self._rows_told.setdefault((caller.f_code, caller.f_lasti, self._row), row) != row:
-            self._refuse("it depends on the size of x")
-        counts = map(self._sizes.count, leading)
-        return FakeShape((*counts, *(row if self._is_fixed else map(self._sizes.width, row))))
-
-    def _actual(self, argument: Any) -> Any:
-        """Replaces the fake sizes and devices with the real ones."""
-        return _CPU if argument is _GPU else self._sizes.actual(argument)
-
-    def __torch_function__(
-        self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
-    ) -> Any:
-        caller, keywords = sys._getframe(1), keywords or {}
-        self._sizes.check_conversions(caller)
-        name = _name_of(function)
-        if name not in _ALLOWED:
-            self._refuse(f"it uses `{name}`")
-        if torch.is_grad_enabled() != self._records:
-            self._refuse("it has gradients of its own")
-        given = [*arguments, *keywords.values()]
-        for each in _leaves(given):
-            self._check_argument(name, each)
-        self.functions.add(name)
-        if name in ("device", "is_cuda", "is_cpu"):
-            device = _GPU if self._fakes_gpu else _CPU
-            return device if name == "device" else name == f"is_{device.type}"
-        if name in ("shape", "size", "numel"):
-            shape = self._shape_of(given[0], caller)
-            return shape.numel() if name == "numel" else shape[given[1]] if given[1:] else shape
-        arguments = map(self._actual, arguments)
-        keywords = {key: self._actual(each) for key, each in keywords.items()}
-        result = function(*arguments, **keywords)
-        return self._adopt(result) if isinstance(result, Tensor) else result
-
-    def _forward(self, inputs: list[Tensor], weight: Tensor | None) -> Tensor:
-        self._records, self._refusal = torch.is_grad_enabled(), None
-        if weight is not None and self.weight_name is not None:
-            self.overrides[self.weight_name] = self._adopt(weight.as_subclass(self._weight_type))
-        arguments = [self._adopt(each) for each in inputs]
-        self._row = tuple(inputs[0].shape[-self._row_rank :])
-        try:
-            self.reads.admit("forward", self._kind.forward)
-            with self:
-                sys.settrace(self.reads.trace)
-                try:
-                    y = self._kind.forward(self._stand_in, *arguments)
-                finally:
-                    sys.settrace(None)
-                    self._sizes.check_conversions(None)
-        except Exception as error:
-            if self._refusal is None:
-                raise Fails(f"it raises {type(error).__name__} on a probe: {error}") from error
-        finally:
-            self.overrides.pop(self.weight_name or "", None)
-        if self._refusal is not None:
-            raise Differs(self._refusal)
-        if not isinstance(y, Tensor):
-            raise Differs(f"it returns a {type(y).__name__}")
-        return y
+    def run(self, sample: Tensors, mode: Mode = DEFAULT_MODE) -> Tensor:
+        """Returns y, or raises `Rejected`. If the mode records gradients, y has its graph."""
+        with self._in_mode(mode):
+            if mode.records_gradients:
+                return self._call_forward(sample, mode)
+            return self._call_forward_on_copies(sample, mode)
 
     @contextmanager
-    def mode(self, training: bool, autocast: bool, fakes_gpu: bool) -> Iterator[None]:
-        def enter(training: bool, autocast: bool, fakes_gpu: bool) -> None:
-            self.overrides["training"], self._fakes_gpu = training, fakes_gpu
-            for device in ("cpu", "cuda"):
-                torch.set_autocast_enabled(device, autocast)
-
-        enter(training, autocast, fakes_gpu)
+    def overriding(self, name: str, value: object) -> Iterator[None]:
+        """Meanwhile, the forward finds this value in the attribute, whatever the layer has there."""
+        self._proxy.overrides[name] = value
         try:
             yield
         finally:
-            enter(False, False, False)
+            del self._proxy.overrides[name]
 
-    @torch.enable_grad()
-    def record(self, inputs: list[Tensor], weight: Tensor | None) -> Tensor:
-        """y, with its graph."""
-        return self._forward(inputs, weight)
+    def close(self) -> None:
+        """Lets go of the layer, so that its memory can be freed at once."""
+        self._proxy.close()
 
-    @torch.no_grad()
-    def run(self, inputs: list[Tensor], weight: Tensor | None) -> Tensor:
-        self._tensors.clear()
-        originals = [*inputs, *([] if weight is None else [weight])]
-        copies = [each.clone() for each in originals]
-        y = self._forward(copies[: len(inputs)], None if weight is None else copies[-1])
-        if not all(map(torch.equal, copies, originals)):
-            raise Differs("it writes to its input or its weight")
-        y = y.clone()
+    @contextmanager
+    def _in_mode(self, mode: Mode) -> Iterator[None]:
+        _set_autocast(mode.has_autocast)
+        try:
+            with (
+                torch.set_grad_enabled(mode.records_gradients),
+                self.overriding("training", mode.is_training),
+            ):
+                yield
+        finally:
+            _set_autocast(False)
+
+    def _call_forward_on_copies(self, sample: Tensors, mode: Mode) -> Tensor:
+        """Also checks that the forward leaves nothing behind. A graph would hold on to tensors."""
+        copies = {name: operand.clone() for name, operand in sample.items()}
+        y = self._call_forward(copies, mode).clone()
+        for name, operand in sample.items():
+            if not torch.equal(copies[name], operand):
+                raise Rejected(f"it changes its operand `{name}` in place")
         del copies
-        if self._is_holding():
-            gc.collect()
-            if self._is_holding():
-                raise Differs("it keeps a tensor after the call")
+        if self._watcher.is_any_tensor_alive():
+            raise Rejected("it keeps a reference to a tensor after the call")
         return y
 
-    def _is_holding(self) -> bool:
-        return any(each() is not None for each in self._tensors.values())
+    def _call_forward(self, sample: Tensors, mode: Mode) -> Tensor:
+        arguments = [sample[name] for name in ("x", "gate") if name in sample]
+        weights = {}
+        if self._weight_name is not None and "weight" in sample:
+            weights[self._weight_name] = self._proxy.as_weight(sample["weight"])
+        row_shape = tuple(sample["x"].shape[-self._row_rank :])
+        operands = [*arguments, *weights.values()]
+        self._watcher.begin_run(operands, row_shape=row_shape, claims_gpu=mode.claims_gpu)
+
+        self._first_rejection = None
+        self._proxy.overrides.update(weights)
+        try:
+            y = self._call_observed(arguments)
+        except Exception as error:
+            if self._first_rejection is None:
+                reason = f"it raises {type(error).__name__} on a test input: {error}"
+                raise ForwardRaised(reason) from error
+        finally:
+            for name in weights:
+                del self._proxy.overrides[name]
+
+        if self._first_rejection is not None:
+            raise Rejected(self._first_rejection)
+        if not isinstance(y, Tensor):
+            raise Rejected(f"it returns a {type(y).__name__} instead of one tensor")
+        return y
+
+    def _call_observed(self, arguments: list[Tensor]) -> object:
+        forward = self._layer_class.forward
+        self.dependencies.check_value("forward", forward)  # this has the tracer follow it
+        try:
+            with self._watcher, self._tracer.tracing():
+                return forward(self._proxy.instance, *arguments)
+        finally:
+            self._watcher.end_run()
+
+    def _reject(self, reason: str) -> NoReturn:
+        """Stops the forward. The reason is kept, because the forward may catch the exception."""
+        self._first_rejection = self._first_rejection or reason
+        raise Rejected(reason)
+
+
+def _set_autocast(is_enabled: bool) -> None:
+    """torch.autocast would look for a GPU, and turn itself off without one."""
+    for device_type in "cpu", "cuda":
+        torch.set_autocast_enabled(device_type, is_enabled)

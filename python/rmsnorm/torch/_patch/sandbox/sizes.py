@@ -1,106 +1,128 @@
-"""The sizes of x, as a layer that is being probed gets them.
+"""The sizes that a measured forward gets when it asks for the shape of a tensor.
 
-The probes have few rows, and a model has any number. So a forward gets the leading sizes as objects
-that it can multiply and pass on to a reshape, but whose values it has no way to learn.
+The samples have few rows, and a model has any number. A forward that branched on that number could
+pass every test and still be wrong later. So it gets objects in place of the sizes:
+
+- A *leading size* can be added, multiplied and passed to a reshape, but its value cannot be learned.
+- A *width* is an int that can be computed with, but not compared. It is used only for a layer that
+  is to take rows of any width.
+
+Any other use of either gets the layer rejected.
 """
 
 import operator
 import sys
-from collections.abc import Callable
 from math import prod
 from types import FrameType
 from typing import Any, NoReturn
 
+from .rejection import Reject
+
+DEPENDS_ON_SIZE = "it uses the size of x for something other than a reshape"
+
+# The special methods of a size, without their underscores.
 _ARITHMETIC = "add", "sub", "mul", "floordiv", "mod"
 _COMPARISONS = "lt", "le", "gt", "ge", "bool", "hash"
-_CONVERSIONS = """int float str repr format neg abs round truediv rtruediv pow rpow and rand or ror
+_REVEALING = """int float str repr format neg abs round truediv rtruediv pow rpow and rand or ror
     xor rxor lshift rshift divmod"""
 
+CallSite = tuple[object, int]  # a code object, and the offset of an instruction in it
 
-class FakeShape(tuple[Any, ...]):
-    """In place of torch.Size, which would turn each size into an int."""
+
+def call_site(frame: FrameType) -> CallSite:
+    return frame.f_code, frame.f_lasti
+
+
+class OpaqueShape(tuple[Any, ...]):
+    """Takes the place of torch.Size, which would turn each size into an int."""
 
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)
-        return FakeShape(found) if isinstance(index, slice) else found
+        return OpaqueShape(found) if isinstance(index, slice) else found
 
-    def __add__(self, other: Any) -> "FakeShape":
-        return FakeShape((*self, *other))
+    def __add__(self, other: Any) -> "OpaqueShape":
+        return OpaqueShape((*self, *other))
 
     def numel(self) -> Any:
         return prod(self)
 
 
-def _place(frame: FrameType) -> tuple[object, int]:
-    return frame.f_code, frame.f_lasti
+class OpaqueSizes:
+    """Makes the sizes for one sandbox. Their classes are its own, since they reject through it."""
 
+    def __init__(self, reject: Reject) -> None:
+        self._reject = reject
+        self._last_conversion: CallSite | None = None
 
-class Sizes:
-    """Makes the fake sizes. A `count` is a leading size, whose value forward cannot learn. A `width`
-    is an int that forward may divide by but not compare, for a layer that takes rows of any width."""
-
-    def __init__(self, refuse: Callable[[str], NoReturn]) -> None:
-        self._refuse = refuse
-        self._converted_at: tuple[object, int] | None = None
-        shared: dict[str, Any] = {f"__{name}__": self._reveal for name in _COMPARISONS}
-        shared["__eq__"] = lambda size, other: self._is_equal(size, other)
-        shared["__ne__"] = lambda size, other: not self._is_equal(size, other)
+        of_both: dict[str, Any] = {f"__{name}__": self._reject_use for name in _COMPARISONS}
+        of_both["__eq__"] = lambda size, other: self._are_equal(size, other)
+        of_both["__ne__"] = lambda size, other: not self._are_equal(size, other)
         for name in _ARITHMETIC:
-            shared |= self._arithmetic(name)
-        secret: dict[str, Any] = {f"__{name}__": self._reveal for name in _CONVERSIONS.split()}
-        secret["__index__"] = lambda size: self._convert(size, sys._getframe(1))
-        self._count: Any = type("Count", (), shared | secret)
-        self._width: Any = type("Width", (int,), shared)
+            of_both |= self._arithmetic_methods(name)
+        self._width_class: Any = type("Width", (int,), of_both)
 
-    def count(self, value: int) -> Any:
-        made = self._count()
-        made.value = value
-        return made
+        of_leading: dict[str, Any] = {
+            f"__{name}__": self._reject_use for name in _REVEALING.split()
+        }
+        of_leading["__index__"] = lambda size: self._convert_to_int(size, sys._getframe(1))
+        self._leading_class: Any = type("LeadingSize", (), of_both | of_leading)
+
+    def leading_size(self, value: int) -> Any:
+        size = self._leading_class()
+        size.value = value
+        return size
 
     def width(self, value: int) -> Any:
-        return self._width(value)
+        return self._width_class(value)
 
-    def is_count(self, value: object) -> bool:
-        return isinstance(value, self._count)
+    def is_leading_size(self, value: object) -> bool:
+        return isinstance(value, self._leading_class)
 
-    def actual(self, value: Any) -> Any:
-        """The argument with plain ints in place of our sizes."""
-        if isinstance(value, (tuple, list)):
-            return tuple(map(self.actual, value))
-        if self.is_count(value):
-            return value.value
-        return int(value) if isinstance(value, self._width) else value
+    def revealed(self, argument: Any) -> Any:
+        """An operator's argument, with plain ints in place of our sizes."""
+        if isinstance(argument, (tuple, list)):
+            return tuple(map(self.revealed, argument))
+        if self.is_leading_size(argument):
+            return argument.value
+        return int(argument) if isinstance(argument, self._width_class) else argument
 
-    def _reveal(self, *_: object) -> NoReturn:
-        self._refuse("it depends on the size of x")
+    def check_conversion(self, operator_caller: FrameType | None) -> None:
+        """Rejects the layer if it has converted a leading size to an int for its own use.
 
-    def _is_equal(self, size: Any, other: Any) -> bool:
-        """Sizes may be found equal to each other, as those of x and its gate are."""
-        if type(other) is not type(size) or self.actual(size) != self.actual(other):
-            self._reveal()
-        return True
+        PyTorch converts an operator's arguments in order to check them, just before the watcher sees
+        the call. So we allow each conversion at first, and then require that the instruction that
+        caused it is the one that calls the next operator. Pass None once the forward has returned.
+        """
+        conversion, self._last_conversion = self._last_conversion, None
+        if conversion is None:
+            return
+        if operator_caller is None or conversion != call_site(operator_caller):
+            self._reject_use()
 
-    def _arithmetic(self, name: str) -> dict[str, Any]:
-        def compute(*operands: Any) -> Any:
-            is_secret = any(map(self.is_count, operands))
-            values = self.actual(operands)
-            if not all(isinstance(each, int) for each in values):
-                return self._reveal() if is_secret else NotImplemented
-            result = getattr(operator, name)(*values)
-            return self.count(result) if is_secret else self.width(result)
-
-        return {f"__{name}__": compute, f"__r{name}__": lambda size, other: compute(other, size)}
-
-    def _convert(self, size: Any, caller: FrameType) -> Any:
-        """PyTorch converts an operator's arguments to check them, just before the sandbox sees the
-        call. So a conversion is allowed if the same instruction turns out to call an operator."""
-        if self._converted_at not in (None, _place(caller)):
-            self._reveal()
-        self._converted_at = _place(caller)
+    def _convert_to_int(self, size: Any, caller: FrameType) -> Any:
+        if self._last_conversion not in (None, call_site(caller)):
+            self._reject_use()  # no operator followed the conversion before this one
+        self._last_conversion = call_site(caller)
         return size.value
 
-    def check_conversions(self, caller: FrameType | None) -> None:
-        """`caller` is calling an operator. It is None once forward has returned."""
-        converted_at, self._converted_at = self._converted_at, None
-        if converted_at is not None and (caller is None or converted_at != _place(caller)):
-            self._reveal()
+    def _reject_use(self, *_: object) -> NoReturn:
+        self._reject(DEPENDS_ON_SIZE)
+
+    def _are_equal(self, size: Any, other: Any) -> bool:
+        """Two sizes may be found equal, as those of x and its gate are. That reveals neither."""
+        if type(other) is not type(size) or self.revealed(size) != self.revealed(other):
+            self._reject_use()
+        return True
+
+    def _arithmetic_methods(self, name: str) -> dict[str, Any]:
+        """The method and its reflection. A result is as opaque as the more opaque of its operands."""
+
+        def compute(left: Any, right: Any) -> Any:
+            has_leading_size = self.is_leading_size(left) or self.is_leading_size(right)
+            left, right = self.revealed(left), self.revealed(right)
+            if not isinstance(left, int) or not isinstance(right, int):
+                return self._reject_use() if has_leading_size else NotImplemented
+            result = getattr(operator, name)(left, right)
+            return self.leading_size(result) if has_leading_size else self.width(result)
+
+        return {f"__{name}__": compute, f"__r{name}__": lambda right, left: compute(left, right)}

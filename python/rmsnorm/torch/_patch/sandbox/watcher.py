@@ -1,0 +1,139 @@
+"""Sees every PyTorch operator that a measured forward calls, before it runs.
+
+It rejects an operator that is not on the allowlist, and a tensor that does not come from the sample.
+It answers questions about a tensor's shape and device itself, so that the forward can neither learn
+the number of rows nor tell that it is on the CPU.
+"""
+
+import gc
+import sys
+import weakref
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from .allowlist import OPERATORS, operator_name
+from .rejection import Reject
+from .sizes import DEPENDS_ON_SIZE, CallSite, OpaqueShape, OpaqueSizes, call_site
+
+# The only devices that the forward is ever told about. We recognize them by identity, so a device that
+# it names by itself is rejected.
+_CPU, _GPU = torch.device("cpu"), torch.device("cuda", 0)
+_TAKE_SIZES = "view", "reshape", "unflatten", "expand"
+_KEEP_ALL_ELEMENTS = None, ..., slice(None)  # as indices
+
+Shape = tuple[int, ...]
+
+
+class Watcher(TorchFunctionMode):
+    """A row has `row_rank` dimensions. With `has_fixed_row`, the forward may learn their sizes."""
+
+    def __init__(self, reject: Reject, *, row_rank: int, has_fixed_row: bool) -> None:
+        super().__init__()
+        self._reject, self._row_rank, self._has_fixed_row = reject, row_rank, has_fixed_row
+        self._sizes = OpaqueSizes(reject)
+
+        # These collect over all runs.
+        self.operators_used: set[str] = set()
+        self.numbers_used: set[float] = set()  # the Python numbers that were passed to operators
+        self._trailing_sizes_told: dict[tuple[CallSite, Shape], Shape] = {}
+
+        # These describe the current run.
+        self._row_shape: Shape = ()
+        self._device = _CPU
+        self._records_gradients = False
+        self._own_tensors: dict[int, weakref.ref[Tensor]] = {}  # the sample's and their results
+
+    def begin_run(self, operands: list[Tensor], *, row_shape: Shape, claims_gpu: bool) -> None:
+        self._row_shape = row_shape
+        self._device = _GPU if claims_gpu else _CPU
+        self._records_gradients = torch.is_grad_enabled()
+        self._own_tensors = {id(operand): weakref.ref(operand) for operand in operands}
+
+    def end_run(self) -> None:
+        self._sizes.check_conversion(operator_caller=None)
+
+    def is_any_tensor_alive(self) -> bool:
+        """Whether anything still refers to an operand of the last run, or to one of its results."""
+        if all(reference() is None for reference in self._own_tensors.values()):
+            return False
+        gc.collect()  # slow, so we do it only now; the tensor may merely be in a dead cycle
+        return any(reference() is not None for reference in self._own_tensors.values())
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        caller, keywords = sys._getframe(1), keywords or {}
+        self._sizes.check_conversion(operator_caller=caller)
+        name = operator_name(function)
+        if name not in OPERATORS:
+            self._reject(f"it uses `{name}`, which is not smooth arithmetic, a cast or a reshape")
+        if torch.is_grad_enabled() != self._records_gradients:
+            self._reject("it has a backward of its own, or switches autograd on or off")
+        given = [*arguments, *keywords.values()]
+        for value in _flattened(given):
+            self._check_argument(name, value)
+        self.operators_used.add(name)
+
+        if name == "device":
+            return self._device
+        if name in ("is_cuda", "is_cpu"):
+            return name == f"is_{self._device.type}"
+        if name in ("shape", "size", "numel"):
+            tensor, *dim = given
+            shape = self._opaque_shape(tensor, caller)
+            if name == "numel":
+                return shape.numel()
+            return shape[dim[0]] if dim else shape
+
+        real_keywords = {key: self._real(value) for key, value in keywords.items()}
+        result = function(*map(self._real, arguments), **real_keywords)
+        if isinstance(result, Tensor):
+            self._own_tensors[id(result)] = weakref.ref(result)
+        return result
+
+    def _check_argument(self, operator: str, value: object) -> None:
+        if isinstance(value, Tensor):
+            reference = self._own_tensors.get(id(value))
+            if reference is None or reference() is not value:
+                self._reject("it uses a tensor that is neither an argument nor its weight")
+        elif self._sizes.is_leading_size(value):
+            if operator not in _TAKE_SIZES:
+                self._reject(DEPENDS_ON_SIZE)
+        elif operator == "getitem":
+            if value not in _KEEP_ALL_ELEMENTS:
+                self._reject("it takes a part of a tensor")
+        elif isinstance(value, (torch.device, str)):
+            is_order_of_norm = operator == "norm"  # such as "fro"
+            if not is_order_of_norm and value is not _CPU and value is not _GPU:
+                self._reject(f"it passes {value!r} to `{operator}`, which may name a device")
+        elif isinstance(value, float) or type(value) is int:
+            self.numbers_used.add(float(value))
+
+    def _opaque_shape(self, tensor: Tensor, caller: FrameType) -> OpaqueShape:
+        leading = tensor.shape[: -self._row_rank]
+        trailing = tuple(tensor.shape[-self._row_rank :])
+        # A reshape can move the number of rows into the trailing sizes, which we do not hide. We
+        # notice it, because one line of code then gets different answers for the same row shape.
+        question = call_site(caller), self._row_shape
+        if self._trailing_sizes_told.setdefault(question, trailing) != trailing:
+            self._reject(DEPENDS_ON_SIZE)
+        if not self._has_fixed_row:
+            trailing = tuple(map(self._sizes.width, trailing))
+        return OpaqueShape((*map(self._sizes.leading_size, leading), *trailing))
+
+    def _real(self, argument: Any) -> Any:
+        """Replaces the opaque sizes and the claimed GPU with the real sizes and the CPU."""
+        return _CPU if argument is _GPU else self._sizes.revealed(argument)
+
+
+def _flattened(value: object) -> Iterator[object]:
+    if isinstance(value, (tuple, list)):
+        for item in value:
+            yield from _flattened(item)
+    else:
+        yield value
