@@ -58,8 +58,14 @@ class stream_queue {
 class array_library {
   public:
     static array_library of(nb::handle array) {
-        static const nb::handle function = interned("library_of");
-        return array_library(arrays_package().attr(function)(array.type()));
+        // Most programs pass one type of array, so remembering the latest saves a call into Python.
+        // The cache of library_of keeps both objects alive.
+        static nb::handle latest_type, its_library;
+        if (!array.type().is(latest_type)) {
+            its_library = arrays_package().attr("library_of")(array.type());
+            latest_type = array.type();
+        }
+        return array_library(nb::borrow(its_library));
     }
 
     nb::object export_array(nb::handle array, const char *name, access_mode access) const {

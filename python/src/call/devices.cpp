@@ -1,7 +1,8 @@
 #include "python/src/call/devices.h"
 
-#include <cstdlib>
 #include <string>
+#include <string_view>
+#include <unistd.h>
 #include <vector>
 
 #include "python/src/support/errors.h"
@@ -16,9 +17,23 @@ struct cached_device {
     rms_device *device;
 };
 
-const char *variable_or_empty(const char *name) {
-    const char *value = secure_getenv(name);
-    return value ? value : "";
+// The variables that decide which device a name stands for. One that is not set is "".
+struct backend_variables {
+    const char *backend = "";
+    const char *plugin_path = "";
+};
+
+// Every call reads these, so one pass over the environment finds both, where getenv would take two.
+backend_variables read_backend_variables() {
+    backend_variables found;
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (**entry != 'R') continue;
+        const std::string_view text = *entry;
+        constexpr std::string_view backend = "RMSNORM_BACKEND=", path = "RMSNORM_PLUGIN_PATH=";
+        if (text.substr(0, backend.size()) == backend) found.backend = *entry + backend.size();
+        if (text.substr(0, path.size()) == path) found.plugin_path = *entry + path.size();
+    }
+    return found;
 }
 
 rms_status open_device(const char *backend, rms_location location, rms_device **device) {
@@ -36,16 +51,15 @@ rms_device *device_for(const char *backend, rms_location location) {
     // This is never destroyed, since other threads may still be calling while the process exits.
     static auto &cache = *new std::vector<cached_device>;
 
-    const char *backend_variable = variable_or_empty("RMSNORM_BACKEND");
-    const char *plugin_path_variable = variable_or_empty("RMSNORM_PLUGIN_PATH");
+    const backend_variables variables = read_backend_variables();
     for (const cached_device &each : cache) {
         if (each.location.memory == location.memory && each.location.index == location.index &&
-            each.backend == backend && each.backend_variable == backend_variable &&
-            each.plugin_path_variable == plugin_path_variable)
+            each.backend == backend && each.backend_variable == variables.backend &&
+            each.plugin_path_variable == variables.plugin_path)
             return each.device;
     }
 
-    cached_device added{location, backend, backend_variable, plugin_path_variable, nullptr};
+    cached_device added{location, backend, variables.backend, variables.plugin_path, nullptr};
     add_installed_plugin_folders();
     require_ok(open_device(backend, location, &added.device));
     return cache.emplace_back(std::move(added)).device;

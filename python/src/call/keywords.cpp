@@ -1,7 +1,7 @@
 #include "python/src/call/keywords.h"
 
 #include <string>
-#include <vector>
+#include <unordered_map>
 
 #include "common/call.h"
 #include "python/src/call/options.h"
@@ -11,32 +11,36 @@ namespace {
 enum class keyword_kind { operand, operand_dtype, option };
 
 struct keyword {
-    nb::handle name; // interned
     keyword_kind kind;
     int number; // the operand's rms_role, or the option's number
 };
 
-// The list is searched in order, so the kind that calls use least comes last.
-std::vector<keyword> list_keywords() {
-    std::vector<keyword> keywords;
-    EACH_ROLE (r) keywords.push_back({operand_keyword(r), keyword_kind::operand, r});
-    EACH_OPTION (o) keywords.push_back({interned(option_name(o)), keyword_kind::option, o});
+// Its keys are the addresses of interned strings, which are quicker to look up than their text.
+using keyword_table = std::unordered_map<PyObject *, keyword>;
+
+keyword_table make_keyword_table() {
+    keyword_table table;
+    EACH_ROLE (r) table[operand_keyword(r).ptr()] = {keyword_kind::operand, r};
     EACH_OUTPUT (r) {
         const std::string name = role_name(r) + std::string("_dtype");
-        keywords.push_back({interned(name.c_str()), keyword_kind::operand_dtype, r});
+        table[interned(name.c_str()).ptr()] = {keyword_kind::operand_dtype, r};
     }
-    return keywords;
+    EACH_OPTION (o) table[interned(option_name(o)).ptr()] = {keyword_kind::option, o};
+    return table;
 }
 
-const keyword &find_keyword(nb::handle name) {
-    // This is never destroyed, since other threads may still be calling while the process exits.
-    static const auto &keywords = *new std::vector<keyword>(list_keywords());
-    // A name that is written in Python source is interned, so its address is enough to find it.
-    for (const keyword &each : keywords)
-        if (each.name.is(name)) return each;
-    for (const keyword &each : keywords)
-        if (each.name.equal(name)) return each;
+// Python interns a name that is written in source code, but not one that is built at run time.
+[[gnu::cold]] keyword find_by_text(const keyword_table &table, nb::handle name) {
+    for (const auto &[known_name, known] : table)
+        if (name.equal(nb::handle(known_name))) return known;
     nb::raise_type_error("there is no option %s", nb::str(name).c_str());
+}
+
+inline keyword find_keyword(nb::handle name) {
+    // This is never destroyed, since other threads may still be calling while the process exits.
+    static const auto &table = *new keyword_table(make_keyword_table());
+    const auto found = table.find(name.ptr());
+    return found != table.end() ? found->second : find_by_text(table, name);
 }
 
 // A required input keeps its None, so that the error which follows says what it should have been.
@@ -46,7 +50,7 @@ bool leaves_out(rms_role role, nb::handle value) {
 }
 
 inline void read_keyword(python_call &call, nb::handle name, nb::handle value) {
-    const keyword &found = find_keyword(name);
+    const keyword found = find_keyword(name);
     switch (found.kind) {
     case keyword_kind::operand:
         if (!leaves_out(static_cast<rms_role>(found.number), value))
