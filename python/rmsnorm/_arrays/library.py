@@ -35,6 +35,13 @@ class Library:
         except TypeError:  # the library predates DLPack 1.0, which added these keywords
             return array.__dlpack__()
 
+    def realign(self, array: Any) -> Any:
+        """Returns a copy of an input whose address is not a multiple of its element size.
+
+        DLPack has no way to copy, so by default the array stays as it is, and is then refused.
+        """
+        return array
+
     def empty(self, like: Any, dtype: str | None) -> Any:
         """Returns a packed output with the shape and device of `like`, and by default its dtype.
 

@@ -28,11 +28,14 @@ class Torch(Library):
         if may_have_derivative:
             _refuse_to_drop_derivative(array, name)
         if not writes:
-            return aligned(array.resolve_neg() if array.is_neg() else array)
+            return array.resolve_neg() if array.is_neg() else array
         if array.is_neg():
             raise ValueError(f"{name} is a negated view; pass {name}.resolve_neg()")
         increment_version(array)  # so that autograd notices if it has saved this tensor
         return array
+
+    def realign(self, array: Any) -> Any:
+        return array.clone()
 
     def empty(self, like: Any, dtype: str | None) -> Any:
         return empty_like(like, getattr(torch, dtype) if dtype else None)

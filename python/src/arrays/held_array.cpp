@@ -138,6 +138,11 @@ void held_array::hold_exported(nb::object exported, const char *name, access_mod
     if (!is_supported(described_.dtype)) refuse_dlpack_dtype(name, described_.dtype);
 }
 
+bool held_array::is_aligned() const {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(described_.data) + described_.byte_offset;
+    return address % (described_.dtype.bits / 8) == 0;
+}
+
 const rms_tensor *held_array::wrap_on(rms_device *device) {
     rms_tensor *wrapped = nullptr;
     require_ok(rms_tensor_from_dlpack(device, &described_, nullptr, nullptr, &wrapped), name_);

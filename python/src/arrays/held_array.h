@@ -27,6 +27,7 @@ class held_array {
     // These need an array to be held.
     DLDataType dtype() const { return described_.dtype; }
     rms_location location() const { return rms_dlpack_location(described_.device); }
+    bool is_aligned() const; // whether its address is a multiple of its element size
 
     // Returns the memory as a tensor of this device. The tensor lasts as long as this object.
     const rms_tensor *wrap_on(rms_device *device);

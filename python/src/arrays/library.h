@@ -73,6 +73,8 @@ class array_library {
         return library_.attr(method)(array, name, access == access_mode::write);
     }
 
+    nb::object realign(nb::handle array) const { return library_.attr("realign")(array); }
+
     // RMS_DTYPE_NONE asks for the dtype of `like`.
     nb::object empty(nb::handle like, rms_dtype dtype) const {
         static const nb::handle method = interned("empty");

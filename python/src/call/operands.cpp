@@ -8,21 +8,26 @@ const char *argument_name(rms_role role, access_mode access) {
     return access == access_mode::write ? destination_name(role) : role_name(role);
 }
 
+array_library library_of_operand(const python_call &call, nb::handle array, const char *name) {
+    const nb::handle x = call.given[RMS_X];
+    if (call.x_library && array.type().is(x.type())) return *call.x_library;
+    refuse_mixed_libraries_on_device(array, name, x);
+    return array_library::of(array);
+}
+
 // x must be held first, since the other arrays are compared with it.
 void hold_array(python_call &call, rms_role role, access_mode access) {
-    const nb::handle array = call.given[role], x = call.given[RMS_X];
+    const nb::handle array = call.given[role];
     const char *name = argument_name(role, access);
     held_array &held = call.held[role];
     if (held.try_hold_plain_numpy(array, name, access)) return;
 
-    if (role == RMS_X) call.x_library = array_library::of(x);
-    if (call.x_library && array.type().is(x.type())) {
-        held.hold_exported(call.x_library->export_array(array, name, access), name, access);
-    } else {
-        refuse_mixed_libraries_on_device(array, name, x);
-        held.hold_exported(array_library::of(array).export_array(array, name, access), name,
+    if (role == RMS_X) call.x_library = array_library::of(array);
+    const array_library library = library_of_operand(call, array, name);
+    held.hold_exported(library.export_array(array, name, access), name, access);
+    if (access == access_mode::read && !held.is_aligned())
+        held.hold_exported(library.export_array(library.realign(array), name, access), name,
                            access);
-    }
 }
 
 } // namespace
