@@ -49,11 +49,8 @@ def check(
     first: object, second: object, /, **keywords: object
 ) -> dict[str, Any]: ...  # CheckReport
 def explain(**keywords: object) -> dict[str, Any]: ...  # Explanation
-
-class RunningDifference:
-    def add(self, case: str, /, *, x: object, y: object) -> None: ...
-    def total(self) -> dict[str, Any]: ...  # Difference
-
+def compare(*, x: object, y: object) -> dict[str, Any]: ...  # Difference
+def merge_differences(earlier: dict[str, Any], later: dict[str, Any], /) -> dict[str, Any]: ...
 def visit_cases(
     visit: Callable[..., None], dtype: str, keywords: set[str], full_range: bool
 ) -> None:

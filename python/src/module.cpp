@@ -10,9 +10,11 @@
 #include "python/src/checking/difference.h"
 #include "python/src/checking/explain.h"
 #include "python/src/functions.h"
+#include "python/src/support/package.h"
 #include "python/src/tables.h"
 
 NB_MODULE(_native, module) {
+    native_module = module.inc_ref();
     module.attr("version") = rms_version();
     module.def("advise_huge_pages", advise_huge_pages);
     bind_functions(module);

@@ -1,12 +1,12 @@
-import os
-from pathlib import Path
+"""Fixtures for all tests of the Python package, which must be installed or on PYTHONPATH.
+
+pytest puts this folder on sys.path, so the tests beneath it can import `support`.
+"""
 
 import pytest
 import torch
 
-import rmsnorm
-
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support")  # this must come before it is imported
 
 
 @pytest.fixture(autouse=True)
@@ -22,15 +22,10 @@ def seed():
 
 @pytest.fixture(scope="session")
 def plugins(tmp_path_factory):
-    """A folder of `example` and `pretend`, built from the installed package's own SDK."""
-    from support import run
+    """A folder with two backends: `example`, and `pretend`, which calls host memory CUDA's."""
+    from support import build_example_plugin, build_mock_plugin
 
     folder = tmp_path_factory.mktemp("plugins")
-    example = Path(rmsnorm.get_prefix(), "share/rmsnorm/example/example.c")
-    cc = os.environ.get("CC", "cc"), "-O1", "-fPIC", "-I", rmsnorm.get_include()
-    run(*cc, "-shared", example, "-lm", "-o", "rmsnorm-example.so", cwd=folder)
-    root = Path(__file__).parents[2]
-    mock = *root.glob("tests/support/mock*.c"), root / "backends/reference/reference.c"
-    names = "-I", root, "-DPRETEND", "-Drms_plugin_entry=reference_entry"
-    run(*cc, "-shared", *names, *mock, "-lm", "-o", "rmsnorm-pretend.so", cwd=folder)
+    build_example_plugin(folder / "rmsnorm-example.so")
+    build_mock_plugin(folder / "rmsnorm-pretend.so", "mock_plugin.c", "-DPRETEND")
     return folder

@@ -1,4 +1,7 @@
-"""These need a GPU, and a PyTorch and an rmsnorm that were built for it."""
+"""The package and its layers on a real GPU, where they must give the bits of the CPU.
+
+These need a PyTorch and an rmsnorm that were built for CUDA. scripts/gpu-check runs them.
+"""
 
 import copy
 import subprocess
@@ -13,7 +16,8 @@ from rmsnorm.torch import ModelRMSNorm, RMSNorm, patch
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
 
 
-def step(layer, x):
+def forward_and_backward(layer, x):
+    """Returns y, dx and dweight."""
     x = x.detach().requires_grad_()
     y = layer(x)
     return y, *torch.autograd.grad(y, [x, layer.weight], x.detach().flip(0))
@@ -23,10 +27,12 @@ def assert_cpus_bits(actual, layer, x):
     on_cpu = RMSNorm(layer.normalized_shape, dtype=x.dtype)
     on_cpu.load_state_dict(layer.state_dict())
     assert all(each.device == x.device for each in actual)
-    torch.testing.assert_close(actual, step(on_cpu, x.cpu()), rtol=0, atol=0, check_device=False)
+    torch.testing.assert_close(
+        actual, forward_and_backward(on_cpu, x.cpu()), rtol=0, atol=0, check_device=False
+    )
 
 
-def problem(device="cuda", dtype=torch.bfloat16):
+def random_layer_and_input(device="cuda", dtype=torch.bfloat16):
     torch.manual_seed(0)
     layer = RMSNorm(1024, device=device, dtype=dtype)
     torch.nn.init.normal_(layer.weight)
@@ -34,34 +40,34 @@ def problem(device="cuda", dtype=torch.bfloat16):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
-def test_the_cpus_bits(dtype):
-    layer, x = problem(dtype=dtype)
-    assert_cpus_bits(step(layer, x), layer, x)
+def test_forward_and_backward_give_the_cpus_bits(dtype):
+    layer, x = random_layer_and_input(dtype=dtype)
+    assert_cpus_bits(forward_and_backward(layer, x), layer, x)
     assert torch.equal(rmsnorm.rms_norm(x).cpu(), rmsnorm.rms_norm(x.cpu()))
     report = rmsnorm.check("cuda", "cpu", x)
     assert report.passed and report.same_bits_promised
 
 
 def test_work_follows_the_current_stream():
-    layer, source = problem()
+    layer, source = random_layer_and_input()
     x = torch.zeros_like(source)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(100_000_000)
+        torch.cuda._sleep(100_000_000)  # work on any other stream would see x as zeros
         x.copy_(source)
-        actual = step(layer, x)
+        actual = forward_and_backward(layer, x)
     torch.cuda.synchronize()
     assert_cpus_bits(actual, layer, source)
 
 
-def test_a_graph_captures_it_with_its_scratch():
-    layer, x = problem()
+def test_a_graph_captures_a_call_with_its_scratch():
+    layer, x = random_layer_and_input()
     with torch.cuda.stream(torch.cuda.Stream()):
-        step(layer, x)
+        forward_and_backward(layer, x)
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        actual = step(layer, x)
+        actual = forward_and_backward(layer, x)
     x.normal_()
     graph.replay()
     assert_cpus_bits(actual, layer, x)
@@ -69,13 +75,13 @@ def test_a_graph_captures_it_with_its_scratch():
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_a_tensor_that_is_not_on_the_current_device():
-    layer, x = problem("cuda:1")
-    assert_cpus_bits(step(layer, x), layer, x)
+    layer, x = random_layer_and_input("cuda:1")
+    assert_cpus_bits(forward_and_backward(layer, x), layer, x)
     assert torch.cuda.current_device() == 0
 
 
-def results(module, *inputs, run=None):
-    """The outputs and every gradient, on the module's device."""
+def outputs_and_gradients(module, *inputs, run=None):
+    """Runs the module, or else `run`, on the module's device."""
     device = next(module.parameters()).device
     inputs = [each.to(device).requires_grad_() for each in map(torch.detach, inputs)]
     outputs = (run or module)(*inputs)
@@ -90,6 +96,7 @@ def assert_same_bits(on_gpu, on_cpu):
 
 
 def on_both_devices(module, dtype):
+    """Returns the module on the GPU and on the CPU, with the same random weights."""
     for weight in module.parameters():
         torch.nn.init.normal_(weight)
     return copy.deepcopy(module).to("cuda", dtype), module.to(dtype)
@@ -101,13 +108,13 @@ def on_both_devices(module, dtype):
 )
 def test_a_gate_that_is_a_slice_of_a_projection(dtype, convention, width, groups):
     on_gpu, on_cpu = on_both_devices(ModelRMSNorm(width, convention, groups=groups), dtype)
-    x, projection = (
-        torch.randn(3, 100, width, dtype=dtype),
-        torch.randn(3, 100, 2 * width).to(dtype),
-    )
+    x = torch.randn(3, 100, width, dtype=dtype)
+    projection = torch.randn(3, 100, 2 * width).to(dtype)
 
     def run(layer):
-        return results(layer, x, projection, run=lambda x, both: layer(x, both[..., width:]))
+        return outputs_and_gradients(
+            layer, x, projection, run=lambda x, both: layer(x, both[..., width:])
+        )
 
     assert_same_bits(run(on_gpu), run(on_cpu))
 
@@ -118,7 +125,9 @@ def test_a_fused_residual(stream_dtype):
     x, residual = torch.randn(300, 2048).bfloat16(), torch.randn(300, 2048).to(stream_dtype)
 
     def run(layer):
-        return results(layer, x, residual, run=lambda x, residual: layer(x, residual=residual))
+        return outputs_and_gradients(
+            layer, x, residual, run=lambda x, residual: layer(x, residual=residual)
+        )
 
     assert_same_bits(run(on_gpu), run(on_cpu))
 
@@ -142,8 +151,10 @@ def test_a_patched_model(compiled):
     x = torch.randn(4, 70, 576).bfloat16()
     unpatched = on_gpu(x.cuda())
     assert patch(on_gpu, strict=True) == patch(on_cpu, strict=True) == 2
-    actual = results(on_gpu, x, run=torch.compile(on_gpu, fullgraph=True) if compiled else None)
-    assert_same_bits(actual, results(on_cpu, x))
+    actual = outputs_and_gradients(
+        on_gpu, x, run=torch.compile(on_gpu, fullgraph=True) if compiled else None
+    )
+    assert_same_bits(actual, outputs_and_gradients(on_cpu, x))
     torch.testing.assert_close(actual[0], unpatched, rtol=2**-5, atol=0)
 
 

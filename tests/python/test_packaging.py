@@ -12,17 +12,19 @@ import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import NamedTuple
 
 import nanobind
 import numpy as np
 import pytest
-from support import assert_close, exact_forward, noise, run
+from support import CHECKOUT, assert_close, exact_forward, noise, run
 
 pytestmark = pytest.mark.packaging
 
-CHECKOUT = Path(__file__).parents[2]
-TOOLS = CHECKOUT / "build-wheel/tools"
-USE = """
+TOOLS = CHECKOUT / "build-wheel/tools"  # the toolchain that scripts/wheel installs
+
+# Uses a new install, and prints its prefix.
+USE_ALONE = """
 import importlib.metadata, importlib.util, sys, numpy, rmsnorm
 assert rmsnorm.__file__.startswith(sys.prefix) and not importlib.util.find_spec("torch")
 assert importlib.metadata.version("rmsnorm") == rmsnorm.__version__
@@ -31,8 +33,10 @@ assert (rmsnorm.rms_norm(numpy.full((64, 1024), 4.0, "f4"), eps=0) == 1).all()
 assert rmsnorm.check("cpu", "reference", numpy.ones((2, 8), "f2"))
 print(rmsnorm.get_prefix())
 """
-# The first call loads OpenMP, before PyTorch does. test_processes.py has the other order.
-USE_TORCH = f"""
+
+# Uses a new install with this environment's PyTorch. Our first call loads OpenMP before PyTorch
+# does; test_processes.py has the other order.
+USE_WITH_TORCH = f"""
 import sys, numpy, rmsnorm
 rmsnorm.rms_norm(numpy.ones((256, 1024), "f4"), numpy.ones(1024, "f4"))
 sys.path.append({sysconfig.get_path("platlib")!r})
@@ -47,6 +51,11 @@ assert len(runtimes) == 1, runtimes
 """
 
 
+class Distribution(NamedTuple):
+    sdist: Path
+    wheel: Path
+
+
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):
     folder = os.environ.get("RMSNORM_DIST")
@@ -54,7 +63,7 @@ def dist(tmp_path_factory):
         folder = tmp_path_factory.mktemp("dist")
         run(CHECKOUT / "scripts/wheel", sysconfig.get_python_version(), folder, timeout=1800)
     (sdist,), (wheel,) = Path(folder).glob("*.tar.gz"), Path(folder).glob("*.whl")
-    return sdist, wheel
+    return Distribution(sdist, wheel)
 
 
 @pytest.fixture(autouse=True)
@@ -74,45 +83,44 @@ def pip_install(requirement, **variables):
 
 
 def install(requirement, **variables):
-    """Returns the package's prefix."""
+    """Installs into a new environment, `venv`, and uses it. Returns the package's prefix."""
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     pip_install(requirement, **variables)
-    return Path(run("venv/bin/python", "-I", "-c", USE).stdout.strip())
+    return Path(run("venv/bin/python", "-I", "-c", USE_ALONE).stdout.strip())
 
 
-def rmsnorm(*arguments, **variables):
-    """With no PATH, and so with no compiler."""
+def run_command(*arguments, **variables):
+    """Runs the installed command with no PATH, and so with no compiler."""
     return run("venv/bin/rmsnorm", *arguments, env=variables).stdout
 
 
 def run_the_readmes_examples():
-    assert "within bounds" in rmsnorm("demo")
-    assert "selected: reference" in rmsnorm("backends", RMSNORM_BACKEND="reference")
+    assert "within bounds" in run_command("demo")
+    assert "selected: reference" in run_command("backends", RMSNORM_BACKEND="reference")
     x, weight = noise(3, 4), noise(4)
     np.save("x.npy", x)
     np.save("w.npy", weight)
-    rmsnorm("forward", "x.npy", "--weight", "w.npy", "-o", "y.npy")
+    run_command("forward", "x.npy", "--weight", "w.npy", "-o", "y.npy")
     assert_close(np.load("y.npy"), exact_forward(x, weight))
     model = "--model", CHECKOUT / "tests/compat/0.1.0/folder", "--layer", "model.norm"
-    rmsnorm("forward", "x.npy", *model, "-o", "model.npy")
+    run_command("forward", "x.npy", *model, "-o", "model.npy")
     assert np.load("model.npy").shape == x.shape
-    assert "passed" in rmsnorm("check", "cpu", "reference")
-    assert "forward" in rmsnorm("bench", "--shape=1x64", "--dtype=f32", "--forward")
-    run("venv/bin/python", "-I", "-c", USE_TORCH)
+    assert "passed" in run_command("check", "cpu", "reference")
+    assert "forward" in run_command("bench", "--shape=1x64", "--dtype=f32", "--forward")
+    run("venv/bin/python", "-I", "-c", USE_WITH_TORCH)
 
 
 def install_and_find_the_example_plugin(prefix):
     shutil.copytree(prefix / "share/rmsnorm/example", "example")
     pip_install("./example", CMAKE_PREFIX_PATH=str(prefix))
-    assert "fingerprint" in rmsnorm("conform", "example")
+    assert "fingerprint" in run_command("conform", "example")
     run("venv/bin/python", "-I", "-c", "import rmsnorm; assert rmsnorm.check('cpu', 'example')")
 
 
-def test_what_the_files_hold(dist):
-    sdist, wheel = dist
-    with tarfile.open(sdist) as archive:
+def test_the_sdist_holds_no_binary_and_the_wheel_is_self_contained(dist):
+    with tarfile.open(dist.sdist) as archive:
         assert not [name for name in archive.getnames() if name.endswith((".o", ".so"))]
-    with zipfile.ZipFile(wheel) as archive:
+    with zipfile.ZipFile(dist.wheel) as archive:
         names = {name.removeprefix("rmsnorm/") for name in archive.namelist()}
         archive.extractall()
     assert {"py.typed", "_native.pyi", "include/rmsnorm/plugin.h", "share/licenses/GCC"} <= names
@@ -121,16 +129,16 @@ def test_what_the_files_hold(dist):
     }
     linkage = run("readelf", "-d", *Path().glob("**/*.so"), "rmsnorm/bin/rmsnorm").stdout
     assert "$ORIGIN" in linkage and str(TOOLS) not in linkage
-    verdict = " ".join(run(TOOLS / "bin/auditwheel", "show", wheel).stdout.split())
+    verdict = " ".join(run(TOOLS / "bin/auditwheel", "show", dist.wheel).stdout.split())
     assert 'consistent with the following platform tag: "manylinux_2_17_' in verdict
 
 
-def test_the_wheel(dist):
-    prefix = install(dist[1])
+def test_the_wheel_installs_and_runs_on_its_oldest_glibc(dist):
+    prefix = install(dist.wheel)
     run_the_readmes_examples()
     install_and_find_the_example_plugin(prefix)
 
-    # On glibc 2.17 itself, and with none of this system's libraries.
+    # Run the command and Python on glibc 2.17 itself, with none of this system's libraries.
     (loader,) = TOOLS.glob("*/sysroot/lib64/ld-linux*")
     command, python = prefix / "bin/rmsnorm", shutil.copy(TOOLS / "bin/python", "./python")
     run(TOOLS / "bin/patchelf", "--set-interpreter", loader, command, python)
@@ -146,13 +154,13 @@ assert all(file.startswith(("{prefix}", "{TOOLS}")) for file in files), files
     run(python, "-c", code, env=paths | {"LD_LIBRARY_PATH": f"{loader.parent}:{TOOLS}/lib"})
 
 
-def test_a_git_url():
+def test_it_installs_from_a_git_url():
     prefix = install(f"git+{CHECKOUT.as_uri()}")
     run_the_readmes_examples()
     install_and_find_the_example_plugin(prefix)
 
 
-def test_the_sdist_without_jansson_or_pkg_config(dist):
-    install(dist[0], PKG_CONFIG="false")
+def test_the_sdist_installs_without_jansson_and_says_why_it_has_no_command(dist):
+    install(dist.sdist, PKG_CONFIG="false")
     done = subprocess.run("venv/bin/rmsnorm", capture_output=True, text=True, check=False)
     assert done.returncode == 2 and "libjansson-dev" in done.stderr

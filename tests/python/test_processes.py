@@ -1,4 +1,8 @@
-"""Import order, threads and forks, each in processes of its own."""
+"""Import order, threads, forks and exit. Each test runs a Python program of its own.
+
+Those programs count their threads in /proc/self/task. A forked child sets an alarm, so that a
+deadlock fails the test and does not hang it.
+"""
 
 import os
 
@@ -7,6 +11,8 @@ from support import run_python
 
 TWO_THREADS = {"OMP_NUM_THREADS": "2"}
 
+# Checks that torch.set_num_threads applies to a call from a new thread, and then that the forked
+# workers of a DataLoader get the bits of their parent, which has used its threads by then.
 FORKED_WORKERS = """
     {imports}
     import numpy, os, threading
@@ -40,10 +46,10 @@ def test_either_import_order_shares_threads_and_survives_forked_workers(imports)
     run_python(FORKED_WORKERS.format(imports=imports), env=os.environ | TWO_THREADS)
 
 
-@pytest.mark.parametrize("early", ["", "import rmsnorm"])
-def test_a_child_has_threads_whenever_the_package_was_imported(early):
+@pytest.mark.parametrize("before_the_fork", ["", "import rmsnorm"])
+def test_a_child_has_threads_whenever_the_package_was_imported(before_the_fork):
     code = f"""
-        {early}
+        {before_the_fork}
         import os, signal, numpy, torch
         assert torch.ones(1 << 22).sum() == 1 << 22  # on PyTorch's threads
         if os.fork() == 0:

@@ -11,7 +11,7 @@ from .._functions import BackendName
 from .cases import Case, visit_cases
 from .check_report import CheckReport, OutputReport
 from .conversion import convert, copy_of, on_host
-from .difference import RunningDifference
+from .difference import Difference, compare, merge
 from .engines import POSITIONAL_KEYWORDS, Function, call_function
 from .explain import Explanation, explain
 from .faults import find_narrow_dtype, find_wrong_values
@@ -59,7 +59,7 @@ class _SideTally:
     """One side, and how it has done so far."""
 
     side: Side
-    from_reference: RunningDifference = field(default_factory=RunningDifference)
+    from_reference: list[Difference] = field(default_factory=list)  # one for each case
     wrong_elements: int = 0
     cause: str = ""  # of its latest failure; cases grow in size, and the largest says the most
 
@@ -77,8 +77,7 @@ class _Comparison:
     first: _SideTally
     second: _SideTally
     y_dtype: object = None
-    between: RunningDifference = field(default_factory=RunningDifference)
-    cases: int = 0
+    between: list[Difference] = field(default_factory=list)  # one for each case
     unsupported: int = 0
     doubts: list[str] = field(default_factory=list)  # one for each case that cannot judge
 
@@ -89,7 +88,6 @@ class _Comparison:
         )
 
     def add_case(self, call: Keywords, first_y: Any, second_y: Any, description: str = "") -> None:
-        self.cases += 1
         doubt = ""
         for tally, y in (self.first, first_y), (self.second, second_y):
             explanation = tally.judge(y, call | {"dtype": self.y_dtype})
@@ -100,28 +98,29 @@ class _Comparison:
 
         call_on_host = {name: on_host(value) for name, value in call.items()}
         exact_y = _compute_y("reference", call_on_host, "float64")
-        self.between.add(first_y, second_y, description)
-        self.first.from_reference.add(first_y, exact_y, description)
-        self.second.from_reference.add(second_y, exact_y, description)
+        self.between.append(compare(first_y, second_y, description))
+        self.first.from_reference.append(compare(first_y, exact_y, description))
+        self.second.from_reference.append(compare(second_y, exact_y, description))
 
     def report(self) -> CheckReport:
         first, second = self.first, self.second
+        cases = len(self.between)
         failed = bool(first.cause or second.cause)
-        inconclusive = not failed and len(self.doubts) == self.cases
+        inconclusive = not failed and len(self.doubts) == cases
         doubt = ""
         if inconclusive:
             doubt = self.doubts[0] if self.doubts else "no case was supported"
         outputs = {}
-        if self.cases:
+        if cases:
             outputs["y"] = OutputReport(
-                between=self.between.total(),
-                from_reference=(first.from_reference.total(), second.from_reference.total()),
+                between=merge(self.between),
+                from_reference=(merge(first.from_reference), merge(second.from_reference)),
                 out_of_bounds=(first.wrong_elements, second.wrong_elements),
             )
         return CheckReport(
             passed=not failed and not inconclusive,
             same_bits_promised=False,
-            cases=self.cases,
+            cases=cases,
             unsupported=self.unsupported,
             outputs=outputs,
             causes=(first.cause, second.cause),

@@ -1,5 +1,7 @@
 """How far one array is from another, whatever their libraries, devices and dtypes."""
 
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,23 +24,17 @@ class Difference:
     worst_case: str  # the built-in case that holds it
 
 
-class RunningDifference:
-    """The difference over any number of cases, each of which is a pair of arrays of one shape."""
+def compare(first: Any, second: Any, case: str = "") -> Difference:
+    """Compares two arrays of one shape, which come from the case with this description."""
+    fields = _native.compare(x=on_host(first), y=on_host(second))
+    return Difference(**fields | {"worst_case": case})
 
-    def __init__(self) -> None:
-        self._running = _native.RunningDifference()
 
-    def add(self, first: Any, second: Any, case: str = "") -> None:
-        self._running.add(case, x=on_host(first), y=on_host(second))
-
-    def total(self) -> Difference:
-        return Difference(**self._running.total())
+def merge(differences: Iterable[Difference]) -> Difference:
+    """Returns the difference over all the elements of one or more comparisons."""
+    return Difference(**functools.reduce(_native.merge_differences, map(vars, differences)))
 
 
 def are_equal(first: Any, second: Any) -> bool:
     """Whether two arrays have the same shape and values. NaNs are equal, but -0 and +0 are not."""
-    if tuple(first.shape) != tuple(second.shape):
-        return False
-    difference = RunningDifference()
-    difference.add(first, second)
-    return difference.total().unequal == 0
+    return tuple(first.shape) == tuple(second.shape) and compare(first, second).unequal == 0

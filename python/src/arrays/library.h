@@ -5,12 +5,13 @@
 
 #include "python/src/arrays/dtypes.h"
 #include "python/src/arrays/held_array.h"
+#include "python/src/support/package.h"
 
 // An import may release the GIL, so it must not happen while a static is being initialized: another
 // thread could then wait for that static with the GIL held.
 inline nb::handle arrays_package() {
     static nb::handle package;
-    if (!package) package = nb::module_::import_("rmsnorm._arrays").release();
+    if (!package) package = import_from_package("_arrays").release();
     return package;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "python/src/support/errors.h"
+#include "python/src/support/package.h"
 
 namespace {
 
@@ -73,7 +74,7 @@ rms_device *device_for(nb::handle backend, rms_location location) {
 }
 
 void add_installed_plugin_folders() {
-    nb::bytes folders(nb::module_::import_("rmsnorm._plugins").attr("FOLDERS"));
+    nb::bytes folders(import_from_package("_plugins").attr("FOLDERS"));
     rms_set_plugin_folders(folders.c_str());
     folders.release(); // the core keeps the pointer, and other threads may outlive the module
 }

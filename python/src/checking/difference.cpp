@@ -7,23 +7,38 @@
 
 namespace {
 
-struct running_difference {
-    rms_difference total{};
-};
-
 // The two arrays come as the keywords x and y, so that they are held as any call's operands are.
-void add_case(running_difference &running, const char *case_description, const nb::kwargs &arrays) {
+nb::dict compare(const nb::kwargs &arrays) {
     const judged_call call(arrays);
     const rms_tensor *first = call.args().tensors[RMS_X], *second = call.args().tensors[RMS_Y];
     rms_difference difference;
     int64_t unused_count = 0;
     call.run([&] { return rms_compare(first, second, {}, &difference, &unused_count); });
-    snprintf(difference.worst_case, sizeof difference.worst_case, "%s", case_description);
-    running.total = merge_differences(&running.total, &difference);
+    return describe_difference(difference);
 }
 
-nb::dict describe_total(const running_difference &running) {
-    return describe_difference(running.total);
+// The inverse of describe_difference.
+rms_difference read_difference(const nb::dict &fields) {
+    rms_difference difference{};
+    difference.count = nb::cast<int64_t>(fields["count"]);
+    difference.unequal = nb::cast<int64_t>(fields["unequal"]);
+    difference.max_ulp = nb::cast<double>(fields["max_ulp"]);
+    difference.max_absolute = nb::cast<double>(fields["max_absolute"]);
+    difference.bias_ulp = nb::cast<double>(fields["bias_ulp"]);
+    for (int bin = 0; bin < RMS_HISTOGRAM_BINS; bin++)
+        difference.histogram[bin] = nb::cast<int64_t>(fields["histogram"][bin]);
+    difference.worst_index = nb::cast<int64_t>(fields["worst_index"]);
+    for (int side = 0; side < 2; side++)
+        difference.worst_values[side] = nb::cast<double>(fields["worst_values"][side]);
+    snprintf(difference.worst_case, sizeof difference.worst_case, "%s",
+             nb::cast<const char *>(fields["worst_case"]));
+    return difference;
+}
+
+nb::dict merge(const nb::dict &earlier_fields, const nb::dict &later_fields) {
+    const rms_difference earlier = read_difference(earlier_fields);
+    const rms_difference later = read_difference(later_fields);
+    return describe_difference(merge_differences(&earlier, &later));
 }
 
 } // namespace
@@ -45,8 +60,6 @@ nb::dict describe_difference(const rms_difference &difference) {
 }
 
 void bind_difference(nb::module_ &module) {
-    nb::class_<running_difference>(module, "RunningDifference")
-        .def(nb::init<>())
-        .def("add", add_case)
-        .def("total", describe_total);
+    module.def("compare", compare);
+    module.def("merge_differences", merge);
 }

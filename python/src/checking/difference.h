@@ -1,5 +1,5 @@
-// _native.RunningDifference, which measures how far arrays are from each other, over any number of
-// cases. It merges the cases as the C library's own cross-check does.
+// _native.compare and _native.merge_differences, which measure how far one array is from another
+// with the same code as the C library's own cross-check.
 #ifndef PYTHON_CHECKING_DIFFERENCE_H
 #define PYTHON_CHECKING_DIFFERENCE_H
 

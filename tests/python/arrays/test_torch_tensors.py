@@ -1,4 +1,4 @@
-"""rmsnorm.rms_norm and its kin, given PyTorch's tensors."""
+"""The package's functions on PyTorch tensors. ../pytorch has the tests of the layers."""
 
 import pytest
 import torch
@@ -24,7 +24,7 @@ def test_tensors_give_tensors(dtype):
     assert rmsnorm.check("cpu", "reference", x, weight)
 
 
-def test_heads_of_a_packed_buffer_in_place():
+def test_the_heads_of_a_fused_qkv_buffer_are_normalized_in_place():
     qkv = torch.from_numpy(noise(5, 3, 2, 48))
     before, q = qkv.clone(), qkv[:, 0]
     assert rmsnorm.rms_norm(q, WEIGHT, out=q) is q
@@ -32,7 +32,7 @@ def test_heads_of_a_packed_buffer_in_place():
     assert torch.equal(qkv[:, 1:], before[:, 1:])
 
 
-def test_numpy_and_torch_mix():
+def test_numpy_arrays_and_tensors_mix_in_one_call():
     assert torch.equal(rmsnorm.rms_norm(X, WEIGHT.numpy()), Y)
     assert_same_bits(rmsnorm.rms_norm(X.numpy(), WEIGHT), Y.numpy())
 
@@ -76,6 +76,15 @@ def test_autograd_notices_that_out_was_overwritten():
         (BufferError, "storage", X.to_sparse),
     ],
 )
-def test_tensors_that_cannot_be_normalized(error, words, make):
+def test_a_tensor_that_cannot_be_normalized_is_refused(error, words, make):
     with pytest.raises(error, match=words):
         rmsnorm.rms_norm(make())
+
+
+def test_an_unaligned_input_is_copied_and_an_unaligned_output_refused():
+    memory = bytearray(X.nbytes + 1)
+    unaligned = torch.frombuffer(memory, dtype=X.dtype, offset=1).view(X.shape).copy_(X)
+    assert unaligned.data_ptr() % 2
+    assert torch.equal(rmsnorm.rms_norm(unaligned, WEIGHT), Y)
+    with pytest.raises(ValueError, match="out: .*aligned"):
+        rmsnorm.rms_norm(X, out=unaligned)

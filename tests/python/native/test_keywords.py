@@ -1,0 +1,45 @@
+"""How the native module reads keywords and the values of options."""
+
+import pytest
+from support import assert_same_bits, noise
+
+from rmsnorm import _native, rms_norm, rms_norm_backward
+
+X, WEIGHT = noise(2, 4), noise(4)
+
+
+@pytest.mark.parametrize(
+    ("error", "words", "option"),
+    [
+        (TypeError, "eps must be a number, not NoneType", {"eps": None}),
+        (TypeError, "eps must be a number, not str", {"eps": "1e-5"}),
+        (TypeError, "weight_offset must be a number", {"weight_offset": None}),
+        (TypeError, r"axis must be one integer, .* not \(0, 1\)", {"axis": (0, 1)}),
+        (TypeError, "groups must be an integer, not float", {"groups": 2.0}),
+        (ValueError, "groups is 0, but must be at least 1", {"groups": 0}),
+        (ValueError, "gate_order is 'late', but must be after or before", {"gate_order": "late"}),
+        (ValueError, "gate_activation is 1, but must be silu or sigmoid", {"gate_activation": 1}),
+    ],
+)
+def test_a_bad_option_is_named(error, words, option):
+    with pytest.raises(error, match=words):
+        rms_norm(X, WEIGHT, **option)
+    with pytest.raises(error, match=words):
+        rms_norm_backward(X, WEIGHT, X, **option)
+
+
+def test_a_keyword_may_be_built_at_run_time():
+    name = "WEIGHT_OFFSET".lower()  # which Python does not intern
+    outputs = _native.forward_on_arrays(None, x=X, weight=WEIGHT, **{name: 1})
+    assert_same_bits(outputs["y"], rms_norm(X, WEIGHT, weight_offset=1))
+
+
+def test_an_unknown_keyword_is_refused():
+    with pytest.raises(TypeError, match="there is no option epsilon"):
+        _native.forward_on_arrays(None, x=X, epsilon=1)
+
+
+def test_a_call_returns_the_outputs_of_the_inputs_that_it_has():
+    assert list(_native.forward_on_arrays(None, x=X, residual=None)) == ["y"]
+    assert list(_native.forward_on_arrays(None, x=X, residual=X)) == ["y", "sum"]
+    assert list(_native.backward_on_arrays(None, x=X, dy=X, gate=X)) == ["dx", "dgate"]
