@@ -1,5 +1,4 @@
-/* The values of a case's operands on the host: a packed array for each role, in that role's dtype.
- */
+/* The values of a case's operands on the host. Each role has a packed array in its own dtype. */
 #ifndef CHECK_CASES_ARRAYS_H
 #define CHECK_CASES_ARRAYS_H
 

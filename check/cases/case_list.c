@@ -6,8 +6,8 @@
 #include "check/compare/hash.h"
 #include "common/private_api.h"
 
-/* Only the operands and options that a case uses go in, so a new one changes no other case's seed.
- */
+/* Only the operands and options that a case uses go into its seed. So adding an operand or an
+ * option to the library changes no existing seed. */
 static uint32_t seed_of(const case_spec *spec) {
     uint64_t hash = 0;
     for (int axis = 0; axis < OUTER_AXES; axis++)

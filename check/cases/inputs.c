@@ -17,8 +17,7 @@ typedef struct magnitudes {
 /* As an exponent, this makes a row of zeros. */
 enum { ZEROS = -2000 };
 
-/* The exponents in these tables are for f32, and are adapted to other dtypes when a row is drawn.
- */
+/* The exponents in these tables are for f32. adapt_exponent fits them to other dtypes. */
 typedef struct row_kind {
     magnitudes x;            /* These are for the residual too. */
     magnitudes dy;           /* These are for dsum too. */

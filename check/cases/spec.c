@@ -89,8 +89,7 @@ int64_t matching_row(const case_spec *spec, rms_role role, int64_t row_of_x) {
     return row;
 }
 
-/* The core converts a reduced output from f32, so its dtype matters to a backend only if it is f64.
- */
+/* The core converts a reduced output from f32, so that dtype counts only if it is f64. */
 static uint64_t dtype_features(const case_spec *spec) {
     uint64_t features = 0;
     EACH_CASE_OPERAND (role, spec) {

@@ -57,19 +57,19 @@ typedef enum fp_mode {
 /* The other fields mean nothing if the dtype is RMS_DTYPE_NONE. */
 typedef struct case_operand {
     rms_dtype dtype; /* This is RMS_DTYPE_NONE for an operand that the call lacks. */
-    axis_set
-        broadcast_axes; /* An input repeats along these outer axes; an output sums over them. */
+    /* An input repeats along these outer axes, and an output is summed over them. */
+    axis_set broadcast_axes;
     case_layout layout;
     rms_role overwrites;        /* An output that is computed in place names the input here. */
     const double *given_values; /* If these are not NULL, they replace the drawn values. */
 } case_operand;
 
 typedef struct case_spec {
-    rms_direction direction;
     int64_t outer[OUTER_AXES];
     int64_t width;
     case_operand operands[RMS_ROLES];
     call_options options; /* A row is always the last axis, so normalized_rank is left at 0. */
+    rms_direction direction;
     fp_mode mode;
     bool has_own_scratch; /* The call brings its scratch, and does not use the core's cache. */
 
@@ -78,11 +78,11 @@ typedef struct case_spec {
     int first_special_row; /* Special rows come from a table in turn, starting with this entry. */
     bool is_typical;       /* The values are ordinary random ones, which have tighter bounds. */
 
+    int32_t position;  /* This is its place in a case_list, before that is sorted. */
+    const char *title; /* Only a worked example has one. */
+
     /* For a piece of a larger case, these say where it lies in that. Otherwise both are 0. */
     int64_t first_row, rows_of_whole;
-
-    const char *title; /* Only a worked example has one. */
-    int32_t position;  /* This is its place in a case_list, before that is sorted. */
 } case_spec;
 
 /* --- Making cases --- */

@@ -142,10 +142,10 @@ static void set_current_case(conform_run *run, numbered_case each, int device_in
     char *text = run->report.case_text;
     run->report.case_number = each.number;
     *text = '\0';
-    if (each.spec) {
-        describe_case(each.spec, text);
-    } else {
+    if (each.contract) {
         add_phrase(text, RMS_CASE_TEXT, "%s", each.contract->text);
+    } else {
+        describe_case(each.spec, text);
     }
     if (device_index > 0)
         add_phrase(text, RMS_CASE_TEXT, "on %s",
@@ -197,9 +197,9 @@ static rms_status run_case(conform_run *run, numbered_case each, int device_inde
     rms_conform_report *report = &run->report;
     test_subject subject = subject_at(run, device_index);
     SCOPED(host_arrays) inputs = {0};
-    const rms_status status = each.spec
-                                  ? run_arithmetic_case(run, each, device_index, &subject, &inputs)
-                                  : run_contract_case(run, each.contract, &subject);
+    const rms_status status = each.contract
+                                  ? run_contract_case(run, each.contract, &subject)
+                                  : run_arithmetic_case(run, each, device_index, &subject, &inputs);
     if (device_index == 0 && subject.output_hash)
         add_to_fingerprints(&run->fingerprints, each.spec, subject.output_hash, report);
     if (subject.fault.kind) {

@@ -1,5 +1,4 @@
-/* Compares the outputs of two runs of a case that must have the same bits. All NaNs count as one.
- */
+/* Compares two runs of a case whose outputs must have the same bits. All NaNs count as one. */
 #ifndef CHECK_CONFORM_SAME_BITS_H
 #define CHECK_CONFORM_SAME_BITS_H
 

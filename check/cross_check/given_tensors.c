@@ -47,8 +47,7 @@ static case_spec piece_at(const given_call *given, const case_spec *whole, int64
 }
 
 /* Reads the part of an input that belongs to this piece. A reader supplies only inputs of x's
- * shape.
- */
+ * shape. */
 static rms_status read_input(const given_call *given, const case_spec *piece, rms_role role,
                              host_arrays *inputs) {
     const operand_shape shape = shape_of(piece, role);

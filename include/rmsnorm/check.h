@@ -27,8 +27,8 @@ RMS_BEGIN_DECLS
 #define RMS_HISTOGRAM_BINS 8
 
 /* This says how far a first tensor is from a second. A distance in ulp counts the steps of the
- * narrower dtype between two values. Two NaNs are equal, and a NaN is infinitely far from a number.
- */
+ * narrower dtype between two values. Two NaNs are equal, and a NaN is infinitely far from any
+ * number. */
 typedef struct rms_difference {
     int64_t count;   /* This many pairs of elements were compared. */
     int64_t unequal; /* This many of them differ in their bits, as -0 and +0 do. */
@@ -92,9 +92,8 @@ RMS_EXPORT rms_status rms_compare_map(rms_reader reader, void *user, const rms_t
 
 /* --- Cross-checking two devices --- */
 
-/* Start from rms_check_defaults. The tensors may be on any device. They are copied in pieces,
- * except that for dweight, a device that shares their memory reads a large x and dy where they lie.
- */
+/* Start from rms_check_defaults. The tensors may be on any device. They are copied in pieces. But
+ * to compute dweight from all rows, a device that shares their memory reads them where they lie. */
 typedef struct rms_check_args {
     uint32_t size;
     rms_device *devices[2];
@@ -111,8 +110,7 @@ typedef struct rms_check_args {
     rms_dtype early_rounding;
     rms_dtype y_dtype;   /* RMS_DTYPE_NONE gives y the dtype of x. */
     rms_dtype sum_dtype; /* RMS_DTYPE_NONE gives the sum the wider of x's and the residual's. */
-    /* If this is not NULL, it replaces the fields from x to here. It can hold any input and option.
-     */
+    /* If this is not NULL, it replaces the fields from x to here, and can hold any call. */
     const rms_args *call;
     /* If there is a reader, it supplies the inputs that have x's shape. It is asked for them piece
      * by piece, and then a second time for dweight. */
@@ -146,8 +144,8 @@ enum {
 /* This sums up one output over all cases. Each array has an entry for each device. */
 typedef struct rms_check_output {
     const char *name; /* This is a static string: "y", "sum", "dx", "dweight" or "dgate". */
-    rms_difference
-        between; /* This compares the devices. Its count is 0 if no case has the output. */
+    /* This compares the two devices. Its count is 0 if no case has the output. */
+    rms_difference between;
     rms_difference from_reference[2]; /* These compare each device with the exact values. */
     int64_t out_of_bounds[2]; /* A device is wrong if any element is past its error bound. */
 } rms_check_output;

@@ -1,8 +1,7 @@
 /* A plain backend that computes in f32 and sums in order, with one deliberate fault.
  *
  * CMakeLists.txt builds a plugin for each enumerator below, which it passes as FAULT. The tests
- * then check that conformance catches each fault, and that its report makes the fault recognizable.
- */
+ * then check that conformance catches each fault, and that its report is recognizable. */
 #include <fenv.h>
 #include <math.h>
 #include <rmsnorm/plugin.h>

@@ -33,8 +33,7 @@ typedef struct allocation_log {
 
 extern allocation_log allocations;
 
-/* Installs an allocator that keeps that log, until the test ends. Call it while no device is open.
- */
+/* Installs an allocator that keeps that log until the test ends. No device may be open. */
 void watch_allocations(void);
 
 #endif

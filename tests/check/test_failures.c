@@ -123,8 +123,7 @@ TEST(every_backend_call_fails_in_turn) {
 }
 
 /* The call for dweight on all rows comes last. The pieces before it are slow, and are covered
- * above.
- */
+ * above. */
 TEST(allocations_for_the_whole_dweight_fail) {
     enum { LAST_ALLOCATIONS = 50 };
     const scenario setting = {

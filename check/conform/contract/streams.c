@@ -18,8 +18,7 @@ enum {
     HOLD_FOR_ALLOCATING = 1000
 };
 
-/* Work on a small case that is ready to be queued. A copy goes from x to y, and a fill goes to y.
- */
+/* Work on a small case, ready to be queued. A copy goes from x to y, and a fill goes to y. */
 typedef struct stream_test {
     test_subject *subject;
     queued_work work;
