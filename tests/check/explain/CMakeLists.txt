@@ -1,4 +1,13 @@
-rms_add_suite(explain test_explain.c LIBRARIES rmsnorm::check)
+add_library(explain_fixtures OBJECT
+  fixtures/draws.c fixtures/engine.c fixtures/judge.c fixtures/random.c)
+target_link_libraries(explain_fixtures PUBLIC test_support)
 
-rms_add_suite(confusion test_confusion.c test_training_sizes.c test_unknown_formulas.c draws.c
-  engines.c LIBRARIES rmsnorm::check)
+# This suite has the library's objects in place of the library, so that it can read the table of
+# causes, which is not exported.
+rms_add_suite(explain test_explain.c causes/test_table.c formula/test_rounding.c
+  report/test_codes.c report/test_places.c $<TARGET_OBJECTS:rmsnorm_check>
+  LIBRARIES explain_fixtures Threads::Threads)
+target_compile_definitions(test_explain PRIVATE EXPLAIN_PAGE="${PROJECT_SOURCE_DIR}/docs/explain.md")
+
+rms_add_suite(confusion test_confusion.c test_training_sizes.c test_unknown_formulas.c
+  LIBRARIES explain_fixtures rmsnorm::check)

@@ -1,105 +1,148 @@
-/* rms_explain's interface. test_confusion.c has its verdicts. */
+/* The interface of rms_explain, on results that our own backends computed. */
 #include <math.h>
 #include <rmsnorm/explain.h>
 
+#include "check/length.h"
 #include "common/call.h"
 #include "common/shapes.h"
 #include "suite.h"
+#include "tests/check/explain/fixtures/judge.h"
 
-typedef struct scene {
+enum { WIDTH = 96 };
+
+/* A call with every operand of both directions, whose outputs hold right results. */
+typedef struct full_call {
     rms_device *device;
     rms_tensor *tensors[RMS_ROLES];
-    rms_args call;
-    rms_explain_args args;
-} scene;
+    rms_args args;
+} full_call;
 
-/* Our own results for a call with every operand, in both directions. */
-static void open_scene(scene *s, rms_dtype dtype, rms_gate_order order) {
-    *s = (scene){.call = rms_args_defaults(), .args = {sizeof s->args, &s->call, NULL, NULL, NULL}};
-    OK(rms_device_open("cpu", &s->device));
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        const rms_shape shape = !is_broadcast(r) ? RMS_SHAPE(3, 5, 96) : RMS_SHAPE(96);
-        OK(rms_tensor_randn(s->device, dtype, shape, r, &s->tensors[r]));
-        s->call.tensors[r] = s->tensors[r];
+static void run_full_call(full_call *call, rms_dtype dtype, rms_gate_order gate_order) {
+    *call = (full_call){.args = rms_args_defaults()};
+    OK(rms_device_open("cpu", &call->device));
+    EACH_ROLE (role) {
+        const rms_shape shape = is_broadcast(role) ? RMS_SHAPE(WIDTH) : RMS_SHAPE(3, 5, WIDTH);
+        OK(rms_tensor_randn(call->device, dtype, shape, role, &call->tensors[role]));
+        call->args.tensors[role] = call->tensors[role];
     }
-    s->call.options[RMS_EPS] = 0.03;
-    s->call.options[RMS_GROUPS] = 3;
-    s->call.options[RMS_GATE_ORDER] = order;
-    OK(rms_run(&s->call));
-    rms_args backward = s->call;
+    call->args.options[RMS_EPS] = 0.03;
+    call->args.options[RMS_GROUPS] = 3;
+    call->args.options[RMS_GATE_ORDER] = gate_order;
+    OK(rms_run(&call->args));
+
+    rms_args backward = call->args;
     backward.direction = RMS_BACKWARD;
-    backward.tensors[RMS_X] = s->tensors[RMS_SUM];
+    backward.tensors[RMS_X] = call->tensors[RMS_SUM];
     OK(rms_run(&backward));
 }
 
-static void close_scene(scene *s) {
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) rms_tensor_release(s->tensors[r]);
-    rms_device_release(s->device);
+static void release_full_call(full_call *call) {
+    EACH_ROLE (role) rms_tensor_release(call->tensors[role]);
+    rms_device_release(call->device);
+}
+
+static rms_status explain(const rms_args *call, rms_explanation *found) {
+    return rms_explain(&(rms_explain_args){.size = sizeof(rms_explain_args), .call = call}, found);
 }
 
 TEST(every_result_is_judged_and_its_options_are_found) {
     static const rms_dtype dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
-    for (int i = 0; i < 4; i++) {
-        scene s;
-        rms_explanation e;
-        open_scene(&s, dtypes[i], i % 2);
-        OK(rms_explain(&s.args, &e));
-        CHECK_THAT(e.passed && !e.reproduced && !*e.cause && e.code_count == 0, "%s", e.cause);
+    for (int i = 0; i < LENGTH(dtypes); i++) {
+        full_call call;
+        rms_explanation found;
+        run_full_call(&call, dtypes[i], i % 2 ? RMS_GATE_BEFORE : RMS_GATE_AFTER);
+        OK(explain(&call.args, &found));
+        CHECK_THAT(found.passed && !found.reproduced, "%s", found.cause);
+        CHECK(!*found.cause && found.code_count == 0);
 
-        s.call.options[RMS_EPS] = 1e-6;
-        s.call.options[RMS_GROUPS] = 0;
-        OK(rms_explain(&s.args, &e));
-        CHECK_THAT(!e.passed && e.reproduced, "%s", e.cause);
-        CHECK_THAT(e.options[RMS_EPS] == 0.03 && e.options[RMS_GROUPS] == 3, "%s", e.cause);
-        REQUIRE(e.code_count >= 2);
-        CHECK(strcmp(e.codes[0], "eps") == 0 && strcmp(e.codes[1], "groups") == 0);
-        for (rms_role r = RMS_X; r < RMS_ROLES; r++)
-            CHECK((e.wrong[r] > 0) == (rms_roles[r].is_output && r != RMS_SUM));
-        close_scene(&s);
+        call.args.options[RMS_EPS] = 1e-6;
+        call.args.options[RMS_GROUPS] = 0;
+        OK(explain(&call.args, &found));
+        CHECK_THAT(!found.passed && found.reproduced, "%s", found.cause);
+        CHECK_THAT(found.options[RMS_EPS] == 0.03 && found.options[RMS_GROUPS] == 3, "%s",
+                   found.cause);
+        REQUIRE(found.code_count >= 2);
+        CHECK(strcmp(found.codes[0], "eps") == 0 && strcmp(found.codes[1], "groups") == 0);
+        EACH_ROLE (role) {
+            const bool depends_on_options = rms_roles[role].is_output && role != RMS_SUM;
+            CHECK((found.wrong[role] > 0) == depends_on_options);
+        }
+        /* These rows fix eps to many digits, so no result may claim that another would fit. */
+        CHECK_THAT(!*found.advice, "%s", found.advice);
+        release_full_call(&call);
     }
 }
 
 TEST(one_nan_in_any_result_is_found_and_mapped) {
+    enum { COLUMN = WIDTH / 2, MAP_COLUMN = RMS_MAP_COLUMNS / 2 };
     static rms_error_map maps[RMS_MAX_ROLES];
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        if (!rms_roles[r].is_output) continue;
-        scene s;
-        open_scene(&s, RMS_F32, RMS_GATE_AFTER);
-        const int row = r == RMS_DWEIGHT ? 0 : 11;
-        ((float *)rms_tensor_data(s.tensors[r]))[row * 96 + 48] = NAN;
-        s.args.maps = maps;
-        rms_explanation e;
-        OK(rms_explain(&s.args, &e));
-        CHECK(!e.passed && !e.reproduced && e.wrong[r] == 1);
-        CHECK_THAT(strstr(e.cause, row ? "element [11, 48] is not finite"
-                                       : "dweight: no known cause fits: element [48]"),
-                   "%s", e.cause);
-        CHECK(isinf(maps[r].ulp[row][32]) && isfinite(maps[r].ulp[row][31]));
-        close_scene(&s);
+    EACH_OUTPUT (role) {
+        full_call call;
+        run_full_call(&call, RMS_F32, RMS_GATE_AFTER);
+        const int row = is_reduced(role) ? 0 : 11;
+        ((float *)rms_tensor_data(call.tensors[role]))[row * WIDTH + COLUMN] = NAN;
+
+        const rms_explain_args args = {.size = sizeof args, .call = &call.args, .maps = maps};
+        rms_explanation found;
+        OK(rms_explain(&args, &found));
+        CHECK(!found.passed && !found.reproduced && found.wrong[role] == 1);
+        const char *words = is_reduced(role) ? "dweight: no known cause fits: element [48] is not"
+                                             : "element [11, 48] is not finite";
+        CHECK_THAT(strstr(found.cause, words), "%s", found.cause);
+        const float *cells = maps[role].ulp[row];
+        CHECK(isinf(cells[MAP_COLUMN]) && isfinite(cells[MAP_COLUMN - 1]));
+        release_full_call(&call);
     }
 }
 
 TEST(explain_refuses_what_it_cannot_judge) {
-    scene s;
-    rms_explanation e = {.wrong[RMS_Y] = -1};
-    open_scene(&s, RMS_F32, RMS_GATE_AFTER);
-    FAILS(rms_explain(NULL, &e), RMS_ERROR_ARGUMENT, "needs arguments");
-    FAILS(rms_explain(&(rms_explain_args){.size = sizeof s.args}, &e), RMS_ERROR_ARGUMENT,
-          "a call");
-    s.call.options[RMS_ACCUMULATE] = true;
-    FAILS(rms_explain(&s.args, &e), RMS_ERROR_ARGUMENT, "accumulated");
-    s.call.tensors[RMS_DY] = NULL;
-    FAILS(rms_explain(&s.args, &e), RMS_ERROR_ARGUMENT, "dx cannot be judged without dy");
-    s.call.tensors[RMS_Y] = s.tensors[RMS_WEIGHT];
-    FAILS(rms_explain(&s.args, &e), RMS_ERROR_ARGUMENT, "y has shape [96], but x has [3, 5, 96]");
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++)
-        if (rms_roles[r].is_output) s.call.tensors[r] = NULL;
-    FAILS(rms_explain(&s.args, &e), RMS_ERROR_ARGUMENT, "no result");
-    CHECK(e.wrong[RMS_Y] == -1);
-    close_scene(&s);
+    full_call call;
+    rms_args *args = &call.args;
+    rms_explanation untouched = {.wrong[RMS_Y] = -1};
+    run_full_call(&call, RMS_F32, RMS_GATE_AFTER);
+    FAILS(rms_explain(NULL, &untouched), RMS_ERROR_ARGUMENT, "needs arguments");
+    FAILS(explain(NULL, &untouched), RMS_ERROR_ARGUMENT, "needs a call");
+    args->options[RMS_ACCUMULATE] = true;
+    FAILS(explain(args, &untouched), RMS_ERROR_ARGUMENT, "accumulated");
+    args->tensors[RMS_DY] = NULL;
+    FAILS(explain(args, &untouched), RMS_ERROR_ARGUMENT, "dx cannot be judged without dy");
+    args->tensors[RMS_Y] = call.tensors[RMS_WEIGHT];
+    FAILS(explain(args, &untouched), RMS_ERROR_ARGUMENT, "y has shape [96], but x has [3, 5, 96]");
+    EACH_OUTPUT (role) args->tensors[role] = NULL;
+    FAILS(explain(args, &untouched), RMS_ERROR_ARGUMENT, "no result");
+    CHECK(untouched.wrong[RMS_Y] == -1);
+    release_full_call(&call);
 }
 
-TEST(shapes_match_if_only_ones_and_flattening_differ) {
+TEST(explain_refuses_a_row_past_the_widest) {
+    full_call call;
+    run_full_call(&call, RMS_F32, RMS_GATE_AFTER);
+    rms_tensor *row = NULL;
+    const int64_t repeat_one_element[] = {0};
+    OK(rms_tensor_view(call.tensors[RMS_X], RMS_SHAPE(RMS_MAX_JUDGED_WIDTH + 1), repeat_one_element,
+                       0, &row));
+    rms_args args = rms_args_defaults();
+    args.tensors[RMS_X] = args.tensors[RMS_Y] = row;
+    rms_explanation found;
+    FAILS(explain(&args, &found), RMS_ERROR_ARGUMENT, "1048577 elements");
+    rms_tensor_release(row);
+    release_full_call(&call);
+}
+
+TEST(an_x_of_zeros_cannot_show_that_y_is_right_but_can_show_that_it_is_wrong) {
+    const test_engine engine = {.dtype = RMS_F32, .options.eps = 1e-6};
+    const engine_data data = allocate_data(4, 32);
+    rms_explanation found = explain_results(&engine, &data, (result_choice){.y = true});
+    CHECK(!found.passed && found.inconclusive && *found.advice);
+    CHECK(strstr(found.cause, "cannot judge") && strcmp(codes_of(&found), "cannot-judge") == 0);
+
+    data.values[RMS_Y][5] = 1;
+    found = explain_results(&engine, &data, (result_choice){.y = true});
+    CHECK(!found.passed && !found.inconclusive);
+    free_data(&data);
+}
+
+TEST(a_result_may_differ_from_x_in_ones_and_flattening_only) {
     CHECK(same_rows(RMS_SHAPE(6, 8), RMS_SHAPE(1, 2, 3, 8)));
     CHECK(same_rows(RMS_SHAPE(2, 3, 1, 8), RMS_SHAPE(48)));
     CHECK(!same_rows(RMS_SHAPE(2, 3, 8), RMS_SHAPE(3, 2, 8)));
@@ -108,28 +151,32 @@ TEST(shapes_match_if_only_ones_and_flattening_differ) {
     CHECK(!same_rows(RMS_SHAPE(6, 8), (rms_shape){.rank = 9}));
 }
 
-static rms_status judge_case(void *user, const char *text, const rms_args *inputs) {
+/* Runs a small case on the device that holds its inputs, and counts it if it passes. */
+static rms_status run_and_explain_case(void *passed, const char *text, const rms_args *inputs) {
+    enum { MOST_ELEMENTS = 500 };
+    if (rms_tensor_count(inputs->tensors[RMS_X]) > MOST_ELEMENTS) return RMS_OK;
     rms_args call = *inputs;
     rms_tensor *outputs[RMS_ROLES] = {0};
-    if (rms_tensor_count(call.tensors[RMS_X]) > 500) return RMS_OK;
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) {
-        if (!rms_roles[r].is_output || !call.dtypes[r]) continue;
-        const rms_tensor *like = call.tensors[rms_roles[r].like];
-        OK(rms_tensor_empty(rms_tensor_device(like), call.dtypes[r], rms_tensor_shape(like),
-                            &outputs[r]));
-        call.tensors[r] = outputs[r];
+    EACH_OUTPUT (role) {
+        if (!call.dtypes[role]) continue;
+        const rms_tensor *like = call.tensors[rms_roles[role].like];
+        OK(rms_tensor_empty(rms_tensor_device(like), call.dtypes[role], rms_tensor_shape(like),
+                            &outputs[role]));
+        call.tensors[role] = outputs[role];
     }
     OK(rms_run(&call));
-    rms_explanation e;
-    OK(rms_explain(&(rms_explain_args){sizeof(rms_explain_args), .call = &call}, &e));
-    CHECK_THAT(e.passed || e.inconclusive, "%s: %s (%s)", text, e.cause, e.evidence);
-    for (rms_role r = RMS_X; r < RMS_ROLES; r++) rms_tensor_release(outputs[r]);
-    *(int *)user += e.passed;
+
+    rms_explanation found;
+    OK(explain(&call, &found));
+    CHECK_THAT(found.passed || found.inconclusive, "%s: %s (%s)", text, found.cause,
+               found.evidence);
+    if (found.passed) ++*(int *)passed;
+    EACH_ROLE (role) rms_tensor_release(outputs[role]);
     return RMS_OK;
 }
 
 TEST(the_reference_passes_on_the_conformance_cases) {
-    int cases = 0;
-    OK(rms_visit_cases(UINT64_MAX, RMS_PROMISE_FULL_RANGE, judge_case, &cases));
-    CHECK(cases > 1500);
+    int passed = 0;
+    OK(rms_visit_cases(UINT64_MAX, RMS_PROMISE_FULL_RANGE, run_and_explain_case, &passed));
+    CHECK(passed > 1500);
 }

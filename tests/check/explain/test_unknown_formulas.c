@@ -1,112 +1,141 @@
-/* Formulas that explain does not know get no cause. On some inputs a known one gives the same
- * result, as an eps of 0 does for max(mean, eps) on large rows. So a cause that is named is read
- * back into an engine, which must reproduce the result. */
+/* Formulas that explain does not know must get no cause. But on some inputs a known one gives the
+ * same result, as an eps of 0 does for max(mean, eps) on large rows. So a cause that is named is
+ * read back into an engine, which must then reproduce the result. */
 #include <inttypes.h>
-#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "draws.h"
 #include "suite.h"
+#include "tests/check/explain/fixtures/draws.h"
+#include "tests/check/explain/fixtures/judge.h"
+#include "tests/check/explain/fixtures/random.h"
 
-static bool starts(const char *text, const char *words) {
+/* --- From the text of a cause to an engine. Only the text has the fitted numbers. --- */
+
+static bool starts_with(const char *text, const char *words) {
     return strncmp(text, words, strlen(words)) == 0;
+}
+
+static const char *without_prefix(const char *text, const char *prefix) {
+    return starts_with(text, prefix) ? text + strlen(prefix) : text;
 }
 
 static double first_number(const char *text) {
     return strtod(text + strcspn(text, "-0123456789"), NULL);
 }
 
-/* Applies the clause at the start of a text. False if no engine here has that fault. */
-static bool apply_clause(const char *text, engine *e) {
-    if (starts(text, "eps is added outside")) {
-        e->eps_outside = true;
-    } else if (starts(text, "eps is ")) {
-        e->eps = first_number(text);
-    } else if (starts(text, "weight_offset is ")) {
-        e->offset = first_number(text);
-    } else if (starts(text, "the sum of squares is divided by n - 1")) {
-        e->one_fewer = true;
-    } else if (starts(text, "a dropped tail: ") && strstr(text, "left out")) {
-        e->unsummed = strstr(text, "last column") ? 1 : (int64_t)first_number(text);
-    } else if (starts(text, "there is an early rounding to ")) {
-        e->early_rounding = strstr(text, "to bf16, before") ? RMS_BF16 : RMS_F16;
-    } else if (starts(text, "the mean is subtracted in the statistic")) {
-        e->takes_variance = true;
-    } else if (starts(text, "values are truncated")) {
-        e->truncates = true;
-    } else if (starts(text, "the statistic's squares are kept in 16 bits")) {
-        e->squares = e->dtype;
+/* Gives the engine the cause that the text starts with. False if this test does not know it. */
+static bool apply_clause(const char *text, test_engine *engine) {
+    if (starts_with(text, "eps is added outside")) {
+        engine->eps_outside_root = true;
+    } else if (starts_with(text, "eps is ")) {
+        engine->options.eps = first_number(text);
+    } else if (starts_with(text, "weight_offset is ")) {
+        engine->options.weight_offset = first_number(text);
+    } else if (starts_with(text, "the sum of squares is divided by n - 1")) {
+        engine->divides_by_n_minus_1 = true;
+    } else if (starts_with(text, "a dropped tail: the last column is left out")) {
+        engine->unsummed_columns = 1;
+    } else if (starts_with(text, "a dropped tail: ") && strstr(text, "columns are left out")) {
+        engine->unsummed_columns = (int64_t)first_number(text);
+    } else if (starts_with(text, "there is an early rounding to bf16")) {
+        engine->options.early_rounding = RMS_BF16;
+    } else if (starts_with(text, "there is an early rounding to f16")) {
+        engine->options.early_rounding = RMS_F16;
+    } else if (starts_with(text, "the mean is subtracted in the statistic")) {
+        engine->uses_variance = true;
+    } else if (starts_with(text, "values are truncated")) {
+        engine->truncates = true;
+    } else if (starts_with(text, "the statistic's squares are kept in 16 bits")) {
+        engine->squares_dtype = engine->dtype;
     } else {
         return false;
     }
     return true;
 }
 
-/* Of several causes that the data cannot tell apart, this takes the first. */
-static bool cause_reproduces(const char *cause, engine e, const data *d, rms_role result) {
-    static const char hedge[] = "the data cannot tell whether ";
-    const char *clause = cause + (starts(cause, "dx: ") ? strlen("dx: ") : 0);
-    if (starts(clause, hedge)) clause += strlen(hedge);
-    const char *end = clause + strcspn(clause, ";");
-    for (; clause && clause < end; clause = strstr(clause, ", and ")) {
-        if (starts(clause, ", and ")) clause += strlen(", and ");
-        if (!apply_clause(clause, &e)) return false;
+/* Of several theories that the data cannot tell apart, this takes the first. */
+static bool cause_reproduces(const char *cause, test_engine engine, const engine_data *data,
+                             rms_role result) {
+    const char *clause =
+        without_prefix(without_prefix(cause, "dx: "), "the data cannot tell whether ");
+    const char *end_of_theory = clause + strcspn(clause, ";");
+    for (; clause && clause < end_of_theory; clause = strstr(clause, ", and ")) {
+        clause = without_prefix(clause, ", and ");
+        if (!apply_clause(clause, &engine)) return false;
     }
-    const distance apart = distance_to(&e, d, result);
-    if (e.dtype == RMS_F32) return apart.relative < 2e-5;
-    return result == RMS_DX && e.early_rounding ? apart.relative < 0.005 : apart.unequal < 0.1;
+
+    const result_distance distance = distance_to(&engine, data, result);
+    if (engine.dtype == RMS_F32) return distance.relative < HARMLESS_IN_F32;
+    if (result == RMS_DX && engine.options.early_rounding)
+        return distance.relative < HARMLESS_IN_AUTOGRAD / 2;
+    /* explain lets a cause miss the bits of 5% of the elements, and this engine may miss as many.
+     */
+    return distance.unequal < 0.1;
 }
 
-typedef enum outcome { PASSED, NO_CAUSE, EQUIVALENT_CAUSE, FALSE_CAUSE, OUTCOMES } outcome;
+/* --- The tests --- */
 
-static outcome draw(novelty formula, rms_direction direction, uint64_t seed) {
-    seed_draws(seed);
-    const data d = draw_shape();
-    const unsigned needs =
-        formula == DSUM_DROPPED ? NEEDS_DSUM
-        : formula == WEIGHT_TWICE || formula == WEIGHT_FIRST || formula == WEIGHT_LAST
-            ? NEEDS_WEIGHT
-            : 0;
-    const engine stated = draw_engine(needs, d.width, direction);
-    engine actual = stated;
-    actual.novelty = formula;
-    draw_values(&stated, 0, (style)below(CONSTANT), &d);
+typedef enum grade { PASSED, NO_CAUSE, EQUIVALENT_CAUSE, FALSE_CAUSE, GRADES } grade;
+
+static grade grade_explanation(const rms_explanation *found, const test_engine *stated,
+                               const engine_data *data, rms_role result) {
+    if (found->passed) return PASSED;
+    if (found->inconclusive || has_code(found, "no-known-cause")) return NO_CAUSE;
+    return cause_reproduces(found->cause, *stated, data, result) ? EQUIVALENT_CAUSE : FALSE_CAUSE;
+}
+
+static grade judge_drawn_engine(norm_formula formula, rms_direction direction, uint64_t seed) {
+    seed_random(seed);
+    const engine_data data = draw_shape();
+    const draw_needs needs = {.weight = formula == WEIGHT_TWICE || formula == WEIGHT_FIRST ||
+                                        formula == WEIGHT_LAST,
+                              .dsum = formula == DSUM_DROPPED};
+    const test_engine stated = draw_right_engine(needs, data.width, direction);
+    test_engine actual = stated;
+    actual.formula = formula;
+    draw_engine_inputs(&stated, needs, (input_style)random_below(ORDINARY_STYLES), &data);
+    run_engine(&actual, &data, direction);
+
     const rms_role result = direction == RMS_FORWARD ? RMS_Y : RMS_DX;
-    run_engine(&actual, &d, direction);
-    const rms_explanation e = explain(&stated, &d, 1U << result);
-
-    const double error = distance_to(&stated, &d, result).relative;
-    const outcome found = e.passed                                                   ? PASSED
-                          : e.inconclusive || strstr(e.cause, "no known cause fits") ? NO_CAUSE
-                          : cause_reproduces(e.cause, stated, &d, result) ? EQUIVALENT_CAUSE
-                                                                          : FALSE_CAUSE;
-    const double harmless = result == RMS_DX && stated.early_rounding ? 0.01 : 3e-4;
-    CHECK_THAT(found != FALSE_CAUSE && (found != PASSED || error < harmless),
+    const rms_explanation found = explain_results(
+        &stated, &data, (result_choice){.y = result == RMS_Y, .dx = result == RMS_DX});
+    const grade given = grade_explanation(&found, &stated, &data, result);
+    const bool rounds_early = stated.options.early_rounding != RMS_DTYPE_NONE;
+    const double error = distance_to(&stated, &data, result).relative;
+    const double limit =
+        result == RMS_DX && rounds_early ? HARMLESS_IN_AUTOGRAD : HARMLESS_IN_16_BITS;
+    CHECK_THAT(given != FALSE_CAUSE && (given != PASSED || error < limit),
                "formula %d, seed %" PRIu64 ", %s %" PRId64 "x%" PRId64 "%s, off by %.2g: %s",
-               formula, seed, rms_dtype_name(stated.dtype), d.rows, d.width,
-               stated.early_rounding ? ", rounded early" : "", error,
-               e.passed ? "passes" : e.cause);
-    free_data(&d);
-    return found;
+               formula, seed, rms_dtype_name(stated.dtype), data.rows, data.width,
+               rounds_early ? ", rounded early" : "", error,
+               found.passed ? "it passes" : found.cause);
+    free_data(&data);
+    return given;
 }
 
 TEST(a_known_cause_that_gives_the_same_result_is_recognized) {
-    CHECK(draw(ROUGH_ROOT, RMS_FORWARD, 2262) != FALSE_CAUSE); /* one row, which a variance fits */
+    const uint64_t one_row_that_a_variance_fits = 2262;
+    CHECK(judge_drawn_engine(ROUGH_ROOT, RMS_FORWARD, one_row_that_a_variance_fits) ==
+          EQUIVALENT_CAUSE);
 }
 
-static bool applies(novelty formula, rms_direction direction) {
+static bool changes_direction(norm_formula formula, rms_direction direction) {
     if (direction == RMS_FORWARD) return formula < WEIGHT_LAST;
     return formula != STALE_ROOT && formula != WITH_BIAS && formula != CLIPPED;
 }
 
 TEST(an_unknown_formula_gets_no_false_cause) {
     const int draws = draw_count(1);
-    int counts[OUTCOMES] = {0}, total = 0;
-    for (novelty formula = L2_NORM; formula < NOVELTIES; formula++) {
+    int counts[GRADES] = {0}, total = 0;
+    for (norm_formula formula = RMS_NORM + 1; formula < FORMULAS; formula++) {
         for (rms_direction direction = RMS_FORWARD; direction <= RMS_BACKWARD; direction++) {
-            for (int i = 0; i < draws && applies(formula, direction); i++, total++)
-                counts[draw(formula, direction,
-                            ((uint64_t)i * NOVELTIES + formula) * 2 + direction)]++;
+            if (!changes_direction(formula, direction)) continue;
+            for (int i = 0; i < draws; i++) {
+                const uint64_t seed = ((uint64_t)i * FORMULAS + formula) * 2 + direction;
+                counts[judge_drawn_engine(formula, direction, seed)]++;
+            }
+            total += draws;
         }
     }
     printf("\n%d passed, %d no cause, %d a cause that gives the same result, %d a false cause\n",

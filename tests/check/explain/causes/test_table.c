@@ -1,0 +1,234 @@
+/* The table of causes: its rules, and one engine for each entry that gets just that entry's code.
+ */
+#include "check/explain/causes/table.h"
+
+#include <math.h>
+#include <rmsnorm/scalar.h>
+
+#include "suite.h"
+#include "tests/check/explain/fixtures/judge.h"
+#include "tests/check/explain/fixtures/random.h"
+
+TEST(each_entry_is_complete_and_has_a_field_of_its_own) {
+    const cause_table *table = all_causes();
+    REQUIRE(table->count > RMS_OPTIONS);
+    size_t end_of_previous = 0;
+    for (int i = 0; i < table->count; i++) {
+        const cause_entry *cause = table->in_report_order[i];
+        CHECK_THAT(cause->field.size > 0 && cause->field.offset >= end_of_previous, "entry %d", i);
+        end_of_previous = cause->field.offset + cause->field.size;
+        const bool is_reported = cause->code && (cause->wording || cause->describe);
+        CHECK_THAT(cause->propose && is_reported == (cause->kind != CAUSE_HARMLESS), "entry %d", i);
+    }
+}
+
+TEST(the_search_order_is_as_the_search_assumes) {
+    const cause_table *table = all_causes();
+    const cause_entry *causes = table->in_search_order;
+    CHECK(!causes[0].is_alternative && !causes[0].changes_only_rstd);
+    for (int i = 1; i < table->count; i++)
+        CHECK_THAT(causes[i].changes_only_rstd || !causes[i - 1].changes_only_rstd, "entry %d", i);
+}
+
+/* --- An example of each cause --- */
+
+enum { ROWS = 16, WIDTH = 128 };
+
+/* What is done to the inputs before the engine sees them, or to its result afterwards. */
+typedef enum tampering {
+    NO_TAMPERING,
+    ROUND_X,
+    ROUND_SUM,
+    ROUND_WEIGHT,
+    ADD_OFFSET_AND_ROUND,
+    ROUND_Y,
+    SCALE_Y
+} tampering;
+
+typedef struct cause_example {
+    const char *codes;
+    const char *cause; /* the whole text */
+    test_engine stated, actual;
+    tampering tampering;
+    rms_direction direction;
+    double row_size; /* 0 for rows of many sizes */
+} cause_example;
+
+#define IN_F32 .dtype = RMS_F32, .has_weight = true
+#define IN_BF16 .dtype = RMS_BF16, .has_weight = true
+
+/* Most examples leave eps at 0. */
+static const cause_example examples[] = {
+    {"eps", "eps is 1e-05, not 0", {IN_F32}, .actual = {IN_F32, .options.eps = 1e-5}},
+    {"weight_offset",
+     "weight_offset is 1, not 0",
+     {IN_F32},
+     .actual = {IN_F32, .options.weight_offset = 1}},
+    {"early_rounding",
+     "there is an early rounding to bf16, before the weight",
+     {IN_BF16},
+     .actual = {IN_BF16, .options.early_rounding = RMS_BF16}},
+    {"gate_order",
+     "gate_order is before, not after",
+     {IN_F32, .has_gate = true},
+     .actual = {IN_F32, .has_gate = true, .options.gate_order = RMS_GATE_BEFORE}},
+    {"gate_activation",
+     "gate_activation is sigmoid, not silu",
+     {IN_F32, .has_gate = true},
+     .actual = {IN_F32, .has_gate = true, .options.gate_activation = RMS_SIGMOID}},
+    {"groups", "groups is 4, not 1", {IN_F32}, .actual = {IN_F32, .options.groups = 4}},
+    {"inputs-rounded", "the inputs are rounded to bf16", {IN_F32}, {IN_F32}, .tampering = ROUND_X},
+    {"sum-rounded",
+     "the residual sum is rounded to bf16",
+     {IN_F32, .has_residual = true},
+     {IN_F32},
+     .tampering = ROUND_SUM},
+    {"sum-not-rounded",
+     "the residual sum is normalized before rounding, in f32",
+     {IN_BF16, .has_residual = true},
+     .actual = {IN_BF16, .has_residual = true, .keeps_sum_in_f32 = true}},
+    {"weight-rounded",
+     "the weight is rounded to bf16",
+     {IN_F32},
+     {IN_F32},
+     .tampering = ROUND_WEIGHT},
+    {"no-weight", "no weight is applied", {IN_F32}, .actual = {.dtype = RMS_F32}},
+    {"output-rounded", "the output is rounded to bf16", {IN_F32}, {IN_F32}, .tampering = ROUND_Y},
+    {"mean-subtracted",
+     "the mean is subtracted, as in LayerNorm",
+     {IN_F32},
+     .actual = {IN_F32, .subtracts_mean = true}},
+    {"variance",
+     "the mean is subtracted in the statistic, which makes it a variance",
+     {IN_F32},
+     .actual = {IN_F32, .uses_variance = true}},
+    {"scale-rounded",
+     "weight + offset is rounded to bf16",
+     {IN_BF16, .options.weight_offset = 1},
+     {IN_BF16},
+     .tampering = ADD_OFFSET_AND_ROUND},
+    {"truncation",
+     "values are truncated, not rounded to nearest",
+     {IN_BF16},
+     .actual = {IN_BF16, .truncates = true}},
+    {"unwritten-tail",
+     "a dropped tail: the last 3 columns are wrong, as if not written",
+     {IN_F32},
+     .actual = {IN_F32, .unwritten_columns = 3}},
+    {"gradient-mean-term",
+     "dx: the gradient has LayerNorm's mean term: mean(dy * weight) is subtracted",
+     {IN_F32},
+     {IN_F32, .gradient_has_mean_term = true},
+     .direction = RMS_BACKWARD},
+    {"gradient-constant-root",
+     "dx: the gradient treats the root as a constant",
+     {IN_F32},
+     {IN_F32, .gradient_has_constant_root = true},
+     .direction = RMS_BACKWARD},
+    {"gradient-product-rounded",
+     "dx: dy * weight is rounded to 16 bits, as autograd does after an early rounding",
+     {IN_BF16},
+     {IN_BF16, .options.early_rounding = RMS_BF16},
+     .direction = RMS_BACKWARD},
+    {"statistic-of-unrounded-sum",
+     "the statistic takes the residual sum before rounding",
+     {IN_BF16, .has_residual = true},
+     .actual = {IN_BF16, .has_residual = true, .squares_unrounded_sum = true}},
+    {"squares-in-16-bits",
+     "the statistic's squares are kept in 16 bits (bf16)",
+     {IN_BF16},
+     .actual = {IN_BF16, .squares_dtype = RMS_BF16}},
+    {"squares-underflow", "the squares underflow f32", {IN_F32}, {IN_F32}, .row_size = 1e-30},
+    {"squares-overflow", "the squares overflow f32", {IN_F32}, {IN_F32}, .row_size = 1e20},
+    {"eps-outside-root",
+     "eps is added outside the root",
+     {IN_F32, .options.eps = 1e-6},
+     .actual = {IN_F32, .options.eps = 1e-6, .eps_outside_root = true}},
+    {"n-minus-1",
+     "the sum of squares is divided by n - 1",
+     {IN_F32},
+     .actual = {IN_F32, .divides_by_n_minus_1 = true}},
+    {"unsummed-tail",
+     "a dropped tail: the last column is left out of the statistic",
+     {IN_F32},
+     .actual = {IN_F32, .unsummed_columns = 1}},
+    {"no-known-cause common-factor",
+     "no known cause fits: every row is scaled by 1.25",
+     {IN_F32},
+     {IN_F32},
+     .tampering = SCALE_Y},
+    {"statistic-in-16-bits",
+     "the statistic is kept in 16 bits (bf16)",
+     {IN_F32},
+     .actual = {IN_F32, .mean_square_dtype = RMS_BF16}},
+};
+
+static engine_data revealing_inputs(const cause_example *example) {
+    const rms_dtype dtype = example->stated.dtype;
+    const engine_data data = allocate_data(ROWS, WIDTH);
+    seed_random(1);
+    EACH_ROLE (role) {
+        if (rms_roles[role].is_output) continue;
+        for (int64_t at = 0; at < element_count(&data, role); at++) {
+            const int64_t row = at / WIDTH;
+            double size = 1;
+            if (role == RMS_X || role == RMS_RESIDUAL)
+                size = example->row_size != 0 ? example->row_size : pow(10, -0.2 * (double)row);
+            data.values[role][at] = (float)rms_round(size * random_normal(), dtype);
+        }
+    }
+    return data;
+}
+
+static float to_bf16(double value) { return (float)rms_round(value, RMS_BF16); }
+
+/* Returns data whose outputs are the example's result, and whose inputs are untouched. */
+static engine_data run_example(const cause_example *example) {
+    const tampering how = example->tampering;
+    const engine_data data = revealing_inputs(example), seen = revealing_inputs(example);
+    float *x = seen.values[RMS_X], *weight = seen.values[RMS_WEIGHT];
+    for (int at = 0; at < ROWS * WIDTH; at++) {
+        if (how == ROUND_X) x[at] = to_bf16(x[at]);
+        if (how == ROUND_SUM) x[at] = to_bf16(x[at] + seen.values[RMS_RESIDUAL][at]);
+    }
+    for (int i = 0; i < WIDTH; i++) {
+        if (how == ROUND_WEIGHT) weight[i] = to_bf16(weight[i]);
+        if (how == ADD_OFFSET_AND_ROUND) weight[i] = to_bf16(weight[i] + 1.0);
+    }
+    run_engine(&example->actual, &seen, example->direction);
+    for (int at = 0; at < ROWS * WIDTH; at++) {
+        const float y = seen.values[RMS_Y][at];
+        data.values[RMS_Y][at] = how == SCALE_Y ? 1.25F * y : y;
+        if (how == ROUND_Y) data.values[RMS_Y][at] = to_bf16(y);
+        data.values[RMS_DX][at] = seen.values[RMS_DX][at];
+    }
+    free_data(&seen);
+    return data;
+}
+
+TEST(each_cause_is_found_alone_with_its_code_and_wording) {
+    const cause_table *table = all_causes();
+    bool was_found[MOST_CAUSES] = {0};
+    for (int i = 0; i < LENGTH(examples); i++) {
+        const cause_example *example = &examples[i];
+        const engine_data data = run_example(example);
+        const bool forward = example->direction == RMS_FORWARD;
+        const rms_explanation found =
+            explain_results(&example->stated, &data, (result_choice){.y = forward, .dx = !forward});
+        CHECK_THAT(strcmp(codes_of(&found), example->codes) == 0 &&
+                       strcmp(found.cause, example->cause) == 0,
+                   "%s gets [%s] %s", example->codes, codes_of(&found), found.cause);
+        free_data(&data);
+
+        for (int k = 0; k < table->count; k++) {
+            const cause_entry *cause = table->in_report_order[k];
+            if (!cause->code || !has_code(&found, cause->code)) continue;
+            was_found[k] = true;
+            CHECK_THAT(found.reproduced == (cause->kind != CAUSE_FAULT), "%s", cause->code);
+        }
+    }
+    for (int k = 0; k < table->count; k++) {
+        const char *code = table->in_report_order[k]->code;
+        if (code) CHECK_THAT(was_found[k], "%s has no example", code);
+    }
+}
