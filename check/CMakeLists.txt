@@ -2,7 +2,7 @@ rms_add_library(rmsnorm_check check
   cases/arrays.c cases/case_list.c cases/describe.c cases/examples.c cases/inputs.c
   cases/phrases.c cases/spec.c cases/suite.c cases/visit.c
   trial/fault.c trial/fp_mode.c trial/geometry.c trial/placement.c trial/trial.c
-  oracle/error_model.c oracle/exact.c oracle/expectation.c oracle/oracle.c
+  oracle/bounds.c oracle/error_model.c oracle/exact.c oracle/oracle.c
   compare/closeness.c compare/compare.c compare/distance.c compare/error_map.c compare/reader.c
   compare/running_difference.c
   conform/arithmetic.c conform/conform.c conform/findings.c conform/fingerprints.c

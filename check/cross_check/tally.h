@@ -11,7 +11,7 @@
 #include "check/cases/spec.h"
 #include "check/compare/closeness.h"
 #include "check/cross_check/side.h"
-#include "check/oracle/expectation.h"
+#include "check/oracle/bounds.h"
 
 /* Set the first three fields, and start the rest from zeros. All that they point to is borrowed. */
 typedef struct check_tally {

@@ -8,7 +8,7 @@
 
 #include "check/cases/arrays.h"
 #include "check/cases/spec.h"
-#include "check/oracle/expectation.h"
+#include "check/oracle/bounds.h"
 
 /* Fills `expected` for a device that makes these promises.
  *

@@ -2,8 +2,8 @@
  *
  * A result is right if it is the nearest value of its dtype to some real number in that range.
  * Stating it that way needs no special case for overflow, or for outputs of 16 bits. */
-#ifndef CHECK_ORACLE_EXPECTATION_H
-#define CHECK_ORACLE_EXPECTATION_H
+#ifndef CHECK_ORACLE_BOUNDS_H
+#define CHECK_ORACLE_BOUNDS_H
 
 #include "check/cases/spec.h"
 #include "check/compare/column_sum.h"

@@ -1,4 +1,4 @@
-#include "check/oracle/expectation.h"
+#include "check/oracle/bounds.h"
 
 #include <math.h>
 #include <rmsnorm/scalar.h>
