@@ -2,20 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 DIRECTIONS = ("forward", "backward")
-# Where a call starts: rms_forward, rmsnorm.rms_norm, a patched layer, a patched model, a patched
-# layer with a gate, or rmsnorm.rms_norm with groups.
-ENTRIES = ("C", "Python", "layer", "model", "gated", "groups")
+# The interfaces through which a call can enter the library.
+ENTRIES = (
+    "C",  # rms_forward and rms_backward
+    "Python",  # rmsnorm.rms_norm and rmsnorm.rms_norm_backward
+    "layer",  # a patched Llama layer
+    "model",  # a patched model
+    "gated",  # a patched layer that has a gate
+    "groups",  # as "Python", with groups
+)
 SHAPES = ("1x4096", "32x4096", "320x256", "512x576", "512x4096", "65536x128", "8192x4096")
 
 
 @dataclass(frozen=True)
 class Kind:
+    """The dtypes and options of a call, and any peculiarity of its layout or its values."""
+
     x: str
     weight: str
     y: str
-    residual: str | None = None  # the sum's dtype too
+    residual: str | None = None  # this is the sum's dtype too
     early_rounding: bool = False
     weight_offset: float = 0
     transposed: tuple[str, ...] = ()  # the operands that lie column by column
@@ -23,22 +32,29 @@ class Kind:
 
 
 KINDS = {
-    **{dtype: Kind(dtype, dtype, dtype) for dtype in ("f32", "bf16", "f16", "f64")},
-    "llama": Kind("bf16", "bf16", "bf16", early_rounding=True),
-    "llama-residual": Kind("bf16", "bf16", "bf16", "bf16", early_rounding=True),
-    "gemma": Kind("bf16", "bf16", "bf16", weight_offset=1),
-    "autocast": Kind("bf16", "f32", "f32"),
-    "f32-residual": Kind("bf16", "bf16", "bf16", "f32"),
-    "qwen3-next": Kind("bf16", "bf16", "bf16"),  # gated_sides.py has these two classes
-    "mamba2": Kind("bf16", "bf16", "bf16"),
-    "f64-weight": Kind("f32", "f64", "f32"),
-    "channels-first": Kind("f32", "f32", "f32", transposed=("x", "dy", "out")),
-    "transposed": Kind("f32", "f32", "f32", transposed=("x",)),
-    "nan": Kind("f32", "f32", "f32", first_column=float("nan")),
-    "infinity": Kind("f32", "f32", "f32", first_column=float("inf")),
-    "rescued": Kind("f32", "f32", "f32", first_column=1e25),
+    **{dtype: Kind(x=dtype, weight=dtype, y=dtype) for dtype in ("f32", "bf16", "f16", "f64")},
+    "llama": Kind(x="bf16", weight="bf16", y="bf16", early_rounding=True),
+    "llama-residual": Kind(x="bf16", weight="bf16", y="bf16", residual="bf16", early_rounding=True),
+    "gemma": Kind(x="bf16", weight="bf16", y="bf16", weight_offset=1),
+    "autocast": Kind(x="bf16", weight="f32", y="f32"),
+    "f32-residual": Kind(x="bf16", weight="bf16", y="bf16", residual="f32"),
+    "qwen3-next": Kind(x="bf16", weight="bf16", y="bf16"),  # sides/gated.py makes these two
+    "mamba2": Kind(x="bf16", weight="bf16", y="bf16"),
+    "f64-weight": Kind(x="f32", weight="f64", y="f32"),
+    "channels-first": Kind(x="f32", weight="f32", y="f32", transposed=("x", "dy", "out")),
+    "transposed": Kind(x="f32", weight="f32", y="f32", transposed=("x",)),
+    "nan": Kind(x="f32", weight="f32", y="f32", first_column=float("nan")),
+    "infinity": Kind(x="f32", weight="f32", y="f32", first_column=float("inf")),
+    "rescued": Kind(x="f32", weight="f32", y="f32", first_column=1e25),  # its square overflows
 }
-OPTIONS = ("llama", "llama-residual", "gemma", "autocast", "f32-residual")
+MODEL_KINDS = ("llama", "llama-residual", "gemma", "autocast", "f32-residual")
+
+
+class OrdinaryCall(NamedTuple):
+    """A call that an unusual one is timed beside, to show what its peculiarity costs."""
+
+    kind: str
+    shape: str
 
 
 @dataclass(frozen=True)
@@ -47,57 +63,61 @@ class Case:
     shape: str
     direction: str = "forward"
     entry: str = "C"
-    beside: tuple[str, str] | None = None  # the kind and shape of an ordinary call to compare with
+    beside: OrdinaryCall | None = None
 
 
-def both(
-    kind: str, shape: str, entry: str = "C", beside: tuple[str, str] | None = None
+def both_directions(
+    kind: str, shape: str, entry: str = "C", beside: OrdinaryCall | None = None
 ) -> Iterator[Case]:
-    # Gradients ignore the early rounding, so Llama's backward is bf16's.
-    for direction in DIRECTIONS[:1] if kind == "llama" else DIRECTIONS:
-        yield Case(kind, shape, direction, entry, beside)
+    yield Case(kind, shape, "forward", entry, beside)
+    if kind != "llama":  # gradients ignore the early rounding, so that would be bf16's backward
+        yield Case(kind, shape, "backward", entry, beside)
 
 
 def from_python() -> Iterator[Case]:
     for kind in ("f32", "f16", "bf16"):
-        yield from both(kind, "1x4096", "Python")
+        yield from both_directions(kind, "1x4096", "Python")
     yield Case("llama", "1x4096", entry="layer")
     yield Case("llama", "1x576", entry="model")
 
 
 def beside_peers() -> Iterator[Case]:
+    """The cases that are timed against other libraries."""
     for kind, shapes in (
         ("f32", SHAPES),
         ("bf16", SHAPES),
         ("f16", ("32x4096", "512x4096")),
         ("llama", ("1x4096", "8192x4096")),
-        *((option, ("512x4096",)) for option in OPTIONS),
+        *((kind, ("512x4096",)) for kind in MODEL_KINDS),
         ("f64", ("512x4096",)),
         ("f32", ("4096x8", "4096x17", "4096x65")),
         ("channels-first", ("4096x256",)),
     ):
         for shape in shapes:
-            yield from both(kind, shape)
+            yield from both_directions(kind, shape)
     yield from from_python()
     for kind, entry in (("qwen3-next", "gated"), ("mamba2", "gated"), ("bf16", "groups")):
         for shape in ("512x4096", "65536x128"):
-            yield from both(kind, shape, entry)
+            yield from both_directions(kind, shape, entry)
 
 
 def against_older() -> Iterator[Case]:
+    """The cases that are timed against an older commit. They include our known slow paths."""
     for kind in ("f32", "bf16", "f16"):
         for shape in SHAPES:
-            yield from both(kind, shape)
-    yield from both("bf16", "128x1024")
-    for kind in OPTIONS:
+            yield from both_directions(kind, shape)
+    yield from both_directions("bf16", "128x1024")
+    for kind in MODEL_KINDS:
         for shape in ("1x4096", "32x4096", "128x1024", "512x4096"):
-            yield from both(kind, shape, beside=("bf16", shape))
-        yield from both(kind, "32x16384", beside=(kind, "64x8192"))
-    yield from both("llama", "8192x4096", beside=("bf16", "8192x4096"))
-    for width, multiple in ((8, 64), (17, 64), (65, 128)):
-        yield from both("f32", f"4096x{width}", beside=("f32", f"4096x{multiple}"))
+            yield from both_directions(kind, shape, beside=OrdinaryCall("bf16", shape))
+        yield from both_directions(kind, "32x16384", beside=OrdinaryCall(kind, "64x8192"))
+    yield from both_directions("llama", "8192x4096", beside=OrdinaryCall("bf16", "8192x4096"))
+    for width, round_width in ((8, 64), (17, 64), (65, 128)):
+        yield from both_directions(
+            "f32", f"4096x{width}", beside=OrdinaryCall("f32", f"4096x{round_width}")
+        )
     for kind in ("f64", "f64-weight", "nan", "infinity", "rescued"):
-        yield from both(kind, "32x4096", beside=("f32", "32x4096"))
+        yield from both_directions(kind, "32x4096", beside=OrdinaryCall("f32", "32x4096"))
     for kind, shape in (("channels-first", "4096x256"), ("transposed", "512x4096")):
-        yield from both(kind, shape, beside=("f32", shape))
+        yield from both_directions(kind, shape, beside=OrdinaryCall("f32", shape))
     yield from from_python()

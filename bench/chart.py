@@ -2,6 +2,7 @@
 
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from cases import DIRECTIONS, SHAPES
@@ -19,34 +20,46 @@ COLOURS = {
     "torch.compile": "#555555",
     "PyTorch": "#b0b0b0",
 }
+BAR_SPACING, BAR_WIDTH = 0.125, 0.115  # the groups of bars are 1 apart
+
+
+def is_charted(result: Result) -> bool:
+    is_plain_call = result.entry == "C" and result.kind in KINDS and result.shape in SHAPES
+    return is_plain_call and bool(result.peers)
+
+
+def draw_panel(axes: Any, results: list[Result]) -> None:
+    """Draws a group of bars for each shape, with one bar for each side."""
+    for centre, result in enumerate(results):
+        sides = [side for side in COLOURS if side in result.seconds]
+        middle = (len(sides) - 1) / 2
+        positions = [centre + (i - middle) * BAR_SPACING for i in range(len(sides))]
+        shares = [result.share_of_copy(side) for side in sides]
+        axes.bar(positions, shares, BAR_WIDTH, color=[COLOURS[side] for side in sides])
+    axes.axhline(1, color="black", linewidth=0.6, linestyle=":")
+    labels = [result.shape.replace("x", "×") for result in results]
+    axes.set_xticks(range(len(results)), labels, fontsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 def draw(results: list[Result], path: Path) -> None:
-    """Of the run with the most threads. Draws nothing if it had none of these cases."""
+    """Draws the results that had the most threads, or nothing if none of those is charted."""
     threads = max(result.threads for result in results)
-    drawn = [
-        r
-        for r in results
-        if r.peers and (r.entry, r.threads) == ("C", threads) and r.kind in KINDS
-        if r.shape in SHAPES
-    ]
-    if not drawn:
+    charted = [result for result in results if result.threads == threads and is_charted(result)]
+    if not charted:
         return
     figure = Figure(figsize=(11, 5.6), layout="constrained")
-    panels = figure.subplots(2, 2, sharey=True).flat
+    panels = figure.subplots(len(DIRECTIONS), len(KINDS), sharey=True).flat
     for axes, (direction, kind) in zip(panels, product(DIRECTIONS, KINDS), strict=True):
-        chosen = [r for r in drawn if (r.direction, r.kind) == (direction, kind)]
-        for place, result in enumerate(chosen):
-            sides = [side for side in COLOURS if side in result.seconds]
-            places = [place + (i - (len(sides) - 1) / 2) * 0.125 for i in range(len(sides))]
-            shares = [result.share_of_copy(side) for side in sides]
-            axes.bar(places, shares, 0.115, color=[COLOURS[side] for side in sides])
-        axes.axhline(1, color="black", linewidth=0.6, linestyle=":")
-        axes.set_xticks(range(len(chosen)), [r.shape.replace("x", "×") for r in chosen], fontsize=8)
+        in_panel = [each for each in charted if each.direction == direction and each.kind == kind]
+        draw_panel(axes, in_panel)
         axes.set_title(f"{kind} {direction}", loc="left", fontsize=11)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.supylabel(f"share of the copy rate, {threads} thread{'s' * (threads > 1)}", fontsize=10)
+    unit = "threads" if threads > 1 else "thread"
+    figure.supylabel(f"share of the copy rate, {threads} {unit}", fontsize=10)
     keys = [Patch(color=colour, label=side) for side, colour in COLOURS.items()]
-    figure.legend(handles=keys, loc="outside upper center", ncols=7, frameon=False, fontsize=9)
+    figure.legend(
+        handles=keys, loc="outside upper center", ncols=len(keys), frameon=False, fontsize=9
+    )
+    # With a fixed salt and no date, the same results always give the same file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rmsnorm"}):
         figure.savefig(path, metadata={"Date": None})

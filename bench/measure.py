@@ -1,4 +1,7 @@
-"""Times the selected cases, and prints one line of JSON for each. bench/run sets the stage."""
+"""Times the selected cases, and prints each Result as one line of JSON.
+
+bench/run builds what this needs and sets its environment. docs/performance.md has the method.
+"""
 
 import json
 import sys
@@ -10,80 +13,92 @@ from types import ModuleType
 import options
 import torch
 from cases import Case
-from gated_sides import gated_layer, groups
-from model_sides import decoding, llama_layer
-from native_sides import copies, native_peers, ours_from_c
 from problem import Problem
-from python_sides import ours_from_python, python_peers
+from results import Result
+from sides.gated import patched_and_compiled
+from sides.models import decoding, llama_layer
+from sides.native import copies, native_peers, ours_from_c
+from sides.ours import grouped_and_ungrouped, ours_from_python
+from sides.python_peers import python_peers
 from soundness import check_peers
-from timing import Side, quartiles
+from timing import Side, time_sides
 
 import rmsnorm
 
+Sides = dict[str, Side]
 
-def ours(package: ModuleType, case: Case, problem: Problem) -> Side:
+
+def our_side(package: ModuleType, case: Case, problem: Problem) -> Side:
     if case.entry == "model":
         return decoding(package)
-    make = {"C": ours_from_c, "Python": ours_from_python, "layer": llama_layer}[case.entry]
-    return make(package, problem)
+    make_side = {"C": ours_from_c, "Python": ours_from_python, "layer": llama_layer}[case.entry]
+    return make_side(package, problem)
 
 
-def peers(case: Case, problem: Problem) -> dict[str, Side]:
+def own_sides(case: Case, problem: Problem, older: ModuleType | None) -> Sides:
+    """Our call, and the sides of our own that it is measured against."""
+    sides = {"rmsnorm": our_side(rmsnorm, case, problem)}
+    if case.entry == "C":
+        sides |= copies(problem)
+    if case.beside:
+        ordinary = Case(case.beside.kind, case.beside.shape, case.direction)
+        sides["beside"] = ours_from_c(rmsnorm, Problem(ordinary))
+    if older:
+        sides["older"] = our_side(older, case, problem)
+    elif case.entry == "C":
+        sides["rmsnorm from Python"] = ours_from_python(rmsnorm, problem)
+    return sides
+
+
+def peer_sides(case: Case, problem: Problem) -> Sides:
     if case.entry == "model":
         return {"unpatched": decoding(None)}
     if case.entry == "layer":
         return {"unpatched": llama_layer(None, problem)}
-    return (native_peers(problem) if case.entry == "C" else {}) | python_peers(problem)
-
-
-def measure_pair(sides: dict[str, Side]) -> dict[str, object]:
-    wrong = [name for name, side in sides.items() if not side.is_right()]
-    if "rmsnorm" in wrong:
-        raise SystemExit("wrong results from rmsnorm")
-    return {"seconds": quartiles(sides), "peers": list(sides)[1:], "wrong": wrong}
-
-
-def measure(case: Case, older: ModuleType | None) -> dict[str, object]:
-    """A peer with a wrong result is timed all the same, and named."""
-    problem = Problem(case)
-    if case.entry in ("gated", "groups"):
-        return measure_pair(
-            gated_layer(case.kind, problem) if case.entry == "gated" else groups(problem)
-        )
-    sides = {"rmsnorm": ours(rmsnorm, case, problem)}
     if case.entry == "C":
-        sides |= copies(problem)
-    if case.beside:
-        sides["beside"] = ours_from_c(rmsnorm, Problem(Case(*case.beside, case.direction)))
-    if older:
-        sides["older"] = ours(older, case, problem)
-    elif case.entry == "C":
-        sides["rmsnorm from Python"] = ours_from_python(rmsnorm, problem)
-    for name, side in sides.items():
+        return native_peers(problem) | python_peers(problem)
+    return python_peers(problem)
+
+
+def own_and_peer_sides(case: Case, older: ModuleType | None) -> tuple[Sides, Sides]:
+    problem = Problem(case)
+    if case.entry == "gated":
+        peers = patched_and_compiled(case.kind, problem)
+    elif case.entry == "groups":
+        peers = grouped_and_ungrouped(problem)
+    else:
+        return own_sides(case, problem, older), {} if older else peer_sides(case, problem)
+    return {"rmsnorm": peers.pop("rmsnorm")}, peers
+
+
+def measure(case: Case, threads: int, older: ModuleType | None) -> Result:
+    """A wrong result of our own ends the run. A peer with one is timed all the same, and named."""
+    torch.set_num_threads(threads)
+    own, peers = own_and_peer_sides(case, older)
+    for name, side in own.items():
         if not side.is_right():
             raise SystemExit(f"wrong results from {name}")
-    others = {} if older else peers(case, problem)
-    wrong = [name for name, side in others.items() if not side.is_right()]
-    sides |= others
-    # A patch moves a model's time by a few percent, which takes more turns to see.
-    seconds = quartiles(sides, 60, patience=3) if case.entry == "model" else quartiles(sides)
-    return {"seconds": seconds, "peers": list(others), "wrong": wrong}
+    wrong = [name for name, side in peers.items() if not side.is_right()]
+    if case.entry == "model":
+        # A patch moves a model's time by only a few percent, which takes more rounds to see.
+        seconds = time_sides(own | peers, rounds=60, budget_seconds=3)
+    else:
+        seconds = time_sides(own | peers)
+    return Result(**asdict(case), threads=threads, seconds=seconds, peers=list(peers), wrong=wrong)
 
 
 def main() -> None:
     args, cases = options.parse()
     older = import_module("rmsnorm_older") if args.against else None
     if not older:
-        names = ("torch", "onnxruntime", "transformers", "numpy")
-        print(*(f"{name} {version(name)}" for name in names), sep=", ", file=sys.stderr)
+        libraries = ("torch", "onnxruntime", "transformers", "numpy")
+        print(", ".join(f"{name} {version(name)}" for name in libraries), file=sys.stderr)
         if not args.unchecked:
             check_peers(max(args.threads))
     for threads in args.threads:
         for case in cases:
             print(case.kind, case.shape, case.direction, case.entry, f"{threads}T", file=sys.stderr)
-            torch.set_num_threads(threads)
-            result = asdict(case) | {"threads": threads} | measure(case, older)
-            print(json.dumps(result), flush=True)
+            print(json.dumps(asdict(measure(case, threads, older))), flush=True)
 
 
 if __name__ == "__main__":

@@ -19,61 +19,64 @@ import numpy as np
 import rmsnorm
 
 CORES = len(os.sched_getaffinity(0))
-ROUNDS, SECONDS = 5, 1.5
+ROUNDS = 5
+SECONDS_PER_RUN = 1.5
 
 
 @dataclass
-class Scene:
+class Scenario:
+    """A loop of f32 norms, and what else uses the cores while it runs."""
+
     name: str
     rows: int
     width: int = 4096
-    matmul: bool = False
+    matmul: bool = False  # each step multiplies matrices first, on the threads of NumPy's BLAS
     busy_processes: int = 0
-    callers: int = 1
-    threads: int | None = None
+    callers: int = 1  # the Python threads that each run the loop
+    threads: int | None = None  # OMP_NUM_THREADS, if it is set
 
 
-SCENES = (
-    Scene("idle", 8),
-    Scene("idle", 2048),
-    Scene("after NumPy's `x @ W`", 64, 1024, matmul=True),
-    Scene("after NumPy's `x @ W`", 2048, 256, matmul=True),
-    Scene("beside one busy process", 8, busy_processes=1),
-    Scene("beside one busy process", 256, busy_processes=1),
-    Scene("beside one busy process", 2048, busy_processes=1),
-    Scene("every core busy", 8, busy_processes=CORES),
-    Scene("every core busy", 256, busy_processes=CORES),
-    Scene("8 threads call", 64, callers=8),
-    Scene("`OMP_NUM_THREADS=64`", 8, threads=64),
-    Scene("`OMP_NUM_THREADS=64`", 2048, threads=64),
+SCENARIOS = (
+    Scenario("idle", rows=8),
+    Scenario("idle", rows=2048),
+    Scenario("after NumPy's `x @ W`", rows=64, width=1024, matmul=True),
+    Scenario("after NumPy's `x @ W`", rows=2048, width=256, matmul=True),
+    Scenario("beside one busy process", rows=8, busy_processes=1),
+    Scenario("beside one busy process", rows=256, busy_processes=1),
+    Scenario("beside one busy process", rows=2048, busy_processes=1),
+    Scenario("every core busy", rows=8, busy_processes=CORES),
+    Scenario("every core busy", rows=256, busy_processes=CORES),
+    Scenario("8 threads call", rows=64, callers=8),
+    Scenario("`OMP_NUM_THREADS=64`", rows=8, threads=64),
+    Scenario("`OMP_NUM_THREADS=64`", rows=2048, threads=64),
 )
 
 
-def make_step(scene: Scene) -> Callable[[], object]:
+def make_step(scenario: Scenario) -> Callable[[], object]:
     random = np.random.default_rng(0)
-    x = random.standard_normal((scene.rows, scene.width), np.float32)
-    weight, y = np.ones(scene.width, np.float32), np.empty_like(x)
-    if not scene.matmul:
+    x = random.standard_normal((scenario.rows, scenario.width), np.float32)
+    weight, y = np.ones(scenario.width, np.float32), np.empty_like(x)
+    if not scenario.matmul:
         return lambda: rmsnorm.rms_norm(x, weight, out=y)
-    matrix = random.standard_normal((scene.width, scene.width), np.float32)
+    matrix = random.standard_normal((scenario.width, scenario.width), np.float32)
     return lambda: rmsnorm.rms_norm(np.matmul(x, matrix, out=y), weight, out=y)
 
 
 def steps_per_second(step: Callable[[], object]) -> float:
     step()
     count, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SECONDS:
+    while (elapsed := time.perf_counter() - start) < SECONDS_PER_RUN:
         step()
         count += 1
     return count / elapsed
 
 
-def play(scene: Scene) -> float:
-    """The mean time of a step in µs, since it is the rare stalls that cost."""
-    steps = [make_step(scene) for _ in range(scene.callers)]
-    if scene.callers == 1:
+def microseconds_per_step(scenario: Scenario) -> float:
+    """Returns the mean and not the median, because it is the rare stalls that cost."""
+    steps = [make_step(scenario) for _ in range(scenario.callers)]
+    if scenario.callers == 1:
         return 1e6 / steps_per_second(steps[0])
-    with ThreadPoolExecutor(scene.callers) as pool:
+    with ThreadPoolExecutor(scenario.callers) as pool:
         return 1e6 / sum(pool.map(steps_per_second, steps))
 
 
@@ -87,34 +90,40 @@ def busy_process(core: int) -> Iterator[None]:
             process.kill()
 
 
-def run_apart(index: int, threads: int | None) -> float:
+def run_in_new_process(index: int, threads: int | None) -> float:
     env = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     env["OPENBLAS_NUM_THREADS"] = str(CORES)
     if threads:
         env["OMP_NUM_THREADS"] = str(threads)
-    return float(subprocess.check_output([sys.executable, __file__, f"--play={index}"], env=env))
+    return float(
+        subprocess.check_output([sys.executable, __file__, f"--scenario={index}"], env=env)
+    )
 
 
-def report(index: int, scene: Scene) -> None:
+def print_row(index: int, scenario: Scenario) -> None:
+    single_threaded, as_set = [], []
     with ExitStack() as stack:
-        for core in list(os.sched_getaffinity(0))[: scene.busy_processes]:
+        for core in list(os.sched_getaffinity(0))[: scenario.busy_processes]:
             stack.enter_context(busy_process(core))
-        pairs = [(run_apart(index, 1), run_apart(index, scene.threads)) for _ in range(ROUNDS)]
-    alone, shared = (statistics.median(side) for side in zip(*pairs, strict=True))
-    cells = f"{scene.rows}×{scene.width}", f"{alone:.1f}", f"{shared:.1f}", f"{shared / alone:.2f}"
-    print("|", " | ".join((scene.name, *cells)), "|", flush=True)
+        for _ in range(ROUNDS):
+            single_threaded.append(run_in_new_process(index, threads=1))
+            as_set.append(run_in_new_process(index, scenario.threads))
+    baseline, time_taken = statistics.median(single_threaded), statistics.median(as_set)
+    shape = f"{scenario.rows}×{scenario.width}"
+    figures = f"{baseline:.1f}", f"{time_taken:.1f}", f"{time_taken / baseline:.2f}"
+    print("|", " | ".join((scenario.name, shape, *figures)), "|", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--play", type=int, help="run only the scene of this index, once")
-    index = parser.parse_args().play
+    parser.add_argument("--scenario", type=int, help="run only the scenario of this index, once")
+    index = parser.parse_args().scenario
     if index is not None:
-        print(play(SCENES[index]))
+        print(microseconds_per_step(SCENARIOS[index]))
         return
     print("| program | f32 | one thread, µs | as it is, µs | ratio |\n|---|---|---|---|---|")
-    for index, scene in enumerate(SCENES):
-        report(index, scene)
+    for index, scenario in enumerate(SCENARIOS):
+        print_row(index, scenario)
 
 
 if __name__ == "__main__":

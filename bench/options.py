@@ -1,4 +1,4 @@
-"""The command line, and the cases that it selects. Run alone, this only checks it."""
+"""The command line, and the cases that it selects. Run as a script, this only checks the line."""
 
 import argparse
 import os
@@ -11,6 +11,7 @@ CORES = len(os.sched_getaffinity(0))
 
 
 def shape(text: str) -> str:
+    """argparse names this function in its message about a bad value."""
     if not re.fullmatch(r"[1-9]\d*x[1-9]\d*", text):
         raise ValueError(text)
     return text
@@ -19,9 +20,10 @@ def shape(text: str) -> str:
 def select(args: argparse.Namespace) -> list[Case]:
     cases = list(against_older() if args.against else beside_peers())
     listed = {(case.kind, case.shape) for case in cases}
-    for pair in product(args.kind or (), args.shape or ()):
-        if pair not in listed:
-            cases += (Case(*pair, direction) for direction in DIRECTIONS)
+    # A kind and a shape that are both asked for make a case, even if no list has it.
+    for kind, size in product(args.kind or (), args.shape or ()):
+        if (kind, size) not in listed:
+            cases += (Case(kind, size, direction) for direction in DIRECTIONS)
     for field in ("kind", "shape", "direction", "entry"):
         if wanted := getattr(args, field):
             cases = [case for case in cases if getattr(case, field) in wanted]
@@ -30,13 +32,16 @@ def select(args: argparse.Namespace) -> list[Case]:
 
 def parse() -> tuple[argparse.Namespace, list[Case]]:
     parser = argparse.ArgumentParser(prog="bench/run", allow_abbrev=False)
-    add = parser.add_argument
-    add("--against", metavar="COMMIT", help="time that commit in place of the peers")
-    add("--kind", nargs="+", choices=list(KINDS), metavar="KIND", help=", ".join(KINDS))
-    add("--shape", nargs="+", type=shape, help="ROWSxWIDTH; with --kind, any shape")
-    add("--direction", nargs="+", choices=DIRECTIONS)
-    add("--entry", nargs="+", choices=ENTRIES, help="where the call starts")
-    add(
+    parser.add_argument(
+        "--against", metavar="COMMIT", help="time that commit in place of the peers"
+    )
+    parser.add_argument(
+        "--kind", nargs="+", choices=list(KINDS), metavar="KIND", help=", ".join(KINDS)
+    )
+    parser.add_argument("--shape", nargs="+", type=shape, help="ROWSxWIDTH; with --kind, any shape")
+    parser.add_argument("--direction", nargs="+", choices=DIRECTIONS)
+    parser.add_argument("--entry", nargs="+", choices=ENTRIES, help="where the call starts")
+    parser.add_argument(
         "--threads",
         nargs="+",
         type=int,
@@ -44,7 +49,9 @@ def parse() -> tuple[argparse.Namespace, list[Case]]:
         metavar="N",
         help="by default every core, and with --against one thread too",
     )
-    add("--unchecked", action="store_true", help="do not first check that the peers are sound")
+    parser.add_argument(
+        "--unchecked", action="store_true", help="do not first check that the peers are sound"
+    )
     args = parser.parse_args()
     args.threads = args.threads or sorted({1 if args.against else CORES, CORES})
     cases = select(args)

@@ -1,7 +1,6 @@
 """Turns measure.py's lines into one Markdown table, and a chart."""
 
 import argparse
-import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import chart
 from cases import DIRECTIONS
 from results import Result
 
+# How the table names a call, for each entry. The braces stand for its kind.
 LABELS = {
     "C": "{}",
     "Python": "{}, from Python",
@@ -22,26 +22,29 @@ LABELS = {
 
 def microseconds(result: Result, side: str = "rmsnorm") -> str:
     time = result.median(side) * 1e6
-    return f"{time:.{2 if time < 10 else 1 if time < 100 else 0}f} ±{result.spread(side):.0%}"
+    decimals = 0
+    if time < 100:
+        decimals = 2 if time < 10 else 1
+    return f"{time:.{decimals}f} ±{result.spread(side):.0%}"
 
 
-def share(result: Result) -> str:
+def share_of_copy(result: Result) -> str:
     return f"{result.share_of_copy():.2f}" if result.entry == "C" else ""
 
 
 def best_peer(result: Result) -> str:
-    """The one that leaves us the least lead. A loss is in bold."""
+    """Our lead over the peer that leaves us the smallest. A loss is in bold."""
     peer = min(result.peers, key=result.lead)
     lead = result.lead(peer)
     figure = f"{lead:.2f}" if lead >= 1 else f"**{lead:.2f}**"
-    return f"{figure} {peer}{' (wrong)' * (peer in result.wrong)}"
+    return f"{figure} {peer} (wrong)" if peer in result.wrong else f"{figure} {peer}"
 
 
 def speedup(result: Result) -> str:
     return f"{result.median('older') / result.median():.2f}"
 
 
-def beside(result: Result) -> str:
+def time_over_ordinary(result: Result) -> str:
     """Our time over that of the ordinary call, which is named by how it differs."""
     if not result.beside:
         return ""
@@ -49,14 +52,19 @@ def beside(result: Result) -> str:
     return f"{result.median() / result.median('beside'):.2f} of {name.replace('x', '×')}"
 
 
+# The columns for one direction: each heading, and the function that gives its cell.
 Columns = dict[str, Callable[[Result], str]]
-BESIDE_PEERS: Columns = {"µs": microseconds, "of copy": share, "lead over the best": best_peer}
+BESIDE_PEERS: Columns = {
+    "µs": microseconds,
+    "of copy": share_of_copy,
+    "lead over the best": best_peer,
+}
 AGAINST_OLDER: Columns = {
     "µs": microseconds,
     "older": lambda result: microseconds(result, "older"),
     "speed-up": speedup,
-    "of copy": share,
-    "time": beside,
+    "of copy": share_of_copy,
+    "time": time_over_ordinary,
 }
 
 
@@ -65,20 +73,29 @@ def print_row(cells: Sequence[str]) -> None:
 
 
 def print_table(results: list[Result]) -> None:
-    """A row holds both directions of a call."""
+    """A row holds both directions of a call, side by side."""
     columns = BESIDE_PEERS if results[0].peers else AGAINST_OLDER
-    several = len({result.threads for result in results}) > 1
+    names_threads = len({result.threads for result in results}) > 1
     rows: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
     for result in results:
-        label = LABELS[result.entry].format(result.kind) + f", {result.threads}T" * several
+        label = LABELS[result.entry].format(result.kind)
+        if names_threads:
+            label += f", {result.threads}T"
         rows[label, result.shape.replace("x", "×")][result.direction] = result
-    directions = [d for d in DIRECTIONS if any(result.direction == d for result in results)]
-    header = [f"{d}, µs" if name == "µs" else name for d in directions for name in columns]
-    print_row(["call", "shape", *header])
-    print_row(["---"] * (2 + len(header)))
-    for names, row in rows.items():
-        cells = [cell(row[d]) if d in row else "" for d in directions for cell in columns.values()]
-        print_row([*names, *cells])
+    measured = {result.direction for result in results}
+    directions = [direction for direction in DIRECTIONS if direction in measured]
+
+    header = ["call", "shape"]
+    for direction in directions:
+        header += [f"{direction}, µs" if heading == "µs" else heading for heading in columns]
+    print_row(header)
+    print_row(["---"] * len(header))
+    for (label, shape), by_direction in rows.items():
+        cells = [label, shape]
+        for direction in directions:
+            of_direction = by_direction.get(direction)
+            cells += [cell(of_direction) if of_direction else "" for cell in columns.values()]
+        print_row(cells)
 
 
 def main() -> None:
@@ -86,7 +103,7 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--chart", type=Path, required=True)
     args = parser.parse_args()
-    results = [Result(**json.loads(line)) for line in args.results.read_text().splitlines()]
+    results = [Result.from_json(line) for line in args.results.read_text().splitlines()]
     print_table(results)
     chart.draw(results, args.chart)
 

@@ -5,14 +5,14 @@ import sys
 
 import torch
 from cases import SHAPES, Case
-from native_sides import native_peers
 from problem import Problem
-from python_sides import python_peers
-from timing import Side, quartiles
+from sides.native import native_peers
+from sides.python_peers import python_peers
+from timing import Side, time_sides
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 PEERS = ("oneDNN", "ggml", "ONNX Runtime", "PyTorch", "torch.compile")
-LEAST_GAIN = 1.1
+MIN_GAIN = 1.1  # the speed-up that every peer must get from threads
 ATTEMPTS = 3  # other work on the machine can hide a gain
 
 
@@ -25,10 +25,10 @@ def peers_on(threads: int, problem: Problem) -> dict[str, Side]:
 
 
 def gains_from_threads(name: str, alone: Side, together: Side) -> bool:
-    seconds = quartiles({"alone": alone, "together": together}, rounds=5)
-    gain = seconds["alone"][1] / seconds["together"][1]
+    seconds = time_sides({"alone": alone, "together": together}, rounds=5)
+    gain = seconds["alone"].median / seconds["together"].median
     print(f"{name} gains {gain:.2f} times from {together.threads} threads", file=sys.stderr)
-    return gain >= LEAST_GAIN
+    return gain >= MIN_GAIN
 
 
 def check_peers(threads: int) -> None:
@@ -38,7 +38,7 @@ def check_peers(threads: int) -> None:
         raise SystemExit("crippled: PyTorch uses no vector instructions")
     if threads == 1:
         return
-    problem = Problem(Case("f32", SHAPES[-1]))
+    problem = Problem(Case("f32", SHAPES[-1]))  # the largest
     alone, together = peers_on(1, problem), peers_on(threads, problem)
     for name in PEERS:
         if not any(gains_from_threads(name, alone[name], together[name]) for _ in range(ATTEMPTS)):

@@ -1,4 +1,7 @@
-"""Times contestants in turns, so that the machine's drift falls on all of them alike."""
+"""Times the sides of a case in rotation, so that the machine's drift falls on all of them alike.
+
+Each round takes one sample of each side, and a sample is the mean time of a short run of calls.
+"""
 
 import statistics
 import time
@@ -8,17 +11,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
+from results import Quartiles
 
-TURN_SECONDS = 0.003
-LEAST_ROUNDS = 3
+MIN_SAMPLE_SECONDS = 0.0015  # a run of calls is made longer until it takes this long
+SLOW_CALL_SECONDS = 0.03  # a call that takes longer gains nothing from warming up
+MIN_ROUNDS = 3
+IDLE_TIMEOUT_SECONDS = 10
 
 
 @dataclass
 class Side:
-    """A contestant, with all that can be built ahead already built, for the threads now set."""
+    """One implementation of a case, which is ready to run on the threads that were set for it."""
 
-    repeat: Callable[[int], None]
-    is_right: Callable[[], bool]
+    repeat: Callable[[int], None]  # makes this many calls
+    is_right: Callable[[], bool]  # makes one call, and checks its results
     threads: int = field(default_factory=torch.get_num_threads)
 
 
@@ -34,16 +40,18 @@ def running_threads() -> int:
     count = 0
     for stat in Path("/proc/self/task").glob("*/stat"):
         with suppress(FileNotFoundError, ProcessLookupError):  # the thread has ended
-            count += stat.read_text().rpartition(") ")[2][0] == "R"
+            _, _, after_name = stat.read_text().rpartition(") ")  # its state comes next
+            if after_name.startswith("R"):
+                count += 1
     return count
 
 
 def wait_for_idle_threads() -> None:
-    """The last side's threads spin for a while, and would take cores from the next one's."""
-    deadline = time.monotonic() + 10
+    """The previous side's threads spin for a while, and would take cores from the next one's."""
+    deadline = time.monotonic() + IDLE_TIMEOUT_SECONDS
     while running_threads() > 1:
         if time.monotonic() > deadline:
-            raise SystemExit("a contestant's threads do not go idle; is OMP_WAIT_POLICY set?")
+            raise SystemExit("a side's threads do not go idle; is OMP_WAIT_POLICY set?")
         time.sleep(0.001)
 
 
@@ -53,26 +61,29 @@ def seconds_per_call(side: Side, times: int) -> float:
     return (time.perf_counter() - start) / times
 
 
-def take_turn(side: Side) -> float:
-    torch.set_num_threads(side.threads)  # for every user of OpenMP
+def take_sample(side: Side) -> float:
+    torch.set_num_threads(side.threads)  # this applies to every user of OpenMP
     wait_for_idle_threads()
-    times = 1
-    # These calls wake the threads, refill the cache, and size the turn.
-    seconds = seconds_per_call(side, times)
-    if seconds > 0.03:
+    seconds = seconds_per_call(side, 1)
+    if seconds > SLOW_CALL_SECONDS:
         return seconds
-    while (seconds := seconds_per_call(side, times)) * times < TURN_SECONDS / 2:
+    # These calls wake the threads, refill the cache, and find how long the run must be.
+    times = 1
+    while (seconds := seconds_per_call(side, times)) * times < MIN_SAMPLE_SECONDS:
         times *= 4
     return seconds if times == 1 else seconds_per_call(side, times)
 
 
-def quartiles(
-    sides: dict[str, Side], rounds: int = 15, patience: float = 0.4
-) -> dict[str, list[float]]:
-    """In seconds for a call. A slow side stops early, once its times add up to `patience`."""
-    turns: dict[str, list[float]] = {name: [] for name in sides}
+def time_sides(
+    sides: dict[str, Side], rounds: int = 15, budget_seconds: float = 0.4
+) -> dict[str, Quartiles]:
+    """A slow side drops out of the rounds once its samples add up to `budget_seconds`."""
+    samples: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(rounds):
         for name, side in sides.items():
-            if len(turns[name]) < LEAST_ROUNDS or sum(turns[name]) < patience:
-                turns[name].append(take_turn(side))
-    return {name: statistics.quantiles(times, method="inclusive") for name, times in turns.items()}
+            if len(samples[name]) < MIN_ROUNDS or sum(samples[name]) < budget_seconds:
+                samples[name].append(take_sample(side))
+    return {
+        name: Quartiles(*statistics.quantiles(seconds, method="inclusive"))
+        for name, seconds in samples.items()
+    }

@@ -1,4 +1,6 @@
-"""Each process normalizes its own tokens.
+"""Sequence parallelism: each process normalizes its own tokens, with a weight that all share.
+
+Run it with:
 
 torchrun --nproc-per-node 2 examples/sequence_parallel.py
 """
@@ -15,7 +17,9 @@ mesh = init_device_mesh("cpu", (distributed.get_world_size(),))
 norm = parallelize_module(RMSNorm(4, eps=0), mesh, SequenceParallel(sequence_dim=0))
 
 tokens = torch.tensor([[1.0, 2, 3, 4]])
-y = norm(tokens.flip(1) if mesh.get_rank() % 2 else tokens)
+if mesh.get_rank() % 2 == 1:
+    tokens = tokens.flip(1)  # so that the processes have different tokens
+y = norm(tokens)
 y.sum().backward()
 dweight = norm.weight.grad.full_tensor()  # summed over the processes
 if mesh.get_rank() == 0:

@@ -2,6 +2,7 @@
 
 add_custom_target(sides)
 
+# Builds NAME.c as sides/NAME.so. PEER lists the other project's libraries that it links.
 function(add_side name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;PEER")
   add_library(side_${name} MODULE ${name}.c ${arg_SOURCES})

@@ -13,36 +13,48 @@ struct side {
     void *temporary;
 };
 
-static struct ggml_tensor *at(struct ggml_tensor *tensor, void *data) {
+enum { CONTEXT_BYTES = 1 << 20 }; /* for the graph and the tensors' descriptions only */
+
+/* The context allocates no data, so this tells each tensor where its own lies. */
+static struct ggml_tensor *stored_in(void *data, struct ggml_tensor *tensor) {
     tensor->data = data;
     return tensor;
+}
+
+static void build_graph(side *self, const problem *task) {
+    struct ggml_context *context = self->context;
+    const float eps = (float)task->eps;
+    void *out = task->out.data;
+    struct ggml_tensor *x = stored_in(
+        task->x.data, ggml_new_tensor_2d(context, GGML_TYPE_F32, task->width, task->rows));
+    struct ggml_tensor *weight =
+        stored_in(task->scale.data, ggml_new_tensor_1d(context, GGML_TYPE_F32, task->width));
+    struct ggml_tensor *x_hat = stored_in(out, ggml_rms_norm(context, x, eps));
+    if (!task->backward) {
+        ggml_build_forward_expand(self->graph, stored_in(out, ggml_mul(context, x_hat, weight)));
+        return;
+    }
+
+    /* dweight comes first, so that its terms can use the memory that dx gets afterwards. */
+    self->temporary = aligned_alloc(64, ggml_nbytes(x));
+    struct ggml_tensor *dy = stored_in(task->dy.data, ggml_dup_tensor(context, x));
+    struct ggml_tensor *terms = stored_in(out, ggml_mul(context, x_hat, dy));
+    struct ggml_tensor *dx_hat = stored_in(self->temporary, ggml_mul(context, dy, weight));
+    struct ggml_tensor *dweight =
+        stored_in(task->dweight.data, ggml_repeat_back(context, terms, weight));
+    struct ggml_tensor *dx = stored_in(out, ggml_rms_norm_back(context, dx_hat, x, eps));
+    ggml_build_forward_expand(self->graph, dweight);
+    ggml_build_forward_expand(self->graph, dx);
 }
 
 side *side_prepare(const problem *task, const char *variant) {
     (void)variant;
     if (task->x.dtype != RMS_F32 || task->out.dtype != RMS_F32) return NULL;
     side *self = calloc(1, sizeof *self);
-    struct ggml_context *c = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
-    self->context = c;
-    self->graph = ggml_new_graph(c);
-    const float eps = (float)task->eps;
-    struct ggml_tensor *x =
-        at(ggml_new_tensor_2d(c, GGML_TYPE_F32, task->width, task->rows), task->x.data);
-    struct ggml_tensor *weight =
-        at(ggml_new_tensor_1d(c, GGML_TYPE_F32, task->width), task->scale.data);
-    struct ggml_tensor *normalized = at(ggml_rms_norm(c, x, eps), task->out.data);
-    if (task->backward) {
-        self->temporary = aligned_alloc(64, ggml_nbytes(x));
-        struct ggml_tensor *dy = at(ggml_dup_tensor(c, x), task->dy.data);
-        struct ggml_tensor *terms = at(ggml_mul(c, normalized, dy), task->out.data);
-        struct ggml_tensor *g = at(ggml_mul(c, dy, weight), self->temporary);
-        ggml_build_forward_expand(self->graph,
-                                  at(ggml_repeat_back(c, terms, weight), task->dweight.data));
-        ggml_build_forward_expand(self->graph,
-                                  at(ggml_rms_norm_back(c, g, x, eps), task->out.data));
-    } else {
-        ggml_build_forward_expand(self->graph, at(ggml_mul(c, normalized, weight), task->out.data));
-    }
+    self->context =
+        ggml_init((struct ggml_init_params){.mem_size = CONTEXT_BYTES, .no_alloc = true});
+    self->graph = ggml_new_graph(self->context);
+    build_graph(self, task);
     struct ggml_threadpool_params threads = ggml_threadpool_params_default(task->threads);
     self->plan = ggml_graph_plan(self->graph, task->threads, ggml_threadpool_new(&threads));
     self->plan.work_data = malloc(self->plan.work_size + 1);

@@ -7,13 +7,14 @@
 
 #include "side.h"
 
+/* The function of this name in the loaded core, with the type that our headers give it. */
 #define CORE(function) (__extension__(__typeof__(&(function))) dlsym(self->core, #function))
 
 struct side {
     void *core;
     rms_device *device;
     rms_tensor *tensors[8];
-    int count;
+    int tensor_count;
     bool is_backward;
     rms_forward_args forward;
     rms_backward_args backward;
@@ -35,7 +36,7 @@ static rms_tensor *wrap(side *self, const array *operand, rms_shape shape) {
                                  .dtype = operand->dtype,
                                  .shape = shape,
                                  .strides = operand->strides};
-    rms_tensor **tensor = &self->tensors[self->count++];
+    rms_tensor **tensor = &self->tensors[self->tensor_count++];
     if (CORE(rms_tensor_wrap)(self->device, &memory, tensor)) fail(CORE(rms_last_error)());
     return *tensor;
 }
@@ -49,6 +50,7 @@ side *side_prepare(const problem *task, const char *variant) {
     const rms_shape shape = RMS_SHAPE(task->rows, task->width), row = RMS_SHAPE(task->width);
     rms_tensor *x = wrap(self, &task->x, shape), *weight = wrap(self, &task->weight, row);
     rms_tensor *out = wrap(self, &task->out, shape), *dy = wrap(self, &task->dy, shape);
+    rms_tensor *dweight = wrap(self, &task->dweight, row);
     self->is_backward = task->backward;
     self->run_forward = CORE(rms_forward);
     self->run_backward = CORE(rms_backward);
@@ -56,7 +58,7 @@ side *side_prepare(const problem *task, const char *variant) {
     self->forward.residual = wrap(self, &task->residual, shape);
     self->forward.sum = wrap(self, &task->sum, shape);
     self->forward.early_rounding = task->early_rounding;
-    self->backward = rms_backward_defaults(x, weight, dy, out, wrap(self, &task->dweight, row));
+    self->backward = rms_backward_defaults(x, weight, dy, out, dweight);
     self->backward.dsum = wrap(self, &task->dsum, shape);
     self->forward.eps = self->backward.eps = task->eps;
     self->forward.weight_offset = self->backward.weight_offset = task->weight_offset;
@@ -65,15 +67,15 @@ side *side_prepare(const problem *task, const char *variant) {
 
 bool side_repeat(side *self, int64_t times) {
     while (times-- > 0) {
-        if (self->is_backward ? self->run_backward(&self->backward)
-                              : self->run_forward(&self->forward))
-            fail(CORE(rms_last_error)());
+        const rms_status status = self->is_backward ? self->run_backward(&self->backward)
+                                                    : self->run_forward(&self->forward);
+        if (status != RMS_OK) fail(CORE(rms_last_error)());
     }
     return true;
 }
 
 void side_release(side *self) {
-    for (int i = 0; i < self->count; i++) CORE(rms_tensor_release)(self->tensors[i]);
+    for (int i = 0; i < self->tensor_count; i++) CORE(rms_tensor_release)(self->tensors[i]);
     CORE(rms_device_release)(self->device);
     free(self);
 }

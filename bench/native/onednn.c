@@ -14,11 +14,13 @@ struct side {
     dnnl_primitive_desc_t forward, backward;
     dnnl_primitive_t primitive;
     dnnl_exec_arg_t arguments[8];
-    int count;
+    int argument_count;
 };
 
+/* Adds an argument to the primitive's call. Like the functions below, it returns whether it worked;
+ * oneDNN's own functions return 0 if they did. */
 static bool bind(side *self, int role, const_dnnl_memory_desc_t layout, void *memory) {
-    dnnl_exec_arg_t *argument = &self->arguments[self->count++];
+    dnnl_exec_arg_t *argument = &self->arguments[self->argument_count++];
     argument->arg = role;
     return !dnnl_memory_create(&argument->memory, layout, self->engine, memory);
 }
@@ -27,9 +29,11 @@ static dnnl_data_type_t type_of(const array *operand) {
     switch (operand->dtype) {
     case RMS_F16: return dnnl_f16;
     case RMS_BF16: return dnnl_bf16;
+    case RMS_F32: return dnnl_f32;
     case RMS_F64: return dnnl_f64;
-    default: return dnnl_f32;
+    case RMS_DTYPE_NONE: break;
     }
+    return dnnl_data_type_undef;
 }
 
 static bool prepare_forward(side *self, const problem *task) {
@@ -51,6 +55,7 @@ static bool prepare_forward(side *self, const problem *task) {
            bind(self, DNNL_ARG_DST, self->y, task->backward ? DNNL_MEMORY_ALLOCATE : y->data);
 }
 
+/* Runs forward once to save the statistics, and then replaces it by backward. */
 static bool prepare_backward(side *self, const problem *task) {
     if (!bind(self, DNNL_ARG_VARIANCE, self->statistics, DNNL_MEMORY_ALLOCATE) ||
         !side_repeat(self, 1))
@@ -78,14 +83,15 @@ side *side_prepare(const problem *task, const char *variant) {
 
 bool side_repeat(side *self, int64_t times) {
     while (times-- > 0) {
-        if (dnnl_primitive_execute(self->primitive, self->stream, self->count, self->arguments))
+        if (dnnl_primitive_execute(self->primitive, self->stream, self->argument_count,
+                                   self->arguments))
             return false;
     }
     return !dnnl_stream_wait(self->stream);
 }
 
 void side_release(side *self) {
-    for (int i = 0; i < self->count; i++) dnnl_memory_destroy(self->arguments[i].memory);
+    for (int i = 0; i < self->argument_count; i++) dnnl_memory_destroy(self->arguments[i].memory);
     dnnl_primitive_destroy(self->primitive);
     dnnl_primitive_desc_destroy(self->backward);
     dnnl_primitive_desc_destroy(self->forward);

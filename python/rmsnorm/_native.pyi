@@ -1,8 +1,9 @@
 # The module that python/src builds.
 #
-# The keywords of a call come from the lists in <rmsnorm/options.h>: an operand's name for its array,
-# an option's name for its value, and an output's name with `_dtype` for the dtype to allocate it in.
-# None leaves out an optional operand. A `backend` is a name, a plugin's path, or None for the default.
+# The keywords of a call come from the lists in <rmsnorm/options.h>: an operand's name for its
+# array, an option's name for its value, and an output's name with `_dtype` for the dtype to
+# allocate it in. None leaves out an optional operand. A backend is given as a name, as a plugin's
+# path, or as None for the default.
 from collections.abc import Callable
 from typing import Any, TypedDict, type_check_only
 
@@ -17,7 +18,7 @@ def forward_on_arrays(backend: object, /, **keywords: object) -> dict[str, Any]:
 def backward_on_arrays(backend: object, /, **keywords: object) -> dict[str, Any]: ...
 def forward(queue: object, /, **keywords: object) -> None:
     """The quick way for PyTorch tensors, which calls no Python code. The caller allocates the
-    outputs, and sees to autograd and negated views. `queue` is a Queue or None, as `queue_of` gives.
+    outputs, and sees to autograd, alignment and negated views. `queue` is what `queue_of` returns.
     The backend is the default one, and a dtype is quickest by name."""
 
 def backward(queue: object, /, **keywords: object) -> None: ...

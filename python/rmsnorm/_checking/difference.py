@@ -27,7 +27,8 @@ class Difference:
 def compare(first: Any, second: Any, case: str = "") -> Difference:
     """Compares two arrays of one shape, which come from the case with this description."""
     fields = _native.compare(x=on_host(first), y=on_host(second))
-    return Difference(**fields | {"worst_case": case})
+    fields["worst_case"] = case
+    return Difference(**fields)
 
 
 def merge(differences: Iterable[Difference]) -> Difference:

@@ -1,5 +1,6 @@
-"""The contestants that run in C, loop included. native/side.h is their interface."""
+"""The sides that run in C, loop included. Each is a shared library of bench/native."""
 
+import math
 import os
 import weakref
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from cases import Case
 from problem import EPS, Problem
 from timing import Side
 
+# The values of rms_dtype.
 DTYPE_CODES = {
     torch.float16: 2 | 16 << 8,
     torch.float32: 2 | 32 << 8,
@@ -22,10 +24,14 @@ ARRAYS = ("x", "weight", "residual", "sum", "dy", "dsum", "dweight", "out", "sca
 
 
 class Array(Structure):
+    """`array` of native/side.h."""
+
     _fields_ = (("data", c_void_p), ("dtype", c_int), ("strides", c_int64 * 2))
 
 
 class NativeProblem(Structure):
+    """`problem` of native/side.h."""
+
     _fields_ = (
         ("rows", c_int64),
         ("width", c_int64),
@@ -40,13 +46,13 @@ class NativeProblem(Structure):
 
 def describe(problem: Problem) -> NativeProblem:
     task = NativeProblem(
-        problem.rows,
-        problem.width,
-        EPS,
-        problem.kind.weight_offset,
-        DTYPE_CODES[problem.x.dtype] if problem.kind.early_rounding else 0,
-        torch.get_num_threads(),
-        problem.backward,
+        rows=problem.rows,
+        width=problem.width,
+        eps=EPS,
+        weight_offset=problem.kind.weight_offset,
+        early_rounding=DTYPE_CODES[problem.x.dtype] if problem.kind.early_rounding else 0,
+        threads=torch.get_num_threads(),
+        backward=problem.backward,
     )
     for name in ARRAYS:
         if (tensor := getattr(problem, name)) is not None:
@@ -56,6 +62,7 @@ def describe(problem: Problem) -> NativeProblem:
 
 
 def prepare(name: str, problem: Problem, variant: str = "") -> Callable[[int], None] | None:
+    """Returns the `repeat` of the library with this name, or None if it lacks the case."""
     library = CDLL(f"{os.environ['RMSNORM_BENCH_SIDES']}/{name}.so")
     library.side_prepare.restype = c_void_p
     library.side_repeat.restype = c_bool
@@ -72,7 +79,7 @@ def prepare(name: str, problem: Problem, variant: str = "") -> Callable[[int], N
 
 
 def ours_from_c(package: ModuleType, problem: Problem) -> Side:
-    """On the core inside that Python package, so that both languages time one build."""
+    """Runs the core library inside that Python package, so that both languages time one build."""
     core = Path(package.get_prefix(), "lib", f"lib{package.__name__}.so")
     repeat = prepare("library", problem, str(core))
     assert repeat
@@ -80,8 +87,9 @@ def ours_from_c(package: ModuleType, problem: Problem) -> Side:
 
 
 def copies(problem: Problem) -> dict[str, Side]:
-    """They move as many bytes as the call does, and so fit the same cache."""
-    arrays = Problem(Case("f32", f"{-(-problem.bytes_moved // 128)}x16"))
+    """Plain copies that move as many bytes as the call does, and so fit in the same cache."""
+    bytes_per_row = 2 * 16 * 4  # a row of 16 floats is read, and then written
+    arrays = Problem(Case("f32", f"{math.ceil(problem.bytes_moved / bytes_per_row)}x16"))
 
     def copy(variant: str) -> Side:
         repeat = prepare("copy", arrays, variant)
@@ -98,7 +106,7 @@ def copies(problem: Problem) -> dict[str, Side]:
 
 
 def native_peers(problem: Problem) -> dict[str, Side]:
-    """Neither has a residual or early rounding, and both want packed rows and an f32 weight."""
+    """oneDNN and ggml. Neither has a residual or early rounding, and both want packed rows."""
     kind = problem.kind
     if kind.residual or kind.early_rounding or kind.transposed or kind.weight == "f64":
         return {}

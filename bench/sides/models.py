@@ -1,4 +1,7 @@
-"""A transformers layer and a whole model: as they come, or after that package's `patch`."""
+"""A layer of transformers, and a whole model.
+
+`package` is the version of rmsnorm that patches them, or None to leave them as they are.
+"""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -14,10 +17,11 @@ from torch import Tensor
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT_TOKENS = 32
+FIRST_TOKEN = 1000  # any ordinary token would do
 
 
 def patched(package: ModuleType | None, module: Any) -> Any:
-    """The copy shares the weights, so that where they lie favours no side."""
+    """Returns a copy. It shares the weights, so that where they lie favours no side."""
     module = deepcopy(module, {id(weight): weight for weight in module.parameters()})
     if package and not import_module(f"{package.__name__}.torch").patch(module):
         raise SystemExit(f"{package.__name__} patched no layer")
@@ -25,7 +29,7 @@ def patched(package: ModuleType | None, module: Any) -> Any:
 
 
 def llama_layer(package: ModuleType | None, problem: Problem) -> Side:
-    from transformers.models.llama.modeling_llama import LlamaRMSNorm  # takes seconds
+    from transformers.models.llama.modeling_llama import LlamaRMSNorm  # this takes seconds
 
     original = LlamaRMSNorm(problem.width, EPS)
     original.weight = torch.nn.Parameter(problem.weight)
@@ -41,8 +45,8 @@ def pretrained() -> Any:
 
 
 def decoder(model: Any) -> Callable[[], Tensor]:
-    """Gives the logits of one token after a prompt, the same one at each call."""
-    tokens = torch.arange(1000, 1001 + PROMPT_TOKENS)[None]
+    """Returns a function that decodes the first token after a prompt, the same one every time."""
+    tokens = torch.arange(FIRST_TOKEN, FIRST_TOKEN + PROMPT_TOKENS + 1)[None]
     with torch.no_grad():
         history = model(tokens[:, :-1], logits_to_keep=1).cache
 
@@ -57,4 +61,4 @@ def decoder(model: Any) -> Callable[[], Tensor]:
 
 def decoding(package: ModuleType | None) -> Side:
     step = decoder(patched(package, pretrained()))
-    return Side(looped(step), lambda: is_close(step(), decoder(pretrained())(), 0.1))
+    return Side(looped(step), lambda: is_close(step(), decoder(pretrained())(), tolerance=0.1))
