@@ -1,258 +1,132 @@
-"""Finds by experiment what decides each norm of a model type.
+"""Finds all the rows of one model type.
 
-A rule says which keys give a norm's eps and groups. Each key that the model reads is then changed,
-and the model built again. A key under which the rule fails becomes a condition, and every
-combination of a norm's conditions gets a rule of its own.
+Each norm starts with the rule that holds under one config. Then each key that the model reads is
+changed in turn, and the model is built again. A key under which the rule fails becomes a condition,
+and each combination of a norm's conditions gets a rule of its own. A change that adds norms is
+surveyed in the same way.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache
 from itertools import product
-from typing import Any
 
-from building import Norm, build, default_keys, keys_read, norms_of, pattern_of
-from configs import (
-    ABSENT,
-    Keys,
-    changed,
-    get,
-    keys_of,
-    kind_of,
-    leaves,
-    marked,
-    parse,
-    sections,
-    with_few_layers,
-)
-from naming import Checkpoint, Spellings
-from transformers import AutoConfig, PreTrainedModel
-from variants import variants
+from building import build, recording_config_reads
+from checkpoints import CheckpointNames
+from configs import ABSENT, Keys, changed, kind_of, value_at
+from experiments import Experiments
+from measuring import Norm, norms_of, without_layer_numbers
+from rules import Condition, Conditions, Row, Rule, undecided_rule
+from submodels import restrict_to_submodel_types, submodel_rows
+from variants import Variants, variants
 
-Source = tuple[str | float, ...]  # the paths of keys, of which the first counts, and a default
-Conditions = tuple[tuple[str, tuple[str, ...]], ...]  # each path, with the kinds that it may have
-STAND_IN = "olmo2"  # takes the place of a part whose type the config chooses
+# A kind of value for each of several keys.
+Combination = tuple[str, ...]
+
+# A set of kinds for each of several keys. It stands for all the combinations of those.
+Choices = tuple[tuple[str, ...], ...]
 
 
-@dataclass(frozen=True)
-class Rule:
-    norm: Norm  # but for these two:
-    eps: Source = ()
-    groups: Source = ()
-    section: str = ""  # in place of all that: the section whose model_type has the rules
-    usual_type: str = ""
-
-    def gives(self, keys: Keys, norm: Norm) -> bool:
-        if not self.norm.convention:
-            return self.norm == norm
-        eps, groups = (_evaluate(source, keys) for source in (self.eps, self.groups))
-        return replace(self.norm, eps=eps, groups=groups) == norm
-
-
-Row = tuple[Spellings, Conditions, Rule]
+def _merged(combinations: set[Combination]) -> list[Choices]:
+    """Covers the combinations with fewer rows, by joining those that differ in one key alone."""
+    merged: list[Choices] = [tuple((kind,) for kind in each) for each in combinations]
+    for key in range(len(merged[0])):
+        kinds_by_rest: dict[tuple[Choices, Choices], list[str]] = defaultdict(list)
+        for choices in merged:
+            kinds_by_rest[choices[:key], choices[key + 1 :]] += choices[key]
+        merged = [
+            (*before, tuple(sorted(kinds)), *after)
+            for (before, after), kinds in kinds_by_rest.items()
+        ]
+    return sorted(merged)
 
 
-def _evaluate(source: Source, keys: Keys) -> Any:
-    values = (get(keys, each) if isinstance(each, str) else each for each in source)
-    return next((value for value in values if value is not ABSENT), None)
+def _conditional_rules(
+    experiments: Experiments, start: Keys, name: str, deciding: Variants
+) -> Iterator[tuple[Conditions, Rule]]:
+    """Yields rules for one norm that cover each combination of the deciding keys' values."""
+    paths = sorted(deciding)
+    configs_by_kinds: dict[Combination, list[Keys]] = defaultdict(list)
+    for values in product(*([value_at(start, path), *deciding[path], ABSENT] for path in paths)):
+        keys = changed(start, dict(zip(paths, values, strict=True)))
+        if name in experiments.norms_under(keys):
+            configs_by_kinds[tuple(kind_of(value_at(keys, path)) for path in paths)].append(keys)
+
+    def holds(rule: Rule, configs: list[Keys]) -> bool:
+        return all(rule.predicts(keys, experiments.norms_under(keys)[name]) for keys in configs)
+
+    combinations_by_rule: dict[Rule, set[Combination]] = defaultdict(set)
+    for combination, configs in configs_by_kinds.items():
+        rule = experiments.rule_under(configs[0], name)
+        if not holds(rule, configs):  # The table tells values apart only by their kind.
+            norms = [experiments.norms_under(keys)[name] for keys in configs]
+            rule = undecided_rule(norms, f"how it depends on {' and '.join(paths)}")
+        combinations_by_rule[rule].add(combination)
+
+    # One rule may cover everything after all. An older name for a key, for example, only makes the
+    # list of sources longer.
+    all_configs = [keys for configs in configs_by_kinds.values() for keys in configs]
+    for rule in combinations_by_rule:
+        if holds(rule, all_configs):
+            yield (), rule
+            return
+    for rule, combinations in combinations_by_rule.items():
+        for choices in _merged(combinations):
+            yield tuple(map(Condition, paths, choices)), rule
 
 
-def _unsure(norms: list[Norm], what: str) -> Rule:
-    """Options cannot be advised for a layer that may have a gate, groups or a mean."""
-    reason = f"the table cannot tell {what}"
-    is_plain = not any(each.problem or each.gating or each.groups > 1 for each in norms)
-    return Rule(Norm(unknown=reason) if is_plain else Norm(problem=reason))
+def _rows_of_norm(
+    experiments: Experiments,
+    start: Keys,
+    checkpoint: CheckpointNames,
+    weight_name: str,
+    deciding: Variants,
+) -> Iterator[Row]:
+    """`weight_name` is that of one such norm in `checkpoint.model`, which `start` has built."""
+    model = checkpoint.model
+    stored = checkpoint.stored_names(weight_name)
+    spellings = frozenset(
+        without_layer_numbers(model, weight_name, name).removesuffix(".weight")
+        for name in stored.names
+        if name.endswith((".weight", ".scale"))
+    )
+    if stored.is_converted:
+        yield Row(spellings, (), Rule(Norm(problem="from_pretrained rearranges its weight")))
+        return
+    name = without_layer_numbers(model, weight_name, weight_name)
+    for when, rule in _conditional_rules(experiments, start, name, deciding):
+        row = Row(spellings, when, rule)
+        yield from restrict_to_submodel_types(experiments, model, weight_name, row)
 
 
-def _merged(cases: set[tuple[str, ...]]) -> list[tuple[tuple[str, ...], ...]]:
-    """Joins the combinations that differ in one key alone."""
-    boxes: list[tuple[tuple[str, ...], ...]] = [tuple((kind,) for kind in each) for each in cases]
-    for axis in range(len(boxes[0])):
-        kinds: dict[Any, list[str]] = defaultdict(list)
-        for box in boxes:
-            kinds[box[:axis], box[axis + 1 :]] += box[axis]
-        boxes = [(*before, tuple(sorted(each)), *after) for (before, after), each in kinds.items()]
-    return sorted(boxes)
+def _explore(experiments: Experiments, start: Keys, covered: set[str]) -> Iterator[Row]:
+    """Yields the rows of the norms that a config or its variants have, and that are not `covered`.
+
+    It adds the names of those norms to `covered`.
+    """
+    with recording_config_reads() as reads:
+        model = build(experiments.model_type, start)
+    new_norms = {name: found for name, found in norms_of(model).items() if name not in covered}
+    covered |= new_norms.keys()
+    rules = {name: experiments.rule_under(start, name) for name in new_norms}
+
+    # For each norm, the keys under which its first rule fails.
+    deciding: dict[str, Variants] = defaultdict(dict)
+    to_try = variants(model.config, start, reads, [found.norm for found in new_norms.values()])
+    for path, values in to_try.items():
+        for value in values:
+            keys = changed(start, {path: value})
+            norms = experiments.norms_under(keys)
+            for name in norms.keys() & rules.keys():
+                if not rules[name].predicts(keys, norms[name]):
+                    deciding[name][path] = values
+            if any(norms[name].needs_row for name in norms.keys() - covered):
+                yield from _explore(experiments, keys, covered)
+
+    checkpoint = CheckpointNames(model)
+    for name, found in new_norms.items():
+        if name in experiments.names_that_need_rows:
+            yield from _rows_of_norm(experiments, start, checkpoint, found.example, deciding[name])
 
 
-class Survey:
-    def __init__(self, model_type: str) -> None:
-        """Raises what transformers does, if the type cannot be built."""
-        self.type = model_type
-        self._seen: dict[str, dict[str, Norm]] = {}
-        self._need_rows: set[str] = set()
-        keys = default_keys(model_type)
-        # An older, flat config has its sections' keys at the top.
-        flat = {path.rpartition(".")[2]: each for path, each in leaves(keys) if "eps" in path}
-        whole = {name: norm for name, (_, norm) in norms_of(build(model_type, keys)).items()}
-        smaller = (with_few_layers(keys, most) for most in (2, 4, 6, 12))
-        keys = next((each for each in smaller if whole and self.observe(each) == whole), keys)
-        self.base = marked(flat | keys)
-        if self.observe(self.base).keys() != whole.keys():
-            raise ValueError("it cannot be built with another eps")
-
-    def observe(self, keys: Keys) -> dict[str, Norm]:
-        """A config that transformers rejects has no norms."""
-        text = json.dumps(keys, sort_keys=True)
-        if text not in self._seen:
-            try:
-                model = build(self.type, keys)
-            except Exception:  # noqa: BLE001
-                self._seen[text] = {}
-            else:
-                self._seen[text] = {name: norm for name, (_, norm) in norms_of(model).items()}
-            self._need_rows |= {name for name, n in self._seen[text].items() if n.needs_row}
-        return self._seen[text]
-
-    def source(self, keys: Keys, name: str, quantity: str) -> Source | None:
-        """Follows a value to the key that gives it, and then does the same without that key."""
-
-        def value_with(keys: Keys) -> Any:
-            norm = self.observe(keys).get(name)
-            return getattr(norm, quantity) if norm and norm.convention else None
-
-        value = value_with(keys)
-        if value is None:
-            return ()
-        for path, each in leaves(keys):
-            if type(each) is not type(value) or each != value:
-                continue
-            if value_with(changed(keys, {path: 2 * each})) == 2 * value:
-                return path, *(self.source(changed(keys, {path: ABSENT}), name, quantity) or ())
-        return (value,) if value_with(marked(keys)) == value else None
-
-    def rule(self, keys: Keys, name: str) -> Rule:
-        norm = self.observe(keys)[name]
-        if not norm.convention:
-            return Rule(norm)
-        eps = self.source(keys, name, "eps")
-        groups = self.source(keys, name, "groups") if norm.may_have_groups else (1,)
-        if eps is None or groups is None:
-            return _unsure([norm], "how the config gives its eps")
-        return Rule(replace(norm, eps=0.0, groups=1), eps, groups)
-
-    def rules(self, home: Keys, name: str, tried: Keys) -> Iterator[tuple[Conditions, Rule]]:
-        """A rule for each combination of the values that were tried."""
-        paths = sorted(tried)
-        cases = defaultdict(list)
-        for values in product(*([get(home, path), *tried[path], ABSENT] for path in paths)):
-            keys = changed(home, dict(zip(paths, values, strict=True)))
-            if name in self.observe(keys):
-                cases[tuple(kind_of(get(keys, path)) for path in paths)].append(keys)
-        by_rule: dict[Rule, set[tuple[str, ...]]] = {}
-        for kinds, configs in cases.items():
-            norms = [self.observe(keys)[name] for keys in configs]
-            rule = self.rule(configs[0], name)
-            if not all(map(rule.gives, configs, norms)):
-                rule = _unsure(norms, f"how it depends on {' and '.join(paths)}")
-            by_rule.setdefault(rule, set()).add(kinds)
-        # An older name for a key only lengthens a rule's list of paths.
-        every = [keys for configs in cases.values() for keys in configs]
-        for rule in by_rule:
-            if all(rule.gives(keys, self.observe(keys)[name]) for keys in every):
-                yield (), rule
-                return
-        for rule, combinations in by_rule.items():
-            for box in _merged(combinations):
-                yield tuple(zip(paths, box, strict=True)), rule
-
-    def explore(self, home: Keys, known: set[str]) -> Iterator[Row]:
-        """The rows of the norms that this config adds, and of those that its variants add."""
-        with keys_read() as read:
-            model = build(self.type, home)
-        found = {name: each for name, each in norms_of(model).items() if name not in known}
-        known |= found.keys()
-        rules = {name: self.rule(home, name) for name in found}
-        tried = variants(model.config, home, read, [norm for _, norm in found.values()])
-        conditions: dict[str, Keys] = defaultdict(dict)
-        for path, values in tried.items():
-            for keys in (changed(home, {path: value}) for value in values):
-                norms = self.observe(keys)
-                for name in norms.keys() & rules.keys():
-                    if not rules[name].gives(keys, norms[name]):
-                        conditions[name][path] = values
-                if any(norms[name].needs_row for name in norms.keys() - known):
-                    yield from self.explore(keys, known)
-
-        checkpoint = cache(lambda: Checkpoint(model))
-        for name, (example, _) in found.items():
-            if name not in self._need_rows:
-                continue
-            stored, is_converted = checkpoint().names(example)
-            spellings = frozenset(
-                pattern_of(model, example, each).removesuffix(".weight")
-                for each in stored
-                if each.endswith((".weight", ".scale"))
-            )
-            if is_converted:
-                yield spellings, (), Rule(Norm(problem="from_pretrained rearranges its weight"))
-                continue
-            for when, rule in self.rules(home, name, conditions[name]):
-                yield from self.by_type_of_part(model, example, (spellings, when, rule))
-
-    def chosen_parts(self, config: Any) -> Iterator[tuple[str, Any]]:
-        """The sections whose model_type picks their class."""
-        for prefix, section in sections(config):
-            for key, kind in getattr(section, "sub_configs", {}).items():
-                if kind is AutoConfig and getattr(section, key) is not None:
-                    yield prefix + key, getattr(section, key)
-
-    def with_stand_in(self, path: str) -> Keys:
-        own = marked({path: keys_of(parse(STAND_IN, {"num_hidden_layers": 1}))})[path]
-        return changed(self.base, {path: get(self.base, path) | own})
-
-    def by_type_of_part(self, model: Any, example: str, row: Row) -> Iterator[Row]:
-        """What was measured in a chosen part, or with its defaults, holds for that type alone."""
-        spellings, when, rule = row
-        parents = [example[:i] for i, letter in enumerate(example) if letter == "."]
-        owners = [getattr(model.get_submodule(each), "config", None) for each in parents]
-        for path, section in self.chosen_parts(model.config):
-            is_inside = any(type(owner) is type(section) for owner in owners)
-            reads = any(str(each).startswith(f"{path}.") for each in rule.eps + rule.groups)
-            if not (is_inside or reads) or "object" not in dict(when).get(path, ["object"]):
-                continue
-            key, kinds = f"{path}.model_type", [kind_of(section.model_type)]
-            with suppress(Exception):
-                bare = parse(self.type, changed(self.base, {key: ABSENT}))
-                kinds += ["absent"] * (type(dict(sections(bare))[f"{path}."]) is type(section))
-            name, other = pattern_of(model, example, example), self.with_stand_in(path)
-            if reads and not is_inside and name in self.observe(other):
-                default = parse(STAND_IN, {}).rms_norm_eps
-                if self.rule(other, name) == replace(rule, eps=(rule.eps[0], default)):
-                    yield spellings, when, replace(rule, eps=(rule.eps[0], "?"))
-            when += ((key, tuple(kinds)),)
-        yield spellings, when, rule
-
-    def parts(self) -> Iterator[Row]:
-        """A row for each part in which a model of another type is as it would be alone."""
-        for path, usual in self.chosen_parts(parse(self.type, self.base)):
-            keys = self.with_stand_in(path)
-            if not self.observe(keys):
-                continue
-            model = build(self.type, keys)
-            config = parse(STAND_IN, {})
-            inner = [
-                name
-                for name, each in model.named_modules()
-                if isinstance(each, PreTrainedModel)
-                and type(each.config) is type(config)
-                and each.base_model is each
-            ]
-            if len(inner) != 1:
-                continue
-            name = f"{inner[0]}.norm.weight"
-            alone = Rule(Norm("plain"), (f"{path}.rms_norm_eps", config.rms_norm_eps), (1,))
-            if name in self.observe(keys) and self.rule(keys, name) == alone:
-                stored = Checkpoint(model).names(name)[0]
-                starts = {each.removesuffix("norm.weight") for each in stored}
-                starts |= {
-                    each.removesuffix("model.") for each in starts if each.endswith(".model.")
-                }
-                yield frozenset(starts), (), Rule(Norm(), section=path, usual_type=usual.model_type)
-
-    def rows(self) -> list[Row]:
-        rows = list(self.explore(self.base, set()))
-        return rows + list(self.parts())
+def survey(experiments: Experiments) -> list[Row]:
+    return [*_explore(experiments, experiments.base_keys, set()), *submodel_rows(experiments)]

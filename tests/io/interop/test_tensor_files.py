@@ -1,12 +1,13 @@
-"""Files that NumPy, safetensors and PyTorch write, and ours as they read them."""
+"""We read the files that NumPy, safetensors and PyTorch write, and they read ours."""
 
 import pickle
 
 import numpy as np
 import pytest
 import torch
-from command import rmsnorm
+from command import run
 from safetensors.torch import load_file, save_file
+from torch_command import forward_error
 
 
 def normalized(x):
@@ -17,11 +18,11 @@ def normalized(x):
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["<f2", ">f2", "<f4", ">f4", "<f8", ">f8"])
-def test_npy(dtype, order, version, tmp_path):
+def test_every_kind_of_npy_is_read_and_numpy_reads_the_result(dtype, order, version, tmp_path):
     x = np.random.default_rng(0).normal(size=(2, 3, 5)).astype(dtype, order=order)
     with open(tmp_path / "x.npy", "wb") as file:
         np.lib.format.write_array(file, x, version)
-    rmsnorm("forward", tmp_path / "x.npy", "-o", tmp_path / "y.npy")
+    run("forward", tmp_path / "x.npy", "-o", tmp_path / "y.npy")
     y = np.load(tmp_path / "y.npy")
     assert y.dtype == x.dtype.newbyteorder("<")
     np.testing.assert_allclose(y, normalized(x), rtol=6 * np.finfo(y.dtype).eps)
@@ -30,7 +31,7 @@ def test_npy(dtype, order, version, tmp_path):
 @pytest.mark.parametrize("shape", [(5,), (0, 5), (1, 1, 2, 1, 1, 1, 1, 5)])
 def test_our_npy_has_the_bytes_of_numpys(shape, tmp_path):
     np.save(tmp_path / "x.npy", np.ones(shape))
-    rmsnorm("forward", tmp_path / "x.npy", "--eps", 0, "-o", tmp_path / "y.npy")
+    run("forward", tmp_path / "x.npy", "--eps", 0, "-o", tmp_path / "y.npy")
     assert (tmp_path / "y.npy").read_bytes() == (tmp_path / "x.npy").read_bytes()
 
 
@@ -44,14 +45,14 @@ def test_a_float64_npy_takes_a_weight_from_beside_other_dtypes(dtype, tmp_path):
     x = np.random.default_rng(0).normal(size=(3, 5))
     np.save(tmp_path / "x.npy", x)
     output = tmp_path / "y.safetensors"
-    rmsnorm("forward", tmp_path / "x.npy", "--weight", f"{tmp_path}/w.safetensors:w", "-o", output)
+    run("forward", tmp_path / "x.npy", "--weight", f"{tmp_path}/w.safetensors:w", "-o", output)
     np.testing.assert_allclose(
         load_file(output)["y"], normalized(x) * weight.double().numpy(), rtol=1e-14
     )
 
 
 @pytest.mark.parametrize(
-    ("write", "words"),
+    ("write", "message"),
     [
         (lambda file: np.savez(file, x=np.ones(3)), "a zip archive"),
         (lambda file: torch.save(torch.ones(3), file), "a zip archive"),
@@ -67,7 +68,7 @@ def test_a_float64_npy_takes_a_weight_from_beside_other_dtypes(dtype, tmp_path):
         (lambda file: [np.save(file, np.ones(3)) for _ in range(2)], "several arrays"),
     ],
 )
-def test_other_files_are_named(write, words, tmp_path):
+def test_a_file_that_we_cannot_read_is_named_for_what_it_is(write, message, tmp_path):
     with open(tmp_path / "x", "wb") as file:
         write(file)
-    assert words in rmsnorm("forward", tmp_path / "x", "-o", tmp_path / "y.npy", status=2)
+    assert message in forward_error(tmp_path, tmp_path / "x")
