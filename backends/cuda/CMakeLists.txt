@@ -28,11 +28,14 @@ if(NOT CUDAToolkit_FOUND)
   message(STATUS "No working nvcc 12.5 or later: leaving out the cuda backend")
   return()
 endif()
+
+# Enabling CUDA puts nvcc's default architecture in the cache, where a parent project may come to
+# rely on it. So this remembers that default, to tell it from a choice that the user made.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(none_named ON)
+  set(user_named_no_architecture ON)
 endif()
-enable_language(CUDA) # caches nvcc's default, which a parent project may come to rely on
-if(none_named)
+enable_language(CUDA)
+if(user_named_no_architecture)
   set(RMSNORM_NVCC_DEFAULT ${CMAKE_CUDA_ARCHITECTURES} CACHE INTERNAL "")
 endif()
 if(CMAKE_CUDA_ARCHITECTURES STREQUAL RMSNORM_NVCC_DEFAULT)
@@ -43,10 +46,11 @@ if(CMAKE_CUDA_ARCHITECTURES STREQUAL RMSNORM_NVCC_DEFAULT)
   endif()
 endif()
 
+include(sources.cmake)
+
 # The same bits need IEEE arithmetic with nothing fused, whatever CMAKE_CUDA_FLAGS asks for. Without
 # exceptions and guarded statics, nvcc's launch stubs need no C++ runtime.
-add_library(rmsnorm_cuda_kernels OBJECT
-  kernels/backward.cu kernels/copy.cu kernels/dweight.cu kernels/forward.cu kernels/slices.cu)
+add_library(rmsnorm_cuda_kernels OBJECT ${cuda_kernel_sources})
 target_include_directories(rmsnorm_cuda_kernels PRIVATE . kernels/nvidia)
 target_link_libraries(rmsnorm_cuda_kernels PRIVATE rmsnorm_plugin)
 target_compile_options(rmsnorm_cuda_kernels PRIVATE
@@ -61,7 +65,8 @@ set_source_files_properties(kernels/backward.cu PROPERTIES
 set_target_properties(rmsnorm_cuda_kernels PROPERTIES
   CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
 
-rms_add_backend(cuda gpu.c plan.c plugin.c $<TARGET_OBJECTS:rmsnorm_cuda_kernels>)
+rms_add_backend(cuda ${cuda_host_sources} $<TARGET_OBJECTS:rmsnorm_cuda_kernels>)
+target_include_directories(rmsnorm-cuda PRIVATE .)
 target_compile_definitions(rmsnorm-cuda PRIVATE
   BACKEND_NAME="cuda" BACKEND_DESCRIPTION="NVIDIA GPUs" BACKEND_PRIORITY=200)
 target_link_libraries(rmsnorm-cuda PRIVATE CUDA::cudart_static)

@@ -1,285 +1,290 @@
-/* Backward. dweight is defined as a sum over "row blocks", runs of consecutive rows. A team walks
- * down one row block, and makes dx and the row block's partial row of dweight in one pass. The
- * scale and the partial row stay in registers. */
+/* Backward. dweight is defined as a sum over row blocks. The threads of a row walk down one row
+ * block, and make dx and that row block's partial row of dweight in one pass. The scale and the
+ * partial row stay in registers all the way. */
 #include <utility>
 
-#include "gate.cuh"
-#include "staging.cuh"
-#include "statistic.cuh"
+#include "kernels/operands/gate.cuh"
+#include "kernels/operands/row_pipeline.cuh"
+#include "kernels/operands/weight.cuh"
+#include "kernels/reduce/row_reducer.cuh"
+#include "kernels/reduce/row_stats.cuh"
 
 namespace {
 
-/* Stores into one row of an f32 matrix in scratch. */
-template <class T>
-DEVICE void store_scratch(const norm_job &job, void *matrix, uint32_t row, Columns columns,
-                          const Values<T> &values) {
-    int64_t offset = (row * job.full_width + in_whole_row(job, columns.first)) * size_of(RMS_F32);
+/* Stores into one row of an f32 matrix in the scratch. */
+template <class Tiling>
+DEVICE void store_scratch(const norm_params &params, void *matrix, uint32_t row, Columns columns,
+                          const Values<Tiling> &values) {
+    int64_t offset =
+        (row * params.full_width + column_in_whole_row(params, columns.first)) * size_of(RMS_F32);
     make_opaque(offset); /* or the compiler splits the first vector's store into four */
     const ElementPointer target = {static_cast<char *>(matrix) + offset, RMS_F32};
-    store_values<typename T::template WithDtype<RMS_F32>>(target, columns, values);
+    store_values<typename Tiling::template WithDtype<RMS_F32>>(target, columns, values);
 }
 
-/* A thread's work on the current row, for the elements that the tiling `SubTiling` holds from one
- * link on. `scale` and `partial` point to as many values. T is the tiling of all the thread's
- * elements.
- */
-template <class T, class SubTiling> class BackwardWork {
+/* A thread's work on some of its elements of the current row. `Part` is the tiling of those: either
+ * the whole `Tiling`, or one link of it. */
+template <class Tiling, class Part> class BackwardElements {
   public:
-    DEVICE BackwardWork(const norm_job &norm, const RowWalk<T> &rows, int first_link,
-                        const float *scales)
-        : job(norm), walk(rows), link(first_link), scale(scales) {
-        if constexpr (T::gated) {
-            Values<SubTiling> z;
+    /* `part_scale` points to the scale of these elements. */
+    DEVICE BackwardElements(const norm_params &norm, const RowPipeline<Tiling> &rows, int link,
+                            const float *part_scale)
+        : params(norm), pipeline(rows), first_link(link), scale(part_scale) {
+        if constexpr (Tiling::gated) {
+            Values<Part> z;
             read(Input::gate, z);
-            gate.compute(job, z);
+            gate.compute(params, z);
         }
         if (keeps_inputs) read_norm_inputs();
     }
 
-    template <class Term> DEVICE void add_to(Chains<T::lanes, Term> &chains) {
+    template <class Term> DEVICE void add_to(Chains<Tiling::chains, Term> &chains) {
         if (!keeps_inputs) read_norm_inputs();
         chains.add(x, g);
     }
 
-    DEVICE void finish(row_statistic statistic, float *partial) {
+    /* Stores dx and dgate, and adds this row's terms to these elements of the partial row. */
+    DEVICE void epilogue(row_stats stats, float *partial) {
         if (!keeps_inputs) read_norm_inputs();
-        Values<SubTiling> xhat, dx;
-        differentiate(statistic, xhat, dx);
+        Values<Part> xhat, dx;
+        differentiate_norm(stats, xhat, dx);
 #pragma unroll
-        for (int i = 0; i < SubTiling::elements; i++) {
+        for (int i = 0; i < Part::elements; i++) {
             partial[i] = fmaf(dy[i], xhat[i], partial[i]);
             make_opaque(partial[i]); /* or the compiler may put this off, and hold both factors */
         }
 
-        const Columns columns = walk.columns().from_link(link);
-        const RowColumn position(job, walk.row(), columns.first);
-        if (RARELY(job.terms)) {
-            store_scratch<SubTiling>(job, job.terms, 2 * walk.row(), columns, dy);
-            store_scratch<SubTiling>(job, job.terms, 2 * walk.row() + 1, columns, xhat);
+        const Columns columns = pipeline.columns().from_link(first_link);
+        const Position position(params, pipeline.row(), columns.first);
+        if (RARELY(params.terms)) {
+            store_scratch<Part>(params, params.terms, 2 * pipeline.row(), columns, dy);
+            store_scratch<Part>(params, params.terms, 2 * pipeline.row() + 1, columns, xhat);
         }
-        if constexpr (T::gated) {
-            Values<SubTiling> dgate;
-            pass_gate(xhat, dx, dgate);
-            if (job.dgate.data) store_values<SubTiling>(position.in<T>(job.dgate), columns, dgate);
+        if constexpr (Tiling::gated) {
+            Values<Part> dgate;
+            differentiate_gate(xhat, dx, dgate);
+            if (params.dgate.data)
+                store_values<Part>(position.in<Tiling>(params.dgate), columns, dgate);
         }
-        if (job.dx.data) store_values<SubTiling>(position.in<T>(job.dx), columns, dx);
+        if (params.dx.data) store_values<Part>(position.in<Tiling>(params.dx), columns, dx);
     }
 
   private:
     /* A thread that works link by link has no registers to keep x and dy, and reads them again. */
-    static constexpr bool keeps_inputs = SubTiling::links == T::links;
+    static constexpr bool keeps_inputs = Part::links == Tiling::links;
 
-    const norm_job &job;
-    const RowWalk<T> &walk;
-    int link;
+    const norm_params &params;
+    const RowPipeline<Tiling> &pipeline;
+    int first_link;
     const float *scale;
-    Values<SubTiling> x, dy, g; /* as the norm sees them, with the gate applied */
-    Activation<SubTiling> gate;
+    Values<Part> x, dy; /* as the norm sees them, with the gate applied */
+    Values<Part> g;     /* dy times the scale */
+    Activation<Part> gate;
 
-    DEVICE void read(Input input, Values<SubTiling> &values) const {
-        walk.template read<SubTiling>(input, link, values);
+    DEVICE void read(Input input, Values<Part> &values) const {
+        pipeline.template read<Part>(input, first_link, values);
     }
 
     DEVICE void read_norm_inputs() {
         read(Input::x, x);
         read(Input::dy, dy);
-        if (has_gate<T>(job, RMS_GATE_BEFORE)) multiply(x, gate.value);
-        if (has_gate<T>(job, RMS_GATE_AFTER)) multiply(dy, gate.value);
+        if (has_gate<Tiling>(params, RMS_GATE_BEFORE)) multiply(x, gate.value);
+        if (has_gate<Tiling>(params, RMS_GATE_AFTER)) multiply(dy, gate.value);
 #pragma unroll
-        for (int i = 0; i < SubTiling::elements; i++) g[i] = dy[i] * scale[i];
+        for (int i = 0; i < Part::elements; i++) g[i] = dy[i] * scale[i];
     }
 
-    /* Sets result[i] to first[i] * second(i), plus dsum if `adds_dsum`, rounded once. */
-    template <class Real, class Second>
-    DEVICE void multiply_add_dsum(const Real (&first)[SubTiling::elements], Second second,
-                                  bool adds_dsum, Values<SubTiling> &result) const {
-        if (adds_dsum && job.dsum.data) {
-            Values<SubTiling> dsum;
+    /* Sets result[i] to values[i] * factor(i). The last product on the way to dx also adds dsum, in
+     * the same rounding. */
+    template <class Real, class Factor>
+    DEVICE void multiply_toward_dx(const Real (&values)[Part::elements], Factor factor,
+                                   bool is_last_product, Values<Part> &result) const {
+        if (is_last_product && params.dsum.data) {
+            Values<Part> dsum;
             read(Input::dsum, dsum);
 #pragma unroll
-            for (int i = 0; i < SubTiling::elements; i++)
-                result[i] = static_cast<float>(fma(first[i], second(i), Real{dsum[i]}));
+            for (int i = 0; i < Part::elements; i++)
+                result[i] = static_cast<float>(fma(values[i], factor(i), Real{dsum[i]}));
         } else {
 #pragma unroll
-            for (int i = 0; i < SubTiling::elements; i++)
-                result[i] = static_cast<float>(first[i] * second(i));
+            for (int i = 0; i < Part::elements; i++)
+                result[i] = static_cast<float>(values[i] * factor(i));
         }
     }
 
-    /* The norm's own gradient. An ordinary row takes it in f32, and a rescued one in f64. */
+    /* dx = (g - xhat * mean_g_xhat) * rstd */
     template <class Real>
-    DEVICE void differentiate_in(row_statistic statistic, Values<SubTiling> &xhat,
-                                 Values<SubTiling> &dx) const {
-        const auto rstd = static_cast<Real>(statistic.rstd);
-        const auto mean_g_xhat = static_cast<Real>(statistic.mean_g_xhat);
-        Real g_minus_projection[SubTiling::elements];
+    DEVICE void differentiate_norm_in(row_stats stats, Values<Part> &xhat, Values<Part> &dx) const {
+        const auto rstd = static_cast<Real>(stats.rstd);
+        const auto mean_g_xhat = static_cast<Real>(stats.mean_g_xhat);
+        Real g_minus_projection[Part::elements];
 #pragma unroll
-        for (int i = 0; i < SubTiling::elements; i++) {
+        for (int i = 0; i < Part::elements; i++) {
             const Real normalized = x[i] * rstd;
             g_minus_projection[i] = fma(-normalized, mean_g_xhat, Real{g[i]});
             xhat[i] = static_cast<float>(normalized);
         }
-        const bool adds_dsum = !has_gate<T>(job, RMS_GATE_BEFORE);
-        multiply_add_dsum(
-            g_minus_projection, [&](int) { return rstd; }, adds_dsum, dx);
+        const auto factor = [&](int) { return rstd; };
+        const bool is_last_product = !has_gate<Tiling>(params, RMS_GATE_BEFORE);
+        multiply_toward_dx(g_minus_projection, factor, is_last_product, dx);
     }
 
-    DEVICE void differentiate(row_statistic statistic, Values<SubTiling> &xhat,
-                              Values<SubTiling> &dx) const {
-        if (statistic.rescued) return differentiate_in<double>(statistic, xhat, dx);
-        differentiate_in<float>(statistic, xhat, dx);
+    DEVICE void differentiate_norm(row_stats stats, Values<Part> &xhat, Values<Part> &dx) const {
+        if (stats.rescued) return differentiate_norm_in<double>(stats, xhat, dx);
+        differentiate_norm_in<float>(stats, xhat, dx);
     }
 
     /* Makes dgate, and turns the norm's dx into the call's. */
-    DEVICE void pass_gate(const Values<SubTiling> &xhat, Values<SubTiling> &dx,
-                          Values<SubTiling> &dgate) const {
-        Values<SubTiling> ungated;
-        if (job.gate_order == RMS_GATE_BEFORE) {
+    DEVICE void differentiate_gate(const Values<Part> &xhat, Values<Part> &dx,
+                                   Values<Part> &dgate) const {
+        Values<Part> ungated;
+        if (params.gate_order == RMS_GATE_BEFORE) {
             read(Input::x, ungated);
 #pragma unroll
-            for (int i = 0; i < SubTiling::elements; i++)
+            for (int i = 0; i < Part::elements; i++)
                 dgate[i] = dx[i] * (ungated[i] * gate.slope[i]);
-            multiply_add_dsum(
-                dx, [&](int i) { return gate.value[i]; }, true, dx);
+            const auto factor = [&](int i) { return gate.value[i]; };
+            multiply_toward_dx(dx, factor, /*is_last_product=*/true, dx);
         } else {
             read(Input::dy, ungated);
 #pragma unroll
-            for (int i = 0; i < SubTiling::elements; i++)
+            for (int i = 0; i < Part::elements; i++)
                 dgate[i] = (xhat[i] * scale[i]) * (ungated[i] * gate.slope[i]);
         }
     }
 };
 
-/* A thread's walk down its team's rows, with what it keeps from one row to the next. */
-template <class T> class BackwardThread {
+/* A thread's main loop over its rows, with what it keeps from one row to the next. */
+template <class Tiling> class BackwardThread {
   public:
-    DEVICE explicit BackwardThread(const norm_job &norm)
-        : job(norm), team(job.grid), index(job.grid), walk(job, index) {}
+    DEVICE explicit BackwardThread(const norm_params &norm)
+        : params(norm), reducer(params.grid), index(params.grid), pipeline(params, index) {}
 
     DEVICE void run() {
         wait_for_earlier_kernels();
-        walk.start();
-        load_scale<T>(job, walk.columns(), scale);
-        team.wait_for_cluster();
-        for (; any_in_warp(walk.has_row()); walk.advance()) {
-            walk.wait_for_row();
-            if (RARELY(!do_ordinary_row())) do_any_row();
+        pipeline.start();
+        load_scale<Tiling>(params, pipeline.columns(), scale);
+        reducer.wait_until_ready();
+        for (; any_in_warp(pipeline.has_row()); pipeline.advance()) {
+            pipeline.wait_for_row();
+            if (RARELY(!try_fast_path())) take_exact_path();
         }
-        team.finish_sums();
-        if (job.dweight.data && !job.terms) store_partial_row();
-        team.wait_before_exit();
+        reducer.finish_sums();
+        if (params.dweight.data && !params.terms) store_partial_row();
+        reducer.wait_before_exit();
     }
 
   private:
-    using Link = BackwardWork<T, typename T::OneLink>;
+    using OneLink = typename Tiling::OneLink;
 
-    const norm_job &job;
-    Team<T, MAX_BACKWARD_BARRIERS> team;
-    GridIndex<T> index;
-    RowWalk<T> walk;
-    Values<T> scale, partial = {};
+    const norm_params &params;
+    RowReducer<Tiling, MAX_BACKWARD_BARRIERS> reducer;
+    GridIndex<Tiling> index;
+    RowPipeline<Tiling> pipeline;
+    Values<Tiling> scale, partial = {};
 
-    /* Does an ordinary row. For any other it stores nothing, and returns false. It takes all of the
+    /* If the row needs exact stats, this stores nothing and returns false. It takes all of the
      * thread's elements at once if there are registers for that, and else link by link. */
-    DEVICE bool do_ordinary_row() {
-        if constexpr (T::elements <= 16 && !T::gated) {
-            return do_ordinary_row_in_parts<T>(std::integer_sequence<int, 0>{});
+    DEVICE bool try_fast_path() {
+        if constexpr (Tiling::elements <= 16 && !Tiling::gated) {
+            return try_fast_path_in_parts<Tiling>(std::integer_sequence<int, 0>{});
         } else {
-            using Links = std::make_integer_sequence<int, T::links>;
-            return do_ordinary_row_in_parts<typename T::OneLink>(Links{});
+            return try_fast_path_in_parts<OneLink>(
+                std::make_integer_sequence<int, Tiling::links>{});
         }
     }
 
-    template <class SubTiling, int... FirstLink>
-    DEVICE bool do_ordinary_row_in_parts(std::integer_sequence<int, FirstLink...>) {
-        BackwardWork<T, SubTiling> parts[] = {
-            {job, walk, FirstLink, &scale[FirstLink * T::lanes]}...};
-        const auto dot = [&](auto term) {
-            Chains<T::lanes, decltype(term)> chains;
+    /* There is one part for each `FirstLink`. They are a pack, and not a loop, so that every index
+     * is a constant and the arrays stay in registers. */
+    template <class Part, int... FirstLink>
+    DEVICE bool try_fast_path_in_parts(std::integer_sequence<int, FirstLink...>) {
+        BackwardElements<Tiling, Part> parts[] = {
+            {params, pipeline, FirstLink, &scale[FirstLink * Tiling::chains]}...};
+        const auto row_sum = [&](auto term) {
+            Chains<Tiling::chains, decltype(term)> chains;
             (parts[FirstLink].add_to(chains), ...);
-            /* A narrow sum has no barrier, so the compiler would keep what it has just read. */
-            if (T::narrow && T::gated) sync_warp();
-            return team.sum(chains.totals);
+            /* A narrow sum has no barrier. Without one here, the compiler would keep what it has
+             * just read from shared memory in registers, and spill. */
+            if (Tiling::narrow && Tiling::gated) sync_warp();
+            return reducer.sum(chains.totals);
         };
-        row_statistic statistic;
-        if (!find_ordinary_statistic<T, RMS_BACKWARD>(job, walk.row(), dot, statistic))
+        row_stats stats;
+        if (!try_fast_stats<Tiling, RMS_BACKWARD>(params, pipeline.row(), row_sum, stats))
             return false;
-        statistic.rescued = 0;
-        if (walk.has_row())
-            (parts[FirstLink].finish(statistic, &partial[FirstLink * T::lanes]), ...);
+        stats.rescued = false; /* the constant removes the code for rescued rows */
+        if (pipeline.has_row())
+            (parts[FirstLink].epilogue(stats, &partial[FirstLink * Tiling::chains]), ...);
         return true;
     }
 
-    /* Does any row, one link at a time in a real loop, so that f64 needs no more registers than an
-     * ordinary row does. It borrows the scale's registers too. Such a loop cannot index registers,
-     * so it rotates those of the partial row instead. */
-    DEVICE void do_any_row() {
+    /* Does any row, one link at a time in a real loop, so that f64 needs no more registers than the
+     * fast path does. It borrows the scale's registers too, and loads the scale again at its end.
+     * A real loop cannot index registers, so it rotates those of the partial row instead. */
+    DEVICE void take_exact_path() {
+        using Link = BackwardElements<Tiling, OneLink>;
         const auto for_each_link = [&](auto action) {
 #pragma unroll 1
-            for (int link = 0; link < T::links; link++) {
-                Values<typename T::OneLink> link_scale;
-                load_scale<typename T::OneLink>(job, walk.columns().from_link(link), link_scale);
-                Link part(job, walk, link, link_scale);
+            for (int link = 0; link < Tiling::links; link++) {
+                Values<OneLink> link_scale;
+                load_scale<OneLink>(params, pipeline.columns().from_link(link), link_scale);
+                Link part(params, pipeline, link, link_scale);
                 action(part);
             }
         };
-        const auto dot = [&](auto term) {
-            Chains<T::lanes, decltype(term)> chains;
+        const auto row_sum = [&](auto term) {
+            Chains<Tiling::chains, decltype(term)> chains;
             for_each_link([&](Link &part) { part.add_to(chains); });
-            return team.sum(chains.totals);
+            return reducer.sum(chains.totals);
         };
-        const row_statistic statistic = find_any_statistic<T, RMS_BACKWARD>(job, walk.row(), dot);
-        if (walk.has_row()) {
+        const row_stats stats = exact_stats<Tiling, RMS_BACKWARD>(params, pipeline.row(), row_sum);
+        if (pipeline.has_row()) {
             for_each_link([&](Link &part) {
-                part.finish(statistic, partial);
+                part.epilogue(stats, partial);
                 rotate_one_link(partial);
             });
         }
-        load_scale<T>(job, walk.columns(), scale);
+        load_scale<Tiling>(params, pipeline.columns(), scale);
     }
 
-    DEVICE static void rotate_one_link(Values<T> &values) {
-        Values<T> old;
+    /* Moves the next link's values to the front, and the front ones to the back. */
+    DEVICE static void rotate_one_link(Values<Tiling> &values) {
+        Values<Tiling> old;
         memcpy(old, values, sizeof old);
 #pragma unroll
-        for (int i = 0; i < T::elements; i++) values[i] = old[(i + T::lanes) % T::elements];
+        for (int i = 0; i < Tiling::elements; i++)
+            values[i] = old[(i + Tiling::chains) % Tiling::elements];
     }
 
-    /* Adds the partial rows of the block's teams. If the block took every row, that is dweight. */
+    /* Adds the partial rows of the whole tile. If the tile has every row, that is dweight. */
     DEVICE void store_partial_row() {
-        if (blockDim.y > 1) sync_block(); /* the table lies over the staged rows */
-        pairs_across_block(partial, reinterpret_cast<float *>(shared_memory() + job.table_bytes));
+        if (blockDim.y > 1) sync_block(); /* the sum reuses the pipeline's stages */
+        pairwise_sum_along_y(partial,
+                             reinterpret_cast<float *>(shared_memory() + params.tables_bytes));
         if (threadIdx.y > 0) return;
-        const Columns columns = walk.columns();
-        if (job.partials)
-            return store_scratch<T>(job, job.partials, index.row_tile, columns, partial);
+        const Columns columns = pipeline.columns();
+        if (params.partials)
+            return store_scratch<Tiling>(params, params.partials, index.tile, columns, partial);
 
-        using Any = typename T::template WithDtype<ANY_DTYPE>;
+        using AnyDtype = typename Tiling::template WithDtype<ANY_DTYPE>;
         const ElementPointer dweight =
-            RowColumn(job, 0, columns.first).in_only_row<Any>(job.dweight);
-        Values<T> old = {};
-        add_to(partial, old); /* adding 0.0 erases the sign of a zero */
-        if (job.accumulate) {
-            load_values<Any>(dweight, columns, old);
-            add_to(partial, old);
-        }
-        store_values<Any>(dweight, columns, partial);
+            Position(params, 0, columns.first).in_broadcast<AnyDtype>(params.dweight);
+        store_dweight<AnyDtype>(params, dweight, columns, partial);
     }
 };
 
-template <class T>
-__global__ void __launch_bounds__(MAX_THREADS, 1)
-    backward_rows(const __grid_constant__ kernel_job launch) {
-    BackwardThread<T>(launch.norm).run();
+template <class Tiling>
+__global__ void __launch_bounds__(MAX_BLOCK_THREADS, 1)
+    backward_rows(const __grid_constant__ kernel_params argument) {
+    BackwardThread<Tiling>(argument.norm).run();
 }
 
 } // namespace
 
-/* 16 elements to a thread are fastest. The wide kernels take 32, to fit wider rows on the chip. */
-#define ENTRY(...) TILED_KERNEL(backward_rows, MAX_THREADS, __VA_ARGS__)
+#define ENTRY(...) TILED_KERNEL(backward_rows, MAX_BLOCK_THREADS, __VA_ARGS__)
 
+/* 16 elements to a thread are fastest. The wide kernels take 32, to fit wider rows on the chip. */
 const kernel rms_cuda_backward_rows[] = {
-    /* name, lanes, links, run, dtype, weight's dtype, abilities */
+    /* name, chains, links, vector size, dtype, weight's dtype, capabilities */
     ENTRY("NarrowBf16", 8, 2, 8, RMS_BF16, ANY_DTYPE, OUTER_AXES),
     ENTRY("NarrowF16", 8, 2, 8, RMS_F16, ANY_DTYPE, OUTER_AXES),
     ENTRY("NarrowF32", 4, 2, 4, RMS_F32, ANY_DTYPE, OUTER_AXES),

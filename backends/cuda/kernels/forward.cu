@@ -1,140 +1,146 @@
-/* Forward. A team loads one row into registers, sums its squares, and stores the result. Many
+/* Forward. The threads of a row load it into registers, sum its squares, and store the result. Many
  * blocks share a multiprocessor, so that some load while others compute. */
-#include "forward_inputs.cuh"
-#include "statistic.cuh"
+#include "kernels/operands/prologue.cuh"
+#include "kernels/operands/weight.cuh"
+#include "kernels/reduce/row_reducer.cuh"
+#include "kernels/reduce/row_stats.cuh"
 
 namespace {
 
-/* Turns x into xhat. */
-template <int N> DEVICE void normalize(float (&x)[N], row_statistic statistic) {
+/* Turns x into xhat. A rescued row takes the product in f64. */
+template <int N> DEVICE void normalize(float (&x)[N], row_stats stats) {
 #pragma unroll
     for (float &value : x) {
-        value = statistic.rescued ? static_cast<float>(value * statistic.rstd)
-                                  : value * static_cast<float>(statistic.rstd);
+        value = stats.rescued ? static_cast<float>(value * stats.rstd)
+                              : value * static_cast<float>(stats.rstd);
     }
 }
 
-/* A thread's work on the elements of one row that the tiling T holds. */
-template <class T> class ForwardWork {
+/* A thread's work on its elements of one row. Constructing it starts all of the loads. */
+template <class Tiling> class ForwardElements {
   public:
-    DEVICE ForwardWork(const norm_job &norm, uint32_t row, Columns held)
-        : job(norm), columns(held), position(job, row, columns.first),
-          inputs(job, position, columns), weight(load_weight<T>(job, columns)) {}
+    DEVICE ForwardElements(const norm_params &norm, uint32_t row, Columns own_columns)
+        : params(norm), columns(own_columns), position(params, row, columns.first),
+          prologue(params, position, columns), weight(load_weight<Tiling>(params, columns)) {}
 
-    template <class Term> DEVICE void add_to(Chains<T::lanes, Term> &chains) const {
-        Values<T> values;
-        inputs.get_norm_input(job, values);
-        chains.add(values, values);
+    template <class Term> DEVICE void add_to(Chains<Tiling::chains, Term> &chains) const {
+        Values<Tiling> x;
+        prologue.get_norm_input(params, x);
+        chains.add(x, x);
     }
 
-    DEVICE void finish(row_statistic statistic) {
-        inputs.x.forget_widened();
-        if (job.residual.data) inputs.x.store(position.in<T>(job.sum), columns);
-        /* Without early rounding this takes f32, and rounding to that changes nothing. One branch
-         * around all the steps lets the compiler finish some elements before it starts others. */
-        with_format(job.early_rounding, [&](auto early_format) {
-            Values<T> y, factors;
-            inputs.get_norm_input(job, y);
-            normalize(y, statistic);
+    /* Stores y, and the sum if there is a residual. */
+    DEVICE void epilogue(row_stats stats) {
+        prologue.x.forget_widened();
+        if (params.residual.data) prologue.x.store(position.in<Tiling>(params.sum), columns);
+        /* One branch around all the steps lets the compiler finish some elements before it starts
+         * others, which saves registers. */
+        with_format(params.early_rounding, [&](auto early_format) {
+            Values<Tiling> y, weights;
+            prologue.get_norm_input(params, y);
+            normalize(y, stats);
             round_to(early_format, y);
-            weight.widen(factors);
+            weight.widen(weights);
 #pragma unroll
-            for (int i = 0; i < T::elements; i++) y[i] *= factors[i] + job.weight_offset;
-            if (has_gate<T>(job, RMS_GATE_AFTER)) {
-                if (job.gate_rounding) round_to(early_format, y); /* the two are the same */
-                multiply(y, inputs.gate.value);
+            for (int i = 0; i < Tiling::elements; i++) y[i] *= weights[i] + params.weight_offset;
+            if (has_gate<Tiling>(params, RMS_GATE_AFTER)) {
+                /* Where there is a gate rounding, it is to the dtype of the early rounding. */
+                if (params.gate_rounding) round_to(early_format, y);
+                multiply(y, prologue.gate.value);
             }
-            store_values<T>(position.in<T>(job.y), columns, y);
+            store_values<Tiling>(position.in<Tiling>(params.y), columns, y);
         });
     }
 
   private:
-    const norm_job &job;
+    const norm_params &params;
     Columns columns;
-    RowColumn position;
-    ForwardInputs<T> inputs;
-    Fragment<typename T::Weight> weight;
+    Position position;
+    Prologue<Tiling> prologue;
+    Fragment<typename Tiling::Weight> weight;
 };
 
-template <class T> using ForwardTeam = Team<T, MAX_FORWARD_BARRIERS>;
+template <class Tiling> using ForwardReducer = RowReducer<Tiling, MAX_FORWARD_BARRIERS>;
 
 /* The blocks of a large cluster all wait for each other, which leaves memory idle in between. So
  * they prefetch a row that a later cluster will take. */
-template <class T>
-DEVICE void prefetch_later_row(const norm_job &job, uint32_t row, Columns columns) {
-    const uint32_t later = row + job.prefetch_distance;
-    if (T::has_slices && later != row && later < job.rows)
-        prefetch_segment<T>(RowColumn(job, later, columns.first).in<T>(job.x), columns);
+template <class Tiling>
+DEVICE void prefetch_later_row(const norm_params &params, uint32_t row, Columns columns) {
+    const uint32_t later = row + params.prefetch_distance;
+    if (Tiling::has_slices && later != row && later < params.rows)
+        prefetch_segment<Tiling>(Position(params, later, columns.first).in<Tiling>(params.x),
+                                 columns);
 }
 
-/* Does an ordinary row. For any other it stores nothing, and returns false. */
-template <class T>
-DEVICE bool do_ordinary_row(const norm_job &job, ForwardTeam<T> &team, uint32_t row,
-                            Columns columns) {
-    ForwardWork<T> work(job, row, columns);
-    team.wait_for_cluster();
-    const auto dot = [&](auto term) {
-        Chains<T::lanes, decltype(term)> chains;
-        work.add_to(chains);
-        prefetch_later_row<T>(job, row, columns);
-        return team.sum(chains.totals);
+/* If the row needs exact stats, this stores nothing and returns false. */
+template <class Tiling>
+DEVICE bool try_fast_path(const norm_params &params, ForwardReducer<Tiling> &reducer, uint32_t row,
+                          Columns columns) {
+    ForwardElements<Tiling> elements(params, row, columns);
+    reducer.wait_until_ready();
+    const auto row_sum = [&](auto term) {
+        Chains<Tiling::chains, decltype(term)> chains;
+        elements.add_to(chains);
+        prefetch_later_row<Tiling>(params, row, columns);
+        return reducer.sum(chains.totals);
     };
-    row_statistic statistic;
-    if (!find_ordinary_statistic<T, RMS_FORWARD>(job, row, dot, statistic)) return false;
-    team.finish_sums();
-    work.finish({statistic.rstd, 0, 0});
+    row_stats stats;
+    if (!try_fast_stats<Tiling, RMS_FORWARD>(params, row, row_sum, stats)) return false;
+    reducer.finish_sums();
+    elements.epilogue({stats.rstd, 0, false}); /* the constant removes the code for rescued rows */
     return true;
 }
 
 /* Does any row. It loads one link at a time, again for each sum, so that f64 needs no more
- * registers than an ordinary row does. */
-template <class T>
-DEVICE void do_any_row(const norm_job &job, ForwardTeam<T> &team, uint32_t row, Columns columns) {
-    using Work = ForwardWork<typename T::OneLink>;
-    const auto dot = [&](auto term) {
-        Chains<T::lanes, decltype(term)> chains;
+ * registers than the fast path does. */
+template <class Tiling>
+DEVICE void take_exact_path(const norm_params &params, ForwardReducer<Tiling> &reducer,
+                            uint32_t row, Columns columns) {
+    using Link = ForwardElements<typename Tiling::OneLink>;
+    const auto row_sum = [&](auto term) {
+        Chains<Tiling::chains, decltype(term)> chains;
 #pragma unroll 1
-        for (int link = 0; link < T::links; link++)
-            Work(job, row, columns.from_link(link)).add_to(chains);
-        return team.sum(chains.totals);
+        for (int link = 0; link < Tiling::links; link++)
+            Link(params, row, columns.from_link(link)).add_to(chains);
+        return reducer.sum(chains.totals);
     };
-    const row_statistic statistic = find_any_statistic<T, RMS_FORWARD>(job, row, dot);
-    team.finish_sums();
+    const row_stats stats = exact_stats<Tiling, RMS_FORWARD>(params, row, row_sum);
+    reducer.finish_sums();
 #pragma unroll 1
-    for (int link = 0; link < T::links; link++)
-        Work(job, row, columns.from_link(link)).finish(statistic);
+    for (int link = 0; link < Tiling::links; link++)
+        Link(params, row, columns.from_link(link)).epilogue(stats);
 }
 
-/* With 64 registers to a thread, a multiprocessor holds two of the largest blocks. Some kernels
- * need more, or they would spill. */
-template <class T> constexpr int forward_registers() {
-    const bool has_32_of_f32 = T::elements == 32 && T::weight_dtype == RMS_F32;
-    if (T::dtype == ANY_DTYPE) return T::gated || T::run == 1 ? 128 : 64;
-    if (has_32_of_f32) return T::dtype == RMS_F32 ? 128 : 80;
-    return T::narrow && T::gated ? 80 : 64;
+/* With 64 registers to a thread, a multiprocessor holds two of the largest blocks. The kernels that
+ * get more here would otherwise spill on some architecture. */
+template <class Tiling> constexpr int max_registers() {
+    if (Tiling::dtype == ANY_DTYPE) return Tiling::gated || Tiling::vector_size == 1 ? 128 : 64;
+    const bool has_32_f32_weights = Tiling::elements == 32 && Tiling::weight_dtype == RMS_F32;
+    if (has_32_f32_weights) return Tiling::dtype == RMS_F32 ? 128 : 80;
+    return Tiling::narrow && Tiling::gated ? 80 : 64;
 }
 
-template <class T>
-__global__ void __maxnreg__(forward_registers<T>())
-    forward_rows(const __grid_constant__ kernel_job launch) {
-    const norm_job &job = launch.norm;
-    ForwardTeam<T> team(job.grid);
-    const GridIndex<T> index(job.grid);
-    const uint32_t row = index.team();
-    const Columns columns = index.columns(job.grid).only_if(row < job.rows);
+template <class Tiling>
+__global__ void __maxnreg__(max_registers<Tiling>())
+    forward_rows(const __grid_constant__ kernel_params argument) {
+    const norm_params &params = argument.norm;
+    ForwardReducer<Tiling> reducer(params.grid);
+    const GridIndex<Tiling> index(params.grid);
+    const uint32_t row = index.global_y();
+    const Columns columns = index.columns(params.grid).only_if(row < params.rows);
     wait_for_earlier_kernels();
-    if (RARELY(!do_ordinary_row<T>(job, team, row, columns)))
-        do_any_row<T>(job, team, row, columns);
-    team.wait_before_exit();
+    if (RARELY(!try_fast_path<Tiling>(params, reducer, row, columns)))
+        take_exact_path<Tiling>(params, reducer, row, columns);
+    reducer.wait_before_exit();
 }
 
 } // namespace
 
-/* A thread loads about 64 bytes, which keeps memory busy. */
-#define ENTRY(...) TILED_KERNEL(forward_rows, MAX_THREADS, __VA_ARGS__)
+#define ENTRY(...) TILED_KERNEL(forward_rows, MAX_BLOCK_THREADS, __VA_ARGS__)
 
+/* Most of these tilings give a thread about 64 bytes to load, which keeps memory busy. */
 const kernel rms_cuda_forward_rows[] = {
-    /* name, lanes, links, run, dtype, weight's dtype, abilities */
+    /* name, chains, links, vector size, dtype, weight's dtype, capabilities */
     ENTRY("NarrowBf16", 8, 2, 8, RMS_BF16, RMS_BF16, OUTER_AXES),
     ENTRY("NarrowF16", 8, 2, 8, RMS_F16, RMS_F16, OUTER_AXES),
     ENTRY("NarrowF32", 4, 2, 4, RMS_F32, RMS_F32, OUTER_AXES),

@@ -1,60 +1,66 @@
-/* The statistics of rows that do not fit on the chip. sum_slices adds up each slice of a row, and
- * finish_rows adds the slices. forward_rows or backward_rows then reads the row a second time. */
-#include "forward_inputs.cuh"
-#include "statistic.cuh"
+/* The stats of rows that do not fit on the chip, in either direction. sum_slices adds up each slice
+ * of a row, and finish_rows adds the slices. forward_rows or backward_rows then reads the row a
+ * second time. A call is a backward one if it has a dy. */
+#include "kernels/operands/prologue.cuh"
+#include "kernels/operands/weight.cuh"
+#include "kernels/reduce/row_reducer.cuh"
+#include "kernels/reduce/row_stats.cuh"
 
 namespace {
 
-/* A thread's part of one slice, as the norm sees it. In forward, g is 0. */
-template <class T> struct Slice {
-    Values<T> x, g = {};
+/* A thread's elements of one slice, as the norm sees them. In forward, g is 0. */
+template <class Tiling> struct SliceElements {
+    Values<Tiling> x, g = {};
 
-    DEVICE Slice(const norm_job &job, uint32_t row, Columns columns) {
-        const RowColumn position(job, row, columns.first);
-        Fragment<T> dy;
-        dy.load(position.in<T>(job.dy), columns.only_if(job.dy.data));
-        const ForwardInputs<T> inputs(job, position, columns);
-        inputs.get_norm_input(job, x);
-        if (!job.dy.data) return;
-        Values<T> scale;
-        load_scale<T>(job, columns, scale);
+    DEVICE SliceElements(const norm_params &params, uint32_t row, Columns columns) {
+        const Position position(params, row, columns.first);
+        Fragment<Tiling> dy;
+        dy.load(position.in<Tiling>(params.dy), columns.only_if(params.dy.data));
+        const Prologue<Tiling> prologue(params, position, columns);
+        prologue.get_norm_input(params, x);
+        if (!params.dy.data) return;
+        Values<Tiling> scale;
+        load_scale<Tiling>(params, columns, scale);
         dy.widen(g);
-        if (has_gate<T>(job, RMS_GATE_AFTER)) multiply(g, inputs.gate.value);
+        if (has_gate<Tiling>(params, RMS_GATE_AFTER)) multiply(g, prologue.gate.value);
         multiply(g, scale);
     }
 
-    /* This thread's lane of the sum over the slice. */
-    template <class Term> DEVICE typename Term::Sum lane_sum(Team<T> &team, Term) const {
-        Chains<T::lanes, Term> chains;
+    /* This thread's subtotal of the whole slice. */
+    template <class Term>
+    DEVICE typename Term::Sum subtotal(RowReducer<Tiling> &reducer, Term) const {
+        Chains<Tiling::chains, Term> chains;
         chains.add(x, g);
-        return team.add_segments(team.reduce_segment(chains.totals));
+        return reducer.add_segments(reducer.reduce_segment(chains.totals));
     }
 };
 
-template <class T>
-__global__ void __launch_bounds__(HELPER_THREADS, 1)
-    sum_slices(const __grid_constant__ kernel_job launch) {
-    const norm_job &job = launch.norm;
-    Team<T> team(job.grid);
-    const GridIndex<T> index(job.grid);
+/* A block takes one slice of one row. */
+template <class Tiling>
+__global__ void __launch_bounds__(HELPER_BLOCK_THREADS, 1)
+    sum_slices(const __grid_constant__ kernel_params argument) {
+    const norm_params &params = argument.norm;
+    RowReducer<Tiling> reducer(params.grid);
+    const GridIndex<Tiling> index(params.grid);
+    const uint32_t row = index.tile;
     wait_for_earlier_kernels();
-    const Slice<T> slice(job, index.row_tile, index.columns(job.grid));
-    const Two<float> both = slice.lane_sum(team, SquaresAndProducts{});
-    const float both_nonzero = job.dy.data ? slice.lane_sum(team, BothNonzero{}) : 0;
-    if (threadIdx.x >= FOLD_LANES) return;
+    const SliceElements<Tiling> elements(params, row, index.columns(params.grid));
+    const Two<float> squares_and_products = elements.subtotal(reducer, SquaresAndProducts{});
+    const float both_nonzero = params.dy.data ? elements.subtotal(reducer, BothNonzero{}) : 0;
+    if (threadIdx.x >= SUBTOTALS) return;
 
-    slice_sums *sums =
-        job.sums + statistic_index(job, index.row_tile) * job.grid.slices + index.slice;
-    store(sums->squares + team.lane(), both.first);
-    store(sums->products + team.lane(), both.second);
-    store(sums->both_nonzero + team.lane(), both_nonzero);
+    slice_sums *sums = params.sums + stats_index(params, row) * params.grid.slices + index.slice;
+    store(sums->squares + reducer.subtotal_index(), squares_and_products.first);
+    store(sums->products + reducer.subtotal_index(), squares_and_products.second);
+    store(sums->both_nonzero + reducer.subtotal_index(), both_nonzero);
 }
 
-/* dot() for finish_rows. It takes f32 sums from those of the slices, and f64 sums from the row. */
-template <class T> class SlicedDot {
+/* The row_sum of row_stats.cuh, for finish_rows. It takes f32 sums from those of the slices. Only a
+ * rescued row asks for f64 sums, and then this one block reads the whole row again. */
+template <class Tiling> class SlicedRowSum {
   public:
-    DEVICE SlicedDot(const norm_job &norm, uint32_t row_index)
-        : job(norm), row(row_index), team(job.grid) {}
+    DEVICE SlicedRowSum(const norm_params &norm, uint32_t row_index)
+        : params(norm), row(row_index), reducer(params.grid) {}
 
     DEVICE float operator()(Squares<float>) { return add_slices(offsetof(slice_sums, squares)); }
     DEVICE float operator()(BothNonzero) { return add_slices(offsetof(slice_sums, both_nonzero)); }
@@ -62,57 +68,66 @@ template <class T> class SlicedDot {
         return {(*this)(Squares<float>{}), add_slices(offsetof(slice_sums, products))};
     }
 
-    template <class Term> DEVICE double operator()(Term term) {
-        const double lane = long_pairs<1, stack_depth>(job.grid.slices, [&](int64_t slice) {
-            const int64_t start = slice * slice_width, rest = job.width - start;
+    template <class TermInF64> DEVICE double operator()(TermInF64 term) {
+        const auto subtotal_of_slice = [&](int64_t slice) {
+            const int64_t start = slice * slice_width, rest = params.width - start;
             const auto width = static_cast<int>(rest < slice_width ? rest : slice_width);
-            Columns columns = Columns::of<T>(threadIdx.x, 0, width);
+            Columns columns = Columns::of<Tiling>(threadIdx.x, 0, width);
             columns.first += start;
-            return Slice<T>(job, row, columns).lane_sum(team, term);
-        });
-        return team.template fold<double>(lane);
+            return SliceElements<Tiling>(params, row, columns).subtotal(reducer, term);
+        };
+        const double subtotal =
+            streaming_pairwise_sum<1, stack_depth>(params.grid.slices, subtotal_of_slice);
+        return reducer.template fold<double>(subtotal);
     }
 
   private:
-    static constexpr int slice_width = HELPER_THREADS * T::elements;
+    static constexpr int slice_width = HELPER_BLOCK_THREADS * Tiling::elements;
     static constexpr int stack_depth = 32; /* for more slices than any memory has sums for */
-    const norm_job &job;
+    static constexpr int loads_in_flight = 8;
+    const norm_params &params;
     uint32_t row;
-    Team<T> team;
+    RowReducer<Tiling> reducer;
 
     /* Adds one array of the row's slice_sums. Each 16 threads take consecutive slices, a power of
-     * two of them, as if those were one segment. */
+     * two of them, and then go on as if those had been one segment. */
     DEVICE float add_slices(size_t array_offset) {
         int64_t length = 1;
-        while (length * (HELPER_THREADS / FOLD_LANES) < job.grid.slices) length *= 2;
-        const int64_t first = threadIdx.x / FOLD_LANES * length, rest = job.grid.slices - first;
-        const slice_sums *sums = job.sums + statistic_index(job, row) * job.grid.slices + first;
-        const float lane =
-            long_pairs<8, stack_depth>(rest < length ? rest : length, [&](int64_t i) {
-                const char *array = reinterpret_cast<const char *>(sums + i) + array_offset;
-                return load<float>(array + team.lane() * sizeof(float));
-            });
-        return team.template fold<float>(team.add_segments(lane));
+        while (length * (HELPER_BLOCK_THREADS / SUBTOTALS) < params.grid.slices) length *= 2;
+        const int64_t first = threadIdx.x / SUBTOTALS * length, rest = params.grid.slices - first;
+        const slice_sums *sums =
+            params.sums + stats_index(params, row) * params.grid.slices + first;
+        const auto subtotal_of_slice = [&](int64_t i) {
+            const char *array = reinterpret_cast<const char *>(sums + i) + array_offset;
+            return load<float>(array + reducer.subtotal_index() * sizeof(float));
+        };
+        const float subtotal = streaming_pairwise_sum<loads_in_flight, stack_depth>(
+            rest < length ? rest : length, subtotal_of_slice);
+        return reducer.template fold<float>(reducer.add_segments(subtotal));
     }
 };
 
-template <class T>
-__global__ void __launch_bounds__(HELPER_THREADS, 1)
-    finish_rows(const __grid_constant__ kernel_job launch) {
-    const norm_job &job = launch.norm;
+/* A block takes one row. */
+template <class Tiling>
+__global__ void __launch_bounds__(HELPER_BLOCK_THREADS, 1)
+    finish_rows(const __grid_constant__ kernel_params argument) {
+    const norm_params &params = argument.norm;
     const uint32_t row = blockIdx.x;
     wait_for_earlier_kernels();
-    SlicedDot<T> sliced(job, row);
-    const auto dot = [&](auto term) { return sliced(term); };
-    const row_statistic statistic =
-        job.dy.data ? exact_backward_statistic(job, dot) : exact_forward_statistic(job, dot);
-    if (threadIdx.x == 0) store(job.statistics + statistic_index(job, row), statistic);
+    /* Callables are passed by value, and the reducer's state must not be copied. */
+    SlicedRowSum<Tiling> sliced(params, row);
+    const auto row_sum = [&](auto term) { return sliced(term); };
+    const row_stats stats = params.dy.data ? exact_backward_stats(params, row_sum)
+                                           : exact_forward_stats(params, row_sum);
+    if (threadIdx.x == 0) store(params.stats + stats_index(params, row), stats);
 }
 
 } // namespace
 
-#define ENTRY(function, name, run, abilities)                                                      \
-    TILED_KERNEL(function, HELPER_THREADS, name, 4, 4, run, ANY_DTYPE, ANY_DTYPE, abilities)
+/* All of these give a thread 4 chains of 4 links, so their slices have the same width. */
+#define ENTRY(function, name, vector_size, capabilities)                                           \
+    TILED_KERNEL(function, HELPER_BLOCK_THREADS, name, 4, 4, vector_size, ANY_DTYPE, ANY_DTYPE,    \
+                 capabilities)
 
 const kernel rms_cuda_sum_slices[] = {ENTRY(sum_slices, "Mixed", 4, GENERAL),
                                       ENTRY(sum_slices, "Unaligned", 1, GENERAL),

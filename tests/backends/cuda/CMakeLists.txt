@@ -1,115 +1,125 @@
 set(backend ${PROJECT_SOURCE_DIR}/backends/cuda)
-set(emulated_folder ${CMAKE_CURRENT_BINARY_DIR}/emulated)
-include_directories(.)
+include(${backend}/sources.cmake)
+include(${PROJECT_SOURCE_DIR}/tests/support/ReplaceText.cmake)
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+include_directories(.)
+
+# --- The backend on the emulator ---
 
 # Kernels are plain C++ to the emulator. ThreadSanitizer cannot follow its fibers.
 add_library(emulated INTERFACE)
-target_include_directories(emulated INTERFACE emulator ${backend} ${backend}/kernels)
+target_include_directories(emulated INTERFACE emulator ${backend} ${PROJECT_SOURCE_DIR})
 target_compile_definitions(emulated INTERFACE BACKEND_NAME="cuda-emulated" BACKEND_PRIORITY=0
   BACKEND_DESCRIPTION="the cuda backend on an emulator, for tests")
 target_compile_options(emulated INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-O1 -Wno-unknown-pragmas -fno-sanitize=thread>)
 target_link_libraries(emulated INTERFACE rmsnorm_plugin)
 
-add_library(emulator OBJECT ${backend}/gpu.c ${backend}/plan.c ${backend}/plugin.c
-  emulator/conversions.cpp emulator/fiber.cpp emulator/memory.cpp emulator/runtime.cpp
-  emulator/scheduler.cpp)
+# The emulator itself, and the backend's host code.
+list(TRANSFORM cuda_host_sources PREPEND ${backend}/)
+add_library(emulator OBJECT ${cuda_host_sources}
+  emulator/gpu/cluster.cpp emulator/gpu/conversions.cpp emulator/gpu/fiber.cpp
+  emulator/gpu/memory.cpp emulator/gpu/scheduler.cpp emulator/gpu/shared_memory.cpp
+  emulator/gpu/thread.cpp
+  emulator/runtime/allocation.cpp emulator/runtime/calls.cpp emulator/runtime/kernels.cpp
+  emulator/runtime/queues.cpp)
 target_link_libraries(emulator PUBLIC emulated)
 
-set(sources backward copy dweight forward slices)
-foreach(source IN LISTS sources)
-  set_source_files_properties(${backend}/kernels/${source}.cu PROPERTIES LANGUAGE CXX)
-  add_library(emulated_${source} OBJECT ${backend}/kernels/${source}.cu)
-  target_link_libraries(emulated_${source} PUBLIC emulated)
+# Each kernel source is a library of its own, so that a planted fault rebuilds only one.
+foreach(source IN LISTS cuda_kernel_sources)
+  cmake_path(GET source STEM name)
+  set_source_files_properties(${backend}/${source} PROPERTIES LANGUAGE CXX)
+  add_library(emulated_${name} OBJECT ${backend}/${source})
+  target_link_libraries(emulated_${name} PUBLIC emulated)
+  list(APPEND emulated_kernels emulated_${name})
 endforeach()
-list(TRANSFORM sources PREPEND emulated_ OUTPUT_VARIABLE emulated_kernels)
 
+set(emulated_folder ${CMAKE_CURRENT_BINARY_DIR}/emulated)
 rms_add_backend(cuda-emulated TEST_FOLDER ${emulated_folder})
 target_link_libraries(rmsnorm-cuda-emulated PRIVATE emulator ${emulated_kernels})
 
-set(portable_tests layer.c runtime/test_graphs.c runtime/test_host_program.c
-  kernels/test_offsets.c kernels/test_shapes.c)
-rms_add_suite(cuda_emulated ${portable_tests} plan/test_plan.c runtime/test_failures.c
-  emulator/register_backend.c emulator/test_emulator.c emulator/bad_kernels.cpp
+# These run both on the emulator and on a GPU.
+set(portable_tests workload.c
+  emulator/test_capture_rules.c
+  kernels/test_every_kernel.c kernels/test_offsets.c kernels/test_row_stats.c kernels/test_shapes.c
+  runtime/test_graphs.c runtime/test_host_program.c)
+
+rms_add_suite(cuda_emulated ${portable_tests}
+  emulator/probe_kernels.cpp emulator/register_backend.c emulator/test_emulator.c
+  plan/test_plan.c runtime/test_call_counts.c runtime/test_failures.c
   LIBRARIES emulator ${emulated_kernels})
 target_compile_definitions(test_cuda_emulated PRIVATE EMULATED)
 
-# The programs of scripts/gpu-check that time. The emulated one is for its rehearsal.
+# The program that scripts/gpu-check takes its times with, linked with these libraries.
 function(add_timer name)
   add_executable(${name} ${PROJECT_SOURCE_DIR}/bench/cuda/times.c)
   target_link_libraries(${name} PRIVATE rmsnorm::rmsnorm ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
 
-add_timer(cuda_times_emulated emulator ${emulated_kernels})
+add_timer(cuda_times_emulated emulator ${emulated_kernels}) # for the rehearsal
 target_sources(cuda_times_emulated PRIVATE emulator/register_backend.c)
 
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
-
-# Runs a function of test_cuda_command.py, with the remaining arguments.
-function(add_command_test name function)
-  if(NOT RMSNORM_TOOLS)
-    return()
+# A pytest that runs the command, and so is left out of a build without it. Any further arguments are
+# environment variables.
+function(add_command_test name pytest_id)
+  if(RMSNORM_TOOLS)
+    rms_add_pytest(${name} ${pytest_id} ENVIRONMENT RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
+      EXAMPLE=$<TARGET_FILE:example_normalize> EMULATED_FOLDER=${emulated_folder} ${ARGN})
   endif()
-  add_test(NAME ${name}
-    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_cuda_command.py ${function} ${ARGN})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>;RMSNORM_PLUGIN_PATH=${emulated_folder}")
 endfunction()
 
-add_command_test(cuda_conforms conforms)
-add_command_test(cuda_example example $<TARGET_FILE:example_normalize>)
+add_command_test(cuda_conforms test_emulated_backend.py::test_it_conforms_with_cpus_bits)
+add_command_test(cuda_example test_emulated_backend.py::test_the_example_runs_on_it_only_if_asked)
 
-# The emulated backend with `text` replaced in one file, as seen by one of the kernel sources.
-function(add_mutant name source file text replacement)
-  set(folder ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name})
-  file(GLOB originals ${backend}/kernels/*.cuh ${backend}/kernels/${source}.cu)
-  foreach(original IN LISTS originals)
-    cmake_path(GET original FILENAME copy)
-    file(READ ${original} code)
-    if(copy STREQUAL file)
-      string(FIND "${code}" "${text}" position)
-      if(position LESS 0)
-        message(FATAL_ERROR "${file} no longer has the text that mutant ${name} removes: ${text}")
-      endif()
-      string(REPLACE "${text}" "${replacement}" code "${code}")
-    endif()
-    file(GENERATE OUTPUT ${folder}/${copy} CONTENT "${code}")
-  endforeach()
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${originals})
-  set_source_files_properties(${folder}/${source}.cu PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -w)
-  set(others ${emulated_kernels})
-  list(REMOVE_ITEM others emulated_${source})
-  rms_add_backend(${name} ${folder}/${source}.cu TEST_FOLDER ${folder})
-  target_link_libraries(rmsnorm-${name} PRIVATE emulator ${others})
+# --- Planted faults ---
+
+# Builds the emulated backend with `text` replaced in one file of kernels/, as the source `kernel`.cu
+# sees that file, and tests that conformance then fails. The changed copy shadows the original, since
+# its folder comes first on the include path.
+function(add_planted_fault name kernel file text replacement)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/faults/${name})
+  rms_copy_with_replacement(${backend}/kernels/${file} ${folder}/kernels/${file}
+    "${text}" "${replacement}")
+  file(CONFIGURE OUTPUT ${folder}/faulty.cpp CONTENT "#include \"kernels/${kernel}.cu\"\n")
+  set(other_kernels ${emulated_kernels})
+  list(REMOVE_ITEM other_kernels emulated_${kernel})
+
+  rms_add_backend(${name} ${folder}/faulty.cpp TEST_FOLDER ${folder})
+  target_include_directories(rmsnorm-${name} BEFORE PRIVATE ${folder})
+  target_compile_options(rmsnorm-${name} PRIVATE -w)
+  target_link_libraries(rmsnorm-${name} PRIVATE emulator ${other_kernels})
   set_target_properties(rmsnorm-${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  add_command_test(cuda_catches_${name} catches $<TARGET_FILE:rmsnorm-${name}>)
+  add_command_test(cuda_catches_${name} test_emulated_backend.py::test_a_planted_fault_is_caught
+    FAULTY_BACKEND=$<TARGET_FILE:rmsnorm-${name}>)
 endfunction()
 
-# These must be caught with no help from a sanitizer.
+# The emulator must catch these with no help from a sanitizer.
 if(RMSNORM_EMULATE AND NOT RMSNORM_SANITIZE)
-  add_mutant(no_barrier forward team.cuh "sync_team<Barriers>()" "")
-  add_mutant(no_cluster_wait forward team.cuh "mbarrier_wait(mbarrier, parity)" "")
-  add_mutant(no_cluster_start forward forward.cu "team.wait_for_cluster()" "")
-  add_mutant(no_cluster_end forward forward.cu "team.wait_before_exit()" "")
-  add_mutant(no_launch_wait forward forward.cu "wait_for_earlier_kernels()" "")
-  add_mutant(no_load_bound forward elements.cuh "shared || columns.has_run<T>(run)" "global")
-  add_mutant(no_store_bound forward elements.cuh "if (columns.has_run<T>(run))" "")
-  add_mutant(no_copy_wait backward staging.cuh "wait_for_async_copies()" "")
-  add_mutant(no_warp_barrier backward staging.cuh "sync_warp()" "")
+  add_planted_fault(no_barrier forward reduce/row_reducer.cuh "sync_row_threads<Barriers>()" "")
+  add_planted_fault(no_cluster_wait forward reduce/row_reducer.cuh "mbarrier_wait(mbarrier, phase)" "")
+  add_planted_fault(no_cluster_start forward forward.cu "reducer.wait_until_ready()" "")
+  add_planted_fault(no_cluster_end forward forward.cu "reducer.wait_before_exit()" "")
+  add_planted_fault(no_launch_wait forward forward.cu "wait_for_earlier_kernels()" "")
+  add_planted_fault(no_load_bound forward tile/fragment.cuh
+    "From == Memory::shared || columns.has_vector<Tiling>(v)" "true")
+  add_planted_fault(no_store_bound forward tile/fragment.cuh "if (columns.has_vector<Tiling>(v))" "")
+  add_planted_fault(no_copy_wait backward operands/row_pipeline.cuh "wait_for_async_copies()" "")
+  add_planted_fault(no_warp_barrier backward operands/row_pipeline.cuh "sync_warp()" "")
 endif()
+
+# --- The real backend, which needs nvcc but no GPU ---
 
 if(NOT TARGET rmsnorm-cuda)
   return()
 endif()
-
-# Built here so that it cannot rot, and run by scripts/gpu-check.
 find_package(CUDAToolkit REQUIRED QUIET)
-add_executable(test_cuda_hardware ${portable_tests})
+
+# Only scripts/gpu-check runs these two. Building them here keeps them from going stale.
+add_executable(test_cuda_hardware ${portable_tests} kernels/test_on_hardware.c)
 target_compile_definitions(test_cuda_hardware PRIVATE BACKEND_NAME="cuda")
 target_link_libraries(test_cuda_hardware PRIVATE test_support CUDA::cudart_static)
 set_target_properties(test_cuda_hardware PROPERTIES
@@ -122,13 +132,17 @@ add_library(old_driver SHARED old_driver.c)
 target_link_libraries(old_driver PRIVATE rmsnorm_plugin)
 set_target_properties(old_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
-add_command_test(cuda_unusable unusable $<TARGET_FILE:example_normalize> $<TARGET_FILE_DIR:old_driver>)
-add_command_test(cuda_toolkit_is_found toolkit_is_found
-  ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR} ${CUDAToolkit_BIN_DIR})
+add_command_test(cuda_unusable test_without_a_gpu.py
+  CUDA_BACKEND=$<TARGET_FILE:rmsnorm-cuda> OLD_DRIVER_FOLDER=$<TARGET_FILE_DIR:old_driver>)
 
+rms_add_pytest(cuda_toolkit_is_found test_toolkit_search.py
+  ENVIRONMENT CMAKE=${CMAKE_COMMAND} NVCC_FOLDER=${CUDAToolkit_BIN_DIR})
+
+# nvcc keeps the PTX of the real build. The folder is named after the architectures, so that it never
+# holds files from an earlier choice of them.
 get_target_property(architectures rmsnorm_cuda_kernels CUDA_ARCHITECTURES)
 string(MAKE_C_IDENTIFIER "ptx;${architectures}" ptx_folder)
 set(ptx_folder ${CMAKE_CURRENT_BINARY_DIR}/${ptx_folder})
 file(MAKE_DIRECTORY ${ptx_folder})
 target_compile_options(rmsnorm_cuda_kernels PRIVATE --keep --keep-dir=${ptx_folder})
-add_test(NAME cuda_ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/kernels/test_ptx.py ${ptx_folder})
+rms_add_pytest(cuda_ptx kernels/test_ptx.py ENVIRONMENT PTX_FOLDER=${ptx_folder})

@@ -1,4 +1,5 @@
-/* A libcuda.so.1 from before this toolkit, which also tells when it is loaded. */
+/* Stands in for a libcuda.so.1 that is too old for any toolkit that can build the backend. It also
+ * says when it is loaded, so that a test can see what starts the driver. */
 #include <rmsnorm/types.h>
 #include <stdio.h>
 
@@ -7,6 +8,6 @@ __attribute__((constructor)) static void announce(void) { (void)fputs("driver lo
 RMS_EXPORT int cuDriverGetVersion(int *version);
 
 int cuDriverGetVersion(int *version) {
-    *version = 11040;
+    *version = 11040; /* CUDA 11.4 */
     return 0;
 }

@@ -1,6 +1,8 @@
-/* All that the kernels ask of the hardware. The emulator has a header of the same name. */
-#ifndef CUDA_HARDWARE_CUH
-#define CUDA_HARDWARE_CUH
+/* Every instruction that is particular to a GPU, each behind a small function. The rest of the
+ * kernels is plain C++, so the emulator in tests/backends/cuda runs them by replacing this header.
+ * It cannot test this one file: a change here must be checked on a GPU. */
+#ifndef CUDA_KERNELS_NVIDIA_HARDWARE_CUH
+#define CUDA_KERNELS_NVIDIA_HARDWARE_CUH
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -12,11 +14,14 @@
 #define DEVICE __device__ __forceinline__
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
+/* --- Memory --- */
+
+/* Every access to global memory goes through these two, so that the emulator can check it. */
 template <class T> DEVICE T load(const void *address) { return *static_cast<const T *>(address); }
 template <class T> DEVICE void store(void *address, T value) { *static_cast<T *>(address) = value; }
 
 /* Makes the compiler have a number in a register here, and forget how it was computed. That costs
- * no instruction. */
+ * no instruction, and keeps the optimizer from trading registers for arithmetic. */
 DEVICE void make_opaque(float &number) { asm volatile("" : "+f"(number)); }
 DEVICE void make_opaque(uint32_t &number) { asm("" : "+r"(number)); }
 DEVICE void make_opaque(int64_t &number) { asm("" : "+l"(number)); }
@@ -68,8 +73,10 @@ DEVICE void wait_for_async_copies() {
 #endif
 }
 
-/* The value of the thread whose index differs by `mask`: a number, or a pair of such values. The
- * whole warp takes part. */
+/* --- Warps and blocks --- */
+
+/* Returns the value of the lane whose index differs from this one's by `mask`. A value is a number,
+ * or a struct of two values. The whole warp takes part. */
 template <class T> DEVICE T shuffle_xor(T value, int mask) {
     if constexpr (std::is_floating_point_v<T>) {
         return __shfl_xor_sync(~0U, value, mask);
@@ -82,13 +89,13 @@ DEVICE bool any_in_warp(bool condition) { return __any_sync(~0U, condition); }
 DEVICE void sync_warp() { __syncwarp(); }
 DEVICE void sync_block() { __syncthreads(); }
 
-/* A barrier for the threads that share threadIdx.y, which is under `Teams`. A kernel that takes a
- * barrier's number from a register holds all 16 of a block's, and a multiprocessor then fits at
- * most four blocks. So where there are few teams, the numbers are constants. */
-template <int Teams> DEVICE void sync_team() {
-    if constexpr (Teams == 1) {
+/* A barrier for the threads that share a row, and so share threadIdx.y, which is under `MaxRows`.
+ * A kernel that takes a barrier's number from a register holds all 16 of a block's barriers, and a
+ * multiprocessor then fits at most four blocks. So with few rows, the numbers are constants. */
+template <int MaxRows> DEVICE void sync_row_threads() {
+    if constexpr (MaxRows == 1) {
         sync_block();
-    } else if constexpr (Teams == 2) {
+    } else if constexpr (MaxRows == 2) {
         asm volatile("{ .reg .pred first;\n"
                      "setp.eq.u32 first, %0, 0;\n"
                      "@first bar.sync 0, %1;\n"
@@ -100,9 +107,13 @@ template <int Teams> DEVICE void sync_team() {
     }
 }
 
-/* The blocks of a cluster store straight into each other's shared memory, where an mbarrier counts
+/* --- Clusters ---
+ *
+ * The blocks of a cluster store straight into each other's shared memory, where an mbarrier counts
  * the bytes. Unlike a cluster barrier, that does not wait for the sender's other accesses.
- * The planner asks for clusters only of code built for sm_90 or later. */
+ *
+ * The planner asks for clusters only of code built for sm_90 or later. Older code gets stubs. */
+
 #if __CUDA_ARCH__ >= 900
 DEVICE uint32_t cluster_index() { return __clusterIdx().x; }
 DEVICE uint32_t rank_in_cluster() { return __clusterRelativeBlockRank(); }
@@ -151,15 +162,15 @@ DEVICE void store_to_block(int rank, double *place, double value, uint64_t *mbar
                  : "memory");
 }
 
-/* Waits until the bytes of a phase have come. `parity` is that of the number of earlier phases. */
-DEVICE void mbarrier_wait(uint64_t *mbarrier, int parity) {
+/* Waits until the bytes of a phase have come. Phases are numbered 0, 1, 0, 1 and so on. */
+DEVICE void mbarrier_wait(uint64_t *mbarrier, int phase) {
     uint32_t complete;
     do {
         asm volatile("{ .reg .pred done;\n"
                      "mbarrier.try_wait.parity.shared.b64 done, [%1], %2;\n"
                      "selp.b32 %0, 1, 0, done; }"
                      : "=r"(complete)
-                     : "r"(shared_address(mbarrier)), "r"(parity)
+                     : "r"(shared_address(mbarrier)), "r"(phase)
                      : "memory");
     } while (!complete);
 }
@@ -173,6 +184,8 @@ DEVICE void mbarrier_expect(uint64_t *, int) {}
 DEVICE void store_to_block(int, void *, double, uint64_t *) {}
 DEVICE void mbarrier_wait(uint64_t *, int) {}
 #endif
+
+/* --- Arithmetic --- */
 
 /* 1 / value, correctly rounded, for a value from 1 to 2 or a NaN. These are the instructions that
  * ptxas makes of an IEEE division, less its branch for extreme values, which would keep a thread

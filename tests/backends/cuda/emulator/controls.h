@@ -1,8 +1,15 @@
-/* What tests can ask of the emulator. Two variables steer it from outside:
+/* The emulator runs the cuda backend on the CPU. It replaces two headers, and nothing else:
  *
- *   RMSNORM_EMULATED_FLAW   no-driver, old-driver, no-gpu, no-code, no-cluster-query, or
- *                           old-ptx (compute_75 only)
- *   RMSNORM_EMULATED_TRACE  a file that gains "loaded KERNEL" and "launched KERNEL" lines */
+ *   cuda_runtime_api.h   the CUDA runtime, which runtime/ implements
+ *   hardware.cuh         the GPU's instructions, which gpu/ implements
+ *
+ * It is as strict as CUDA is allowed to be, so that a mistake which a GPU might forgive fails here.
+ * docs/cuda.md lists what it checks. This header has the controls through which tests steer it.
+ * There are also two environment variables, for tests that run it in another process:
+ *
+ *   RMSNORM_EMULATED_FLAW    what is wrong with the machine: no-driver, old-driver, no-gpu,
+ * no-code, no-cluster-query, or old-ptx (the build has only compute_75) RMSNORM_EMULATED_TRACE   a
+ * file that gains the lines "loaded KERNEL" and "launched KERNEL" */
 #ifndef EMULATOR_CONTROLS_H
 #define EMULATOR_CONTROLS_H
 
@@ -10,21 +17,24 @@
 
 RMS_BEGIN_DECLS
 
-/* The first has few multiprocessors, so that small calls are planned as large ones are. */
+/* The devices. The small Hopper has few multiprocessors, so that small calls are planned as large
+ * ones are. The Turing has no clusters and a tiny grid. */
 enum { EMULATED_SMALL_HOPPER, EMULATED_TURING, EMULATED_H100, EMULATED_DEVICES };
 
-/* Lets `skip` calls pass, then fails one. */
-void emulator_inject(int skip, cudaError_t error);
-/* Ends that. Returns the name of the call that failed, or NULL if there were too few. */
-const char *emulator_injected(void);
+/* Lets `calls_to_pass` calls of the runtime pass, and makes the next one fail with `error`. */
+void emulator_inject_failure(int calls_to_pass, cudaError_t error);
+/* Returns the name of the call that failed, or NULL if there were too few calls. */
+const char *emulator_end_injection(void);
 
-/* How often a function of the runtime was called, or a kernel launched. */
-int64_t emulator_calls(const char *name);
-int64_t emulator_allocations(void);
+/* How often the function of the runtime with this name was called, or the kernel was launched. */
+int64_t emulator_call_count(const char *name);
+int64_t emulator_live_allocations(void);
 /* How many calls have needed a context on this device. */
-int64_t emulator_visits(int index);
-/* Clears the error that a faulting kernel left, as only a new process would. */
-void emulator_revive(int index);
+int64_t emulator_context_uses(int device);
+
+/* Clears the error that a faulting kernel left, as only a new process would on a real GPU. */
+void emulator_clear_fault(int device);
+
 /* Lets a test launch a kernel of its own. */
 struct kernel;
 void emulator_add_kernel(const struct kernel *entry);

@@ -1,4 +1,5 @@
-/* Stands in for the toolkit's header: the calls that the backend and its tests make. */
+/* Takes the place of the toolkit's header of this name. It declares what the backend and its tests
+ * use, with the toolkit's names and numbers, and runtime/ implements that. */
 #ifndef EMULATED_CUDA_RUNTIME_API_H
 #define EMULATED_CUDA_RUNTIME_API_H
 

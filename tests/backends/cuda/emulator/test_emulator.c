@@ -1,82 +1,112 @@
 /* The emulator refuses what a GPU would, and shows what a GPU might get away with. */
-#include <controls.h>
 #include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "bad_kernels.h"
+#include "controls.h"
+#include "probe_kernels.h"
 #include "suite.h"
 
-static const cudaLaunchConfig_t usual = {{2, 1, 1}, {64, 1, 1}, .dynamicSmemBytes = 256};
+static const cudaLaunchConfig_t two_blocks = {.gridDim = {2, 1, 1},
+                                              .blockDim = {PROBE_THREADS, 1, 1},
+                                              .dynamicSmemBytes = PROBE_SHARED_BYTES};
 
-/* Gives the first words of the kernel's memory. */
-static cudaError_t run(const kernel *entry, cudaLaunchConfig_t config, uint32_t words[3]) {
-    kernel_job job = {0};
-    void *memory = NULL, *arguments[] = {&job};
+typedef struct outcome {
+    cudaError_t result;
+    uint32_t words[3]; /* the start of the kernel's memory */
+} outcome;
+
+static outcome run(const kernel *entry, cudaLaunchConfig_t config) {
+    void *memory = NULL;
+    REQUIRE(cudaSetDevice(0) == cudaSuccess);
+    REQUIRE(cudaMalloc(&memory, PROBE_MEMORY_BYTES) == cudaSuccess);
+    kernel_params params = {.copy.target.data = memory};
+    void *arguments[] = {&params};
     emulator_add_kernel(entry);
-    REQUIRE(cudaSetDevice(0) == cudaSuccess && cudaMalloc(&memory, 256) == cudaSuccess);
-    job.copy.target.data = memory;
-    cudaError_t result = cudaLaunchKernelExC(&config, rms_cuda_address(entry), arguments);
-    if (!result) result = cudaMemcpyAsync(words, memory, 12, cudaMemcpyDeviceToHost, NULL);
-    if (!result) result = cudaStreamSynchronize(NULL);
-    emulator_revive(0);
+
+    outcome got = {.result = cudaLaunchKernelExC(&config, kernel_address(entry), arguments)};
+    if (got.result == cudaSuccess)
+        got.result =
+            cudaMemcpyAsync(got.words, memory, sizeof got.words, cudaMemcpyDeviceToHost, NULL);
+    if (got.result == cudaSuccess) got.result = cudaStreamSynchronize(NULL);
+    emulator_clear_fault(0);
     REQUIRE(cudaFree(memory) == cudaSuccess);
-    return result;
+    return got;
 }
 
-TEST(bad_kernels_fault) {
-    for (const kernel *bad = bad_kernels; bad->name; bad++) {
-        uint32_t words[3];
-        const cudaError_t result = run(bad, usual, words);
-        const char *complaint = cudaGetErrorString(result);
-        CHECK_THAT(result == cudaErrorLaunchFailure && strstr(complaint + 1, bad->name), "%s",
-                   complaint);
+TEST(a_kernel_that_breaks_a_rule_faults) {
+    for (const faulty_kernel *faulty = faulty_kernels; faulty->expected_fault; faulty++) {
+        const cudaError_t result = run(&faulty->kernel, two_blocks).result;
+        const char *message = cudaGetErrorString(result);
+        CHECK_THAT(result == cudaErrorLaunchFailure && strstr(message, faulty->expected_fault),
+                   "%s gave: %s", faulty->kernel.name, message);
     }
 }
 
-TEST(launch_limits_hold) {
-    cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension, {{16, 1, 1}}};
-    cudaLaunchConfig_t configs[] = {usual, usual, usual, usual, usual};
-    configs[0].blockDim.x = 96;
-    configs[1].gridDim.y = 65536;
-    configs[2].gridDim.x = 0;
-    configs[3].dynamicSmemBytes = (48 << 10) + 1;
-    configs[4] = (cudaLaunchConfig_t){{16, 1, 1}, {64, 1, 1}, .attrs = &cluster, .numAttrs = 1};
-    for (int i = 0; i < 5; i++) {
-        uint32_t words[3];
-        CHECK(run(&last_writer, configs[i], words) == cudaErrorInvalidValue);
-    }
+static bool is_refused(cudaLaunchConfig_t config) {
+    return run(&last_writer, config).result == cudaErrorInvalidValue;
 }
 
+TEST(a_launch_past_a_limit_is_refused) {
+    cudaLaunchConfig_t large_block = two_blocks, tall_grid = two_blocks, empty_grid = two_blocks,
+                       much_shared_memory = two_blocks, large_cluster = two_blocks;
+    cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension,
+                                   .val.clusterDim = {MAX_CLUSTER_BLOCKS, 1, 1}};
+    large_block.blockDim.x = PROBE_THREADS + WARP_SIZE;
+    tall_grid.gridDim.y = 65536;
+    empty_grid.gridDim.x = 0;
+    much_shared_memory.dynamicSmemBytes = (48 << 10) + 1;
+    large_cluster.gridDim.x = MAX_CLUSTER_BLOCKS;
+    large_cluster.attrs = &cluster;
+    large_cluster.numAttrs = 1;
+
+    CHECK(!is_refused(two_blocks));
+    CHECK(is_refused(large_block));
+    CHECK(is_refused(tall_grid));
+    CHECK(is_refused(empty_grid));
+    CHECK(is_refused(much_shared_memory));
+    CHECK(is_refused(large_cluster));
+}
+
+/* The last thread to run is the first or the last lane, of either warp, of either block. */
 TEST(lanes_warps_and_blocks_run_in_both_orders) {
-    unsigned seen = 0;
+    enum { HALF_WARPS = 2 * PROBE_THREADS / (WARP_SIZE / 2) };
+    bool was_last[HALF_WARPS] = {false};
     for (int i = 0; i < 200; i++) {
-        uint32_t words[3] = {0};
-        REQUIRE(run(&last_writer, usual, words) == cudaSuccess);
-        seen |= 1U << (words[0] >> 4);
+        const outcome got = run(&last_writer, two_blocks);
+        REQUIRE(got.result == cudaSuccess && got.words[0] < 2 * PROBE_THREADS);
+        was_last[got.words[0] / (WARP_SIZE / 2)] = true;
     }
-    CHECK(seen == 0xff);
+    for (int i = 0; i < HALF_WARPS; i++) CHECK_THAT(was_last[i], "half-warp %d never ran last", i);
 }
 
-TEST(what_was_not_written_is_poison) {
-    uint32_t words[3] = {0};
-    REQUIRE(run(&early_reader, usual, words) == cudaSuccess);
-    CHECK(words[0] == UINT32_MAX && words[1] == UINT32_MAX);
-    CHECK(words[2] == 0x3c3c3c3c); /* the target of a copy that has not landed */
+TEST(memory_that_was_not_written_is_poison) {
+    const outcome got = run(&early_reader, two_blocks);
+    REQUIRE(got.result == cudaSuccess);
+    CHECK(got.words[0] == UINT32_MAX);
+    CHECK(got.words[1] == UINT32_MAX);
+    CHECK(got.words[2] == 0x3c3c3c3c); /* the target of a copy that has not landed */
 }
 
-TEST(the_host_cannot_reach_device_memory_and_work_waits) {
-    int sent = 1, received = 0, ends[2];
+/* A system call reports a bad address, where a load would crash. */
+TEST(the_host_cannot_read_device_memory) {
+    int pipe_ends[2];
+    void *memory = NULL;
+    REQUIRE(cudaSetDevice(0) == cudaSuccess && cudaMalloc(&memory, 1) == cudaSuccess);
+    REQUIRE(pipe(pipe_ends) == 0);
+    CHECK(syscall(SYS_write, pipe_ends[1], memory, 1) == -1 && errno == EFAULT);
+    close(pipe_ends[0]);
+    close(pipe_ends[1]);
+    CHECK(cudaFree(memory) == cudaSuccess);
+}
+
+TEST(work_waits_until_its_stream_is_synchronized) {
+    int sent = 1, received = 0;
     void *memory = NULL;
     REQUIRE(cudaSetDevice(0) == cudaSuccess && cudaMalloc(&memory, sizeof sent) == cudaSuccess);
-    REQUIRE(pipe(ends) == 0);
-    CHECK(syscall(SYS_write, ends[1], memory, sizeof sent) == -1 && errno == EFAULT);
-    close(ends[0]);
-    close(ends[1]);
-
     CHECK(!cudaMemcpyAsync(memory, &sent, sizeof sent, cudaMemcpyHostToDevice, NULL));
     CHECK(!cudaMemcpyAsync(&received, memory, sizeof sent, cudaMemcpyDeviceToHost, NULL));
     CHECK(received == 0);
-    CHECK(!cudaStreamSynchronize(NULL) && received == sent);
-    CHECK(!cudaFree(memory));
+    CHECK(cudaStreamSynchronize(NULL) == cudaSuccess && received == sent);
+    CHECK(cudaFree(memory) == cudaSuccess);
 }

@@ -1,74 +1,69 @@
-/* The backend inside someone else's CUDA program. */
+/* The backend as a guest in someone else's CUDA program, with that program's threads, streams and
+ * current device. */
 #include <pthread.h>
 
-#include "layer.h"
+#include "workload.h"
 
-static const problem with_scratch = {40, 2048, RMS_BF16, RESIDUAL};
+static const problem with_scratch = {40, 2048, RMS_BF16, WITH_RESIDUAL};
 
 typedef struct worker {
     pthread_t thread;
     cudaStream_t stream;
-    layer work;
+    workload work;
     rms_status status;
 } worker;
 
-static void *queue_often(void *argument) {
+static void *queue_four_times(void *argument) {
     worker *self = argument;
     for (int i = 0; i < 4 && self->status == RMS_OK; i++)
-        self->status = layer_queue(&self->work, self->stream);
+        self->status = workload_queue(&self->work, self->stream);
     return NULL;
 }
 
-/* Two streams from threads of their own, which have no context yet, and two from this one. */
+/* Two streams are fed by threads of their own, which have no context yet, and two by this thread.
+ */
 TEST(streams_run_at_once) {
+    enum { STREAMS = 4, NEW_THREADS = 2 };
     rms_device *gpu = open_gpu(0);
-    worker workers[4];
-    for (uint64_t i = 0; i < 4; i++)
+    worker workers[STREAMS];
+    for (uint64_t i = 0; i < STREAMS; i++)
         workers[i] = (worker){.stream = new_stream(cudaStreamNonBlocking),
-                              .work = layer_new(gpu, with_scratch, i)};
-    for (int i = 0; i < 2; i++)
-        REQUIRE(pthread_create(&workers[i].thread, NULL, queue_often, &workers[i]) == 0);
-    for (int i = 2; i < 4; i++) queue_often(&workers[i]);
-    for (int i = 0; i < 2; i++) REQUIRE(pthread_join(workers[i].thread, NULL) == 0);
+                              .work = workload_new(gpu, with_scratch, i)};
+    for (int i = 0; i < NEW_THREADS; i++)
+        REQUIRE(pthread_create(&workers[i].thread, NULL, queue_four_times, &workers[i]) == 0);
+    for (int i = NEW_THREADS; i < STREAMS; i++) queue_four_times(&workers[i]);
+    for (int i = 0; i < NEW_THREADS; i++) REQUIRE(pthread_join(workers[i].thread, NULL) == 0);
 
-    for (uint64_t i = 0; i < 4; i++) {
+    for (uint64_t i = 0; i < STREAMS; i++) {
         OK(workers[i].status);
         OK(rms_device_synchronize(gpu, workers[i].stream));
-        layer_check(&workers[i].work, i);
-        layer_free(&workers[i].work);
+        workload_check(&workers[i].work, i);
+        workload_free(&workers[i].work);
         CUDA(cudaStreamDestroy(workers[i].stream));
     }
     rms_device_release(gpu);
 }
 
-/* With one GPU, the two are the same. */
+/* The backend works on device 1 if there is one. Otherwise this shows less. */
 TEST(the_current_device_stays_current) {
     int count = 0, current = -1;
     CUDA(cudaGetDeviceCount(&count));
     CUDA(cudaSetDevice(0));
-    rms_device *gpu = open_gpu(count > 1);
-    layer work = layer_new(gpu, with_scratch, 1);
-    OK(layer_queue(&work, NULL));
-    layer_check(&work, 1);
-    layer_free(&work);
-    rms_device_release(gpu);
+    check_problem_on_gpu(count > 1 ? 1 : 0, with_scratch);
     CUDA(cudaGetDevice(&current));
     CHECK(current == 0);
 }
 
-TEST(running_out_of_memory_is_a_status) {
+TEST(the_gpu_still_works_after_running_out_of_memory) {
     rms_device *gpu = open_gpu(0);
     rms_tensor *tensor = NULL;
     FAILS(rms_tensor_empty(gpu, RMS_F32, RMS_SHAPE(INT64_C(1) << 42), &tensor), RMS_ERROR_MEMORY,
           "cannot allocate 17592186044416 bytes");
-    layer work = layer_new(gpu, with_scratch, 1);
-    OK(layer_queue(&work, NULL));
-    layer_check(&work, 1);
-    layer_free(&work);
+    check_problem(gpu, with_scratch);
     rms_device_release(gpu);
 }
 
-TEST(too_many_rows_are_refused) {
+TEST(too_many_rows_are_refused_before_anything_is_written) {
     rms_device *gpu = open_gpu(0);
     rms_tensor *row = NULL, *rows = NULL, *dweight = NULL;
     OK(rms_tensor_ones(gpu, RMS_F32, RMS_SHAPE(4), &row));
@@ -83,36 +78,37 @@ TEST(too_many_rows_are_refused) {
     rms_device_release(gpu);
 }
 
-/* One step of training on the module's device. Returns y. */
-static rms_tensor *train(rms_module *norm, uint64_t seed) {
-    layer work = layer_new(rms_module_device(norm), (problem){21, 320, RMS_F32, 0}, seed);
-    rms_tensor **t = work.tensors, *y = rms_tensor_retain(t[Y]);
-    if (seed == 0) OK(rms_norm_set_weight(norm, t[WEIGHT]));
-    OK(rms_module_forward(norm, t[X], y, NULL));
-    OK(rms_module_backward(norm, t[X], t[DY], t[DX], NULL));
-    layer_free(&work);
+/* Runs one step of training on the module's device, and returns y. Step 0 sets the weight. */
+static rms_tensor *train(rms_module *norm, uint64_t step) {
+    workload work = workload_new(rms_module_device(norm), (problem){21, 320, RMS_F32, 0}, step);
+    rms_tensor **tensors = work.tensors, *y = rms_tensor_retain(tensors[Y]);
+    if (step == 0) OK(rms_norm_set_weight(norm, tensors[WEIGHT]));
+    OK(rms_module_forward(norm, tensors[X], y, NULL));
+    OK(rms_module_backward(norm, tensors[X], tensors[DY], tensors[DX], NULL));
+    workload_free(&work);
     return y;
 }
 
-TEST(a_module_moves_there_and_back) {
+TEST(a_module_moves_to_the_gpu_and_back_in_mid_training) {
     rms_device *cpu = open_cpu(), *gpu = open_gpu(0), *const route[] = {cpu, gpu, cpu};
-    rms_module *traveller = NULL, *resident = NULL;
-    OK(rms_norm_new(cpu, RMS_SHAPE(320), &traveller));
-    OK(rms_norm_new(cpu, RMS_SHAPE(320), &resident));
-    for (uint64_t stop = 0; stop < 3; stop++) {
-        OK(rms_module_to(traveller, route[stop]));
-        rms_tensor *y = train(traveller, stop), *expected = train(resident, stop);
-        const rms_tensor *weight = rms_norm_weight(traveller), *twin = rms_norm_weight(resident);
-        CHECK(rms_tensor_device(weight) == route[stop]);
-        CHECK(rms_tensor_device(rms_tensor_grad(weight)) == route[stop]);
-        CHECK(same_bits(y, expected));
-        CHECK(same_bits(weight, twin));
-        CHECK(same_bits(rms_tensor_grad(weight), rms_tensor_grad(twin)));
+    rms_module *moving = NULL, *on_cpu = NULL;
+    OK(rms_norm_new(cpu, RMS_SHAPE(320), &moving));
+    OK(rms_norm_new(cpu, RMS_SHAPE(320), &on_cpu));
+    for (uint64_t step = 0; step < COUNT_OF(route); step++) {
+        OK(rms_module_to(moving, route[step]));
+        rms_tensor *y = train(moving, step), *expected_y = train(on_cpu, step);
+        const rms_tensor *weight = rms_norm_weight(moving),
+                         *expected_weight = rms_norm_weight(on_cpu);
+        CHECK(rms_tensor_device(weight) == route[step]);
+        CHECK(rms_tensor_device(rms_tensor_grad(weight)) == route[step]);
+        CHECK(same_bits(y, expected_y));
+        CHECK(same_bits(weight, expected_weight));
+        CHECK(same_bits(rms_tensor_grad(weight), rms_tensor_grad(expected_weight)));
         rms_tensor_release(y);
-        rms_tensor_release(expected);
+        rms_tensor_release(expected_y);
     }
-    rms_module_release(traveller);
-    rms_module_release(resident);
+    rms_module_release(moving);
+    rms_module_release(on_cpu);
     rms_device_release(gpu);
     rms_device_release(cpu);
 }

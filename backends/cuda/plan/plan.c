@@ -1,0 +1,226 @@
+#include "plan/plan.h"
+
+#include "plan/integers.h"
+#include "plan/layout.h"
+#include "plan/operands.h"
+
+typedef struct plan_builder {
+    const gpu_limits *limits;
+    const rms_call *call;
+    call_alignment aligned;
+    norm_params params; /* each step takes a copy of these as they then are */
+    plan *result;
+} plan_builder;
+
+/* Returns NULL if the call has no scratch yet, because only its size is being asked for. */
+static void *reserve_scratch(const plan_builder *builder, int64_t bytes) {
+    rms_buffer buffer = builder->call->scratch;
+    buffer.offset += builder->result->scratch_bytes;
+    builder->result->scratch_bytes += round_up(bytes, RMS_SCRATCH_ALIGNMENT);
+    return buffer.handle ? rms_address(buffer) : NULL;
+}
+
+static layout_request request_for(const plan_builder *builder, int64_t rows_per_thread) {
+    return (layout_request){.limits = builder->limits,
+                            .call = builder->call,
+                            .rows_are_aligned = builder->aligned.rows,
+                            .rows_per_thread = rows_per_thread};
+}
+
+static step *add_step(const plan_builder *builder, const row_layout *layout) {
+    const int32_t cluster_blocks = layout->grid.cluster_blocks;
+    step *added = &builder->result->steps[builder->result->step_count++];
+    *added = (step){.kernel = layout->kernel,
+                    .params.norm = builder->params,
+                    .grid_x = rms_cuda_tile_count(builder->call, layout) * cluster_blocks,
+                    .grid_y = cluster_blocks > 1 ? 1 : layout->grid.slices,
+                    .grid_z = builder->call->groups,
+                    .block_x = layout->threads_per_row,
+                    .block_y = layout->concurrent_rows,
+                    .cluster_blocks = cluster_blocks,
+                    .shared_bytes = rms_cuda_tables_bytes(layout)};
+    added->params.norm.grid = layout->grid;
+    added->params.norm.tables_bytes = added->shared_bytes;
+    return added;
+}
+
+static void add_stats_steps(plan_builder *builder, const layout_request *request) {
+    const row_layout summing = rms_cuda_lay_out_stats(request, rms_cuda_sum_slices);
+    const row_layout finishing = rms_cuda_lay_out_stats(request, rms_cuda_finish_rows);
+    const int64_t rows = builder->call->rows * builder->call->groups;
+    builder->params.sums =
+        reserve_scratch(builder, rows * summing.grid.slices * (int64_t)sizeof(slice_sums));
+    builder->params.stats = reserve_scratch(builder, rows * (int64_t)sizeof(row_stats));
+    add_step(builder, &summing);
+    step *finish_rows = add_step(builder, &finishing);
+    finish_rows->grid_y = 1; /* one block adds all the slices of a row */
+}
+
+/* If the rows do not fit on the chip, this also adds the steps that must come first. */
+static row_layout lay_out_main_kernel(plan_builder *builder, const layout_request *request,
+                                      const kernel *list) {
+    row_layout layout;
+    if (rms_cuda_lay_out_on_chip(request, list, &layout)) return layout;
+    add_stats_steps(builder, request);
+    return rms_cuda_lay_out_in_slices(request, list);
+}
+
+/* --- Forward --- */
+
+static void plan_forward(plan_builder *builder) {
+    const rms_call *call = builder->call;
+    const layout_request request = request_for(builder, 1);
+    const row_layout layout = lay_out_main_kernel(builder, &request, rms_cuda_forward_rows);
+    /* Large clusters prefetch just far enough ahead to keep the whole GPU's memory busy. */
+    if (layout.grid.cluster_blocks > 1 && layout.threads_per_row >= LARGE_SLICE_THREADS) {
+        const int64_t bytes_ahead = (int64_t)builder->limits->multiprocessors * BYTES_IN_FLIGHT;
+        const int64_t row_bytes = group_width(call) * rms_dtype_size(call->x->dtype);
+        builder->params.prefetch_distance = (uint32_t)ceil_div(bytes_ahead, row_bytes);
+    }
+    add_step(builder, &layout);
+}
+
+/* --- Backward --- */
+
+static void add_backward_rows(const plan_builder *builder, const layout_request *request,
+                              const row_layout *layout) {
+    const pipeline_plan pipeline = rms_cuda_plan_pipeline(request, layout);
+    step *added = add_step(builder, layout);
+    added->params.norm.stages = pipeline.stages;
+    added->params.norm.stage_bytes = pipeline.stage_bytes;
+    added->shared_bytes = pipeline.shared_bytes;
+}
+
+/* Threads share a column until each has only one batch of loads, or until they fill the GPU. */
+static void add_partials_step(plan_builder *builder, int64_t partial_count, int64_t batch) {
+    enum {
+        MIN_BLOCK_COLUMNS = 8, /* one 32-byte sector of f32 */
+        MULTIPROCESSOR_THREADS = 2048
+    };
+    const int64_t width = builder->call->width;
+    const int64_t gpu_threads = (int64_t)builder->limits->multiprocessors * MULTIPROCESSOR_THREADS;
+    int32_t threads_per_column = 1;
+    while (threads_per_column < HELPER_BLOCK_THREADS / MIN_BLOCK_COLUMNS &&
+           threads_per_column * batch < partial_count && threads_per_column * width < gpu_threads)
+        threads_per_column *= 2;
+    const int32_t block_columns = HELPER_BLOCK_THREADS / threads_per_column;
+
+    builder->params.partial_count = (int32_t)partial_count;
+    builder->params.partials_per_thread = 1
+                                          << ceil_log2(ceil_div(partial_count, threads_per_column));
+    builder->result->steps[builder->result->step_count++] =
+        (step){.kernel = rms_cuda_add_partials,
+               .params.norm = builder->params,
+               .grid_x = ceil_div(width, block_columns),
+               .grid_y = 1,
+               .grid_z = 1,
+               .block_x = block_columns,
+               .block_y = threads_per_column,
+               .cluster_blocks = 1,
+               .shared_bytes = HELPER_BLOCK_THREADS * sizeof(float)};
+}
+
+/* The rows in one row block of dweight. docs/numerics.md fixes this and its constants: the partial
+ * rows hold at most about 2^21 elements, but there may always be 256 of them. */
+static int64_t row_block_rows(const rms_call *call) {
+    enum { MOST_ROW_BLOCKS = 8192, ALWAYS_ALLOWED = 256, PARTIAL_ELEMENTS = 1 << 21 };
+    int64_t cap = MOST_ROW_BLOCKS;
+    while (cap > ALWAYS_ALLOWED && group_width(call) > PARTIAL_ELEMENTS / cap) cap /= 2;
+    return max(MIN_ROW_BLOCK_ROWS, ceil_div(call->rows, cap));
+}
+
+/* Whether walking down row blocks would leave most of the GPU idle, while dweight's terms are few
+ * enough to stay in the cache. The thresholds were tuned on an H100 and an H200. */
+static bool has_few_rows(const plan_builder *builder) {
+    enum {
+        ROWS_PER_MULTIPROCESSOR = 4,
+        ELEMENTS_PER_MULTIPROCESSOR = 8192,
+        WIDEST_PLAIN_ROW = 8192
+    };
+    const rms_call *call = builder->call;
+    const int64_t multiprocessors = builder->limits->multiprocessors;
+    /* A walk down two rows takes less time than a second kernel. */
+    if (call->rows <= 2 || row_block_rows(call) != MIN_ROW_BLOCK_ROWS) return false;
+    if (call->rows * call->groups > multiprocessors * ROWS_PER_MULTIPROCESSOR) return false;
+    int64_t most_elements = multiprocessors * ELEMENTS_PER_MULTIPROCESSOR;
+    if (group_width(call) > WIDEST_PLAIN_ROW) most_elements *= 2; /* the wide kernels walk slower */
+    return call->rows * call->width <= most_elements;
+}
+
+/* All rows run in parallel and leave their terms of dweight, which add_partials sums in order. */
+static void plan_backward_of_few_rows(plan_builder *builder) {
+    const rms_call *call = builder->call;
+    const layout_request request = request_for(builder, 1);
+    const row_layout layout = lay_out_main_kernel(builder, &request, rms_cuda_backward_rows);
+    builder->params.terms =
+        reserve_scratch(builder, call->rows * 2 * call->width * (int64_t)sizeof(float));
+    add_backward_rows(builder, &request, &layout);
+    add_partials_step(builder, ceil_div(call->rows, MIN_ROW_BLOCK_ROWS), 1);
+}
+
+/* Each thread walks down one row block, and each tile yields one partial row. A call with a single
+ * tile needs no second kernel, provided that the first can store dweight in vectors. */
+static void plan_backward_in_row_blocks(plan_builder *builder) {
+    const rms_call *call = builder->call;
+    const layout_request request = request_for(builder, row_block_rows(call));
+    const row_layout layout = lay_out_main_kernel(builder, &request, rms_cuda_backward_rows);
+    const int64_t tiles = rms_cuda_tile_count(call, &layout);
+    if (tiles == 1 && builder->aligned.dweight) {
+        add_backward_rows(builder, &request, &layout);
+        return;
+    }
+    builder->params.partials =
+        reserve_scratch(builder, tiles * call->width * (int64_t)sizeof(float));
+    add_backward_rows(builder, &request, &layout);
+    add_partials_step(builder, tiles, PARTIALS_IN_FLIGHT);
+}
+
+/* Without dweight, a thread may take any number of rows. It takes more than one as soon as the GPU
+ * is full, so that one row is on its way while the thread works on another. */
+static void plan_backward_without_dweight(plan_builder *builder) {
+    enum { USUAL_ELEMENTS_PER_THREAD = 16, MOST_ROWS_PER_THREAD = 8 };
+    const rms_call *call = builder->call;
+    const int64_t wave_elements =
+        (int64_t)builder->limits->multiprocessors * MAX_BLOCK_THREADS * USUAL_ELEMENTS_PER_THREAD;
+    const int64_t waves = ceil_div(call->rows * call->width, wave_elements);
+    const layout_request request =
+        request_for(builder, min(min(waves, call->rows), MOST_ROWS_PER_THREAD));
+    const row_layout layout = lay_out_main_kernel(builder, &request, rms_cuda_backward_rows);
+    add_backward_rows(builder, &request, &layout);
+}
+
+/* --- Both directions --- */
+
+static void plan_with_alignment(const gpu_limits *limits, const rms_call *call,
+                                call_alignment aligned, plan *result) {
+    plan_builder builder = {.limits = limits,
+                            .call = call,
+                            .aligned = aligned,
+                            .params = rms_cuda_params_of(call),
+                            .result = result};
+    result->step_count = 0;
+    result->scratch_bytes = 0;
+    if (call->direction == RMS_FORWARD) {
+        plan_forward(&builder);
+    } else if (!call->dweight) {
+        plan_backward_without_dweight(&builder);
+    } else if (has_few_rows(&builder)) {
+        plan_backward_of_few_rows(&builder);
+    } else {
+        plan_backward_in_row_blocks(&builder);
+    }
+}
+
+void rms_cuda_plan_call(const gpu_limits *limits, const rms_call *call, plan *result) {
+    plan_with_alignment(limits, call, rms_cuda_alignment(call), result);
+}
+
+/* An unaligned dweight never takes less scratch. Unaligned rows may take either more or less. */
+int64_t rms_cuda_plan_scratch_bytes(const gpu_limits *limits, const rms_call *call) {
+    const call_alignment at_best = {.rows = rms_cuda_strides_are_aligned(call), .dweight = false};
+    const call_alignment at_worst = {.rows = false, .dweight = false};
+    plan aligned, unaligned;
+    plan_with_alignment(limits, call, at_best, &aligned);
+    plan_with_alignment(limits, call, at_worst, &unaligned);
+    return max(aligned.scratch_bytes, unaligned.scratch_bytes);
+}
