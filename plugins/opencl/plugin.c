@@ -1,65 +1,19 @@
-/* A backend for any OpenCL 1.2 device, and the example of one with memory of its own. This file has
- * the vtable, and the slots for memory and streams. docs/plugins.md walks through it. */
+/* A backend for any OpenCL 1.2 device, and the example of a backend with memory of its own. It is
+ * written to be read and copied, and is not tuned. docs/plugins.md gives an order to read it in.
+ *
+ * This file is the vtable. <rmsnorm/plugin.h> says what the core expects of each slot. The core
+ * treats three things as opaque pointers, and here they are:
+ *
+ *   a slot's `state`    an opencl_device, from device.h
+ *   a buffer's handle   a cl_mem
+ *   a stream            a cl_command_queue that runs in order */
+#include <rmsnorm/plugin.h>
+
+#include "copy.h"
 #include "device.h"
-
-static rms_status allocate(void *state, int64_t bytes, void **handle, rms_error *error) {
-    const device *on = state;
-    cl_int result;
-    *handle = clCreateBuffer(on->context, CL_MEM_READ_WRITE, (size_t)bytes, NULL, &result);
-    return status_of(result, "allocate a buffer", error);
-}
-
-/* OpenCL keeps the buffer for as long as queued work uses it. */
-static void release(void *state, void *handle) {
-    (void)state;
-    clReleaseMemObject(handle);
-}
-
-static rms_status upload(void *state, rms_buffer target, const void *host, int64_t bytes,
-                         void *stream, rms_error *error) {
-    return status_of(clEnqueueWriteBuffer(queue_of(state, stream), target.handle, CL_TRUE,
-                                          (size_t)target.offset, (size_t)bytes, host, 0, NULL,
-                                          NULL),
-                     "upload", error);
-}
-
-static rms_status download(void *state, void *host, rms_buffer source, int64_t bytes, void *stream,
-                           rms_error *error) {
-    return status_of(clEnqueueReadBuffer(queue_of(state, stream), source.handle, CL_TRUE,
-                                         (size_t)source.offset, (size_t)bytes, host, 0, NULL, NULL),
-                     "download", error);
-}
-
-static rms_status synchronize(void *state, void *stream, rms_error *error) {
-    return status_of(clFinish(queue_of(state, stream)), "finish the queue's work", error);
-}
-
-static rms_status create_stream(void *state, void **stream, rms_error *error) {
-    const device *on = state;
-    cl_int result;
-    *stream = clCreateCommandQueue(on->context, on->id, 0, &result);
-    return status_of(result, "create a queue", error);
-}
-
-static void destroy_stream(void *state, void *stream) {
-    (void)state;
-    clReleaseCommandQueue(stream);
-}
-
-static rms_status hold_stream(void *state, void *stream, void **hold, rms_error *error) {
-    const device *on = state;
-    cl_int result;
-    cl_event released = *hold = clCreateUserEvent(on->context, &result);
-    if (!result) result = clEnqueueBarrierWithWaitList(queue_of(on, stream), 1, &released, NULL);
-    if (result && released) clReleaseEvent(released);
-    return status_of(result, "hold the queue", error);
-}
-
-static void release_hold(void *state, void *hold) {
-    (void)state;
-    clSetUserEventStatus(hold, CL_COMPLETE);
-    clReleaseEvent(hold);
-}
+#include "memory.h"
+#include "norm.h"
+#include "streams.h"
 
 const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
     static const rms_backend backend = {
@@ -67,25 +21,17 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .abi_version = RMS_ABI_VERSION,
         .name = "opencl",
         .description = "Any OpenCL 1.2 device; runs only when named",
-        .priority = 0,
+        .priority = 0, /* so `auto` never chooses it */
         .memory = RMS_MEMORY_OPENCL,
-        .opaque_handles = true,
+        .opaque_handles = true, /* a cl_mem is no address */
 
         .device_count = count_devices,
         .open = open_device,
         .adopt = adopt_queue,
         .close = close_device,
 
-        .forward = queue_norm,
-        .backward = queue_norm,
-        .forward_without_affine = queue_norm,
-        .backward_without_affine = queue_norm,
-        .scratch_size = scratch_size,
-        .copy = queue_copy,
-        .fill = queue_fill,
-
-        .allocate = allocate,
-        .free = release,
+        .allocate = allocate_buffer,
+        .free = free_buffer,
         .upload = upload,
         .download = download,
 
@@ -94,6 +40,17 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .destroy_stream = destroy_stream,
         .hold_stream = hold_stream,
         .release_hold = release_hold,
+
+        .copy = queue_copy,
+        .fill = queue_fill,
+
+        /* The kernels check for a weight themselves, so the same functions serve without one. */
+        .forward = queue_forward,
+        .forward_without_affine = queue_forward,
+        .backward = queue_backward,
+        .backward_without_affine = queue_backward,
+        .scratch_size = scratch_size,
     };
+    /* An older host would not fill in all the fields of a call that this backend reads. */
     return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;
 }

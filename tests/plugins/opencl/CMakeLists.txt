@@ -2,93 +2,113 @@ if(NOT TARGET rmsnorm-opencl OR NOT RMSNORM_TOOLS)
   return()
 endif()
 find_package(OpenCL REQUIRED QUIET)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
-set(original ${PROJECT_SOURCE_DIR}/plugins/opencl)
+include(${PROJECT_SOURCE_DIR}/tests/support/ReplaceText.cmake)
+set(plugin ${PROJECT_SOURCE_DIR}/plugins/opencl)
+set(plugin_build ${PROJECT_BINARY_DIR}/plugins/opencl)
 set(variants ${CMAKE_CURRENT_BINARY_DIR}/variants)
-set(environment "POCL_DEVICES=pthread pthread" POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
-  PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
-  VARIANTS=${variants} EXAMPLE=$<TARGET_FILE:example_normalize>)
 
-# The backend with `text` replaced in one file, as variants/NAME.so.
-function(add_variant name file text replacement)
-  file(GLOB sources ${original}/*.[ch] ${original}/*.cl)
-  foreach(source IN LISTS sources)
-    cmake_path(GET source FILENAME copy)
-    file(READ ${source} code)
-    if(copy STREQUAL file)
-      string(FIND "${code}" "${text}" position)
-      if(position LESS 0)
-        message(FATAL_ERROR "${file} no longer has the text that ${name} replaces: ${text}")
-      endif()
-      string(REPLACE "${text}" "${replacement}" code "${code}")
-    endif()
-    file(CONFIGURE OUTPUT ${variants}/${name}/${copy} CONTENT "@code@" @ONLY)
-  endforeach()
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
-  add_opencl_backend(${name} ${variants}/${name})
-  target_compile_options(${name} PRIVATE -w -O0)
-  set_target_properties(${name} PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${variants} EXPORT_COMPILE_COMMANDS OFF)
+# --- Variants of the backend, each with a little of its source replaced ---
+
+# A variant links its changed files, and takes all the others from this archive.
+get_target_property(sources rmsnorm-opencl SOURCES)
+list(TRANSFORM sources PREPEND ${plugin}/)
+add_library(opencl_unchanged STATIC ${sources})
+target_include_directories(opencl_unchanged PUBLIC ${plugin} ${plugin_build})
+target_compile_definitions(opencl_unchanged PUBLIC CL_TARGET_OPENCL_VERSION=120)
+target_compile_options(opencl_unchanged PUBLIC -w -O0)
+target_link_libraries(opencl_unchanged PUBLIC rmsnorm::plugin OpenCL::OpenCL Threads::Threads m)
+target_link_options(opencl_unchanged INTERFACE LINKER:--undefined=rms_plugin_entry)
+set_target_properties(opencl_unchanged PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+# Replaces `text` in one more file of the variant variants/NAME.so. The first call creates that.
+function(vary name file text replacement)
+  if(NOT TARGET ${name})
+    add_library(${name} MODULE)
+    target_link_libraries(${name} PRIVATE opencl_unchanged)
+    set_target_properties(${name} PROPERTIES
+      PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${variants} EXPORT_COMPILE_COMMANDS OFF)
+  endif()
+  set(copy ${CMAKE_CURRENT_BINARY_DIR}/sources/${name}/${file})
+  rms_copy_with_replacement(${plugin}/${file} ${copy} "${text}" "${replacement}")
+  target_sources(${name} PRIVATE ${copy})
 endfunction()
 
-set(norm "    arguments given = {.job_size")
-add_variant(refuses_bf16 launch.c "${norm}"
-  "if (call->x->dtype == RMS_BF16) return RMS_ERROR_UNSUPPORTED; ${norm}")
-add_variant(cap_of_the_row launch.c "cap * (call->width / call->groups)" "cap * call->width")
-add_variant(leaks_on_free plugin.c "clReleaseMemObject(handle);" "")
-add_variant(constant_cap launch.c "cap > 256 &&" "cap > 8192 &&")
-add_variant(wrong_floor launch.c "cap > 256 &&" "cap > 128 &&")
-add_variant(ignores_stream device.h "stream ? stream : on->queue" "on->queue")
-add_variant(copy_ignores_stream launch.c "launch(on, copy->stream," "launch(on, NULL,")
-add_variant(blocks launch.c "return status_of(result, \"queue the norm\""
-  "if (call->y) clFinish(queue_of(on, call->stream)); return status_of(result, \"\"")
-add_variant(hasty_synchronize plugin.c "clFinish" "clFlush")
-add_variant(shared_arguments launch.c "    if (!result)\n        result = clEnqueue"
-  "pthread_mutex_unlock(&on->launching); usleep(100); pthread_mutex_lock(&on->launching);
-   if (!result) result = clEnqueue")
-add_variant(shared_queue device.c "    cl_command_queue queue = clCreateCommandQueue(context, ids[index], 0, &result);"
+# Puts `code` in front of `text`.
+function(insert name file text code)
+  vary(${name} ${file} "${text}" "${code}\n${text}")
+endfunction()
+
+# Faults in what is computed. test_planted_faults.py says how each must be reported.
+set(start_of_a_call "const norm_params params = params_of(call)")
+insert(refuses_bf16 norm.c "${start_of_a_call}"
+  "if (call->x->dtype == RMS_BF16) return RMS_ERROR_UNSUPPORTED;")
+vary(cap_of_the_row norm.c "cap * group_width" "cap * call->width")
+vary(constant_cap norm.c "cap > SMALLEST_CAP" "cap > LARGEST_CAP")
+vary(wrong_floor norm.c "cap > SMALLEST_CAP" "cap > SMALLEST_CAP / 2")
+vary(short_offsets norm.c "operand->buffer.offset / rms_dtype_size(operand->dtype)"
+  "(int)(operand->buffer.offset / rms_dtype_size(operand->dtype))")
+insert(zeros_from_f16 copy.c "params.source = side_of(&copy->source)"
+  "if (copy->source.dtype == RMS_F16 && copy->target.dtype == RMS_BF16)
+       return queue_fill(state, copy, 0, error);")
+insert(wrong_second_device device.c "clReleaseCommandQueue(queue)"
+  "if (index > 0) ((opencl_device *)*state)->program.work_group_size /= 2;")
+vary(flushes_silently program.c "\"-w " "\"-w -cl-denorms-are-zero ")
+
+# Faults with streams and threads.
+vary(ignores_stream device.c "stream ? stream : device->default_queue" "device->default_queue")
+vary(copy_ignores_stream copy.c "queue_of(device, copy->stream)" "queue_of(device, NULL)")
+insert(blocks norm.c "return status_of(result, \"queue forward\""
+  "clFinish(queue_of(device, call->stream));")
+vary(hasty_synchronize streams.c "clFinish" "clFlush")
+vary(shared_arguments program.c "result = set_arguments(kernel, launch)"
+  "result = set_arguments(kernel, launch);
+   pthread_mutex_unlock(&self->launch_lock); usleep(100); pthread_mutex_lock(&self->launch_lock)")
+vary(shared_queue device.c "cl_command_queue queue = clCreateCommandQueue(context, id, 0, &result)"
   "static cl_command_queue queue;
-   if (!queue) queue = clCreateCommandQueue(context, ids[index], 0, &result);
-   clRetainCommandQueue(queue);")
-add_variant(wrong_second_device device.c "    if (!result) clReleaseCommandQueue(queue);"
-  "if (index) ((device *)*state)->group_size /= 2; clReleaseCommandQueue(queue);")
-add_variant(reuses_buffers plugin.c "    clReleaseMemObject(handle);"
-  "clEnqueueFillBuffer(((device *)state)->queue, handle, \"\", 1, 0, ({ size_t size;
-       clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof size, &size, NULL); size < 1 << 20 ? size : 1; }),
-       0, NULL, NULL);
-   clReleaseMemObject(handle);")
-add_variant(leaks launch.c "${norm}" "clCreateBuffer(on->context, 0, 64, NULL, NULL); ${norm}")
-add_variant(zeros_from_f16 launch.c "return queue_elements(state, copy, NULL, error);"
-  "return queue_elements(state, copy,
-       copy->source.dtype == RMS_F16 && copy->target.dtype == RMS_BF16 ? &(float){0} : NULL, error);")
-add_variant(short_offsets launch.c "= each->buffer.offset /" "= (int)(each->buffer.offset / rms_dtype_size(each->dtype)) + 0 /")
-add_variant(flushes_silently device.c "\"-w " "\"-w -cl-denorms-are-zero ")
+   if (!queue) queue = clCreateCommandQueue(context, id, 0, &result);
+   clRetainCommandQueue(queue)")
 
-add_variant(slow_copy launch.c "    copy_job job =" "usleep(50000); copy_job job =")
+# Faults with memory. The last one clears a freed buffer at once, as handing it out again would.
+insert(leaks norm.c "${start_of_a_call}"
+  "clCreateBuffer(((opencl_device *)state)->context, 0, 64, NULL, NULL);")
+vary(leaks_on_free memory.c "clReleaseMemObject(handle)" "")
+insert(reuses_buffers memory.c "clReleaseMemObject(handle)"
+  "size_t size;
+   clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof size, &size, NULL);
+   if (size >= 1 << 20) size = 1;
+   clEnqueueFillBuffer(queue_of(state, NULL), handle, \"\", 1, 0, size, 0, NULL, NULL);")
 
-add_variant(prints_options device.c "    const char *text =" "fputs(options, stderr); const char *text =")
-
-# Weaker devices than PoCL's.
-add_variant(no_f64 device.c "CL_DEVICE_DOUBLE_FP_CONFIG) != 0" "CL_DEVICE_DOUBLE_FP_CONFIG) == 0")
-set(original ${variants}/flushes_silently)
-add_variant(no_subnormals device.c "f32 & CL_FP_DENORM" "false")
-set(original ${variants}/prints_options)
-add_variant(no_correct_rounding device.c "& CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT" "& 0")
-
-rms_add_suite(opencl test_opencl.c LIBRARIES rmsnorm::check OpenCL::OpenCL)
-set_property(TEST opencl PROPERTY ENVIRONMENT ${environment})
-foreach(group Conformance Faults WeakerDevices)
-  string(TOLOWER opencl_${group} name)
-  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_opencl_command.py ${group})
-  set_property(TEST ${name} PROPERTY ENVIRONMENT ${environment})
+# Devices that are right, but weaker or slower than PoCL's.
+insert(slow_copy copy.c "copy_params params = params_of(copy)" "usleep(50000);")
+vary(no_f64 device.c "f64 != 0" "false")
+vary(no_subnormals device.c "f32 & CL_FP_DENORM" "false")
+vary(no_subnormals program.c "\"-w " "\"-w -cl-denorms-are-zero ")
+vary(no_correct_rounding device.c "f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT" "false")
+foreach(name no_correct_rounding prints_options)
+  insert(${name} program.c "const char *text =" "fputs(options, stderr);")
 endforeach()
+
+# --- The tests ---
+
+set(environment "POCL_DEVICES=pthread pthread" POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
+  RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command> EXAMPLE=$<TARGET_FILE:example_normalize>
+  VARIANTS=${variants})
+
+rms_add_suite(opencl test_device.c test_sample_of_cases.c LIBRARIES rmsnorm::check OpenCL::OpenCL)
+target_compile_definitions(test_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
+set_property(TEST opencl PROPERTY ENVIRONMENT ${environment})
+
+rms_add_pytest(opencl_conformance test_conformance.py ENVIRONMENT ${environment})
+rms_add_pytest(opencl_faults test_planted_faults.py ENVIRONMENT ${environment})
+rms_add_pytest(opencl_weaker_devices test_weaker_devices.py ENVIRONMENT ${environment})
 
 find_program(CLANG clang)
 if(CLANG)
-  add_test(NAME opencl_ir COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_ir.py)
-  set_property(TEST opencl_ir PROPERTY ENVIRONMENT CLANG=${CLANG})
+  rms_add_pytest(opencl_ir test_kernel_ir.py
+    ENVIRONMENT CLANG=${CLANG} KERNEL_TEXT=${plugin_build}/kernel_text.inc)
 endif()
 
+# Oclgrind prints what it finds, but does not change the exit status.
 find_program(OCLGRIND oclgrind)
 if(OCLGRIND)
   add_test(NAME opencl_races

@@ -1,0 +1,48 @@
+/* The structs that kernels get in place of an rms_call or an rms_copy, whose pointers mean nothing
+ * on a device. Buffers go beside these, as arguments of their own.
+ *
+ * The host's compiler and the device's both read this file, and must lay the structs out alike. So
+ * every field is a long, or one of a pair of floats. Offsets and strides count elements. */
+#ifndef OPENCL_KERNELS_PARAMS_H
+#define OPENCL_KERNELS_PARAMS_H
+
+/* The dtypes. ABSENT marks an operand that the call lacks, or a rounding that it does not want. */
+enum { ABSENT, F32, BF16, F16 };
+
+/* RMS_OUTER_RANK and RMS_MAX_RANK, for the device's compiler, which cannot read the SDK's headers.
+ */
+enum { OUTER_RANK = 3, MAX_RANK = 8 };
+
+typedef struct {
+    long dtype, offset, strides[OUTER_RANK];
+} operand_layout;
+
+typedef struct {
+    operand_layout x, weight, gate;
+    operand_layout residual, y, sum;             /* forward */
+    operand_layout dy, dsum, dx, dgate, dweight; /* backward */
+
+    long outer[OUTER_RANK], rows;
+    long groups, width; /* the width of one group */
+
+    long row_block_rows, row_blocks;
+    long partials_offset; /* where dweight's partial rows start in the scratch's buffer */
+
+    long early_rounding, gate_rounding; /* dtypes */
+    long gate_is_before, gate_is_silu, accumulate;
+    long eps_bits, inverse_width_bits; /* two doubles, a type that some devices cannot name */
+    float eps_in_f32, weight_offset;
+} norm_params;
+
+typedef struct {
+    long dtype, offset, strides[MAX_RANK];
+} copy_side;
+
+typedef struct {
+    copy_side source, target;
+    long rank, shape[MAX_RANK], count;
+    float fill_value; /* stands for every element of a source that is ABSENT */
+    float padding;
+} copy_params;
+
+#endif

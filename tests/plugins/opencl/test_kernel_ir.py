@@ -1,0 +1,107 @@
+"""The kernels keep their arithmetic through Clang's optimizer, as GPU drivers run it.
+
+PoCL cannot show this: a CPU rounds an f32 division correctly, where a GPU may be 2.5 ulp off.
+"""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+# The very text that the plugin holds, which the build has written as a list of bytes.
+BYTE_LIST = Path(os.environ["KERNEL_TEXT"]).read_text()
+SOURCE = bytes.fromhex(BYTE_LIST.replace("0x", "").replace(",", "")).decode()
+
+TARGETS = {
+    "spir64": ["--target=spir64"],
+    "amdgcn": ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib"],
+}
+WITH_F64 = "-DHAS_F64"
+CORRECT_ROUNDING = "-cl-fp32-correctly-rounded-divide-sqrt"
+
+# The library functions on floats whose result OpenCL defines exactly, by their mangled names.
+EXACT_FUNCTION = re.compile(
+    r"_Z(3fma(fff|ddd)|4fabs[fd]|4sqrt[fd]|5isnanf|10vload_halfm.*|15vstore_half_rtef.*)"
+    r"|llvm\.(fma|fabs|sqrt)\.f(32|64)"
+)
+FORBIDDEN = {
+    "narrowed": r"\bfdiv\b[^,]*\b(float|half)\b|\bcall\b.*@(_Z4sqrtf|llvm\.sqrt\.f32)",
+    "fused": r"@llvm\.fmuladd|= .*\b(contract|fast)\b",
+    "approximate": r"!fpmath|= .*\b(fast|afn|arcp|reassoc|nnan|ninf|nsz)\b",
+    "flushed": r'"denormal-fp-math[^"]*"="(?!ieee)',
+}
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    return TARGETS[request.param]
+
+
+def compile_to_ir(source, target, *options):
+    command = [os.environ["CLANG"], "-x", "cl", "-cl-std=CL1.2", "-O3", "-w"]
+    command += ["-DWORK_GROUP_SIZE=128", *target, *options, "-S", "-emit-llvm", "-o", "-", "-"]
+    return subprocess.check_output(command, input=source, text=True)
+
+
+def broken_rules(ir):
+    """Maps each rule that the IR breaks to a line that breaks it."""
+    found = {}
+    for line in ir.splitlines():
+        found |= {rule: line for rule, pattern in FORBIDDEN.items() if re.search(pattern, line)}
+        declared = re.match(r"declare [^@]*@([\w.]+)", line)
+        takes_floats = re.search(r"\b(half|float|double)\b", line)
+        if declared and takes_floats and not EXACT_FUNCTION.fullmatch(declared[1]):
+            found["inexact function"] = line
+    return found
+
+
+def replaced(text, replacement, source=SOURCE):
+    has_text = text in source
+    assert has_text, f"the kernels no longer contain {text!r}"
+    return source.replace(text, replacement)
+
+
+@pytest.mark.parametrize("options", [[], [CORRECT_ROUNDING]], ids=["plain", "correct rounding"])
+def test_with_f64_nothing_is_narrowed_fused_or_approximate(target, options):
+    ir = compile_to_ir(SOURCE, target, WITH_F64, *options)
+    assert ir.count("fdiv double") > 0
+    assert broken_rules(ir) == {}
+
+
+def test_without_f64_the_option_makes_divisions_and_roots_exact(target):
+    assert "approximate" in broken_rules(compile_to_ir(SOURCE, target))
+    found = broken_rules(compile_to_ir(SOURCE, target, CORRECT_ROUNDING))
+    assert list(found) == ["narrowed"]  # f32 is all that such a device has
+
+
+def test_a_product_and_a_sum_stay_apart_unless_the_pragma_is_lost(target):
+    unfused = replaced(
+        "fma(in.dy, xhat_of(in.x, stats), so_far)", "in.dy * xhat_of(in.x, stats) + so_far"
+    )
+    assert broken_rules(compile_to_ir(unfused, target, WITH_F64)) == {}
+    without_pragma = replaced("#pragma OPENCL FP_CONTRACT OFF", "", unfused)
+    assert "fused" in broken_rules(compile_to_ir(without_pragma, target, WITH_F64))
+
+
+@pytest.mark.parametrize(
+    ("rule", "text", "replacement"),
+    [
+        ("narrowed", "reciprocal(decayed + 1)", "1 / (wide)(decayed + 1)"),
+        ("inexact function", "1 / sqrt(mean_square_plus_eps)", "rsqrt(mean_square_plus_eps)"),
+    ],
+)
+def test_a_careless_change_of_the_source_is_seen(target, rule, text, replacement):
+    assert rule in broken_rules(compile_to_ir(replaced(text, replacement), target, WITH_F64))
+
+
+@pytest.mark.parametrize(
+    ("rule", "options"),
+    [
+        ("approximate", ["-cl-fast-relaxed-math"]),
+        ("flushed", ["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"]),
+    ],
+)
+def test_a_careless_option_is_seen(target, rule, options):
+    assert rule in broken_rules(compile_to_ir(SOURCE, target, WITH_F64, *options))
