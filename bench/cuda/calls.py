@@ -1,6 +1,6 @@
 """Times eager calls from Python on one row, where the host's time is all that counts.
 
-docs/performance.md describes the method. On `cpu`, this is a rehearsal, and no benchmark.
+docs/performance.md describes the method. With the device `cpu`, this is only a rehearsal.
 """
 
 import argparse
@@ -14,23 +14,26 @@ import rmsnorm
 import rmsnorm.torch
 
 WIDTH, EPS = 4096, 1e-6
-ROUNDS, CALLS = 15, 300
+ROUNDS, CALLS_PER_ROUND = 15, 300
 
 Call = Callable[[], object]
 
 
-def microseconds(call: Call, device: torch.device) -> float:
+def microseconds_per_call(call: Call, device: torch.device) -> float:
     started = time.perf_counter()
-    for _ in range(CALLS):
+    for _ in range(CALLS_PER_ROUND):
         call()
     if device.type == "cuda":
         torch.cuda.synchronize()
-    return (time.perf_counter() - started) * 1e6 / CALLS
+    return (time.perf_counter() - started) * 1e6 / CALLS_PER_ROUND
 
 
 def print_row(label: str, ours: Call, theirs: Call, device: torch.device) -> None:
+    """Checks that the two agree to within bf16's rounding, and then times them in turns."""
     torch.testing.assert_close(ours(), theirs(), rtol=2**-6, atol=2**-6)
-    rounds = [[microseconds(call, device) for call in (ours, theirs)] for _ in range(ROUNDS)]
+    rounds = [
+        [microseconds_per_call(call, device) for call in (ours, theirs)] for _ in range(ROUNDS)
+    ]
     our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
     print(f"| {label} | {our_time:.1f} | {their_time:.1f} | {their_time / our_time:.2f} |")
 

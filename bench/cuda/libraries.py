@@ -1,4 +1,7 @@
-"""PyTorch, Liger and quack. Each imports what it needs when called, so that any may be missing."""
+"""The peers that have a Python interface: PyTorch, Liger and quack.
+
+Each imports its library only when it is called, so a missing library costs only its own column.
+"""
 
 import torch
 from inputs import EPS, Inputs
@@ -7,58 +10,94 @@ from torch import Tensor
 
 class PyTorch:
     @staticmethod
-    def forward(given: Inputs) -> tuple[Tensor, ...]:
-        x = given.x if given.addend is None else given.x + given.addend
-        y = torch.nn.functional.rms_norm(x, given.weight.shape, given.weight, EPS)
-        return (y,) if given.addend is None else (y, x)
+    def forward(inputs: Inputs) -> tuple[Tensor, ...]:
+        x = inputs.x if inputs.residual is None else inputs.x + inputs.residual
+        y = torch.nn.functional.rms_norm(x, inputs.weight.shape, inputs.weight, EPS)
+        return (y,) if inputs.residual is None else (y, x)
 
     @staticmethod
-    def backward(given: Inputs) -> tuple[Tensor, ...]:
+    def backward(inputs: Inputs) -> tuple[Tensor, ...]:
+        wants_dx_and_dweight = [True, True]
         dx, dweight = torch.ops.aten._fused_rms_norm_backward(
-            given.dy, given.x, given.weight.shape, given.r, given.weight, [True, True]
+            inputs.dy,
+            inputs.x,
+            inputs.weight.shape,
+            inputs.rstd,
+            inputs.weight,
+            wants_dx_and_dweight,
         )
-        return dx if given.addend is None else dx + given.addend, dweight
+        if inputs.dsum is not None:
+            dx = dx + inputs.dsum
+        return dx, dweight
 
 
 class Liger:
-    """Its mode 1, for Gemma, rounds once. Mode 0 is Llama's."""
+    # Its casting modes. Llama's rounds early, and Gemma's rounds once.
+    LLAMA_MODE, GEMMA_MODE = 0, 1
+    WEIGHT_OFFSET = 0.0
+    STAGES = 2  # which its fused forward passes on to its backward
+    IN_PLACE = False
+    ROW_MODE = None  # which lets it choose
 
     @staticmethod
-    def forward(given: Inputs) -> tuple[Tensor, ...]:
+    def forward(inputs: Inputs) -> tuple[Tensor, ...]:
         from liger_kernel.ops import fused_add_rms_norm_forward, rms_norm_forward
 
-        if given.addend is None:
-            return tuple(rms_norm_forward(given.x, given.weight, EPS, 0.0, 1, None)[:1])
-        return tuple(
-            fused_add_rms_norm_forward(given.x, given.addend, given.weight, EPS, 0.0, 0)[:2]
+        if inputs.residual is None:
+            y, *_ = rms_norm_forward(
+                inputs.x, inputs.weight, EPS, Liger.WEIGHT_OFFSET, Liger.GEMMA_MODE, Liger.ROW_MODE
+            )
+            return (y,)
+        y, total, *_ = fused_add_rms_norm_forward(
+            inputs.x, inputs.residual, inputs.weight, EPS, Liger.WEIGHT_OFFSET, Liger.LLAMA_MODE
         )
+        return y, total
 
     @staticmethod
-    def backward(given: Inputs) -> tuple[Tensor, ...]:
+    def backward(inputs: Inputs) -> tuple[Tensor, ...]:
         from liger_kernel.ops import fused_add_rms_norm_backward, rms_norm_backward
         from liger_kernel.ops.utils import calculate_settings
 
-        x, weight, dsum, dy, r = given
-        block, warps = calculate_settings(len(weight))
-        if dsum is None:
-            return tuple(rms_norm_backward(dy, x, weight, r, 0.0, 1, block, warps, False, None))
-        settings = block, warps, 2  # the last is the number of stages that its forward passes on
-        return tuple(
-            fused_add_rms_norm_backward(dy, dsum, x, weight, r, 0.0, 0, *settings, False)[1:]
+        block_size, warps = calculate_settings(len(inputs.weight))
+        saved = inputs.x, inputs.weight, inputs.rstd, Liger.WEIGHT_OFFSET
+        if inputs.dsum is None:
+            dx, dweight = rms_norm_backward(
+                inputs.dy,
+                *saved,
+                Liger.GEMMA_MODE,
+                block_size,
+                warps,
+                Liger.IN_PLACE,
+                Liger.ROW_MODE,
+            )
+            return dx, dweight
+        # It returns dx twice, as the gradients of x and of the residual.
+        _, dx, dweight = fused_add_rms_norm_backward(
+            inputs.dy,
+            inputs.dsum,
+            *saved,
+            Liger.LLAMA_MODE,
+            block_size,
+            warps,
+            Liger.STAGES,
+            Liger.IN_PLACE,
         )
+        return dx, dweight
 
 
 class Quack:
     @staticmethod
-    def forward(given: Inputs) -> tuple[Tensor, ...]:
+    def forward(inputs: Inputs) -> tuple[Tensor, ...]:
         from quack.rmsnorm import rmsnorm_fwd
 
-        y, total, _ = rmsnorm_fwd(given.x, given.weight, residual=given.addend, eps=EPS)
-        return (y,) if given.addend is None else (y, total)
+        y, total, _ = rmsnorm_fwd(inputs.x, inputs.weight, residual=inputs.residual, eps=EPS)
+        return (y,) if inputs.residual is None else (y, total)
 
     @staticmethod
-    def backward(given: Inputs) -> tuple[Tensor, ...]:
+    def backward(inputs: Inputs) -> tuple[Tensor, ...]:
         from quack.rmsnorm import rmsnorm_bwd
 
-        x, weight, dsum, dy, r = given
-        return tuple(rmsnorm_bwd(x, weight, dy, r.view(-1), dsum)[:2])
+        dx, dweight, *_ = rmsnorm_bwd(
+            inputs.x, inputs.weight, inputs.dy, inputs.rstd.view(-1), inputs.dsum
+        )
+        return dx, dweight

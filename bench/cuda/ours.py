@@ -1,4 +1,8 @@
-"""librmsnorm on PyTorch's memory, through ctypes: the Python package need not be built for this."""
+"""librmsnorm on PyTorch's memory, through ctypes: the Python package need not be built for this.
+
+The structs below are rms_external, rms_forward_args and rms_backward_args, up to the last field that
+is used here. Each starts with its size, from which the library knows that the rest is missing.
+"""
 
 from collections.abc import Callable
 from ctypes import (
@@ -18,11 +22,14 @@ import torch
 from inputs import EPS, Inputs
 from torch import Tensor
 
+# From <rmsnorm/types.h>.
 DTYPES = {torch.float32: 2 | 32 << 8, torch.bfloat16: 4 | 16 << 8}
+MEMORY_HOST, MEMORY_CUDA = 1, 2
+MAX_RANK = 8
 
 
-def fields(kind: type, names: str) -> list[tuple[str, type]]:
-    return [(name, kind) for name in names.split()]
+def fields(c_type: type, names: str) -> list[tuple[str, type]]:
+    return [(name, c_type) for name in names.split()]
 
 
 class External(Structure):
@@ -32,12 +39,12 @@ class External(Structure):
         ("offset", c_int64),
         ("dtype", c_int64),  # and its padding
         ("rank", c_int32),
-        ("dims", c_int64 * 8),
+        ("dims", c_int64 * MAX_RANK),
         *fields(c_void_p, "strides release owner"),
     ]
 
 
-class Forward(Structure):
+class ForwardArgs(Structure):
     _fields_ = [
         *fields(c_int32, "size normalized_rank"),
         *fields(c_void_p, "x weight y residual sum"),
@@ -47,7 +54,7 @@ class Forward(Structure):
     ]
 
 
-class Backward(Structure):
+class BackwardArgs(Structure):
     _fields_ = [
         *fields(c_int32, "size normalized_rank"),
         *fields(c_void_p, "x weight dy dsum dx dweight"),
@@ -57,31 +64,35 @@ class Backward(Structure):
     ]
 
 
-class Library:
+class Ours:
     def __init__(self, backend: str) -> None:
-        self.c = CDLL("librmsnorm.so.0")
-        self.c.rms_last_error.restype = c_char_p
+        self.library = CDLL("librmsnorm.so.0")
+        self.library.rms_last_error.restype = c_char_p
         self.device = c_void_p()
-        self.check(self.c.rms_device_open(backend.encode(), byref(self.device)))
+        self.check(self.library.rms_device_open(backend.encode(), byref(self.device)))
 
     def check(self, status: int) -> None:
         if status:
-            raise RuntimeError(self.c.rms_last_error().decode())
+            raise RuntimeError(self.library.rms_last_error().decode())
 
     def wrap(self, tensor: Tensor) -> c_void_p:
         external = External(
             size=sizeof(External),
-            memory=2 if tensor.is_cuda else 1,
+            memory=MEMORY_CUDA if tensor.is_cuda else MEMORY_HOST,
             data=tensor.data_ptr(),
             dtype=DTYPES[tensor.dtype],
             rank=tensor.dim(),
-            dims=(c_int64 * 8)(*tensor.shape),
+            dims=(c_int64 * MAX_RANK)(*tensor.shape),
         )
         handle = c_void_p()
-        self.check(self.c.rms_tensor_wrap(self.device, byref(external), byref(handle)))
+        self.check(self.library.rms_tensor_wrap(self.device, byref(external), byref(handle)))
         return handle
 
-    def call(self, function: Callable[[object], int], args: Structure, **tensors: Tensor) -> None:
+    def call(
+        self, function: Callable[[object], int], args: Structure, **operands: Tensor | None
+    ) -> None:
+        """Fills in the operands that are not None, and queues the call on the current stream."""
+        tensors = {name: tensor for name, tensor in operands.items() if tensor is not None}
         handles = {name: self.wrap(tensor) for name, tensor in tensors.items()}
         for name, handle in handles.items():
             setattr(args, name, handle)
@@ -89,24 +100,36 @@ class Library:
         args.stream = torch.cuda.current_stream().cuda_stream if tensors["x"].is_cuda else None
         status = function(byref(args))
         for handle in handles.values():
-            self.c.rms_tensor_release(handle)
+            self.library.rms_tensor_release(handle)
         self.check(status)
 
-    def forward(self, given: Inputs) -> tuple[Tensor, ...]:
-        x, weight, y = given.x, given.weight, torch.empty_like(given.x)
-        if given.addend is None:
-            self.call(self.c.rms_forward, Forward(), x=x, weight=weight, y=y)
+    def forward(self, inputs: Inputs) -> tuple[Tensor, ...]:
+        x, weight, y = inputs.x, inputs.weight, torch.empty_like(inputs.x)
+        if inputs.residual is None:
+            self.call(self.library.rms_forward, ForwardArgs(), x=x, weight=weight, y=y)
             return (y,)
-        args, total = Forward(early_rounding=DTYPES[x.dtype]), torch.empty_like(x)
+        args, total = ForwardArgs(early_rounding=DTYPES[x.dtype]), torch.empty_like(x)
         self.call(
-            self.c.rms_forward, args, x=x, weight=weight, y=y, residual=given.addend, sum=total
+            self.library.rms_forward,
+            args,
+            x=x,
+            weight=weight,
+            y=y,
+            residual=inputs.residual,
+            sum=total,
         )
         return y, total
 
-    def backward(self, given: Inputs) -> tuple[Tensor, ...]:
-        dx, dweight = torch.empty_like(given.x), torch.empty_like(given.weight)
-        tensors = {"x": given.x, "weight": given.weight, "dy": given.dy}
-        if given.addend is not None:
-            tensors["dsum"] = given.addend
-        self.call(self.c.rms_backward, Backward(), dx=dx, dweight=dweight, **tensors)
+    def backward(self, inputs: Inputs) -> tuple[Tensor, ...]:
+        dx, dweight = torch.empty_like(inputs.x), torch.empty_like(inputs.weight)
+        self.call(
+            self.library.rms_backward,
+            BackwardArgs(),
+            x=inputs.x,
+            weight=inputs.weight,
+            dy=inputs.dy,
+            dsum=inputs.dsum,
+            dx=dx,
+            dweight=dweight,
+        )
         return dx, dweight

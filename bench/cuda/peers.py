@@ -1,7 +1,7 @@
-"""Times the cuda backend beside its peers, and prints a Markdown table, each row as it ends.
+"""Times the cuda backend beside other libraries, and prints a Markdown table as it goes.
 
-docs/performance.md describes the method. On `cpu`, it rehearses all but the
-graphs, and is no benchmark.
+docs/performance.md describes the method. With the device `cpu`, this rehearses everything but the
+graphs, and its times mean nothing.
 """
 
 import argparse
@@ -17,21 +17,23 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import cudnn
-import ours
 import torch
 from inputs import KINDS, Call, Inputs, make_sets
 from libraries import Liger, PyTorch, Quack
+from ours import Ours
 
 DIRECTIONS = "forward", "backward"
-GROUPS = {
+# The table gives our lead over the fastest peer of each group.
+PEER_GROUPS = {
     "PyTorch and cuDNN": ("eager", "compiled", "cuDNN"),
     "Liger and quack": ("Liger", "quack"),
 }
-PEERS = [name for group in GROUPS.values() for name in group]
+PEERS = [name for group in PEER_GROUPS.values() for name in group]
 ROUNDS = 15
 
 
 def compiled_peers(direction: str) -> dict[str, Call]:
+    """The peers that compile their kernels at the first call."""
     torch.compiler.reset()
     return {
         "compiled": torch.compile(getattr(PyTorch, direction), dynamic=False, fullgraph=True),
@@ -44,11 +46,15 @@ def fill_caches(shape: str, device: str) -> None:
     for kind, direction in product(KINDS, DIRECTIONS):
         for call in compiled_peers(direction).values():
             with suppress(Exception):  # the timed run reports it
-                call(make_sets(shape, kind, device, most=1)[0])
+                call(make_sets(shape, kind, device, max_sets=1)[0])
 
 
 def compile_ahead(shapes: list[str], device: str, cache: str) -> None:
-    """On every core. What Inductor chose by timing on so busy a GPU is then forgotten."""
+    """Compiles the peers' kernels on every core, which leaves them in their caches on the disk.
+
+    Inductor also chooses among its kernels by timing them. It did that on a busy GPU, so this
+    deletes those choices.
+    """
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=cache, TORCHINDUCTOR_COMPILE_THREADS="1")
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         wait([pool.submit(fill_caches, shape, device) for shape in shapes])
@@ -57,18 +63,23 @@ def compile_ahead(shapes: list[str], device: str, cache: str) -> None:
 
 
 def check_agreement(results: tuple[torch.Tensor, ...], expected: tuple[torch.Tensor, ...]) -> None:
+    """A peer that computes something else must not be timed. A NaN fails too."""
     for result, wanted in zip(results, expected, strict=True):
         error = torch.linalg.vector_norm(result - wanted, dtype=torch.float32)
         relative = float(error / torch.linalg.vector_norm(wanted, dtype=torch.float32))
-        if not relative < (1e-2 if result.dtype == torch.bfloat16 else 1e-4):
+        tolerance = 1e-2 if result.dtype == torch.bfloat16 else 1e-4
+        if not relative < tolerance:
             raise RuntimeError(f"differs from ours by {relative:.1e}")
 
 
 class Timer:
-    """Microseconds for one call. It keeps the outputs, so that those rotate too."""
+    """Calling this runs through all the sets, and returns the microseconds for one of them.
+
+    On a GPU it replays a graph. It keeps that graph's outputs, so that they rotate as the inputs do.
+    """
 
     def __init__(self, call: Call, sets: list[Inputs]) -> None:
-        self.run = lambda: [call(each) for each in sets]
+        self.run = lambda: [call(inputs) for inputs in sets]
         self.count = len(sets)
         self.graph = torch.cuda.CUDAGraph() if sets[0].x.is_cuda else None
         if self.graph is not None:
@@ -90,44 +101,63 @@ class Timer:
 
 
 def measure(
-    own: Call, peers: dict[str, Call], sets: list[Inputs], notes: set[str]
+    ours: Call, peers: dict[str, Call], sets: list[Inputs], failures: set[str]
 ) -> dict[str, float]:
-    """The median time of each side that runs and agrees."""
-    expected = own(sets[0])
-    timers = {"ours": Timer(own, sets)}
+    """Returns the median time of ours, and of each peer that runs and agrees with ours.
+
+    Why any other peer failed is added to `failures`.
+    """
+    expected = ours(sets[0])
+    timers = {"ours": Timer(ours, sets)}
     for name, call in peers.items():
         try:
             check_agreement(call(sets[0]), expected)
             timers[name] = Timer(call, sets)
         except Exception as error:  # noqa: BLE001 (a peer may fail in any way)
-            notes.add(f"{name}: {type(error).__name__}: {' '.join(str(error).split())[:150]}")
+            one_line = " ".join(str(error).split())
+            failures.add(f"{name}: {type(error).__name__}: {one_line[:150]}")
     rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(each[name] for each in rounds) for name in timers}
+    return {name: statistics.median(times[name] for times in rounds) for name in timers}
 
 
-def compare(shapes: list[str], device: str) -> None:
-    library, nvidia = ours.Library(device), cudnn.Library()
-    leads: dict[str, list[float]] = defaultdict(list)
-    notes: set[str] = set()
-    columns = ["shape", "kind", "direction", "ours", *PEERS, *(f"lead over {g}" for g in GROUPS)]
-    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for shape, kind, direction in product(shapes, KINDS, DIRECTIONS):
-        peers = {"eager": getattr(PyTorch, direction), "cuDNN": getattr(nvidia, direction)}
-        peers |= compiled_peers(direction)
-        times = measure(getattr(library, direction), peers, make_sets(shape, kind, device), notes)
-        cells = [f"{times[name]:.1f}" if name in times else "" for name in ("ours", *PEERS)]
-        for group, names in GROUPS.items():
-            found = [times[name] / times["ours"] for name in names if name in times]
-            cells.append(f"{min(found):.2f}" if found else "")
-            if found:
-                leads[f"{direction}, over {group}"].append(min(found))
-        print(f"| {shape} | {kind} | {direction} | {' | '.join(cells)} |", flush=True)
+def lead_over(peers: tuple[str, ...], times: dict[str, float]) -> float | None:
+    """How many times as fast we are as the fastest of these peers, if any of them ran."""
+    return min((times[name] / times["ours"] for name in peers if name in times), default=None)
+
+
+def print_row(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_summary(leads: dict[str, list[float]], failures: set[str]) -> None:
     print()
     for label, values in sorted(leads.items()):
         mean = statistics.geometric_mean(values)
         print(f"- {label}: geometric mean {mean:.2f}, least {min(values):.2f}")
-    for note in sorted(notes):
-        print(f"- {note}")
+    for failure in sorted(failures):
+        print(f"- {failure}")
+
+
+def compare(shapes: list[str], device: str) -> None:
+    ours, nvidia = Ours(device), cudnn.CuDNN()
+    leads: dict[str, list[float]] = defaultdict(list)
+    failures: set[str] = set()
+    columns = ["shape", "kind", "direction", "ours", *PEERS]
+    columns += [f"lead over {group}" for group in PEER_GROUPS]
+    print_row(columns)
+    print("|---" * len(columns) + "|")
+    for shape, kind, direction in product(shapes, KINDS, DIRECTIONS):
+        peers = {"eager": getattr(PyTorch, direction), "cuDNN": getattr(nvidia, direction)}
+        peers |= compiled_peers(direction)
+        times = measure(getattr(ours, direction), peers, make_sets(shape, kind, device), failures)
+        cells = [f"{times[name]:.1f}" if name in times else "" for name in ("ours", *PEERS)]
+        for group, names in PEER_GROUPS.items():
+            lead = lead_over(names, times)
+            cells.append("" if lead is None else f"{lead:.2f}")
+            if lead is not None:
+                leads[f"{direction}, over {group}"].append(lead)
+        print_row([shape, kind, direction, *cells])
+    print_summary(leads, failures)
 
 
 def main() -> None:

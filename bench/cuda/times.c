@@ -1,191 +1,260 @@
-/* Times the cuda backend beside the device's copy, and prints a Markdown table. It needs no peer.
- * Arguments are shapes, as ROWSxWIDTH. docs/performance.md describes the method. */
+/* Times the cuda backend beside the GPU's own copy, and prints a Markdown table. A norm is limited
+ * by memory, so the copy's rate is about the best that it can reach. The arguments are shapes, such
+ * as 8192x4096. docs/performance.md describes the method. */
 #include <cuda_runtime_api.h>
 #include <inttypes.h>
 #include <rmsnorm/rmsnorm.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROUNDS = 15, MOST_SETS = 32, ROTATED_BYTES = 512 << 20 };
-enum { X, DY, RESIDUAL_OR_DSUM, Y_OR_DX, SUM, GATE, DGATE, MATRICES };
-typedef enum side { COPY, FORWARD, BACKWARD, SIDES } side;
+enum {
+    ROUNDS = 15,
+    /* Calls rotate through several sets of matrices, so that no input is still in the L2 cache. */
+    MAX_SETS = 32,
+    ROTATED_BYTES = 512 << 20 /* of x, in all sets together */
+};
 
-typedef struct kind {
+/* To save memory, the two directions share some matrices. */
+typedef enum matrix_id {
+    X,
+    DY,
+    RESIDUAL_OR_DSUM,
+    Y_OR_DX,
+    SUM,
+    GATE,
+    DGATE,
+    MATRIX_COUNT
+} matrix_id;
+
+typedef enum operation { COPY, FORWARD, BACKWARD, OPERATION_COUNT } operation;
+
+typedef struct call_kind {
     const char *name;
     rms_dtype dtype;
-    bool rounds_early, residual, gated;
+    bool rounds_early, has_residual, has_gate;
     rms_gate_order gate_order;
-} kind;
+} call_kind;
+
+static const call_kind kinds[] = {
+    {"bf16", .dtype = RMS_BF16},
+    {"f32", .dtype = RMS_F32},
+    {"Llama", RMS_BF16, .rounds_early = true, .has_residual = true},
+    {"Qwen3-Next", RMS_BF16, .rounds_early = true, .has_gate = true, .gate_order = RMS_GATE_AFTER},
+    {"Mamba2", RMS_BF16, .rounds_early = true, .has_gate = true, .gate_order = RMS_GATE_BEFORE}};
 
 typedef struct problem {
-    kind kind;
-    int sets;
-    rms_tensor *matrices[MOST_SETS][MATRICES], *weight, *dweight;
+    call_kind kind;
+    int64_t matrix_bytes;
+    int set_count;
+    rms_tensor *sets[MAX_SETS][MATRIX_COUNT]; /* NULL for a matrix that the kind lacks */
+    rms_tensor *weight, *dweight;
+    cudaGraphExec_t graphs[OPERATION_COUNT]; /* each runs its operation once on every set */
 } problem;
 
 static rms_device *gpu;
 static cudaStream_t stream;
-static cudaEvent_t started, ended;
+static cudaEvent_t start_event, end_event;
 
-static void stop(const char *cause) {
-    (void)fprintf(stderr, "%s\n", cause);
+static void exit_with(const char *message) {
+    (void)fprintf(stderr, "%s\n", message);
     exit(EXIT_FAILURE);
 }
 
-static void ours(rms_status status) {
-    if (status != RMS_OK) stop(rms_last_error());
+static void check(rms_status status) {
+    if (status != RMS_OK) exit_with(rms_last_error());
 }
 
-static void cuda(cudaError_t result) {
-    if (result != cudaSuccess) stop(cudaGetErrorString(result));
+static void check_cuda(cudaError_t result) {
+    if (result != cudaSuccess) exit_with(cudaGetErrorString(result));
 }
 
-/* Each row is a window on one list of normal values: drawing them all would take minutes. */
-static rms_tensor *random_matrix(rms_dtype dtype, int64_t rows, int64_t width, uint64_t seed) {
-    rms_tensor *values = NULL, *windows = NULL, *matrix = NULL;
-    ours(rms_tensor_randn(gpu, dtype, RMS_SHAPE(rows + width), seed, &values));
-    ours(rms_tensor_view(values, RMS_SHAPE(rows, width), (int64_t[]){1, 1}, 0, &windows));
-    ours(rms_tensor_to(windows, NULL, RMS_DTYPE_NONE, &matrix));
-    rms_tensor_release(windows);
-    rms_tensor_release(values);
-    return matrix;
+/* --- The calls --- */
+
+static rms_status queue_forward(const problem *work, rms_tensor *const *set) {
+    rms_forward_args args = rms_forward_defaults(set[X], work->weight, set[Y_OR_DX]);
+    args.residual = set[RESIDUAL_OR_DSUM];
+    args.sum = set[SUM];
+    args.early_rounding = work->kind.rounds_early ? work->kind.dtype : RMS_DTYPE_NONE;
+    args.gate = set[GATE];
+    args.gate_order = work->kind.gate_order;
+    args.stream = stream;
+    return rms_forward(&args);
 }
 
-static problem make_problem(kind what, int64_t rows, int64_t width) {
-    const int64_t sets = ROTATED_BYTES / (rows * width * rms_dtype_size(what.dtype));
-    problem made = {.kind = what, .sets = sets < 1 ? 1 : sets > MOST_SETS ? MOST_SETS : (int)sets};
-    ours(rms_tensor_randn(gpu, what.dtype, RMS_SHAPE(width), MATRICES, &made.weight));
-    ours(rms_tensor_empty(gpu, what.dtype, RMS_SHAPE(width), &made.dweight));
-    for (int role = 0; role < MATRICES; role++) {
-        if (!what.residual && (role == RESIDUAL_OR_DSUM || role == SUM)) continue;
-        if (!what.gated && (role == GATE || role == DGATE)) continue;
-        made.matrices[0][role] = random_matrix(what.dtype, rows, width, (uint64_t)role);
-        for (int set = 1; set < made.sets; set++)
-            ours(rms_tensor_to(made.matrices[0][role], NULL, RMS_DTYPE_NONE,
-                               &made.matrices[set][role]));
-    }
-    return made;
-}
-
-static void release_problem(const problem *work) {
-    for (int i = 0; i < work->sets * MATRICES; i++)
-        rms_tensor_release(work->matrices[i / MATRICES][i % MATRICES]);
-    rms_tensor_release(work->weight);
-    rms_tensor_release(work->dweight);
-}
-
-static rms_status call(const problem *work, side which, rms_tensor *const *t) {
-    if (which == COPY) return rms_tensor_copy(t[Y_OR_DX], t[X], stream);
-    if (which == FORWARD) {
-        rms_forward_args args = rms_forward_defaults(t[X], work->weight, t[Y_OR_DX]);
-        args.residual = t[RESIDUAL_OR_DSUM];
-        args.sum = t[SUM];
-        args.early_rounding = work->kind.rounds_early ? work->kind.dtype : RMS_DTYPE_NONE;
-        args.gate = t[GATE];
-        args.gate_order = work->kind.gate_order;
-        args.stream = stream;
-        return rms_forward(&args);
-    }
+static rms_status queue_backward(const problem *work, rms_tensor *const *set) {
     rms_backward_args args =
-        rms_backward_defaults(t[X], work->weight, t[DY], t[Y_OR_DX], work->dweight);
-    args.dsum = t[RESIDUAL_OR_DSUM];
-    args.gate = t[GATE];
-    args.dgate = t[DGATE];
+        rms_backward_defaults(set[X], work->weight, set[DY], set[Y_OR_DX], work->dweight);
+    args.dsum = set[RESIDUAL_OR_DSUM];
+    args.gate = set[GATE];
+    args.dgate = set[DGATE];
     args.gate_order = work->kind.gate_order;
     args.stream = stream;
     return rms_backward(&args);
 }
 
-static cudaGraphExec_t capture(const problem *work, side which) {
-    cudaGraph_t graph = NULL;
-    cudaGraphExec_t runnable = NULL;
-    cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    for (int set = 0; set < work->sets; set++) ours(call(work, which, work->matrices[set]));
-    cuda(cudaStreamEndCapture(stream, &graph));
-    cuda(cudaGraphInstantiate(&runnable, graph, 0));
-    cuda(cudaGraphDestroy(graph));
-    return runnable;
-}
-
-/* A graph takes the host's time out of short calls. A call on a tensor so large that there is only
- * one set needs none. And a graph's copy is a fifth slower from 512 MiB on, though not below that.
- */
-static void run_side(const problem *work, side which, cudaGraphExec_t graph) {
-    if (work->sets > 1) {
-        cuda(cudaGraphLaunch(graph, stream));
-    } else {
-        ours(call(work, which, work->matrices[0]));
+static void queue_on_every_set(const problem *work, operation timed) {
+    for (int i = 0; i < work->set_count; i++) {
+        rms_tensor *const *set = work->sets[i];
+        if (timed == COPY) check(rms_tensor_copy(set[Y_OR_DX], set[X], stream));
+        if (timed == FORWARD) check(queue_forward(work, set));
+        if (timed == BACKWARD) check(queue_backward(work, set));
     }
 }
 
-static double microseconds_per_call(const problem *work, side which, cudaGraphExec_t graph) {
+/* How many matrices an operation reads or writes. */
+static int matrices_moved(call_kind kind, operation timed) {
+    if (timed == COPY) return 2;
+    if (timed == FORWARD) return 2 + (kind.has_residual ? 2 : 0) + (kind.has_gate ? 1 : 0);
+    return 3 + (kind.has_residual ? 1 : 0) + (kind.has_gate ? 2 : 0);
+}
+
+/* --- Making a problem --- */
+
+/* Each row is a window on one list of normal values, since drawing them all would take minutes. */
+static rms_tensor *random_matrix(rms_dtype dtype, int64_t rows, int64_t width, uint64_t seed) {
+    rms_tensor *values = NULL, *windows = NULL, *matrix = NULL;
+    check(rms_tensor_randn(gpu, dtype, RMS_SHAPE(rows + width), seed, &values));
+    check(rms_tensor_view(values, RMS_SHAPE(rows, width), (int64_t[]){1, 1}, 0, &windows));
+    check(rms_tensor_to(windows, NULL, RMS_DTYPE_NONE, &matrix));
+    rms_tensor_release(windows);
+    rms_tensor_release(values);
+    return matrix;
+}
+
+static bool has_matrix(call_kind kind, matrix_id id) {
+    if (id == RESIDUAL_OR_DSUM || id == SUM) return kind.has_residual;
+    if (id == GATE || id == DGATE) return kind.has_gate;
+    return true;
+}
+
+static int set_count_for(int64_t matrix_bytes) {
+    const int64_t count = ROTATED_BYTES / matrix_bytes;
+    if (count < 1) return 1;
+    return count < MAX_SETS ? (int)count : MAX_SETS;
+}
+
+static cudaGraphExec_t capture(const problem *work, operation timed) {
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t runnable = NULL;
+    check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    queue_on_every_set(work, timed);
+    check_cuda(cudaStreamEndCapture(stream, &graph));
+    check_cuda(cudaGraphInstantiate(&runnable, graph, 0));
+    check_cuda(cudaGraphDestroy(graph));
+    return runnable;
+}
+
+static problem make_problem(call_kind kind, int64_t rows, int64_t width) {
+    problem work = {.kind = kind, .matrix_bytes = rows * width * rms_dtype_size(kind.dtype)};
+    work.set_count = set_count_for(work.matrix_bytes);
+    const uint64_t weight_seed = MATRIX_COUNT; /* each matrix takes its id as its seed */
+    check(rms_tensor_randn(gpu, kind.dtype, RMS_SHAPE(width), weight_seed, &work.weight));
+    check(rms_tensor_empty(gpu, kind.dtype, RMS_SHAPE(width), &work.dweight));
+    for (matrix_id id = X; id < MATRIX_COUNT; id++) {
+        if (!has_matrix(kind, id)) continue;
+        work.sets[0][id] = random_matrix(kind.dtype, rows, width, id);
+        for (int i = 1; i < work.set_count; i++)
+            check(rms_tensor_to(work.sets[0][id], NULL, RMS_DTYPE_NONE, &work.sets[i][id]));
+    }
+    for (operation each = COPY; each < OPERATION_COUNT; each++)
+        work.graphs[each] = capture(&work, each);
+    return work;
+}
+
+static void release_problem(const problem *work) {
+    for (operation each = COPY; each < OPERATION_COUNT; each++)
+        check_cuda(cudaGraphExecDestroy(work->graphs[each]));
+    for (int i = 0; i < work->set_count; i++) {
+        for (matrix_id id = X; id < MATRIX_COUNT; id++) rms_tensor_release(work->sets[i][id]);
+    }
+    rms_tensor_release(work->weight);
+    rms_tensor_release(work->dweight);
+}
+
+/* --- Timing --- */
+
+/* A graph takes the host's time out of short calls. A call so large that it has only one set needs
+ * none, and is better off without: from 512 MiB on, a copy in a graph is a fifth slower. */
+static void queue_round(const problem *work, operation timed) {
+    if (work->set_count > 1) {
+        check_cuda(cudaGraphLaunch(work->graphs[timed], stream));
+    } else {
+        queue_on_every_set(work, timed);
+    }
+}
+
+static double microseconds_per_call(const problem *work, operation timed) {
     float milliseconds = 0;
-    run_side(work, which, graph); /* keeps the GPU busy while the timed one is queued */
-    cuda(cudaEventRecord(started, stream));
-    run_side(work, which, graph);
-    cuda(cudaEventRecord(ended, stream));
-    cuda(cudaStreamSynchronize(stream));
-    cuda(cudaEventElapsedTime(&milliseconds, started, ended));
-    return milliseconds * 1e3 / work->sets;
+    queue_round(work, timed); /* keeps the GPU busy while the timed round is queued */
+    check_cuda(cudaEventRecord(start_event, stream));
+    queue_round(work, timed);
+    check_cuda(cudaEventRecord(end_event, stream));
+    check_cuda(cudaStreamSynchronize(stream));
+    check_cuda(cudaEventElapsedTime(&milliseconds, start_event, end_event));
+    return milliseconds * 1e3 / work->set_count;
 }
 
 static int ascending(const void *a, const void *b) {
     const double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
+    if (left == right) return 0;
+    return left < right ? -1 : 1;
 }
 
-static void measure(kind what, int64_t rows, int64_t width) {
-    const problem work = make_problem(what, rows, width);
-    cudaGraphExec_t graphs[SIDES];
-    double times[SIDES][ROUNDS];
-    for (side each = 0; each < SIDES; each++) graphs[each] = capture(&work, each);
-    for (int round = 0; round < ROUNDS; round++)
-        for (side each = 0; each < SIDES; each++)
-            times[each][round] = microseconds_per_call(&work, each, graphs[each]);
+typedef struct timing {
+    double median, spread; /* in µs; the spread is half of the interquartile range */
+    double gb_per_second;
+} timing;
 
-    const double bytes = (double)(rows * width * rms_dtype_size(what.dtype));
-    const int passes[SIDES] = {2, 2 + 2 * what.residual + what.gated,
-                               3 + what.residual + 2 * what.gated};
-    double rates[SIDES];
-    printf("| %" PRId64 "x%" PRId64 " | %s |", rows, width, what.name);
-    for (side each = 0; each < SIDES; each++) {
-        double *sorted = times[each];
-        qsort(sorted, ROUNDS, sizeof *sorted, ascending);
-        rates[each] = passes[each] * bytes / sorted[ROUNDS / 2];
-        if (each == COPY) {
-            printf(" %.0f |", rates[COPY] / 1e3);
-        } else {
-            printf(" %.1f ± %.1f | %.2f |", sorted[ROUNDS / 2],
-                   (sorted[3 * ROUNDS / 4] - sorted[ROUNDS / 4]) / 2, rates[each] / rates[COPY]);
-        }
-        cuda(cudaGraphExecDestroy(graphs[each]));
+static timing summarize(double times[ROUNDS], int64_t bytes_moved) {
+    qsort(times, ROUNDS, sizeof *times, ascending);
+    return (timing){.median = times[ROUNDS / 2],
+                    .spread = (times[3 * ROUNDS / 4] - times[ROUNDS / 4]) / 2,
+                    .gb_per_second = (double)bytes_moved / times[ROUNDS / 2] / 1e3};
+}
+
+/* The operations take turns, so that a drift of the GPU's clock affects them all alike. */
+static void print_table_row(call_kind kind, int64_t rows, int64_t width) {
+    const problem work = make_problem(kind, rows, width);
+    double times[OPERATION_COUNT][ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        for (operation each = COPY; each < OPERATION_COUNT; each++)
+            times[each][round] = microseconds_per_call(&work, each);
+    }
+
+    const timing copy = summarize(times[COPY], matrices_moved(kind, COPY) * work.matrix_bytes);
+    printf("| %" PRId64 "x%" PRId64 " | %s | %.0f |", rows, width, kind.name, copy.gb_per_second);
+    for (operation each = FORWARD; each <= BACKWARD; each++) {
+        const timing norm = summarize(times[each], matrices_moved(kind, each) * work.matrix_bytes);
+        printf(" %.1f ± %.1f | %.2f |", norm.median, norm.spread,
+               norm.gb_per_second / copy.gb_per_second);
     }
     printf("\n");
     (void)fflush(stdout);
     release_problem(&work);
 }
 
+static void parse_shape(const char *text, int64_t *rows, int64_t *width) {
+    const int64_t most_elements = INT64_MAX / 32; /* so that counts of bytes cannot overflow */
+    char *rest = NULL;
+    *rows = strtoll(text, &rest, 10);
+    *width = *rest == 'x' ? strtoll(rest + 1, &rest, 10) : 0;
+    if (*rest || *rows < 1 || *width < 1 || *rows > most_elements / *width)
+        exit_with("a shape is ROWSxWIDTH, such as 8192x4096");
+}
+
 int main(int argc, char **argv) {
-    static const kind kinds[] = {
-        {"bf16", .dtype = RMS_BF16},
-        {"f32", .dtype = RMS_F32},
-        {"Llama", RMS_BF16, .rounds_early = true, .residual = true},
-        {"Qwen3-Next", RMS_BF16, .rounds_early = true, .gated = true, .gate_order = RMS_GATE_AFTER},
-        {"Mamba2", RMS_BF16, .rounds_early = true, .gated = true, .gate_order = RMS_GATE_BEFORE}};
-    ours(rms_device_open(BACKEND_NAME, &gpu));
-    cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    cuda(cudaEventCreate(&started));
-    cuda(cudaEventCreate(&ended));
+    check(rms_device_open(BACKEND_NAME, &gpu));
+    check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    check_cuda(cudaEventCreate(&start_event));
+    check_cuda(cudaEventCreate(&end_event));
     printf("%s\n\n| shape | kind | copy, GB/s | forward, µs | of copy | backward, µs | of copy |\n"
            "|---|---|---|---|---|---|---|\n",
            rms_device_get_info(gpu)->description);
     for (int i = 1; i < argc; i++) {
-        char *rest = NULL;
-        const int64_t rows = strtoll(argv[i], &rest, 10);
-        const int64_t width = *rest == 'x' ? strtoll(rest + 1, &rest, 10) : 0;
-        if (*rest || rows < 1 || width < 1 || rows > INT64_MAX / 8 / width)
-            stop("a shape is ROWSxWIDTH, such as 8192x4096");
-        for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++) measure(kinds[k], rows, width);
+        int64_t rows, width;
+        parse_shape(argv[i], &rows, &width);
+        for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++)
+            print_table_row(kinds[k], rows, width);
     }
     rms_device_release(gpu);
     return EXIT_SUCCESS;
