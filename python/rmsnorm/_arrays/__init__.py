@@ -27,7 +27,6 @@ def _find_library(array_type: type) -> Library:
     return Library()
 
 
-# The native module relies on this cache never dropping an entry.
 library_of: Callable[[type], Library] = functools.cache(_find_library)
 
 

@@ -60,13 +60,13 @@ class array_library {
   public:
     static array_library of(nb::handle array) {
         // Most programs pass one type of array, so remembering the latest saves a call into Python.
-        // The cache of library_of keeps both objects alive.
-        static nb::handle latest_type, its_library;
-        if (!array.type().is(latest_type)) {
-            its_library = arrays_package().attr("library_of")(array.type());
-            latest_type = array.type();
+        // This is never destroyed, since that would happen after the interpreter is gone.
+        static auto &latest = *new library_of_type;
+        if (!array.type().is(latest.type)) {
+            nb::object library = arrays_package().attr("library_of")(array.type());
+            latest = {nb::borrow(array.type()), std::move(library)};
         }
-        return array_library(nb::borrow(its_library));
+        return array_library(latest.library);
     }
 
     nb::object export_array(nb::handle array, const char *name, access_mode access) const {
@@ -93,6 +93,10 @@ class array_library {
     }
 
   private:
+    struct library_of_type {
+        nb::object type, library;
+    };
+
     explicit array_library(nb::object library) : library_(std::move(library)) {}
 
     nb::object library_;

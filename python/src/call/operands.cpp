@@ -25,9 +25,10 @@ void hold_array(python_call &call, rms_role role, access_mode access) {
     if (role == RMS_X) call.x_library = array_library::of(array);
     const array_library library = library_of_operand(call, array, name);
     held.hold_exported(library.export_array(array, name, access), name, access);
-    if (access == access_mode::read && !held.is_aligned())
-        held.hold_exported(library.export_array(library.realign(array), name, access), name,
-                           access);
+    if (access == access_mode::read && !held.is_aligned()) {
+        const nb::object copy = library.realign(array);
+        held.hold_exported(library.export_array(copy, name, access), name, access);
+    }
 }
 
 } // namespace

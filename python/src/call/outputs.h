@@ -1,9 +1,8 @@
 // Allocates the outputs that a call was not given, and hands all outputs back to Python.
 //
-// A call has each output of its direction whose `like` input it has, so dweight comes with a
-// weight. A new output is an array of that input's library. NumPy and PyTorch allocate it
-// themselves. For any other library we allocate it, and the library adopts it through DLPack once
-// it is written.
+// A call has those outputs of its direction whose `like` input is given: with a weight, backward
+// has a dweight. A new output is an array of that input's library. NumPy and PyTorch allocate it
+// themselves. For any other library we allocate it, and the library adopts it once it is written.
 #ifndef PYTHON_CALL_OUTPUTS_H
 #define PYTHON_CALL_OUTPUTS_H
 
