@@ -1,5 +1,5 @@
-/* Builds a string in a fixed array, such as one of rms_explanation's. What does not fit is cut off.
- */
+/* Builds a string in an array of fixed size, such as one of rms_explanation's. Whatever does not
+ * fit is cut off. */
 #ifndef CHECK_EXPLAIN_TEXT_H
 #define CHECK_EXPLAIN_TEXT_H
 

@@ -81,7 +81,7 @@ static void offer_value(const proposal_request *request, const void *value, int 
 
 void propose_flag(const proposal_request *request) { offer_value(request, &(bool){true}, 0); }
 
-void offer_number(const proposal_request *request, double value, int fitted_digits) {
+static void offer_number(const proposal_request *request, double value, int fitted_digits) {
     if (isfinite(value)) offer_value(request, &value, fitted_digits);
 }
 

@@ -94,8 +94,8 @@ struct proposal_request {
     const explain_problem *problem;
     const row_sample *sample;
     const cause_entry *cause;
-    const norm_theory
-        *base;            /* it may have causes that come earlier in the table, but no later ones */
+    /* The theory to add the cause to. It has no cause that comes later in the table. */
+    const norm_theory *base;
     theory_dtypes dtypes; /* those of `base` */
     proposal_list *proposals;
 };
@@ -108,6 +108,7 @@ void propose_cause(const explain_problem *problem, const row_sample *sample,
  * does nothing if that value is base's own or has been offered before. */
 void offer_theory(const proposal_request *request, const norm_theory *changed, int fitted_digits);
 
+/* Offers one value, as in OFFER(request, options.groups, 4). */
 #define OFFER(request, field, ...)                                                                 \
     do {                                                                                           \
         norm_theory offered = *(request)->base;                                                    \
@@ -115,12 +116,11 @@ void offer_theory(const proposal_request *request, const norm_theory *changed, i
         offer_theory(request, &offered, 0);                                                        \
     } while (0)
 
-/* These two are for a field that is a double. The second offers a fitted value, rounded to each
- * number of digits. People choose short numbers, so the search prefers the shortest that fits. */
-void offer_number(const proposal_request *request, double value, int fitted_digits);
+/* For a field that is a double. This offers a fitted value, rounded to each number of digits.
+ * People choose short numbers, so the search prefers the shortest that fits. */
 void offer_short_decimals(const proposal_request *request, double value);
 
-/* The `propose` function of a cause whose field is a bool, and that any engine could have. */
+/* Offers true, for a field that is a bool. It can be the `propose` function of an entry. */
 void propose_flag(const proposal_request *request);
 
 /* The dtypes that an engine may round to without saying so. */

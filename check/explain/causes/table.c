@@ -208,7 +208,8 @@ static void propose_narrow_statistic(const proposal_request *request) {
 enum { OTHER_OPTIONS = -1 };
 
 /* The search adds causes to a theory in this order. So a cause that is fitted comes after those
- * that its fit depends on, and all causes that change only rstd come last. */
+ * that its fit depends on, and all causes that change only rstd come last. An entry is a
+ * CAUSE_FAULT for y and the gradients, unless it says otherwise. */
 static const cause_entry entries[] = {
     /* Other dtypes. */
     {.code = "output-rounded",
@@ -292,6 +293,7 @@ static const cause_entry entries[] = {
      .is_alternative = true,
      .wording = "dy * weight is rounded to 16 bits, as autograd does after an early rounding"},
 
+    /* A right engine may round dx in parts. */
     {.kind = CAUSE_HARMLESS, .field = THEORY_FIELD(dx_rounding), .propose = propose_dx_rounding},
 
     {.kind = CAUSE_OPTION,

@@ -94,8 +94,7 @@ INNER_LOOP static void compute_rstd_from_squares(norm_group *group) {
     const rms_dtype square_dtype =
         theory->squares_rounded_to ? theory->squares_rounded_to : theory->squares_underflow_in;
     const bool is_centered = centers_statistic(theory);
-    /* The squares of f64 values need the range and the precision of a long double, which is slow.
-     */
+    /* Only the squares of f64 values need a long double, which is slow. */
     const bool needs_long_double = group->dtypes.input == RMS_F64 || sum_dtype == RMS_F64;
 
     double total = 0, largest = 0, half_error = 0;

@@ -63,8 +63,8 @@ void advise_on_eps(text_buffer advice, const explain_problem *problem, const row
     const norm_theory *found = &verdict->found.theories[0];
     if (problem->result == RMS_SUM) return;
     if (is_reduced(problem->result)) {
-        /* It has no sample. If it has a fitted eps, that came with advice from an earlier result.
-         */
+        /* It has no sample to try another eps on. A fitted eps comes from an earlier result, which
+         * has had its advice. */
         if (!verdict->is_right || !verdict->survey.hides_eps) return;
         append_text(advice, "these rows cannot show eps in %s; ", role_name(problem->result));
         suggest_input(advice, ROWS_OF_MANY_SIZES);

@@ -41,14 +41,14 @@ void report_evidence(rms_explanation *explanation, const explain_problem *proble
 
     append_text(text, "each of %" PRId64 " elements is within rounding", elements);
     if (!verdict->is_right) {
-        append_text(text, ", but the rows all err one way");
+        append_text(text, ", but the rows together are off by more than that");
         return;
     }
     if (verdict->found.theories[0].dx_rounding != DX_ROUNDED_ONCE)
         append_text(text, ", given that its terms are rounded to %s before they are added",
                     rms_dtype_name(problem->result_dtype));
     if (is_inconclusive(&verdict->survey.closeness))
-        append_text(text, ", but a wrong result could be too");
+        append_text(text, ", but on these inputs a wrong result could be too");
 }
 
 /* --- The cause --- */

@@ -11,8 +11,7 @@
 /* Wrong elements that are rarer than this are worth listing, even if not all of them can be. */
 #define RARE_FRACTION 0.001
 
-/* Factors that are closer than this, relatively, are one factor in the seven digits that we print.
- */
+/* Factors that agree to this relative error look the same in the digits that we print. */
 #define SAME_FACTOR 1e-6
 
 void append_indices(text_buffer text, const char *noun, const index_set *set) {

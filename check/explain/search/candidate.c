@@ -7,7 +7,7 @@
 #include "check/explain/formula/sum_error.h"
 
 /* A cause may give other bits for this fraction of a 16-bit result. That leaves room for values
- * near a tie, which round either way. A wrong rounding step changes a quarter or more. */
+ * near a tie, which round either way. */
 #define MOST_MISMATCHES 0.05
 
 /* An accident that is less likely than this is not worth a warning. */

@@ -8,7 +8,7 @@
 /* A theory's cost says how complicated it is. It is the sum of its causes' costs, plus 1 for each
  * digit that was fitted. */
 enum {
-    CAUSE_COST = 10,         /* more than all the digits of an f32, so fewer causes always win */
+    CAUSE_COST = 10,         /* more than the nine digits that an f32 can have */
     HARMLESS_CAUSE_COST = 1, /* so that a right engine never gets a fault in place of one */
     RIVAL_MARGIN = 3         /* a theory that costs up to this much more than the best is a rival */
 };
@@ -19,8 +19,8 @@ enum {
     MOST_CANDIDATES = 128     /* more fit only where the data shows next to nothing */
 };
 
-/* The search stops when it has visited so many elements. The largest budget takes about a second.
- */
+/* The search stops when it has visited a budget of elements. That grows with the sample, up to
+ * what takes about a second. */
 enum { BASE_BUDGET = 1 << 23, BUDGET_PER_SAMPLED_ELEMENT = 512, LARGEST_BUDGET = 1 << 26 };
 
 /* A theory is never named first if it had this chance of fitting by accident. */
@@ -76,16 +76,21 @@ static bool some_rstd_could_fit(searcher *search, const norm_theory *theory) {
     return true;
 }
 
+/* Causes that are alternatives to each other share a bit in a cause_set, which is this one. */
+static int first_alternative(const cause_table *causes, int index) {
+    while (index > 0 && causes->in_search_order[index].is_alternative) index--;
+    return index;
+}
+
 /* `index` is that of the proposal's cause, in search order. */
 static search_hypothesis with_proposal(const searcher *search, search_hypothesis base, int index,
                                        const theory_proposal *proposal) {
     const cause_entry *cause = &search->causes->in_search_order[index];
     const bool is_harmless = cause->kind == CAUSE_HARMLESS;
-    while (search->causes->in_search_order[index].is_alternative) index--;
 
     search_hypothesis changed = base;
     changed.theory = proposal->theory;
-    changed.causes |= (cause_set)1 << index;
+    changed.causes |= (cause_set)1 << first_alternative(search->causes, index);
     changed.cost += (is_harmless ? HARMLESS_CAUSE_COST : CAUSE_COST) + proposal->fitted_digits;
     if (cause->changes_only_rstd) changed.statistic_digits += proposal->fitted_digits;
     if (!is_harmless) changed.blames_engine = true;
@@ -95,9 +100,9 @@ static search_hypothesis with_proposal(const searcher *search, search_hypothesis
 
 /* The index of the first cause that may be added after this one. */
 static int next_compatible_cause(const cause_table *causes, int index) {
-    do index++;
-    while (index < causes->count && causes->in_search_order[index].is_alternative);
-    return index;
+    int next = index + 1;
+    while (next < causes->count && causes->in_search_order[next].is_alternative) next++;
+    return next;
 }
 
 static bool is_first_to_change_only_rstd(const cause_table *causes, int index) {
@@ -201,8 +206,7 @@ static void make_shortlist(const searcher *search, const search_candidate *best,
     }
 }
 
-/* Whether a theory with this many causes could be a rival of the best so far, or could refute it.
- */
+/* Whether a theory with this many causes could rival or refute the best one so far. */
 static bool could_compete(int changes, const search_candidate *best) {
     const int changes_of_best = __builtin_popcountll(best->hypothesis.causes);
     return changes * CAUSE_COST <= ranking_cost(best) + RIVAL_MARGIN ||

@@ -4,7 +4,7 @@
 #include "check/explain/search/candidate.h"
 #include "common/status.h"
 
-/* Each failed search adds one row to the sample. If a few such rows do not help, more will not. */
+/* Each further search costs a whole budget and a survey, and gains only one row. */
 enum { MOST_SEARCHES = 4 };
 
 /* A fitted eps is called approximate if one that is larger or smaller by this ratio fits too.
@@ -120,8 +120,8 @@ static rms_status find_theories(const explain_problem *problem, row_sample *samp
     const bool has_wrong_elements = verdict->survey.damage.wrong > 0;
     if (has_wrong_elements) TRY(add_first_wrong_element(problem, sample, &verdict->survey));
 
-    /* This runs even with no wrong element, since a small fault may show only in all rows together.
-     */
+    /* This runs even if no element is wrong. A small fault may be within the allowance of each
+     * row, and show only in all of them together. */
     TRY(search_and_confirm(problem, sample, verdict));
     if (verdict->found.count == 0 && !has_wrong_elements) verdict->found = only(&problem->stated);
 

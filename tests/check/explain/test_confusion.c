@@ -231,7 +231,8 @@ static grade judge_drawn_engine(engine_kind kind, rms_direction direction, uint6
     const engine_data data = draw_shape();
     test_engine stated = draw_right_engine(kinds[kind].needs, data.width, direction);
     if (kind == ROUNDED_PRODUCT) stated.options.early_rounding = RMS_DTYPE_NONE;
-    /* explain does not combine these two faults with a dx that is rounded in parts. */
+    /* explain knows neither a truncation nor a gate before the norm in a dx whose terms are rounded
+     * apart. */
     if (kind == TRUNCATION || kind == GATE_ORDER) stated.dx_steps = DX_IN_ONE_STEP;
     const test_engine actual = with_fault(stated, kind, data.width);
     const input_style style = random_below(kind == RIGHT ? INPUT_STYLES : ORDINARY_STYLES);

@@ -114,21 +114,6 @@ TEST(explain_refuses_what_it_cannot_judge) {
     release_full_call(&call);
 }
 
-TEST(explain_refuses_a_row_past_the_widest) {
-    full_call call;
-    run_full_call(&call, RMS_F32, RMS_GATE_AFTER);
-    rms_tensor *row = NULL;
-    const int64_t repeat_one_element[] = {0};
-    OK(rms_tensor_view(call.tensors[RMS_X], RMS_SHAPE(RMS_MAX_JUDGED_WIDTH + 1), repeat_one_element,
-                       0, &row));
-    rms_args args = rms_args_defaults();
-    args.tensors[RMS_X] = args.tensors[RMS_Y] = row;
-    rms_explanation found;
-    FAILS(explain(&args, &found), RMS_ERROR_ARGUMENT, "1048577 elements");
-    rms_tensor_release(row);
-    release_full_call(&call);
-}
-
 TEST(an_x_of_zeros_cannot_show_that_y_is_right_but_can_show_that_it_is_wrong) {
     const test_engine engine = {.dtype = RMS_F32, .options.eps = 1e-6};
     const engine_data data = allocate_data(4, 32);

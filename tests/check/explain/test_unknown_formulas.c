@@ -69,8 +69,7 @@ static bool cause_reproduces(const char *cause, test_engine engine, const engine
     if (engine.dtype == RMS_F32) return distance.relative < HARMLESS_IN_F32;
     if (result == RMS_DX && engine.options.early_rounding)
         return distance.relative < HARMLESS_IN_AUTOGRAD / 2;
-    /* explain lets a cause miss the bits of 5% of the elements, and this engine may miss as many.
-     */
+    /* A cause may miss the bits of 5% of the elements, and this engine may miss as many. */
     return distance.unequal < 0.1;
 }
 
