@@ -53,7 +53,7 @@ function(rms_add_core_suites prefix)
   endforeach()
 endfunction()
 
-rms_add_pytest(core_circles test_cycles.py ENVIRONMENT RMSNORM_BUILD=${PROJECT_BINARY_DIR})
+rms_add_pytest(cycles test_cycles.py ENVIRONMENT RMSNORM_BUILD=${PROJECT_BINARY_DIR})
 
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(area IN LISTS areas)
