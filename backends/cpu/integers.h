@@ -18,10 +18,11 @@ INLINE int64_t divide_rounding_up(int64_t value, int64_t divisor) {
 /* The number of binary digits in a positive `value`. */
 INLINE int bit_length(int64_t value) { return 64 - __builtin_clzll((uint64_t)value); }
 
-/* In these three, `step` must be a power of two. */
+/* In these four, `step` must be a power of two. */
 INLINE int64_t round_down(int64_t value, int64_t step) { return value & -step; }
 INLINE int64_t round_up(int64_t value, int64_t step) { return round_down(value + step - 1, step); }
-INLINE bool is_multiple(int64_t value, int64_t step) { return (value & (step - 1)) == 0; }
+INLINE int64_t remainder_of(int64_t value, int64_t step) { return value & (step - 1); }
+INLINE bool is_multiple(int64_t value, int64_t step) { return remainder_of(value, step) == 0; }
 
 /* The indices from `start` up to, but not including, `end`. */
 typedef struct range {

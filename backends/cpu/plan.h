@@ -32,8 +32,7 @@ typedef enum tile_buffer {
 
 enum { TILE_BUFFERS = SLOPE_BUFFER + 1 };
 
-/* One tile is summed while the one before it is written, so each has its own part of the scratch.
- */
+/* One tile is summed while the one before it is written, so each has scratch of its own. */
 enum { TILES_IN_FLIGHT = 2 };
 
 /* How dweight is summed. All of this is zero if the call has no dweight. */

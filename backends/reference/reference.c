@@ -88,9 +88,7 @@ static rms_status backward(void *state, const rms_call *call, rms_error *error) 
     return RMS_OK;
 }
 
-/* The scratch is one row. Backward sums dweight there, and forward may copy a row of the gate
- * there.
- */
+/* The scratch is one row. Backward sums dweight there, and forward may keep the gate there. */
 static int64_t scratch_size(void *state, const rms_call *call) {
     (void)state;
     const bool needs_row = call->dweight || (call->gate && call->sum);

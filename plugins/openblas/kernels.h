@@ -59,8 +59,7 @@ VECTORIZED static void TYPED(backward)(const rms_call *call, int64_t block) {
     }
 }
 
-/* Adds the blocks' partial sums in the order of the blocks, so a repeated call has the same bits.
- */
+/* Adds the partial sums in the order of their blocks, so a repeated call has the same bits. */
 static void TYPED(sum_dweight)(const rms_call *call) {
     REAL *dweight = rms_address(call->dweight->buffer);
     if (!call->accumulate) memset(dweight, 0, (size_t)call->width * sizeof *dweight);

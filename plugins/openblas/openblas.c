@@ -5,9 +5,9 @@
  * plain loops. It would use only one thread for a row, so the rows are cut into blocks, and threads
  * of our own take one block after another.
  *
- * Those threads end with each call. A pool, such as OpenMP's, would be quicker to wake, but the
- * child of a fork would inherit it without its threads, and hang in the program's own OpenMP code.
- */
+ * Those threads end with each call. A pool, such as OpenMP's, would be quicker to wake. But the
+ * child of a fork would inherit it without its threads, and the program's own OpenMP code would
+ * then hang. */
 #include <cblas.h>
 #include <dlfcn.h>
 #include <math.h>
@@ -27,9 +27,7 @@ enum { MAX_THREADS = 64 };
 /* A cache line holds this many floats. */
 enum { FLOATS_PER_LINE = 16 };
 
-/* On x86-64, the loops are compiled twice, and the loader picks the copy that the processor can
- * run.
- */
+/* On x86-64, the loops are compiled twice, and the loader picks the best copy that can run. */
 #ifdef __x86_64__
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
 #else

@@ -1,6 +1,5 @@
 /* A gate's activation, SiLU or the sigmoid, and its slope, as "The gate" in docs/numerics.md
- * defines them. The f32 version uses only IEEE operations, so every backend can get the same bits.
- */
+ * defines them. The f32 version uses only IEEE operations, so any backend can match its bits. */
 #ifndef CPU_KERNELS_ACTIVATION_H
 #define CPU_KERNELS_ACTIVATION_H
 
@@ -14,7 +13,8 @@
  * Functions that take a number of `vectors` are inlined in every build. If that number is not a
  * constant, GCC warns that the other vectors may be uninitialized. */
 enum { INTERLEAVED_VECTORS = VEC_IS_ONE_REGISTER ? 4 : 1 };
-#define EACH_VECTOR(v, vectors) _Pragma("GCC unroll 4") for (int v = 0; (v) < (vectors); (v)++)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): v is a name to declare */
+#define EACH_VECTOR(v, vectors) _Pragma("GCC unroll 4") for (int v = 0; v < (vectors); v++)
 
 /* exp of anything less than this rounds to 0 in f32. */
 #define MIN_EXP_ARGUMENT (-104.0F)
@@ -56,6 +56,15 @@ ALWAYS_INLINE void exp_of_negative_abs(const vec *z, int vectors, vec *result) {
         EACH_VECTOR (v, vectors) result[v] = vec_fma(result[v], rest[v], coefficient);
     }
     EACH_VECTOR (v, vectors) result[v] = vec_mul(result[v], vec_low_bits_as_exponent(biased_k[v]));
+}
+
+/* The functions below know only these two. If a third is added, the compiler points this out. */
+INLINE bool is_silu_activation(rms_activation function) {
+    switch (function) {
+    case RMS_SILU: return true;
+    case RMS_SIGMOID: break;
+    }
+    return false;
 }
 
 /* With e = exp(-abs(z)), the sigmoid is 1 / (e + 1) at abs(z), and e times that at -abs(z). Neither

@@ -51,8 +51,7 @@ typedef struct partial_stack {
     int64_t first_block, current_block;
 } partial_stack;
 
-/* `rows` are the share's. If the call comes in pieces, this resumes where the last piece stopped.
- */
+/* `rows` are the share's. If the call comes in pieces, this resumes after the previous piece. */
 INLINE partial_stack begin_partial_stack(const cpu_plan *plan, int share_index, range rows) {
     const rms_call *call = plan->call;
     if (!call->dweight) return (partial_stack){0};
@@ -120,15 +119,15 @@ static int64_t blocks_in_entry(int64_t block, int64_t end) {
 /* Adds up one range of bytes of all entries of all stacks. The total is left in the first share's
  * first entry. Threads may do this at the same time, for ranges that do not overlap. */
 static void join_stacks(const cpu_plan *plan, int64_t offset, int64_t bytes) {
-    /* Subtrees that wait for their sibling: one of each size at most, and the one that just came.
-     */
+    /* Subtrees that wait for a sibling: at most one of each size, and the one that just came. */
     char *waiting[LOG2_LARGEST_BLOCK_CAP + 2] = {NULL};
     int depth = 0;
+    int64_t block = 0; /* each share starts where the one before it ends */
     for (int share_index = 0; share_index < plan->shares; share_index++) {
-        const range blocks = blocks_of_share(plan, share_index);
+        const int64_t end = blocks_of_share(plan, share_index).end;
         char *entry = (char *)partials_address(plan, share_index);
-        for (int64_t block = blocks.start; block < blocks.end;) {
-            const int64_t size = blocks_in_entry(block, blocks.end);
+        while (block < end) {
+            const int64_t size = blocks_in_entry(block, end);
             waiting[depth++] = entry + offset;
             /* A subtree has a sibling before it for as long as this bit of its start is set. */
             for (int64_t sibling_size = size; block & sibling_size; sibling_size *= 2, depth--)
@@ -164,21 +163,22 @@ static void write_dweight_in_f32(const cpu_plan *plan, int64_t group, range colu
     }
 }
 
+/* It adds in units of LARGE_TERM_UNIT, so that it overflows only if its result does. */
+INLINE double add_large_terms(double large_units, double total, double old) {
+    return (large_units + total / LARGE_TERM_UNIT + old / LARGE_TERM_UNIT) * LARGE_TERM_UNIT;
+}
+
 static void write_dweight_in_f64(const cpu_plan *plan, int64_t group, range columns) {
     const int64_t group_bytes = plan->dweight.group_bytes;
     const double *totals = join_columns(plan, group * group_bytes, columns);
     const double *large = join_columns(plan, group * group_bytes + group_bytes / 2, columns);
-    double *dweight = (double *)row_address(plan, plan->call->dweight, group);
+    double *dweight = (double *)rms_address(plan->call->dweight->buffer) + group * plan->width;
     const int64_t end = min(columns.end, plan->width);
     const bool accumulates = plan->call->accumulate;
+#pragma omp simd
     for (int64_t i = columns.start; i < end; i++) {
         const double old = accumulates ? dweight[i] : 0;
-        if (large[i] == 0) {
-            dweight[i] = old + totals[i];
-        } else {
-            const double units = large[i] + totals[i] / LARGE_TERM_UNIT + old / LARGE_TERM_UNIT;
-            dweight[i] = units * LARGE_TERM_UNIT;
-        }
+        dweight[i] = large[i] == 0 ? old + totals[i] : add_large_terms(large[i], totals[i], old);
     }
 }
 

@@ -46,8 +46,7 @@ typedef struct f64_sums {
     double squares[LANES], products[LANES];
 } f64_sums;
 
-/* Sums a * b over one padded segment along its 64 chains, and adds those in pairs, into 16 lanes.
- */
+/* Sums a * b along the 64 chains of a padded segment, and adds those in pairs into 16 lanes. */
 INLINE void dot_segment(const double *a, const double *b, int64_t count, double lanes[LANES]) {
     double chains[LINK];
     if (count == SEGMENT) { /* each chain stays in a register */
@@ -212,8 +211,7 @@ INLINE void write_gradients_segment(bool rescued, const f64_row *row, row_segmen
         write_weighted(rescued, f64_operand(row, WEIGHTED), segment, x, rstd, weight, offset,
                        buffers[3]);
 
-    /* The loop vectorizes only if it always loads a dsum. Without one, it loads x and ignores it.
-     */
+    /* The loop vectorizes only if it always loads dsum. Without one, it loads x and ignores it. */
     const bool has_dsum = has(format, DSUM);
     const double *dsum =
         has_dsum ? read_segment(f64_operand(row, DSUM), segment, 0, buffers[3]) : x;
@@ -228,10 +226,12 @@ INLINE void write_gradients_segment(bool rescued, const f64_row *row, row_segmen
     write_segment(f64_operand(row, OUT), segment, dx);
 }
 
-/* Has memory deliver the next row while this one is written. It guesses that the rows are adjacent.
- */
+/* Prefetches the next row while this one is written. It guesses that the rows are adjacent. */
 INLINE void prefetch_next_row(const f64_row *row, norm_operand operand, row_segment segment) {
-    prefetch(f64_operand(row, operand), row->plan->width + segment.start, segment.count, 0);
+    const row_view view = f64_operand(row, operand);
+    const uintptr_t next = (uintptr_t)element_address(view, row->plan->width + segment.start);
+    for (int64_t at = 0; at < segment.count * rms_dtype_size(view.dtype); at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const void *)(next + (uintptr_t)at));
 }
 
 INLINE void write_outputs(bool rescued, const f64_row *row, double rstd, double mean_g_xhat) {
@@ -251,8 +251,7 @@ INLINE void write_outputs(bool rescued, const f64_row *row, double rstd, double 
     }
 }
 
-/* These are out of line so that their buffers and those of the sums are not on the stack at once.
- */
+/* These are out of line so that their buffers and the sums' are not on the stack at once. */
 OUT_OF_LINE void write_rescued_row(const f64_row *row, double rstd, double mean_g_xhat) {
     write_outputs(true, row, rstd, mean_g_xhat);
 }
@@ -304,6 +303,7 @@ static bool has_extreme_element(row_view row, int64_t count) {
 
 /* Whether the weight of any group, or its offset, is extreme. */
 static bool has_extreme_scale(const cpu_plan *plan) {
+    if (!plan->tensors[WEIGHT]) return false;
     return has_extreme_exponent(&plan->call->weight_offset, 1) ||
            has_extreme_element(callers_weight(plan, 0), plan->call->width);
 }

@@ -2,8 +2,7 @@
  *
  * The one pass of passes.h is compiled once for each format that models use, with that format as a
  * constant. It is compiled once more as the general pass, which serves every other format by
- * testing the dtypes as it goes. So this list affects speed and the time to build, but never the
- * bits. */
+ * testing the dtypes as it goes. So this list affects speed and build time, but never the bits. */
 #ifndef CPU_KERNELS_FORMATS_H
 #define CPU_KERNELS_FORMATS_H
 

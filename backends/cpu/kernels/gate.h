@@ -1,18 +1,22 @@
 /* A gate, as a prologue before a tile's norm and an epilogue after it. They hand values to the norm
  * and to each other through the tile's buffers, which stay in the cache. So the passes know nothing
- * of the gate. With a = the activation and a' = its slope, the buffers hold:
+ * of the gate. With a = the activation of the gate's value, and a' = its slope:
  *
- *                     NORM_BUFFER        ACTIVATION_   SLOPE_   WEIGHTED_      the epilogue writes
- *   forward, before   x a                                                      nothing
- *   forward, after    the norm's y       a                                     y = NORM ACTIVATION
- *   backward, before  x a, then its dx   a             x a'                    dx = NORM ACTIVATION
- *                                                                                   + dsum
- *                                                                              dgate = NORM SLOPE
- *   backward, after   dy a                             dy a'    x_hat scale    dgate = WEIGHTED
- * SLOPE
+ *                      the prologue fills     the norm                  the epilogue writes
  *
- * The prologue reads all of a tile's gate before any output of that tile but the sum is written, so
- * an output may be the gate itself. */
+ *   forward, before    NORM = x a             reads NORM as x           nothing
+ *
+ *   forward, after     ACTIVATION = a         writes y to NORM          y = NORM ACTIVATION
+ *
+ *   backward, before   NORM = x a             reads NORM as x, and      dx = NORM ACTIVATION + dsum
+ *                      ACTIVATION = a         writes its dx over it     dgate = NORM SLOPE
+ *                      SLOPE = x a'
+ *
+ *   backward, after    NORM = dy a            reads NORM as dy, and     dgate = WEIGHTED SLOPE
+ *                      SLOPE = dy a'          fills WEIGHTED
+ *
+ * Each element of the gate is read once, before any output is written at that position. So an
+ * output may be the gate itself. */
 #ifndef CPU_KERNELS_GATE_H
 #define CPU_KERNELS_GATE_H
 
@@ -66,12 +70,11 @@ ALWAYS_INLINE void prologue_step(const prologue_operands *operands, bool is_silu
 }
 
 /* A constant `dtype` specializes the main loop for the usual case, where the gate and the value
- * both have that dtype and there is no residual. With RMS_DTYPE_NONE, only the general loop runs.
- */
+ * both have that dtype and there is no residual. RMS_DTYPE_NONE leaves only the general loop. */
 INLINE void prologue_in_f32(const cpu_plan *plan, const prologue_operands *general,
                             int64_t row_count, rms_dtype dtype) {
     const int64_t width = plan->width, step = INTERLEAVED_VECTORS * LANES;
-    const bool is_silu = plan->call->gate_activation == RMS_SILU;
+    const bool is_silu = is_silu_activation(plan->call->gate_activation);
     prologue_operands specialized = *general;
     specialized.gate.dtype = dtype;
     specialized.value.dtype = general->value.dtype ? dtype : RMS_DTYPE_NONE;
@@ -89,13 +92,15 @@ INLINE void prologue_in_f32(const cpu_plan *plan, const prologue_operands *gener
 
 OUT_OF_LINE void prologue_row_in_f64(const cpu_plan *plan, const prologue_operands *operands,
                                      int64_t j) {
-    const bool is_silu = plan->call->gate_activation == RMS_SILU;
+    const bool is_silu = is_silu_activation(plan->call->gate_activation);
     for (int64_t start = 0; start < plan->width; start += SEGMENT) {
         const row_segment segment = segment_at(start, plan->width);
         f64_buffer buffers[2], activation, slope;
         const double *z = read_segment(nth_row(operands->gate, j), segment, 0, buffers[0]);
-        for (int64_t i = 0; i < segment.count; i++)
+        for (int64_t i = 0; i < segment.count; i++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): read_segment has set z[i] */
             activate_in_f64(z[i], is_silu, &activation[i], &slope[i]);
+        }
         write_segment(nth_row(operands->activation, j), segment, activation);
 
         row_view value_row = nth_row(operands->value, j);
@@ -194,8 +199,7 @@ OUT_OF_LINE void multiply_row_in_f64(const product_operands *operands, int64_t j
     }
 }
 
-/* Writes a tile's rows of `output`, as one buffer times another, plus `addend` unless it is NULL.
- */
+/* Writes a tile's rows of `output` as one buffer times another, plus any `addend`. */
 OUT_OF_LINE void multiply_buffers(const cpu_plan *plan, const row_tile *tile, tile_buffer left,
                                   tile_buffer right, const rms_operand *addend,
                                   const rms_operand *output) {

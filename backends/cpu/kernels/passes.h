@@ -100,7 +100,7 @@ INLINE void write_range(const pass_setup *pass, const row_pair *rows, const norm
 
 /* Writes the elements at the row's end that do not fill a write_stride. */
 INLINE void write_end_of_row(const row_pair *rows, const norm_format *format, int64_t width) {
-    for (int64_t count = width - round_down(width, write_stride(rows)); count > 0; count -= LANES)
+    for (int64_t count = remainder_of(width, write_stride(rows)); count > 0; count -= LANES)
         write_step(&rows->written, format, &rows->factors, width - count, count, false);
 }
 

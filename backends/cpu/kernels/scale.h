@@ -1,5 +1,4 @@
-/* The prepared scale: weight + weight_offset, converted to f32 once so that each row need not do
- * it.
+/* The prepared scale: weight + weight_offset, converted to f32 once for all rows of a share.
  *
  * It has a row for each group, padded to whole vectors. Without a weight it is all ones. For a
  * paired pass, the lanes of each vector are in the paired order. */
@@ -9,8 +8,7 @@
 #include "addresses.h"
 #include "elements.h"
 
-/* What to add to the weight. Adding -0.0 changes no value, where 0.0 would change a weight of -0.0.
- */
+/* What to add to the weight. Adding -0.0 changes no value, while 0.0 would change a -0.0. */
 INLINE double offset_to_add(const cpu_plan *plan) {
     return plan->format.adds_weight_offset ? plan->call->weight_offset : -0.0;
 }
@@ -20,8 +18,7 @@ INLINE uintptr_t prepared_scale_stride(const cpu_plan *plan) {
     return (uintptr_t)round_up(plan->width, LANES) * sizeof(float);
 }
 
-/* `weight` gives the dtype and the pairing to load with. `reorders` pairs each vector afterwards.
- */
+/* With `reorders`, each vector is paired after it is loaded. */
 INLINE void convert_weight(const cpu_plan *plan, row_view weight, bool reorders, float *scale) {
     const vec offset = vec_splat((float)offset_to_add(plan));
     const int64_t width = plan->width, groups = plan->call->groups;

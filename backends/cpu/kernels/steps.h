@@ -12,8 +12,7 @@
  * It is written once, for every dtype, option and instruction set. Where the format is a constant,
  * the compiler keeps only the lines that the format needs. `i` and `count` are as in elements.h.
  *
- * A step loads all of its inputs before it stores an output, since the two may be the same memory.
- */
+ * A step loads its inputs before it stores the caller's output, which may be the same memory. */
 #ifndef CPU_KERNELS_STEPS_H
 #define CPU_KERNELS_STEPS_H
 

@@ -33,8 +33,7 @@ static bool wait_for_request(void) {
     return sem_timedwait(&proxy.requested, &deadline) == 0;
 }
 
-/* The proxy ends only while it holds the claim itself. If a caller holds it, a request is coming.
- */
+/* The proxy ends only while it holds the claim. If a caller holds that, a request may follow. */
 static void *serve_requests(void *unused) {
     for (;;) {
         if (wait_for_request()) {

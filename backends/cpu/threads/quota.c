@@ -80,8 +80,7 @@ static int quota_of_folder(const char *folder) {
     return (int)min(max(quota / period, 1), NO_QUOTA);
 }
 
-/* A container may have only its own group mounted, while a group's path starts at the host's root.
- */
+/* A container may have only its own group mounted, while group paths start at the host's root. */
 static const char *relative_to_root(const mount_entry *mount, const char *group) {
     const size_t length = strlen(mount->root);
     if (strncmp(group, mount->root, length) != 0) return group;

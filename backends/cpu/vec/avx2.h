@@ -126,8 +126,7 @@ INLINE __m256i narrow_to_bf16(vec v) {
 INLINE __m128i narrow_to_f16(__m256 v) { return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
 
 INLINE __m256 widen_from_bf16(__m128i bits) {
-    /* Each lane takes zeros for its low half, and the two bytes of its element for its high half.
-     */
+    /* Each lane takes zeros for its low half, and its element's two bytes for its high half. */
     const __m256i to_high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1,
                                                      0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
     return from_bits(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bits), to_high_halves));

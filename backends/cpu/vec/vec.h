@@ -63,9 +63,7 @@ INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
  * elements, and holds the even ones in one register and the odd ones in another. So a paired vector
  * may be combined only with other paired vectors, or with a splat.
  *   - Its NaNs are "short": their low 16 bits are zero, so rounding cannot carry out of them. That
- *     is true of a NaN that came from bf16 or from an invalid operation, and arithmetic keeps it
- * so.
- */
+ *     holds for a NaN from bf16 or from an invalid operation, and arithmetic preserves it. */
 #if !VEC_HAS_PAIRED_BF16
 
 /* Converts an ordinary vector to a paired one, and back. */

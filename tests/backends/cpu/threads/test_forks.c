@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -84,8 +85,7 @@ TEST(the_parent_keeps_its_threads_and_their_variables) {
     CHECK(new_threads_in_region() == 0);
 }
 
-/* CTest sets OMP_PROC_BIND for this test. Looking for the thread's pool must not move the thread.
- */
+/* CTest sets OMP_PROC_BIND for this test. Looking for a thread's pool must not move it. */
 TEST(a_bound_caller_keeps_the_cores_that_the_program_gave_it) {
     cpu_set_t chosen, afterwards;
     CPU_ZERO(&chosen);
@@ -155,7 +155,12 @@ static bool forks_without_resources(void) {
 #ifdef KMP_VERSION_MAJOR
     const pid_t child = fork();
     if (child == 0) _exit(0);
-    return waitpid(child, NULL, 0) == child && computes_again();
+    const bool has_ended = waitpid(child, NULL, 0) == child;
+    /* The child may have left that file empty, which would abort any later process with its pid. */
+    char path[64];
+    (void)snprintf(path, sizeof path, "/dev/shm/__KMP_REGISTERED_LIB_%d_%u", child, getuid());
+    (void)unlink(path);
+    return has_ended && computes_again();
 #else
     return both_compute_after_a_fork();
 #endif

@@ -24,8 +24,7 @@
     _mm256_set_m128i(_mm256_cvtps_ph((__m256)HALF(v, 1), mode),                                    \
                      _mm256_cvtps_ph((__m256)HALF(v, 0), mode))
 
-/* It also lacks masked loads and stores. This copies those of 16 elements whose bits are in `mask`.
- */
+/* It also lacks masked loads and stores. This copies the elements that `mask` selects. */
 static inline void *masked_copy(void *to, const void *from, unsigned mask, int size) {
     for (int at = 0; at < 16 * size; at++)
         if ((mask >> (at / size)) & 1) ((char *)to)[at] = ((const char *)from)[at];
