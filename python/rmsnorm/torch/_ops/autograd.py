@@ -10,37 +10,42 @@ the operands' tensors as its last arguments, and keeps their names in `ctx.names
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
 
 from . import formula, kernels, operators
-from .call import GRADIENT_OF, Kernel, Options, Tensors, backward_options
+from .caching import cached_outside_dynamo
+from .call import GRADIENT_OF, Kernel, Options, Tensors
 from .observers import any_requires_grad, is_observed, may_have_tangents, transform_wrappers
 
 Gradients = tuple[Tensor | None, ...]
 
 
 def _saved_operands(ctx: Any) -> Tensors:
-    return dict(zip(ctx.names, ctx.saved_tensors, strict=True))
+    return dict(zip(ctx.names, ctx.saved_tensors))
 
 
-def _wanted_gradients(ctx: Any) -> tuple[str, ...]:
-    """The names of the gradients that autograd needs, such as ("dx", "dweight")."""
-    needs = zip(ctx.names, ctx.needs_input_grad[-len(ctx.names) :], strict=True)
-    return tuple([GRADIENT_OF[name] for name, is_needed in needs if is_needed])
+@cached_outside_dynamo
+def _backward_options(
+    forward: Options, names: tuple[str, ...], needs_input_grad: tuple[bool, ...]
+) -> Options:
+    """The options of the backward call that gives autograd the gradients that it needs."""
+    needed = compress(names, needs_input_grad[-len(names) :])
+    return forward.for_backward(tuple(GRADIENT_OF[name] for name in needed))
 
 
 def _for_each_argument(ctx: Any, of_operands: list[Tensor | None]) -> Gradients:
     """Puts None before the operands' gradients, once for each argument that is not an operand."""
-    return *[None] * (len(ctx.needs_input_grad) - len(of_operands)), *of_operands
+    return (None,) * (len(ctx.needs_input_grad) - len(of_operands)) + tuple(of_operands)
 
 
 def _first_derivative(ctx: Any, dy: Tensor) -> Gradients:
     operands = _saved_operands(ctx)
     operands["dy"] = dy
-    gradients = backward(operands, backward_options(ctx.options, _wanted_gradients(ctx)))
+    gradients = backward(operands, _backward_options(ctx.options, ctx.names, ctx.needs_input_grad))
     return _for_each_argument(ctx, [gradients.get(GRADIENT_OF[name]) for name in ctx.names])
 
 
@@ -90,9 +95,9 @@ class AddRMSNormFunction(torch.autograd.Function):
 
 
 def _gradients_of_the_sum(ctx: Any, dy: Tensor, dsum: Tensor | None) -> Tensors:
-    wanted = _wanted_gradients(ctx)
-    # The residual may need dx even though x does not.
-    options = backward_options(ctx.options, wanted if "dx" in wanted else ("dx", *wanted))
+    options = _backward_options(ctx.options, ctx.names, ctx.needs_input_grad)
+    if "dx" not in options.gradients:  # the residual may need it even though x does not
+        options = options.for_backward(("dx", *options.gradients))
     operands = _saved_operands(ctx) | {"dy": dy}
     if dsum is None:
         return backward(operands, options)
@@ -235,17 +240,22 @@ def add_forward_unobserved(
 def backward(operands: Tensors, options: Options) -> Tensors:
     if is_observed(operands):
         return through_operator(operators.backward, operands, options)
-    return _differentiably(kernels.backward, operands, options)
+    if is_grad_enabled() or may_have_tangents():
+        return _differentiably(kernels.backward, operands, options)
+    return kernels.backward(operands, options)
 
 
-def _autograd_kernel(operator: Kernel, composed: Kernel) -> Kernel:
-    """What an operator does at the dispatcher's Autograd key. `composed` is its formula."""
+def _autograd_kernel(*, direct: Kernel, operator: Kernel, composed: Kernel) -> Kernel:
+    """What an operator does at the dispatcher's Autograd key, given three ways to compute it."""
 
     def below_autograd(operands: Tensors, options: Options) -> Tensors:
         with torch._C._AutoDispatchBelowAutograd():
             return operator(operands, options)
 
     def kernel(operands: Tensors, options: Options) -> Tensors:
+        # When a compiled graph runs, nothing is left beneath this key but our own kernel.
+        if not is_observed(operands):
+            return _differentiably(direct, operands, options)
         # torch.func is differentiating a compiled or exported graph, so no Function can be used.
         if transform_wrappers(operands):
             return composed(operands, options)
@@ -255,8 +265,8 @@ def _autograd_kernel(operator: Kernel, composed: Kernel) -> Kernel:
 
 
 def register() -> None:
-    forward_kernel = _autograd_kernel(operators.forward, formula.forward)
-    backward_kernel = _autograd_kernel(operators.backward, formula.backward)
+    forward_kernel = _autograd_kernel(direct=kernels.forward, operator=operators.forward, composed=formula.forward)
+    backward_kernel = _autograd_kernel(direct=kernels.backward, operator=operators.backward, composed=formula.backward)
     for operator in operators.OPERATORS:
         kernel = operator.implemented_by(forward_kernel, backward_kernel)
         operators.library.impl(operator.overload, kernel, "Autograd")

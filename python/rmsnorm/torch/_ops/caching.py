@@ -17,7 +17,7 @@ def cached_outside_dynamo(function: Function) -> Function:
 
     Dynamo warns when it meets a cache, so it gets the function itself.
     """
-    cached = functools.lru_cache(_MAX_ENTRIES, typed=True)(function)
+    cached = functools.lru_cache(_MAX_ENTRIES)(function)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:

@@ -21,7 +21,6 @@ from torch import Tensor
 
 from ..._arrays import dtype_name
 from ..._functions import Activation, GateOrder
-from .caching import cached_outside_dynamo
 
 Tensors = dict[str, Tensor]
 
@@ -54,6 +53,10 @@ class Options:
     memory_format: torch.memory_format | None = None  # of y; None is contiguous
     gradients: tuple[str, ...] = ()  # the ones that backward is to compute, such as "dx"
 
+    def for_backward(self, gradients: tuple[str, ...]) -> "Options":
+        """The options of the call that differentiates this one. Gradients ignore the roundings."""
+        return replace(self, early_rounding=None, gradients=gradients)
+
     def changed(self) -> dict[str, Any]:
         """The options of the C library that are not at their defaults."""
         values = {name: getattr(self, name) for name in _LIBRARY_DEFAULTS}
@@ -73,12 +76,6 @@ _LIBRARY_DEFAULTS = {
     for field in fields(Options)
     if field.name not in ("dtype", "memory_format", "gradients")
 }
-
-
-@cached_outside_dynamo
-def backward_options(forward: Options, gradients: tuple[str, ...]) -> Options:
-    """The options of the call that differentiates `forward`. Gradients ignore the roundings."""
-    return replace(forward, early_rounding=None, gradients=gradients)
 
 
 # What computes one direction of a call. It maps the operands and the options to the outputs.
@@ -110,6 +107,8 @@ def check_layer_options(given: LayerOptions, row_shape: Sequence[int]) -> None:
         if choices and value not in choices and value is not None:
             raise ValueError(f"{name} is {value!r}, but must be {' or '.join(choices)}")
     groups, width = given.get("groups", 1), prod(row_shape)
+    if isinstance(groups, float):
+        raise TypeError(f"groups is {groups}, but must be an integer")
     if groups < 1 or width % groups:
         raise ValueError(f"a width of {width} cannot be cut into {groups} equal groups")
 

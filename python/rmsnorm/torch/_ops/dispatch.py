@@ -9,9 +9,10 @@ from math import inf
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch.autograd import forward_ad
 
-from . import autograd, batching, formula, operators
+from . import autograd, batching, formula, kernels, operators
 from .call import DTYPES, Options, Tensors
 from .observers import is_observed, may_have_tangents
 
@@ -40,7 +41,9 @@ def normalize(operands: Tensors, options: Options) -> Tensor | None:
     if not is_observed(operands):
         # The C library checks its limits much faster than Python can, so we let it try first.
         try:
-            return autograd.forward_unobserved(operands, options)
+            if is_grad_enabled() or forward_ad._current_level >= 0:
+                return autograd.forward_unobserved(operands, options)
+            return kernels.forward(operands, options)["y"]
         except (TypeError, ValueError):
             if _is_within_limits(operands, options):
                 raise

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.func import debug_unwrap
-from torch.overrides import has_torch_function
+from torch.overrides import has_torch_function_unary
 
 from .call import Tensors
 
@@ -43,11 +43,8 @@ def is_observed(operands: Tensors) -> bool:
     """Whether a compiler, a mode, a transform or an unusual tensor would see a call on these."""
     if is_dynamo_compiling():
         return True
-    tensors = (*operands.values(),)
-    if has_torch_function(tensors):
-        return True
-    for tensor in tensors:
-        if _as_bits(_keys_of_tensor(tensor)) & _OBSERVER_BITS:
+    for tensor in operands.values():
+        if has_torch_function_unary(tensor) or _as_bits(_keys_of_tensor(tensor)) & _OBSERVER_BITS:
             return True
     return _as_bits(_keys_of_thread()) & _OBSERVER_BITS != 0
 

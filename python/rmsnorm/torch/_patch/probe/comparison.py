@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, float32
 
 from ...._functions import rms_norm, rms_norm_backward
-from ..._ops.call import BROADCAST, Options, Tensors, backward_options
+from ..._ops.call import BROADCAST, Options, Tensors
 from ..runtime.plan import Plan
 from .samples import MAGNITUDES, large_rows, without
 
@@ -33,16 +33,15 @@ def operands_under(plan: Plan, sample: Tensors) -> Tensors:
     return sample if plan.weight_name else without("weight", sample)
 
 
-def _options(plan: Plan, operands: Tensors) -> Options:
-    row_rank = len(plan.row_shape) if plan.row_shape else 1
-    options = plan.options(operands, row_rank, plan.eps)
+def options_for(plan: Plan, operands: Tensors) -> Options:
+    options = plan.options(operands, plan.eps)
     assert options is not None, "samples have only dtypes that the kernels take"
     return options
 
 
 def output_matches(plan: Plan, sample: Tensors, theirs: Tensor) -> bool:
     operands = operands_under(plan, sample)
-    options = _options(plan, operands)
+    options = options_for(plan, operands)
     keywords = operands | options.library_keywords
     ours: Tensor = rms_norm(**keywords, dtype=options.dtype, backend="cpu")
     if theirs.dtype != ours.dtype or theirs.shape != ours.shape:
@@ -67,7 +66,7 @@ def output_matches(plan: Plan, sample: Tensors, theirs: Tensor) -> bool:
 def gradients_match(plan: Plan, sample: Tensors, dy: Tensor, theirs: Tensors) -> bool:
     """`theirs` has a gradient under each operand's name. The sample must have all magnitudes."""
     operands = operands_under(plan, sample)
-    options = backward_options(_options(plan, operands), ())
+    options = options_for(plan, operands).for_backward(gradients=())
     keywords = {"weight": None, **operands, **options.library_keywords}
     results = rms_norm_backward(**keywords, dy=dy, backend="cpu")
     ours = dict(zip(operands, [each for each in results if each is not None], strict=True))

@@ -10,11 +10,12 @@ from torch import Tensor, float32
 
 from ..._ops.call import Tensors
 from ..runtime.plan import Plan
+from ..runtime.snapshots import signature_of
 from ..sandbox.rejection import ForwardRaised, Rejected
 from ..sandbox.sandbox import EVERYTHING_ON, Mode
-from .comparison import operands_under, output_matches
+from .comparison import operands_under, options_for, output_matches
 from .samples import ALL_BFLOAT16, ALL_FLOAT32, Samples, without
-from .saved import find_saved_operands
+from .changeable import find_changeable_operands
 from .trial import TRIAL_WIDTHS, Trial
 
 _MAX_LEADING_DIMS = 4  # enough for a batch of videos
@@ -36,14 +37,15 @@ def complete_plan(trial: Trial, plan: Plan) -> Plan:
     if trial.samples.has_gate and not plan.needs_gate:
         samples += [without("gate", sample) for sample in samples]
     recording = Mode(records_gradients=True)
-    saved = find_saved_operands(lambda sample: trial.sandbox.run(sample, recording), samples)
+    changeable = find_changeable_operands(lambda sample: trial.sandbox.run(sample, recording), samples)
 
     # These come last, so that they cover everything that any run of the layer has done.
     guard = trial.sandbox.dependencies.guard()
     settings = tuple((name, value) for name, value in guard.settings if name != plan.eps_name)
     return replace(
         plan,
-        saved_operands=saved,
+        changeable_operands=changeable,
+        prepared_options={signature_of(sample): options_for(plan, sample) for sample in samples},
         follows_autocast="rms_norm" in trial.sandbox.operators_used,
         guard=replace(guard, settings=settings),
     )

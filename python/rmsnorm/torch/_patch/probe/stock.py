@@ -10,7 +10,7 @@ from ..._ops.call import DTYPES, Tensors
 from ..introspection import module_of
 from ..runtime.guard import Guard
 from ..runtime.stock import StockPlan
-from .saved import find_saved_operands
+from .changeable import find_changeable_operands
 
 _WIDTH = 2  # of the samples; what PyTorch saves does not depend on it
 
@@ -37,7 +37,7 @@ def measure_stock(forward: Any) -> StockPlan:
         samples += [{"x": x, "weight": torch.ones(_WIDTH, dtype=each)} for each in DTYPES.values()]
     return StockPlan(
         guard=Guard(forward=forward, attributes=attributes),
-        saved_operands=find_saved_operands(_pytorch_forward, samples),
+        changeable_operands=find_changeable_operands(_pytorch_forward, samples),
     )
 
 

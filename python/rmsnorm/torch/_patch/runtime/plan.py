@@ -11,9 +11,10 @@ from ..._ops.call import LayerOptionItems, Options, Tensors, default_eps
 from ..._ops.conventions import options_under
 from ..._ops.dispatch import MAX_RANK, is_dense, normalize
 from .guard import NO_FORWARD, Guard
-from .snapshots import SavedOperands, with_snapshots
+from .snapshots import ChangeableOperands, Signature, take_snapshots
 
 PLAN_ATTRIBUTE = "_rmsnorm_plan"  # where a patched layer keeps its plan
+_NUMBERS = float, int
 
 # What a plan becomes in a pickle: the fields of `Plan` by name, and its guard's "settings".
 StoredPlan = Mapping[str, Any]
@@ -24,7 +25,7 @@ class BasePlan:
     """What every plan has. A plan never changes, so layers and their copies share one."""
 
     guard: Guard = NO_FORWARD
-    saved_operands: SavedOperands = field(default_factory=dict)
+    changeable_operands: ChangeableOperands = field(default_factory=dict)
     parameter_names: tuple[str, ...] = ("x",)  # those of the layer's forward, after self
 
     def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
@@ -66,13 +67,16 @@ class Plan(BasePlan):
         False  # it calls torch.rms_norm, whose dtype CUDA's autocast may change
     )
 
+    # The results of `options` for the dtypes that were measured, so that a call only looks them up.
+    prepared_options: dict[Signature, Options] = field(default_factory=dict)
+
     def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
-        if not is_dense(x):
+        # This is one function because each Python call adds about 1% to the time of a small norm.
+        if not isinstance(x, Tensor) or x.is_nested:
             return None
-        shape = x.shape
+        shape, row_shape = x.shape, self.row_shape
         if len(shape) not in self.ranks:
             return None
-        row_shape = self.row_shape
         if self.takes_any_width or not row_shape:
             row_shape = (shape[-1],)
         elif shape[-len(row_shape) :] != row_shape:
@@ -80,36 +84,42 @@ class Plan(BasePlan):
         if self.follows_autocast and x.is_cuda and torch.is_autocast_enabled("cuda"):
             return None
 
-        operands = {"x": x}
-        if self.weight_name is not None:
+        signature: Signature
+        if self.weight_name is None:
+            operands, signature = {"x": x}, (x.dtype,)
+        else:
             weight = getattr(layer, self.weight_name, None)
             if not isinstance(weight, Tensor) or weight.shape != row_shape:
                 return None
-            operands["weight"] = weight
+            operands, signature = {"x": x, "weight": weight}, (x.dtype, weight.dtype)
         if gate is not None:
             if not is_dense(gate) or gate.shape != shape:
                 return None
             operands["gate"] = gate
+            signature += (gate.dtype,)
         elif self.needs_gate:
             return None
 
         eps = self.eps
         if self.eps_name is not None:
             eps = getattr(layer, self.eps_name, None)
-            if not isinstance(eps, (float, int)):  # it may have become a parameter, say
+            if not isinstance(eps, _NUMBERS):  # it may have become a parameter, say
                 return None
-        options = self.options(operands, len(row_shape), eps)
-        if options is None:
-            return None
+        options = self.prepared_options.get(signature)
+        if options is None or eps != self.eps:
+            options = self.options(operands, eps)
+            if options is None:
+                return None
         if is_grad_enabled():
-            operands = with_snapshots(operands, self.saved_operands)
+            take_snapshots(operands, self.changeable_operands.get(signature))
         return normalize(operands, options)
 
-    def options(self, operands: Tensors, row_rank: int, eps: float | None) -> Options | None:
+    def options(self, operands: Tensors, eps: float | None) -> Options | None:
         """The options of a call on these operands, or None if one of their dtypes has no kernel."""
         x_dtype = operands["x"].dtype
         weight_dtype = operands["weight"].dtype if "weight" in operands else None
-        has_gate, axis = "gate" in operands, -row_rank
+        has_gate = "gate" in operands
+        axis = -len(self.row_shape) if self.row_shape else -1
         if eps is None:
             eps = default_eps(x_dtype)
         memory_format = torch.preserve_format if self.keeps_layout else None
@@ -129,10 +139,9 @@ class Plan(BasePlan):
         return stored | {"settings": self.guard.settings}
 
 
-# The two that are left out describe this process's code, which another process may not have.
-_STORED_FIELDS = [
-    each.name for each in fields(Plan) if each.name not in ("guard", "saved_operands")
-]
+# These come from measuring this process's code, which another process may not have.
+_NOT_STORED = "guard", "changeable_operands", "prepared_options"
+_STORED_FIELDS = [each.name for each in fields(Plan) if each.name not in _NOT_STORED]
 
 
 def revive(stored: StoredPlan, guard: Guard) -> Plan:

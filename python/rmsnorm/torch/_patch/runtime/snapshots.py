@@ -9,6 +9,8 @@ tensor then moves to another address when it is next written, and two threads th
 parts of it can lose a write or raise.
 """
 
+from collections.abc import Iterable
+
 import torch
 from torch import strided
 from torch.func import debug_unwrap
@@ -16,41 +18,32 @@ from torch.func import debug_unwrap
 from ..._ops.call import BROADCAST, Tensors
 from ..._ops.observers import any_requires_grad, transform_wrappers
 
-Signature = tuple[tuple[str, torch.dtype], ...]  # the name and the dtype of each operand
-# For each signature that was measured, the names of the operands that the class saves themselves.
-SavedOperands = dict[Signature, tuple[str, ...]]
+# The dtypes of a call's operands, in the order x, weight, gate. Those that are absent are left out.
+Signature = tuple[torch.dtype, ...]
+# For each signature that was measured, the operands that the class lets its caller change.
+ChangeableOperands = dict[Signature, tuple[str, ...]]
 
 
 def signature_of(operands: Tensors) -> Signature:
-    return tuple([(name, operand.dtype) for name, operand in operands.items()])
+    return tuple([operand.dtype for operand in operands.values()])
 
 
-def with_snapshots(operands: Tensors, saved_operands: SavedOperands) -> Tensors:
-    """The operands, with a copy in place of each that the class lets its caller change."""
-    saved_by_class: tuple[str, ...] = ()
-    if _are_as_measured(operands):
-        saved_by_class = saved_operands.get(signature_of(operands), ())
-        if len(saved_by_class) == len(operands):
-            return operands
-    elif not _needs_gradient(operands):
-        return operands
-    return {
-        name: operand if name in saved_by_class else operand.clone()
-        for name, operand in operands.items()
-    }
+def take_snapshots(operands: Tensors, changeable: Iterable[str] | None) -> None:
+    """Replaces each operand that the class lets its caller change with a copy.
 
-
-def _are_as_measured(operands: Tensors) -> bool:
-    """We measured with contiguous inputs that need gradients.
-
-    Of any other input, a class may save nothing, or only the copy that a reshape makes of it.
+    `changeable` names those, as measured for the operands' dtypes. It is None if nothing was measured.
     """
-    for name, operand in operands.items():
-        if name in BROADCAST:
-            continue
-        if not (operand.requires_grad and operand.layout is strided and operand.is_contiguous()):
-            return False
-    return True
+    for name in operands:
+        if name not in BROADCAST:
+            # We measured with contiguous inputs that need gradients. Of any other input, a class may
+            # save nothing, or only the copy that a reshape makes of it.
+            tensor = operands[name]
+            if not (tensor.requires_grad and tensor.layout is strided and tensor.is_contiguous()):
+                changeable = None
+    if changeable is None:
+        changeable = tuple(operands) if _needs_gradient(operands) else ()
+    for name in changeable:
+        operands[name] = operands[name].clone()
 
 
 def _needs_gradient(operands: Tensors) -> bool:

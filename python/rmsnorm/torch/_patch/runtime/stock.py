@@ -12,7 +12,7 @@ from torch import Tensor, is_grad_enabled
 from ..._functional import rms_norm
 from ..._ops.dispatch import is_dense
 from .plan import BasePlan
-from .snapshots import with_snapshots
+from .snapshots import signature_of, take_snapshots
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,7 +25,7 @@ class StockPlan(BasePlan):
             return None
         if is_grad_enabled() and is_dense(x) and not _pytorch_would_fuse(x, weight):
             operands = {"x": x} if weight is None else {"x": x, "weight": weight}
-            operands = with_snapshots(operands, self.saved_operands)
+            take_snapshots(operands, self.changeable_operands.get(signature_of(operands)))
             x, weight = operands["x"], operands.get("weight")
         return rms_norm(x, layer.normalized_shape, weight, eps)
 
