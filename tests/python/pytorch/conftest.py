@@ -1,1 +1,8 @@
-"""pytest puts the folder of this file on sys.path, so that the tests beneath it find `patching`."""
+"""pytest puts this file's folder on sys.path, so that the tests beneath it find its helpers.
+
+The folder mirrors python/rmsnorm/torch. It is not called `torch`, since that could shadow PyTorch.
+"""
+
+import pytest
+
+pytest.register_assert_rewrite("pairs")

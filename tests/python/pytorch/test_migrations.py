@@ -4,21 +4,23 @@
 """
 
 import pickle
-from pathlib import Path
-from unittest import mock
 
 import pytest
 import torch
-from patching import native_calls, runs_our_kernel
-from support import run_python
+from pairs import (
+    assert_same,
+    kernel_calls,
+    runs_our_kernel,
+)
+from support import CHECKOUT, run_python
 from torch import nn
 from torch.testing import assert_close
 from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
+from transformers.models.mamba2.modeling_mamba2 import Mamba2RMSNormGated
 
-from rmsnorm.torch import unpatch
+from rmsnorm.torch import ModelRMSNorm, RMSNorm, decompositions, patch, rms_norm, unpatch
 
-COMPAT = Path(__file__).parents[2] / "compat"
-EXACTLY = {"rtol": 0, "atol": 0}
+COMPAT = CHECKOUT / "tests/compat"
 
 
 def load(name):
@@ -40,7 +42,7 @@ def test_layers_of_0_1_0_in_a_process_that_has_imported_nothing_else():
 def test_a_program_of_0_1_0():
     program, stored = torch.export.load(COMPAT / "0.1.0/exported.pt2"), load("0.1.0/patched.pt")
     assert str(program.graph).count("rmsnorm.forward") == 6
-    assert_close(list(program.module()(stored["x"])), stored["outputs"], **EXACTLY)
+    assert_same(list(program.module()(stored["x"])), stored["outputs"])
 
 
 @pytest.mark.parametrize("stores_again", [False, True])
@@ -48,38 +50,53 @@ def test_layers_of_0_2_0(stores_again):
     stored = load("0.2.0/layers.pt")
     stored = pickle.loads(pickle.dumps(stored)) if stores_again else stored
     x, gate, dy = stored["x"], stored["gate"], stored["dy"]
-    with native_calls() as spy:
+    with kernel_calls() as calls:
         outputs = [layer(x) for layer in stored["ungated"]]
         outputs += [layer(x, gate) for layer in stored["gated"]]
-    assert spy.call_count == 10
-    assert_close(outputs, stored["outputs"], **EXACTLY)
-    assert_close([torch.autograd.grad(y, x, dy)[0] for y in outputs], stored["dx"], **EXACTLY)
+    assert len(calls) == 10
+    assert_same(outputs, stored["outputs"])
+    assert_same([torch.autograd.grad(y, x, dy)[0] for y in outputs], stored["dx"])
     assert unpatch(nn.ModuleList(stored["ungated"] + stored["gated"])) == 7
     assert type(stored["ungated"][1]) is GemmaRMSNorm and type(stored["ungated"][4]) is nn.RMSNorm
 
 
-@pytest.mark.parametrize("index, kind", [(1, GemmaRMSNorm), (4, nn.RMSNorm)])
-def test_a_layer_of_0_2_0_follows_a_class_that_has_changed_since(index, kind):
-    with mock.patch.object(kind, "forward", lambda self, x: x):
-        stored = load("0.2.0/layers.pt")
-        assert stored["ungated"][index](stored["x"]) is stored["x"]
+@pytest.mark.parametrize("index, layer_class", [(1, GemmaRMSNorm), (4, nn.RMSNorm)])
+def test_a_layer_of_0_2_0_follows_a_class_that_has_changed_since(index, layer_class, monkeypatch):
+    monkeypatch.setattr(layer_class, "forward", lambda self, x: x)
+    stored = load("0.2.0/layers.pt")
+    assert stored["ungated"][index](stored["x"]) is stored["x"]
     assert runs_our_kernel(stored["ungated"][0], stored["x"])
 
 
-def test_a_stored_layer_runs_although_its_class_has_renamed_an_attribute():
-    with mock.patch.object(GemmaRMSNorm, "_norm", lambda self, x: x * self.renamed):
-        stored = load("0.2.0/layers.pt")
-        layer, x = pickle.loads(pickle.dumps(stored["ungated"][1])), stored["x"]
-        assert_close(layer(x), stored["outputs"][1], **EXACTLY)
-        layer.renamed = 2.0
-        assert_close(layer(x), 2 * x * (1 + layer.weight))
+def test_a_stored_layer_runs_although_its_class_has_renamed_an_attribute(monkeypatch):
+    monkeypatch.setattr(GemmaRMSNorm, "_norm", lambda self, x: x * self.renamed)
+    stored = load("0.2.0/layers.pt")
+    layer, x = pickle.loads(pickle.dumps(stored["ungated"][1])), stored["x"]
+    assert_same(layer(x), stored["outputs"][1])
+    layer.renamed = 2.0
+    assert_close(layer(x), 2 * x * (1 + layer.weight))
+
+
+def test_the_stored_plan_of_a_gated_layer_of_0_2_0_has_its_groups_and_its_gate(monkeypatch):
+    monkeypatch.setattr(Mamba2RMSNormGated, "forward", lambda self, x, gate=None: self.renamed)
+    stored = load("0.2.0/layers.pt")
+    assert_same(stored["gated"][0](stored["x"], stored["gate"]), stored["outputs"][7])
+
+
+def test_the_layers_of_0_1_0_run_although_their_classes_have_renamed_an_attribute(monkeypatch):
+    for layer in load("0.1.0/patched.pt")["layers"]:
+        if not isinstance(layer, nn.RMSNorm):
+            unpatch(layer)
+            monkeypatch.setattr(type(layer), "forward", lambda self, x: self.renamed)
+    stored = load("0.1.0/patched.pt")
+    assert_same([layer(stored["x"]) for layer in stored["layers"]], stored["outputs"])
 
 
 def test_a_model_of_0_2_0():
     model, stored = load("0.2.0/model.pt"), load("0.2.0/logits.pt")
-    with native_calls() as spy:
+    with kernel_calls() as calls:
         logits = model(stored["tokens"]).logits
-    assert spy.call_count == 5
+    assert len(calls) == 5
     assert_close(logits, stored["logits"], rtol=0, atol=1e-4)  # its matrix products are PyTorch's
     assert unpatch(model) == 5
 
@@ -88,6 +105,22 @@ def test_a_program_of_0_2_0():
     program, stored = torch.export.load(COMPAT / "0.2.0/exported.pt2"), load("0.2.0/layers.pt")
     assert str(program.graph).count("rmsnorm.forward") == 10
     outputs = list(program.module()(stored["x"], stored["gate"]))
-    assert_close(outputs, stored["outputs"], **EXACTLY)
+    assert_same(outputs, stored["outputs"])
     gradients = [torch.autograd.grad(y, stored["x"], stored["dy"])[0] for y in outputs]
-    assert_close(gradients, stored["dx"], **EXACTLY)
+    assert_same(gradients, stored["dx"])
+
+
+@pytest.mark.parametrize(
+    "module, public",
+    [
+        ("_layers", RMSNorm),
+        ("_layers", ModelRMSNorm),
+        ("_layers", rms_norm),
+        ("_patch", patch),
+        ("_patch", unpatch),
+        ("_operators", decompositions),
+    ],
+)
+def test_a_public_object_is_found_under_the_path_that_a_release_stored(module, public):
+    reference = f"crmsnorm.torch.{module}\n{public.__name__}\n."  # a whole pickle, in protocol 0
+    assert pickle.loads(reference.encode()) is public

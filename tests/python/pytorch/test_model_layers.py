@@ -1,9 +1,13 @@
-"""ModelRMSNorm, against the classes whose conventions it names."""
+"""`ModelRMSNorm`, against the classes whose conventions it names."""
 
 import itertools
+import pickle
 
 import pytest
 import torch
+from pairs import (
+    assert_same,
+)
 from torch import nn
 from torch.testing import assert_close
 from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
@@ -16,6 +20,7 @@ from transformers.models.t5.modeling_t5 import T5LayerNorm
 from rmsnorm.torch import ModelRMSNorm, patch
 
 DTYPES = torch.float32, torch.bfloat16, torch.float16
+
 CLASSES = {
     "plain": lambda: Olmo2RMSNorm(64),
     "llama": lambda: LlamaRMSNorm(64),
@@ -27,7 +32,7 @@ CLASSES = {
 
 
 @pytest.mark.parametrize("convention", CLASSES)
-def test_it_starts_as_its_class_does_and_has_its_bits_once_patched(convention):
+def test_it_starts_as_its_class_does_and_has_the_bits_of_that_class_when_patched(convention):
     theirs = CLASSES[convention]()
     ours = ModelRMSNorm(64, convention, groups=4 if convention == "mamba2" else 1)
     assert_close(ours.state_dict(), theirs.state_dict())
@@ -35,33 +40,37 @@ def test_it_starts_as_its_class_does_and_has_its_bits_once_patched(convention):
     for x_dtype, weight_dtype in itertools.product(DTYPES, repeat=2):
         nn.init.normal_(theirs.to(weight_dtype).weight)
         ours.to(weight_dtype).load_state_dict(theirs.state_dict())
-        inputs = torch.randn(2, 5, 64, dtype=x_dtype)[: 1 + ("Gated" in type(theirs).__name__)]
-        assert_close(ours(*inputs), theirs(*inputs), rtol=0, atol=0)
+        x, gate = torch.randn(2, 5, 64, dtype=x_dtype)
+        inputs = (x, gate) if "Gated" in type(theirs).__name__ else (x,)
+        assert_same(ours(*inputs), theirs(*inputs))
 
 
-@pytest.mark.parametrize("dtypes", [*itertools.product(DTYPES[:2], repeat=2)])
-@pytest.mark.parametrize("gated", [False, True])
-def test_the_residual_is_add_then_norm(dtypes, gated):
-    def results(run):
-        y, total = run(x, gate, residual=residual)
-        leaves = [x, residual, layer.weight, *[gate] * gated]
-        return (y, total), torch.autograd.grad(y.float().sin().sum() + total.float().sum(), leaves)
-
+@pytest.mark.parametrize("x_dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("residual_dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_a_residual_gives_what_adding_first_gives(is_gated, residual_dtype, x_dtype):
     layer = ModelRMSNorm(64, "mamba2", dtype=torch.bfloat16)
-    x, residual = (torch.randn(5, 64, dtype=each, requires_grad=True) for each in dtypes)
-    gate = torch.randn(5, 64, requires_grad=True) if gated else None
-    apart = results(lambda x, gate, residual: (layer(total := x + residual, gate), total))
-    fused = results(layer)
-    assert type(fused[0][0].grad_fn).__name__ == "AddRMSNormFunctionBackward"
-    assert_close(fused[0], apart[0], rtol=0, atol=0)
-    assert_close(fused[1], apart[1], rtol=0.02, atol=0.02)
-    with torch.no_grad():
-        assert_close(layer(x, gate, residual=residual), apart[0], rtol=0, atol=0)
+    x = torch.randn(5, 64, dtype=x_dtype, requires_grad=True)
+    residual = torch.randn(5, 64, dtype=residual_dtype, requires_grad=True)
+    gate = torch.randn(5, 64, requires_grad=True) if is_gated else None
+    leaves = [leaf for leaf in (x, residual, layer.weight, gate) if leaf is not None]
+
+    def gradients(y, total):
+        return torch.autograd.grad(y.float().sin().sum() + total.float().sum(), leaves)
+
+    total = x + residual
+    expected = layer(total, gate), total
+    expected_gradients = gradients(*expected)
+
     torch.compiler.reset()
-    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
-    outputs, gradients = results(compiled)
-    assert_close(outputs, apart[0], rtol=0, atol=0)
-    assert_close(gradients, apart[1], rtol=0.02, atol=0.02)
+    fused = layer(x, gate, residual=residual)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")(x, gate, residual=residual)
+    assert type(fused[0].grad_fn).__name__ == "AddRMSNormFunctionBackward"
+    for outputs in fused, compiled:
+        assert_same(outputs, expected)
+        assert_close(gradients(*outputs), expected_gradients, rtol=0.02, atol=0.02)
+    with torch.no_grad():
+        assert_same(layer(x, gate, residual=residual), expected)
 
 
 def test_a_residual_may_broadcast_and_either_output_may_go_unused():
@@ -70,6 +79,12 @@ def test_a_residual_may_broadcast_and_either_output_may_go_unused():
     for index, alone in enumerate((layer(x + x), x + x)):
         fused = layer(x, residual=x)[index]
         assert_close(*(torch.autograd.grad(each.sin().sum(), x) for each in (fused, alone)))
+
+
+def test_a_residual_gets_its_gradient_when_x_needs_none():
+    layer, x, residual = ModelRMSNorm(8), torch.randn(3, 8), torch.randn(3, 8, requires_grad=True)
+    fused, separate = layer(x, residual=residual)[0], layer(x + residual)
+    assert_close(*(torch.autograd.grad(y.sin().sum(), residual) for y in (fused, separate)))
 
 
 @pytest.mark.parametrize(
@@ -84,3 +99,19 @@ def test_a_residual_may_broadcast_and_either_output_may_go_unused():
 def test_bad_options_are_named_at_once(options, words):
     with pytest.raises(ValueError, match=words):
         ModelRMSNorm(12, **options)
+
+
+def test_each_option_is_an_attribute_that_may_change():
+    layer, (x, gate) = ModelRMSNorm(8, "mamba2", gate_order=None), torch.randn(2, 3, 8)
+    assert (layer.groups, layer.gate_order, layer.gate_activation) == (1, "before", "silu")
+    layer(x, gate)
+    layer.eps, layer.groups, layer.gate_order = 0.5, 2, "after"
+    other = ModelRMSNorm(8, "mamba2", 0.5, groups=2, gate_order="after")
+    assert_same(layer(x, gate), other(x, gate))
+
+
+def test_a_layer_that_was_stored_without_an_option_gets_its_default():
+    layer, x = ModelRMSNorm(8), torch.randn(3, 8)
+    expected = layer(x)
+    del layer.groups
+    assert_same(pickle.loads(pickle.dumps(layer))(x), expected)

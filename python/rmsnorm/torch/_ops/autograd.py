@@ -265,8 +265,12 @@ def _autograd_kernel(*, direct: Kernel, operator: Kernel, composed: Kernel) -> K
 
 
 def register() -> None:
-    forward_kernel = _autograd_kernel(direct=kernels.forward, operator=operators.forward, composed=formula.forward)
-    backward_kernel = _autograd_kernel(direct=kernels.backward, operator=operators.backward, composed=formula.backward)
+    forward_kernel = _autograd_kernel(
+        direct=kernels.forward, operator=operators.forward, composed=formula.forward
+    )
+    backward_kernel = _autograd_kernel(
+        direct=kernels.backward, operator=operators.backward, composed=formula.backward
+    )
     for operator in operators.OPERATORS:
         kernel = operator.implemented_by(forward_kernel, backward_kernel)
         operators.library.impl(operator.overload, kernel, "Autograd")

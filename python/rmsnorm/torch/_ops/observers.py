@@ -33,20 +33,23 @@ _ORDINARY_KEYS = (
     "ADInplaceOrView",
     "BackendSelect",
 )
-_OBSERVER_BITS = ~reduce(
+_ORDINARY_BITS = reduce(
     or_,
     (_as_bits(torch._C.DispatchKeySet(getattr(torch.DispatchKey, key))) for key in _ORDINARY_KEYS),
 )
+_OBSERVER_BITS = (2**64 - 1) ^ _ORDINARY_BITS  # `~` would give a negative int, which is slower
 
 
 def is_observed(operands: Tensors) -> bool:
     """Whether a compiler, a mode, a transform or an unusual tensor would see a call on these."""
     if is_dynamo_compiling():
         return True
+    bits = _as_bits(_keys_of_thread())
     for tensor in operands.values():
-        if has_torch_function_unary(tensor) or _as_bits(_keys_of_tensor(tensor)) & _OBSERVER_BITS:
+        if has_torch_function_unary(tensor):
             return True
-    return _as_bits(_keys_of_thread()) & _OBSERVER_BITS != 0
+        bits |= _as_bits(_keys_of_tensor(tensor))
+    return bits & _OBSERVER_BITS != 0
 
 
 def may_have_tangents() -> bool:

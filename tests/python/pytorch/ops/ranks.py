@@ -35,47 +35,61 @@ def compiled(function):
     return torch.compile(function, fullgraph=True, backend="aot_eager")
 
 
-def whole(tensors):
-    return [each.full_tensor() for each in tensors]
+def gathered(tensors):
+    return [tensor.full_tensor() for tensor in tensors]
 
 
-def any_cut_has_the_bits_of_one_process(mesh):
-    """7 tokens and 40 columns are uneven on three ranks, and a batch of 2 leaves one empty."""
+def forward_and_backward(layer, inputs, dy):
+    """Returns y with the inputs' gradients, which go by row, and then the weight's, a sum of rows."""
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    y = layer(*inputs)
+    gradients = torch.autograd.grad(y, [*inputs, *layer.parameters()], dy)
+    return (y, *gradients[: len(inputs)]), gradients[len(inputs) :]
 
-    def step(layer, inputs, dy):
-        inputs = [each.detach().requires_grad_() for each in inputs]
-        y = layer(*inputs)
-        return y, *torch.autograd.grad(y, [*inputs, *layer.parameters()], dy)
 
-    layers = [RMSNorm(40), RMSNorm((7, 40), None, False), LlamaRMSNorm(40)]
-    layers += [Mamba2RMSNormGated(40, group_size=8), ModelRMSNorm(40, "gemma")]
+def check_every_placement(mesh, layer):
+    """7 tokens and 40 columns are uneven on three ranks, and a batch of 2 leaves one rank empty."""
+    is_gated = isinstance(layer, Mamba2RMSNormGated)
+    x, gate, dy = torch.randn(3, 2, 7, 40, dtype=torch.bfloat16)
+    inputs = (x, gate) if is_gated else (x,)
+    for weight in layer.bfloat16().parameters():
+        nn.init.normal_(weight)
+    expected_by_row, expected_reduced = forward_and_backward(layer, inputs, dy)
+
+    by_batch, by_token, by_column = Shard(0), Shard(1), Shard(2)
+    for placement in Replicate(), by_batch, by_token, by_column:
+        sharded = copy.deepcopy(layer)
+        if layer.weight is not None:
+            of_weight = Shard(0) if placement == by_column else Replicate()
+            sharded.weight = nn.Parameter(distribute_tensor(layer.weight, mesh, [of_weight]))
+        *shards, dy_shard = (distribute_tensor(each, mesh, [placement]) for each in (*inputs, dy))
+        runners = [sharded]
+        if is_gated and placement in (by_token, by_column):  # compiling them all would take long
+            runners.append(compiled(sharded))
+        for runner in runners:
+            by_row, reduced = forward_and_backward(runner, shards, dy_shard)
+            assert by_row[0].placements == (placement,)
+            assert_close(gathered(by_row), expected_by_row, rtol=0, atol=0)
+            assert_close(gathered(reduced), expected_reduced, rtol=0.02, atol=0.05)
+
+
+def any_sharding_has_the_bits_of_one_process(mesh):
+    unweighted = RMSNorm((7, 40), elementwise_affine=False)
+    layers = [RMSNorm(40), unweighted, ModelRMSNorm(40, "gemma")]
+    layers += [LlamaRMSNorm(40), Mamba2RMSNormGated(40, group_size=8)]
     assert patch(nn.ModuleList(layers)) == 2
     for layer in layers:
-        is_gated = isinstance(layer, Mamba2RMSNormGated)
-        *inputs, dy = torch.randn(2 + is_gated, 2, 7, 40, dtype=torch.bfloat16)
-        for weight in layer.bfloat16().parameters():
-            nn.init.normal_(weight)
-        expected, bits = step(layer, inputs, dy), 1 + len(inputs)
-        for cut in Replicate(), Shard(0), Shard(1), Shard(2):
-            sharded = copy.deepcopy(layer)
-            if layer.weight is not None:
-                weight_cut = Shard(0) if cut == Shard(2) else Replicate()
-                sharded.weight = nn.Parameter(distribute_tensor(layer.weight, mesh, [weight_cut]))
-            *parts, dy_part = (distribute_tensor(each, mesh, [cut]) for each in (*inputs, dy))
-            compiles = is_gated and cut in (Shard(1), Shard(2))
-            for run in [sharded, compiled(sharded)][: 1 + compiles]:
-                actual = step(run, parts, dy_part)
-                assert actual[0].placements == (cut,)
-                assert_close(whole(actual[:bits]), expected[:bits], rtol=0, atol=0)
-                assert_close(whole(actual[bits:]), expected[bits:], rtol=0.02, atol=0.05)
+        check_every_placement(mesh, layer)
 
-    weight_is_cut = RMSNorm(40)
-    weight_is_cut.weight = nn.Parameter(distribute_tensor(torch.ones(40), mesh, [Shard(0)]))
-    assert weight_is_cut(distribute_tensor(torch.ones(2, 40), mesh)).placements == (Shard(1),)
+    # If only the weight is sharded, y is sharded as it is.
+    layer = RMSNorm(40)
+    layer.weight = nn.Parameter(distribute_tensor(torch.ones(40), mesh, [Shard(0)]))
+    assert layer(distribute_tensor(torch.ones(2, 40), mesh)).placements == (Shard(1),)
 
+    # A partial x is summed before it is normalized.
     addend = torch.randint(9, (2, 7, 40)).float() + mesh.get_rank()
     total = DTensor.from_local(addend, mesh, [Partial()])
-    assert torch.equal(layers[1](total).full_tensor(), layers[1](total.full_tensor()))
+    assert torch.equal(unweighted(total).full_tensor(), unweighted(total.full_tensor()))
 
 
 def sequence_and_tensor_parallel(mesh):
@@ -123,7 +137,7 @@ def data_parallel(mesh):
     for ours in shard(before), after, nn.parallel.DistributedDataParallel(replica):
         assert_close(list(losses(ours, batches, 0.5)), expected, rtol=1e-5, atol=0)
     weights = [
-        *whole([before.model.norm.weight, after.model.norm.weight]),
+        *gathered([before.model.norm.weight, after.model.norm.weight]),
         replica.model.norm.weight,
     ]
     assert_close(weights, [weight] * 3)

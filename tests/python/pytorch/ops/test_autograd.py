@@ -2,22 +2,19 @@
 
 import pytest
 import torch
+from pairs import (
+    patched,
+)
 from torch import func
 from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from rmsnorm.torch import ModelRMSNorm, RMSNorm, patch, rms_norm
-from rmsnorm.torch._ops import kernels as _kernels
+from rmsnorm.torch import ModelRMSNorm, RMSNorm, rms_norm
 
 X = torch.tensor([1.0, 2, 3, 4])
-Y = torch.tensor([0.36515, 0.73030, 1.09545, 1.46059])
-
-
-def patched(layer):
-    assert patch(layer) == 1
-    return layer
+X_HAT = torch.tensor([0.36515, 0.73030, 1.09545, 1.46059])  # X / sqrt(7.5)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +25,7 @@ def patched(layer):
         lambda: ModelRMSNorm(4, "gemma", eps=0),
     ],
 )
-def test_known_answers(make):
+def test_derivatives_that_were_worked_out_by_hand(make):
     def total(x, weight):
         return func.functional_call(layer, {"weight": weight}, x).sum()
 
@@ -39,38 +36,49 @@ def test_known_answers(make):
     weight, both = layer.weight.detach(), torch.stack([X, X.flip(0)])
     assert_near(func.grad(total)(X, weight), [0.24343, 0.12172, 0, -0.12172])
     assert_near(
-        func.vmap(func.grad(total, 1), (0, None))(both, weight), torch.stack([Y, Y.flip(0)])
+        func.vmap(func.grad(total, 1), (0, None))(both, weight), torch.stack([X_HAT, X_HAT.flip(0)])
     )
     assert_near(func.hessian(total)(X, weight)[0], [-0.13389, -0.01217, -0.01217, -0.01217])
 
 
-def pair(kind):
-    """Ours and the formula, as functions of x, the weight and one more tensor."""
+VARIANTS = "plain", "no weight", "groups", "gate before", "gate after", "residual"
 
-    def formula(x, weight, other):
-        x = x + other if kind == "residual" else x
-        u = x * functional.silu(other) if kind == "before" else x
-        parts = u.unflatten(-1, (groups, -1))
-        y = (parts * (parts.square().mean(-1, keepdim=True) + 0.1).rsqrt()).flatten(-2)
-        y = y if kind == "no weight" else y * (1 + weight)
-        return y * x if kind == "residual" else y * other.sigmoid() if kind == "after" else y
+
+def ours_and_formula(variant):
+    """Two functions of x, the weight and one more tensor, which is the gate or the residual."""
+    groups = 1 if variant in ("plain", "no weight") else 2
+    gating = (
+        {"gate_order": "before"} if variant == "gate before" else {"gate_activation": "sigmoid"}
+    )
+    has_weight = variant != "no weight"
+    layer = ModelRMSNorm(6, "gemma", 0.1, groups=groups, elementwise_affine=has_weight, **gating)
 
     def ours(x, weight, other):
-        arguments = (x, other) if kind in ("before", "after") else (x,)
-        keywords = {"residual": other} if kind == "residual" else {}
-        weights = {} if kind == "no weight" else {"weight": weight}
-        result = func.functional_call(layer, weights, arguments, keywords)
-        return result[0] * result[1] if kind == "residual" else result
+        parameters = {"weight": weight} if has_weight else {}
+        if variant == "residual":
+            y, total = func.functional_call(layer, parameters, x, {"residual": other})
+            return y * total  # so that both outputs get a gradient
+        inputs = (x, other) if variant.startswith("gate") else x
+        return func.functional_call(layer, parameters, inputs)
 
-    groups = 1 if kind in ("plain", "no weight") else 2
-    gating = {"gate_order": "before"} if kind == "before" else {"gate_activation": "sigmoid"}
-    layer = ModelRMSNorm(
-        6, "gemma", 0.1, groups=groups, elementwise_affine=kind != "no weight", **gating
-    )
+    def formula(x, weight, other):
+        if variant == "residual":
+            x = x + other
+        if variant == "gate before":
+            x = x * functional.silu(other)
+        parts = x.unflatten(-1, (groups, -1))
+        y = (parts * (parts.square().mean(-1, keepdim=True) + 0.1).rsqrt()).flatten(-2)
+        if has_weight:
+            y = y * (1 + weight)
+        if variant == "gate after":
+            y = y * other.sigmoid()
+        return y * x if variant == "residual" else y
+
     return ours, formula
 
 
 def summed(function):
+    """A scalar function, whose derivatives of every order depend on the function's."""
     return lambda *inputs: function(*inputs).sin().sum()
 
 
@@ -80,16 +88,20 @@ def with_duals(function, *inputs):
         return tuple(forward_ad.unpack_dual(y))
 
 
-def batched(function, dims):
+def batched(function, in_dims):
+    """Makes three samples of each input that has a dimension in `in_dims`, and maps over them."""
+
     def run(*inputs):
-        pairs = zip(inputs, dims, strict=True)
-        stacks = [t if d is None else torch.stack([t, t.cos(), -t], d) for t, d in pairs]
-        return func.vmap(function, dims)(*stacks)
+        stacks = [
+            tensor if dim is None else torch.stack([tensor, tensor.cos(), -tensor], dim)
+            for tensor, dim in zip(inputs, in_dims, strict=True)
+        ]
+        return func.vmap(function, in_dims)(*stacks)
 
     return run
 
 
-ALL = 0, 1, 2
+ALL = 0, 1, 2  # as argnums: x, the weight and the third input
 TRANSFORMS = {
     "grad": lambda f: func.grad(summed(f), ALL),
     "jacrev": lambda f: func.jacrev(f, ALL),
@@ -111,18 +123,17 @@ TRANSFORMS = {
     "functionalize": func.functionalize,
     "functionalize grad": lambda f: func.functionalize(func.grad(summed(f), ALL)),
 }
-KINDS = "plain", "no weight", "groups", "before", "after", "residual"
 
 
 def inputs():
     return [torch.randn(shape, dtype=torch.float64) for shape in ((2, 6), 6, (2, 6))]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("transform", TRANSFORMS)
-def test_a_transform(transform, kind):
+def test_a_transform_gives_what_it_gives_for_the_formula(transform, variant):
     given = inputs()
-    assert_close(*(TRANSFORMS[transform](each)(*given) for each in pair(kind)))
+    assert_close(*(TRANSFORMS[transform](each)(*given) for each in ours_and_formula(variant)))
 
 
 @pytest.mark.parametrize("transform", ["per sample", "jacfwd"])
@@ -132,12 +143,12 @@ def test_a_transform_compiles(transform):
 
     given, apply = inputs(), TRANSFORMS[transform]
     compiled = torch.compile(apply(ours), fullgraph=True, backend="aot_eager")
-    assert_close(compiled(*given), apply(pair("before")[1])(*given))
+    assert_close(compiled(*given), apply(ours_and_formula("gate before")[1])(*given))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_gradcheck_in_every_mode(kind):
-    ours, leaves = pair(kind)[0], [each.requires_grad_() for each in inputs()]
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_gradcheck_in_every_mode(variant):
+    ours, leaves = ours_and_formula(variant)[0], [each.requires_grad_() for each in inputs()]
     assert torch.autograd.gradcheck(ours, leaves, check_forward_ad=True, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(ours, leaves, check_fwd_over_rev=True, fast_mode=True)
 
@@ -149,19 +160,7 @@ def test_an_exported_program_has_every_derivative():
     assert_close(func.hessian(summed(exported))(x), func.hessian(summed(layer))(x))
 
 
-def test_samples_are_one_call_with_the_bits_of_many(monkeypatch):
-    def gradients(x, weight):
-        return func.grad(lambda *t: rms_norm(t[0], [40], t[1]).square().sum(), (0, 1))(x, weight)
-
-    x, weight, calls = torch.randn(5, 20, 40), torch.randn(40), []
-    expected = [torch.stack(each) for each in zip(*(gradients(each, weight) for each in x))]
-    queue_of = _kernels.queue_of
-    monkeypatch.setattr(_kernels, "queue_of", lambda x: calls.append(x.numel()) or queue_of(x))
-    assert_close(func.vmap(gradients, (0, None))(x, weight), expected, rtol=0, atol=0)
-    assert calls == [x.numel()] * 2
-
-
-def test_a_graph_of_the_gradient_leaves_its_bits():
+def test_create_graph_does_not_change_the_bits_of_a_gradient():
     layer, x = RMSNorm(8), torch.randn(2, 8, requires_grad=True)
     dx = [torch.autograd.grad(layer(x).sum(), x, create_graph=each)[0] for each in (True, False)]
     assert dx[0].requires_grad and torch.equal(*dx)

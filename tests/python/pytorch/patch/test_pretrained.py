@@ -4,7 +4,9 @@ import copy
 
 import pytest
 import torch
-from patching import native_calls
+from pairs import (
+    kernel_calls,
+)
 from torch.testing import assert_close
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -16,6 +18,7 @@ MODELS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": (AutoModelForCausalLM, 61),
     "google-t5/t5-small": (AutoModelForSeq2SeqLM, 32),
 }
+
 TEXT = "translate English to German: The river is wide, and the old bridge is closed."
 
 
@@ -29,7 +32,7 @@ def load(name):
 
 @pytest.mark.parametrize("name", MODELS)
 @torch.no_grad()
-def test_the_same_logits_and_greedy_tokens(name):
+def test_a_patched_model_gives_the_same_logits_and_greedy_tokens(name):
     *models, tokens = load(name)
     logits = [model(tokens, labels=tokens).logits for model in models]
     assert_close(*logits, rtol=0, atol=2e-5 * logits[1].abs().max().item())
@@ -43,9 +46,9 @@ def test_the_same_logits_and_greedy_tokens(name):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_every_norm_of_every_generated_token_runs_our_kernel(dtype):
     model, _, tokens = load("HuggingFaceTB/SmolLM2-135M-Instruct")
-    with native_calls() as spy:
+    with kernel_calls() as calls:
         model.to(dtype).generate(tokens, do_sample=False, min_new_tokens=4, max_new_tokens=4)
-    assert spy.call_count == 4 * 61
+    assert len(calls) == 4 * 61
 
 
 def losses(model, tokens):

@@ -4,20 +4,22 @@ import copy
 import inspect
 import re
 import warnings
-from pathlib import Path
 
 import pytest
 import torch
 import transformers_classes as classes
+from support import CHECKOUT
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 from rmsnorm.torch import patch
 
 F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
+# The dtypes of x and of the weight.
 PAIRS = [(BF16, BF16), (F16, F16), (F32, F32), (BF16, F32), (F32, BF16), (F16, BF16)]
 FOUND = list(classes.find())
-DOCS = (Path(__file__).parents[4] / "docs/models.md").read_text()
+DOCS = (CHECKOUT / "docs/models.md").read_text()
+# The classes that the docs list as not patched.
 LEFT = set(re.findall(r"`(\w+Norm)`", DOCS.partition("## Classes that `patch` leaves")[2]))
 
 
@@ -77,12 +79,14 @@ def test_a_class_is_patched_and_right_or_else_listed(module, name):
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             assert patch(ours) == 1
-        for pair in PAIRS:
-            assert_matches(ours, theirs, *pair)
+        for x_dtype, weight_dtype in PAIRS:
+            assert_matches(ours, theirs, x_dtype, weight_dtype)
 
 
-@pytest.mark.parametrize("module, name", [each for each in FOUND if each[1].endswith("Gated")])
-def test_a_call_that_is_not_ours_does_what_the_class_does(module, name):
+@pytest.mark.parametrize(
+    "module, name", [(module, name) for module, name in FOUND if name.endswith("Gated")]
+)
+def test_an_unusual_call_of_a_gated_layer_does_what_the_class_does(module, name):
     def outcome(layer, *arguments):
         try:
             return layer(*arguments)

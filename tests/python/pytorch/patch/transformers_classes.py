@@ -12,6 +12,7 @@ WIDTH = 512
 # A class is an RMSNorm by its name, or by a root of a mean square in a small class named as a norm.
 CLASS = re.compile(r"^class (\w*(?:RMS|Rms|Norm)\w*)\(.*\):\n((?:[ \t].*\n|\n)+)", re.MULTILINE)
 MEAN_SQUARE = re.compile(r"(?:pow\(2\)|square\(\))\.mean\(")
+# The values to try for the constructors' arguments that change the formula.
 CHOICES = {
     "group_size": [128, WIDTH],
     "n_groups": [1, 4],
@@ -22,7 +23,7 @@ CHOICES = {
 
 
 def find():
-    """(module, name) for each."""
+    """Yields the module and the name of each class."""
     for path in sorted(Path(transformers.__file__).parent.glob("models/*/modeling_*.py")):
         for name, body in CLASS.findall(path.read_text()):
             is_rms = MEAN_SQUARE.search(body) and not re.search(r" - (mean|u\b)", body)
@@ -40,10 +41,10 @@ class Config:
 
 
 def variants(module, name):
-    """The class with each of its settings."""
-    made_by = getattr(importlib.import_module(module), name)
+    """Yields a layer of the class for each combination of its constructor's CHOICES."""
+    layer_class = getattr(importlib.import_module(module), name)
     options = {}
-    for key, parameter in inspect.signature(made_by).parameters.items():
+    for key, parameter in inspect.signature(layer_class).parameters.items():
         if key in CHOICES:
             options[key] = CHOICES[key]
         elif key == "config":
@@ -51,4 +52,4 @@ def variants(module, name):
         elif "eps" in key or key in ("dim", "hidden_size") or parameter.default is parameter.empty:
             options[key] = [getattr(Config(), key)]
     for values in itertools.product(*options.values()):
-        yield made_by(**dict(zip(options, values, strict=True)))
+        yield layer_class(**dict(zip(options, values, strict=True)))

@@ -13,9 +13,9 @@ from ..runtime.plan import Plan
 from ..runtime.snapshots import signature_of
 from ..sandbox.rejection import ForwardRaised, Rejected
 from ..sandbox.sandbox import EVERYTHING_ON, Mode
+from .changeable import find_changeable_operands
 from .comparison import operands_under, options_for, output_matches
 from .samples import ALL_BFLOAT16, ALL_FLOAT32, Samples, without
-from .changeable import find_changeable_operands
 from .trial import TRIAL_WIDTHS, Trial
 
 _MAX_LEADING_DIMS = 4  # enough for a batch of videos
@@ -37,7 +37,9 @@ def complete_plan(trial: Trial, plan: Plan) -> Plan:
     if trial.samples.has_gate and not plan.needs_gate:
         samples += [without("gate", sample) for sample in samples]
     recording = Mode(records_gradients=True)
-    changeable = find_changeable_operands(lambda sample: trial.sandbox.run(sample, recording), samples)
+    changeable = find_changeable_operands(
+        lambda sample: trial.sandbox.run(sample, recording), samples
+    )
 
     # These come last, so that they cover everything that any run of the layer has done.
     guard = trial.sandbox.dependencies.guard()

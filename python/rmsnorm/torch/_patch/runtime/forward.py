@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .plan import PLAN_ATTRIBUTE, BasePlan
+from .plan import PLAN_ATTRIBUTE
 
 # Maps the id of each function that `_patched_forward` has made to the forward that it wraps. The ids
 # stay valid, because the cache of `_patched_forward` keeps those functions alive.
@@ -26,15 +26,13 @@ def _patched_forward(measured: Any) -> Any:
     after the layer is unpatched, or after the class gets another forward.
     """
     # The function will not have this module's globals, so it encloses those that it needs.
-    plan_attribute, plan_class, by_position = PLAN_ATTRIBUTE, BasePlan, _by_position
+    plan_attribute, by_position = PLAN_ATTRIBUTE, _by_position
 
     def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        plan, y = getattr(self, plan_attribute, None), None
-        if (
-            isinstance(plan, plan_class)
-            and plan.guard.forward is measured
-            and plan.guard.holds(self)
-        ):
+        y = None
+        plan: Any = getattr(self, plan_attribute, None)
+        guard = getattr(plan, "guard", None)  # a stored plan, which is a dictionary, has none
+        if guard is not None and guard.forward is measured and guard.holds(self):
             if len(arguments) == 1 and not keywords:  # the usual call, and the quickest to make
                 y = plan.run(self, arguments[0])
             elif positional := by_position(plan.parameter_names, arguments, keywords):

@@ -32,14 +32,7 @@ class Guard:
     entries: tuple[tuple[Any, str, Any], ...] = ()  # of dictionaries, such as a module's globals
 
     def holds(self, layer: Any) -> bool:
-        for name, value in self.settings:
-            found = getattr(layer, name, MISSING)
-            if found is not value and not _is_equal(found, value):
-                return False
-        for name, value in self.members:
-            found = getattr(type(layer), name, MISSING)
-            if name in layer.__dict__ or (found is not value and not _is_equal(found, value)):
-                return False
+        """This runs at every call. Even an empty loop takes time, so the last two may be skipped."""
         for owner, name, value in self.attributes:
             found = getattr(owner, name, MISSING)
             if found is not value and not _is_equal(found, value):
@@ -47,6 +40,16 @@ class Guard:
         for owner, name, value in self.entries:
             found = dict.get(owner, name, MISSING)  # a subclass's own look-up may have effects
             if found is not value and not _is_equal(found, value):
+                return False
+        if not self.settings and not self.members:
+            return True
+        for name, value in self.settings:
+            found = getattr(layer, name, MISSING)
+            if found is not value and not _is_equal(found, value):
+                return False
+        for name, value in self.members:
+            found = getattr(type(layer), name, MISSING)
+            if name in layer.__dict__ or (found is not value and not _is_equal(found, value)):
                 return False
         return True
 

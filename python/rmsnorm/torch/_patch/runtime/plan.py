@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor, is_grad_enabled, nn
 
 from ..._ops.call import LayerOptionItems, Options, Tensors, default_eps
 from ..._ops.conventions import options_under
@@ -14,7 +14,8 @@ from .guard import NO_FORWARD, Guard
 from .snapshots import ChangeableOperands, Signature, take_snapshots
 
 PLAN_ATTRIBUTE = "_rmsnorm_plan"  # where a patched layer keeps its plan
-_NUMBERS = float, int
+NUMBERS = float, int
+TENSORS = nn.Parameter, Tensor  # isinstance is quickest when the first class is the exact one
 
 # What a plan becomes in a pickle: the fields of `Plan` by name, and its guard's "settings".
 StoredPlan = Mapping[str, Any]
@@ -89,7 +90,7 @@ class Plan(BasePlan):
             operands, signature = {"x": x}, (x.dtype,)
         else:
             weight = getattr(layer, self.weight_name, None)
-            if not isinstance(weight, Tensor) or weight.shape != row_shape:
+            if not isinstance(weight, TENSORS) or weight.shape != row_shape:
                 return None
             operands, signature = {"x": x, "weight": weight}, (x.dtype, weight.dtype)
         if gate is not None:
@@ -103,7 +104,7 @@ class Plan(BasePlan):
         eps = self.eps
         if self.eps_name is not None:
             eps = getattr(layer, self.eps_name, None)
-            if not isinstance(eps, _NUMBERS):  # it may have become a parameter, say
+            if not isinstance(eps, NUMBERS):  # it may have become a parameter, say
                 return None
         options = self.prepared_options.get(signature)
         if options is None or eps != self.eps:

@@ -11,7 +11,7 @@ from torch import Tensor, is_grad_enabled
 
 from ..._functional import rms_norm
 from ..._ops.dispatch import is_dense
-from .plan import BasePlan
+from .plan import NUMBERS, TENSORS, BasePlan
 from .snapshots import signature_of, take_snapshots
 
 
@@ -19,9 +19,9 @@ from .snapshots import signature_of, take_snapshots
 class StockPlan(BasePlan):
     def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
         weight, eps = layer.weight, layer.eps
-        if weight is not None and not isinstance(weight, Tensor):
+        if weight is not None and not isinstance(weight, TENSORS):
             return None
-        if eps is not None and not isinstance(eps, (float, int)):
+        if eps is not None and not isinstance(eps, NUMBERS):
             return None
         if is_grad_enabled() and is_dense(x) and not _pytorch_would_fuse(x, weight):
             operands = {"x": x} if weight is None else {"x": x, "weight": weight}

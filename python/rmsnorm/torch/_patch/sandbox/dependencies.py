@@ -109,8 +109,8 @@ class Dependencies:
             self._reject(f"it uses `{name}`, whose effects we cannot check")
         else:
             self._reject(
-                f"it uses `{name}`, a {type(value).__name__}, but may use only its arguments, one "
-                "weight and constants"
+                f"it uses `{name}`, of type {type(value).__name__}, where we support only its "
+                "arguments, one weight and constants"
             )
 
     def functions_running(self, code: CodeType) -> list[FunctionType]:

@@ -33,7 +33,7 @@ class Mode:
             "under autocast": self.has_autocast,
             "on a GPU": self.claims_gpu,
         }
-        return ", ".join(phrase for phrase, applies in phrases.items() if applies)
+        return " and ".join(phrase for phrase, applies in phrases.items() if applies)
 
 
 def _all_modes() -> Iterator[Mode]:

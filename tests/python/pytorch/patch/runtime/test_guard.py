@@ -4,11 +4,14 @@ import copy
 import pickle
 import sys
 import types
-from unittest import mock
 
 import pytest
 import torch
-from patching import pair, runs_our_kernel
+from pairs import (
+    assert_same,
+    patched_pair,
+    runs_our_kernel,
+)
 from torch import nn
 from torch.testing import assert_close
 from transformers.activations import ACT2FN
@@ -56,7 +59,7 @@ class MyNorm(Base):
         return super().inherited(x)
 
     static = staticmethod(lambda x: x)
-    of_the_class = classmethod(lambda kind, x: x)
+    of_the_class = classmethod(lambda cls, x: x)
     computed = property(lambda self: 1.0)
 
     def forward(self, x):
@@ -89,6 +92,7 @@ def shift_the_weight(layer, name):
     return nn.Module.__getattr__(layer, name) + 1 if name == "weight" else None
 
 
+# Statements that run in the module of SOURCE, and so reach both layers at once.
 SHARED_CHANGES = {
     "forward": "MyNorm.forward = double",
     "forward, by a builtin": "MyNorm.forward = torch.neg",
@@ -111,6 +115,8 @@ SHARED_CHANGES = {
     "a default argument": "helper.__defaults__ = (2.0,)",
     "an enclosed variable": "enclosed.__closure__[0].cell_contents = 2.0",
 }
+
+# Statements that run once for each layer.
 LAYER_CHANGES = {
     "eps": "layer.eps = 0.5",
     "a number": "layer.k = 2.0",
@@ -126,20 +132,21 @@ LAYER_CHANGES = {
 }
 
 
-def apply(kind, code, layers):
-    vars(code).update(double=double)
-    if kind in SHARED_CHANGES:
-        exec(SHARED_CHANGES[kind], vars(code))  # noqa: S102
-    for layer in layers if kind in LAYER_CHANGES else ():
-        exec(LAYER_CHANGES[kind], globals(), {"layer": layer})  # noqa: S102
+def apply(change, code, layers):
+    if change in SHARED_CHANGES:
+        code.double = double
+        exec(SHARED_CHANGES[change], vars(code))  # noqa: S102
+    else:
+        for layer in layers:
+            exec(LAYER_CHANGES[change], globals(), {"layer": layer})  # noqa: S102
 
 
-@pytest.mark.parametrize("kind", [*SHARED_CHANGES, *LAYER_CHANGES])
-def test_a_change_takes_effect(kind, code):
-    (ours, theirs), x = pair(code.MyNorm()), torch.randn(3, 16)
+@pytest.mark.parametrize("change", [*SHARED_CHANGES, *LAYER_CHANGES])
+def test_a_change_takes_effect(change, code):
+    (ours, theirs), x = patched_pair(code.MyNorm()), torch.randn(3, 16)
     before = theirs(x)
     assert runs_our_kernel(ours, x)
-    apply(kind, code, [ours, theirs])
+    apply(change, code, [ours, theirs])
     assert not torch.allclose(theirs(x), before)
     assert_close(ours(x), theirs(x))
     assert_close(copy.deepcopy(ours)(x), theirs(x))
@@ -148,22 +155,22 @@ def test_a_change_takes_effect(kind, code):
 
 
 @pytest.mark.parametrize(
-    "kind",
+    "change",
     ["forward", "a method", "a base's method", "a global number", "an enclosed variable"]
     + ["a dictionary's entry", "eps", "a number", "a number, by a vector", "a bias"],
 )
-def test_a_change_takes_effect_in_a_compiled_layer(kind, code):
+def test_a_change_takes_effect_in_a_compiled_layer(change, code):
     def backend(graph, inputs):
         graphs.append(graph.code)
         return graph
 
     torch.compiler.reset()
-    (ours, theirs), x, graphs = pair(code.MyNorm()), torch.randn(3, 16), []
+    (ours, theirs), x, graphs = patched_pair(code.MyNorm()), torch.randn(3, 16), []
     compiled = torch.compile(lambda x: ours(x), fullgraph=True, backend=backend)
     assert_close(compiled(x), theirs(x))
     assert_close(compiled(x), theirs(x))
     assert len(graphs) == 1 and "rmsnorm.forward" in graphs[0]
-    apply(kind, code, [ours, theirs])
+    apply(change, code, [ours, theirs])
     assert_close(compiled(x), theirs(x))
 
 
@@ -177,7 +184,7 @@ def test_a_number_that_becomes_a_parameter_gets_its_gradient(name, value):
             h = h * torch.rsqrt(h.square().mean(-1, keepdim=True) + self.eps)
             return (h * self.weight.float() * self.k).to(x.dtype)
 
-    layers, x = pair(ScaledNorm(16)), torch.randn(3, 16)
+    layers, x = patched_pair(ScaledNorm(16)), torch.randn(3, 16)
     delattr(ScaledNorm, name)
     for layer in layers:
         setattr(layer, name, nn.Parameter(torch.tensor(value)))
@@ -187,20 +194,20 @@ def test_a_number_that_becomes_a_parameter_gets_its_gradient(name, value):
 
 
 def test_a_compiled_layer_may_fall_back_on_a_forward_that_breaks_the_graph(code):
-    (ours, theirs), x = pair(code.MyNorm()), torch.randn(3, 16)
+    (ours, theirs), x = patched_pair(code.MyNorm()), torch.randn(3, 16)
     code.MyNorm.method = lambda self, x: torch._dynamo.graph_break() or 2 * x
     assert_close(torch.compile(ours, backend="eager")(x), theirs(x))
 
 
-def test_a_list_that_changes_in_place(code):
-    ours, _ = pair(code.MyNorm())
+def test_a_change_to_a_list_in_place_takes_effect(code):
+    ours, _ = patched_pair(code.MyNorm())
     ours.shape[0] = 8
     with pytest.raises(RuntimeError, match="normalized_shape"):
         ours(torch.randn(3, 16))
 
 
 @pytest.mark.parametrize(
-    "kind, owner, name",
+    "layer_class, owner, name",
     [
         (GemmaRMSNorm, GemmaRMSNorm, "_norm"),
         (GemmaRMSNorm, GemmaRMSNorm, "forward"),
@@ -210,13 +217,14 @@ def test_a_list_that_changes_in_place(code):
         (nn.RMSNorm, torch, "rms_norm"),
     ],
 )
-def test_a_library_replaces_a_function_for_a_while(kind, owner, name):
+def test_a_library_replaces_a_function_for_a_while(layer_class, owner, name, monkeypatch):
     def replacement(*arguments):
         return 2 * next(each for each in arguments if torch.is_tensor(each))
 
-    (ours, theirs), x = pair(kind(16)), torch.randn(3, 16)
+    (ours, theirs), x = patched_pair(layer_class(16)), torch.randn(3, 16)
     stored, before = pickle.dumps(ours), theirs(x)
-    with mock.patch.object(owner, name, replacement):
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr(owner, name, replacement)
         assert not torch.allclose(theirs(x), before)
         copies = copy.copy(ours), copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))
         for layer in ours, *copies, pickle.loads(stored):
@@ -226,21 +234,22 @@ def test_a_library_replaces_a_function_for_a_while(kind, owner, name):
         assert_close(layer(x), before)
 
 
-def test_an_activation_that_is_replaced_in_the_registry_of_transformers():
-    (ours, theirs), (x, gate) = pair(Qwen3NextRMSNormGated(16)), torch.randn(2, 3, 16)
-    silu = dict.get(ACT2FN, "silu")
-    with mock.patch.object(silu, "forward", double):
-        assert torch.equal(ours(x, gate), theirs(x, gate))
-    try:
+def test_a_change_to_the_activations_of_transformers_takes_effect(monkeypatch):
+    (ours, theirs), (x, gate) = patched_pair(Qwen3NextRMSNormGated(16)), torch.randn(2, 3, 16)
+    silu_class = dict.get(ACT2FN, "silu")
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr(silu_class, "forward", double)
+        assert_same(ours(x, gate), theirs(x, gate))
+    try:  # monkeypatch would put back a layer, since that is what a look-up in ACT2FN returns
         ACT2FN["silu"] = nn.Tanh
-        assert torch.equal(ours(x, gate), theirs(x, gate))
+        assert_same(ours(x, gate), theirs(x, gate))
     finally:
-        ACT2FN["silu"] = silu
+        ACT2FN["silu"] = silu_class
     assert runs_our_kernel(ours, x, gate)
 
 
 def test_a_replacement_may_call_the_forward_that_it_took_from_a_patched_layer(code):
-    (ours, theirs), x = pair(code.MyNorm()), torch.randn(3, 16)
+    (ours, theirs), x = patched_pair(code.MyNorm()), torch.randn(3, 16)
     before, taken = theirs(x), type(ours).forward
     code.MyNorm.forward = lambda self, x: 2 * taken(self, x)
     assert_close([ours(x), theirs(x)], [2 * before] * 2)
@@ -248,7 +257,7 @@ def test_a_replacement_may_call_the_forward_that_it_took_from_a_patched_layer(co
 
 @pytest.mark.parametrize("name", ["forward", "method"])
 def test_a_change_through_the_layers_type_outlasts_unpatch(name, code):
-    (ours, theirs), x = pair(code.MyNorm()), torch.randn(3, 16)
+    (ours, theirs), x = patched_pair(code.MyNorm()), torch.randn(3, 16)
     for layer in ours, theirs:
         setattr(type(layer), name, lambda self, x: 2 * x)
     expected = theirs(x)
@@ -259,7 +268,7 @@ def test_a_change_through_the_layers_type_outlasts_unpatch(name, code):
 
 
 def test_patching_again_measures_a_changed_layer(code):
-    (ours, theirs), x = pair(code.MyNorm()), torch.randn(3, 16)
+    (ours, theirs), x = patched_pair(code.MyNorm()), torch.randn(3, 16)
     earlier = code.MyNorm.forward
     code.MyNorm.forward = lambda self, x: earlier(self, x)
     assert not runs_our_kernel(ours, x)
@@ -270,13 +279,3 @@ def test_patching_again_measures_a_changed_layer(code):
     with pytest.warns(UserWarning, match="1 of 1 norms"):
         assert patch(ours) == 0
     assert_close(ours(x), 2 * theirs(x))
-
-
-def test_a_class_keeps_its_own_way_of_being_pickled():
-    class Rebuilt(LlamaRMSNorm):
-        def __reduce__(self):
-            return type(self), (len(self.weight), 0.5)
-
-    layer = Rebuilt(16)
-    assert patch(layer) == 1
-    assert copy.deepcopy(layer).variance_epsilon == 0.5

@@ -1,4 +1,4 @@
-"""Gates and groups: the functions and the operators."""
+"""Gates and groups in the package's functions."""
 
 import itertools
 
@@ -10,19 +10,19 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import rmsnorm
-import rmsnorm.torch
 
-GATES = list(itertools.product(("after", "before"), ("silu", "sigmoid")))
+GATINGS = list(itertools.product(("after", "before"), ("silu", "sigmoid")))
+ACTIVATIONS = {"silu": functional.silu, "sigmoid": torch.sigmoid}
 
 
 def formula(x, weight, gate, order, activation, groups):
-    a = getattr(torch if activation == "sigmoid" else functional, activation)(gate)
-    parts = (x * a if order == "before" else x).unflatten(-1, (groups, -1))
+    factor = ACTIVATIONS[activation](gate)
+    parts = (x * factor if order == "before" else x).unflatten(-1, (groups, -1))
     y = functional.rms_norm(parts, parts.shape[-1:], eps=1e-6).flatten(-2) * weight
-    return y if order == "before" else y * a
+    return y if order == "before" else y * factor
 
 
-@pytest.mark.parametrize("order, activation", GATES)
+@pytest.mark.parametrize("order, activation", GATINGS)
 @pytest.mark.parametrize("dtype, tolerance", [(np.float32, 1e-5), (np.float64, 1e-13)])
 def test_the_functions_follow_float64_autograd(order, activation, dtype, tolerance):
     x, dy, weight = (noise(*shape, dtype=dtype) for shape in ((5, 60), (5, 60, 1), (60,)))
@@ -39,10 +39,8 @@ def test_the_functions_follow_float64_autograd(order, activation, dtype, toleran
     )
     for ours, exact in zip(actual, expected, strict=True):
         assert_close(torch.tensor(ours).double(), exact, rtol=tolerance, atol=tolerance)
-    assert (
-        rmsnorm.check("cpu", "reference", x, weight, **options).outputs["dgate"].between.count
-        == 300
-    )
+    report = rmsnorm.check("cpu", "reference", x, weight, **options)
+    assert report.outputs["dgate"].between.count == gate.size
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
@@ -78,28 +76,3 @@ def test_the_fused_sum_may_be_gated():
 def test_bad_options_are_named(options, error, words):
     with pytest.raises(error, match=words):
         rmsnorm.rms_norm(noise(2, 12), **options)
-
-
-@pytest.mark.parametrize("order, activation", GATES)
-def test_the_operator_has_gradients_and_compiles(order, activation):
-    def norm(x, weight, gate):
-        return rmsnorm.torch.rms_norm(
-            x, [12], weight, 1e-6, gate=gate, gate_order=order, gate_activation=activation, groups=2
-        )
-
-    leaves = [torch.randn(s, dtype=torch.float64).requires_grad_() for s in ((3, 12), 12, (3, 12))]
-    assert torch.autograd.gradcheck(norm, leaves)
-    assert torch.autograd.gradcheck(norm, [leaves[0].detach(), None, leaves[2]])
-    torch.compiler.reset()
-    sides = norm(*leaves), torch.compile(norm, fullgraph=True, backend="aot_eager")(*leaves)
-    eager, compiled = ((y, *torch.autograd.grad(y.square().sum(), leaves)) for y in sides)
-    assert_close(compiled, eager, rtol=0, atol=0)
-
-
-def test_opcheck():
-    x, weight, gate = (torch.randn(shape).requires_grad_() for shape in ((3, 8), 8, (3, 8)))
-    norm, gating = (-1, 1e-6, 0.0), (2, "before", "silu")
-    forward = x, weight, *norm, None, torch.float32, None, gate, *gating
-    torch.library.opcheck(torch.ops.rmsnorm.forward, forward)
-    backward = x, weight, x, *norm, True, False, True, gate, *gating
-    torch.library.opcheck(torch.ops.rmsnorm.gated_backward, backward)
