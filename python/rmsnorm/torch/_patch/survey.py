@@ -5,7 +5,6 @@ A large model has hundreds of norms of only a few kinds, and a measurement takes
 
 import inspect
 from collections import defaultdict
-from collections.abc import Hashable
 
 from torch import nn
 from torch.nn.utils.parametrize import is_parametrized
@@ -23,7 +22,7 @@ class Survey:
     """Remembers verdicts. Two layers share one if they are built alike and its guard holds for both."""
 
     def __init__(self) -> None:
-        self._verdicts: dict[Hashable, list[Verdict]] = defaultdict(list)
+        self._verdicts: dict[object, list[Verdict]] = defaultdict(list)
 
     def judge(self, layer: nn.Module, layer_class: type[nn.Module]) -> Verdict:
         """The layer's plan, or why it has none. `layer_class` is its class when it is not patched."""

@@ -39,7 +39,7 @@ _survey_of_loaded = Survey()  # pickle hands us layers one by one, so they all s
 def swap(layer: nn.Module, plan: BasePlan) -> None:
     """Patches the layer with this plan, in place of any that it had."""
     restore(layer)
-    original = type(layer)
+    original: Any = type(layer)
     if not _our_subclasses_in(original):
         setters = references_to_forward(layer)
         layer.__class__ = _patched_class(original, plan.guard.forward)

@@ -5,6 +5,7 @@ different orders, so the bounds allow for that, and for nothing more.
 """
 
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor, float32
@@ -42,7 +43,7 @@ def options_for(plan: Plan, operands: Tensors) -> Options:
 def output_matches(plan: Plan, sample: Tensors, theirs: Tensor) -> bool:
     operands = operands_under(plan, sample)
     options = options_for(plan, operands)
-    keywords = operands | options.library_keywords
+    keywords: dict[str, Any] = operands | options.library_keywords
     ours: Tensor = rms_norm(**keywords, dtype=options.dtype, backend="cpu")
     if theirs.dtype != ours.dtype or theirs.shape != ours.shape:
         return False
