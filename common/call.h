@@ -1,10 +1,9 @@
 /* The one description of a call inside the product: a norm_call holds the operands by role, and the
  * options by name and in their own types.
  *
- * Every public way to make a call is a thin front that fills in a norm_call (functions.c and args.c
- * in core/call).
- * The core checks that and lowers it to the rms_call of the plugin ABI, and the checkers describe
- * their cases and theories with its options. The struct and its accessors are generated from the
+ * Each public function that makes a call only fills in a norm_call: see functions.c and args.c in
+ * core/call. The core checks it, and converts it to the rms_call that a backend gets. The checkers
+ * describe their calls with the same options. The struct and its accessors are generated from the
  * lists in <rmsnorm/options.h>, so a new operand or option needs no change here. */
 #ifndef COMMON_CALL_H
 #define COMMON_CALL_H
@@ -16,6 +15,7 @@ RMS_BEGIN_DECLS
 
 /* --- Operands --- */
 
+/* These loop over all roles, or over those of outputs. Both start after RMS_NO_ROLE. */
 #define EACH_ROLE(r) for (rms_role r = RMS_X; (r) < RMS_ROLES; (r) = (rms_role)((r) + 1))
 #define EACH_OUTPUT(r) for (rms_role r = next_output(RMS_X); (r) < RMS_ROLES; (r) = next_output(r))
 

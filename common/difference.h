@@ -4,7 +4,8 @@
 
 #include <rmsnorm/check.h>
 
-/* -0 and +0 are 0 ulp apart, so at equal distances the one that has unequal bits is the worse. */
+/* Whether `one` has a larger max_ulp than `other`. -0 and +0 are 0 ulp apart, so if the two are
+ * level, a comparison that found unequal bits is worse than one that found none. */
 static inline bool is_worse_difference(const rms_difference *one, const rms_difference *other) {
     if (one->count == 0 || other->count == 0) return one->count > 0;
     if (one->max_ulp != other->max_ulp) return one->max_ulp > other->max_ulp;
@@ -12,7 +13,8 @@ static inline bool is_worse_difference(const rms_difference *one, const rms_diff
 }
 
 /* The worst element, with its index and its case, comes from `earlier` unless `later` has a worse
- * one. A difference of zeros stands for no elements, so a running total can start from that. */
+ * one. A zero-initialized rms_difference covers no elements, so a running total can start as one.
+ */
 static inline rms_difference merge_differences(const rms_difference *earlier,
                                                const rms_difference *later) {
     rms_difference merged = is_worse_difference(later, earlier) ? *later : *earlier;

@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-enum { MAX_COMPARED = 96 };
+enum { MAX_COMPARED = 96 }; /* the bytes of a name that count; any others are ignored */
 
-/* Levenshtein's distance, between the starts of long names. */
+/* Levenshtein's distance: the fewest insertions, deletions and replacements that turn a into b. */
 static inline size_t edit_distance(const char *a, const char *b) {
     const size_t a_length = strnlen(a, MAX_COMPARED), b_length = strnlen(b, MAX_COMPARED);
     size_t row[MAX_COMPARED + 1];

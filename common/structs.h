@@ -1,7 +1,8 @@
 /* Exchanging public structs with a caller that was built against other headers than ours.
  *
  * A struct grows only at its end, and a zero in a new field means the old behaviour. So a shorter
- * struct is read as if the rest were zeros, and a longer one is accepted if its extra bytes are. */
+ * struct is read as if the rest were zeros, and a longer one is accepted only if all of its extra
+ * bytes are zero. */
 #ifndef COMMON_STRUCTS_H
 #define COMMON_STRUCTS_H
 

@@ -1,5 +1,6 @@
 /* Runs a call: lowers it, plans it, finds the scratch that the plan needs, and calls the backend.
- * Every check comes before the first write, so a call that is refused changes nothing. */
+ * Every check of the arguments comes before the first write, so a call that the core refuses
+ * changes nothing. */
 #include <inttypes.h>
 
 #include "common/status.h"
@@ -28,6 +29,7 @@ static rms_status call_backend(const lowered_call *lowered, const call_plan *pla
     return RMS_OK;
 }
 
+/* Divides the aligned scratch as plan.h describes, and then runs the call piece by piece. */
 static rms_status run_in_scratch(lowered_call *lowered, call_plan *plan, rms_buffer scratch) {
     rms_call *call = &lowered->for_backend;
     const int64_t room = plan_scratch_bytes(plan);
@@ -68,7 +70,9 @@ static rms_status run_in_callers_scratch(const norm_call *call, lowered_call *lo
                     call->scratch_size, bytes_from_caller(plan));
     const bool opaque = lowered->device->backend.opaque_handles;
     rms_buffer aligned = call->scratch;
-    aligned.offset += -buffer_position(aligned, opaque) & (RMS_SCRATCH_ALIGNMENT - 1);
+    const int64_t bytes_to_boundary =
+        -buffer_position(aligned, opaque) & (RMS_SCRATCH_ALIGNMENT - 1);
+    aligned.offset += bytes_to_boundary;
 
     /* The overlap test takes layouts, so describe the bytes in use as 16-bit elements. */
     const layout used = layout_packed(aligned, RMS_F16, RMS_SHAPE(plan_scratch_bytes(plan) / 2));

@@ -75,8 +75,8 @@ static rms_status check_overlap(const lowered_call *lowered, const operand *outp
                     role_name(output->role));
     const bool opaque_handles = lowered->device->backend.opaque_handles;
     EACH_OPERAND (other, lowered) {
-        if (other->is_output && other >= output)
-            continue; /* each pair of outputs is checked once */
+        /* Skip the output itself, and check each pair of outputs only once. */
+        if (other->is_output && other >= output) continue;
         if (spans_meet(output->elements, other->elements, opaque_handles))
             TRY(check_pair(output, other, opaque_handles));
     }

@@ -1,5 +1,7 @@
 /* An open device: one backend's vtable, with the state that its `open` slot returned.
  *
+ * A *slot* is one function pointer of that vtable.
+ *
  * Tensors and modules each hold a reference, so a device stays open while anything is on it. The
  * fields that are not atomic never change after it opens, and any thread may read them. */
 #ifndef CORE_DEVICE_DEVICE_H
@@ -14,13 +16,13 @@ struct rms_device {
     rms_backend backend;
     void *state;
     rms_device_info info;
-    const rms_backend *identity; /* as in `plugin` */
+    const rms_backend *identity; /* the plugin's own vtable, whose address tells plugins apart */
     int32_t index;
     char name[NAME_CAPACITY + sizeof ":2147483647"];
     reference_count references;
     _Atomic(rms_device *) next;               /* in the list of open_devices.c */
     _Atomic(struct cached_scratch *) scratch; /* the list that scratch.c keeps */
-    _Atomic(void *) constants;                /* the sources for memory_fill, once uploaded */
+    _Atomic(void *) constants; /* the values that memory_fill copies from, once uploaded */
 };
 
 static inline rms_device *device_retain(rms_device *device) {

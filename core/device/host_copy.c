@@ -50,19 +50,24 @@ ALWAYS_INLINE void narrow_block(char *to, const char *from, rms_dtype dtype) {
     const int32_t bias_change = (F32_BIAS - bias) << F32_FRACTION_BITS;
     const int32_t largest_in_range = ((F32_BIAS + 1 + bias) << F32_FRACTION_BITS) - 1;
 
-    int32_t words[NARROWING_BLOCK], flags[NARROWING_BLOCK], any_flag = 0; /* a flag is negative */
+    /* An element is flagged if the sign bit of its flag is set. */
+    int32_t words[NARROWING_BLOCK], flags[NARROWING_BLOCK], any_flag = 0;
     int16_t halves[NARROWING_BLOCK];
     memcpy(words, from, sizeof words);
     for (int i = 0; i < NARROWING_BLOCK; i++) {
         const int32_t magnitude = words[i] & INT32_MAX;
         const uint32_t sign = (uint32_t)(words[i] ^ magnitude);
         const int32_t rebiased = magnitude == 0 ? 0 : magnitude - bias_change;
-        const uint32_t ties_to_even =
-            (1U << (dropped_bits - 1)) - 1 + (magnitude >> dropped_bits & 1);
-        const uint32_t rounded = ((uint32_t)rebiased + ties_to_even) << (16 - dropped_bits);
+        /* Adding just under half an ulp, or exactly half to an odd value, rounds to nearest even.
+         * The shift then puts the bits that are kept into the upper half, beside the sign. */
+        const uint32_t half_ulp = 1U << (dropped_bits - 1);
+        const uint32_t is_odd = (uint32_t)magnitude >> dropped_bits & 1;
+        const uint32_t rounded = ((uint32_t)rebiased + half_ulp - 1 + is_odd)
+                                 << (16 - dropped_bits);
         halves[i] = (int16_t)((rounded | sign) >> 16);
 
-        /* bf16 has the exponents of f32, so its subnormals need no special treatment. */
+        /* Each of these is negative if its name holds. bf16 has the exponents of f32, so nothing is
+         * too small for it. */
         const int32_t too_large = largest_in_range - magnitude;
         const int32_t too_small =
             bias_change && magnitude ? rebiased - (1 << F32_FRACTION_BITS) : 0;
@@ -102,7 +107,8 @@ typedef struct copy_axis {
     int64_t size, to_stride, from_stride;
 } copy_axis;
 
-/* Gathers one tile along the read axis, and scatters it along the write axis. The prefetches ask
+/* Gathers one tile along the read axis, on which the source's elements are closest, and scatters it
+ * along the write axis, on which the target's are. `size` is a source element's. The prefetches ask
  * for the lines of the tiles that come next. Their addresses may lie past the end of a tensor, so
  * they are computed as integers. */
 ALWAYS_INLINE void transpose_tile(run to, run from, copy_axis read, copy_axis write, int64_t size) {
@@ -134,7 +140,8 @@ static copy_axis axis_of_tile(copy_axis whole, int64_t index) {
 static void transpose(run to, run from, copy_axis read, copy_axis write) {
     const int64_t size = rms_dtype_size(from.dtype);
     const bool has_unit_strides = read.from_stride == 1 && write.to_stride == 1;
-    /* The usual tile is whole and has unit strides. Its own copies of the code know that. */
+    /* The usual tile is whole and has unit strides. Passing those as constants lets the compiler
+     * specialize transpose_tile for it. */
     const copy_axis usual_read = {.size = TILE, .to_stride = read.to_stride, .from_stride = 1};
     const copy_axis usual_write = {.size = TILE, .to_stride = 1, .from_stride = write.from_stride};
     for (int64_t j = 0; j < write.size; j += TILE) {

@@ -57,7 +57,7 @@ static rms_status open_new(const plugin *loaded, int32_t index, void *adopted_st
         rms_free(device);
         return status;
     }
-    /* The plugin may have overwritten all of the info, and may have filled the description. */
+    /* The plugin may have overwritten the size, or left the description without a terminator. */
     device->info.size = sizeof device->info;
     device->info.description[sizeof device->info.description - 1] = '\0';
     device->next = open_devices;

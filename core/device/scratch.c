@@ -6,9 +6,9 @@
 #include "common/status.h"
 #include "core/device/memory.h"
 
-enum { SMALLEST_BUFFER = 4096 };
+enum { SMALLEST_BUFFER_BYTES = 4096 };
 
-/* One buffer, as an entry in its device's list. Entries are pushed with an atomic exchange, and are
+/* One buffer, as an entry in its device's list. Entries are pushed with a compare-and-swap, and are
  * removed only when the device closes. */
 struct cached_scratch {
     cached_scratch *next;
@@ -36,8 +36,10 @@ static rms_status add_entry(rms_device *device, int64_t bytes, void *stream,
                             cached_scratch **added) {
     cached_scratch *entry = rms_allocate(1, sizeof *entry);
     if (!entry) return RMS_ERROR_MEMORY;
-    *entry = (cached_scratch){
-        .stream = stream, .thread = pthread_self(), .bytes = SMALLEST_BUFFER, .borrowed = true};
+    *entry = (cached_scratch){.stream = stream,
+                              .thread = pthread_self(),
+                              .bytes = SMALLEST_BUFFER_BYTES,
+                              .borrowed = true};
     while (entry->bytes < bytes) entry->bytes *= 2;
     const rms_status status = memory_allocate(device, entry->bytes, &entry->handle);
     if (status != RMS_OK) {
@@ -50,7 +52,8 @@ static rms_status add_entry(rms_device *device, int64_t bytes, void *stream,
     return RMS_OK;
 }
 
-/* Only a host entry can be too small once it is claimed. If this fails, the entry is returned. */
+/* Replaces a borrowed entry's buffer with a larger one. Only a host entry can need that. If this
+ * fails, it gives the entry back to the cache. */
 static rms_status grow(rms_device *device, cached_scratch *entry, int64_t bytes) {
     void *larger;
     const rms_status status = memory_allocate(device, bytes, &larger);

@@ -9,6 +9,10 @@
 
 #include "common/status.h"
 
+/* RMS_ABI_VERSION has the major version in its upper 16 bits, and the minor in its lower 16. */
+static uint32_t major_of(uint32_t abi_version) { return abi_version >> 16; }
+static uint32_t minor_of(uint32_t abi_version) { return abi_version & 0xffff; }
+
 /* Returns the name of the first required field that the vtable leaves empty, or NULL. */
 static const char *missing_slot(const rms_backend *backend) {
     if (!backend->name) return "name";
@@ -38,12 +42,12 @@ rms_status plugin_load_entry(plugin_entry entry, const char *origin, plugin *loa
     if (!vtable)
         return FAIL(RMS_ERROR_UNAVAILABLE, "%s declines this host, which has plugin ABI %u.%u",
                     origin, RMS_ABI_MAJOR, RMS_ABI_MINOR);
-    if (vtable->abi_version >> 16 != RMS_ABI_MAJOR)
+    if (major_of(vtable->abi_version) != RMS_ABI_MAJOR)
         return FAIL(RMS_ERROR_UNAVAILABLE,
                     "%s was built for plugin ABI %u.%u, another major version than this host's "
                     "%u.%u; rebuild it",
-                    origin, vtable->abi_version >> 16, vtable->abi_version & 0xffff, RMS_ABI_MAJOR,
-                    RMS_ABI_MINOR);
+                    origin, major_of(vtable->abi_version), minor_of(vtable->abi_version),
+                    RMS_ABI_MAJOR, RMS_ABI_MINOR);
     if (vtable->size < offsetof(rms_backend, open) || vtable->size % sizeof(void *) != 0)
         return FAIL(RMS_ERROR_UNAVAILABLE,
                     "%s gives its vtable's size as %u; use sizeof(rms_backend)", origin,

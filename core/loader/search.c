@@ -91,7 +91,8 @@ static bool has_plugin(const candidate *list, const char *path) {
     return list != NULL;
 }
 
-/* Adds the file if it is named as a plugin, and the search has not found it before. */
+/* Adds the file if it is named as a plugin, and the search has not found it before. `list` is the
+ * whole list, and `start` is where the candidates of this folder begin. */
 static rms_status add_file(candidate **list, candidate **start, const char *real_folder,
                            const char *file) {
     char name[NAME_CAPACITY], path[PATH_MAX + NAME_MAX + 1] = "";
@@ -136,7 +137,7 @@ static rms_status add_entry(candidate **list, const char *entry) {
 static rms_status add_search_path(candidate **list, const char *folders) {
     while (folders && *folders) {
         const size_t length = strcspn(folders, ":");
-        char folder[PATH_MAX + 1]; /* one that is cut off here is too long for realpath too */
+        char folder[PATH_MAX + 1]; /* if this cuts an entry short, realpath refuses it anyway */
         (void)snprintf(folder, sizeof folder, "%.*s", (int)length, folders);
         if (length > 0) TRY(add_entry(list, folder));
         folders += length + (folders[length] == ':');

@@ -128,6 +128,7 @@ static rms_status open_best(const candidate *list, const device_request *request
                 request->memory ? " for this memory" : "", reasons);
 }
 
+/* `location` is the memory that the device must work on, or all zeros if any will do. */
 static rms_status open_specified(const char *text, rms_location location, void *adopted_stream,
                                  rms_device **device) {
     device_request request = {

@@ -3,8 +3,8 @@
  * The children form a graph without cycles, in which a module or a parameter may appear under
  * several names. A parameter or child is on its module's device when it is added.
  *
- * This module builds that graph and calls the classes. parameters.c lists the parameters, and
- * load.c changes them. */
+ * module.c builds that graph and calls the classes, parameters.c lists the parameters, and load.c
+ * changes them. */
 #ifndef CORE_MODULE_MODULE_H
 #define CORE_MODULE_MODULE_H
 
@@ -27,7 +27,7 @@ struct rms_module {
     rms_dict *parameters;
     module_child *children;
     bool training;
-    bool has_stale_caches; /* they come from a load or a move that was undone */
+    bool has_stale_caches; /* the class's caches still reflect a load or a move that was undone */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a new variable */

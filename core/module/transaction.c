@@ -67,6 +67,7 @@ static rms_status overwrite(const rms_tensor *parameter, const rms_tensor *conte
     return rms_device_synchronize(parameter->device, NULL);
 }
 
+/* After a swap, the entry in `staged` holds the old contents, so a second swap undoes it. */
 static rms_status apply_contents(transaction *change) {
     while (change->applied < rms_dict_count(change->staged)) {
         const char *name = rms_dict_name(change->staged, change->applied);
@@ -97,7 +98,10 @@ static void undo_contents(const transaction *change) {
     }
 }
 
-/* --- The modules' devices. A module with several names is visited more than once. --- */
+/* --- The modules' devices ---
+ *
+ * A module with several names is visited more than once, so previous_device also marks one that has
+ * been moved already. */
 
 static void begin_move(rms_module *module, rms_device *device) {
     if (!module->previous_device) {

@@ -16,8 +16,8 @@ rms_shape_text rms_shape_format(rms_shape shape) {
     return formatted;
 }
 
-/* A shape with a size of 0 must be within the limit too, since its other dimensions may still be
- * those of a weight. */
+/* Dimensions of size 0 are left out of the product. An empty batch holds no bytes, but its other
+ * dimensions still give the width of a row, which must be within the limit too. */
 static rms_status check_shape(rms_shape shape, rms_dtype dtype) {
     if (shape.rank < 0 || shape.rank > RMS_MAX_RANK)
         return FAIL(RMS_ERROR_ARGUMENT, "rank %d is not between 0 and %d", shape.rank,
@@ -46,8 +46,8 @@ layout layout_packed(rms_buffer buffer, rms_dtype dtype, rms_shape shape) {
     return packed;
 }
 
-/* Gives a packed layout that has elements these strides instead. Returns false if it would then
- * span more than MAX_BYTES. */
+/* Replaces the strides of a layout that is packed and not empty, and updates its span and its
+ * adjacent_rank. Returns false if it would then span more than MAX_BYTES. */
 static bool apply_strides(layout *made, const int64_t *strides) {
     made->span_end = rms_dtype_size(made->dtype);
     for (int32_t axis = 0; axis < made->shape.rank; axis++) {

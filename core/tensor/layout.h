@@ -1,5 +1,7 @@
 /* A layout says where a tensor's elements lie, without owning them. Every layout has been checked
- * by layout_init or is derived from one that has, so arithmetic on its fields cannot overflow. */
+ * by layout_init or is derived from one that has, so arithmetic on its fields cannot overflow.
+ *
+ * A layout is *packed* if it is contiguous in row-major order. */
 #ifndef CORE_TENSOR_LAYOUT_H
 #define CORE_TENSOR_LAYOUT_H
 

@@ -6,10 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_TERMS                                                                                  \
-    (2 * RMS_MAX_RANK + 1) /* the axes of two layouts, and the bytes of an element                 \
-                            */
-#define MAX_STEPS 100000   /* the search takes about a millisecond for this many */
+/* There is a term for each axis of two layouts, and one for the bytes within an element. */
+#define MAX_TERMS (2 * RMS_MAX_RANK + 1)
+#define MAX_STEPS 100000 /* the search takes about a millisecond for this many */
 
 /* target = the sum of stride × index over the terms, with each index from 0 to `most`. The strides
  * are positive, distinct and in falling order, and a term of zeros follows the last one. */
@@ -23,7 +22,8 @@ typedef struct equation {
     int64_t steps;
 } equation;
 
-/* Adds stride × index, for indices from `first` to `last`. */
+/* Adds stride × index, for indices from `first` to `last`. The term's smallest value is moved into
+ * the target, which leaves a positive stride and an index that starts at 0. */
 static void add_term(equation *sum, int64_t stride, int64_t first, int64_t last) {
     sum->target -= stride * (stride < 0 ? last : first);
     stride = llabs(stride);
@@ -41,7 +41,8 @@ static void add_term(equation *sum, int64_t stride, int64_t first, int64_t last)
 
 static int64_t gcd(int64_t a, int64_t b) { return b ? gcd(b, a % b) : a; }
 
-/* Whether the terms from `at` on can add up to `target`. After too many steps, it says yes. */
+/* Whether the terms from `at` on can add up to `target`. After MAX_STEPS it gives up and says
+ * yes, since refusing a valid call is safer than allowing an overlap. */
 static bool reachable(equation *sum, int at, int64_t target) {
     const struct term *term = &sum->terms[at];
     if (target == 0 || ++sum->steps > MAX_STEPS) return true;
@@ -55,7 +56,8 @@ static bool reachable(equation *sum, int at, int64_t target) {
     return false;
 }
 
-/* Folds a term into the next one, if that one's stride divides its own and fills the gaps. */
+/* Replaces two neighbouring terms by one, where their sums are just a longer run of multiples of
+ * the smaller stride. For example, 8 × [0, 3] + 1 × [0, 7] becomes 1 × [0, 31]. */
 static void merge_terms(equation *sum) {
     for (int at = sum->count - 2; at >= 0; at--) {
         struct term *term = &sum->terms[at];
@@ -89,7 +91,9 @@ bool layouts_overlap(const layout *a, const layout *b, bool opaque_handles) {
     const int64_t a_size = rms_dtype_size(a->dtype), b_size = rms_dtype_size(b->dtype);
     equation sum = {.target = buffer_position(b->buffer, opaque_handles) -
                               buffer_position(a->buffer, opaque_handles)};
-    /* Within an element, count in the largest power of two that divides everything. */
+    /* Elements may overlap in part, so the last term is the distance between a byte of one and a
+     * byte of the other. It counts in the largest power of two that divides both sizes and the
+     * distance between the tensors. */
     const int64_t unit = INT64_C(1) << __builtin_ctzll((uint64_t)(a_size | b_size | sum.target));
     for (int32_t axis = 0; axis < a->shape.rank; axis++)
         add_term(&sum, a->strides[axis] * a_size, 0, a->shape.dims[axis] - 1);
@@ -99,7 +103,9 @@ bool layouts_overlap(const layout *a, const layout *b, bool opaque_handles) {
     return solvable(&sum);
 }
 
-/* Tries each axis as the first where two colliding indices differ, by 1 or more. */
+/* Two elements collide if the differences of their indices, times the strides, add up to 0. This
+ * tries each axis as the first on which the indices differ. By symmetry, that difference can be
+ * taken as positive, while those on later axes may have either sign. */
 bool layout_overlaps_itself(const layout *elements) {
     if (layout_is_packed(elements)) return false;
     for (int32_t first = 0; first < elements->shape.rank; first++) {

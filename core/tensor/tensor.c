@@ -9,13 +9,14 @@
 
 typedef struct storage {
     reference_count references;
-    int64_t span_start, span_end; /* the bytes from the handle within which views must stay */
+    int64_t span_start, span_end; /* views must stay between these byte offsets from the handle */
     void *allocation;             /* ours to free; NULL for wrapped memory */
-    void (*release)(void *owner);
+    void (*release)(void *owner); /* for wrapped memory, as in rms_external; may be NULL */
     void *owner;
 } storage;
 
-/* Makes a tensor with no storage yet. Any device can hold f32, which gradients need. */
+/* Makes a tensor with no storage yet. A device may hold f32 even if it does not declare that dtype,
+ * since gradients need it. */
 static rms_status new_tensor(rms_device *device, const layout *elements, rms_tensor **tensor) {
     if (elements->dtype != RMS_F32) TRY(device_require(device, rms_dtype_feature(elements->dtype)));
     rms_tensor *made = rms_allocate(1, sizeof *made);

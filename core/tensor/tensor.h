@@ -1,7 +1,7 @@
 /* A tensor is a layout over storage on one device. Views share their base's storage, which is freed
  * when the last of them is released. A placeholder has a shape but no storage yet.
  *
- * This module makes, views and releases tensors. values.c reads and writes their elements. */
+ * tensor.c makes, views and releases tensors. values.c reads and writes their elements. */
 #ifndef CORE_TENSOR_TENSOR_H
 #define CORE_TENSOR_TENSOR_H
 

@@ -49,7 +49,8 @@ RMS_EXPORT rms_status rms_file_load(const rms_file *file, const char *name, rms_
 
 /* Fills `target` with an entry's elements, from row-major index `first` on, and converts them to
  * its dtype. An entry in Fortran order can only be read whole, into a tensor of its own shape.
- * Anything else is RMS_ERROR_UNSUPPORTED for it. */
+ * Anything else is RMS_ERROR_UNSUPPORTED for it. If reading fails part of the way through, some of
+ * `target` may have been written. */
 RMS_EXPORT rms_status rms_file_read(const rms_file *file, const rms_file_entry *entry,
                                     int64_t first, rms_tensor *target);
 

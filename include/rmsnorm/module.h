@@ -11,7 +11,8 @@ RMS_BEGIN_DECLS
 
 typedef struct rms_module rms_module;
 
-/* A slot that fails returns rms_set_error(...), or the status of the call that failed. */
+/* A class is a table of functions, which are called its slots. A slot that fails returns
+ * rms_set_error(...), or the status of the call that failed. */
 typedef struct rms_module_class {
     uint32_t size; /* sizeof(rms_module_class) */
     const char *name;
@@ -97,8 +98,9 @@ RMS_EXPORT rms_status rms_module_to(rms_module *module, rms_device *device);
 /* Runs each class's refresh_caches. Loads and moves do so themselves. Call this after you write
  * into a parameter of a class that has caches; RMSNorm has none.
  *
- * If a hook fails during a load or a move, the hooks before it run again on the old parameters. A
- * module whose hook then fails too refuses forward and backward until this function succeeds. */
+ * If a class's refresh_caches fails during a load or a move, those that ran before it run again on
+ * the old parameters. A module for which that fails too refuses forward and backward until this
+ * function succeeds. */
 RMS_EXPORT rms_status rms_module_refresh_caches(rms_module *module);
 
 RMS_END_DECLS

@@ -21,7 +21,7 @@ typedef enum rms_output_rule {
     RMS_OUTPUT_WEIGHT = 2 /* T5: the weight's if that has 16 bits, else the wider */
 } rms_output_rule;
 
-/* Whether a model's layer has a gate. A call may bring one in any case. */
+/* Whether a model's layer has a gate. A call may pass a gate even under RMS_GATE_NONE. */
 typedef enum rms_gating {
     RMS_GATE_NONE = 0,
     RMS_GATE_OPTIONAL = 1, /* Mamba2 */
@@ -42,8 +42,8 @@ typedef struct rms_convention {
     uint32_t reserved; /* 0 */
 } rms_convention;
 
-/* Returns "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next", with the default eps and one
- * group. Any other name gives NULL. */
+/* Returns the convention called "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next", with the
+ * default eps and one group. Any other name gives NULL. */
 RMS_EXPORT const rms_convention *rms_convention_named(const char *name);
 
 /* These apply a convention to the dtypes of x and the weight. They return the `early_rounding` to
@@ -76,7 +76,8 @@ RMS_EXPORT rms_tensor *rms_norm_weight(const rms_module *norm);
  * with as many elements. The gradient stays. */
 RMS_EXPORT rms_status rms_norm_set_weight(rms_module *norm, const rms_tensor *weight);
 
-/* Setting a convention leaves the weight as it is. Forward writes y in the dtype that y has. */
+/* Setting a convention leaves the weight as it is. Its `output` rule is only advice for making y,
+ * since forward writes y in whichever dtype it has. */
 RMS_EXPORT const rms_convention *rms_norm_convention(const rms_module *norm);
 RMS_EXPORT rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
                                                     const rms_convention *convention);

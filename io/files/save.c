@@ -14,7 +14,7 @@
 #include "io/support/text.h"
 
 typedef struct save_job {
-    const rms_dict *outlines; /* give the names, dtypes and shapes */
+    const rms_dict *outlines; /* tensors of which only the names, dtypes and shapes are used */
     file_layout layout;
 
     rms_next_pieces producer;
@@ -37,7 +37,7 @@ static void release_save_job(const save_job *job) {
 static rms_status prepare_job(const char *path, save_job *job) {
     const file_format *format = NULL;
     TRY(format_for_saving(path, &format));
-    const size_t capacity = rms_dict_count(job->outlines) + 1; /* a dict may be empty */
+    const size_t capacity = rms_dict_count(job->outlines);
     job->layout.data_offsets = rms_allocate(capacity, sizeof(int64_t));
     job->pieces = rms_allocate(capacity, sizeof(const rms_tensor *));
     job->written_bytes = rms_allocate(capacity, sizeof(int64_t));
@@ -93,6 +93,8 @@ static rms_status write_piece(int fd, save_job *job, size_t index) {
     return RMS_OK;
 }
 
+/* Writes the header, and then asks the producer for pieces until every tensor is complete. A round
+ * that adds no byte is an error, since the loop would otherwise never end. */
 static rms_status write_content(int fd, void *user) {
     save_job *job = user;
     TRY(write_bytes(fd, job->layout.header, job->layout.header_bytes));

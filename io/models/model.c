@@ -104,7 +104,7 @@ rms_status rms_model_find(const rms_model *model, const char *name, const rms_la
 
     for (size_t i = 0; i < model->layer_count; i++) {
         const model_layer *each = &model->layers[i];
-        /* The name counts as it is too, since a few models call the weight ".scale". */
+        /* Also try the name as it was given, since a few models' weights end in ".scale". */
         if (strcmp(each->layer.name, weight_name) != 0 && strcmp(each->layer.name, name) != 0)
             continue;
         if (each->problem_status != RMS_OK)

@@ -16,7 +16,8 @@
 
 #define WEIGHT_SUFFIX ".weight"
 
-/* With its terminator. A tensor with a longer name is not taken for a norm. */
+/* The size of the longest name of a layer, with its terminator. A tensor with a longer name is not
+ * taken for a norm. */
 enum { MAX_LAYER_NAME_BYTES = 512 };
 
 typedef struct model_layer {

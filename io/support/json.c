@@ -14,7 +14,8 @@ enum { MAX_DEPTH = 32, MAX_VALUES = 1000000 };
  * token is held in a buffer that grows by doubling, and is then copied. */
 enum { MEMORY_PER_VALUE = 320, MEMORY_PER_TOKEN_BYTE = 5 };
 
-/* The zeros that follow a text in memory, so that a word can be compared at any of its bytes. */
+/* This many zeros follow the text in memory, so that `scan` can compare its longest word at any
+ * position without reading past the buffer. */
 enum { LOOKAHEAD_BYTES = sizeof "-Infinity" };
 
 /* --- Measuring the text --- */
@@ -33,8 +34,8 @@ static int64_t string_length(const char *string, int64_t available) {
     return length < available ? length + 1 : available;
 }
 
-/* If the text starts with the word, this overwrites the word with "" and spaces. That keeps the
- * columns of later syntax errors right. */
+/* If the text starts with the word, this overwrites the word with an empty JSON string, padded with
+ * spaces. The length stays the same, which keeps the columns of later syntax errors right. */
 static inline void replace_by_empty_string(char *text, const char *word) {
     if (memcmp(text, word, strlen(word)) != 0) return;
     memset(text, ' ', strlen(word));

@@ -41,7 +41,8 @@ static rms_dtype dtype_stored_as(const char *name) {
 static int64_t element_bits(const char *dtype_name) {
     enum { MAX_BITS = 128 }; /* of a complex double */
     if (strcmp(dtype_name, "BOOL") == 0) return 8;
-    const long bits = strtol(dtype_name + strspn(dtype_name, "BCFIU"), NULL, 10);
+    const size_t letters = strspn(dtype_name, "BCFIU"); /* the prefix is BF, C, F, I or U */
+    const long bits = strtol(dtype_name + letters, NULL, 10);
     return bits > 0 && bits <= MAX_BITS ? bits : 0;
 }
 
@@ -173,7 +174,8 @@ static rms_status read_header(rms_file *file, header_request *request) {
     const int64_t length = (int64_t)header_length(request->start);
     json_auto_t *header = NULL;
     const rms_status parsed = parse_header(&file->input, length, &header);
-    /* Raw elements can look like the start of a header, but not like a whole one. */
+    /* A raw file may pass `recognizes` by chance, but it will not parse as JSON. So after this
+     * error, the caller may still try to read the file as raw elements. */
     request->may_be_raw = parsed == RMS_ERROR_FORMAT;
     if (parsed != RMS_OK) return parsed;
 
@@ -192,8 +194,11 @@ static rms_status add_description(json_t *header, const char *name, const rms_te
     if (strcmp(name, metadata_key) == 0)
         return FAIL(RMS_ERROR_ARGUMENT, "safetensors reserves the name %s; rename the tensor",
                     name);
-    errno = 0; /* Jansson does not say why it refuses a key */
-    json_t *shape = json_loads(SHAPE_TEXT(rms_tensor_shape(tensor)), 0, NULL); /* "[2, 3]" */
+    /* Jansson fails in the same way for a key that is not UTF-8 and for a lack of memory. Only
+     * errno tells the two apart. */
+    errno = 0;
+    /* We print a shape as [2, 3], which is valid JSON. */
+    json_t *shape = json_loads(SHAPE_TEXT(rms_tensor_shape(tensor)), 0, NULL);
     json_t *description =
         json_pack("{s:s, s:o, s:[I, I]}", "dtype", stored_dtype_name(rms_tensor_dtype(tensor)),
                   "shape", shape, "data_offsets", offset, offset + tensor_bytes(tensor));

@@ -1,4 +1,5 @@
-/* Reads a model's config as the rows of the table direct. A row speaks of it in three ways:
+/* Reads the values in a model's config that a row of the table refers to. A row's strings use three
+ * notations:
  *
  *   path        text_config.rms_norm_eps
  *               It names a key. Each dot goes into a nested object, which is called a section.
@@ -9,8 +10,9 @@
  *
  *   sources     mamba_n_groups n_groups 8
  *               These are the paths that may give a number, and then its default. The first path
- *               that is set counts. The default ? means that of the type which the section of the
- *               last path names.
+ *               that is set counts. A default of ? is for a key in a submodel's section, as in
+ *               text_config.rms_norm_eps. It means the default that the table has for that key
+ *               under the submodel's own model_type.
  *
  * Nothing is copied out of a row, so a path ends at a space, an = or the end of the string.
  *

@@ -38,7 +38,9 @@ static void try_norm_row(const query *wanted, const table_row *row, table_match 
 static void try_submodel_row(const query *wanted, const table_row *row, table_match *match) {
     if (wanted->depth == MAX_SUBMODEL_DEPTH) return;
     const json_t *section = value_at(wanted->config, row->section);
-    if (strcmp(string_member(section, "model_type", row->usual_type), row->usual_type) == 0) return;
+    /* The outer model's own rows cover a submodel of the usual type, which is also the default. */
+    const char *submodel_type = string_member(section, "model_type", row->usual_type);
+    if (strcmp(submodel_type, row->usual_type) == 0) return;
 
     /* The submodel's prefix may be empty, or end at any dot of the name. */
     for (const char *rest = wanted->name; !match->row && rest < wanted->name_end; rest++) {

@@ -34,7 +34,8 @@ static bool has_custom_model_code(const json_t *config) {
     return false;
 }
 
-/* The table describes the classes in transformers. This fails if the layer may be another's. */
+/* The table describes the classes in transformers. This fails if the layer's class may come from
+ * somewhere else. */
 static rms_status require_stock_class(const json_t *config, const char *name) {
     if (has_custom_model_code(config) || has_custom_model_code(value_at(config, "text_config")))
         return FAIL(RMS_ERROR_UNSUPPORTED, "auto_map in the config names the model's own code "
@@ -134,7 +135,8 @@ static rms_status handle_unknown_class(const model_folder *folder, const table_m
                                     rms_last_error()));
 }
 
-/* Always fails. RMS_ERROR_NOT_FOUND means that the model has no place for a tensor of this name. */
+/* Sets an error that says why no row applies, and returns its status. RMS_ERROR_NOT_FOUND means
+ * that from_pretrained would not load a tensor of this name at all. */
 static rms_status explain_missing_row(const json_t *config, const table_match *match,
                                       const char *name) {
     const char *type = config_model_type(config);

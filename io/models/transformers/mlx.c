@@ -6,7 +6,8 @@
 #include "io/models/table/keys.h"
 #include "io/support/text.h"
 
-/* MLX writes its settings under both keys. Those that transformers reads always name a method. */
+/* MLX writes its quantization settings under both `quantization` and `quantization_config`.
+ * transformers uses the second key too, but always puts a quant_method there. */
 bool mlx_wrote_config(const json_t *config) {
     if (value_at(config, "quantization.bits")) return true;
     return value_at(config, "quantization_config.bits") &&

@@ -12,8 +12,9 @@
 
 #include "io/models/transformers/folder.h"
 
-/* Ends the reason of a layer in such a folder that is unknown anyway. The user will look at the
- * layer's class, which gives the wrong offset for a weight that MLX has changed. */
+/* Is appended to the message of a layer in such a folder, if its convention is unknown for another
+ * reason. The user will read the offset from the layer's class, and that is the wrong one for a
+ * weight that MLX has changed. */
 #define MLX_OFFSET_ADVICE                                                                          \
     "; MLX converted this folder, so if the class scales by 1 + w, the stored weight may already " \
     "hold the 1, and then needs --weight-offset 0"

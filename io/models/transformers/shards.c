@@ -78,7 +78,8 @@ static rms_status assign_to_shard(json_t *weight_map, const char *tensor, const 
 
 /* --- The first pass: what each shard holds --- */
 
-/* Assigns a shard's norms to it. Its biases are entered too, since they give a LayerNorm away. */
+/* Assigns a shard's norms to it. Its biases are entered too, since a weight that has a bias
+ * belongs to a LayerNorm. */
 static rms_status scan_shard(model_folder *folder, const rms_file *shard, bool is_first_shard,
                              json_t *weight_map) {
     if (mlx_wrote_file(shard)) folder->is_from_mlx = true;
@@ -206,7 +207,7 @@ static rms_status follow_weight_map(model_folder *folder, json_t *weight_map, rm
     TRY(group_norms_by_shard(folder->config, weight_map, listed_norms));
     TRY(add_sorted_shards(folder, listed_norms, model));
     TRY(scan_shards(folder, model, listed_norms, weight_map));
-    json_object_clear(listed_norms); /* add_layers makes another one, which may be as large */
+    json_object_clear(listed_norms); /* free its memory before add_layers builds a similar one */
     return add_layers(folder, weight_map, model);
 }
 
