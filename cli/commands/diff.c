@@ -169,7 +169,7 @@ static rms_status write_panels(const diff_job *job) {
 
 static rms_status open_pair(const diff_job *job, const char *const names[2], tensor_pair *pair) {
     for (int side = 0; side < 2; side++) {
-        TRY(input_tensor_find(job->files[side].file, names[side], job->reference, RMS_DTYPE_NONE,
+        TRY(input_tensor_find(&job->files[side], names[side], job->reference, RMS_DTYPE_NONE,
                               &pair->sides[side]));
     }
     /* If one side was flattened, it takes the other's shape, which gives more

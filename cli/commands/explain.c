@@ -95,7 +95,7 @@ static bool y_holds_output(const explain_job *job, rms_role output) {
 }
 
 static rms_status open_result_in_y(explain_job *job, const char *name, rms_role output) {
-    return input_tensor_find(job->y_file.file, name, job->reference, RMS_DTYPE_NONE,
+    return input_tensor_find(&job->y_file, name, job->reference, RMS_DTYPE_NONE,
                              &job->call.operands[output]);
 }
 

@@ -80,8 +80,9 @@ static rms_status open_layer_weight(const call_flags *flags, const rms_layer *la
                                     rms_device *device, input_call *call) {
     input_tensor *weight = &call->operands[RMS_WEIGHT];
     TRY(rms_file_open(layer->path, &weight->owned_file));
-    const rms_status status = input_tensor_find(weight->owned_file, layer->name, device,
-                                                dtype_of_layer_weight(flags, layer), weight);
+    const input_file shard = {.file = weight->owned_file};
+    const rms_status status =
+        input_tensor_find(&shard, layer->name, device, dtype_of_layer_weight(flags, layer), weight);
     TRY(flags->weight_dtype ? status : suggest_conversion(status));
     return input_call_attach(call, RMS_WEIGHT);
 }

@@ -47,6 +47,7 @@ rms_status input_file_open(const char *argument, const command_line *line, shape
     input->tensor_name = split_argument(argument, path);
     TRY(require_not_output(path, line));
     TRY(raw_file_open(path, &line->raw, &input->file));
+    input->may_be_bf16 = raw_file_may_be_bf16(path, input->file);
 
     const rms_file_entry *entry = rms_file_at(input->file, 0); /* A raw file has no other. */
     switch (shape) {

@@ -20,6 +20,7 @@ typedef enum shape_knowledge {
 typedef struct input_file {
     rms_file *file;          /* the caller releases it, even if opening fails */
     const char *tensor_name; /* the NAME, which points into the argument; or NULL */
+    bool may_be_bf16;        /* its array cannot be loaded, but could be with --raw-dtype bf16 */
 } input_file;
 
 rms_status input_file_open(const char *argument, const command_line *line, shape_knowledge shape,

@@ -1,7 +1,6 @@
 #include "cli/input/input_tensor.h"
 
 #include <rmsnorm/runtime.h>
-#include <string.h>
 
 #include "cli/report/progress.h"
 #include "common/scoped.h"
@@ -22,18 +21,12 @@ rms_status suggest_conversion(rms_status status) {
     return FAIL(status, "%s; --input-dtype and --weight-dtype convert", rms_last_error());
 }
 
-/* NumPy has no bf16, so people save it as an array of 2-byte voids or integers. The entry's problem
- * quotes that type, as in '<u2'. Only the array of a .npy file has no name. */
-static bool may_be_bf16(const rms_file_entry *entry) {
-    return entry && !*entry->name && (strstr(entry->problem, "V2") || strstr(entry->problem, "2'"));
-}
-
 /* For a tensor that is missing or cannot be loaded. Loading it gives the file library's message,
  * and this adds how to mend the command line. */
-static rms_status refuse_unusable(const char *name, rms_device *device, rms_dtype dtype,
-                                  input_tensor *input) {
+static rms_status refuse_unusable(const input_file *source, const char *name, rms_device *device,
+                                  rms_dtype dtype, input_tensor *input) {
     const rms_status status = rms_file_load(input->file, name, device, dtype, &input->whole);
-    if (may_be_bf16(input->entry))
+    if (input->entry && source->may_be_bf16)
         return FAIL(status, "%s; or, if those are its bits, give --raw-dtype bf16",
                     rms_last_error());
     if (status == RMS_ERROR_ARGUMENT) return FAIL(status, "%s, as in FILE:NAME", rms_last_error());
@@ -42,14 +35,15 @@ static rms_status refuse_unusable(const char *name, rms_device *device, rms_dtyp
 
 static bool is_usable(const rms_file_entry *entry) { return entry && !entry->problem; }
 
-rms_status input_tensor_find(const rms_file *file, const char *name, rms_device *device,
+rms_status input_tensor_find(const input_file *source, const char *name, rms_device *device,
                              rms_dtype dtype, input_tensor *input) {
+    const rms_file *file = source->file;
     const bool means_only_tensor = !name && rms_file_count(file) == 1;
     const rms_file_entry *entry =
         means_only_tensor ? rms_file_at(file, 0) : rms_file_find(file, name);
     input->file = file;
     input->entry = entry;
-    if (!is_usable(entry)) return refuse_unusable(name, device, dtype, input);
+    if (!is_usable(entry)) return refuse_unusable(source, name, device, dtype, input);
     return make_outline(device, dtype ? dtype : entry->dtype, entry->shape, &input->outline);
 }
 
@@ -60,7 +54,7 @@ rms_status input_tensor_open(const char *argument, const command_line *line, sha
     input->owned_file = source.file;
     TRY(status);
 
-    status = input_tensor_find(source.file, source.tensor_name, device, dtype, input);
+    status = input_tensor_find(&source, source.tensor_name, device, dtype, input);
     if (status == RMS_OK || !is_usable(input->entry)) return status;
     /* The file is fine, so the device refused the tensor, and its message names no file. */
     rms_set_error(status, "%s: %s", argument, rms_last_error());

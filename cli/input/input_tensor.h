@@ -22,9 +22,10 @@ typedef struct input_tensor {
 
 rms_status make_outline(rms_device *device, rms_dtype dtype, rms_shape shape, rms_tensor **outline);
 
-/* Opens a tensor of a file, which must outlive it. A NULL name means the file's only tensor. Pieces
- * will be on `device` and converted to `dtype`, where RMS_DTYPE_NONE keeps the stored one. */
-rms_status input_tensor_find(const rms_file *file, const char *name, rms_device *device,
+/* Opens a tensor of an open file, which must outlive it. A NULL name means the file's only tensor.
+ * Pieces will be on `device` and converted to `dtype`, where RMS_DTYPE_NONE keeps the stored one.
+ */
+rms_status input_tensor_find(const input_file *source, const char *name, rms_device *device,
                              rms_dtype dtype, input_tensor *input);
 
 /* The same for an argument, FILE or FILE:NAME. It opens the file as input_file_open does. */

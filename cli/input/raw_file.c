@@ -23,6 +23,21 @@ rms_status raw_file_open(const char *path, const raw_flags *flags, rms_file **fi
                 rms_last_error());
 }
 
+bool raw_file_may_be_bf16(const char *path, const rms_file *file) {
+    /* Only the array of a .npy or a raw file has no name. */
+    const rms_file_entry *entry = rms_file_find(file, "");
+    if (!entry || !entry->problem) return false;
+
+    /* The file library decides which types can hold bf16, so ask it by opening the file that way.
+     */
+    rms_file *as_bf16 = NULL;
+    if (rms_file_open_as(path, RMS_BF16, NULL, &as_bf16) != RMS_OK) return false;
+    entry = rms_file_find(as_bf16, "");
+    const bool can_be_loaded = entry && !entry->problem;
+    rms_file_release(as_bf16);
+    return can_be_loaded;
+}
+
 /* This counts in floating point, since a shape that was typed may be too large for an integer. */
 static double size_in_bytes(rms_dtype dtype, rms_shape shape) {
     double bytes = (double)rms_dtype_size(dtype);

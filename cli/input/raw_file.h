@@ -14,6 +14,11 @@
 /* Opens a tensor file of any format, with what the flags say about it. */
 rms_status raw_file_open(const char *path, const raw_flags *flags, rms_file **file);
 
+/* Whether `file`, which was opened from `path`, is an array that cannot be loaded as it is, but
+ * could be with --raw-dtype bf16. NumPy has no bf16, so people save it as 2-byte voids or integers.
+ */
+bool raw_file_may_be_bf16(const char *path, const rms_file *file);
+
 /* These two pass any file that is not raw. `entry` is the file's tensor, and may be NULL. */
 
 /* For a tensor whose shape nothing else fixes, such as X. If bf16 of shape [2, 64, 512] were read

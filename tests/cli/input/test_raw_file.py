@@ -24,12 +24,20 @@ def test_each_raw_file_may_have_its_own_dtype(inputs):
     run(f"{line} --raw-dtype y.bin=bf16")
 
 
-@pytest.mark.parametrize("descr", ["|V2", "<u2"])
+@pytest.mark.parametrize("descr", ["|V2", "<u2", "<i2"])
 def test_bf16_in_an_untyped_npy_array(inputs, descr):
     y = outputs("forward x.npy --output-dtype bf16")["y"]
     write_npy("y.npy", (ROWS, WIDTH), encode("BF16", y.values), descr)
     assert "give --raw-dtype bf16" in refusal("diff y.npy out.safetensors")
     run("diff y.npy out.safetensors --raw-dtype bf16")
+
+
+@pytest.mark.parametrize("descr", ["|S2", "<U12", "|V24", "<c32"])
+def test_bf16_is_suggested_only_where_it_would_work(descr):
+    write_npy("y.npy", (4,), bytes(8), descr)
+    message = refusal("diff y.npy y.npy")
+    assert f"has dtype '{descr}'" in message
+    assert "--raw-dtype" not in message
 
 
 def test_x_must_have_the_whole_shape():
