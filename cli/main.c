@@ -31,8 +31,8 @@
 
 typedef struct subcommand {
     const char *name;
-    int (*run)(int argc,
-               char **argv); /* argv[0] is "rmsnorm NAME", which argp prints in messages */
+    /* argv[0] is "rmsnorm NAME", which argp prints in messages. */
+    int (*run)(int argc, char **argv);
     const char *summary;
 } subcommand;
 
@@ -76,8 +76,8 @@ static void occupy_closed_descriptors(void) {
 
 static void prepare_process(void) {
     occupy_closed_descriptors();
-    /* A write to a closed pipe, or past the limit on a file's size, then fails as any
-     * other does. */
+    /* A write to a closed pipe, or past the limit on a file's size, then returns an error, and does
+     * not kill the process. */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     /* Names are UTF-8 in any locale. Numbers keep the C locale's decimal point. */
@@ -135,7 +135,7 @@ static int run_without_subcommand(int argc, char **argv) {
     return EXIT_ERROR;
 }
 
-/* --- With one --- */
+/* --- With a subcommand --- */
 
 static const subcommand *subcommand_named(const char *name) {
     for (int i = 0; i < SUBCOMMAND_COUNT; i++) {

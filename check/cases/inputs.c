@@ -11,7 +11,7 @@
 /* The magnitudes in one row of an operand. Both numbers are exponents of two. */
 typedef struct magnitudes {
     int exponent; /* It scales the whole row. */
-    int spread;   /* If it is not 0, each element shrinks by a random exponent below it. */
+    int spread;   /* If it is not 0, each element is divided by 2^k, for a random k < spread. */
 } magnitudes;
 
 /* As an exponent, this makes a row of zeros. */
@@ -101,7 +101,8 @@ static int gate_exponent(const case_spec *spec, int64_t row) {
 }
 
 /* In a case about the ends of the range, this moves an exponent from f32's ends to the dtype's.
- * f16 reaches from 2^-24 to 2^15, and f64 about eight times as far as f32. */
+ * The ratios are roughly those of the ends: f32 reaches from 2^-149 to 2^127, and f16 from 2^-24 to
+ * 2^15. f64 reaches about 7.5 times as far as f32. */
 static int adapt_exponent(const case_spec *spec, rms_dtype dtype, int exponent) {
     if (!(promises_needed(spec) & RMS_PROMISE_FULL_RANGE) || exponent == ZEROS) return exponent;
     if (dtype == RMS_F16) return exponent < 0 ? exponent / 6 : exponent / 9;
@@ -122,6 +123,7 @@ static row_recipe recipe_for_row(const case_spec *spec, rms_role role, int64_t r
     const bool is_gradient = !takes_role(RMS_FORWARD, role);
     magnitudes sizes = is_gradient ? kind.dy : kind.x;
     if (role == RMS_RESIDUAL) sizes.exponent--; /* This keeps the sum finite. */
+    /* The spread makes elements smaller, so it is adapted as a negative exponent. */
     row_recipe recipe = {
         .sizes = {.exponent = adapt_exponent(spec, dtype_of(spec, role), sizes.exponent),
                   .spread = -adapt_exponent(spec, dtype_of(spec, role), -sizes.spread)}};
@@ -129,7 +131,8 @@ static row_recipe recipe_for_row(const case_spec *spec, rms_role role, int64_t r
     return recipe;
 }
 
-/* The difference of two uniform numbers is roughly a bell. This one lies between -2 and 2. */
+/* The difference of two uniform numbers has a triangular distribution, which stands in for a normal
+ * one and needs no libm. This one lies between -2 and 2. */
 static double bell_shaped(uint64_t random) {
     return ((double)(random >> 32) - (double)(uint32_t)random) * 0x1p-31;
 }
@@ -160,7 +163,8 @@ static void plant_non_finite(const case_spec *spec, rms_role role, int64_t first
                              void *values) {
     const rms_dtype dtype = dtype_of(spec, role);
     const uint64_t infinity = infinity_bits(dtype), sign = sign_bit(dtype);
-    /* Each of these NaNs turns into a number if its bits are rounded or cut like a number's. */
+    /* These NaNs catch a conversion that treats their bits as a number's. Rounding up turns the
+     * largest into a zero, and truncating turns the smallest into an infinity. */
     const uint64_t largest_nan = sign - 1, smallest_nan = infinity + 1;
     const uint64_t patterns[] = {infinity, largest_nan, sign | infinity, smallest_nan,
                                  sign | largest_nan};

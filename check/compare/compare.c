@@ -1,5 +1,6 @@
-/* rms_compare and its two relatives, which measure how far one tensor is from another. They read
- * both tensors in pieces, and write their results only on success, apart from a map. */
+/* rms_compare, rms_compare_from and rms_compare_map measure how far one tensor is from another.
+ * They read both tensors in pieces, and write their results only on success. A map is the
+ * exception, since it is filled in along the way. */
 #include <math.h>
 #include <rmsnorm/check.h>
 #include <rmsnorm/scalar.h>
@@ -23,7 +24,8 @@ typedef struct comparison {
     rms_error_map *map; /* optional */
 } comparison;
 
-/* With no tolerance in ulp, two values that differ by less than a measurable step still count. */
+/* Two different values can be 0 ulp apart, for example if both are too large for `dtype`. So with a
+ * tolerance of 0 ulp, the absolute distance alone decides. */
 static bool is_beyond(rms_tolerance tolerance, double first, double second, rms_dtype dtype) {
     if (absolute_distance(first, second) <= tolerance.absolute) return false;
     return tolerance.ulp == 0 || fabs(ulp_distance(first, second, dtype)) > tolerance.ulp;
@@ -44,12 +46,14 @@ static rms_status compare_in_pieces(comparison *job) {
     const int64_t total = rms_tensor_count(job->first);
     if (total == 0) return RMS_OK;
 
-    const int64_t most = total < PIECE_ELEMENTS ? total : PIECE_ELEMENTS;
-    SCOPED(char) *first_values = rms_allocate((size_t)most, (size_t)rms_dtype_size(first_dtype));
-    SCOPED(char) *second_values = rms_allocate((size_t)most, (size_t)rms_dtype_size(second_dtype));
+    const int64_t piece_size = total < PIECE_ELEMENTS ? total : PIECE_ELEMENTS;
+    SCOPED(char) *first_values =
+        rms_allocate((size_t)piece_size, (size_t)rms_dtype_size(first_dtype));
+    SCOPED(char) *second_values =
+        rms_allocate((size_t)piece_size, (size_t)rms_dtype_size(second_dtype));
     if (!first_values || !second_values) return RMS_ERROR_MEMORY;
-    for (int64_t start = 0; start < total; start += most) {
-        const int64_t count = total - start < most ? total - start : most;
+    for (int64_t start = 0; start < total; start += piece_size) {
+        const int64_t count = total - start < piece_size ? total - start : piece_size;
         TRY(read_elements(job->source, job->first, start, count, first_values));
         TRY(read_elements(job->source, job->second, start, count, second_values));
         for (int64_t i = 0; i < count; i++) {
@@ -73,7 +77,7 @@ rms_status rms_compare_from(rms_reader reader, void *user, const rms_tensor *fir
     NOT_NULL(difference);
     NOT_NULL(beyond);
     if (!(tolerance.ulp >= 0 && tolerance.absolute >= 0)) {
-        return FAIL(RMS_ERROR_ARGUMENT, "tolerances must be 0 or more, not %g ulp and %g",
+        return FAIL(RMS_ERROR_ARGUMENT, "tolerances must be 0 or more, not %g ulp and %g absolute",
                     tolerance.ulp, tolerance.absolute);
     }
     comparison job = {

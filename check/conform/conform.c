@@ -1,7 +1,10 @@
 /* rms_conform_with, which takes a backend's devices through the cases and keeps the report.
  *
- * Cases are numbered from 1. Those of arithmetic come first, smallest first, and then those of the
- * contract. A case has the same number on every device, so that a finding can be replayed. */
+ * There are two kinds of case. An arithmetic case makes a call and judges its outputs. A contract
+ * case tests what else plugin.h requires, about memory, streams and threads.
+ *
+ * Cases are numbered from 1. The arithmetic ones come first, from the smallest to the largest. A
+ * case has the same number on every device, so that a finding can be replayed. */
 #include <rmsnorm/check.h>
 
 #include "check/cases/describe.h"
@@ -65,7 +68,8 @@ static rms_status open_other_devices(conform_run *run) {
             rms_device_open_beside(first, index, &run->devices[run->device_count].device);
         if (status == RMS_ERROR_NOT_FOUND) break;
         if (status)
-            return FAIL(status, "%s; name an index to test one device alone", rms_last_error());
+            return FAIL(status, "%s; to test one device alone, name it as BACKEND:INDEX",
+                        rms_last_error());
         run->device_count++;
     }
     return RMS_OK;
@@ -108,15 +112,16 @@ static numbered_case case_numbered(const conform_run *run, int32_t number) {
                            .contract = &contract_cases[number - run->suite.count - 1]};
 }
 
-/* A quick run has every worked example, the few cases with subnormals, one in eight of the other
- * small cases, and most of the contract. */
+/* A quick run has every worked example (a case with a title), the few cases with subnormals, one in
+ * eight of the other small cases, and most of the contract. */
 static bool is_quick(numbered_case each) {
     if (each.contract) return !each.contract->is_slow;
     if (each.spec->title || each.spec->values == VALUES_SUBNORMAL) return true;
     return is_small_case(each.spec) && mix_bits(each.spec->seed + 1) % 8 == 0;
 }
 
-/* A case that is not chosen does not count at all, not even as unsupported. */
+/* Unless one case was asked for, devices after the first get only the quick cases. A case that is
+ * not chosen does not count at all, not even as unsupported. */
 static bool is_chosen(const conform_run *run, numbered_case each, int device_index) {
     if (each.contract) {
         const test_subject subject = subject_at(run, device_index);

@@ -2,6 +2,7 @@
 
 #include <rmsnorm/scalar.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "check/cases/phrases.h"
 
@@ -23,7 +24,8 @@ static void list_inputs(const case_spec *spec, const host_arrays *inputs,
     }
 }
 
-/* These are more general than a case's description, so that different cases can share them. */
+/* A trait is a phrase that is true of a case, and a finding keeps the traits that all its cases
+ * have. These are more general than a case's description, so that many cases can share them. */
 static void add_general_traits(const case_spec *spec, char *traits, size_t size) {
     if (has_operand(spec, RMS_WEIGHT)) add_phrase(traits, size, "with a weight");
     if (spec->width % 8 != 0) add_phrase(traits, size, "width not a multiple of 8");
@@ -31,7 +33,8 @@ static void add_general_traits(const case_spec *spec, char *traits, size_t size)
     if (row_count(spec) > 1) add_phrase(traits, size, "several rows");
 }
 
-/* An example's title names a mistake in the formula, so it says nothing about other faults. */
+/* A worked example's title names the mistake in the formula that it catches. So the title is listed
+ * only if a value was wrong, and not for a fault such as a stray write. */
 static void note_failed_example(rms_conform_report *report, fault_kind kind, const char *title) {
     const bool is_about_values = kind == FAULT_WRONG_VALUE || kind == FAULT_NAN_OUTPUT;
     if (is_about_values && report->failed_example_count < RMS_MAX_EXAMPLES)

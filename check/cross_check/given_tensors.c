@@ -30,6 +30,7 @@ static case_spec case_of_call(const norm_call *call, const call_shape *shape,
     spec.options.accumulate = false;
     if (direction == RMS_FORWARD) return spec;
 
+    /* Backward takes the stored residual sum as its x. A dy that we draw has y's dtype. */
     if (call->dtypes[RMS_SUM]) spec.operands[RMS_X].dtype = call->dtypes[RMS_SUM];
     if (!call->dtypes[RMS_DY]) spec.operands[RMS_DY].dtype = call->dtypes[RMS_Y];
     return spec;
@@ -84,12 +85,12 @@ static rms_status tally_piece(const given_call *given, int64_t first_row,
     const case_spec piece = piece_at(given, &given->backward, first_row);
     TRY(read_inputs(given, &piece, &inputs));
     TRY(tally_case(given->tally, &piece, &inputs, of_backward));
-    /* Only what the oracle has summed up so far is needed again. */
+    /* The next piece needs only `expected`, in which the oracle sums the reduced outputs. */
     for (int side = 0; side < SIDES; side++) release_host_arrays(&of_backward->outputs[side]);
     return RMS_OK;
 }
 
-/* --- Whole inputs on a device --- */
+/* --- Whole inputs on a device, for the one call that computes the reduced outputs --- */
 
 static case_spec with_only(case_spec spec, rms_role kept) {
     EACH_ROLE (role) {

@@ -21,8 +21,10 @@ typedef struct check_tally {
 
     rms_check_report report;
     closeness closeness[RMS_ROLES][SIDES];
-    bool specified_bits_differ; /* This is a failure if both sides promise the same bits. */
-    bool refused_a_feature;     /* A side refused every case of a feature that it declares. */
+    /* The sides differed in a case without f64, whose bits docs/numerics.md specifies. This is a
+     * failure if both sides promise those bits. */
+    bool specified_bits_differ;
+    bool refused_a_feature; /* A side refused every case of a feature that it declares. */
 } check_tally;
 
 /* What both sides computed for a case, and what the oracle expects of each. Start from zeros, and

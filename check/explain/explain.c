@@ -1,10 +1,11 @@
 /* rms_explain: is another engine's result right, and if not, why? docs/explain.md has the method.
  *
  * A theory (theory.h) is one way to compute RMSNorm, right or wrong. To explain a result is to find
- * the simplest theory that gives it. Each folder uses only those above it:
+ * the simplest theory that gives it. The stated theory is the call as the user described it, and a
+ * cause is one way in which another theory differs from that. Each folder uses only those above it:
  *
  *   formula/    computes one group of one row, as a theory has it
- *   evidence/   holds the engine's result against that, for a sample of rows or for all of them
+ *   evidence/   compares the engine's result with that, for a sample of rows or for all of them
  *   causes/     the table of what may be wrong: each cause's code, proposals, wording and advice
  *   search/     combines causes into theories, picks the simplest that fit, and confirms them
  *   report/     puts the verdict into words and codes
@@ -110,6 +111,7 @@ rms_status rms_explain_sized(size_t size, const rms_explain_args *given,
     if (!given || !explanation)
         return FAIL(RMS_ERROR_ARGUMENT, "rms_explain needs arguments and an explanation");
     rms_explain_args args;
+    /* The first version of the struct ended with `maps`. */
     const size_t first_size = offsetof(rms_explain_args, maps) + sizeof(void *);
     TRY(rms_struct_read("rms_explain_args", first_size, given, given->size, &args, sizeof args));
     if (!args.call) return FAIL(RMS_ERROR_ARGUMENT, "rms_explain needs a call, but `call` is NULL");

@@ -2,8 +2,9 @@
 
 #include <math.h>
 
-/* On the widest cases, the worst case of a sum in order would allow dx to be 7% off. On their
- * random values, no order comes near the error of this many roundings. */
+/* A cap on the depth for a case with ordinary random values. On the widest rows, the worst-case
+ * bound of a sequential sum would allow dx to be 7% off. On random values, no order of summation
+ * comes near the error of this many roundings. */
 enum { MAX_TYPICAL_DEPTH = 1 << 15 };
 
 /* RMS_PROMISE_ACCURATE promises this of y on random values. */
@@ -13,14 +14,16 @@ static int ceil_log2(int64_t n) { return n > 1 ? 64 - __builtin_clzll((uint64_t)
 
 static int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-/* In the specified order, a term goes through 4 roundings in its chain, 2 more and one for each
- * doubling of the segments in the pairs, and 4 in the fold. */
+/* The roundings that one term goes through in the order of summation that docs/numerics.md
+ * specifies. That page defines its three stages: the chains, the pairs and the fold. */
 static double specified_row_depth(int64_t width) {
-    enum { SEGMENT = 256 };
-    return 4 + (2 + ceil_log2(ceil_div(width, SEGMENT))) + 4;
+    enum { SEGMENT = 256, IN_CHAIN = 4, IN_PAIRS_OF_ONE_SEGMENT = 2, IN_FOLD = 4 };
+    const int in_pairs = IN_PAIRS_OF_ONE_SEGMENT + ceil_log2(ceil_div(width, SEGMENT));
+    return IN_CHAIN + in_pairs + IN_FOLD;
 }
 
-/* The specified order cuts the rows into at most this many blocks. */
+/* For dweight, the specified order cuts the rows into at most this many blocks. Each block has a
+ * row of partial sums, so wider rows get fewer blocks. */
 static int64_t most_blocks(int64_t width) {
     enum { LOG2_OF_ALL_PARTIAL_SUMS = 21, LEAST_CAP = 256, GREATEST_CAP = 8192 };
     const double cap = exp2(LOG2_OF_ALL_PARTIAL_SUMS - ceil_log2(width));
@@ -36,7 +39,8 @@ static double reduction_depth(int64_t rows, int64_t block_rows) {
 
 error_model error_model_for(const case_spec *spec, int64_t group_width, uint32_t promises) {
     const int64_t rows = whole_row_count(spec);
-    /* Any order of additions is within these depths. */
+    /* A device that promises no accuracy gets the depths that docs/numerics.md allows any order of
+     * additions: d = n + 8, and all rows in one block. */
     error_model model = {.row_depth = (double)group_width + 8,
                          .reduction_depth = reduction_depth(rows, rows),
                          .max_y_ulp = INFINITY};

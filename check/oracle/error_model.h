@@ -12,7 +12,7 @@ typedef struct error_model {
      * device declares that it flushes subnormals. */
     double flush_margin;
     double row_depth;       /* d: the most roundings that a term of a row's sum goes through. */
-    double reduction_depth; /* The same for a term of a reduced output: B + ceil(log2(blocks)). */
+    double reduction_depth; /* The same for dweight: block_rows + ceil(log2(blocks)). */
     double max_y_ulp;       /* A further limit on y's error, in ulp of f32. It may be infinite. */
 } error_model;
 

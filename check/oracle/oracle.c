@@ -5,8 +5,8 @@
  *   x_hat      x / rms, where x includes a residual, or a gate that comes before the norm
  *   scale      weight + weight_offset, or 1 without a weight
  *   g          dy * scale, where dy includes a gate that comes after the weight
- *   the size   of a value: its magnitude, plus whatever covers underflow on the way to it. A bound
- *              is a relative error times such sizes.
+ *   size       a value's magnitude, plus a margin that covers any underflow on the way to it. An
+ *              error bound is a relative error times such sizes.
  *
  * An `index` counts the elements of x in row-major order. */
 #include "check/oracle/oracle.h"
@@ -67,7 +67,7 @@ enum { GATE_PRODUCT_ROUNDINGS = 16 };
 typedef struct gate_factors {
     double activation;
     double size;       /* This is the size of the activation. */
-    double slope_size; /* T: the sum of the sizes of the terms of its derivative. */
+    double slope_size; /* T in docs/numerics.md: the summed sizes of the slope's terms. */
 } gate_factors;
 
 /* SiLU multiplies an exponential that may have underflowed by a gate of up to 128 in magnitude. So
@@ -169,7 +169,7 @@ static group group_at(const problem *call, int64_t start) {
 
 static double size_of_x_hat(const problem *call, const group *part, int64_t index) {
     const error_model *model = &call->model;
-    /* This is how much larger x counts, for being flushed and for underflow in the gate. */
+    /* The margin is added to abs(x). It covers x being flushed to zero, and underflow in a gate. */
     double margin = model->flush_margin;
     if (call->gate_is_before) {
         if (margin > 0) margin *= gate_at(call, index).size;
@@ -198,6 +198,7 @@ static void bound_sum(const problem *call) {
     }
 }
 
+/* Masking with the bits of infinity keeps only the exponent. */
 static double f32_ulp_at(double value) {
     const double power_of_two = double_of_bits(bits_of_double(value) & infinity_bits(RMS_F64));
     return power_of_two * 0x1p-23;
@@ -209,7 +210,8 @@ static void bound_y_relative_to_itself(const problem *call, const group *part) {
     const double *scale = call->scale + part->column;
     for (int64_t index = part->start; index < part->end; index++, scale++) {
         const double worst = product_error(model) * fabs(y->exact[index]);
-        /* An infinite limit on a y of zero makes this a NaN, which then does not count. */
+        /* This is a NaN if max_y_ulp is infinite and y is 0. The comparison below then picks
+         * `worst`. */
         const double typical = model->max_y_ulp * f32_ulp_at(y->exact[index]);
         const double underflow = model->underflow * (1 + fabs(*scale));
         allow_error(y, index, (typical < worst ? typical : worst) + underflow);
@@ -241,15 +243,17 @@ static double largest_magnitude(interval range) { return fmax(-range.low, range.
 static void bound_y_step_by_step(const problem *call, const group *part) {
     const error_model *model = &call->model;
     const rms_dtype early_rounding = call->spec.options.early_rounding;
+    /* In PyTorch, the product of two bf16 values is a bf16. So if the weight has the dtype of the
+     * early rounding, x_hat * scale is rounded to it too, before a gate multiplies it. */
     const rms_dtype gate_rounding =
         dtype_of(&call->spec, RMS_WEIGHT) == early_rounding ? early_rounding : RMS_DTYPE_NONE;
     expected_output *y = &call->expected->of[RMS_Y];
     const double *scale = call->scale + part->column;
     for (int64_t index = part->start; index < part->end; index++, scale++) {
         const double x_hat = call->x_hat[index];
-        const double of_x_hat =
+        const double x_hat_bound =
             x_hat_error(model) * size_of_x_hat(call, part, index) + model->underflow;
-        interval range = rounded_to(widened((interval){x_hat, x_hat}, of_x_hat), early_rounding);
+        interval range = rounded_to(widened((interval){x_hat, x_hat}, x_hat_bound), early_rounding);
 
         /* Adding the offset and multiplying are two roundings, and the weight may be flushed. */
         range = multiplied(range, *scale);
@@ -281,7 +285,8 @@ static double size_of_scale(const problem *call, const group *part, int64_t inde
     return fabs(call->scale[part->column + index - part->start]) + call->model.flush_margin;
 }
 
-/* A: the mean of abs(g * x_hat), which bounds the terms of backward's second sum. */
+/* The mean of abs(g * x_hat), which docs/numerics.md calls A. The error of mean(g * x_hat) is
+ * relative to it. */
 static double mean_size_of_g_x_hat(const problem *call, const group *part) {
     double mean = 0;
     for (int64_t index = part->start; index < part->end; index++) {
@@ -303,26 +308,28 @@ static void bound_dx_and_dgate(const problem *call, const group *part) {
         const double x_hat = size_of_x_hat(call, part, index);
         const double scale = size_of_scale(call, part, index);
         const double g = size_of_dy(call, index) * scale;
-        const double of_gradient = dx_error(model) * ((g + x_hat * mean_g_x_hat) / part->rms) +
-                                   model->underflow +
-                                   model->underflow * (1 + x_hat + mean_g_x_hat) / part->rms;
+        const double gradient_bound = dx_error(model) * ((g + x_hat * mean_g_x_hat) / part->rms) +
+                                      model->underflow +
+                                      model->underflow * (1 + x_hat + mean_g_x_hat) / part->rms;
 
         if (has_operand(&call->spec, RMS_DX)) {
-            const double of_dx =
-                call->gate_is_before ? of_gradient * gate.size + model->underflow : of_gradient;
-            const double of_dsum = dx_error(model) * size_of_input(call, RMS_DSUM, index);
-            allow_error(&call->expected->of[RMS_DX], index, of_dx + of_dsum);
+            const double dx_bound = call->gate_is_before
+                                        ? gradient_bound * gate.size + model->underflow
+                                        : gradient_bound;
+            const double dsum_bound = dx_error(model) * size_of_input(call, RMS_DSUM, index);
+            allow_error(&call->expected->of[RMS_DX], index, dx_bound + dsum_bound);
         }
         if (has_operand(&call->spec, RMS_DGATE)) {
             /* Before the norm, dgate is that gradient times x and the slope. After the weight, it
              * is x_hat * scale times dy and the slope. */
-            const double of_weighted =
+            const double weighted_bound =
                 product_error(model) * x_hat * scale + model->underflow * (1 + scale);
-            const double of_first_factor = call->gate_is_before ? of_gradient : of_weighted;
+            const double first_factor_bound =
+                call->gate_is_before ? gradient_bound : weighted_bound;
             const double input = size_of_input(call, call->gate_is_before ? RMS_X : RMS_DY, index);
             const double second_factor = size_of_gated(model, input, gate.slope_size);
             allow_error(&call->expected->of[RMS_DGATE], index,
-                        of_first_factor * second_factor + model->underflow);
+                        first_factor_bound * second_factor + model->underflow);
         }
     }
 }
@@ -345,16 +352,18 @@ static void add_dweight_terms(const problem *call, const group *part) {
 /* Bounds any reduced output from the terms that its rows have added. */
 static void bound_reduced_output(const problem *call, rms_role role) {
     const error_model *model = &call->model;
-    const double of_additions = model->reduction_depth * model->roundoff;
+    const double addition_error = model->reduction_depth * model->roundoff;
+    /* The worst case grows so fast with the rows that it would hide real faults. So except in f64,
+     * a statistical bound applies where that is tighter. */
     const bool is_statistical = !has_only_f64(&call->spec);
     const int64_t elements = shape_of(&call->spec, role).elements;
     expected_output *output = &call->expected->of[role];
     for (int64_t i = 0; i < elements; i++) {
         const column_sum *terms = &output->terms[i];
-        double error = terms->errors + of_additions * terms->magnitudes;
+        double error = terms->errors + addition_error * terms->magnitudes;
         if (is_statistical) error = fmin(error, likely_error(terms, whole_row_count(&call->spec)));
         /* The old value of a call that accumulates is one more term. */
-        error += (product_error(model) + of_additions) * size_of_input(call, role, i);
+        error += (product_error(model) + addition_error) * size_of_input(call, role, i);
         allow_error(output, i, error);
     }
 }

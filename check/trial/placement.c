@@ -13,7 +13,7 @@
 /* With LAYOUT_FAR_ROWS, the second row lies where a signed index of 32 bits overflows. */
 #define FAR_ROW_STRIDE (INT64_C(1) << 31)
 
-/* This is a multiple of every page size. */
+/* The size of the unreadable memory after a mapped region. It is a multiple of every page size. */
 enum { FENCE_BYTES = 1 << 16 };
 
 uint64_t poison_bits(rms_dtype dtype, rms_role role) {
@@ -92,7 +92,8 @@ static rms_status view_operand(const rms_tensor *memory, int64_t row_stride, pla
                            where->offset, &placed->tensor);
 }
 
-/* The region is only the rows with their guards, so the pages between those are never touched. */
+/* For LAYOUT_FAR_ROWS. The mapping spans gigabytes, but the region views only the rows and their
+ * guards, so the pages between those are never touched. */
 static rms_status make_far_tensors(rms_device *device, placement *placed) {
     if (rms_device_location(device).memory != RMS_MEMORY_HOST)
         return FAIL(RMS_ERROR_UNSUPPORTED, "only host memory can be mapped sparsely");
@@ -143,6 +144,7 @@ rms_status place_scratch(rms_device *device, int64_t bytes, placement *placed, r
     *placed = (placement){.dtype = RMS_F32, .where = lay_out(one_row, words, LAYOUT_PACKED)};
     TRY(make_tensors(device, LAYOUT_PACKED, placed));
     *buffer = rms_tensor_buffer(placed->tensor);
+    /* Rounding up to words left a few spare bytes. Skip them, so that an overrun hits the guard. */
     buffer->offset += words * word_bytes - bytes;
     return write_region(NULL, placed);
 }

@@ -1,9 +1,9 @@
 /* Places an operand on a device, in any layout, and afterwards finds what a call did to its memory.
  *
  * The operand lies inside a larger region whose other elements are poison, so that a stray read
- * shows as a NaN in a result, and a stray write as a change. The host never touches a device's
- * memory. It builds an image of the whole region, writes that, and after the call reads the region
- * back to compare it with the image. */
+ * shows as a NaN in a result, and a stray write as a change. Those elements are its guards. The
+ * host never touches a device's memory. It builds an image of the whole region, writes that, and
+ * after the call reads the region back to compare it with the image. */
 #ifndef CHECK_TRIAL_PLACEMENT_H
 #define CHECK_TRIAL_PLACEMENT_H
 
@@ -24,8 +24,8 @@ typedef struct placement {
     size_t mapped_bytes;
 } placement;
 
-/* A NaN that differs by role. If an output still holds its own, it was never written. If it was
- * computed from another operand's, it has that payload instead. */
+/* Poison is a NaN whose payload differs by role. An output element that still has its own payload
+ * was never written. One that has another operand's payload was computed from a stray read. */
 uint64_t poison_bits(rms_dtype dtype, rms_role role);
 
 /* `values` is a packed array, or NULL to leave the operand itself poisoned too. Release `placed`

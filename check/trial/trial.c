@@ -4,7 +4,8 @@
 #include "common/scoped.h"
 #include "common/status.h"
 
-/* The role whose placement an operand uses. */
+/* The role whose placement an operand uses: its own, or for an output that is computed in place,
+ * that of the input which it overwrites. */
 static rms_role memory_of(const case_spec *spec, rms_role role) {
     const rms_role overwritten = spec->operands[role].overwrites;
     return overwritten ? overwritten : role;

@@ -21,14 +21,14 @@
 /* A checkpoint has hundreds of tensors, and a picture of them all would be too tall to read. */
 enum { MAX_PANELS = 8 };
 
-/* Whatever comes in twos here has one entry for each side, which is one of the two arguments. */
+/* A side is one of the two arguments. Each array of two in this file has an entry for each side. */
 typedef struct diff_job {
     const char *arguments[2];
     bool has_tolerance; /* without one, the bits must be equal */
     rms_tolerance tolerance;
     command_line line;
 
-    rms_device *reference; /* holds the tensors, since it takes every dtype and starts no threads */
+    rms_device *reference; /* holds the tensors: it takes every dtype and starts no threads */
     input_file files[2];
 
     json_t *json_tensors;
@@ -172,8 +172,8 @@ static rms_status open_pair(const diff_job *job, const char *const names[2], ten
         TRY(input_tensor_find(&job->files[side], names[side], job->reference, RMS_DTYPE_NONE,
                               &pair->sides[side]));
     }
-    /* If one side was flattened, it takes the other's shape, which gives more
-     * telling coordinates. */
+    /* If one side was flattened, it takes the other's shape, so that the report can give a row and
+     * a column for each difference. */
     const rms_shape first = pair->sides[0].entry->shape, second = pair->sides[1].entry->shape;
     if (first.rank >= second.rank) return input_tensor_adopt_shape(&pair->sides[1], first);
     return input_tensor_adopt_shape(&pair->sides[0], second);

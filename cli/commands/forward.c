@@ -18,7 +18,7 @@ static const pipeline_help help = {
 
 static rms_status compute_piece(call_piece *piece, void *unused) {
     (void)unused;
-    /* No input is read again, so each output may take the place of the input that it is like. */
+    /* No input is read again, so each output may overwrite its matching input, as y does x. */
     EACH_OUTPUT (r) {
         if (yields_output(&piece->args, RMS_FORWARD, r))
             TRY(piece_allocate_output(piece, r, rms_roles[r].like));

@@ -14,8 +14,8 @@
 #include "cli/options/command_line.h"
 
 typedef struct input_call {
-    /* By role. The outputs' places are free, and `explain` opens the results that it
-     * judges there. */
+    /* Indexed by role. The entries of the outputs stay closed, except in `explain`, which uses them
+     * for the results that it judges. */
     input_tensor operands[RMS_ROLES];
     /* It has been through rms_resolve, so `dtypes` says which outputs these inputs yield. Its
      * tensors are the values of the broadcast inputs, and the outlines of the others. */
@@ -29,7 +29,7 @@ rms_status input_call_open(const command_line *line, rms_device *device, input_c
 /* Puts an open operand into `args`: its values if it is broadcast, and otherwise its outline. */
 rms_status input_call_attach(input_call *call, rms_role role);
 
-/* It also accepts a call of zeros. */
+/* It also accepts a zeroed call that was never opened. */
 void input_call_close(input_call *call);
 
 #endif

@@ -11,7 +11,7 @@
 
 #include "cli/input/input_file.h"
 
-/* Start from zeros, and close it even if opening fails. */
+/* Zero it before opening, and close it even if opening fails. */
 typedef struct input_tensor {
     const rms_file *file;
     rms_file *owned_file; /* the same file if closing must release it, and otherwise NULL */
@@ -35,11 +35,12 @@ rms_status input_tensor_open(const char *argument, const command_line *line, sha
 void input_tensor_close(input_tensor *input);
 
 /* Gives the outline this shape, if the two differ only by ones and by flattened dimensions. Any
- * other shape changes nothing, and is left for the library to refuse. Call it before holding. */
+ * other shape changes nothing, and is left for the library to refuse. Call it before
+ * input_tensor_hold. */
 rms_status input_tensor_adopt_shape(input_tensor *input, rms_shape shape);
 
-/* Reads all the values into `whole`, unless they are there already. Later pieces are views
- * of it. */
+/* Reads all the values into `whole`, unless they are there already. Later pieces are views of it.
+ */
 rms_status input_tensor_hold(input_tensor *input);
 
 /* Gives a new reference to the elements from row-major index `first` on, and moves the progress

@@ -39,6 +39,7 @@ static rms_shape parse_shape(const struct argp_state *state, char *text) {
         if (shape.rank == RMS_MAX_RANK)
             usage_error(state, "--shape has more than %d dimensions", RMS_MAX_RANK);
         const char *size = strsep(&text, "xX");
+        /* An error quotes the flag's name, so the example that follows it appears there too. */
         shape.dims[shape.rank++] =
             parse_integer(state, "shape, as in 32x4096,", size, 1, INT64_MAX);
     }
@@ -102,12 +103,14 @@ static error_t parse_flag(int key, char *text, struct argp_state *state) {
     }
 }
 
-/* The operands of backward come with the input of forward that has the same feature. */
+/* Only the optional inputs of forward have a flag. Each flag also adds the other operands that need
+ * the same feature: --gate adds dgate to backward, for example. */
 static bool has_role_flag(rms_role role) {
     return rms_roles[role].feature && !rms_roles[role].is_output && takes_role(RMS_FORWARD, role);
 }
 
-/* --rounding stands for early_rounding, since the dtype changes from one call to the next. */
+/* early_rounding names a dtype, but one run times several dtypes. So it has no flag here, and
+ * --rounding sets it to each call's own dtype. */
 static bool has_option_flag(int option) {
     return rms_options[option].feature && option_flag(option).name && option != RMS_EARLY_ROUNDING;
 }

@@ -7,8 +7,8 @@
  *   an output `dbias`         --dbias-dtype T
  *   an option `channel_axis`  --channel-axis N, or no value if the option is a boolean
  *
- * names.c lists the exceptions. Throughout the command, a flag's name is held without
- * its dashes. */
+ * names.c lists the exceptions. Throughout the command, a flag's name is held without its leading
+ * dashes. */
 #ifndef CLI_OPTIONS_NAMES_H
 #define CLI_OPTIONS_NAMES_H
 

@@ -46,13 +46,14 @@ static void write_variable_if_set(FILE *stream, const char *name) {
     (void)fputc(' ', stream);
 }
 
-/* It starts with the variables that shaped this run, so that it works in another shell too. */
+/* The command starts with the environment variables that affected this run, so that it works in
+ * another shell too. */
 static void write_replay(FILE *stream, const conform_request *request, int32_t case_number) {
     if (!request->backend) write_variable_if_set(stream, "RMSNORM_BACKEND");
     write_variable_if_set(stream, "RMSNORM_PLUGIN_PATH");
     write_variable_if_set(stream, "RMSNORM_CPU_ISA");
     write_variable_if_set(stream, "OMP_NUM_THREADS");
-    /* In this place, a shell could take a bare word with an equals sign for one more variable. */
+    /* A shell would read an unquoted program name that contains '=' as one more assignment. */
     if (strchr(program_invocation_name, '=')) {
         write_shell_quoted(stream, program_invocation_name);
     } else {

@@ -100,7 +100,8 @@ static bool wait_for_child(pid_t child, shared_state *shared, int64_t timeout_se
             polls_in_case = 0;
             progress_show(PROGRESS_FORMAT, started, total, failed);
         }
-        /* A log cannot have a line that is rewritten, so it gets a new one now and then. */
+        /* If stderr is a file or a pipe, a line cannot be rewritten, so print a new one now and
+         * then. */
         polls++;
         if (polls % POLLS_PER_LOG_LINE == 0 && !isatty(STDERR_FILENO))
             (void)fprintf(stderr, PROGRESS_FORMAT "\n", started, total, failed);

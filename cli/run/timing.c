@@ -10,8 +10,8 @@
 #include "common/status.h"
 
 /* A round takes one sample of each task. Rounds go on until the time budget is spent, within these
- * limits. Both are one more than a multiple of 4, so the median and the quartiles fall
- * on samples. */
+ * limits. Both are one more than a multiple of 4, so at either limit the median and the quartiles
+ * fall exactly on samples. In between, a neighbouring sample stands for each. */
 enum { MIN_ROUNDS = 9, MAX_ROUNDS = 41 };
 static const double budget_seconds = 0.6;
 
@@ -20,11 +20,12 @@ static const double sample_seconds = 2e-3;
 /* A coarse clock may say that a task took no time. It is then assumed to take this long. */
 static const double shortest_task_seconds = 1e-7;
 
-/* Drawing a large tensor would take longer than timing it, so one block of this size
- * is repeated. */
+/* Drawing a large tensor would take longer than timing it, so one block of this size is repeated.
+ */
 enum { RANDOM_BLOCK_ELEMENTS = 1 << 20 };
 
-/* The streaming copy comes last, since it exists only for host memory. */
+/* The streaming copy uses non-temporal stores, which bypass the cache. It comes last, since it
+ * exists only for host memory. The faster of the two copies is reported. */
 typedef enum timed_task { TASK_CALL, TASK_COPY, TASK_STREAMING_COPY, TASK_COUNT } timed_task;
 
 typedef struct timed_call {
@@ -107,8 +108,8 @@ static rms_status time_repetitions(const timed_call *call, timed_task task, int6
 }
 
 static rms_status take_sample(const timed_call *call, timed_task task, double *seconds) {
-    /* A first run undoes what the other tasks did to the cache, and tells how many runs
-     * will fit. */
+    /* A first run undoes what the other tasks did to the cache, and tells how many runs will fit.
+     */
     double warm_up_seconds;
     TRY(time_repetitions(call, task, 1, &warm_up_seconds));
     const double runs_that_fit = sample_seconds / fmax(warm_up_seconds, shortest_task_seconds);

@@ -9,11 +9,13 @@
 
 /* How long a stream is held, in milliseconds. */
 enum {
-    /* This is for a slot that must not wait. Only a faulty one takes that long, so it is ample. */
+    /* For a slot that must not wait. The test ends the hold early unless the slot is faulty, so a
+     * long hold costs a correct backend nothing. */
     HOLD_AGAINST_WAITING = 5000,
-    /* This is for a slot that must wait. Every right one takes that long, so it is brief. */
+    /* For a slot that must wait. A correct backend sits through the whole hold, so it is short. */
     HOLD_FOR_WAITING = 100,
-    /* These are for steps that may wait or not, and that can show a fault only if they do not. */
+    /* Reading and allocating are allowed to wait for the held stream. They can reveal a fault only
+     * if they finish during the hold, so it is long enough for that. */
     HOLD_FOR_READING = 500,
     HOLD_FOR_ALLOCATING = 1000
 };
@@ -92,7 +94,7 @@ static rms_status hold_and_queue(stream_test *test, void *stream, long milliseco
     return queue_work(test, stream);
 }
 
-/* `unheld_run` describes the first run, by what it lacked. */
+/* Requires the same bits as begin_test's run gave. `unheld_run` names that run in the message. */
 static void compare_with_unheld(stream_test *test, const char *unheld_run) {
     require_same_bits(&test->spec, &test->outputs, &test->unheld_outputs, unheld_run,
                       FAULT_OUT_OF_STREAM_ORDER, &test->subject->fault);
@@ -127,8 +129,9 @@ rms_status check_queuing(test_subject *subject, const contract_settings *setting
     return finish_test(&test, "the same work with no hold");
 }
 
-/* A GPU may put a stream into the same hardware queue as the default one, but not each of three. So
- * this tries again with a new stream, while the earlier ones still exist and keep their queues. */
+/* A GPU may map a stream to the same hardware queue as the default stream, which is no fault of the
+ * backend. It will not do that to three streams at once. So this tries again with a new stream,
+ * while the earlier ones still exist and keep their queues. */
 enum { STREAMS_TO_TRY = 3 };
 
 static rms_status try_own_streams(test_subject *subject, const contract_settings *settings,
@@ -168,7 +171,7 @@ rms_status check_upload_order(test_subject *subject, const contract_settings *se
     TRY(upload_first_of_x(&test, &zero));
     end_hold(&test.hold);
     TRY(rms_device_synchronize(subject->device, test.stream));
-    /* This restores x, which would otherwise count as a changed input. */
+    /* Restore x, which would otherwise count as a changed input. */
     TRY(upload_first_of_x(&test, test.inputs.of[RMS_X]));
     return finish_test(&test, "the same copy with no later upload to its source");
 }

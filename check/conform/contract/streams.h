@@ -1,5 +1,6 @@
-/* Checks what the slots do with a stream. Each check holds a stream, so that nothing on it can run.
- * Whatever happens during the hold has then certainly not waited for that stream.
+/* Checks what a backend's slots, the functions of its rms_backend, do with a stream. Each check
+ * holds a stream, which means that it blocks it so that nothing on it can run. Whatever happens
+ * during the hold has then certainly not waited for that stream.
  *
  * Each queues the work that the settings `work`, `direction` and `without_affine` describe. */
 #ifndef CHECK_CONFORM_CONTRACT_STREAMS_H

@@ -6,7 +6,8 @@
 #include "check/explain/formula/interval.h"
 #include "check/length.h"
 
-enum { LARGEST_PROPOSED_COUNT = 8 }; /* each value costs the search as much as a whole fault */
+/* This is small, since trying one more value takes the search as long as trying one more cause. */
+enum { LARGEST_PROPOSED_COUNT = 8 };
 
 static void offer_option(const proposal_request *request, double value) {
     norm_theory changed = *request->base;
@@ -48,6 +49,7 @@ static void append_option_value(text_buffer text, int option, const norm_theory 
         append_text(text, "%s", value == 0 ? "none" : rms_dtype_name((rms_dtype)value));
         break;
     case RMS_AS_BOOL: append_text(text, value == 0 ? "false" : "true"); break;
+    /* A count of 0 means the default, which is 1. */
     case RMS_AS_COUNT: append_text(text, "%.0f", greater(value, 1)); break;
     }
 }

@@ -60,7 +60,7 @@ static void propose_groups(const proposal_request *request) {
         if (width % groups == 0) OFFER(request, options.groups, groups);
 }
 
-/* If an early rounding is stated, the tolerance allows for this already. */
+/* With an early rounding, the error bound in formula/steps.h allows for this one already. */
 static void propose_rounded_gradient_product(const proposal_request *request) {
     if (has_16_bits(request->dtypes.input) && !request->base->options.early_rounding)
         propose_flag(request);
@@ -104,8 +104,9 @@ static void propose_truncation(const proposal_request *request) {
     if (base->options.early_rounding) OFFER(request, truncation, TRUNCATES_EVERY_ROUNDING);
 }
 
-/* A theory that merges groups by mistake also sees a tail that disagrees. To excuse that tail would
- * hide the mistake. */
+/* If a theory has too few groups, the engine's last group looks like a tail that disagrees with the
+ * rest. Calling that tail unwritten would make the false theory fit, so a tail is proposed only
+ * with the stated number of groups. */
 static void propose_unwritten_tail(const proposal_request *request) {
     if (request->base->options.groups == request->problem->stated.options.groups)
         fit_unwritten_tail(request);
@@ -160,7 +161,8 @@ static void describe_unsummed_tail(text_buffer text, const cause_finding *findin
     describe_tail(text, finding->theory->unsummed_tail.columns, "left out of the statistic");
 }
 
-/* A statistic may have only one free number, since two would fit anything on a few rows. */
+/* A theory may fit only one number of the statistic to the data: a tail's length, a factor or eps.
+ * With two of them, it could match anything on a few rows. */
 static bool has_fitted_statistic(const proposal_request *request) {
     const norm_theory *base = request->base;
     return base->unsummed_tail.columns != 0 || has_common_factor(base) ||
@@ -188,7 +190,7 @@ static void describe_common_factor(text_buffer text, const cause_finding *findin
     append_text(text, "every row is scaled by %.15g", finding->theory->common_factor);
 }
 
-/* This cause lets each row's rstd take any of several values, so it counts as a free number. */
+/* This cause lets each row's rstd take any of several values, so it counts as a fitted number. */
 static void propose_narrow_statistic(const proposal_request *request) {
     static const rstd_stage stages[] = {STAGE_RSTD, STAGE_ROOT, STAGE_RADICAND, STAGE_MEAN_SQUARE,
                                         STAGE_SUM_OF_SQUARES};

@@ -19,7 +19,7 @@ static bool is_expected_special_value(const norm_group *group, int64_t i, double
     return isnan(expected) ? isnan(actual) : actual == expected;
 }
 
-/* The error of a factor, with that of the roundings that an element passes. */
+/* A factor's own error, plus the allowance for the roundings in computing an element from it. */
 static inline double with_element_error(const norm_group *group, inexact factor) {
     return factor.error + ELEMENT_ROUNDINGS * group->roundoff * fabs(factor.value);
 }
@@ -116,8 +116,9 @@ INNER_LOOP static interval possible_rstd(norm_group group, interval *by_column) 
     return possible;
 }
 
-/* Whether a sum in this dtype could give one of the possible values. Measuring the drift takes a
- * pass over the group, so that is done only if the cheap bounds do not decide. */
+/* Whether a sum in this dtype could give one of the possible values. Measuring the drift (see
+ * formula/sum_error.h) takes a pass over the group, so that is done only if the cheap bounds do not
+ * decide. */
 static bool is_within_sum_error(const norm_group *group, rstd_estimate *estimate, rms_dtype dtype,
                                 double roundoff) {
     const double noise = rstd_noise(group, roundoff);
@@ -146,6 +147,8 @@ static void compare_with_narrow_statistic(const norm_group *group, rstd_estimate
     estimate->fits = rstd > 0 && overlap(possible, near) &&
                      is_within_sum_error(group, estimate, dtype, unit_roundoff(dtype));
     estimate->narrow_rstd = rstd;
+    /* The chance of an accidental fit is the share of the gap between two neighbouring values of
+     * rstd in which the intervals would overlap. */
     const double window = possible.high - possible.low + near.high - near.low;
     estimate->chance = lesser(1, window / fabs(next_rstd - rstd));
 }
@@ -169,6 +172,7 @@ rstd_estimate estimate_rstd(const norm_group *group, interval *by_column) {
     rstd_estimate estimate = {.possible = possible, .chance = 1};
     if (is_empty(possible) || possible.low == INFINITY) return estimate;
     if (possible.low == 0 && possible.high == INFINITY) {
+        /* No element says anything about rstd, as in a group of zeros. */
         estimate.fits = true;
     } else if (group->theory->narrow_statistic.dtype && possible.high < INFINITY) {
         compare_with_narrow_statistic(group, &estimate);

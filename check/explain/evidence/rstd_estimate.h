@@ -1,9 +1,10 @@
 /* Runs the formula backwards, from an engine's result to the rstd that the engine must have used.
  *
- * Undoing an element's roundings and dividing by its multiplier gives an interval that rstd lies
- * in. A group's intervals intersect in a very narrow one, even for a result in bf16. So a theory is
- * tested in two independent ways. The elements must agree on some rstd, which tests the steps after
- * the statistic. And that rstd must be the theory's, which tests the statistic. */
+ * Each element is rstd * multiplier + addend, rounded (see formula/steps.h). Undoing those steps
+ * gives an interval that rstd lies in. A group's intervals intersect in a very narrow one, even for
+ * a result in bf16. So a theory is tested in two independent ways. The elements must agree on some
+ * rstd, which tests the steps after the statistic. And that rstd must be the theory's, which tests
+ * the statistic. */
 #ifndef CHECK_EXPLAIN_EVIDENCE_RSTD_ESTIMATE_H
 #define CHECK_EXPLAIN_EVIDENCE_RSTD_ESTIMATE_H
 

@@ -1,7 +1,8 @@
 /* The few rows that theories are tried on, so that trying one does not cost a pass over the tensor.
  *
- * A sample is a list of points. A theory is tried on the group around each point, so one sample
- * serves theories with any number of groups. It is the same for the same problem. */
+ * A sample is a list of points, each a row and a column. A theory is tried on the group around each
+ * point, so one sample serves theories with any number of groups. The same problem always gets the
+ * same sample. */
 #ifndef CHECK_EXPLAIN_EVIDENCE_SAMPLE_H
 #define CHECK_EXPLAIN_EVIDENCE_SAMPLE_H
 
@@ -9,7 +10,7 @@
 
 enum {
     SPREAD_POINTS = 64,              /* enough for the statistical tests in search/candidate.c */
-    MOST_POINTS = SPREAD_POINTS + 16 /* with room for those that surveys add */
+    MOST_POINTS = SPREAD_POINTS + 16 /* with room for those that search/verdict.c adds */
 };
 
 typedef struct sample_point {

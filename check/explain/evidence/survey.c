@@ -15,7 +15,7 @@ typedef struct column_state {
     interval factor; /* what it may be off by, to match all the wrong groups so far */
 } column_state;
 
-/* The state of a survey of a result with rows. */
+/* The state of a survey of a result of x's shape. */
 typedef struct surveyor {
     const explain_problem *problem;
     result_survey *survey;

@@ -10,7 +10,7 @@
 typedef struct result_survey {
     result_damage damage;
     closeness closeness; /* of the result to the theory's */
-    /* For a result with rows: those with the largest rstd and the smallest. */
+    /* For a result of x's shape: those with the largest rstd and the smallest. */
     int64_t smallest_row, largest_row;
     /* For a reduced result: an eps of 0 would change no element by more than its tolerance. */
     bool hides_eps;

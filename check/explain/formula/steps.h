@@ -8,8 +8,10 @@
  * Each step gives its value, and a bound on the error that a right engine may have made so far.
  * `i` is always a column of the group's row.
  *
- * Every result with rows is brought into one form, rstd * multiplier_at + addend_at, because that
- * can be solved for rstd. A new option or fault usually changes one step here and nothing else. */
+ * Every result of x's shape is brought into one form, rstd * multiplier_at + addend_at, because
+ * that can be solved for rstd. To stay in range, the multiplier includes the group's prescale, so
+ * it is really rstd / prescale that multiplies it. A new option or fault usually changes one step
+ * here and nothing else. */
 #ifndef CHECK_EXPLAIN_FORMULA_STEPS_H
 #define CHECK_EXPLAIN_FORMULA_STEPS_H
 
@@ -152,7 +154,7 @@ static inline inexact g_minus_projection_at(const norm_group *group, int64_t i) 
                      inherited + ELEMENT_ROUNDINGS * group->roundoff * terms + group->underflow};
 }
 
-/* --- Each result with rows, as rstd / prescale * multiplier + addend --- */
+/* --- Each result of x's shape, as rstd / prescale * multiplier + addend --- */
 
 static inline inexact prescaled(const norm_group *group, inexact value) {
     return (inexact){value.value * group->prescale, value.error * group->prescale};

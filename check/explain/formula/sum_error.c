@@ -10,6 +10,7 @@ enum { ROUNDINGS_AROUND_SUM = 8 };
 double error_of_mean(const norm_group *group, double mean, double mean_magnitude) {
     const double n = (double)width_of(group);
     const double noise = (ROUNDINGS_AROUND_SUM + SUM_NOISE_ROUNDINGS * sqrt(n)) * mean_magnitude;
+    /* This is the worst case, in which every addition rounds the same way. */
     const double drift = n / 2 * fabs(mean);
     return group->roundoff * (noise + drift) + group->underflow;
 }
@@ -47,7 +48,8 @@ static double worse_of(double worst, double error) {
  *   - One that starts at the total, as if the largest terms had come first.
  *   - The errors of the repeated terms alone, as if they were sorted so that none cancel.
  *
- * The result is the relative error of the sum. That is twice the error of rstd, as a margin. */
+ * The result is the relative error of the sum. rstd's error is only half of that, so using it for
+ * rstd leaves a margin of two. */
 double rstd_drift(const norm_group *group, rms_dtype dtype) {
     enum { PREFIX_STEP = 16 }; /* checking every prefix would cost a division for each element */
     const double total = (double)group->sum_of_squares;
@@ -95,10 +97,13 @@ static uint32_t tally(tally_bucket buckets[TALLY_BUCKETS], double value) {
     return bucket->count++;
 }
 
-/* We assume that each addition rounds to a multiple of one ulp of the final sum, since no
- * accumulator is coarser than that. Terms of many ulp round at random, unless they are equal. Then
- * they err together, in every row, and the variance grows with the number of equal pairs. Terms of
- * a few ulp lean one way, and those under half an ulp vanish. */
+/* We assume that each addition rounds its term to a multiple of one ulp of the final sum, since no
+ * accumulator is coarser than that. Most such errors are random, and average out over the rows.
+ * Three kinds do not:
+ *
+ *   - Equal terms all round the same way, so their variance grows with the number of equal pairs.
+ *   - Terms of a few ulp are not spread evenly between two multiples, so they round mostly one way.
+ *   - Terms under half an ulp vanish. */
 interval rstd_bias(const norm_group *group) {
     enum {
         FEW_ULP = 4,    /* above this, a term is about as likely to round up as down */

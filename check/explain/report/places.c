@@ -4,8 +4,8 @@
 
 #include "check/explain/report/codes.h"
 
-/* Wrong elements are called rows or columns if they make up more than this fraction of those. Some
- * elements of a wrong row are right by accident. */
+/* The report speaks of wrong rows, or wrong columns, if more than this fraction of their elements
+ * is wrong. It is below 1 because some elements of a wrong row are right by accident. */
 #define FILLED_FRACTION 0.6
 
 /* Wrong elements that are rarer than this are worth listing, even if not all of them can be. */
@@ -38,7 +38,8 @@ static void append_elements(text_buffer text, const explain_problem *problem,
         append_text(text, " and %" PRId64 " more", damage->wrong - MOST_LISTED);
 }
 
-/* A few wrong elements always have some factor, so that says nothing. */
+/* Whether to report that the result is the right one times these factors. A few wrong elements can
+ * always be described that way, so for them it would say nothing. */
 static bool has_factors(const result_damage *damage, interval factors) {
     return damage->wrong > MOST_LISTED && !is_empty(factors);
 }

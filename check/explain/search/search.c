@@ -9,7 +9,7 @@
  * digit that was fitted. */
 enum {
     CAUSE_COST = 10,         /* more than the nine digits that an f32 can have */
-    HARMLESS_CAUSE_COST = 1, /* so that a right engine never gets a fault in place of one */
+    HARMLESS_CAUSE_COST = 1, /* so that it wins over any fault that fits too */
     RIVAL_MARGIN = 3         /* a theory that costs up to this much more than the best is a rival */
 };
 
@@ -23,10 +23,11 @@ enum {
  * what takes about a second. */
 enum { BASE_BUDGET = 1 << 23, BUDGET_PER_SAMPLED_ELEMENT = 512, LARGEST_BUDGET = 1 << 26 };
 
-/* A theory is never named first if it had this chance of fitting by accident. */
+/* A theory cannot be the best one if its chance of fitting by accident is this or more. */
 #define LARGEST_CHANCE 0.01
 
-/* Any free number lowers the scatter a little, so a gain below this ratio counts for nothing. */
+/* A candidate's scatter is the mean square of the relative differences between the engine's rstd
+ * and its own. Any fitted number lowers that a little, so a gain below this ratio is ignored. */
 #define WORTHWHILE_SCATTER_RATIO 1.1
 
 typedef struct searcher {
@@ -105,6 +106,7 @@ static int next_compatible_cause(const cause_table *causes, int index) {
     return next;
 }
 
+/* The causes that change only rstd are the last in the table, so `index - 1` exists for them. */
 static bool is_first_to_change_only_rstd(const cause_table *causes, int index) {
     return causes->in_search_order[index].changes_only_rstd &&
            !causes->in_search_order[index - 1].changes_only_rstd;
@@ -119,6 +121,7 @@ static void enumerate_changes(searcher *search, const search_hypothesis *base, i
         if (is_first_to_change_only_rstd(causes, index) &&
             !some_rstd_could_fit(search, &base->theory))
             return;
+        /* With nothing left to add, the loop runs only to reach the test above. */
         if (changes == 0) continue;
 
         proposal_list *offered = &search->proposals[changes - 1];

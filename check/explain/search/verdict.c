@@ -4,7 +4,8 @@
 #include "check/explain/search/candidate.h"
 #include "common/status.h"
 
-/* Each further search costs a whole budget and a survey, and gains only one row. */
+/* This is small, since each retry costs a whole search and a survey, and adds only one point to the
+ * sample. */
 enum { MOST_SEARCHES = 4 };
 
 /* A fitted eps is called approximate if one that is larger or smaller by this ratio fits too.
@@ -42,7 +43,7 @@ static rms_dtype dtype_to_judge_in(const explain_problem *problem, const row_sam
     return holds_result ? stated : stored;
 }
 
-/* --- A result with rows --- */
+/* --- A result of x's shape --- */
 
 static rms_status add_first_wrong_element(const explain_problem *problem, row_sample *sample,
                                           const result_survey *survey) {

@@ -1,8 +1,8 @@
 /* Reaches the verdict on one result: it is right, or some theories reproduce it, or none does.
  *
- * The stated theory is surveyed first. Then the search suggests theories from a sample, and a
- * survey confirms each or rejects it. So every theory in a verdict has been checked on every
- * element. */
+ * A survey compares one theory with every element. The stated theory is surveyed first. Then the
+ * search suggests theories from a sample, and a survey confirms each or rejects it. So every theory
+ * in a verdict has been checked on every element. */
 #ifndef CHECK_EXPLAIN_SEARCH_VERDICT_H
 #define CHECK_EXPLAIN_SEARCH_VERDICT_H
 
@@ -23,8 +23,9 @@ typedef struct result_verdict {
 rms_status reach_verdict(explain_problem *problem, const shortlist *earlier_causes,
                          row_sample *sample, rms_error_map *map, result_verdict *verdict);
 
-/* A common factor says how a result differs, but not why. And whatever else fits beside so free a
- * number is not to be trusted. */
+/* Whether the verdict names a cause. A theory that scales every row by a common factor does not: it
+ * says how the result differs, but not why. Such a factor can absorb so much that the theory's
+ * other causes cannot be trusted either. */
 static inline bool is_understood(const result_verdict *verdict) {
     return verdict->found.count > 0 && !has_common_factor(&verdict->found.theories[0]);
 }
