@@ -39,8 +39,7 @@ void input_tensor_close(input_tensor *input);
  * input_tensor_hold. */
 rms_status input_tensor_adopt_shape(input_tensor *input, rms_shape shape);
 
-/* Reads all the values into `whole`, unless they are there already. Later pieces are views of it.
- */
+/* Reads all the values into `whole`, unless that was done before. Later pieces are views of it. */
 rms_status input_tensor_hold(input_tensor *input);
 
 /* Gives a new reference to the elements from row-major index `first` on, and moves the progress

@@ -47,8 +47,7 @@ static flag_info apply_exception(flag_info flag, const flag_exception *exception
     return flag;
 }
 
-/* The help of an output's --NAME-dtype. Keep the default that it states in step with rms_resolve.
- */
+/* The help of an output's --NAME-dtype. The default that it states must match rms_resolve's. */
 static const char *derive_dtype_help(derived_text *text, rms_role output) {
     const char *name = role_name(output), *input = role_name(rms_roles[output].like);
     if (is_reduced(output)) {

@@ -20,8 +20,7 @@ static const double sample_seconds = 2e-3;
 /* A coarse clock may say that a task took no time. It is then assumed to take this long. */
 static const double shortest_task_seconds = 1e-7;
 
-/* Drawing a large tensor would take longer than timing it, so one block of this size is repeated.
- */
+/* Drawing a large tensor would take longer than timing it, so a block of this size is repeated. */
 enum { RANDOM_BLOCK_ELEMENTS = 1 << 20 };
 
 /* The streaming copy uses non-temporal stores, which bypass the cache. It comes last, since it
@@ -108,8 +107,7 @@ static rms_status time_repetitions(const timed_call *call, timed_task task, int6
 }
 
 static rms_status take_sample(const timed_call *call, timed_task task, double *seconds) {
-    /* A first run undoes what the other tasks did to the cache, and tells how many runs will fit.
-     */
+    /* A first run undoes what the other tasks did to the cache, and tells how many runs fit. */
     double warm_up_seconds;
     TRY(time_repetitions(call, task, 1, &warm_up_seconds));
     const double runs_that_fit = sample_seconds / fmax(warm_up_seconds, shortest_task_seconds);
