@@ -1,7 +1,8 @@
 """Drop-ins for PyTorch's RMSNorm, layers with models' conventions, and `patch` for a whole model.
 
-`_functional` and `_layers` are the public function and layers, `_ops` runs their calls, and `_patch`
-moves a model's own layers to our kernels. `_migrations` opens what earlier releases pickled.
+`_functional` and `_layers` are the public function and layers, `_ops` runs their calls, and
+`_patch` moves a model's own layers to our kernels. `_migrations` opens what earlier releases
+pickled.
 """
 
 import torch

@@ -1,4 +1,4 @@
-"""The public layers: `RMSNorm` for PyTorch's own, and `ModelRMSNorm` for those of model families."""
+"""The public layers: `RMSNorm` replaces PyTorch's, and `ModelRMSNorm` those of model families."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -81,7 +81,7 @@ class ModelRMSNorm(nn.Module):
     def forward(
         self, x: Tensor, gate: Tensor | None = None, *, residual: Tensor | None = None
     ) -> Any:
-        """Returns y. With a residual it returns (y, x + residual), and y is the norm of that sum."""
+        """Returns y. With a residual it returns (y, x + residual), where y is that sum's norm."""
         operands = checked_operands(x, self.weight, gate, self.normalized_shape)
         if residual is None:
             return normalize_or_compose(operands, self._options(operands, x.dtype))

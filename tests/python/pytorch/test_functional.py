@@ -70,7 +70,7 @@ def test_an_eps_without_a_hash():
 
 
 def test_pytorchs_own_samples_give_pytorchs_results():
-    """This has a process of its own, because importing PyTorch's test suite changes its settings."""
+    """This has a process of its own, since importing PyTorch's tests changes its settings."""
     code = """
         import torch
         from torch.testing._internal.common_methods_invocations import op_db

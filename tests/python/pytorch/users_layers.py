@@ -1,4 +1,4 @@
-"""Builds layers such as users write themselves, and checks that `patch` leaves a look-alike alone."""
+"""Builds layers such as users write, and checks that `patch` leaves a look-alike alone."""
 
 import random
 import re

@@ -1,11 +1,11 @@
 """Derivatives of every order, in reverse mode and in forward mode.
 
 Values always come from our kernels, and so does the first derivative in reverse mode. Every other
-derivative is taken of `formula`. The operators get autograd kernels of our own making, because those
-of torch.library.register_autograd drop tangents.
+derivative is taken of `formula`. The operators get autograd kernels of our own making, because
+those of torch.library.register_autograd drop tangents.
 
-Autograd tracks only the tensors that are direct arguments of a Function. So each Function here takes
-the operands' tensors as its last arguments, and keeps their names in `ctx.names`.
+Autograd tracks only the tensors that are direct arguments of a Function. So each Function here
+takes the operands' tensors as its last arguments, and keeps their names in `ctx.names`.
 """
 
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ class RMSNormFunction(torch.autograd.Function):
 
 
 class AddRMSNormFunction(torch.autograd.Function):
-    """Forward with a residual. It serves only calls that nothing observes and that have no tangents.
+    """Forward with a residual, for calls that nothing observes and that have no tangents.
 
     Backward is that of a plain norm of the sum, whose gradient x and the residual both receive.
     """

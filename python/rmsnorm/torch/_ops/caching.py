@@ -1,4 +1,4 @@
-"""A cache for functions that run on every call of a layer, whether it is eager or being compiled."""
+"""A cache for functions that run at every call of a layer, whether it is eager or compiled."""
 
 import functools
 from collections.abc import Callable

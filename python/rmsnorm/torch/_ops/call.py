@@ -78,7 +78,8 @@ _LIBRARY_DEFAULTS = {
 }
 
 
-# What computes one direction of a call. It maps the operands and the options to the outputs.
+# What computes one direction of a call. It maps the operands and the options to the outputs, which
+# in backward are in the order of `Options.gradients`.
 Kernel = Callable[[Tensors, Options], Tensors]
 
 
@@ -126,13 +127,13 @@ def options_in_effect(given: LayerOptionItems, has_gate: bool) -> dict[str, Any]
 
 
 def default_eps(dtype: torch.dtype) -> float:
-    """PyTorch's default: the machine epsilon of float64 for that dtype, and else that of float32."""
+    """PyTorch's default is the machine epsilon of float32, for every dtype but float64."""
     return 2.0**-52 if dtype is torch.float64 else 2.0**-23
 
 
 # The schemas of the operators. An argument is an operand, a field of `Options`, or a flag that asks
-# for a gradient. Exported programs hold these schemas, so an argument is never moved or removed, and
-# a new one goes at the end, with a default. A gradient that is not wanted is returned as None,
+# for a gradient. Exported programs hold these schemas, so an argument is never moved or removed,
+# and a new one goes at the end, with a default. A gradient that is not wanted is returned as None,
 # although its type is Tensor, as in PyTorch's own operators. DTensor cannot return a `Tensor?`.
 FORWARD_SCHEMA = """forward(
     Tensor x, Tensor? weight, int axis, float eps, float weight_offset,

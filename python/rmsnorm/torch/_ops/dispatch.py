@@ -27,7 +27,8 @@ if torch.distributed.is_available():
 MAX_RANK = 8  # the most dimensions that a tensor of the C library can have
 _FLOATS = tuple(DTYPES.values())
 _DEVICE_TYPES = "cpu", "cuda", "meta"
-# The tensor subclasses with a __torch_dispatch__ that have a rule for our operators or pass them on.
+# The tensor subclasses with a __torch_dispatch__ that have a rule for our operators or pass them
+# on.
 _KNOWN_SUBCLASSES = "DTensor", "AsyncCollectiveTensor", "FakeTensor", "FunctionalTensor"
 
 

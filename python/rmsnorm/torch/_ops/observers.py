@@ -21,8 +21,9 @@ _keys_of_tensor = torch._C._dispatch_keys
 _keys_of_thread = torch._C._dispatch_tls_local_include_set
 _as_bits = torch._C.DispatchKeySet.raw_repr
 
-# The dispatch keys of an ordinary dense tensor. At each of them, our operators either run the kernel
-# that a direct call would run or pass straight through. Any other key belongs to an observer.
+# The dispatch keys of an ordinary dense tensor. At each of them, our operators either run the
+# kernel that a direct call would run or pass straight through. Any other key belongs to an
+# observer.
 _ORDINARY_KEYS = (
     "CPU",
     "CUDA",

@@ -37,7 +37,8 @@ class Operator:
         self.argument_names = tuple(argument.name for argument in arguments)
         self._defaults = tuple(argument.default_value for argument in arguments)
 
-        # The C library recognizes a keyword by its address, so the operands' names are interned.
+        # An argument is either an operand or a scalar, which is an option or a flag. Our native
+        # module recognizes a keyword by its address, so the names that reach it are interned.
         self._operand_positions = {
             sys.intern(argument.name): position
             for position, argument in enumerate(arguments)
@@ -73,7 +74,7 @@ class Operator:
         )
 
     def parse(self, arguments: tuple[Any, ...]) -> tuple[Tensors, Options]:
-        """The call that PyTorch has passed as `arguments`. It leaves out trailing defaults."""
+        """The call that `arguments` stand for. PyTorch leaves out trailing defaults."""
         arguments += self._defaults[len(arguments) :]
         operands = {
             name: arguments[position]

@@ -13,8 +13,8 @@ from torch.distributed.tensor.experimental import register_sharding
 from .call import BROADCAST, SHAPED_LIKE, Tensors
 from .operators import OPERATORS, Operator
 
-# One way to run an operator: a placement for each output, and then one for each argument. Those that
-# are absent, or are not tensors, have None.
+# One way to run an operator: a placement for each output, and then one for each argument. Those
+# that are absent, or are not tensors, have None.
 Strategy = tuple[list[Placement | None], list[Placement | None]]
 
 

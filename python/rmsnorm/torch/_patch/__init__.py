@@ -8,6 +8,7 @@
 3. `swap` moves a layer that has a plan to a subclass, whose forward is in `runtime`.
 
 A plan says what the layer computes, and for which calls. Its *guard* lists everything else that the
-forward read while it was measured, such as the layer's *settings* (its plain attributes). A call runs
-our kernels only if the guard holds and the plan covers it. Any other call runs the original forward.
+forward read while it was measured, such as the layer's *settings* (its plain attributes). A call
+runs our kernels only if the guard holds and the plan covers it. Any other call runs the original
+forward.
 """

@@ -1,6 +1,7 @@
 """Gives each layer its verdict, and measures each kind of layer only once.
 
-A large model has hundreds of norms of only a few kinds, and a measurement takes a tenth of a second.
+A large model has hundreds of norms of only a few kinds, and a measurement takes a tenth of a
+second.
 """
 
 import inspect
@@ -19,16 +20,17 @@ Verdict = BasePlan | Mismatch
 
 
 class Survey:
-    """Remembers verdicts. Two layers share one if they are built alike and its guard holds for both."""
+    """Remembers verdicts. Layers share one if they are built alike and its guard holds for each."""
 
     def __init__(self) -> None:
         self._verdicts: dict[object, list[Verdict]] = defaultdict(list)
 
     def judge(self, layer: nn.Module, layer_class: type[nn.Module]) -> Verdict:
-        """The layer's plan, or why it has none. `layer_class` is its class when it is not patched."""
+        """The layer's plan, or why it has none. `layer_class` is its unpatched class."""
         if not inspect.isfunction(inspect.getattr_static(layer_class, "forward")):
             return Mismatch(reason="its forward is not a method written in Python")
-        # PyTorch removes a parametrization from the layer's own class, which we would have replaced.
+        # PyTorch removes a parametrization from the layer's own class, which we would have
+        # replaced.
         if is_parametrized(layer):
             return Mismatch(reason="it has a parametrization")
 

@@ -1,7 +1,7 @@
 """Moves a layer to a subclass that runs its plan, and back again.
 
-The layer stays the same object, so its parameters, hooks and sharding are untouched. Our subclass adds
-only a forward and the means to be pickled. The plan is an attribute of the layer.
+The layer stays the same object, so its parameters, hooks and sharding are untouched. Our subclass
+adds only a forward and the means to be pickled. The plan is an attribute of the layer.
 
 A pickle of a patched layer holds its original class, its attributes, and its plan as a plain
 dictionary. The only name of ours in it is `rmsnorm.torch._new_patched_layer`. The layer is measured
@@ -51,8 +51,8 @@ def swap(layer: nn.Module, plan: BasePlan) -> None:
 def restore(layer: nn.Module) -> None:
     """Removes the layer's plan, and gives it its own class again.
 
-    If something was assigned to our subclass, the layer keeps that class, since the assignment is part
-    of what it does. Wrappers keep the forward that they have, which now runs the original.
+    If something was assigned to our subclass, the layer keeps that class, since the assignment is
+    part of what it does. Wrappers keep the forward that they have, which now runs the original.
     """
     if not any(map(_was_assigned_to, _our_subclasses_in(type(layer)))):
         layer.__class__ = unpatched_class(type(layer))
@@ -71,8 +71,8 @@ def is_patched(layer: nn.Module) -> bool:
 def unpatched_class(layer_class: Any) -> Any:
     """The class without our subclass in it.
 
-    fully_shard and parametrize put classes of their own on top of ours. We make those again, on top of
-    the original.
+    fully_shard and parametrize put classes of their own on top of ours. We make those again, on top
+    of the original.
     """
     if layer_class in _origins:
         return _origins[layer_class].original
@@ -136,8 +136,8 @@ def _new_patched_layer(original: Any) -> nn.Module:
 def patch_loaded_layer(layer: nn.Module, stored: StoredPlan) -> None:
     """Measures a layer that was patched when it was stored, and patches it if it still qualifies.
 
-    If today's class reads an attribute that the stored layer lacks, the class cannot run the layer at
-    all. The layer then keeps its stored plan, which can.
+    If today's class reads an attribute that the stored layer lacks, the class cannot run the layer
+    at all. The layer then keeps its stored plan, which can.
     """
     vars(layer).pop(PLAN_ATTRIBUTE, None)
     verdict = _survey_of_loaded.judge(layer, unpatched_class(type(layer)))

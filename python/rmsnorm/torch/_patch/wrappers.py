@@ -1,7 +1,8 @@
 """Finds where a wrapper that was put on a layer keeps the forward that it replaced.
 
-Offloading hooks and torch.compile take `layer.forward`, a bound method, and set another in its place.
-A change of the layer's class does not reach the method that they hold, so `patch` replaces it there.
+Offloading hooks and torch.compile take `layer.forward`, a bound method, and set another in its
+place. A change of the layer's class does not reach the method that they hold, so `patch` replaces
+it there.
 """
 
 from collections import deque

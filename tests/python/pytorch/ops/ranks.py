@@ -1,4 +1,4 @@
-"""`ranks.py FOLDER RANK RANKS CHECK...` is one of several gloo processes, which run those checks."""
+"""`ranks.py FOLDER RANK RANKS CHECK...` runs those checks as one of several gloo processes."""
 
 import copy
 import sys
@@ -40,7 +40,7 @@ def gathered(tensors):
 
 
 def forward_and_backward(layer, inputs, dy):
-    """Returns y with the inputs' gradients, which go by row, and then the weight's, a sum of rows."""
+    """Returns y with the inputs' gradients, which go by row, and then the reduced gradients."""
     inputs = [tensor.detach().requires_grad_() for tensor in inputs]
     y = layer(*inputs)
     gradients = torch.autograd.grad(y, [*inputs, *layer.parameters()], dy)

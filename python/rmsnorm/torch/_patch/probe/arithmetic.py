@@ -71,7 +71,7 @@ def _find_groups(trial: Trial) -> int:
 
 
 def _eps_candidates(trial: Trial, groups: int) -> list[float | None]:
-    """The numbers that the layer has used so far, and so may be its eps. None is PyTorch's default."""
+    """Any number that the layer has used so far may be its eps. None is PyTorch's default."""
     settings = trial.sandbox.dependencies.settings.values()
     numbers = [float(value) for value in settings if isinstance(value, float)]
     numbers += sorted(number for number in trial.sandbox.numbers_used if number > 0)

@@ -24,7 +24,8 @@ _TOLERANCE_IN_EPSILONS = 3  # of the coarsest dtype, since each rounding may fal
 _SAME_ELEMENT_TOLERANCE = 1e-6
 _ELEMENTS_PER_ALLOWED_DIFFERENCE = 50
 
-# Relative to the largest gradient of its kind. In 16 bits, a class rounds each step of its backward.
+# Relative to the largest gradient of its kind. In 16 bits, a class rounds each step of its
+# backward.
 _FLOAT32_GRADIENT_TOLERANCE = 1e-4
 _16_BIT_GRADIENT_TOLERANCE = 0.05
 

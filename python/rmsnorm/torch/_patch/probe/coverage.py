@@ -1,6 +1,7 @@
 """Finds the calls for which a layer computes what its plan says.
 
-A call that the plan does not cover is no obstacle to patching, since the class's own forward takes it.
+A call that the plan does not cover is no obstacle to patching, since the class's own forward takes
+it.
 """
 
 from dataclasses import replace
@@ -106,7 +107,7 @@ def _takes_any_width(trial: Trial, plan: Plan) -> bool:
 
 
 def _find_eps_name(trial: Trial, plan: Plan) -> str | None:
-    """The attribute that the layer takes eps from. A later change to it then reaches our kernels."""
+    """The attribute that holds eps. A later change to it then reaches our kernels."""
     settings = list(trial.sandbox.dependencies.settings.items())
     for name, value in settings:
         if isinstance(value, (int, float)) and value == plan.eps and _sets_eps(trial, plan, name):

@@ -15,7 +15,7 @@ from ..._ops.call import Tensors
 
 @torch.no_grad()
 def backpropagate(y: Tensor, dy: Tensor, leaves: Tensors) -> Tensors:
-    """The gradient of each leaf, under the leaf's name. Every operator must have just one output."""
+    """The gradient of each leaf, under the leaf's name. Each operator must have one output."""
     pending: dict[Any, Tensor] = {y.grad_fn: dy} if y.grad_fn else {}  # each node's gradient so far
     gradient_by_id = {id(y): dy}  # y may be a leaf itself
     while pending:
@@ -45,5 +45,5 @@ def _is_leaf(node: Node) -> bool:
 
 
 def _position_in_forward(node: Node) -> int:
-    """A node's gradient is complete once all later nodes have run. Leaves precede every operator."""
+    """A node's gradient is complete once all later nodes have run. Leaves come first."""
     return -1 if _is_leaf(node) else node._sequence_nr()

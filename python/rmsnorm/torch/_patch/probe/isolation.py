@@ -1,4 +1,4 @@
-"""Runs a measurement so that the caller's modes do not reach it, and so that it gives no warning."""
+"""Runs a measurement so that the caller's modes do not reach it, and it gives no warning."""
 
 import warnings
 from collections.abc import Callable
@@ -16,7 +16,8 @@ _IGNORE_ALL_WARNINGS = "ignore", None, Warning, None, 0
 def run_isolated(function: Callable[..., Result], *arguments: object) -> Result:
     """Calls the function in a new thread, and waits for its result or its exception.
 
-    PyTorch's modes belong to a thread, so a new one has no autocast, default device or inference mode.
+    PyTorch's modes belong to a thread, so a new one has no autocast, default device or inference
+    mode.
     """
     outcome: Future[Result] = Future()
 
@@ -26,8 +27,8 @@ def run_isolated(function: Callable[..., Result], *arguments: object) -> Result:
         except BaseException as error:  # noqa: BLE001 (the caller raises it)
             outcome.set_exception(error)
 
-    # We edit the filters by hand. If two threads overlap in warnings.catch_warnings, the filter of one
-    # can stay for good.
+    # We edit the filters by hand. If two threads overlap in warnings.catch_warnings, the filter of
+    # one can stay for good.
     filters: Any = warnings.filters
     filters.insert(0, _IGNORE_ALL_WARNINGS)
     try:

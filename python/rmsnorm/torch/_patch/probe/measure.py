@@ -1,7 +1,7 @@
 """Measures one layer, and returns its plan or the reason why it has none.
 
-The layer itself is only read. Its forward runs on a proxy, with weights of our own, so a measurement
-works on the meta device too, and changes no weight, hook or random state.
+The layer itself is only read. Its forward runs on a proxy, with weights of our own, so a
+measurement works on the meta device too, and changes no weight, hook or random state.
 """
 
 import inspect
@@ -62,8 +62,8 @@ def _measure(layer: nn.Module, layer_class: type[nn.Module]) -> Plan | Mismatch:
 def _row_shapes_to_try(layer: nn.Module) -> list[Shape | None]:
     """A row has the shape of the weight.
 
-    Without a weight, a layer either takes any width, which is None here, or has the shape of a row in
-    one of its attributes.
+    Without a weight, a layer either takes any width, which is None here, or has the shape of a row
+    in one of its attributes.
     """
     weight = find_weight(layer)
     if weight and weight.shape != _EMPTY_SHARD:

@@ -15,7 +15,8 @@ from ..._ops.call import Tensors
 Shape = tuple[int, ...]
 
 # The rows of a sample take these magnitudes in turn, so that both eps and the range are tested.
-# Further out, PyTorch's squares would leave the range of float32. The first half are the large ones.
+# Further out, PyTorch's squares would leave the range of float32. The first half are the large
+# ones.
 MAGNITUDES: tuple[float, ...] = 1.0, 30.0, 1e5, 1e12, 0.0, 1e-12, 1e-6, 1e-3
 _FLOAT16_MAGNITUDES = 1.0, 30.0, 300.0, 8e3, 0.0, 1e-4, 1e-3, 0.03
 

@@ -26,7 +26,7 @@ def is_stock_forward(forward: Any) -> bool:
 
 
 def measure_stock(forward: Any) -> StockPlan:
-    """Guards the forward and the two functions beneath it, and finds what they save for backward."""
+    """Guards the forward and the two functions beneath it, and finds what they save."""
     dependencies = (forward, "__code__"), (nn.functional, "rms_norm"), (torch, "rms_norm")
     attributes = tuple((owner, name, getattr(owner, name)) for owner, name in dependencies)
 

@@ -1,4 +1,4 @@
-"""The forward of a patched layer: our kernels where its plan applies, and otherwise the original."""
+"""The forward of a patched layer: our kernels where its plan applies, or else the original."""
 
 import functools
 from types import FunctionType
@@ -8,8 +8,8 @@ import torch
 
 from .plan import PLAN_ATTRIBUTE
 
-# Maps the id of each function that `_patched_forward` has made to the forward that it wraps. The ids
-# stay valid, because the cache of `_patched_forward` keeps those functions alive.
+# Maps the id of each function that `_patched_forward` has made to the forward that it wraps. The
+# ids stay valid, because the cache of `_patched_forward` keeps those functions alive.
 _original_forwards: dict[int, Any] = {}
 
 
@@ -20,7 +20,7 @@ def original_forward(forward: Any) -> Any:
 
 @functools.cache
 def _patched_forward(measured: Any) -> Any:
-    """Wraps `measured`, the forward of a class, so that it runs the layer's plan where that applies.
+    """Wraps `measured`, a class's forward, so that it runs the layer's plan where that applies.
 
     The result is right for any layer, with a plan or without. Another library's wrapper may keep it
     after the layer is unpatched, or after the class gets another forward.

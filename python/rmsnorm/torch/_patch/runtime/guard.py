@@ -32,7 +32,7 @@ class Guard:
     entries: tuple[tuple[Any, str, Any], ...] = ()  # of dictionaries, such as a module's globals
 
     def holds(self, layer: Any) -> bool:
-        """This runs at every call. Even an empty loop takes time, so the last two may be skipped."""
+        """This runs at every call, so it skips the last two loops if they are empty."""
         for owner, name, value in self.attributes:
             found = getattr(owner, name, MISSING)
             if found is not value and not _is_equal(found, value):

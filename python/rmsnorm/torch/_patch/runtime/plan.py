@@ -1,4 +1,4 @@
-"""A plan says what a layer was found to compute, and turns a call to that layer into one of ours."""
+"""A plan says what a layer was found to compute, and turns a call to it into one of ours."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace

@@ -1,12 +1,12 @@
 """Copies of a call's operands, so that a model may change those in place before backward.
 
-Our backward reads the operands themselves. Most classes save a float32 copy instead, so code such as
-`h += f(norm(h))` works with them, and has to go on working once they are patched. Where a class saves
-an operand itself, autograd already forbids changing it, and we need no copy.
+Our backward reads the operands themselves. Most classes save a float32 copy instead, so code such
+as `h += f(norm(h))` works with them, and has to go on working once they are patched. Where a class
+saves an operand itself, autograd already forbids changing it, and we need no copy.
 
 The copies are real ones. `torch._lazy_clone` would make the caller's own tensor copy-on-write: that
-tensor then moves to another address when it is next written, and two threads that write to different
-parts of it can lose a write or raise.
+tensor then moves to another address when it is next written, and two threads that write to
+different parts of it can lose a write or raise.
 """
 
 from collections.abc import Iterable
@@ -31,12 +31,13 @@ def signature_of(operands: Tensors) -> Signature:
 def take_snapshots(operands: Tensors, changeable: Iterable[str] | None) -> None:
     """Replaces each operand that the class lets its caller change with a copy.
 
-    `changeable` names those, as measured for the operands' dtypes. It is None if nothing was measured.
+    `changeable` names those, as measured for the operands' dtypes. It is None if nothing was
+    measured.
     """
     for name in operands:
         if name not in BROADCAST:
-            # We measured with contiguous inputs that need gradients. Of any other input, a class may
-            # save nothing, or only the copy that a reshape makes of it.
+            # We measured with contiguous inputs that need gradients. Of any other input, a class
+            # may save nothing, or only the copy that a reshape makes of it.
             tensor = operands[name]
             if not (tensor.requires_grad and tensor.layout is strided and tensor.is_contiguous()):
                 changeable = None

@@ -31,7 +31,7 @@ class StockPlan(BasePlan):
 
 
 def _pytorch_would_fuse(x: Tensor, weight: Tensor | None) -> bool:
-    """Whether PyTorch would run its fused CUDA kernel, which saves its inputs themselves, as we do."""
+    """Whether PyTorch would run its fused CUDA kernel, which saves its inputs as we do."""
     if not x.is_cuda or torch.is_autocast_enabled("cuda"):
         return False
     return x.is_contiguous() and (weight is None or weight.dtype == x.dtype)

@@ -8,6 +8,7 @@ smooth arithmetic on its arguments, one weight and plain settings, and it may le
     watcher   sees each PyTorch operator that it calls, and hands it the opaque sizes of `sizes`
     tracer    sees the global and enclosed variables that each of its lines uses
 
-They consult the `allowlist`, and note all that the forward has read in `dependencies`, from which the
-guard is made. The sandbox finds out what honest code does. It is no defence against hostile code.
+They consult the `allowlist`, and note all that the forward has read in `dependencies`, from which
+the guard is made. The sandbox finds out what honest code does. It is no defence against hostile
+code.
 """

@@ -11,8 +11,8 @@ from ..introspection import module_of
 from ..runtime.guard import MISSING, VALUE_TYPES
 
 # These are smooth, so their values on the samples tell us their values everywhere.
-_ARITHMETIC = """add sub subtract mul multiply div divide true_divide truediv neg reciprocal pow square
-    sqrt rsqrt exp sigmoid silu mean sum norm linalg_norm linalg_vector_norm rms_norm"""
+_ARITHMETIC = """add sub subtract mul multiply div divide true_divide truediv neg reciprocal pow
+    square sqrt rsqrt exp sigmoid silu mean sum norm linalg_norm linalg_vector_norm rms_norm"""
 _CASTS = "to type type_as float double half bfloat16 contiguous clone tensor"
 _RESHAPES = """view view_as reshape reshape_as flatten unflatten squeeze unsqueeze expand expand_as
     getitem"""

@@ -2,8 +2,8 @@
 
 A guard can tell only whether a name still has the same value. So each value must be one that cannot
 come to act differently while it stays the same object: a constant, a stateless function from the
-allowlist, or a Python function. We then *follow* that function, which means that the tracer checks its
-lines as it does those of the forward. Any other value gets the layer rejected.
+allowlist, or a Python function. We then *follow* that function, which means that the tracer checks
+its lines as it does those of the forward. Any other value gets the layer rejected.
 """
 
 import inspect
@@ -29,7 +29,7 @@ def classes_below_module(layer_class: type) -> list[type]:
 
 
 class Dependencies:
-    """Collects over all runs of one layer's forward. The fields of `Guard` explain the four kinds."""
+    """Collects over all runs of one layer's forward. `Guard` explains the four kinds."""
 
     def __init__(self, layer_class: type[nn.Module], reject: Reject) -> None:
         self._layer_class, self._reject = layer_class, reject
@@ -156,8 +156,8 @@ class Dependencies:
 def _reader_of(cell: CellType) -> object:
     """An object whose attribute `contents` is what the cell holds.
 
-    The guard cannot read `cell_contents`, since dynamo follows a cell only from inside a function that
-    encloses it.
+    The guard cannot read `cell_contents`, since dynamo follows a cell only from inside a function
+    that encloses it.
     """
 
     def template(_: object) -> object:

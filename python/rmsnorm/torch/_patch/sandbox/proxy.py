@@ -41,7 +41,7 @@ class Proxy:
         self._weight_class = type("Weight", (nn.Parameter,), {"__getattr__": self._get_from_weight})
 
     def as_weight(self, tensor: Tensor) -> Tensor:
-        """A view of the tensor that is a Parameter, and rejects a forward that looks for a tag on it.
+        """The tensor as a Parameter that rejects a forward which looks for an attribute on it.
 
         Libraries put attributes on a real weight, and we could not follow a branch on one of those.
         """

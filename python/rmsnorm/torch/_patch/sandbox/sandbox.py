@@ -86,7 +86,7 @@ class Sandbox:
 
     @contextmanager
     def overriding(self, name: str, value: object) -> Iterator[None]:
-        """Meanwhile, the forward finds this value in the attribute, whatever the layer has there."""
+        """Meanwhile, the forward finds this value in the attribute, whatever the layer holds."""
         self._proxy.overrides[name] = value
         try:
             yield

@@ -3,7 +3,8 @@
 The samples have few rows, and a model has any number. A forward that branched on that number could
 pass every test and still be wrong later. So it gets objects in place of the sizes:
 
-- A *leading size* can be added, multiplied and passed to a reshape, but its value cannot be learned.
+- A *leading size* can be added, multiplied and passed to a reshape, but its value cannot be
+learned.
 - A *width* is an int that can be computed with, but not compared. It is used only for a layer that
   is to take rows of any width.
 
@@ -89,9 +90,10 @@ class OpaqueSizes:
     def check_conversion(self, operator_caller: FrameType | None) -> None:
         """Rejects the layer if it has converted a leading size to an int for its own use.
 
-        PyTorch converts an operator's arguments in order to check them, just before the watcher sees
-        the call. So we allow each conversion at first, and then require that the instruction that
-        caused it is the one that calls the next operator. Pass None once the forward has returned.
+        PyTorch converts an operator's arguments in order to check them, just before the watcher
+        sees the call. So we allow each conversion at first, and then require that the instruction
+        that caused it is the one that calls the next operator. Pass None once the forward has
+        returned.
         """
         conversion, self._last_conversion = self._last_conversion, None
         if conversion is None:
@@ -115,7 +117,7 @@ class OpaqueSizes:
         return True
 
     def _arithmetic_methods(self, name: str) -> dict[str, Any]:
-        """The method and its reflection. A result is as opaque as the more opaque of its operands."""
+        """The method and its reflection. A result is as opaque as its more opaque operand."""
 
         def compute(left: Any, right: Any) -> Any:
             has_leading_size = self.is_leading_size(left) or self.is_leading_size(right)

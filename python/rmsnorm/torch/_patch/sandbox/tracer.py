@@ -1,8 +1,8 @@
 """Sees the global and enclosed variables that a forward uses, and those of the functions it calls.
 
-The forward runs under sys.settrace. Before a line runs for the first time, we read from its bytecode
-which variables it uses, and hand their values to `Dependencies`. So a line that would have an effect
-is rejected before it has it, and a line that never runs does not count against the layer.
+The forward runs under sys.settrace. Before a line runs for the first time, we read from its
+bytecode which variables it uses, and hand their values to `Dependencies`. So a line that would have
+an effect is rejected before it has it, and a line that never runs does not count against the layer.
 """
 
 import builtins
@@ -89,7 +89,7 @@ class Tracer:
             self._reject(f"it assigns to `{name}`, a variable outside the function")
 
     def _check_variable(self, name: str, value: Any, frame: FrameType, later: Instructions) -> None:
-        """Guards each step of a path such as `config.scale` or `TABLE["key"]`, and checks its end."""
+        """Guards each step of a path like `config.scale` or `TABLE["key"]`, and checks the end."""
         attributes = attribute_chain(later)
         for attribute in attributes:
             if is_constant(value) or isinstance(value, tuple):
@@ -142,7 +142,7 @@ class Tracer:
 
 
 def _is_permanent(owner: object, name: str) -> bool:
-    """Nobody replaces one of PyTorch's dtypes or packages, so no call need spend time on checking."""
+    """Nobody replaces one of PyTorch's dtypes or packages, so no call needs to check them."""
     if not isinstance(owner, ModuleType) or not is_in_pytorch(owner.__name__):
         return False
     return isinstance(getattr(owner, name, None), (torch.dtype, ModuleType))

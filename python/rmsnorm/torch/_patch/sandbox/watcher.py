@@ -1,8 +1,8 @@
 """Sees every PyTorch operator that a measured forward calls, before it runs.
 
-It rejects an operator that is not on the allowlist, and a tensor that does not come from the sample.
-It answers questions about a tensor's shape and device itself, so that the forward can neither learn
-the number of rows nor tell that it is on the CPU.
+It rejects an operator that is not on the allowlist, and a tensor that does not come from the
+sample. It answers questions about a tensor's shape and device itself, so that the forward can
+neither learn the number of rows nor tell that it is on the CPU.
 """
 
 import gc
@@ -20,8 +20,8 @@ from .allowlist import OPERATORS, operator_name
 from .rejection import Reject
 from .sizes import DEPENDS_ON_SIZE, CallSite, OpaqueShape, OpaqueSizes, call_site
 
-# The only devices that the forward is ever told about. We recognize them by identity, so a device that
-# it names by itself is rejected.
+# The only devices that the forward is ever told about. We recognize them by identity, so a device
+# that it names by itself is rejected.
 _CPU, _GPU = torch.device("cpu"), torch.device("cuda", 0)
 _TAKE_SIZES = "view", "reshape", "unflatten", "expand"
 _KEEP_ALL_ELEMENTS = None, ..., slice(None)  # as indices
