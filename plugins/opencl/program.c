@@ -11,7 +11,7 @@ _Static_assert(sizeof(long) == sizeof(cl_long), "kernels/params.h needs a long o
 enum {
     PREFERRED_WORK_GROUP_SIZE = 128,
     MIN_WORK_GROUP_SIZE = 16, /* a row's sum needs a work-item for each of its 16 lanes */
-    MAX_WORK_GROUPS = 1 << 20 /* enough to fill any device, and few enough for any driver */
+    MAX_WORK_GROUPS = 1 << 20 /* in one launch; a kernel loops over any more */
 };
 
 /* CMakeLists.txt makes this from the files in kernels/. */

@@ -99,8 +99,8 @@ static bool fit_in_block(const layout_request *request, const kernel *chosen, ro
     const int64_t segments = ceil_div(group_width(request->call), SEGMENT_ELEMENTS);
     const int64_t needed = segments * (SEGMENT_CHAINS / chosen->tiling.chains);
     if (needed > MAX_BLOCK_THREADS) return false;
-    /* A row gets whole warps, or else a power of two of threads, so that several rows fill a warp.
-     */
+    /* A row gets whole warps, or else a power of two of threads, so that several rows fill
+     * a warp. */
     const int64_t threads =
         needed > WARP_SIZE ? round_up(needed, WARP_SIZE) : INT64_C(1) << ceil_log2(needed);
     *layout = one_row_per_block(request, chosen, threads);

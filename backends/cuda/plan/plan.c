@@ -139,7 +139,7 @@ static bool has_few_rows(const plan_builder *builder) {
     };
     const rms_call *call = builder->call;
     const int64_t multiprocessors = builder->limits->multiprocessors;
-    /* A walk down two rows takes less time than a second kernel. */
+    /* One or two rows are left to a single kernel, which spares the launch of add_partials. */
     if (call->rows <= 2 || row_block_rows(call) != MIN_ROW_BLOCK_ROWS) return false;
     if (call->rows * call->groups > multiprocessors * ROWS_PER_MULTIPROCESSOR) return false;
     int64_t most_elements = multiprocessors * ELEMENTS_PER_MULTIPROCESSOR;

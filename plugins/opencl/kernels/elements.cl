@@ -16,8 +16,8 @@ float widen(ushort bits, long dtype) {
 ushort narrow(float value, long dtype) {
     if (isnan(value)) return 0x7fff; /* a NaN in both dtypes */
     if (dtype == BF16) {
-        /* Just under half an ulp is added, and a whole half if that takes a tie to an even value.
-         */
+        /* Just under half an ulp is added, and a whole half if that takes a tie to an
+         * even value. */
         const uint bits = as_uint(value), is_odd = bits >> 16 & 1;
         return (bits + 0x7fff + is_odd) >> 16;
     }

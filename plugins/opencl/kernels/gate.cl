@@ -3,8 +3,8 @@
 
 /* 1 / value, correctly rounded if there is f64. OpenCL allows an f32 division an error of 2.5 ulp,
  * but requires an f64 division to be correctly rounded, and rounding that quotient again gives the
- * correct f32. Without `volatile`, a compiler sees that only an f32 is needed and divides in f32.
- */
+ * correct f32. Without `volatile`, a compiler sees that only an f32 is needed and divides
+ * in f32. */
 float reciprocal(float value) {
     volatile wide divisor = value;
     return 1 / divisor;

@@ -9,8 +9,8 @@
 /* The dtypes. ABSENT marks an operand that the call lacks, or a rounding that it does not want. */
 enum { ABSENT, F32, BF16, F16 };
 
-/* RMS_OUTER_RANK and RMS_MAX_RANK, for the device's compiler, which cannot read the SDK's headers.
- */
+/* RMS_OUTER_RANK and RMS_MAX_RANK, for the device's compiler, which cannot read the
+ * SDK's headers. */
 enum { OUTER_RANK = 3, MAX_RANK = 8 };
 
 typedef struct {

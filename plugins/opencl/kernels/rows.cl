@@ -9,8 +9,8 @@ typedef struct {
     long first_column;
 } row_position;
 
-/* If this returned the struct, inlining it would leave an LLVM intrinsic that Oclgrind cannot run.
- */
+/* If this returned the struct, inlining it would leave an LLVM intrinsic that Oclgrind
+ * cannot run. */
 void find_row(const norm_params *params, long row, long group, row_position *position) {
     const long plane = row / params->outer[2], outermost = plane / params->outer[1];
     position->outer[0] = outermost;

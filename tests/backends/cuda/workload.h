@@ -1,8 +1,8 @@
 /* The fixture of these tests. A workload is one forward and one backward call with their tensors,
  * which a test runs on a GPU and compares with `cpu`.
  *
- * Most tests are built twice: for the emulator, with EMULATED defined, and for scripts/gpu-check.
- */
+ * Most tests are built twice: for the emulator, with EMULATED defined, and
+ * for scripts/gpu-check. */
 #ifndef TESTS_CUDA_WORKLOAD_H
 #define TESTS_CUDA_WORKLOAD_H
 

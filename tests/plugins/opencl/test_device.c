@@ -1,6 +1,5 @@
 /* The opencl backend works in an application's own context, on that application's queue and
- * buffers.
- */
+ * buffers. */
 #include <CL/cl.h>
 
 #include "suite.h"
@@ -39,8 +38,8 @@ TEST(each_adoption_is_a_device_of_its_own) {
     end_application(app);
 }
 
-/* x is the middle four values. Their mean square is 9, so with an eps of 7 they are divided by 4.
- */
+/* x is the middle four values. Their mean square is 9, so with an eps of 7 they are divided
+ * by 4. */
 TEST(it_normalizes_part_of_an_applications_buffer_in_place) {
     float values[] = {9, 3, -3, 3, 3, 9};
     const application app = start_application(0);

@@ -31,8 +31,8 @@ struct SquaresAndProducts {
     }
 };
 
-/* Its sum is above 0 if x and g are both nonzero anywhere. Unlike a product, it cannot underflow.
- */
+/* Its sum is above 0 if x and g are both nonzero anywhere. Unlike a product, it
+ * cannot underflow. */
 struct BothNonzero {
     using Sum = float;
     DEVICE static Sum next(Sum sum, float x, float g) { return sum + fminf(fabsf(x), fabsf(g)); }

@@ -1,5 +1,5 @@
-/* Kernels that test the emulator itself. Each takes its device memory as params.copy.target.data.
- */
+/* Kernels that test the emulator itself. Each takes its device memory
+ * as params.copy.target.data. */
 #ifndef EMULATOR_PROBE_KERNELS_H
 #define EMULATOR_PROBE_KERNELS_H
 

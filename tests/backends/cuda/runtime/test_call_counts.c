@@ -45,8 +45,8 @@ static void *queue_on_new_thread(void *argument) {
     return NULL;
 }
 
-/* A context takes hundreds of megabytes. Each process of a job on the other GPUs would leave one.
- */
+/* A context takes hundreds of megabytes. Each process of a job on the other GPUs would
+ * leave one. */
 TEST(a_new_thread_creates_no_context_on_device_0) {
     CUDA(cudaSetDevice(EMULATED_TURING));
     rms_device *gpu = open_gpu(EMULATED_TURING);

@@ -20,8 +20,8 @@ static void *queue_four_times(void *argument) {
     return NULL;
 }
 
-/* Two streams are fed by threads of their own, which have no context yet, and two by this thread.
- */
+/* Two streams are fed by threads of their own, which have no context yet, and two by
+ * this thread. */
 TEST(streams_run_at_once) {
     enum { STREAMS = 4, NEW_THREADS = 2 };
     rms_device *gpu = open_gpu(0);

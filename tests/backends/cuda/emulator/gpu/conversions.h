@@ -1,5 +1,5 @@
-/* The conversions of hardware.cuh. They are out of line, which makes the kernels quicker to build.
- */
+/* The conversions of hardware.cuh. They are out of line, which makes the kernels quicker
+ * to build. */
 #ifndef EMULATOR_GPU_CONVERSIONS_H
 #define EMULATOR_GPU_CONVERSIONS_H
 

@@ -17,8 +17,8 @@ constexpr uintptr_t device_address_bit = uintptr_t{1} << 55;
 /* An allocation starts in the middle of its range, so that an underrun stays in that range too. */
 constexpr uintptr_t start_in_range = uintptr_t{1} << (allocation_shift - 1);
 constexpr size_t largest_allocation = size_t{16} << 30;
-/* From this size on, memory is mapped lazily and is not poisoned, so untouched parts cost nothing.
- */
+/* From this size on, memory is mapped lazily and is not poisoned, so untouched parts
+ * cost nothing. */
 constexpr size_t sparse_size = size_t{1} << 28;
 
 int64_t live_count;

@@ -18,8 +18,8 @@ void check_guard_zone(const Block &block);
 
 /* --- For the current thread --- */
 
-/* Where a span starts in the block's memory. Faults unless it is inside, and aligned to its size.
- */
+/* Where a span starts in the block's memory. Faults unless it is inside, and aligned to
+ * its size. */
 unsigned shared_offset(const void *place, size_t size);
 
 void start_async_copy(void *shared, const void *host_bytes, size_t size);

@@ -11,8 +11,8 @@ namespace emulator {
 
 using Body = std::function<cudaError_t()>;
 
-/* Runs the body of the function with this name, unless this is the call that a test wants to fail.
- */
+/* Runs the body of the function with this name, unless this is the call that a test wants
+ * to fail. */
 cudaError_t runtime_call(const char *name, const Body &body);
 
 /* The same, for a function that needs a context. As in CUDA, a thread that has none gets one on

@@ -43,8 +43,8 @@ emulated_stream &default_stream() {
     return streams[current_device()];
 }
 
-/* Invalidates the captures of the streams that `is_affected` picks. Returns whether it found any.
- */
+/* Invalidates the captures of the streams that `is_affected` picks. Returns whether it
+ * found any. */
 bool invalidate_captures(bool (*is_affected)(const emulated_stream &)) {
     bool found = false;
     for (emulated_stream *stream : created_streams) {
