@@ -28,7 +28,7 @@ static int32_t stage_bytes_per_element(const rms_call *call, const kernel *chose
     if (chosen->tiling.vector_size == 1) return sizeof(float);
     const rms_operand *const inputs[] = {call->x, call->dy, call->gate, call->dsum};
     int64_t bytes = 0;
-    for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++) {
+    for (size_t i = 0; i < sizeof inputs / sizeof inputs[0]; i++) {
         if (inputs[i]) bytes += rms_dtype_size(inputs[i]->dtype);
     }
     return (int32_t)bytes;

@@ -22,7 +22,7 @@ static bool is_aligned(const rms_call *call, const rms_operand *operand, bool ha
 
 static bool rows_are_aligned(const rms_call *call, bool have_addresses) {
     const rms_operand *const operands[] = {ALL_OPERANDS};
-    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+    for (size_t i = 0; i < sizeof operands / sizeof operands[0]; i++) {
         if (operands[i] == call->dweight) continue;
         if (!is_aligned(call, operands[i], have_addresses)) return false;
     }
@@ -38,7 +38,7 @@ bool rms_cuda_strides_are_aligned(const rms_call *call) { return rows_are_aligne
 
 bool rms_cuda_dtypes_suit(const rms_call *call, const tiling *wanted) {
     const rms_operand *const operands[] = {ALL_OPERANDS};
-    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+    for (size_t i = 0; i < sizeof operands / sizeof operands[0]; i++) {
         const rms_operand *operand = operands[i];
         if (!operand || operand == call->dweight) continue;
         const rms_dtype dtype = operand == call->weight ? wanted->weight_dtype : wanted->dtype;

@@ -17,7 +17,7 @@
 #endif
 
 #define CUDA(call) REQUIRE((call) == cudaSuccess)
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* How a workload differs from the plainest call. */
 enum {

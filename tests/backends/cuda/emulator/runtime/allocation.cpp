@@ -28,8 +28,8 @@ cudaError_t cudaFree(void *address) {
 /* Host memory is touched only when the copy runs, as pinned memory is. Device memory is looked up
  * again then, since it may have been freed in between. */
 cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t handle) {
-    return stream_call(__func__, handle, [&](emulated_stream &stream) {
+                            cudaStream_t stream) {
+    return stream_call(__func__, stream, [&](emulated_stream &resolved) {
         const int device = current_device();
         const auto target_bytes = [=] {
             return kind == cudaMemcpyDeviceToHost ? target : to_host(target, bytes, device);
@@ -38,7 +38,7 @@ cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, cuda
             return kind == cudaMemcpyHostToDevice ? source : to_host(source, bytes, device);
         };
         if (!target_bytes() || !source_bytes()) return cudaErrorInvalidValue;
-        return enqueue(stream, [=]() -> const char * {
+        return enqueue(resolved, [=]() -> const char * {
             if (!target_bytes() || !source_bytes()) return "a copy of memory that was freed";
             memcpy(target_bytes(), source_bytes(), bytes);
             return nullptr;

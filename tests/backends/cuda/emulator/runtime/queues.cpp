@@ -135,17 +135,17 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     });
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
-    return stream_call(__func__, handle, [](emulated_stream &stream) {
-        if (stream.capture) stream.capture->is_invalidated = true;
-        if (stream.capture || is_forbidden_by_capture()) return cudaErrorStreamCaptureUnsupported;
-        return run_queue(stream);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    return stream_call(__func__, stream, [](emulated_stream &resolved) {
+        if (resolved.capture) resolved.capture->is_invalidated = true;
+        if (resolved.capture || is_forbidden_by_capture()) return cudaErrorStreamCaptureUnsupported;
+        return run_queue(resolved);
     });
 }
 
-cudaError_t cudaLaunchHostFunc(cudaStream_t handle, void (*function)(void *), void *user) {
-    return stream_call(__func__, handle, [&](emulated_stream &stream) {
-        return enqueue(stream, [=] {
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void *), void *user) {
+    return stream_call(__func__, stream, [&](emulated_stream &resolved) {
+        return enqueue(resolved, [=] {
             function(user);
             return nullptr;
         });
@@ -161,22 +161,22 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode) {
     });
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {
-    return stream_call(__func__, handle, [&](emulated_stream &stream) {
-        if (!handle) return cudaErrorStreamCaptureUnsupported;
-        if (stream.capture) return cudaErrorIllegalState;
-        stream.capture.reset(new emulated_stream::Capture{mode, std::this_thread::get_id()});
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+    return stream_call(__func__, stream, [&](emulated_stream &resolved) {
+        if (!stream) return cudaErrorStreamCaptureUnsupported;
+        if (resolved.capture) return cudaErrorIllegalState;
+        resolved.capture.reset(new emulated_stream::Capture{mode, std::this_thread::get_id()});
         return cudaSuccess;
     });
 }
 
-cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t *graph) {
-    return stream_call(__func__, handle, [&](emulated_stream &stream) {
-        if (!stream.capture) return cudaErrorIllegalState;
-        if (stream.capture->mode != cudaStreamCaptureModeRelaxed &&
-            stream.capture->thread != std::this_thread::get_id())
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    return stream_call(__func__, stream, [&](emulated_stream &resolved) {
+        if (!resolved.capture) return cudaErrorIllegalState;
+        if (resolved.capture->mode != cudaStreamCaptureModeRelaxed &&
+            resolved.capture->thread != std::this_thread::get_id())
             return cudaErrorStreamCaptureWrongThread;
-        const auto capture = std::move(stream.capture);
+        const auto capture = std::move(resolved.capture);
         *graph = capture->is_invalidated ? nullptr : new emulated_graph(capture->graph);
         return *graph ? cudaSuccess : cudaErrorStreamCaptureInvalidated;
     });
@@ -187,9 +187,9 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *runnable, cudaGraph_t graph, u
     return cudaSuccess;
 }
 
-cudaError_t cudaGraphLaunch(cudaGraphExec_t runnable, cudaStream_t handle) {
-    return stream_call(__func__, handle, [&](emulated_stream &stream) {
-        for (const Task &task : runnable->tasks) enqueue(stream, task);
+cudaError_t cudaGraphLaunch(cudaGraphExec_t runnable, cudaStream_t stream) {
+    return stream_call(__func__, stream, [&](emulated_stream &resolved) {
+        for (const Task &task : runnable->tasks) enqueue(resolved, task);
         return cudaSuccess;
     });
 }
@@ -208,9 +208,9 @@ cudaError_t cudaEventCreate(cudaEvent_t *event) {
     return cudaSuccess;
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
-    return stream_call(__func__, handle, [&](emulated_stream &stream) {
-        return enqueue(stream, [=] {
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    return stream_call(__func__, stream, [&](emulated_stream &resolved) {
+        return enqueue(resolved, [=] {
             event->reached = std::chrono::steady_clock::now();
             return nullptr;
         });
