@@ -1,6 +1,6 @@
 /* The cuda backend's vtable. docs/cuda.md describes the design, which has three parts:
  *
- *   runtime/   the slots, and every call of the CUDA runtime
+ *   runtime/   the slots, which are the vtable's functions, and every call of the CUDA runtime
  *   plan/      which kernels run a call, and on which grids
  *   kernels/   the code that runs on the GPU
  *

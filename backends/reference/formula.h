@@ -130,8 +130,9 @@ static void TYPED(backward_row)(const rms_call *call, int64_t row, REAL *dweight
 
 /* x, gate, dy, dsum, dx, dgate: [rows, width]; weight, dweight: [width]
  *
- * A call may come in pieces, which share one scratch. So the sum for dweight is kept there: the
- * first piece starts it, and the last piece rounds and stores it. */
+ * The core may hand over a call in pieces, a range of rows at a time, which share one scratch. So
+ * the sum for dweight is kept there: the first piece starts it, and the last piece rounds and
+ * stores it. */
 static void TYPED(backward)(const rms_call *call) {
     const row_view dweight = row_of(call, call->dweight, 0);
     REAL *running_sum = call->dweight ? rms_address(call->scratch) : NULL;

@@ -93,8 +93,8 @@ static norm_params params_of(const rms_call *call) {
                           .eps_bits = bits_of(call->eps)};
     memcpy(params.outer, call->outer, sizeof params.outer);
 
-    /* The host's arithmetic reaches the bits too, so it must not follow the caller's rounding mode
-     * or flush to zero. */
+    /* The values that the host rounds here affect the bits of the results. So they must not follow
+     * the caller's rounding mode, or be flushed to zero. */
     fenv_t callers_modes;
     (void)fegetenv(&callers_modes);
     (void)fesetenv(FE_DFL_ENV);

@@ -57,7 +57,7 @@ def _make_device(features: list[str], **fields: Any) -> Device:
     return Device(features=tuple(features), **fields)
 
 
-# It sets its path before any other import, so that nothing comes from the working directory.
+# This sets sys.path before any other import, so that nothing comes from the working directory.
 # A plugin may print too, so the list is the last line, and no exit handler runs after it.
 _LISTING_PROGRAM = """
 import sys

@@ -41,7 +41,10 @@ MODEL_TYPES = sorted(
 
 @cache
 def model_class(model_type: str) -> Any:
-    """Some tasks map a type to another type's class. That counts only if it has none of its own."""
+    """Returns the class to build for a type.
+
+    Some tasks map a type to another type's class. That is used only if it has none of its own.
+    """
     entries = [mapping[model_type] for mapping in _CLASS_NAMES_BY_TASK if model_type in mapping]
     names = [entry if isinstance(entry, str) else entry[0] for entry in entries]
     classes = [getattr(transformers, name) for name in names]

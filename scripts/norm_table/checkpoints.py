@@ -47,7 +47,10 @@ def _by_class(transforms: list[Any]) -> _Transforms:
 
 
 class CheckpointNames:
-    """It computes nothing until it is asked, since most models have no norm that needs a row."""
+    """The names under which checkpoints may hold the weights of one model.
+
+    It computes nothing until it is asked, since most models have no norm that the table must list.
+    """
 
     def __init__(self, model: Any) -> None:
         self.model = model

@@ -87,7 +87,7 @@ def tagged(path: str, value: float) -> float:
 
     Many keys have the same default. Once they are tagged, a layer's eps shows which one gave it.
     """
-    return value * (1 + zlib.crc32(path.encode()) / 2**42)
+    return value * (1 + zlib.crc32(path.encode()) / 2**42)  # A CRC is under 2**32.
 
 
 def with_tagged_epsilons(keys: Keys) -> Keys:

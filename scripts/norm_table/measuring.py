@@ -1,4 +1,7 @@
-"""Finds the norms of a built model, and measures each with the probe of rmsnorm.torch.patch."""
+"""Finds the norms of a built model, and measures each with the probe of rmsnorm.torch.patch.
+
+A *row* here is a row of the table. "The C reader" is io/models, which finds a checkpoint's norms.
+"""
 
 import inspect
 import re
@@ -60,7 +63,11 @@ def _may_have_groups(verdict: Verdict) -> bool:
 
 
 def _measure_once(layer: Any) -> Verdict:
-    """Unlike `patch`, this takes a verdict to hold at any eps, and without groups at any width."""
+    """Measures a layer, unless an earlier verdict applies to it.
+
+    Unlike `patch`, this reuses a verdict for a layer with another eps. If the layer cannot have
+    groups, it also reuses it for another width.
+    """
     earlier = _verdicts[type(layer), layer.weight.ndim, layer.weight.numel() > 1]
     for verdict in earlier:
         if not verdict.guard.holds(layer):

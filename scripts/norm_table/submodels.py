@@ -2,7 +2,8 @@
 
 What was measured in such a submodel holds only for the type that it had, so its rows get a
 condition on that type. For all other types, one row defers to the rows of the type that is named.
-To see whether that is sound, we put a probe model of a known type in the submodel's place.
+To see whether that is sound, we put a small model of a known type in the submodel's place. This
+file calls that model the *probe*. It has nothing to do with the probe of rmsnorm.torch.patch.
 """
 
 from collections.abc import Iterator

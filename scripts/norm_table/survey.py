@@ -1,4 +1,8 @@
-"""Finds all the rows of one model type.
+"""Finds all of the table's rows for one model type.
+
+A *rule* says what a norm computes, and which keys of the config give its eps and its groups. A
+*condition* tests the *kind* of a key's value, such as "absent", "true" or "number". A row is a rule
+with the conditions under which it holds, and the names of the weights that it applies to.
 
 Each norm starts with the rule that holds under one config. Then each key that the model reads is
 changed in turn, and the model is built again. A key under which the rule fails becomes a condition,

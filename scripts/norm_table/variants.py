@@ -110,7 +110,11 @@ def _keys_to_vary(section: Any, reads: set[tuple[type, str]], has_rms_norms: boo
 
 
 def variants(config: Any, keys: Keys, reads: set[tuple[type, str]], norms: list[Norm]) -> Variants:
-    """`config` is `keys` as parsed. Building it has made these `reads`, and given these norms."""
+    """Returns the values to try for each key of a config.
+
+    `config` is the parsed form of `keys`. `reads` are the keys that were read while its model was
+    built, and `norms` are the norms of that model which are being surveyed.
+    """
     has_rms_norms = any(norm.convention for norm in norms)
     to_try: Variants = {}
     for prefix, section in sections(config):

@@ -3,13 +3,16 @@
 #include "../integers.h"
 #include "clock.h"
 
-/* Waking a team loses up to this much, which the next calls repay. So it starts no pause. */
+/* A balance this far below zero starts no pause. Waking a sleeping team can cost that much, and the
+ * calls that follow win it back. */
 #define TOLERATED_LOSS_NS (500 * NS_PER_US)
 
-/* This is enough to absorb the odd stall of an idle machine. With more, a long good spell would
- * hide the start of a bad one. */
+/* The most savings that the balance keeps. This is enough to absorb an occasional stall on an idle
+ * machine. With more, a long run of savings would hide that the machine has become busy. */
 #define MAX_BALANCE_NS (20 * NS_PER_MS)
 
+/* A pause lasts PAUSE_PER_LOSS times the loss that started it. If pauses follow each other, that
+ * factor doubles each time, up to MAX_DOUBLINGS times. */
 #define PAUSE_PER_LOSS 50
 #define MAX_DOUBLINGS 4
 #define MAX_PAUSE_NS (4 * NS_PER_SECOND)

@@ -21,8 +21,8 @@ typedef struct backoff_state {
     _Atomic int doublings; /* of the next pause */
 } backoff_state;
 
-/* Whether a call should use threads. During a pause, it should only if it expects to save more than
- * the loss that the rest of the pause stands for. */
+/* Whether a call should use threads. During a pause, only a large call should: one that expects to
+ * save at least a 50th of the time that is left in the pause. */
 bool backoff_allows(const backoff_state *state, int64_t now_ns, int64_t expected_saving_ns);
 
 /* Records what a threaded call saved. A negative saving is a loss. */

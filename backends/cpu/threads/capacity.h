@@ -9,8 +9,8 @@
 /* The cores that the process can use. The count is at most a second old at `now_ns`. */
 int capacity_cores(int64_t now_ns);
 
-/* Whether so many more threads can start. After a refusal, capacity_cores gives 1 until it next
- * counts them, so that callers work alone and do not ask again. */
+/* Whether this many more threads can start. After a refusal, capacity_cores gives 1 until it next
+ * counts the cores, so that callers work alone and do not ask again. */
 bool capacity_can_start(int threads);
 
 void capacity_reset_after_fork(void);

@@ -64,7 +64,8 @@ static bool may_grow(int old_size, int new_size, int cores) {
     const bool is_main = is_main_thread();
     if (is_main && is_child_of_fork) return false;
 
-    /* Count the threads first, so that callers who ask at once cannot all take the last room. */
+    /* Add to the count before testing it, so that callers who ask at the same time cannot all pass
+     * the limit together. */
     const int added = new_size - old_size;
     const int total = atomic_fetch_add(&pooled_threads, added) + added;
     const bool has_room = is_main || total <= MAX_POOLED_THREADS_PER_CORE * cores;

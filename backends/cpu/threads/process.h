@@ -12,8 +12,8 @@ int process_cores(void);
  * that in advance, because OpenMP ends the process if it cannot start a thread. */
 bool process_can_start(int count);
 
-/* Whether this is the child of a fork that may have taken an OpenMP runtime with it. Call this as
- * the backend loads. It learns of later forks from pthread_atfork. */
+/* Whether this process is a forked child that may have inherited an OpenMP runtime from its parent.
+ * Call this as the backend loads. The backend learns of later forks from pthread_atfork. */
 bool process_inherited_openmp(void);
 
 #endif

@@ -33,7 +33,8 @@ static bool wait_for_request(void) {
     return sem_timedwait(&proxy.requested, &deadline) == 0;
 }
 
-/* The proxy ends only while it holds the claim. If a caller holds that, a request may follow. */
+/* An idle proxy takes the claim before it ends. If a caller holds the claim, that caller may be
+ * about to post a request, so the proxy goes on waiting. */
 static void *serve_requests(void *unused) {
     for (;;) {
         if (wait_for_request()) {

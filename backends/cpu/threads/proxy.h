@@ -8,8 +8,8 @@
 
 #include "region.h"
 
-/* Has the proxy run the task on so many threads, and waits for it. The task does not run if there
- * are fewer than two, if the proxy is busy, or if the threads cannot start. */
+/* Has the proxy run the task on a team of `threads`, and waits for it. The task does not run if
+ * that is fewer than two, if the proxy is busy, or if the threads cannot start. */
 team_outcome proxy_try_lead(const parallel_task *task, int threads);
 
 /* For the child of a fork, which has no proxy. It takes no lock and allocates nothing. */

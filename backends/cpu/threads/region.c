@@ -4,7 +4,8 @@
 
 #include "clock.h"
 
-/* What a share loses to cache lines that other cores hold. One thread alone would not lose it. */
+/* The time that the leader spends waiting for cache lines that other cores hold. A thread that
+ * worked alone would not spend it, so the estimate of the serial time leaves it out. */
 #define CACHE_SHARING_NS 400
 
 int64_t run_region(const parallel_task *task, int threads) {

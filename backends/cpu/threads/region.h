@@ -23,7 +23,7 @@ int64_t run_region(const parallel_task *task, int threads);
 
 /* What came of an attempt to run a task on a team. */
 typedef struct team_outcome {
-    bool ran;             /* all of the task, or else none of it */
+    bool ran;             /* if false, no part of the task has run */
     bool started_threads; /* the team was larger than its leader's pool */
     int64_t serial_ns;    /* what run_region returned */
 } team_outcome;

@@ -1,6 +1,16 @@
-/* Backward. dweight is defined as a sum over row blocks. The threads of a row walk down one row
- * block, and make dx and that row block's partial row of dweight in one pass. The scale and the
- * partial row stay in registers all the way. */
+/* The backward kernel. kernels/sizes.h defines the words. For each row, with g = dy * scale:
+ *
+ *     dx       = (g - xhat * mean(g * xhat)) * rstd
+ *     partial += dy * xhat
+ *
+ * dweight is defined as a sum over row blocks. The threads of a row walk down one row block, and
+ * make dx and that row block's partial row of dweight in one pass. The scale and the partial row
+ * stay in registers all the way. A call with few rows instead gives each row its own threads, which
+ * store dy and xhat in `params.terms` for dweight.cu to add up.
+ *
+ * A row first tries the fast path, which estimates its stats. The rare row for which that could
+ * change a bit starts over on the exact path: see reduce/row_stats.cuh. Read BackwardThread::run
+ * first. */
 #include <utility>
 
 #include "kernels/operands/gate.cuh"
@@ -11,7 +21,7 @@
 
 namespace {
 
-/* Stores into one row of an f32 matrix in the scratch. */
+/* Stores into one row of an f32 matrix in the scratch, which is `partials` or `terms`. */
 template <class Tiling>
 DEVICE void store_scratch(const norm_params &params, void *matrix, uint32_t row, Columns columns,
                           const Values<Tiling> &values) {
@@ -26,7 +36,7 @@ DEVICE void store_scratch(const norm_params &params, void *matrix, uint32_t row,
  * the whole `Tiling`, or one link of it. */
 template <class Tiling, class Part> class BackwardElements {
   public:
-    /* `part_scale` points to the scale of these elements. */
+    /* The elements are those from link `link` on, and `part_scale` points to their scale. */
     DEVICE BackwardElements(const norm_params &norm, const RowPipeline<Tiling> &rows, int link,
                             const float *part_scale)
         : params(norm), pipeline(rows), first_link(link), scale(part_scale) {
@@ -94,8 +104,8 @@ template <class Tiling, class Part> class BackwardElements {
         for (int i = 0; i < Part::elements; i++) g[i] = dy[i] * scale[i];
     }
 
-    /* Sets result[i] to values[i] * factor(i). The last product on the way to dx also adds dsum, in
-     * the same rounding. */
+    /* Sets result[i] to values[i] * factor(i). dx ends with a product by rstd, and then with one by
+     * the gate if that comes before the norm. Whichever is last adds dsum too, as one fma. */
     template <class Real, class Factor>
     DEVICE void multiply_toward_dx(const Real (&values)[Part::elements], Factor factor,
                                    bool is_last_product, Values<Part> &result) const {
@@ -134,7 +144,8 @@ template <class Tiling, class Part> class BackwardElements {
         differentiate_norm_in<float>(stats, xhat, dx);
     }
 
-    /* Makes dgate, and turns the norm's dx into the call's. */
+    /* Computes dgate. If the gate comes before the norm, `dx` arrives as the gradient of x times
+     * the gate, and leaves as the gradient of x. */
     DEVICE void differentiate_gate(const Values<Part> &xhat, Values<Part> &dx,
                                    Values<Part> &dgate) const {
         Values<Part> ungated;
@@ -183,8 +194,8 @@ template <class Tiling> class BackwardThread {
     RowPipeline<Tiling> pipeline;
     Values<Tiling> scale, partial = {};
 
-    /* If the row needs exact stats, this stores nothing and returns false. It takes all of the
-     * thread's elements at once if there are registers for that, and else link by link. */
+    /* If the row needs exact stats, this stores nothing and returns false. There are registers to
+     * work on 16 elements at once. A thread with more, or with a gate, goes link by link. */
     DEVICE bool try_fast_path() {
         if constexpr (Tiling::elements <= 16 && !Tiling::gated) {
             return try_fast_path_in_parts<Tiling>(std::integer_sequence<int, 0>{});
@@ -203,8 +214,8 @@ template <class Tiling> class BackwardThread {
         const auto row_sum = [&](auto term) {
             Chains<Tiling::chains, decltype(term)> chains;
             (parts[FirstLink].add_to(chains), ...);
-            /* A narrow sum has no barrier. Without one here, the compiler would keep what it has
-             * just read from shared memory in registers, and spill. */
+            /* A narrow row is summed by shuffles alone, with no barrier. Without one here, the
+             * compiler would keep in registers what it has read from shared memory, and spill. */
             if (Tiling::narrow && Tiling::gated) sync_warp();
             return reducer.sum(chains.totals);
         };
@@ -217,9 +228,10 @@ template <class Tiling> class BackwardThread {
         return true;
     }
 
-    /* Does any row, one link at a time in a real loop, so that f64 needs no more registers than the
-     * fast path does. It borrows the scale's registers too, and loads the scale again at its end.
-     * A real loop cannot index registers, so it rotates those of the partial row instead. */
+    /* Handles any row, rescued or not. It takes one link at a time in a loop that is not unrolled,
+     * so that f64 needs no more registers than the fast path does. It also frees the scale's
+     * registers, by loading the scale again at its end. Such a loop cannot index registers, so it
+     * works on the front of the partial row, and rotates that after each link. */
     DEVICE void take_exact_path() {
         using Link = BackwardElements<Tiling, OneLink>;
         const auto for_each_link = [&](auto action) {
@@ -255,7 +267,8 @@ template <class Tiling> class BackwardThread {
             values[i] = old[(i + Tiling::chains) % Tiling::elements];
     }
 
-    /* Adds the partial rows of the whole tile. If the tile has every row, that is dweight. */
+    /* Adds the partial rows of the whole tile, and stores the sum in `partials`. A call without
+     * those has only this one tile, so the sum is stored as dweight itself. */
     DEVICE void store_partial_row() {
         if (blockDim.y > 1) sync_block(); /* the sum reuses the pipeline's stages */
         pairwise_sum_along_y(partial,
@@ -282,7 +295,8 @@ __global__ void __launch_bounds__(MAX_BLOCK_THREADS, 1)
 
 #define ENTRY(...) TILED_KERNEL(backward_rows, MAX_BLOCK_THREADS, __VA_ARGS__)
 
-/* 16 elements to a thread are fastest. The wide kernels take 32, to fit wider rows on the chip. */
+/* A call takes the first entry that suits it. A thread holds chains * links elements, and 16 are
+ * fastest. The wide kernels take 32, to fit wider rows on the chip. */
 const kernel rms_cuda_backward_rows[] = {
     /* name, chains, links, vector size, dtype, weight's dtype, capabilities */
     ENTRY("NarrowBf16", 8, 2, 8, RMS_BF16, ANY_DTYPE, OUTER_AXES),

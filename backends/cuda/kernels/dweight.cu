@@ -1,12 +1,13 @@
 /* add_partials finishes dweight, where backward_rows could not do that in one block. It adds the
- * partial rows that backward_rows left in the scratch. A call with few rows leaves each row's terms
- * there instead, and then this kernel first makes the partial rows from those. */
+ * partial rows that backward_rows left in the scratch. A call with few rows leaves each row's
+ * *terms* there instead, which are its dy and its xhat. This kernel then first makes the partial
+ * rows from those. */
 #include "kernels/operands/weight.cuh"
 #include "kernels/reduce/pairwise.cuh"
 
 namespace {
 
-/* Enough for the 8192 row blocks that dweight can have. */
+/* For streaming_pairwise_sum. dweight has at most 8192 row blocks, which is under 2^14. */
 constexpr int stack_depth = 14;
 
 /* One element of a row block's partial row. Calls that leave terms have the smallest row blocks. */

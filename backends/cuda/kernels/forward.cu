@@ -1,5 +1,10 @@
-/* Forward. The threads of a row load it into registers, sum its squares, and store the result. Many
- * blocks share a multiprocessor, so that some load while others compute. */
+/* The forward kernel, which computes y = x * rstd * scale. kernels/sizes.h defines the words.
+ *
+ * The threads of a row load it into registers, sum its squares, and store the result. Many blocks
+ * share a multiprocessor, so that some load while others compute.
+ *
+ * A row first tries the fast path, which estimates its rstd. The rare row for which that could
+ * change a bit starts over on the exact path: see reduce/row_stats.cuh. Read forward_rows first. */
 #include "kernels/operands/prologue.cuh"
 #include "kernels/operands/weight.cuh"
 #include "kernels/reduce/row_reducer.cuh"
@@ -33,8 +38,8 @@ template <class Tiling> class ForwardElements {
     DEVICE void epilogue(row_stats stats) {
         prologue.x.forget_widened();
         if (params.residual.data) prologue.x.store(position.in<Tiling>(params.sum), columns);
-        /* One branch around all the steps lets the compiler finish some elements before it starts
-         * others, which saves registers. */
+        /* This branches on the dtype of the early rounding once, around all the steps. The compiler
+         * can then finish some elements before it starts others, which saves registers. */
         with_format(params.early_rounding, [&](auto early_format) {
             Values<Tiling> y, weights;
             prologue.get_norm_input(params, y);
@@ -91,8 +96,8 @@ DEVICE bool try_fast_path(const norm_params &params, ForwardReducer<Tiling> &red
     return true;
 }
 
-/* Does any row. It loads one link at a time, again for each sum, so that f64 needs no more
- * registers than the fast path does. */
+/* Handles any row, rescued or not. It holds only one link at a time, and so reads the row again for
+ * each sum and for the output. That way f64 needs no more registers than the fast path does. */
 template <class Tiling>
 DEVICE void take_exact_path(const norm_params &params, ForwardReducer<Tiling> &reducer,
                             uint32_t row, Columns columns) {
@@ -138,7 +143,8 @@ __global__ void __maxnreg__(max_registers<Tiling>())
 
 #define ENTRY(...) TILED_KERNEL(forward_rows, MAX_BLOCK_THREADS, __VA_ARGS__)
 
-/* Most of these tilings give a thread about 64 bytes to load, which keeps memory busy. */
+/* A call takes the first entry that suits it. A thread holds chains * links elements. In most of
+ * these tilings that is about 64 bytes to load, which keeps memory busy. */
 const kernel rms_cuda_forward_rows[] = {
     /* name, chains, links, vector size, dtype, weight's dtype, capabilities */
     ENTRY("NarrowBf16", 8, 2, 8, RMS_BF16, RMS_BF16, OUTER_AXES),

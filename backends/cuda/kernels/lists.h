@@ -13,7 +13,7 @@ RMS_BEGIN_DECLS
  * so the most common calls have kernels that go without. */
 enum {
     PLAIN = 0,
-    GATED = 1 << 0,      /* it needs a gate, and a kernel without this takes none */
+    GATED = 1 << 0,      /* it takes only calls with a gate, which no other kernel takes */
     OUTER_AXES = 1 << 1, /* rows need not be evenly spaced */
     SLICES = 1 << 2,     /* several blocks may share a row */
     GENERAL = OUTER_AXES | SLICES
@@ -22,7 +22,8 @@ enum {
 /* In a tiling, says that the kernel reads the dtype from its params. */
 #define ANY_DTYPE RMS_DTYPE_NONE
 
-/* How a kernel deals a row to threads, and which calls it takes. */
+/* How a kernel divides a row among threads, and which calls it takes. kernels/sizes.h defines the
+ * words, and tile/tiling.cuh has an example. */
 typedef struct tiling {
     int32_t chains;      /* of a segment's 64, those that one thread holds */
     int32_t links;       /* of each chain; fewer than CHAIN_LINKS suit only narrow rows */

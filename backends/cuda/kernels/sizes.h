@@ -6,15 +6,27 @@
  *   chain      one of a segment's 64 running sums. It takes every 64th element, its four *links*.
  *   subtotal   one of the 16 sums that are left when all chains have been added pairwise
  *   fold       the last step, which adds the 16 subtotals
- *   row block  the consecutive rows whose terms make one *partial row* of dweight
+ *   row block  the consecutive rows whose dy * xhat add up to one *partial row* of dweight
  *
- * That page calls chains and subtotals "lanes". Here a lane is always a thread of a warp.
+ * That page calls the subtotals the 16 "lanes" of a vector. Here a lane is always a thread of a
+ * warp, and a "block" by itself is always a thread block.
+ *
+ * The values have that page's names:
+ *
+ *   rstd       1 / sqrt(mean(x²) + eps), so that xhat is x * rstd
+ *   scale      the weight plus its offset, so that y is xhat * scale
+ *   g          dy * scale, which is the gradient of xhat
+ *   stats      what a row's outputs need from its sums: rstd, and in backward mean(g * xhat)
+ *   rescued    said of a row that is computed in f64, because f32 lacks the range for its sums
  *
  * How the work is spread over the GPU never changes the bits:
  *
+ *   tiling     which of a segment's elements each thread holds; a kernel is compiled for one
  *   vector     the adjacent elements that a thread moves in one access
  *   slice      the columns of a row that one block holds, which usually are all of them
  *   tile       the rows that one block or one cluster takes
+ *
+ * A row is *on the chip* if one block or one cluster holds all of it, so that it is read only once.
  *
  * In a block, threadIdx.x counts the threads that share a row, and threadIdx.y counts the rows that
  * the block works on at the same time. To the kernels, each group of a row is a row of its own. */

@@ -89,8 +89,9 @@ template <class Tiling> class SlicedRowSum {
     uint32_t row;
     RowReducer<Tiling> reducer;
 
-    /* Adds one array of the row's slice_sums. Each 16 threads take consecutive slices, a power of
-     * two of them, and then go on as if those had been one segment. */
+    /* Adds one member of slice_sums over all of the row's slices. Each set of 16 threads, one for
+     * each subtotal, adds a run of consecutive slices whose length is a power of two. The reducer
+     * then adds those runs as it would add segments. */
     DEVICE float add_slices(size_t array_offset) {
         int64_t length = 1;
         while (length * (HELPER_BLOCK_THREADS / SUBTOTALS) < params.grid.slices) length *= 2;

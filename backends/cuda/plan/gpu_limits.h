@@ -1,4 +1,4 @@
-/* All that the planner knows about a GPU. runtime/gpu.c finds it out when the GPU is opened. */
+/* All that the planner knows about a GPU. runtime/open.c finds it out when the GPU is opened. */
 #ifndef CUDA_PLAN_GPU_LIMITS_H
 #define CUDA_PLAN_GPU_LIMITS_H
 

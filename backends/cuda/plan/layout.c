@@ -71,8 +71,8 @@ static row_layout one_row_per_block(const layout_request *request, const kernel 
                                  .slices = ceil_div(group_width(request->call), slice_width)}};
 }
 
-/* Rows share a block until it is no longer small. A block that makes partial rows grows as large as
- * it can, since it adds them up, and so leaves fewer for add_partials. */
+/* Short rows share a block, up to SMALL_BLOCK_THREADS. A block that makes partial rows grows as
+ * large as it can instead, since it adds them up, and so leaves fewer for add_partials. */
 static int64_t most_concurrent_rows(const rms_call *call, const row_layout *layout) {
     const bool makes_partial_rows = call->dweight && layout->grid.rows_per_thread > 1;
     const int64_t threads = makes_partial_rows ? MAX_BLOCK_THREADS : SMALL_BLOCK_THREADS;
@@ -81,7 +81,7 @@ static int64_t most_concurrent_rows(const rms_call *call, const row_layout *layo
     return min(rows, call->direction == RMS_FORWARD ? MAX_FORWARD_BARRIERS : MAX_BACKWARD_BARRIERS);
 }
 
-/* Doubles the rows in a block, for as long as nearly every multiprocessor still gets a block. */
+/* Doubles the rows in a block, for as long as 7 in 8 multiprocessors still get a block. */
 static void add_concurrent_rows(const layout_request *request, row_layout *layout) {
     const rms_call *call = request->call;
     const int64_t most_rows = most_concurrent_rows(call, layout);
@@ -95,12 +95,13 @@ static void add_concurrent_rows(const layout_request *request, row_layout *layou
     }
 }
 
+/* Lays out blocks that hold whole rows. Returns false if a row is too wide for one block. */
 static bool fit_in_block(const layout_request *request, const kernel *chosen, row_layout *layout) {
     const int64_t segments = ceil_div(group_width(request->call), SEGMENT_ELEMENTS);
     const int64_t needed = segments * (SEGMENT_CHAINS / chosen->tiling.chains);
     if (needed > MAX_BLOCK_THREADS) return false;
-    /* A row gets whole warps, or else a power of two of threads, so that several rows fill
-     * a warp. */
+    /* A row gets whole warps. If it needs less than one, its threads are rounded up to a power of
+     * two, so that several rows fill a warp exactly. */
     const int64_t threads =
         needed > WARP_SIZE ? round_up(needed, WARP_SIZE) : INT64_C(1) << ceil_log2(needed);
     *layout = one_row_per_block(request, chosen, threads);
@@ -112,8 +113,11 @@ static bool fit_in_block(const layout_request *request, const kernel *chosen, ro
     return true;
 }
 
-/* The order of a sum needs slices whose width is a power of two. Small ones leave less of the last
- * block idle, so they grow only until the cluster is small enough. */
+/* Lays out a cluster for each row, with a slice for each block. Returns false if none can hold it.
+ *
+ * The order of a sum needs slices whose width is a power of two. Small ones leave less of the last
+ * block idle. So this takes the smallest slices that give a cluster of portable size, but once a
+ * slice has LARGE_SLICE_THREADS, it accepts any cluster that the GPU can run. */
 static bool fit_in_cluster(const layout_request *request, const kernel *chosen,
                            row_layout *layout) {
     bool found = false;

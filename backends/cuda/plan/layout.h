@@ -2,7 +2,8 @@
  *
  * A row is best held by one block, and else by a cluster. Either way it is "on the chip", and is
  * read once. A wider row is cut into slices whose blocks know nothing of each other, and so the
- * caller must have its stats computed first. Every layout gives the same bits. */
+ * caller must have its stats computed first. Every layout gives the same bits. kernels/sizes.h
+ * defines the words. */
 #ifndef CUDA_PLAN_LAYOUT_H
 #define CUDA_PLAN_LAYOUT_H
 
@@ -38,8 +39,9 @@ typedef struct row_layout {
 bool rms_cuda_lay_out_on_chip(const layout_request *request, const kernel *list,
                               row_layout *layout);
 
-/* For rows that are too wide for that: a layout of the main kernel, and one of sum_slices or
- * finish_rows. Each takes a kernel from the list, and none fails. */
+/* These two are for rows that are too wide for the chip. The first lays out forward_rows or
+ * backward_rows, and the second sum_slices or finish_rows. Each takes a kernel from the list, and
+ * neither can fail. */
 row_layout rms_cuda_lay_out_in_slices(const layout_request *request, const kernel *list);
 row_layout rms_cuda_lay_out_stats(const layout_request *request, const kernel *list);
 

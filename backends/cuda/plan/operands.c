@@ -10,7 +10,7 @@
 
 static bool is_aligned(const rms_call *call, const rms_operand *operand, bool has_address) {
     if (!operand) return true;
-    /* Numbers are all multiples of a power of two exactly if their bitwise or is. */
+    /* Several numbers are all multiples of a power of two if and only if their bitwise OR is. */
     int64_t elements = group_width(call);
     for (int axis = 0; axis < RMS_OUTER_RANK; axis++) {
         if (call->outer[axis] > 1) elements |= operand->strides[axis];

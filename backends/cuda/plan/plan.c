@@ -91,7 +91,9 @@ static void add_backward_rows(const plan_builder *builder, const layout_request 
     added->shared_bytes = pipeline.shared_bytes;
 }
 
-/* Threads share a column until each has only one batch of loads, or until they fill the GPU. */
+/* Adds the step of the kernel add_partials, whose threads each load `batch` partial rows at a time.
+ * The threads that share a column are doubled until each has only one batch left to load, or until
+ * the grid fills the GPU. */
 static void add_partials_step(plan_builder *builder, int64_t partial_count, int64_t batch) {
     enum {
         MIN_BLOCK_COLUMNS = 8, /* one 32-byte sector of f32 */
@@ -143,11 +145,13 @@ static bool has_few_rows(const plan_builder *builder) {
     if (call->rows <= 2 || row_block_rows(call) != MIN_ROW_BLOCK_ROWS) return false;
     if (call->rows * call->groups > multiprocessors * ROWS_PER_MULTIPROCESSOR) return false;
     int64_t most_elements = multiprocessors * ELEMENTS_PER_MULTIPROCESSOR;
-    if (group_width(call) > WIDEST_PLAIN_ROW) most_elements *= 2; /* the wide kernels walk slower */
+    /* The kernels for wider rows are slower to walk down a row block, so their limit is higher. */
+    if (group_width(call) > WIDEST_PLAIN_ROW) most_elements *= 2;
     return call->rows * call->width <= most_elements;
 }
 
-/* All rows run in parallel and leave their terms of dweight, which add_partials sums in order. */
+/* All rows run in parallel. Each leaves its dy and its xhat in the scratch, which are its terms of
+ * dweight, and add_partials sums their products in the specified order. */
 static void plan_backward_of_few_rows(plan_builder *builder) {
     const rms_call *call = builder->call;
     const layout_request request = request_for(builder, 1);
@@ -175,8 +179,9 @@ static void plan_backward_in_row_blocks(plan_builder *builder) {
     add_partials_step(builder, tiles, PARTIALS_IN_FLIGHT);
 }
 
-/* Without dweight, a thread may take any number of rows. It takes more than one as soon as the GPU
- * is full, so that one row is on its way while the thread works on another. */
+/* Without dweight there are no row blocks, so a thread may take any number of rows. A wave is the
+ * work that fills the GPU once. A thread takes one row for each wave of the call, so that its next
+ * row is being loaded while it works on the current one. */
 static void plan_backward_without_dweight(plan_builder *builder) {
     enum { USUAL_ELEMENTS_PER_THREAD = 16, MOST_ROWS_PER_THREAD = 8 };
     const rms_call *call = builder->call;
@@ -215,7 +220,8 @@ void rms_cuda_plan_call(const gpu_limits *limits, const rms_call *call, plan *re
     plan_with_alignment(limits, call, rms_cuda_alignment(call), result);
 }
 
-/* An unaligned dweight never takes less scratch. Unaligned rows may take either more or less. */
+/* The buffers' addresses are not known yet. An unaligned dweight never takes less scratch, so this
+ * assumes one. Unaligned rows may take either more or less, so it plans for both cases. */
 int64_t rms_cuda_plan_scratch_bytes(const gpu_limits *limits, const rms_call *call) {
     const call_alignment at_best = {.rows = rms_cuda_strides_are_aligned(call), .dweight = false};
     const call_alignment at_worst = {.rows = false, .dweight = false};

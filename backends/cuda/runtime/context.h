@@ -34,7 +34,8 @@ typedef struct saved_context {
 /* Makes the GPU current. rms_cuda_leave must follow, even if this fails. */
 cudaError_t rms_cuda_enter(const gpu *device, saved_context *saved);
 
-/* Puts the caller's context back. Returns `result` if that is a failure, and else its own. */
+/* Puts the caller's context back. Returns `result` if that is a failure, and otherwise the result
+ * of restoring the context. */
 cudaError_t rms_cuda_leave(const gpu *device, const saved_context *saved, cudaError_t result);
 
 #endif

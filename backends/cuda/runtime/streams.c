@@ -35,8 +35,8 @@ void rms_cuda_destroy_stream(void *state, void *stream) {
     (void)rms_cuda_leave(state, &saved, result);
 }
 
-/* A hold is a semaphore. This host function blocks the stream until that is posted, and
- * frees it. */
+/* A hold is a semaphore. This host function blocks the stream until the semaphore is posted, and
+ * then frees it. */
 static void wait_for_release(void *hold) {
     while (sem_wait(hold) != 0) continue; /* a signal interrupted the wait */
     free(hold);

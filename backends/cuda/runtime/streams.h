@@ -8,7 +8,8 @@ rms_status rms_cuda_synchronize(void *state, void *stream, rms_error *error);
 rms_status rms_cuda_create_stream(void *state, void **stream, rms_error *error);
 void rms_cuda_destroy_stream(void *state, void *stream);
 
-/* Only the conformance suite uses these two. */
+/* Work that is queued after a hold waits until the hold is released. Only the conformance suite
+ * uses these two. */
 rms_status rms_cuda_hold_stream(void *state, void *stream, void **hold, rms_error *error);
 void rms_cuda_release_hold(void *state, void *hold);
 

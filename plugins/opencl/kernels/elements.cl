@@ -16,8 +16,8 @@ float widen(ushort bits, long dtype) {
 ushort narrow(float value, long dtype) {
     if (isnan(value)) return 0x7fff; /* a NaN in both dtypes */
     if (dtype == BF16) {
-        /* Just under half an ulp is added, and a whole half if that takes a tie to an
-         * even value. */
+        /* Adding just under half an ulp and then truncating rounds a tie down. Adding 1 more to an
+         * odd value rounds its tie up, so every tie goes to the even neighbour. */
         const uint bits = as_uint(value), is_odd = bits >> 16 & 1;
         return (bits + 0x7fff + is_odd) >> 16;
     }

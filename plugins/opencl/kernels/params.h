@@ -9,8 +9,8 @@
 /* The dtypes. ABSENT marks an operand that the call lacks, or a rounding that it does not want. */
 enum { ABSENT, F32, BF16, F16 };
 
-/* RMS_OUTER_RANK and RMS_MAX_RANK, for the device's compiler, which cannot read the
- * SDK's headers. */
+/* These repeat RMS_OUTER_RANK and RMS_MAX_RANK, since the device's compiler cannot read the SDK's
+ * headers. */
 enum { OUTER_RANK = 3, MAX_RANK = 8 };
 
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
 
     long early_rounding, gate_rounding; /* dtypes */
     long gate_is_before, gate_is_silu, accumulate;
-    long eps_bits, inverse_width_bits; /* two doubles, a type that some devices cannot name */
+    long eps_bits, inverse_width_bits; /* the bits of two doubles, since some devices lack f64 */
     float eps_in_f32, weight_offset;
 } norm_params;
 

@@ -3,9 +3,9 @@
  *
  *   1. A row is cut into segments of 256 elements. Each segment makes 64 chains, running sums of
  *      every 64th element. Those count as four vectors of 16 lanes.
- *   2. All vectors are added pairwise, as a binary tree. A work-item always works on one lane, so
- * 16 neighbouring work-items hold a vector. Each such 16 take one subtree by themselves, and the
- *      subtrees are then added in local memory.
+ *   2. All vectors are added pairwise, as a binary tree. A work-item always works on one lane, and
+ *      so 16 neighbouring work-items hold a vector. Each set of 16 adds up one subtree by itself,
+ *      and the subtrees are then added in local memory.
  *   3. The fold adds the 16 lanes of the result. */
 
 enum {
@@ -16,7 +16,8 @@ enum {
     MAX_TREE_DEPTH = 32
 };
 
-/* The sums are taken in f32, unless `in_f64` is passed. They are held as `wide` either way. */
+/* The sums are taken in f32, unless `in_f64` is passed. Either way they are held as `wide`, which
+ * is double if the device has it, and otherwise float. */
 typedef struct {
     wide squares;             /* of x */
     wide products;            /* of g and x, where g is dy times the scale; backward only */
@@ -53,7 +54,7 @@ row_sums sum_segment(const row_inputs *row, long segment, int lane, bool in_f64)
                     in_f64);
 }
 
-/* One lane of one subtree, which is a power of two of consecutive segments. */
+/* One lane of one subtree. A subtree is a run of segments whose length is a power of two. */
 row_sums sum_subtree(const row_inputs *row, int subtree, int lane, bool in_f64) {
     const long segments = (row->params->width - 1) / SEGMENT_ELEMENTS + 1;
     long length = 1;

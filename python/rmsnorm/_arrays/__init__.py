@@ -31,7 +31,10 @@ library_of: Callable[[type], Library] = functools.cache(_find_library)
 
 
 def refuse_mixed_libraries_on_device(array: Any, name: str, x: Any) -> None:
-    """A call runs on the stream of x's library, so on a GPU it would race with any other."""
+    """Raises TypeError if the array is on a GPU, and is not from the same library as x.
+
+    A call runs on the stream of x's library, so it would race with the other library's work.
+    """
     if type(library_of(type(array))) is type(library_of(type(x))):
         return
     if not hasattr(array, "__dlpack_device__"):

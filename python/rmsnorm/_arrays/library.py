@@ -18,7 +18,11 @@ class Queue(NamedTuple):
 
 
 class Library:
-    """NumPy and PyTorch have subclasses, which are quicker and know what DLPack cannot say."""
+    """Any array library that offers DLPack.
+
+    NumPy and PyTorch have subclasses, which are quicker, and which handle what DLPack does not
+    describe, such as byte order, autograd and streams.
+    """
 
     def export(self, array: Any, name: str, writes: bool) -> object:
         """Returns the array as a NumPy array, a PyTorch tensor or a DLPack capsule.

@@ -1,6 +1,7 @@
 """`check` where at least one side is a Python function, which the C library cannot call.
 
-Only forward runs. A function declares no error bound, so `explain` judges each side's y instead.
+The *sides* are the two engines that are compared. Only forward runs. A function declares no error
+bound, so `explain` judges each side's y instead.
 """
 
 from dataclasses import dataclass, field

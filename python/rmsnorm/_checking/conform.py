@@ -1,4 +1,9 @@
-"""`conform`: runs a Python function on the conformance cases. See docs/explain.md."""
+"""`conform`: runs a Python function on the conformance cases. See docs/explain.md.
+
+Each case first runs on packed matrices. A few of those that pass then run again as *variants*, with
+other ranks and strides. Each failure has a *fault*, and the failures whose faults are of one kind
+make one *finding* of the report.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -19,7 +24,8 @@ from .faults import (
 from .keywords import Keywords, is_backward
 from .variants import Variant, variants_of
 
-# Narrower rows hide too many faults: at width 1, y is just the weight with x's sign.
+# A function conforms only if it passes a case at least this wide. Narrower rows hide too many
+# faults: at width 1, y is just the weight with x's sign.
 _REVEALING_WIDTH = 32
 
 # A case with fewer rows gives variants whose rows are too much alike.
@@ -86,7 +92,7 @@ class _FindingKey(NamedTuple):
 
 
 class _InputSet(NamedTuple):
-    """The variants run once for each of these.
+    """Which inputs a case has. The variants run once for each such set, not for every case.
 
     Some functions take no weight other than ones, but ones cannot show that a weight is misread.
     So the variants run both with and without a weight of ones.

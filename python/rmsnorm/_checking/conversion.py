@@ -14,7 +14,7 @@ def detached(value: Any) -> Any:
 
 
 def on_host(value: Any) -> Any:
-    """Also moves a PyTorch tensor to the CPU."""
+    """Detaches a PyTorch tensor and moves it to the CPU. Any other value is returned as it is."""
     value = detached(value)
     return value.cpu() if hasattr(value, "cpu") else value
 

@@ -35,7 +35,10 @@ def find_wrong_values(explanation: Explanation) -> Fault | None:
 
 
 def find_narrow_dtype(results: Keywords, call: Keywords) -> Fault | None:
-    """`explain` would judge such a result by the precision of its own dtype, and so pass it."""
+    """Finds a result whose dtype is less precise than it should be.
+
+    `explain` would judge such a result by the precision of its own dtype, and so pass it.
+    """
     for name, result in results.items():
         output = OPERANDS[name]
         assert output.like is not None

@@ -32,7 +32,7 @@ def dtype_keyword(output: Operand) -> str:
     return "dtype" if output.like == "x" else f"{output.name}_dtype"
 
 
-# Those that `check` takes. An output is judged by itself, so there is nothing to accumulate into.
+# The keywords that `check` takes. It makes new outputs, so there is nothing to accumulate into.
 CHECK_KEYWORDS = {
     *(operand.name for operand in _INPUTS),
     *(dtype_keyword(operand) for operand in _OUTPUTS),

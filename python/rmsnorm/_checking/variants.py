@@ -16,7 +16,7 @@ from .keywords import OPERANDS, Keywords
 # Takes a packed NumPy array and `like`, and returns the same values in the library under test.
 Layout = Callable[[Any, Any], Any]
 
-# The leading dimensions of x in the variants. All but the first make 12 rows.
+# The leading dimensions of x in the variants. Each makes 12 rows, except for (), which makes one.
 _MATRIX = (12,)
 _BATCHES = (3, 4)
 _OTHER_RANKS = [(), _BATCHES, (12, 1), (2, 3, 2)]

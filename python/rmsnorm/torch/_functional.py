@@ -106,7 +106,10 @@ def _options(
 
 
 def _dtype_under_autocast(device: torch.device, x_dtype: torch.dtype) -> torch.dtype:
-    """PyTorch's rule differs between its versions and between devices, so we ask it."""
+    """The dtype of torch.rms_norm's result while autocast is on.
+
+    PyTorch's rule differs between its versions and between devices, so we try an empty call.
+    """
     ask = _ask_autocast if torch.compiler.is_compiling() else _ask_autocast_once
     return ask(device, x_dtype)
 

@@ -6,8 +6,7 @@ Today's pickles name only `rmsnorm.torch` itself. The earlier ones name private 
     0.1.0    _patch.LlamaRMSNorm and so on       a patched layer of that class of transformers
     0.2.0    _swap.unpickle                      the function that makes an empty patched layer
     0.2.0    _plan.Plan                          what a patched layer was found to compute
-    0.2.0    _layers.RMSNorm, with a plan of     a patched torch.nn.RMSNorm
-             None
+    0.2.0    _layers.RMSNorm whose plan is None  a patched torch.nn.RMSNorm
     both     _layers.RMSNorm and the like        a public class or function
 
 `install` makes those paths lead somewhere again. Each patched layer is brought into today's stored
@@ -129,7 +128,8 @@ def install() -> None:
     """Makes the old paths importable. Pickle imports our package first, so this has run by then."""
     package = sys.modules[__name__.rpartition(".")[0]]
     classes_of_0_1_0 = {name: partial(_class_of_0_1_0, name) for name in _CLASSES_OF_0_1_0}
-    # For each module, what makes each name that it has lost. `_layers` has lost none.
+    # For each old module, the names that it no longer has, each with a function that returns
+    # today's replacement. `_layers` still has all of its names.
     old_modules: dict[str, dict[str, Callable[[], Any]]] = {
         "_patch": {
             **classes_of_0_1_0,

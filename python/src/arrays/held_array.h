@@ -33,6 +33,8 @@ class held_array {
     const rms_tensor *wrap_on(rms_device *device);
 
   private:
+    // NumPy does not report ml_dtypes' bfloat16 as a float. So the caller says which dtype such an
+    // array has, or gives RMS_DTYPE_NONE to have it refused.
     bool try_hold_numpy(nb::handle array, access_mode access, rms_dtype dtype_if_not_float);
 
     const char *name_ = nullptr;

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <sys/mman.h>
 
-// Covers the whole huge pages that lie inside the range. It is only advice, so a failure is
-// ignored.
+// This applies only to the huge pages that lie wholly inside the range. It is mere advice, so a
+// failure is ignored.
 inline void advise_huge_pages(uintptr_t address, uintptr_t bytes) {
     constexpr uintptr_t huge_page = uintptr_t{2} << 20;
     const uintptr_t start = (address + huge_page - 1) / huge_page * huge_page;

@@ -5,7 +5,8 @@
 
 #include "python/src/call/python_call.h"
 
-// Holds arrays of any library. An output is only read if it is someone's result that we judge.
+// Holds arrays of any library. `output_access` is `write` for a call that will run, and `read` if
+// the outputs are another engine's results that are to be judged.
 void hold_arrays(python_call &call, access_mode output_access);
 
 // Holds PyTorch tensors that the caller has already found fit for use, with no call into Python.

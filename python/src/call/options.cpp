@@ -97,7 +97,8 @@ nb::dict changed_options(const double *from, const double *to, const rms_dtype *
     nb::dict changes;
     EACH_OPTION (o) {
         if (rms_options[o].type == RMS_AS_AXIS || from[o] == to[o]) continue;
-        // Without its operand, an option can only go back to its default.
+        // An option such as gate_order needs an operand. If the call lacks that, report only a
+        // change back to the default, which is 0.
         const rms_role needed = rms_options[o].needs;
         if (needed && !dtypes[needed] && to[o] != 0) continue;
         changes[option_name(o)] = option_to_python(o, to[o]);

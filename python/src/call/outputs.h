@@ -1,8 +1,9 @@
 // Allocates the outputs that a call was not given, and hands all outputs back to Python.
 //
-// A call has those outputs of its direction whose `like` input is given: with a weight, backward
-// has a dweight. A new output is an array of that input's library. NumPy and PyTorch allocate it
-// themselves. For any other library we allocate it, and the library adopts it once it is written.
+// Each output takes its shape from one input, its `like`, and a call has that output only if it has
+// that input: with a weight, backward has a dweight. A new output is an array of that input's
+// library. NumPy and PyTorch allocate it themselves. For any other library we allocate it, and the
+// library adopts it through DLPack once it is written.
 #ifndef PYTHON_CALL_OUTPUTS_H
 #define PYTHON_CALL_OUTPUTS_H
 

@@ -46,8 +46,8 @@ DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
-/* Starts to copy 16 bytes into shared memory, past the registers. Unless `present`, they are zeros
- * and the source is not read. Before sm_80 the copy is done when this returns. */
+/* Starts to copy 16 bytes into shared memory, without going through registers. If `present` is
+ * false, it writes zeros and does not read the source. Before sm_80 the copy is synchronous. */
 DEVICE void copy_async(char *shared, const char *source, bool present) {
 #if __CUDA_ARCH__ >= 800
     asm volatile(
@@ -89,9 +89,11 @@ DEVICE bool any_in_warp(bool condition) { return __any_sync(~0U, condition); }
 DEVICE void sync_warp() { __syncwarp(); }
 DEVICE void sync_block() { __syncthreads(); }
 
-/* A barrier for the threads that share a row, and so share threadIdx.y, which is under `MaxRows`.
- * A kernel that takes a barrier's number from a register holds all 16 of a block's barriers, and a
- * multiprocessor then fits at most four blocks. So with few rows, the numbers are constants. */
+/* A barrier for the threads that share a row, which are those with the same threadIdx.y. A block
+ * has at most `MaxRows` rows, and each row has its own named barrier.
+ *
+ * A kernel that takes a barrier's number from a register reserves all 16 of a block's barriers, and
+ * a multiprocessor then fits at most four blocks. So with few rows, the numbers are constants. */
 template <int MaxRows> DEVICE void sync_row_threads() {
     if constexpr (MaxRows == 1) {
         sync_block();
@@ -128,7 +130,8 @@ DEVICE void mbarrier_init(uint64_t *mbarrier) {
                  : "memory");
 }
 
-/* One thread calls this once in each phase, before or after the bytes come. */
+/* Says how many bytes complete the current phase. One thread calls this once in each phase, either
+ * before or after the bytes arrive. */
 DEVICE void mbarrier_expect(uint64_t *mbarrier, int bytes) {
     asm volatile(
         "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(mbarrier)),
@@ -145,7 +148,8 @@ DEVICE uint32_t address_in_block(int rank, const void *shared) {
     return address;
 }
 
-/* `place` and `mbarrier` are given as this block's, and mean those of block `rank`. */
+/* Stores a value in the shared memory of block `rank`, and counts its bytes on that block's
+ * mbarrier. `place` and `mbarrier` are the corresponding addresses in this block. */
 DEVICE void store_to_block(int rank, float *place, float value, uint64_t *mbarrier) {
     asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];"
                  :
@@ -197,7 +201,8 @@ DEVICE float reciprocal_of_1_to_2(float value) {
 }
 
 /* 1 / sqrt(value) to within 1 ulp, for a value from 2^-100 to 2^200 or a NaN. Likewise, this is
- * CUDA's rsqrt without its branch: the estimate has about 22 bits, and one step triples them. */
+ * CUDA's rsqrt without its branch. The estimate has about 22 correct bits, and one third-order step
+ * triples that: estimate * (1 + error / 2 + 3 * error² / 8). */
 DEVICE double rsqrt_in_range(double value) {
     double estimate;
     asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(value));

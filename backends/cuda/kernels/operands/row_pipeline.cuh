@@ -1,8 +1,8 @@
 /* Brings backward's inputs from global memory, one row ahead of the arithmetic.
  *
  * A stage is a buffer in shared memory for one row of every input. While the threads work on the
- * row in one stage, the next row is copied asynchronously into the other. More than two stages make
- * memory slower. Where only one fits, the next row is prefetched into the L2 cache instead.
+ * row in one stage, the next row is copied asynchronously into the other. More than two stages
+ * would lower the bandwidth. Where only one fits, the next row is prefetched into L2 instead.
  *
  * The threads of a segment copy that segment and nobody else reads it, so they need to synchronize
  * only their warp. Unaligned rows cannot be copied asynchronously, and are read where they lie. */
@@ -103,7 +103,8 @@ template <class Tiling> class RowPipeline {
     char *stage;        /* holds this thread's segment of the current row */
     int to_other_stage; /* in bytes; 0 if there is only one */
 
-    /* The planner gives a single stage only to kernels that take slices. */
+    /* The planner gives a single stage only to kernels that take slices. In all others this is a
+     * constant, and the code for a single stage is compiled away. */
     DEVICE bool has_two_stages() const { return !Tiling::has_slices || to_other_stage != 0; }
 
     DEVICE static int thread_in_segment() {
@@ -141,7 +142,8 @@ template <class Tiling> class RowPipeline {
         });
     }
 
-    /* The segment's threads copy 16 bytes each, in rotation. Past `width` they write zeros. */
+    /* The segment's threads take turns to copy 16 bytes each. `width` is the number of columns from
+     * the segment's start to the row's end, past which they write zeros. */
     DEVICE static void copy_segment(ElementPointer source, int width, char *target) {
         with_size<Tiling::dtype>(source.dtype, [&](auto format) {
             constexpr int size = decltype(format)::size;

@@ -1,4 +1,5 @@
-/* Adds up a row across the threads that hold it, in the order of docs/numerics.md.
+/* Adds up a row across the threads that hold it, in the order of docs/numerics.md. kernels/sizes.h
+ * defines the words.
  *
  * Each thread brings the totals of its chains, and every thread of the row gets the sum:
  *
@@ -19,8 +20,8 @@
 #include "kernels/tables.h"
 #include "kernels/tile/tiling.cuh"
 
-/* A block works on at most `Barriers` rows at once, if each takes several warps. A `Sum` is a
- * float, a double, or Two floats. */
+/* A row that takes several warps needs a barrier of its own, and `Barriers` is the most such rows
+ * that a block works on at once. A `Sum` is a float, a double, or Two floats. */
 template <class Tiling, int Barriers = 1> class RowReducer {
   public:
     /* One thread's subtotals: two where 8 threads hold a segment, and one where 16 do. */
@@ -52,7 +53,7 @@ template <class Tiling, int Barriers = 1> class RowReducer {
     }
 
     /* Subtotal j is (chain j + chain j+16) + (chain j+32 + chain j+48). The tiling decides which
-     * threads hold those four. */
+     * threads hold those four. Below, t is the thread's index within its segment. */
     template <class Sum>
     DEVICE static SubtotalsOf<Sum> reduce_segment(const Sum (&c)[Tiling::chains]) {
         using Four = Two<Two<Sum>>;
@@ -98,8 +99,10 @@ template <class Tiling, int Barriers = 1> class RowReducer {
         return own;
     }
 
-    /* Adds the subtotals that are 8, 4, 2 and 1 apart, and then 0.0. The masks say which lanes hold
-     * such subtotals. A thread that has two has neighbours, so it takes the last step by itself. */
+    /* Adds the subtotals whose indices are 8, 4, 2 and 1 apart, and then 0.0, which erases the sign
+     * of a zero. Each shuffle mask is the distance between the lanes that hold such subtotals,
+     * which depends on where reduce_segment left them. If a thread has two subtotals, their indices
+     * are 1 apart, so it takes the last step without a shuffle. */
     template <class Sum> DEVICE static Sum fold(SubtotalsOf<Sum> own) {
         const auto add_across_lanes = [&](auto... masks) {
             ((own = own + shuffle_xor(own, masks)), ...);
@@ -171,9 +174,12 @@ template <class Tiling, int Barriers = 1> class RowReducer {
                                  : add_entries<length>(table, count);
     }
 
-    /* Sums use the row's two tables alternately, so one barrier is enough: whoever writes a table
-     * again has passed a barrier that the table's readers reached after reading, or has received
-     * subtotals that were sent after such a barrier. */
+    /* Each warp writes its subtotals to a table, and after a barrier each warp adds up that table.
+     *
+     * No second barrier has to protect the readers, because sums use the row's two tables
+     * alternately. A warp writes a table again only after the barrier of the sum in between, which
+     * every reader reached after reading. Another block does so only after it has received the
+     * subtotals of that sum, which were sent after the same barrier. */
     template <class Subtotals> DEVICE Subtotals add_warps(Subtotals own) {
         static_assert(sizeof(Entry<Subtotals>) == TABLE_ENTRY_BYTES, "the subtotals do not fit");
         const int which = sums_taken & 1, phase = sums_taken >> 1;

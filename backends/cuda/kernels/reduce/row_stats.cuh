@@ -31,8 +31,8 @@ struct SquaresAndProducts {
     }
 };
 
-/* Its sum is above 0 if x and g are both nonzero anywhere. Unlike a product, it
- * cannot underflow. */
+/* Its sum is above 0 if there is a column where x and g are both nonzero. That tells a sum of
+ * products that has underflowed from one that really is 0, since a minimum cannot underflow. */
 struct BothNonzero {
     using Sum = float;
     DEVICE static Sum next(Sum sum, float x, float g) { return sum + fminf(fabsf(x), fabsf(g)); }
@@ -108,7 +108,8 @@ DEVICE row_stats exact_backward_stats(const norm_params &params, RowSum row_sum)
  * it. A row that is not rescued uses its stats only as f32, so the estimate serves unless it is
  * near a tie between two f32 values. They return false if any row of the warp needs exact stats. */
 
-/* Whether a few ulp of f64 could change how a value in f32's normal range rounds to f32. */
+/* Whether a few ulp of f64 could change how a value in f32's normal range rounds to f32. That is so
+ * if the bits that rounding drops are within `margin` of half an ulp of f32. */
 DEVICE bool is_near_tie(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -144,16 +145,16 @@ DEVICE bool estimate_backward_stats(const norm_params &params, bool has_row, Row
     if (!RARELY(any_in_warp(all_of(has_row, any_of(has_unusual_rstd, has_unusual_mean)))))
         return true;
 
-    /* Padding is common, and must stay on the fast path: a row whose x or dy is all zeros. Its
-     * mean_g_xhat is exactly 0. */
+    /* A row whose x or dy is all zeros looks like an underflow above, but its mean_g_xhat is
+     * exactly 0. Padded batches have many such rows, so they must stay on the fast path. */
     const bool has_no_products = all_of(row_sum(BothNonzero{}) == 0, mean_g_xhat == 0);
     return !any_in_warp(has_row && (has_unusual_rstd || (has_unusual_mean && !has_no_products)));
 }
 
 /* --- For forward_rows and backward_rows, which may have been given the stats by finish_rows --- */
 
-/* Where this block's group of a row is in `sums` and `stats`. No GPU has the memory for 2^32 of
- * those. */
+/* The index of this block's group of a row in `sums` and `stats`. It fits in 32 bits, since no GPU
+ * has the memory for 2^32 rows that are too wide for the chip. */
 DEVICE uint32_t stats_index(const norm_params &params, uint32_t row) {
     return blockIdx.z * params.rows + row;
 }

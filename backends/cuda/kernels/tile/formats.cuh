@@ -1,5 +1,5 @@
 /* The dtypes that the kernels know, and how adjacent elements of each are loaded, widened to f32,
- * rounded and stored. No other file depends on which dtypes there are. */
+ * rounded and stored. The rest of the kernels' code handles every dtype through this file. */
 #ifndef CUDA_KERNELS_TILE_FORMATS_CUH
 #define CUDA_KERNELS_TILE_FORMATS_CUH
 

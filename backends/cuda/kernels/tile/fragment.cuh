@@ -123,7 +123,8 @@ DEVICE void store_values(ElementPointer target, Columns columns, const Values<Ti
  * touch every cache line of the segment, which starts it on its way into the L2 cache. */
 template <class Tiling> DEVICE void prefetch_segment(ElementPointer source, Columns columns) {
     constexpr int spacing = 16; /* in elements, and so at most 64 bytes */
-    /* From the thread's own first element to its first prefetch. */
+    /* Thread t starts at column t * vector_size of the segment, and its first prefetch is to be at
+     * column t * spacing. This is the distance between those. */
     const int first =
         static_cast<int>(threadIdx.x % Tiling::segment_threads) * (spacing - Tiling::vector_size);
 #pragma unroll

@@ -1,4 +1,5 @@
-/* Which row and which columns a thread holds, and where they lie in each operand. */
+/* Which row and which columns a thread holds, and where they lie in each operand. kernels/sizes.h
+ * defines the words. */
 #ifndef CUDA_KERNELS_TILE_TILING_CUH
 #define CUDA_KERNELS_TILE_TILING_CUH
 
@@ -29,7 +30,8 @@ struct StaticTiling {
     static constexpr int segment_threads = SEGMENT_CHAINS / Chains;
     /* The columns from one of a thread's vectors to its next. */
     static constexpr int vector_stride = segment_threads * VectorSize;
-    /* A narrow tiling takes only rows that are shorter than one segment. */
+    /* A narrow tiling holds only the first links of a single segment, and so takes only rows of at
+     * most Links * SEGMENT_CHAINS elements. */
     static constexpr bool narrow = Links < CHAIN_LINKS;
 
     /* The same columns, for a thread that takes one link at a time or reads another dtype. */
@@ -71,7 +73,8 @@ struct Columns {
      * operand makes no access, and yet takes part in its warp's shuffles. */
     DEVICE Columns only_if(bool condition) const { return {first, condition ? remaining : 0}; }
 
-    /* A vector is never cut by the row's end: the planner sends such rows to vectors of 1. */
+    /* A vector lies either wholly inside the row or wholly past its end. For a width that would cut
+     * one, the planner chooses a tiling whose vector size is 1. */
     template <class Tiling> DEVICE bool has_vector(int vector) const {
         return vector * Tiling::vector_stride < remaining;
     }
@@ -134,7 +137,8 @@ class Position {
     }
 
   private:
-    uint32_t row, plane, outermost; /* the three factors of tensor_ref's deltas */
+    /* The factors of tensor_ref's three deltas: r, r / outer[2] and r / outer[2] / outer[1]. */
+    uint32_t row, plane, outermost;
     int64_t column;
 
     DEVICE static uint32_t divide(uint32_t number, fast_divisor by) {

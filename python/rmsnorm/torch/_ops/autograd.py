@@ -4,6 +4,15 @@ Values always come from our kernels, and so does the first derivative in reverse
 derivative is taken of `formula`. The operators get autograd kernels of our own making, because
 those of torch.library.register_autograd drop tangents.
 
+A call is *observed* if a compiler, a mode or a transform would see it: see `observers`. Which
+Function a call goes through depends on that, and on the derivatives that it needs:
+
+    RMSNormFunction          forward, in the usual case
+    AddRMSNormFunction       forward with a residual, if nothing observes it
+    TransformedFunction      forward, under a transform of torch.func
+    RMSNormGradientFunction  backward, when it is differentiated in turn
+    TangentFunction          either direction, in forward mode
+
 Autograd tracks only the tensors that are direct arguments of a Function. So each Function here
 takes the operands' tensors as its last arguments, and keeps their names in `ctx.names`.
 """
@@ -52,7 +61,7 @@ def _first_derivative(ctx: Any, dy: Tensor) -> Gradients:
 class RMSNormFunction(torch.autograd.Function):
     """The usual case: forward, outside torch.func's transforms.
 
-    Those need a `setup_context`, with which each call would take three times as long.
+    The transforms need a `setup_context`, with which each call would take three times as long.
     """
 
     @staticmethod
@@ -109,7 +118,7 @@ def _gradients_of_the_sum(ctx: Any, dy: Tensor, dsum: Tensor | None) -> Tensors:
 
 @dataclass(frozen=True, kw_only=True)
 class _CallWithoutTensors:
-    """The rest of a call, whose tensors torch.func must be free to unwrap and to replace."""
+    """A call without its tensors, which are passed apart so that torch.func can unwrap them."""
 
     kernel: Kernel
     names: tuple[str, ...]
@@ -246,7 +255,11 @@ def backward(operands: Tensors, options: Options) -> Tensors:
 
 
 def _autograd_kernel(*, direct: Kernel, operator: Kernel, composed: Kernel) -> Kernel:
-    """What an operator does at the dispatcher's Autograd key, given three ways to compute it."""
+    """Makes an operator's kernel for the dispatcher's Autograd key.
+
+    It has three ways to compute a call: `direct` calls the C library, `operator` goes on through
+    the dispatcher, and `composed` uses PyTorch's own operators.
+    """
 
     def below_autograd(operands: Tensors, options: Options) -> Tensors:
         with torch._C._AutoDispatchBelowAutograd():

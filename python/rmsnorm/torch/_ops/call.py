@@ -141,7 +141,8 @@ FORWARD_SCHEMA = """forward(
     Tensor? gate=None, int groups=1, str gate_order="after", str gate_activation="silu"
 ) -> Tensor"""
 
-# This one never grows. It serves the calls that need none of the later arguments.
+# This schema never grows. It serves the calls that it can express, and all others go to
+# gated_backward, even those that have groups but no gate.
 BACKWARD_SCHEMA = """backward(
     Tensor x, Tensor? weight, Tensor dy, int axis, float eps, float weight_offset,
     bool want_dx, bool want_dweight

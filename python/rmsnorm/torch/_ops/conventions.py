@@ -45,7 +45,7 @@ RULES = {
 
 
 def float32_rules(convention: str) -> Rules:
-    """The way to a convention's weight offset and gate order, which are the same in every dtype."""
+    """Use this for a convention's weight offset and gate order, which no dtype changes."""
     return RULES[convention, torch.float32, torch.float32]
 
 

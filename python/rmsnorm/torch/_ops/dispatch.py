@@ -1,7 +1,9 @@
 """Chooses how a layer's call runs: straight in a kernel, through an operator, or not by us at all.
 
-The caller has checked the operands' shapes, and the dtypes of x and the weight. Importing this
-module registers every rule of the operators.
+A call goes through an operator only if something *observes* it, such as a compiler, a mode or a
+transform. The caller has checked the operands' shapes, and the dtypes of x and the weight.
+
+Importing this module registers every rule of the operators.
 """
 
 import sys
@@ -27,8 +29,8 @@ if torch.distributed.is_available():
 MAX_RANK = 8  # the most dimensions that a tensor of the C library can have
 _FLOATS = tuple(DTYPES.values())
 _DEVICE_TYPES = "cpu", "cuda", "meta"
-# The tensor subclasses with a __torch_dispatch__ that have a rule for our operators or pass them
-# on.
+# Of the tensor subclasses that define __torch_dispatch__, these either have a rule for our
+# operators or pass them on to the tensor that they wrap.
 _KNOWN_SUBCLASSES = "DTensor", "AsyncCollectiveTensor", "FakeTensor", "FunctionalTensor"
 
 

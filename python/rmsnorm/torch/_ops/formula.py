@@ -34,7 +34,8 @@ def forward(operands: Tensors, options: Options) -> Tensors:
         y = x_hat.to(rounding or dtype).to(dtype) * scale
 
     if gate is not None and options.gate_order == "after":
-        if weight is not None and weight.dtype == rounding:  # a product of two 16-bit tensors
+        # In a model, x_hat times a weight of the same 16-bit dtype is rounded to that dtype too.
+        if weight is not None and weight.dtype == rounding:
             y = y.to(rounding).to(dtype)
         y = y * _activate(gate.to(dtype), options)
     outputs["y"] = _with_memory_format(y.to(options.dtype or x.dtype), x, options.memory_format)

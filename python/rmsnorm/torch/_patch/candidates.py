@@ -1,7 +1,7 @@
 """Guesses, from names and structure alone, which layers may be RMSNorms.
 
 A guess never patches a layer. It decides only which layers are measured, and which are reported
-when they are left. `patch` never runs the forward of any other layer.
+if they stay unpatched. `patch` never runs the forward of a layer that fails the guess.
 """
 
 import inspect

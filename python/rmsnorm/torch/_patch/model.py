@@ -13,7 +13,7 @@ from .survey import Survey, Verdict
 from .swap import is_patched, restore, swap, unpatched_class
 from .wrappers import calls_forward_of_its_class
 
-# The names of the norms that are left, for each name of a class and reason.
+# Maps (class name, reason) to the names of the norms that stay unpatched for that reason.
 NormsLeft = dict[tuple[str, str], list[str]]
 
 
@@ -21,8 +21,8 @@ def patch(model: nn.Module, *, strict: bool = False) -> int:
     """Moves the model's RMSNorm layers to our kernels, in place, and returns how many.
 
     A layer moves only if one of our conventions reproduces its own forward, whatever its class is
-    called. The norms that are left get one warning, with the reasons. With `strict`, they raise
-    ValueError instead, and nothing changes. A layer that has changed since it was patched is
+    called. One warning lists the norms that stay unpatched, with the reasons. With `strict`, that
+    is a ValueError instead, and nothing changes. A layer that has changed since it was patched is
     measured again.
     """
     survey = Survey()

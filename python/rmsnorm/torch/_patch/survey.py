@@ -1,7 +1,8 @@
 """Gives each layer its verdict, and measures each kind of layer only once.
 
-A large model has hundreds of norms of only a few kinds, and a measurement takes a tenth of a
-second.
+A verdict is either a plan for running the layer on our kernels, or a mismatch that says why there
+is none. A large model has hundreds of norms of only a few kinds, and a measurement takes a tenth of
+a second.
 """
 
 import inspect
@@ -29,8 +30,8 @@ class Survey:
         """The layer's plan, or why it has none. `layer_class` is its unpatched class."""
         if not inspect.isfunction(inspect.getattr_static(layer_class, "forward")):
             return Mismatch(reason="its forward is not a method written in Python")
-        # PyTorch removes a parametrization from the layer's own class, which we would have
-        # replaced.
+        # To remove a parametrization, PyTorch edits the layer's class. That would fail once we had
+        # put our subclass in its place.
         if is_parametrized(layer):
             return Mismatch(reason="it has a parametrization")
 

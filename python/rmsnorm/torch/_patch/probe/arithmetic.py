@@ -57,7 +57,10 @@ def find_formula(trial: Trial) -> Plan:
 
 
 def _find_groups(trial: Trial) -> int:
-    """The first element of y has a gradient for just those elements of x that are in its group."""
+    """Returns the number of groups, from the number of x's elements that y's first one depends on.
+
+    That element has a gradient for just those elements of x that are in its group.
+    """
     sample = trial.samples.with_all_magnitudes(ALL_FLOAT32, has_zero_rows=False)
     dy = torch.zeros_like(trial.samples.dy)
     dy.view(-1)[0] = 1
@@ -91,7 +94,7 @@ def _layer_option_candidates(trial: Trial, groups: int) -> Iterator[LayerOptionI
 
 def find_convention(trial: Trial, plan: Plan) -> Plan:
     """Finds a convention that has the layer's roundings and output dtype in every mix of dtypes."""
-    # Without a weight, the others give the same results as one of these two.
+    # Without a weight, every convention gives the same results as "plain" or as "llama".
     remaining = list(CONVENTIONS if plan.weight_name else ("plain", "llama"))
     for dtypes in trial.dtype_combinations(plan):
         sample = trial.samples.with_all_magnitudes(dtypes)

@@ -24,8 +24,8 @@ _TOLERANCE_IN_EPSILONS = 3  # of the coarsest dtype, since each rounding may fal
 _SAME_ELEMENT_TOLERANCE = 1e-6
 _ELEMENTS_PER_ALLOWED_DIFFERENCE = 50
 
-# Relative to the largest gradient of its kind. In 16 bits, a class rounds each step of its
-# backward.
+# These are relative to the largest element of the gradient. The second is loose because in 16 bits,
+# a layer's own backward rounds after each of its steps.
 _FLOAT32_GRADIENT_TOLERANCE = 1e-4
 _16_BIT_GRADIENT_TOLERANCE = 0.05
 
@@ -78,7 +78,7 @@ def gradients_match(plan: Plan, sample: Tensors, dy: Tensor, theirs: Tensors) ->
     width = prod(dy.shape[options.axis :])
     for name in operands:
         # In a narrow row the terms of dx cancel almost wholly, which leaves a large relative error.
-        # So all rows of one magnitude share a bound.
+        # So all rows of one magnitude share a bound. This shape is [repeats, magnitudes, width].
         shape = -1, 1 if name in BROADCAST else len(MAGNITUDES), width
         actual, expected = theirs[name].float().reshape(shape), ours[name].float().reshape(shape)
         bound = tolerance * expected.abs().amax((0, 2), keepdim=True)

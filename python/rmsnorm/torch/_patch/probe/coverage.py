@@ -1,7 +1,7 @@
 """Finds the calls for which a layer computes what its plan says.
 
-A call that the plan does not cover is no obstacle to patching, since the class's own forward takes
-it.
+The plan *covers* those calls. A layer is patched even if its plan covers only some calls, since the
+class's own forward takes the others.
 """
 
 from dataclasses import replace
@@ -55,7 +55,7 @@ def complete_plan(trial: Trial, plan: Plan) -> Plan:
 
 
 def _output_if_matching(trial: Trial, plan: Plan, sample: Tensors) -> Tensor | None:
-    """The layer's output, or None if that is not the plan's. It may not depend on the mode."""
+    """The layer's output, or None if it is not the plan's. Raises if it depends on the mode."""
     y = trial.sandbox.run(sample)
     trial.check_modes(sample, y, [EVERYTHING_ON])
     return y if output_matches(plan, sample, y) else None
@@ -91,7 +91,10 @@ def _find_ranks_and_layout(trial: Trial, plan: Plan) -> Plan:
 
 
 def _takes_any_width(trial: Trial, plan: Plan) -> bool:
-    """If so, its weight may be a shard now, as under FSDP1, and whole when the layer is called."""
+    """Whether the plan also holds for rows and a weight of another width than was measured.
+
+    That matters under FSDP1, where the weight is a shard now, and whole when the layer is called.
+    """
     asks_for_sizes = trial.sandbox.operators_used & {"shape", "size", "numel"}
     if len(trial.samples.row_shape) > 1 or (plan.row_shape and asks_for_sizes):
         return False  # it may compare the width with its own, which two widths cannot rule out

@@ -45,5 +45,8 @@ def _is_leaf(node: Node) -> bool:
 
 
 def _position_in_forward(node: Node) -> int:
-    """A node's gradient is complete once all later nodes have run. Leaves come first."""
+    """The order in which forward created the nodes, with the leaves before all others.
+
+    Backward runs them in reverse, since a node's gradient is complete once all later ones have run.
+    """
     return -1 if _is_leaf(node) else node._sequence_nr()

@@ -15,8 +15,8 @@ from ..._ops.call import Tensors
 Shape = tuple[int, ...]
 
 # The rows of a sample take these magnitudes in turn, so that both eps and the range are tested.
-# Further out, PyTorch's squares would leave the range of float32. The first half are the large
-# ones.
+# With more extreme ones, PyTorch's squares would leave the range of float32. The first half of each
+# list are the large magnitudes, at which eps hardly matters.
 MAGNITUDES: tuple[float, ...] = 1.0, 30.0, 1e5, 1e12, 0.0, 1e-12, 1e-6, 1e-3
 _FLOAT16_MAGNITUDES = 1.0, 30.0, 300.0, 8e3, 0.0, 1e-4, 1e-3, 0.03
 
@@ -50,7 +50,8 @@ class Samples:
         self.width = prod(row_shape)
         self._generator = torch.Generator().manual_seed(0)
 
-        # x has two leading dimensions. The large rows are at even indices of the first one.
+        # x has two leading dimensions, and the second holds half of the magnitudes. So the large
+        # rows are at the even indices of the first one, and the small rows at the odd ones.
         self._repeats = max(1, _ENOUGH_ELEMENTS // (len(MAGNITUDES) * self.width))
         self._leading_shape = 2 * self._repeats, len(MAGNITUDES) // 2
         self._x = self._draw(self._leading_shape + row_shape)

@@ -19,7 +19,10 @@ VALUE_TYPES = type(None), int, float, str, torch.dtype
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Guard:
-    """It refers to no layer, so that layers of one kind, and their copies, can share it."""
+    """The values that a measured forward read, each with the place to look it up again.
+
+    It refers to no layer, so that layers of one kind, and their copies, can share it.
+    """
 
     forward: Any = None  # the function that was measured
 
@@ -54,7 +57,7 @@ class Guard:
         return True
 
 
-NO_FORWARD = Guard()  # for what has not been measured; it matches the forward of no class
+NO_FORWARD = Guard()  # for what has not been measured; it matches no class's forward
 
 
 def _is_equal(found: Any, value: Any) -> bool:

@@ -63,10 +63,10 @@ class Plan(BasePlan):
     row_shape: tuple[int, ...] | None = None  # as measured; None if the layer has none of its own
     takes_any_width: bool = False
     ranks: tuple[int, ...] = tuple(range(1, MAX_RANK + 1))
-    needs_gate: bool = False
-    follows_autocast: bool = (
-        False  # it calls torch.rms_norm, whose dtype CUDA's autocast may change
-    )
+    needs_gate: bool = False  # a call without a gate is not covered
+    # The forward calls torch.rms_norm, whose dtype CUDA's autocast may change. So the plan covers
+    # no call under that autocast.
+    follows_autocast: bool = False
 
     # The results of `options` for the dtypes that were measured, so that a call only looks them up.
     prepared_options: dict[Signature, Options] = field(default_factory=dict)

@@ -31,8 +31,8 @@ def signature_of(operands: Tensors) -> Signature:
 def take_snapshots(operands: Tensors, changeable: Iterable[str] | None) -> None:
     """Replaces each operand that the class lets its caller change with a copy.
 
-    `changeable` names those, as measured for the operands' dtypes. It is None if nothing was
-    measured.
+    `changeable` names those, as measured for the operands' dtypes. It is None if these dtypes were
+    not measured, and then every operand is copied if the call needs a gradient.
     """
     for name in operands:
         if name not in BROADCAST:

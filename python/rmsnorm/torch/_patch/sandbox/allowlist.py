@@ -63,8 +63,7 @@ def is_stateless(value: Any) -> bool:
         return is_numpy_function or isinstance(value, torch.autocast)
     if not is_in_pytorch(module_of(value)):
         return module_of(value) in _PURE_MODULES
-    if hasattr(
-        value, "__wrapped__"
-    ):  # a wrapper has the name of what it wraps, but may do anything
+    # A wrapper has the name of what it wraps, but may do anything.
+    if hasattr(value, "__wrapped__"):
         return False
     return value.__name__ in _PYTORCH_QUERIES or operator_name(value) in OPERATORS

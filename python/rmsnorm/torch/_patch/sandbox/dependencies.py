@@ -29,7 +29,10 @@ def classes_below_module(layer_class: type) -> list[type]:
 
 
 class Dependencies:
-    """Collects over all runs of one layer's forward. `Guard` explains the four kinds."""
+    """What one layer's forward has read, over all of its runs.
+
+    `Guard` explains the four kinds: settings, members, attributes and entries.
+    """
 
     def __init__(self, layer_class: type[nn.Module], reject: Reject) -> None:
         self._layer_class, self._reject = layer_class, reject

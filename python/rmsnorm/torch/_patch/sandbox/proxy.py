@@ -48,7 +48,11 @@ class Proxy:
         return tensor.as_subclass(self._weight_class)
 
     def close(self) -> None:
-        """Lets go of the layer. A class is always in a cycle, so ours would keep its memory."""
+        """Lets go of the layer.
+
+        The classes made above refer to this object, and a class is always in a reference cycle. So
+        they would keep the layer's memory until the garbage collector next runs.
+        """
         del self._layer
 
     def _get(self, name: str) -> Any:

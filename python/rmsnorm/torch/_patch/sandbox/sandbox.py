@@ -1,4 +1,7 @@
-"""Runs one layer's forward on a sample, in a chosen mode, with all three observers in place."""
+"""Runs one layer's forward on a sample, in a chosen mode.
+
+The proxy, the watcher and the tracer all observe it. This package's docstring says what each sees.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -110,7 +113,10 @@ class Sandbox:
             _set_autocast(False)
 
     def _call_forward_on_copies(self, sample: Tensors, mode: Mode) -> Tensor:
-        """Also checks that the forward leaves nothing behind. A graph would hold on to tensors."""
+        """Calls the forward, and checks that it neither changes an operand nor keeps a tensor.
+
+        This is only for runs without gradients, since autograd's graph itself keeps tensors.
+        """
         copies = {name: operand.clone() for name, operand in sample.items()}
         y = self._call_forward(copies, mode).clone()
         for name, operand in sample.items():

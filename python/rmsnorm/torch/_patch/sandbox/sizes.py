@@ -3,8 +3,8 @@
 The samples have few rows, and a model has any number. A forward that branched on that number could
 pass every test and still be wrong later. So it gets objects in place of the sizes:
 
-- A *leading size* can be added, multiplied and passed to a reshape, but its value cannot be
-learned.
+- A *leading size* is that of a dimension before the row. It can be added, multiplied and passed to
+  a reshape, but its value cannot be learned.
 - A *width* is an int that can be computed with, but not compared. It is used only for a layer that
   is to take rows of any width.
 

@@ -30,7 +30,11 @@ Shape = tuple[int, ...]
 
 
 class Watcher(TorchFunctionMode):
-    """A row has `row_rank` dimensions. With `has_fixed_row`, the forward may learn their sizes."""
+    """The mode under which the forward runs.
+
+    A row is the last `row_rank` dimensions. With `has_fixed_row`, the forward gets their sizes as
+    plain ints, and otherwise as the opaque widths of `sizes`.
+    """
 
     def __init__(self, reject: Reject, *, row_rank: int, has_fixed_row: bool) -> None:
         super().__init__()
