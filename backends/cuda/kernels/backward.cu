@@ -1,12 +1,12 @@
 /* The backward kernel. kernels/sizes.h defines the words. For each row, with g = dy * scale:
  *
- *     dx       = (g - xhat * mean(g * xhat)) * rstd
- *     partial += dy * xhat
+ *     dx       = (g - x_hat * mean(g * x_hat)) * rstd
+ *     partial += dy * x_hat
  *
  * dweight is defined as a sum over row blocks. The threads of a row walk down one row block, and
  * make dx and that row block's partial row of dweight in one pass. The scale and the partial row
  * stay in registers all the way. A call with few rows instead gives each row its own threads, which
- * store dy and xhat in `params.terms` for dweight.cu to add up.
+ * store dy and x_hat in `params.terms` for dweight.cu to add up.
  *
  * A row first tries the fast path, which estimates its stats. The rare row for which that could
  * change a bit starts over on the exact path: see reduce/row_stats.cuh. Read BackwardThread::run
@@ -48,7 +48,7 @@ template <class Tiling, class Part> class BackwardElements {
         if (keeps_inputs) read_norm_inputs();
     }
 
-    template <class Term> DEVICE void add_to(Chains<Tiling::chains, Term> &chains) {
+    template <class Term> DEVICE void accumulate_into(Chains<Tiling::chains, Term> &chains) {
         if (!keeps_inputs) read_norm_inputs();
         chains.add(x, g);
     }
@@ -56,11 +56,11 @@ template <class Tiling, class Part> class BackwardElements {
     /* Stores dx and dgate, and adds this row's terms to these elements of the partial row. */
     DEVICE void epilogue(row_stats stats, float *partial) {
         if (!keeps_inputs) read_norm_inputs();
-        Values<Part> xhat, dx;
-        differentiate_norm(stats, xhat, dx);
+        Values<Part> x_hat, dx;
+        differentiate_norm(stats, x_hat, dx);
 #pragma unroll
         for (int i = 0; i < Part::elements; i++) {
-            partial[i] = fmaf(dy[i], xhat[i], partial[i]);
+            partial[i] = fmaf(dy[i], x_hat[i], partial[i]);
             make_opaque(partial[i]); /* or the compiler may put this off, and hold both factors */
         }
 
@@ -68,11 +68,11 @@ template <class Tiling, class Part> class BackwardElements {
         const Position position(params, pipeline.row(), columns.first);
         if (RARELY(params.terms)) {
             store_scratch<Part>(params, params.terms, 2 * pipeline.row(), columns, dy);
-            store_scratch<Part>(params, params.terms, 2 * pipeline.row() + 1, columns, xhat);
+            store_scratch<Part>(params, params.terms, 2 * pipeline.row() + 1, columns, x_hat);
         }
         if constexpr (Tiling::gated) {
             Values<Part> dgate;
-            differentiate_gate(xhat, dx, dgate);
+            differentiate_gate(x_hat, dx, dgate);
             if (params.dgate.data)
                 store_values<Part>(position.in<Tiling>(params.dgate), columns, dgate);
         }
@@ -122,31 +122,32 @@ template <class Tiling, class Part> class BackwardElements {
         }
     }
 
-    /* dx = (g - xhat * mean_g_xhat) * rstd */
+    /* dx = (g - x_hat * mean_g_xhat) * rstd */
     template <class Real>
-    DEVICE void differentiate_norm_in(row_stats stats, Values<Part> &xhat, Values<Part> &dx) const {
+    DEVICE void differentiate_norm_in(row_stats stats, Values<Part> &x_hat,
+                                      Values<Part> &dx) const {
         const auto rstd = static_cast<Real>(stats.rstd);
         const auto mean_g_xhat = static_cast<Real>(stats.mean_g_xhat);
-        Real g_minus_projection[Part::elements];
+        Real projected_g[Part::elements];
 #pragma unroll
         for (int i = 0; i < Part::elements; i++) {
             const Real normalized = x[i] * rstd;
-            g_minus_projection[i] = fma(-normalized, mean_g_xhat, Real{g[i]});
-            xhat[i] = static_cast<float>(normalized);
+            projected_g[i] = fma(-normalized, mean_g_xhat, Real{g[i]});
+            x_hat[i] = static_cast<float>(normalized);
         }
         const auto factor = [&](int) { return rstd; };
         const bool is_last_product = !has_gate<Tiling>(params, RMS_GATE_BEFORE);
-        multiply_toward_dx(g_minus_projection, factor, is_last_product, dx);
+        multiply_toward_dx(projected_g, factor, is_last_product, dx);
     }
 
-    DEVICE void differentiate_norm(row_stats stats, Values<Part> &xhat, Values<Part> &dx) const {
-        if (stats.rescued) return differentiate_norm_in<double>(stats, xhat, dx);
-        differentiate_norm_in<float>(stats, xhat, dx);
+    DEVICE void differentiate_norm(row_stats stats, Values<Part> &x_hat, Values<Part> &dx) const {
+        if (stats.rescued) return differentiate_norm_in<double>(stats, x_hat, dx);
+        differentiate_norm_in<float>(stats, x_hat, dx);
     }
 
     /* Computes dgate. If the gate comes before the norm, `dx` arrives as the gradient of x times
      * the gate, and leaves as the gradient of x. */
-    DEVICE void differentiate_gate(const Values<Part> &xhat, Values<Part> &dx,
+    DEVICE void differentiate_gate(const Values<Part> &x_hat, Values<Part> &dx,
                                    Values<Part> &dgate) const {
         Values<Part> ungated;
         if (params.gate_order == RMS_GATE_BEFORE) {
@@ -160,7 +161,7 @@ template <class Tiling, class Part> class BackwardElements {
             read(Input::dy, ungated);
 #pragma unroll
             for (int i = 0; i < Part::elements; i++)
-                dgate[i] = (xhat[i] * scale[i]) * (ungated[i] * gate.slope[i]);
+                dgate[i] = (x_hat[i] * scale[i]) * (ungated[i] * gate.slope[i]);
         }
     }
 };
@@ -213,7 +214,7 @@ template <class Tiling> class BackwardThread {
             {params, pipeline, FirstLink, &scale[FirstLink * Tiling::chains]}...};
         const auto row_sum = [&](auto term) {
             Chains<Tiling::chains, decltype(term)> chains;
-            (parts[FirstLink].add_to(chains), ...);
+            (parts[FirstLink].accumulate_into(chains), ...);
             /* A narrow row is summed by shuffles alone, with no barrier. Without one here, the
              * compiler would keep in registers what it has read from shared memory, and spill. */
             if (Tiling::narrow && Tiling::gated) sync_warp();
@@ -245,7 +246,7 @@ template <class Tiling> class BackwardThread {
         };
         const auto row_sum = [&](auto term) {
             Chains<Tiling::chains, decltype(term)> chains;
-            for_each_link([&](Link &part) { part.add_to(chains); });
+            for_each_link([&](Link &part) { part.accumulate_into(chains); });
             return reducer.sum(chains.totals);
         };
         const row_stats stats = exact_stats<Tiling, RMS_BACKWARD>(params, pipeline.row(), row_sum);

@@ -1,6 +1,6 @@
 /* add_partials finishes dweight, where backward_rows could not do that in one block. It adds the
  * partial rows that backward_rows left in the scratch. A call with few rows leaves each row's
- * *terms* there instead, which are its dy and its xhat. This kernel then first makes the partial
+ * *terms* there instead, which are its dy and its x_hat. This kernel then first makes the partial
  * rows from those. */
 #include "kernels/operands/weight.cuh"
 #include "kernels/reduce/pairwise.cuh"
@@ -19,8 +19,8 @@ DEVICE float partial_from_terms(const norm_params &params, int row_block, int64_
 #pragma unroll
     for (int i = 0; i < MIN_ROW_BLOCK_ROWS; i++, terms += 2 * params.full_width) {
         const float dy = i < rows ? load<float>(terms) : 0;
-        const float xhat = i < rows ? load<float>(terms + params.full_width) : 0;
-        partial = fmaf(dy, xhat, partial);
+        const float x_hat = i < rows ? load<float>(terms + params.full_width) : 0;
+        partial = fmaf(dy, x_hat, partial);
     }
     return partial;
 }

@@ -12,7 +12,7 @@
 
 namespace {
 
-/* Turns x into xhat. A rescued row takes the product in f64. */
+/* Turns x into x_hat. A rescued row takes the product in f64. */
 template <int N> DEVICE void normalize(float (&x)[N], row_stats stats) {
 #pragma unroll
     for (float &value : x) {
@@ -28,7 +28,7 @@ template <class Tiling> class ForwardElements {
         : params(norm), columns(own_columns), position(params, row, columns.first),
           prologue(params, position, columns), weight(load_weight<Tiling>(params, columns)) {}
 
-    template <class Term> DEVICE void add_to(Chains<Tiling::chains, Term> &chains) const {
+    template <class Term> DEVICE void accumulate_into(Chains<Tiling::chains, Term> &chains) const {
         Values<Tiling> x;
         prologue.get_norm_input(params, x);
         chains.add(x, x);
@@ -85,7 +85,7 @@ DEVICE bool try_fast_path(const norm_params &params, ForwardReducer<Tiling> &red
     reducer.wait_until_ready();
     const auto row_sum = [&](auto term) {
         Chains<Tiling::chains, decltype(term)> chains;
-        elements.add_to(chains);
+        elements.accumulate_into(chains);
         prefetch_later_row<Tiling>(params, row, columns);
         return reducer.sum(chains.totals);
     };
@@ -106,7 +106,7 @@ DEVICE void take_exact_path(const norm_params &params, ForwardReducer<Tiling> &r
         Chains<Tiling::chains, decltype(term)> chains;
 #pragma unroll 1
         for (int link = 0; link < Tiling::links; link++)
-            Link(params, row, columns.from_link(link)).add_to(chains);
+            Link(params, row, columns.from_link(link)).accumulate_into(chains);
         return reducer.sum(chains.totals);
     };
     const row_stats stats = exact_stats<Tiling, RMS_FORWARD>(params, row, row_sum);

@@ -73,7 +73,7 @@ typedef struct norm_params {
     bool accumulate;
     int64_t full_width; /* of all groups together */
     float *partials;    /* [partial_count][full_width] */
-    float *terms;       /* [rows][2][full_width]: each row's dy, and then its xhat */
+    float *terms;       /* [rows][2][full_width]: each row's dy, and then its x_hat */
     tensor_ref dweight;
 
     tensor_ref sum, gate, dgate;

@@ -6,17 +6,17 @@
  *   chain      one of a segment's 64 running sums. It takes every 64th element, its four *links*.
  *   subtotal   one of the 16 sums that are left when all chains have been added pairwise
  *   fold       the last step, which adds the 16 subtotals
- *   row block  the consecutive rows whose dy * xhat add up to one *partial row* of dweight
+ *   row block  the consecutive rows whose dy * x_hat add up to one *partial row* of dweight
  *
  * That page calls the subtotals the 16 "lanes" of a vector. Here a lane is always a thread of a
  * warp, and a "block" by itself is always a thread block.
  *
  * The values have that page's names:
  *
- *   rstd       1 / sqrt(mean(x²) + eps), so that xhat is x * rstd
- *   scale      the weight plus its offset, so that y is xhat * scale
- *   g          dy * scale, which is the gradient of xhat
- *   stats      what a row's outputs need from its sums: rstd, and in backward mean(g * xhat)
+ *   rstd       1 / sqrt(mean(x²) + eps), so that x_hat is x * rstd
+ *   scale      the weight plus its offset, so that y is x_hat * scale
+ *   g          dy * scale, which is the gradient of x_hat
+ *   stats      what a row's outputs need from its sums: rstd, and in backward mean(g * x_hat)
  *   rescued    said of a row that is computed in f64, because f32 lacks the range for its sums
  *
  * How the work is spread over the GPU never changes the bits:

@@ -150,7 +150,7 @@ static bool has_few_rows(const plan_builder *builder) {
     return call->rows * call->width <= most_elements;
 }
 
-/* All rows run in parallel. Each leaves its dy and its xhat in the scratch, which are its terms of
+/* All rows run in parallel. Each leaves its dy and its x_hat in the scratch, which are its terms of
  * dweight, and add_partials sums their products in the specified order. */
 static void plan_backward_of_few_rows(plan_builder *builder) {
     const rms_call *call = builder->call;

@@ -146,7 +146,7 @@ static inline inexact projection_at(const norm_group *group, int64_t i) {
 
 /* The gradient of the norm's input, divided by rstd. Its terms can cancel, so its error is relative
  * to them and not to itself. */
-static inline inexact g_minus_projection_at(const norm_group *group, int64_t i) {
+static inline inexact projected_g_at(const norm_group *group, int64_t i) {
     const inexact g = g_at(group, i), projection = projection_at(group, i), mean = group->mean_g;
     const double terms = fabs(g.value) + fabs(projection.value) + fabs(mean.value);
     const double inherited = g.error + projection.error + mean.error;
@@ -170,14 +170,14 @@ static inline inexact y_multiplier_at(const norm_group *group, int64_t i) {
 }
 
 static inline inexact dx_multiplier_at(const norm_group *group, int64_t i) {
-    const inexact of_norm_input = prescaled(group, g_minus_projection_at(group, i));
+    const inexact of_norm_input = prescaled(group, projected_g_at(group, i));
     return group->gate_before ? multiply(of_norm_input, activation_at(group, i)) : of_norm_input;
 }
 
 static inline inexact dgate_multiplier_at(const norm_group *group, int64_t i) {
     if (group->gate_before) {
         const inexact slope = times_activation_slope(group, i, sum_at(group, i, group->dtypes.sum));
-        return multiply(g_minus_projection_at(group, i), prescaled(group, slope));
+        return multiply(projected_g_at(group, i), prescaled(group, slope));
     }
     inexact scaled = scaled_numerator_at(group, i);
     const rms_dtype early = group->early_rounding;

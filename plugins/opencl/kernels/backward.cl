@@ -1,11 +1,11 @@
 /* Backward, in two kernels. A row block is a run of consecutive rows, and its partial row is the
- * sum of dy * xhat over those.
+ * sum of dy * x_hat over those.
  *
  * In the first kernel, a work-group takes one row block at a time, and goes through its rows in
  * order. It writes their dx and dgate, and builds up the partial row in the scratch. The second
  * kernel adds the partial rows, which gives dweight. */
 
-/* The gradient of the norm's input: (g - xhat * mean_g_xhat) * rstd. If asked to, this adds `dsum`
+/* The gradient of the norm's input: (g - x_hat * mean_g_xhat) * rstd. If asked to, this adds `dsum`
  * in the same rounding as the last product. */
 float norm_gradient(column_inputs in, row_stats stats, bool adds_dsum, float dsum) {
     const float g = in.dy * in.scale;

@@ -5,7 +5,7 @@ from typing import Any
 from .. import _native
 from .check_functions import Side, check_built_in_cases, check_given_call
 from .check_report import CheckReport, OutputReport
-from .conversion import checked_like
+from .conversion import like_or_default
 from .difference import Difference
 from .keywords import CHECK_KEYWORDS, Keywords, is_backward, refuse_unknown, without_none
 
@@ -50,7 +50,7 @@ def check(
         return check_given_call(first, second, call, dtype)
     if dtype is not None:
         raise TypeError("for a function, `like` picks the dtype of the built-in cases, not `dtype`")
-    return check_built_in_cases(first, second, checked_like(like))
+    return check_built_in_cases(first, second, like_or_default(like))
 
 
 def _check_backends(first: object, second: object, call: Keywords, dtype: object) -> CheckReport:

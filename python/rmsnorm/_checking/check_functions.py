@@ -16,7 +16,7 @@ from .difference import Difference, compare, merge
 from .engines import POSITIONAL_KEYWORDS, Function, call_function
 from .explain import Explanation, explain
 from .faults import find_narrow_dtype, find_wrong_values
-from .keywords import Keywords, is_backward
+from .keywords import OPERANDS, Keywords, is_backward
 
 Side = BackendName | Function
 
@@ -49,7 +49,8 @@ def check_built_in_cases(first: Side, second: Side, like: Any) -> CheckReport:
 def _compute_y(side: Side, call: Keywords, dtype: object) -> Any:
     if callable(side):
         # A function may write over its inputs, which the other side and the judge still need.
-        outputs = call_function(side, {name: copy_of(value) for name, value in call.items()})
+        copies = {name: copy_of(value) for name, value in call.items() if name in OPERANDS}
+        outputs = call_function(side, call | copies)
     else:
         outputs = _native.forward_on_arrays(side, y_dtype=dtype, **call)
     return outputs["y"]

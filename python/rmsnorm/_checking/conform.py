@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .cases import Case, visit_cases
 from .conform_report import ConformReport, Finding
-from .conversion import checked_like
+from .conversion import like_or_default
 from .engines import Function, call_function, keywords_taken_by
 from .explain import explain
 from .faults import (
@@ -21,7 +21,7 @@ from .faults import (
     find_wrong_shape,
     find_wrong_values,
 )
-from .keywords import Keywords, is_backward
+from .keywords import CHECK_KEYWORDS, Keywords, is_backward, refuse_unknown
 from .variants import Variant, variants_of
 
 # A function conforms only if it passes a case at least this wide. Narrower rows hide too many
@@ -61,10 +61,11 @@ def conform(
         raise TypeError(
             f"conform takes a function; for a backend, run `rmsnorm conform {function}`"
         )
+    refuse_unknown("conform", convention, CHECK_KEYWORDS)
     run = _Run(
         forward=_Engine("function", function),
         backward=_Engine("backward", backward) if backward else None,
-        like=checked_like(like),
+        like=like_or_default(like),
         in_place=in_place,
         convention=convention,
     )

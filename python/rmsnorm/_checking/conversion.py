@@ -24,7 +24,7 @@ def copy_of(value: Any) -> Any:
     return method() if method else copy.copy(value)
 
 
-def checked_like(like: Any) -> Any:
+def like_or_default(like: Any) -> Any:
     """Returns the user's `like` argument, or its default: an array of NumPy's float32."""
     import numpy as np
 

@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 from ._functional import checked_operands, rms_norm
 from ._migrations import upgrade_rms_norm
 from ._ops.call import LAYER_DEFAULTS, LayerOptions, Options, Tensors, check_layer_options
-from ._ops.conventions import CONVENTIONS, float32_rules, options_under
+from ._ops.conventions import CONVENTIONS, float32_rules, options_for_convention
 from ._ops.dispatch import add_and_normalize, normalize_or_compose
 
 
@@ -96,7 +96,7 @@ class ModelRMSNorm(nn.Module):
         weight_dtype = operands["weight"].dtype if "weight" in operands else None
         has_gate, axis = "gate" in operands, -len(self.normalized_shape)
         layer_options = tuple([(name, getattr(self, name)) for name in LAYER_DEFAULTS])
-        options = options_under(
+        options = options_for_convention(
             self.convention,
             x_dtype,
             weight_dtype,

@@ -62,3 +62,12 @@ def test_it_refuses_what_applies_only_to_backends():
         rmsnorm.check(plain, "cpu", x, dy=x)
     with pytest.raises(TypeError, match="`like` picks the dtype"):
         rmsnorm.check(plain, "cpu", dtype="f16")
+
+
+def test_an_option_may_be_one_of_numpys_dtype_classes():
+    x, weight = inputs_with_an_outlier()
+
+    def rounds_early(x, weight, eps):
+        return rmsnorm.rms_norm(x, weight, eps, early_rounding="f16")
+
+    assert rmsnorm.check(rounds_early, "cpu", x, weight, early_rounding=np.float16)

@@ -165,3 +165,8 @@ def test_it_takes_arrays_that_have_no_device():
 def test_like_must_be_an_array():
     with pytest.raises(TypeError, match="like must be an array"):
         rmsnorm.conform(plain, like=np.float16)
+
+
+def test_a_misspelt_option_is_not_blamed_on_the_function():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'weight_ofset'"):
+        rmsnorm.conform(rmsnorm.rms_norm, weight_ofset=1)

@@ -19,7 +19,7 @@ template <class Tiling> struct Prologue {
             Values<Tiling> sum, residual;
             load_values<Tiling>(position.in<Tiling>(params.residual), columns, residual);
             x.widen(sum);
-            add_to(sum, residual);
+            add_in_place(sum, residual);
             x.round_from(sum, params.sum.dtype);
         }
         if constexpr (Tiling::gated) {

@@ -30,10 +30,10 @@ template <class Tiling>
 DEVICE void store_dweight(const norm_params &params, ElementPointer dweight, Columns columns,
                           Values<Tiling> &sums) {
     Values<Tiling> addends = {};
-    add_to(sums, addends);
+    add_in_place(sums, addends);
     if (params.accumulate) {
         load_values<Tiling>(dweight, columns, addends);
-        add_to(sums, addends);
+        add_in_place(sums, addends);
     }
     store_values<Tiling>(dweight, columns, sums);
 }

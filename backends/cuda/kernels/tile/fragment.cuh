@@ -11,7 +11,7 @@
 /* The elements, widened to f32. Those past the row's end are 0 when loaded. */
 template <class Tiling> using Values = float[Tiling::elements];
 
-template <int N> DEVICE void add_to(float (&values)[N], const float (&addends)[N]) {
+template <int N> DEVICE void add_in_place(float (&values)[N], const float (&addends)[N]) {
 #pragma unroll
     for (int i = 0; i < N; i++) values[i] += addends[i];
 }

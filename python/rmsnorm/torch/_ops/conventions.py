@@ -50,7 +50,7 @@ def float32_rules(convention: str) -> Rules:
 
 
 @cached_outside_dynamo
-def options_under(
+def options_for_convention(
     convention: str,
     x_dtype: torch.dtype,
     weight_dtype: torch.dtype | None,

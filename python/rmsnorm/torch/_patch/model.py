@@ -14,7 +14,7 @@ from .swap import is_patched, restore, swap, unpatched_class
 from .wrappers import calls_forward_of_its_class
 
 # Maps (class name, reason) to the names of the norms that stay unpatched for that reason.
-NormsLeft = dict[tuple[str, str], list[str]]
+UnpatchedNorms = dict[tuple[str, str], list[str]]
 
 
 def patch(model: nn.Module, *, strict: bool = False) -> int:
@@ -27,7 +27,7 @@ def patch(model: nn.Module, *, strict: bool = False) -> int:
     """
     survey = Survey()
     plans: list[tuple[nn.Module, BasePlan]] = []
-    left: NormsLeft = defaultdict(list)
+    left: UnpatchedNorms = defaultdict(list)
     for name, layer in model.named_modules():
         if not _needs_a_verdict(layer):
             continue
@@ -75,7 +75,7 @@ def _is_worth_reporting(layer: nn.Module, mismatch: Mismatch) -> bool:
     return mismatch.is_rms_norm or (is_named_a_norm(layer) and not wraps_a_norm(layer))
 
 
-def _report(left: NormsLeft, *, patched: int) -> str:
+def _report(left: UnpatchedNorms, *, patched: int) -> str:
     count = sum(len(names) for names in left.values())
     lines = [f"rmsnorm cannot patch {count} of {count + patched} norms:"]
     for (class_name, reason), names in left.items():

@@ -16,7 +16,7 @@ from ..._ops.conventions import CONVENTIONS, RULES
 from ..runtime.plan import Plan
 from ..sandbox.rejection import Rejected
 from ..sandbox.sandbox import EVERYTHING_ON, OTHER_MODES
-from .comparison import gradients_match, operands_under, output_matches
+from .comparison import gradients_match, operands_for_convention, output_matches
 from .samples import ALL_BFLOAT16, ALL_FLOAT32, Dtypes
 from .trial import Trial
 
@@ -129,6 +129,6 @@ def check_gradients(trial: Trial, plan: Plan) -> None:
     for x_dtype, weight_dtype in product((float32, bfloat16), repeat=2):
         dtypes = Dtypes(x=x_dtype, weight=weight_dtype, gate=x_dtype)
         sample = trial.samples.with_all_magnitudes(dtypes, has_zero_rows=False)
-        theirs = trial.gradients(sample, dy, names=operands_under(plan, sample))
+        theirs = trial.gradients(sample, dy, names=operands_for_convention(plan, sample))
         if not gradients_match(plan, sample, dy, theirs):
             raise Rejected("its output matches RMSNorm, but its gradients do not")

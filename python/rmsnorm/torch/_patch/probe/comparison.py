@@ -30,7 +30,7 @@ _FLOAT32_GRADIENT_TOLERANCE = 1e-4
 _16_BIT_GRADIENT_TOLERANCE = 0.05
 
 
-def operands_under(plan: Plan, sample: Tensors) -> Tensors:
+def operands_for_convention(plan: Plan, sample: Tensors) -> Tensors:
     """The sample, without its weight if the layer holds one but does not use it."""
     return sample if plan.weight_name else without("weight", sample)
 
@@ -42,7 +42,7 @@ def options_for(plan: Plan, operands: Tensors) -> Options:
 
 
 def output_matches(plan: Plan, sample: Tensors, theirs: Tensor) -> bool:
-    operands = operands_under(plan, sample)
+    operands = operands_for_convention(plan, sample)
     options = options_for(plan, operands)
     keywords: dict[str, Any] = operands | options.library_keywords
     ours: Tensor = rms_norm(**keywords, dtype=options.dtype, backend="cpu")
@@ -67,7 +67,7 @@ def output_matches(plan: Plan, sample: Tensors, theirs: Tensor) -> bool:
 @torch.no_grad()
 def gradients_match(plan: Plan, sample: Tensors, dy: Tensor, theirs: Tensors) -> bool:
     """`theirs` has a gradient under each operand's name. The sample must have all magnitudes."""
-    operands = operands_under(plan, sample)
+    operands = operands_for_convention(plan, sample)
     options = options_for(plan, operands).for_backward(gradients=())
     keywords = {"weight": None, **operands, **options.library_keywords}
     results = rms_norm_backward(**keywords, dy=dy, backend="cpu")

@@ -15,7 +15,7 @@ from ..runtime.snapshots import signature_of
 from ..sandbox.rejection import ForwardRaised, Rejected
 from ..sandbox.sandbox import EVERYTHING_ON, Mode
 from .changeable import find_changeable_operands
-from .comparison import operands_under, options_for, output_matches
+from .comparison import operands_for_convention, options_for, output_matches
 from .samples import ALL_BFLOAT16, ALL_FLOAT32, Samples, without
 from .trial import TRIAL_WIDTHS, Trial
 
@@ -32,7 +32,7 @@ def complete_plan(trial: Trial, plan: Plan) -> Plan:
     plan = replace(plan, eps_name=_find_eps_name(trial, plan), needs_gate=_needs_gate(trial, plan))
 
     samples = [
-        operands_under(plan, trial.samples.with_all_magnitudes(dtypes))
+        operands_for_convention(plan, trial.samples.with_all_magnitudes(dtypes))
         for dtypes in trial.dtype_combinations(plan)
     ]
     if trial.samples.has_gate and not plan.needs_gate:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, is_grad_enabled, nn
 
 from ..._ops.call import LayerOptionItems, Options, Tensors, default_eps
-from ..._ops.conventions import options_under
+from ..._ops.conventions import options_for_convention
 from ..._ops.dispatch import MAX_RANK, is_dense, normalize
 from .guard import NO_FORWARD, Guard
 from .snapshots import ChangeableOperands, Signature, take_snapshots
@@ -124,7 +124,7 @@ class Plan(BasePlan):
         if eps is None:
             eps = default_eps(x_dtype)
         memory_format = torch.preserve_format if self.keeps_layout else None
-        return options_under(
+        return options_for_convention(
             self.convention,
             x_dtype,
             weight_dtype,
