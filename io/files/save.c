@@ -34,9 +34,23 @@ static void release_save_job(const save_job *job) {
 }
 
 /* Lays out the file, and allocates the job's arrays. */
+/* A broadcast view can be far larger than any memory. The limit leaves room for a header. */
+static rms_status check_total_size(const rms_dict *tensors) {
+    int64_t room = INT64_MAX / 2;
+    for (size_t i = 0; i < rms_dict_count(tensors); i++) {
+        room -= tensor_bytes(rms_dict_tensor(tensors, i));
+        if (room < 0)
+            return FAIL(
+                RMS_ERROR_ARGUMENT,
+                "the tensors take more than 2^62 bytes, which no file holds; save fewer of them");
+    }
+    return RMS_OK;
+}
+
 static rms_status prepare_job(const char *path, save_job *job) {
     const file_format *format = NULL;
     TRY(format_for_saving(path, &format));
+    TRY(check_total_size(job->outlines));
     const size_t capacity = rms_dict_count(job->outlines);
     job->layout.data_offsets = rms_allocate(capacity, sizeof(int64_t));
     job->pieces = rms_allocate(capacity, sizeof(const rms_tensor *));

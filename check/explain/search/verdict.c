@@ -55,7 +55,10 @@ static rms_status drop_false_rivals(const explain_problem *problem, shortlist *f
     for (int i = found->count - 1; i > 0; i--) {
         result_survey survey;
         TRY(take_survey(problem, &found->theories[i], NULL, &survey));
-        if (!confirms_cause(&survey)) found->theories[i] = found->theories[--found->count];
+        if (confirms_cause(&survey)) continue;
+        found->count--; /* The others keep their order, which is the simplest first. */
+        for (int later = i; later < found->count; later++)
+            found->theories[later] = found->theories[later + 1];
     }
     return RMS_OK;
 }

@@ -74,6 +74,20 @@ TEST(what_a_format_cannot_hold_is_refused) {
     FAILS(check_and_save("f.npy", NULL), RMS_ERROR_ARGUMENT, "NULL");
 }
 
+TEST(views_that_together_exceed_any_file_are_refused) {
+    rms_tensor *one = counting_tensor(RMS_F32, RMS_SHAPE(1));
+    rms_dict *tensors = NULL;
+    for (int i = 0; i < 200; i++) {
+        rms_tensor *huge;
+        OK(rms_tensor_view(one, RMS_SHAPE(INT64_C(1) << 54), (const int64_t[]){0}, 0, &huge));
+        char name[16];
+        (void)snprintf(name, sizeof name, "%d", i);
+        tensors = dict_with(tensors, name, huge);
+    }
+    rms_tensor_release(one);
+    FAILS(check_and_save("huge.safetensors", tensors), RMS_ERROR_ARGUMENT, "more than 2^62 bytes");
+}
+
 TEST(a_placeholder_has_nothing_to_save) {
     rms_module *norm = NULL;
     OK(rms_norm_placeholder(reference_device(), RMS_SHAPE(2), 1e-6, &norm));
