@@ -14,6 +14,7 @@ static const char *const layout_names[] = {
     [LAYOUT_SWAPPED_AXES] = "swapped axes",
     [LAYOUT_HEADS_IN_QKV] = "heads inside QKV",
     [LAYOUT_INNER_STRIDE] = "inner stride 2",
+    [LAYOUT_CHANNELS_FIRST] = "channels first",
     [LAYOUT_END_OF_MEMORY] = "at the end of its memory",
     [LAYOUT_FAR_ROWS] = "rows 2^31 elements apart",
     [LAYOUT_REPEATED_ROW] = "row stride 0",

@@ -28,6 +28,7 @@ typedef enum case_layout {
     LAYOUT_FAR_ROWS,      /* Rows are 2^31 elements apart. */
     LAYOUT_REPEATED_ROW,  /* The outer strides are 0. */
     LAYOUT_REPEATED_ELEMENT, /* All strides are 0. */
+    LAYOUT_CHANNELS_FIRST,   /* Rows are adjacent, and there are three elements between channels. */
 } case_layout;
 
 /* Only an input can have such a layout. */

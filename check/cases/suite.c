@@ -141,7 +141,8 @@ static void add_row_counts(case_list *list, case_spec base) {
 }
 
 static void add_large_cases(case_list *list, rms_direction direction) {
-    /* The widest rows, and counts of elements past 16 bits. */
+    /* Rows at and just past 2^18, which is the most that a GPU holds at once, and counts past 16
+     * bits. */
     add_case(list, simple_case(direction, RMS_BF16, 1, 262144));
     add_case(list, in_place(simple_case(direction, RMS_F32, 1, 262147)));
     add_case(list, in_place(with_residual(simple_case(direction, RMS_BF16, 1, 262152))));
@@ -309,7 +310,8 @@ static void add_in_place_pairings(case_list *list, case_spec base) {
         spec = with_residual(spec);
         add_case(list, sized(spec, 3, 13));
         add_case(list, sized(spec, 2, 1040));
-        /* A rescued row is read a second time, so it must not have been overwritten yet. */
+        /* A row whose squares leave f32's range is "rescued", as docs/numerics.md says. It is then
+         * read a second time, so it must not have been overwritten yet. */
         add_case(list, with_values(sized(spec, 8, 40), VALUES_EXTREME_X));
     }
 }
@@ -353,7 +355,7 @@ static void add_special_values(case_list *list, case_spec base) {
         add_case(list, with_values(one_row, VALUES_EXTREME_DY));
     }
     const case_spec extreme = with_values(sized(base, ROWS_FOR_EVERY_KIND, 24), VALUES_EXTREME_X);
-    add_case(list, with_eps(extreme, 1e65));
+    add_case(list, with_eps(extreme, 1e65)); /* with this eps, every row is rescued */
 }
 
 static void add_subnormals(case_list *list, rms_direction direction, rms_dtype dtype) {
@@ -486,6 +488,34 @@ static void add_grouped(case_list *list, case_spec base) {
         add_case(list, with_layout(strided, strided_layouts[i]));
 }
 
+/* --- Channels-first operands, which a backend may take as they lie --- */
+
+static void add_channels_first(case_list *list, case_spec base) {
+    base.outer[1] = 2;
+    const case_spec image = with_layout(with_residual(base), LAYOUT_CHANNELS_FIRST);
+    const case_spec plain = with_layout(base, LAYOUT_CHANNELS_FIRST);
+    add_case(list, sized(plain, 8, 3));
+    add_case(list, sized(plain, 16, 261));
+    add_case(list, without_affine(sized(plain, 9, 17)));
+    add_case(list, in_place(with_many_options(sized(image, 35, 24))));
+    add_case(list, grouped(plain, 11, 3, 8));
+    for (int i = 0; i < LENGTH(special_values); i++) {
+        if (can_have_values(&base, special_values[i]))
+            add_case(list, with_values(sized(plain, EXTREME_ROW_KINDS, 19), special_values[i]));
+    }
+    add_case(list, with_layout(with_gate(sized(base, 9, 24), RMS_GATE_AFTER, RMS_SILU),
+                               LAYOUT_CHANNELS_FIRST));
+    add_case(list, with_layout(with_gate(sized(base, 9, 24), RMS_GATE_BEFORE, RMS_SILU),
+                               LAYOUT_CHANNELS_FIRST));
+    /* Each operand also has the layout alone. */
+    EACH_CASE_OPERAND (role, &image) {
+        if (is_broadcast(role)) continue;
+        case_spec spec = sized(with_residual(base), 17, 18);
+        spec.operands[role].layout = LAYOUT_CHANNELS_FIRST;
+        add_case(list, spec);
+    }
+}
+
 /* --- The whole list --- */
 
 static void add_without_gates_or_groups(case_list *list, rms_direction direction) {
@@ -530,6 +560,10 @@ static void add_all_cases(case_list *list) {
     add_case_in_pieces(list);
     add_edges_of_rescue(list, RMS_FORWARD);
     add_edges_of_rescue(list, RMS_BACKWARD);
+    for (int i = 0; i < LENGTH(all_dtypes); i++) {
+        add_channels_first(list, simple_case(RMS_FORWARD, all_dtypes[i], 1, 1));
+        add_channels_first(list, simple_case(RMS_BACKWARD, all_dtypes[i], 1, 1));
+    }
 }
 
 rms_status build_suite(case_list *list) { return build_case_list(add_all_cases, list); }

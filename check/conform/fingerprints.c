@@ -22,6 +22,9 @@ static bool counts_in_total(const case_spec *spec) {
 }
 
 static bool depends_only_on_the_backend(const case_spec *spec) {
+    EACH_CASE_OPERAND (role, spec) {
+        if (spec->operands[role].layout == LAYOUT_CHANNELS_FIRST) return false;
+    }
     const bool is_packed_by_core = spec->operands[RMS_X].layout == LAYOUT_INNER_STRIDE;
     if (is_packed_by_core && !is_small_case(spec)) return false;
     return !promises_needed(spec) && spec->values != VALUES_SUBNORMAL;

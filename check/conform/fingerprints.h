@@ -12,7 +12,8 @@
  *   - A case that needs a promise stays out. So does one with subnormal inputs, which a device may
  *     declare that it flushes.
  *   - A large case that the core packs stays out. The core hands that to the backend in pieces, and
- *     how it cuts them is no part of any promise. */
+ *     how it cuts them is no part of any promise.
+ *   - A channels-first case stays out. Only some backends get it as it is. */
 #ifndef CHECK_CONFORM_FINGERPRINTS_H
 #define CHECK_CONFORM_FINGERPRINTS_H
 

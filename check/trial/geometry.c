@@ -30,7 +30,14 @@ geometry lay_out(operand_shape shape, int64_t width, case_layout layout) {
 
     /* This goes through the outer axes from the smallest stride to the largest. */
     int64_t extent = row_pitch(width * where.inner_stride, layout);
-    for (int step = 0; step < OUTER_AXES; step++) {
+    int step = 0;
+    if (layout == LAYOUT_CHANNELS_FIRST) {
+        where.outer_strides[OUTER_AXES - 1] = 1;
+        where.inner_stride = shape.outer[OUTER_AXES - 1] + ODD_GAP;
+        extent = width * where.inner_stride;
+        step = 1;
+    }
+    for (; step < OUTER_AXES; step++) {
         const int axis = layout == LAYOUT_SWAPPED_AXES ? step : OUTER_AXES - 1 - step;
         where.outer_strides[axis] = extent;
         extent *= shape.outer[axis];
@@ -68,6 +75,9 @@ nearest_element find_nearest_element(const geometry *where, int64_t place) {
     int64_t nearest_row = 0, from_start = place - where->offset, least_distance = INT64_MAX;
     for (int64_t row = 0; row < where->shape.rows; row++) {
         const int64_t from_this_start = place - row_start(where, row);
+        if (from_this_start >= 0 && from_this_start <= first_to_last && from_this_start % step == 0)
+            return (nearest_element){
+                .row = row, .column = from_this_start / step, .is_exact = true};
         /* This is twice the distance to the middle of the row, which keeps it an integer. */
         const int64_t distance = llabs(2 * from_this_start - first_to_last);
         if (distance >= least_distance) continue;
@@ -75,9 +85,5 @@ nearest_element find_nearest_element(const geometry *where, int64_t place) {
         nearest_row = row;
         from_start = from_this_start;
     }
-    const bool is_within_row =
-        where->shape.rows > 0 && from_start >= 0 && from_start <= first_to_last;
-    return (nearest_element){.row = nearest_row,
-                             .column = from_start / step,
-                             .is_exact = is_within_row && from_start % step == 0};
+    return (nearest_element){.row = nearest_row, .column = from_start / step};
 }

@@ -16,7 +16,7 @@ typedef struct operand {
     const rms_tensor *tensor;
     const layout *elements;  /* the whole tensor's, or those of the piece that is being run */
     rms_operand for_backend; /* the rms_call points here */
-    bool is_packed;          /* the backend gets a packed copy in the scratch */
+    bool needs_copy;         /* the backend gets a packed copy in the scratch */
 } operand;
 
 typedef struct lowered_call {

@@ -42,7 +42,7 @@ static bool merge_outer_axes(lowered_call *lowered) {
             const operand *each = &lowered->operands[i];
             if (repeats_along(lowered, each, axis)) {
                 strides[i] = 0;
-            } else if (each->is_packed) {
+            } else if (each->needs_copy) {
                 strides[i] = packed_strides[i];
                 packed_strides[i] *= x->dims[axis];
             } else {
@@ -66,29 +66,69 @@ static int64_t packed_bytes(const lowered_call *lowered, const operand *each) {
     return scratch_padded(count * rms_dtype_size(each->for_backend.dtype));
 }
 
-int64_t packing_plan(lowered_call *lowered) {
+/* Packs each operand whose rows are not adjacent elements, or whose dtype must change. */
+static void choose_packed_operands(lowered_call *lowered) {
     lowered->packs_repeated_rows = false;
     EACH_OPERAND (each, lowered) {
         const layout *elements = each->elements;
         const rms_dtype dtype = each->for_backend.dtype;
         const bool has_adjacent_rows =
             layout_is_packed(elements) || elements->adjacent_rank >= lowered->shape.normalized_rank;
-        each->is_packed = !has_adjacent_rows || dtype != elements->dtype;
-        each->for_backend = (rms_operand){.buffer = elements->buffer, .dtype = dtype};
+        each->needs_copy = !has_adjacent_rows || dtype != elements->dtype;
+        each->for_backend =
+            (rms_operand){.buffer = elements->buffer, .dtype = dtype, .element_stride = 1};
     }
+}
+
+static int64_t all_packed_bytes(const lowered_call *lowered) {
+    int64_t bytes = 0;
+    EACH_OPERAND (each, lowered) {
+        if (each->needs_copy) bytes += packed_bytes(lowered, each);
+    }
+    return bytes;
+}
+
+int64_t packing_plan(lowered_call *lowered) {
+    choose_packed_operands(lowered);
     if (!merge_outer_axes(lowered)) {
         lowered->packs_repeated_rows = true;
         EACH_OPERAND (each, lowered) {
-            each->is_packed |= !layout_is_packed(each->elements);
+            each->needs_copy |= !layout_is_packed(each->elements);
             memset(each->for_backend.strides, 0, sizeof each->for_backend.strides);
         }
         merge_outer_axes(lowered); /* all of the axes merge now */
     }
-    int64_t bytes = 0;
-    EACH_OPERAND (each, lowered) {
-        if (each->is_packed) bytes += packed_bytes(lowered, each);
+    return all_packed_bytes(lowered);
+}
+
+/* Finds the one stride by which a layout steps through its last `rank` axes, if there is one. */
+static bool find_element_stride(const layout *elements, int32_t rank, int64_t *stride) {
+    int64_t count = 1;
+    for (int32_t axis = elements->shape.rank - 1; axis >= elements->shape.rank - rank; axis--) {
+        if (elements->shape.dims[axis] == 1) continue;
+        if (count == 1) *stride = elements->strides[axis];
+        if (elements->strides[axis] != *stride * count) return false;
+        count *= elements->shape.dims[axis];
     }
-    return bytes;
+    return true;
+}
+
+bool packing_plan_channels_first(lowered_call *lowered, int64_t *bytes) {
+    choose_packed_operands(lowered);
+    EACH_OPERAND (each, lowered) {
+        if (!each->needs_copy || is_broadcast(each->role)) continue;
+        int64_t *stride = &each->for_backend.element_stride;
+        if (!find_element_stride(each->elements, lowered->shape.normalized_rank, stride))
+            return false;
+        each->needs_copy = false;
+    }
+    if (!merge_outer_axes(lowered)) return false;
+    EACH_OPERAND (each, lowered) {
+        const rms_operand *seen = &each->for_backend;
+        if (seen->element_stride != 1 && seen->strides[RMS_OUTER_RANK - 1] != 1) return false;
+    }
+    *bytes = all_packed_bytes(lowered);
+    return true;
 }
 
 typedef enum copy_direction { INTO_SCRATCH, OUT_OF_SCRATCH } copy_direction;
@@ -104,7 +144,7 @@ static rms_status copy_rows(const lowered_call *lowered, const operand *each, co
 
 rms_status packing_begin(lowered_call *lowered, rms_buffer scratch) {
     EACH_OPERAND (each, lowered) {
-        if (!each->is_packed) continue;
+        if (!each->needs_copy) continue;
         each->for_backend.buffer = scratch;
         scratch.offset += packed_bytes(lowered, each);
         const bool is_read =
@@ -118,7 +158,7 @@ rms_status packing_end(const lowered_call *lowered) {
     EACH_OPERAND (each, lowered) {
         /* Only the last piece of a call writes a reduced output. */
         const bool is_unfinished = is_reduced(each->role) && lowered->for_backend.rows_after > 0;
-        if (each->is_packed && each->is_output && !is_unfinished)
+        if (each->needs_copy && each->is_output && !is_unfinished)
             TRY(copy_rows(lowered, each, OUT_OF_SCRATCH));
     }
     return RMS_OK;

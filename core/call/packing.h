@@ -17,6 +17,10 @@
  * too many axes. In that case every strided operand is packed in full. */
 int64_t packing_plan(lowered_call *lowered);
 
+/* Does the same, but leaves channels-first operands where they lie. It returns false if some other
+ * operand of x's shape needs packing. packing_plan must then be called again. */
+bool packing_plan_channels_first(lowered_call *lowered, int64_t *bytes);
+
 /* Places the packed copies from `scratch` on, and fills those that the backend reads. */
 rms_status packing_begin(lowered_call *lowered, rms_buffer scratch);
 

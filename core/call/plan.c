@@ -24,7 +24,7 @@ static void choose_slot(lowered_call *lowered, call_plan *plan) {
         plan->slot =
             is_forward ? backend->forward_without_affine : backend->backward_without_affine;
     } else {
-        plan->ones = (rms_operand){.dtype = call->x->dtype};
+        plan->ones = (rms_operand){.dtype = call->x->dtype, .element_stride = 1};
         plan->ones_bytes = scratch_padded(call->width * rms_dtype_size(plan->ones.dtype));
         call->weight = &plan->ones;
     }
@@ -50,7 +50,8 @@ void plan_group(const lowered_call *lowered, const call_plan *plan, int64_t grou
         if (!*field) continue;
         rms_operand *columns = &part->operands[r];
         *columns = **field;
-        columns->buffer.offset += group * part->call.width * rms_dtype_size(columns->dtype);
+        columns->buffer.offset +=
+            group * part->call.width * columns->element_stride * rms_dtype_size(columns->dtype);
         *field = columns;
     }
 }
@@ -120,7 +121,7 @@ static int64_t choose_piece_rows(const lowered_call *lowered, int64_t packed_byt
 
     int64_t bytes_per_row = 0;
     EACH_OPERAND (each, lowered) {
-        if (each->is_packed && !each->broadcast_axes)
+        if (each->needs_copy && !each->broadcast_axes)
             bytes_per_row += lowered->shape.width * rms_dtype_size(each->for_backend.dtype);
     }
     if (bytes_per_row == 0 || bytes_per_row <= most_bytes / rows) return rows;
@@ -135,12 +136,34 @@ static rms_status plan_both_piece_shapes(lowered_call *lowered, call_plan *plan)
     TRY(plan_piece(lowered, plan, 0));
     const int64_t first_piece_rows = lowered->for_backend.rows;
     const rms_shape *x = &lowered->operands[0].tensor->layout.shape;
+    /* A piece has fewer rows than x, so this stops at some axis. */
     int64_t rows_along_cut_axis = 1;
     for (int32_t axis = lowered->shape.outer_rank - 1; rows_along_cut_axis <= plan->piece_rows;
          axis--)
         rows_along_cut_axis *= x->dims[axis];
-    return plan_piece(lowered, plan,
-                      (rows_along_cut_axis - 1) / first_piece_rows * first_piece_rows);
+    const int64_t last_piece_start =
+        (rows_along_cut_axis - 1) / first_piece_rows * first_piece_rows;
+    return plan_piece(lowered, plan, last_piece_start);
+}
+
+static bool packs_an_operand_with_rows(const lowered_call *lowered) {
+    EACH_OPERAND (each, lowered) {
+        if (each->needs_copy && !is_broadcast(each->role)) return true;
+    }
+    return false;
+}
+
+/* Before it packs any rows, this offers the backend the channels-first operands as they are. */
+static void plan_packing(lowered_call *lowered, call_plan *plan) {
+    const rms_device *device = lowered->device;
+    plan->packed_bytes = packing_plan(lowered);
+    if (plan->packed_bytes == 0 || !device->backend.takes_channels_first ||
+        !packs_an_operand_with_rows(lowered))
+        return;
+    const bool is_taken =
+        packing_plan_channels_first(lowered, &plan->packed_bytes) &&
+        device->backend.takes_channels_first(device->state, &lowered->for_backend);
+    if (!is_taken) plan->packed_bytes = packing_plan(lowered);
 }
 
 rms_status plan_call(lowered_call *lowered, call_plan *plan) {
@@ -149,7 +172,7 @@ rms_status plan_call(lowered_call *lowered, call_plan *plan) {
     choose_slot(lowered, plan);
     const bool takes_groups = lowered->device->info.features & RMS_FEATURE_GROUPS;
     plan->calls_per_piece = takes_groups ? 1 : lowered->for_backend.groups;
-    plan->packed_bytes = packing_plan(lowered);
+    plan_packing(lowered, plan);
     plan->piece_rows = choose_piece_rows(lowered, plan->packed_bytes);
     return plan->piece_rows == lowered->shape.rows ? plan_backend_scratch(lowered, plan)
                                                    : plan_both_piece_shapes(lowered, plan);

@@ -5,6 +5,7 @@
  *
  *   no without_affine slot   it passes a weight of ones
  *   no RMS_FEATURE_GROUPS    it makes one call for each group
+ *   no takes_channels_first  it packs such operands
  *   a large packing          it goes through the rows in pieces, so that the scratch stays bounded
  *
  * The scratch holds the backend's own part first, then the weight of ones, then the packed copies.

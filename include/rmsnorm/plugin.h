@@ -1,7 +1,8 @@
 /* The plugin ABI: all that a backend includes. It links nothing of ours.
  *
- * A backend is a shared object named rmsnorm-NAME.so that exports rms_plugin_entry. One for host
- * memory fills in open, forward and backward. docs/plugins.md walks through it.
+ * A backend is a shared object named rmsnorm-NAME.so that exports rms_plugin_entry. That returns a
+ * vtable, whose function pointers are called slots. A backend for the host's memory, which is the
+ * CPU's, need only fill in open, forward and backward. docs/plugins.md walks through it.
  *
  * Structs that start with `size` grow only at the end. A later option comes with a feature bit,
  * and a device that does not declare the bit never gets a call that uses the option.
@@ -39,6 +40,9 @@ typedef struct rms_operand {
     rms_buffer buffer;
     rms_dtype dtype;
     int64_t strides[RMS_OUTER_RANK]; /* in elements; may be negative */
+    /* Since ABI 1.2: from one element of a row to the next. It is 1, unless the backend has said
+     * that it takes this call's channels-first operands. */
+    int64_t element_stride;
 } rms_operand;
 
 /* One call, which the core has checked. For each row, with scale = weight + weight_offset:
@@ -82,7 +86,8 @@ typedef struct rms_call {
     const rms_operand *sum;
     const rms_operand *dsum; /* RMS_FEATURE_RESIDUAL, backward; only with dx */
 
-    /* Since ABI 1.1. A backend that reads these must decline an older host. */
+    /* Since ABI 1.1. A backend that reads these must decline an older core: see rms_plugin_entry.
+     */
     int64_t rows_before, rows_after; /* the rows in earlier and later pieces: see takes_pieces */
     const rms_operand *gate;         /* RMS_FEATURE_GATE, as are the next four */
     const rms_operand *dgate;        /* backward; NULL if it is not wanted */
@@ -117,13 +122,14 @@ typedef struct rms_backend {
     uint32_t abi_version;    /* RMS_ABI_VERSION */
     const char *name;        /* the NAME of the file: lower-case letters, digits, '-' and '_' */
     const char *description; /* one line for people, or NULL */
-    int32_t priority;        /* `auto` tries the highest first (cpu 100, cuda 200), and never 0 */
+    int32_t priority;        /* cpu has 100. `auto` tries the highest first, and skips 0 */
     rms_memory memory;       /* RMS_MEMORY_HOST, or the kind that allocate returns */
 
     /* Required. Fills in `info` and may store a state. Never runs beside another open or close,
      * and not again for this index before its close. */
     rms_status (*open)(int32_t index, rms_device_info *info, void **state, rms_error *error);
-    /* Required. Either may refuse a call, before writing, with RMS_ERROR_UNSUPPORTED. */
+    /* Required. Either may refuse a call, before writing, with RMS_ERROR_UNSUPPORTED. The core may
+     * cut a call into pieces, so a backend that takes the first piece must take the others. */
     rms_status (*forward)(void *state, const rms_call *call, rms_error *error);
     rms_status (*backward)(void *state, const rms_call *call, rms_error *error);
 
@@ -183,11 +189,20 @@ typedef struct rms_backend {
      * dtype. The backend computes it in f32, adds the old value to accumulate, and rounds once.
      * Otherwise the core converts it with a separate copy, which costs a GPU one more kernel. */
     bool rounds_dweight;
+
+    /* Optional, since ABI 1.2. An operand is channels-first if its rows are adjacent and its
+     * elements are strided, as the pixels and the channels of an image are. Its last stride is then
+     * 1, and its `element_stride` is not. The core asks about each call that has such operands, but
+     * no other operand of x's shape to pack. If this returns true, the backend gets the call as it
+     * is, and otherwise the core packs them. The answer must not depend on where the buffers lie.
+     */
+    bool (*takes_channels_first)(void *state, const rms_call *call);
 } rms_backend;
 
-/* The one export. Returns a constant vtable, or NULL to decline this host. `auto` loads every
- * plugin to read its priority, so loading and this call must be cheap: start toolkits in open.
- * To link a backend statically, rename this with -D and pass it to rms_backend_register. */
+/* The one export. Returns a constant vtable, or NULL to decline a core of this version. `auto`
+ * loads every plugin to read its priority, so loading and this call must be cheap: start toolkits
+ * in open. To link a backend statically, rename this with -D and pass it to rms_backend_register.
+ */
 RMS_EXPORT const rms_backend *rms_plugin_entry(uint32_t host_abi_version);
 
 /* Writes the cause into `error` and returns `status`. */

@@ -67,9 +67,10 @@ PIN_VALUE(RMS_FLUSHES_SUBNORMALS, 8);
 
 PIN_SIZE(rms_error, 512);
 
-PIN_SIZE(rms_operand, 48);
+PIN_SIZE(rms_operand, 56);
 PIN_FIELD(rms_operand, dtype, 16);
 PIN_FIELD(rms_operand, strides, 24);
+PIN_FIELD(rms_operand, element_stride, 48);
 
 PIN_SIZE(rms_call, 232);
 PIN_FIELD(rms_call, direction, 4);
@@ -112,7 +113,7 @@ PIN_FIELD(rms_copy, source, 72);
 PIN_FIELD(rms_copy, target, 160);
 PIN_FIELD(rms_copy, stream, 248);
 
-PIN_SIZE(rms_backend, 216);
+PIN_SIZE(rms_backend, 224);
 PIN_FIELD(rms_backend, abi_version, 4);
 PIN_FIELD(rms_backend, name, 8);
 PIN_FIELD(rms_backend, description, 16);
@@ -141,6 +142,7 @@ PIN_FIELD(rms_backend, hold_stream, 184);
 PIN_FIELD(rms_backend, release_hold, 192);
 PIN_FIELD(rms_backend, adopt, 200);
 PIN_FIELD(rms_backend, rounds_dweight, 208);
+PIN_FIELD(rms_backend, takes_channels_first, 216);
 
 PIN_VALUE(RMS_FORWARD, 0);
 PIN_VALUE(RMS_BACKWARD, 1);

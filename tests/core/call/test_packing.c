@@ -172,3 +172,58 @@ TEST(elements_2_to_the_31_apart) {
     compare_with_packed(x, randn(cpu, RMS_F32, RMS_SHAPE(2), 1), true);
     munmap(memory, bytes);
 }
+
+/* A backend that computes nothing. It takes channels-first calls of six or more rows, and keeps
+ * what it saw of x and y. */
+static rms_operand seen_x, seen_y;
+
+static rms_status record_operands(void *state, const rms_call *call, rms_error *error) {
+    (void)state, (void)error;
+    seen_x = *call->x;
+    seen_y = *call->y;
+    return RMS_OK;
+}
+
+static bool has_six_rows(void *state, const rms_call *call) {
+    (void)state;
+    return call->rows >= 6;
+}
+
+static const rms_backend *channels_first_entry(uint32_t host_abi_version) {
+    static rms_backend backend;
+    backend = *reference_entry(host_abi_version);
+    backend.name = "channels-first";
+    backend.forward = record_operands;
+    backend.takes_channels_first = has_six_rows;
+    return &backend;
+}
+
+TEST(a_backend_that_takes_channels_first_operands_gets_them_where_they_lie) {
+    static const struct {
+        rms_shape shape; /* its last two axes form a row */
+        int64_t strides[RMS_MAX_RANK];
+        int64_t element_stride; /* as the backend sees it, which is 1 where the core packs */
+    } cases[] = {
+        {{3, {6, 2, 2}}, {1, 12, 6}, 6},
+        {{3, {6, 4, 1}}, {1, -7, 99}, -7},
+        {{4, {2, 3, 2, 2}}, {12, 1, 6, 3}, 3},
+        {{3, {5, 2, 2}}, {1, 10, 5}, 1},                    /* the backend declines */
+        {{3, {6, 2, 2}}, {1, 6, 12}, 1},                    /* a row has two strides */
+        {{3, {6, 2, 2}}, {2, 24, 12}, 1},                   /* the rows are not adjacent */
+        {{6, {2, 2, 2, 2, 2, 2}}, {2, 4, 8, 1, 32, 16}, 1}, /* they lie along too many axes */
+    };
+    OK(rms_backend_register(channels_first_entry));
+    rms_device *device = device_named("channels-first");
+    const rms_tensor *weight = randn(device, RMS_F32, RMS_SHAPE(4), 2);
+    for (int i = 0; i < LENGTH(cases); i++) {
+        const rms_tensor *memory = randn(device, RMS_F32, RMS_SHAPE(200), 1);
+        rms_tensor *x = view_of(memory, cases[i].shape, cases[i].strides, 100);
+        rms_forward_args args = rms_forward_defaults(x, weight, empty_like(x));
+        args.normalized_rank = 2;
+        OK(rms_forward(&args));
+        CHECK_THAT(seen_x.element_stride == cases[i].element_stride, "case %d", i);
+        CHECK_THAT(seen_y.element_stride == 1, "case %d", i);
+        const bool is_packed = rms_address(seen_x.buffer) != rms_tensor_data(x);
+        CHECK_THAT(is_packed == (cases[i].element_stride == 1), "case %d", i);
+    }
+}
