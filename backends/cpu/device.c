@@ -6,6 +6,14 @@
 
 #include "threads/team.h"
 
+/* Older C libraries do not define these for AArch64. */
+#ifndef AT_HWCAP2
+#define AT_HWCAP2 26
+#endif
+#ifndef HWCAP2_BF16
+#define HWCAP2_BF16 (1 << 14)
+#endif
+
 /* This is 1 to 5 microseconds of work. With less, another thread costs more than it saves. */
 #define MIN_ELEMENTS_PER_THREAD 16384
 
@@ -40,6 +48,8 @@ typedef struct instruction_set {
 rms_status detect_device(cpu_device *device, rms_error *error) {
     const instruction_set best_first[] = {
 #if defined(__x86_64__)
+        /* Every processor that has this has AVX-512 BW, DQ and VL too. */
+        {"avx512-bf16", &avx512_bf16_kernels, __builtin_cpu_supports("avx512bf16")},
         {"avx512", &avx512_kernels,
          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")},
         /* These kernels also need F16C, which every processor with AVX2 and FMA has. */

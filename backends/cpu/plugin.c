@@ -1,10 +1,12 @@
 /* The cpu backend: SIMD kernels on OpenMP threads. This file is its vtable.
  *
- * A call goes on to run.c, which has plan.c plan it, and then runs kernels/ on it, either on this
- * thread or through threads/. docs/architecture.md has the picture. */
+ * A call goes on to run.c. That has plan/ plan it, and then has pipeline/ take its tiles through
+ * the stages of kernels/, on this thread or through threads/. docs/architecture.md has the picture.
+ */
 #include <rmsnorm/plugin.h>
 
 #include "device.h"
+#include "plan/plan.h"
 #include "run.h"
 #include "threads/team.h"
 
@@ -37,6 +39,11 @@ static int64_t scratch_size(void *state, const rms_call *call) {
     return scratch_bytes_for_call(state, call);
 }
 
+static bool takes_channels_first(void *state, const rms_call *call) {
+    (void)state;
+    return suits_channels_first(call);
+}
+
 const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
     static const rms_backend backend = {
         .size = sizeof backend,
@@ -52,6 +59,7 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .backward_without_affine = run,
         .scratch_size = scratch_size,
         .takes_pieces = true,
+        .takes_channels_first = takes_channels_first,
     };
     /* An older host's rms_call lacks fields that this backend reads. */
     return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;

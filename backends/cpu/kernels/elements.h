@@ -1,45 +1,81 @@
-/* Moves a row's elements to and from vectors, 16 at a time and in any dtype but f64.
+/* Moves a line's elements to and from vectors, 16 at a time and in any dtype but f64.
  *
- * `i` is the first element, and `count` is how many the row has from there on. With fewer than 16,
- * nothing past the row's end is touched, and the other lanes load as zeros. */
+ * `i` is the first element, and `count` is how many the line has from there on. With fewer than 16,
+ * nothing past the line's end is touched, and the other lanes load as zeros. */
 #ifndef CPU_KERNELS_ELEMENTS_H
 #define CPU_KERNELS_ELEMENTS_H
 
+#include "../tile.h"
 #include "../vec/vec.h"
-#include "row.h"
 
-#define CACHE_LINE_BYTES 64
+/* Loops that store take a step of two vectors at a time. That is a cache line of a 16-bit dtype. */
+#define STEP (2 * LANES)
 
-/* How far ahead of the loads to prefetch, when the rows come from memory. */
-#define PREFETCH_BYTES 4096
+/* A loop over a few vectors that are worked on side by side. Their number must be a constant. */
+#define EACH_VECTOR(v, vectors) _Pragma("GCC unroll 4") for (int v = 0; (v) < (vectors); (v)++)
 
-INLINE vec load(row_view row, int64_t i, int64_t count) {
-    const void *from = element_address(row, i);
-    if (row.paired)
-        return count < LANES ? vec_load_paired_part(from, count) : vec_load_paired(from);
-    return count < LANES ? vec_load_part(from, row.dtype, count) : vec_load(from, row.dtype);
+/* One of an operand's lines, with the dtype that the caller knows them to have. */
+INLINE line line_as(lines of, int64_t n, rms_dtype dtype, bool paired) {
+    return (line){
+        .address = nth_line(of, n).address, .dtype = dtype, .paired = paired && dtype == RMS_BF16};
 }
 
-/* With `stream`, a whole vector bypasses the cache. The row must then be aligned to 16 bytes. */
-INLINE void store(row_view row, int64_t i, int64_t count, vec v, bool stream) {
-    void *to = element_address(row, i);
-    if (row.paired && count < LANES) {
-        vec_store_paired_part(to, count, v);
-    } else if (row.paired) {
-        vec_store_paired(to, v, row.ties_are_rare, stream);
+INLINE line line_from(line of, int64_t i) {
+    of.address = (uintptr_t)element_address(of, i);
+    return of;
+}
+
+INLINE line floats(const float *values) {
+    return (line){.address = (uintptr_t)values, .dtype = RMS_F32};
+}
+
+INLINE vec load(line from, int64_t i, int64_t count) {
+    const void *address = element_address(from, i);
+    if (from.paired)
+        return count < LANES ? vec_load_paired_part(address, count) : vec_load_paired(address);
+    return count < LANES ? vec_load_part(address, from.dtype, count)
+                         : vec_load(address, from.dtype);
+}
+
+/* How a whole vector is stored. */
+typedef struct store_mode {
+    bool streams; /* it bypasses the cache, and the line must be aligned to 16 bytes */
+    /* A product with a full f32 fraction lies halfway between two bf16 values once in 65536 times.
+     * A sum or a product of two bf16 values has few bits, and often does. */
+    bool ties_are_rare;
+} store_mode;
+
+#define TO_CACHE ((store_mode){.streams = false})
+
+INLINE void store(line to, int64_t i, int64_t count, vec v, store_mode mode) {
+    void *address = element_address(to, i);
+    if (to.paired && count < LANES) {
+        vec_store_paired_part(address, count, v);
+    } else if (to.paired) {
+        vec_store_paired(address, v, mode.streams);
     } else if (count < LANES) {
-        vec_store_part(to, row.dtype, count, v);
+        vec_store_part(address, to.dtype, count, v);
     } else {
-        vec_store(to, row.dtype, v, stream);
+        vec_store(address, to.dtype, v, mode.streams);
     }
 }
 
-/* Prefetches `count` elements' worth of memory, from `bytes_ahead` past element i. That often lies
- * in the next row or past the tensor, which is harmless. An absent row prefetches nothing. */
-INLINE void prefetch(row_view row, int64_t i, int64_t count, uintptr_t bytes_ahead) {
-    const uintptr_t address = (uintptr_t)element_address(row, i) + bytes_ahead;
+/* Stores one or two vectors, each of `count` elements. Only a single one may be partial. */
+INLINE void store_vectors(line to, int64_t i, int vectors, int64_t count, const vec *v,
+                          store_mode mode) {
+    if (vectors == 2 && to.dtype == RMS_BF16 &&
+        vec_try_store_two_bf16(element_address(to, i), v, to.paired, mode.ties_are_rare,
+                               mode.streams))
+        return;
+    EACH_VECTOR (n, vectors) store(to, i + n * LANES, count, v[n], mode);
+}
+
+/* Prefetches `count` elements, from so many bytes after element i on. They may lie past the tensor,
+ * which is harmless. An absent line prefetches nothing. */
+INLINE void prefetch(line from, int64_t i, int64_t count, uintptr_t ahead) {
+    const uintptr_t address = (uintptr_t)element_address(from, i) + ahead;
 #pragma GCC unroll 4
-    for (int64_t at = 0; at < count * rms_dtype_size(row.dtype); at += CACHE_LINE_BYTES)
+    for (int64_t at = 0; at < count * rms_dtype_size(from.dtype); at += CACHE_LINE_BYTES)
         __builtin_prefetch((const void *)(address + (uintptr_t)at));
 }
 

@@ -1,155 +1,157 @@
-/* Which formats get a pass of their own, and the choice of a pass for a call.
- *
- * The one pass of passes.h is compiled once for each format that models use, with that format as a
- * constant. It is compiled once more as the general pass, which serves every other format by
- * testing the dtypes as it goes. So this list affects speed and build time, but never the bits. */
+/* The mixes of dtypes that the norm's stages are compiled for, and the choice among them. Any other
+ * mix takes the general stages, which test the dtypes as they go. */
 #ifndef CPU_KERNELS_FORMATS_H
 #define CPU_KERNELS_FORMATS_H
 
-#include "passes.h"
+#include "kernels.h"
+#include "overlap.h"
+#include "sum.h"
+#include "write.h"
 
+/* H stands for a 16-bit dtype. A scale of H is the caller's weight, which a call with few rows
+ * reads where it lies. With a residual, x is the sum, and beneath a gate some operands are f32
+ * buffers. dsum has x's dtype.
+ *
+ * `use` chooses between sum_common_tile and sum_rare_tile, and likewise for the write and the
+ * overlap. A common format has more copies of each loop, such as those for narrow rows. `overlap`
+ * says whether a format gets the overlapped stage at all. Both cost time to compile. */
 /* clang-format off */
+#define FORWARD_FORMATS_OF(ROW, H)                                                                 \
+    /*  x    scale dy    rounding y    use     overlap                                          */ \
+    ROW(H,   F32,  NONE, NONE,    H,   common, true)  /* plain, and Gemma */                       \
+    ROW(H,   H,    NONE, NONE,    H,   rare,   false)                                              \
+    ROW(H,   F32,  NONE, H,       H,   common, true)  /* Llama and T5 */                           \
+    ROW(H,   H,    NONE, H,       H,   rare,   false)                                              \
+    ROW(F32, F32,  NONE, NONE,    H,   rare,   true)  /* those four with an f32 x */               \
+    ROW(F32, H,    NONE, NONE,    H,   rare,   false)                                              \
+    ROW(F32, F32,  NONE, H,       H,   rare,   true)                                               \
+    ROW(F32, H,    NONE, H,       H,   rare,   false)                                              \
+    ROW(H,   F32,  NONE, NONE,    F32, rare,   true)  /* autocast */                               \
+    ROW(H,   F32,  NONE, H,       F32, rare,   true)  /* Llama with an f32 weight */               \
+    ROW(F32, F32,  NONE, H,       F32, rare,   false) /* Mamba2 with an f32 weight */
 
-/* Each entry is FORMAT(a name, the fields of its norm_format). An f32 weight may be the prepared
- * scale. SUM is left out, since it has the dtype of X. An entry with DSUM also serves calls without
- * one. An entry is `paired` if all of its rows are bf16. */
-#define SPECIALIZED_FORMATS(FORMAT)                                                                \
-    FORMAT(f32_forward,                                                                            \
-           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [OUT] = RMS_F32})                          \
-    FORMAT(f32_residual,                                                                           \
-           .dtype = {[ADDEND] = RMS_F32, [RESIDUAL] = RMS_F32, [X] = RMS_F32, [WEIGHT] = RMS_F32,  \
-                     [OUT] = RMS_F32})                                                             \
-    FORMAT(f32_backward,                                                                           \
-           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [DY] = RMS_F32, [DSUM] = RMS_F32,          \
-                     [OUT] = RMS_F32})                                                             \
-    FORMAT(f32_backward_with_gate,                                                                 \
-           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [DY] = RMS_F32, [DSUM] = RMS_F32,          \
-                     [OUT] = RMS_F32, [WEIGHTED] = RMS_F32})                                       \
-    FORWARD_TO_16_BITS(FORMAT, bf16, RMS_BF16)                                                     \
-    FORWARD_TO_F32(FORMAT, bf16, RMS_BF16)                                                         \
-    BACKWARD_WITH_16_BITS(FORMAT, bf16, RMS_BF16)                                                  \
-    FORWARD_TO_16_BITS(FORMAT, f16, RMS_F16)                                                       \
-    FORWARD_TO_F32(FORMAT, f16, RMS_F16)                                                           \
-    BACKWARD_WITH_16_BITS(FORMAT, f16, RMS_F16)
+#define BACKWARD_FORMATS_OF(ROW, H, MIXED)                                                         \
+    /*  x    scale dy    rounding dx   use     overlap                                          */ \
+    ROW(H,   F32,  H,    NONE,    H,   common, true)                                               \
+    ROW(H,   H,    H,    NONE,    H,   rare,   false)                                              \
+    ROW(H,   F32,  F32,  NONE,    H,   MIXED,  true)  /* autocast, or a gate after the norm */     \
+    ROW(F32, F32,  H,    NONE,    F32, MIXED,  true)  /* an f32 residual, or a gate before it */   \
+    ROW(F32, F32,  H,    NONE,    H,   rare,   false)
 
-/* In the lists below, HALF is RMS_BF16 or RMS_F16, and `half` is its name. */
-
-/* The residual stream has that dtype too, or it is f32. */
-#define FORWARD_TO_16_BITS(FORMAT, half, HALF)                                                     \
-    EACH_WEIGHTING(FORMAT, half##_forward, HALF, .paired = (HALF) == RMS_BF16,                     \
-                   .dtype[X] = (HALF))                                                             \
-    EACH_WEIGHTING(FORMAT, half##_residual, HALF, .paired = (HALF) == RMS_BF16,                    \
-                   .dtype[ADDEND] = (HALF), .dtype[RESIDUAL] = (HALF), .dtype[X] = (HALF))         \
-    EACH_WEIGHTING(FORMAT, half##_from_f32, HALF,                                                  \
-                   .dtype[X] = RMS_F32)                                                            \
-    EACH_WEIGHTING(FORMAT, half##_f32_residual, HALF,                                              \
-                   .dtype[ADDEND] = (HALF), .dtype[RESIDUAL] = RMS_F32, .dtype[X] = RMS_F32)
-
-/* Llama and T5 round early, and the plain norm and Gemma do not. A call of a few rows reads its
- * 16-bit weight directly, and a longer one reads the prepared scale. */
-#define EACH_WEIGHTING(FORMAT, name, HALF, ...)                                                    \
-    FORMAT(name, __VA_ARGS__,                                                                      \
-           .dtype[WEIGHT] = RMS_F32, .dtype[OUT] = (HALF))                                         \
-    FORMAT(name##_rounded, __VA_ARGS__,                                                            \
-           .dtype[WEIGHT] = RMS_F32, .dtype[OUT] = (HALF), .early_rounding = (HALF))               \
-    FORMAT(name##_few_rows, __VA_ARGS__,                                                           \
-           .dtype[WEIGHT] = (HALF), .dtype[OUT] = (HALF))                                          \
-    FORMAT(name##_rounded_few_rows, __VA_ARGS__,                                                   \
-           .dtype[WEIGHT] = (HALF), .dtype[OUT] = (HALF), .early_rounding = (HALF))
-
-/* An f32 weight makes y f32: under autocast, and in Llama and Mamba2, which round early. */
-#define FORWARD_TO_F32(FORMAT, half, HALF)                                                         \
-    FORMAT(half##_to_f32,                                                                          \
-           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [OUT] = RMS_F32})                           \
-    FORMAT(half##_residual_to_f32,                                                                 \
-           .dtype = {[ADDEND] = (HALF), [RESIDUAL] = (HALF), [X] = (HALF), [WEIGHT] = RMS_F32,     \
-                     [OUT] = RMS_F32})                                                             \
-    FORMAT(half##_f32_residual_to_f32,                                                             \
-           .dtype = {[ADDEND] = (HALF), [RESIDUAL] = RMS_F32, [X] = RMS_F32, [WEIGHT] = RMS_F32,   \
-                     [OUT] = RMS_F32})                                                             \
-    FORMAT(half##_rounded_to_f32, .early_rounding = (HALF),                                        \
-           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [OUT] = RMS_F32})                           \
-    FORMAT(half##_residual_rounded_to_f32, .early_rounding = (HALF),                               \
-           .dtype = {[ADDEND] = (HALF), [RESIDUAL] = (HALF), [X] = (HALF), [WEIGHT] = RMS_F32,     \
-                     [OUT] = RMS_F32})                                                             \
-    FORMAT(half##_rounded_from_and_to_f32, .early_rounding = (HALF),                               \
-           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [OUT] = RMS_F32})
-
-/* The gradients of all of those. */
-#define BACKWARD_WITH_16_BITS(FORMAT, half, HALF)                                                  \
-    FORMAT(half##_backward_with_gate,                                                              \
-           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [DY] = RMS_F32, [DSUM] = (HALF),            \
-                     [OUT] = (HALF), [WEIGHTED] = RMS_F32})                                        \
-    FORMAT(half##_backward_few_rows, .paired = (HALF) == RMS_BF16,                                 \
-           .dtype = {[X] = (HALF), [WEIGHT] = (HALF), [DY] = (HALF), [DSUM] = (HALF),              \
-                     [OUT] = (HALF)})                                                              \
-    FORMAT(half##_backward, .paired = (HALF) == RMS_BF16,                                          \
-           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [DY] = (HALF), [DSUM] = (HALF),             \
-                     [OUT] = (HALF)})                                                              \
-    FORMAT(half##_backward_f32_dy,                                                                 \
-           .dtype = {[X] = (HALF), [WEIGHT] = RMS_F32, [DY] = RMS_F32, [DSUM] = (HALF),            \
-                     [OUT] = (HALF)})                                                              \
-    FORMAT(half##_backward_f32_x_and_dx,                                                           \
-           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [DY] = (HALF), [DSUM] = RMS_F32,           \
-                     [OUT] = RMS_F32})                                                             \
-    FORMAT(half##_backward_f32_x,                                                                  \
-           .dtype = {[X] = RMS_F32, [WEIGHT] = RMS_F32, [DY] = (HALF), [DSUM] = RMS_F32,           \
-                     [OUT] = (HALF)})
-
+#define FORMATS(ROW)                                                                               \
+    ROW(F32, F32,  NONE, NONE,    F32, common, true)                                               \
+    ROW(F32, F32,  F32,  NONE,    F32, common, true)                                               \
+    FORWARD_FORMATS_OF(ROW, BF16) BACKWARD_FORMATS_OF(ROW, BF16, common)                           \
+    FORWARD_FORMATS_OF(ROW, F16)  BACKWARD_FORMATS_OF(ROW, F16, rare)
 /* clang-format on */
 
-/* The arguments are those of run_pass. */
-typedef void (*pass_function)(const pass_setup *pass, row_tile *summed, const row_tile *written,
-                              range span);
+/* The tables leave the RMS_ off each dtype. */
+#define RMS_NONE RMS_DTYPE_NONE
 
-/* The format is a static constant, so that Clang drops the other dtypes' code while it inlines. */
-#define DEFINE_PASS(name, ...)                                                                     \
-    static const norm_format format_##name = {__VA_ARGS__};                                        \
-    static void pass_##name(const pass_setup *pass, row_tile *summed, const row_tile *written,     \
-                            range span) {                                                          \
-        run_pass(pass, &format_##name, true, summed, written, span);                               \
-    }
-SPECIALIZED_FORMATS(DEFINE_PASS) /* NOLINT(misc-redundant-expression): HALF may be RMS_BF16 */
-#undef DEFINE_PASS
-
-static void general_pass(const pass_setup *pass, row_tile *summed, const row_tile *written,
-                         range span) {
-    norm_format format = pass->format;
-    format.paired = false; /* it already is, but this lets the compiler drop the paired code */
-    run_pass(pass, &format, false, summed, written, span);
+/* Where all of a norm's rows are bf16, they stay in paired vectors from load to store. */
+INLINE bool is_paired(rms_dtype x, rms_dtype dy, rms_dtype out) {
+    return x == RMS_BF16 && out == RMS_BF16 && (dy == RMS_BF16 || dy == RMS_DTYPE_NONE);
 }
 
-/* Whether the pass for a listed format can compute the wanted one. */
-INLINE bool can_serve(const norm_format *listed, const norm_format *wanted,
-                      bool scale_is_prepared) {
-    const rms_dtype *a = wanted->dtype, *b = listed->dtype;
-    const bool needs_prepared_scale = listed->paired && b[WEIGHT] == RMS_F32;
-    return a[X] == b[X] && a[DY] == b[DY] && a[OUT] == b[OUT] && a[WEIGHTED] == b[WEIGHTED] &&
-           a[ADDEND] == b[ADDEND] && a[RESIDUAL] == b[RESIDUAL] && a[WEIGHT] == b[WEIGHT] &&
-           wanted->early_rounding == listed->early_rounding &&
-           (!has(wanted, DSUM) || a[DSUM] == b[DSUM]) &&
-           (!needs_prepared_scale || scale_is_prepared);
+INLINE stage_format format_with(rms_dtype x, rms_dtype scale, rms_dtype dy, rms_dtype rounding,
+                                rms_dtype out) {
+    return (stage_format){.x = x,
+                          .scale = scale,
+                          .dy = dy,
+                          .dsum = x,
+                          .early_rounding = rounding,
+                          .out = out,
+                          .paired = is_paired(x, dy, out)};
 }
 
-/* Returns the quickest pass for a plan, and gives the format in which that pass sees the operands.
- * The search is a chain of tests and not a loop over a table, so that the compiler can turn it into
- * a decision tree: a call of one row would feel a loop over 60 formats. */
-static pass_function choose_pass(const cpu_plan *plan, norm_format *format) {
-    *format = plan->format;
-    if (prepares_scale(plan)) {
-        format->dtype[WEIGHT] = RMS_F32;
-        format->adds_weight_offset = false;
-    }
-    if (format->adds_weight_offset) return general_pass;
+/* --- The stages --- */
 
-#define TRY_PASS(name, ...)                                                                        \
-    if (can_serve(&format_##name, format, prepares_scale(plan))) {                                 \
-        format->paired = format_##name.paired;                                                     \
-        return pass_##name;                                                                        \
+/* The compiler drops those that choose_stages never returns. */
+#define STAGE static __attribute__((unused)) void
+
+/* Forward's sum depends on x alone. */
+#define DEFINE_FORWARD_SUM(of_x)                                                                   \
+    STAGE sum_##of_x(const norm_tile *restrict tile, tile_lanes *lanes) {                          \
+        sum_common_tile(tile, format_of_sum((stage_format){.x = RMS_##of_x}), lanes);              \
     }
-    SPECIALIZED_FORMATS(TRY_PASS)
-#undef TRY_PASS
-    return general_pass;
+DEFINE_FORWARD_SUM(F32)
+DEFINE_FORWARD_SUM(BF16)
+DEFINE_FORWARD_SUM(F16)
+
+/* A stage is named after its row, as in write_BF16_F32_NONE_NONE_BF16. */
+#define NAME(stage, x, scale, dy, rounding, out) stage##_##x##_##scale##_##dy##_##rounding##_##out
+#define FORMAT(x, scale, dy, rounding, out)                                                        \
+    format_with(RMS_##x, RMS_##scale, RMS_##dy, RMS_##rounding, RMS_##out)
+
+#define DEFINE_STAGES(x, scale, dy, rounding, out, use, overlaps)                                  \
+    STAGE NAME(sum, x, scale, dy, rounding, out)(const norm_tile *restrict tile,                   \
+                                                 tile_lanes *lanes) {                              \
+        sum_##use##_tile(tile, FORMAT(x, scale, dy, rounding, out), lanes);                        \
+    }                                                                                              \
+    STAGE NAME(write, x, scale, dy, rounding, out)(const norm_tile *restrict tile, range columns,  \
+                                                   partial_stack *restrict stack) {                \
+        write_##use##_tile(tile, FORMAT(x, scale, dy, rounding, out), columns, stack);             \
+    }                                                                                              \
+    STAGE NAME(overlap, x, scale, dy, rounding, out)(                                              \
+        const norm_tile *restrict tile, const norm_tile *restrict next,                            \
+        const residual_operands *residual, partial_stack *restrict stack, tile_lanes *lanes) {     \
+        overlap_##use##_tiles(tile, next, residual, FORMAT(x, scale, dy, rounding, out), stack,    \
+                              lanes);                                                              \
+    }
+FORMATS(DEFINE_STAGES)
+
+STAGE sum_general(const norm_tile *restrict tile, tile_lanes *lanes) {
+    sum_rare_tile(tile, format_of(tile), lanes);
+}
+
+STAGE write_general(const norm_tile *restrict tile, range columns, partial_stack *restrict stack) {
+    write_rare_tile(tile, format_of(tile), columns, stack);
+}
+
+/* --- The choice --- */
+
+/* Five dtypes as one number, for a switch. A dtype's low byte is its kind and its high byte is its
+ * number of bits, and no two dtypes have the same sum of those. */
+#define KEY_BYTE(dtype) ((uint64_t)((dtype) % 256 + (dtype) / 256))
+#define KEY(a, b, c, d, e)                                                                         \
+    (KEY_BYTE(a) << 32 | KEY_BYTE(b) << 24 | KEY_BYTE(c) << 16 | KEY_BYTE(d) << 8 | KEY_BYTE(e))
+
+/* A build that differs from another only in how it stores bf16 names that one's table in
+ * BASE_KERNELS. Of this file's stages, it compiles only those that write bf16, and takes the others
+ * from there. */
+#ifdef BASE_KERNELS
+#define IS_BUILT(out) ((out) == RMS_BF16)
+#define SUM_STAGE(x, scale, dy, rounding, out) others.sum
+#define OTHER_STAGES(dtypes) BASE_KERNELS.choose_stages(dtypes)
+#else
+#define IS_BUILT(out) true
+#define SUM_STAGE(x, scale, dy, rounding, out)                                                     \
+    (RMS_##dy ? NAME(sum, x, scale, dy, rounding, out) : sum_##x)
+#define OTHER_STAGES(dtypes) ((norm_stages){.sum = sum_general, .write = write_general})
+#endif
+
+static norm_stages choose_stages(const norm_dtypes *dtypes) {
+    const norm_stages others = OTHER_STAGES(dtypes);
+    const bool paired = is_paired(dtypes->x, dtypes->dy, dtypes->out);
+    if (dtypes->adds_weight_offset || (dtypes->dsum && dtypes->dsum != dtypes->x)) return others;
+    /* Paired rows need an f32 scale in the paired order. */
+    if (paired && dtypes->scale == RMS_F32 && !dtypes->scale_is_prepared) return others;
+
+    switch (KEY(dtypes->x, dtypes->scale, dtypes->dy, dtypes->early_rounding, dtypes->out)) {
+#define CASE(x, scale, dy, rounding, out, use, overlaps)                                           \
+    case KEY(RMS_##x, RMS_##scale, RMS_##dy, RMS_##rounding, RMS_##out):                           \
+        return !IS_BUILT(RMS_##out)                                                                \
+                   ? others                                                                        \
+                   : (norm_stages){.sum = SUM_STAGE(x, scale, dy, rounding, out),                  \
+                                   .write = NAME(write, x, scale, dy, rounding, out),              \
+                                   .overlap = (overlaps)                                           \
+                                                  ? NAME(overlap, x, scale, dy, rounding, out)     \
+                                                  : NULL,                                          \
+                                   .paired = paired};
+        FORMATS(CASE)
+#undef CASE
+    }
+    return others;
 }
 
 #endif

@@ -1,240 +1,157 @@
-/* A gate, as a prologue before a tile's norm and an epilogue after it. They hand values to the norm
- * and to each other through the tile's buffers, which stay in the cache. So the passes know nothing
- * of the gate. With a = the activation of the gate's value, and a' = its slope:
+/* The stages of a gate: its activation, and the product that applies it in backward. They treat
+ * every element alike, so they serve channels-first tiles too. ../pipeline/ends.h says how they are
+ * used.
  *
- *                      the prologue fills     the norm                  the epilogue writes
- *
- *   forward, before    NORM = x a             reads NORM as x           nothing
- *
- *   forward, after     ACTIVATION = a         writes y to NORM          y = NORM ACTIVATION
- *
- *   backward, before   NORM = x a             reads NORM as x, and      dx = NORM ACTIVATION + dsum
- *                      ACTIVATION = a         writes its dx over it     dgate = NORM SLOPE
- *                      SLOPE = x a'
- *
- *   backward, after    NORM = dy a            reads NORM as dy, and     dgate = WEIGHTED SLOPE
- *                      SLOPE = dy a'          fills WEIGHTED
- *
- * Each element of the gate is read once, before any output is written at that position. So an
- * output may be the gate itself. */
+ * Each has a loop for the usual dtypes, in which they are constants, and one for any others. */
 #ifndef CPU_KERNELS_GATE_H
 #define CPU_KERNELS_GATE_H
 
 #include "activation.h"
 #include "elements.h"
-#include "f64_segment.h"
-#include "tile.h"
+#include "f64/elementwise.h"
+#include "kernels.h"
 
-/* --- The prologue --- */
+/* --- The gate's activation --- */
 
-/* All but the gate may be absent. */
-typedef struct prologue_operands {
-    strided_rows gate;
-    strided_rows value;         /* what the activation multiplies here: x or dy */
-    strided_rows residual, sum; /* with these, value + residual is stored, and replaces value */
-    strided_rows activation, value_times_activation, value_times_slope; /* in tile buffers */
-} prologue_operands;
+/* An activation is one long chain of operations, and a processor overlaps too few of those to keep
+ * busy. So a segment takes one loop for its exponentials, and another for the rest. */
+typedef struct activated_segment {
+    line gate, value, value_times_activation, activation, value_times_slope;
+    line exponentials;
+    bool is_silu, stores_activation, wants_slope;
+} activated_segment;
 
-/* A buffer's rows are padded, so this can store a whole vector even at a row's end. */
-INLINE void store_in_buffer(strided_rows buffer, int64_t j, int64_t i, vec v) {
-    vec_store((float *)nth_row(buffer, j).address + i, RMS_F32, v, false);
+INLINE void store_exponentials(const activated_segment *at, int64_t i, int64_t count) {
+    store(at->exponentials, i, LANES, exp_of_negative_abs(load(at->gate, i, count)), TO_CACHE);
 }
 
-/* Fills one vector of row j of the buffers. `i` and `count` are as in elements.h. */
-INLINE void fill_buffers(const prologue_operands *operands, int64_t j, int64_t i, int64_t count,
-                         vec activation, vec slope) {
-    if (operands->activation.dtype) store_in_buffer(operands->activation, j, i, activation);
-    if (!operands->value.dtype) return;
-
-    vec value = load(nth_row(operands->value, j), i, count);
-    if (operands->sum.dtype) {
-        const row_view sum = nth_row(operands->sum, j);
-        store(sum, i, count, vec_add(value, load(nth_row(operands->residual, j), i, count)), false);
-        value = load(sum, i, count); /* as it was rounded */
+/* Takes one or two vectors, each of `count` elements. */
+INLINE void activate_vectors(const activated_segment *at, int64_t i, int vectors, int64_t count,
+                             bool streams) {
+    vec value_times_activation[2];
+    EACH_VECTOR (v, vectors) {
+        const int64_t start = i + v * LANES;
+        const activation_values gate = activation_of(
+            load(at->gate, start, count), load(at->exponentials, start, LANES), at->is_silu);
+        const vec value = load(at->value, start, count);
+        value_times_activation[v] = vec_mul(value, gate.value);
+        if (at->stores_activation) store(at->activation, start, count, gate.value, TO_CACHE);
+        if (at->wants_slope)
+            store(at->value_times_slope, start, count, vec_mul(value, gate.slope), TO_CACHE);
     }
-    store_in_buffer(operands->value_times_activation, j, i, vec_mul(value, activation));
-    if (operands->value_times_slope.dtype)
-        store_in_buffer(operands->value_times_slope, j, i, vec_mul(value, slope));
+    store_vectors(at->value_times_activation, i, vectors, count, value_times_activation,
+                  (store_mode){.streams = streams, .ties_are_rare = true});
 }
 
-/* Takes so many `vectors` of row j from element i on, each of which has `count` elements. */
-ALWAYS_INLINE void prologue_step(const prologue_operands *operands, bool is_silu, int64_t j,
-                                 int64_t i, int vectors, int64_t count) {
-    vec z[INTERLEAVED_VECTORS];
-    /* The zeros are never used, but without them GCC warns when it compiles for NEON. */
-    vec activation[INTERLEAVED_VECTORS] = {0}, slope[INTERLEAVED_VECTORS] = {0};
-    EACH_VECTOR (v, vectors) z[v] = load(nth_row(operands->gate, j), i + v * LANES, count);
-    activate(z, vectors, is_silu, activation, slope);
-    EACH_VECTOR (v, vectors)
-        fill_buffers(operands, j, i + v * LANES, count, activation[v], slope[v]);
-}
-
-/* A constant `dtype` specializes the main loop for the usual case, where the gate and the value
- * both have that dtype and there is no residual. RMS_DTYPE_NONE leaves only the general loop. */
-INLINE void prologue_in_f32(const cpu_plan *plan, const prologue_operands *general,
-                            int64_t row_count, rms_dtype dtype) {
-    const int64_t width = plan->width, step = INTERLEAVED_VECTORS * LANES;
-    const bool is_silu = is_silu_activation(plan->call->gate_activation);
-    prologue_operands specialized = *general;
-    specialized.gate.dtype = dtype;
-    specialized.value.dtype = general->value.dtype ? dtype : RMS_DTYPE_NONE;
-    specialized.sum.dtype = RMS_DTYPE_NONE;
-    for (int64_t j = 0; j < row_count; j++) {
-        int64_t i = 0;
-        for (; dtype && i + step <= width; i += step) {
-            prefetch(nth_row(specialized.gate, j), i, step, PREFETCH_BYTES);
-            prefetch(nth_row(specialized.value, j), i, step, PREFETCH_BYTES);
-            prologue_step(&specialized, is_silu, j, i, INTERLEAVED_VECTORS, LANES);
-        }
-        for (; i < width; i += LANES) prologue_step(general, is_silu, j, i, 1, width - i);
+INLINE void activate_segment(const activated_segment *at, int64_t length, bool streams) {
+    const int64_t end_of_steps = round_down(length, STEP);
+    for (int64_t i = 0; i < end_of_steps; i += STEP) {
+        prefetch(at->gate, i, STEP, PREFETCH_BYTES);
+        prefetch(at->value, i, STEP, PREFETCH_BYTES);
+        EACH_VECTOR (v, 2) store_exponentials(at, i + v * LANES, LANES);
+    }
+    for (int64_t i = 0; i < end_of_steps; i += STEP) activate_vectors(at, i, 2, LANES, streams);
+    for (int64_t i = end_of_steps; i < length; i += LANES) {
+        store_exponentials(at, i, length - i);
+        activate_vectors(at, i, 1, length - i, streams);
     }
 }
 
-OUT_OF_LINE void prologue_row_in_f64(const cpu_plan *plan, const prologue_operands *operands,
-                                     int64_t j) {
-    const bool is_silu = is_silu_activation(plan->call->gate_activation);
-    for (int64_t start = 0; start < plan->width; start += SEGMENT) {
-        const row_segment segment = segment_at(start, plan->width);
-        f64_buffer buffers[2], activation, slope;
-        const double *z = read_segment(nth_row(operands->gate, j), segment, 0, buffers[0]);
-        for (int64_t i = 0; i < segment.count; i++) {
-            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): read_segment has set z[i] */
-            activate_in_f64(z[i], is_silu, &activation[i], &slope[i]);
+INLINE void activate_lines(elementwise shape, activation_operands operands, rms_dtype of_gate,
+                           rms_dtype of_value, rms_dtype of_product, bool wants_slope) {
+    /* Only forward's epilogue has no f32 buffer, and so can pair its vectors. */
+    const bool paired = of_gate == RMS_BF16 && of_value == RMS_BF16 && of_product == RMS_BF16;
+    _Alignas(CACHE_LINE_BYTES) float exponentials[SEGMENT];
+    for (int64_t n = 0; n < shape.lines; n++) {
+        for (int64_t start = 0; start < shape.length; start += SEGMENT) {
+            const activated_segment at = {
+                .gate = line_from(line_as(operands.gate, n, of_gate, paired), start),
+                .value = line_from(line_as(operands.value, n, of_value, paired), start),
+                .value_times_activation = line_from(
+                    line_as(operands.value_times_activation, n, of_product, paired), start),
+                .activation = line_from(line_as(operands.activation, n, RMS_F32, false), start),
+                .value_times_slope =
+                    line_from(line_as(operands.value_times_slope, n, RMS_F32, false), start),
+                .exponentials = floats(exponentials),
+                .is_silu = operands.is_silu,
+                .stores_activation = of_product == RMS_F32 && operands.activation.dtype,
+                .wants_slope = wants_slope};
+            activate_segment(&at, min(SEGMENT, shape.length - start), shape.streams);
         }
-        write_segment(nth_row(operands->activation, j), segment, activation);
-
-        row_view value_row = nth_row(operands->value, j);
-        if (operands->sum.dtype) {
-            const row_view sum = nth_row(operands->sum, j);
-            add_segments(value_row, nth_row(operands->residual, j), sum, segment, buffers);
-            value_row = sum;
-        }
-        const double *value = read_segment(value_row, segment, 0, buffers[0]);
-        for (int64_t i = 0; i < segment.count; i++) {
-            activation[i] *= value[i];
-            slope[i] *= value[i];
-        }
-        write_segment(nth_row(operands->value_times_activation, j), segment, activation);
-        write_segment(nth_row(operands->value_times_slope, j), segment, slope);
     }
 }
 
-INLINE prologue_operands find_prologue_operands(const cpu_plan *plan, const row_tile *tile) {
-    const rms_call *call = plan->call;
-    const bool is_before = call->gate_order == RMS_GATE_BEFORE;
-    const rms_operand *value = is_before ? call->x : call->dy;
-    const bool epilogue_needs_activation = is_before ? call->dx : call->y;
-    const strided_rows absent = {0};
-    return (prologue_operands){
-        .gate = rows_in_tensor(plan, tile, call->gate),
-        .value = rows_in_tensor(plan, tile, value),
-        .residual = rows_in_tensor(plan, tile, is_before ? call->residual : NULL),
-        .sum = rows_in_tensor(plan, tile, is_before ? call->sum : NULL),
-        .activation =
-            epilogue_needs_activation ? rows_in_buffer(plan, tile, ACTIVATION_BUFFER) : absent,
-        .value_times_activation = value ? rows_in_buffer(plan, tile, NORM_BUFFER) : absent,
-        .value_times_slope = call->dgate ? rows_in_buffer(plan, tile, SLOPE_BUFFER) : absent};
-}
-
-OUT_OF_LINE void gate_prologue(const cpu_plan *plan, const row_tile *tile) {
-    const prologue_operands operands = find_prologue_operands(plan, tile);
-    if (plan->in_f64) {
-        for (int64_t j = 0; j < tile->count; j++) prologue_row_in_f64(plan, &operands, j);
+static void activate(elementwise shape, const activation_operands *operands) {
+    const rms_dtype gate = operands->gate.dtype, value = operands->value.dtype;
+    const rms_dtype product = operands->value_times_activation.dtype;
+    const bool wants_slope = operands->value_times_slope.dtype != RMS_DTYPE_NONE;
+    if (shape.in_f64) {
+        activate_in_f64(shape, operands);
         return;
     }
-    const rms_dtype gate = operands.gate.dtype, value = operands.value.dtype;
-    const bool is_usual = !operands.sum.dtype && (!value || value == gate);
-    const rms_dtype shared_dtype = is_usual ? gate : RMS_DTYPE_NONE;
-    switch (shared_dtype) {
-    case RMS_F32: prologue_in_f32(plan, &operands, tile->count, RMS_F32); break;
-    case RMS_F16: prologue_in_f32(plan, &operands, tile->count, RMS_F16); break;
-    case RMS_BF16: prologue_in_f32(plan, &operands, tile->count, RMS_BF16); break;
-    case RMS_DTYPE_NONE: prologue_in_f32(plan, &operands, tile->count, RMS_DTYPE_NONE); break;
-    case RMS_F64: __builtin_unreachable();
+#define TRY_DTYPES(of_gate, of_value, of_product, with_slope)                                      \
+    if (gate == (of_gate) && value == (of_value) && product == (of_product) &&                     \
+        wants_slope == (with_slope)) {                                                             \
+        activate_lines(shape, *operands, of_gate, of_value, of_product, with_slope);               \
+        return;                                                                                    \
     }
+#define TRY_16_BITS(H)                                                                             \
+    TRY_DTYPES(H, H, RMS_F32, false) /* forward, before the norm */                                \
+    TRY_DTYPES(H, H, H, false)       /* forward, after it */                                       \
+    TRY_DTYPES(H, RMS_F32, H, false)                                                               \
+    TRY_DTYPES(H, H, RMS_F32, true) /* backward */
+    TRY_16_BITS(RMS_BF16)
+    TRY_16_BITS(RMS_F16)
+    TRY_DTYPES(RMS_F32, RMS_F32, RMS_F32, false)
+    TRY_DTYPES(RMS_F32, RMS_F32, RMS_F32, true)
+#undef TRY_16_BITS
+#undef TRY_DTYPES
+    activate_lines(shape, *operands, gate, value, product, wants_slope);
 }
 
-/* --- The epilogue --- */
+/* --- The product of two buffers --- */
 
-/* output = left * right + addend, rounded once. Both factors are tile buffers, and `right` has the
- * working dtype. The addend may be absent. */
-typedef struct product_operands {
-    strided_rows left, right, addend, output;
-} product_operands;
+typedef struct multiplied_line {
+    line left, right, addend, out;
+} multiplied_line;
 
-INLINE void multiply_step(const product_operands *operands, int64_t j, int64_t i, int64_t count,
-                          bool stream) {
-    const vec left = load(nth_row(operands->left, j), i, count);
-    const vec right = load(nth_row(operands->right, j), i, count);
-    const row_view addend = nth_row(operands->addend, j);
-    const vec result =
-        is_present(addend) ? vec_fma(left, right, load(addend, i, count)) : vec_mul(left, right);
-    store(nth_row(operands->output, j), i, count, result, stream);
+INLINE void multiply_vectors(const multiplied_line *at, int64_t i, int vectors, int64_t count,
+                             bool streams) {
+    vec result[2];
+    EACH_VECTOR (v, vectors) {
+        const int64_t start = i + v * LANES;
+        const vec left = load(at->left, start, count), right = load(at->right, start, count);
+        result[v] = is_present(at->addend) ? vec_fma(left, right, load(at->addend, start, count))
+                                           : vec_mul(left, right);
+    }
+    store_vectors(at->out, i, vectors, count, result, (store_mode){.streams = streams});
 }
 
-/* The output's `dtype` is a constant, which specializes the loop. */
-INLINE void multiply_in_f32(product_operands operands, int64_t row_count, int64_t width,
-                            rms_dtype dtype, bool stream) {
-    operands.right.dtype = RMS_F32;
-    operands.output.dtype = dtype;
-    for (int64_t j = 0; j < row_count; j++) {
+INLINE void multiply_lines(elementwise shape, product_operands operands, rms_dtype of_out) {
+    for (int64_t n = 0; n < shape.lines; n++) {
+        const multiplied_line at = {.left = line_as(operands.left, n, RMS_F32, false),
+                                    .right = line_as(operands.right, n, RMS_F32, false),
+                                    .addend = nth_line(operands.addend, n),
+                                    .out = line_as(operands.out, n, of_out, false)};
         int64_t i = 0;
-        for (; i + LANES <= width; i += LANES) multiply_step(&operands, j, i, LANES, stream);
-        if (i < width) multiply_step(&operands, j, i, width - i, false);
+        for (; i + STEP <= shape.length; i += STEP)
+            multiply_vectors(&at, i, 2, LANES, shape.streams);
+        for (; i < shape.length; i += LANES)
+            multiply_vectors(&at, i, 1, shape.length - i, shape.streams);
     }
 }
 
-OUT_OF_LINE void multiply_row_in_f64(const product_operands *operands, int64_t j, int64_t width) {
-    for (int64_t start = 0; start < width; start += SEGMENT) {
-        const row_segment segment = segment_at(start, width);
-        f64_buffer buffers[3];
-        const double *left = read_segment(nth_row(operands->left, j), segment, 0, buffers[0]);
-        const double *right = read_segment(nth_row(operands->right, j), segment, 0, buffers[1]);
-        const double *addend =
-            read_segment(nth_row(operands->addend, j), segment, -0.0, buffers[2]);
-        double *result = buffers[0];
-#pragma omp simd
-        for (int64_t i = 0; i < segment.count; i++) result[i] = fma(left[i], right[i], addend[i]);
-        write_segment(nth_row(operands->output, j), segment, result);
-    }
-}
-
-/* Writes a tile's rows of `output` as one buffer times another, plus any `addend`. */
-OUT_OF_LINE void multiply_buffers(const cpu_plan *plan, const row_tile *tile, tile_buffer left,
-                                  tile_buffer right, const rms_operand *addend,
-                                  const rms_operand *output) {
-    product_operands operands = {.left = rows_in_buffer(plan, tile, left),
-                                 .right = rows_in_buffer(plan, tile, right),
-                                 .addend = rows_in_tensor(plan, tile, addend),
-                                 .output = rows_in_tensor(plan, tile, output)};
-    /* With a gate_rounding, the norm has stored its y in that dtype. */
-    if (plan->call->gate_rounding) operands.left.dtype = plan->call->gate_rounding;
-
-    const int64_t count = tile->count, width = plan->width;
-    if (plan->in_f64) {
-        for (int64_t j = 0; j < count; j++) multiply_row_in_f64(&operands, j, width);
+static void multiply(elementwise shape, const product_operands *operands) {
+    if (shape.in_f64) {
+        multiply_in_f64(shape, operands);
         return;
     }
-    const bool stream = should_stream(plan, output);
-    switch (output->dtype) {
-    case RMS_F32: multiply_in_f32(operands, count, width, RMS_F32, stream); break;
-    case RMS_F16: multiply_in_f32(operands, count, width, RMS_F16, stream); break;
-    case RMS_BF16: multiply_in_f32(operands, count, width, RMS_BF16, stream); break;
+    switch (operands->out.dtype) {
+    case RMS_F32: multiply_lines(shape, *operands, RMS_F32); break;
+    case RMS_F16: multiply_lines(shape, *operands, RMS_F16); break;
+    case RMS_BF16: multiply_lines(shape, *operands, RMS_BF16); break;
     case RMS_F64:
     case RMS_DTYPE_NONE: __builtin_unreachable();
-    }
-}
-
-static void gate_epilogue(const cpu_plan *plan, const row_tile *tile) {
-    const rms_call *call = plan->call;
-    if (call->gate_order == RMS_GATE_BEFORE) {
-        if (call->dx)
-            multiply_buffers(plan, tile, NORM_BUFFER, ACTIVATION_BUFFER, call->dsum, call->dx);
-        if (call->dgate) multiply_buffers(plan, tile, NORM_BUFFER, SLOPE_BUFFER, NULL, call->dgate);
-    } else {
-        if (call->y) multiply_buffers(plan, tile, NORM_BUFFER, ACTIVATION_BUFFER, NULL, call->y);
-        if (call->dgate)
-            multiply_buffers(plan, tile, WEIGHTED_BUFFER, SLOPE_BUFFER, NULL, call->dgate);
     }
 }
 

@@ -1,23 +1,136 @@
-/* The kernels' entry points. kernels.c is compiled once for each instruction set, and each build
- * exports one table. All tables give the same bits.
+/* The kernels: every loop over elements, as stages that each do one thing to one tile.
  *
- * The other headers in this folder are the parts of kernels.c. They hold static functions, so that
- * the compiler can specialize them, and all but row.h and extreme.h need a vector layer. */
+ * kernels.c is compiled once for each instruction set, and each build exports one table. All tables
+ * give the same bits. The other headers in this folder are the parts of kernels.c.
+ *
+ * A stage is written once, with dtypes as ordinary arguments. It is compiled for each mix of its
+ * own operands' dtypes that models use, and once more for any other mix. The thread that calls a
+ * stage must be in IEEE mode. */
 #ifndef CPU_KERNELS_KERNELS_H
 #define CPU_KERNELS_KERNELS_H
 
-struct cpu_plan;
+#include "../partial_stack.h"
+#include "../tile.h"
+#include "f64/row.h"
 
-/* Each function is called once for every share of the plan, on any thread that is in IEEE mode. */
+/* --- The norm --- */
+
+/* Leaves the sums of all norm rows in `lanes`. */
+typedef void sum_stage(const norm_tile *tile, tile_lanes *lanes);
+
+/* Writes some columns of `out`, which start at a whole segment. In backward, it also adds the rows
+ * to those columns of dweight, and moves `stack` past them. */
+typedef void write_stage(const norm_tile *tile, range columns, partial_stack *stack);
+
+typedef struct residual_operands {
+    lines x, residual, sum;
+    lines sum_copy;  /* present if `sum` is streamed, for the norm to read from the cache */
+    uintptr_t ahead; /* x and the residual are prefetched so many bytes ahead */
+} residual_operands;
+
+/* Writes all of one tile, and sums all of another that has the same shape. If `residual` is not
+ * NULL, it also adds that for the second tile: x must then have y's dtype, and the residual the
+ * sum's. */
+typedef void overlap_stage(const norm_tile *written, const norm_tile *summed,
+                           const residual_operands *residual, partial_stack *stack,
+                           tile_lanes *lanes);
+
+/* The dtypes of a norm_tile, for choosing its stages. `out` is x's dtype if the tile has none. */
+typedef struct norm_dtypes {
+    rms_dtype x, dy, dsum, out, scale, early_rounding;
+    bool scale_is_prepared, adds_weight_offset;
+} norm_dtypes;
+
+typedef struct norm_stages {
+    sum_stage *sum;
+    write_stage *write;
+    overlap_stage *overlap; /* NULL unless formats.h asks for it */
+    bool paired; /* the prepared scale and dweight's partial rows are in the paired order */
+} norm_stages;
+
+/* --- The prologue and the epilogue, which treat every element alike --- */
+
+typedef struct elementwise {
+    int64_t lines, length;
+    bool in_f64;  /* the call has an f64 operand, so the arithmetic is f64 */
+    bool streams; /* the stage's output for the caller is written past the cache */
+} elementwise;
+
+/* The first two are inputs. Of the outputs, the last two may be absent. */
+typedef struct activation_operands {
+    lines gate, value;
+    lines value_times_activation, activation, value_times_slope;
+    bool is_silu;
+} activation_operands;
+
+/* out = left * right + addend, where the addend may be absent. */
+typedef struct product_operands {
+    lines left, right, addend, out;
+} product_operands;
+
+/* --- The table --- */
+
 typedef struct cpu_kernels {
-    /* Writes all outputs of one share's rows, and leaves their part of dweight in the scratch. */
-    void (*compute_share)(const struct cpu_plan *plan, int share_index);
-    /* Adds up those parts for some of the columns, and writes them to dweight. It may start only
-     * when every compute_share of the call's last piece is done. */
-    void (*finish_dweight)(const struct cpu_plan *plan, int share_index);
+    norm_stages (*choose_stages)(const norm_dtypes *dtypes);
+
+    /* The prologue and the sum in one loop, which spares a call in the cache a pass over its f32
+     * output `sum`. The residual is f32 too, and the tile has one group. */
+    void (*add_residual_and_sum)(const norm_tile *tile, const residual_operands *operands,
+                                 tile_lanes *lanes);
+
+    /* Sets the tile's `squares` and `products`, for its first `count` norm rows. */
+    void (*fold)(const norm_tile *tile, int64_t count, const tile_lanes *lanes);
+    /* Sets the other row values from those. It returns true if no row can need a rescue. Otherwise
+     * it sets `is_suspect` for each row, to say whether that one might. */
+    bool (*compute_rstd)(const norm_tile *tile, int64_t count, double eps, bool *is_suspect);
+
+    /* For a channels-first tile, which has one group. These two take the place of the sum, the fold
+     * and the write. `work` is scratch: see the end of this file. */
+    void (*sum_channels_first)(const norm_tile *tile, float *work);
+    void (*write_channels_first)(const norm_tile *tile, float *work, partial_stack *stack);
+
+    void (*add_residual)(elementwise shape, const residual_operands *operands);
+    void (*activate)(elementwise shape, const activation_operands *operands);
+    void (*multiply)(elementwise shape, const product_operands *operands);
+
+    /* Takes `count` lines of `length` elements, of any dtype, and stores their bits as `length`
+     * lines of `count`. */
+    void (*transpose)(lines to, lines from, int64_t count, int64_t length);
+
+    /* Converts some columns of one group's weight to the prepared scale. */
+    void (*prepare_scale)(line weight, float offset, range columns, bool paired, float *scale);
+
+    /* Adds so many bytes of one partial row to another, in f32 or f64. That is whole vectors. */
+    void (*add_partial)(void *to, const void *from, int64_t bytes, rms_dtype dtype);
+    /* Writes some columns of one group of dweight, from the sum of all its partial rows. */
+    void (*write_dweight)(const float *total, float *dweight, range columns, bool paired,
+                          bool accumulate);
+
+    /* These take one norm row at a time: see f64/row.h. */
+    bool (*needs_rescue)(const f64_row *row, float squares, float products);
+    void (*compute_rescued_row)(const f64_row *row);
+    void (*compute_f64_row)(const f64_row *row, bool scale_is_extreme);
+    bool (*has_extreme_scale)(line weight, int64_t width, double offset);
+
+    /* Orders this thread's streamed stores before all of its later stores. */
+    void (*end_streaming)(void);
 } cpu_kernels;
 
-extern const cpu_kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels,
-    neon_bf16_kernels;
+extern const cpu_kernels portable_kernels, avx2_kernels, avx512_kernels, avx512_bf16_kernels,
+    neon_kernels, neon_bf16_kernels;
+
+/* The limit keeps the scratch of a channels-first call small. */
+enum { LOG2_MAX_CHANNELS = 15, MAX_CHANNELS = 1 << LOG2_MAX_CHANNELS };
+
+/* The channels-first stages keep up to this many floats for each row of the tile. The write has two
+ * row values, two factors for 16 channels, and one float of padding. */
+enum { CHANNELS_FIRST_WORK_FLOATS = 2 + 2 * LANES + 1 };
+
+/* The sum has two values for each level of its tree, whose leaves hold 16 channels each. */
+_Static_assert(2 * (LOG2_MAX_CHANNELS - 4 + 1) <= CHANNELS_FIRST_WORK_FLOATS,
+               "the sum needs more work");
+
+/* A stage can stream only lines whose addresses are multiples of this. */
+enum { STREAMING_ALIGNMENT = 16 };
 
 #endif

@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-#include "../order.h"
-#include "addresses.h"
+#include "../vec/vec.h"
+#include "f64/row.h"
 
 #define MIN_MEAN_SQUARE 0x1p-100
 #define MAX_MEAN_SQUARE 0x1p200
@@ -20,6 +20,18 @@ typedef struct row_statistics {
     double rstd;
     double mean_g_x, mean_g_xhat;
 } row_statistics;
+
+INLINE row_statistics statistics_of(float squares, float products, double inverse_width,
+                                    double eps) {
+    const double mean_square = fma(squares, inverse_width, eps);
+    const double rstd = 1 / sqrt(mean_square);
+    /* Adding 0 turns a sum of -0 into 0. A sum of squares is never -0. */
+    const double mean_g_x = (products + 0.0F) * inverse_width;
+    return (row_statistics){.mean_square = mean_square,
+                            .rstd = rstd,
+                            .mean_g_x = mean_g_x,
+                            .mean_g_xhat = mean_g_x * rstd};
+}
 
 /* --- Scans of a row ---
  *
@@ -52,7 +64,7 @@ typedef struct largest_element {
     bool is_zero, is_finite;
 } largest_element;
 
-OUT_OF_LINE largest_element find_largest(row_view row, int64_t start, int64_t count) {
+OUT_OF_LINE largest_element find_largest(line row, int64_t start, int64_t count) {
     const void *elements = element_address(row, start);
     int32_t bits = 0, infinity = 0;
     switch (row.dtype) {
@@ -71,53 +83,49 @@ OUT_OF_LINE largest_element find_largest(row_view row, int64_t start, int64_t co
     return (largest_element){.is_zero = bits == 0, .is_finite = bits < infinity};
 }
 
-static bool is_all_zeros(row_view row, int64_t width) {
-    return find_largest(row, 0, width).is_zero;
-}
+static bool is_all_zeros(line row, int64_t width) { return find_largest(row, 0, width).is_zero; }
 
-static bool is_all_finite(row_view row, int64_t width) {
+static bool is_all_finite(line row, int64_t width) {
     const int64_t chunk = 4 * SEGMENT; /* so that the scan stops soon after an infinity */
     for (int64_t start = 0; start < width; start += chunk)
         if (!find_largest(row, start, min(chunk, width - start)).is_finite) return false;
     return true;
 }
 
-static float element_as_f32(row_view row, int64_t i) {
+static float element_as_f32(line row, int64_t i) {
     return (float)rms_load((const void *)row.address, row.dtype, i);
 }
 
 /* Whether g[i] and x[i] are both nonzero for some i. */
-static bool has_nonzero_product(const cpu_plan *plan, const norm_row *row, int64_t group) {
-    const norm_format *format = &plan->format;
-    const row_view x = view_of(row, format, X), dy = view_of(row, format, DY);
-
+static bool has_nonzero_product(const f64_row *row) {
     /* The quick scans answer for the usual causes. */
-    if (is_all_zeros(dy, plan->width) || is_all_zeros(x, plan->width)) return false;
-    const row_view weight = callers_weight(plan, group);
-    if (is_present(weight) && !format->adds_weight_offset && is_all_zeros(weight, plan->width))
+    if (is_all_zeros(row->dy, row->width) || is_all_zeros(row->x, row->width)) return false;
+    if (is_present(row->weight) && row->weight_offset == 0 && is_all_zeros(row->weight, row->width))
         return false;
 
-    const float offset = (float)plan->call->weight_offset;
-    for (int64_t i = 0; i < plan->width; i++) {
-        const float scale = is_present(weight) ? element_as_f32(weight, i) + offset : 1;
-        if (element_as_f32(dy, i) * scale != 0 && element_as_f32(x, i) != 0) return true;
+    const float offset = (float)row->weight_offset;
+    for (int64_t i = 0; i < row->width; i++) {
+        const float scale = is_present(row->weight) ? element_as_f32(row->weight, i) + offset : 1;
+        if (element_as_f32(row->dy, i) * scale != 0 && element_as_f32(row->x, i) != 0) return true;
     }
     return false;
 }
 
-static bool needs_rescue(const cpu_plan *plan, const norm_row *row, int64_t group,
-                         row_statistics statistics) {
+/* Takes the row's sums in f32. In forward, `products` is 0. */
+static bool needs_rescue(const f64_row *row, float squares, float products) {
+    const row_statistics statistics =
+        statistics_of(squares, products, 1 / (double)row->width, row->eps);
+
     /* If x itself has a NaN or an infinity, f64 would give the same results, only more slowly. */
     const double mean_square = statistics.mean_square;
     if (isnan(mean_square)) return false;
-    if (isinf(mean_square) && !is_all_finite(view_of(row, &plan->format, X), plan->width))
-        return false;
+    if (isinf(mean_square) && !is_all_finite(row->x, row->width)) return false;
 
     if (mean_square < MIN_MEAN_SQUARE || mean_square > MAX_MEAN_SQUARE) return true;
     if (isnan(statistics.mean_g_xhat) || fabs(statistics.mean_g_xhat) > MAX_MEAN_G_XHAT)
         return true;
-    return is_backward(&plan->format) && fabs(statistics.mean_g_x) < MIN_MEAN_G_X &&
-           has_nonzero_product(plan, row, group);
+    return is_present(row->dy) && fabs(statistics.mean_g_x) < MIN_MEAN_G_X &&
+           has_nonzero_product(row);
 }
 
 #endif

@@ -4,8 +4,10 @@
 #include <math.h>
 
 #define VEC_HAS_PARTIAL_LOADS 1
-#define VEC_HAS_PARTIAL_STORES 0 /* masked stores are slow on AMD */
+#define VEC_HAS_PARTIAL_STORES 1
+#define VEC_HAS_TRANSPOSES 1
 #define VEC_HAS_PAIRED_BF16 1
+#define VEC_STORES_TWO_BF16 1
 #define VEC_IS_ONE_REGISTER 0
 
 /* `low` holds elements 0 to 7, and `high` elements 8 to 15. In a paired vector, `low` holds the
@@ -38,6 +40,86 @@ INLINE float vec_fold(vec v) {
     const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
     const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+/* --- Across rows --- */
+
+/* Each of these does one step of the fold for two registers, and packs their results into one. */
+INLINE __m256 fold_8_to_4(__m256 a, __m256 b) {
+    return _mm256_add_ps(_mm256_permute2f128_ps(a, b, 0x21), _mm256_blend_ps(a, b, 0xf0));
+}
+
+INLINE __m256 fold_4_to_2(__m256 a, __m256 b) {
+    return _mm256_add_ps(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(1, 0, 1, 0)),
+                         _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 2, 3, 2)));
+}
+
+INLINE __m256 fold_2_to_1(__m256 a, __m256 b) {
+    return _mm256_add_ps(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0)),
+                         _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1)));
+}
+
+INLINE __m256 fold_16_to_8(const float *row) {
+    return _mm256_add_ps(_mm256_loadu_ps(row), _mm256_loadu_ps(row + 8));
+}
+
+#define VEC_FOLDED_ROWS 8
+INLINE void vec_fold_rows(const float *rows, int64_t stride, float *sums) {
+    __m256 fours[4]; /* row j in the low 128 bits, and row j + 4 in the high ones */
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; j++)
+        fours[j] =
+            fold_8_to_4(fold_16_to_8(rows + j * stride), fold_16_to_8(rows + (j + 4) * stride));
+    _mm256_storeu_ps(sums,
+                     fold_2_to_1(fold_4_to_2(fours[0], fours[1]), fold_4_to_2(fours[2], fours[3])));
+}
+
+INLINE __m128 load_4_floats(const void *from) { return _mm_castsi128_ps(_mm_loadu_si128(from)); }
+
+/* Transposes 8 lines of 4 floats. Lines l and l + 4 share a register, so no shuffle has to cross
+ * its two halves. */
+INLINE void transpose_8_lines(const char *from, int64_t stride, __m256 columns[4]) {
+    __m256 in[4];
+#pragma GCC unroll 4
+    for (int l = 0; l < 4; l++)
+        in[l] = _mm256_set_m128(load_4_floats(from + (l + 4) * stride),
+                                load_4_floats(from + l * stride));
+    const __m256 a = _mm256_unpacklo_ps(in[0], in[1]), b = _mm256_unpacklo_ps(in[2], in[3]);
+    const __m256 c = _mm256_unpackhi_ps(in[0], in[1]), d = _mm256_unpackhi_ps(in[2], in[3]);
+    columns[0] = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(1, 0, 1, 0));
+    columns[1] = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 2, 3, 2));
+    columns[2] = _mm256_shuffle_ps(c, d, _MM_SHUFFLE(1, 0, 1, 0));
+    columns[3] = _mm256_shuffle_ps(c, d, _MM_SHUFFLE(3, 2, 3, 2));
+}
+
+INLINE void vec_load_transposed(const char *from, int64_t stride, vec columns[4]) {
+    __m256 low[4], high[4];
+    transpose_8_lines(from, stride, low);
+    transpose_8_lines(from + 8 * stride, stride, high);
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k++) columns[k] = (vec){low[k], high[k]};
+}
+
+typedef struct halves {
+    __m256i low, high;
+} halves;
+
+/* Gathers the low and the high 16 bits of 16 lanes. In each result, the second and third runs of
+ * four elements have changed places, which in_order undoes. */
+INLINE halves separate_halves(__m256i first, __m256i second) {
+    const __m256i low_then_high = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+    first = _mm256_shuffle_epi8(first, low_then_high);
+    second = _mm256_shuffle_epi8(second, low_then_high);
+    return (halves){_mm256_unpacklo_epi64(first, second), _mm256_unpackhi_epi64(first, second)};
+}
+
+INLINE __m256i in_order(__m256i v) { return _mm256_permute4x64_epi64(v, _MM_SHUFFLE(3, 1, 2, 0)); }
+
+INLINE void vec_store_halves(void *low, void *high, vec v) {
+    const halves separated = separate_halves(to_bits(v.low), to_bits(v.high));
+    _mm256_storeu_si256(low, in_order(separated.low));
+    _mm256_storeu_si256(high, in_order(separated.high));
 }
 
 /* --- For the gate's activation --- */
@@ -111,14 +193,9 @@ INLINE vec vec_round_with_short_nans(vec v) {
 }
 
 INLINE __m256i narrow_to_bf16(vec v) {
-    /* In each 128 bits, this puts the four high halves first, and then the four low halves. */
-    const __m256i separate_halves = _mm256_broadcastsi128_si256(
-        _mm_setr_epi8(2, 3, 6, 7, 10, 11, 14, 15, 0, 1, 4, 5, 8, 9, 12, 13));
-    const __m256i low = _mm256_shuffle_epi8(round_half_up(cap_nans(v.low)), separate_halves);
-    const __m256i high = _mm256_shuffle_epi8(round_half_up(cap_nans(v.high)), separate_halves);
-    const __m256i kept = _mm256_unpacklo_epi64(low, high);
-    const __m256i dropped = _mm256_unpackhi_epi64(low, high);
-    return _mm256_permute4x64_epi64(ties_to_even(kept, dropped), _MM_SHUFFLE(3, 1, 2, 0));
+    const halves rounded =
+        separate_halves(round_half_up(cap_nans(v.low)), round_half_up(cap_nans(v.high)));
+    return in_order(ties_to_even(rounded.high, rounded.low));
 }
 
 /* --- Conversion --- */
@@ -234,6 +311,47 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
     __builtin_unreachable();
 }
 
+/* Stores the first 2 to 30 bytes, as up to four moves. A masked store is slow on AMD. */
+INLINE void store_first_bytes(char *to, __m256i bits, int64_t bytes) {
+    __m128i rest = _mm256_castsi256_si128(bits);
+    if (bytes & 16) {
+        store_128(to, rest, false);
+        rest = _mm256_extracti128_si256(bits, 1);
+    }
+    if (bytes & 8) {
+        _mm_storel_epi64((__m128i *)(to + (bytes & 16)), rest);
+        rest = _mm_unpackhi_epi64(rest, rest);
+    }
+    if (!(bytes & 6)) return;
+    uint64_t word = (uint64_t)_mm_cvtsi128_si64(rest);
+    if (bytes & 4) {
+        memcpy(to + (bytes & 24), &word, 4);
+        word >>= 32;
+    }
+    if (bytes & 2) memcpy(to + (bytes & 28), &word, 2);
+}
+
+INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
+    switch (dtype) {
+    case RMS_F32:
+        if (count >= 8) {
+            store_256(to, to_bits(v.low), false);
+            if (count > 8) store_first_bytes((char *)to + 32, to_bits(v.high), 4 * (count - 8));
+        } else {
+            store_first_bytes(to, to_bits(v.low), 4 * count);
+        }
+        return;
+    case RMS_F16:
+        store_first_bytes(to, _mm256_set_m128i(narrow_to_f16(v.high), narrow_to_f16(v.low)),
+                          2 * count);
+        return;
+    case RMS_BF16: store_first_bytes(to, narrow_to_bf16(v), 2 * count); return;
+    case RMS_F64:
+    case RMS_DTYPE_NONE: break;
+    }
+    __builtin_unreachable();
+}
+
 INLINE void vec_end_stream(void) { _mm_sfence(); }
 
 /* --- Paired bf16 ---
@@ -277,15 +395,32 @@ INLINE vec vec_load_paired_part(const void *from, int64_t count) {
 /* Selects the second operand of a blend for each odd 16-bit element. */
 #define ODD_ELEMENTS 0xaa
 
-/* Where ties are rare, looking for one is quicker than correcting for them every time. */
-INLINE __m256i narrow_paired(vec v, bool ties_are_rare) {
-    const __m256i even = round_half_up(to_bits(v.low)), odd = round_half_up(to_bits(v.high));
-    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, ODD_ELEMENTS);
-    if (ties_are_rare && !has_tie(even, odd)) return kept;
-    const __m256i dropped = _mm256_blend_epi16(even, _mm256_slli_si256(odd, 2), ODD_ELEMENTS);
-    return ties_to_even(kept, dropped);
+INLINE __m256i kept_halves(__m256i even, __m256i odd) {
+    return _mm256_blend_epi16(_mm256_srli_epi32(even, 16), odd, ODD_ELEMENTS);
 }
 
-INLINE void vec_store_paired(void *to, vec v, bool ties_are_rare, bool stream) {
-    store_256(to, narrow_paired(v, ties_are_rare), stream);
+INLINE __m256i narrow_paired(vec v) {
+    const __m256i even = round_half_up(to_bits(v.low)), odd = round_half_up(to_bits(v.high));
+    const __m256i dropped = _mm256_blend_epi16(even, _mm256_slli_si256(odd, 2), ODD_ELEMENTS);
+    return ties_to_even(kept_halves(even, odd), dropped);
+}
+
+INLINE void vec_store_paired(void *to, vec v, bool stream) {
+    store_256(to, narrow_paired(v), stream);
+}
+
+INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
+    store_first_bytes(to, narrow_paired(v), 2 * count);
+}
+
+/* Where ties are rare, looking for one is quicker than correcting for them every time. */
+INLINE bool vec_try_store_two_bf16(void *to, const vec v[2], bool paired, bool ties_are_rare,
+                                   bool stream) {
+    if (!paired || !ties_are_rare) return false;
+    const __m256i even[2] = {round_half_up(to_bits(v[0].low)), round_half_up(to_bits(v[1].low))};
+    const __m256i odd[2] = {round_half_up(to_bits(v[0].high)), round_half_up(to_bits(v[1].high))};
+    if (has_tie(_mm256_min_epu16(even[0], odd[0]), _mm256_min_epu16(even[1], odd[1]))) return false;
+    store_256(to, kept_halves(even[0], odd[0]), stream);
+    store_256((char *)to + 32, kept_halves(even[1], odd[1]), stream);
+    return true;
 }

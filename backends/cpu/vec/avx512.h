@@ -1,13 +1,19 @@
 /* The vector layer for AVX-512 F, BW and VL, where a vec is one register. portable.h and vec.h say
  * what each vec_ function does. Only vec.h includes this file.
  *
- * The processor's own conversion to bf16 flushes subnormals, so this rounds with integers. */
+ * It is compiled a second time for processors that can convert to bf16 themselves. */
 #include <immintrin.h>
 
 #define VEC_HAS_PARTIAL_LOADS 1
 #define VEC_HAS_PARTIAL_STORES 1
+#define VEC_HAS_TRANSPOSES 1
 #define VEC_HAS_PAIRED_BF16 1
 #define VEC_IS_ONE_REGISTER 1
+#ifdef CONVERTS_TO_BF16
+#define VEC_STORES_TWO_BF16 1
+#else
+#define VEC_STORES_TWO_BF16 0
+#endif
 
 typedef __m512 vec;
 
@@ -29,6 +35,78 @@ INLINE float vec_fold(vec v) {
     const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
     const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+/* --- Across rows --- */
+
+/* Each of these does one step of the fold for two registers, and packs their results into one. The
+ * first two move whole 128-bit quarters, and the other two work within those. */
+INLINE vec fold_16_to_8(vec a, vec b) {
+    return vec_add(_mm512_shuffle_f32x4(a, b, _MM_SHUFFLE(1, 0, 1, 0)),
+                   _mm512_shuffle_f32x4(a, b, _MM_SHUFFLE(3, 2, 3, 2)));
+}
+
+INLINE vec fold_8_to_4(vec a, vec b) {
+    return vec_add(_mm512_shuffle_f32x4(a, b, _MM_SHUFFLE(2, 0, 2, 0)),
+                   _mm512_shuffle_f32x4(a, b, _MM_SHUFFLE(3, 1, 3, 1)));
+}
+
+INLINE vec fold_4_to_2(vec a, vec b) {
+    return vec_add(_mm512_shuffle_ps(a, b, _MM_SHUFFLE(1, 0, 1, 0)),
+                   _mm512_shuffle_ps(a, b, _MM_SHUFFLE(3, 2, 3, 2)));
+}
+
+INLINE vec fold_2_to_1(vec a, vec b) {
+    return vec_add(_mm512_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0)),
+                   _mm512_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1)));
+}
+
+#define VEC_FOLDED_ROWS 16
+INLINE void vec_fold_rows(const float *rows, int64_t stride, float *sums) {
+    vec fours[4]; /* rows j, j + 4, j + 8 and j + 12, one in each quarter */
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; j++) {
+        const float *row = rows + j * stride;
+        fours[j] = fold_8_to_4(
+            fold_16_to_8(_mm512_loadu_ps(row), _mm512_loadu_ps(row + 4 * stride)),
+            fold_16_to_8(_mm512_loadu_ps(row + 8 * stride), _mm512_loadu_ps(row + 12 * stride)));
+    }
+    _mm512_storeu_ps(sums,
+                     fold_2_to_1(fold_4_to_2(fours[0], fours[1]), fold_4_to_2(fours[2], fours[3])));
+}
+
+INLINE __m128 load_4_floats(const void *from) { return _mm_castsi128_ps(_mm_loadu_si128(from)); }
+
+/* Lines l, l + 4, l + 8 and l + 12 share a register, so no shuffle has to cross its quarters. */
+INLINE void vec_load_transposed(const char *from, int64_t stride, vec columns[4]) {
+    vec in[4];
+#pragma GCC unroll 4
+    for (int l = 0; l < 4; l++) {
+        const char *first = from + l * stride;
+        in[l] = _mm512_castps128_ps512(load_4_floats(first));
+        in[l] = _mm512_insertf32x4(in[l], load_4_floats(first + 4 * stride), 1);
+        in[l] = _mm512_insertf32x4(in[l], load_4_floats(first + 8 * stride), 2);
+        in[l] = _mm512_insertf32x4(in[l], load_4_floats(first + 12 * stride), 3);
+    }
+    const vec a = _mm512_unpacklo_ps(in[0], in[1]), b = _mm512_unpacklo_ps(in[2], in[3]);
+    const vec c = _mm512_unpackhi_ps(in[0], in[1]), d = _mm512_unpackhi_ps(in[2], in[3]);
+    columns[0] = _mm512_shuffle_ps(a, b, _MM_SHUFFLE(1, 0, 1, 0));
+    columns[1] = _mm512_shuffle_ps(a, b, _MM_SHUFFLE(3, 2, 3, 2));
+    columns[2] = _mm512_shuffle_ps(c, d, _MM_SHUFFLE(1, 0, 1, 0));
+    columns[3] = _mm512_shuffle_ps(c, d, _MM_SHUFFLE(3, 2, 3, 2));
+}
+
+/* Gathers the low 16 bits of all lanes if `half` is 0, and their high 16 bits if it is 1. */
+INLINE __m256i gather_halves(__m512i bits, int16_t half) {
+    const __m256i low =
+        _mm256_setr_epi16(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    const __m256i places = _mm256_add_epi16(low, _mm256_set1_epi16(half));
+    return _mm512_castsi512_si256(_mm512_permutexvar_epi16(_mm512_castsi256_si512(places), bits));
+}
+
+INLINE void vec_store_halves(void *low, void *high, vec v) {
+    _mm256_storeu_si256(low, gather_halves(to_bits(v), 0));
+    _mm256_storeu_si256(high, gather_halves(to_bits(v), 1));
 }
 
 /* --- For the gate's activation --- */
@@ -57,7 +135,8 @@ INLINE vec widen_from_bf16(__m256i bits) {
                                                     _mm512_castsi256_si512(bits)));
 }
 
-/* The table replaces quiet and signalling NaNs with the default NaN, and keeps all other values. */
+/* The table has four bits for each class of values, with quiet and signalling NaNs first. A 3 gives
+ * the default NaN, and a 0 keeps the value. */
 INLINE vec shorten_nans(vec v) { return _mm512_fixupimm_ps(v, v, _mm512_set1_epi32(0x33), 0); }
 
 /* Leaves the nearest bf16 in each lane's high half. All NaNs must be short.
@@ -71,12 +150,7 @@ INLINE __m512i round_high_halves(vec v) {
 }
 
 /* All NaNs must be short. */
-INLINE __m256i narrow_to_bf16(vec v) {
-    const __m256i high_halves =
-        _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
-    return _mm512_castsi512_si256(
-        _mm512_permutexvar_epi16(_mm512_castsi256_si512(high_halves), round_high_halves(v)));
-}
+INLINE __m256i narrow_to_bf16(vec v) { return gather_halves(round_high_halves(v), 1); }
 
 INLINE vec vec_round_with_short_nans(vec v) {
     return from_bits(_mm512_and_si512(round_high_halves(v), _mm512_set1_epi32(-0x10000)));
@@ -125,15 +199,6 @@ INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
     return widen_from_16_bits(_mm256_maskz_loadu_epi16(first_lanes(count), from), dtype);
 }
 
-/* On rows that have only malloc's alignment, 64-byte loads slow streaming stores down by a quarter.
- * So this loads two halves. */
-INLINE vec vec_load_beside_stream(const void *from) {
-    __m256i low = _mm256_loadu_si256(from);
-    __asm__("" : "+x"(low)); /* keeps the compiler from joining the two loads */
-    return from_bits(_mm512_inserti64x4(_mm512_castsi256_si512(low),
-                                        _mm256_loadu_si256((const __m256i *)from + 1), 1));
-}
-
 /* --- Stores --- */
 
 /* Streams 16 bytes at a time, since streaming stores must be aligned and malloc gives no more. */
@@ -165,6 +230,21 @@ INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
     }
 }
 
+#if VEC_STORES_TWO_BF16
+/* The processor's conversion takes 32 values at once, but it flushes subnormals. So this leaves the
+ * rare vectors that hold one to be rounded with integers. */
+INLINE bool vec_try_store_two_bf16(void *to, const vec v[2], bool paired, bool ties_are_rare,
+                                   bool stream) {
+    (void)paired, (void)ties_are_rare;
+    enum { SUBNORMAL = 0x20 };
+    const bool has_no_subnormal = _mm512_kortestz(_mm512_fpclass_ps_mask(v[0], SUBNORMAL),
+                                                  _mm512_fpclass_ps_mask(v[1], SUBNORMAL));
+    if (!LIKELY(has_no_subnormal)) return false;
+    vec_store(to, RMS_F32, (vec)_mm512_cvtne2ps_pbh(v[1], v[0]), stream);
+    return true;
+}
+#endif
+
 INLINE void vec_end_stream(void) { _mm_sfence(); }
 
 /* --- Paired bf16 ---
@@ -181,8 +261,7 @@ INLINE vec vec_load_paired_part(const void *from, int64_t count) {
     return vec_load_part(from, RMS_BF16, count);
 }
 
-INLINE void vec_store_paired(void *to, vec v, bool ties_are_rare, bool stream) {
-    (void)ties_are_rare;
+INLINE void vec_store_paired(void *to, vec v, bool stream) {
     store_256(to, narrow_to_bf16(v), stream);
 }
 

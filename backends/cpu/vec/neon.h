@@ -4,7 +4,9 @@
 
 #define VEC_HAS_PARTIAL_LOADS 0
 #define VEC_HAS_PARTIAL_STORES 0
+#define VEC_HAS_TRANSPOSES 0
 #define VEC_HAS_PAIRED_BF16 0
+#define VEC_STORES_TWO_BF16 0
 #define VEC_IS_ONE_REGISTER 0
 
 /* Lanes 0 to 3 are in q0, lanes 4 to 7 in q1, and so on. */

@@ -4,7 +4,9 @@
 
 #define VEC_HAS_PARTIAL_LOADS 0
 #define VEC_HAS_PARTIAL_STORES 0
+#define VEC_HAS_TRANSPOSES 0
 #define VEC_HAS_PAIRED_BF16 0
+#define VEC_STORES_TWO_BF16 0
 #define VEC_IS_ONE_REGISTER 0
 
 typedef struct vec {

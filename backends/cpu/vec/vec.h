@@ -8,9 +8,11 @@
  *
  *   VEC_HAS_PARTIAL_LOADS    vec_load_part
  *   VEC_HAS_PARTIAL_STORES   vec_store_part
+ *   VEC_HAS_TRANSPOSES       the functions under "Across rows"
  *   VEC_HAS_PAIRED_BF16      the functions under "Paired bf16"
- *   VEC_IS_ONE_REGISTER      vec_load_beside_stream. The kernels also tune their loops by this:
- * with a 1, they have registers for more chains, and outrun memory sooner.
+ *   VEC_STORES_TWO_BF16      vec_try_store_two_bf16
+ *
+ * It also sets VEC_IS_ONE_REGISTER, which tells rstd.h how many rows fill a register.
  *
  * A function that takes a dtype handles f32, f16 and bf16. It switches on the dtype with no
  * default, so that the compiler points it out when a dtype is added. */
@@ -59,9 +61,9 @@ INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
  * Where every row of a call is bf16, a layer may offer a quicker way to load and store them. A
  * "paired" vector differs from an ordinary one in two ways:
  *
- *   - Its lanes are in an order of the layer's choosing. AVX2 splits each pair of adjacent
- * elements, and holds the even ones in one register and the odd ones in another. So a paired vector
- * may be combined only with other paired vectors, or with a splat.
+ *   - Its lanes are in an order of the layer's choosing. So a paired vector may be combined only
+ *     with other paired vectors, or with a splat. AVX2 splits each pair of adjacent elements,
+ *     and holds the even ones in one register and the odd ones in another.
  *   - Its NaNs are "short": their low 16 bits are zero, so rounding cannot carry out of them. That
  *     holds for a NaN from bf16 or from an invalid operation, and arithmetic preserves it. */
 #if !VEC_HAS_PAIRED_BF16
@@ -76,11 +78,7 @@ INLINE vec vec_load_paired_part(const void *from, int64_t count) {
     return vec_load_part(from, RMS_BF16, count);
 }
 
-/* `ties_are_rare` is a hint that few lanes lie halfway between two bf16 values. */
-INLINE void vec_store_paired(void *to, vec v, bool ties_are_rare, bool stream) {
-    (void)ties_are_rare;
-    vec_store(to, RMS_BF16, v, stream);
-}
+INLINE void vec_store_paired(void *to, vec v, bool stream) { vec_store(to, RMS_BF16, v, stream); }
 
 INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
     vec_store_part(to, RMS_BF16, count, v);
@@ -89,21 +87,55 @@ INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
 /* Rounds to bf16 like vec_round, but all NaNs must be short. The lanes may be in either order. */
 INLINE vec vec_round_with_short_nans(vec v) { return vec_round(v, RMS_BF16); }
 
-#elif !VEC_HAS_PARTIAL_STORES
-
-INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
-    float whole[LANES];
-    vec_store_paired(whole, v, false, false);
-    copy_short(to, (const char *)whole, count * rms_dtype_size(RMS_BF16));
-}
-
 #endif
 
-/* --- Streaming --- */
+#if !VEC_STORES_TWO_BF16
+/* Stores two vectors as bf16, one after the other, if the layer has a quick way that is exact for
+ * these values. Otherwise it stores nothing, and returns false. `ties_are_rare` is a hint that few
+ * lanes lie halfway between two bf16 values. */
+INLINE bool vec_try_store_two_bf16(void *to, const vec v[2], bool paired, bool ties_are_rare,
+                                   bool stream) {
+    (void)to, (void)v, (void)paired, (void)ties_are_rare, (void)stream;
+    return false;
+}
+#endif
 
-#if !VEC_IS_ONE_REGISTER
-/* Loads f32 values, in the way that least slows the streaming stores of the same loop. */
-INLINE vec vec_load_beside_stream(const void *from) { return vec_load(from, RMS_F32); }
+/* --- Across rows --- */
+
+/* vec_load_transposed gives this many vectors. */
+#define VEC_TRANSPOSED_ROWS 4
+
+#if !VEC_HAS_TRANSPOSES
+
+/* Folds this many vectors, which lie `stride` floats apart, as vec_fold does. */
+#define VEC_FOLDED_ROWS 4
+INLINE void vec_fold_rows(const float *rows, int64_t stride, float *sums) {
+    for (int j = 0; j < VEC_FOLDED_ROWS; j++)
+        sums[j] = vec_fold(vec_load(rows + j * stride, RMS_F32));
+}
+
+/* Lane l of columns[k] gets the bits of float k of line l. The lines are `stride` bytes apart, and
+ * need no alignment. */
+INLINE void vec_load_transposed(const char *from, int64_t stride,
+                                vec columns[VEC_TRANSPOSED_ROWS]) {
+    for (int k = 0; k < VEC_TRANSPOSED_ROWS; k++) {
+        float lanes[LANES];
+        for (int l = 0; l < LANES; l++)
+            memcpy(&lanes[l], from + l * stride + k * 4L, sizeof(float));
+        columns[k] = vec_load(lanes, RMS_F32);
+    }
+}
+
+/* Stores the low 16 bits of all lanes in one place, and their high 16 bits in another. */
+INLINE void vec_store_halves(void *low, void *high, vec v) {
+    float lanes[LANES];
+    vec_store(lanes, RMS_F32, v, false);
+    for (int l = 0; l < LANES; l++) {
+        memcpy((char *)low + l * 2L, &lanes[l], 2);
+        memcpy((char *)high + l * 2L, (const char *)&lanes[l] + 2, 2);
+    }
+}
+
 #endif
 
 #endif

@@ -29,7 +29,7 @@ endif()
 if(TARGET rmsnorm_cpu_avx512)
   add_library(cpu_emulated_avx512 OBJECT ${cpu}/kernels/kernels.c)
   target_compile_definitions(cpu_emulated_avx512 PRIVATE
-    VEC_LAYER="avx512.h" KERNELS=emulated_avx512_kernels UNSPECIALIZED)
+    VEC_LAYER="avx512.h" KERNELS=emulated_avx512_bf16_kernels CONVERTS_TO_BF16 UNSPECIALIZED)
   # Without -mfma, SIMDe would not fuse.
   target_compile_options(cpu_emulated_avx512 PRIVATE -O1 -mavx2 -mfma -mf16c -fopenmp-simd -Wno-psabi)
   target_include_directories(cpu_emulated_avx512 SYSTEM PRIVATE vec/simde)

@@ -21,6 +21,25 @@ int64_t element_count(const test_problem *problem, problem_operand operand) {
     return (is_one_row(operand) ? 1 : problem->spec.rows) * problem->spec.width;
 }
 
+/* --- Layouts --- */
+
+int64_t place_of_element(const test_problem *problem, problem_operand operand, int64_t i) {
+    const int64_t rows = problem->spec.rows, width = problem->spec.width;
+    return problem->is_channels_first[operand] ? i % width * rows + i / width : i;
+}
+
+test_problem with_channels_first(test_problem problem) {
+    for (int operand = 0; operand < OPERANDS; operand++)
+        problem.is_channels_first[operand] = !is_one_row(operand);
+    return problem;
+}
+
+test_problem with_mixed_layouts(test_problem problem) {
+    for (int operand = 0; operand < OPERANDS; operand++)
+        problem.is_channels_first[operand] = !is_one_row(operand) && one_in(2);
+    return problem;
+}
+
 /* --- Dtypes and options --- */
 
 static rms_dtype given_or_random(rms_dtype dtype) {
@@ -130,7 +149,8 @@ static void write_input(const test_problem *problem, problem_operand operand) {
     require_ok(rms_tensor_write(tensor, values, RMS_F32, count, NULL));
     for (int64_t i = 0; i < count; i++)
         if (isnan(values[i]))
-            memset((char *)rms_tensor_data(tensor) + i * size, 0xff, (size_t)size);
+            memset((char *)rms_tensor_data(tensor) + place_of_element(problem, operand, i) * size,
+                   0xff, (size_t)size);
 }
 
 /* The tensor starts within 256 bytes of a page's start, because the order of streaming stores
@@ -145,7 +165,9 @@ static rms_tensor *tensor_near_page_start(const test_problem *problem, problem_o
     const int64_t bytes_to_page = (int64_t)(-(uintptr_t)rms_tensor_data(storage) % page);
     const int64_t offset = bytes_to_page + 16 * (int64_t)random_below(16);
     const rms_shape shape = is_one_row(operand) ? RMS_SHAPE(width) : RMS_SHAPE(rows, width);
-    require_ok(rms_tensor_view(storage, shape, NULL, offset / rms_dtype_size(dtype), &view));
+    const int64_t channels_first[] = {1, rows};
+    const int64_t *strides = problem->is_channels_first[operand] ? channels_first : NULL;
+    require_ok(rms_tensor_view(storage, shape, strides, offset / rms_dtype_size(dtype), &view));
     rms_tensor_release(storage);
     return view;
 }

@@ -30,6 +30,7 @@ typedef struct test_problem {
     spec_problem spec;
     bool accumulate;
     rms_dtype dtypes[OPERANDS]; /* RMS_DTYPE_NONE for an operand that is absent */
+    bool is_channels_first[OPERANDS];
 
     /* fill_problem sets these. */
     float *values[OPERANDS]; /* the inputs, and the expected outputs */
@@ -50,11 +51,18 @@ test_problem draw_gated_or_grouped_problem(int64_t rows, int64_t width, rms_dtyp
 enum { MIXTURES = 256 };
 test_problem mixed_dtype_problem(int64_t rows, int64_t width, rms_dtype half, int mixture);
 
+/* These make all operands that have rows channels-first, or a random half of them. */
+test_problem with_channels_first(test_problem problem);
+test_problem with_mixed_layouts(test_problem problem);
+
 /* Draws the inputs, makes the tensors, and computes the expected outputs. With `unusual_rows`, some
  * rows are zeros, hold an infinity or a NaN, or lie at either end of f32's range. */
 void fill_problem(test_problem *problem, rms_device *device, bool unusual_rows);
 void release_problem(const test_problem *problem);
 
 int64_t element_count(const test_problem *problem, problem_operand operand);
+
+/* Where an operand's tensor has the element that its `values` have at index i. */
+int64_t place_of_element(const test_problem *problem, problem_operand operand, int64_t i);
 
 #endif

@@ -1,12 +1,13 @@
 /* How the cpu backend divides a call. A plan needs no memory, so these can use any size. */
-#include "backends/cpu/plan.h"
+#include "backends/cpu/plan/plan.h"
 #include "suite.h"
 
 #define CACHE_BYTES (INT64_C(1) << 20)
 
 /* A backward in f32. Its operands all share one description, which must outlive it. */
 static rms_call backward_call(int64_t rows, int64_t width, int64_t groups, rms_operand *operand) {
-    *operand = (rms_operand){.dtype = RMS_F32, .strides[RMS_OUTER_RANK - 1] = width};
+    *operand =
+        (rms_operand){.dtype = RMS_F32, .strides[RMS_OUTER_RANK - 1] = width, .element_stride = 1};
     return (rms_call){.direction = RMS_BACKWARD,
                       .rows = rows,
                       .width = width,
@@ -17,6 +18,12 @@ static rms_call backward_call(int64_t rows, int64_t width, int64_t groups, rms_o
                       .dy = operand,
                       .dx = operand,
                       .dweight = operand};
+}
+
+static cpu_plan plan_of(const rms_call *call, int threads) {
+    cpu_plan plan;
+    make_plan(call, &portable_kernels, CACHE_BYTES, threads, &plan);
+    return plan;
 }
 
 /* Wide rows need 16 million elements to get blocks of more than 8 rows, which is too many for
@@ -37,51 +44,89 @@ TEST(blocks_of_dweight_have_the_documented_size) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         rms_operand operand;
         const rms_call call = backward_call(cases[i].rows, cases[i].width, 1, &operand);
-        cpu_plan plan;
-        make_plan(&call, 1, CACHE_BYTES, &plan);
+        const cpu_plan plan = plan_of(&call, 1);
         CHECK_THAT(plan.dweight.block_rows == cases[i].block_rows,
                    "%ld x %ld has blocks of %ld rows", call.rows, call.width,
                    plan.dweight.block_rows);
     }
 }
 
-static bool shares_cover_each_row_once(const cpu_plan *plan) {
+static bool shares_cover_each_row_once(const rms_call *call, int threads) {
+    const cpu_plan plan = plan_of(call, threads);
     int64_t covered = 0;
-    for (int share = 0; share < plan->shares; share++) {
-        const range rows = rows_of_share(plan, share);
+    for (int share = 0; share < plan.shares; share++) {
+        const range rows = rows_of_share(&plan, share);
         if (rows.start != covered || rows.end <= rows.start) return false;
         covered = rows.end;
     }
-    return covered == plan->rows;
+    return covered == call->rows;
 }
 
 TEST(shares_cover_each_row_once_with_or_without_a_dweight) {
     for (int64_t rows = 7; rows < 200000; rows = rows * 3 / 2) {
         for (int threads = 1; threads <= 7; threads++) {
             rms_operand operand;
-            rms_call call = backward_call(rows, 96, 1 + rows % 3, &operand);
-            cpu_plan plan;
-            make_plan(&call, threads, CACHE_BYTES, &plan);
-            CHECK_THAT(shares_cover_each_row_once(&plan), "%ld rows, %d threads", rows, threads);
+            rms_call call = backward_call(rows, 96, 1, &operand);
+            CHECK_THAT(shares_cover_each_row_once(&call, threads), "%ld rows, %d threads", rows,
+                       threads);
             call.dweight = NULL;
-            make_plan(&call, threads, CACHE_BYTES, &plan);
-            CHECK_THAT(shares_cover_each_row_once(&plan), "%ld rows, %d threads", rows, threads);
+            CHECK_THAT(shares_cover_each_row_once(&call, threads), "%ld rows, %d threads", rows,
+                       threads);
         }
     }
 }
 
-/* A call that does not get its threads is planned again, but keeps the scratch that it has. */
-TEST(one_thread_needs_no_more_scratch_than_several) {
-    for (int64_t rows = 1; rows < 200000; rows += 1 + rows / 8) {
+TEST(all_threads_get_work_however_few_the_rows_are) {
+    const struct {
+        int64_t rows, width, groups;
+        division expected;
+    } cases[] = {
+        {.rows = 4096, .width = 4096, .groups = 1, .expected = BY_ROWS},
+        {.rows = 4096, .width = 4096, .groups = 8, .expected = BY_ROWS},
+        {.rows = 3, .width = 65536, .groups = 8, .expected = BY_GROUPS},
+        {.rows = 1, .width = 8388608, .groups = 1, .expected = BY_COLUMNS},
+        {.rows = 16, .width = 100000, .groups = 1, .expected = BY_COLUMNS},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         rms_operand operand;
-        const rms_call call = backward_call(rows, 96, 1, &operand);
-        cpu_plan alone, shared;
-        make_plan(&call, 1, CACHE_BYTES, &alone);
-        for (int threads = 2; threads <= 64; threads++) {
-            make_plan(&call, threads, CACHE_BYTES, &shared);
-            CHECK_THAT(scratch_bytes_per_share(&alone) <=
-                           shared.shares * scratch_bytes_per_share(&shared),
-                       "%ld rows, %d threads", rows, threads);
-        }
+        const rms_call call =
+            backward_call(cases[i].rows, cases[i].width, cases[i].groups, &operand);
+        const cpu_plan plan = plan_of(&call, 4);
+        CHECK_THAT(plan.division == cases[i].expected && plan.shares == 4,
+                   "%ld x %ld has %d shares, by division %d", call.rows, call.width, plan.shares,
+                   plan.division);
     }
+}
+
+TEST(channels_first_operands_are_transposed_only_beside_row_major_ones) {
+    rms_operand row_major;
+    rms_call call = backward_call(1000, 96, 1, &row_major);
+    const rms_operand channels_first = {
+        .dtype = RMS_F32, .strides[RMS_OUTER_RANK - 1] = 1, .element_stride = 1000};
+    call.x = call.dx = &channels_first;
+    cpu_plan plan = plan_of(&call, 2);
+    CHECK(!plan.channels_first && plan.transposed_count == 2);
+    call.dy = &channels_first;
+    plan = plan_of(&call, 2);
+    CHECK(plan.channels_first && plan.transposed_count == 0);
+}
+
+TEST(threads_that_share_a_stack_of_partial_rows_get_only_one) {
+    rms_operand operand;
+    const rms_call call = backward_call(1, 1 << 24, 64, &operand);
+    const int64_t dweight_bytes = call.width * (int64_t)sizeof(float);
+    CHECK(plan_of(&call, 32).scratch.total_bytes < 2 * dweight_bytes);
+}
+
+TEST(a_gate_on_many_channels_takes_little_scratch) {
+    const rms_operand image = {
+        .dtype = RMS_BF16, .strides[RMS_OUTER_RANK - 1] = 1, .element_stride = 1024};
+    const rms_call call = {.rows = 1024,
+                           .width = 4096,
+                           .outer = {1, 1, 1024},
+                           .groups = 1,
+                           .x = &image,
+                           .gate = &image,
+                           .y = &image};
+    CHECK(plan_of(&call, 16).scratch.share_bytes < 1 << 20);
 }

@@ -14,7 +14,7 @@
 #include "checks.h"
 #include "problem.h"
 
-enum { MAX_INSTRUCTION_SETS = 5, MAX_REPORTED_FAILURES = 20 };
+enum { MAX_INSTRUCTION_SETS = 6, MAX_REPORTED_FAILURES = 20 };
 
 static rms_device *device;
 static cpu_device *device_state; /* the backend's own, behind `device` */
@@ -41,8 +41,17 @@ static const rms_backend *linked_backend_entry(uint32_t host_abi_version) {
     return &backend;
 }
 
+#ifdef EMULATED_AVX512
+static void add_emulated(const char *name, const cpu_kernels *kernels) {
+    cpu_device emulated = instruction_sets[0];
+    emulated.instruction_set = name;
+    emulated.kernels = kernels;
+    instruction_sets[instruction_set_count++] = emulated;
+}
+#endif
+
 static void find_instruction_sets(const char *prefix) {
-    const char *const names[] = {"portable", "avx2", "avx512", "neon", "neon-bf16"};
+    const char *const names[] = {"portable", "avx2", "avx512", "avx512-bf16", "neon", "neon-bf16"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (strncmp(names[i], prefix, strlen(prefix)) != 0) continue;
         setenv("RMSNORM_CPU_ISA", names[i], 1);
@@ -52,13 +61,11 @@ static void find_instruction_sets(const char *prefix) {
     }
     unsetenv("RMSNORM_CPU_ISA");
 #ifdef EMULATED_AVX512
-    extern const cpu_kernels emulated_avx512_kernels;
-    if (!*prefix && __builtin_cpu_supports("avx2")) { /* the emulation is built on AVX2 */
-        cpu_device emulated = instruction_sets[0];
-        emulated.instruction_set = "avx512 (emulated)";
-        emulated.kernels = &emulated_avx512_kernels;
-        instruction_sets[instruction_set_count++] = emulated;
-    }
+    extern const cpu_kernels emulated_avx512_bf16_kernels;
+    /* The emulation is built on AVX2. It runs all of avx512.h, since the kernels round with
+     * integers wherever they store a single vector. */
+    if (!*prefix && __builtin_cpu_supports("avx2"))
+        add_emulated("avx512-bf16 (emulated)", &emulated_avx512_bf16_kernels);
 #endif
     for (int i = 0; i < instruction_set_count; i++)
         printf("instruction set: %s\n", instruction_sets[i].instruction_set);
@@ -177,7 +184,8 @@ static bool has_expected_bits(const test_problem *problem, problem_operand outpu
     const void *data = rms_tensor_data(problem->tensors[output]);
     const rms_dtype dtype = problem->dtypes[output];
     for (int64_t i = 0, count = element_count(problem, output); i < count; i++) {
-        const double actual = rms_load(data, dtype, i), expected = problem->values[output][i];
+        const double actual = rms_load(data, dtype, place_of_element(problem, output, i));
+        const double expected = problem->values[output][i];
         if (is_same_value(actual, expected)) continue;
         printf("%s, %d threads, %ld x %ld: %s %s[%ld] is %a, not %a\n",
                device_state->instruction_set, omp_get_max_threads(), problem->spec.rows,
@@ -267,11 +275,64 @@ static void check_wide_rows(void) {
     check(draw_plain_problem(3, 1 << 20, RMS_F32), false);
 }
 
+/* Threads share the columns or the groups of these rows. */
+static void check_few_wide_rows(void) {
+    for (int i = 0; i < 24; i++) {
+        const int64_t rows = i % 6 == 0 ? 17 + random_below(4) : 1 + random_below(5);
+        check(draw_plain_problem(rows, 2048 + random_below(8000), random_row_dtype()), true);
+    }
+}
+
+/* A tile or a piece has at most 1024 rows, and most channels are not aligned. */
+static void check_channels_first(void) {
+    for (int i = 0; i < 240; i++) {
+        int64_t rows = 8 + random_below(i % 8 == 0 ? 1200 : 60);
+        if (one_in(3)) rows += -rows & 7; /* then the channels can be streamed */
+        const int64_t width = 2 + random_below(i % 8 == 1 ? 1500 : 100);
+        const test_problem problem =
+            one_in(3) ? draw_gated_or_grouped_problem(rows, width, random_row_dtype())
+                      : draw_plain_problem(rows, width, random_row_dtype());
+        check(i % 3 == 0 ? with_mixed_layouts(problem) : with_channels_first(problem), one_in(2));
+    }
+}
+
 /* With more than 8 rows for each of 8192 blocks, dweight's blocks grow. */
 static void check_rows_past_the_cap_on_blocks(void) {
     test_problem problem = draw_plain_problem(8 * 8192 + 77, 3, RMS_F32);
     problem.dtypes[WEIGHT] = problem.dtypes[DWEIGHT] = RMS_F32;
     check(problem, false);
+    check(with_channels_first(problem), false);
+}
+
+/* f64 has no defined bits, but they must not depend on the threads. One group's weight is so small
+ * that the call takes the path for extreme values. */
+static void check_f64_on_any_threads(void) {
+    enum { GROUPS = 130, GROUP_WIDTH = 64, WIDTH = GROUPS * GROUP_WIDTH };
+    rms_tensor *x, *weight, *y[2];
+    require_ok(rms_tensor_empty(device, RMS_F64, RMS_SHAPE(1, WIDTH), &x));
+    require_ok(rms_tensor_empty(device, RMS_F64, RMS_SHAPE(WIDTH), &weight));
+    double *x_values = rms_tensor_data(x), *weights = rms_tensor_data(weight);
+    for (int i = 0; i < WIDTH; i++) {
+        x_values[i] = 1.0 / (1 + random_below(1000));
+        weights[i] = 1.0 / (1 + random_below(1000));
+    }
+    weights[WIDTH / 2 - 1] = 1e-60;
+    for (int i = 0; i < 2; i++) {
+        set_up_device(&instruction_sets[0], 1 + i);
+        require_ok(rms_tensor_empty(device, RMS_F64, RMS_SHAPE(1, WIDTH), &y[i]));
+        rms_forward_args args = rms_forward_defaults(x, weight, y[i]);
+        args.groups = GROUPS;
+        require_ok(rms_forward(&args));
+    }
+    const double *alone = rms_tensor_data(y[0]), *shared = rms_tensor_data(y[1]);
+    int differing = 0;
+    for (int i = 0; i < WIDTH; i++) differing += !(alone[i] > 0 && alone[i] == shared[i]);
+    if (differing > 0) {
+        printf("f64: %d elements depend on the number of threads\n", differing);
+        failed_outputs++;
+    }
+    rms_tensor *const tensors[] = {x, weight, y[0], y[1]};
+    for (size_t i = 0; i < 4; i++) rms_tensor_release(tensors[i]);
 }
 
 int main(int argc, char **argv) {
@@ -291,7 +352,10 @@ int main(int argc, char **argv) {
     check_mixed_dtypes(RMS_F16);
     check_gates_and_groups();
     check_wide_rows();
+    check_few_wide_rows();
+    check_channels_first();
     check_rows_past_the_cap_on_blocks();
+    check_f64_on_any_threads();
     rms_device_release(device);
 
     printf("%ld rescued rows\n%ld passed, %ld failed\n", rescued_rows, passed_outputs,

@@ -6,8 +6,8 @@
 #ifndef CPU_KERNELS_F64_SEGMENT_H
 #define CPU_KERNELS_F64_SEGMENT_H
 
-#include "../integers.h"
-#include "elements.h"
+#include "../../integers.h"
+#include "../elements.h"
 
 typedef double f64_buffer[SEGMENT];
 
@@ -23,6 +23,10 @@ INLINE row_segment segment_at(int64_t start, int64_t width) {
 INLINE int64_t padded_count(row_segment segment) { return round_up(segment.count, LINK); }
 
 INLINE bool needs_padding(row_segment segment) { return !is_multiple(segment.count, LINK); }
+
+INLINE bool can_use_as_it_lies(line row, row_segment segment) {
+    return row.dtype == RMS_F64 && !needs_padding(segment);
+}
 
 /* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): it supposes that padding can shorten */
 
@@ -42,7 +46,7 @@ INLINE const double *widen_floats(const float *floats, int64_t count, f64_buffer
     return buffer;
 }
 
-INLINE const double *read_through_vectors(row_view row, row_segment segment, f64_buffer buffer) {
+INLINE const double *read_through_vectors(line row, row_segment segment, f64_buffer buffer) {
     float floats[SEGMENT];
     for (int64_t i = 0; i < padded_count(segment); i += LANES) {
         const int64_t count = segment.count - i;
@@ -52,16 +56,13 @@ INLINE const double *read_through_vectors(row_view row, row_segment segment, f64
     return widen_floats(floats, padded_count(segment), buffer);
 }
 
-/* Returns a segment's values, padded with zeros. They are in `buffer` or in the row itself. For an
- * absent row, every value is `if_absent`. */
-OUT_OF_LINE const double *read_segment(row_view row, row_segment segment, double if_absent,
-                                       f64_buffer buffer) {
+OUT_OF_LINE const double *convert_segment(line row, row_segment segment, double if_absent,
+                                          f64_buffer buffer) {
     const void *data = element_address(row, segment.start);
     const int64_t length = padded_count(segment);
     row.paired = false; /* it already is, but this lets the compiler drop the paired code */
     switch (row.dtype) {
     case RMS_F64:
-        if (!needs_padding(segment)) return data;
         memset(buffer + length - LINK, 0, LINK * sizeof *buffer);
         return memcpy(buffer, data, (size_t)segment.count * sizeof *buffer);
     case RMS_F32:
@@ -77,20 +78,27 @@ OUT_OF_LINE const double *read_segment(row_view row, row_segment segment, double
     return read_through_vectors(row, segment, buffer);
 }
 
+/* Returns a segment's values, padded with zeros. They are in `buffer` or in the row itself. For an
+ * absent row, every value is `if_absent`. */
+INLINE const double *read_segment(line row, row_segment segment, double if_absent,
+                                  f64_buffer buffer) {
+    if (can_use_as_it_lies(row, segment)) return (const double *)row.address + segment.start;
+    return convert_segment(row, segment, if_absent, buffer);
+}
+
 /* --- Writing --- */
 
 /* Where to compute a padded segment of an output, before write_segment stores it: in the row itself
  * if that can be done, and otherwise in `buffer`. */
-INLINE double *place_to_compute(row_view row, row_segment segment, f64_buffer buffer) {
-    const bool can_use_row = row.dtype == RMS_F64 && !needs_padding(segment);
-    return can_use_row ? element_address(row, segment.start) : buffer;
+INLINE double *place_to_compute(line row, row_segment segment, f64_buffer buffer) {
+    return can_use_as_it_lies(row, segment) ? (double *)row.address + segment.start : buffer;
 }
 
 /* Rounds a segment's values to the row's dtype and stores them. A 16-bit result is rounded to f32
  * first. For an absent row, this does nothing. */
-OUT_OF_LINE void write_segment(row_view row, row_segment segment, const double *values) {
+OUT_OF_LINE void write_segment(line row, row_segment segment, const double *values) {
     void *data = element_address(row, segment.start);
-    row.paired = false; /* as in read_segment */
+    row.paired = false; /* as in convert_segment */
     switch (row.dtype) {
     case RMS_F64:
         if (data != values) memcpy(data, values, (size_t)segment.count * sizeof *values);
@@ -102,23 +110,22 @@ OUT_OF_LINE void write_segment(row_view row, row_segment segment, const double *
     case RMS_F16:
     case RMS_BF16:
         for (int64_t i = 0; i < segment.count; i += LANES)
-            store(row, segment.start + i, segment.count - i, vec_from_f64(values + i), false);
+            store(row, segment.start + i, segment.count - i, vec_from_f64(values + i), TO_CACHE);
         break;
     case RMS_DTYPE_NONE: break;
     }
 }
 
-/* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
-
-/* Stores one segment of sum = first + second. */
-static void add_segments(row_view first, row_view second, row_view sum, row_segment segment,
-                         f64_buffer buffers[2]) {
-    const double *a = read_segment(first, segment, 0, buffers[0]);
-    const double *b = read_segment(second, segment, 0, buffers[1]);
-    double *result = place_to_compute(sum, segment, buffers[0]);
-#pragma omp simd
-    for (int64_t i = 0; i < padded_count(segment); i++) result[i] = a[i] + b[i];
-    write_segment(sum, segment, result);
+/* Does the same for an f64 row, but past the cache. */
+INLINE void stream_segment(line row, row_segment segment, const double *values) {
+    enum { PER_VECTOR = LANES * sizeof(float) / sizeof(double) };
+    double *data = element_address(row, segment.start);
+    int64_t i = 0;
+    for (; i + PER_VECTOR <= segment.count; i += PER_VECTOR)
+        vec_store(data + i, RMS_F32, vec_load(values + i, RMS_F32), true);
+    for (; i < segment.count; i++) data[i] = values[i];
 }
+
+/* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
 
 #endif

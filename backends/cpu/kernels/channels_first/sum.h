@@ -1,0 +1,125 @@
+/* The sum stage for a channels-first tile, in which a line is one channel of all rows.
+ *
+ * A vector then holds the same channel of 16 rows, so each of its lanes works on a row of its own.
+ * Where ../sum.h adds across lanes, this adds whole vectors, in the same order. In this file, a
+ * "strand" is what would be one lane of one segment there: every 16th channel of the segment.
+ * Lane 3 of the first segment has channels 3, 19, 35 and so on, up to 243. */
+#ifndef CPU_KERNELS_CHANNELS_FIRST_SUM_H
+#define CPU_KERNELS_CHANNELS_FIRST_SUM_H
+
+#include "../kernels.h"
+#include "../steps.h"
+
+typedef struct strand {
+    int64_t first_channel, end;
+    int64_t channels_to_next; /* from this strand to the one after it, which is prefetched */
+} strand;
+
+/* The sums of one strand, for the rows from `i` on. */
+INLINE sums sum_strand(const norm_tile *tile, stage_format format, strand of, int64_t i,
+                       int64_t count) {
+    const sums zeros = {vec_splat(0), vec_splat(0)};
+    sums low_and_high[2] = {zeros, zeros};
+#pragma GCC unroll 4
+    for (int c = 0; c < VECTORS_PER_LINK; c++) {
+        sums chains = zeros;
+        for (int64_t channel = of.first_channel + c * LANES; channel < of.end; channel += LINK) {
+            const line x_line = line_as(tile->x, channel, format.x, format.paired);
+            const line dy_line = line_as(tile->dy, channel, format.dy, format.paired);
+            prefetch(x_line, i, LANES, (uintptr_t)of.channels_to_next * tile->x.stride);
+            prefetch(dy_line, i, LANES, (uintptr_t)of.channels_to_next * tile->dy.stride);
+            const vec x = load(x_line, i, count);
+            const vec g = is_backward(format)
+                              ? vec_mul(load(dy_line, i, count), scale_of_channel(tile, channel))
+                              : x;
+            chains = extend_chains(chains, x, g);
+        }
+        low_and_high[c / 2] = c % 2 ? add_sums(low_and_high[c / 2], chains) : chains;
+    }
+    return add_sums(low_and_high[0], low_and_high[1]);
+}
+
+/* Sums that wait for their sibling. An entry has all rows' squares, and then their products. */
+typedef struct waiting_sums {
+    float *top;
+    int64_t padded_rows;
+} waiting_sums;
+
+/* Sums one strand of all rows, adds that to the top `siblings` entries, and leaves the result in
+ * their place. */
+INLINE void push_strand(const norm_tile *tile, stage_format format, strand of, int siblings,
+                        waiting_sums *stack) {
+    const int64_t entry_floats = 2 * stack->padded_rows;
+    float *lowest = stack->top - siblings * entry_floats;
+    for (int64_t i = 0; i < tile->rows; i += LANES) {
+        sums total = i + LANES <= tile->rows
+                         ? sum_strand(tile, format, of, i, LANES)
+                         : sum_strand(tile, format, of, i, remainder_of(tile->rows, LANES));
+        for (const float *entry = stack->top; entry > lowest;) {
+            entry -= entry_floats;
+            total.squares = vec_add(load(floats(entry), i, LANES), total.squares);
+            if (is_backward(format))
+                total.products =
+                    vec_add(load(floats(entry + stack->padded_rows), i, LANES), total.products);
+        }
+        store(floats(lowest), i, LANES, total.squares, TO_CACHE);
+        if (is_backward(format))
+            store(floats(lowest + stack->padded_rows), i, LANES, total.products, TO_CACHE);
+    }
+    stack->top = lowest + entry_floats;
+}
+
+INLINE int trailing_ones(int64_t value) { return __builtin_ctzll(~(uint64_t)value); }
+
+/* The fold adds lane j + 8 to lane j, then j + 4, and so on. That is a sum in pairs over the lanes
+ * in `fold_order`. Within a lane, the segments are added in pairs too, so one stack serves both. */
+INLINE void sum_channels(const norm_tile *given, stage_format format, float *work) {
+    static const int fold_order[LANES] = {0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15};
+    const norm_tile tile = *given; /* a copy, which no store can change */
+    waiting_sums stack = {.top = work, .padded_rows = round_up(tile.rows, LANES)};
+    for (int lanes_done = 0; lanes_done < LANES; lanes_done++) {
+        for (int64_t segment = 0, start = 0; start < tile.width; segment++, start += SEGMENT) {
+            strand next = {.first_channel = start + fold_order[lanes_done],
+                           .end = start + SEGMENT,
+                           .channels_to_next = SEGMENT};
+            int siblings = trailing_ones(segment);
+            if (next.end >= tile.width) {
+                /* The last segment joins all that wait in its own lane, and then the finished
+                 * lanes that are its siblings. */
+                next.end = tile.width;
+                next.channels_to_next = fold_order[(lanes_done + 1) % LANES] - next.first_channel;
+                siblings = __builtin_popcountll((uint64_t)segment) + trailing_ones(lanes_done);
+            }
+            push_strand(&tile, format, next, siblings, &stack);
+        }
+    }
+    for (int64_t i = 0; i < tile.rows; i += LANES) {
+        const vec squares = load(floats(work), i, LANES);
+        store(floats(tile.values.squares), i, tile.rows - i,
+              format.paired ? vec_unpair(squares) : squares, TO_CACHE);
+        if (is_backward(format))
+            store(floats(tile.values.products), i, tile.rows - i,
+                  load(floats(work + stack.padded_rows), i, LANES), TO_CACHE);
+    }
+}
+
+INLINE void sum_channels_of(const norm_tile *tile, rms_dtype dtype, float *work) {
+    if (tile->dy.dtype) {
+        sum_channels(tile, (stage_format){.x = dtype, .dy = dtype}, work);
+    } else {
+        sum_channels(tile, format_of_sum((stage_format){.x = dtype}), work);
+    }
+}
+
+static void sum_channels_first(const norm_tile *tile, float *work) {
+    const bool has_two_dtypes = tile->dy.dtype && tile->dy.dtype != tile->x.dtype;
+    switch (has_two_dtypes ? RMS_DTYPE_NONE : tile->x.dtype) {
+    case RMS_F32: sum_channels_of(tile, RMS_F32, work); break;
+    case RMS_F16: sum_channels_of(tile, RMS_F16, work); break;
+    case RMS_BF16: sum_channels_of(tile, RMS_BF16, work); break;
+    case RMS_DTYPE_NONE: sum_channels(tile, format_of(tile), work); break;
+    case RMS_F64: __builtin_unreachable();
+    }
+}
+
+#endif

@@ -1,0 +1,158 @@
+/* The write stage for a channels-first tile. It goes through the channels in turn, and prefetches
+ * each during the one before, since the processor does not foresee so many short lines. */
+#ifndef CPU_KERNELS_CHANNELS_FIRST_WRITE_H
+#define CPU_KERNELS_CHANNELS_FIRST_WRITE_H
+
+#include "../kernels.h"
+#include "../steps.h"
+#include "dweight.h"
+
+/* One channel of all rows. */
+typedef struct written_channel {
+    line x, out, rstd;
+    vec scale;
+
+    /* Only backward sets these. */
+    line dy, dsum, minus_mean_g_xhat;
+    dweight_factors *factors;
+    int64_t index_in_factors;
+    bool has_dx, has_dsum;
+} written_channel;
+
+/* Takes one or two vectors, each of `count` rows. The row values are padded to whole vectors. */
+INLINE void write_channel_vectors(const written_channel *channel, stage_format format, int64_t i,
+                                  int vectors, int64_t count, bool streams) {
+    vec result[2];
+    EACH_VECTOR (v, vectors) {
+        const int64_t at = i + v * LANES;
+        const vec rstd = load(channel->rstd, at, LANES);
+        const vec x_hat = vec_mul(load(channel->x, at, count), rstd);
+        if (!is_backward(format)) {
+            result[v] = y_of(x_hat, channel->scale, format);
+            continue;
+        }
+        const vec dy = load(channel->dy, at, count);
+        keep_factors(&channel->factors[(uint64_t)at / LANES], channel->index_in_factors, x_hat, dy);
+        const vec projected =
+            projected_g(x_hat, dy, channel->scale, load(channel->minus_mean_g_xhat, at, LANES));
+        result[v] = dx_of(projected, rstd, channel->dsum, channel->has_dsum, at, count);
+    }
+    const store_mode mode = {.streams = streams, .ties_are_rare = !format.early_rounding};
+    if (!is_backward(format) || channel->has_dx)
+        store_vectors(channel->out, i, vectors, count, result, mode);
+}
+
+INLINE void write_channel_steps(const norm_tile *tile, const written_channel *channel,
+                                stage_format format, bool streams) {
+    for (int64_t i = 0; i + STEP <= tile->rows; i += STEP) {
+        prefetch(channel->x, i, STEP, tile->x.stride);
+        prefetch(channel->dy, i, STEP, tile->dy.stride);
+        if (channel->has_dsum) prefetch(channel->dsum, i, STEP, tile->dsum.stride);
+        if (!streams) prefetch(channel->out, i, STEP, tile->out.stride);
+        write_channel_vectors(channel, format, i, 2, LANES, streams);
+    }
+}
+
+INLINE void write_channel(const norm_tile *tile, const written_channel *channel,
+                          stage_format format) {
+    if (tile->streams) {
+        write_channel_steps(tile, channel, format, true);
+    } else {
+        write_channel_steps(tile, channel, format, false);
+    }
+    for (int64_t i = round_down(tile->rows, STEP); i < tile->rows; i += LANES)
+        write_channel_vectors(channel, format, i, 1, tile->rows - i, tile->streams);
+}
+
+/* Copies one of the row values, in whole vectors and in the order of the lanes. */
+INLINE line padded_copy(const float *values, int64_t rows, bool paired, float *to) {
+    for (int64_t i = 0; i < rows; i += LANES) {
+        const vec in_order = load(floats(values), i, rows - i);
+        store(floats(to), i, LANES, paired ? vec_pair(in_order) : in_order, TO_CACHE);
+    }
+    return floats(to);
+}
+
+INLINE void write_y_channels(const norm_tile *tile, stage_format format, float *work) {
+    written_channel channel = {.rstd =
+                                   padded_copy(tile->values.rstd, tile->rows, format.paired, work)};
+    for (int64_t c = 0; c < tile->width; c++) {
+        channel.x = line_as(tile->x, c, format.x, format.paired);
+        channel.out = line_as(tile->out, c, format.out, format.paired);
+        channel.scale = scale_of_channel(tile, c);
+        if (format.paired) channel.scale = vec_pair(channel.scale); /* which makes a NaN short */
+        write_channel(tile, &channel, format);
+    }
+}
+
+/* The vectors are never paired here, since dweight needs the rows in their order. */
+INLINE void write_dx_channels(const norm_tile *tile, stage_format format, float *work,
+                              partial_stack *stack) {
+    const int64_t padded_rows = round_up(tile->rows, LANES);
+    written_channel channel = {
+        .rstd = padded_copy(tile->values.rstd, tile->rows, false, work),
+        .minus_mean_g_xhat =
+            padded_copy(tile->values.minus_mean_g_xhat, tile->rows, false, work + padded_rows),
+        .has_dx = tile->out.dtype != RMS_DTYPE_NONE,
+        .has_dsum = tile->dsum.dtype != RMS_DTYPE_NONE};
+    channel.factors = (dweight_factors *)(work + 2 * padded_rows);
+    const partial_stack before_tile = *stack;
+    for (int64_t first = 0; first < tile->width; first += LANES) {
+        const int64_t channels = min(LANES, tile->width - first);
+        for (int64_t c = first; c < first + channels; c++) {
+            channel.x = line_as(tile->x, c, format.x, false);
+            channel.dy = line_as(tile->dy, c, format.dy, false);
+            channel.dsum = line_as(tile->dsum, c, format.dsum, false);
+            channel.out = line_as(tile->out, c, format.out, false);
+            channel.scale = scale_of_channel(tile, c);
+            channel.index_in_factors = c - first;
+            write_channel(tile, &channel, format);
+        }
+        if (!before_tile.top) continue;
+        *stack = before_tile;
+        add_channels_to_dweight(channel.factors, tile->rows, first, channels, stack);
+    }
+}
+
+/* For a tile whose operands all have this dtype. */
+INLINE void write_channels_of(const norm_tile *tile, rms_dtype dtype, float *work,
+                              partial_stack *stack) {
+    stage_format format = {.x = dtype, .out = dtype, .paired = dtype == RMS_BF16};
+    if (tile->dy.dtype) {
+        format.dy = format.dsum = dtype;
+        write_dx_channels(tile, format, work, stack);
+    } else if (dtype != RMS_F32 && tile->early_rounding) {
+        format.early_rounding = dtype;
+        write_y_channels(tile, format, work);
+    } else {
+        write_y_channels(tile, format, work);
+    }
+}
+
+/* Returns the dtype that the tile's operands and its rounding all have, or else RMS_DTYPE_NONE. */
+INLINE rms_dtype common_dtype(const norm_tile *tile) {
+    const rms_dtype others[] = {tile->dy.dtype, tile->dsum.dtype, tile->out.dtype,
+                                tile->early_rounding};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        if (others[i] && others[i] != tile->x.dtype) return RMS_DTYPE_NONE;
+    return tile->x.dtype;
+}
+
+static void write_channels_first(const norm_tile *given, float *work, partial_stack *stack) {
+    const norm_tile tile = *given; /* a copy, which no store can change */
+    switch (common_dtype(&tile)) {
+    case RMS_F32: write_channels_of(&tile, RMS_F32, work, stack); break;
+    case RMS_F16: write_channels_of(&tile, RMS_F16, work, stack); break;
+    case RMS_BF16: write_channels_of(&tile, RMS_BF16, work, stack); break;
+    case RMS_DTYPE_NONE:
+        if (tile.dy.dtype) {
+            write_dx_channels(&tile, format_of(&tile), work, stack);
+        } else {
+            write_y_channels(&tile, format_of(&tile), work);
+        }
+        break;
+    case RMS_F64: __builtin_unreachable();
+    }
+}
+
+#endif

@@ -1,0 +1,139 @@
+#include "by_tiles.h"
+
+#include "ends.h"
+#include "norm.h"
+#include "transposed.h"
+
+/* How far beyond one tile's input the write stage prefetches. Between rows with gaps, whatever lies
+ * a fixed distance further on may never be read, so that distance is then a whole tile. */
+static uintptr_t bytes_ahead(const norm_tile *written, lines input, lines next_input) {
+    const uintptr_t to_next_tile = next_input.address - input.address;
+    const int64_t tile_bytes =
+        written->rows * written->groups * written->width * rms_dtype_size(input.dtype);
+    return to_next_tile + (to_next_tile == (uintptr_t)tile_bytes ? PREFETCH_BYTES : to_next_tile);
+}
+
+static void prefetch_inputs_of(const norm_tile *next, norm_tile *written) {
+    written->x_ahead = bytes_ahead(written, written->x, next->x);
+    written->dy_ahead = bytes_ahead(written, written->dy, next->dy);
+}
+
+/* These two are out of line so that their lanes are not on the stack beside a rescue's buffers. */
+
+OUT_OF_LINE void sum_tile(const share *self, const tile *summed) {
+    const cpu_plan *plan = self->plan;
+    const norm_tile *norm = &summed->norm;
+    const bool has_prologue = plan->call->gate || (plan->call->sum && !plan->adds_while_summing);
+    if (has_prologue) run_prologue(self, summed, all_columns(self));
+    if (plan->channels_first) {
+        plan->kernels->sum_channels_first(norm, in_scratch(self, plan->scratch.stage_work));
+        return;
+    }
+    tile_lanes lanes;
+    if (plan->adds_while_summing) {
+        const residual_operands residual = residual_of_tile(self, summed);
+        plan->kernels->add_residual_and_sum(norm, &residual, &lanes);
+    } else {
+        plan->stages.sum(norm, &lanes);
+    }
+    plan->kernels->fold(norm, norm->rows * norm->groups, &lanes);
+}
+
+OUT_OF_LINE void run_overlap_stage(share *self, const tile *written, const tile *summed) {
+    const cpu_plan *plan = self->plan;
+    const norm_tile *norm = &summed->norm;
+    residual_operands residual;
+    if (plan->call->residual) residual = residual_of_tile(self, summed);
+    tile_lanes lanes;
+    plan->stages.overlap(&written->norm, norm, plan->call->residual ? &residual : NULL,
+                         &self->stack, &lanes);
+    plan->kernels->fold(norm, norm->rows * norm->groups, &lanes);
+}
+
+static void write_in_strips(share *self, const tile *written) {
+    const int64_t width = self->plan->width;
+    const partial_stack before_tile = self->stack;
+    for (int64_t start = 0; start < width; start += STRIP_COLUMNS) {
+        self->stack = before_tile;
+        write_columns(self, written, (range){start, min(start + STRIP_COLUMNS, width)},
+                      &self->stack);
+    }
+}
+
+static void write_tile(share *self, const tile *written) {
+    if (self->has_rescued_rows) {
+        write_with_rescues(self, written);
+    } else if (self->plan->writes_in_strips) {
+        write_in_strips(self, written);
+    } else {
+        write_columns(self, written, all_columns(self), &self->stack);
+    }
+    if (self->plan->call->gate) run_epilogue(self, written);
+}
+
+static void compute_tiles(share *self, range rows) {
+    const cpu_plan *plan = self->plan;
+    tile tiles[2];
+    tile *current = &tiles[0], *next = &tiles[1];
+    describe_tile(self, rows.start, rows.end, current);
+    sum_tile(self, current);
+    finish_sums(self, current);
+    while (current->first_row + current->norm.rows < rows.end) {
+        describe_next_tile(self, current, rows.end, next);
+        if (plan->prefetches) prefetch_inputs_of(&next->norm, &current->norm);
+        if (plan->overlaps && !self->has_rescued_rows && next->norm.rows == current->norm.rows) {
+            run_overlap_stage(self, current, next);
+        } else {
+            write_tile(self, current);
+            sum_tile(self, next);
+        }
+        finish_sums(self, next);
+        tile *written = current;
+        current = next;
+        next = written;
+    }
+    write_tile(self, current);
+}
+
+static void compute_tiles_in_f64(share *self, range rows) {
+    tile current;
+    for (int64_t row = rows.start; row < rows.end; row += current.norm.rows) {
+        describe_tile(self, row, rows.end, &current);
+        run_prologue(self, &current, all_columns(self));
+        compute_in_f64(self, &current);
+        run_epilogue(self, &current);
+    }
+}
+
+static void compute_rows(share *self, range rows) {
+    if (self->plan->in_f64) {
+        compute_tiles_in_f64(self, rows);
+    } else {
+        compute_tiles(self, rows);
+    }
+}
+
+void compute_share(const cpu_plan *plan, int share_index) {
+    const bool by_rows = plan->division == BY_ROWS;
+    const range rows = rows_of_share(plan, share_index);
+    const range groups = by_rows ? (range){0, plan->call->groups}
+                                 : nth_part(plan->call->groups, share_index, plan->shares);
+    row_values_storage storage;
+    share self;
+    begin_share(plan, share_index, &storage, &self);
+    for (int64_t group = groups.start; group < groups.end; group += plan->tile_groups) {
+        const range groups_of_tiles = {group, min(group + plan->tile_groups, groups.end)};
+        begin_groups(&self, by_rows ? share_index : 0, rows, groups_of_tiles);
+        prepare_scale_of_groups(&self, all_columns(&self));
+        if (plan->transposed_count == 0) {
+            compute_rows(&self, rows);
+            continue;
+        }
+        for (range slab = {rows.start, rows.start}; slab.end < rows.end;) {
+            slab = begin_slab(&self, (range){slab.end, rows.end});
+            compute_rows(&self, slab);
+            end_slab(&self, slab);
+        }
+    }
+    if (plan->exceeds_cache) plan->kernels->end_streaming();
+}

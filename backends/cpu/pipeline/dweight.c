@@ -1,0 +1,82 @@
+#include "dweight.h"
+
+#include "../kernels/f64/extreme.h"
+
+/* The number of blocks in the entry that starts at `block`, in a stack whose blocks stop at `end`.
+ * That entry is the largest subtree that starts there and fits. */
+static int64_t blocks_in_entry(int64_t block, int64_t end) {
+    int64_t size = 1;
+    while (is_multiple(block, 2 * size) && block + 2 * size <= end) size *= 2;
+    return size;
+}
+
+/* Adds up one range of bytes of all entries of all stacks. The total is left in the first stack's
+ * first entry. Threads may do this at the same time, for ranges that do not overlap. */
+static void join_stacks(const cpu_plan *plan, int64_t offset, int64_t bytes) {
+    /* Subtrees that wait for a sibling: at most one of each size, and the newest. */
+    char *waiting[LOG2_LARGEST_BLOCK_CAP + 2] = {NULL};
+    int depth = 0;
+    for (int stack = 0; stack < plan->dweight.stacks; stack++) {
+        const range blocks = blocks_of_stack(plan, stack);
+        char *entry = (char *)start_of_stack(plan, stack);
+        for (int64_t block = blocks.start; block < blocks.end;) {
+            const int64_t size = blocks_in_entry(block, blocks.end);
+            waiting[depth++] = entry + offset;
+            /* A subtree has a sibling before it for as long as this bit of its start is set. */
+            for (int64_t sibling_size = size; block & sibling_size; sibling_size *= 2, depth--)
+                plan->kernels->add_partial(waiting[depth - 2], waiting[depth - 1], bytes,
+                                           working_dtype(plan));
+            block += size;
+            entry += plan->dweight.entry_bytes;
+        }
+    }
+    for (; depth > 1; depth--)
+        plan->kernels->add_partial(waiting[depth - 2], waiting[depth - 1], bytes,
+                                   working_dtype(plan));
+}
+
+/* Joins some columns of the row that starts `row_offset` bytes into each entry. Returns that row of
+ * the total. */
+static const void *join_columns(const cpu_plan *plan, int64_t row_offset, range columns) {
+    const int64_t size = rms_dtype_size(working_dtype(plan));
+    join_stacks(plan, row_offset + columns.start * size, (columns.end - columns.start) * size);
+    return (const void *)(start_of_stack(plan, 0) + (uintptr_t)row_offset);
+}
+
+static void write_dweight_in_f64(const cpu_plan *plan, int64_t group, range columns) {
+    const int64_t group_bytes = plan->dweight.group_bytes;
+    const double *totals = join_columns(plan, group * group_bytes, columns);
+    const double *large = join_columns(plan, group * group_bytes + group_bytes / 2, columns);
+    double *dweight = (double *)rms_address(plan->call->dweight->buffer) + group * plan->width;
+    for (int64_t i = columns.start; i < min(columns.end, plan->width); i++) {
+        const double old = plan->call->accumulate ? dweight[i] : 0;
+        if (large[i] == 0) {
+            dweight[i] = old + totals[i];
+        } else {
+            const double units = large[i] + totals[i] / LARGE_TERM_UNIT + old / LARGE_TERM_UNIT;
+            dweight[i] = units * LARGE_TERM_UNIT;
+        }
+    }
+}
+
+static void write_dweight_in_f32(const cpu_plan *plan, int64_t group, range columns) {
+    const float *totals = join_columns(plan, group * plan->dweight.group_bytes, columns);
+    float *dweight = (float *)rms_address(plan->call->dweight->buffer) + group * plan->width;
+    columns.end = min(columns.end, plan->width);
+    plan->kernels->write_dweight(totals, dweight, columns, plan->stages.paired,
+                                 plan->call->accumulate);
+}
+
+/* The plugin ABI gives dweight the working dtype. */
+void finish_dweight(const cpu_plan *plan, int share_index) {
+    const range vectors =
+        nth_part(divide_rounding_up(plan->width, LANES), share_index, plan->shares);
+    const range columns = {.start = vectors.start * LANES, .end = vectors.end * LANES};
+    for (int64_t group = 0; group < plan->call->groups; group++) {
+        if (plan->in_f64) {
+            write_dweight_in_f64(plan, group, columns);
+        } else {
+            write_dweight_in_f32(plan, group, columns);
+        }
+    }
+}

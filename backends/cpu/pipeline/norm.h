@@ -1,0 +1,21 @@
+/* Runs the norm's stages on a tile, in whichever layout it has. */
+#ifndef CPU_PIPELINE_NORM_H
+#define CPU_PIPELINE_NORM_H
+
+#include "tile.h"
+
+INLINE range all_columns(const share *self) { return (range){0, self->plan->width}; }
+
+/* Computes the share's row values from the sums that it holds, and marks the rows to rescue. */
+void finish_sums(share *self, const tile *summed);
+
+/* Writes some columns of a tile that has no rescued row, and moves `stack` past its rows. */
+void write_columns(const share *self, const tile *written, range columns, partial_stack *stack);
+
+/* Writes all of a tile that has rescued rows. */
+void write_with_rescues(share *self, const tile *written);
+
+/* Sums and writes all of a tile of a call in f64. */
+void compute_in_f64(share *self, const tile *computed);
+
+#endif

@@ -1,0 +1,66 @@
+#include "plan.h"
+
+#include "scratch.h"
+#include "shares.h"
+#include "stages.h"
+#include "tiles.h"
+
+/* Other cores use the last cache too. So a call is prefetched once it takes a third of that. */
+#define PREFETCHED_PART_OF_CACHE 3
+
+/* With fewer adjacent rows, a channels-first call would leave too many lanes empty. */
+#define MIN_CHANNELS_FIRST_ROWS 8
+
+bool suits_channels_first(const rms_call *call) {
+    return call->outer[RMS_OUTER_RANK - 1] >= MIN_CHANNELS_FIRST_ROWS &&
+           call->width <= MAX_CHANNELS;
+}
+
+/* Sets what follows from the operands' dtypes and layouts. */
+static void survey_operands(cpu_plan *plan, int64_t cache_bytes) {
+    const rms_call *call = plan->call;
+    enum { INPUTS = 5, OPERANDS = 9 };
+    const rms_operand *const operands[OPERANDS] = {call->x,   call->residual, call->gate,
+                                                   call->dy,  call->dsum,     call->y,
+                                                   call->sum, call->dx,       call->dgate};
+    bool in_f64 = dtype_of(call->weight) == RMS_F64 || dtype_of(call->dweight) == RMS_F64;
+    bool has_row_major = false;
+    int channels_first = 0;
+    int64_t bytes_per_element = 0;
+#pragma GCC unroll 9
+    for (int i = 0; i < OPERANDS; i++) {
+        const rms_operand *operand = operands[i];
+        if (!operand) continue;
+        in_f64 |= operand->dtype == RMS_F64;
+        bytes_per_element += rms_dtype_size(operand->dtype);
+        if (operand->element_stride == 1) {
+            has_row_major = true;
+        } else {
+            plan->transposed[channels_first++] =
+                (transposed_operand){operand, .is_output = i >= INPUTS};
+        }
+    }
+    plan->in_f64 = in_f64;
+    const int64_t bytes = call->rows * call->width * bytes_per_element;
+    plan->exceeds_cache = bytes >= cache_bytes;
+    plan->channels_first = !has_row_major && !in_f64;
+    plan->prefetches = bytes >= cache_bytes / PREFETCHED_PART_OF_CACHE;
+    plan->transposed_count = plan->channels_first ? 0 : channels_first;
+}
+
+void make_plan(const rms_call *call, const cpu_kernels *kernels, int64_t cache_bytes, int threads,
+               cpu_plan *plan) {
+    plan->call = call;
+    plan->kernels = kernels;
+    /* The first case spares a small call a division. */
+    plan->width = call->groups == 1 ? call->width : call->width / call->groups;
+    survey_operands(plan, cache_bytes);
+    plan_stages(plan);
+    plan->dweight = (dweight_plan){0};
+    if (call->dweight) plan_blocks(plan);
+    plan_shares(plan, threads);
+    plan->dweight.stacks = plan->division == BY_ROWS ? plan->shares : 1;
+    plan_tiles(plan);
+    plan_slabs(plan);
+    plan_scratch(plan);
+}

@@ -1,0 +1,178 @@
+/* A plan says how one call is computed: which stages it takes, how it is divided among threads and
+ * into tiles, and how the scratch is laid out. None of that affects the bits.
+ *
+ * A plan depends on the call's shapes, strides and dtypes, but never on where its buffers lie. So
+ * the scratch that it asks for is right wherever the core then puts them.
+ *
+ * plan.c makes a plan, from the parts in stages.h, shares.h, tiles.h and scratch.h, in that order.
+ */
+#ifndef CPU_PLAN_PLAN_H
+#define CPU_PLAN_PLAN_H
+
+#include <rmsnorm/plugin.h>
+
+#include "../kernels/kernels.h"
+
+/* A share is the part of a call that one thread computes. */
+typedef enum division {
+    BY_ROWS,   /* consecutive rows; with a dweight, whole blocks of them */
+    BY_GROUPS, /* some groups of every row, where there are too few rows */
+    BY_COLUMNS /* some columns of every row, where there are only a few very wide rows */
+} division;
+
+/* A backward writes wider rows a strip of so many columns at a time. That strip of the scale and of
+ * dweight's partial row then stays in the first cache for all rows of the tile. */
+enum { STRIP_COLUMNS = 1024 };
+
+/* BY_COLUMNS cuts a row into at most this many spans, each a power of two of segments. */
+enum { MAX_SPANS = 256 };
+
+/* With a gate, the norm reads or writes a buffer in place of one of the caller's tensors. Each
+ * buffer holds one tile. ../pipeline/ends.h says what goes where. */
+typedef enum tile_buffer {
+    NORM_BUFFER,
+    SLOPE_PRODUCT_BUFFER,
+    ACTIVATION_BUFFER,
+    WEIGHTED_BUFFER = ACTIVATION_BUFFER,     /* no call needs both */
+    SAVED_GATE_BUFFER = SLOPE_PRODUCT_BUFFER /* nor both of these */
+} tile_buffer;
+
+/* To rescue a channels-first row, each of these operands gets a copy whose elements are adjacent.
+ */
+typedef enum gathered_row {
+    GATHERED_X,
+    GATHERED_DY,
+    GATHERED_DSUM,
+    GATHERED_OUT,
+    GATHERED_WEIGHTED,
+    GATHERED_ROWS
+} gathered_row;
+
+/* A call has at most this many operands of x's shape. */
+enum { MAX_TRANSPOSED = 6 };
+
+/* A channels-first operand that goes through a row-major copy: see ../pipeline/transposed.h. It is
+ * known by its address, since the core gives each role an rms_operand of its own. */
+typedef struct transposed_operand {
+    const rms_operand *operand;
+    bool is_output;
+    int64_t offset; /* of its copy in a share's scratch, in bytes */
+} transposed_operand;
+
+/* How dweight is summed. Only `stacks` is set if the call has no dweight. */
+typedef struct dweight_plan {
+    int64_t block_rows;
+    int64_t blocks; /* over all pieces of the call */
+    /* A partial row has a part for each group. In f32, a part is padded to whole vectors. In f64,
+     * it is two padded rows, the second of which holds the large terms of kernels/f64/extreme.h. */
+    int64_t group_bytes, entry_bytes;
+    int stacks; /* one for each share BY_ROWS; otherwise one for all */
+} dweight_plan;
+
+/* The scratch holds the stacks of partial rows, and then a part for each share. BY_COLUMNS has one
+ * part for all shares. Everything here is in bytes, and is a multiple of a cache line. */
+typedef struct scratch_plan {
+    int64_t stack_bytes, share_bytes, total_bytes;
+
+    /* Where each thing starts within a share's part. A thing that the call does not need takes no
+     * room. */
+    int64_t scale; /* the prepared scale of one tile's groups */
+    int64_t
+        sum_copy; /* a tile of the output `sum`, which stays in the cache while that is streamed */
+    int64_t buffers, buffer_bytes; /* the tile buffers */
+    int64_t span_sums;             /* for BY_COLUMNS */
+    int64_t channel_buffer;        /* through which operands are transposed */
+    /* For a channels-first tile. */
+    int64_t row_values, is_rescued, stage_work, gathered_rows;
+} scratch_plan;
+
+typedef struct cpu_plan {
+    const rms_call *call;
+    const cpu_kernels *kernels;
+    int64_t width;      /* of one group */
+    bool in_f64;        /* some operand is f64, so all arithmetic is */
+    bool exceeds_cache; /* the operands together do not fit in the cache */
+    bool prefetches;    /* they are large enough for much of them to come from memory */
+
+    /* Channels-first operands are read and written where they lie, if all of x's shape are like
+     * that. Otherwise the tiles are row-major, and those operands are transposed. */
+    bool channels_first;
+    int transposed_count;
+    transposed_operand transposed[MAX_TRANSPOSED];
+
+    norm_dtypes dtypes;
+    norm_stages stages;
+    bool prepares_scale;     /* the stages read the prepared scale, and not the weight */
+    bool overlaps;           /* one stage writes each tile while it sums the next */
+    bool adds_while_summing; /* one stage adds the residual and sums the tile */
+    bool copies_sum;         /* the output `sum` may be streamed, and is then read from a copy */
+
+    division division;
+    int shares;
+    int64_t span_columns; /* for BY_COLUMNS */
+
+    int64_t tile_rows, tile_groups; /* the most in one tile */
+    int64_t slab_rows;              /* so many rows are transposed at a time */
+    bool writes_in_strips;
+
+    dweight_plan dweight;
+    scratch_plan scratch;
+} cpu_plan;
+
+/* Plans a call for at most `threads` threads. */
+void make_plan(const rms_call *call, const cpu_kernels *kernels, int64_t cache_bytes, int threads,
+               cpu_plan *plan);
+
+/* Whether taking a call's channels-first operands is quicker than having the core pack them. */
+bool suits_channels_first(const rms_call *call);
+
+/* The dtype of intermediate values, as in tile buffers and in dweight's partial rows. */
+INLINE rms_dtype working_dtype(const cpu_plan *plan) { return plan->in_f64 ? RMS_F64 : RMS_F32; }
+
+INLINE rms_dtype dtype_of(const rms_operand *operand) {
+    return operand ? operand->dtype : RMS_DTYPE_NONE;
+}
+
+INLINE uintptr_t start_of_stack(const cpu_plan *plan, int stack_index) {
+    const rms_buffer scratch = plan->call->scratch;
+    return (uintptr_t)scratch.handle +
+           (uintptr_t)(scratch.offset + stack_index * plan->scratch.stack_bytes);
+}
+
+INLINE uintptr_t scratch_of_share(const cpu_plan *plan, int share_index) {
+    return start_of_stack(plan, plan->dweight.stacks) +
+           (uintptr_t)(share_index * plan->scratch.share_bytes);
+}
+
+/* Rounds up to an odd number of cache lines. Lines that are an even number apart would compete for
+ * only some sets of the cache. */
+INLINE int64_t odd_cache_lines(int64_t bytes) {
+    return round_up(bytes, CACHE_LINE_BYTES) | CACHE_LINE_BYTES;
+}
+
+/* The bytes from row to row in the copy of a transposed operand. */
+INLINE int64_t copy_row_bytes(const cpu_plan *plan, const rms_operand *operand) {
+    return odd_cache_lines(plan->tile_groups * plan->width * rms_dtype_size(operand->dtype));
+}
+
+/* The bytes from channel to channel in the buffer through which 16 channels are transposed. */
+INLINE int64_t channel_buffer_bytes(const cpu_plan *plan) {
+    return odd_cache_lines(plan->slab_rows * rms_dtype_size(working_dtype(plan)));
+}
+
+/* The blocks whose partial rows end up in one of the stacks. */
+INLINE range blocks_of_stack(const cpu_plan *plan, int stack_index) {
+    return nth_part(plan->dweight.blocks, stack_index, plan->dweight.stacks);
+}
+
+/* With a dweight, a share of a call that is divided BY_ROWS consists of whole blocks. A call that
+ * the core has cut into pieces has only one share. */
+INLINE range rows_of_share(const cpu_plan *plan, int share_index) {
+    const int64_t rows = plan->call->rows, block_rows = plan->dweight.block_rows;
+    if (plan->division != BY_ROWS || plan->shares == 1) return (range){0, rows};
+    if (!plan->call->dweight) return nth_part(rows, share_index, plan->shares);
+    const range blocks = blocks_of_stack(plan, share_index);
+    return (range){blocks.start * block_rows, min(blocks.end * block_rows, rows)};
+}
+
+#endif

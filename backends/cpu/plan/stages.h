@@ -1,0 +1,80 @@
+/* Chooses the stages that a call takes. */
+#ifndef CPU_PLAN_STAGES_H
+#define CPU_PLAN_STAGES_H
+
+#include "plan.h"
+
+/* The scale of wider rows is not prepared, which keeps the scratch small. */
+#define WIDEST_PREPARED (INT64_C(1) << 20)
+
+/* With fewer rows, preparing the scale takes longer than it saves. */
+#define MIN_ROWS_TO_PREPARE 4
+
+/* The dtypes that the norm sees, between the prologue and the epilogue. use_gate_buffers, in
+ * ../pipeline/tile.c, gives a tile the buffers that go with these. */
+static inline norm_dtypes dtypes_of_norm(const cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    norm_dtypes dtypes = {.x = dtype_of(call->sum ? call->sum : call->x),
+                          .dy = dtype_of(call->dy),
+                          .dsum = dtype_of(call->dsum),
+                          .out = dtype_of(call->y ? call->y : call->dx),
+                          .scale = dtype_of(call->weight),
+                          .early_rounding = call->early_rounding,
+                          .adds_weight_offset = call->weight_offset != 0};
+    if (call->gate && call->gate_order == RMS_GATE_BEFORE) {
+        dtypes.x = working_dtype(plan);
+        dtypes.dsum = RMS_DTYPE_NONE;
+        if (call->dy) dtypes.out = working_dtype(plan);
+    } else if (call->gate && call->dy) {
+        dtypes.dy = working_dtype(plan);
+    } else if (call->gate) {
+        dtypes.out = call->gate_rounding ? call->gate_rounding : working_dtype(plan);
+    }
+    if (!dtypes.out) dtypes.out = dtypes.x;
+    return dtypes;
+}
+
+/* The specialized stages read a scale that is f32 or, for a few rows, has the output's dtype.
+ *
+ * The pieces of one call may differ in their rows, and so in this choice. But they share partial
+ * rows of dweight, so the choice must not change whether the stages are paired. */
+static inline bool should_prepare_scale(const cpu_plan *plan) {
+    const norm_dtypes *of = &plan->dtypes;
+    if (plan->in_f64 || plan->width > WIDEST_PREPARED) return false;
+    if (plan->channels_first || of->adds_weight_offset) return true;
+    const bool has_one_dtype = of->out == of->x && (!of->dy || of->dy == of->x);
+    /* Rows that are all bf16 are paired, and need an f32 weight in that order too. */
+    if (of->scale == RMS_F32) return has_one_dtype && of->x == RMS_BF16;
+    const bool has_stage_for_weight = of->scale == of->out && (!of->dy || has_one_dtype);
+    return !has_stage_for_weight || plan->call->rows >= MIN_ROWS_TO_PREPARE;
+}
+
+static inline bool should_overlap(const cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    if (!plan->prefetches || !plan->stages.overlap || plan->width < SEGMENT || call->gate)
+        return false;
+    return !call->residual ||
+           (call->x->dtype == call->y->dtype && call->residual->dtype == call->sum->dtype);
+}
+
+static inline bool should_add_while_summing(const cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    return dtype_of(call->residual) == RMS_F32 && call->sum->dtype == RMS_F32 &&
+           !plan->prefetches && !call->gate && call->groups == 1;
+}
+
+static inline void plan_stages(cpu_plan *plan) {
+    plan->dtypes = dtypes_of_norm(plan);
+    plan->prepares_scale = should_prepare_scale(plan);
+    if (plan->prepares_scale) {
+        plan->dtypes.scale = RMS_F32;
+        plan->dtypes.scale_is_prepared = true;
+        plan->dtypes.adds_weight_offset = false;
+    }
+    const bool has_row_stages = !plan->in_f64 && !plan->channels_first;
+    plan->stages = has_row_stages ? plan->kernels->choose_stages(&plan->dtypes) : (norm_stages){0};
+    plan->overlaps = should_overlap(plan);
+    plan->adds_while_summing = has_row_stages && should_add_while_summing(plan);
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* Chooses the size of a call's tiles, and of the slabs in which it transposes operands. */
+#ifndef CPU_PLAN_TILES_H
+#define CPU_PLAN_TILES_H
+
+#include "plan.h"
+
+/* A tile's inputs take about this much of the first cache, so that they are still there when the
+ * tile is written. Where the next tile is prefetched, it needs room there too. */
+#define TILE_BYTES 16384
+#define PREFETCHED_TILE_BYTES 8192
+
+/* In the cache, a backward takes so many wide rows at a time, which then stay in the second cache.
+ * They are written in strips: see STRIP_COLUMNS. */
+#define ROWS_IN_STRIPS 4
+#define WIDEST_IN_STRIPS 8192
+
+/* Memory is slow to deliver short runs, so each channel of a channels-first tile is this long. But
+ * a gate's buffers are not to be much larger than the second cache. */
+#define CHANNEL_BYTES 2048
+#define MAX_BUFFER_ELEMENTS 65536
+
+/* A slab takes about this much of the second cache. Its rows are a multiple of the step, so that
+ * each channel has whole cache lines in it. */
+#define SLAB_BYTES 131072
+#define SLAB_ROWS_STEP 32
+#define MAX_SLAB_ROWS 256
+
+static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    int64_t rows = min(CHANNEL_BYTES / rms_dtype_size(call->x->dtype), MAX_CHANNELS_FIRST_ROWS);
+    if (call->gate) rows = min(rows, MAX_BUFFER_ELEMENTS / plan->width + 1);
+    return round_up(min(rows, call->outer[RMS_OUTER_RANK - 1]), LANES);
+}
+
+/* Rows of 16 bits are bound by their arithmetic, and gain nothing by strips. */
+static inline bool should_write_in_strips(const cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    return call->dweight && plan->dtypes.x == RMS_F32 && !call->gate && !plan->prefetches &&
+           !plan->in_f64 && plan->width > 2L * STRIP_COLUMNS && plan->width <= WIDEST_IN_STRIPS &&
+           call->rows > 1;
+}
+
+static inline int64_t norm_rows_of_tile(const cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    /* A gate and an overlapped backward take longer to set up for each tile, so theirs stay large.
+     */
+    const bool is_small = plan->prefetches && !call->gate && !(plan->overlaps && call->dy);
+    const int64_t tile_bytes = is_small ? PREFETCHED_TILE_BYTES : TILE_BYTES;
+    const int64_t row_bytes =
+        plan->width * (rms_dtype_size(plan->dtypes.x) + rms_dtype_size(plan->dtypes.dy));
+    if (2 * row_bytes > tile_bytes || call->rows * call->groups == 1) return 1;
+    const int64_t rows =
+        min(tile_bytes / row_bytes, plan->width > SEGMENT ? MAX_WIDE_NORM_ROWS : MAX_NORM_ROWS);
+    /* The fold and rstd take 8 or 16 rows at a time, which is worth a slightly larger tile. */
+    if (rows >= 16) return round_down(rows, 16);
+    return rows >= 6 ? 8 : rows;
+}
+
+static inline void plan_tiles(cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    plan->tile_groups = 1;
+    plan->writes_in_strips = false;
+    if (plan->channels_first) {
+        plan->tile_rows = rows_of_channels_first_tile(plan);
+    } else if (plan->division == BY_COLUMNS) {
+        plan->tile_rows = MAX_WIDE_NORM_ROWS;
+    } else if (should_write_in_strips(plan)) {
+        plan->writes_in_strips = true;
+        plan->tile_rows = min(ROWS_IN_STRIPS, call->rows);
+    } else {
+        const int64_t norm_rows = norm_rows_of_tile(plan);
+        plan->tile_groups = min(call->groups, norm_rows);
+        plan->tile_rows =
+            min(plan->tile_groups == 1 ? norm_rows : norm_rows / plan->tile_groups, call->rows);
+    }
+}
+
+static inline void plan_slabs(cpu_plan *plan) {
+    if (plan->transposed_count == 0) return;
+    const int64_t row_bytes = copy_row_bytes(plan, plan->transposed[0].operand);
+    const int64_t rows = min(SLAB_BYTES / row_bytes, MAX_SLAB_ROWS);
+    plan->slab_rows = max(round_down(rows, SLAB_ROWS_STEP), SLAB_ROWS_STEP);
+}
+
+#endif
