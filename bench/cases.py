@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 DIRECTIONS = ("forward", "backward")
@@ -15,6 +16,10 @@ ENTRIES = (
     "groups",  # as "Python", with groups
 )
 SHAPES = ("1x4096", "32x4096", "320x256", "512x576", "512x4096", "65536x128", "8192x4096")
+# The heads of 32 tokens, as a QK-norm gets them.
+HEAD_SHAPES = tuple(f"1024x{size}" for size in (64, 80, 96, 128, 256))
+# Pixels by channels, of video VAEs' tensors: 1x96x4x96x96, 1x384x1x60x104 and 1x128x9x24x24.
+IMAGE_SHAPES = ("36864x96", "6240x384", "5184x128")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ KINDS = {
     "mamba2": Kind(x="bf16", weight="bf16", y="bf16"),
     "f64-weight": Kind(x="f32", weight="f64", y="f32"),
     "channels-first": Kind(x="f32", weight="f32", y="f32", transposed=("x", "dy", "out")),
+    "channels-first-bf16": Kind(x="bf16", weight="bf16", y="bf16", transposed=("x", "dy", "out")),
     "transposed": Kind(x="f32", weight="f32", y="f32", transposed=("x",)),
     "nan": Kind(x="f32", weight="f32", y="f32", first_column=float("nan")),
     "infinity": Kind(x="f32", weight="f32", y="f32", first_column=float("inf")),
@@ -77,12 +83,23 @@ def both_directions(
 def from_python() -> Iterator[Case]:
     for kind in ("f32", "f16", "bf16"):
         yield from both_directions(kind, "1x4096", "Python")
+
+
+def patched() -> Iterator[Case]:
     yield Case("llama", "1x4096", entry="layer")
     yield Case("llama", "1x576", entry="model")
 
 
-def beside_peers() -> Iterator[Case]:
-    """The cases that are timed against other libraries."""
+def heads_and_images() -> Iterator[Case]:
+    for kind, shape in (
+        *product(("f32", "bf16"), HEAD_SHAPES),
+        *product(("channels-first", "channels-first-bf16"), IMAGE_SHAPES),
+    ):
+        yield from both_directions(kind, shape)
+
+
+def headline_cases() -> Iterator[Case]:
+    """The cases whose leads are averaged. They stay the same, so that releases can be compared."""
     for kind, shapes in (
         ("f32", SHAPES),
         ("bf16", SHAPES),
@@ -96,6 +113,13 @@ def beside_peers() -> Iterator[Case]:
         for shape in shapes:
             yield from both_directions(kind, shape)
     yield from from_python()
+
+
+def beside_peers() -> Iterator[Case]:
+    """The cases that are timed against other libraries."""
+    yield from headline_cases()
+    yield from heads_and_images()
+    yield from patched()
     for kind, entry in (("qwen3-next", "gated"), ("mamba2", "gated"), ("bf16", "groups")):
         for shape in ("512x4096", "65536x128"):
             yield from both_directions(kind, shape, entry)
@@ -120,4 +144,8 @@ def against_older() -> Iterator[Case]:
         yield from both_directions(kind, "32x4096", beside=OrdinaryCall("f32", "32x4096"))
     for kind, shape in (("channels-first", "4096x256"), ("transposed", "512x4096")):
         yield from both_directions(kind, shape, beside=OrdinaryCall("f32", shape))
+    yield from heads_and_images()
+    yield from both_directions("f32-residual", "8192x4096")
+    yield from both_directions("f32", "1x8388608")
     yield from from_python()
+    yield from patched()

@@ -4,9 +4,10 @@ import argparse
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import geometric_mean
 
 import chart
-from cases import DIRECTIONS
+from cases import DIRECTIONS, Case, headline_cases
 from results import Result
 
 # How the table names a call, for each entry. The braces stand for its kind.
@@ -98,6 +99,20 @@ def print_table(results: list[Result]) -> None:
         print_row(cells)
 
 
+def print_mean_leads(results: list[Result]) -> None:
+    """Prints the mean for each direction, if all of its headline cases were timed beside peers."""
+    leads = {
+        Case(each.kind, each.shape, each.direction, each.entry): min(map(each.lead, each.peers))
+        for each in results
+        if each.peers
+    }
+    for direction in DIRECTIONS:
+        cases = [case for case in headline_cases() if case.direction == direction]
+        if all(case in leads for case in cases):
+            mean = geometric_mean(leads[case] for case in cases)
+            print(f"\nGeometric mean of the lead, {direction}: {mean:.2f} over {len(cases)} cases")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
@@ -105,6 +120,7 @@ def main() -> None:
     args = parser.parse_args()
     results = [Result.from_json(line) for line in args.results.read_text().splitlines()]
     print_table(results)
+    print_mean_leads(results)
     chart.draw(results, args.chart)
 
 

@@ -52,6 +52,7 @@ def patched_and_compiled(kind: str, problem: Problem) -> dict[str, Side]:
 
         return Side(looped(call), is_right)
 
+    torch.compiler.reset()
     return {
         "rmsnorm": side_of(patched(rmsnorm, original)),
         "torch.compile": side_of(compiled(original)),

@@ -19,9 +19,11 @@ torch._functorch.config.donated_buffer = False  # otherwise a compiled backward 
 def pytorch_sides(problem: Problem) -> dict[str, Side]:
     norm = shortest_norm(problem)
     sides = {"PyTorch": side_of(norm, problem)}
+    torch.compiler.reset()
+    sides["torch.compile"] = side_of(compiled(norm), problem)
     if problem.kind.transposed:
         sides["PyTorch formula"] = side_of(formula, problem)
-    sides["torch.compile"] = side_of(compiled(norm), problem)
+        sides["compiled formula"] = side_of(compiled(formula), problem)
     return sides
 
 
@@ -52,7 +54,6 @@ def formula(x: Tensor, weight: Tensor, _residual: None) -> tuple[Tensor]:
 
 
 def compiled(norm: Norm) -> Norm:
-    torch.compiler.reset()
     # With the thread count named, Inductor's cache cannot give code that it made for another.
     options: Any = {"cpp.threads": torch.get_num_threads()}
     return torch.compile(norm, dynamic=False, fullgraph=True, options=options)
