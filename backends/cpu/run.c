@@ -65,7 +65,7 @@ OUT_OF_LINE void run_by_columns(const cpu_device *device, const cpu_plan *plan) 
     parallel_task task = {.context = &state, .shares = plan->shares};
     for (int64_t row = 0; row < plan->call->rows; row += state.tile.norm.rows) {
         go_to_shared_tile(&state, row);
-        task.min_serial_ns = state.tile.norm.rows * plan->width / (2 * ELEMENTS_PER_NS);
+        task.min_serial_ns = state.tile.norm.rows * plan->width / (2L * ELEMENTS_PER_NS);
         task.compute = sum_columns_on_thread;
         run_task(device, &task);
         task.compute = write_columns_on_thread;

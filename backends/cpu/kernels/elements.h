@@ -12,6 +12,7 @@
 #define STEP (2 * LANES)
 
 /* A loop over a few vectors that are worked on side by side. Their number must be a constant. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name of a new variable */
 #define EACH_VECTOR(v, vectors) _Pragma("GCC unroll 4") for (int v = 0; (v) < (vectors); (v)++)
 
 /* One of an operand's lines, with the dtype that the caller knows them to have. */

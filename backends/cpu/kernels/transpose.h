@@ -30,8 +30,8 @@ INLINE void transpose_patch(lines to, lines from, int64_t size) {
         if (size == sizeof(float)) {
             vec_store((void *)nth_line(to, k).address, RMS_F32, columns[k], false);
         } else {
-            vec_store_halves((void *)nth_line(to, 2 * k).address,
-                             (void *)nth_line(to, 2 * k + 1).address, columns[k]);
+            vec_store_halves((void *)nth_line(to, 2L * k).address,
+                             (void *)nth_line(to, 2L * k + 1).address, columns[k]);
         }
     }
 }

@@ -11,17 +11,17 @@
 
 /* One norm row. */
 typedef struct written_row {
-    line x, scale, out;
     vec rstd;
+    vec minus_mean_g_xhat; /* in backward */
+    line x, scale, out;
     uintptr_t x_ahead;
     float weight_offset;
 
     /* Only backward sets these. */
-    line dy, dsum, partial; /* `partial` is this group's part of dweight's current partial row */
-    vec minus_mean_g_xhat;
-    uintptr_t dy_ahead;
     bool has_dx, has_dsum, has_dweight;
-    bool starts_block; /* the partial row has nothing in it yet */
+    bool starts_block;      /* the partial row has nothing in it yet */
+    line dy, dsum, partial; /* `partial` is this group's part of dweight's current partial row */
+    uintptr_t dy_ahead;
 } written_row;
 
 /* Which backward calls a copy of a loop is for. The usual one has dx and dweight, and no dsum, and

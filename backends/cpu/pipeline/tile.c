@@ -104,7 +104,7 @@ void describe_tile(const share *self, int64_t first_row, int64_t end_row, tile *
     norm->streams = should_stream(self, output, norm->out);
     made->steps = (row_steps){norm->x.stride, norm->dy.stride, norm->dsum.stride, norm->out.stride};
     if (plan->copies_sum && should_stream(self, call->sum, norm->x)) {
-        norm->x = lines_in_scratch(self, plan->scratch.sum_copy, call->sum->dtype);
+        norm->x = lines_in_scratch(self, plan->scratch.sum_copy, norm->x.dtype);
         made->steps.x = 0;
     }
     if (call->gate) use_gate_buffers(self, made);

@@ -71,7 +71,7 @@ static inline void plan_tiles(cpu_plan *plan) {
         const int64_t norm_rows = norm_rows_of_tile(plan);
         plan->tile_groups = min(call->groups, norm_rows);
         plan->tile_rows =
-            min(plan->tile_groups == 1 ? norm_rows : norm_rows / plan->tile_groups, call->rows);
+            min(plan->tile_groups > 1 ? norm_rows / plan->tile_groups : norm_rows, call->rows);
     }
 }
 

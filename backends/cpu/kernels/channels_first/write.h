@@ -9,8 +9,8 @@
 
 /* One channel of all rows. */
 typedef struct written_channel {
-    line x, out, rstd;
     vec scale;
+    line x, out, rstd;
 
     /* Only backward sets these. */
     line dy, dsum, minus_mean_g_xhat;
