@@ -36,6 +36,7 @@ static inline bool is_flattening_of(rms_shape coarse, rms_shape fine) {
 /* Whether two shapes hold the same rows in the same order, as [6, 8] and [1, 2, 3, 8] do. [3, 2, 8]
  * does not match the second, since it is more likely a transposition than a reshape. */
 static inline bool same_rows(rms_shape a, rms_shape b) {
+    if (a.rank > RMS_MAX_RANK || b.rank > RMS_MAX_RANK) return false;
     return shape_equal(&a, &b) || is_flattening_of(a, b) || is_flattening_of(b, a);
 }
 
