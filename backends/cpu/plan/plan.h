@@ -20,7 +20,7 @@ typedef enum division {
     BY_COLUMNS /* some columns of every row, where there are only a few very wide rows */
 } division;
 
-/* A backward writes wider rows a strip of so many columns at a time. That strip of the scale and of
+/* Wide rows may be written a strip of so many columns at a time. That strip of the scale and of
  * dweight's partial row then stays in the first cache for all rows of the tile. */
 enum { STRIP_COLUMNS = 1024 };
 

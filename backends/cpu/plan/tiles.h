@@ -9,7 +9,7 @@
 #define TILE_BYTES 16384
 #define PREFETCHED_TILE_BYTES 8192
 
-/* In the cache, a backward takes so many wide rows at a time, which then stay in the second cache.
+/* In the cache, a tile has so many wide f32 rows, which then stay in the second cache.
  * They are written in strips: see STRIP_COLUMNS. */
 #define ROWS_IN_STRIPS 4
 #define WIDEST_IN_STRIPS 8192
@@ -35,9 +35,10 @@ static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
 /* Rows of 16 bits are bound by their arithmetic, and gain nothing by strips. */
 static inline bool should_write_in_strips(const cpu_plan *plan) {
     const rms_call *call = plan->call;
-    return call->dweight && plan->dtypes.x == RMS_F32 && !call->gate && !plan->prefetches &&
-           !plan->in_f64 && plan->width > 2L * STRIP_COLUMNS && plan->width <= WIDEST_IN_STRIPS &&
-           call->rows > 1;
+    if (plan->width <= 2L * STRIP_COLUMNS || plan->width > WIDEST_IN_STRIPS || call->rows == 1)
+        return false;
+    return plan->dtypes.x == RMS_F32 && !plan->in_f64 && !plan->prefetches && !call->gate &&
+           !call->sum;
 }
 
 static inline int64_t norm_rows_of_tile(const cpu_plan *plan) {
