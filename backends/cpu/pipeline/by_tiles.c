@@ -4,18 +4,24 @@
 #include "norm.h"
 #include "transposed.h"
 
-/* How far beyond one tile's input the write stage prefetches. Between rows with gaps, whatever lies
- * a fixed distance further on may never be read, so that distance is then a whole tile. */
-static uintptr_t bytes_ahead(const norm_tile *written, lines input, lines next_input) {
+/* The distance from one tile's input to that of the next, and perhaps some way further. Between
+ * rows with gaps, whatever lies a fixed distance further on may never be read, so that way is then
+ * a whole tile. */
+static uintptr_t bytes_ahead(const norm_tile *written, lines input, lines next_input,
+                             bool goes_further) {
     const uintptr_t to_next_tile = next_input.address - input.address;
+    if (!goes_further) return to_next_tile;
     const int64_t tile_bytes =
         written->rows * written->groups * written->width * rms_dtype_size(input.dtype);
     return to_next_tile + (to_next_tile == (uintptr_t)tile_bytes ? PREFETCH_BYTES : to_next_tile);
 }
 
-static void prefetch_inputs_of(const norm_tile *next, norm_tile *written) {
-    written->x_ahead = bytes_ahead(written, written->x, next->x);
-    written->dy_ahead = bytes_ahead(written, written->dy, next->dy);
+/* A plain backward's write takes long enough for the next tile to arrive, and fills the first cache
+ * without any more. */
+static void prefetch_inputs_of(const cpu_plan *plan, const norm_tile *next, norm_tile *written) {
+    const bool goes_further = plan->overlaps || !plan->call->dy;
+    written->x_ahead = bytes_ahead(written, written->x, next->x, goes_further);
+    written->dy_ahead = bytes_ahead(written, written->dy, next->dy, goes_further);
 }
 
 /* These two are out of line so that their lanes are not on the stack beside a rescue's buffers. */
@@ -80,7 +86,7 @@ static void compute_tiles(share *self, range rows) {
     finish_sums(self, current);
     while (current->first_row + current->norm.rows < rows.end) {
         describe_next_tile(self, current, rows.end, next);
-        if (plan->prefetches) prefetch_inputs_of(&next->norm, &current->norm);
+        if (plan->prefetches) prefetch_inputs_of(plan, &next->norm, &current->norm);
         if (plan->overlaps && !self->has_rescued_rows && next->norm.rows == current->norm.rows) {
             run_overlap_stage(self, current, next);
         } else {
