@@ -61,6 +61,13 @@ INLINE void store(line to, int64_t i, int64_t count, vec v, store_mode mode) {
     }
 }
 
+/* The same as load, for a loop that stores in this mode. */
+INLINE vec load_beside(store_mode mode, line from, int64_t i, int64_t count) {
+    const bool is_beside_stream = mode.streams && from.dtype == RMS_F32 && count >= LANES;
+    return is_beside_stream ? vec_load_beside_stream(element_address(from, i))
+                            : load(from, i, count);
+}
+
 /* Stores one or two vectors, each of `count` elements. Only a single one may be partial. */
 INLINE void store_vectors(line to, int64_t i, int vectors, int64_t count, const vec *v,
                           store_mode mode) {

@@ -34,4 +34,5 @@ const cpu_kernels KERNELS = {
     .compute_f64_row = compute_f64_row,
     .has_extreme_scale = has_extreme_scale,
     .end_streaming = end_streaming,
+    .forward_prefetch_bytes = VEC_IS_ONE_REGISTER ? 2 * PREFETCH_BYTES : PREFETCH_BYTES,
 };

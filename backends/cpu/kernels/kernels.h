@@ -114,6 +114,10 @@ typedef struct cpu_kernels {
 
     /* Orders this thread's streamed stores before all of its later stores. */
     void (*end_streaming)(void);
+
+    /* How far ahead forward prefetches. With one input, quick loops need more than PREFETCH_BYTES.
+     */
+    int forward_prefetch_bytes;
 } cpu_kernels;
 
 extern const cpu_kernels portable_kernels, avx2_kernels, avx512_kernels, avx512_bf16_kernels,

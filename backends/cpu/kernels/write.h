@@ -63,7 +63,7 @@ INLINE void write_y(const written_row *row, stage_format format, int64_t i, int 
     vec y[2];
     EACH_VECTOR (v, vectors) {
         const int64_t at = i + v * LANES;
-        const vec x_hat = vec_mul(load(row->x, at, count), row->rstd);
+        const vec x_hat = vec_mul(load_beside(mode, row->x, at, count), row->rstd);
         y[v] = y_of(x_hat, load_scale(row->scale, format, row->weight_offset, at, count), format);
     }
     store_vectors(row->out, i, vectors, count, y, mode);
@@ -73,8 +73,8 @@ INLINE void write_gradients(const written_row *row, stage_format format, int64_t
                             int64_t count, store_mode mode) {
     vec x_hat[2], dy[2], partial[2], dx[2];
     EACH_VECTOR (v, vectors) {
-        x_hat[v] = vec_mul(load(row->x, i + v * LANES, count), row->rstd);
-        dy[v] = load(row->dy, i + v * LANES, count);
+        x_hat[v] = vec_mul(load_beside(mode, row->x, i + v * LANES, count), row->rstd);
+        dy[v] = load_beside(mode, row->dy, i + v * LANES, count);
         partial[v] = vec_splat(0);
     }
     if (LIKELY(row->has_dweight)) {

@@ -4,24 +4,24 @@
 #include "norm.h"
 #include "transposed.h"
 
-/* The distance from one tile's input to that of the next, and perhaps some way further. Between
- * rows with gaps, whatever lies a fixed distance further on may never be read, so that way is then
- * a whole tile. */
-static uintptr_t bytes_ahead(const norm_tile *written, lines input, lines next_input,
-                             bool goes_further) {
+/* The distance from one tile's input to that of the next, and so many bytes further. Between rows
+ * with gaps, whatever lies a fixed distance further on may never be read, so this then adds a whole
+ * tile. */
+static uintptr_t bytes_ahead(const norm_tile *written, lines input, lines next_input, int further) {
     const uintptr_t to_next_tile = next_input.address - input.address;
-    if (!goes_further) return to_next_tile;
     const int64_t tile_bytes =
         written->rows * written->groups * written->width * rms_dtype_size(input.dtype);
-    return to_next_tile + (to_next_tile == (uintptr_t)tile_bytes ? PREFETCH_BYTES : to_next_tile);
+    const bool has_gaps = to_next_tile != (uintptr_t)tile_bytes;
+    return to_next_tile + (has_gaps && further > 0 ? to_next_tile : (uintptr_t)further);
 }
 
-/* A plain backward's write takes long enough for the next tile to arrive, and fills the first cache
- * without any more. */
 static void prefetch_inputs_of(const cpu_plan *plan, const norm_tile *next, norm_tile *written) {
-    const bool goes_further = plan->overlaps || !plan->call->dy;
-    written->x_ahead = bytes_ahead(written, written->x, next->x, goes_further);
-    written->dy_ahead = bytes_ahead(written, written->dy, next->dy, goes_further);
+    int further = plan->kernels->forward_prefetch_bytes;
+    /* A backward's write alone takes long enough for the next tile to arrive, and two tiles fill
+     * the first cache. */
+    if (plan->call->dy) further = plan->overlaps ? PREFETCH_BYTES : 0;
+    written->x_ahead = bytes_ahead(written, written->x, next->x, further);
+    written->dy_ahead = bytes_ahead(written, written->dy, next->dy, further);
 }
 
 /* These two are out of line so that their lanes are not on the stack beside a rescue's buffers. */

@@ -194,6 +194,14 @@ INLINE vec vec_load(const void *from, rms_dtype dtype) {
     return widen_from_16_bits(_mm256_loadu_si256(from), dtype);
 }
 
+/* On Zen 5, whole loads slow streaming stores down by a quarter if malloc has aligned the rows. */
+INLINE vec vec_load_beside_stream(const void *from) {
+    __m256i low = _mm256_loadu_si256(from);
+    __asm__("" : "+x"(low)); /* or else the compiler joins the two loads */
+    const __m256i high = _mm256_loadu_si256((const __m256i *)from + 1);
+    return from_bits(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+}
+
 INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
     if (dtype == RMS_F32) return _mm512_maskz_loadu_ps(first_lanes(count), from);
     return widen_from_16_bits(_mm256_maskz_loadu_epi16(first_lanes(count), from), dtype);

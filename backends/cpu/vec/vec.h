@@ -12,7 +12,8 @@
  *   VEC_HAS_PAIRED_BF16      the functions under "Paired bf16"
  *   VEC_STORES_TWO_BF16      vec_try_store_two_bf16
  *
- * It also sets VEC_IS_ONE_REGISTER, which tells rstd.h how many rows fill a register.
+ * It also sets VEC_IS_ONE_REGISTER, by which the kernels judge how many rows fill a register, and
+ * how quick their loops are. A layer that sets it to 1 has vec_load_beside_stream.
  *
  * A function that takes a dtype handles f32, f16 and bf16. It switches on the dtype with no
  * default, so that the compiler points it out when a dtype is added. */
@@ -24,6 +25,11 @@
 #include "../inline.h"
 #include "../order.h"
 #include VEC_LAYER
+
+#if !VEC_IS_ONE_REGISTER
+/* Loads f32 in a loop whose stores are streamed. */
+INLINE vec vec_load_beside_stream(const void *from) { return vec_load(from, RMS_F32); }
+#endif
 
 /* --- The end of a row ---
  *
