@@ -31,7 +31,7 @@ static inline bool takes_role(rms_direction direction, rms_role role) {
     return rms_roles[role].field.in_args[direction];
 }
 
-/* Whether an operand lacks x's leading axes, as the weight and dweight do. */
+/* Whether an operand may lack the axes that count x's rows, as the weight and dweight do. */
 static inline bool is_broadcast(rms_role role) { return rms_roles[role].is_broadcast; }
 
 /* Whether an operand is a reduced output: a sum over the axes that it lacks, as dweight is. Such an
@@ -106,15 +106,26 @@ typedef uint32_t axis_set;
 
 static inline bool has_axis(axis_set axes, int32_t axis) { return axes >> axis & 1; }
 
-/* How a checked call's x falls into rows, and how the other operands line up with those. */
+/* How a checked call's x falls into rows, and how the other operands line up with those. It numbers
+ * x's axes as if the channel axis, if there is one, had been moved to the end. */
 typedef struct call_shape {
     int32_t outer_rank;      /* x's leading axes, which count the rows */
     int32_t normalized_rank; /* x's other axes, which form one row */
+    int32_t first_row_axis;  /* where those really start in x: at the channel axis, or outer_rank */
     int64_t rows, width;
     /* For each role, the leading axes of x that the operand is broadcast over. An input repeats
-     * along them, and an output is summed over them. */
+     * along them, and an output is summed over them. A weight counts as broadcast
+     * over every axis of size 1. */
     axis_set broadcast_axes[RMS_ROLES];
+    /* The leading axes along which the weight, the bias or a gradient of theirs changes. */
+    axis_set modulated_axes;
 } call_shape;
+
+/* Which of x's real axes a call_shape means by this one. */
+static inline int32_t real_axis(const call_shape *shape, int32_t axis) {
+    if (axis >= shape->outer_rank) return shape->first_row_axis + axis - shape->outer_rank;
+    return axis < shape->first_row_axis ? axis : axis + shape->normalized_rank;
+}
 
 /* The functions below are private exports of librmsnorm: see common/private_api.h. */
 

@@ -33,6 +33,12 @@ RMS_EXPORT rms_status rms_struct_read(const char *type, size_t first_size, const
         (given) = &(copy);                                                                         \
     } while (0)
 
+/* The `reserved` bytes stand where a struct's last padding would, since that could hold anything. A
+ * caller that sets one was built against a later version. */
+#define USES_RESERVED(given)                                                                       \
+    (memcmp((given)->reserved, (const uint8_t[sizeof(given)->reserved]){0},                        \
+            sizeof(given)->reserved) != 0)
+
 /* Copies a result into the caller's struct, and zeroes any fields that this version lacks. */
 static inline void write_struct(void *theirs, size_t their_size, const void *ours,
                                 size_t our_size) {

@@ -20,7 +20,7 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
     info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 | RMS_FEATURE_F64 |
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
                      RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE |
-                     RMS_FEATURE_GROUPS;
+                     RMS_FEATURE_GROUPS | RMS_FEATURE_CHANNELS_FIRST;
     info->promises = RMS_PROMISE_ACCURATE | RMS_PROMISE_FULL_RANGE | RMS_PROMISE_SAME_BITS;
     const int threads = team_size();
     (void)snprintf(info->description, sizeof info->description, "%s, %d thread%s",

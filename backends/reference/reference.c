@@ -3,7 +3,7 @@
  * once. Give it f64 outputs to see the results before that rounding.
  *
  * It is meant to be plainly right, so it has no threads, no vectors and no order of summation to
- * keep. It leaves groups to the core, which makes one call for each. */
+ * keep. It leaves groups, modulation and channels-first operands to the core. */
 #include <rmsnorm/plugin.h>
 #include <tgmath.h>
 
@@ -21,6 +21,19 @@ static row_view row_of(const rms_call *call, const rms_operand *operand, int64_t
     return (row_view){.data = rms_row(call, operand, row), .dtype = dtype_of(operand)};
 }
 
+/* The same row of every operand, each under its own name. */
+typedef struct row_operands {
+#define DECLARE_VIEW(role, field, ...) row_view field;
+    RMS_OPERAND_LIST(DECLARE_VIEW)
+} row_operands;
+
+static row_operands operands_of_row(const rms_call *call, int64_t row) {
+#define FIND_VIEW(role, field, ...) .field = row_of(call, call->field, row),
+    return (row_operands){RMS_OPERAND_LIST(FIND_VIEW)};
+}
+
+static double factor_of(const rms_call *call) { return call->factor != 0 ? call->factor : 1; }
+
 static double get(row_view row, int64_t i) { return rms_load(row.data, row.dtype, i); }
 
 static void set(row_view row, int64_t i, double value) { rms_store(row.data, row.dtype, i, value); }
@@ -37,19 +50,25 @@ static bool is_wider_than_f32(rms_dtype dtype) {
     return false;
 }
 
-/* The stored sum is what gets normalized, so it must be the very sum that other backends store.
- * They add in f32 unless an operand is wider, and then round to the sum's dtype. */
-static void add_residual(const rms_call *call, row_view x, row_view residual, row_view sum) {
-    const bool adds_in_f64 = is_wider_than_f32(x.dtype) || is_wider_than_f32(residual.dtype) ||
-                             is_wider_than_f32(sum.dtype);
-    for (int64_t i = 0; i < call->width; i++)
-        set(sum, i, rms_round(get(x, i) + get(residual, i), adds_in_f64 ? RMS_F64 : RMS_F32));
+static row_view scratch_row(const rms_call *call) {
+    return (row_view){.data = rms_address(call->scratch), .dtype = RMS_F64};
 }
 
-static row_view copy_to_scratch(const rms_call *call, row_view row) {
-    const size_t bytes = (size_t)(call->width * rms_dtype_size(row.dtype));
-    void *copy = memcpy(rms_address(call->scratch), row.data, bytes);
-    return (row_view){.data = copy, .dtype = row.dtype};
+/* Stores the sum, and makes it the row's x. It must be the very sum that other backends normalize.
+ * They add in f32 unless an operand is wider, and then round to the sum's dtype. */
+static void add_residual(const rms_call *call, row_operands *row) {
+    const bool adds_in_f64 = is_wider_than_f32(row->x.dtype) ||
+                             is_wider_than_f32(row->residual.dtype) ||
+                             is_wider_than_f32(row->sum.dtype);
+    for (int64_t i = 0; i < call->width; i++) {
+        const double sum =
+            rms_round(get(row->x, i) + get(row->residual, i), adds_in_f64 ? RMS_F64 : RMS_F32);
+        if (call->gate) set(scratch_row(call), i, get(row->gate, i)); /* the sum may lie over it */
+        if (call->exact_sum) set(scratch_row(call), i, sum);
+        set(row->sum, i, sum);
+    }
+    if (call->gate) row->gate = scratch_row(call);
+    row->x = call->exact_sum ? scratch_row(call) : row->sum;
 }
 
 #define REAL double
@@ -62,7 +81,8 @@ static row_view copy_to_scratch(const rms_call *call, row_view row) {
 
 /* A double holds any product of a few f32 values. Products of f64 values need a wider exponent. */
 static bool needs_long_double(const rms_call *call) {
-    const rms_operand *const factors[] = {call->x, call->sum, call->weight, call->dy, call->gate};
+    const rms_operand *const factors[] = {call->x,    call->residual, call->sum, call->weight,
+                                          call->bias, call->dy,       call->gate};
     for (size_t i = 0; i < sizeof factors / sizeof(void *); i++)
         if (is_wider_than_f32(dtype_of(factors[i]))) return true;
     return false;
@@ -88,11 +108,15 @@ static rms_status backward(void *state, const rms_call *call, rms_error *error) 
     return RMS_OK;
 }
 
-/* The scratch is one row. Backward sums dweight there, and forward may keep the gate there. */
+/* Backward has a row of scratch for each of its sums. Forward keeps the gate or the exact sum in
+ * one, and never has both. */
 static int64_t scratch_size(void *state, const rms_call *call) {
     (void)state;
-    const bool needs_row = call->dweight || (call->gate && call->sum);
-    return needs_row ? call->width * (int64_t)sizeof(long double) : 0;
+    int64_t rows = 0;
+    if (call->dweight) rows++;
+    if (call->dbias) rows++;
+    if (call->sum && (call->gate || call->exact_sum)) rows++;
+    return rows * call->width * (int64_t)sizeof(long double);
 }
 
 static rms_status open_device(int32_t index, rms_device_info *info, void **state,
@@ -100,7 +124,9 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
     (void)index, (void)state, (void)error;
     info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 | RMS_FEATURE_F64 |
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
-                     RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE;
+                     RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE |
+                     RMS_FEATURE_BIAS | RMS_FEATURE_L2 | RMS_FEATURE_FACTOR |
+                     RMS_FEATURE_ACTIVATION | RMS_FEATURE_EXACT_SUM;
     info->promises = RMS_PROMISE_ACCURATE | RMS_PROMISE_FULL_RANGE;
     (void)snprintf(info->description, sizeof info->description, "float64, 1 thread");
     return RMS_OK;

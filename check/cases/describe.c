@@ -58,7 +58,9 @@ static void describe_option(const case_spec *spec, int option, char text[RMS_CAS
         add_phrase(text, RMS_CASE_TEXT, "%s %s", name, rms_dtype_name((rms_dtype)value));
         break;
     case RMS_AS_NUMBER:
+    case RMS_AS_FACTOR:
     case RMS_AS_AXIS:
+    case RMS_AS_ONE_AXIS:
     case RMS_AS_COUNT: add_phrase(text, RMS_CASE_TEXT, "%s %g", name, value); break;
     }
 }

@@ -90,7 +90,9 @@ static const char *list_choices(derived_text *text, const char *const *choices) 
 static const char *derive_value_name(derived_text *text, const rms_option_info *option) {
     switch (option->type) {
     case RMS_AS_NUMBER:
+    case RMS_AS_FACTOR:
     case RMS_AS_AXIS:
+    case RMS_AS_ONE_AXIS:
     case RMS_AS_COUNT: return "N";
     case RMS_AS_DTYPE: return "T";
     case RMS_AS_CHOICE: return list_choices(text, option->choices);

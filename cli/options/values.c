@@ -75,7 +75,9 @@ static int parse_choice(const struct argp_state *state, int option, const char *
 double parse_option_value(const struct argp_state *state, int option, const char *text) {
     const char *flag = option_flag(option).name;
     switch (rms_options[option].type) {
+    case RMS_AS_FACTOR:
     case RMS_AS_NUMBER: return parse_number(state, flag, text);
+    case RMS_AS_ONE_AXIS:
     case RMS_AS_AXIS:
         return (double)parse_integer(state, flag, text, -RMS_MAX_RANK, RMS_MAX_RANK - 1);
     case RMS_AS_DTYPE: return parse_dtype(state, flag, text);

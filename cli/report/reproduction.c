@@ -90,6 +90,10 @@ static void add_option(word_sink *sink, int option, double value) {
     switch (rms_options[option].type) {
     case RMS_AS_NUMBER:
     case RMS_AS_AXIS: add_number(sink, flag, value); break;
+    case RMS_AS_FACTOR:
+    case RMS_AS_ONE_AXIS:
+        if (value != 0) add_number(sink, flag, value);
+        break;
     case RMS_AS_COUNT: add_number(sink, flag, value == 0 ? 1 : value); break;
     case RMS_AS_CHOICE: add_flag(sink, flag, rms_options[option].choices[(int)value]); break;
     case RMS_AS_BOOL:

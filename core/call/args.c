@@ -38,6 +38,9 @@ static inline rms_status read_option(int option, double value, norm_call *call) 
     if (type == RMS_AS_DTYPE && !is_integer_within(value, 1, INT32_MAX))
         return FAIL(RMS_ERROR_ARGUMENT, "%s is %g, which is not an rms_dtype", option_name(option),
                     value);
+    if (type == RMS_AS_ONE_AXIS && !is_integer_within(value, INT32_MIN, INT32_MAX))
+        return FAIL(RMS_ERROR_ARGUMENT, "%s is %g, which is not an axis", option_name(option),
+                    value);
     if (type == RMS_AS_COUNT && !is_integer_within(value, 1, 0x1p62))
         return FAIL(RMS_ERROR_ARGUMENT, "%s is %g, but must be a positive integer",
                     option_name(option), value);

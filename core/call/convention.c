@@ -49,10 +49,14 @@ rms_status read_convention(size_t size, const rms_convention *given, rms_convent
         (unsigned)convention->output > RMS_OUTPUT_WEIGHT)
         return FAIL(RMS_ERROR_ARGUMENT, "rounding %d or output rule %d is unknown",
                     (int)convention->rounding, (int)convention->output);
-    if ((unsigned)convention->gating > RMS_GATE_REQUIRED || convention->reserved)
+    if ((unsigned)convention->gating > RMS_GATE_REQUIRED || USES_RESERVED(convention))
         return refuse_newer("rms_convention");
     TRY(check_choice(RMS_GATE_ORDER, convention->gate_order));
     TRY(check_choice(RMS_GATE_ACTIVATION, convention->gate_activation));
+    TRY(check_choice(RMS_STATISTIC, convention->statistic));
+    TRY(check_choice(RMS_ACTIVATION, convention->activation));
+    TRY(check_factor(convention->factor));
+    TRY(check_clamp(convention->statistic, convention->eps));
     return check_eps_and_offset(convention->eps, convention->weight_offset);
 }
 
@@ -71,6 +75,14 @@ rms_status follow_convention(norm_call *call, const rms_convention *convention) 
     options->gate_order = has_gate ? convention->gate_order : RMS_GATE_AFTER;
     options->gate_activation = has_gate ? convention->gate_activation : RMS_SILU;
     options->groups = convention->groups;
+    options->factor = convention->factor;
+    options->statistic = convention->statistic;
+    options->activation = convention->activation;
+    options->exact_sum = convention->exact_sum && call->tensors[RMS_RESIDUAL];
     call->dtypes[RMS_Y] = rms_convention_output_dtype(convention, x_dtype, weight_dtype);
+    /* Where a model lets the weight widen y, the bias widens it too. */
+    const rms_tensor *bias = call->tensors[RMS_BIAS];
+    if (bias && convention->output != RMS_OUTPUT_INPUT)
+        call->dtypes[RMS_Y] = wider_dtype(call->dtypes[RMS_Y], bias->layout.dtype);
     return RMS_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "common/status.h"
 #include "core/call/packing.h"
+#include "core/call/passes.h"
 #include "core/call/plan.h"
 #include "core/device/memory.h"
 #include "core/device/scratch.h"
@@ -62,24 +63,31 @@ static int64_t bytes_from_caller(const call_plan *plan) {
     return bytes ? bytes + RMS_SCRATCH_ALIGNMENT - 1 : 0;
 }
 
-static rms_status run_in_callers_scratch(const norm_call *call, lowered_call *lowered,
-                                         call_plan *plan) {
-    if (call->scratch_size < bytes_from_caller(plan))
+/* Checks that the caller's scratch has what bytes_from_caller gave, and gives its aligned part. */
+static rms_status take_callers_scratch(const norm_call *call, int64_t bytes, rms_buffer *aligned) {
+    if (call->scratch_size < bytes)
         return FAIL(RMS_ERROR_ARGUMENT,
                     "the scratch has %" PRId64 " bytes, but the call needs %" PRId64,
-                    call->scratch_size, bytes_from_caller(plan));
-    const bool opaque = lowered->device->backend.opaque_handles;
-    rms_buffer aligned = call->scratch;
-    const int64_t bytes_to_boundary =
-        -buffer_position(aligned, opaque) & (RMS_SCRATCH_ALIGNMENT - 1);
-    aligned.offset += bytes_to_boundary;
+                    call->scratch_size, bytes);
+    const bool opaque = call->tensors[RMS_X]->device->backend.opaque_handles;
+    *aligned = call->scratch;
+    aligned->offset += -buffer_position(*aligned, opaque) & (RMS_SCRATCH_ALIGNMENT - 1);
 
     /* The overlap test takes layouts, so describe the bytes in use as 16-bit elements. */
-    const layout used = layout_packed(aligned, RMS_F16, RMS_SHAPE(plan_scratch_bytes(plan) / 2));
-    EACH_OPERAND (each, lowered) {
-        if (layouts_overlap(&used, &each->tensor->layout, opaque))
-            return FAIL(RMS_ERROR_ARGUMENT, "the scratch overlaps %s", role_name(each->role));
+    const int64_t used_bytes = bytes - (RMS_SCRATCH_ALIGNMENT - 1);
+    const layout used = layout_packed(*aligned, RMS_F16, RMS_SHAPE(used_bytes / 2));
+    EACH_ROLE (r) {
+        const rms_tensor *tensor = takes_role(call->direction, r) ? call->tensors[r] : NULL;
+        if (tensor && layouts_overlap(&used, &tensor->layout, opaque))
+            return FAIL(RMS_ERROR_ARGUMENT, "the scratch overlaps %s", role_name(r));
     }
+    return RMS_OK;
+}
+
+static rms_status run_in_callers_scratch(const norm_call *call, lowered_call *lowered,
+                                         call_plan *plan) {
+    rms_buffer aligned;
+    TRY(take_callers_scratch(call, bytes_from_caller(plan), &aligned));
     return run_in_scratch(lowered, plan, aligned);
 }
 
@@ -119,20 +127,23 @@ static rms_status run_without_rows(const lowered_call *lowered) {
     return RMS_OK;
 }
 
-rms_status rms_call_run(const norm_call *call) {
+static rms_status run_one_pass(const norm_call *call) {
     lowered_call lowered;
     TRY(lower_call(call, &lowered));
     if (lowered.shape.rows == 0) return run_without_rows(&lowered);
 
     call_plan plan;
     TRY(plan_call(&lowered, &plan));
-    if (plan_scratch_bytes(&plan) == 0) return call_backend(&lowered, &plan);
+    if (plan_scratch_bytes(&plan) == 0)
+        return plan.piece_rows == lowered.shape.rows
+                   ? call_backend(&lowered, &plan)
+                   : run_in_scratch(&lowered, &plan, (rms_buffer){0});
     if (call->scratch.handle) return run_in_callers_scratch(call, &lowered, &plan);
     return is_worth_caching(&lowered, &plan) ? run_in_cached_scratch(&lowered, &plan)
                                              : run_in_temporary_scratch(&lowered, &plan);
 }
 
-rms_status rms_call_scratch_size(const norm_call *call, int64_t *bytes) {
+static rms_status scratch_of_one_pass(const norm_call *call, int64_t *bytes) {
     lowered_call lowered;
     TRY(lower_call(call, &lowered));
     if (lowered.shape.rows == 0) {
@@ -143,4 +154,42 @@ rms_status rms_call_scratch_size(const norm_call *call, int64_t *bytes) {
     TRY(plan_call(&lowered, &plan));
     *bytes = bytes_from_caller(&plan);
     return RMS_OK;
+}
+
+/* The passes use the same scratch, one after the other. */
+static rms_status scratch_of_passes(const call_passes *passes, int64_t *bytes) {
+    int64_t most = 0;
+    for (int i = 0; i < passes->count; i++) {
+        int64_t of_pass;
+        TRY(scratch_of_one_pass(&passes->calls[i], &of_pass));
+        if (of_pass > most) most = of_pass;
+    }
+    *bytes = most;
+    return RMS_OK;
+}
+
+/* This is out of line to keep the passes off the stack of every other call. */
+static __attribute__((noinline)) rms_status run_in_passes(const norm_call *call) {
+    call_passes passes;
+    TRY(split_into_passes(call, &passes));
+    if (passes.count > 1 || call->scratch.handle) {
+        /* Nothing is written until every pass is known to have a plan, and its scratch. */
+        int64_t bytes;
+        rms_buffer aligned;
+        TRY(scratch_of_passes(&passes, &bytes));
+        if (call->scratch.handle && bytes) TRY(take_callers_scratch(call, bytes, &aligned));
+    }
+    for (int i = 0; i < passes.count; i++) TRY(run_one_pass(&passes.calls[i]));
+    return RMS_OK;
+}
+
+rms_status rms_call_run(const norm_call *call) {
+    return may_need_passes(call) ? run_in_passes(call) : run_one_pass(call);
+}
+
+rms_status rms_call_scratch_size(const norm_call *call, int64_t *bytes) {
+    if (!may_need_passes(call)) return scratch_of_one_pass(call, bytes);
+    call_passes passes;
+    TRY(split_into_passes(call, &passes));
+    return scratch_of_passes(&passes, bytes);
 }

@@ -2,6 +2,7 @@
  * version, into a norm_call, and passes that on. args.c does the same for rms_args. */
 #include "common/structs.h"
 #include "core/call/fields.h"
+#include "core/runtime/versions.h"
 
 /* These read from `args` into `call`, for the rows that a direction takes. */
 #define FORWARD_OPERAND(role, field, forward, ...) WHEN(forward, call->tensors[role] = args->field;)
@@ -15,6 +16,7 @@
 static rms_status read_forward(const rms_forward_args *args, norm_call *call) {
     rms_forward_args copy;
     READ_STRUCT(rms_forward_args, scratch_size, args, copy);
+    if (USES_RESERVED(args)) return refuse_newer("rms_forward_args");
     *call = (norm_call){.direction = RMS_FORWARD,
                         .stream = args->stream,
                         .scratch = args->scratch,
@@ -27,6 +29,7 @@ static rms_status read_forward(const rms_forward_args *args, norm_call *call) {
 static rms_status read_backward(const rms_backward_args *args, norm_call *call) {
     rms_backward_args copy;
     READ_STRUCT(rms_backward_args, scratch_size, args, copy);
+    if (USES_RESERVED(args)) return refuse_newer("rms_backward_args");
     *call = (norm_call){.direction = RMS_BACKWARD,
                         .stream = args->stream,
                         .scratch = args->scratch,

@@ -4,6 +4,7 @@
 #include "core/call/fields.h"
 #include "core/call/resolve.h"
 #include "core/call/unrolled.h"
+#include "core/runtime/dtypes.h"
 #include "core/tensor/overlap.h"
 
 /* What a call needs of its device, as RMS_FEATURE_* bits. */
@@ -32,7 +33,8 @@ static rms_status lower_operands(const norm_call *call, lowered_call *lowered, n
     lowered->device = call->tensors[RMS_X]->device;
     operand *next = lowered->operands;
     bool has_output = false;
-    lowered->has_reduced_output = false;
+    lowered->reduced = NULL;
+    lowered->is_reordered = false;
     UNROLLED EACH_ROLE (r) {
         const rms_tensor *tensor = call->tensors[r];
         if (!takes_role(call->direction, r) || (!tensor && !rms_roles[r].is_required)) continue;
@@ -44,13 +46,13 @@ static rms_status lower_operands(const norm_call *call, lowered_call *lowered, n
         next->elements = &tensor->layout;
         next->for_backend.dtype = dtype;
         *operand_field(&lowered->for_backend, r) = &next->for_backend;
+        if (is_reduced(r)) lowered->reduced = next;
         next++;
 
         /* The core converts a reduced output, so its dtype matters only if it asks for f64. */
         if (!is_reduced(r) || dtype == RMS_F64) needed->dtypes |= rms_dtype_feature(dtype);
         needed->others |= rms_roles[r].feature;
         has_output |= rms_roles[r].is_output;
-        lowered->has_reduced_output |= is_reduced(r);
     }
     lowered->operand_count = (int)(next - lowered->operands);
     return has_output ? RMS_OK : FAIL(RMS_ERROR_ARGUMENT, "the call has no output: all are NULL");
@@ -91,6 +93,32 @@ static rms_dtype reduced_dtype(const rms_device *device, rms_dtype callers, cons
     return device->backend.rounds_dweight && is_declared ? callers : RMS_F32;
 }
 
+/* In PyTorch, an operation on two 16-bit values is rounded to their dtype. So after an early
+ * rounding, each step rounds too, until it meets an operand of another dtype. */
+static void derive_roundings(rms_call *to) {
+    const rms_dtype rounding = to->early_rounding;
+    if (to->weight && to->weight->dtype != rounding) return;
+    if (to->gate && to->gate_order == RMS_GATE_AFTER && to->weight) to->gate_rounding = rounding;
+    if (to->bias) to->bias_rounding = rounding;
+    if (to->bias && to->bias->dtype != rounding) return;
+    if (to->activation) to->activation_rounding = rounding;
+}
+
+/* A sum that is stored in the dtype that it is added in is exact already. So a backend that lacks
+ * the feature is asked for such a sum, and packing converts it. */
+static void lower_exact_sum(lowered_call *lowered, needs *needed) {
+    rms_call *to = &lowered->for_backend;
+    const rms_dtype added_in = wider_dtype(wider_dtype(to->x->dtype, to->residual->dtype),
+                                           wider_dtype(to->sum->dtype, RMS_F32));
+    const bool is_declared = lowered->device->info.features & RMS_FEATURE_EXACT_SUM;
+    if (is_declared && to->sum->dtype != added_in) return;
+    to->exact_sum = false;
+    needed->dtypes |= rms_dtype_feature(added_in);
+    EACH_OPERAND (each, lowered) {
+        if (each->role == RMS_SUM) each->for_backend.dtype = added_in;
+    }
+}
+
 /* Passes on the options of the call's direction, and then derives the fields that follow from them.
  */
 static void lower_options(const norm_call *call, lowered_call *lowered, needs *needed) {
@@ -105,19 +133,18 @@ static void lower_options(const norm_call *call, lowered_call *lowered, needs *n
 #undef PASS_OPTION
 
     to->groups = group_count(&options);
-    to->accumulate &= lowered->has_reduced_output;
-    /* The offset is rounded here, so that every backend adds the same number. */
-    if (to->weight_offset != 0 && !(needed->dtypes & RMS_FEATURE_F64))
-        to->weight_offset = rms_round(to->weight_offset, RMS_F32);
-    /* In PyTorch, the product of two 16-bit values is rounded to their dtype before the gate. */
-    if (to->gate && to->gate_order == RMS_GATE_AFTER && to->weight &&
-        to->weight->dtype == to->early_rounding)
-        to->gate_rounding = to->early_rounding;
+    to->accumulate &= lowered->reduced != NULL;
+    /* These are rounded here, so that every backend uses the same numbers. */
+    const rms_dtype working_dtype = needed->dtypes & RMS_FEATURE_F64 ? RMS_F64 : RMS_F32;
+    if (to->weight_offset != 0) to->weight_offset = rms_round(to->weight_offset, working_dtype);
+    if (to->factor != 0) to->factor = rms_round(to->factor, working_dtype);
+    if (to->early_rounding) derive_roundings(to);
+    if (to->exact_sum) lower_exact_sum(lowered, needed);
 }
 
 static rms_status check_features(const rms_device *device, const needs *needed) {
-    /* For a backend that lacks groups, dispatch.c makes one call for each group. */
-    uint64_t features = (needed->dtypes | needed->others) & ~(uint64_t)RMS_FEATURE_GROUPS;
+    const uint64_t served_by_the_core = RMS_FEATURE_GROUPS | RMS_FEATURE_EXACT_SUM;
+    uint64_t features = (needed->dtypes | needed->others) & ~served_by_the_core;
     const bool has_several_dtypes = needed->dtypes & (needed->dtypes - 1);
     if (has_several_dtypes) features |= RMS_FEATURE_MIXED_DTYPES;
     return device_require(device, features);

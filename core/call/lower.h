@@ -14,19 +14,30 @@ typedef struct operand {
     bool is_output;
     axis_set broadcast_axes; /* the leading axes of x that it repeats along, or is summed over */
     const rms_tensor *tensor;
-    const layout *elements;  /* the whole tensor's, or those of the piece that is being run */
+    const layout *elements;  /* the tensor's own layout, or else `view` */
     rms_operand for_backend; /* the rms_call points here */
     bool needs_copy;         /* the backend gets a packed copy in the scratch */
+    layout view;             /* the piece that is being run, with its axes in the call's order */
 } operand;
+
+/* Backward takes this many, and forward fewer. */
+#define COUNT_BACKWARD(role, field, forward, backward, ...) +(backward) /* NOLINT: it is a sum */
+enum { MOST_OPERANDS = 0 RMS_OPERAND_LIST(COUNT_BACKWARD) };
+#undef COUNT_BACKWARD
 
 typedef struct lowered_call {
     rms_call for_backend;
     rms_device *device;
     call_shape shape;
-    bool has_reduced_output;
+    const operand *reduced; /* one of the reduced outputs, or NULL */
+    /* If the call is reordered, `axis_order` has x's real axis for each axis that the operands'
+     * views and broadcast_axes mean: see axes.h. */
+    bool is_reordered;
+    int32_t axis_order[RMS_MAX_RANK];
     bool packs_repeated_rows; /* see packing_plan */
     int operand_count;
-    operand operands[RMS_ROLES]; /* those that the call has and its direction takes; x is first */
+    operand
+        operands[MOST_OPERANDS]; /* those that the call has and its direction takes; x is first */
 } lowered_call;
 
 #define EACH_OPERAND(each, lowered)                                                                \

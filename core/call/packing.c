@@ -30,13 +30,13 @@ static bool merge_outer_axes(lowered_call *lowered) {
     const rms_shape *x = &lowered->operands[0].elements->shape;
     int64_t *outer = lowered->for_backend.outer;
     for (int i = 0; i < RMS_OUTER_RANK; i++) outer[i] = 1;
-    int64_t packed_strides[RMS_ROLES]; /* along the current axis, in each operand's packed copy */
-    for (int i = 0; i < RMS_ROLES; i++) packed_strides[i] = lowered->shape.width;
+    int64_t packed_strides[MOST_OPERANDS]; /* along the current axis, in each packed copy */
+    for (int i = 0; i < MOST_OPERANDS; i++) packed_strides[i] = lowered->shape.width;
 
     int current = RMS_OUTER_RANK; /* the outer axis that is being built; there is none yet */
     for (int32_t axis = lowered->shape.outer_rank - 1; axis >= 0; axis--) {
         if (x->dims[axis] == 1) continue;
-        int64_t strides[RMS_ROLES];
+        int64_t strides[MOST_OPERANDS];
         bool joins = current < RMS_OUTER_RANK;
         for (int i = 0; i < lowered->operand_count; i++) {
             const operand *each = &lowered->operands[i];
@@ -96,7 +96,7 @@ int64_t packing_plan(lowered_call *lowered) {
             each->needs_copy |= !layout_is_packed(each->elements);
             memset(each->for_backend.strides, 0, sizeof each->for_backend.strides);
         }
-        merge_outer_axes(lowered); /* all of the axes merge now */
+        merge_outer_axes(lowered); /* only modulation still divides the axes: see samples.h */
     }
     return all_packed_bytes(lowered);
 }
@@ -118,7 +118,8 @@ bool packing_plan_channels_first(lowered_call *lowered, int64_t *bytes) {
     EACH_OPERAND (each, lowered) {
         if (!each->needs_copy || is_broadcast(each->role)) continue;
         int64_t *stride = &each->for_backend.element_stride;
-        if (!find_element_stride(each->elements, lowered->shape.normalized_rank, stride))
+        if (each->for_backend.dtype != each->elements->dtype ||
+            !find_element_stride(each->elements, lowered->shape.normalized_rank, stride))
             return false;
         each->needs_copy = false;
     }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/status.h"
+#include "core/call/axes.h"
 #include "core/call/fields.h"
 #include "core/call/packing.h"
 
@@ -12,6 +13,7 @@
 #define DEVICE_PIECE_BYTES (INT64_C(32) << 20)
 
 static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static void choose_slot(lowered_call *lowered, call_plan *plan) {
     rms_call *call = &lowered->for_backend;
@@ -75,12 +77,34 @@ static rms_status plan_backend_scratch(lowered_call *lowered, call_plan *plan) {
     return RMS_OK;
 }
 
+static bool packs_an_operand_with_rows(const lowered_call *lowered) {
+    EACH_OPERAND (each, lowered) {
+        if (each->needs_copy && !is_broadcast(each->role)) return true;
+    }
+    return false;
+}
+
+/* Plans the packing of the current piece, and returns its bytes. Before it packs any rows, it
+ * offers the backend the channels-first operands as they are. It does not do so for a part of a
+ * sum, since all parts must reach the backend in one way. */
+static inline int64_t plan_packing(lowered_call *lowered) {
+    const rms_device *device = lowered->device;
+    const rms_call *call = &lowered->for_backend;
+    int64_t bytes = packing_plan(lowered);
+    if (bytes == 0 || !(device->info.features & RMS_FEATURE_CHANNELS_FIRST) || call->rows_before ||
+        call->rows_after || !packs_an_operand_with_rows(lowered))
+        return bytes;
+    const bool is_taken = packing_plan_channels_first(lowered, &bytes) &&
+                          (!device->backend.takes_channels_first ||
+                           device->backend.takes_channels_first(device->state, call));
+    return is_taken ? bytes : packing_plan(lowered);
+}
+
 /* The part of an operand that goes with the piece of x that has this shape and this first row. */
-static layout piece_of_operand(const lowered_call *lowered, const operand *each,
+static layout piece_of_operand(const lowered_call *lowered, const operand *each, const rms_shape *x,
                                const rms_shape *x_piece, int64_t first_row) {
-    const rms_shape *x = &lowered->operands[0].tensor->layout.shape;
-    const layout *whole = &each->tensor->layout;
-    rms_shape shape = whole->shape;
+    const layout whole = ordered_layout(lowered, each);
+    rms_shape shape = whole.shape;
     int64_t offset = 0;
     for (int32_t axis = lowered->shape.outer_rank - 1; axis >= 0; axis--) {
         const int64_t index = first_row % x->dims[axis];
@@ -88,44 +112,52 @@ static layout piece_of_operand(const lowered_call *lowered, const operand *each,
         if (has_axis(each->broadcast_axes, axis)) continue;
         const int32_t own = own_axis(lowered, each, axis);
         shape.dims[own] = x_piece->dims[axis];
-        offset += index * whole->strides[own];
+        offset += index * whole.strides[own];
     }
-    return layout_slice(whole, offset, shape);
+    return layout_slice(&whole, offset, shape);
+}
+
+/* A piece consists of whole runs of samples.h, or lies within one. */
+static void narrow_to_piece(lowered_call *lowered, const call_plan *plan, int64_t first_row) {
+    rms_call *call = &lowered->for_backend;
+    const layout x = ordered_layout(lowered, &lowered->operands[0]);
+    const layout x_piece =
+        layout_piece(&x, first_row * call->width, plan->piece_rows * call->width);
+    EACH_OPERAND (each, lowered) {
+        each->view = piece_of_operand(lowered, each, &x.shape, &x_piece.shape, first_row);
+        each->elements = &each->view;
+    }
+    call->rows = x_piece.count / call->width;
+    call->sample_rows = smaller(plan->runs.in_sample, call->rows);
+    if (lowered->reduced) {
+        call->rows_before = first_row % plan->runs.in_sum;
+        call->rows_after = larger(plan->runs.in_sum - call->rows_before - call->rows, 0);
+    }
 }
 
 rms_status plan_piece(lowered_call *lowered, call_plan *plan, int64_t first_row) {
-    rms_call *call = &lowered->for_backend;
-    const layout x_piece = layout_piece(&lowered->operands[0].tensor->layout,
-                                        first_row * call->width, plan->piece_rows * call->width);
-    for (int i = 0; i < lowered->operand_count; i++) {
-        operand *each = &lowered->operands[i];
-        plan->pieces[i] = piece_of_operand(lowered, each, &x_piece.shape, first_row);
-        each->elements = &plan->pieces[i];
-    }
-    call->rows = x_piece.count / call->width;
-    if (lowered->has_reduced_output) {
-        call->rows_before = first_row;
-        call->rows_after = lowered->shape.rows - first_row - call->rows;
-    }
-    plan->packed_bytes = larger(plan->packed_bytes, packing_plan(lowered));
+    narrow_to_piece(lowered, plan, first_row);
+    plan->packed_bytes = larger(plan->packed_bytes, plan_packing(lowered));
     return plan_backend_scratch(lowered, plan);
 }
 
-static int64_t choose_piece_rows(const lowered_call *lowered, int64_t packed_bytes) {
+/* The rows of the current piece, or fewer if that packs too much. */
+static int64_t rows_that_bound_packing(const lowered_call *lowered, const call_plan *plan) {
     const rms_device *device = lowered->device;
     const int64_t most_bytes = device_is_host(device) ? HOST_PIECE_BYTES : DEVICE_PIECE_BYTES;
-    const int64_t rows = lowered->shape.rows;
-    if (packed_bytes <= most_bytes) return rows;
-    /* A reduced output's order of summation spans all rows, so the backend must take part. */
-    if (lowered->has_reduced_output && !device->backend.takes_pieces) return rows;
+    const int64_t rows = lowered->for_backend.rows, width = lowered->shape.width;
+    if (plan->packed_bytes <= most_bytes) return rows;
 
-    int64_t bytes_per_row = 0;
+    int64_t bytes = 0; /* of the operands that a smaller piece has less of */
     EACH_OPERAND (each, lowered) {
-        if (each->needs_copy && !each->broadcast_axes)
-            bytes_per_row += lowered->shape.width * rms_dtype_size(each->for_backend.dtype);
+        if (each->needs_copy && each->elements->count > width)
+            bytes += each->elements->count * rms_dtype_size(each->for_backend.dtype);
     }
-    if (bytes_per_row == 0 || bytes_per_row <= most_bytes / rows) return rows;
-    return larger(most_bytes / bytes_per_row, 1);
+    if (bytes <= most_bytes) return rows;
+    /* A reduced output's order of summation spans its rows, so the backend must take part. */
+    const bool needs_whole_sums = lowered->reduced && !device->backend.takes_pieces;
+    return larger(most_bytes / ((bytes + rows - 1) / rows),
+                  needs_whole_sums ? plan->runs.in_sum : 1);
 }
 
 /* Pieces cut one axis of x, and hold all of each later axis. So they come in two shapes at most:
@@ -135,45 +167,46 @@ static rms_status plan_both_piece_shapes(lowered_call *lowered, call_plan *plan)
     plan->packed_bytes = 0;
     TRY(plan_piece(lowered, plan, 0));
     const int64_t first_piece_rows = lowered->for_backend.rows;
-    const rms_shape *x = &lowered->operands[0].tensor->layout.shape;
+    const rms_shape x = ordered_layout(lowered, &lowered->operands[0]).shape;
     /* A piece has fewer rows than x, so this stops at some axis. */
     int64_t rows_along_cut_axis = 1;
     for (int32_t axis = lowered->shape.outer_rank - 1; rows_along_cut_axis <= plan->piece_rows;
          axis--)
-        rows_along_cut_axis *= x->dims[axis];
+        rows_along_cut_axis *= x.dims[axis];
     const int64_t last_piece_start =
         (rows_along_cut_axis - 1) / first_piece_rows * first_piece_rows;
     return plan_piece(lowered, plan, last_piece_start);
 }
 
-static bool packs_an_operand_with_rows(const lowered_call *lowered) {
-    EACH_OPERAND (each, lowered) {
-        if (each->needs_copy && !is_broadcast(each->role)) return true;
-    }
-    return false;
-}
-
-/* Before it packs any rows, this offers the backend the channels-first operands as they are. */
-static void plan_packing(lowered_call *lowered, call_plan *plan) {
+/* Narrows a modulated call to the first of the pieces that its backend can take. */
+static rms_status plan_samples(lowered_call *lowered, call_plan *plan) {
     const rms_device *device = lowered->device;
-    plan->packed_bytes = packing_plan(lowered);
-    if (plan->packed_bytes == 0 || !device->backend.takes_channels_first ||
-        !packs_an_operand_with_rows(lowered))
-        return;
-    const bool is_taken =
-        packing_plan_channels_first(lowered, &plan->packed_bytes) &&
-        device->backend.takes_channels_first(device->state, &lowered->for_backend);
-    if (!is_taken) plan->packed_bytes = packing_plan(lowered);
+    plan->runs = count_runs(lowered);
+    if (lowered->reduced && plan->runs.in_call < plan->runs.in_sum && !device->backend.takes_pieces)
+        return FAIL(RMS_ERROR_UNSUPPORTED,
+                    "%s cannot compute %s through an activation where the weight and the bias have "
+                    "different shapes: expand one to the shape of the other",
+                    device->name, role_name(lowered->reduced->role));
+    plan->piece_rows = plan->runs.in_call;
+    lowered->for_backend.sample_rows = plan->runs.in_sample;
+    if (plan->piece_rows < lowered->shape.rows) narrow_to_piece(lowered, plan, 0);
+    return RMS_OK;
 }
 
 rms_status plan_call(lowered_call *lowered, call_plan *plan) {
+    rms_call *call = &lowered->for_backend;
     /* The plan is large, and clearing all of it would slow down a call on one row. */
     plan->backend_bytes = plan->ones_bytes = 0;
+    plan->runs.in_sample = plan->runs.in_sum = call->sample_rows = call->rows;
     choose_slot(lowered, plan);
     const bool takes_groups = lowered->device->info.features & RMS_FEATURE_GROUPS;
-    plan->calls_per_piece = takes_groups ? 1 : lowered->for_backend.groups;
-    plan_packing(lowered, plan);
-    plan->piece_rows = choose_piece_rows(lowered, plan->packed_bytes);
+    plan->calls_per_piece = takes_groups ? 1 : call->groups;
+    if (may_need_ordering(&lowered->shape)) {
+        order_axes(lowered);
+        if (lowered->shape.modulated_axes) TRY(plan_samples(lowered, plan));
+    }
+    plan->packed_bytes = plan_packing(lowered);
+    plan->piece_rows = rows_that_bound_packing(lowered, plan);
     return plan->piece_rows == lowered->shape.rows ? plan_backend_scratch(lowered, plan)
                                                    : plan_both_piece_shapes(lowered, plan);
 }

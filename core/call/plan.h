@@ -3,10 +3,11 @@
  * Usually the backend is called once. The core makes up for what a simple backend lacks, and keeps
  * the bits the same:
  *
- *   no without_affine slot   it passes a weight of ones
- *   no RMS_FEATURE_GROUPS    it makes one call for each group
- *   no takes_channels_first  it packs such operands
- *   a large packing          it goes through the rows in pieces, so that the scratch stays bounded
+ *   no without_affine slot         it passes a weight of ones
+ *   no RMS_FEATURE_GROUPS          it makes one call for each group
+ *   no RMS_FEATURE_CHANNELS_FIRST  it packs such operands
+ *   no RMS_FEATURE_MODULATION      it goes through the rows in pieces, each within one sample
+ *   a large packing                it does so too, so that the scratch stays bounded
  *
  * The scratch holds the backend's own part first, then the weight of ones, then the packed copies.
  */
@@ -14,14 +15,15 @@
 #define CORE_CALL_PLAN_H
 
 #include "core/call/lower.h"
+#include "core/call/samples.h"
 
 typedef struct call_plan {
     rms_status (*slot)(void *state, const rms_call *call, rms_error *error);
     rms_operand ones;        /* the weight of ones, if the rms_call points here */
     int64_t calls_per_piece; /* 1, or the number of groups */
     int64_t piece_rows;      /* the most rows in a piece; all of them if there is only one piece */
+    row_runs runs;
     int64_t backend_bytes, ones_bytes, packed_bytes;
-    layout pieces[RMS_ROLES]; /* the current piece of each operand */
 } call_plan;
 
 /* Plans a call that has at least one row. If it is one piece, the rms_call is then complete but for

@@ -4,12 +4,22 @@
 #include "core/runtime/errors.h"
 #include "core/runtime/text.h"
 
-/* The values have the parameter's shape, or are flat with as many elements. */
+static rms_shape without_ones(const rms_shape *shape) {
+    rms_shape kept = {0};
+    for (int32_t axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] != 1) kept.dims[kept.rank++] = shape->dims[axis];
+    return kept;
+}
+
+/* The values have the parameter's shape, or are flat with as many elements. Dimensions of size 1 do
+ * not count, since an image model stores a weight of [C] as [C, 1, 1]. */
 static rms_status check_values(const rms_tensor *parameter, const rms_tensor *values,
                                const char *name) {
     TRY(tensor_check_has_values(values, name));
     const layout *wanted = &parameter->layout, *given = &values->layout;
-    if (shape_equal(&given->shape, &wanted->shape)) return RMS_OK;
+    const rms_shape wanted_dims = without_ones(&wanted->shape);
+    const rms_shape given_dims = without_ones(&given->shape);
+    if (shape_equal(&given_dims, &wanted_dims)) return RMS_OK;
     if (given->shape.rank == 1 && given->count == wanted->count) return RMS_OK;
     return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but the parameter has %s", name,
                 SHAPE_TEXT(given->shape), SHAPE_TEXT(wanted->shape));

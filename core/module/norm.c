@@ -1,6 +1,6 @@
-/* RMSNorm as a module class. It holds a normalized shape, a convention and perhaps a weight, and
- * turns each forward or backward into one norm_call. It keeps nothing from a forward, and caches
- * nothing from its weight. */
+/* RMSNorm as a module class. It holds a normalized shape, a convention, and perhaps a weight and a
+ * bias. It turns each forward or backward into one norm_call. It keeps nothing from a forward, and
+ * caches nothing from its parameters. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -15,15 +15,26 @@
 typedef struct norm_state {
     rms_shape shape;
     rms_convention convention;
-    rms_tensor *weight; /* borrowed from the module's parameters; NULL without affine */
+    int32_t channel_axis;      /* 0 if there is none */
+    rms_tensor *weight, *bias; /* borrowed from the module's parameters; each may be NULL */
 } norm_state;
 
+static rms_status check_channels(const norm_state *norm, const rms_shape *x) {
+    const int32_t axis = norm->channel_axis < 0 ? x->rank + norm->channel_axis : norm->channel_axis;
+    if (axis >= 0 && axis < x->rank && x->dims[axis] == norm->shape.dims[0]) return RMS_OK;
+    return FAIL(RMS_ERROR_ARGUMENT,
+                "x has shape %s, which does not have %" PRId64 " channels on axis %d",
+                SHAPE_TEXT(*x), norm->shape.dims[0], norm->channel_axis);
+}
+
 static rms_status check_input(const rms_module *module, const rms_tensor *x) {
-    const rms_shape *row = &((const norm_state *)module->state)->shape, *full = &x->layout.shape;
+    const norm_state *norm = module->state;
+    const rms_shape *row = &norm->shape, *full = &x->layout.shape;
     if (x->device != module->device)
         return FAIL(RMS_ERROR_ARGUMENT,
                     "x is on %s, but the module is on %s: use rms_tensor_to or rms_module_to",
                     x->device->name, module->device->name);
+    if (norm->channel_axis) return check_channels(norm, full);
     if (full->rank < row->rank ||
         !dims_equal(full->dims + full->rank - row->rank, row->dims, row->rank))
         return FAIL(RMS_ERROR_ARGUMENT,
@@ -32,12 +43,35 @@ static rms_status check_input(const rms_module *module, const rms_tensor *x) {
     return RMS_OK;
 }
 
-/* Runs a call that has the caller's tensors, with the module's weight and convention. */
+/* Gives a call one of the module's parameters, which may be NULL, and in backward its gradient. */
+static inline rms_status use_parameter(const rms_tensor *parameter, rms_role role,
+                                       rms_role gradient, norm_call *call) {
+    if (!parameter) return RMS_OK;
+    if (call->tensors[role] || call->tensors[gradient])
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "the module has a %s of its own, so a call cannot bring %s or %s",
+                    role_name(role), role_name(role), role_name(gradient));
+    call->tensors[role] = parameter;
+    if (call->direction == RMS_FORWARD) return RMS_OK;
+    call->tensors[gradient] = parameter->grad;
+    return tensor_check_has_values(parameter, role_name(role));
+}
+
+static bool wants_a_gradient(const norm_call *call) {
+    const rms_tensor *const *has = call->tensors;
+    return has[RMS_DX] || has[RMS_DWEIGHT] || has[RMS_DBIAS] || has[RMS_DGATE];
+}
+
+/* Runs a call that has the caller's tensors, with the module's parameters and convention. */
 static rms_status run(const rms_module *module, norm_call *call) {
     const norm_state *norm = module->state;
+    TRY(use_parameter(norm->weight, RMS_WEIGHT, RMS_DWEIGHT, call));
+    TRY(use_parameter(norm->bias, RMS_BIAS, RMS_DBIAS, call));
     TRY(check_input(module, call->tensors[RMS_X]));
-    call->tensors[RMS_WEIGHT] = norm->weight;
-    call->options.normalized_rank = norm->shape.rank;
+    if (call->direction == RMS_BACKWARD && !wants_a_gradient(call)) return RMS_OK;
+    call->options.channel_axis = norm->channel_axis;
+    call->options.normalized_rank = norm->channel_axis ? 0 : norm->shape.rank;
+    call->options.accumulate = true;
     TRY(follow_convention(call, &norm->convention));
     return rms_call_run(call);
 }
@@ -53,20 +87,11 @@ static rms_status forward_gated(const rms_module *module, const rms_tensor *x,
 static rms_status backward_gated(rms_module *module, const rms_tensor *x, const rms_tensor *gate,
                                  const rms_tensor *dy, rms_tensor *dx, rms_tensor *dgate,
                                  void *stream) {
-    const rms_tensor *weight = ((const norm_state *)module->state)->weight;
-    if (weight) TRY(tensor_check_has_values(weight, "weight"));
-    const rms_tensor *dweight = weight ? weight->grad : NULL;
-    /* If no gradient is wanted, there is nothing to compute, but a wrong x is still an error. */
-    if (!dx && !dgate && !dweight) return check_input(module, x);
-    norm_call call = {.direction = RMS_BACKWARD,
-                      .tensors = {[RMS_X] = x,
-                                  [RMS_GATE] = gate,
-                                  [RMS_DY] = dy,
-                                  [RMS_DX] = dx,
-                                  [RMS_DGATE] = dgate,
-                                  [RMS_DWEIGHT] = dweight},
-                      .options.accumulate = true,
-                      .stream = stream};
+    norm_call call = {
+        .direction = RMS_BACKWARD,
+        .tensors =
+            {[RMS_X] = x, [RMS_GATE] = gate, [RMS_DY] = dy, [RMS_DX] = dx, [RMS_DGATE] = dgate},
+        .stream = stream};
     return run(module, &call);
 }
 
@@ -91,6 +116,14 @@ static int describe(const rms_module *module, char *text, size_t capacity) {
     }
     append(details, sizeof details, ", eps=%.15g", convention->eps);
     if (!norm->weight) append(details, sizeof details, ", affine=false");
+    if (norm->bias) append(details, sizeof details, ", bias=true");
+    if (norm->channel_axis)
+        append(details, sizeof details, ", channel_axis=%d", norm->channel_axis);
+    if (convention->statistic)
+        append(details, sizeof details, ", statistic=%s",
+               rms_options[RMS_STATISTIC].choices[convention->statistic]);
+    if (convention->factor != 0)
+        append(details, sizeof details, ", factor=%.15g", convention->factor);
     if (convention->weight_offset != 0)
         append(details, sizeof details, ", weight_offset=%.15g", convention->weight_offset);
     if (convention->rounding != RMS_ROUND_ONCE)
@@ -102,6 +135,10 @@ static int describe(const rms_module *module, char *text, size_t capacity) {
         append(details, sizeof details, ", gate_order=before");
     if (convention->gate_activation == RMS_SIGMOID)
         append(details, sizeof details, ", gate_activation=sigmoid");
+    if (convention->activation)
+        append(details, sizeof details, ", activation=%s",
+               rms_options[RMS_ACTIVATION].choices[convention->activation]);
+    if (convention->exact_sum) append(details, sizeof details, ", exact_sum=true");
     return snprintf(text, capacity, "RMSNorm(%s)", details);
 }
 
@@ -116,14 +153,22 @@ static const rms_module_class norm_class = {
 
 typedef enum weight_kind { WEIGHT_NONE, WEIGHT_ONES, WEIGHT_PLACEHOLDER } weight_kind;
 
+/* Takes the caller's reference to a new tensor, and makes that a parameter which requires grad. */
+static rms_status adopt_parameter(rms_module *module, const char *name, rms_tensor *made,
+                                  rms_tensor **borrowed) {
+    rms_status status = rms_tensor_set_requires_grad(made, true);
+    if (status == RMS_OK) status = rms_module_add_parameter(module, name, made);
+    if (status == RMS_OK) *borrowed = made;
+    rms_tensor_release(made);
+    return status;
+}
+
 static rms_status add_weight(rms_module *module, weight_kind kind) {
     norm_state *norm = module->state;
-    TRY(kind == WEIGHT_ONES ? rms_tensor_ones(module->device, RMS_F32, norm->shape, &norm->weight)
-                            : tensor_placeholder(module->device, norm->shape, &norm->weight));
-    rms_status status = rms_tensor_set_requires_grad(norm->weight, true);
-    if (status == RMS_OK) status = rms_module_add_parameter(module, "weight", norm->weight);
-    rms_tensor_release(norm->weight); /* the module holds it now */
-    return status;
+    rms_tensor *weight;
+    TRY(kind == WEIGHT_ONES ? rms_tensor_ones(module->device, RMS_F32, norm->shape, &weight)
+                            : tensor_placeholder(module->device, norm->shape, &weight));
+    return adopt_parameter(module, "weight", weight, &norm->weight);
 }
 
 static rms_status new_norm(rms_device *device, rms_shape shape, double eps, weight_kind kind,
@@ -199,6 +244,20 @@ rms_status rms_norm_backward_gated(rms_module *norm, const rms_tensor *x, const 
     return backward_gated(norm, x, gate, dy, dx, dgate, stream);
 }
 
+rms_status rms_norm_run(rms_module *norm, const rms_args *args) {
+    if (!state_of(norm)) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm");
+    norm_call call;
+    TRY(rms_call_from_args(args, &call));
+    if (!call.tensors[RMS_X]) return FAIL(RMS_ERROR_ARGUMENT, "x is NULL");
+    const rms_tensor *y = call.direction == RMS_FORWARD ? call.tensors[RMS_Y] : NULL;
+    /* With a residual, backward takes the sum in place of x. */
+    if (y && !call.tensors[RMS_SUM])
+        TRY(module_check_input_survives(norm, call.tensors[RMS_X], "x", y));
+    if (y && call.tensors[RMS_GATE])
+        TRY(module_check_input_survives(norm, call.tensors[RMS_GATE], "the gate", y));
+    return run(norm, &call);
+}
+
 rms_shape rms_norm_normalized_shape(const rms_module *norm) {
     return state_of(norm) ? state_of(norm)->shape : (rms_shape){0};
 }
@@ -219,6 +278,42 @@ rms_status rms_norm_set_weight(rms_module *norm, const rms_tensor *weight) {
     if (!rms_norm_weight(norm))
         return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm with a weight");
     return module_set_parameter(norm, "weight", weight);
+}
+
+rms_status rms_norm_add_bias(rms_module *norm) {
+    norm_state *state = state_of(norm);
+    if (!state) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm");
+    rms_tensor *bias;
+    TRY(rms_tensor_zeros(norm->device, RMS_F32, state->shape, &bias));
+    return adopt_parameter(norm, "bias", bias, &state->bias);
+}
+
+rms_tensor *rms_norm_bias(const rms_module *norm) {
+    return state_of(norm) ? state_of(norm)->bias : NULL;
+}
+
+rms_status rms_norm_set_bias(rms_module *norm, const rms_tensor *bias) {
+    if (!rms_norm_bias(norm))
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "the module is not an RMSNorm with a bias: call rms_norm_add_bias first");
+    return module_set_parameter(norm, "bias", bias);
+}
+
+rms_status rms_norm_set_channel_axis(rms_module *norm, int32_t axis) {
+    norm_state *state = state_of(norm);
+    if (!state) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm");
+    if (axis != 0 && state->shape.rank != 1)
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "a channel axis is one dimension, but the normalized shape is %s",
+                    SHAPE_TEXT(state->shape));
+    if (axis < -RMS_MAX_RANK || axis >= RMS_MAX_RANK)
+        return FAIL(RMS_ERROR_ARGUMENT, "no tensor has an axis %d", axis);
+    state->channel_axis = axis;
+    return RMS_OK;
+}
+
+int32_t rms_norm_channel_axis(const rms_module *norm) {
+    return state_of(norm) ? state_of(norm)->channel_axis : 0;
 }
 
 rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,

@@ -88,6 +88,16 @@ layout layout_slice(const layout *whole, int64_t offset, rms_shape shape) {
     return slice;
 }
 
+layout layout_permuted(const layout *whole, int32_t rank, const int32_t *order) {
+    layout permuted = {.buffer = whole->buffer, .dtype = whole->dtype, .shape.rank = rank};
+    for (int32_t axis = 0; axis < rank; axis++) {
+        const int32_t own = order[axis] - (rank - whole->shape.rank);
+        permuted.shape.dims[axis] = own < 0 ? 1 : whole->shape.dims[own];
+        permuted.strides[axis] = own < 0 ? 0 : whole->strides[own];
+    }
+    return layout_slice(&permuted, 0, permuted.shape);
+}
+
 layout layout_piece(const layout *whole, int64_t first, int64_t most) {
     rms_shape shape = whole->shape;
     int64_t offset = 0;

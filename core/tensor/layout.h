@@ -31,6 +31,10 @@ layout layout_packed(rms_buffer buffer, rms_dtype dtype, rms_shape shape);
 /* The part of `whole` that starts `offset` elements after its element 0, and has this shape. */
 layout layout_slice(const layout *whole, int64_t offset, rms_shape shape);
 
+/* The same elements, where axis i is axis order[i] of `whole`. If that has a lower rank, it first
+ * gets leading axes of size 1. */
+layout layout_permuted(const layout *whole, int32_t rank, const int32_t *order);
+
 /* The slice of at least one and at most `most` elements that starts at row-major index `first`. It
  * covers a range of one axis, and all of every later axis. */
 layout layout_piece(const layout *whole, int64_t first, int64_t most);

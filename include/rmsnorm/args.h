@@ -23,11 +23,13 @@ enum { RMS_OPTION_LIST(RMS_ENUMERATOR_OF) RMS_OPTIONS };
 /* What an option's value means. In rms_args, every option is stored as a double. */
 typedef enum rms_option_type {
     RMS_AS_NUMBER,
-    RMS_AS_AXIS,   /* an axis of x, which may count from the end; NaN asks for the default */
-    RMS_AS_DTYPE,  /* an rms_dtype */
-    RMS_AS_BOOL,   /* 0 or 1 */
-    RMS_AS_CHOICE, /* an index into the option's `choices` */
-    RMS_AS_COUNT   /* a positive integer, where 0 means 1 */
+    RMS_AS_AXIS,     /* an axis of x, which may count from the end; NaN asks for the default */
+    RMS_AS_DTYPE,    /* an rms_dtype */
+    RMS_AS_BOOL,     /* 0 or 1 */
+    RMS_AS_CHOICE,   /* an index into the option's `choices` */
+    RMS_AS_COUNT,    /* a positive integer, where 0 means 1 */
+    RMS_AS_ONE_AXIS, /* an axis of x, where 0 means none; so count x's first axis from the end */
+    RMS_AS_FACTOR    /* a number, where 0 means 1 */
 } rms_option_type;
 
 /* What operands and options both have. */
@@ -40,8 +42,9 @@ typedef struct rms_role_info {
     rms_field field;
     bool is_output;
     bool is_required; /* in the directions that take it */
-    /* It lacks x's leading axes, as the weight does. Such an input is repeated along them, and such
-     * an output is summed over them. Every other operand has x's shape. */
+    /* It may lack any of the axes that count x's rows, as the weight does. Such an input is
+     * repeated along them, and such an output is summed over them. Every other operand has x's
+     * shape. */
     bool is_broadcast;
     rms_role needs;    /* a call that has this operand must have that one too */
     rms_role like;     /* for an output: the input whose shape it has, and usually its dtype */
@@ -109,18 +112,27 @@ RMS_EXPORT rms_status rms_args_follow_sized(size_t size, rms_args *args,
                                             const rms_convention *convention);
 
 /* Checks the options and the shapes of the tensors that are present, which may be on any devices,
- * and fills in the defaults. The axis becomes negative, and `dtypes` gets each tensor's dtype.
+ * and fills in the defaults. The channel axis, or else the axis, becomes negative, and `dtypes`
+ * gets each tensor's dtype.
  * An output that these inputs yield, and that has neither a tensor nor a dtype yet, gets this one:
  *
  *   y, dx     x's
  *   dgate     the gate's
  *   sum       the wider of x's and the residual's
- *   dweight   f32, or f64 if x, the weight or dx is f64 */
+ *   dweight   f32, or f64 if x, the weight or dx is f64
+ *   dbias     f32, or f64 if x, the bias or dx is f64 */
 RMS_EXPORT rms_status rms_resolve(rms_args *args);
 
 /* These do what rms_forward or rms_backward does, and give the size of the scratch for that. */
 RMS_EXPORT rms_status rms_run(const rms_args *args);
 RMS_EXPORT rms_status rms_scratch_size(const rms_args *args, int64_t *bytes);
+
+/* Runs a call with an RMSNorm module's parameters, axes and convention, for operands that
+ * rms_module_forward has no place for. It ignores the options in `args`. They may hold a weight or
+ * a bias, and in backward its gradient, only if the module has none; that is how a norm is
+ * modulated. Backward adds to the gradients of the module's parameters, and to a dweight or dbias
+ * in `args`. */
+RMS_EXPORT rms_status rms_norm_run(rms_module *norm, const rms_args *args);
 
 RMS_END_DECLS
 

@@ -1,9 +1,17 @@
 /* RMSNorm as functions that write into your outputs. The rules in rmsnorm.h apply.
  *
- *   y = x / sqrt(mean(x²) + eps) * (weight + weight_offset)
+ *   y = activation(x / sqrt(mean(x²) + eps) * factor * (weight + weight_offset) + bias)
  *
- * The mean is over a row, which consists of x's trailing dimensions. With groups, each group of a
- * row has its own mean. A gate's activation multiplies either that y, or x before it is normalized.
+ * The mean is over a row, which consists of x's trailing dimensions, or of its channel axis. With
+ * groups, each group of a row has its own mean. A gate's activation multiplies either that y, or x
+ * before it is normalized. A gate with a factor, a bias, an activation or an exact sum is
+ * RMS_ERROR_UNSUPPORTED.
+ *
+ * The weight, the bias and their gradients are each flat, with a row's elements, or have a shape
+ * that NumPy broadcasts to x's, and that holds whole rows. For an x of [B, T, C] with a
+ * normalized_rank of 1, that may be [C], [B, 1, C] or [B, T, C]. For an x of [B, C, H, W] with a
+ * channel_axis of 1, it may be [C], [C, 1, 1] or [B, C, 1, 1]. A gradient has a row for each row of
+ * its operand.
  *
  * All tensors are on one device, whose backend does the work. Each may have its own dtype and any
  * strides. A dtype or an option that the device lacks is RMS_ERROR_UNSUPPORTED.
@@ -28,10 +36,11 @@ RMS_BEGIN_DECLS
 /* Start from rms_forward_defaults, then set what you need. */
 typedef struct rms_forward_args {
     uint32_t size;
-    /* How many of x's trailing dimensions form a row. 0 means the weight's rank, or else 1. */
+    /* How many of x's trailing dimensions form a row. 0 means the rank of the weight, or else of
+     * the bias, or else 1. Leave it at 0 with a channel axis. */
     int32_t normalized_rank;
     const rms_tensor *x;
-    const rms_tensor *weight;   /* has a row's shape, or is flat; NULL for no affine step */
+    const rms_tensor *weight;   /* NULL for no weight */
     rms_tensor *y;              /* has x's shape */
     const rms_tensor *residual; /* optional: the call then normalizes x + residual */
     rms_tensor *sum;            /* gets x + residual; give it with `residual`, and only then */
@@ -46,7 +55,16 @@ typedef struct rms_forward_args {
     const rms_tensor *gate; /* optional; has x's shape */
     rms_gate_order gate_order;
     rms_activation gate_activation;
-    int64_t groups; /* cuts a row into equal parts, each normalized by itself; 0 means 1 */
+    int64_t groups;         /* cuts a row into equal parts, each normalized by itself; 0 means 1 */
+    const rms_tensor *bias; /* optional; is added after the weight */
+    double factor;          /* multiplies before the weight; 0 means 1 */
+    /* If this is not 0, a row is this one axis of x. It counts from the end if it is negative, and
+     * that is the only way to name x's first axis: -3 for an image of [C, H, W]. */
+    int32_t channel_axis;
+    rms_statistic statistic;
+    rms_output_activation activation;
+    bool exact_sum;      /* normalizes x + residual as an f32, and rounds it only to store `sum` */
+    uint8_t reserved[3]; /* 0 */
 } rms_forward_args;
 
 /* Start from rms_backward_defaults. A field without a comment is as in rms_forward_args, and must
@@ -59,10 +77,10 @@ typedef struct rms_backward_args {
     const rms_tensor *dy;   /* the gradient of y */
     const rms_tensor *dsum; /* optional: the gradient that reaches `sum` directly, added to dx */
     rms_tensor *dx;         /* optional; with a residual, it is the gradient of both addends */
-    rms_tensor *dweight;    /* optional; has a row's shape, or is flat */
+    rms_tensor *dweight;    /* optional */
     double eps;
     double weight_offset;
-    bool accumulate;      /* adds to what dweight holds, instead of replacing it */
+    bool accumulate;      /* adds to what dweight and dbias hold, instead of replacing it */
     void *stream;         /* need not be forward's */
     rms_buffer scratch;   /* optional, and need not be forward's */
     int64_t scratch_size; /* in bytes: at least what rms_backward_scratch_size gives */
@@ -71,6 +89,13 @@ typedef struct rms_backward_args {
     rms_gate_order gate_order;
     rms_activation gate_activation;
     int64_t groups;
+    const rms_tensor *bias;
+    rms_tensor *dbias; /* optional */
+    double factor;
+    int32_t channel_axis;
+    rms_statistic statistic;
+    rms_output_activation activation;
+    uint8_t reserved[4]; /* 0 */
 } rms_backward_args;
 
 static inline rms_forward_args rms_forward_defaults(const rms_tensor *x, const rms_tensor *weight,
@@ -103,7 +128,7 @@ static inline rms_backward_args rms_backward_defaults(const rms_tensor *x, const
 RMS_EXPORT rms_status rms_forward(const rms_forward_args *args);
 
 /* This computes each row's rstd again from x, so forward has nothing to save. At least one of dx,
- * dweight and dgate must be given. */
+ * dweight, dbias and dgate must be given. */
 RMS_EXPORT rms_status rms_backward(const rms_backward_args *args);
 
 /* Checks a call without running it, and gives the bytes of scratch that it needs. Your

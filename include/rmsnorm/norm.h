@@ -39,7 +39,11 @@ typedef struct rms_convention {
     rms_activation gate_activation;
     int64_t groups; /* 0 means 1 */
     rms_gating gating;
-    uint32_t reserved; /* 0 */
+    rms_statistic statistic;
+    double factor; /* 0 means 1 */
+    rms_output_activation activation;
+    bool exact_sum;      /* counts only in a call that has a residual */
+    uint8_t reserved[3]; /* 0 */
 } rms_convention;
 
 /* Returns the convention called "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next", with the
@@ -72,9 +76,20 @@ RMS_EXPORT double rms_norm_eps(const rms_module *norm);
 /* The weight, or NULL if there is none. What you write into it takes effect at the next forward. */
 RMS_EXPORT rms_tensor *rms_norm_weight(const rms_module *norm);
 
-/* Copies `weight`, from any device, and takes its dtype. It has the normalized shape, or is flat
- * with as many elements. The gradient stays. */
+/* Copies `weight`, from any device, and takes its dtype. It has the normalized shape, apart from
+ * dimensions of size 1, or is flat with as many elements. The gradient stays. */
 RMS_EXPORT rms_status rms_norm_set_weight(rms_module *norm, const rms_tensor *weight);
+
+/* Gives a norm one more parameter, "bias", which holds f32 zeros and requires grad. The other two
+ * functions do for that what those above do for the weight. */
+RMS_EXPORT rms_status rms_norm_add_bias(rms_module *norm);
+RMS_EXPORT rms_tensor *rms_norm_bias(const rms_module *norm);
+RMS_EXPORT rms_status rms_norm_set_bias(rms_module *norm, const rms_tensor *bias);
+
+/* Makes a norm whose normalized shape is [C] take those channels from this axis of x, and not from
+ * the last. The axis is as in rms_forward_args, so 0 means none. */
+RMS_EXPORT rms_status rms_norm_set_channel_axis(rms_module *norm, int32_t axis);
+RMS_EXPORT int32_t rms_norm_channel_axis(const rms_module *norm);
 
 /* Setting a convention leaves the weight as it is. Its `output` rule is only advice for making y,
  * since forward writes y in whichever dtype it has. */

@@ -13,22 +13,46 @@ enum {
     RMS_FEATURE_F16 = 1 << 1,
     RMS_FEATURE_BF16 = 1 << 2,
     RMS_FEATURE_F64 = 1 << 3,
-    RMS_FEATURE_MIXED_DTYPES = 1 << 4, /* operands that differ in dtype; dweight does not count */
+    RMS_FEATURE_MIXED_DTYPES =
+        1 << 4, /* operands that differ in dtype, but for dweight and dbias */
     RMS_FEATURE_EARLY_ROUNDING = 1 << 5,
     RMS_FEATURE_WEIGHT_OFFSET = 1 << 6,
     RMS_FEATURE_RESIDUAL = 1 << 7, /* residual and sum in forward, dsum in backward */
     RMS_FEATURE_GATE = 1 << 8,     /* gate and dgate, in both orders and with both activations */
-    RMS_FEATURE_GROUPS = 1 << 9    /* without this one, the core makes a call for each group */
+    RMS_FEATURE_BIAS = 1 << 10,    /* bias and dbias */
+    RMS_FEATURE_L2 = 1 << 11,      /* both L2 statistics */
+    RMS_FEATURE_FACTOR = 1 << 12,
+    RMS_FEATURE_ACTIVATION = 1 << 13,
+
+    /* A device that lacks one of these still serves such a call, with the same bits. */
+    RMS_FEATURE_GROUPS = 1 << 9,          /* the core makes a call for each group */
+    RMS_FEATURE_CHANNELS_FIRST = 1 << 14, /* the core packs such operands */
+    RMS_FEATURE_MODULATION = 1 << 15,     /* the core makes a call for each sample */
+    RMS_FEATURE_EXACT_SUM = 1 << 16       /* the core asks for an f32 sum, and converts it */
 };
 
 /* What reports call the features, in the order of their bits. */
 #define RMS_FEATURE_NAMES                                                                          \
     "f32", "f16", "bf16", "f64", "mixed-dtypes", "early-rounding", "weight-offset", "residual",    \
-        "gate", "groups"
+        "gate", "groups", "bias", "l2", "factor", "activation", "channels-first", "modulation",    \
+        "exact-sum"
 
 /* The gate's activation multiplies either the weighted result, or x before it is normalized. */
 typedef enum rms_gate_order { RMS_GATE_AFTER, RMS_GATE_BEFORE } rms_gate_order;
 typedef enum rms_activation { RMS_SILU, RMS_SIGMOID } rms_activation;
+
+/* What x is divided by. */
+typedef enum rms_statistic {
+    RMS_STATISTIC_RMS,       /* sqrt(mean(x²) + eps) */
+    RMS_STATISTIC_L2,        /* sqrt(sum(x²) + eps) */
+    RMS_STATISTIC_L2_CLAMPED /* max(sqrt(sum(x²)), eps) */
+} rms_statistic;
+
+/* The function that is applied last, to give y. */
+typedef enum rms_output_activation {
+    RMS_ACTIVATION_NONE,
+    RMS_ACTIVATION_SILU
+} rms_output_activation;
 
 /* clang-format off */
 
@@ -59,7 +83,11 @@ typedef enum rms_activation { RMS_SILU, RMS_SIGMOID } rms_activation;
     ROW(RMS_GATE,     gate,     1, 1,    0, 0,   0,     RMS_NO_ROLE,  RMS_NO_ROLE,                 \
         RMS_FEATURE_GATE, "Has x's shape, and its activation multiplies the result")               \
     ROW(RMS_DGATE,    dgate,    0, 1,    1, 0,   0,     RMS_GATE,     RMS_GATE,                    \
-        RMS_FEATURE_GATE, "The gradient of the gate")
+        RMS_FEATURE_GATE, "The gradient of the gate")                                              \
+    ROW(RMS_BIAS,     bias,     1, 1,    0, 0,   1,     RMS_NO_ROLE,  RMS_NO_ROLE,                 \
+        RMS_FEATURE_BIAS, "Is added to each column, after the weight")                             \
+    ROW(RMS_DBIAS,    dbias,    0, 1,    1, 0,   1,     RMS_BIAS,     RMS_BIAS,                    \
+        RMS_FEATURE_BIAS, "The gradient of the bias")
 
 /* One row for each option. `field` and `C type` are as in the structs of functions.h. `forward` and
  * `backward` are 1 where that direction takes it, and `backend` is 1 if rms_call passes it on.
@@ -83,7 +111,7 @@ typedef enum rms_activation { RMS_SILU, RMS_SIGMOID } rms_activation;
         "Rounds the normalized value to this dtype before the weight multiplies it", NULL)         \
     ROW(RMS_ACCUMULATE,      accumulate,      bool,           0,       1,        1,                \
         "accumulate",        RMS_AS_BOOL,     RMS_NO_ROLE,    0,                                   \
-        "Adds to what dweight holds", NULL)                                                        \
+        "Adds to what dweight and dbias hold", NULL)                                               \
     ROW(RMS_GATE_ORDER,      gate_order,      rms_gate_order, 1,       1,        1,                \
         "gate_order",        RMS_AS_CHOICE,   RMS_GATE,       RMS_FEATURE_GATE,                    \
         "Applies the gate after the weight (the default), or before the norm", "after", "before")  \
@@ -92,7 +120,23 @@ typedef enum rms_activation { RMS_SILU, RMS_SIGMOID } rms_activation;
         "The gate's activation function (default silu)", "silu", "sigmoid")                        \
     ROW(RMS_GROUPS,          groups,          int64_t,        1,       1,        1,                \
         "groups",            RMS_AS_COUNT,    RMS_NO_ROLE,    RMS_FEATURE_GROUPS,                  \
-        "Cuts a row into this many equal parts, and normalizes each by itself (default 1)", NULL)
+        "Cuts a row into this many equal parts, and normalizes each by itself (default 1)", NULL) \
+    ROW(RMS_CHANNEL_AXIS,    channel_axis,    int32_t,        1,       1,        0,                \
+        "channel_axis",      RMS_AS_ONE_AXIS, RMS_NO_ROLE,    0,                                   \
+        "Normalizes over this one dimension, such as an image's channels", NULL)                   \
+    ROW(RMS_STATISTIC,       statistic,       rms_statistic,  1,       1,        1,                \
+        "statistic",         RMS_AS_CHOICE,   RMS_NO_ROLE,    RMS_FEATURE_L2,                      \
+        "Divides by the root mean square (the default), by sqrt(sum of squares + eps), or by "     \
+        "max(L2 norm, eps)", "rms", "l2", "l2-clamped")                                            \
+    ROW(RMS_FACTOR,          factor,          double,         1,       1,        1,                \
+        "factor",            RMS_AS_FACTOR,   RMS_NO_ROLE,    RMS_FEATURE_FACTOR,                  \
+        "Multiplies the normalized value, before the weight does (default 1)", NULL)               \
+    ROW(RMS_ACTIVATION,      activation,      rms_output_activation, 1, 1,       1,                \
+        "activation",        RMS_AS_CHOICE,   RMS_NO_ROLE,    RMS_FEATURE_ACTIVATION,              \
+        "The function that is applied last (default none)", "none", "silu")                        \
+    ROW(RMS_EXACT_SUM,       exact_sum,       bool,           1,       0,        1,                \
+        "exact_sum",         RMS_AS_BOOL,     RMS_RESIDUAL,   RMS_FEATURE_EXACT_SUM,               \
+        "Normalizes the f32 sum of x and the residual, and rounds it only to store it", NULL)
 
 /* clang-format on */
 

@@ -35,13 +35,13 @@ typedef struct rms_error {
  * element, and the memory between rows must not be touched. rms_row finds a row.
  *
  * There is one stride for each of the call's `outer` axes. A stride of 0 means that the operand is
- * broadcast over that axis, as the weight is over all of them. */
+ * broadcast over that axis. The weight is broadcast over all of them, unless it is modulated. */
 typedef struct rms_operand {
     rms_buffer buffer;
     rms_dtype dtype;
     int64_t strides[RMS_OUTER_RANK]; /* in elements; may be negative */
-    /* Since ABI 1.2: from one element of a row to the next. It is 1, unless the backend has said
-     * that it takes this call's channels-first operands. */
+    /* Since ABI 1.2: from one element of a row to the next. It is 1, unless the device
+     * declares RMS_FEATURE_CHANNELS_FIRST: see takes_channels_first. */
     int64_t element_stride;
 } rms_operand;
 
@@ -55,7 +55,7 @@ typedef struct rms_operand {
  *             dx = (g - x_hat * mean(g * x_hat)) * rstd + dsum
  *             dweight = the sum of dy * x_hat over all rows
  *
- * docs/numerics.md adds the gate and groups to that.
+ * docs/numerics.md adds the other options to that.
  *
  * An operand that the call lacks is NULL. y, sum, dx and dgate may each be exactly one of the
  * inputs of their shape, so read element i of every input before writing element i of any output.
@@ -95,6 +95,22 @@ typedef struct rms_call {
     rms_activation gate_activation;
     rms_dtype gate_rounding; /* forward: round the weighted value to this before a gate after it */
     int64_t groups;          /* RMS_FEATURE_GROUPS: divides the width; else 1 */
+
+    /* Since ABI 1.2. A call that has a gate has no bias, factor, activation or exact sum. */
+    const rms_operand *bias; /* RMS_FEATURE_BIAS, as are the next two; it needs no weight */
+    const rms_operand
+        *dbias; /* backward; NULL if it is not wanted. It is like dweight in all ways */
+    rms_dtype bias_rounding; /* forward: round the weighted value to this before the bias */
+    rms_statistic statistic; /* RMS_FEATURE_L2; else RMS_STATISTIC_RMS */
+    double factor;           /* RMS_FEATURE_FACTOR; 0 means that there is none */
+    rms_output_activation activation; /* RMS_FEATURE_ACTIVATION, as is the next */
+    rms_dtype activation_rounding;    /* forward: round the activation's argument to this */
+    /* The rows fall into samples of so many consecutive rows, which are those of the last few outer
+     * axes. The weight, the bias, dweight and dbias each have one row for a sample, which rms_row
+     * finds from any row of that sample. Each sample is summed as if it were a call by itself.
+     * Without RMS_FEATURE_MODULATION, and in a piece of a larger sum, there is only one sample. */
+    int64_t sample_rows;
+    bool exact_sum; /* RMS_FEATURE_EXACT_SUM: normalize the sum as it was before its rounding */
 } rms_call;
 
 /* One side of a copy. */
@@ -166,10 +182,10 @@ typedef struct rms_backend {
      * `copy->source` means nothing. Where it is NULL, the core uploads a source for `copy` the
      * first time, and waits for that, so a graph cannot capture the first fill. */
     rms_status (*fill)(void *state, const rms_copy *copy, float value, rms_error *error);
-    /* Optional, since ABI 1.1. Set this to get a large strided backward with a dweight as
+    /* Optional, since ABI 1.1. Set this to get a large strided backward with a dweight or dbias as
      * several calls, each on a piece of the rows, so that the core need not pack it whole. The
      * pieces come in order, and `rows_before` and `rows_after` count the rows of the others. They
-     * share one scratch, which keeps its content between them, and the last one writes dweight. */
+     * share one scratch, which keeps its content between them, and the last one writes the sums. */
     bool takes_pieces;
 
     /* Optional, for device memory, since ABI 1.1. */
@@ -185,17 +201,18 @@ typedef struct rms_backend {
      * the default stream. It may run many times, and each state is closed by itself. */
     rms_status (*adopt)(void *stream, rms_device_info *info, void **state, rms_error *error);
 
-    /* Optional, since ABI 1.2. dweight may then also be f16 or bf16, if the device declares that
-     * dtype. The backend computes it in f32, adds the old value to accumulate, and rounds once.
-     * Otherwise the core converts it with a separate copy, which costs a GPU one more kernel. */
+    /* Optional, since ABI 1.2. dweight and dbias may then also be f16 or bf16, if the device
+     * declares that dtype. The backend computes it in f32, adds the old value to accumulate, and
+     * rounds once. Otherwise the core converts it with a separate copy, which costs a GPU one more
+     * kernel. */
     bool rounds_dweight;
 
     /* Optional, since ABI 1.2. An operand is channels-first if its rows are adjacent and its
      * elements are strided, as the pixels and the channels of an image are. Its last stride is then
-     * 1, and its `element_stride` is not. The core asks about each call that has such operands, but
-     * no other operand of x's shape to pack. If this returns true, the backend gets the call as it
-     * is, and otherwise the core packs them. The answer must not depend on where the buffers lie.
-     */
+     * 1, and its `element_stride` is not. A device that declares RMS_FEATURE_CHANNELS_FIRST gets
+     * such operands of x's shape as they are, if no other one needs packing. With this slot, it may
+     * decline a call, and the core then packs them. The answer must not depend on where the buffers
+     * lie. */
     bool (*takes_channels_first)(void *state, const rms_call *call);
 } rms_backend;
 

@@ -76,7 +76,7 @@ typedef struct norm_params {
     float *terms;       /* [rows][2][full_width]: each row's dy, and then its x_hat */
     tensor_ref dweight;
 
-    tensor_ref sum, gate, dgate;
+    tensor_ref sum, gate, dgate, bias, dbias;
     rms_dtype gate_rounding;
     rms_gate_order gate_order;
     rms_activation gate_activation;

@@ -34,6 +34,8 @@ static void propose_option(const proposal_request *request) {
     case RMS_AS_COUNT:
         for (int count = 2; count <= LARGEST_PROPOSED_COUNT; count++) offer_option(request, count);
         break;
+    case RMS_AS_FACTOR:
+    case RMS_AS_ONE_AXIS:
     case RMS_AS_AXIS: break;
     }
 }
@@ -43,6 +45,8 @@ static void append_option_value(text_buffer text, int option, const norm_theory 
     const double value = option_value(&theory->options, option);
     switch (info->type) {
     case RMS_AS_NUMBER:
+    case RMS_AS_FACTOR:
+    case RMS_AS_ONE_AXIS:
     case RMS_AS_AXIS: append_text(text, "%.9g", value); break;
     case RMS_AS_CHOICE: append_text(text, "%s", info->choices[(int)value]); break;
     case RMS_AS_DTYPE:
@@ -63,7 +67,8 @@ static void describe_option(text_buffer text, const cause_finding *finding) {
 }
 
 bool can_be_cause(int option) {
-    return rms_options[option].type != RMS_AS_AXIS && option != RMS_ACCUMULATE;
+    return rms_options[option].type != RMS_AS_AXIS && option != RMS_ACCUMULATE &&
+           option < RMS_CHANNEL_AXIS;
 }
 
 cause_entry with_option_defaults(cause_entry entry) {

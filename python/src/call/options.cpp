@@ -56,6 +56,8 @@ double read_choice(int option, nb::handle value) {
 nb::object option_to_python(int option, double value) {
     switch (rms_options[option].type) {
     case RMS_AS_NUMBER: return nb::float_(value);
+    case RMS_AS_FACTOR: return nb::float_(value == 0 ? 1 : value);
+    case RMS_AS_ONE_AXIS:
     case RMS_AS_AXIS: return nb::int_(static_cast<int64_t>(value));
     case RMS_AS_DTYPE: return dtype_to_python(static_cast<rms_dtype>(value));
     case RMS_AS_BOOL: return nb::bool_(value != 0);
@@ -83,7 +85,9 @@ rms_dtype dtype_from_python(nb::handle value) {
 
 double option_from_python(int option, nb::handle value) {
     switch (rms_options[option].type) {
+    case RMS_AS_FACTOR:
     case RMS_AS_NUMBER: return read_number(option, value);
+    case RMS_AS_ONE_AXIS:
     case RMS_AS_AXIS: return read_axis(option, value);
     case RMS_AS_DTYPE: return dtype_from_python(value);
     case RMS_AS_BOOL: return static_cast<bool>(nb::bool_(value)) ? 1 : 0;

@@ -37,7 +37,7 @@ TEST(a_gated_layer_needs_its_gate_and_applies_it) {
 TEST(a_convention_from_a_later_version_is_refused) {
     rms_module *norm = load_gated_norm();
     rms_convention newer = *rms_norm_convention(norm);
-    newer.reserved = 1;
+    newer.reserved[0] = 1;
     FAILS(rms_norm_set_convention(norm, &newer), RMS_ERROR_UNSUPPORTED, "rms_convention");
     newer = (rms_convention){.gating = RMS_GATE_REQUIRED + 1};
     FAILS(rms_norm_set_convention(norm, &newer), RMS_ERROR_UNSUPPORTED, "rms_convention");
