@@ -20,7 +20,9 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
     info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 | RMS_FEATURE_F64 |
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
                      RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE |
-                     RMS_FEATURE_GROUPS | RMS_FEATURE_CHANNELS_FIRST;
+                     RMS_FEATURE_GROUPS | RMS_FEATURE_CHANNELS_FIRST | RMS_FEATURE_BIAS |
+                     RMS_FEATURE_L2 | RMS_FEATURE_FACTOR | RMS_FEATURE_ACTIVATION |
+                     RMS_FEATURE_MODULATION | RMS_FEATURE_EXACT_SUM;
     info->promises = RMS_PROMISE_ACCURATE | RMS_PROMISE_FULL_RANGE | RMS_PROMISE_SAME_BITS;
     const int threads = team_size();
     (void)snprintf(info->description, sizeof info->description, "%s, %d thread%s",
@@ -59,6 +61,7 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .backward_without_affine = run,
         .scratch_size = scratch_size,
         .takes_pieces = true,
+        .rounds_dweight = true,
         .takes_channels_first = takes_channels_first,
     };
     /* An older host's rms_call lacks fields that this backend reads. */

@@ -4,23 +4,19 @@
 #include "pipeline/by_columns.h"
 #include "pipeline/by_tiles.h"
 #include "pipeline/dweight.h"
+#include "samples.h"
 #include "threads/team.h"
 
 /* About what one fast core does, so a time that is estimated from this errs on the low side. */
 #define ELEMENTS_PER_NS 10
 
-static void plan_for_threads(const cpu_device *device, const rms_call *call, cpu_plan *plan) {
-    const int64_t elements = call->rows * call->width;
-    int threads = 1;
-    if (elements >= 2 * device->min_elements_per_thread)
-        threads = (int)min(elements / device->min_elements_per_thread, team_size());
-    make_plan(call, device->kernels, device->cache_bytes, threads, plan);
-}
+/* A streamed call ends with a fence, which a sample with fewer rows would not repay. */
+#define MIN_STREAMED_SAMPLE_ROWS 16
 
-int64_t scratch_bytes_for_call(const cpu_device *device, const rms_call *call) {
-    cpu_plan plan;
-    plan_for_threads(device, call, &plan);
-    return plan.scratch.total_bytes;
+static int count_threads(const cpu_device *device, const rms_call *call) {
+    const int64_t elements = call->rows * call->width;
+    if (elements < 2 * device->min_elements_per_thread) return 1;
+    return (int)min(elements / device->min_elements_per_thread, team_size());
 }
 
 /* --- What each thread of a team runs --- */
@@ -81,18 +77,100 @@ OUT_OF_LINE void run_by_columns(const cpu_device *device, const cpu_plan *plan) 
     leave_ieee_mode(previous);
 }
 
-void run_call(const cpu_device *device, const rms_call *call) {
-    cpu_plan plan;
-    plan_for_threads(device, call, &plan);
-    if (plan.division == BY_COLUMNS) {
-        run_by_columns(device, &plan);
+INLINE void run_plan(const cpu_device *device, const cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    if (plan->division == BY_COLUMNS) {
+        run_by_columns(device, plan);
         return;
     }
+    const bool ends_sums = has_reduced_output(call) && call->rows_after == 0;
     const parallel_task task = {.compute = compute_on_thread,
-                                .finish = call->dweight && call->rows_after == 0 ? finish_on_thread
-                                                                                 : NULL,
-                                .context = &plan,
-                                .shares = plan.shares,
+                                .finish = ends_sums ? finish_on_thread : NULL,
+                                .context = plan,
+                                .shares = plan->shares,
                                 .min_serial_ns = call->rows * call->width / ELEMENTS_PER_NS};
     run_task(device, &task);
+}
+
+/* --- A call that runs by samples ---
+ *
+ * If there are enough samples, each thread takes some of them, and has a scratch of its own.
+ * Otherwise there is one share of samples, and all threads work on each sample in turn. */
+
+typedef struct samples_task {
+    const cpu_device *device;
+    const rms_call *call;
+    int64_t samples;
+    int shares, threads_per_sample;
+} samples_task;
+
+static samples_task divide_samples(const cpu_device *device, const rms_call *call) {
+    samples_task task = {device, call, .samples = call->rows / call->sample_rows, .shares = 1};
+    const int threads = count_threads(device, call);
+    const int64_t sample_elements = call->sample_rows * call->width;
+    task.threads_per_sample =
+        (int)min(threads, max(sample_elements / device->min_elements_per_thread, 1));
+    if (!leaves_threads_idle(task.samples, threads) || task.threads_per_sample < task.samples) {
+        task.shares = (int)min(threads, task.samples);
+        task.threads_per_sample = 1;
+    }
+    return task;
+}
+
+/* All samples pass through the cache, so each is planned for its part of that. */
+static void plan_sample(const samples_task *task, sample_call *sample, cpu_plan *plan) {
+    describe_first_sample(task->call, sample);
+    int64_t cache_bytes = task->device->cache_bytes;
+    if (sample->call.rows >= MIN_STREAMED_SAMPLE_ROWS) cache_bytes /= task->samples;
+    make_plan(&sample->call, task->device->kernels, cache_bytes, task->threads_per_sample, plan);
+}
+
+static void compute_samples(const void *context, int share_index) {
+    const samples_task *task = context;
+    sample_call sample;
+    cpu_plan plan;
+    plan_sample(task, &sample, &plan);
+    sample.call.scratch.offset += share_index * plan.scratch.total_bytes;
+    const range own = nth_part(task->samples, share_index, task->shares);
+    for (int64_t index = own.start; index < own.end; index++) {
+        go_to_sample(task->call, index, &sample);
+        run_plan(task->device, &plan);
+    }
+}
+
+/* --- Any call --- */
+
+int64_t scratch_bytes_for_call(const cpu_device *device, const rms_call *call) {
+    cpu_plan plan;
+    if (runs_by_samples(call)) {
+        const samples_task task = divide_samples(device, call);
+        sample_call sample;
+        plan_sample(&task, &sample, &plan);
+        return task.shares * plan.scratch.total_bytes;
+    }
+    make_plan(call, device->kernels, device->cache_bytes, count_threads(device, call), &plan);
+    return plan.scratch.total_bytes;
+}
+
+OUT_OF_LINE void run_by_samples(const cpu_device *device, const rms_call *call) {
+    const samples_task samples = divide_samples(device, call);
+    const parallel_task task = {.compute = compute_samples,
+                                .context = &samples,
+                                .shares = samples.shares,
+                                .min_serial_ns = call->rows * call->width / ELEMENTS_PER_NS};
+    run_task(device, &task);
+}
+
+OUT_OF_LINE void run_whole(const cpu_device *device, const rms_call *call) {
+    cpu_plan plan;
+    make_plan(call, device->kernels, device->cache_bytes, count_threads(device, call), &plan);
+    run_plan(device, &plan);
+}
+
+void run_call(const cpu_device *device, const rms_call *call) {
+    if (runs_by_samples(call)) {
+        run_by_samples(device, call);
+    } else {
+        run_whole(device, call);
+    }
 }

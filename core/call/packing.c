@@ -23,9 +23,9 @@ static layout distinct_rows(const lowered_call *lowered, const operand *each) {
 }
 
 /* Maps x's leading axes onto the outer axes of the rms_call, from the last one to the first. An
- * axis joins the one after it if every operand steps through the two as through one. The rows keep
- * their order, since the bits of a reduced output depend on it. Returns false if more than
- * RMS_OUTER_RANK axes remain. */
+ * axis joins the one after it if every operand steps through the two as through one, unless a
+ * sample ends between them. The rows keep their order, since the bits of a reduced output depend on
+ * it. Returns false if more than RMS_OUTER_RANK axes remain. */
 static bool merge_outer_axes(lowered_call *lowered) {
     const rms_shape *x = &lowered->operands[0].elements->shape;
     int64_t *outer = lowered->for_backend.outer;
@@ -34,10 +34,11 @@ static bool merge_outer_axes(lowered_call *lowered) {
     for (int i = 0; i < MOST_OPERANDS; i++) packed_strides[i] = lowered->shape.width;
 
     int current = RMS_OUTER_RANK; /* the outer axis that is being built; there is none yet */
+    int64_t rows_so_far = 1;
     for (int32_t axis = lowered->shape.outer_rank - 1; axis >= 0; axis--) {
         if (x->dims[axis] == 1) continue;
         int64_t strides[MOST_OPERANDS];
-        bool joins = current < RMS_OUTER_RANK;
+        bool joins = current < RMS_OUTER_RANK && rows_so_far != lowered->for_backend.sample_rows;
         for (int i = 0; i < lowered->operand_count; i++) {
             const operand *each = &lowered->operands[i];
             if (repeats_along(lowered, each, axis)) {
@@ -57,6 +58,7 @@ static bool merge_outer_axes(lowered_call *lowered) {
                 lowered->operands[i].for_backend.strides[current] = strides[i];
         }
         outer[current] *= x->dims[axis];
+        rows_so_far *= x->dims[axis];
     }
     return true;
 }

@@ -41,13 +41,14 @@ static void add_partial(void *to, const void *from, int64_t bytes, rms_dtype dty
     }
 }
 
-static void write_dweight(const float *total, float *dweight, range columns, bool paired,
+static void write_dweight(const float *total, line dweight, range columns, bool paired,
                           bool accumulate) {
+    dweight.paired = false; /* it already is, but this lets the compiler drop the paired code */
     for (int64_t i = columns.start; i < columns.end; i += LANES) {
         vec sum = vec_add(load(floats(total), i, LANES), vec_splat(0)); /* turns -0 into 0 */
         if (paired) sum = vec_unpair(sum);
-        if (accumulate) sum = vec_add(load(floats(dweight), i, columns.end - i), sum);
-        store(floats(dweight), i, columns.end - i, sum, TO_CACHE);
+        if (accumulate) sum = vec_add(load(dweight, i, columns.end - i), sum);
+        store(dweight, i, columns.end - i, sum, TO_CACHE);
     }
 }
 

@@ -1,4 +1,5 @@
-/* The stages of a gate: its activation, and the product that applies it in backward. They treat
+/* The stages of a gate: its activation, and the product that applies it in backward. The first also
+ * computes the SiLU that a call may end with. They treat
  * every element alike, so they serve channels-first tiles too. ../pipeline/ends.h says how they are
  * used.
  *
@@ -33,7 +34,7 @@ INLINE void activate_vectors(const activated_segment *at, int64_t i, int vectors
         const int64_t start = i + v * LANES;
         const activation_values gate = activation_of(
             load(at->gate, start, count), load(at->exponentials, start, LANES), at->is_silu);
-        const vec value = load(at->value, start, count);
+        const vec value = is_present(at->value) ? load(at->value, start, count) : vec_splat(1);
         value_times_activation[v] = vec_mul(value, gate.value);
         if (at->stores_activation) store(at->activation, start, count, gate.value, TO_CACHE);
         if (at->wants_slope)
@@ -60,7 +61,8 @@ INLINE void activate_segment(const activated_segment *at, int64_t length, bool s
 INLINE void activate_lines(elementwise shape, activation_operands operands, rms_dtype of_gate,
                            rms_dtype of_value, rms_dtype of_product, bool wants_slope) {
     /* Only forward's epilogue has no f32 buffer, and so can pair its vectors. */
-    const bool paired = of_gate == RMS_BF16 && of_value == RMS_BF16 && of_product == RMS_BF16;
+    const bool paired =
+        of_gate == RMS_BF16 && (of_value == RMS_BF16 || !of_value) && of_product == RMS_BF16;
     _Alignas(CACHE_LINE_BYTES) float exponentials[SEGMENT];
     for (int64_t n = 0; n < shape.lines; n++) {
         for (int64_t start = 0; start < shape.length; start += SEGMENT) {
@@ -99,9 +101,13 @@ static void activate(elementwise shape, const activation_operands *operands) {
     TRY_DTYPES(H, H, RMS_F32, false) /* forward, before the norm */                                \
     TRY_DTYPES(H, H, H, false)       /* forward, after it */                                       \
     TRY_DTYPES(H, RMS_F32, H, false)                                                               \
-    TRY_DTYPES(H, H, RMS_F32, true) /* backward */
+    TRY_DTYPES(H, H, RMS_F32, true)         /* backward */                                         \
+    TRY_DTYPES(H, RMS_DTYPE_NONE, H, false) /* a last SiLU, forward */                             \
+    TRY_DTYPES(RMS_F32, RMS_DTYPE_NONE, H, false)                                                  \
+    TRY_DTYPES(RMS_F32, H, RMS_F32, true) /* and backward */
     TRY_16_BITS(RMS_BF16)
     TRY_16_BITS(RMS_F16)
+    TRY_DTYPES(RMS_F32, RMS_DTYPE_NONE, RMS_F32, false)
     TRY_DTYPES(RMS_F32, RMS_F32, RMS_F32, false)
     TRY_DTYPES(RMS_F32, RMS_F32, RMS_F32, true)
 #undef TRY_16_BITS

@@ -1,8 +1,10 @@
 /* Gathers the stages into one table. The build names the table in KERNELS. */
 #include "kernels.h"
 
+#include "affine.h"
 #include "channels_first/sum.h"
 #include "channels_first/write.h"
+#include "dbias.h"
 #include "dweight.h"
 #include "f64/norm.h"
 #include "formats.h"
@@ -25,6 +27,8 @@ const cpu_kernels KERNELS = {
     .add_residual = add_residual,
     .activate = activate,
     .multiply = multiply,
+    .affine = affine,
+    .add_to_dbias = add_to_dbias,
     .transpose = transpose,
     .prepare_scale = prepare_scale,
     .add_partial = add_partial,

@@ -24,7 +24,10 @@ typedef void write_stage(const norm_tile *tile, range columns, partial_stack *st
 
 typedef struct residual_operands {
     lines x, residual, sum;
-    lines sum_copy;  /* present if `sum` is streamed, for the norm to read from the cache */
+    /* If this is present, the norm reads it in place of `sum`. It is there to stay in the cache
+     * while `sum` is streamed or, in a wider dtype, to hold an exact sum. */
+    lines sum_copy;
+    bool streams;    /* `sum` is written past the cache, and so `sum_copy` is present */
     uintptr_t ahead; /* x and the residual are prefetched so many bytes ahead */
 } residual_operands;
 
@@ -56,7 +59,8 @@ typedef struct elementwise {
     bool streams; /* the stage's output for the caller is written past the cache */
 } elementwise;
 
-/* The first two are inputs. Of the outputs, the last two may be absent. */
+/* The first two are inputs, and an absent value counts as 1. Of the outputs, the last two may be
+ * absent. */
 typedef struct activation_operands {
     lines gate, value;
     lines value_times_activation, activation, value_times_slope;
@@ -67,6 +71,41 @@ typedef struct activation_operands {
 typedef struct product_operands {
     lines left, right, addend, out;
 } product_operands;
+
+/* --- The affine stage ---
+ *
+ * out = x * rstd * factor * (weight + weight_offset) + bias, with the roundings of "The epilogue"
+ * in docs/numerics.md. Any step may be left out. */
+typedef struct affine_operands {
+    /* A line is a row, with so many groups. If the tile is channels-first, a line is one channel,
+     * and `length` counts the rows. */
+    int64_t lines, groups, length;
+    bool channels_first;
+    bool in_f64; /* the arithmetic is f64, and there is no rstd */
+
+    lines x, out;
+    lines weight, bias; /* each may be absent; for a channel, its line is one element */
+    /* One value for each norm row, or NULL. For a channels-first tile, this is a prepared scale. */
+    const float *rstd;
+    double factor, weight_offset; /* a factor of 0 means that there is none */
+    rms_dtype early_rounding, bias_rounding;
+
+    bool streams;    /* `out` is written past the cache */
+    uintptr_t ahead; /* the inputs are prefetched so many bytes ahead, unless this is 0 */
+} affine_operands;
+
+/* Whether the weight and the bias have this dtype. Those of a channel are converted only once for
+ * each line, so their dtype does not matter. */
+INLINE bool parameters_suit(const affine_operands *operands, rms_dtype dtype) {
+    const rms_dtype weight = operands->weight.dtype, bias = operands->bias.dtype;
+    return operands->channels_first || ((!weight || weight == dtype) && (!bias || bias == dtype));
+}
+
+/* Whether the stage works on paired vectors, and so needs a channels-first rstd in that order. */
+INLINE bool affine_is_paired(const affine_operands *operands) {
+    return operands->x.dtype == RMS_BF16 && operands->out.dtype == RMS_BF16 &&
+           operands->early_rounding != RMS_F16 && parameters_suit(operands, RMS_BF16);
+}
 
 /* --- The table --- */
 
@@ -82,7 +121,8 @@ typedef struct cpu_kernels {
     void (*fold)(const norm_tile *tile, int64_t count, const tile_lanes *lanes);
     /* Sets the other row values from those. It returns true if no row can need a rescue. Otherwise
      * it sets `is_suspect` for each row, to say whether that one might. */
-    bool (*compute_rstd)(const norm_tile *tile, int64_t count, double eps, bool *is_suspect);
+    bool (*compute_rstd)(const norm_tile *tile, int64_t count, rms_statistic statistic, double eps,
+                         bool *is_suspect);
 
     /* For a channels-first tile, which has one group. These two take the place of the sum, the fold
      * and the write. `work` is scratch: see the end of this file. */
@@ -92,6 +132,11 @@ typedef struct cpu_kernels {
     void (*add_residual)(elementwise shape, const residual_operands *operands);
     void (*activate)(elementwise shape, const activation_operands *operands);
     void (*multiply)(elementwise shape, const product_operands *operands);
+    void (*affine)(const affine_operands *operands);
+
+    /* Adds the tile's dy to the partial rows of dbias, which are never paired, and moves `stack`
+     * past its rows. `work` is the scratch of a channels-first tile, and otherwise NULL. */
+    void (*add_to_dbias)(const norm_tile *tile, bool in_f64, float *work, partial_stack *stack);
 
     /* Takes `count` lines of `length` elements, of any dtype, and stores their bits as `length`
      * lines of `count`. */
@@ -102,8 +147,9 @@ typedef struct cpu_kernels {
 
     /* Adds so many bytes of one partial row to another, in f32 or f64. That is whole vectors. */
     void (*add_partial)(void *to, const void *from, int64_t bytes, rms_dtype dtype);
-    /* Writes some columns of one group of dweight, from the sum of all its partial rows. */
-    void (*write_dweight)(const float *total, float *dweight, range columns, bool paired,
+    /* Writes some columns of one group of dweight or dbias, from the sum of all its partial rows.
+     */
+    void (*write_dweight)(const float *total, line dweight, range columns, bool paired,
                           bool accumulate);
 
     /* These take one norm row at a time: see f64/row.h. */

@@ -33,8 +33,9 @@ INLINE void overlap_tiles(const norm_tile *tile, const norm_tile *next,
             /* The caller's x has y's dtype, and the residual has that of the norm's x. */
             added_line added = {0};
             if (adds)
-                added =
-                    line_to_add(residual, j, group * tile->width, format.out, format.x, format.x);
+                added = line_to_add(
+                    residual, j, group * tile->width,
+                    (added_dtypes){.x = format.out, .residual = format.x, .sum = format.x});
             overlap_rows(&written, adds, &added, &summed, format, tile, &lanes->rows[norm_row]);
         }
         end_row(tile, format, stack, (range){0, tile->width});

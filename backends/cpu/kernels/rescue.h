@@ -8,30 +8,12 @@
 
 #include "../vec/vec.h"
 #include "f64/row.h"
+#include "statistic.h"
 
 #define MIN_MEAN_SQUARE 0x1p-100
 #define MAX_MEAN_SQUARE 0x1p200
 #define MIN_MEAN_G_X 0x1p-100
 #define MAX_MEAN_G_XHAT 0x1p70
-
-/* What follows from a row's two sums. The last two are 0 in forward. */
-typedef struct row_statistics {
-    double mean_square; /* with eps added */
-    double rstd;
-    double mean_g_x, mean_g_xhat;
-} row_statistics;
-
-INLINE row_statistics statistics_of(float squares, float products, double inverse_width,
-                                    double eps) {
-    const double mean_square = fma(squares, inverse_width, eps);
-    const double rstd = 1 / sqrt(mean_square);
-    /* Adding 0 turns a sum of -0 into 0. A sum of squares is never -0. */
-    const double mean_g_x = (products + 0.0F) * inverse_width;
-    return (row_statistics){.mean_square = mean_square,
-                            .rstd = rstd,
-                            .mean_g_x = mean_g_x,
-                            .mean_g_xhat = mean_g_x * rstd};
-}
 
 /* --- Scans of a row ---
  *
@@ -114,7 +96,7 @@ static bool has_nonzero_product(const f64_row *row) {
 /* Takes the row's sums in f32. In forward, `products` is 0. */
 static bool needs_rescue(const f64_row *row, float squares, float products) {
     const row_statistics statistics =
-        statistics_of(squares, products, 1 / (double)row->width, row->eps);
+        statistics_of_f32(squares, products, terms_of(row->statistic, row->eps, row->width));
 
     /* If x itself has a NaN or an infinity, f64 would give the same results, only more slowly. */
     const double mean_square = statistics.mean_square;

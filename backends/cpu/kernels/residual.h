@@ -11,20 +11,28 @@ typedef struct added_line {
     line x, residual, sum;
     line sum_copy;
     uintptr_t ahead;
-    bool streams; /* `sum` is written past the cache, and `sum_copy` is written too */
+    bool streams;  /* `sum` is written past the cache, and `sum_copy` is written too */
+    bool is_exact; /* `sum_copy` is f32, and is always written */
 } added_line;
+
+typedef struct added_dtypes {
+    rms_dtype x, residual, sum;
+    bool is_exact;
+} added_dtypes;
 
 /* Line n from element `start` on, with the dtypes that the caller knows the operands to have. */
 INLINE added_line line_to_add(const residual_operands *operands, int64_t n, int64_t start,
-                              rms_dtype of_x, rms_dtype of_residual, rms_dtype of_sum) {
-    const bool paired = of_x == RMS_BF16 && of_residual == RMS_BF16 && of_sum == RMS_BF16;
+                              added_dtypes of) {
+    const rms_dtype of_copy = of.is_exact ? RMS_F32 : of.sum;
+    const bool paired = of.x == RMS_BF16 && of.residual == RMS_BF16 && of_copy == RMS_BF16;
     return (added_line){
-        .x = line_from(line_as(operands->x, n, of_x, paired), start),
-        .residual = line_from(line_as(operands->residual, n, of_residual, paired), start),
-        .sum = line_from(line_as(operands->sum, n, of_sum, paired), start),
-        .sum_copy = line_from(line_as(operands->sum_copy, n, of_sum, paired), start),
+        .x = line_from(line_as(operands->x, n, of.x, paired), start),
+        .residual = line_from(line_as(operands->residual, n, of.residual, paired), start),
+        .sum = line_from(line_as(operands->sum, n, of.sum, paired), start),
+        .sum_copy = line_from(line_as(operands->sum_copy, n, of_copy, paired), start),
         .ahead = operands->ahead,
-        .streams = operands->sum_copy.dtype != RMS_DTYPE_NONE};
+        .streams = operands->streams,
+        .is_exact = of.is_exact};
 }
 
 INLINE void add_vectors(const added_line *at, int64_t i, int vectors, int64_t count, bool streams) {
@@ -33,7 +41,7 @@ INLINE void add_vectors(const added_line *at, int64_t i, int vectors, int64_t co
         total[v] =
             vec_add(load(at->x, i + v * LANES, count), load(at->residual, i + v * LANES, count));
     store_vectors(at->sum, i, vectors, count, total, (store_mode){.streams = streams});
-    if (streams) store_vectors(at->sum_copy, i, vectors, count, total, TO_CACHE);
+    if (streams || at->is_exact) store_vectors(at->sum_copy, i, vectors, count, total, TO_CACHE);
 }
 
 INLINE void add_steps(const added_line *at, range elements, bool streams) {
@@ -58,32 +66,37 @@ INLINE void add_elements(const added_line *at, range elements) {
         add_vectors(at, i, 1, elements.end - i, at->streams);
 }
 
-INLINE void add_lines(elementwise shape, residual_operands operands, rms_dtype of_x,
-                      rms_dtype of_residual, rms_dtype of_sum) {
+INLINE void add_lines(elementwise shape, residual_operands operands, added_dtypes dtypes) {
     for (int64_t n = 0; n < shape.lines; n++) {
-        const added_line at = line_to_add(&operands, n, 0, of_x, of_residual, of_sum);
+        const added_line at = line_to_add(&operands, n, 0, dtypes);
         add_elements(&at, (range){0, shape.length});
     }
 }
 
 static void add_residual(elementwise shape, const residual_operands *operands) {
-    const rms_dtype x = operands->x.dtype, residual = operands->residual.dtype,
-                    sum = operands->sum.dtype;
-#define TRY_DTYPES(of_x, of_residual, of_sum)                                                      \
-    if (x == (of_x) && residual == (of_residual) && sum == (of_sum)) {                             \
-        add_lines(shape, *operands, of_x, of_residual, of_sum);                                    \
+    const added_dtypes of = {.x = operands->x.dtype,
+                             .residual = operands->residual.dtype,
+                             .sum = operands->sum.dtype,
+                             .is_exact = operands->sum_copy.dtype &&
+                                         operands->sum_copy.dtype != operands->sum.dtype};
+#define TRY_DTYPES(of_x, of_residual, of_sum, exact)                                               \
+    if (of.x == (of_x) && of.residual == (of_residual) && of.sum == (of_sum) &&                    \
+        of.is_exact == (exact)) {                                                                  \
+        add_lines(shape, *operands, (added_dtypes){of_x, of_residual, of_sum, exact});             \
         return;                                                                                    \
     }
-    TRY_DTYPES(RMS_BF16, RMS_BF16, RMS_BF16)
-    TRY_DTYPES(RMS_F32, RMS_F32, RMS_F32)
-    TRY_DTYPES(RMS_BF16, RMS_F32, RMS_F32)
-    TRY_DTYPES(RMS_F16, RMS_F16, RMS_F16)
-    TRY_DTYPES(RMS_F16, RMS_F32, RMS_F32)
+    TRY_DTYPES(RMS_BF16, RMS_BF16, RMS_BF16, false)
+    TRY_DTYPES(RMS_F32, RMS_F32, RMS_F32, false)
+    TRY_DTYPES(RMS_BF16, RMS_F32, RMS_F32, false)
+    TRY_DTYPES(RMS_F16, RMS_F16, RMS_F16, false)
+    TRY_DTYPES(RMS_F16, RMS_F32, RMS_F32, false)
+    TRY_DTYPES(RMS_BF16, RMS_BF16, RMS_BF16, true)
+    TRY_DTYPES(RMS_F16, RMS_F16, RMS_F16, true)
 #undef TRY_DTYPES
-    if (x == RMS_F64 || residual == RMS_F64 || sum == RMS_F64) {
+    if (of.x == RMS_F64 || of.residual == RMS_F64 || of.sum == RMS_F64) {
         add_residual_in_f64(shape, operands);
     } else {
-        add_lines(shape, *operands, x, residual, sum);
+        add_lines(shape, *operands, of);
     }
 }
 

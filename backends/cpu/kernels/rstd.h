@@ -27,15 +27,17 @@ INLINE int is_ordinary(bool backward, row_values values, int j, double width) {
 }
 
 /* Sets one norm row's values, and returns whether they are ordinary. */
-INLINE int compute_one_rstd(bool backward, row_values values, int j, double width, double eps) {
+INLINE int compute_one_rstd(bool backward, row_values values, int j, double width,
+                            statistic_terms terms) {
     const float products = backward ? values.products[j] : 0;
-    const row_statistics exact = statistics_of(values.squares[j], products, 1 / width, eps);
+    const row_statistics exact = statistics_of_f32(values.squares[j], products, terms);
     values.rstd[j] = (float)exact.rstd;
     if (backward) values.minus_mean_g_xhat[j] = -(float)exact.mean_g_xhat;
     return is_ordinary(backward, values, j, width);
 }
 
-INLINE bool compute_rstd_in(bool backward, const norm_tile *tile, int count, double eps) {
+INLINE bool compute_rstd_in(bool backward, const norm_tile *tile, int count,
+                            statistic_terms terms) {
     const row_values values = tile->values;
     const double width = (double)tile->width;
     int j = 0, ordinary_rows = 0;
@@ -43,18 +45,28 @@ INLINE bool compute_rstd_in(bool backward, const norm_tile *tile, int count, dou
         int passes[ROWS_AT_ONCE];
 #pragma omp simd simdlen(ROWS_AT_ONCE)
         for (int k = 0; k < ROWS_AT_ONCE; k++)
-            passes[k] = compute_one_rstd(backward, values, j + k, width, eps);
+            passes[k] = compute_one_rstd(backward, values, j + k, width, terms);
         for (int k = 0; k < ROWS_AT_ONCE; k++) ordinary_rows += passes[k];
     }
-    for (; j < count; j++) ordinary_rows += compute_one_rstd(backward, values, j, width, eps);
+    for (; j < count; j++) ordinary_rows += compute_one_rstd(backward, values, j, width, terms);
     return ordinary_rows == count;
 }
 
-static bool compute_rstd(const norm_tile *tile, int64_t count, double eps, bool *is_suspect) {
-    const bool backward = tile->dy.dtype != RMS_DTYPE_NONE;
-    if (backward ? compute_rstd_in(true, tile, (int)count, eps)
-                 : compute_rstd_in(false, tile, (int)count, eps))
+/* Each direction has one loop that clamps, and one that need not. */
+INLINE bool compute_rstd_with(bool has_floor, const norm_tile *tile, int count,
+                              statistic_terms terms) {
+    terms.has_floor = has_floor;
+    return tile->dy.dtype ? compute_rstd_in(true, tile, count, terms)
+                          : compute_rstd_in(false, tile, count, terms);
+}
+
+static bool compute_rstd(const norm_tile *tile, int64_t count, rms_statistic statistic, double eps,
+                         bool *is_suspect) {
+    const statistic_terms terms = terms_of(statistic, eps, tile->width);
+    if (terms.has_floor ? compute_rstd_with(true, tile, (int)count, terms)
+                        : compute_rstd_with(false, tile, (int)count, terms))
         return true;
+    const bool backward = tile->dy.dtype != RMS_DTYPE_NONE;
     for (int j = 0; j < count; j++)
         is_suspect[j] = !is_ordinary(backward, tile->values, j, (double)tile->width);
     return false;

@@ -83,7 +83,7 @@ OUT_OF_LINE void fold_spans(const share *self, const norm_tile *norm) {
 bool join_sums_of_spans(shared_tile *state) {
     share *self = &state->share;
     fold_spans(self, &state->tile.norm);
-    finish_sums(self, &state->tile);
+    finish_sums(self, &state->tile.norm);
     if (!self->has_rescued_rows) return true;
     write_with_rescues(self, &state->tile);
     state->after_tile = self->stack;

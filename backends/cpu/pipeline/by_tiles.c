@@ -1,5 +1,6 @@
 #include "by_tiles.h"
 
+#include "affine.h"
 #include "ends.h"
 #include "norm.h"
 #include "transposed.h"
@@ -26,23 +27,12 @@ static void prefetch_inputs_of(const cpu_plan *plan, const norm_tile *next, norm
 
 /* These two are out of line so that their lanes are not on the stack beside a rescue's buffers. */
 
-OUT_OF_LINE void sum_tile(const share *self, const tile *summed) {
-    const cpu_plan *plan = self->plan;
-    const norm_tile *norm = &summed->norm;
-    const bool has_prologue = plan->call->gate || (plan->call->sum && !plan->adds_while_summing);
-    if (has_prologue) run_prologue(self, summed, all_columns(self));
-    if (plan->channels_first) {
-        plan->kernels->sum_channels_first(norm, in_scratch(self, plan->scratch.stage_work));
-        return;
-    }
+OUT_OF_LINE void add_residual_and_sum(const share *self, const tile *summed) {
+    const cpu_kernels *kernels = self->plan->kernels;
+    const residual_operands residual = residual_of_tile(self, summed);
     tile_lanes lanes;
-    if (plan->adds_while_summing) {
-        const residual_operands residual = residual_of_tile(self, summed);
-        plan->kernels->add_residual_and_sum(norm, &residual, &lanes);
-    } else {
-        plan->stages.sum(norm, &lanes);
-    }
-    plan->kernels->fold(norm, norm->rows * norm->groups, &lanes);
+    kernels->add_residual_and_sum(&summed->norm, &residual, &lanes);
+    kernels->fold(&summed->norm, summed->norm.rows, &lanes);
 }
 
 OUT_OF_LINE void run_overlap_stage(share *self, const tile *written, const tile *summed) {
@@ -56,6 +46,17 @@ OUT_OF_LINE void run_overlap_stage(share *self, const tile *written, const tile 
     plan->kernels->fold(norm, norm->rows * norm->groups, &lanes);
 }
 
+static void sum_tile(share *self, const tile *summed) {
+    const cpu_plan *plan = self->plan;
+    if (plan->adds_while_summing) {
+        add_residual_and_sum(self, summed);
+        return;
+    }
+    if (plan->call->gate || plan->call->sum) run_prologue(self, summed, all_columns(self));
+    if (plan->has_affine_stage && plan->call->dy) undo_affine(self, summed);
+    sum_rows(self, plan->stages.sum, &summed->norm);
+}
+
 static void write_in_strips(share *self, const tile *written) {
     const int64_t width = self->plan->width;
     const partial_stack before_tile = self->stack;
@@ -67,7 +68,9 @@ static void write_in_strips(share *self, const tile *written) {
 }
 
 static void write_tile(share *self, const tile *written) {
-    if (self->has_rescued_rows) {
+    if (self->plan->has_affine_stage && self->plan->call->y) {
+        write_affine(self, written);
+    } else if (self->has_rescued_rows) {
         write_with_rescues(self, written);
     } else if (self->plan->writes_in_strips) {
         write_in_strips(self, written);
@@ -83,7 +86,7 @@ static void compute_tiles(share *self, range rows) {
     tile *current = &tiles[0], *next = &tiles[1];
     describe_tile(self, rows.start, rows.end, current);
     sum_tile(self, current);
-    finish_sums(self, current);
+    finish_sums(self, &current->norm);
     while (current->first_row + current->norm.rows < rows.end) {
         describe_next_tile(self, current, rows.end, next);
         if (plan->prefetches) prefetch_inputs_of(plan, &next->norm, &current->norm);
@@ -93,7 +96,7 @@ static void compute_tiles(share *self, range rows) {
             write_tile(self, current);
             sum_tile(self, next);
         }
-        finish_sums(self, next);
+        finish_sums(self, &next->norm);
         tile *written = current;
         current = next;
         next = written;
@@ -102,11 +105,17 @@ static void compute_tiles(share *self, range rows) {
 }
 
 static void compute_tiles_in_f64(share *self, range rows) {
+    const cpu_plan *plan = self->plan;
     tile current;
     for (int64_t row = rows.start; row < rows.end; row += current.norm.rows) {
         describe_tile(self, row, rows.end, &current);
         run_prologue(self, &current, all_columns(self));
-        compute_in_f64(self, &current);
+        if (plan->has_affine_stage && plan->call->y) {
+            write_affine(self, &current);
+        } else {
+            if (plan->has_affine_stage) undo_affine(self, &current);
+            compute_in_f64(self, &current);
+        }
         run_epilogue(self, &current);
     }
 }

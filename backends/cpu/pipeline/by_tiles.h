@@ -12,8 +12,8 @@
 
 #include "../plan/plan.h"
 
-/* For a plan that is divided BY_ROWS or BY_GROUPS. It writes all outputs but dweight, whose partial
- * rows it leaves in the scratch. */
+/* For a plan that is divided BY_ROWS or BY_GROUPS. It writes all outputs but dweight and dbias,
+ * whose partial rows it leaves in the scratch. */
 void compute_share(const cpu_plan *plan, int share_index);
 
 #endif

@@ -43,40 +43,58 @@ static const void *join_columns(const cpu_plan *plan, int64_t row_offset, range 
     return (const void *)(start_of_stack(plan, 0) + (uintptr_t)row_offset);
 }
 
-static void write_dweight_in_f64(const cpu_plan *plan, int64_t group, range columns) {
-    const int64_t group_bytes = plan->dweight.group_bytes;
-    const double *totals = join_columns(plan, group * group_bytes, columns);
-    const double *large = join_columns(plan, group * group_bytes + group_bytes / 2, columns);
-    double *dweight = (double *)rms_address(plan->call->dweight->buffer) + group * plan->width;
+/* One group of dweight or of dbias. */
+typedef struct reduced_group {
+    int64_t offset; /* of its partial row in each entry, in bytes */
+    line output;
+    bool paired;
+} reduced_group;
+
+/* In a call in f64, the plugin ABI makes the output f64 too. */
+static void write_in_f64(const cpu_plan *plan, reduced_group group, range columns) {
+    const double *totals = join_columns(plan, group.offset, columns);
+    const double *large = join_columns(plan, group.offset + plan->dweight.group_bytes / 2, columns);
+    double *output = element_address(group.output, 0);
     for (int64_t i = columns.start; i < min(columns.end, plan->width); i++) {
-        const double old = plan->call->accumulate ? dweight[i] : 0;
+        const double old = plan->call->accumulate ? output[i] : 0;
         if (large[i] == 0) {
-            dweight[i] = old + totals[i];
+            output[i] = old + totals[i];
         } else {
             const double units = large[i] + totals[i] / LARGE_TERM_UNIT + old / LARGE_TERM_UNIT;
-            dweight[i] = units * LARGE_TERM_UNIT;
+            output[i] = units * LARGE_TERM_UNIT;
         }
     }
 }
 
-static void write_dweight_in_f32(const cpu_plan *plan, int64_t group, range columns) {
-    const float *totals = join_columns(plan, group * plan->dweight.group_bytes, columns);
-    float *dweight = (float *)rms_address(plan->call->dweight->buffer) + group * plan->width;
+static void write_in_f32(const cpu_plan *plan, reduced_group group, range columns) {
+    const float *totals = join_columns(plan, group.offset, columns);
     columns.end = min(columns.end, plan->width);
-    plan->kernels->write_dweight(totals, dweight, columns, plan->stages.paired,
+    plan->kernels->write_dweight(totals, group.output, columns, group.paired,
                                  plan->call->accumulate);
 }
 
-/* The plugin ABI gives dweight the working dtype. */
+static void write_groups(const cpu_plan *plan, const rms_operand *output, int64_t offset,
+                         bool paired, range columns) {
+    reduced_group group = {
+        .offset = offset,
+        .output = {.address = (uintptr_t)rms_address(output->buffer), .dtype = output->dtype},
+        .paired = paired};
+    for (int64_t n = 0; n < plan->call->groups; n++) {
+        if (plan->in_f64) {
+            write_in_f64(plan, group, columns);
+        } else {
+            write_in_f32(plan, group, columns);
+        }
+        group.offset += plan->dweight.group_bytes;
+        group.output.address = (uintptr_t)element_address(group.output, plan->width);
+    }
+}
+
 void finish_dweight(const cpu_plan *plan, int share_index) {
+    const rms_call *call = plan->call;
     const range vectors =
         nth_part(divide_rounding_up(plan->width, LANES), share_index, plan->shares);
     const range columns = {.start = vectors.start * LANES, .end = vectors.end * LANES};
-    for (int64_t group = 0; group < plan->call->groups; group++) {
-        if (plan->in_f64) {
-            write_dweight_in_f64(plan, group, columns);
-        } else {
-            write_dweight_in_f32(plan, group, columns);
-        }
-    }
+    if (call->dweight) write_groups(plan, call->dweight, 0, plan->stages.paired, columns);
+    if (call->dbias) write_groups(plan, call->dbias, plan->dweight.dbias_offset, false, columns);
 }

@@ -1,5 +1,6 @@
-/* Joins the stacks of partial rows that the shares have left, and writes dweight. It carries on
- * with the tree of ../partial_stack.h, so the bits do not depend on how the blocks were divided. */
+/* Joins the stacks of partial rows that the shares have left, and writes dweight and dbias. It
+ * carries on with the tree of ../partial_stack.h, so the bits do not depend on how the blocks were
+ * divided. */
 #ifndef CPU_PIPELINE_DWEIGHT_H
 #define CPU_PIPELINE_DWEIGHT_H
 

@@ -85,8 +85,8 @@ residual_operands residual_of_tile(const share *self, const tile *in) {
                                   .residual = lines_of(self, in, call->residual),
                                   .sum = lines_of(self, in, call->sum),
                                   .ahead = plan->prefetches ? PREFETCH_BYTES : 0};
-    if (plan->copies_sum && should_stream(self, call->sum, operands.sum))
-        operands.sum_copy = lines_in_scratch(self, plan->scratch.sum_copy, call->sum->dtype);
+    operands.streams = plan->copies_sum && should_stream(self, call->sum, operands.sum);
+    if (operands.streams || call->exact_sum) operands.sum_copy = lines_of_sum_copy(self);
     return operands;
 }
 
@@ -97,6 +97,7 @@ static lines run_add_residual(tile_part in) {
                               .residual = use_lines(&in, whole.residual),
                               .sum = use_lines(&in, whole.sum),
                               .sum_copy = use_lines(&in, whole.sum_copy),
+                              .streams = whole.streams,
                               .ahead = whole.ahead};
     /* Addition commutes, so only one order of a 16-bit and an f32 addend needs a loop. */
     if (part.x.dtype == RMS_F32) {

@@ -12,6 +12,17 @@ static lines weighted_of(const share *self) {
 
 /* --- Ordinary rows --- */
 
+void sum_rows(const share *self, sum_stage *stage, const norm_tile *norm) {
+    const cpu_plan *plan = self->plan;
+    if (plan->channels_first) {
+        plan->kernels->sum_channels_first(norm, in_scratch(self, plan->scratch.stage_work));
+        return;
+    }
+    tile_lanes lanes;
+    stage(norm, &lanes);
+    plan->kernels->fold(norm, norm->rows * norm->groups, &lanes);
+}
+
 static void run_write_stage(const share *self, write_stage *stage, const norm_tile *norm,
                             range columns, partial_stack *stack) {
     if (self->plan->channels_first) {
@@ -112,11 +123,20 @@ static f64_row f64_row_of(const share *self, const norm_tile *norm, int64_t row,
                      .weight = weight_of_group(self, group),
                      .eps = plan->call->eps,
                      .weight_offset = plan->call->weight_offset,
+                     .statistic = plan->call->statistic,
                      .early_rounding = norm->early_rounding,
                      .is_rescued = !plan->in_f64,
                      .prefetches = plan->prefetches,
                      .streams = norm->streams && norm->out.dtype == RMS_F64,
                      .partial_is_paired = plan->stages.paired};
+}
+
+static void run_f64_kernel(const cpu_plan *plan, const f64_row *row, bool scale_is_extreme) {
+    if (plan->in_f64) {
+        plan->kernels->compute_f64_row(row, scale_is_extreme);
+    } else {
+        plan->kernels->compute_rescued_row(row);
+    }
 }
 
 /* Computes one norm row, and moves `stack` past it. The stack's `top` is at this row's group. */
@@ -130,11 +150,7 @@ static void compute_row_in_f64(const share *self, const norm_tile *norm, int64_t
         in.dweight_partial = partial;
         if (plan->in_f64) in.large_dweight_terms = (double *)(partial + stack->group_bytes / 2);
     }
-    if (plan->in_f64) {
-        plan->kernels->compute_f64_row(&in, self->scale_is_extreme);
-    } else {
-        plan->kernels->compute_rescued_row(&in);
-    }
+    run_f64_kernel(plan, &in, self->scale_is_extreme);
     scatter_output(self, in.out, norm->out, row);
     scatter_output(self, in.weighted, weighted_of(self), row);
 
@@ -164,15 +180,30 @@ void compute_in_f64(share *self, const tile *computed) {
         write_group_by_group(self, &computed->norm, row);
 }
 
+void write_x_hat_in_f64(const share *self, norm_tile norm, lines x_hat) {
+    norm.out = x_hat;
+    norm.early_rounding = RMS_DTYPE_NONE;
+    norm.streams = false;
+    for (int64_t n = 0; n < norm.rows * norm.groups; n++) {
+        if (!self->plan->in_f64 && !self->is_rescued[n]) continue;
+        f64_row in = f64_row_of(self, &norm, n / norm.groups, n % norm.groups);
+        in.weight = (line){0};
+        in.weight_offset = 0;
+        run_f64_kernel(self->plan, &in, false);
+        scatter_output(self, in.out, x_hat, n / norm.groups);
+    }
+}
+
 /* --- Rescued rows --- */
 
-void finish_sums(share *self, const tile *summed) {
+void finish_sums(share *self, const norm_tile *norm) {
     const cpu_plan *plan = self->plan;
-    const norm_tile *norm = &summed->norm;
     self->has_rescued_rows = false;
     const int64_t count = norm->rows * norm->groups;
     bool *is_suspect = self->is_rescued;
-    if (plan->kernels->compute_rstd(norm, count, plan->call->eps, is_suspect)) return;
+    if (plan->kernels->compute_rstd(norm, count, plan->call->statistic, plan->call->eps,
+                                    is_suspect))
+        return;
     for (int64_t n = 0; n < count; n++) {
         if (!is_suspect[n]) continue;
         const f64_row in = f64_row_of(self, norm, n / norm->groups, n % norm->groups);

@@ -6,8 +6,11 @@
 
 INLINE range all_columns(const share *self) { return (range){0, self->plan->width}; }
 
+/* Sums a tile with this stage, or with the one for channels-first tiles. */
+void sum_rows(const share *self, sum_stage *stage, const norm_tile *norm);
+
 /* Computes the share's row values from the sums that it holds, and marks the rows to rescue. */
-void finish_sums(share *self, const tile *summed);
+void finish_sums(share *self, const norm_tile *norm);
 
 /* Writes some columns of a tile that has no rescued row, and moves `stack` past its rows. */
 void write_columns(const share *self, const tile *written, range columns, partial_stack *stack);
@@ -17,5 +20,9 @@ void write_with_rescues(share *self, const tile *written);
 
 /* Sums and writes all of a tile of a call in f64. */
 void compute_in_f64(share *self, const tile *computed);
+
+/* Stores x_hat alone, for the rescued rows of a forward's tile, or for all rows in a call in f64.
+ */
+void write_x_hat_in_f64(const share *self, norm_tile norm, lines x_hat);
 
 #endif

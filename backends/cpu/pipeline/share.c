@@ -27,31 +27,39 @@ void begin_share(const cpu_plan *plan, int share_index, row_values_storage *stor
     }
 }
 
-void begin_groups(share *self, int stack_index, range rows, range groups) {
-    const cpu_plan *plan = self->plan;
+/* The position before the first of these rows, for the columns that start at `offset` bytes into
+ * each entry. */
+static partial_stack begin_stack(const cpu_plan *plan, int stack_index, range rows,
+                                 int64_t offset) {
     const rms_call *call = plan->call;
     const dweight_plan *dweight = &plan->dweight;
-    self->groups = groups;
-    self->stack = (partial_stack){0};
-    if (!call->dweight) return;
-
     const int64_t first_block = blocks_of_stack(plan, stack_index).start;
-    self->stack = (partial_stack){.top = start_of_stack(plan, stack_index) +
-                                         (uintptr_t)(groups.start * dweight->group_bytes),
-                                  .entry_bytes = dweight->entry_bytes,
-                                  .group_bytes = dweight->group_bytes,
-                                  .block_rows = dweight->block_rows,
-                                  .rows_left = rows.end - rows.start + call->rows_after,
-                                  .first_block = first_block,
-                                  .current_block = first_block};
-    if (call->rows_before == 0) return;
+    partial_stack stack = {.top = start_of_stack(plan, stack_index) + (uintptr_t)offset,
+                           .entry_bytes = dweight->entry_bytes,
+                           .group_bytes = dweight->group_bytes,
+                           .block_rows = dweight->block_rows,
+                           .rows_left = rows.end - rows.start + call->rows_after,
+                           .first_block = first_block,
+                           .current_block = first_block};
+    if (call->rows_before == 0) return stack;
 
     /* The earlier pieces left one entry for each bit that is set in their number of blocks. */
-    partial_stack *stack = &self->stack;
-    stack->current_block = call->rows_before / dweight->block_rows;
-    stack->rows_in_top = call->rows_before % dweight->block_rows;
-    stack->top +=
-        (uintptr_t)(__builtin_popcountll((uint64_t)stack->current_block) * dweight->entry_bytes);
+    stack.current_block = call->rows_before / dweight->block_rows;
+    stack.rows_in_top = call->rows_before % dweight->block_rows;
+    stack.top +=
+        (uintptr_t)(__builtin_popcountll((uint64_t)stack.current_block) * dweight->entry_bytes);
+    return stack;
+}
+
+void begin_groups(share *self, int stack_index, range rows, range groups) {
+    const cpu_plan *plan = self->plan;
+    const int64_t offset = groups.start * plan->dweight.group_bytes;
+    self->groups = groups;
+    self->stack =
+        plan->call->dweight ? begin_stack(plan, stack_index, rows, offset) : (partial_stack){0};
+    if (plan->call->dbias)
+        self->dbias_stack =
+            begin_stack(plan, stack_index, rows, plan->dweight.dbias_offset + offset);
 }
 
 line weight_of_group(const share *self, int64_t group) {

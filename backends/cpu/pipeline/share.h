@@ -9,8 +9,9 @@ typedef struct share {
     uintptr_t scratch;         /* its own part */
     range groups;              /* those of the tiles that it is working through */
     int64_t first_row_of_slab; /* the first that is in the copies of the transposed operands */
-    partial_stack stack;
-    bool scale_is_extreme; /* in an f64 call: see ../kernels/f64/safe_range.h */
+    partial_stack stack;       /* of dweight */
+    partial_stack dbias_stack; /* set only if the call has a dbias */
+    bool scale_is_extreme;     /* in an f64 call: see ../kernels/f64/safe_range.h */
 
     /* These are for the one tile that has been summed and is still to be written. */
     row_values values;

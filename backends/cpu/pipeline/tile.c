@@ -103,9 +103,13 @@ void describe_tile(const share *self, int64_t first_row, int64_t end_row, tile *
     norm->out = lines_of(self, made, output);
     norm->streams = should_stream(self, output, norm->out);
     made->steps = (row_steps){norm->x.stride, norm->dy.stride, norm->dsum.stride, norm->out.stride};
-    if (plan->copies_sum && should_stream(self, call->sum, norm->x)) {
-        norm->x = lines_in_scratch(self, plan->scratch.sum_copy, norm->x.dtype);
+    if (call->exact_sum || (plan->copies_sum && should_stream(self, call->sum, norm->x))) {
+        norm->x = lines_of_sum_copy(self);
         made->steps.x = 0;
+    }
+    if (plan->has_affine_stage && replaces_dy(call)) {
+        norm->dy = lines_of_buffer(self, NORM_BUFFER, plan->dtypes.dy);
+        made->steps.dy = 0;
     }
     if (call->gate) use_gate_buffers(self, made);
 }

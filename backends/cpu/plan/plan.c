@@ -11,7 +11,13 @@
 /* With fewer adjacent rows, a channels-first call would leave too many lanes empty. */
 #define MIN_CHANNELS_FIRST_ROWS 8
 
+static bool changes_between_adjacent_rows(const rms_operand *parameter) {
+    return parameter && parameter->strides[RMS_OUTER_RANK - 1] != 0;
+}
+
 bool suits_channels_first(const rms_call *call) {
+    if (changes_between_adjacent_rows(call->weight) || changes_between_adjacent_rows(call->bias))
+        return false;
     return call->outer[RMS_OUTER_RANK - 1] >= MIN_CHANNELS_FIRST_ROWS &&
            call->width <= MAX_CHANNELS;
 }
@@ -23,7 +29,6 @@ static void survey_operands(cpu_plan *plan, int64_t cache_bytes) {
     const rms_operand *const operands[OPERANDS] = {call->x,   call->residual, call->gate,
                                                    call->dy,  call->dsum,     call->y,
                                                    call->sum, call->dx,       call->dgate};
-    bool in_f64 = dtype_of(call->weight) == RMS_F64 || dtype_of(call->dweight) == RMS_F64;
     bool has_row_major = false;
     int channels_first = 0;
     int64_t bytes_per_element = 0;
@@ -31,7 +36,6 @@ static void survey_operands(cpu_plan *plan, int64_t cache_bytes) {
     for (int i = 0; i < OPERANDS; i++) {
         const rms_operand *operand = operands[i];
         if (!operand) continue;
-        in_f64 |= operand->dtype == RMS_F64;
         bytes_per_element += rms_dtype_size(operand->dtype);
         if (operand->element_stride == 1) {
             has_row_major = true;
@@ -40,10 +44,10 @@ static void survey_operands(cpu_plan *plan, int64_t cache_bytes) {
                 (transposed_operand){operand, .is_output = i >= INPUTS};
         }
     }
-    plan->in_f64 = in_f64;
+    plan->in_f64 = has_f64_operand(call);
     const int64_t bytes = call->rows * call->width * bytes_per_element;
     plan->exceeds_cache = bytes >= cache_bytes;
-    plan->channels_first = !has_row_major && !in_f64;
+    plan->channels_first = !has_row_major && !plan->in_f64;
     plan->prefetches = bytes >= cache_bytes / PREFETCHED_PART_OF_CACHE;
     plan->transposed_count = plan->channels_first ? 0 : channels_first;
 }
@@ -57,7 +61,7 @@ void make_plan(const rms_call *call, const cpu_kernels *kernels, int64_t cache_b
     survey_operands(plan, cache_bytes);
     plan_stages(plan);
     plan->dweight = (dweight_plan){0};
-    if (call->dweight) plan_blocks(plan);
+    if (has_reduced_output(call)) plan_blocks(plan);
     plan_shares(plan, threads);
     plan->dweight.stacks = plan->division == BY_ROWS ? plan->shares : 1;
     plan_tiles(plan);

@@ -27,15 +27,20 @@ enum { STRIP_COLUMNS = 1024 };
 /* BY_COLUMNS cuts a row into at most this many spans, each a power of two of segments. */
 enum { MAX_SPANS = 256 };
 
-/* With a gate, the norm reads or writes a buffer in place of one of the caller's tensors. Each
- * buffer holds one tile. ../pipeline/ends.h says what goes where. */
+/* With a gate or the affine stage, the norm reads or writes a buffer in place of one of the
+ * caller's tensors. Each buffer holds one tile. ../pipeline/ends.h and affine.h say what goes
+ * where. */
 typedef enum tile_buffer {
     NORM_BUFFER,
     SLOPE_PRODUCT_BUFFER,
     ACTIVATION_BUFFER,
-    WEIGHTED_BUFFER = ACTIVATION_BUFFER,     /* no call needs both */
-    SAVED_GATE_BUFFER = SLOPE_PRODUCT_BUFFER /* nor both of these */
+    WEIGHTED_BUFFER = ACTIVATION_BUFFER,      /* no call needs both */
+    SAVED_GATE_BUFFER = SLOPE_PRODUCT_BUFFER, /* nor two of these three */
+    X_HAT_BUFFER = SLOPE_PRODUCT_BUFFER
 } tile_buffer;
+
+/* A last activation takes about so many elements at a time, which then stay in the first cache. */
+enum { ACTIVATED_ELEMENTS = 2048 };
 
 /* To rescue a channels-first row, each of these operands gets a copy whose elements are adjacent.
  */
@@ -59,13 +64,15 @@ typedef struct transposed_operand {
     int64_t offset; /* of its copy in a share's scratch, in bytes */
 } transposed_operand;
 
-/* How dweight is summed. Only `stacks` is set if the call has no dweight. */
+/* How dweight and dbias are summed. Only `stacks` is set if the call has neither. */
 typedef struct dweight_plan {
     int64_t block_rows;
     int64_t blocks; /* over all pieces of the call */
     /* A partial row has a part for each group. In f32, a part is padded to whole vectors. In f64,
      * it is two padded rows, the second of which holds the large terms of kernels/f64/extreme.h. */
-    int64_t group_bytes, entry_bytes;
+    int64_t group_bytes;
+    /* An entry of a stack has the partial row of dweight, and from this offset on that of dbias. */
+    int64_t dbias_offset, entry_bytes;
     int stacks; /* one for each share BY_ROWS; otherwise one for all */
 } dweight_plan;
 
@@ -76,9 +83,9 @@ typedef struct scratch_plan {
 
     /* Where each thing starts within a share's part. A thing that the call does not need takes no
      * room. */
-    int64_t scale; /* the prepared scale of one tile's groups */
-    int64_t
-        sum_copy; /* a tile of the output `sum`, which stays in the cache while that is streamed */
+    int64_t scale;     /* the prepared scale of one tile's groups */
+    int64_t sum_copy;  /* a tile of the sum, for the norm to read: see residual_operands */
+    int64_t activated; /* the arguments of a last activation */
     int64_t buffers, buffer_bytes; /* the tile buffers */
     int64_t span_sums;             /* for BY_COLUMNS */
     int64_t channel_buffer;        /* through which operands are transposed */
@@ -102,6 +109,8 @@ typedef struct cpu_plan {
 
     norm_dtypes dtypes;
     norm_stages stages;
+    bool has_affine_stage;   /* see ../pipeline/affine.h */
+    sum_stage *sum_squares;  /* forward's sum, for a backward with an activation */
     bool prepares_scale;     /* the stages read the prepared scale, and not the weight */
     bool overlaps;           /* one stage writes each tile while it sums the next */
     bool adds_while_summing; /* one stage adds the residual and sums the tile */
@@ -133,6 +142,26 @@ INLINE rms_dtype dtype_of(const rms_operand *operand) {
     return operand ? operand->dtype : RMS_DTYPE_NONE;
 }
 
+INLINE bool has_f64_operand(const rms_call *call) {
+#define TEST_DTYPE(role, field, ...)                                                               \
+    if (dtype_of(call->field) == RMS_F64) return true;
+    RMS_OPERAND_LIST(TEST_DTYPE)
+#undef TEST_DTYPE
+    return false;
+}
+
+INLINE bool has_reduced_output(const rms_call *call) { return call->dweight || call->dbias; }
+
+/* Whether backward's affine stage gives the norm a buffer in place of dy. */
+INLINE bool replaces_dy(const rms_call *call) {
+    return call->dy && (call->activation || call->factor != 0);
+}
+
+/* The dtype of an exact sum, which is the one that it is added in. */
+INLINE rms_dtype exact_sum_dtype(const rms_call *call) {
+    return call->x->dtype == RMS_F64 || call->residual->dtype == RMS_F64 ? RMS_F64 : RMS_F32;
+}
+
 INLINE uintptr_t start_of_stack(const cpu_plan *plan, int stack_index) {
     const rms_buffer scratch = plan->call->scratch;
     return (uintptr_t)scratch.handle +
@@ -160,17 +189,22 @@ INLINE int64_t channel_buffer_bytes(const cpu_plan *plan) {
     return odd_cache_lines(plan->slab_rows * rms_dtype_size(working_dtype(plan)));
 }
 
+/* Whether so many equal parts would keep the threads busy for under 80% of the time. */
+INLINE bool leaves_threads_idle(int64_t parts, int threads) {
+    return 5 * parts < 4 * divide_rounding_up(parts, threads) * threads;
+}
+
 /* The blocks whose partial rows end up in one of the stacks. */
 INLINE range blocks_of_stack(const cpu_plan *plan, int stack_index) {
     return nth_part(plan->dweight.blocks, stack_index, plan->dweight.stacks);
 }
 
-/* With a dweight, a share of a call that is divided BY_ROWS consists of whole blocks. A call that
- * the core has cut into pieces has only one share. */
+/* With a dweight or dbias, a share of a call that is divided BY_ROWS consists of whole blocks. A
+ * call that the core has cut into pieces has only one share. */
 INLINE range rows_of_share(const cpu_plan *plan, int share_index) {
     const int64_t rows = plan->call->rows, block_rows = plan->dweight.block_rows;
     if (plan->division != BY_ROWS || plan->shares == 1) return (range){0, rows};
-    if (!plan->call->dweight) return nth_part(rows, share_index, plan->shares);
+    if (!has_reduced_output(plan->call)) return nth_part(rows, share_index, plan->shares);
     const range blocks = blocks_of_stack(plan, share_index);
     return (range){blocks.start * block_rows, min(blocks.end * block_rows, rows)};
 }

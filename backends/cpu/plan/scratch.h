@@ -23,19 +23,34 @@ static inline int64_t reserve(scratch_plan *scratch, int64_t count, int64_t elem
     return start;
 }
 
+static inline int count_tile_buffers(const cpu_plan *plan) {
+    const rms_call *call = plan->call;
+    tile_buffer last = NORM_BUFFER;
+    if (plan->has_affine_stage || call->sum) last = SLOPE_PRODUCT_BUFFER;
+    if (call->gate && call->dy) last = ACTIVATION_BUFFER;
+    return (int)last + 1;
+}
+
 static inline void reserve_tile_buffers(cpu_plan *plan) {
     const rms_call *call = plan->call;
     scratch_plan *at = &plan->scratch;
     const int64_t tile_elements = round_up(plan->tile_rows * plan->tile_groups * plan->width, LINK);
     plan->copies_sum = call->sum && plan->exceeds_cache && !plan->in_f64 &&
                        plan->division != BY_COLUMNS && tile_elements <= MAX_SUM_COPY_ELEMENTS;
-    if (plan->copies_sum)
+    if (call->exact_sum) {
+        at->sum_copy = reserve(at, tile_elements, rms_dtype_size(exact_sum_dtype(call)));
+    } else if (plan->copies_sum) {
         at->sum_copy = reserve(at, tile_elements, rms_dtype_size(call->sum->dtype));
-    if (!call->gate) return;
-    tile_buffer last = call->sum ? SAVED_GATE_BUFFER : NORM_BUFFER;
-    if (call->dy) last = ACTIVATION_BUFFER;
-    at->buffer_bytes = tile_elements * rms_dtype_size(working_dtype(plan));
-    at->buffers = reserve(at, last + 1, at->buffer_bytes);
+    }
+    if (!call->gate && !plan->has_affine_stage) return;
+    const int64_t element_bytes = rms_dtype_size(working_dtype(plan));
+    at->buffer_bytes = tile_elements * element_bytes;
+    at->buffers = reserve(at, count_tile_buffers(plan), at->buffer_bytes);
+    if (call->activation) {
+        const int64_t length =
+            plan->channels_first ? plan->tile_rows : plan->tile_groups * plan->width;
+        at->activated = reserve(at, max(length, ACTIVATED_ELEMENTS), element_bytes);
+    }
 }
 
 static inline void reserve_for_channels_first(cpu_plan *plan) {
@@ -57,7 +72,7 @@ static inline void reserve_for_transposing(cpu_plan *plan) {
 
 static inline void plan_scratch(cpu_plan *plan) {
     scratch_plan *at = &plan->scratch;
-    at->stack_bytes = plan->call->dweight ? stack_bytes(plan) : 0;
+    at->stack_bytes = has_reduced_output(plan->call) ? stack_bytes(plan) : 0;
     at->share_bytes = 0;
     if (plan->prepares_scale)
         at->scale = reserve(at, plan->tile_groups * round_up(plan->width, LANES), sizeof(float));

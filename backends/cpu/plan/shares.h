@@ -21,25 +21,23 @@ static inline void plan_blocks(cpu_plan *plan) {
     dweight->blocks = rows <= MIN_BLOCK_ROWS ? 1 : divide_rounding_up(rows, dweight->block_rows);
     dweight->group_bytes = plan->in_f64 ? 2 * round_up(plan->width, LINK) * (int64_t)sizeof(double)
                                         : round_up(plan->width, LANES) * (int64_t)sizeof(float);
-    dweight->entry_bytes = call->groups * dweight->group_bytes;
-}
-
-/* Whether so many equal parts would keep the threads busy for under 80% of the time. */
-static inline bool leaves_threads_idle(int64_t parts, int threads) {
-    return 5 * parts < 4 * divide_rounding_up(parts, threads) * threads;
+    const int64_t row_bytes = call->groups * dweight->group_bytes;
+    dweight->dbias_offset = call->dweight ? row_bytes : 0;
+    dweight->entry_bytes = dweight->dbias_offset + (call->dbias ? row_bytes : 0);
 }
 
 static inline void plan_shares(cpu_plan *plan, int threads) {
     const rms_call *call = plan->call;
     /* Between the pieces of a call, one stack of partial rows waits in the scratch. */
     if (call->rows_before > 0 || call->rows_after > 0) threads = 1;
-    const int64_t parts = call->dweight ? plan->dweight.blocks : call->rows;
+    const int64_t parts = has_reduced_output(call) ? plan->dweight.blocks : call->rows;
     plan->division = BY_ROWS;
     plan->shares = (int)min(threads, parts);
     if (threads == 1 || !leaves_threads_idle(parts, threads)) return;
 
-    const bool can_share_rows = call->groups == 1 && !call->gate && !plan->in_f64 &&
-                                !plan->channels_first && plan->transposed_count == 0;
+    const bool can_share_rows = call->groups == 1 && !call->gate && !call->exact_sum &&
+                                !plan->has_affine_stage && !plan->in_f64 && !plan->channels_first &&
+                                plan->transposed_count == 0;
     if (call->groups > parts) {
         plan->division = BY_GROUPS;
         plan->shares = (int)min(threads, call->groups);

@@ -21,11 +21,12 @@ static inline norm_dtypes dtypes_of_norm(const cpu_plan *plan) {
                           .scale = dtype_of(call->weight),
                           .early_rounding = call->early_rounding,
                           .adds_weight_offset = call->weight_offset != 0};
+    if (call->exact_sum) dtypes.x = exact_sum_dtype(call);
     if (call->gate && call->gate_order == RMS_GATE_BEFORE) {
         dtypes.x = working_dtype(plan);
         dtypes.dsum = RMS_DTYPE_NONE;
         if (call->dy) dtypes.out = working_dtype(plan);
-    } else if (call->gate && call->dy) {
+    } else if ((call->gate && call->dy) || replaces_dy(call)) {
         dtypes.dy = working_dtype(plan);
     } else if (call->gate) {
         dtypes.out = call->gate_rounding ? call->gate_rounding : working_dtype(plan);
@@ -51,8 +52,8 @@ static inline bool should_prepare_scale(const cpu_plan *plan) {
 
 static inline bool should_overlap(const cpu_plan *plan) {
     const rms_call *call = plan->call;
-    if (!plan->prefetches || !plan->stages.overlap || plan->width < SEGMENT || call->gate)
-        return false;
+    if (!plan->prefetches || !plan->stages.overlap || plan->width < SEGMENT) return false;
+    if (call->gate || call->exact_sum || plan->has_affine_stage) return false;
     return !call->residual ||
            (call->x->dtype == call->y->dtype && call->residual->dtype == call->sum->dtype);
 }
@@ -63,9 +64,22 @@ static inline bool should_add_while_summing(const cpu_plan *plan) {
            !plan->prefetches && !call->gate && call->groups == 1;
 }
 
+/* The dtypes by which to choose a sum of squares, where no write stage goes with it. */
+static inline norm_dtypes dtypes_of_squares(rms_dtype x) {
+    return (norm_dtypes){.x = x, .out = x, .scale = RMS_F32, .scale_is_prepared = true};
+}
+
 static inline void plan_stages(cpu_plan *plan) {
+    const rms_call *call = plan->call;
     plan->dtypes = dtypes_of_norm(plan);
-    plan->prepares_scale = should_prepare_scale(plan);
+    plan->has_affine_stage = call->factor != 0 || call->activation || call->dbias ||
+                             (call->y && (call->bias || call->sample_rows < call->rows));
+    if (plan->has_affine_stage && call->y) {
+        plan->dtypes = dtypes_of_squares(plan->dtypes.x);
+        plan->prepares_scale = false;
+    } else {
+        plan->prepares_scale = should_prepare_scale(plan);
+    }
     if (plan->prepares_scale) {
         plan->dtypes.scale = RMS_F32;
         plan->dtypes.scale_is_prepared = true;
@@ -73,6 +87,10 @@ static inline void plan_stages(cpu_plan *plan) {
     }
     const bool has_row_stages = !plan->in_f64 && !plan->channels_first;
     plan->stages = has_row_stages ? plan->kernels->choose_stages(&plan->dtypes) : (norm_stages){0};
+    if (call->activation && call->dy && has_row_stages) {
+        const norm_dtypes of_squares = dtypes_of_squares(plan->dtypes.x);
+        plan->sum_squares = plan->kernels->choose_stages(&of_squares).sum;
+    }
     plan->overlaps = should_overlap(plan);
     plan->adds_while_summing = has_row_stages && should_add_while_summing(plan);
 }

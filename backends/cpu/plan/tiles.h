@@ -15,9 +15,11 @@
 #define WIDEST_IN_STRIPS 8192
 
 /* Memory is slow to deliver short runs, so each channel of a channels-first tile is this long. But
- * a gate's buffers are not to be much larger than the second cache. */
+ * tile buffers are not to be much larger than the second cache. One that only rescued rows use may
+ * be larger. */
 #define CHANNEL_BYTES 2048
 #define MAX_BUFFER_ELEMENTS 65536
+#define MAX_RARELY_USED_BUFFER_ELEMENTS 262144
 
 /* A slab takes about this much of the second cache. Its rows are a multiple of the step, so that
  * each channel has whole cache lines in it. */
@@ -28,7 +30,11 @@
 static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
     const rms_call *call = plan->call;
     int64_t rows = min(CHANNEL_BYTES / rms_dtype_size(call->x->dtype), MAX_CHANNELS_FIRST_ROWS);
-    if (call->gate) rows = min(rows, MAX_BUFFER_ELEMENTS / plan->width + 1);
+    if (call->gate || call->exact_sum || replaces_dy(call)) {
+        rows = min(rows, MAX_BUFFER_ELEMENTS / plan->width + 1);
+    } else if (plan->has_affine_stage && call->y) {
+        rows = min(rows, MAX_RARELY_USED_BUFFER_ELEMENTS / plan->width + 1);
+    }
     return round_up(min(rows, call->outer[RMS_OUTER_RANK - 1]), LANES);
 }
 
@@ -38,14 +44,15 @@ static inline bool should_write_in_strips(const cpu_plan *plan) {
     if (plan->width <= 2L * STRIP_COLUMNS || plan->width > WIDEST_IN_STRIPS || call->rows == 1)
         return false;
     return plan->dtypes.x == RMS_F32 && !plan->in_f64 && !plan->prefetches && !call->gate &&
-           !call->sum;
+           !call->sum && !plan->has_affine_stage;
 }
 
 static inline int64_t norm_rows_of_tile(const cpu_plan *plan) {
     const rms_call *call = plan->call;
-    /* A gate and an overlapped backward take longer to set up for each tile, so theirs stay large.
-     */
-    const bool is_small = plan->prefetches && !call->gate && !(plan->overlaps && call->dy);
+    /* Some stages take longer to set up for each tile, so their tiles stay large. */
+    const bool is_slow_to_set_up =
+        call->gate || plan->has_affine_stage || (plan->overlaps && call->dy);
+    const bool is_small = plan->prefetches && !is_slow_to_set_up;
     const int64_t tile_bytes = is_small ? PREFETCHED_TILE_BYTES : TILE_BYTES;
     const int64_t row_bytes =
         plan->width * (rms_dtype_size(plan->dtypes.x) + rms_dtype_size(plan->dtypes.dy));

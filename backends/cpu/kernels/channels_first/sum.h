@@ -103,17 +103,20 @@ INLINE void sum_channels(const norm_tile *given, stage_format format, float *wor
     }
 }
 
+/* In backward, dy has x's dtype or, if it is a buffer, is f32. */
 INLINE void sum_channels_of(const norm_tile *tile, rms_dtype dtype, float *work) {
-    if (tile->dy.dtype) {
-        sum_channels(tile, (stage_format){.x = dtype, .dy = dtype}, work);
-    } else {
+    if (!tile->dy.dtype) {
         sum_channels(tile, format_of_sum((stage_format){.x = dtype}), work);
+    } else if (dtype == RMS_F32 || tile->dy.dtype == RMS_F32) {
+        sum_channels(tile, (stage_format){.x = dtype, .dy = RMS_F32}, work);
+    } else {
+        sum_channels(tile, (stage_format){.x = dtype, .dy = dtype}, work);
     }
 }
 
 static void sum_channels_first(const norm_tile *tile, float *work) {
-    const bool has_two_dtypes = tile->dy.dtype && tile->dy.dtype != tile->x.dtype;
-    switch (has_two_dtypes ? RMS_DTYPE_NONE : tile->x.dtype) {
+    const rms_dtype x = tile->x.dtype, dy = tile->dy.dtype;
+    switch (!dy || dy == x || dy == RMS_F32 ? x : RMS_DTYPE_NONE) {
     case RMS_F32: sum_channels_of(tile, RMS_F32, work); break;
     case RMS_F16: sum_channels_of(tile, RMS_F16, work); break;
     case RMS_BF16: sum_channels_of(tile, RMS_BF16, work); break;

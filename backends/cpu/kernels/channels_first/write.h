@@ -114,12 +114,16 @@ INLINE void write_dx_channels(const norm_tile *tile, stage_format format, float 
     }
 }
 
-/* For a tile whose operands all have this dtype. */
+/* For a tile whose operands all have this dtype, except that dy may be f32. */
 INLINE void write_channels_of(const norm_tile *tile, rms_dtype dtype, float *work,
                               partial_stack *stack) {
     stage_format format = {.x = dtype, .out = dtype, .paired = dtype == RMS_BF16};
-    if (tile->dy.dtype) {
-        format.dy = format.dsum = dtype;
+    format.dsum = dtype;
+    if (dtype != RMS_F32 && tile->dy.dtype == RMS_F32) {
+        format.dy = RMS_F32;
+        write_dx_channels(tile, format, work, stack);
+    } else if (tile->dy.dtype) {
+        format.dy = dtype;
         write_dx_channels(tile, format, work, stack);
     } else if (dtype != RMS_F32 && tile->early_rounding) {
         format.early_rounding = dtype;
@@ -129,10 +133,10 @@ INLINE void write_channels_of(const norm_tile *tile, rms_dtype dtype, float *wor
     }
 }
 
-/* Returns the dtype that the tile's operands and its rounding all have, or else RMS_DTYPE_NONE. */
+/* Returns that dtype if the tile's rounding has it too, and otherwise RMS_DTYPE_NONE. */
 INLINE rms_dtype common_dtype(const norm_tile *tile) {
-    const rms_dtype others[] = {tile->dy.dtype, tile->dsum.dtype, tile->out.dtype,
-                                tile->early_rounding};
+    const rms_dtype dy = tile->dy.dtype == RMS_F32 ? RMS_DTYPE_NONE : tile->dy.dtype;
+    const rms_dtype others[] = {dy, tile->dsum.dtype, tile->out.dtype, tile->early_rounding};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         if (others[i] && others[i] != tile->x.dtype) return RMS_DTYPE_NONE;
     return tile->x.dtype;

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <rmsnorm/scalar.h>
 
+#include "../statistic.h"
+
 /* Where there is no __float128, as on AArch64, long double is that format. */
 #ifdef __SIZEOF_FLOAT128__
 __extension__ typedef __float128 quad;
@@ -54,8 +56,11 @@ void compute_extreme_row(const f64_row *row) {
         squares += value * value;
         products += get(row->dy, i, 0) * scale_at(row, i) * value;
     }
-    const quad rstd = inverse_sqrt(squares / row->width + row->eps);
-    const quad mean_g_xhat = products / row->width * rstd;
+    const statistic_terms terms = terms_of(row->statistic, row->eps, row->width);
+    const quad count = row->statistic == RMS_STATISTIC_RMS ? row->width : 1;
+    const bool is_clamped = squares < terms.floor;
+    const quad rstd = inverse_sqrt(is_clamped ? terms.floor : squares / count + terms.addend);
+    const quad mean_g_xhat = is_clamped ? 0 : products / count * rstd;
 
     for (int64_t i = 0; i < row->width; i++) {
         const quad scale = scale_at(row, i);

@@ -13,14 +13,16 @@
 #include "write.h"
 
 static void compute_rescued_row(const f64_row *row) {
-    const f64_statistics statistics = statistics_in_f64(row);
+    uint64_t marks;
+    const row_statistics statistics = statistics_in_f64(row, &marks);
     write_rescued_row(row, statistics.rstd, statistics.mean_g_xhat);
 }
 
 /* For a call with an f64 operand. `scale_is_extreme` is what has_extreme_scale gave. */
 static void compute_f64_row(const f64_row *row, bool scale_is_extreme) {
-    const f64_statistics statistics = statistics_in_f64(row);
-    if (scale_is_extreme || has_extreme_inputs(row, statistics.mean_square, statistics.marks)) {
+    uint64_t marks;
+    const row_statistics statistics = statistics_in_f64(row, &marks);
+    if (scale_is_extreme || has_extreme_inputs(row, statistics.mean_square, marks)) {
         compute_extreme_row(row);
     } else {
         write_f64_row(row, statistics.rstd, statistics.mean_g_xhat);

@@ -11,6 +11,7 @@ typedef struct f64_row {
     line weight;           /* the caller's, and not the prepared scale */
     line weighted;         /* if present, backward stores x_hat * scale there */
     double eps, weight_offset;
+    rms_statistic statistic;
     rms_dtype early_rounding;
     bool is_rescued;
     bool prefetches; /* the next row is to be prefetched while this one is written */

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "../statistic.h"
 #include "safe_range.h"
 #include "segment.h"
 #include "steps.h"
@@ -99,23 +100,14 @@ INLINE double fold_in_f64(const double lanes[LANES]) {
     return (four[0] + four[2]) + (four[1] + four[3]) + 0.0;
 }
 
-typedef struct f64_statistics {
-    double mean_square; /* with eps added */
-    double rstd;
-    double mean_g_xhat; /* 0 in forward */
-    uint64_t marks;
-} f64_statistics;
-
-INLINE f64_statistics statistics_in_f64(const f64_row *row) {
+/* Also gives the marks of x and dy: see safe_range.h. */
+INLINE row_statistics statistics_in_f64(const f64_row *row, uint64_t *marks) {
     f64_sums lanes;
     sum_in_f64(row, 0, row->width, &lanes);
-    const double inverse_width = 1 / (double)row->width;
-    f64_statistics statistics = {.marks = lanes.marks};
-    statistics.mean_square = fma(fold_in_f64(lanes.squares), inverse_width, row->eps);
-    statistics.rstd = 1 / sqrt(statistics.mean_square);
-    if (is_present(row->dy))
-        statistics.mean_g_xhat = fold_in_f64(lanes.products) * inverse_width * statistics.rstd;
-    return statistics;
+    *marks = lanes.marks;
+    const double products = is_present(row->dy) ? fold_in_f64(lanes.products) : 0;
+    return statistics_of(fold_in_f64(lanes.squares), products,
+                         terms_of(row->statistic, row->eps, row->width));
 }
 
 #endif
