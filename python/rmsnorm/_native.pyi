@@ -11,17 +11,25 @@ version: str
 
 # --- Forward and backward ---
 
-def forward_on_arrays(backend: object, /, **keywords: object) -> dict[str, Any]:
+def pack_options(**options: object) -> bytes:
+    """Reads options ahead of a call. CPython passes at most 14 keywords directly, and builds a
+    dict for more, so two calls with fewer keywords are quicker than one with all of them."""
+
+def forward_on_arrays(
+    backend: object, options: bytes = ..., /, **keywords: object
+) -> dict[str, Any]:
     """Takes arrays of any library, and returns the outputs by name. It allocates each output that
     is not given and whose input is, so a call with a residual also returns `sum`."""
 
-def backward_on_arrays(backend: object, /, **keywords: object) -> dict[str, Any]: ...
-def forward(queue: object, /, **keywords: object) -> None:
+def backward_on_arrays(
+    backend: object, options: bytes = ..., /, **keywords: object
+) -> dict[str, Any]: ...
+def forward(queue: object, options: bytes = ..., /, **keywords: object) -> None:
     """The quick way for PyTorch tensors, which calls no Python code. The caller allocates the
     outputs, and sees to autograd, alignment and negated views. `queue` is what `queue_of` returns.
     The backend is the default one, and a dtype is quickest by name."""
 
-def backward(queue: object, /, **keywords: object) -> None: ...
+def backward(queue: object, options: bytes = ..., /, **keywords: object) -> None: ...
 def advise_huge_pages(address: int, size: int, /) -> None: ...
 
 # --- The C library's tables ---

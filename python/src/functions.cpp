@@ -31,28 +31,51 @@ PyObject *translate_current_exception() {
     return PyObject_CallNoArgs(nb::cpp_function([] { throw; }).ptr());
 }
 
-using runner = nb::object (*)(python_call &call, nb::handle positional_argument);
+// The arguments of a Python function, as CPython's vectorcall convention has them. We use that
+// directly: nanobind would first build a dict, which takes as long as normalizing a row.
+struct vectorcall_arguments {
+    PyObject *const *positional;
+    Py_ssize_t positional_count;
+    nb::handle keyword_names; // a tuple
 
-// A Python function of one positional argument and a call's keywords. It uses CPython's vectorcall
-// convention directly: nanobind would first build a dict, which takes as long as normalizing a row.
+    PyObject *const *keyword_values() const { return positional + positional_count; }
+};
+
+nb::object pack(const vectorcall_arguments &arguments) {
+    if (arguments.positional_count != 0) nb::raise_type_error("expected only keywords");
+    return pack_options(arguments.keyword_names, arguments.keyword_values());
+}
+
+using runner = nb::object (*)(python_call &call, nb::handle first_argument);
+
+// Takes one argument for `run`, then perhaps packed options, and then the call's keywords.
 template <runner run, rms_direction direction>
-PyObject *vectorcall(PyObject * /*module*/, PyObject *const *arguments, Py_ssize_t positional_count,
+nb::object read_and_run(const vectorcall_arguments &arguments) {
+    if (arguments.positional_count != 1 && arguments.positional_count != 2)
+        nb::raise_type_error("expected one or two positional arguments");
+    python_call call;
+    call.args.direction = direction;
+    if (arguments.positional_count == 2) unpack_options(call, arguments.positional[1]);
+    read_keywords(call, arguments.keyword_names, arguments.keyword_values());
+    return run(call, arguments.positional[0]);
+}
+
+using function_body = nb::object (*)(const vectorcall_arguments &arguments);
+
+template <function_body body>
+PyObject *vectorcall(PyObject * /*module*/, PyObject *const *values, Py_ssize_t positional_count,
                      PyObject *keyword_names) {
     try {
-        if (positional_count != 1 || !keyword_names)
-            nb::raise_type_error("expected one positional argument, and keywords");
-        python_call call;
-        call.args.direction = direction;
-        read_keywords(call, keyword_names, arguments + positional_count);
-        return run(call, arguments[0]).release().ptr();
+        if (!keyword_names) nb::raise_type_error("expected keywords");
+        return body({values, positional_count, keyword_names}).release().ptr();
     } catch (...) {
         return translate_current_exception();
     }
 }
 
-template <runner run, rms_direction direction> PyMethodDef method(const char *name) {
+template <function_body body> PyMethodDef method(const char *name) {
     // CPython stores every kind of function as a PyCFunction, and goes by the flags.
-    auto *const untyped = reinterpret_cast<void (*)()>(vectorcall<run, direction>);
+    auto *const untyped = reinterpret_cast<void (*)()>(vectorcall<body>);
     return {name, reinterpret_cast<PyCFunction>(untyped), METH_FASTCALL | METH_KEYWORDS, nullptr};
 }
 
@@ -60,10 +83,11 @@ template <runner run, rms_direction direction> PyMethodDef method(const char *na
 
 void bind_functions(nb::module_ &module) {
     static std::array methods{
-        method<run_on_arrays, RMS_FORWARD>("forward_on_arrays"),
-        method<run_on_arrays, RMS_BACKWARD>("backward_on_arrays"),
-        method<run_on_prepared_tensors, RMS_FORWARD>("forward"),
-        method<run_on_prepared_tensors, RMS_BACKWARD>("backward"),
+        method<pack>("pack_options"),
+        method<read_and_run<run_on_arrays, RMS_FORWARD>>("forward_on_arrays"),
+        method<read_and_run<run_on_arrays, RMS_BACKWARD>>("backward_on_arrays"),
+        method<read_and_run<run_on_prepared_tensors, RMS_FORWARD>>("forward"),
+        method<read_and_run<run_on_prepared_tensors, RMS_BACKWARD>>("backward"),
         PyMethodDef{}, // ends the list
     };
     if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw nb::python_error();

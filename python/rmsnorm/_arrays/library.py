@@ -53,6 +53,10 @@ class Library:
         """
         return None
 
+    def empty_strided(self, like: Any, dtype: str | None, strides: list[int]) -> Any:
+        """Does what `empty` does, but with these strides, which count elements and leave no gap."""
+        return None
+
     def adopt(self, memory: Any, like: Any) -> Any:
         """Turns a finished output, which is a bare DLPack object, into an array such as `like`."""
         if hasattr(like, "__array_namespace__"):

@@ -32,6 +32,14 @@ class NumPy(Library):
         raise ValueError(f"{name} is not aligned for {dtype.name}; pass an array from numpy.empty")
 
     def empty(self, like: Any, dtype: str | None) -> Any:
-        if dtype == "bfloat16" and "ml_dtypes" not in sys.modules:
-            raise TypeError("NumPy has no bfloat16 until ml_dtypes is imported")
-        return np.empty(like.shape, dtype or like.dtype.type)
+        return np.empty(like.shape, _dtype_named(dtype) if dtype else like.dtype.type)
+
+    def empty_strided(self, like: Any, dtype: str | None, strides: list[int]) -> Any:
+        element = _dtype_named(dtype) if dtype else np.dtype(like.dtype.type)
+        return np.ndarray(like.shape, element, strides=[element.itemsize * n for n in strides])
+
+
+def _dtype_named(name: str) -> Any:
+    if name == "bfloat16" and "ml_dtypes" not in sys.modules:
+        raise TypeError("NumPy has no bfloat16 until ml_dtypes is imported")
+    return np.dtype(name)

@@ -40,6 +40,13 @@ class Torch(Library):
     def empty(self, like: Any, dtype: str | None) -> Any:
         return empty_like(like, getattr(torch, dtype) if dtype else None)
 
+    def empty_strided(self, like: Any, dtype: str | None, strides: list[int]) -> Any:
+        element = getattr(torch, dtype) if dtype else like.dtype
+        output = like.new_empty_strided(like.shape, strides, dtype=element)
+        if output.nbytes >= _HUGE_OUTPUT_BYTES:
+            _advise_huge_pages(output)
+        return output
+
     def queue(self, array: Any) -> Queue | None:
         return queue_of(array)
 
@@ -54,9 +61,14 @@ def empty_like(
     else:
         layout = layout or torch.contiguous_format
         output = torch_empty_like(like, dtype=dtype, memory_format=layout)
-    if output.nbytes >= _HUGE_OUTPUT_BYTES and output.is_cpu:
-        _native.advise_huge_pages(output.data_ptr(), output.nbytes)
+    if output.nbytes >= _HUGE_OUTPUT_BYTES:
+        _advise_huge_pages(output)
     return output
+
+
+def _advise_huge_pages(output: Tensor) -> None:
+    if output.is_cpu:
+        _native.advise_huge_pages(output.data_ptr(), output.nbytes)
 
 
 def is_aligned(tensor: Tensor) -> bool:

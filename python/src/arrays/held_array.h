@@ -25,6 +25,7 @@ class held_array {
     void hold_exported(nb::object exported, const char *name, access_mode access);
 
     // These need an array to be held.
+    const DLTensor &described() const { return described_; }
     DLDataType dtype() const { return described_.dtype; }
     rms_location location() const { return rms_dlpack_location(described_.device); }
     bool is_aligned() const; // whether its address is a multiple of its element size

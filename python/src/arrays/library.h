@@ -5,6 +5,7 @@
 
 #include "python/src/arrays/dtypes.h"
 #include "python/src/arrays/held_array.h"
+#include "python/src/arrays/strides.h"
 #include "python/src/support/package.h"
 
 // An import may release the GIL, so it must not happen while a static is being initialized: another
@@ -80,6 +81,13 @@ class array_library {
     nb::object empty(nb::handle like, rms_dtype dtype) const {
         static const nb::handle method = interned("empty");
         return library_.attr(method)(like, dtype_to_python(dtype));
+    }
+
+    nb::object empty_strided(nb::handle like, rms_dtype dtype, const array_strides &strides) const {
+        static const nb::handle method = interned("empty_strided");
+        nb::list values;
+        for (int axis = 0; axis < strides.rank; axis++) values.append(strides.values[axis]);
+        return library_.attr(method)(like, dtype_to_python(dtype), values);
     }
 
     nb::object adopt(nb::handle memory, nb::handle like) const {

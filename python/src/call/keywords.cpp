@@ -29,11 +29,15 @@ keyword_table make_keyword_table() {
     return table;
 }
 
+[[noreturn]] void refuse_name(nb::handle name) {
+    nb::raise_type_error("there is no option %s", nb::str(name).c_str());
+}
+
 // Python interns a name that is written in source code, but not one that is built at run time.
 [[gnu::cold]] keyword find_by_text(const keyword_table &table, nb::handle name) {
     for (const auto &[known_name, known] : table)
         if (name.equal(nb::handle(known_name))) return known;
-    nb::raise_type_error("there is no option %s", nb::str(name).c_str());
+    refuse_name(name);
 }
 
 inline keyword find_keyword(nb::handle name) {
@@ -74,6 +78,24 @@ void read_keywords(python_call &call, nb::handle names, PyObject *const *values)
 
 void read_keywords(python_call &call, const nb::kwargs &keywords) {
     for (const auto [name, value] : keywords) read_keyword(call, name, value);
+}
+
+nb::bytes pack_options(nb::handle names, PyObject *const *values) {
+    rms_args args = rms_args_defaults();
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names.ptr()); i++) {
+        const nb::handle name = PyTuple_GET_ITEM(names.ptr(), i);
+        const keyword found = find_keyword(name);
+        if (found.kind != keyword_kind::option) refuse_name(name);
+        args.options[found.number] = option_from_python(found.number, values[i]);
+    }
+    return nb::bytes(args.options, sizeof args.options);
+}
+
+void unpack_options(python_call &call, nb::handle packed) {
+    auto &options = call.args.options;
+    if (!PyBytes_CheckExact(packed.ptr()) || PyBytes_GET_SIZE(packed.ptr()) != sizeof options)
+        nb::raise_type_error("the options must come from pack_options");
+    memcpy(options, PyBytes_AS_STRING(packed.ptr()), sizeof options);
 }
 
 nb::handle operand_keyword(rms_role role) {

@@ -12,6 +12,11 @@
 void read_keywords(python_call &call, nb::handle names, PyObject *const *values);
 void read_keywords(python_call &call, const nb::kwargs &keywords);
 
+// CPython passes at most 14 keywords directly, and builds a dict for more, which takes as long as
+// normalizing a row. So a caller may pack its options by one call, and give them to another.
+nb::bytes pack_options(nb::handle names, PyObject *const *values);
+void unpack_options(python_call &call, nb::handle packed);
+
 // An operand's name, as a Python string that is never freed.
 nb::handle operand_keyword(rms_role role);
 

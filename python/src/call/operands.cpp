@@ -1,6 +1,7 @@
 #include "python/src/call/operands.h"
 
 #include "common/call.h"
+#include "python/src/call/options.h"
 
 namespace {
 
@@ -56,6 +57,7 @@ void wrap_operands(python_call &call, rms_device *device) {
     EACH_ROLE (r) {
         if (call.given[r]) call.args.tensors[r] = call.held[r].wrap_on(device);
     }
+    resolve_first_axis(call.args);
 }
 
 const char *destination_name(rms_role output) {

@@ -1,8 +1,10 @@
 #include "python/src/call/options.h"
 
+#include <array>
 #include <cinttypes>
 #include <cmath>
 #include <string>
+#include <type_traits>
 
 #include "common/call.h"
 #include "python/src/arrays/library.h"
@@ -30,6 +32,23 @@ double read_axis(int option, nb::handle value) {
     return static_cast<double>(axis);
 }
 
+// rms_args takes an axis of 0 for none. This stands for the first axis until x's rank is known.
+constexpr double first_axis = -INFINITY;
+
+double read_one_axis(int option, nb::handle value) {
+    if (value.is_none()) return 0;
+    const double axis = read_axis(option, value);
+    return axis == 0 ? first_axis : axis;
+}
+
+// rms_args takes a factor of 0 for 1, so it has no way to multiply by 0.
+double read_factor(int option, nb::handle value) {
+    const double factor = read_number(option, value);
+    if (factor == 0)
+        RAISE_VALUE_ERROR("%s is 0, but must not be; 1 leaves it out", option_name(option));
+    return factor == 1 ? 0 : factor;
+}
+
 double read_count(int option, nb::handle value) {
     int64_t count = 0;
     if (!nb::try_cast(value, count)) refuse_type(option, "an integer", value);
@@ -38,15 +57,37 @@ double read_count(int option, nb::handle value) {
     return static_cast<double>(count);
 }
 
+// A choice is an interned string in Python, except that "none" is None. These are never freed.
+using python_choices = std::array<nb::handle, std::extent_v<decltype(rms_option_info::choices)>>;
+
+std::array<python_choices, RMS_OPTIONS> make_python_choices() {
+    std::array<python_choices, RMS_OPTIONS> by_option;
+    EACH_OPTION (o) {
+        for (int i = 0; const char *name = rms_options[o].choices[i]; i++)
+            by_option[o][i] = strcmp(name, "none") == 0 ? nb::handle(Py_None) : interned(name);
+    }
+    return by_option;
+}
+
+const python_choices &choices_of(int option) {
+    static const auto by_option = make_python_choices();
+    return by_option[option];
+}
+
 [[noreturn]] void refuse_choice(int option, nb::handle value) {
-    const char *const *choices = rms_options[option].choices;
-    std::string known = choices[0];
-    for (int i = 1; choices[i]; i++) known.append(" or ").append(choices[i]);
+    const python_choices &choices = choices_of(option);
+    std::string known = nb::str(choices[0]).c_str();
+    for (int i = 1; choices[i]; i++) known.append(" or ").append(nb::str(choices[i]).c_str());
     RAISE_VALUE_ERROR("%s is %s, but must be %s", option_name(option), nb::repr(value).c_str(),
                       known.c_str());
 }
 
 double read_choice(int option, nb::handle value) {
+    // Python interns a name that is written in source code, so we seldom have to compare text.
+    const python_choices &choices = choices_of(option);
+    for (int i = 0; choices[i]; i++)
+        if (value.is(choices[i])) return i;
+
     if (!nb::isinstance<nb::str>(value)) refuse_choice(option, value);
     const int choice = choice_named(option, nb::borrow<nb::str>(value).c_str());
     if (choice < 0) refuse_choice(option, value);
@@ -57,11 +98,11 @@ nb::object option_to_python(int option, double value) {
     switch (rms_options[option].type) {
     case RMS_AS_NUMBER: return nb::float_(value);
     case RMS_AS_FACTOR: return nb::float_(value == 0 ? 1 : value);
-    case RMS_AS_ONE_AXIS:
+    case RMS_AS_ONE_AXIS: return value == 0 ? nb::none() : nb::cast(static_cast<int64_t>(value));
     case RMS_AS_AXIS: return nb::int_(static_cast<int64_t>(value));
     case RMS_AS_DTYPE: return dtype_to_python(static_cast<rms_dtype>(value));
     case RMS_AS_BOOL: return nb::bool_(value != 0);
-    case RMS_AS_CHOICE: return decode(rms_options[option].choices[static_cast<int>(value)]);
+    case RMS_AS_CHOICE: return nb::borrow(choices_of(option)[static_cast<int>(value)]);
     case RMS_AS_COUNT: return nb::int_(value == 0 ? 1 : static_cast<int64_t>(value));
     }
     __builtin_unreachable();
@@ -85,9 +126,9 @@ rms_dtype dtype_from_python(nb::handle value) {
 
 double option_from_python(int option, nb::handle value) {
     switch (rms_options[option].type) {
-    case RMS_AS_FACTOR:
     case RMS_AS_NUMBER: return read_number(option, value);
-    case RMS_AS_ONE_AXIS:
+    case RMS_AS_FACTOR: return read_factor(option, value);
+    case RMS_AS_ONE_AXIS: return read_one_axis(option, value);
     case RMS_AS_AXIS: return read_axis(option, value);
     case RMS_AS_DTYPE: return dtype_from_python(value);
     case RMS_AS_BOOL: return static_cast<bool>(nb::bool_(value)) ? 1 : 0;
@@ -95,6 +136,11 @@ double option_from_python(int option, nb::handle value) {
     case RMS_AS_COUNT: return read_count(option, value);
     }
     __builtin_unreachable();
+}
+
+void resolve_first_axis(rms_args &args) {
+    double &channel_axis = args.options[RMS_CHANNEL_AXIS];
+    if (channel_axis == first_axis) channel_axis = -rms_tensor_shape(args.tensors[RMS_X]).rank;
 }
 
 nb::dict changed_options(const double *from, const double *to, const rms_dtype *dtypes) {

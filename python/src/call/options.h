@@ -12,6 +12,10 @@ rms_dtype dtype_from_python(nb::handle value);
 
 double option_from_python(int option, nb::handle value);
 
+// rms_args can name x's first axis only by counting from the end. So a channel axis of 0 is not
+// ready for the C library until this has been called, on a call that has its x.
+void resolve_first_axis(rms_args &args);
+
 // Returns the keywords that change the options `from` into the options `to`, in a call whose
 // operands have these dtypes. The axis is left out, as is an option that needs a missing operand.
 nb::dict changed_options(const double *from, const double *to, const rms_dtype *dtypes);

@@ -1,6 +1,7 @@
 #include "python/src/call/outputs.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "common/call.h"
 #include "python/src/call/keywords.h"
@@ -9,8 +10,17 @@
 
 namespace {
 
-// Returns new packed memory on a device, as an object that has __dlpack__ and owns that memory.
-nb::object allocate_dlpack_array(rms_device *device, rms_dtype dtype, const rms_shape &shape) {
+// Returns the strides of a new output, or nothing if it is to be packed in row-major order. With a
+// channel axis, a backend would have to transpose an output whose layout is not x's.
+std::optional<array_strides> strides_of_output(const python_call &call, rms_role role) {
+    if (call.args.options[RMS_CHANNEL_AXIS] == 0 || is_broadcast(role)) return std::nullopt;
+    // x's tensor would not do: it forgets the strides of axes of size 1, which PyTorch goes by.
+    return dense_strides_like(call.held[RMS_X].described());
+}
+
+// Returns new memory on a device, as an object that has __dlpack__ and owns that memory.
+nb::object allocate_dlpack_array(rms_device *device, rms_dtype dtype, const rms_shape &shape,
+                                 const std::optional<array_strides> &strides) {
     rms_tensor *tensor = nullptr;
     require_ok(rms_tensor_empty(device, dtype, shape, &tensor));
     const nb::capsule owner(
@@ -21,8 +31,8 @@ nb::object allocate_dlpack_array(rms_device *device, rms_dtype dtype, const rms_
     const rms_location location = rms_device_location(device);
     return nb::ndarray<nb::array_api>(rms_tensor_buffer(tensor).handle,
                                       static_cast<size_t>(shape.rank), dims.data(), owner,
-                                      /*strides=*/nullptr, dtype_to_dlpack(dtype), location.memory,
-                                      location.index)
+                                      strides ? strides->values.data() : nullptr,
+                                      dtype_to_dlpack(dtype), location.memory, location.index)
         .cast();
 }
 
@@ -59,11 +69,15 @@ nb::object call_outputs::allocate(rms_role role, rms_device *device) {
     const rms_dtype dtype = call_.args.dtypes[role];
     const rms_dtype dtype_if_other = dtype == call_.args.dtypes[like] ? RMS_DTYPE_NONE : dtype;
     const nb::handle input = call_.given[like];
+    const std::optional<array_strides> strides = strides_of_output(call_, role);
 
-    nb::object array = array_library::of(input).empty(input, dtype_if_other);
+    const array_library library = array_library::of(input);
+    nb::object array = strides ? library.empty_strided(input, dtype_if_other, *strides)
+                               : library.empty(input, dtype_if_other);
     nb::object exported = array;
     if (array.is_none()) {
-        array = allocate_dlpack_array(device, dtype, rms_tensor_shape(call_.args.tensors[like]));
+        array = allocate_dlpack_array(device, dtype, rms_tensor_shape(call_.args.tensors[like]),
+                                      strides);
         exported = array.attr("__dlpack__")();
         needs_adoption_.set(role);
     }

@@ -4,6 +4,9 @@
 // that input: with a weight, backward has a dweight. A new output is an array of that input's
 // library. NumPy and PyTorch allocate it themselves. For any other library we allocate it, and the
 // library adopts it through DLPack once it is written.
+//
+// A new output is packed in row-major order, except that with a channel axis, one that has x's
+// shape also has x's layout.
 #ifndef PYTHON_CALL_OUTPUTS_H
 #define PYTHON_CALL_OUTPUTS_H
 

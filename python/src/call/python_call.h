@@ -5,7 +5,7 @@
 //   outputs.h    allocates the outputs that the caller did not give
 //   run.h        runs the call
 //
-// No step names a particular option: they all follow the tables of <rmsnorm/args.h>.
+// The steps follow the tables of <rmsnorm/args.h>, so a new operand or option needs no change here.
 #ifndef PYTHON_CALL_PYTHON_CALL_H
 #define PYTHON_CALL_PYTHON_CALL_H
 

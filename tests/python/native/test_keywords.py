@@ -19,6 +19,11 @@ X, WEIGHT = noise(2, 4), noise(4)
         (ValueError, "groups is 0, but must be at least 1", {"groups": 0}),
         (ValueError, "gate_order is 'late', but must be after or before", {"gate_order": "late"}),
         (ValueError, "gate_activation is 1, but must be silu or sigmoid", {"gate_activation": 1}),
+        (TypeError, r"channel_axis must be one integer, .* not \[1\]", {"channel_axis": [1]}),
+        (ValueError, "factor is 0, but must not be", {"factor": 0}),
+        (TypeError, "factor must be a number, not str", {"factor": "2"}),
+        (ValueError, "statistic is None, but must be rms or l2 or l2-clamped", {"statistic": None}),
+        (ValueError, "activation is 'gelu', but must be None or silu", {"activation": "gelu"}),
     ],
 )
 def test_a_bad_option_is_named(error, words, option):
@@ -37,6 +42,17 @@ def test_a_keyword_may_be_built_at_run_time():
 def test_an_unknown_keyword_is_refused():
     with pytest.raises(TypeError, match="there is no option epsilon"):
         _native.forward_on_arrays(None, x=X, epsilon=1)
+
+
+def test_only_options_are_packed():
+    with pytest.raises(TypeError, match="there is no option weight"):
+        _native.pack_options(weight=WEIGHT)
+    with pytest.raises(TypeError, match="must come from pack_options"):
+        _native.forward_on_arrays(None, b"", x=X)
+
+
+def test_a_choice_may_be_built_at_run_time():
+    assert_same_bits(rms_norm(X, activation="SILU".lower()), rms_norm(X, activation="silu"))
 
 
 def test_a_call_returns_the_outputs_of_the_inputs_that_it_has():
