@@ -1,6 +1,6 @@
 set(cpu ${PROJECT_SOURCE_DIR}/backends/cpu)
 
-add_executable(test_same_bits test_same_bits.c problem.c spec.c ${cpu}/plugin.c)
+add_executable(test_same_bits test_same_bits.c operands.c problem.c spec.c ${cpu}/plugin.c)
 set_target_properties(test_same_bits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_include_directories(test_same_bits PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_same_bits PRIVATE rmsnorm::rmsnorm rmsnorm_cpu_backend)

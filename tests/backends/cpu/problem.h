@@ -1,5 +1,6 @@
-/* Random problems for test_same_bits.c. A problem is a forward and a backward on the same inputs,
- * with the results that spec.c expects of both. All randomness comes from one seeded generator. */
+/* Random problems for test_same_bits.c. A problem is a forward and a backward on the same inputs.
+ * problem.c draws its dtypes, options and layouts. operands.c then gives it values, and the results
+ * that spec.c expects. All randomness comes from one seeded generator. */
 #ifndef TESTS_BACKENDS_CPU_PROBLEM_H
 #define TESTS_BACKENDS_CPU_PROBLEM_H
 
@@ -11,6 +12,7 @@
 typedef enum problem_operand {
     X,
     WEIGHT,
+    BIAS,
     DY,
     ADDEND,
     GATE,
@@ -18,24 +20,28 @@ typedef enum problem_operand {
     Y,
     DX,
     DGATE,
-    DWEIGHT
+    DWEIGHT,
+    DBIAS
 } problem_operand;
 
-enum { FIRST_OUTPUT = SUM, OPERANDS = DWEIGHT + 1 };
+enum { FIRST_OUTPUT = SUM, OPERANDS = DBIAS + 1 };
 
-/* What dweight holds before a call, which matters if the call accumulates. */
-#define OLD_DWEIGHT 1
+static inline bool has_shape_of_x(problem_operand operand) {
+    return operand != WEIGHT && operand != BIAS && operand != DWEIGHT && operand != DBIAS;
+}
+
+typedef enum operand_layout {
+    ROW_MAJOR,
+    PADDED_ROWS,    /* as in a slice of a wider tensor */
+    CHANNELS_FIRST, /* the width comes second, as an image's channels do */
+    SPACED_ELEMENTS /* which the core must pack */
+} operand_layout;
 
 typedef struct test_problem {
-    spec_problem spec;
+    spec_problem spec; /* without its arrays */
     bool accumulate;
     rms_dtype dtypes[OPERANDS]; /* RMS_DTYPE_NONE for an operand that is absent */
-    bool is_channels_first[OPERANDS];
-
-    /* fill_problem sets these. */
-    float *values[OPERANDS]; /* the inputs, and the expected outputs */
-    rms_tensor *tensors[OPERANDS];
-    int64_t rescued_rows;
+    operand_layout layouts[OPERANDS];
 } test_problem;
 
 uint32_t random_below(uint32_t limit);
@@ -51,18 +57,16 @@ test_problem draw_gated_or_grouped_problem(int64_t rows, int64_t width, rms_dtyp
 enum { MIXTURES = 256 };
 test_problem mixed_dtype_problem(int64_t rows, int64_t width, rms_dtype half, int mixture);
 
-/* These make all operands that have rows channels-first, or a random half of them. */
-test_problem with_channels_first(test_problem problem);
+/* Draws the statistic and, unless there is a gate, the exact sum and the steps of the epilogue. */
+test_problem with_epilogue(test_problem problem);
+
+/* Puts two more leading dimensions before the problem's rows. The weight and the bias get some of
+ * the three: mostly the first, or all. */
+test_problem with_modulation(test_problem problem, int64_t first, int64_t second);
+
+/* The first gives one layout to all operands of x's shape. The second makes a random half of those
+ * channels-first. */
+test_problem with_layout(test_problem problem, operand_layout layout);
 test_problem with_mixed_layouts(test_problem problem);
-
-/* Draws the inputs, makes the tensors, and computes the expected outputs. With `unusual_rows`, some
- * rows are zeros, hold an infinity or a NaN, or lie at either end of f32's range. */
-void fill_problem(test_problem *problem, rms_device *device, bool unusual_rows);
-void release_problem(const test_problem *problem);
-
-int64_t element_count(const test_problem *problem, problem_operand operand);
-
-/* Where an operand's tensor has the element that its `values` have at index i. */
-int64_t place_of_element(const test_problem *problem, problem_operand operand, int64_t i);
 
 #endif

@@ -13,6 +13,7 @@ static rms_call backward_call(int64_t rows, int64_t width, int64_t groups, rms_o
                       .width = width,
                       .outer = {1, 1, rows},
                       .groups = groups,
+                      .sample_rows = rows,
                       .x = operand,
                       .weight = operand,
                       .dy = operand,
@@ -125,6 +126,7 @@ TEST(a_gate_on_many_channels_takes_little_scratch) {
                            .width = 4096,
                            .outer = {1, 1, 1024},
                            .groups = 1,
+                           .sample_rows = 1024,
                            .x = &image,
                            .gate = &image,
                            .y = &image};

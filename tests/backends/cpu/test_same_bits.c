@@ -12,7 +12,7 @@
 #include "backends/cpu/float_mode.h"
 #include "backends/cpu/threads/team.h"
 #include "checks.h"
-#include "problem.h"
+#include "operands.h"
 
 enum { MAX_INSTRUCTION_SETS = 6, MAX_REPORTED_FAILURES = 20 };
 
@@ -23,7 +23,7 @@ static cpu_device *device_state; /* the backend's own, behind `device` */
 static cpu_device instruction_sets[MAX_INSTRUCTION_SETS];
 static int instruction_set_count;
 
-static int64_t passed_outputs, failed_outputs, rescued_rows;
+static int64_t passed_outputs, failed_outputs, rescued_rows, clamped_rows;
 
 /* --- The device --- */
 
@@ -108,19 +108,6 @@ static void set_hostile_mode_everywhere(bool hostile) {
 
 /* --- Running a problem --- */
 
-/* So that an output which is not written cannot pass on what an earlier run left there. */
-static void reset_outputs(const test_problem *problem) {
-    for (int output = FIRST_OUTPUT; output < OPERANDS; output++) {
-        if (!problem->tensors[output]) continue;
-        void *data = rms_tensor_data(problem->tensors[output]);
-        const rms_dtype dtype = problem->dtypes[output];
-        const int64_t count = element_count(problem, output);
-        memset(data, 0x55, (size_t)(count * rms_dtype_size(dtype)));
-        for (int64_t i = 0; output == DWEIGHT && i < count; i++)
-            rms_store(data, dtype, i, OLD_DWEIGHT);
-    }
-}
-
 /* Returns the tensor to pass as an input. One time in three, if the output can hold the input, this
  * copies it there, which makes the call one in place. */
 static rms_tensor *maybe_in_place(rms_tensor *input, rms_tensor *output) {
@@ -129,44 +116,57 @@ static rms_tensor *maybe_in_place(rms_tensor *input, rms_tensor *output) {
     return output;
 }
 
-static rms_forward_args forward_args(const test_problem *problem) {
-    rms_tensor *const *tensors = problem->tensors;
-    rms_forward_args args = rms_forward_defaults(tensors[X], tensors[WEIGHT], tensors[Y]);
-    if (!tensors[SUM]) args.x = maybe_in_place(tensors[X], tensors[Y]);
-    args.residual = tensors[ADDEND];
+static rms_forward_args forward_args(const spec_problem *spec, rms_tensor *const *tensors) {
+    const rms_tensor *x = maybe_in_place(tensors[X], tensors[Y]);
+    rms_forward_args args = rms_forward_defaults(x, tensors[WEIGHT], tensors[Y]);
+    args.residual = maybe_in_place(tensors[ADDEND], tensors[SUM]);
     args.sum = tensors[SUM];
     args.gate = tensors[GATE];
-    args.eps = problem->spec.eps;
-    args.weight_offset = problem->spec.weight_offset;
-    args.early_rounding = problem->spec.early_rounding;
-    args.groups = problem->spec.groups;
-    args.gate_order = problem->spec.gate_order;
-    args.gate_activation = problem->spec.gate_activation;
+    args.bias = tensors[BIAS];
+    args.normalized_rank = 1;
+    args.eps = spec->eps;
+    args.weight_offset = spec->weight_offset;
+    args.early_rounding = spec->early_rounding;
+    args.groups = spec->groups;
+    args.gate_order = spec->gate_order;
+    args.gate_activation = spec->gate_activation;
+    args.statistic = spec->statistic;
+    args.factor = spec->factor;
+    args.activation = spec->activation;
+    args.exact_sum = spec->exact_sum;
     return args;
 }
 
-static rms_backward_args backward_args(const test_problem *problem) {
-    rms_tensor *const *tensors = problem->tensors;
-    const rms_tensor *normalized = tensors[SUM] ? tensors[SUM] : tensors[X];
-    const rms_tensor *dy = maybe_in_place(tensors[DY], tensors[DX]);
+static rms_backward_args backward_args(const spec_problem *spec, rms_tensor *const *tensors) {
+    rms_tensor *x = tensors[SUM] ? tensors[SUM] : tensors[X];
+    rms_tensor *dy = maybe_in_place(tensors[DY], tensors[DX]);
+    /* A sum cannot be copied yet, since forward has still to write it. */
+    if (dy != tensors[DX] && !tensors[SUM]) x = maybe_in_place(x, tensors[DX]);
     rms_backward_args args =
-        rms_backward_defaults(normalized, tensors[WEIGHT], dy, tensors[DX], tensors[DWEIGHT]);
+        rms_backward_defaults(x, tensors[WEIGHT], dy, tensors[DX], tensors[DWEIGHT]);
     args.dsum = tensors[ADDEND];
     args.gate = maybe_in_place(tensors[GATE], tensors[DGATE]);
     args.dgate = tensors[DGATE];
-    args.eps = problem->spec.eps;
-    args.weight_offset = problem->spec.weight_offset;
-    args.accumulate = problem->accumulate;
-    args.groups = problem->spec.groups;
-    args.gate_order = problem->spec.gate_order;
-    args.gate_activation = problem->spec.gate_activation;
+    args.bias = tensors[BIAS];
+    args.dbias = tensors[DBIAS];
+    args.normalized_rank = 1;
+    args.eps = spec->eps;
+    args.weight_offset = spec->weight_offset;
+    args.groups = spec->groups;
+    args.gate_order = spec->gate_order;
+    args.gate_activation = spec->gate_activation;
+    args.statistic = spec->statistic;
+    args.factor = spec->factor;
+    args.activation = spec->activation;
     return args;
 }
 
-static void run_problem(const test_problem *problem, bool in_hostile_mode) {
-    reset_outputs(problem);
-    const rms_forward_args forward = forward_args(problem);
-    const rms_backward_args backward = backward_args(problem);
+static void run_problem(const test_problem *problem, const problem_operands *operands,
+                        bool in_hostile_mode) {
+    reset_outputs(operands);
+    const rms_forward_args forward = forward_args(&problem->spec, operands->tensors);
+    rms_backward_args backward = backward_args(&problem->spec, operands->tensors);
+    backward.accumulate = problem->accumulate;
     if (in_hostile_mode) set_hostile_mode_everywhere(true);
     require_ok(rms_forward(&forward));
     require_ok(rms_backward(&backward));
@@ -178,31 +178,47 @@ static void run_problem(const test_problem *problem, bool in_hostile_mode) {
     set_hostile_mode_everywhere(false);
 }
 
-static bool has_expected_bits(const test_problem *problem, problem_operand output) {
-    static const char *const names[OPERANDS] = {
-        [SUM] = "sum", [Y] = "y", [DX] = "dx", [DGATE] = "dgate", [DWEIGHT] = "dweight"};
-    const void *data = rms_tensor_data(problem->tensors[output]);
-    const rms_dtype dtype = problem->dtypes[output];
-    for (int64_t i = 0, count = element_count(problem, output); i < count; i++) {
-        const double actual = rms_load(data, dtype, place_of_element(problem, output, i));
-        const double expected = problem->values[output][i];
-        if (is_same_value(actual, expected)) continue;
-        printf("%s, %d threads, %ld x %ld: %s %s[%ld] is %a, not %a\n",
-               device_state->instruction_set, omp_get_max_threads(), problem->spec.rows,
-               problem->spec.width, rms_dtype_name(dtype), names[output], i, actual, expected);
-        return false;
+static const char *const operand_names[OPERANDS] = {
+    [X] = "x",           [WEIGHT] = "weight", [BIAS] = "bias",       [DY] = "dy",
+    [ADDEND] = "addend", [GATE] = "gate",     [SUM] = "sum",         [Y] = "y",
+    [DX] = "dx",         [DGATE] = "dgate",   [DWEIGHT] = "dweight", [DBIAS] = "dbias"};
+
+static void describe(const test_problem *problem, const problem_operands *operands) {
+    const spec_problem *spec = &problem->spec;
+    for (int operand = 0; operand < OPERANDS; operand++) {
+        const rms_tensor *tensor = operands->tensors[operand];
+        if (!tensor) continue;
+        printf("    %s: %s %s, layout %d\n", operand_names[operand],
+               rms_dtype_name(rms_tensor_dtype(tensor)),
+               rms_shape_format(rms_tensor_shape(tensor)).text, problem->layouts[operand]);
     }
-    return true;
+    printf("    groups %ld, statistic %d, eps %g, factor %g, offset %g, activation %d, exact sum "
+           "%d, early rounding %s, accumulate %d\n",
+           spec->groups, spec->statistic, spec->eps, spec->factor, spec->weight_offset,
+           spec->activation, spec->exact_sum, rms_dtype_name(spec->early_rounding),
+           problem->accumulate);
 }
 
-static void run_and_compare(const test_problem *problem, const cpu_device *instruction_set,
-                            int threads) {
+static bool has_expected_bits(const problem_operands *operands, problem_operand output) {
+    const int64_t at = find_wrong_element(operands, output);
+    if (at < 0) return true;
+    const rms_tensor *tensor = operands->tensors[output];
+    const rms_dtype dtype = rms_tensor_dtype(tensor);
+    printf("%s, %d threads: at offset %ld, %s has %a, not %a\n", device_state->instruction_set,
+           omp_get_max_threads(), at, operand_names[output],
+           rms_load(rms_tensor_data(tensor), dtype, at),
+           rms_load(operands->expected[output], dtype, at));
+    return false;
+}
+
+static void run_and_compare(const test_problem *problem, const problem_operands *operands,
+                            const cpu_device *instruction_set, int threads) {
     if (failed_outputs >= MAX_REPORTED_FAILURES) return;
     set_up_device(instruction_set, threads);
-    run_problem(problem, one_in(4));
+    run_problem(problem, operands, one_in(4));
     for (int output = FIRST_OUTPUT; output < OPERANDS; output++) {
-        if (!problem->tensors[output]) continue;
-        if (has_expected_bits(problem, output)) {
+        if (!operands->tensors[output]) continue;
+        if (has_expected_bits(operands, output)) {
             passed_outputs++;
         } else {
             failed_outputs++;
@@ -211,13 +227,16 @@ static void run_and_compare(const test_problem *problem, const cpu_device *instr
 }
 
 static void check(test_problem problem, bool unusual_rows) {
-    fill_problem(&problem, device, unusual_rows);
-    rescued_rows += problem.rescued_rows;
+    const problem_operands operands = make_operands(&problem, device, unusual_rows);
+    const int64_t failed_before = failed_outputs;
+    rescued_rows += operands.rescued_rows;
+    clamped_rows += operands.clamped_rows;
     for (int i = 0; i < instruction_set_count; i++) {
-        run_and_compare(&problem, &instruction_sets[i], one_in(2) ? 1 : 2);
-        run_and_compare(&problem, &instruction_sets[i], one_in(2) ? 3 : 7);
+        run_and_compare(&problem, &operands, &instruction_sets[i], one_in(2) ? 1 : 2);
+        run_and_compare(&problem, &operands, &instruction_sets[i], one_in(2) ? 3 : 7);
     }
-    release_problem(&problem);
+    if (failed_outputs > failed_before) describe(&problem, &operands);
+    release_operands(&operands);
 }
 
 /* --- The problems --- */
@@ -227,6 +246,17 @@ static const rms_dtype row_dtypes[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_DTYPE_NON
 enum { ROW_DTYPES = sizeof row_dtypes / sizeof *row_dtypes };
 
 static rms_dtype random_row_dtype(void) { return row_dtypes[random_below(ROW_DTYPES)]; }
+
+static test_problem draw_any_problem(int64_t rows, int64_t width) {
+    const rms_dtype dtype = random_row_dtype();
+    return one_in(3) ? draw_gated_or_grouped_problem(rows, width, dtype)
+                     : draw_plain_problem(rows, width, dtype);
+}
+
+/* In all operands of x's shape, or else in some. */
+static test_problem with_channels_first(test_problem problem) {
+    return one_in(3) ? with_mixed_layouts(problem) : with_layout(problem, CHANNELS_FIRST);
+}
 
 /* This reaches every way that a row can end, in its first four segments and a little beyond. */
 static void check_every_narrow_width(void) {
@@ -289,10 +319,8 @@ static void check_channels_first(void) {
         int64_t rows = 8 + random_below(i % 8 == 0 ? 1200 : 60);
         if (one_in(3)) rows += -rows & 7; /* then the channels can be streamed */
         const int64_t width = 2 + random_below(i % 8 == 1 ? 1500 : 100);
-        const test_problem problem =
-            one_in(3) ? draw_gated_or_grouped_problem(rows, width, random_row_dtype())
-                      : draw_plain_problem(rows, width, random_row_dtype());
-        check(i % 3 == 0 ? with_mixed_layouts(problem) : with_channels_first(problem), one_in(2));
+        const test_problem problem = draw_any_problem(rows, width);
+        check(with_channels_first(problem), one_in(2));
     }
 }
 
@@ -301,7 +329,79 @@ static void check_rows_past_the_cap_on_blocks(void) {
     test_problem problem = draw_plain_problem(8 * 8192 + 77, 3, RMS_F32);
     problem.dtypes[WEIGHT] = problem.dtypes[DWEIGHT] = RMS_F32;
     check(problem, false);
-    check(with_channels_first(problem), false);
+    check(with_layout(problem, CHANNELS_FIRST), false);
+}
+
+/* Every way that a row can end in its first segment, and then wider rows, half of them aligned. */
+static void check_epilogues(void) {
+    for (int64_t width = 1; width <= 272; width++) {
+        const int64_t rows = 1 + random_below(width % 8 == 1 ? 150 : 20);
+        check(with_epilogue(draw_any_problem(rows, width)), true);
+    }
+    for (int i = 0; i < 160; i++) {
+        int64_t width = 16 + random_below(i % 8 == 0 ? 5000 : 700);
+        if (one_in(2)) width -= width % 16;
+        const test_problem problem = with_epilogue(draw_any_problem(1 + random_below(20), width));
+        check(one_in(6) ? with_layout(problem, PADDED_ROWS) : problem, one_in(2));
+    }
+}
+
+/* Threads share the columns or the groups of these rows, also where each is a sample. */
+static void check_epilogues_of_few_wide_rows(void) {
+    for (int i = 0; i < 36; i++) {
+        const int64_t rows = i % 12 == 1 ? 17 + random_below(4) : 1 + random_below(3);
+        const test_problem problem =
+            with_epilogue(draw_any_problem(rows, 2048 + random_below(7000)));
+        check(i % 3 == 0 ? with_modulation(problem, 2, 1) : problem, one_in(2));
+    }
+}
+
+static void check_epilogues_of_channels_first(void) {
+    for (int i = 0; i < 200; i++) {
+        int64_t rows = 8 + random_below(i % 16 == 0 ? 1200 : 60);
+        if (one_in(3)) rows += -rows & 7;
+        const int64_t width = 2 + random_below(i % 16 == 1 ? 700 : 100);
+        check(with_channels_first(with_epilogue(draw_any_problem(rows, width))), one_in(2));
+    }
+}
+
+/* Samples range from a few with several blocks of dweight, to many of one row. */
+static void check_modulation(void) {
+    for (int i = 0; i < 320; i++) {
+        const bool has_large_samples = i % 4 == 0;
+        const int64_t rows = 1 + random_below(has_large_samples ? 80 : 12);
+        const int64_t samples = 1 + random_below(has_large_samples ? 3 : 9);
+        int64_t width = 1 + random_below(i % 16 == 1 ? 600 : 80);
+        if (one_in(3)) width += -width & 15;
+        test_problem problem = draw_any_problem(rows, width);
+        if (!one_in(4)) problem = with_epilogue(problem);
+        problem = with_modulation(problem, samples, 1 + random_below(3));
+        check(one_in(3) ? with_channels_first(problem) : problem, one_in(2));
+    }
+}
+
+/* A problem with every operand but a gate, in f32. */
+static test_problem with_all_gradients(test_problem problem) {
+    for (int operand = 0; operand < OPERANDS; operand++)
+        problem.dtypes[operand] = operand == GATE || operand == DGATE ? RMS_DTYPE_NONE : RMS_F32;
+    problem.spec.activation = RMS_ACTIVATION_SILU;
+    return problem;
+}
+
+/* The core packs a little more than fits in one piece, so dweight and dbias span two. */
+static void check_pieces(void) {
+    test_problem problem = with_all_gradients(draw_plain_problem(2801, 96, RMS_F32));
+    problem.spec.groups = 2;
+    check(with_layout(problem, SPACED_ELEMENTS), false);
+}
+
+/* A sample's blocks follow from its own rows, though all samples together are past the cap. */
+static void check_samples_past_the_cap_on_blocks(void) {
+    test_problem problem = with_all_gradients(draw_plain_problem(4 * 8192 + 77, 2, RMS_F32));
+    problem.spec.leading[0] = 2;
+    check(problem, false);
+    problem.spec.weight.leading[0] = problem.spec.bias.leading[0] = 2;
+    check(problem, false);
 }
 
 /* f64 has no defined bits, but they must not depend on the threads. One group's weight is so small
@@ -355,11 +455,18 @@ int main(int argc, char **argv) {
     check_few_wide_rows();
     check_channels_first();
     check_rows_past_the_cap_on_blocks();
+    check_epilogues();
+    check_epilogues_of_few_wide_rows();
+    check_epilogues_of_channels_first();
+    check_modulation();
+    check_pieces();
+    check_samples_past_the_cap_on_blocks();
     check_f64_on_any_threads();
     rms_device_release(device);
 
-    printf("%ld rescued rows\n%ld passed, %ld failed\n", rescued_rows, passed_outputs,
-           failed_outputs);
-    const bool passed = failed_outputs == 0 && passed_outputs > 0 && rescued_rows > 0;
+    printf("%ld rescued rows, %ld clamped\n%ld passed, %ld failed\n", rescued_rows, clamped_rows,
+           passed_outputs, failed_outputs);
+    const bool passed =
+        failed_outputs == 0 && passed_outputs > 0 && rescued_rows > 0 && clamped_rows > 0;
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
