@@ -1,8 +1,12 @@
 rms_add_library(rmsnorm_check check
   cases/arrays.c cases/case_list.c cases/describe.c cases/examples.c cases/inputs.c
   cases/phrases.c cases/spec.c cases/suite.c cases/visit.c
+  cases/families/channels_first.c cases/families/epilogue.c cases/families/exact_sum.c
+  cases/families/gates_and_groups.c cases/families/l2.c cases/families/modulation.c
+  cases/families/plain.c
   trial/fault.c trial/fp_mode.c trial/geometry.c trial/placement.c trial/trial.c
-  oracle/bounds.c oracle/error_model.c oracle/exact.c oracle/oracle.c
+  oracle/backward_bounds.c oracle/bounded_call.c oracle/bounds.c oracle/clamp.c
+  oracle/error_model.c oracle/exact.c oracle/forward_bounds.c oracle/oracle.c
   compare/closeness.c compare/compare.c compare/distance.c compare/error_map.c compare/reader.c
   compare/running_difference.c
   conform/arithmetic.c conform/conform.c conform/findings.c conform/fingerprints.c

@@ -21,6 +21,7 @@ static uint32_t seed_of(const case_spec *spec) {
         const case_operand *operand = &spec->operands[role];
         hash = mix_bits(hash + (role | operand->overwrites << 5 | operand->layout << 10 |
                                 operand->dtype << 16));
+        if (is_modulated(spec, role)) hash = extend_hash(hash, operand->broadcast_axes);
     }
     EACH_OPTION (option) {
         const double value = option_value(&spec->options, option);

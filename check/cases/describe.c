@@ -14,7 +14,8 @@ static const char *const layout_names[] = {
     [LAYOUT_SWAPPED_AXES] = "swapped axes",
     [LAYOUT_HEADS_IN_QKV] = "heads inside QKV",
     [LAYOUT_INNER_STRIDE] = "inner stride 2",
-    [LAYOUT_CHANNELS_FIRST] = "channels first",
+    [LAYOUT_CHANNELS_FIRST] = "channels first, gaps between channels",
+    [LAYOUT_IMAGE] = "channels first",
     [LAYOUT_END_OF_MEMORY] = "at the end of its memory",
     [LAYOUT_FAR_ROWS] = "rows 2^31 elements apart",
     [LAYOUT_REPEATED_ROW] = "row stride 0",
@@ -85,9 +86,34 @@ static void describe_layouts(const case_spec *spec, char text[RMS_CASE_TEXT]) {
         add_phrase(text, RMS_CASE_TEXT, "only in %s", role_name(last_unpacked));
 }
 
+/* Writes a phrase such as "weight rows 2x1x1". */
+static void describe_axes(const case_spec *spec, rms_role role, char text[RMS_CASE_TEXT]) {
+    int64_t sizes[OUTER_AXES];
+    for (int axis = 0; axis < OUTER_AXES; axis++) {
+        const bool is_repeated = has_axis(spec->operands[role].broadcast_axes, axis);
+        sizes[axis] = is_repeated ? 1 : whole_outer(spec)[axis];
+    }
+    add_phrase(text, RMS_CASE_TEXT, "%s%srows %" PRId64 "x%" PRId64 "x%" PRId64,
+               role == RMS_X ? "" : role_name(role), role == RMS_X ? "" : " ", sizes[0], sizes[1],
+               sizes[2]);
+}
+
+/* The separate axes of the rows matter only to a modulated operand. */
+static void describe_sizes(const case_spec *spec, char text[RMS_CASE_TEXT]) {
+    if (has_modulation(spec)) {
+        describe_axes(spec, RMS_X, text);
+    } else {
+        add_phrase(text, RMS_CASE_TEXT, "rows %" PRId64, shape_of(spec, RMS_X).rows_of_whole);
+    }
+    add_phrase(text, RMS_CASE_TEXT, "width %" PRId64, spec->width);
+    EACH_CASE_OPERAND (role, spec) {
+        if (is_modulated(spec, role) && !is_reduced(role)) describe_axes(spec, role, text);
+    }
+}
+
 void describe_case(const case_spec *spec, char text[RMS_CASE_TEXT]) {
-    (void)snprintf(text, RMS_CASE_TEXT, "%s, rows %" PRId64 ", width %" PRId64,
-                   direction_name(spec->direction), whole_row_count(spec), spec->width);
+    (void)snprintf(text, RMS_CASE_TEXT, "%s", direction_name(spec->direction));
+    describe_sizes(spec, text);
     EACH_CASE_OPERAND (role, spec) {
         add_phrase(text, RMS_CASE_TEXT, "%s %s", role_name(role),
                    rms_dtype_name(dtype_of(spec, role)));

@@ -4,12 +4,6 @@
 
 static const double ones[] = {1, 1, 1, 1}, counting[] = {1, 2, 3, 4};
 
-/* The operand takes as many of the values as it has elements. They must be static. */
-static case_spec with_input(case_spec spec, rms_role role, const double *values) {
-    spec.operands[role].given_values = values;
-    return spec;
-}
-
 /* The weight and dy are ones. */
 static case_spec example(rms_direction direction, rms_dtype dtype, int64_t rows, int64_t width,
                          const double *x) {
@@ -65,6 +59,8 @@ static void add_rounding_examples(case_list *list) {
                                       RMS_RESIDUAL, half_an_ulp);
     add_example(list, "a bf16 sum is normalized as stored", ties);
     add_example(list, "an f32 sum is normalized as stored", with_dtype(ties, RMS_SUM, RMS_F32));
+    add_example(list, "an exact sum is normalized before it is rounded",
+                with_dtype(with_exact_sum(ties), RMS_Y, RMS_F32));
 }
 
 static void add_gradient_examples(case_list *list) {
@@ -102,9 +98,45 @@ static void add_gate_and_group_examples(case_list *list) {
                 with_input(grouped, RMS_WEIGHT, counting));
 }
 
+static void add_epilogue_examples(case_list *list) {
+    static const double weight[] = {2, 3}, bias[] = {1, -2};
+    const case_spec forward =
+        with_input(example(RMS_FORWARD, RMS_F32, 1, 2, counting), RMS_WEIGHT, weight);
+    const case_spec biased = with_input(with_bias(forward), RMS_BIAS, bias);
+    add_example(list, "the bias is added after the weight", biased);
+    add_example(list, "the activation comes after the bias", with_silu(biased));
+
+    const case_spec backward =
+        with_input(example(RMS_BACKWARD, RMS_F32, 2, 2, counting), RMS_WEIGHT, weight);
+    add_example(list, "dbias is the sum of dy", with_input(with_bias(backward), RMS_BIAS, bias));
+    add_example(list, "the factor scales dx and dweight", with_factor(backward, 2));
+}
+
+static void add_l2_examples(case_list *list) {
+    static const double of_norm_5[] = {3, 4};
+    add_example(
+        list, "l2 sums the squares, and does not average them",
+        with_statistic(example(RMS_FORWARD, RMS_F32, 1, 2, of_norm_5), RMS_STATISTIC_L2, 0));
+    add_example(list, "a clamped row's gradient is divided by eps, and nothing more",
+                with_statistic(example(RMS_BACKWARD, RMS_F32, 1, 2, of_norm_5),
+                               RMS_STATISTIC_L2_CLAMPED, 8));
+}
+
+static void add_shape_examples(case_list *list) {
+    const case_spec two_rows = example(RMS_FORWARD, RMS_F32, 2, 2, counting);
+    add_example(list, "a row's elements may be strided",
+                with_layout_of_rows(two_rows, LAYOUT_IMAGE));
+    add_example(
+        list, "each sample has its own weight",
+        with_input(with_modulation(two_rows, RMS_WEIGHT, ALL_OUTER_AXES), RMS_WEIGHT, counting));
+}
+
 void add_examples(case_list *list) {
     add_range_examples(list);
     add_rounding_examples(list);
     add_gradient_examples(list);
     add_gate_and_group_examples(list);
+    add_epilogue_examples(list);
+    add_l2_examples(list);
+    add_shape_examples(list);
 }

@@ -9,12 +9,14 @@ case_spec empty_case(rms_direction direction, int64_t rows, int64_t width) {
     return spec;
 }
 
+static rms_dtype dtype_of_sums(rms_dtype of_x) { return of_x == RMS_F64 ? RMS_F64 : RMS_F32; }
+
 case_spec simple_case(rms_direction direction, rms_dtype dtype, int64_t rows, int64_t width) {
     case_spec spec = empty_case(direction, rows, width);
     spec.operands[RMS_X].dtype = spec.operands[RMS_WEIGHT].dtype = dtype;
     if (direction == RMS_FORWARD) return with_dtype(spec, RMS_Y, dtype);
     spec.operands[RMS_DY].dtype = spec.operands[RMS_DX].dtype = dtype;
-    return with_dtype(spec, RMS_DWEIGHT, dtype == RMS_F64 ? RMS_F64 : RMS_F32);
+    return with_dtype(spec, RMS_DWEIGHT, dtype_of_sums(dtype));
 }
 
 case_spec with_residual(case_spec spec) {
@@ -31,6 +33,17 @@ case_spec with_gate(case_spec spec, rms_gate_order order, rms_activation activat
     return spec;
 }
 
+case_spec with_bias(case_spec spec) {
+    const rms_dtype dtype = dtype_of(&spec, RMS_X);
+    if (spec.direction == RMS_BACKWARD) spec.operands[RMS_DBIAS].dtype = dtype_of_sums(dtype);
+    return with_dtype(spec, RMS_BIAS, dtype);
+}
+
+case_spec with_exact_sum(case_spec spec) {
+    spec.options.exact_sum = spec.direction == RMS_FORWARD;
+    return with_residual(spec);
+}
+
 case_spec with_groups(case_spec spec, int64_t groups) {
     spec.options.groups = groups;
     return spec;
@@ -41,8 +54,45 @@ case_spec with_eps(case_spec spec, double eps) {
     return spec;
 }
 
+case_spec with_statistic(case_spec spec, rms_statistic statistic, double eps) {
+    spec.options.statistic = statistic;
+    return with_eps(spec, eps);
+}
+
+case_spec with_factor(case_spec spec, double factor) {
+    spec.options.factor = factor;
+    return spec;
+}
+
+case_spec with_silu(case_spec spec) {
+    spec.options.activation = RMS_ACTIVATION_SILU;
+    return spec;
+}
+
+case_spec with_early_rounding(case_spec spec) {
+    const rms_dtype dtype = dtype_of(&spec, RMS_X);
+    if (spec.direction == RMS_FORWARD && rms_dtype_size(dtype) == 2)
+        spec.options.early_rounding = dtype;
+    return spec;
+}
+
 case_spec without_affine(case_spec spec) {
     return without_operand(without_operand(spec, RMS_WEIGHT), RMS_DWEIGHT);
+}
+
+case_spec with_modulation(case_spec spec, rms_role role, axis_set axes) {
+    EACH_ROLE (each) {
+        if (each == role || rms_roles[each].like == role)
+            spec.operands[each].broadcast_axes = ALL_OUTER_AXES & ~axes;
+    }
+    return spec;
+}
+
+case_spec with_layout_of_rows(case_spec spec, case_layout layout) {
+    EACH_ROLE (role) {
+        if (!is_broadcast(role)) spec.operands[role].layout = layout;
+    }
+    return spec;
 }
 
 case_spec plain_case(case_spec spec) {
@@ -55,38 +105,75 @@ case_spec plain_case(case_spec spec) {
     return spec;
 }
 
-case_spec piece_of_case(case_spec whole, int64_t first_row, int64_t rows) {
+case_spec piece_of_case(case_spec whole, int64_t first_row, int64_t most_rows) {
     case_spec piece = whole;
-    piece.outer[0] = piece.outer[1] = 1;
-    piece.outer[2] = rows;
     piece.first_row = first_row;
-    piece.rows_of_whole = row_count(&whole);
+    memcpy(piece.outer_of_whole, whole.outer, sizeof whole.outer);
+    for (int axis = OUTER_AXES - 1; axis >= 0; axis--) {
+        const int64_t left = whole.outer[axis] - first_row % whole.outer[axis];
+        piece.outer[axis] = left < most_rows ? left : most_rows;
+        first_row /= whole.outer[axis];
+        most_rows = piece.outer[axis] == whole.outer[axis] ? most_rows / whole.outer[axis] : 1;
+    }
     return piece;
 }
 
-operand_shape shape_of(const case_spec *spec, rms_role role) {
-    const axis_set broadcast_axes = spec->operands[role].broadcast_axes;
-    operand_shape shape = {.is_flat = broadcast_axes == ALL_OUTER_AXES, .rows = 1};
-    for (int axis = 0; axis < OUTER_AXES; axis++) {
-        shape.outer[axis] = has_axis(broadcast_axes, axis) ? 1 : spec->outer[axis];
-        shape.rows *= shape.outer[axis];
+bool has_modulation(const case_spec *spec) {
+    EACH_CASE_OPERAND (role, spec) {
+        if (is_modulated(spec, role)) return true;
     }
+    return false;
+}
+
+/* The number of indices along some of the outer axes. */
+static int64_t count_along(const int64_t *outer, axis_set axes) {
+    int64_t count = 1;
+    for (int axis = 0; axis < OUTER_AXES; axis++) {
+        if (has_axis(axes, axis)) count *= outer[axis];
+    }
+    return count;
+}
+
+/* Which of those indices a row has, in row-major order. */
+static int64_t index_along(const int64_t *outer, axis_set axes, int64_t row) {
+    if (axes == 0 || row == 0) return 0;
+    if (axes == ALL_OUTER_AXES) return row;
+    int64_t index = 0, step = 1;
+    for (int axis = OUTER_AXES - 1; axis >= 0; row /= outer[axis--]) {
+        if (!has_axis(axes, axis)) continue;
+        index += row % outer[axis] * step;
+        step *= outer[axis];
+    }
+    return index;
+}
+
+static axis_set own_axes(const case_spec *spec, rms_role role) {
+    return ALL_OUTER_AXES & ~spec->operands[role].broadcast_axes;
+}
+
+operand_shape shape_of(const case_spec *spec, rms_role role) {
+    const axis_set axes = own_axes(spec, role);
+    operand_shape shape = {.is_flat = axes == 0,
+                           .rows = count_along(spec->outer, axes),
+                           .first_row = index_along(whole_outer(spec), axes, spec->first_row),
+                           .rows_of_whole = count_along(whole_outer(spec), axes)};
+    for (int axis = 0; axis < OUTER_AXES; axis++)
+        shape.outer[axis] = has_axis(axes, axis) ? spec->outer[axis] : 1;
     shape.elements = shape.rows * spec->width;
-    /* A piece's rows lie along the last outer axis. */
-    shape.first_row = has_axis(broadcast_axes, OUTER_AXES - 1) ? 0 : spec->first_row;
     return shape;
 }
 
 int64_t matching_row(const case_spec *spec, rms_role role, int64_t row_of_x) {
-    int64_t row = 0, rows_per_step = 1;
-    for (int axis = OUTER_AXES - 1; axis >= 0; axis--) {
-        const int64_t index = row_of_x % spec->outer[axis];
-        row_of_x /= spec->outer[axis];
-        if (has_axis(spec->operands[role].broadcast_axes, axis)) continue;
-        row += index * rows_per_step;
-        rows_per_step *= spec->outer[axis];
-    }
-    return row;
+    return index_along(spec->outer, own_axes(spec, role), row_of_x);
+}
+
+int64_t rows_in_each_sum(const case_spec *spec, rms_role role) {
+    return count_along(whole_outer(spec), spec->operands[role].broadcast_axes);
+}
+
+int64_t rows_summed_before(const case_spec *spec, rms_role role, int64_t row_of_x) {
+    return index_along(whole_outer(spec), spec->operands[role].broadcast_axes,
+                       spec->first_row + row_of_x);
 }
 
 /* The core converts a reduced output from f32, so that dtype counts only if it is f64. */
@@ -102,7 +189,11 @@ static uint64_t dtype_features(const case_spec *spec) {
 uint64_t features_needed(const case_spec *spec) {
     uint64_t features = dtype_features(spec);
     if (__builtin_popcountll(features) > 1) features |= RMS_FEATURE_MIXED_DTYPES;
-    EACH_CASE_OPERAND (role, spec) features |= rms_roles[role].feature;
+    if (has_modulation(spec)) features |= RMS_FEATURE_MODULATION;
+    EACH_CASE_OPERAND (role, spec) {
+        features |= rms_roles[role].feature;
+        if (is_channels_first(spec->operands[role].layout)) features |= RMS_FEATURE_CHANNELS_FIRST;
+    }
     EACH_OPTION (option) {
         if (option_value(&spec->options, option) != 0) features |= rms_options[option].feature;
     }
@@ -119,8 +210,14 @@ uint32_t promises_needed(const case_spec *spec) {
 }
 
 bool features_suffice(uint64_t declared, const case_spec *spec) {
-    const uint64_t served_by_the_core = RMS_FEATURE_GROUPS;
-    return (features_needed(spec) & ~(declared | served_by_the_core)) == 0;
+    const uint64_t served_by_the_core = RMS_FEATURE_GROUPS | RMS_FEATURE_CHANNELS_FIRST |
+                                        RMS_FEATURE_MODULATION | RMS_FEATURE_EXACT_SUM;
+    /* To serve an exact sum, the core asks the device for the sum as it was added. */
+    const bool needs_wider_sum = spec->options.exact_sum && !(declared & RMS_FEATURE_EXACT_SUM);
+    const case_spec served =
+        needs_wider_sum ? with_dtype(*spec, RMS_SUM, dtype_of_addition(spec)) : *spec;
+    const uint64_t needed = features_needed(spec) | features_needed(&served);
+    return (needed & ~(declared | served_by_the_core)) == 0;
 }
 
 uint64_t features_shown(const case_spec *spec) {
@@ -135,6 +232,12 @@ bool has_only_f64(const case_spec *spec) {
         if (dtype_of(spec, role) != RMS_F64) return false;
     }
     return true;
+}
+
+rms_dtype dtype_of_addition(const case_spec *spec) {
+    const bool is_f64 = dtype_of(spec, RMS_X) == RMS_F64 || dtype_of(spec, RMS_SUM) == RMS_F64 ||
+                        dtype_of(spec, RMS_RESIDUAL) == RMS_F64;
+    return is_f64 ? RMS_F64 : RMS_F32;
 }
 
 norm_call call_of_case(const case_spec *spec) {

@@ -29,7 +29,12 @@ typedef enum case_layout {
     LAYOUT_REPEATED_ROW,  /* The outer strides are 0. */
     LAYOUT_REPEATED_ELEMENT, /* All strides are 0. */
     LAYOUT_CHANNELS_FIRST,   /* Rows are adjacent, and there are three elements between channels. */
+    LAYOUT_IMAGE,            /* It is channels-first with no gaps, as a packed [B, C, H, W] is. */
 } case_layout;
+
+static inline bool is_channels_first(case_layout layout) {
+    return layout == LAYOUT_CHANNELS_FIRST || layout == LAYOUT_IMAGE;
+}
 
 /* Only an input can have such a layout. */
 static inline bool repeats_values(case_layout layout) {
@@ -58,7 +63,8 @@ typedef enum fp_mode {
 /* The other fields mean nothing if the dtype is RMS_DTYPE_NONE. */
 typedef struct case_operand {
     rms_dtype dtype; /* This is RMS_DTYPE_NONE for an operand that the call lacks. */
-    /* An input repeats along these outer axes, and an output is summed over them. */
+    /* An input repeats along these outer axes, and an output is summed over them. A weight or a
+     * bias is broadcast over all of them unless it is modulated, and its gradient over the same. */
     axis_set broadcast_axes;
     case_layout layout;
     rms_role overwrites;        /* An output that is computed in place names the input here. */
@@ -69,7 +75,7 @@ typedef struct case_spec {
     int64_t outer[OUTER_AXES];
     int64_t width;
     case_operand operands[RMS_ROLES];
-    call_options options; /* A row is always the last axis, so normalized_rank is left at 0. */
+    call_options options; /* A row is always the last axis, so neither axis option is set. */
     rms_direction direction;
     fp_mode mode;
     bool has_own_scratch; /* The call brings its scratch, and does not use the core's cache. */
@@ -82,8 +88,8 @@ typedef struct case_spec {
     int32_t position;  /* This is its place in a case_list, before that is sorted. */
     const char *title; /* Only a worked example has one. */
 
-    /* For a piece of a larger case, these say where it lies in that. Otherwise both are 0. */
-    int64_t first_row, rows_of_whole;
+    /* For a piece of a larger case, these say where it lies in that. Otherwise all are 0. */
+    int64_t first_row, outer_of_whole[OUTER_AXES];
 } case_spec;
 
 /* --- Making cases --- */
@@ -103,19 +109,43 @@ static inline case_spec without_operand(case_spec spec, rms_role role) {
     return with_dtype(spec, role, RMS_DTYPE_NONE);
 }
 
+/* The operand takes as many of the values as it has elements. They must be static. */
+static inline case_spec with_input(case_spec spec, rms_role role, const double *values) {
+    spec.operands[role].given_values = values;
+    return spec;
+}
+
 /* Adds the residual and the sum to forward, or dsum to backward. */
 case_spec with_residual(case_spec spec);
 /* Adds a gate in x's dtype, and dgate too if the case computes dx. */
 case_spec with_gate(case_spec spec, rms_gate_order order, rms_activation activation);
+/* Adds a bias in x's dtype, and to backward a dbias in f32 or f64. */
+case_spec with_bias(case_spec spec);
+/* Adds a residual, whose sum a forward then normalizes before it is rounded. */
+case_spec with_exact_sum(case_spec spec);
 case_spec with_groups(case_spec spec, int64_t groups);
 case_spec with_eps(case_spec spec, double eps);
+case_spec with_statistic(case_spec spec, rms_statistic statistic, double eps);
+case_spec with_factor(case_spec spec, double factor);
+case_spec with_silu(case_spec spec);
+/* Rounds early to x's dtype, as most models do, if the case is a forward in 16 bits. */
+case_spec with_early_rounding(case_spec spec);
+/* Takes away the weight and dweight. A bias stays. */
 case_spec without_affine(case_spec spec);
+
+/* Gives the weight or the bias, and its gradient, a row for each index along these outer axes. */
+case_spec with_modulation(case_spec spec, rms_role role, axis_set axes);
+
+/* Gives the layout to the operands of x's shape. */
+case_spec with_layout_of_rows(case_spec spec, case_layout layout);
 
 /* The same values and options, but packed, out of place, and in the default mode. */
 case_spec plain_case(case_spec spec);
 
-/* The part of a case that holds only these rows. */
-case_spec piece_of_case(case_spec whole, int64_t first_row, int64_t rows);
+/* The part of a case that starts at this row, and has from 1 to `most_rows` rows. It covers a range
+ * of one outer axis and all of each later one, so that its operands are broadcast as the whole's.
+ */
+case_spec piece_of_case(case_spec whole, int64_t first_row, int64_t most_rows);
 
 /* --- Operands and their shapes --- */
 
@@ -151,25 +181,48 @@ static inline int64_t row_count(const case_spec *spec) {
     return spec->outer[0] * spec->outer[1] * spec->outer[2];
 }
 
-static inline bool is_piece(const case_spec *spec) { return spec->rows_of_whole > 0; }
-
-/* The rows of the whole case, whether or not `spec` is a piece of it. */
-static inline int64_t whole_row_count(const case_spec *spec) {
-    return is_piece(spec) ? spec->rows_of_whole : row_count(spec);
+/* The outer axes of the whole case, whether or not `spec` is a piece of it. */
+static inline const int64_t *whole_outer(const case_spec *spec) {
+    return spec->outer_of_whole[0] > 0 ? spec->outer_of_whole : spec->outer;
 }
+
+static inline bool is_modulated(const case_spec *spec, rms_role role) {
+    return is_broadcast(role) && spec->operands[role].broadcast_axes != ALL_OUTER_AXES;
+}
+
+bool has_modulation(const case_spec *spec);
 
 /* Every operand has rows of the case's width. */
 typedef struct operand_shape {
     int64_t outer[OUTER_AXES]; /* These are x's, but 1 where the operand is broadcast. */
     bool is_flat;              /* It is broadcast over all of them, so its tensor has one axis. */
     int64_t rows, elements;
-    int64_t first_row; /* In a piece, this is where these rows start in the whole operand. */
+    int64_t first_row, rows_of_whole; /* These say where a piece lies in the whole operand. */
 } operand_shape;
 
 operand_shape shape_of(const case_spec *spec, rms_role role);
 
 /* The row of an operand that goes with this row of x. */
 int64_t matching_row(const case_spec *spec, rms_role role, int64_t row_of_x);
+
+/* --- The sums of a reduced output, each of which is one of its rows --- */
+
+/* These count rows of x in the whole case: those in each sum, and those that come before this one
+ * in its sum. */
+int64_t rows_in_each_sum(const case_spec *spec, rms_role role);
+int64_t rows_summed_before(const case_spec *spec, rms_role role, int64_t row_of_x);
+
+/* Whether a piece adds to sums that an earlier piece began, and whether it completes them. To ask
+ * this of a modulated case, the axes that the output is summed over must be the last ones. */
+static inline bool continues_sums(const case_spec *spec, rms_role role) {
+    return spec->first_row > 0 && rows_summed_before(spec, role, 0) > 0;
+}
+
+static inline bool ends_sums(const case_spec *spec, rms_role role) {
+    const int64_t rows = row_count(spec);
+    return rows == 0 ||
+           rows_summed_before(spec, role, rows - 1) + 1 == rows_in_each_sum(spec, role);
+}
 
 /* --- What a case needs from a device --- */
 
@@ -185,6 +238,9 @@ uint64_t features_shown(const case_spec *spec);
 /* A call with any f64 operand has no specified bits. With only such, it has f64's accuracy. */
 bool has_f64(const case_spec *spec);
 bool has_only_f64(const case_spec *spec);
+
+/* The dtype in which a forward adds its residual, before the sum is rounded to its own. */
+rms_dtype dtype_of_addition(const case_spec *spec);
 
 /* The case's direction, options and dtypes as a call that has no tensors yet. */
 norm_call call_of_case(const case_spec *spec);

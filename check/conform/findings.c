@@ -28,6 +28,9 @@ static void list_inputs(const case_spec *spec, const host_arrays *inputs,
  * have. These are more general than a case's description, so that many cases can share them. */
 static void add_general_traits(const case_spec *spec, char *traits, size_t size) {
     if (has_operand(spec, RMS_WEIGHT)) add_phrase(traits, size, "with a weight");
+    if (has_operand(spec, RMS_BIAS)) add_phrase(traits, size, "with a bias");
+    if (spec->options.factor != 0) add_phrase(traits, size, "with a factor");
+    if (has_modulation(spec)) add_phrase(traits, size, "modulated");
     if (spec->width % 8 != 0) add_phrase(traits, size, "width not a multiple of 8");
     if (rms_dtype_size(dtype_of(spec, RMS_X)) == 2) add_phrase(traits, size, "x of 16 bits");
     if (row_count(spec) > 1) add_phrase(traits, size, "several rows");

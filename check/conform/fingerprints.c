@@ -22,9 +22,6 @@ static bool counts_in_total(const case_spec *spec) {
 }
 
 static bool depends_only_on_the_backend(const case_spec *spec) {
-    EACH_CASE_OPERAND (role, spec) {
-        if (spec->operands[role].layout == LAYOUT_CHANNELS_FIRST) return false;
-    }
     const bool is_packed_by_core = spec->operands[RMS_X].layout == LAYOUT_INNER_STRIDE;
     if (is_packed_by_core && !is_small_case(spec)) return false;
     return !promises_needed(spec) && spec->values != VALUES_SUBNORMAL;
@@ -34,6 +31,8 @@ static bool depends_only_on_the_backend(const case_spec *spec) {
 static int feature_bit_of(const case_spec *spec) {
     if (!counts_in_total(spec) || !depends_only_on_the_backend(spec)) return NO_FEATURE;
     uint64_t features = features_needed(spec);
+    if (features == (RMS_FEATURE_EXACT_SUM | RMS_FEATURE_RESIDUAL | RMS_FEATURE_BF16))
+        features = RMS_FEATURE_EXACT_SUM;
     if (features & RMS_FEATURE_MIXED_DTYPES)
         features &= ~(uint64_t)(RMS_FEATURE_BF16 | RMS_FEATURE_F16);
     if (features != RMS_FEATURE_F32) features &= ~(uint64_t)RMS_FEATURE_F32;

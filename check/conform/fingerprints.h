@@ -9,11 +9,11 @@
  *
  *   - A dtype counts with no option, and an option counts in f32 alone. Mixed dtypes are one
  *     feature, whichever they are. So a device needs no other feature to be compared on this one.
+ *   - The exact sum changes nothing in f32. It counts in bf16, with the residual that it needs.
  *   - A case that needs a promise stays out. So does one with subnormal inputs, which a device may
  *     declare that it flushes.
  *   - A large case that the core packs stays out. The core hands that to the backend in pieces, and
- *     how it cuts them is no part of any promise.
- *   - A channels-first case stays out. Only some backends get it as it is. */
+ *     how it cuts them is no part of any promise. */
 #ifndef CHECK_CONFORM_FINGERPRINTS_H
 #define CHECK_CONFORM_FINGERPRINTS_H
 

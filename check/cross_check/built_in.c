@@ -33,14 +33,6 @@ static rms_status tally_if_supported(check_tally *tally, case_spec spec,
     return RMS_OK;
 }
 
-/* Most models round x_hat to their own dtype before the weight multiplies it. */
-static case_spec with_early_rounding(case_spec spec) {
-    const rms_dtype dtype = dtype_of(&spec, RMS_X);
-    if (spec.direction == RMS_FORWARD && rms_dtype_size(dtype) == 2)
-        spec.options.early_rounding = dtype;
-    return spec;
-}
-
 static rms_status tally_model_cases(check_tally *tally, rms_direction direction, rms_dtype dtype,
                                     feature_outcomes *outcomes) {
     case_spec gemma = simple_case(direction, dtype, 4, 2304);

@@ -63,8 +63,7 @@ static void measure_between_sides(check_tally *tally, const case_spec *spec, rms
     const operand_shape shape = shape_of(spec, role);
     const int64_t first_index = shape.first_row * spec->width;
     rms_error_map *map = tally->maps ? &tally->maps[role] : NULL;
-    if (map && first_index == 0)
-        start_map(map, is_reduced(role) ? shape.rows : whole_row_count(spec), spec->width);
+    if (map && first_index == 0) start_map(map, shape.rows_of_whole, spec->width);
 
     rms_difference *difference = &report_of(tally, role)->between;
     const int64_t unequal_before = difference->unequal;
@@ -100,7 +99,8 @@ rms_status tally_case(check_tally *tally, const case_spec *spec, host_arrays *in
                            &results->expected[side]));
     }
     EACH_CASE_OUTPUT (role, spec) {
-        if (!is_reduced(role) || !is_piece(spec)) tally_output(tally, spec, role, results);
+        if (!is_reduced(role) || (ends_sums(spec, role) && !continues_sums(spec, role)))
+            tally_output(tally, spec, role, results);
     }
     return RMS_OK;
 }

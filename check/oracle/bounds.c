@@ -20,7 +20,7 @@ void release_expectation(expectation *expected) {
 rms_status prepare_expectation(const case_spec *spec, expectation *expected) {
     EACH_CASE_OUTPUT (role, spec) {
         expected_output *output = &expected->of[role];
-        if (is_reduced(role) && is_piece(spec) && spec->first_row > 0) continue;
+        if (is_reduced(role) && continues_sums(spec, role)) continue;
         release_output(output);
         /* The one more keeps an array from being NULL if the case has no rows. */
         const size_t count = (size_t)shape_of(spec, role).elements + 1;

@@ -20,8 +20,8 @@ typedef struct expectation {
     expected_output of[RMS_ROLES];
 } expectation;
 
-/* Allocates the arrays for a case's outputs. If the expectation was last used for the piece before
- * this one, the exact values and the terms of its reduced outputs carry over. */
+/* Allocates the arrays for a case's outputs. If the case is a piece that continues the sums of a
+ * reduced output, then its exact values and its terms carry over from the piece before. */
 rms_status prepare_expectation(const case_spec *spec, expectation *expected);
 
 void release_expectation(expectation *expected);

@@ -31,19 +31,18 @@ static int64_t most_blocks(int64_t width) {
 }
 
 /* A block's rows are added in turn, and then the blocks are added in pairs. */
-static double reduction_depth(int64_t rows, int64_t block_rows) {
+double reduction_depth(const error_model *model, int64_t rows) {
     enum { FEWEST_BLOCK_ROWS = 8 };
+    int64_t block_rows = ceil_div(rows, model->most_blocks);
     if (block_rows < FEWEST_BLOCK_ROWS) block_rows = FEWEST_BLOCK_ROWS;
     return (double)block_rows + ceil_log2(ceil_div(rows, block_rows));
 }
 
 error_model error_model_for(const case_spec *spec, int64_t group_width, uint32_t promises) {
-    const int64_t rows = whole_row_count(spec);
     /* A device that promises no accuracy gets the depths that docs/numerics.md allows any order of
      * additions: d = n + 8, and all rows in one block. */
-    error_model model = {.row_depth = (double)group_width + 8,
-                         .reduction_depth = reduction_depth(rows, rows),
-                         .max_y_ulp = INFINITY};
+    error_model model = {
+        .row_depth = (double)group_width + 8, .most_blocks = 1, .max_y_ulp = INFINITY};
     if (has_only_f64(spec)) {
         /* No promise covers f64. The reference errs as much as the backend, so both are doubled. */
         model.roundoff = 2 * 0x1p-53;
@@ -59,7 +58,7 @@ error_model error_model_for(const case_spec *spec, int64_t group_width, uint32_t
     }
     if (promises & RMS_PROMISE_ACCURATE) {
         model.row_depth = specified_row_depth(group_width);
-        model.reduction_depth = reduction_depth(rows, ceil_div(rows, most_blocks(group_width)));
+        model.most_blocks = most_blocks(group_width);
         if (spec->is_typical) model.max_y_ulp = ACCURATE_Y_ULP;
     }
     if (spec->is_typical) model.row_depth = fmin(model.row_depth, MAX_TYPICAL_DEPTH);

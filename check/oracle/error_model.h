@@ -11,13 +11,24 @@ typedef struct error_model {
     /* Counting an input as this much larger covers its being flushed to zero. This is 0 unless the
      * device declares that it flushes subnormals. */
     double flush_margin;
-    double row_depth;       /* d: the most roundings that a term of a row's sum goes through. */
-    double reduction_depth; /* The same for dweight: block_rows + ceil(log2(blocks)). */
-    double max_y_ulp;       /* A further limit on y's error, in ulp of f32. It may be infinite. */
+    double row_depth;    /* d: the most roundings that a term of a row's sum goes through. */
+    int64_t most_blocks; /* dweight and dbias cut their rows into no more blocks than this. */
+    /* A further limit on y's error in ulp of f32, where the weight is the only step after x_hat. It
+     * may be infinite. */
+    double max_y_ulp;
 } error_model;
 
 /* `group_width` is the number of elements that are normalized together. */
 error_model error_model_for(const case_spec *spec, int64_t group_width, uint32_t promises);
+
+/* The most roundings that a term of dweight or dbias goes through, in a sum over so many rows:
+ * block_rows + ceil(log2(blocks)). */
+double reduction_depth(const error_model *model, int64_t rows);
+
+/* The error of flushing one value to zero. This is 0 for a device that does not. */
+static inline double flush_error(const error_model *model) {
+    return model->roundoff * model->flush_margin;
+}
 
 /* The relative error of x_hat. The square root halves the error of the sum. Rounding rstd and
  * multiplying by it add one rounding each. */

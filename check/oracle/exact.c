@@ -29,7 +29,7 @@ rms_status compute_exact(rms_device *reference, const case_spec *spec, const hos
     in_f64.options.accumulate = false;
     EACH_CASE_OUTPUT (role, spec) {
         in_f64.operands[role].dtype = RMS_F64;
-        const bool continues = is_reduced(role) && spec->first_row > 0;
+        const bool continues = is_reduced(role) && continues_sums(spec, role);
         reference_inputs.of[role] = continues ? results.of[role] : NULL;
         if (continues) in_f64.options.accumulate = true;
     }

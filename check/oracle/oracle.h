@@ -1,8 +1,8 @@
 /* The oracle says which results of a call are right. It takes exact values from the `reference`
  * backend, and puts the error bounds of docs/numerics.md around them.
  *
- * oracle.c is the only file of the cross-check and the conformance suite that knows the formula. A
- * new operand or option gets its error bound there. */
+ * This folder is the only part of the cross-check and the conformance suite that knows the formula.
+ * A new step of it gets its error bound in forward_bounds.c and in backward_bounds.c. */
 #ifndef CHECK_ORACLE_ORACLE_H
 #define CHECK_ORACLE_ORACLE_H
 
@@ -12,11 +12,12 @@
 
 /* Fills `expected` for a device that makes these promises.
  *
- * A call with a residual normalizes the sum as it stored it, so that is taken from the device's
- * `outputs`. Judge the sum first, since y's bounds mean little if it is wrong.
+ * Where the formula leaves a device a choice, the oracle follows the device's `outputs`. One is the
+ * stored sum that a call with a residual normalizes, so judge the sum first: y's bounds mean little
+ * if it is wrong. The other is the side on which a row at the clamp falls.
  *
- * For a case in pieces, give the pieces in order and with the same expectation. After the last one,
- * it holds the reduced outputs of the whole case. */
+ * For a case in pieces, give the pieces in order and with the same expectation. It holds the rows
+ * of a reduced output after the piece that ends their sums. */
 rms_status expect_results(rms_device *reference, const case_spec *spec, const host_arrays *inputs,
                           const host_arrays *outputs, uint32_t promises, expectation *expected);
 

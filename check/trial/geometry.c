@@ -31,9 +31,9 @@ geometry lay_out(operand_shape shape, int64_t width, case_layout layout) {
     /* This goes through the outer axes from the smallest stride to the largest. */
     int64_t extent = row_pitch(width * where.inner_stride, layout);
     int step = 0;
-    if (layout == LAYOUT_CHANNELS_FIRST) {
+    if (is_channels_first(layout)) {
         where.outer_strides[OUTER_AXES - 1] = 1;
-        where.inner_stride = shape.outer[OUTER_AXES - 1] + ODD_GAP;
+        where.inner_stride = shape.outer[OUTER_AXES - 1] + (layout == LAYOUT_IMAGE ? 0 : ODD_GAP);
         extent = width * where.inner_stride;
         step = 1;
     }

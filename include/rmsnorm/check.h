@@ -138,12 +138,13 @@ enum {
     RMS_CHECK_DX,
     RMS_CHECK_DWEIGHT,
     RMS_CHECK_DGATE,
+    RMS_CHECK_DBIAS,
     RMS_CHECK_OUTPUTS
 };
 
 /* This sums up one output over all cases. Each array has an entry for each device. */
 typedef struct rms_check_output {
-    const char *name; /* This is a static string: "y", "sum", "dx", "dweight" or "dgate". */
+    const char *name; /* This is the output's name in options.h, as a static string. */
     /* This compares the two devices. Its count is 0 if no case has the output. */
     rms_difference between;
     rms_difference from_reference[2]; /* These compare each device with the exact values. */

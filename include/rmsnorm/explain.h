@@ -55,7 +55,11 @@ typedef rms_status (*rms_case_visitor)(void *user, const char *text, const rms_a
 
 /* Offers the conformance cases to an engine that is not a backend. It visits those that are about
  * values and sizes, and that need no more than these features, smallest first. If `promises` has
- * RMS_PROMISE_FULL_RANGE, it also visits those with extreme and non-finite values. */
+ * RMS_PROMISE_FULL_RANGE, it also visits those with extreme and non-finite values.
+ *
+ * x is [rows, width], with two exceptions. RMS_FEATURE_MODULATION adds cases in which x and a
+ * weight or a bias have three or four dimensions. RMS_FEATURE_CHANNELS_FIRST adds cases in which x
+ * is [images, channels, pixels], with a channel axis of -2. */
 RMS_EXPORT rms_status rms_visit_cases(uint64_t features, uint32_t promises, rms_case_visitor visit,
                                       void *user);
 

@@ -31,7 +31,7 @@ TEST(an_operand_may_be_broadcast_over_only_some_axes) {
 
 TEST(a_piece_has_some_rows_of_x_and_all_of_the_weight) {
     const case_spec piece = piece_of_case(with_30_rows(), 20, 4);
-    CHECK(is_piece(&piece) && row_count(&piece) == 4 && whole_row_count(&piece) == 30);
+    CHECK(row_count(&piece) == 4 && shape_of(&piece, RMS_X).rows_of_whole == 30);
     CHECK(shape_of(&piece, RMS_X).first_row == 20 && shape_of(&piece, RMS_X).rows == 4);
     CHECK(shape_of(&piece, RMS_WEIGHT).first_row == 0 && shape_of(&piece, RMS_WEIGHT).rows == 1);
 }
