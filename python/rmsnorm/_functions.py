@@ -88,7 +88,8 @@ def rms_norm(
         factor=factor,
         activation=activation,
     )
-    outputs: dict[str, Array] = _native.forward_on_arrays(
+    y: Array
+    y, _ = _native.forward_on_arrays(
         backend,
         options,
         x=x,
@@ -98,7 +99,7 @@ def rms_norm(
         gate=gate,
         bias=bias,
     )
-    return outputs["y"]
+    return y
 
 
 def add_rms_norm(
@@ -147,7 +148,7 @@ def add_rms_norm(
         activation=activation,
         exact_sum=exact_sum,
     )
-    outputs = _native.forward_on_arrays(
+    y, total = _native.forward_on_arrays(
         backend,
         options,
         x=x,
@@ -158,7 +159,7 @@ def add_rms_norm(
         gate=gate,
         bias=bias,
     )
-    return outputs["y"], outputs["sum"]
+    return y, total
 
 
 def rms_norm_backward(
@@ -221,7 +222,7 @@ def rms_norm_backward(
         factor=factor,
         activation=activation,
     )
-    outputs = _native.backward_on_arrays(
+    dx, dweight, dgate, dbias = _native.backward_on_arrays(
         backend,
         options,
         x=x,
@@ -236,7 +237,7 @@ def rms_norm_backward(
         dbias=dbias,
     )
     if gate is not None:
-        return outputs["dx"], outputs.get("dweight"), outputs["dgate"]
+        return dx, dweight, dgate
     if bias is not None:
-        return outputs["dx"], outputs.get("dweight"), outputs["dbias"]
-    return outputs["dx"], outputs.get("dweight")
+        return dx, dweight, dbias
+    return dx, dweight

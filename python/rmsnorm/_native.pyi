@@ -17,13 +17,15 @@ def pack_options(**options: object) -> bytes:
 
 def forward_on_arrays(
     backend: object, options: bytes = ..., /, **keywords: object
-) -> dict[str, Any]:
-    """Takes arrays of any library, and returns the outputs by name. It allocates each output that
-    is not given and whose input is, so a call with a residual also returns `sum`."""
+) -> tuple[Any, Any]:
+    """Takes arrays of any library, and returns (y, sum). It allocates each output that is not given
+    and whose input is. Any other is None, as the sum is if there is no residual."""
 
 def backward_on_arrays(
     backend: object, options: bytes = ..., /, **keywords: object
-) -> dict[str, Any]: ...
+) -> tuple[Any, Any, Any, Any]:
+    """Returns (dx, dweight, dgate, dbias) in the same way."""
+
 def forward(queue: object, options: bytes = ..., /, **keywords: object) -> None:
     """The quick way for PyTorch tensors, which calls no Python code. The caller allocates the
     outputs, and sees to autograd, alignment and negated views. `queue` is what `queue_of` returns.

@@ -65,6 +65,6 @@ class Library:
         from_dlpack = getattr(sys.modules.get(package_name), "from_dlpack", None)
         return from_dlpack(memory) if from_dlpack else memory
 
-    def queue(self, array: Any) -> Queue | None:
+    def queue(self, array: Any, /) -> Queue | None:
         """Where to enqueue a call. With None, it runs on the default stream and waits for that."""
         return None

@@ -22,35 +22,6 @@ from .library import Library, Queue
 _HUGE_OUTPUT_BYTES = 4 << 20
 
 
-class Torch(Library):
-    def export(self, array: Any, name: str, writes: bool) -> object:
-        may_have_derivative = array.requires_grad or forward_ad._current_level >= 0
-        if may_have_derivative:
-            _refuse_to_drop_derivative(array, name)
-        if not writes:
-            return array.resolve_neg() if array.is_neg() else array
-        if array.is_neg():
-            raise ValueError(f"{name} is a negated view; pass {name}.resolve_neg()")
-        increment_version(array)  # so that autograd notices if it has saved this tensor
-        return array
-
-    def realign(self, array: Any) -> Any:
-        return array.clone()
-
-    def empty(self, like: Any, dtype: str | None) -> Any:
-        return empty_like(like, getattr(torch, dtype) if dtype else None)
-
-    def empty_strided(self, like: Any, dtype: str | None, strides: list[int]) -> Any:
-        element = getattr(torch, dtype) if dtype else like.dtype
-        output = like.new_empty_strided(like.shape, strides, dtype=element)
-        if output.nbytes >= _HUGE_OUTPUT_BYTES:
-            _advise_huge_pages(output)
-        return output
-
-    def queue(self, array: Any) -> Queue | None:
-        return queue_of(array)
-
-
 def empty_like(
     like: Tensor, dtype: torch.dtype | None = None, layout: torch.memory_format | None = None
 ) -> Tensor:
@@ -117,3 +88,31 @@ def _refuse_to_drop_derivative(tensor: Tensor, name: str) -> None:
             f"{name} requires a derivative, which this function does not record: "
             "use rmsnorm.torch.rms_norm, torch.no_grad() or detach()"
         )
+
+
+class Torch(Library):
+    def export(self, array: Any, name: str, writes: bool) -> object:
+        may_have_derivative = array.requires_grad or forward_ad._current_level >= 0
+        if may_have_derivative:
+            _refuse_to_drop_derivative(array, name)
+        if not writes:
+            return array.resolve_neg() if array.is_neg() else array
+        if array.is_neg():
+            raise ValueError(f"{name} is a negated view; pass {name}.resolve_neg()")
+        increment_version(array)  # so that autograd notices if it has saved this tensor
+        return array
+
+    def realign(self, array: Any) -> Any:
+        return array.clone()
+
+    def empty(self, like: Any, dtype: str | None) -> Any:
+        return empty_like(like, getattr(torch, dtype) if dtype else None)
+
+    def empty_strided(self, like: Any, dtype: str | None, strides: list[int]) -> Any:
+        element = getattr(torch, dtype) if dtype else like.dtype
+        output = like.new_empty_strided(like.shape, strides, dtype=element)
+        if output.nbytes >= _HUGE_OUTPUT_BYTES:
+            _advise_huge_pages(output)
+        return output
+
+    queue = staticmethod(queue_of)  # a method that called it would show in a small call's time

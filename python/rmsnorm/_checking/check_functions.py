@@ -50,10 +50,9 @@ def _compute_y(side: Side, call: Keywords, dtype: object) -> Any:
     if callable(side):
         # A function may write over its inputs, which the other side and the judge still need.
         copies = {name: copy_of(value) for name, value in call.items() if name in OPERANDS}
-        outputs = call_function(side, call | copies)
-    else:
-        outputs = _native.forward_on_arrays(side, y_dtype=dtype, **call)
-    return outputs["y"]
+        return call_function(side, call | copies)["y"]
+    y, _ = _native.forward_on_arrays(side, y_dtype=dtype, **call)
+    return y
 
 
 @dataclass

@@ -26,8 +26,24 @@ constexpr int numpy_aligned = 0x100;
 constexpr int numpy_native_byte_order = 0x200;
 constexpr int numpy_writable = 0x400;
 
+// numpy.ndarray, and the descriptor of its __array_struct__. We do not import NumPy, so both are
+// null until one of its arrays comes. They are never freed, and the GIL guards them.
+nb::handle ndarray_type, array_struct_descriptor;
+
 bool is_exactly_ndarray(nb::handle array) {
-    return strcmp(Py_TYPE(array.ptr())->tp_name, "numpy.ndarray") == 0;
+    if (!ndarray_type && strcmp(Py_TYPE(array.ptr())->tp_name, "numpy.ndarray") == 0) {
+        array_struct_descriptor = nb::getattr(array.type(), "__array_struct__").release();
+        ndarray_type = array.type();
+    }
+    return array.type().is(ndarray_type);
+}
+
+// Gives array.__array_struct__ for an exact ndarray, without looking that name up each time.
+nb::object array_struct_of(nb::handle array) {
+    PyObject *const descriptor = array_struct_descriptor.ptr();
+    PyObject *const capsule = Py_TYPE(descriptor)->tp_descr_get(descriptor, array.ptr(), nullptr);
+    if (!capsule) throw nb::python_error();
+    return nb::steal(capsule);
 }
 
 [[noreturn]] void refuse_dlpack_dtype(const char *name, DLDataType dtype) {
@@ -91,8 +107,7 @@ DLTensor read_through_exchange_api(nb::handle array, const char *name) {
 
 bool held_array::try_hold_numpy(nb::handle array, access_mode access,
                                 rms_dtype dtype_if_not_float) {
-    static const nb::handle attribute = interned("__array_struct__");
-    owner_ = nb::getattr(array, attribute);
+    owner_ = array_struct_of(array);
     const auto &numpy =
         *static_cast<const numpy_interface *>(PyCapsule_GetPointer(owner_.ptr(), nullptr));
 

@@ -17,7 +17,4 @@ void read_keywords(python_call &call, const nb::kwargs &keywords);
 nb::bytes pack_options(nb::handle names, PyObject *const *values);
 void unpack_options(python_call &call, nb::handle packed);
 
-// An operand's name, as a Python string that is never freed.
-nb::handle operand_keyword(rms_role role);
-
 #endif

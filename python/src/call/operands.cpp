@@ -35,6 +35,7 @@ void hold_array(python_call &call, rms_role role, access_mode access) {
 } // namespace
 
 void hold_arrays(python_call &call, access_mode output_access) {
+#pragma GCC unroll 24 // most roles are absent, so the loop would take longer than its tests
     EACH_ROLE (r) {
         if (call.given[r])
             hold_array(call, r, rms_roles[r].is_output ? output_access : access_mode::read);
@@ -54,6 +55,7 @@ stream_queue queue_of_x(const python_call &call) {
 }
 
 void wrap_operands(python_call &call, rms_device *device) {
+#pragma GCC unroll 24
     EACH_ROLE (r) {
         if (call.given[r]) call.args.tensors[r] = call.held[r].wrap_on(device);
     }

@@ -1,10 +1,8 @@
 #include "python/src/call/options.h"
 
-#include <array>
 #include <cinttypes>
 #include <cmath>
 #include <string>
-#include <type_traits>
 
 #include "common/call.h"
 #include "python/src/arrays/library.h"
@@ -57,39 +55,24 @@ double read_count(int option, nb::handle value) {
     return static_cast<double>(count);
 }
 
-// A choice is an interned string in Python, except that "none" is None. These are never freed.
-using python_choices = std::array<nb::handle, std::extent_v<decltype(rms_option_info::choices)>>;
-
-std::array<python_choices, RMS_OPTIONS> make_python_choices() {
-    std::array<python_choices, RMS_OPTIONS> by_option;
-    EACH_OPTION (o) {
-        for (int i = 0; const char *name = rms_options[o].choices[i]; i++)
-            by_option[o][i] = strcmp(name, "none") == 0 ? nb::handle(Py_None) : interned(name);
-    }
-    return by_option;
-}
-
-const python_choices &choices_of(int option) {
-    static const auto by_option = make_python_choices();
-    return by_option[option];
+// Python spells the choice "none" as None.
+nb::object choice_to_python(int option, int choice) {
+    const char *name = rms_options[option].choices[choice];
+    return strcmp(name, "none") == 0 ? nb::none() : decode(name);
 }
 
 [[noreturn]] void refuse_choice(int option, nb::handle value) {
-    const python_choices &choices = choices_of(option);
-    std::string known = nb::str(choices[0]).c_str();
-    for (int i = 1; choices[i]; i++) known.append(" or ").append(nb::str(choices[i]).c_str());
+    std::string known;
+    for (int i = 0; rms_options[option].choices[i]; i++)
+        known.append(i ? " or " : "").append(nb::str(choice_to_python(option, i)).c_str());
     RAISE_VALUE_ERROR("%s is %s, but must be %s", option_name(option), nb::repr(value).c_str(),
                       known.c_str());
 }
 
 double read_choice(int option, nb::handle value) {
-    // Python interns a name that is written in source code, so we seldom have to compare text.
-    const python_choices &choices = choices_of(option);
-    for (int i = 0; choices[i]; i++)
-        if (value.is(choices[i])) return i;
-
-    if (!nb::isinstance<nb::str>(value)) refuse_choice(option, value);
-    const int choice = choice_named(option, nb::borrow<nb::str>(value).c_str());
+    if (!value.is_none() && !nb::isinstance<nb::str>(value)) refuse_choice(option, value);
+    const char *name = value.is_none() ? "none" : nb::borrow<nb::str>(value).c_str();
+    const int choice = choice_named(option, name);
     if (choice < 0) refuse_choice(option, value);
     return choice;
 }
@@ -102,7 +85,7 @@ nb::object option_to_python(int option, double value) {
     case RMS_AS_AXIS: return nb::int_(static_cast<int64_t>(value));
     case RMS_AS_DTYPE: return dtype_to_python(static_cast<rms_dtype>(value));
     case RMS_AS_BOOL: return nb::bool_(value != 0);
-    case RMS_AS_CHOICE: return nb::borrow(choices_of(option)[static_cast<int>(value)]);
+    case RMS_AS_CHOICE: return choice_to_python(option, static_cast<int>(value));
     case RMS_AS_COUNT: return nb::int_(value == 0 ? 1 : static_cast<int64_t>(value));
     }
     __builtin_unreachable();

@@ -4,11 +4,25 @@
 #include <optional>
 
 #include "common/call.h"
-#include "python/src/call/keywords.h"
 #include "python/src/call/operands.h"
 #include "python/src/support/errors.h"
 
 namespace {
+
+std::vector<rms_role> list_outputs(rms_direction direction) {
+    std::vector<rms_role> roles;
+    EACH_OUTPUT (r) {
+        if (takes_role(direction, r)) roles.push_back(r);
+    }
+    return roles;
+}
+
+const std::vector<rms_role> &outputs_of(rms_direction direction) {
+    // This is never destroyed, since other threads may still be calling while the process exits.
+    static const auto &lists =
+        *new std::array{list_outputs(RMS_FORWARD), list_outputs(RMS_BACKWARD)};
+    return lists[direction];
+}
 
 // Returns the strides of a new output, or nothing if it is to be packed in row-major order. With a
 // channel axis, a backend would have to transpose an output whose layout is not x's.
@@ -50,16 +64,16 @@ void require_dtype_kept(rms_role role, nb::handle adopted, rms_dtype dtype) {
 
 } // namespace
 
-call_outputs::call_outputs(python_call &call, rms_device *device) : call_(call) {
+call_outputs::call_outputs(python_call &call, rms_device *device)
+    : call_(call), roles_(outputs_of(call.args.direction)) {
     bool has_dtypes = false;
-    EACH_ROLE (r) {
-        if (!rms_roles[r].is_output || !takes_role(call.args.direction, r)) continue;
+    for (const rms_role r : roles_) {
         if (call.given[r]) {
-            by_name_[operand_keyword(r)] = call.given[r];
+            arrays_[r] = nb::borrow(call.given[r]);
         } else if (call.given[rms_roles[r].like]) {
             if (!has_dtypes) require_ok(rms_resolve(&call.args));
             has_dtypes = true;
-            by_name_[operand_keyword(r)] = allocate(r, device);
+            arrays_[r] = allocate(r, device);
         }
     }
 }
@@ -78,7 +92,8 @@ nb::object call_outputs::allocate(rms_role role, rms_device *device) {
     if (array.is_none()) {
         array = allocate_dlpack_array(device, dtype, rms_tensor_shape(call_.args.tensors[like]),
                                       strides);
-        exported = array.attr("__dlpack__")();
+        static const nb::handle method = interned("__dlpack__");
+        exported = array.attr(method)();
         needs_adoption_.set(role);
     }
     // New memory can be written, so we do not ask for the check that access_mode::write makes.
@@ -101,12 +116,14 @@ nb::object call_outputs::adopt(rms_role role, nb::handle memory) const {
     return adopted;
 }
 
-nb::dict call_outputs::finish() {
-    if (needs_adoption_.any()) {
-        EACH_OUTPUT (r) {
-            const nb::handle name = operand_keyword(r);
-            if (needs_adoption_[r]) by_name_[name] = adopt(r, by_name_[name]);
-        }
+nb::object call_outputs::finish() {
+    nb::object outputs = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(roles_.size())));
+    if (!outputs) throw nb::python_error();
+    Py_ssize_t place = 0;
+    for (const rms_role r : roles_) {
+        if (needs_adoption_[r]) arrays_[r] = adopt(r, arrays_[r]);
+        nb::object output = arrays_[r] ? std::move(arrays_[r]) : nb::none();
+        PyTuple_SET_ITEM(outputs.ptr(), place++, output.release().ptr());
     }
-    return std::move(by_name_);
+    return outputs;
 }

@@ -11,6 +11,7 @@
 #define PYTHON_CALL_OUTPUTS_H
 
 #include <bitset>
+#include <vector>
 
 #include "python/src/call/python_call.h"
 
@@ -19,15 +20,17 @@ class call_outputs {
     // Adds the missing outputs to a call whose operands are already tensors of this device.
     call_outputs(python_call &call, rms_device *device);
 
-    // Returns the outputs by name. The call must have finished, since adopting may copy.
-    nb::dict finish();
+    // Returns a tuple of all the outputs of the call's direction, in the order of their roles, with
+    // None for those that it lacks. The call must have finished, since adopting may copy.
+    nb::object finish();
 
   private:
     nb::object allocate(rms_role role, rms_device *device);
     nb::object adopt(rms_role role, nb::handle memory) const;
 
     python_call &call_;
-    nb::dict by_name_;
+    const std::vector<rms_role> &roles_; // of the outputs of its direction
+    std::array<nb::object, RMS_ROLES> arrays_;
     std::bitset<RMS_ROLES> needs_adoption_;
 };
 

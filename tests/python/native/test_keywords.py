@@ -1,5 +1,6 @@
 """How the native module reads keywords and the values of options."""
 
+import numpy as np
 import pytest
 from support import assert_same_bits, noise
 
@@ -35,8 +36,8 @@ def test_a_bad_option_is_named(error, words, option):
 
 def test_a_keyword_may_be_built_at_run_time():
     name = "WEIGHT_OFFSET".lower()  # which Python does not intern
-    outputs = _native.forward_on_arrays(None, x=X, weight=WEIGHT, **{name: 1})
-    assert_same_bits(outputs["y"], rms_norm(X, WEIGHT, weight_offset=1))
+    y, _ = _native.forward_on_arrays(None, x=X, weight=WEIGHT, **{name: 1})
+    assert_same_bits(y, rms_norm(X, WEIGHT, weight_offset=1))
 
 
 def test_an_unknown_keyword_is_refused():
@@ -56,6 +57,17 @@ def test_a_choice_may_be_built_at_run_time():
 
 
 def test_a_call_returns_the_outputs_of_the_inputs_that_it_has():
-    assert list(_native.forward_on_arrays(None, x=X, residual=None)) == ["y"]
-    assert list(_native.forward_on_arrays(None, x=X, residual=X)) == ["y", "sum"]
-    assert list(_native.backward_on_arrays(None, x=X, dy=X, gate=X)) == ["dx", "dgate"]
+    def present(outputs):
+        return [each is not None for each in outputs]
+
+    assert present(_native.forward_on_arrays(None, x=X, residual=None)) == [True, False]
+    assert present(_native.forward_on_arrays(None, x=X, residual=X)) == [True, True]
+    gradients = _native.backward_on_arrays(None, x=X, dy=X, gate=X)
+    assert present(gradients) == [True, False, True, False]
+
+
+def test_a_value_that_changes_in_place_is_read_again():
+    eps = np.array(1.0)
+    rms_norm(X, eps=eps)
+    eps[...] = 2
+    assert_same_bits(rms_norm(X, eps=eps), rms_norm(X, eps=2.0))
