@@ -6,7 +6,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type")
   set(CMAKE_C_VISIBILITY_PRESET hidden) # only rms_plugin_entry is exported
   include(GNUInstallDirs)
-  find_package(rmsnorm 0.2 REQUIRED)
+  find_package(rmsnorm 0.3 REQUIRED)
   find_package(OpenCL REQUIRED)
 else()
   find_package(OpenCL QUIET)
@@ -20,7 +20,8 @@ find_package(Threads REQUIRED)
 # The driver compiles the kernels when a device opens, so their text goes into the plugin, as a list
 # of bytes. The files are joined in this order, and each may use what the earlier ones define.
 set(kernel_hex "")
-foreach(file params.h elements.cl copy.cl gate.cl rows.cl sums.cl stats.cl forward.cl backward.cl)
+foreach(file params.h elements.cl copy.cl activation.cl rows.cl columns.cl sums.cl stats.cl
+             forward.cl reductions.cl backward.cl)
   file(READ kernels/${file} file_hex HEX)
   string(APPEND kernel_hex ${file_hex})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels/${file})

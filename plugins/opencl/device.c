@@ -79,7 +79,9 @@ static void describe_device(cl_device_id id, arithmetic offered, rms_device_info
     info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 |
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
                      RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE |
-                     RMS_FEATURE_GROUPS;
+                     RMS_FEATURE_GROUPS | RMS_FEATURE_BIAS | RMS_FEATURE_L2 | RMS_FEATURE_FACTOR |
+                     RMS_FEATURE_ACTIVATION | RMS_FEATURE_CHANNELS_FIRST | RMS_FEATURE_MODULATION |
+                     RMS_FEATURE_EXACT_SUM;
     info->promises = promises_of(offered);
 
     char name[256] = "";

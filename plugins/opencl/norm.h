@@ -1,8 +1,8 @@
 /* The slots for forward and backward. Each turns an rms_call into a kernel's arguments, and queues
  * the kernel on the call's stream. The core has already checked the call.
  *
- * A slot must neither allocate nor wait. So the memory that backward needs for dweight comes from
- * the core, which asks scratch_size beforehand. */
+ * A slot must neither allocate nor wait. So the memory that backward needs for dweight and dbias
+ * comes from the core, which asks scratch_size beforehand. */
 #ifndef OPENCL_NORM_H
 #define OPENCL_NORM_H
 

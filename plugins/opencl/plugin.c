@@ -50,6 +50,8 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .backward = queue_backward,
         .backward_without_affine = queue_backward,
         .scratch_size = scratch_size,
+        .takes_pieces = true,
+        .rounds_dweight = true,
     };
     /* An older host would not fill in all the fields of a call that this backend reads. */
     return host_abi_version >= RMS_ABI_VERSION ? &backend : NULL;

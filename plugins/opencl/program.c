@@ -21,7 +21,7 @@ static const unsigned char kernel_text[] = {
 
 static const char *const kernel_names[KERNEL_COUNT] = {[FORWARD_KERNEL] = "forward",
                                                        [BACKWARD_KERNEL] = "backward",
-                                                       [FINISH_DWEIGHT_KERNEL] = "finish_dweight",
+                                                       [FINISH_SUMS_KERNEL] = "finish_sums",
                                                        [COPY_KERNEL] = "copy_elements"};
 
 /* --- Building --- */

@@ -19,7 +19,7 @@ typedef struct arithmetic {
 typedef enum kernel_id {
     FORWARD_KERNEL,
     BACKWARD_KERNEL,
-    FINISH_DWEIGHT_KERNEL,
+    FINISH_SUMS_KERNEL,
     COPY_KERNEL,
     KERNEL_COUNT
 } kernel_id;

@@ -3,15 +3,15 @@
  * output may lie over an input. */
 
 float y_of(const norm_params *params, column_inputs in, row_stats stats) {
-    const float weighted = round_to(xhat_of(in.x, stats), params->early_rounding) * in.scale;
-    if (params->gate_is_before) return weighted;
-    return round_to(weighted, params->gate_rounding) * in.gate.value;
+    const float z = z_of(params, in, stats);
+    if (params->has_activation) return silu(round_to(z, params->activation_rounding)).value;
+    return params->gate_is_before ? z : round_to(z, params->gate_rounding) * in.gate.value;
 }
 
-kernel void forward(norm_params params, global void *x, global void *weight, global void *gate,
-                    global void *residual, global void *y, global void *sum) {
+kernel void forward(norm_params params, global void *x, global void *weight, global void *bias,
+                    global void *gate, global void *residual, global void *y, global void *sum) {
     local row_sums exchange[WORK_GROUP_SIZE];
-    const long tasks = params.rows * params.groups;
+    const long tasks = params.samples * params.sample_rows * params.groups;
     for (long task = get_group_id(0); task < tasks; task += get_num_groups(0)) {
         row_position position;
         find_row(&params, task / params.groups, task % params.groups, &position);
@@ -19,6 +19,7 @@ kernel void forward(norm_params params, global void *x, global void *weight, glo
                                 .is_backward = false,
                                 .x = locate(x, &params.x, position),
                                 .weight = locate(weight, &params.weight, position),
+                                .bias = locate(bias, &params.bias, position),
                                 .gate = locate(gate, &params.gate, position),
                                 .residual = locate(residual, &params.residual, position)};
         const operand_row y_out = locate(y, &params.y, position);

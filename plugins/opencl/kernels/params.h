@@ -14,24 +14,35 @@ enum { ABSENT, F32, BF16, F16 };
 enum { OUTER_RANK = 3, MAX_RANK = 8 };
 
 typedef struct {
-    long dtype, offset, strides[OUTER_RANK];
+    long dtype, offset, strides[OUTER_RANK], element_stride;
 } operand_layout;
 
+/* How a sample's rows are cut into row blocks: see reductions.cl. */
 typedef struct {
-    operand_layout x, weight, gate;
-    operand_layout residual, y, sum;             /* forward */
-    operand_layout dy, dsum, dx, dgate, dweight; /* backward */
+    long rows, per_sample;
+    long first_reached, reached; /* those with rows in this call: all, unless it is a piece */
+} row_blocks;
 
-    long outer[OUTER_RANK], rows;
+typedef struct {
+    operand_layout x, weight, bias, gate;
+    operand_layout residual, y, sum;                    /* forward */
+    operand_layout dy, dsum, dx, dgate, dweight, dbias; /* backward */
+
+    long outer[OUTER_RANK], samples, sample_rows, rows_before;
     long groups, width; /* the width of one group */
 
-    long row_block_rows, row_blocks;
-    long partials_offset; /* where dweight's partial rows start in the scratch's buffer */
+    row_blocks blocks;
+    long dweight_partials,
+        dbias_partials; /* where the partial rows start in the scratch's buffer */
 
-    long early_rounding, gate_rounding; /* dtypes */
-    long gate_is_before, gate_is_silu, accumulate;
-    long eps_bits, inverse_width_bits; /* the bits of two doubles, since some devices lack f64 */
+    long sum_rounding, early_rounding, bias_rounding, gate_rounding,
+        activation_rounding; /* dtypes */
+    long gate_is_before, gate_is_silu, has_activation, accumulate;
+    long mean_count; /* what a row's sums are divided by: the width, or 1 for an L2 statistic */
+    long eps_clamps; /* eps is the least that x is divided by, and is not added */
+    long eps_bits;   /* the bits of a double, since some devices lack f64 */
     float eps_in_f32, weight_offset;
+    float factor, padding;
 } norm_params;
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Finding a row in each operand, and reading the inputs of one column.
+/* Finding a row in each operand, and an element in a row.
  *
  * With groups, each group of a row is normalized by itself. So from here on, a "row" is one group
  * of one of the call's rows. */
@@ -22,53 +22,26 @@ void find_row(const norm_params *params, long row, long group, row_position *pos
 /* One row of one operand. All zeros stand for an operand that the call lacks. */
 typedef struct {
     global void *buffer;
-    long dtype, start;
+    long dtype, start, element_stride;
 } operand_row;
 
-/* The weight's strides are zero, so this finds the same elements of it for every row. */
+/* A weight's strides are zero along the rows of a sample, so this finds the sample's row of it. */
 operand_row locate(global void *buffer, const operand_layout *layout, row_position position) {
-    long start = layout->offset + position.first_column;
+    long start = layout->offset + position.first_column * layout->element_stride;
     for (int axis = 0; axis < OUTER_RANK; axis++)
         start += position.outer[axis] * layout->strides[axis];
-    return (operand_row){.buffer = buffer, .dtype = layout->dtype, .start = start};
+    return (operand_row){.buffer = buffer,
+                         .dtype = layout->dtype,
+                         .start = start,
+                         .element_stride = layout->element_stride};
 }
 
 bool is_present(operand_row row) { return row.dtype != ABSENT; }
 
-float get(operand_row row, long column) { return load(row.buffer, row.dtype, row.start + column); }
-
-void put(operand_row row, long column, float value) {
-    store(row.buffer, row.dtype, row.start + column, value);
+float get(operand_row row, long column) {
+    return load(row.buffer, row.dtype, row.start + column * row.element_stride);
 }
 
-/* All that a row's stats are computed from. Only forward has a residual, and only backward a dy. */
-typedef struct {
-    const norm_params *params;
-    bool is_backward;
-    operand_row x, weight, gate, residual, dy;
-} row_inputs;
-
-/* The inputs of one column. What a call lacks has a value that changes nothing. */
-typedef struct {
-    float ungated_x; /* with a residual, the rounded sum */
-    float ungated_dy;
-    activation gate;
-    float x, dy; /* as the norm sees them: a gate before it multiplies x, and one after it dy */
-    float scale; /* the weight plus its offset */
-} column_inputs;
-
-column_inputs read_column(const row_inputs *row, long column) {
-    const norm_params *params = row->params;
-    column_inputs in = {.ungated_x = get(row->x, column),
-                        .ungated_dy = row->is_backward ? get(row->dy, column) : 0,
-                        .gate = {.value = 1, .slope = 1},
-                        .scale = is_present(row->weight) ? get(row->weight, column) : 1};
-    if (is_present(row->residual))
-        in.ungated_x = round_to(in.ungated_x + get(row->residual, column), params->sum.dtype);
-    /* Adding an offset of 0 would lose the sign of a weight of -0. */
-    if (params->weight_offset != 0) in.scale += params->weight_offset;
-    if (is_present(row->gate)) in.gate = activate(get(row->gate, column), params->gate_is_silu);
-    in.x = params->gate_is_before ? in.ungated_x * in.gate.value : in.ungated_x;
-    in.dy = params->gate_is_before ? in.ungated_dy : in.ungated_dy * in.gate.value;
-    return in;
+void put(operand_row row, long column, float value) {
+    store(row.buffer, row.dtype, row.start + column * row.element_stride, value);
 }

@@ -20,7 +20,7 @@ enum {
  * is double if the device has it, and otherwise float. */
 typedef struct {
     wide squares;             /* of x */
-    wide products;            /* of g and x, where g is dy times the scale; backward only */
+    wide products;            /* of x and g, the gradient of x_hat; backward only */
     bool has_nonzero_product; /* g and x are both nonzero somewhere, even if that underflows */
 } row_sums;
 
@@ -44,7 +44,7 @@ row_sums sum_segment(const row_inputs *row, long segment, int lane, bool in_f64)
         const long column = segment * SEGMENT_ELEMENTS + step * LANES + lane;
         if (column >= row->params->width) break;
         const column_inputs in = read_column(row, column);
-        const float g = in.dy * in.scale;
+        const float g = in.norm_dy * in.scale;
         row_sums *chain = &chains[step % SEGMENT_VECTORS];
         chain->squares = multiply_add(in.x, in.x, chain->squares, in_f64);
         if (row->is_backward) chain->products = multiply_add(g, in.x, chain->products, in_f64);
