@@ -40,6 +40,7 @@ row_sums add_sums(row_sums a, row_sums b, bool in_f64) {
  * elements. */
 row_sums sum_segment(const row_inputs *row, long segment, int lane, bool in_f64) {
     row_sums chains[SEGMENT_VECTORS] = {0};
+#pragma unroll 1 /* sixteen copies of read_column would make the kernels several times larger */
     for (int step = 0; step < SEGMENT_ELEMENTS / LANES; step++) {
         const long column = segment * SEGMENT_ELEMENTS + step * LANES + lane;
         if (column >= row->params->width) break;

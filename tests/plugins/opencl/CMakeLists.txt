@@ -9,6 +9,9 @@ set(variants ${CMAKE_CURRENT_BINARY_DIR}/variants)
 
 # --- Variants of the backend, each with a little of its source replaced ---
 
+# PoCL takes seconds to compile the kernels for each new text, build option or work-group size. So a
+# variant changes only the host's code wherever that will do.
+
 # A variant links its changed files, and takes all the others from this archive.
 get_target_property(sources rmsnorm-opencl SOURCES)
 list(TRANSFORM sources PREPEND ${plugin}/)
@@ -51,7 +54,9 @@ insert(zeros_from_f16 copy.c "params.source = side_of(&copy->source)"
   "if (copy->source.dtype == RMS_F16 && copy->target.dtype == RMS_BF16)
        return queue_fill(state, copy, 0, error);")
 insert(wrong_second_device device.c "clReleaseCommandQueue(queue)"
-  "if (index > 0) ((opencl_device *)*state)->program.work_group_size /= 2;")
+  "if (index > 0) ((opencl_device *)*state)->id = NULL;")
+insert(wrong_second_device norm.c "${start_of_a_call}"
+  "if (!((opencl_device *)state)->id) return RMS_OK;")
 vary(flushes_silently program.c "\"-w " "\"-w -cl-denorms-are-zero ")
 
 # Faults with streams and threads.
@@ -94,9 +99,10 @@ set(environment "POCL_DEVICES=pthread pthread" POCL_CACHE_DIR=${CMAKE_CURRENT_BI
   RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command> EXAMPLE=$<TARGET_FILE:example_normalize>
   VARIANTS=${variants})
 
-rms_add_suite(opencl test_device.c test_sample_of_cases.c LIBRARIES rmsnorm::check OpenCL::OpenCL)
-target_compile_definitions(test_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
-set_property(TEST opencl PROPERTY ENVIRONMENT ${environment})
+rms_add_suite(opencl_device test_device.c LIBRARIES OpenCL::OpenCL)
+target_compile_definitions(test_opencl_device PRIVATE CL_TARGET_OPENCL_VERSION=120)
+rms_add_suite(opencl_kernels test_kernels.c LIBRARIES rmsnorm::check)
+set_property(TEST opencl_device opencl_kernels PROPERTY ENVIRONMENT ${environment})
 
 rms_add_pytest(opencl_conformance test_conformance.py ENVIRONMENT ${environment})
 rms_add_pytest(opencl_faults test_planted_faults.py ENVIRONMENT ${environment})
@@ -108,10 +114,11 @@ if(CLANG)
     ENVIRONMENT CLANG=${CLANG} KERNEL_TEXT=${plugin_build}/kernel_text.inc)
 endif()
 
-# Oclgrind prints what it finds, but does not change the exit status.
+# Oclgrind prints what it finds, but does not change the exit status. Its time grows with the
+# work-items, so it plays a small device, for which the backend must also shrink its work-groups.
 find_program(OCLGRIND oclgrind)
 if(OCLGRIND)
-  add_test(NAME opencl_races
-    COMMAND ${OCLGRIND} --data-races --uniform-writes $<TARGET_FILE:test_opencl> a_sample_of_cases)
+  add_test(NAME opencl_races COMMAND ${OCLGRIND} --data-races --uniform-writes --max-wgsize 32
+    $<TARGET_FILE:test_opencl_kernels>)
   set_property(TEST opencl_races PROPERTY FAIL_REGULAR_EXPRESSION "Kernel: |divergence")
 endif()

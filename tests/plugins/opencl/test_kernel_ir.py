@@ -76,32 +76,29 @@ def test_without_f64_the_option_makes_divisions_and_roots_exact(target):
     assert list(found) == ["narrowed"]  # f32 is all that such a device has
 
 
-def test_a_product_and_a_sum_stay_apart_unless_the_pragma_is_lost(target):
-    unfused = replaced(
-        "fma(in.dy, xhat_of(in.x, stats), so_far)", "in.dy * xhat_of(in.x, stats) + so_far"
-    )
+@pytest.mark.parametrize(
+    ("text", "in_one_expression"),
+    [
+        ("round_to(value * in.scale, params->bias_rounding) +", "value * in.scale +"),
+        ("fma(in.norm_dy, xhat_of(in.x, stats), ", "in.norm_dy * xhat_of(in.x, stats) + ("),
+    ],
+    ids=["bias", "dweight"],
+)
+def test_a_product_and_a_sum_stay_apart_unless_the_pragma_is_lost(target, text, in_one_expression):
+    unfused = replaced(text, in_one_expression)
     assert broken_rules(compile_to_ir(unfused, target, WITH_F64)) == {}
     without_pragma = replaced("#pragma OPENCL FP_CONTRACT OFF", "", unfused)
     assert "fused" in broken_rules(compile_to_ir(without_pragma, target, WITH_F64))
 
 
-@pytest.mark.parametrize(
-    ("rule", "text", "replacement"),
-    [
-        ("narrowed", "reciprocal(decayed + 1)", "1 / (wide)(decayed + 1)"),
-        ("inexact function", "1 / sqrt(mean_square_plus_eps)", "rsqrt(mean_square_plus_eps)"),
-    ],
-)
-def test_a_careless_change_of_the_source_is_seen(target, rule, text, replacement):
-    assert rule in broken_rules(compile_to_ir(replaced(text, replacement), target, WITH_F64))
+def test_careless_changes_of_the_source_are_seen(target):
+    source = replaced("reciprocal(decayed + 1)", "1 / (wide)(decayed + 1)")
+    source = replaced("1 / sqrt(mean_square)", "rsqrt(mean_square)", source)
+    found = broken_rules(compile_to_ir(source, target, WITH_F64))
+    assert {"narrowed", "inexact function"} <= set(found)
 
 
-@pytest.mark.parametrize(
-    ("rule", "options"),
-    [
-        ("approximate", ["-cl-fast-relaxed-math"]),
-        ("flushed", ["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"]),
-    ],
-)
-def test_a_careless_option_is_seen(target, rule, options):
-    assert rule in broken_rules(compile_to_ir(SOURCE, target, WITH_F64, *options))
+def test_careless_options_are_seen(target):
+    options = ["-cl-fast-relaxed-math", "-Xclang", "-fdenormal-fp-math-f32=preserve-sign"]
+    found = broken_rules(compile_to_ir(SOURCE, target, WITH_F64, *options))
+    assert {"approximate", "flushed"} <= set(found)
