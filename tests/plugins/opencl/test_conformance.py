@@ -10,7 +10,7 @@ def test_it_has_cpus_bits_and_both_devices_keep_the_contract():
     assert ours["devices"] == 2
     assert ours["refused"] == 0
     assert not ours["streams_untested"]
-    assert len(ours["fingerprints"]) == 9
+    assert len(ours["fingerprints"]) == 16  # every feature but f64
     assert ours["fingerprints"] == cpus["fingerprints"]
     assert ours["fingerprint"] == cpus["fingerprint"]
 
