@@ -117,7 +117,8 @@ static layout piece_of_operand(const lowered_call *lowered, const operand *each,
     return layout_slice(&whole, offset, shape);
 }
 
-/* A piece consists of whole runs of samples.h, or lies within one. */
+/* Points the operands at one piece, and tells the backend where that lies within a sum. A piece and
+ * a run of samples.h are both made of x's last axes, so it holds whole runs or lies within one. */
 static void narrow_to_piece(lowered_call *lowered, const call_plan *plan, int64_t first_row) {
     rms_call *call = &lowered->for_backend;
     const layout x = ordered_layout(lowered, &lowered->operands[0]);
@@ -141,7 +142,8 @@ rms_status plan_piece(lowered_call *lowered, call_plan *plan, int64_t first_row)
     return plan_backend_scratch(lowered, plan);
 }
 
-/* The rows of the current piece, or fewer if that packs too much. */
+/* Returns the rows of the current piece, which may be the whole call, or fewer if it packs too
+ * much. */
 static int64_t rows_that_bound_packing(const lowered_call *lowered, const call_plan *plan) {
     const rms_device *device = lowered->device;
     const int64_t most_bytes = device_is_host(device) ? HOST_PIECE_BYTES : DEVICE_PIECE_BYTES;
@@ -196,7 +198,8 @@ static rms_status plan_samples(lowered_call *lowered, call_plan *plan) {
 rms_status plan_call(lowered_call *lowered, call_plan *plan) {
     rms_call *call = &lowered->for_backend;
     /* The plan is large, and clearing all of it would slow down a call on one row. */
-    plan->backend_bytes = plan->ones_bytes = 0;
+    plan->backend_bytes = plan->ones_bytes = plan->packed_bytes = 0;
+    if (call->rows == 0) return RMS_OK;
     plan->runs.in_sample = plan->runs.in_sum = call->sample_rows = call->rows;
     choose_slot(lowered, plan);
     const bool takes_groups = lowered->device->info.features & RMS_FEATURE_GROUPS;

@@ -22,12 +22,12 @@ typedef struct call_plan {
     rms_operand ones;        /* the weight of ones, if the rms_call points here */
     int64_t calls_per_piece; /* 1, or the number of groups */
     int64_t piece_rows;      /* the most rows in a piece; all of them if there is only one piece */
-    row_runs runs;
+    row_runs runs;           /* its in_call is set only if the call is modulated */
     int64_t backend_bytes, ones_bytes, packed_bytes;
 } call_plan;
 
-/* Plans a call that has at least one row. If it is one piece, the rms_call is then complete but for
- * the buffers in the scratch. */
+/* If the call is one piece, the rms_call is then complete but for the buffers in the scratch. The
+ * plan of an empty batch says only that it needs no scratch. */
 rms_status plan_call(lowered_call *lowered, call_plan *plan);
 
 /* Narrows the lowered call to the piece that starts at this row. */
