@@ -59,14 +59,23 @@ static inline bool takes_option(rms_direction direction, int option) {
     return rms_options[option].field.in_args[direction];
 }
 
-/* These two reach a field by its option's number, for code that treats all options alike. The field
- * for RMS_AXIS is normalized_rank. A value that is set must be one that the field can hold. */
+/* These three reach a field by its option's number, for code that treats all options alike. The
+ * field for RMS_AXIS is normalized_rank. A value that is set must be one that the field can hold.
+ */
 static inline double option_value(const call_options *options, int option) {
 #define GET_FIELD(number, field, ...)                                                              \
     if (option == (number)) return (double)options->field;
     RMS_OPTION_LIST(GET_FIELD)
 #undef GET_FIELD
     return 0;
+}
+
+static inline bool is_option_set(const call_options *options, int option) {
+#define TEST_FIELD(number, field, ...)                                                             \
+    if (option == (number)) return options->field != 0;
+    RMS_OPTION_LIST(TEST_FIELD)
+#undef TEST_FIELD
+    return false;
 }
 
 static inline void set_option_value(call_options *options, int option, double value) {
@@ -114,12 +123,16 @@ typedef struct call_shape {
     int32_t first_row_axis;  /* where those really start in x: at the channel axis, or outer_rank */
     int64_t rows, width;
     /* For each role, the leading axes of x that the operand is broadcast over. An input repeats
-     * along them, and an output is summed over them. A weight counts as broadcast
-     * over every axis of size 1. */
+     * along them, and an output is summed over them. The weight, the bias and their gradients count
+     * as broadcast over every axis on which they have a size of 1. */
     axis_set broadcast_axes[RMS_ROLES];
     /* The leading axes along which the weight, the bias or a gradient of theirs changes. */
     axis_set modulated_axes;
 } call_shape;
+
+static inline int32_t rank_of_x(const call_shape *shape) {
+    return shape->outer_rank + shape->normalized_rank;
+}
 
 /* Which of x's real axes a call_shape means by this one. */
 static inline int32_t real_axis(const call_shape *shape, int32_t axis) {

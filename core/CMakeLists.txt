@@ -5,7 +5,8 @@ rms_add_library(rmsnorm rmsnorm
   device/scratch.c device/transfer.c
   tensor/dict.c tensor/layout.c tensor/overlap.c tensor/random.c tensor/tensor.c tensor/values.c
   call/args.c call/axes.c call/convention.c call/dispatch.c call/functions.c call/lower.c
-  call/packing.c call/passes.c call/plan.c call/resolve.c call/samples.c call/scratch.c
+  call/options.c call/packing.c call/passes.c call/plan.c call/resolve.c call/samples.c
+  call/scratch.c call/shape.c
   module/load.c module/module.c module/norm.c module/parameters.c module/transaction.c)
 target_compile_definitions(rmsnorm PRIVATE RMS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rmsnorm PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

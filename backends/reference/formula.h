@@ -162,9 +162,9 @@ static void TYPED(backward_row)(const rms_call *call, int64_t index, REAL *dweig
  * the sums for dweight and dbias are kept there: the first piece starts them, and the last piece
  * rounds and stores them. */
 
-static REAL *TYPED(begin_sum)(const rms_call *call, const rms_operand *output, int scratch_row) {
+static REAL *TYPED(begin_sum)(const rms_call *call, const rms_operand *output, int row_of_scratch) {
     if (!output) return NULL;
-    REAL *sum = (REAL *)rms_address(call->scratch) + scratch_row * call->width;
+    REAL *sum = (REAL *)rms_address(call->scratch) + row_of_scratch * call->width;
     for (int64_t i = 0; i < call->width && call->rows_before == 0; i++)
         sum[i] = call->accumulate ? get(row_of(call, output, 0), i) : 0;
     return sum;

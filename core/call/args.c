@@ -3,7 +3,8 @@
 #include <math.h>
 
 #include "core/call/convention.h"
-#include "core/call/resolve.h"
+#include "core/call/options.h"
+#include "core/call/shape.h"
 #include "core/call/unrolled.h"
 #include "core/runtime/versions.h"
 #include "core/tensor/tensor.h"

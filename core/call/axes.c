@@ -1,7 +1,9 @@
 #include "core/call/axes.h"
 
-/* The axes that go to the front. A forward on a device that takes modulation leaves them where they
- * are, since it then goes through memory in order, and has nothing to prepare for each sample. */
+/* The axes that go to the front. With a reduced output, they are those that it is not summed over,
+ * so that each of its rows sums consecutive rows of x. Otherwise they are the modulated axes, which
+ * makes the samples as long as they can be. But a forward on a device that takes modulation moves
+ * none: it has nothing to prepare for each sample, and is quicker if it reads memory in order. */
 static axis_set axes_of_samples(const lowered_call *lowered) {
     if (lowered->reduced) return ~lowered->reduced->broadcast_axes;
     const bool takes_modulation = lowered->device->info.features & RMS_FEATURE_MODULATION;
@@ -13,13 +15,12 @@ layout ordered_layout(const lowered_call *lowered, const operand *each) {
     const layout *whole = &each->tensor->layout;
     const bool is_flat = is_broadcast(each->role) && whole->shape.rank == 1;
     if (!lowered->is_reordered || is_flat) return *whole;
-    const int32_t rank = lowered->shape.outer_rank + lowered->shape.normalized_rank;
-    return layout_permuted(whole, rank, lowered->axis_order);
+    return layout_permuted(whole, rank_of_x(&lowered->shape), lowered->axis_order);
 }
 
 void order_axes(lowered_call *lowered) {
     const call_shape *shape = &lowered->shape;
-    const int32_t rank = shape->outer_rank + shape->normalized_rank;
+    const int32_t rank = rank_of_x(shape);
     const axis_set in_front = axes_of_samples(lowered) & ((1U << shape->outer_rank) - 1);
     int32_t order[RMS_MAX_RANK], count = 0; /* as the call_shape numbers the axes */
     for (int32_t axis = 0; axis < rank; axis++)

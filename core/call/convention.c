@@ -1,6 +1,6 @@
 #include "core/call/convention.h"
 
-#include "core/call/resolve.h"
+#include "core/call/options.h"
 #include "core/runtime/dtypes.h"
 #include "core/runtime/versions.h"
 #include "core/tensor/tensor.h"

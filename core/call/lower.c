@@ -2,7 +2,8 @@
 
 #include "common/status.h"
 #include "core/call/fields.h"
-#include "core/call/resolve.h"
+#include "core/call/options.h"
+#include "core/call/shape.h"
 #include "core/call/unrolled.h"
 #include "core/runtime/dtypes.h"
 #include "core/tensor/overlap.h"
@@ -28,7 +29,8 @@ static inline rms_status check_operand(const norm_call *call, rms_role role) {
 }
 
 /* Checks and lists the operands of the call's direction, and points the rms_call at them. */
-static rms_status lower_operands(const norm_call *call, lowered_call *lowered, needs *needed) {
+INLINED rms_status lower_operands(const norm_call *call, rms_direction direction,
+                                  lowered_call *lowered, needs *needed) {
     if (!call->tensors[RMS_X]) return FAIL(RMS_ERROR_ARGUMENT, "x is NULL");
     lowered->device = call->tensors[RMS_X]->device;
     operand *next = lowered->operands;
@@ -37,7 +39,7 @@ static rms_status lower_operands(const norm_call *call, lowered_call *lowered, n
     lowered->is_reordered = false;
     UNROLLED EACH_ROLE (r) {
         const rms_tensor *tensor = call->tensors[r];
-        if (!takes_role(call->direction, r) || (!tensor && !rms_roles[r].is_required)) continue;
+        if (!takes_role(direction, r) || (!tensor && !rms_roles[r].is_required)) continue;
         TRY(check_operand(call, r));
         const rms_dtype dtype = tensor->layout.dtype;
         next->role = r;
@@ -54,7 +56,7 @@ static rms_status lower_operands(const norm_call *call, lowered_call *lowered, n
         needed->others |= rms_roles[r].feature;
         has_output |= rms_roles[r].is_output;
     }
-    lowered->operand_count = (int)(next - lowered->operands);
+    lowered->end_of_operands = next;
     return has_output ? RMS_OK : FAIL(RMS_ERROR_ARGUMENT, "the call has no output: all are NULL");
 }
 
@@ -71,7 +73,7 @@ static rms_status check_pair(const operand *output, const operand *other, bool o
                 may_be_in_place ? " without being exactly the same elements" : "");
 }
 
-static rms_status check_overlap(const lowered_call *lowered, const operand *output) {
+static inline rms_status check_overlap(const lowered_call *lowered, const operand *output) {
     if (!layout_is_packed(output->elements) && layout_overlaps_itself(output->elements))
         return FAIL(RMS_ERROR_ARGUMENT, "%s overlaps itself: its strides repeat an element",
                     role_name(output->role));
@@ -104,9 +106,9 @@ static void derive_roundings(rms_call *to) {
     if (to->activation) to->activation_rounding = rounding;
 }
 
-/* A sum that is stored in the dtype that it is added in is exact already. So a backend that lacks
- * the feature is asked for such a sum, and packing converts it. */
-static void lower_exact_sum(lowered_call *lowered, needs *needed) {
+/* A sum is exact already if it is stored in the dtype that it is added in, which is f32 or f64. So
+ * a backend that lacks the feature is asked for a sum of that dtype, and packing converts it. */
+static inline void lower_exact_sum(lowered_call *lowered, needs *needed) {
     rms_call *to = &lowered->for_backend;
     const rms_dtype added_in = wider_dtype(wider_dtype(to->x->dtype, to->residual->dtype),
                                            wider_dtype(to->sum->dtype, RMS_F32));
@@ -119,25 +121,26 @@ static void lower_exact_sum(lowered_call *lowered, needs *needed) {
     }
 }
 
-/* Passes on the options of the call's direction, and then derives the fields that follow from them.
- */
-static void lower_options(const norm_call *call, lowered_call *lowered, needs *needed) {
-    const call_options options = effective_options(call->options);
+/* Passes on the direction's options, and then derives the fields that follow from them. */
+INLINED void lower_options(const call_options *options, rms_direction direction,
+                           lowered_call *lowered, needs *needed) {
     rms_call *to = &lowered->for_backend;
 #define PASS_OPTION(number, field, c_type, forward, backward, backend, ...)                        \
-    if (takes_option(call->direction, number) && options.field != 0) {                             \
-        WHEN(backend, to->field = options.field;)                                                  \
+    if (takes_option(direction, number) && has_effect(options, number)) {                          \
+        WHEN(backend, to->field = options->field;)                                                 \
         needed->others |= rms_options[number].feature;                                             \
     }
     RMS_OPTION_LIST(PASS_OPTION)
 #undef PASS_OPTION
 
-    to->groups = group_count(&options);
+    to->groups = group_count(options);
     to->accumulate &= lowered->reduced != NULL;
     /* These are rounded here, so that every backend uses the same numbers. */
-    const rms_dtype working_dtype = needed->dtypes & RMS_FEATURE_F64 ? RMS_F64 : RMS_F32;
-    if (to->weight_offset != 0) to->weight_offset = rms_round(to->weight_offset, working_dtype);
-    if (to->factor != 0) to->factor = rms_round(to->factor, working_dtype);
+    if (!(needed->dtypes & RMS_FEATURE_F64)) {
+        if (needed->others & RMS_FEATURE_WEIGHT_OFFSET)
+            to->weight_offset = rms_round(to->weight_offset, RMS_F32);
+        if (needed->others & RMS_FEATURE_FACTOR) to->factor = rms_round(to->factor, RMS_F32);
+    }
     if (to->early_rounding) derive_roundings(to);
     if (to->exact_sum) lower_exact_sum(lowered, needed);
 }
@@ -147,30 +150,38 @@ static rms_status check_features(const rms_device *device, const needs *needed) 
     uint64_t features = (needed->dtypes | needed->others) & ~served_by_the_core;
     const bool has_several_dtypes = needed->dtypes & (needed->dtypes - 1);
     if (has_several_dtypes) features |= RMS_FEATURE_MIXED_DTYPES;
-    return device_require(device, features);
+    return features & ~device->info.features ? device_require(device, features) : RMS_OK;
 }
 
-rms_status lower_call(const norm_call *call, lowered_call *lowered) {
+INLINED rms_status lower_in_direction(const norm_call *call, rms_direction direction,
+                                      lowered_call *lowered) {
     rms_call *to = &lowered->for_backend;
     memset(to, 0, sizeof *to);
     to->size = sizeof *to;
-    to->direction = call->direction;
+    to->direction = direction;
     to->stream = call->stream;
 
     needs needed = {0};
-    TRY(lower_operands(call, lowered, &needed));
-    TRY(resolve_shape(call, &lowered->shape));
+    TRY(lower_operands(call, direction, lowered, &needed));
+    TRY(check_options(call));
+    TRY(find_shape(call, &lowered->shape));
     to->rows = lowered->shape.rows;
     to->width = lowered->shape.width;
-    lower_options(call, lowered, &needed);
+    lower_options(&call->options, direction, lowered, &needed);
 
     EACH_OPERAND (each, lowered) {
         each->broadcast_axes = lowered->shape.broadcast_axes[each->role];
         if (!each->is_output) continue;
         TRY(check_overlap(lowered, each));
-        if (is_reduced(each->role))
+        if (direction == RMS_BACKWARD && is_broadcast(each->role))
             each->for_backend.dtype =
                 reduced_dtype(lowered->device, each->for_backend.dtype, &needed);
     }
     return check_features(lowered->device, &needed);
+}
+
+/* Each direction gets its own copy of the code, without the other's operands and options. */
+rms_status lower_call(const norm_call *call, lowered_call *lowered) {
+    return call->direction == RMS_FORWARD ? lower_in_direction(call, RMS_FORWARD, lowered)
+                                          : lower_in_direction(call, RMS_BACKWARD, lowered);
 }

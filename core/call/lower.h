@@ -29,20 +29,22 @@ typedef struct lowered_call {
     rms_call for_backend;
     rms_device *device;
     call_shape shape;
-    const operand *reduced; /* one of the reduced outputs, or NULL */
+    /* One of the reduced outputs, or NULL. If there are two, passes.h has seen to it that they sum
+     * the same rows. */
+    const operand *reduced;
     /* If the call is reordered, `axis_order` has x's real axis for each axis that the operands'
      * views and broadcast_axes mean: see axes.h. */
     bool is_reordered;
     int32_t axis_order[RMS_MAX_RANK];
     bool packs_repeated_rows; /* see packing_plan */
-    int operand_count;
-    operand
-        operands[MOST_OPERANDS]; /* those that the call has and its direction takes; x is first */
+    /* The operands that the call has and its direction takes. x is the first. */
+    operand operands[MOST_OPERANDS];
+    operand *end_of_operands;
 } lowered_call;
 
 #define EACH_OPERAND(each, lowered)                                                                \
     for (__typeof__ (&(lowered)->operands[0])(each) = (lowered)->operands;                         \
-         (each) < (lowered)->operands + (lowered)->operand_count; (each)++)
+         (each) != (lowered)->end_of_operands; (each)++)
 
 /* `lowered` points into itself, so it must stay where it is. */
 rms_status lower_call(const norm_call *call, lowered_call *lowered);
@@ -50,8 +52,7 @@ rms_status lower_call(const norm_call *call, lowered_call *lowered);
 /* The operand's own axis for an axis of x that it is not broadcast over. As in NumPy, shapes line
  * up at their ends. */
 static inline int32_t own_axis(const lowered_call *lowered, const operand *each, int32_t x_axis) {
-    const int32_t x_rank = lowered->shape.outer_rank + lowered->shape.normalized_rank;
-    return x_axis - (x_rank - each->elements->shape.rank);
+    return x_axis - (rank_of_x(&lowered->shape) - each->elements->shape.rank);
 }
 
 #endif

@@ -30,6 +30,7 @@ static bool merge_outer_axes(lowered_call *lowered) {
     const rms_shape *x = &lowered->operands[0].elements->shape;
     int64_t *outer = lowered->for_backend.outer;
     for (int i = 0; i < RMS_OUTER_RANK; i++) outer[i] = 1;
+    const ptrdiff_t operand_count = lowered->end_of_operands - lowered->operands;
     int64_t packed_strides[MOST_OPERANDS]; /* along the current axis, in each packed copy */
     for (int i = 0; i < MOST_OPERANDS; i++) packed_strides[i] = lowered->shape.width;
 
@@ -39,7 +40,7 @@ static bool merge_outer_axes(lowered_call *lowered) {
         if (x->dims[axis] == 1) continue;
         int64_t strides[MOST_OPERANDS];
         bool joins = current < RMS_OUTER_RANK && rows_so_far != lowered->for_backend.sample_rows;
-        for (int i = 0; i < lowered->operand_count; i++) {
+        for (int i = 0; i < operand_count; i++) {
             const operand *each = &lowered->operands[i];
             if (repeats_along(lowered, each, axis)) {
                 strides[i] = 0;
@@ -54,7 +55,7 @@ static bool merge_outer_axes(lowered_call *lowered) {
         if (!joins) {
             if (current == 0) return false;
             current--;
-            for (int i = 0; i < lowered->operand_count; i++)
+            for (int i = 0; i < operand_count; i++)
                 lowered->operands[i].for_backend.strides[current] = strides[i];
         }
         outer[current] *= x->dims[axis];
@@ -90,16 +91,38 @@ static int64_t all_packed_bytes(const lowered_call *lowered) {
     return bytes;
 }
 
-int64_t packing_plan(lowered_call *lowered) {
-    choose_packed_operands(lowered);
-    if (!merge_outer_axes(lowered)) {
-        lowered->packs_repeated_rows = true;
-        EACH_OPERAND (each, lowered) {
-            each->needs_copy |= !layout_is_packed(each->elements);
-            memset(each->for_backend.strides, 0, sizeof each->for_backend.strides);
-        }
-        merge_outer_axes(lowered); /* only modulation still divides the axes: see samples.h */
+/* Most calls are one sample, with operands that are packed already. This gives them the plan that
+ * the functions above would, more quickly. It returns false for any other call. */
+static bool plan_simplest_call(lowered_call *lowered) {
+    rms_call *call = &lowered->for_backend;
+    if (call->sample_rows != call->rows) return false;
+    EACH_OPERAND (each, lowered) {
+        const layout *elements = each->elements;
+        if (!layout_is_packed(elements) || elements->dtype != each->for_backend.dtype) return false;
+        each->needs_copy = false;
+        each->for_backend = (rms_operand){.buffer = elements->buffer,
+                                          .dtype = elements->dtype,
+                                          .strides[RMS_OUTER_RANK - 1] =
+                                              elements->count > call->width ? call->width : 0,
+                                          .element_stride = 1};
     }
+    for (int i = 0; i < RMS_OUTER_RANK - 1; i++) call->outer[i] = 1;
+    call->outer[RMS_OUTER_RANK - 1] = call->rows;
+    return true;
+}
+
+int64_t packing_plan(lowered_call *lowered) {
+    if (plan_simplest_call(lowered)) return 0;
+    choose_packed_operands(lowered);
+    if (merge_outer_axes(lowered)) return all_packed_bytes(lowered);
+
+    lowered->packs_repeated_rows = true;
+    EACH_OPERAND (each, lowered) {
+        each->needs_copy |= !layout_is_packed(each->elements);
+        memset(each->for_backend.strides, 0, sizeof each->for_backend.strides);
+    }
+    /* Now only modulation keeps axes apart, and samples.h has seen to it that they fit. */
+    merge_outer_axes(lowered);
     return all_packed_bytes(lowered);
 }
 

@@ -2,7 +2,7 @@
 
 #include "common/status.h"
 #include "core/call/lower.h"
-#include "core/call/resolve.h"
+#include "core/call/shape.h"
 
 static norm_call pass_for_dbias(norm_call call) {
     call.tensors[RMS_DX] = call.tensors[RMS_DSUM] = call.tensors[RMS_DWEIGHT] = NULL;
@@ -23,7 +23,7 @@ rms_status split_into_passes(const norm_call *call, call_passes *passes) {
     lowered_call lowered;
     TRY(lower_call(call, &lowered));
     norm_call whole = *call;
-    fix_axes(&lowered.shape, &whole.options);
+    name_row_axes(&lowered.shape, &whole.options);
 
     const rms_tensor *const *has = call->tensors;
     const axis_set *axes = lowered.shape.broadcast_axes;

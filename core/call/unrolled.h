@@ -5,4 +5,7 @@
 
 #define UNROLLED _Pragma("GCC unroll 24")
 
+/* For a function with such a loop, if a constant argument lets the compiler drop more of it. */
+#define INLINED static inline __attribute__((always_inline))
+
 #endif

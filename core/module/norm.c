@@ -7,7 +7,7 @@
 #include "common/private_api.h"
 #include "common/status.h"
 #include "core/call/convention.h"
-#include "core/call/resolve.h"
+#include "core/call/options.h"
 #include "core/module/load.h"
 #include "core/module/module.h"
 #include "core/runtime/text.h"
@@ -27,7 +27,7 @@ static rms_status check_channels(const norm_state *norm, const rms_shape *x) {
                 SHAPE_TEXT(*x), norm->shape.dims[0], norm->channel_axis);
 }
 
-static rms_status check_input(const rms_module *module, const rms_tensor *x) {
+static inline rms_status check_input(const rms_module *module, const rms_tensor *x) {
     const norm_state *norm = module->state;
     const rms_shape *row = &norm->shape, *full = &x->layout.shape;
     if (x->device != module->device)
@@ -63,7 +63,7 @@ static bool wants_a_gradient(const norm_call *call) {
 }
 
 /* Runs a call that has the caller's tensors, with the module's parameters and convention. */
-static rms_status run(const rms_module *module, norm_call *call) {
+static inline rms_status run(const rms_module *module, norm_call *call) {
     const norm_state *norm = module->state;
     TRY(use_parameter(norm->weight, RMS_WEIGHT, RMS_DWEIGHT, call));
     TRY(use_parameter(norm->bias, RMS_BIAS, RMS_DBIAS, call));
@@ -322,9 +322,6 @@ rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
     if (!state) return FAIL(RMS_ERROR_ARGUMENT, "the module is not an RMSNorm");
     rms_convention checked;
     TRY(read_convention(size, convention, &checked));
-    if (checked.weight_offset != 0 && !state->weight)
-        return FAIL(RMS_ERROR_ARGUMENT, "weight_offset is %g, but there is no weight",
-                    checked.weight_offset);
     const int64_t width = layout_packed((rms_buffer){0}, RMS_F32, state->shape).count;
     TRY(check_groups(checked.groups, width));
     state->convention = checked;

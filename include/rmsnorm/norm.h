@@ -92,7 +92,8 @@ RMS_EXPORT rms_status rms_norm_set_channel_axis(rms_module *norm, int32_t axis);
 RMS_EXPORT int32_t rms_norm_channel_axis(const rms_module *norm);
 
 /* Setting a convention leaves the weight as it is. Its `output` rule is only advice for making y,
- * since forward writes y in whichever dtype it has. */
+ * since forward writes y in whichever dtype it has. If a norm has a weight_offset but no weight,
+ * each call must bring one, through rms_norm_run. */
 RMS_EXPORT const rms_convention *rms_norm_convention(const rms_module *norm);
 RMS_EXPORT rms_status rms_norm_set_convention_sized(size_t size, rms_module *norm,
                                                     const rms_convention *convention);

@@ -13,8 +13,7 @@ enum {
     RMS_FEATURE_F16 = 1 << 1,
     RMS_FEATURE_BF16 = 1 << 2,
     RMS_FEATURE_F64 = 1 << 3,
-    RMS_FEATURE_MIXED_DTYPES =
-        1 << 4, /* operands that differ in dtype, but for dweight and dbias */
+    RMS_FEATURE_MIXED_DTYPES = 1 << 4, /* dtypes that differ, but for dweight's and dbias's */
     RMS_FEATURE_EARLY_ROUNDING = 1 << 5,
     RMS_FEATURE_WEIGHT_OFFSET = 1 << 6,
     RMS_FEATURE_RESIDUAL = 1 << 7, /* residual and sum in forward, dsum in backward */

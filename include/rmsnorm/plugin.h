@@ -72,13 +72,13 @@ typedef struct rms_call {
     int64_t scratch_size;          /* in bytes: what the scratch_size slot asked for */
 
     const rms_operand *x;
-    const rms_operand *weight;  /* one row; NULL in the without_affine slots, and only there */
+    const rms_operand *weight;  /* NULL in the without_affine slots, and only there */
     const rms_operand *y;       /* forward */
     const rms_operand *dy;      /* backward */
     const rms_operand *dx;      /* backward; NULL if it is not wanted */
-    const rms_operand *dweight; /* backward; NULL if it is not wanted. One row of f32, or of f64
+    const rms_operand *dweight; /* backward; NULL if it is not wanted. It is f32, or f64
                                    where any operand is f64; but see rounds_dweight */
-    bool accumulate;            /* add to dweight's content */
+    bool accumulate;            /* add to what dweight and dbias hold */
 
     rms_dtype early_rounding;    /* RMS_FEATURE_EARLY_ROUNDING: f16 or bf16; else NONE */
     double weight_offset;        /* RMS_FEATURE_WEIGHT_OFFSET; else 0 */
@@ -97,12 +97,11 @@ typedef struct rms_call {
     int64_t groups;          /* RMS_FEATURE_GROUPS: divides the width; else 1 */
 
     /* Since ABI 1.2. A call that has a gate has no bias, factor, activation or exact sum. */
-    const rms_operand *bias; /* RMS_FEATURE_BIAS, as are the next two; it needs no weight */
-    const rms_operand
-        *dbias; /* backward; NULL if it is not wanted. It is like dweight in all ways */
-    rms_dtype bias_rounding; /* forward: round the weighted value to this before the bias */
-    rms_statistic statistic; /* RMS_FEATURE_L2; else RMS_STATISTIC_RMS */
-    double factor;           /* RMS_FEATURE_FACTOR; 0 means that there is none */
+    const rms_operand *bias;  /* RMS_FEATURE_BIAS, as are the next two; it needs no weight */
+    const rms_operand *dbias; /* backward; NULL if it is not wanted; otherwise like dweight */
+    rms_dtype bias_rounding;  /* forward: round the weighted value to this before the bias */
+    rms_statistic statistic;  /* RMS_FEATURE_L2; else RMS_STATISTIC_RMS */
+    double factor;            /* RMS_FEATURE_FACTOR; 0 means that there is none */
     rms_output_activation activation; /* RMS_FEATURE_ACTIVATION, as is the next */
     rms_dtype activation_rounding;    /* forward: round the activation's argument to this */
     /* The rows fall into samples of so many consecutive rows, which are those of the last few outer
