@@ -27,7 +27,15 @@ foreach(release abi_minor IN ZIP_LISTS releases abi_minors)
 
   add_program(binary_${release} ${folder}/include plugin_${release} ABI_MINOR=${abi_minor})
   set_target_properties(test_compat_binary_${release} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  list(APPEND old_plugins "\"$<TARGET_FILE:plugin_${release}>\"")
 endforeach()
+
+# Today's calls on those plugins.
+rms_add_core_suites(compat plugins)
+list(JOIN old_plugins "," old_plugins)
+target_compile_definitions(test_compat_plugins PRIVATE OLD_PLUGINS=${old_plugins})
+list(TRANSFORM releases PREPEND plugin_ OUTPUT_VARIABLE plugin_targets)
+add_dependencies(test_compat_plugins ${plugin_targets})
 
 # The same source also compiles, without a warning, against today's headers.
 add_program(source ${PROJECT_SOURCE_DIR}/include rmsnorm-example ABI_MINOR=RMS_ABI_MINOR)

@@ -6,7 +6,8 @@ if(RMSNORM_COVERAGE)
   endforeach()
 endif()
 
-add_library(core_fixtures STATIC fixtures/classes.c fixtures/faults.c fixtures/fixtures.c)
+add_library(core_fixtures STATIC
+  fixtures/classes.c fixtures/faults.c fixtures/fixtures.c fixtures/limited.c)
 target_include_directories(core_fixtures PUBLIC fixtures)
 target_link_libraries(core_fixtures PUBLIC test_support test_mock)
 add_dependencies(core_fixtures rmsnorm-cpu rmsnorm-reference)

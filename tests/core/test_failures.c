@@ -160,7 +160,13 @@ static rms_status make_modules(void) {
         status = rms_norm_placeholder(the.away, RMS_SHAPE(6), 0, &made[1]);
     if (!checked(status, made[1]))
         status = rms_norm_without_affine(the.away, RMS_SHAPE(6), 0, &made[2]);
-    if (!checked(status, made[2])) status = rms_module_add_child(made[2], "child", made[0]);
+    if (!checked(status, made[2])) {
+        status = rms_norm_add_bias(made[0]);
+        checked(status, rms_norm_bias(made[0]));
+        CHECK(rms_module_num_parameters(made[0]) == (status == RMS_OK ? 12 : 6));
+    }
+    if (!status) status = rms_norm_set_bias(made[0], the.foreign);
+    if (!status) status = rms_module_add_child(made[2], "child", made[0]);
     if (!status) status = rms_module_to(made[1], the.home);
     if (!status) status = rms_module_zero_grad(made[2], NULL);
     for (int i = 0; i < LENGTH(made); i++) rms_module_release(made[i]);

@@ -5,7 +5,7 @@
 #include "fixtures.h"
 
 #define KIB ((size_t)1024)
-#define REGION (1024 * KIB)
+#define REGION (128 * KIB)
 #define PAINT 0x5a
 
 static rms_forward_args forward_call;
@@ -19,14 +19,16 @@ enum {
     EXTREME = 8,
     THREADED = 16,
     GATED = 32,
-    SCENES = 64
+    MODULATED = 64, /* it cannot go with GATED */
+    SCENES = 96
 };
 
 static void set_scene(const char *backend, rms_dtype dtype, int scene) {
     rms_device *device = device_named(backend);
     const int64_t rows = scene & THREADED ? 40 : 4, width = 1100;
     const rms_shape shape = RMS_SHAPE(rows, width);
-    const rms_tensor *x = randn(device, dtype, shape, 1);
+    const rms_tensor *row = randn(device, dtype, RMS_SHAPE(width), 1);
+    const rms_tensor *x = packed_copy(view_of(row, shape, STRIDES(0, 1), 0));
     if (scene & TRANSPOSED) x = view_of(x, shape, STRIDES(1, rows), 0);
     const rms_tensor *weight = randn(device, scene & MIXED ? RMS_F32 : dtype, RMS_SHAPE(width), 2);
     rms_tensor *out = empty(device, scene & MIXED ? RMS_F32 : dtype, shape);
@@ -39,6 +41,14 @@ static void set_scene(const char *backend, rms_dtype dtype, int scene) {
             scene & MIXED ? RMS_GATE_BEFORE : RMS_GATE_AFTER;
         forward_call.groups = backward_call.groups = 2;
         backward_call.dgate = empty_like(x);
+    }
+    if (scene & MODULATED) {
+        /* This bias takes backward through two passes, and the second through pieces. */
+        forward_call.bias = backward_call.bias = x;
+        backward_call.dbias = empty_like(x);
+        forward_call.factor = backward_call.factor = 2;
+        forward_call.activation = backward_call.activation = RMS_ACTIVATION_SILU;
+        forward_call.exact_sum = scene & OPTIONS;
     }
     if (!(scene & OPTIONS)) return;
     forward_call.weight_offset = backward_call.weight_offset = 1;
@@ -97,7 +107,9 @@ TEST(opening_a_device_takes_at_most_64_kib) {
 TEST(no_forward_or_backward_takes_more_than_24_kib) {
     size_t most = 0;
     for (int i = 0; i < 2 * LENGTH(dtypes) * SCENES; i++) {
-        set_scene(i % 2 ? "reference" : "cpu", dtypes[i / 2 / SCENES], i / 2 % SCENES);
+        const int scene = i / 2 % SCENES;
+        if (i % 2 && scene & THREADED) continue; /* reference has no threads */
+        set_scene(i % 2 ? "reference" : "cpu", dtypes[i / 2 / SCENES], scene);
         const size_t taken = stack_taken(compute);
         CHECK_THAT(taken <= 24 * KIB, "case %d takes %zu bytes", i, taken);
         if (taken > most) most = taken;

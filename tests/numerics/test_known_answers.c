@@ -80,3 +80,48 @@ TEST(backward_applies_the_weight_once_and_may_write_over_dy) {
         CHECK(starts_near(dy, VALUES(0.00079952, 0), 5e-7));
     }
 }
+
+/* x = (3, 4) has a length of 5. With eps = 10 it is clamped, and dx is then just dy / eps. */
+TEST(the_two_l2_forms) {
+    static const struct {
+        rms_statistic statistic;
+        double eps, y[2], dx[2];
+    } cases[] = {
+        {RMS_STATISTIC_L2, 75, {0.3, 0.4}, {0.091, -0.012}},
+        {RMS_STATISTIC_L2_CLAMPED, 4, {0.6, 0.8}, {0.128, -0.096}},
+        {RMS_STATISTIC_L2_CLAMPED, 5, {0.6, 0.8}, {0.128, -0.096}},
+        {RMS_STATISTIC_L2_CLAMPED, 10, {0.3, 0.4}, {0.1, 0}},
+    };
+    for (int i = 0; i < LENGTH(cases) * LENGTH(hosts); i++) {
+        const int c = i / LENGTH(hosts);
+        rms_device *device = device_named(hosts[i % LENGTH(hosts)]);
+        const rms_tensor *x = tensor_of(device, RMS_F32, RMS_SHAPE(2), VALUES(3, 4));
+        rms_tensor *dy = tensor_of(device, RMS_F32, RMS_SHAPE(2), VALUES(1, 0));
+        rms_forward_args ahead = rms_forward_defaults(x, NULL, empty_like(x));
+        rms_backward_args back = rms_backward_defaults(x, NULL, dy, dy, NULL);
+        ahead.statistic = back.statistic = cases[c].statistic;
+        ahead.eps = back.eps = cases[c].eps;
+        OK(rms_forward(&ahead));
+        OK(rms_backward(&back));
+        CHECK_THAT(starts_near(ahead.y, cases[c].y, 1e-7) && starts_near(dy, cases[c].dx, 1e-7),
+                   "case %d on %s", c, rms_device_name(device));
+    }
+}
+
+/* 1.0625² is 1.12890625, a tie that bf16 rounds down to 1.125. */
+TEST(an_early_rounding_goes_on_until_it_meets_a_wider_operand) {
+    for (int i = 0; i < 2 * LENGTH(hosts); i++) {
+        rms_device *device = device_named(hosts[i / 2]);
+        const rms_shape one = RMS_SHAPE(1);
+        const rms_tensor *x = tensor_of(device, RMS_BF16, one, VALUES(1));
+        const rms_tensor *weight =
+            tensor_of(device, i % 2 ? RMS_F32 : RMS_BF16, one, VALUES(1.0625));
+        rms_forward_args args = rms_forward_defaults(x, weight, empty(device, RMS_F32, one));
+        args.bias = tensor_of(device, RMS_BF16, one, VALUES(-1));
+        args.eps = 0;
+        args.factor = 1.063;
+        args.early_rounding = RMS_BF16;
+        OK(rms_forward(&args));
+        CHECK(filled_with(args.y, i % 2 ? 0.12890625 : 0.125));
+    }
+}

@@ -30,13 +30,13 @@ static void pairs(double *list, int64_t items, int64_t length, bool in_f64) {
     }
 }
 
+/* This skips the padding, as the last step allows. */
 static double dot(const float *a, const float *b, int64_t n, bool in_f64) {
     const int64_t segments = (n + 255) / 256;
     double *chains = zeros(segments * 64, sizeof *chains);
-    for (int64_t i = 0; i < segments * 256; i++) {
+    for (int64_t i = 0; i < n; i++) {
         double *chain = &chains[i / 256 * 64 + i % 64];
-        const float a_i = i < n ? a[i] : 0, b_i = i < n ? b[i] : 0;
-        *chain = in_f64 ? fma((double)a_i, (double)b_i, *chain) : fmaf(a_i, b_i, (float)*chain);
+        *chain = in_f64 ? fma((double)a[i], (double)b[i], *chain) : fmaf(a[i], b[i], (float)*chain);
     }
     pairs(chains, segments * 4, 16, in_f64);
     for (int h = 8; h >= 1; h /= 2) {

@@ -104,7 +104,58 @@ TEST(a_resolved_call_says_which_axes_each_operand_is_broadcast_over) {
     OK(rms_call_resolve(&call, &shape));
     CHECK(shape.outer_rank == 2 && shape.normalized_rank == 1 && shape.rows == 6 &&
           shape.width == 4);
-    EACH_ROLE (r) CHECK(shape.broadcast_axes[r] == (r == RMS_WEIGHT || r == RMS_DWEIGHT ? 3 : 0));
+    EACH_ROLE (r) CHECK(shape.broadcast_axes[r] == (is_broadcast(r) ? 3 : 0));
+    CHECK(shape.modulated_axes == 0);
+
+    /* With the channels moved last, x is [2, 4, 3]. */
+    call.options = (call_options){.channel_axis = 1};
+    call.tensors[RMS_WEIGHT] = empty(device_named("cpu"), RMS_F32, RMS_SHAPE(2, 3, 1));
+    call.tensors[RMS_BIAS] = empty(device_named("cpu"), RMS_F32, RMS_SHAPE(3, 4));
+    OK(rms_call_resolve(&call, &shape));
+    CHECK(shape.rows == 8 && shape.width == 3 && shape.modulated_axes == 3);
+    CHECK(shape.broadcast_axes[RMS_WEIGHT] == 2 && shape.broadcast_axes[RMS_BIAS] == 1);
+    CHECK(real_axis(&shape, 0) == 0 && real_axis(&shape, 1) == 2 && real_axis(&shape, 2) == 1);
+}
+
+TEST(resolving_names_the_row_and_clears_options_that_change_nothing) {
+    rms_args args = with_dtypes(RMS_BF16, 0, 0);
+    args.options[RMS_CHANNEL_AXIS] = 1;
+    args.options[RMS_FACTOR] = args.options[RMS_GROUPS] = 1;
+    OK(rms_resolve(&args));
+    CHECK(args.options[RMS_CHANNEL_AXIS] == -2 && isnan(args.options[RMS_AXIS]));
+    CHECK(args.options[RMS_FACTOR] == 0 && args.options[RMS_GROUPS] == 0);
+    CHECK(!args.dtypes[RMS_DBIAS]);
+    OK(rms_resolve(&args));
+    CHECK(args.options[RMS_CHANNEL_AXIS] == -2);
+    args.options[RMS_CHANNEL_AXIS] = 0.5;
+    REFUSED(rms_resolve(&args), "channel_axis is 0.5, which is not an axis");
+
+    for (int i = 0; i < LENGTH(dtypes); i++) {
+        args = with_dtypes(RMS_BF16, 0, 0);
+        args.tensors[RMS_BIAS] = empty(device_named("cpu"), dtypes[i], RMS_SHAPE(3, 4));
+        OK(rms_resolve(&args));
+        CHECK(args.options[RMS_AXIS] == -2 && args.dtypes[RMS_Y] == RMS_BF16);
+        CHECK(args.dtypes[RMS_DBIAS] == (dtypes[i] == RMS_F64 ? RMS_F64 : RMS_F32));
+    }
+}
+
+TEST(a_bias_widens_y_where_the_weight_may) {
+    rms_args args = with_dtypes(RMS_BF16, RMS_BF16, 0);
+    args.tensors[RMS_BIAS] = empty(device_named("cpu"), RMS_F32, RMS_SHAPE(3, 4));
+    OK(rms_args_follow(&args, rms_convention_named("t5")));
+    CHECK(args.dtypes[RMS_Y] == RMS_F32);
+    OK(rms_args_follow(&args, rms_convention_named("gemma")));
+    CHECK(args.dtypes[RMS_Y] == RMS_BF16);
+}
+
+TEST(backward_takes_the_options_of_a_forward_with_an_exact_sum) {
+    rms_args args = with_dtypes(RMS_BF16, 0, 0);
+    args.tensors[RMS_DY] = args.tensors[RMS_X];
+    args.tensors[RMS_Y] = args.tensors[RMS_DX] = empty_like(args.tensors[RMS_X]);
+    args.options[RMS_EXACT_SUM] = true;
+    REFUSED(rms_run(&args), "exact_sum is set, but there is no residual");
+    args.direction = RMS_BACKWARD;
+    OK(rms_run(&args));
 }
 
 TEST(one_description_runs_in_both_directions) {
@@ -139,6 +190,14 @@ TEST(what_only_a_later_version_knows_is_refused) {
         FAILS(rms_resolve(&later[i]), RMS_ERROR_UNSUPPORTED, "does not have");
     }
     later[0] = usual;
+    rms_tensor *out = empty_like(usual.tensors[RMS_X]);
+    rms_forward_args ahead = rms_forward_defaults(usual.tensors[RMS_X], NULL, out);
+    rms_backward_args back = rms_backward_defaults(ahead.x, NULL, ahead.x, out, NULL);
+    ahead.reserved[2] = back.reserved[3] = 1;
+    FAILS(rms_forward(&ahead), RMS_ERROR_UNSUPPORTED, "does not have");
+    FAILS(rms_backward(&back), RMS_ERROR_UNSUPPORTED, "does not have");
+    FAILS(rms_args_follow(&later[0], &(rms_convention){.reserved = {1}}), RMS_ERROR_UNSUPPORTED,
+          "does not have");
     CHECK(rms_dtype_named(NULL) == RMS_DTYPE_NONE);
 
     struct {

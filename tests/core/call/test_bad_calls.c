@@ -36,13 +36,110 @@ TEST(shapes) {
             "[3, 0] has rows of zero width");
     REFUSED(backward(x, weight, shaped(RMS_SHAPE(2, 4, 3)), out, dweight),
             "dy has shape [2, 4, 3]");
-    REFUSED(backward(x, weight, other, out, shaped(RMS_SHAPE(1, 4))), "dweight has shape [1, 4]");
+    REFUSED(backward(x, weight, other, out, shaped(RMS_SHAPE(3, 4))),
+            "dweight has shape [3, 4], but weight has [4]");
     rms_forward_args args = rms_forward_defaults(x, NULL, out);
     args.normalized_rank = 4;
     REFUSED(rms_forward(&args), "x of shape [2, 3, 4] has no axis -4");
     args.normalized_rank = -1;
     REFUSED(rms_forward(&args), "normalized_rank is -1");
     end();
+}
+
+TEST(shapes_of_a_weight_and_a_bias) {
+    begin();
+    REFUSED(forward(x, shaped(RMS_SHAPE(2, 1, 4)), out),
+            "have [2, 3, 4]; to normalize the last dimension alone, give an axis of -1");
+    const char *const channels = "to normalize over dimension 1, give a channel axis of 1";
+    REFUSED(forward(x, shaped(RMS_SHAPE(3, 1)), out), channels);
+    REFUSED(forward(x, shaped(RMS_SHAPE(3)), out), channels);
+
+    rms_forward_args ahead = rms_forward_defaults(x, NULL, out);
+    ahead.bias = shaped(RMS_SHAPE(1, 2, 3, 4));
+    REFUSED(rms_forward(&ahead), "bias has shape [1, 2, 3, 4], with more dimensions than x");
+    ahead.normalized_rank = 1;
+    REFUSED(rms_forward(&ahead), "bias has shape [1, 2, 3, 4], but the rows");
+    ahead.bias = shaped(RMS_SHAPE(2, 4));
+    REFUSED(rms_forward(&ahead), "have [4]; each dimension before those must be 1, or the same as");
+    ahead.bias = shaped(RMS_SHAPE(1));
+    REFUSED(rms_forward(&ahead), "bias has shape [1], but the rows of x [2, 3, 4] have [4]");
+
+    rms_backward_args back = rms_backward_defaults(x, weight, other, out, dweight);
+    back.dbias = shaped(RMS_SHAPE(4));
+    REFUSED(rms_backward(&back), "dbias is given, but bias is NULL");
+    back.bias = shaped(RMS_SHAPE(2, 1, 4));
+    REFUSED(rms_backward(&back), "dbias has shape [4], but bias has [2, 1, 4]");
+    back.bias = weight;
+    back.dbias = dweight;
+    REFUSED(rms_backward(&back), "dbias overlaps dweight");
+    back.bias = other;
+    back.dbias = view_of(shaped(RMS_SHAPE(12)), RMS_SHAPE(2, 3, 4), STRIDES(0, 4, 1), 0);
+    REFUSED(rms_backward(&back), "dbias overlaps itself");
+    ahead.bias = out;
+    REFUSED(rms_forward(&ahead), "y overlaps bias");
+    end();
+}
+
+TEST(channel_axes) {
+    begin();
+    rms_forward_args args = rms_forward_defaults(x, weight, out);
+    args.channel_axis = 1;
+    REFUSED(rms_forward(&args), "weight has shape [4], but the rows of x [2, 3, 4] have [3, 1]");
+    args.weight = shaped(RMS_SHAPE(3, 2));
+    REFUSED(rms_forward(&args), "weight has shape [3, 2]");
+    args.weight = NULL;
+    args.groups = 2;
+    REFUSED(rms_forward(&args), "a width of 3 cannot be cut into 2");
+    args.channel_axis = 3;
+    REFUSED(rms_forward(&args), "channel_axis is 3, but x of shape [2, 3, 4] has no such axis");
+    args.channel_axis = -4;
+    REFUSED(rms_forward(&args), "channel_axis is -4");
+    args.channel_axis = args.normalized_rank = 1;
+    REFUSED(rms_forward(&args), "channel_axis and axis are both given");
+    end();
+}
+
+TEST(statistic_factor_and_activation) {
+    begin();
+    const rms_forward_args usual = rms_forward_defaults(x, weight, out);
+    rms_forward_args args = usual;
+    for (int i = 0; i < 4; i++) {
+        args.factor = VALUES(NAN, -INFINITY, 1e39, 1e-39)[i];
+        REFUSED(rms_forward(&args), "but must be within f32's normal range");
+    }
+    args = usual;
+    args.statistic = (rms_statistic)3;
+    REFUSED(rms_forward(&args), "statistic 3 is unknown: it must be 0 (rms) or 1 (l2) or 2");
+    args.statistic = RMS_STATISTIC_L2_CLAMPED;
+    for (int i = 0; i < 2; i++) {
+        args.eps = VALUES(1e-151, 1e151)[i];
+        REFUSED(rms_forward(&args), "for l2-clamped it must be 0, or between 1e-150 and 1e150");
+    }
+    args = usual;
+    args.activation = (rms_output_activation)2;
+    REFUSED(rms_forward(&args), "activation 2 is unknown");
+    end();
+}
+
+TEST(a_gate_with_an_epilogue_or_an_exact_sum) {
+    mock.features = UINT32_MAX;
+    begin();
+    rms_forward_args gated = rms_forward_defaults(x, weight, out);
+    gated.gate = gated.residual = other;
+    gated.sum = empty_like(x);
+    rms_forward_args calls[] = {gated, gated, gated, gated};
+    calls[0].bias = weight;
+    calls[1].factor = 2;
+    calls[2].activation = RMS_ACTIVATION_SILU;
+    calls[3].exact_sum = true;
+    const char *const words[] = {"a gate and bias", "a gate and factor", "a gate and activation",
+                                 "a gate and exact_sum"};
+    for (int i = 0; i < LENGTH(calls); i++)
+        FAILS(rms_forward(&calls[i]), RMS_ERROR_UNSUPPORTED, words[i]);
+    end();
+    gated.factor = 1;
+    gated.statistic = RMS_STATISTIC_L2;
+    OK(rms_forward(&gated));
 }
 
 TEST(devices) {
@@ -139,11 +236,19 @@ TEST(options_that_the_device_does_not_declare) {
     rms_backward_args back = rms_backward_defaults(x, weight, other, out, dweight);
     back.dsum = other;
     FAILS(rms_backward(&back), RMS_ERROR_UNSUPPORTED, "does not support residual");
+    back.dsum = NULL;
+    back.bias = weight;
+    back.statistic = RMS_STATISTIC_L2_CLAMPED;
+    back.factor = 2;
+    back.activation = RMS_ACTIVATION_SILU;
+    FAILS(rms_backward(&back), RMS_ERROR_UNSUPPORTED,
+          "does not support bias, l2, factor, activation");
     end();
 
-    /* Neither of these asks anything more of it. */
+    /* None of these asks anything more of it. */
     ahead = rms_forward_defaults(x, weight, out);
     ahead.early_rounding = RMS_F32;
+    ahead.factor = 1;
     OK(rms_forward(&ahead));
     OK(backward(x, weight, other, NULL, empty(device, RMS_F16, RMS_SHAPE(4))));
 }

@@ -138,6 +138,24 @@ TEST(dweight_of_any_dtype_and_stride_is_rounded_from_a_wide_one) {
     }
 }
 
+TEST(a_backend_without_the_exact_sum_gets_a_wide_sum_which_is_converted) {
+    for (int i = 0; i < LENGTH(dtypes) * LENGTH(dtypes); i++) {
+        const rms_dtype dtype = dtypes[i % LENGTH(dtypes)], sum_dtype = dtypes[i / LENGTH(dtypes)];
+        const rms_shape shape = RMS_SHAPE(3, 40);
+        rms_forward_args calls[2];
+        for (int side = 0; side < 2; side++) {
+            rms_device *device = device_named(side ? "mock" : "reference");
+            rms_tensor *x = randn(device, dtype, shape, 1);
+            calls[side] = rms_forward_defaults(x, NULL, x);
+            calls[side].residual = calls[side].sum = randn(device, sum_dtype, shape, 2);
+            calls[side].exact_sum = true;
+            OK(rms_forward(&calls[side]));
+        }
+        CHECK(!mock_latest.call.exact_sum);
+        CHECK(same_values(calls[0].y, calls[1].y) && same_values(calls[0].sum, calls[1].sum));
+    }
+}
+
 TEST(an_empty_batch_gives_a_dweight_of_zeros) {
     for (int b = 0; b < LENGTH(backends); b++) {
         rms_device *device = device_named(backends[b]);
@@ -189,10 +207,18 @@ static bool has_six_rows(void *state, const rms_call *call) {
     return call->rows >= 6;
 }
 
+static rms_status open_channels_first(int32_t index, rms_device_info *info, void **state,
+                                      rms_error *error) {
+    (void)index, (void)state, (void)error;
+    info->features = RMS_FEATURE_F32 | RMS_FEATURE_CHANNELS_FIRST;
+    return RMS_OK;
+}
+
 static const rms_backend *channels_first_entry(uint32_t host_abi_version) {
     static rms_backend backend;
     backend = *reference_entry(host_abi_version);
     backend.name = "channels-first";
+    backend.open = open_channels_first;
     backend.forward = record_operands;
     backend.takes_channels_first = has_six_rows;
     return &backend;

@@ -80,6 +80,25 @@ static rms_module *plain_norm(rms_device *device, rms_dtype dtype) {
     return keep_module(norm);
 }
 
+static rms_module *norm_with_epilogue(rms_device *device, rms_dtype dtype) {
+    rms_module *norm = one_norm(device, dtype);
+    OK(rms_norm_add_bias(norm));
+    OK(rms_norm_set_bias(norm, randn(device, dtype, RMS_SHAPE(10), 3)));
+    const rms_convention convention = {
+        .eps = 0.25, .statistic = RMS_STATISTIC_L2, .factor = 3, .activation = RMS_ACTIVATION_SILU};
+    OK(rms_norm_set_convention(norm, &convention));
+    return norm;
+}
+
+/* Some rows of x are shorter than this eps, and none is near it. */
+static rms_module *clamped_norm_over_channels(rms_device *device, rms_dtype dtype) {
+    rms_module *norm = random_norm(device, dtype, 3, 1);
+    OK(rms_norm_set_channel_axis(norm, -3));
+    OK(rms_norm_set_convention(
+        norm, &(rms_convention){.eps = 1, .statistic = RMS_STATISTIC_L2_CLAMPED}));
+    return norm;
+}
+
 static rms_module *two_norms(rms_device *device, rms_dtype dtype) {
     return new_chain(one_norm(device, dtype), offset_norm(device, dtype));
 }
@@ -91,6 +110,8 @@ static rms_module *one_norm_twice(rms_device *device, rms_dtype dtype) {
 
 TEST(a_norm) { check_module(one_norm); }
 TEST(two_dimensions_with_an_offset_and_a_large_eps) { check_module(offset_norm); }
+TEST(l2_with_a_factor_a_bias_and_silu) { check_module(norm_with_epilogue); }
+TEST(l2_clamped_over_a_channel_axis) { check_module(clamped_norm_over_channels); }
 TEST(without_affine) { check_module(plain_norm); }
 TEST(a_users_module_of_two_norms) { check_module(two_norms); }
 TEST(a_users_module_that_applies_one_norm_twice) { check_module(one_norm_twice); }

@@ -1,8 +1,9 @@
 /* The RMSNorm module. */
+#include "affine_calls.h"
 #include "classes.h"
 
 static bool describes_as(const rms_module *module, const char *expected) {
-    char text[128];
+    char text[256];
     return rms_module_describe(module, text, sizeof text) == (int)strlen(expected) &&
            strcmp(text, expected) == 0;
 }
@@ -60,7 +61,8 @@ TEST(without_affine_has_no_parameter) {
         OK(rms_module_backward(ones, x, dy, expected, NULL));
         CHECK(same_values(dx, expected));
         REFUSED(rms_norm_set_weight(plain, rms_norm_weight(ones)), "not an RMSNorm with a weight");
-        REFUSED(rms_norm_set_convention(plain, &(rms_convention){.weight_offset = 1}), "no weight");
+        OK(rms_norm_set_convention(plain, &(rms_convention){.weight_offset = 1}));
+        REFUSED(rms_module_forward(plain, x, dx, NULL), "there is no weight");
     }
 }
 
@@ -119,7 +121,7 @@ TEST(a_changed_weight_takes_effect_at_the_next_forward) {
 
     REFUSED(rms_norm_set_weight(norm, empty(cpu, RMS_F32, RMS_SHAPE(3))),
             "weight has shape [3], but the parameter has [2]");
-    REFUSED(rms_norm_set_weight(norm, empty(cpu, RMS_F32, RMS_SHAPE(1, 2))), "shape [1, 2]");
+    REFUSED(rms_norm_set_weight(norm, empty(cpu, RMS_F32, RMS_SHAPE(2, 2))), "shape [2, 2]");
     REFUSED(rms_norm_set_weight(norm, NULL), "weight is NULL");
     CHECK(holds(weight, VALUES(4, 5)));
 }
@@ -234,6 +236,11 @@ TEST(a_module_of_another_class) {
         CHECK(!rms_norm_weight(others[i]) && !rms_norm_convention(others[i]));
         REFUSED(rms_norm_set_weight(others[i], gain), "not an RMSNorm");
         REFUSED(rms_norm_set_convention(others[i], &(rms_convention){0}), "not an RMSNorm");
+        CHECK(!rms_norm_bias(others[i]) && rms_norm_channel_axis(others[i]) == 0);
+        REFUSED(rms_norm_add_bias(others[i]), "not an RMSNorm");
+        REFUSED(rms_norm_set_bias(others[i], gain), "not an RMSNorm");
+        REFUSED(rms_norm_set_channel_axis(others[i], 1), "not an RMSNorm");
+        REFUSED(rms_norm_run(others[i], NULL), "not an RMSNorm");
     }
     CHECK(describes_as(others[0], "Cached()"));
 }
@@ -289,4 +296,141 @@ TEST(a_module_gates_as_its_convention_says) {
     REFUSED(rms_norm_backward_gated(NULL, x, gate, dy, y, NULL, NULL), "not an RMSNorm");
     REFUSED(rms_norm_backward_gated(norm, NULL, gate, dy, y, NULL, NULL), "x is NULL");
     REFUSED(rms_norm_backward_gated(norm, x, gate, NULL, y, NULL, NULL), "dy is NULL");
+}
+
+TEST(a_bias_is_a_second_parameter) {
+    mock.features |= RMS_FEATURE_BIAS;
+    for (int b = 0; b < LENGTH(backends); b++) {
+        rms_device *device = device_named(backends[b]);
+        rms_module *norm;
+        OK(rms_norm_with_eps(device, RMS_SHAPE(2), 0, &norm));
+        const rms_tensor *x = tensor_of(device, RMS_F32, RMS_SHAPE(2), VALUES(2, -2));
+        const rms_tensor *dy = tensor_of(device, RMS_F32, RMS_SHAPE(2), VALUES(3, 5));
+        REFUSED(rms_norm_set_bias(keep_module(norm), dy), "call rms_norm_add_bias first");
+        OK(rms_norm_add_bias(norm));
+        const rms_tensor *bias = rms_norm_bias(norm);
+        REFUSED(rms_norm_add_bias(norm), "already has a member named \"bias\"");
+        CHECK(rms_norm_bias(norm) == bias && filled_with(bias, 0));
+        CHECK(describes_as(norm, "RMSNorm(2, eps=0, bias=true)"));
+        CHECK(has_names(state_of(norm, "a"), "a.weight a.bias"));
+
+        OK(rms_norm_set_bias(norm, tensor_of(device, RMS_BF16, RMS_SHAPE(2), VALUES(10, 20))));
+        CHECK(rms_tensor_dtype(bias) == RMS_BF16 && holds(applied(norm, x), VALUES(11, 19)));
+        OK(rms_module_backward(norm, x, dy, NULL, NULL));
+        OK(rms_tensor_set_requires_grad(rms_norm_weight(norm), false));
+        OK(rms_module_backward(norm, x, dy, NULL, NULL));
+        CHECK(holds(rms_tensor_grad(bias), VALUES(6, 10)));
+
+        OK(rms_module_to(norm, device_named("reference")));
+        CHECK(holds(bias, VALUES(10, 20)) && holds(rms_tensor_grad(bias), VALUES(6, 10)));
+        OK(rms_module_zero_grad(norm, NULL));
+        CHECK(filled_with(rms_tensor_grad(bias), 0));
+    }
+}
+
+TEST(the_norm_of_a_video_model_loads_its_parameters_as_they_are_stored) {
+    rms_device *cpu = device_named("cpu");
+    const rms_shape stored = RMS_SHAPE(4, 1, 1, 1);
+    rms_args call = affine_call(cpu, RMS_SHAPE(2, 4, 1, 3, 5), stored, stored);
+    const rms_convention wan = {.eps = 1e-12,
+                                .statistic = RMS_STATISTIC_L2_CLAMPED,
+                                .factor = 2,
+                                .activation = RMS_ACTIVATION_SILU};
+    call.options[RMS_AXIS] = NAN;
+    call.options[RMS_CHANNEL_AXIS] = 1;
+    OK(rms_args_follow(&call, &wan));
+    run_both(call);
+
+    rms_module *norm = new_norm(cpu, RMS_SHAPE(4));
+    OK(rms_norm_add_bias(norm));
+    OK(rms_norm_set_channel_axis(norm, 1));
+    OK(rms_norm_set_convention(norm, &wan));
+    CHECK(rms_norm_channel_axis(norm) == 1);
+    CHECK(describes_as(norm, "RMSNorm(4, eps=1e-12, bias=true, channel_axis=1, "
+                             "statistic=l2-clamped, factor=2, activation=silu)"));
+    rms_dict *state;
+    OK(rms_dict_new(&state));
+    OK(rms_dict_add(keep_dict(state), "weight", packed_copy(call.tensors[RMS_WEIGHT])));
+    FAILS(rms_module_load_state_dict(norm, NULL, state, true), RMS_ERROR_NOT_FOUND,
+          "missing \"bias\"");
+    OK(rms_dict_add(state, "bias", packed_copy(call.tensors[RMS_BIAS])));
+    OK(rms_module_load_state_dict(norm, NULL, state, true));
+    CHECK(rms_tensor_shape(rms_norm_weight(norm)).rank == 1);
+
+    const rms_tensor *x = call.tensors[RMS_X];
+    rms_tensor *dx = empty_like(x);
+    CHECK(same_values(applied(norm, x), call.tensors[RMS_Y]));
+    OK(rms_norm_set_channel_axis(norm, -4));
+    OK(rms_module_backward(norm, x, call.tensors[RMS_DY], dx, NULL));
+    CHECK(same_values(dx, call.tensors[RMS_DX]));
+    CHECK(same_values(rms_tensor_grad(rms_norm_weight(norm)), call.tensors[RMS_DWEIGHT]));
+    CHECK(same_values(rms_tensor_grad(rms_norm_bias(norm)), call.tensors[RMS_DBIAS]));
+    FAILS(rms_norm_forward_gated(norm, x, x, dx, NULL), RMS_ERROR_UNSUPPORTED, "a gate and bias");
+}
+
+TEST(bad_channel_axes_and_conventions) {
+    rms_device *cpu = device_named("cpu");
+    rms_module *norm = new_norm(cpu, RMS_SHAPE(3)), *square = new_norm(cpu, RMS_SHAPE(3, 3));
+    REFUSED(rms_norm_set_channel_axis(square, 1), "but the normalized shape is [3, 3]");
+    OK(rms_norm_set_channel_axis(square, 0));
+    REFUSED(rms_norm_set_channel_axis(norm, RMS_MAX_RANK), "no tensor has an axis 8");
+    REFUSED(rms_norm_set_channel_axis(norm, -9), "no tensor has an axis -9");
+    const rms_tensor *x = randn(cpu, RMS_F32, RMS_SHAPE(3, 2, 3), 1);
+    for (int i = 0; i < 3; i++) {
+        OK(rms_norm_set_channel_axis(norm, (int32_t[]){1, 3, -4}[i]));
+        REFUSED(rms_module_forward(norm, x, empty_like(x), NULL),
+                "x has shape [3, 2, 3], which does not have 3 channels on axis");
+    }
+    REFUSED(rms_norm_set_convention(norm, &(rms_convention){.statistic = 3}), "statistic 3");
+    REFUSED(rms_norm_set_convention(norm, &(rms_convention){.activation = 2}), "activation 2");
+    REFUSED(rms_norm_set_convention(norm, &(rms_convention){.factor = NAN}), "factor is nan");
+    const rms_convention tiny = {.eps = 1e-200, .statistic = RMS_STATISTIC_L2_CLAMPED};
+    REFUSED(rms_norm_set_convention(norm, &tiny), "for l2-clamped");
+}
+
+TEST(a_call_brings_the_scale_and_shift_of_a_norm_that_has_no_parameters) {
+    rms_device *cpu = device_named("cpu");
+    const rms_shape per_sample = RMS_SHAPE(2, 1, 4);
+    rms_args direct = affine_call(cpu, RMS_SHAPE(2, 3, 4), per_sample, per_sample);
+    rms_args brought = copy_of_call(direct, cpu);
+    direct.options[RMS_WEIGHT_OFFSET] = direct.options[RMS_ACCUMULATE] = 1;
+    run_both(direct);
+
+    rms_module *norm;
+    OK(rms_norm_without_affine(cpu, RMS_SHAPE(4), 1e-6, &norm));
+    OK(rms_norm_set_convention(keep_module(norm), rms_convention_named("gemma")));
+    brought.options[RMS_AXIS] = NAN;
+    brought.options[RMS_FACTOR] = 5; /* it is ignored */
+    OK(rms_norm_run(norm, &brought));
+    brought.direction = RMS_BACKWARD;
+    OK(rms_norm_run(norm, &brought));
+    CHECK(same_outputs(&brought, &direct));
+
+    REFUSED(rms_norm_run(new_norm(cpu, RMS_SHAPE(4)), &brought), "has a weight of its own");
+    OK(rms_norm_add_bias(norm));
+    brought.tensors[RMS_BIAS] = NULL;
+    REFUSED(rms_norm_run(norm, &brought), "a call cannot bring bias or dbias");
+    brought.tensors[RMS_X] = NULL;
+    REFUSED(rms_norm_run(norm, &brought), "x is NULL");
+    REFUSED(rms_norm_run(norm, NULL), "args is NULL");
+}
+
+TEST(a_call_brings_a_residual_which_is_summed_as_the_convention_says) {
+    rms_device *cpu = device_named("cpu");
+    rms_module *norm = new_norm(cpu, RMS_SHAPE(4));
+    OK(rms_norm_set_convention(norm, &(rms_convention){.exact_sum = true}));
+    CHECK(describes_as(norm, "RMSNorm(4, eps=0, exact_sum=true)"));
+    rms_tensor *x = tensor_of(cpu, RMS_BF16, RMS_SHAPE(4), VALUES(1, 1, 1, 1));
+    CHECK(filled_with(applied(norm, x), 1));
+
+    rms_args args = rms_args_defaults();
+    args.tensors[RMS_X] = args.tensors[RMS_Y] = x;
+    REFUSED(rms_norm_run(norm, &args), "y overlaps x, which backward needs");
+    args.tensors[RMS_RESIDUAL] = args.tensors[RMS_SUM] =
+        tensor_of(cpu, RMS_BF16, RMS_SHAPE(4), VALUES(0x1p-8, 0x1p-8, 0x1p-8, 0));
+    args.tensors[RMS_GATE] = x;
+    REFUSED(rms_norm_run(norm, &args), "y overlaps the gate");
+    args.tensors[RMS_GATE] = NULL;
+    OK(rms_norm_run(norm, &args));
+    CHECK(filled_with(args.tensors[RMS_SUM], 1) && holds(x, VALUES(1, 1, 1, 0.99609375)));
 }
