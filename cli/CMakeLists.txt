@@ -10,6 +10,8 @@ add_executable(rmsnorm_command
   commands/explain.c
   commands/forward.c
   commands/layers.c
+  input/affine_input.c
+  input/box.c
   input/input_call.c
   input/input_file.c
   input/input_tensor.c
@@ -32,8 +34,11 @@ add_executable(rmsnorm_command
   run/piece.c
   run/pipeline.c
   run/plain_copy.c
+  run/result_file.c
+  run/spill.c
   run/supervisor.c
   run/timing.c
+  run/walk.c
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
 target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson

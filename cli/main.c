@@ -38,7 +38,7 @@ typedef struct subcommand {
 
 static const subcommand subcommands[] = {
     {"backends", backends_command, "List the backends, their devices and what they can do"},
-    {"backward", backward_command, "Write the gradients dx, dweight and dgate"},
+    {"backward", backward_command, "Write the gradients dx, dweight, dbias and dgate"},
     {"bench", bench_command, "Time a backend beside its copy rate"},
     {"check", check_command, "Compare two backends, and say which one is wrong"},
     {"conform", conform_command, "Run the conformance suite on a backend"},

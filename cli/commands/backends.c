@@ -7,6 +7,7 @@
 #include <rmsnorm/device.h>
 #include <rmsnorm/runtime.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/options/command_line.h"
 #include "cli/report/exit_status.h"
@@ -82,12 +83,20 @@ static escaped_text text_or(const json_t *object, const char *key, const char *f
                                          : fallback);
 }
 
+/* A long list goes on in further lines, under its first name. */
 static void print_names(const json_t *device, const char *key) {
+    enum { LINE_WIDTH = 80 };
     const json_t *names = json_object_get(device, key);
-    printf("    %-9s %s", key, json_array_size(names) == 0 ? "none" : "");
-    for (size_t i = 0; i < json_array_size(names); i++)
-        printf("%s%s", i > 0 ? ", " : "", json_string_value(json_array_get(names, i)));
-    putchar('\n');
+    const size_t count = json_array_size(names);
+    const int indent = printf("    %-9s", key);
+    int column = indent;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (column + (int)strlen(name) + (int)strlen(" ,") > LINE_WIDTH)
+            column = printf("\n%*s", indent, "") - 1;
+        column += printf(" %s%s", name, i + 1 < count ? "," : "");
+    }
+    puts(count == 0 ? " none" : "");
 }
 
 static void print_device(const json_t *device, size_t index) {

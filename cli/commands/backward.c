@@ -1,7 +1,11 @@
 /* Outputs with X's shape, such as dx, are computed piece by piece. A reduced output, such as
- * dweight, cannot be: its bits depend on the number of rows, so a sum over pieces would have other
- * bits. The inputs that it depends on are therefore held in memory, and after the last piece one
- * more call on all rows computes it. That call is named the reduction here.
+ * dweight, cannot always be: its bits depend on the number of rows that it sums, so a sum over
+ * pieces would have other bits.
+ *
+ * So X is first cut into *regions*, each of which holds all the rows of its sums. With a plain
+ * weight that is all of X, and with a modulated one it is one sample, or several small ones. If a
+ * region has more than one piece, the inputs that its sums depend on are held in memory, and after
+ * its last piece one more call computes them. That call is named the reduction here.
  *
  * The library's backward takes what forward normalized. With a residual, that is the sum and not X,
  * so each piece first runs forward to get the sum. */
@@ -11,12 +15,14 @@
 #include "cli/report/progress.h"
 #include "cli/run/piece.h"
 #include "cli/run/pipeline.h"
+#include "cli/run/walk.h"
 #include "common/call.h"
+#include "common/scoped.h"
 #include "common/status.h"
 
 static const pipeline_help help = {
     .arguments = "X --grad DY -o OUT",
-    .about = "Write dx, dweight if there is a weight, and dgate if there is a gate. With "
+    .about = "Write dx, and dweight, dbias and dgate for a weight, a bias and a gate. With "
              "--residual, dx is the gradient of both X and R.\v"
              "A tensor is FILE.npy, FILE.safetensors or FILE.safetensors:NAME.\n\n"
              "Example:\n"
@@ -26,10 +32,26 @@ static const pipeline_help help = {
 
 typedef struct backward_job {
     pipeline pipeline;
-    rms_tensor *reduced[RMS_ROLES]; /* the reduced outputs; NULL for every other role */
-    rms_role first_reduced;         /* RMS_NO_ROLE if there is none, and so no reduction */
-    rms_tensor *whole_sum;          /* with a residual, this is the reduction's x */
+    rms_role first_reduced; /* RMS_NO_ROLE if the call has no reduced output */
+    box_walk regions;
+    box_walk pieces;   /* of the current region */
+    call_piece region; /* It has tensors only if it needs a reduction. */
 } backward_job;
+
+static bool yields_reduced(const backward_job *job, rms_role role) {
+    return is_reduced(role) && input_call_yields(&job->pipeline.call, RMS_BACKWARD, role);
+}
+
+static bool needs_reduction(const backward_job *job) {
+    return job->first_reduced && job->pieces.count > 1;
+}
+
+static rms_status allocate_reduced_outputs(const backward_job *job, call_piece *piece) {
+    EACH_OUTPUT (r) {
+        if (yields_reduced(job, r)) TRY(piece_allocate_output(piece, r, RMS_NO_ROLE));
+    }
+    return RMS_OK;
+}
 
 /* --- The reduction --- */
 
@@ -43,95 +65,97 @@ static bool reduction_reads_input(const backward_job *job, rms_role role) {
     return !rms_roles[rms_roles[role].needs].is_output;
 }
 
-static rms_status prepare_reduction(backward_job *job) {
-    input_call *call = &job->pipeline.call;
-    EACH_OUTPUT (r) {
-        if (!is_reduced(r) || !yields_output(&call->args, RMS_BACKWARD, r)) continue;
-        const rms_shape shape = rms_tensor_shape(call->args.tensors[rms_roles[r].like]);
-        TRY(rms_tensor_zeros(job->pipeline.device, call->args.dtypes[r], shape, &job->reduced[r]));
-        if (!job->first_reduced) job->first_reduced = r;
-    }
-    if (!job->first_reduced) return RMS_OK;
-
-    progress_stage("reading the inputs");
-    EACH_ROLE (r) {
-        if (reduction_reads_input(job, r)) TRY(input_tensor_hold(&call->operands[r]));
-    }
-    return RMS_OK;
-}
-
 /* One f64 operand makes a whole call compute in f64. This says whether the call that the user asked
  * for has such an operand, and the reduction lacks it. */
-static bool lacks_f64_operand(const backward_job *job, const rms_args *reduction) {
+static bool lacks_f64_operand(const call_piece *reduction) {
     EACH_ROLE (r) {
         const bool is_lacking =
-            takes_role(RMS_BACKWARD, r) && !is_reduced(r) && !reduction->tensors[r];
-        if (is_lacking && job->pipeline.call.args.dtypes[r] == RMS_F64) return true;
+            takes_role(RMS_BACKWARD, r) && !is_reduced(r) && !reduction->args.tensors[r];
+        if (is_lacking && reduction->call->args.dtypes[r] == RMS_F64) return true;
     }
     return false;
 }
 
 /* The reduction with its inputs and options, and no outputs yet. */
-static rms_args describe_reduction(const backward_job *job) {
-    const input_call *call = &job->pipeline.call;
-    rms_args reduction = call->args;
-    reduction.direction = RMS_BACKWARD;
+static call_piece describe_reduction(backward_job *job) {
+    call_piece reduction = piece_of(&job->pipeline.call, job->region.box);
+    rms_args *args = &reduction.args;
+    args->direction = RMS_BACKWARD;
     EACH_ROLE (r) {
-        reduction.tensors[r] = reduction_reads_input(job, r) ? call->operands[r].whole : NULL;
+        const rms_tensor *held = job->region.args.tensors[r];
+        if (held) args->tensors[r == RMS_SUM ? RMS_X : r] = held;
     }
-    if (job->whole_sum) reduction.tensors[RMS_X] = job->whole_sum;
-    /* An option of forward alone might need an input that has just been left out. */
+    /* An option of forward alone might need an input that has been left out. */
     EACH_OPTION (o) {
-        if (!takes_option(RMS_BACKWARD, o)) reduction.options[o] = 0;
+        if (!takes_option(RMS_BACKWARD, o)) args->options[o] = 0;
+    }
+    /* Results in f64 make up for a missing f64 operand. */
+    EACH_OUTPUT (r) {
+        if (is_reduced(r) && lacks_f64_operand(&reduction)) args->dtypes[r] = RMS_F64;
     }
     return reduction;
 }
 
-/* Computes into `results`, which the caller releases, and converts those to the reduced outputs. */
-static rms_status compute_reduction(backward_job *job, rms_tensor *results[RMS_ROLES]) {
-    rms_args reduction = describe_reduction(job);
-    /* Results in f64 make up for a missing f64 operand. */
-    const rms_dtype dtype = lacks_f64_operand(job, &reduction) ? RMS_F64 : RMS_DTYPE_NONE;
-    EACH_OUTPUT (r) {
-        if (job->reduced[r]) TRY(rms_tensor_to(job->reduced[r], NULL, dtype, &results[r]));
-        reduction.tensors[r] = results[r];
-    }
-    TRY(rms_run(&reduction));
-    EACH_OUTPUT (r) {
-        if (job->reduced[r]) TRY(rms_tensor_copy(job->reduced[r], results[r], NULL));
-    }
-    return rms_device_synchronize(job->pipeline.device, NULL);
+static rms_status convert_output(call_piece *piece, rms_role output, rms_dtype dtype) {
+    if (piece->args.dtypes[output] == dtype) return RMS_OK;
+    SCOPED(rms_tensor) *computed = piece->owned[output];
+    piece->owned[output] = NULL;
+    TRY(rms_tensor_to(computed, NULL, dtype, &piece->owned[output]));
+    piece->args.tensors[output] = piece->owned[output];
+    return RMS_OK;
 }
 
 static rms_status run_reduction(backward_job *job) {
-    progress_stage("computing %s", role_name(job->first_reduced));
-    rms_tensor *results[RMS_ROLES] = {0};
-    const rms_status status = compute_reduction(job, results);
-    EACH_OUTPUT (r) rms_tensor_release(results[r]);
-    return status;
+    if (job->regions.count == 1) progress_stage("computing %s", role_name(job->first_reduced));
+    SCOPED(call_piece) reduction = describe_reduction(job);
+    TRY(allocate_reduced_outputs(job, &reduction));
+    TRY(rms_run(&reduction.args));
+    EACH_OUTPUT (r) {
+        if (yields_reduced(job, r))
+            TRY(convert_output(&reduction, r, job->pipeline.call.args.dtypes[r]));
+    }
+    TRY(rms_device_synchronize(job->pipeline.device, NULL));
+    return pipeline_put(&job->pipeline, &reduction);
+}
+
+/* --- One region --- */
+
+/* An addend in Fortran order is held whole anyway. If it has the sum's dtype, the sum overwrites
+ * it, and needs no memory of its own. */
+static rms_status allocate_sum_of_region(call_piece *region) {
+    static const rms_role addends[] = {RMS_X, RMS_RESIDUAL};
+    for (size_t i = 0; i < sizeof addends / sizeof *addends; i++) {
+        const rms_tensor *held = region->call->operands[addends[i]].whole;
+        if (!held || rms_tensor_dtype(held) != region->args.dtypes[RMS_SUM]) continue;
+        TRY(box_view(held, region->box, &region->owned[RMS_SUM]));
+        region->args.tensors[RMS_SUM] = region->owned[RMS_SUM];
+        return RMS_OK;
+    }
+    return piece_allocate_output(region, RMS_SUM, RMS_NO_ROLE);
+}
+
+static rms_status begin_next_region(backward_job *job) {
+    input_call *call = &job->pipeline.call;
+    release_call_piece(&job->region);
+    job->region = piece_of(call, walk_next(&job->regions));
+    job->pieces = walk_over(job->region.box, input_call_row_axes(call));
+    if (!needs_reduction(job)) return RMS_OK;
+
+    if (job->regions.count == 1) progress_stage("reading the inputs");
+    EACH_ROLE (r) {
+        if (reduction_reads_input(job, r)) TRY(piece_read(&job->region, r));
+    }
+    if (job->regions.count == 1) progress_stage("computing dx");
+    return RMS_OK;
 }
 
 /* --- One piece --- */
 
-/* An addend in Fortran order is held whole anyway, from its first piece on. If it has the sum's
- * dtype, the sum overwrites it, and needs no memory of its own. */
-static rms_status allocate_whole_sum(backward_job *job) {
-    const input_call *call = &job->pipeline.call;
-    const rms_dtype dtype = call->args.dtypes[RMS_SUM];
-    rms_tensor *const addends[] = {call->operands[RMS_X].whole, call->operands[RMS_RESIDUAL].whole};
-    for (int i = 0; i < 2; i++) {
-        if (!addends[i] || rms_tensor_dtype(addends[i]) != dtype) continue;
-        job->whole_sum = rms_tensor_retain(addends[i]);
-        return RMS_OK;
-    }
-    const rms_shape shape = rms_tensor_shape(call->args.tensors[RMS_X]);
-    return rms_tensor_empty(job->pipeline.device, dtype, shape, &job->whole_sum);
-}
-
 static rms_status replace_x_by_sum(backward_job *job, call_piece *piece) {
-    if (job->first_reduced) {
-        if (!job->whole_sum) TRY(allocate_whole_sum(job));
-        TRY(piece_view_output(piece, RMS_SUM, job->whole_sum));
+    if (needs_reduction(job)) {
+        /* This waits for the first piece, since only reading an addend shows its order. */
+        if (!job->region.args.tensors[RMS_SUM]) TRY(allocate_sum_of_region(&job->region));
+        TRY(piece_view_tensors(piece, &job->region));
     } else {
         TRY(piece_allocate_output(piece, RMS_SUM, RMS_RESIDUAL));
     }
@@ -140,48 +164,68 @@ static rms_status replace_x_by_sum(backward_job *job, call_piece *piece) {
     return RMS_OK;
 }
 
-static rms_status compute_piece(call_piece *piece, void *user) {
-    backward_job *job = user;
-    rms_args *args = &piece->args;
-    if (args->tensors[RMS_RESIDUAL]) TRY(replace_x_by_sum(job, piece));
+/* Whether the call might compute in f64 only because it has its reduced outputs. */
+static bool reduced_outputs_widen_call(const backward_job *job) {
+    const rms_dtype *dtypes = job->pipeline.call.args.dtypes;
+    EACH_OUTPUT (r) {
+        if (is_reduced(r) && dtypes[r] == RMS_F64 && dtypes[RMS_X] != RMS_F64) return true;
+    }
+    return false;
+}
+
+static rms_status compute_piece(backward_job *job, tensor_box box) {
+    SCOPED(call_piece) piece = piece_of(&job->pipeline.call, box);
+    TRY(piece_view_tensors(&piece, &job->region));
+    TRY(piece_read_inputs(&piece));
+    if (piece.args.tensors[RMS_RESIDUAL]) TRY(replace_x_by_sum(job, &piece));
     /* dx may take the place of dy, unless the reduction is going to read that. */
-    TRY(piece_allocate_output(piece, RMS_DX, job->first_reduced ? RMS_DSUM : RMS_DY));
+    TRY(piece_allocate_output(&piece, RMS_DX, needs_reduction(job) ? RMS_DSUM : RMS_DY));
 
-    /* If this piece has all the rows, it computes the reduced outputs itself. Otherwise it gets one
-     * only where that is what makes the call compute in f64, and the reduction overwrites
-     * it later. */
-    const bool has_all_rows = piece->first == 0 && piece->is_last;
+    /* A piece that is its whole region computes the reduced outputs itself. Any other one gets them
+     * only to compute in f64, and then drops them. */
+    if (!needs_reduction(job) || reduced_outputs_widen_call(job))
+        TRY(allocate_reduced_outputs(job, &piece));
+    TRY(piece_run(&piece, RMS_BACKWARD));
     EACH_OUTPUT (r) {
-        const bool widens_call = args->dtypes[r] == RMS_F64 && args->dtypes[RMS_X] != RMS_F64;
-        if (is_reduced(r) && (has_all_rows || widens_call)) args->tensors[r] = job->reduced[r];
+        if (is_reduced(r) && needs_reduction(job)) piece.args.tensors[r] = NULL;
     }
-    TRY(piece_run(piece, RMS_BACKWARD));
-    if (job->first_reduced && piece->is_last && !has_all_rows) TRY(run_reduction(job));
+    return pipeline_put(&job->pipeline, &piece);
+}
 
-    /* The reduced outputs are written once, with the last piece. */
-    EACH_OUTPUT (r) {
-        if (is_reduced(r)) args->tensors[r] = piece->is_last ? job->reduced[r] : NULL;
-    }
-    return RMS_OK;
+static rms_status compute_next_piece(void *user) {
+    backward_job *job = user;
+    if (walk_is_done(&job->pieces)) TRY(begin_next_region(job));
+    TRY(compute_piece(job, walk_next(&job->pieces)));
+    return needs_reduction(job) && walk_is_done(&job->pieces) ? run_reduction(job) : RMS_OK;
 }
 
 /* --- The command --- */
+
+static void plan_regions(backward_job *job) {
+    const input_call *call = &job->pipeline.call;
+    axis_set uncut_axes = input_call_row_axes(call);
+    EACH_OUTPUT (r) {
+        if (!yields_reduced(job, r)) continue;
+        if (!job->first_reduced) job->first_reduced = r;
+        uncut_axes |= input_call_broadcast_axes(call, rms_roles[r].like);
+    }
+    job->regions = walk_over(whole_box(input_call_shape_of(call, RMS_X)), uncut_axes);
+}
 
 static rms_status run_backward(backward_job *job) {
     if (!job->pipeline.line.call.files[RMS_DY])
         return FAIL(RMS_ERROR_ARGUMENT, "--grad DY is missing; see `rmsnorm backward --help`");
     TRY(pipeline_open(&job->pipeline));
-    TRY(prepare_reduction(job));
+    plan_regions(job);
     progress_stage("computing dx");
-    return pipeline_run(&job->pipeline, compute_piece, job);
+    return result_file_write(&job->pipeline.results, compute_next_piece, job);
 }
 
 int backward_command(int argc, char **argv) {
     backward_job job = {.pipeline.direction = RMS_BACKWARD};
     pipeline_parse(&job.pipeline, help, argc, argv);
     apply_output_dtype_to_dx(&job.pipeline.line.call);
-    const int exit_status = pipeline_finish(&job.pipeline, run_backward(&job));
-    EACH_OUTPUT (r) rms_tensor_release(job.reduced[r]);
-    rms_tensor_release(job.whole_sum);
-    return exit_status;
+    const rms_status status = run_backward(&job);
+    release_call_piece(&job.region);
+    return pipeline_finish(&job.pipeline, status);
 }

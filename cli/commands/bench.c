@@ -96,8 +96,10 @@ static void print_result(const bench_result *result) {
 static rms_status time_and_report(bench_job *job, bench_result result) {
     progress_show("timing %s %s %s (%d%%)", SHAPE_TEXT(result.shape), rms_dtype_name(result.dtype),
                   direction_name(result.direction), 100 * job->attempted / job->planned);
-    const rms_args call = bench_call(&job->flags, result.dtype, result.direction);
-    const rms_status status = time_call(job->device, &call, result.shape, &result.time);
+    const rms_args call = bench_call(&job->flags, result.shape, result.dtype, result.direction);
+    const timed_shapes shapes = {.x = result.shape,
+                                 .weight = bench_weight_shape(&job->flags, result.shape)};
+    const rms_status status = time_call(job->device, &call, shapes, &result.time);
     progress_clear();
     job->attempted++;
 
@@ -154,7 +156,9 @@ int bench_command(int argc, char **argv) {
                  "+- is half the distance between the quartiles. GB/s counts each operand of x's "
                  "shape once: x and y in forward, and x, dy and dx in backward, plus what other "
                  "inputs bring. share is that rate over the copy's.\n\n"
-                 "Example:\n  rmsnorm bench --shape 8192x4096 --dtype f32,bf16 --forward";
+                 "Examples:\n  rmsnorm bench --shape 8192x4096 --dtype f32,bf16 --forward\n"
+                 "  rmsnorm bench --channel-axis 1 --statistic l2-clamped --activation silu\n"
+                 "  rmsnorm bench --modulate sample --weight-offset 1 --bias";
     bench_job job = {0};
     const accepted_flags accepted = {.backend = true, .json = true};
     job.line = parse_command_line(&parser, &job.flags, accepted, argc, argv);

@@ -87,6 +87,7 @@ static rms_status check_users_tensors(check_job *job) {
     job->line.call.files[RMS_X] = job->x;
     TRY(rms_device_open("reference", &job->reference));
     TRY(input_call_open(&job->line, job->reference, &job->call));
+    TRY(input_call_prepare_for_judging(&job->call));
 
     rms_check_args args = rms_check_defaults(job->devices[0], job->devices[1]);
     args.call = &job->call.args;
@@ -98,7 +99,7 @@ static rms_status check_users_tensors(check_job *job) {
 }
 
 static bool has_flags_about_tensors(const command_line *line) {
-    return line->call.any_given || line->raw.dtype_count > 0 || line->raw.shape_text ||
+    return line->call.any_given || line->raw.dtype_count > 0 || line->raw.shape_count > 0 ||
            line->picture;
 }
 

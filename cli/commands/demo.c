@@ -98,7 +98,8 @@ static rms_status measure_time(rms_device *device, rms_direction direction, timi
     call.direction = direction;
     /* The operands of a plain norm with a weight are those that need no feature. */
     EACH_ROLE (r) call.dtypes[r] = rms_roles[r].feature ? RMS_DTYPE_NONE : RMS_F32;
-    return time_call(device, &call, EXAMPLE_SHAPE, result);
+    const timed_shapes shapes = {.x = EXAMPLE_SHAPE, .weight = RMS_SHAPE(EXAMPLE_WIDTH)};
+    return time_call(device, &call, shapes, result);
 }
 
 static rms_status run_on_device(demo_job *job, rms_device *device) {

@@ -120,19 +120,21 @@ static rms_status require_input(const explain_job *job, rms_role output, rms_rol
                 role_flag(input).name);
 }
 
+static rms_status open_result_flag(explain_job *job, rms_role output) {
+    const command_line line = with_raw_shape(&job->line, input_call_shape_of(&job->call, output));
+    return input_tensor_open(job->result_flags[output], &line, SHAPE_CHECKED_LATER, job->reference,
+                             RMS_DTYPE_NONE, &job->call.operands[output]);
+}
+
 static rms_status open_results(explain_job *job) {
     if (job->y_argument) TRY(open_y_argument(job));
     EACH_OUTPUT (r) {
-        if (job->result_flags[r] && !has_result(job, r)) {
-            TRY(input_tensor_open(job->result_flags[r], &job->line, SHAPE_CHECKED_LATER,
-                                  job->reference, RMS_DTYPE_NONE, &job->call.operands[r]));
-        }
-        if (!has_result(job, r)) continue;
+        if (!job->result_flags[r] && !has_result(job, r)) continue;
         TRY(require_input(job, r, rms_roles[r].like));
         if (takes_role(RMS_BACKWARD, r)) TRY(require_input(job, r, RMS_DY));
-        TRY(input_call_attach(&job->call, r));
+        if (!has_result(job, r)) TRY(open_result_flag(job, r));
     }
-    return RMS_OK;
+    return input_call_prepare_for_judging(&job->call);
 }
 
 /* --- Reports --- */

@@ -1,54 +1,45 @@
 #include "cli/input/input_call.h"
 
-#include <string.h>
-
-#include "common/call.h"
-#include "common/shapes.h"
+#include "cli/input/affine_input.h"
 #include "common/status.h"
+
+static void apply_option_flag(const call_flags *flags, int option, rms_args *args) {
+    if (!flags->option_given[option]) return;
+    const rms_shape x = rms_tensor_shape(args->tensors[RMS_X]);
+    args->options[option] = option_value_for_x(option, flags->options[option], x);
+}
 
 /* --- Inputs from files --- */
 
-static shape_knowledge knowledge_of_shape(const call_flags *flags, rms_role role) {
-    if (role == RMS_X) return SHAPE_UNKNOWN;
-    /* Without --axis, the weight's rank decides how many dimensions form a row. */
-    const bool decides_axis = role == RMS_WEIGHT && !flags->option_given[RMS_AXIS];
-    return decides_axis ? SHAPE_SOME_LAST_AXES : SHAPE_CHECKED_LATER;
-}
-
-static bool ends_with_dims(rms_shape shape, rms_shape end) {
-    return end.rank <= shape.rank &&
-           dims_equal(shape.dims + shape.rank - end.rank, end.dims, end.rank);
-}
-
-/* Engines often dump a weight as [1, 1, width]. This drops the leading ones that x does not have in
- * the same place. */
-static rms_shape without_extra_ones(rms_shape shape, rms_shape x) {
-    while (shape.rank > 1 && shape.dims[0] == 1 && !ends_with_dims(x, shape)) {
-        shape.rank--;
-        memmove(shape.dims, shape.dims + 1, (size_t)shape.rank * sizeof *shape.dims);
-    }
-    return shape;
-}
-
-/* X must be opened first, since the other inputs take their shapes from it. */
-static rms_status open_input(const command_line *line, rms_device *device, rms_role role,
-                             input_call *call) {
+static rms_status open_x(const command_line *line, rms_device *device, input_call *call) {
     const call_flags *flags = &line->call;
-    input_tensor *input = &call->operands[role];
-    const rms_dtype dtype = is_broadcast(role) ? flags->weight_dtype : flags->input_dtype;
-    TRY(input_tensor_open(flags->files[role], line, knowledge_of_shape(flags, role), device, dtype,
-                          input));
+    input_tensor *x = &call->operands[RMS_X];
+    TRY(input_tensor_open(flags->files[RMS_X], line, SHAPE_UNKNOWN, device, flags->input_dtype, x));
+    call->args.tensors[RMS_X] = x->outline;
 
-    const rms_shape x = rms_tensor_shape(call->operands[RMS_X].outline);
-    const rms_shape stored = rms_tensor_shape(input->outline);
-    TRY(input_tensor_adopt_shape(input, is_broadcast(role) ? without_extra_ones(stored, x) : x));
-    return input_call_attach(call, role);
+    /* The axes are set this early because they say how to read a weight. */
+    apply_option_flag(flags, RMS_AXIS, &call->args);
+    apply_option_flag(flags, RMS_CHANNEL_AXIS, &call->args);
+    return RMS_OK;
 }
 
-rms_status input_call_attach(input_call *call, rms_role role) {
-    input_tensor *operand = &call->operands[role];
-    if (is_broadcast(role)) TRY(input_tensor_hold(operand));
-    call->args.tensors[role] = is_broadcast(role) ? operand->whole : operand->outline;
+static rms_status open_other_input(const command_line *line, rms_device *device, rms_role role,
+                                   input_call *call) {
+    input_tensor *input = &call->operands[role];
+    if (is_broadcast(role)) {
+        TRY(affine_input_open(line, &call->args, role, input));
+    } else {
+        TRY(input_tensor_open(line->call.files[role], line, SHAPE_CHECKED_LATER, device,
+                              line->call.input_dtype, input));
+        TRY(input_tensor_adopt_shape(input, input_call_shape_of(call, RMS_X)));
+    }
+    call->args.tensors[role] = input->outline;
+    return RMS_OK;
+}
+
+static rms_status hold_operand(input_call *call, rms_role role) {
+    TRY(input_tensor_hold(&call->operands[role]));
+    call->args.tensors[role] = call->operands[role].whole;
     return RMS_OK;
 }
 
@@ -84,7 +75,8 @@ static rms_status open_layer_weight(const call_flags *flags, const rms_layer *la
     const rms_status status =
         input_tensor_find(&shard, layer->name, device, dtype_of_layer_weight(flags, layer), weight);
     TRY(flags->weight_dtype ? status : suggest_conversion(status));
-    return input_call_attach(call, RMS_WEIGHT);
+    call->args.tensors[RMS_WEIGHT] = weight->outline;
+    return RMS_OK;
 }
 
 /* Sets `convention` to the layer's, if that is known, and opens the layer's weight, unless --weight
@@ -111,33 +103,79 @@ static rms_status open_layer(const command_line *line, rms_device *device, input
 /* --- Options --- */
 
 static rms_status resolve_options(const call_flags *flags, rms_convention convention,
-                                  rms_args *args) {
+                                  input_call *call) {
+    rms_args *args = &call->args;
     /* A model that already rounds before the weight keeps its own choice of dtype for that. */
     if (flags->rounding == ROUNDING_BEFORE_WEIGHT && convention.rounding == RMS_ROUND_ONCE)
         convention.rounding = RMS_ROUND_TO_INPUT;
     if (flags->rounding == ROUNDING_ONCE) convention.rounding = RMS_ROUND_ONCE;
     TRY(rms_args_follow(args, &convention));
 
-    EACH_OPTION (o) {
-        if (flags->option_given[o]) args->options[o] = flags->options[o];
-    }
+    EACH_OPTION (o) apply_option_flag(flags, o, args);
     EACH_OUTPUT (r) {
         if (flags->output_dtypes[r]) args->dtypes[r] = flags->output_dtypes[r];
     }
-    return rms_resolve(args);
+    norm_call resolved;
+    TRY(rms_call_from_args(args, &resolved));
+    TRY(rms_call_resolve(&resolved, &call->shape));
+    rms_call_to_args(&resolved, args);
+    return RMS_OK;
 }
+
+/* --- The call --- */
 
 rms_status input_call_open(const command_line *line, rms_device *device, input_call *call) {
     *call = (input_call){.args = rms_args_defaults()};
-    EACH_ROLE (r) {
-        if (line->call.files[r]) TRY(open_input(line, device, r, call));
-    }
+    TRY(open_x(line, device, call));
     rms_convention convention = *rms_convention_named("plain");
     if (line->call.model) TRY(open_layer(line, device, call, &convention));
-    return resolve_options(&line->call, convention, &call->args);
+    EACH_ROLE (r) {
+        if (r != RMS_X && line->call.files[r]) TRY(open_other_input(line, device, r, call));
+    }
+    TRY(resolve_options(&line->call, convention, call));
+
+    EACH_ROLE (r) {
+        const rms_tensor *outline = call->operands[r].outline;
+        if (outline && is_broadcast(r) && rms_tensor_count(outline) == call->shape.width)
+            TRY(hold_operand(call, r));
+    }
+    return RMS_OK;
+}
+
+rms_status input_call_prepare_for_judging(input_call *call) {
+    EACH_ROLE (r) {
+        call->args.tensors[r] = call->operands[r].outline;
+        if (call->operands[r].outline && is_broadcast(r)) TRY(hold_operand(call, r));
+    }
+    return RMS_OK;
 }
 
 void input_call_close(input_call *call) {
-    EACH_ROLE (r) input_tensor_close(&call->operands[r]);
+    EACH_ROLE (r) {
+        input_tensor_close(&call->operands[r]);
+        rms_tensor_release(call->buffers[r]);
+    }
     rms_model_release(call->model);
+}
+
+bool input_call_yields(const input_call *call, rms_direction direction, rms_role role) {
+    return rms_roles[role].is_output && takes_role(direction, role) && call->args.dtypes[role];
+}
+
+rms_shape input_call_shape_of(const input_call *call, rms_role role) {
+    const rms_role input = rms_roles[role].is_output ? rms_roles[role].like : role;
+    return rms_tensor_shape(call->operands[input].outline);
+}
+
+axis_set input_call_row_axes(const input_call *call) {
+    return ((1U << call->shape.normalized_rank) - 1) << call->shape.first_row_axis;
+}
+
+axis_set input_call_broadcast_axes(const input_call *call, rms_role input) {
+    axis_set axes = 0;
+    for (int32_t axis = 0; axis < call->shape.outer_rank; axis++) {
+        if (has_axis(call->shape.broadcast_axes[input], axis))
+            axes |= 1U << real_axis(&call->shape, axis);
+    }
+    return axes;
 }

@@ -50,7 +50,7 @@ rms_status input_file_open(const char *argument, const command_line *line, shape
     input->may_be_bf16 = raw_file_may_be_bf16(path, input->file);
 
     const rms_file_entry *entry = rms_file_at(input->file, 0); /* A raw file has no other. */
-    switch (shape) {
+    switch (raw_shape_naming(&line->raw, path) ? SHAPE_UNKNOWN : shape) {
     case SHAPE_UNKNOWN: return raw_file_require_whole_shape(path, &line->raw, entry);
     case SHAPE_SOME_LAST_AXES: return raw_file_require_certain_dtype(path, &line->raw, entry);
     case SHAPE_CHECKED_LATER: break;

@@ -103,6 +103,35 @@ rms_status input_tensor_read(input_tensor *input, int64_t first, rms_shape shape
     return rms_tensor_view(input->whole, shape, NULL, first, piece);
 }
 
+static rms_status read_runs(const input_tensor *input, tensor_box box, rms_tensor **buffer,
+                            rms_tensor **tensor) {
+    const rms_shape whole = rms_tensor_shape(input->outline);
+    const int64_t count = box_count(box), run = box_run_length(box, whole);
+    SCOPED(rms_tensor) *values = NULL;
+    TRY(box_allocate(rms_tensor_device(input->outline), rms_tensor_dtype(input->outline), box,
+                     buffer, &values));
+    for (int64_t done = 0; done < count; done += run) {
+        SCOPED(rms_tensor) *target = NULL;
+        TRY(rms_tensor_view(values, RMS_SHAPE(run), NULL, done, &target));
+        TRY(rms_file_read(input->file, input->entry, box_index_in_whole(box, whole, done), target));
+    }
+    *tensor = rms_tensor_retain(values);
+    return RMS_OK;
+}
+
+rms_status input_tensor_read_box(input_tensor *input, tensor_box box, rms_tensor **buffer,
+                                 rms_tensor **piece) {
+    if (!input->whole) {
+        const rms_status status = read_runs(input, box, buffer, piece);
+        if (status != RMS_ERROR_UNSUPPORTED) return status;
+        /* It is in Fortran order, as above. */
+        rms_tensor_release(*buffer);
+        *buffer = NULL;
+        TRY(input_tensor_hold(input));
+    }
+    return box_view(input->whole, box, piece);
+}
+
 rms_status read_from_inputs(void *inputs, const rms_tensor *outline, int64_t first, rms_shape shape,
                             rms_tensor **piece) {
     input_tensor *input = inputs;

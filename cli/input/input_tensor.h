@@ -9,6 +9,7 @@
 
 #include <rmsnorm/io.h>
 
+#include "cli/input/box.h"
 #include "cli/input/input_file.h"
 
 /* Zero it before opening, and close it even if opening fails. */
@@ -46,6 +47,11 @@ rms_status input_tensor_hold(input_tensor *input);
  * line. A tensor that is stored in Fortran order is held whole by its first read. */
 rms_status input_tensor_read(input_tensor *input, int64_t first, rms_shape shape,
                              rms_tensor **piece);
+
+/* Does the same for a box of the outline, but leaves the progress line alone. Unless the tensor is
+ * held, the piece lies in `buffer`, as for box_allocate. */
+rms_status input_tensor_read_box(input_tensor *input, tensor_box box, rms_tensor **buffer,
+                                 rms_tensor **piece);
 
 /* An rms_reader whose `inputs` is an array of input_tensor. One of them must have the outline. */
 rms_status read_from_inputs(void *inputs, const rms_tensor *outline, int64_t first, rms_shape shape,

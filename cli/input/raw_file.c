@@ -8,10 +8,10 @@
 #include "common/status.h"
 
 static const char advice_on_wrong_size[] =
-    "check --raw-shape, or give this file a --raw-dtype FILE=T";
+    "check --raw-shape, or give this file a --raw-dtype FILE=T or a --raw-shape FILE=A,B";
 
 rms_status raw_file_open(const char *path, const raw_flags *flags, rms_file **file) {
-    const rms_shape *shape = flags->shape_text ? &flags->shape : NULL;
+    const rms_shape *shape = raw_shape_for(flags, path);
     const rms_dtype dtype = raw_dtype_for(flags, path);
     const rms_status status = rms_file_open_as(path, dtype, shape, file);
 
@@ -53,11 +53,11 @@ static bool is_raw(const char *path, const rms_file_entry *entry) {
 
 rms_status raw_file_require_whole_shape(const char *path, const raw_flags *flags,
                                         const rms_file_entry *entry) {
-    if (!is_raw(path, entry) || entry->shape.rank == flags->shape.rank) return RMS_OK;
+    const rms_shape *shape = raw_shape_for(flags, path);
+    if (!shape || !is_raw(path, entry) || entry->shape.rank == shape->rank) return RMS_OK;
     return FAIL(RMS_ERROR_FORMAT, "%s: it has %.0f bytes, but raw %s of shape %s has %.0f; %s",
                 path, size_in_bytes(entry->dtype, entry->shape), rms_dtype_name(entry->dtype),
-                SHAPE_TEXT(flags->shape), size_in_bytes(entry->dtype, flags->shape),
-                advice_on_wrong_size);
+                SHAPE_TEXT(*shape), size_in_bytes(entry->dtype, *shape), advice_on_wrong_size);
 }
 
 rms_status raw_file_require_certain_dtype(const char *path, const raw_flags *flags,

@@ -3,7 +3,7 @@
  * A raw file has elements and no header, so its size is the only evidence for its dtype. That is
  * weak evidence, because the file library lets a raw file have just the last dimensions of
  * --raw-shape, as a weight does. The two checks below refuse the files that could be misread as a
- * result. Every other input must match X's shape, which is check enough. */
+ * result. Every other input must match X's shape or a row's, which is check enough. */
 #ifndef CLI_INPUT_RAW_FILE_H
 #define CLI_INPUT_RAW_FILE_H
 
@@ -21,8 +21,9 @@ bool raw_file_may_be_bf16(const char *path, const rms_file *file);
 
 /* These two pass any file that is not raw. `entry` is the file's tensor, and may be NULL. */
 
-/* For a tensor whose shape nothing else fixes, such as X. If bf16 of shape [2, 64, 512] were read
- * as f32, it would pass for [64, 512], so such a file must have the whole of --raw-shape. */
+/* For a tensor whose shape nothing else fixes, such as X, or that has a --raw-shape of its own. If
+ * bf16 of shape [2, 64, 512] were read as f32, it would pass for [64, 512], so such a file must
+ * have the whole of its shape. */
 rms_status raw_file_require_whole_shape(const char *path, const raw_flags *flags,
                                         const rms_file_entry *entry);
 

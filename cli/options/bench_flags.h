@@ -1,8 +1,8 @@
 /* The flags of `rmsnorm bench`, which say what to time.
  *
  * Every optional input and every option that needs a feature of the device has a flag, derived from
- * the tables of <rmsnorm/args.h>: those are the ones that change a kernel's work. An input's flag
- * takes no file, since the data are random. */
+ * the tables of <rmsnorm/args.h>: those and the channel axis are the ones that change a kernel's
+ * work. An input's flag takes no file, since the data are random. */
 #ifndef CLI_OPTIONS_BENCH_FLAGS_H
 #define CLI_OPTIONS_BENCH_FLAGS_H
 
@@ -13,6 +13,9 @@
 
 enum { MAX_BENCH_CHOICES = 64 };
 
+/* What the weight and the bias have a row for. */
+typedef enum modulation_flag { MODULATE_NOTHING, MODULATE_SAMPLE, MODULATE_TOKEN } modulation_flag;
+
 /* After parsing, it has at least one shape, one dtype and one direction. */
 typedef struct bench_flags {
     rms_shape shapes[MAX_BENCH_CHOICES];
@@ -22,6 +25,8 @@ typedef struct bench_flags {
 
     uint64_t operand_features; /* the calls have all the operands that these features allow */
     double options[RMS_OPTIONS];
+    bool has_channel_axis; /* Every shape then has that axis. */
+    modulation_flag modulation;
     rounding_flag rounding;
     rms_dtype weight_dtype; /* RMS_DTYPE_NONE for x's */
 } bench_flags;
@@ -29,7 +34,10 @@ typedef struct bench_flags {
 /* Returns the parser, whose input is a zeroed bench_flags. */
 struct argp bench_flags_parser(void);
 
-/* The call to time for one of the dtypes and directions, in the form that time_call takes. */
-rms_args bench_call(const bench_flags *flags, rms_dtype dtype, rms_direction direction);
+/* The call to time for one of the shapes, dtypes and directions, as time_call takes it. */
+rms_args bench_call(const bench_flags *flags, rms_shape x, rms_dtype dtype,
+                    rms_direction direction);
+
+rms_shape bench_weight_shape(const bench_flags *flags, rms_shape x);
 
 #endif

@@ -12,6 +12,7 @@ enum {
     KEY_LAYER,
     KEY_INPUT_DTYPE,
     KEY_WEIGHT_DTYPE,
+    KEY_BIAS_DTYPE,
     FIRST_ROLE_KEY,
     FIRST_OPTION_KEY = FIRST_ROLE_KEY + RMS_ROLES,
     END_OF_KEYS = FIRST_OPTION_KEY + RMS_OPTIONS
@@ -26,8 +27,10 @@ static const struct argp_option fixed_flags[] = {
     {"model", KEY_MODEL, "DIR", .doc = "A folder with config.json and safetensors weights"},
     {"layer", KEY_LAYER, "NAME", .doc = "The weight's name there, with or without .weight"},
     {.doc = "Dtypes (f32, bf16, f16 or f64):", .group = DTYPE_GROUP},
-    {"input-dtype", KEY_INPUT_DTYPE, "T", .doc = "Convert all inputs but the weight as they load"},
-    {"weight-dtype", KEY_WEIGHT_DTYPE, "T", .doc = "Convert the weight to this as it loads"},
+    {"input-dtype", KEY_INPUT_DTYPE, "T",
+     .doc = "Convert all inputs but the weight and the bias as they load"},
+    {"weight-dtype", KEY_WEIGHT_DTYPE, "T", .doc = "Convert the weight and the bias as they load"},
+    {"bias-dtype", KEY_BIAS_DTYPE, "T", .doc = "Convert the bias to this instead"},
 };
 enum { FIXED_FLAG_COUNT = sizeof fixed_flags / sizeof *fixed_flags };
 
@@ -59,7 +62,9 @@ static void check_combination(const struct argp_state *state) {
     if (flags->model && !flags->layer)
         usage_error(state, "--model needs --layer; `rmsnorm layers DIR` lists them");
     if (flags->layer && !flags->model) usage_error(state, "--layer needs --model");
-    if (flags->weight_dtype) require_input(state, "weight-dtype", RMS_WEIGHT);
+    if (flags->weight_dtype && !flags->files[RMS_BIAS])
+        require_input(state, "weight-dtype", RMS_WEIGHT);
+    if (flags->bias_dtype) require_input(state, "bias-dtype", RMS_BIAS);
     EACH_OPTION (o) {
         if (flags->options[o] != 0) require_input(state, option_flag(o).name, rms_options[o].needs);
     }
@@ -82,6 +87,7 @@ static error_t parse_flag(int key, char *text, struct argp_state *state) {
     case KEY_LAYER: flags->layer = text; break;
     case KEY_INPUT_DTYPE: flags->input_dtype = parse_dtype(state, "input-dtype", text); break;
     case KEY_WEIGHT_DTYPE: flags->weight_dtype = parse_dtype(state, "weight-dtype", text); break;
+    case KEY_BIAS_DTYPE: flags->bias_dtype = parse_dtype(state, "bias-dtype", text); break;
     default:
         if (key < FIRST_OPTION_KEY) {
             record_role(state, (rms_role)(key - FIRST_ROLE_KEY), text);
@@ -119,6 +125,11 @@ const struct argp *call_flags_parser(bool with_backward) {
                 to_argp(flag, FIRST_OPTION_KEY + o, rms_options[o].type == RMS_AS_DTYPE);
     }
     return &parser;
+}
+
+rms_dtype conversion_of(const call_flags *flags, rms_role input) {
+    if (input == RMS_BIAS && flags->bias_dtype) return flags->bias_dtype;
+    return is_broadcast(input) ? flags->weight_dtype : flags->input_dtype;
 }
 
 void apply_output_dtype_to_dx(call_flags *flags) {

@@ -16,16 +16,18 @@ typedef struct call_flags {
     const char *files[RMS_ROLES]; /* of the inputs, as FILE or FILE:NAME; the command sets X's */
     rms_dtype output_dtypes[RMS_ROLES];
     bool option_given[RMS_OPTIONS];
-    double options[RMS_OPTIONS]; /* as rms_args stores them */
+    double options[RMS_OPTIONS]; /* as parse_option_value gives them */
     rounding_flag rounding;
     const char *model, *layer;
-    rms_dtype input_dtype;  /* for the inputs that have X's shape */
-    rms_dtype weight_dtype; /* for the broadcast inputs */
+    rms_dtype input_dtype, weight_dtype, bias_dtype;
 } call_flags;
 
 /* Returns the parser, whose input is a zeroed call_flags. It has the flags of forward, and those of
  * backward too if `with_backward` is set. */
 const struct argp *call_flags_parser(bool with_backward);
+
+/* The dtype that an input is converted to as it loads, or RMS_DTYPE_NONE. */
+rms_dtype conversion_of(const call_flags *flags, rms_role input);
 
 /* Makes --output-dtype count for dx, which has no flag of its own. */
 void apply_output_dtype_to_dx(call_flags *flags);

@@ -91,3 +91,9 @@ command_line parse_command_line(const struct argp *own, void *own_input, accepte
     if (line.picture && check_picture_path(line.picture) != RMS_OK) exit(report_last_error());
     return line;
 }
+
+command_line with_raw_shape(const command_line *line, rms_shape shape) {
+    command_line copy = *line;
+    if (copy.raw.shape.rank > 0) copy.raw.shape = shape;
+    return copy;
+}

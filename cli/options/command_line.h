@@ -36,4 +36,8 @@ typedef struct command_line {
 command_line parse_command_line(const struct argp *own, void *own_input, accepted_flags accepted,
                                 int argc, char **argv);
 
+/* A copy in which --raw-shape, if that was given, has this shape instead. It serves to open a file
+ * that does not have X's shape. A --raw-shape FILE=A,B still counts. */
+command_line with_raw_shape(const command_line *line, rms_shape shape);
+
 #endif

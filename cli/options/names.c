@@ -14,6 +14,9 @@ typedef struct flag_exception {
 
 static const flag_exception role_exceptions[RMS_ROLES] = {
     [RMS_X] = {.has_no_flag = true}, /* It is an argument. */
+    [RMS_WEIGHT] = {.help = "Multiplies each column. With --axis -1, it may have a row for each "
+                            "sample or token, as [B,1,C] and [B,T,C] do"},
+    [RMS_BIAS] = {.help = "Is added after the weight, and may have any shape that a weight may"},
     [RMS_DY] = {.name = "grad"},
     [RMS_DSUM] = {.name = "grad-residual"},
     [RMS_Y] = {.name = "output-dtype", .help = "Of y, or in backward of dx (default: X's)"},

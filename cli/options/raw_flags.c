@@ -9,12 +9,22 @@
 
 enum { KEY_RAW_DTYPE = FIRST_LONG_KEY, KEY_RAW_SHAPE };
 
+/* What follows the FILE= of a flag, or all of it if it names no file. */
+static const char *value_in(const char *text) {
+    const char *equals = strrchr(text, '=');
+    return equals ? equals + 1 : text;
+}
+
+static bool names_file(const char *text, const char *path) {
+    const size_t length = strlen(path);
+    return strncmp(text, path, length) == 0 && strrchr(text, '=') == text + length;
+}
+
 static void record_dtype(const struct argp_state *state, const char *text) {
     raw_flags *flags = state->input;
-    const char *equals = strrchr(text, '=');
-    (void)parse_dtype(state, "raw-dtype", equals ? equals + 1 : text);
-    if (flags->dtype_count == MAX_RAW_DTYPES)
-        usage_error(state, "--raw-dtype can be given at most %d times", MAX_RAW_DTYPES);
+    (void)parse_dtype(state, "raw-dtype", value_in(text));
+    if (flags->dtype_count == MAX_RAW_FLAGS)
+        usage_error(state, "--raw-dtype can be given at most %d times", MAX_RAW_FLAGS);
     flags->dtypes[flags->dtype_count++] = text;
 }
 
@@ -35,14 +45,20 @@ static rms_shape parse_shape(const struct argp_state *state, const char *text) {
                 text);
 }
 
-static error_t parse_flag(int key, char *text, struct argp_state *state) {
+static void record_shape(const struct argp_state *state, const char *text) {
     raw_flags *flags = state->input;
+    const rms_shape shape = parse_shape(state, value_in(text));
+    if (flags->shape_count == MAX_RAW_FLAGS)
+        usage_error(state, "--raw-shape can be given at most %d times", MAX_RAW_FLAGS);
+    flags->shape_texts[flags->shape_count] = text;
+    flags->shapes[flags->shape_count++] = shape;
+    if (value_in(text) == text) flags->shape = shape;
+}
+
+static error_t parse_flag(int key, char *text, struct argp_state *state) {
     switch (key) {
     case KEY_RAW_DTYPE: record_dtype(state, text); return 0;
-    case KEY_RAW_SHAPE:
-        flags->shape_text = text;
-        flags->shape = parse_shape(state, text);
-        return 0;
+    case KEY_RAW_SHAPE: record_shape(state, text); return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
 }
@@ -51,19 +67,16 @@ static const struct argp_option flag_list[] = {
     {.doc = "Files that do not say what they hold:", .group = RAW_GROUP},
     {"raw-dtype", KEY_RAW_DTYPE, "[FILE=]T",
      .doc = "The dtype of raw files and of untyped .npy arrays, or of FILE alone"},
-    {"raw-shape", KEY_RAW_SHAPE, "A,B,...",
-     .doc = "The shape of raw files; a weight has its last dimensions"},
+    {"raw-shape", KEY_RAW_SHAPE, "[FILE=]A,B,...",
+     .doc = "The shape of raw files, of which a weight has one row, or of FILE alone"},
     {0},
 };
 
 const struct argp raw_flags_parser = {.options = flag_list, .parser = parse_flag};
 
 rms_dtype raw_dtype_naming(const raw_flags *flags, const char *path) {
-    const size_t length = strlen(path);
     for (int i = 0; i < flags->dtype_count; i++) {
-        const char *text = flags->dtypes[i];
-        if (strncmp(text, path, length) == 0 && strrchr(text, '=') == text + length)
-            return rms_dtype_named(text + length + 1);
+        if (names_file(flags->dtypes[i], path)) return rms_dtype_named(value_in(flags->dtypes[i]));
     }
     return RMS_DTYPE_NONE;
 }
@@ -75,4 +88,17 @@ rms_dtype raw_dtype_for(const raw_flags *flags, const char *path) {
         if (!strchr(flags->dtypes[i], '=')) return rms_dtype_named(flags->dtypes[i]);
     }
     return RMS_DTYPE_NONE;
+}
+
+const rms_shape *raw_shape_naming(const raw_flags *flags, const char *path) {
+    for (int i = 0; i < flags->shape_count; i++) {
+        if (names_file(flags->shape_texts[i], path)) return &flags->shapes[i];
+    }
+    return NULL;
+}
+
+const rms_shape *raw_shape_for(const raw_flags *flags, const char *path) {
+    const rms_shape *own = raw_shape_naming(flags, path);
+    if (own) return own;
+    return flags->shape.rank > 0 ? &flags->shape : NULL;
 }

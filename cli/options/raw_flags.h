@@ -6,14 +6,15 @@
 #include <argp.h>
 #include <rmsnorm/args.h>
 
-/* This leaves room for one --raw-dtype for each operand's file. */
-enum { MAX_RAW_DTYPES = RMS_ROLES };
+/* This leaves room to give each of the two flags once for each operand's file. */
+enum { MAX_RAW_FLAGS = RMS_ROLES };
 
 typedef struct raw_flags {
-    const char *dtypes[MAX_RAW_DTYPES]; /* as typed: T, or FILE=T */
-    int dtype_count;
-    const char *shape_text; /* as typed; NULL without --raw-shape */
-    rms_shape shape;
+    const char *dtypes[MAX_RAW_FLAGS];      /* as typed: T, or FILE=T */
+    const char *shape_texts[MAX_RAW_FLAGS]; /* as typed: A,B or FILE=A,B */
+    rms_shape shapes[MAX_RAW_FLAGS];        /* those, parsed */
+    int dtype_count, shape_count;
+    rms_shape shape; /* the last one that names no file; its rank is 0 if there is none */
 } raw_flags;
 
 /* Its input is a zeroed raw_flags. */
@@ -24,5 +25,9 @@ rms_dtype raw_dtype_naming(const raw_flags *flags, const char *path);
 
 /* That dtype, or else the last one that names no file, or else RMS_DTYPE_NONE. */
 rms_dtype raw_dtype_for(const raw_flags *flags, const char *path);
+
+/* These do the same for --raw-shape, and return NULL if there is none. */
+const rms_shape *raw_shape_naming(const raw_flags *flags, const char *path);
+const rms_shape *raw_shape_for(const raw_flags *flags, const char *path);
 
 #endif

@@ -72,10 +72,17 @@ static int parse_choice(const struct argp_state *state, int option, const char *
     usage_error(state, "--%s takes %s, not '%s'", option_flag(option).name, list, text);
 }
 
+/* To the library, a factor of 0 would mean none. */
+static double parse_factor(const struct argp_state *state, const char *flag, const char *text) {
+    const double factor = parse_number(state, flag, text);
+    if (factor == 0) usage_error(state, "--%s takes a number other than 0, not '%s'", flag, text);
+    return factor;
+}
+
 double parse_option_value(const struct argp_state *state, int option, const char *text) {
     const char *flag = option_flag(option).name;
     switch (rms_options[option].type) {
-    case RMS_AS_FACTOR:
+    case RMS_AS_FACTOR: return parse_factor(state, flag, text);
     case RMS_AS_NUMBER: return parse_number(state, flag, text);
     case RMS_AS_ONE_AXIS:
     case RMS_AS_AXIS:
@@ -86,6 +93,10 @@ double parse_option_value(const struct argp_state *state, int option, const char
     case RMS_AS_BOOL: break;
     }
     return 1;
+}
+
+double option_value_for_x(int option, double parsed, rms_shape x) {
+    return rms_options[option].type == RMS_AS_ONE_AXIS && parsed == 0 ? -x.rank : parsed;
 }
 
 rounding_flag parse_rounding(const struct argp_state *state, const char *text) {

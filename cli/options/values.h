@@ -6,7 +6,7 @@
 #define CLI_OPTIONS_VALUES_H
 
 #include <argp.h>
-#include <rmsnorm/types.h>
+#include <rmsnorm/tensor.h>
 
 /* Prints the message and a pointer to --help, and exits with EXIT_ERROR. */
 RMS_PRINTF(2) _Noreturn void usage_error(const struct argp_state *state, const char *format, ...);
@@ -19,9 +19,12 @@ int64_t parse_integer(const struct argp_state *state, const char *flag, const ch
 
 rms_dtype parse_dtype(const struct argp_state *state, const char *flag, const char *text);
 
-/* The value of an option of <rmsnorm/args.h>, as rms_args stores it. For a boolean, `text` is NULL
- * and the value is 1. */
+/* The value of an option of <rmsnorm/args.h>. For a boolean, `text` is NULL and the value is 1. */
 double parse_option_value(const struct argp_state *state, int option, const char *text);
+
+/* That value as rms_args stores it. The two differ only for a channel axis of 0: to the library it
+ * would mean none, so it is counted from the end of X. */
+double option_value_for_x(int option, double parsed, rms_shape x);
 
 /* --rounding is the command's shorthand for the option early_rounding, and needs no dtype. */
 typedef enum rounding_flag {

@@ -1,6 +1,7 @@
 #include "cli/report/reproduction.h"
 
 #include <float.h>
+#include <math.h>
 #include <rmsnorm/runtime.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,7 +69,14 @@ static void add_files(word_sink *sink, const reproduction *source) {
     }
     const raw_flags *raw = &source->line->raw;
     for (int i = 0; i < raw->dtype_count; i++) add_flag(sink, "raw-dtype", raw->dtypes[i]);
-    if (raw->shape_text) add_flag(sink, "raw-shape", raw->shape_text);
+    for (int i = 0; i < raw->shape_count; i++) add_flag(sink, "raw-shape", raw->shape_texts[i]);
+}
+
+/* Without --axis, a row has as many dimensions as the weight, or else the bias, or else one. */
+static int32_t default_axis(const reproduction *source) {
+    const rms_role role = uses_operand(source, RMS_WEIGHT) ? RMS_WEIGHT : RMS_BIAS;
+    const rms_tensor *affine = uses_operand(source, role) ? source->stated->tensors[role] : NULL;
+    return affine ? -rms_tensor_shape(affine).rank : -1;
 }
 
 static bool needs_option_flag(const reproduction *source, int option) {
@@ -80,20 +88,25 @@ static bool needs_option_flag(const reproduction *source, int option) {
 
     /* Otherwise the flag is needed if the option would have another value without it. */
     const double value = source->explanation->options[option];
+    if (option == RMS_AXIS) return value != -1 || value != default_axis(source);
     if (uses_model(source)) return value != source->stated->options[option];
-    if (option == RMS_AXIS) return value != -1; /* An explanation's axis counts from the end. */
     return value != rms_args_defaults().options[option];
 }
 
-static void add_option(word_sink *sink, int option, double value) {
+/* An explanation has an axis or a channel axis, and counts it from the end. */
+static void add_option(word_sink *sink, const reproduction *source, int option) {
     const char *flag = option_flag(option).name;
+    const double value = source->explanation->options[option];
     switch (rms_options[option].type) {
-    case RMS_AS_NUMBER:
-    case RMS_AS_AXIS: add_number(sink, flag, value); break;
-    case RMS_AS_FACTOR:
-    case RMS_AS_ONE_AXIS:
-        if (value != 0) add_number(sink, flag, value);
+    case RMS_AS_NUMBER: add_number(sink, flag, value); break;
+    case RMS_AS_AXIS:
+        if (!isnan(value)) add_number(sink, flag, value);
         break;
+    case RMS_AS_ONE_AXIS:
+        if (value != 0)
+            add_number(sink, flag, value + rms_tensor_shape(source->stated->tensors[RMS_X]).rank);
+        break;
+    case RMS_AS_FACTOR:
     case RMS_AS_COUNT: add_number(sink, flag, value == 0 ? 1 : value); break;
     case RMS_AS_CHOICE: add_flag(sink, flag, rms_options[option].choices[(int)value]); break;
     case RMS_AS_BOOL:
@@ -124,6 +137,11 @@ static void add_input_dtypes(word_sink *sink, const reproduction *source) {
         source->line->call.weight_dtype || dtype_changed(source, RMS_WEIGHT);
     if (converts_weight && uses_operand(source, RMS_WEIGHT))
         add_flag(sink, "weight-dtype", rms_dtype_name(dtypes[RMS_WEIGHT]));
+    /* --weight-dtype would convert the bias too. */
+    const bool converts_bias =
+        converts_weight || source->line->call.bias_dtype || dtype_changed(source, RMS_BIAS);
+    if (converts_bias && uses_operand(source, RMS_BIAS))
+        add_flag(sink, "bias-dtype", rms_dtype_name(dtypes[RMS_BIAS]));
 }
 
 /* --output-dtype is y's in forward and dx's in backward. It defaults to X's dtype, unless a model's
@@ -150,7 +168,7 @@ static void add_other_output_dtypes(word_sink *sink, const reproduction *source)
 static void add_all_flags(word_sink *sink, const reproduction *source) {
     add_files(sink, source);
     EACH_OPTION (o) {
-        if (needs_option_flag(source, o)) add_option(sink, o, source->explanation->options[o]);
+        if (needs_option_flag(source, o)) add_option(sink, source, o);
     }
     add_input_dtypes(sink, source);
     add_main_output_dtype(sink, source);

@@ -1,29 +1,41 @@
-/* Walks a call through its files a piece at a time. A piece is a range of whole rows.
+/* A *piece* is the part of a call that belongs to one box of X, which holds whole rows. It has the
+ * matching part of every other operand, such as the rows of a modulated weight that it uses.
  *
  * Rows are normalized independently, so the outputs of the pieces have the bits of one call on the
- * whole tensor. Reduced outputs are the exception, and this module leaves them to its caller. */
+ * whole tensor. A reduced output has them only if the piece holds all rows that it sums.
+ *
+ * The pieces of a call reuse one buffer for each role. So an operand that was read or allocated
+ * lasts only until that is next done for the same role. */
 #ifndef CLI_RUN_PIECE_H
 #define CLI_RUN_PIECE_H
 
 #include <rmsnorm/args.h>
 
+#include "cli/input/box.h"
 #include "cli/input/input_call.h"
 
-/* Start from zeros, which is the place before the first piece. */
 typedef struct call_piece {
-    int64_t first, count; /* its elements, by their row-major index in X */
-    rms_shape shape;
-    bool is_last;
+    input_call *call;
+    tensor_box box;               /* of X */
     rms_args args;                /* the call on these rows */
-    rms_tensor *owned[RMS_ROLES]; /* those of its tensors that last only as long as the piece */
+    rms_tensor *owned[RMS_ROLES]; /* the references that the piece releases */
 } call_piece;
 
-/* Releases the current piece, moves on to the next, and reads that one's inputs. An X without rows
- * has one piece, which is empty. */
-rms_status piece_read_next(call_piece *piece, input_call *call);
+/* Returns a piece that has the call's options and dtypes, and no tensors yet. */
+call_piece piece_of(input_call *call, tensor_box box);
 
-/* Makes an output a view of these rows of `whole`, which is packed and has X's shape. */
-rms_status piece_view_output(call_piece *piece, rms_role output, const rms_tensor *whole);
+/* This lets a piece be SCOPED. */
+void release_call_piece(call_piece *piece);
+
+/* The part of an operand that belongs to the piece. */
+tensor_box piece_box(const call_piece *piece, rms_role role);
+
+/* Read one input, or each input of the call that the piece still lacks. */
+rms_status piece_read(call_piece *piece, rms_role input);
+rms_status piece_read_inputs(call_piece *piece);
+
+/* Gives the piece a view of each tensor that it lacks, and that a larger piece around it has. */
+rms_status piece_view_tensors(call_piece *piece, const call_piece *outer);
 
 /* Gives an output memory. `expendable` is RMS_NO_ROLE, or an input that nothing will read after
  * this output is computed. In a very large piece, the output then takes that input's place. */
@@ -31,10 +43,5 @@ rms_status piece_allocate_output(call_piece *piece, rms_role output, rms_role ex
 
 /* Runs the call. It first allocates the outputs that still lack memory, but for reduced ones. */
 rms_status piece_run(call_piece *piece, rms_direction direction);
-
-void piece_release(call_piece *piece);
-
-/* Whether a resolved call has this role among its outputs in this direction. */
-bool yields_output(const rms_args *args, rms_direction direction, rms_role role);
 
 #endif

@@ -1,13 +1,9 @@
 #include "cli/run/pipeline.h"
 
-#include <rmsnorm/io.h>
-
-#include "cli/options/names.h"
 #include "cli/options/values.h"
 #include "cli/report/exit_status.h"
 #include "cli/report/progress.h"
 #include "common/call.h"
-#include "common/scoped.h"
 #include "common/status.h"
 
 typedef struct pipeline_arguments {
@@ -43,60 +39,25 @@ void pipeline_parse(pipeline *job, pipeline_help help, int argc, char **argv) {
     job->line.output_path = arguments.output;
 }
 
-static rms_status add_output_outline(pipeline *job, rms_role output) {
-    const rms_args *args = &job->call.args;
-    const rms_shape shape = rms_tensor_shape(args->tensors[rms_roles[output].like]);
-    SCOPED(rms_tensor) *outline = NULL;
-    TRY(make_outline(job->device, args->dtypes[output], shape, &outline));
-    return rms_dict_add(job->output_outlines, saved_name(output), outline);
-}
-
 rms_status pipeline_open(pipeline *job) {
     TRY(rms_device_open(job->line.backend, &job->device));
     TRY(input_call_open(&job->line, job->device, &job->call));
-    TRY(rms_dict_new(&job->output_outlines));
-    EACH_OUTPUT (r) {
-        if (yields_output(&job->call.args, job->direction, r)) TRY(add_output_outline(job, r));
-    }
-    return rms_file_check_save(job->line.output_path, job->output_outlines);
+    return result_file_open(job->line.output_path, &job->call, job->direction, &job->results);
 }
 
-typedef struct running_pipeline {
-    pipeline *job;
-    pipeline_step step;
-    void *step_user;
-    call_piece piece;
-} running_pipeline;
-
-/* The file library drives the work: it calls this whenever it wants more to write. */
-static rms_status compute_next_piece(void *user, const rms_tensor **outputs) {
-    running_pipeline *running = user;
-    pipeline *job = running->job;
-    call_piece *piece = &running->piece;
-    TRY(piece_read_next(piece, &job->call));
-    TRY(running->step(piece, running->step_user));
-
-    int count = 0;
+rms_status pipeline_put(pipeline *job, const call_piece *piece) {
     EACH_OUTPUT (r) {
-        if (yields_output(&job->call.args, job->direction, r))
-            outputs[count++] = piece->args.tensors[r];
+        if (!takes_role(job->direction, r) || !piece->args.tensors[r]) continue;
+        TRY(result_file_put(&job->results, r, input_call_shape_of(&job->call, r),
+                            piece_box(piece, r), piece->args.tensors[r]));
     }
-    if (piece->is_last) progress_stage("writing %s", job->line.output_path);
     return RMS_OK;
-}
-
-rms_status pipeline_run(pipeline *job, pipeline_step step, void *user) {
-    running_pipeline running = {.job = job, .step = step, .step_user = user};
-    const rms_status status = rms_file_save_pieces(job->line.output_path, job->output_outlines,
-                                                   compute_next_piece, &running);
-    piece_release(&running.piece);
-    return status;
 }
 
 int pipeline_finish(pipeline *job, rms_status status) {
     progress_clear();
     const int exit_status = status == RMS_OK ? EXIT_OK : report_last_error();
-    rms_dict_release(job->output_outlines);
+    result_file_close(&job->results);
     input_call_close(&job->call);
     rms_device_release(job->device);
     return exit_status;

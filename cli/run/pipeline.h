@@ -1,17 +1,17 @@
 /* What `forward` and `backward` share: X passes from its file through the device into one file of
- * results, a piece at a time. That file appears whole or not at all.
+ * results, a piece at a time.
  *
- * A command calls pipeline_parse, pipeline_open, pipeline_run and pipeline_finish in that order,
- * and supplies the step that computes one piece. */
+ * A command calls pipeline_parse, pipeline_open, result_file_write and pipeline_finish in that
+ * order. It supplies the step that computes one piece, and that ends with pipeline_put. */
 #ifndef CLI_RUN_PIPELINE_H
 #define CLI_RUN_PIPELINE_H
 
 #include <argp.h>
-#include <rmsnorm/dict.h>
 
 #include "cli/input/input_call.h"
 #include "cli/options/command_line.h"
 #include "cli/run/piece.h"
+#include "cli/run/result_file.h"
 
 /* Start from zeros, with only the direction set. */
 typedef struct pipeline {
@@ -19,7 +19,7 @@ typedef struct pipeline {
     command_line line;
     rms_device *device;
     input_call call;
-    rms_dict *output_outlines; /* by their saved names, in the order of their roles */
+    result_file results;
 } pipeline;
 
 /* The parts of --help in which the two commands differ. */
@@ -35,11 +35,8 @@ void pipeline_parse(pipeline *job, pipeline_help help, int argc, char **argv);
 /* Opens the device and the inputs, and refuses an output that cannot be written or is an input. */
 rms_status pipeline_open(pipeline *job);
 
-/* Computes one piece, which arrives with its inputs. Whichever outputs the piece has afterwards are
- * appended to the file, so a reduced output must be there for exactly one piece. */
-typedef rms_status (*pipeline_step)(call_piece *piece, void *user);
-
-rms_status pipeline_run(pipeline *job, pipeline_step step, void *user);
+/* Passes the outputs that this piece has on to the file. */
+rms_status pipeline_put(pipeline *job, const call_piece *piece);
 
 /* Reports the error if `status` is one, releases everything, and returns the exit status. */
 int pipeline_finish(pipeline *job, rms_status status);

@@ -7,6 +7,7 @@
 #include "cli/run/plain_copy.h"
 #include "common/call.h"
 #include "common/scoped.h"
+#include "common/shapes.h"
 #include "common/status.h"
 
 /* A round takes one sample of each task. Rounds go on until the time budget is spent, within these
@@ -64,12 +65,11 @@ static rms_status fill_random(rms_tensor *tensor, uint64_t seed) {
     return RMS_OK;
 }
 
-static rms_status make_operands(timed_call *call, rms_shape shape) {
-    const rms_shape row = RMS_SHAPE(shape.dims[shape.rank - 1]);
+static rms_status make_operands(timed_call *call, timed_shapes shapes) {
     EACH_ROLE (r) {
         const rms_dtype dtype = call->args.dtypes[r];
         if (!dtype || !takes_role(call->args.direction, r)) continue;
-        TRY(rms_tensor_empty(call->device, dtype, is_broadcast(r) ? row : shape,
+        TRY(rms_tensor_empty(call->device, dtype, is_broadcast(r) ? shapes.weight : shapes.x,
                              &call->tensors[r]));
         if (!rms_roles[r].is_output) TRY(fill_random(call->tensors[r], (uint64_t)r));
         call->args.tensors[r] = call->tensors[r];
@@ -135,11 +135,14 @@ static rms_status take_samples(const timed_call *call, samples *taken) {
     return RMS_OK;
 }
 
-/* Broadcast operands stay in the cache, and do not count. */
+/* A weight or a bias stays in the cache, and does not count, unless it has x's shape. */
 static int64_t bytes_moved(const timed_call *call) {
+    const rms_shape x = rms_tensor_shape(call->tensors[RMS_X]);
     int64_t bytes = 0;
     EACH_ROLE (r) {
-        if (call->tensors[r] && !is_broadcast(r)) bytes += bytes_of(call->tensors[r]);
+        if (!call->tensors[r]) continue;
+        const rms_shape shape = rms_tensor_shape(call->tensors[r]);
+        if (shape_equal(&shape, &x)) bytes += bytes_of(call->tensors[r]);
     }
     return bytes;
 }
@@ -159,12 +162,13 @@ static timing summarize(const timed_call *call, const samples *taken) {
                     .is_host_memory = call->is_host_memory};
 }
 
-rms_status time_call(rms_device *device, const rms_args *call, rms_shape shape, timing *result) {
+rms_status time_call(rms_device *device, const rms_args *call, timed_shapes shapes,
+                     timing *result) {
     timed_call timed = {.device = device,
                         .is_host_memory = rms_device_location(device).memory == RMS_MEMORY_HOST,
                         .args = *call};
     samples taken = {0};
-    rms_status status = make_operands(&timed, shape);
+    rms_status status = make_operands(&timed, shapes);
     if (status == RMS_OK) status = take_samples(&timed, &taken);
     if (status == RMS_OK) *result = summarize(&timed, &taken);
     EACH_ROLE (r) rms_tensor_release(timed.tensors[r]);

@@ -7,6 +7,11 @@
 
 #include <rmsnorm/args.h>
 
+typedef struct timed_shapes {
+    rms_shape x;
+    rms_shape weight; /* also that of the bias, and of their gradients */
+} timed_shapes;
+
 typedef struct timing {
     double median_seconds; /* of one call */
     double lower_quartile_seconds, upper_quartile_seconds;
@@ -17,7 +22,7 @@ typedef struct timing {
 
 /* `call` has no tensors. It gives the direction and the options, and in `dtypes` the dtype of each
  * operand that the call is to have. Those that the direction takes are made here, with random
- * values. `shape` is x's, and its last dimension is the row. */
-rms_status time_call(rms_device *device, const rms_args *call, rms_shape shape, timing *result);
+ * values. */
+rms_status time_call(rms_device *device, const rms_args *call, timed_shapes shapes, timing *result);
 
 #endif

@@ -16,6 +16,14 @@ def test_a_device_is_listed_with_its_features_and_promises():
     assert device["promises"] == ["accurate", "full range", "same bits"]
 
 
+def test_the_text_has_every_feature_in_lines_that_fit_a_terminal():
+    features = entry_of_cpu(run_json("backends"))["devices"][0]["features"]
+    assert {"bias", "channels-first", "exact-sum"} <= set(features)
+    lines = re.search(r"    features.*?(?=    promises)", run("backends").stdout, re.DOTALL)[0]
+    assert lines.replace(",", "").split() == ["features", *features]
+    assert max(map(len, lines.splitlines())) <= 80
+
+
 def test_the_flag_overrides_the_variable():
     report = run_json("backends --backend reference", env=UNKNOWN_BACKEND)
     assert report["selected"] == "reference"

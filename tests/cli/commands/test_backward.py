@@ -33,6 +33,24 @@ def test_with_a_residual_dx_includes_the_gradient_of_the_sum():
     assert_near(gradients["dweight"], "F32", X_HAT)
 
 
+def test_the_gradient_of_the_bias():
+    gradients = outputs("backward x --grad w --bias ones --dbias-dtype f16")
+    assert list(gradients) == ["dx", "dbias"]
+    assert_near(gradients["dx"], "F32", DX)
+    assert_near(gradients["dbias"], "F16", [2, 3])
+
+
+def test_backward_takes_the_options_of_forward():
+    """The bias brings SiLU's argument to 0, where its slope is a half."""
+    write_f32("half", [1.5, 2])
+    write_f32("b", [-3, -4])
+    flags = "--statistic l2 --eps 0 --factor 5 --bias b --activation silu --exact-sum"
+    gradients = outputs(f"backward half --residual half --weight ones --grad w {flags}")
+    assert_near(gradients["dbias"], "F32", [1, 1.5])
+    assert_near(gradients["dweight"], "F32", [3, 6])
+    assert_near(gradients["dx"], "F32", [-0.08, 0.06])
+
+
 def test_the_gradient_of_the_gate():
     write_f32("z", [1, -2])
     gradients = outputs("backward x --grad ones --gate z")

@@ -32,6 +32,14 @@ def test_a_residual_and_a_gate_add_their_operands():
     assert bytes_counted(backward) == 32 * len(["x", "dy", "dsum", "gate", "dx", "dgate"])
 
 
+@pytest.mark.parametrize(("modulate", "operands"), [("sample", 2), ("token", 4)])
+def test_a_weight_and_a_bias_count_if_they_have_the_shape_of_x(modulate, operands):
+    """The groups fit only the channel axis. x has 96 bytes."""
+    flags = f"--channel-axis 1 --groups 2 --bias --modulate {modulate}"
+    (result,) = run_json(f"bench --shape 2x4x3 --dtype f32 --forward {flags}")["results"]
+    assert bytes_counted(result) == 96 * operands
+
+
 @pytest.mark.parametrize(
     ("flag", "feature"),
     [
@@ -41,6 +49,11 @@ def test_a_residual_and_a_gate_add_their_operands():
         ("--weight-offset 1", "weight-offset"),
         ("--rounding before-weight", "early-rounding"),
         ("--weight-dtype f32", "mixed-dtypes"),
+        ("--bias", "bias"),
+        ("--statistic l2-clamped", "l2"),
+        ("--factor 2", "factor"),
+        ("--activation silu", "activation"),
+        ("--exact-sum", "residual"),
     ],
 )
 def test_each_flag_reaches_the_call(flag, feature):
@@ -51,7 +64,14 @@ def test_each_flag_reaches_the_call(flag, feature):
 
 
 @pytest.mark.parametrize(
-    ("flag", "value"), [("--shape", "4096"), ("--shape", "4x0"), ("--rounding", "twice")]
+    ("flag", "value"),
+    [
+        ("--shape", "4096"),
+        ("--shape", "4x0"),
+        ("--rounding", "twice"),
+        ("--modulate", "row"),
+        ("--channel-axis", "5"),
+    ],
 )
 def test_a_bad_value_names_its_flag(flag, value):
     assert flag in refusal("bench", flag, value)

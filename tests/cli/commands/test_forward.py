@@ -26,6 +26,44 @@ def test_the_axis_defaults_to_the_weights_or_else_the_last():
     assert "[4]" in refusal("forward x --weight flat -o y.npy")
 
 
+@pytest.mark.parametrize("axis", [0, -2])
+def test_the_channel_axis_may_be_the_first(axis):
+    write_f32("x", [1, 7, 7, 1, 1, 7], [2, 3])
+    y = outputs(f"forward x --channel-axis={axis}")["y"]
+    assert y.shape == (2, 3)
+    assert_near(y, "F32", [1, 1.4, 1, 1, 0.2, 1])
+
+
+def test_a_channel_axis_that_cannot_be():
+    write_f32("x", [1, 2])
+    assert "x of shape [2] has no such axis" in refusal("forward x --channel-axis 1 -o y.npy")
+    assert "are both given" in refusal("forward x --channel-axis 0 --axis 0 -o y.npy")
+
+
+@pytest.mark.parametrize(
+    ("flags", "y"),
+    [
+        ("--statistic l2 --eps 75", [0.3, 0.4]),
+        ("--statistic l2-clamped --eps 4", [0.6, 0.8]),
+        ("--statistic l2-clamped --eps 10 --factor -2", [-0.6, -0.8]),
+        ("--statistic l2 --eps 0 --bias x", [3.6, 4.8]),
+        ("--statistic l2 --eps 0 --factor 0.5 --weight x --bias x", [3.9, 5.6]),
+        ("--statistic l2 --eps 0 --factor -1.25 --activation silu", [-0.24061598, -0.26894142]),
+    ],
+)
+def test_the_statistic_and_the_epilogue(flags, y):
+    write_f32("x", [3, 4])
+    assert_near(outputs(f"forward x {flags}")["y"], "F32", y)
+
+
+def test_the_bias_is_converted_as_the_weight_is_unless_it_has_its_own_dtype():
+    write_f32("x", [0])
+    write_f32("b", [1.001])  # which is 1 in bf16
+    assert outputs("forward x --bias b --weight-dtype bf16")["y"] == f32([1])
+    y = outputs("forward x --bias b --weight-dtype bf16 --bias-dtype f32")["y"]
+    assert_near(y, "F32", [1.001])
+
+
 def test_groups():
     write_f32("x", [1, 2])
     assert_near(outputs("forward x --groups 2")["y"], "F32", [0.9999995, 0.99999988])
@@ -80,11 +118,15 @@ def test_the_offset_is_added_to_the_converted_weight():
     assert_near(y, "F32", DOUBLED_X_HAT)
 
 
-def test_the_sum_is_normalized_as_it_is_stored():
+def test_the_sum_is_normalized_as_it_is_stored_unless_it_is_exact():
     ones = Tensor("BF16", [1] * 4)
     addend = [2**-8] * 3 + [0]  # too small to change 1 in bf16
     write_safetensors("f", {"x": ones, "narrow": Tensor("BF16", addend), "wide": f32(addend)})
     assert outputs("forward f:x --residual f:narrow") == {"y": ones, "residual": ones}
+    assert outputs("forward f:x --residual f:narrow --exact-sum") == {
+        "y": Tensor("BF16", [1, 1, 1, 0.99609375]),
+        "residual": ones,
+    }
     for flags in "--residual f:narrow --sum-dtype f32", "--residual f:wide":
         assert outputs(f"forward f:x {flags}") == {
             "y": Tensor("BF16", [1, 1, 1, 0.99609375]),

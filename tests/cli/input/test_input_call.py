@@ -24,6 +24,9 @@ def write_model_with_norm(config, weight):
         ("--weight-offset 0", [0.5, 1]),
         ("--eps 13.5", [0.5, 1]),
         ("--weight x", [1, 3]),
+        ("--channel-axis 0 --factor 3 --bias x", [4, 8]),
+        ("--statistic l2 --eps 11", [0.5, 1]),
+        ("--activation silu", [0.73105858, 1.76159416]),
     ],
 )
 def test_flags_override_the_folder(flags, y):

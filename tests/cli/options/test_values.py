@@ -12,6 +12,8 @@ from command import refusal
         ("--eps", "1e-999", "a finite number such as 1e-5"),
         ("--axis", "1.5", "an integer from -8 to 7"),
         ("--groups", "0", "an integer from 1 to 2147483647"),
+        ("--factor", "0", "a number other than 0"),
+        ("--statistic", "l1", "rms, l2 or l2-clamped"),
         ("--rounding", "twice", "once or before-weight"),
         ("--gate-order", "late", "after or before"),
         ("--output-dtype", "int8", "f32, bf16, f16 or f64"),

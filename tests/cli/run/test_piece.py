@@ -95,7 +95,7 @@ def test_diff_finds_an_element_of_the_last_piece():
 @pytest.mark.parametrize(
     "line",
     [
-        "forward x.large --weight x.small --axis -1",
+        "forward x.large --weight x.small --channel-axis 0",
         "forward x.large --residual r.small",
         "backward x.large --grad dy.small",
     ],
