@@ -1,6 +1,6 @@
 """Drop-ins for PyTorch's RMSNorm, layers with models' conventions, and `patch` for a whole model.
 
-`_functional` and `_layers` are the public function and layers, `_ops` runs their calls, and
+`_functional` and `_layers` are the public functions and layers, `_ops` runs their calls, and
 `_patch` moves a model's own layers to our kernels. `_migrations` opens what earlier releases
 pickled.
 """
@@ -11,13 +11,21 @@ if torch.__version__ < "2.10.0a0":
     raise ImportError(f"rmsnorm.torch needs PyTorch 2.10 or later, and this is {torch.__version__}")
 
 from . import _migrations
-from ._functional import rms_norm
+from ._functional import add_rms_norm, rms_norm
 from ._layers import ModelRMSNorm, RMSNorm
 from ._ops.operators import decompositions
 from ._patch.model import patch, unpatch
 from ._patch.swap import _new_patched_layer
 
-__all__ = ["ModelRMSNorm", "RMSNorm", "decompositions", "patch", "rms_norm", "unpatch"]
+__all__ = [
+    "ModelRMSNorm",
+    "RMSNorm",
+    "add_rms_norm",
+    "decompositions",
+    "patch",
+    "rms_norm",
+    "unpatch",
+]
 
 # A pickle names a class or a function by its module. These say that they are from this one, so that
 # no pickle depends on where our private modules are. None of these names may ever be removed.

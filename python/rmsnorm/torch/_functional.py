@@ -1,4 +1,4 @@
-"""`rms_norm`, the drop-in for torch.nn.functional.rms_norm."""
+"""The public functions. `rms_norm` is the drop-in for torch.nn.functional.rms_norm."""
 
 import functools
 from collections.abc import Sequence
@@ -7,20 +7,15 @@ import torch
 from torch import Tensor, is_autocast_enabled, nn
 from typing_extensions import Unpack
 
+from ._ops import formula
 from ._ops.caching import cached_outside_dynamo
-from ._ops.call import (
-    DTYPES,
-    LayerOptionItems,
-    LayerOptions,
-    Options,
-    Tensors,
-    check_layer_options,
-    default_eps,
-    options_in_effect,
-)
-from ._ops.dispatch import is_dense, normalize, normalize_or_compose
+from ._ops.call import DTYPES, Options, Tensors, default_eps
+from ._ops.dispatch import add_and_normalize, is_dense, normalize
+from ._ops.keywords import FunctionOptions, OptionItems, check_options, options_in_effect
+from ._ops.shapes import checked_operands
 
 _FLOATS = frozenset(DTYPES.values())
+_OPTION_NAMES = tuple(FunctionOptions.__annotations__)
 
 
 def rms_norm(
@@ -29,79 +24,114 @@ def rms_norm(
     weight: Tensor | None = None,
     eps: float | None = None,
     *,
+    bias: Tensor | None = None,
     gate: Tensor | None = None,
-    **options: Unpack[LayerOptions],
+    **options: Unpack[FunctionOptions],
 ) -> Tensor:
     """torch.nn.functional.rms_norm, with the dtype and the layout that it gives.
 
     Args:
         input: The tensor to normalize.
-        normalized_shape: The trailing dimensions that form a row.
-        weight: Multiplies each row. It has that shape.
+        normalized_shape: The trailing dimensions that form a row, or the number of channels.
+        weight: Multiplies each row. It has that shape, or one that holds whole rows and broadcasts
+            to the input's, such as [B, 1, C] for each sample or [C, 1, 1] for an image's channels.
         eps: Added to the mean square. As in PyTorch, the default is the machine epsilon of float32,
             or of float64 for an input of that dtype.
+        bias: Added after the weight. It may have any shape that the weight may have.
         gate: A tensor with the input's shape, whose activation multiplies the result.
-        **options: `groups`, `gate_order` and `gate_activation`, as in `rmsnorm.rms_norm`.
+        **options: `channel_axis`, `statistic`, `factor`, `activation`, `weight_offset`,
+            `early_rounding`, `groups`, `gate_order` and `gate_activation`, as in
+            `rmsnorm.rms_norm`. With a channel axis, the result has the input's layout.
     """
-    row_shape, has_gate = tuple(normalized_shape), gate is not None
-    layer_options: LayerOptionItems = ()
-    pytorch_can_compute = not has_gate
+    row_shape, channel_axis = tuple(normalized_shape), None
+    given: OptionItems = ()
     if options:
-        check_layer_options(options, row_shape)
-        layer_options = tuple(options.items())
-        pytorch_can_compute = not has_gate and not options_in_effect(layer_options, has_gate)
+        check_options(options, _OPTION_NAMES, row_shape)
+        given, channel_axis = tuple(options.items()), options.get("channel_axis")
 
-    if is_dense(input):
-        operands, dtype = checked_operands(input, weight, gate, row_shape), input.dtype
-        if dtype in _FLOATS and (weight is None or weight.dtype in _FLOATS):
-            if eps is None:
-                eps = default_eps(dtype)
-            y_dtype = dtype
-            if is_autocast_enabled("cuda" if input.is_cuda else "cpu"):
-                y_dtype = _dtype_under_autocast(input.device, dtype)
-            memory_format = _channels_last_format(input) if input.ndim in (4, 5) else None
-            axis = -len(row_shape)
-            call_options = _options(axis, eps, y_dtype, memory_format, has_gate, layer_options)
-            if not pytorch_can_compute:
-                return normalize_or_compose(operands, call_options)
-            if (y := normalize(operands, call_options)) is not None:
-                return y
-    if not pytorch_can_compute:
-        raise TypeError("with a gate or groups, x and the weight must be dense and floating-point")
-    return nn.functional.rms_norm(input, list(row_shape), weight, eps)
+    if isinstance(input, Tensor) and not input.is_nested:  # `is_dense`, without the time of a call
+        operands = checked_operands(input, weight, gate, bias, row_shape, channel_axis)
+        dtype = input.dtype
+        call_options = _call_options(row_shape, eps, given, channel_axis, operands, dtype)
+        if dtype in _FLOATS and (y := normalize(operands, call_options)) is not None:
+            return y
+
+    is_modulated = isinstance(weight, Tensor) and weight.ndim > len(row_shape)
+    has_options = options_in_effect(given, ("x",) if weight is None else ("x", "weight"))
+    if bias is None and gate is None and not is_modulated and not has_options:
+        return nn.functional.rms_norm(input, list(row_shape), weight, eps)
+    _require_dense_floats(input, weight, bias)
+    return formula.forward(operands, call_options)["y"]
 
 
-def checked_operands(
-    x: Tensor, weight: Tensor | None, gate: Tensor | None, row_shape: tuple[int, ...]
-) -> Tensors:
-    """Gathers a layer's operands. As in PyTorch, a wrong shape is a RuntimeError."""
-    shape = x.shape
-    if not row_shape or shape[-len(row_shape) :] != row_shape:
-        raise RuntimeError(f"normalized_shape is {list(row_shape)}, but x has shape {list(shape)}")
-    operands = {"x": x}
-    if weight is not None:
-        if weight.shape != row_shape:
-            raise RuntimeError(
-                f"normalized_shape is {list(row_shape)}, but weight has shape {list(weight.shape)}"
+def add_rms_norm(
+    input: Tensor,
+    residual: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+    *,
+    bias: Tensor | None = None,
+    gate: Tensor | None = None,
+    exact_sum: bool = False,
+    **options: Unpack[FunctionOptions],
+) -> tuple[Tensor, Tensor]:
+    """Returns (rms_norm(sum), sum), where sum = input + residual. An eager call takes one pass.
+
+    With `exact_sum`, a sum of 16 bits is normalized as it was in float32, before it was rounded.
+    The other arguments are as in `rms_norm`.
+    """
+    row_shape = tuple(normalized_shape)
+    check_options(options, _OPTION_NAMES, row_shape)
+    given, channel_axis = (*options.items(), ("exact_sum", exact_sum)), options.get("channel_axis")
+    _require_dense_floats(input, weight, bias)
+    operands = checked_operands(input, weight, gate, bias, row_shape, channel_axis)
+    options_for = functools.partial(_call_options, row_shape, eps, given, channel_axis)
+    return add_and_normalize(operands, residual, options_for)
+
+
+def _require_dense_floats(*tensors: Tensor | None) -> None:
+    for tensor in tensors:
+        if tensor is not None and not (is_dense(tensor) and tensor.dtype in _FLOATS):
+            raise TypeError(
+                "in a call that PyTorch's rms_norm does not take, x, the weight and the bias must "
+                "be dense and floating-point"
             )
-        operands["weight"] = weight
-    if gate is not None:
-        if gate.shape != shape:
-            raise RuntimeError(f"gate has shape {list(gate.shape)}, but x has shape {list(shape)}")
-        operands["gate"] = gate
-    return operands
+
+
+def _call_options(
+    row_shape: tuple[int, ...],
+    eps: float | None,
+    given: OptionItems,
+    channel_axis: int | None,
+    operands: Tensors,
+    dtype: torch.dtype,
+) -> Options:
+    """The options for normalizing an x, or a sum, of this dtype."""
+    x, y_dtype = operands["x"], dtype
+    if is_autocast_enabled("cuda" if x.is_cuda else "cpu") and dtype in _FLOATS:
+        y_dtype = _dtype_under_autocast(x.device, dtype)
+    memory_format: torch.memory_format | None = None
+    if channel_axis is not None:
+        memory_format = torch.preserve_format
+    elif x.ndim in (4, 5):
+        memory_format = _channels_last_format(x)
+    return _options(-len(row_shape), eps, dtype, y_dtype, memory_format, (*operands,), given)
 
 
 @cached_outside_dynamo
 def _options(
     axis: int,
-    eps: float,
+    eps: float | None,
+    x_dtype: torch.dtype,
     y_dtype: torch.dtype,
     memory_format: torch.memory_format | None,
-    has_gate: bool,
-    layer_options: LayerOptionItems,
+    operand_names: tuple[str, ...],
+    given: OptionItems,
 ) -> Options:
-    in_effect = options_in_effect(layer_options, has_gate)
+    if eps is None:
+        eps = default_eps(x_dtype)
+    in_effect = options_in_effect(given, operand_names)
     return Options(axis=axis, eps=eps, dtype=y_dtype, memory_format=memory_format, **in_effect)
 
 

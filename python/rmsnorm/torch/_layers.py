@@ -1,36 +1,155 @@
 """The public layers: `RMSNorm` replaces PyTorch's, and `ModelRMSNorm` those of model families."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from typing_extensions import Unpack
 
-from ._functional import checked_operands, rms_norm
+from ._functional import rms_norm
 from ._migrations import upgrade_rms_norm
-from ._ops.call import LAYER_DEFAULTS, LayerOptions, Options, Tensors, check_layer_options
+from ._ops.call import DEFAULTS, Options, Tensors
 from ._ops.conventions import CONVENTIONS, float32_rules, options_for_convention
 from ._ops.dispatch import add_and_normalize, normalize_or_compose
+from ._ops.keywords import ModelOptions, NormOptions, OptionItems, check_options
+from ._ops.shapes import checked_operands
 
 
-class RMSNorm(nn.RMSNorm):
-    """torch.nn.RMSNorm, with its arguments, attributes and state dict."""
+class _Norm(nn.Module):
+    """What both layers have beyond a weight: a bias, and options that are attributes.
+
+    An `RMSNorm` that is given neither has only PyTorch's attributes, so that a subclass of it is as
+    free to use their names as one of PyTorch's is.
+    """
+
+    _OPTION_NAMES: ClassVar[tuple[str, ...]]
+    # The options that are not at their defaults, so that a call need not read every attribute. It
+    # is None for a layer that has no such attributes, and a pickle tells those apart by that.
+    _changed_options: OptionItems | None = None
+
+    normalized_shape: tuple[int, ...]
+    weight: Any
+    bias: nn.Parameter | None
+    channel_axis: int | None
+    groups: int
+
+    def _add_bias_and_options(
+        self, has_bias: bool, options: Mapping[str, Any], device: Any, dtype: torch.dtype | None
+    ) -> None:
+        check_options(options, self._OPTION_NAMES, self.normalized_shape)
+        self._set_options(options)
+        self.bias = None  # not registered as a parameter, which takes much longer to look up
+        if has_bias:
+            self.bias = nn.Parameter(torch.zeros(self.normalized_shape, device=device, dtype=dtype))
+
+    def _set_options(self, values: Mapping[str, Any]) -> None:
+        """Sets every option. Those that `values` lacks get their defaults."""
+        options = {name: values.get(name, DEFAULTS[name]) for name in self._OPTION_NAMES}
+        vars(self).update(options)
+        changed = [(name, value) for name, value in options.items() if value != DEFAULTS[name]]
+        self._changed_options = tuple(changed)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._OPTION_NAMES and self._changed_options is not None:
+            check_options({name: value}, self._OPTION_NAMES, self.normalized_shape)
+            self._set_options(vars(self) | {name: value})
+        else:
+            super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A layer that was stored before an option or the bias existed gets the default."""
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if self._changed_options is not None:
+            self._set_options(state)
+            if not hasattr(self, "bias"):
+                self.bias = None
+
+    def _reset_bias(self) -> None:
+        if self._changed_options is not None and self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def _describe_bias_and_options(self, skipped: str = "") -> str:
+        if self._changed_options is None:
+            return ""
+        shown = [f", {name}={value!r}" for name, value in self._changed_options if name != skipped]
+        return ("" if self.bias is None else ", bias=True") + "".join(shown)
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **keywords: Any
+    ) -> None:
+        """Also takes what image models store: a shape such as [C, 1, 1], and a weight named gamma.
+
+        PyTorch hands each module a copy of the dictionary, so the caller's does not change.
+        """
+        if self._changed_options is not None:
+            weight_key, bias_key, gamma_key = prefix + "weight", prefix + "bias", prefix + "gamma"
+            if gamma_key in state_dict and weight_key not in state_dict and self.weight is not None:
+                state_dict[weight_key] = state_dict.pop(gamma_key)
+            shape = self.normalized_shape
+            for key in weight_key, bias_key:
+                stored = state_dict.get(key)
+                if isinstance(stored, Tensor) and _differ_by_ones(stored.shape, shape):
+                    state_dict[key] = stored.reshape(shape)
+        super()._load_from_state_dict(state_dict, prefix, *arguments, **keywords)
+
+
+def _differ_by_ones(shape: Sequence[int], other: Sequence[int]) -> bool:
+    """Whether two shapes differ, but only in dimensions of size 1."""
+    sizes, other_sizes = ([size for size in each if size != 1] for each in (shape, other))
+    return shape != other and sizes == other_sizes
+
+
+class RMSNorm(_Norm, nn.RMSNorm):
+    """torch.nn.RMSNorm, with its arguments, attributes and state dict, and these further ones.
+
+    Args:
+        bias: Whether there is a bias, which starts at zero.
+        **options: `channel_axis`, `statistic`, `factor`, `activation` and `groups`, as in
+            `rmsnorm.rms_norm`. If there is a bias or any option, each becomes an attribute.
+    """
+
+    _OPTION_NAMES = tuple(NormOptions.__annotations__)
+
+    def __init__(
+        self,
+        normalized_shape: int | list[int] | torch.Size,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+        *,
+        bias: bool = False,
+        **options: Unpack[NormOptions],
+    ) -> None:
+        super().__init__(normalized_shape, eps, elementwise_affine, device, dtype)
+        if bias or options:
+            self._add_bias_and_options(bias, options, device, dtype)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self._reset_bias()
 
     def forward(self, x: Tensor) -> Tensor:
-        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        if self._changed_options is None:
+            return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        options = dict(self._changed_options)
+        return rms_norm(x, self.normalized_shape, self.weight, self.eps, bias=self.bias, **options)
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + self._describe_bias_and_options()
 
     def __repr__(self) -> str:
         """Shows whose layer it is. `_get_name` stays, since other libraries find norms by it."""
         return "rmsnorm." + super().__repr__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         if type(self) is RMSNorm:
             upgrade_rms_norm(self)
 
 
-class ModelRMSNorm(nn.Module):
+class ModelRMSNorm(_Norm):
     """A norm that rounds, scales and chooses y's dtype as a family of models does.
 
     Args:
@@ -38,11 +157,15 @@ class ModelRMSNorm(nn.Module):
         convention: "plain", "llama", "gemma", "t5", "mamba2" or "qwen3-next".
         eps: Added to the mean square.
         elementwise_affine: Whether there is a weight. It starts at the value that scales by 1.
-        **options: `groups`, `gate_order` and `gate_activation`, as in `rmsnorm.rms_norm`, except
-            that the default gate order is the convention's. Each becomes an attribute.
+        bias: Whether there is a bias, which starts at zero. It needs no weight.
+        **options: `channel_axis`, `statistic`, `factor`, `activation`, `exact_sum`, `groups`,
+            `gate_order` and `gate_activation`, as in `rmsnorm.add_rms_norm`, except that the
+            default gate order is the convention's. Each becomes an attribute.
     """
 
-    groups: int
+    _OPTION_NAMES = tuple(ModelOptions.__annotations__)
+    _changed_options: OptionItems = ()
+
     weight: nn.Parameter | None
 
     def __init__(
@@ -52,9 +175,10 @@ class ModelRMSNorm(nn.Module):
         eps: float = 1e-6,
         *,
         elementwise_affine: bool = True,
+        bias: bool = False,
         device: Any = None,
         dtype: torch.dtype | None = None,
-        **options: Unpack[LayerOptions],
+        **options: Unpack[ModelOptions],
     ) -> None:
         super().__init__()
         if convention not in CONVENTIONS:
@@ -65,58 +189,49 @@ class ModelRMSNorm(nn.Module):
         self.convention = convention
         self.eps = eps
 
-        check_layer_options(options, self.normalized_shape)
-        gate_order = options.get("gate_order") or float32_rules(convention).gate_order
-        for name, value in {**LAYER_DEFAULTS, **options, "gate_order": gate_order}.items():
-            setattr(self, name, value)
-
         weight = torch.empty(self.normalized_shape, device=device, dtype=dtype)
         self.register_parameter("weight", nn.Parameter(weight) if elementwise_affine else None)
+        gate_order = options.get("gate_order") or float32_rules(convention).gate_order
+        self._add_bias_and_options(bias, {**options, "gate_order": gate_order}, device, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         if self.weight is not None:
             nn.init.constant_(self.weight, 1 - float32_rules(self.convention).weight_offset)
+        self._reset_bias()
 
     def forward(
         self, x: Tensor, gate: Tensor | None = None, *, residual: Tensor | None = None
     ) -> Any:
         """Returns y. With a residual it returns (y, x + residual), where y is that sum's norm."""
-        operands = checked_operands(x, self.weight, gate, self.normalized_shape)
+        row_shape = self.normalized_shape
+        operands = checked_operands(x, self.weight, gate, self.bias, row_shape, self.channel_axis)
         if residual is None:
             return normalize_or_compose(operands, self._options(operands, x.dtype))
-        options = self._options(operands, torch.promote_types(x.dtype, residual.dtype))
-        fused = add_and_normalize(operands, residual, options)
-        if fused is not None:
-            return fused
-        total = x + residual
-        return ModelRMSNorm.forward(self, total, gate), total
+        return add_and_normalize(operands, residual, self._options)
 
     def _options(self, operands: Tensors, x_dtype: torch.dtype) -> Options:
         weight_dtype = operands["weight"].dtype if "weight" in operands else None
-        has_gate, axis = "gate" in operands, -len(self.normalized_shape)
-        layer_options = tuple([(name, getattr(self, name)) for name in LAYER_DEFAULTS])
+        bias_dtype = operands["bias"].dtype if "bias" in operands else None
+        axis = -len(self.normalized_shape)
         options = options_for_convention(
             self.convention,
             x_dtype,
             weight_dtype,
-            has_gate,
+            bias_dtype,
+            (*operands,),
             axis,
             self.eps,
             torch.preserve_format,
-            layer_options,
+            self._changed_options,
         )
         if options is None:
             raise TypeError(
-                f"x has dtype {x_dtype} and the weight {weight_dtype}, but both must be float16, "
-                "bfloat16, float32 or float64"
+                f"x has dtype {x_dtype}, the weight {weight_dtype} and the bias {bias_dtype}, but "
+                "each must be float16, bfloat16, float32 or float64"
             )
         return options
 
     def extra_repr(self) -> str:
-        groups = f", groups={self.groups}" if self.groups > 1 else ""
-        return f"{self.normalized_shape}, {self.convention!r}, eps={self.eps}{groups}"
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A layer that was stored before an option existed gets that option's default."""
-        super().__setstate__(LAYER_DEFAULTS | state)  # type: ignore[no-untyped-call]
+        others = self._describe_bias_and_options(skipped="gate_order")
+        return f"{self.normalized_shape}, {self.convention!r}, eps={self.eps}{others}"

@@ -50,12 +50,12 @@ def assert_same(actual, expected):
 
 @contextmanager
 def kernel_calls(direction="forward"):
-    """Gives a list that gets the keywords of each call that reaches the C library meanwhile."""
+    """Gives a list that gets the operands of each call that reaches the C library meanwhile."""
     calls, kernel = [], getattr(_native, direction)
 
-    def recording_kernel(queue, **keywords):
+    def recording_kernel(*arguments, **keywords):
         calls.append(keywords)
-        return kernel(queue, **keywords)
+        return kernel(*arguments, **keywords)
 
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setattr(_native, direction, recording_kernel)

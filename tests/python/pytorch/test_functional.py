@@ -1,4 +1,4 @@
-"""`rms_norm`, against torch.nn.functional.rms_norm."""
+"""The functions, against torch.nn.functional.rms_norm and against a plain formula."""
 
 import inspect
 
@@ -7,12 +7,14 @@ import pytest
 import torch
 from pairs import (
     assert_same,
+    kernel_calls,
 )
 from support import run_python
 from torch.nn import functional
 from torch.testing import assert_close
+from variants import EPS, VARIANTS, WAN, Variant, results
 
-from rmsnorm.torch import rms_norm
+from rmsnorm.torch import add_rms_norm, rms_norm
 
 
 def test_the_signature_begins_with_pytorchs():
@@ -41,7 +43,11 @@ def test_a_shape_that_pytorch_refuses_raises_its_kind_of_error(shape, weight):
 @pytest.mark.parametrize(
     "options, error, words",
     [
-        ({"group": 2}, TypeError, "there is no option 'group'; the options are groups, gate_order"),
+        (
+            {"group": 2},
+            TypeError,
+            "there is no option 'group'; the options are groups, .*gate_order",
+        ),
         ({"groups": 2.0}, TypeError, "groups is 2.0, but must be an integer"),
         ({"groups": 3}, ValueError, "a width of 4 cannot be cut into 3 equal groups"),
         ({"gate": torch.ones(4)}, RuntimeError, r"gate has shape \[4\], but x has shape \[2, 4\]"),
@@ -91,3 +97,81 @@ def test_pytorchs_own_samples_give_pytorchs_results():
         assert count >= 30, count
     """
     run_python(code)
+
+
+@pytest.mark.parametrize(
+    "dtype, tolerance", [(torch.float64, 1e-12), (torch.float32, 3e-6), (torch.bfloat16, 5e-3)]
+)
+@pytest.mark.parametrize("name", VARIANTS)
+def test_values_and_gradients_match_float64_autograd(name, dtype, tolerance):
+    variant = VARIANTS[name]
+    operands = variant.operands(dtype)
+    with kernel_calls("backward") as calls:
+        actual = results(variant.ours, operands)
+    exact = results(variant.formula, {name: each.double() for name, each in operands.items()})
+    assert all(each.dtype is dtype and each.any() for each in actual)
+    assert_close(actual, exact, rtol=tolerance, atol=tolerance, check_dtype=False)
+
+    # Autograd gets the very tensors that the C library wrote, so there was no further pass.
+    (call,) = calls
+    written = [call["d" + name].data_ptr() for name in operands]
+    assert written == [gradient.data_ptr() for gradient in actual[1:]]
+
+
+def test_a_modulated_call_has_the_bits_of_one_call_for_each_sample():
+    variant = VARIANTS["per sample"]
+    operands = variant.operands() | {"x": torch.randn(2, 5, 6, dtype=torch.bfloat16)}
+
+    def one_by_one(x, weight, bias):
+        samples = zip(x, weight[:, 0], bias[:, 0], strict=True)
+        return torch.stack([variant.ours(x, weight=s, bias=t) for x, s, t in samples])
+
+    assert_same(results(variant.ours, operands), results(one_by_one, operands))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1), (1, 3, 0, 2)])
+def test_with_a_channel_axis_outputs_have_the_layout_of_x(order):
+    variant = VARIANTS["wan"]
+    operands = variant.operands()
+    x = torch.empty_permuted(operands["x"].shape, order).copy_(operands["x"])
+    y, dx, *_ = actual = results(variant.ours, operands | {"x": x})
+    assert y.stride() == dx.stride() == x.stride()
+    assert_same(actual, results(variant.ours, operands))
+
+
+def test_autocast_gives_y_the_dtype_of_pytorchs_and_each_gradient_that_of_its_operand():
+    variant = VARIANTS["per sample"]
+    operands = variant.operands(torch.bfloat16) | {"x": torch.randn(2, 5, 6)}
+    with torch.autocast("cpu", torch.bfloat16):
+        actual = results(variant.ours, operands)
+        assert actual[0].dtype == functional.rms_norm(operands["x"], [6]).dtype
+    assert_same(actual, results(variant.ours, operands))
+
+
+@pytest.mark.parametrize("x_shape", [(0, 6, 3, 4), (2, 6, 0, 4), (*[1] * 6, 6, 3, 4)])
+def test_images_that_are_empty_or_have_more_dimensions_than_the_library_takes(x_shape):
+    variant = Variant({"x": x_shape, "weight": 6, "bias": (6, 1, 1)}, WAN | {"channel_axis": -3})
+    operands = variant.operands()
+    assert_close(results(variant.ours, operands), results(variant.formula, operands))
+
+
+@pytest.mark.parametrize("exact_sum", [False, True])
+def test_a_sum_is_normalized_as_it_is_stored_unless_it_is_exact(exact_sum):
+    def ours(x, residual, **others):
+        return add_rms_norm(x, residual, [6], eps=EPS, **others, **WAN, exact_sum=exact_sum)
+
+    variant = VARIANTS["wan"]
+    others = variant.operands(torch.bfloat16)
+    x, residual = others.pop("x"), variant.operands(torch.bfloat16)["x"]
+    normalized = x.float() + residual if exact_sum else x + residual
+    expected = variant.ours(normalized, **others).bfloat16(), x + residual
+    torch.compiler.reset()
+    for function in ours, torch.compile(ours, fullgraph=True, backend="eager"):
+        assert_same(function(x, residual, **others), expected)
+
+    # Backward takes the stored sum for x.
+    _, dx, dresidual, *reduced = results(
+        lambda **operands: ours(**operands)[0], {"x": x, "residual": residual, **others}
+    )
+    assert_same((dx, *reduced), results(variant.ours, {"x": x + residual, **others})[1:])
+    assert_same(dresidual, dx)

@@ -5,7 +5,15 @@ import pickle
 import pytest
 from support import run_python
 
-from rmsnorm.torch import ModelRMSNorm, RMSNorm, decompositions, patch, rms_norm, unpatch
+from rmsnorm.torch import (
+    ModelRMSNorm,
+    RMSNorm,
+    add_rms_norm,
+    decompositions,
+    patch,
+    rms_norm,
+    unpatch,
+)
 
 
 def test_an_older_pytorch_is_refused_at_import():
@@ -19,7 +27,7 @@ def test_an_older_pytorch_is_refused_at_import():
 
 
 @pytest.mark.parametrize(
-    "public", [ModelRMSNorm, RMSNorm, decompositions, patch, rms_norm, unpatch]
+    "public", [ModelRMSNorm, RMSNorm, add_rms_norm, decompositions, patch, rms_norm, unpatch]
 )
 def test_a_pickle_names_a_public_object_by_its_public_path(public):
     stored = pickle.dumps(public, protocol=0)

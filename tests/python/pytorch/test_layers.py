@@ -1,26 +1,30 @@
 """`RMSNorm`, against torch.nn.RMSNorm."""
 
 import inspect
+import pickle
 
 import pytest
 import torch
 from pairs import (
+    assert_same,
     drop_in_pair,
     results_of,
 )
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
+from variants import EPS, VARIANTS, WAN
 
 from rmsnorm.torch import RMSNorm
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
 
-def test_the_signatures_are_pytorchs():
+def test_the_signatures_are_pytorchs_but_for_keywords():
     def names_and_defaults(function):
         parameters = inspect.signature(function).parameters.values()
-        return [(parameter.name, parameter.default) for parameter in parameters]
+        positional = [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+        return [(parameter.name, parameter.default) for parameter in positional]
 
     assert names_and_defaults(RMSNorm) == names_and_defaults(nn.RMSNorm)
     assert names_and_defaults(RMSNorm.forward) == names_and_defaults(nn.RMSNorm.forward)
@@ -96,3 +100,29 @@ def test_changing_x_before_backward_raises():
     x.add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
+
+
+def test_a_bias_and_options_act_as_in_the_function():
+    variant, layer = VARIANTS["wan"], RMSNorm(6, EPS, bias=True, **WAN)
+    assert not layer.bias.any() and "bias=True, channel_axis=1" in repr(layer)
+    state = variant.operands()
+    x = state.pop("x")
+    layer.load_state_dict(state)
+    assert state["bias"].shape == (6, 1, 1) and layer.bias.shape == (6,)
+    for each in layer, pickle.loads(pickle.dumps(layer)):
+        assert_same(each(x), variant.ours(x, **state))
+    layer.reset_parameters()
+    assert not layer.bias.any()
+
+
+def test_a_subclass_may_have_a_bias_and_an_activation_of_its_own():
+    class WithBias(RMSNorm):
+        def __init__(self):
+            super().__init__(8)
+            self.bias, self.activation = nn.Parameter(torch.ones(8)), nn.ReLU()
+
+        def forward(self, x):
+            return self.activation(super().forward(x) + self.bias)
+
+    x = torch.randn(2, 8)
+    assert_same(WithBias()(x), (RMSNorm(8)(x) + 1).relu())

@@ -5,6 +5,8 @@ import pickle
 
 import pytest
 import torch
+from diffusers.models.autoencoders.autoencoder_kl_wan import WanRMS_norm
+from diffusers.models.normalization import RMSNorm as DiffusersRMSNorm
 from pairs import (
     assert_same,
 )
@@ -113,5 +115,57 @@ def test_each_option_is_an_attribute_that_may_change():
 def test_a_layer_that_was_stored_without_an_option_gets_its_default():
     layer, x = ModelRMSNorm(8), torch.randn(3, 8)
     expected = layer(x)
-    del layer.groups
+    del layer.groups, layer.channel_axis, layer.bias, layer._changed_options
     assert_same(pickle.loads(pickle.dumps(layer))(x), expected)
+
+
+def test_a_changed_option_is_checked():
+    with pytest.raises(ValueError, match="factor is 0"):
+        ModelRMSNorm(8).factor = 0
+
+
+def assert_nearly_the_same_bits(ours, theirs, x, activation=lambda y: y):
+    for parameter in theirs.parameters():
+        nn.init.normal_(parameter)
+    ours.load_state_dict(theirs.state_dict())
+    actual, expected = ours(x), activation(theirs(x))
+    assert_close(actual, expected, rtol=0.02, atol=0.02, check_stride=True)
+    if actual.dtype.itemsize == 2:
+        assert (actual == expected).double().mean() > 0.999
+    else:
+        assert actual.isclose(expected, atol=1e-6).double().mean() > 0.999
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("x_dtype, dtype", list(itertools.product(DTYPES, repeat=2)))
+def test_it_rounds_as_wans_norm_followed_by_silu(x_dtype, dtype, has_bias):
+    options = {
+        "channel_axis": 1,
+        "statistic": "l2-clamped",
+        "factor": 96**0.5,
+        "activation": "silu",
+    }
+    ours = ModelRMSNorm(96, "llama", 1e-12, bias=has_bias, dtype=dtype, **options)
+    theirs = WanRMS_norm(96, images=False, bias=has_bias).to(dtype)
+    x = torch.randn(2, 96, 2, 6, 7, dtype=x_dtype)
+    x[0, :, 0, 0, 0] = 0
+    assert_nearly_the_same_bits(ours, theirs, x, nn.SiLU())
+
+
+@pytest.mark.parametrize("x_dtype, dtype, bias_dtype", list(itertools.product(DTYPES, repeat=3)))
+def test_it_rounds_as_the_norm_of_diffusers_with_a_bias(x_dtype, dtype, bias_dtype):
+    ours, theirs = ModelRMSNorm(96, "t5", 1e-5, bias=True), DiffusersRMSNorm(96, 1e-5, bias=True)
+    for layer in ours, theirs:
+        layer.to(dtype).bias.data = layer.bias.data.to(bias_dtype)
+    assert_nearly_the_same_bits(ours, theirs, torch.randn(200, 96, dtype=x_dtype))
+
+
+def test_a_stored_parameter_of_another_shape_is_refused():
+    with pytest.raises(RuntimeError, match="size mismatch for weight"):
+        ModelRMSNorm(6, channel_axis=1).load_state_dict({"weight": torch.ones(3, 2, 1)})
+
+
+def test_an_exact_sum_counts_only_in_a_call_with_a_residual():
+    layer, (x, residual) = ModelRMSNorm(64, exact_sum=True), torch.randn(2, 3, 64).bfloat16()
+    assert_same(layer(x, residual=residual), (layer(x.float() + residual).bfloat16(), x + residual))
+    assert_same(layer(x), ModelRMSNorm(64)(x))

@@ -11,7 +11,8 @@ import torch
 
 from ... import _native
 from .caching import cached_outside_dynamo
-from .call import DTYPES, LayerOptionItems, Options, options_in_effect
+from .call import DTYPES, Options
+from .keywords import OptionItems, options_in_effect
 
 CONVENTIONS = "plain", "llama", "gemma", "t5", "mamba2", "qwen3-next"
 
@@ -54,25 +55,33 @@ def options_for_convention(
     convention: str,
     x_dtype: torch.dtype,
     weight_dtype: torch.dtype | None,
-    has_gate: bool,
+    bias_dtype: torch.dtype | None,
+    operand_names: tuple[str, ...],
     axis: int,
     eps: float,
     memory_format: torch.memory_format | None,
-    layer_options: LayerOptionItems,
+    layer_options: OptionItems,
 ) -> Options | None:
     """The options of a forward call under a convention, or None if a dtype has no kernel.
 
-    `weight_dtype` is None for a layer without a weight.
+    The dtype of an operand that the call lacks is None.
     """
     rules = RULES.get((convention, x_dtype, x_dtype if weight_dtype is None else weight_dtype))
     if rules is None:
         return None
+    y_dtype = rules.y_dtype
+    if bias_dtype is not None:
+        if bias_dtype not in DTYPES.values():
+            return None
+        # Where a convention lets the weight widen y, the bias widens it too.
+        if RULES[convention, torch.bfloat16, torch.float32].y_dtype is torch.float32:
+            y_dtype = torch.promote_types(y_dtype, bias_dtype)
     return Options(
         axis=axis,
         eps=eps,
         weight_offset=0.0 if weight_dtype is None else rules.weight_offset,
         early_rounding=rules.early_rounding,
-        dtype=rules.y_dtype,
+        dtype=y_dtype,
         memory_format=memory_format,
-        **options_in_effect(layer_options, has_gate),
+        **options_in_effect(layer_options, operand_names),
     )

@@ -1,12 +1,13 @@
 """Chooses how a layer's call runs: straight in a kernel, through an operator, or not by us at all.
 
 A call goes through an operator only if something *observes* it, such as a compiler, a mode or a
-transform. The caller has checked the operands' shapes, and the dtypes of x and the weight.
+transform. The caller has checked the operands' shapes, and the dtype of x.
 
 Importing this module registers every rule of the operators.
 """
 
 import sys
+from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
 
 from . import autograd, batching, formula, kernels, operators
-from .call import DTYPES, Options, Tensors
+from .call import DTYPES, MAX_RANK, Options, Tensors
 from .observers import is_observed, may_have_tangents
 
 operators.register()
@@ -26,9 +27,8 @@ if torch.distributed.is_available():
 
     sharding.register()
 
-MAX_RANK = 8  # the most dimensions that a tensor of the C library can have
-_FLOATS = tuple(DTYPES.values())
-_DEVICE_TYPES = "cpu", "cuda", "meta"
+_FLOATS = frozenset(DTYPES.values())
+_DEVICE_TYPES = frozenset({"cpu", "cuda", "meta"})
 # Of the tensor subclasses that define __torch_dispatch__, these either have a rule for our
 # operators or pass them on to the tensor that they wrap.
 _KNOWN_SUBCLASSES = "DTensor", "AsyncCollectiveTensor", "FakeTensor", "FunctionalTensor"
@@ -58,7 +58,8 @@ def normalize(operands: Tensors, options: Options) -> Tensor | None:
         # The older exporter traces instead of exporting, and does not know torch.rms_norm.
         return formula.forward(operands, options)["y"] if torch.compiler.is_exporting() else None
     y: Any = autograd.through_operator(operators.forward, operands, options)["y"]
-    return sharding.shard_like_operands(y, operands) if type(y).__name__ == "DTensor" else y
+    is_sharded = type(y).__name__ == "DTensor"
+    return sharding.shard_like_operands(y, operands, options) if is_sharded else y
 
 
 def normalize_or_compose(operands: Tensors, options: Options) -> Tensor:
@@ -68,18 +69,24 @@ def normalize_or_compose(operands: Tensors, options: Options) -> Tensor:
 
 
 def add_and_normalize(
-    operands: Tensors, residual: Tensor, options: Options
-) -> tuple[Tensor, Tensor] | None:
-    """Returns y and x + residual from one pass, or None if the caller is to add them first.
+    operands: Tensors, residual: Tensor, options_for: Callable[[Tensors, torch.dtype], Options]
+) -> tuple[Tensor, Tensor]:
+    """Returns y and x + residual. `options_for` takes a call's operands and the dtype of that sum.
 
-    No operator takes a residual, so this serves only calls that nothing observes.
+    No operator takes a residual, so only a call that nothing observes gets both from one pass.
     """
-    with_residual = operands | {"residual": residual}
-    if is_observed(with_residual) or may_have_tangents():
-        return None
-    if residual.shape != operands["x"].shape or not _is_within_limits(with_residual, options):
-        return None
-    return autograd.add_forward_unobserved(operands, residual, options)
+    x, with_residual = operands["x"], operands | {"residual": residual}
+    options = options_for(with_residual, torch.promote_types(x.dtype, residual.dtype))
+    if (
+        not is_observed(with_residual)
+        and not may_have_tangents()
+        and residual.shape == x.shape
+        and _is_within_limits(with_residual, options)
+    ):
+        return autograd.add_forward_unobserved(operands, residual, options)
+    to_normalize, total = formula.add_residual(x, residual, options)
+    operands = operands | {"x": to_normalize}
+    return normalize_or_compose(operands, options_for(operands, total.dtype)), total
 
 
 def _is_within_limits(operands: Tensors, options: Options) -> bool:
@@ -88,7 +95,9 @@ def _is_within_limits(operands: Tensors, options: Options) -> bool:
     for operand in operands.values():
         if operand.device != device or operand.dtype not in _FLOATS:
             return False
-    return 0 <= options.eps < inf and len(shape) <= MAX_RANK and 0 not in shape[options.axis :]
+    channel_axis = options.channel_axis
+    row_shape = shape[options.axis :] if channel_axis is None else (shape[channel_axis],)
+    return 0 <= options.eps < inf and len(shape) <= MAX_RANK and 0 not in row_shape
 
 
 def _operators_accept(operands: Tensors) -> bool:

@@ -25,7 +25,7 @@ def forward(operands: Tensors, options: Options) -> Tensors:
         sum_dtype = torch.promote_types(x.dtype, operands["residual"].dtype)
         outputs["sum"] = empty_like(x, sum_dtype, options.memory_format)
     try:
-        _native.forward(queue_of(x), **options.library_keywords, **operands, **outputs)
+        _native.forward(queue_of(x), options.packed, **operands, **outputs)
     except ValueError:
         if _are_aligned(operands):
             raise
@@ -37,9 +37,12 @@ def backward(operands: Tensors, options: Options) -> Tensors:
     x = operands["x"]
     if not x.is_cpu and not _library_serves(operands):
         return formula.backward(operands, options)
-    outputs = {name: empty_like(operands[SHAPED_LIKE[name]]) for name in options.gradients}
+    layout = options.gradient_format
+    outputs = {
+        name: empty_like(operands[SHAPED_LIKE[name]], None, layout) for name in options.gradients
+    }
     try:
-        _native.backward(queue_of(x), **options.library_keywords, **operands, **outputs)
+        _native.backward(queue_of(x), options.packed, **operands, **outputs)
     except ValueError:
         if _are_aligned(operands):
             raise
@@ -55,8 +58,11 @@ def fake_forward(operands: Tensors, options: Options) -> Tensors:
 
 def fake_backward(operands: Tensors, options: Options) -> Tensors:
     _check_devices(operands)
-    differentiated = {name: operands[SHAPED_LIKE[name]] for name in options.gradients}
-    return {name: operand.new_empty(operand.shape) for name, operand in differentiated.items()}
+    memory_format = options.gradient_format or torch.contiguous_format
+    return {
+        name: torch.empty_like(operands[SHAPED_LIKE[name]], memory_format=memory_format)
+        for name in options.gradients
+    }
 
 
 def _library_serves(operands: Tensors) -> bool:

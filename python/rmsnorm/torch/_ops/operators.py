@@ -13,14 +13,8 @@ import torch
 
 from . import formula, kernels
 from .caching import cached_outside_dynamo
-from .call import (
-    BACKWARD_SCHEMA,
-    FORWARD_SCHEMA,
-    GATED_BACKWARD_SCHEMA,
-    Kernel,
-    Options,
-    Tensors,
-)
+from .call import DEFAULTS, Kernel, Options, Tensors
+from .schemas import BACKWARD_SCHEMAS, FORWARD_SCHEMAS
 
 library: Any = torch.library.Library("rmsnorm", "DEF")  # type: ignore[no-untyped-call]
 
@@ -48,6 +42,8 @@ class Operator:
             name for name in self.argument_names if name not in self._operand_positions
         ]
         self._pick_scalars = itemgetter(*map(self.argument_names.index, self._scalar_names))
+        # An operator can express a call only if the options that it lacks are at their defaults.
+        self._lacked_options = frozenset(DEFAULTS) - frozenset(self._scalar_names)
 
         # A backward operator returns one output for each of its flags, in their order.
         self._gradient_of_flag = {
@@ -69,9 +65,13 @@ class Operator:
 
     def can_express(self, operands: Tensors, options: Options) -> bool:
         """Whether the schema has an argument for each operand, and for each option that is set."""
-        return self._has_options(options) and all(
-            name in self._operand_positions for name in operands
-        )
+        for name in operands:
+            if name not in self.argument_names:
+                return False
+        for name in self._lacked_options:
+            if getattr(options, name) != DEFAULTS[name]:
+                return False
+        return True
 
     def parse(self, arguments: tuple[Any, ...]) -> tuple[Tensors, Options]:
         """The call that `arguments` stand for. PyTorch leaves out trailing defaults."""
@@ -93,18 +93,11 @@ class Operator:
         return lambda *arguments: self.as_results(kernel(*self.parse(arguments)))
 
     @cached_outside_dynamo
-    def _has_options(self, options: Options) -> bool:
-        return all(name in self._scalar_names for name in options.changed())
-
-    @cached_outside_dynamo
     def _scalars_from(self, options: Options) -> dict[str, Any]:
         """Every argument by name, in the schema's order, with None in place of each operand."""
-        arguments: dict[str, Any] = dict.fromkeys(self.argument_names)
-        for name in self._scalar_names:
-            if name in self._gradient_of_flag:
-                arguments[name] = self._gradient_of_flag[name] in options.gradients
-            else:
-                arguments[name] = getattr(options, name)
+        arguments = {name: getattr(options, name, None) for name in self.argument_names}
+        for flag, gradient in self._gradient_of_flag.items():
+            arguments[flag] = gradient in options.gradients
         return arguments
 
     @cached_outside_dynamo
@@ -114,19 +107,23 @@ class Operator:
         return Options(**named, gradients=tuple(wanted))
 
 
-FORWARD = Operator(FORWARD_SCHEMA)
-BACKWARD = Operator(BACKWARD_SCHEMA)
-GATED_BACKWARD = Operator(GATED_BACKWARD_SCHEMA)
-OPERATORS = FORWARD, BACKWARD, GATED_BACKWARD
+_FORWARD_OPERATORS = tuple(map(Operator, FORWARD_SCHEMAS))
+_BACKWARD_OPERATORS = tuple(map(Operator, BACKWARD_SCHEMAS))
+OPERATORS = _FORWARD_OPERATORS + _BACKWARD_OPERATORS
 
 
-def forward(operands: Tensors, options: Options) -> Tensors:
-    return FORWARD(operands, options)
+def _through_the_first_of(operators: tuple[Operator, ...]) -> Kernel:
+    def kernel(operands: Tensors, options: Options) -> Tensors:
+        for operator in operators:
+            if operator.can_express(operands, options):
+                return operator(operands, options)
+        raise AssertionError(f"no operator takes {list(operands)} with {options}")
+
+    return kernel
 
 
-def backward(operands: Tensors, options: Options) -> Tensors:
-    operator = BACKWARD if BACKWARD.can_express(operands, options) else GATED_BACKWARD
-    return operator(operands, options)
+forward = _through_the_first_of(_FORWARD_OPERATORS)
+backward = _through_the_first_of(_BACKWARD_OPERATORS)
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:

@@ -10,8 +10,9 @@ from typing import Any
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
-from .call import BROADCAST, SHAPED_LIKE, Tensors
+from .call import BROADCAST, SHAPED_LIKE, Options, Tensors
 from .operators import OPERATORS, Operator
+from .shapes import broadcast_shape, row_dims
 
 # One way to run an operator: a placement for each output, and then one for each argument. Those
 # that are absent, or are not tensors, have None.
@@ -21,15 +22,16 @@ Strategy = tuple[list[Placement | None], list[Placement | None]]
 def _strategies(operator: Operator, *arguments: Any) -> list[Strategy]:
     """The rows may be replicated, or sharded along any dimension that is not normalized."""
     operands, options = operator.parse(arguments)
-    leading_dims = range(options.axis % operands["x"].ndim)
+    rank = operands["x"].ndim
+    normalized = row_dims(rank, options.axis, options.channel_axis)
     computed = ("y",) if operator.is_forward else options.gradients
     strategies = []
-    for of_rows in Replicate(), *map(Shard, leading_dims):
-        # Each process sums a reduced gradient over its own rows only.
-        of_reduced = Partial() if of_rows.is_shard() else Replicate()
-        inputs = {name: Replicate() if name in BROADCAST else of_rows for name in operands}
+    for of_x in Replicate(), *(Shard(dim) for dim in range(rank) if dim not in normalized):
+        inputs = {name: _placement(name, of_x, operands, options) for name in operands}
+        # If processes with different rows share an operand, each sums a part of its gradient.
         outputs = {
-            name: of_reduced if SHAPED_LIKE[name] in BROADCAST else of_rows for name in computed
+            name: Partial() if of_x.is_shard() and like.is_replicate() else like
+            for name, like in ((name, inputs[SHAPED_LIKE[name]]) for name in computed)
         }
         strategies.append(
             (
@@ -40,7 +42,17 @@ def _strategies(operator: Operator, *arguments: Any) -> list[Strategy]:
     return strategies
 
 
-def shard_like_operands(y: DTensor, operands: Tensors) -> DTensor:
+def _placement(name: str, of_x: Placement, operands: Tensors, options: Options) -> Placement:
+    """The placement that gives each process the rows of an operand that its rows of x use."""
+    if name not in BROADCAST or not isinstance(of_x, Shard):
+        return of_x
+    x_shape = operands["x"].shape
+    shape = broadcast_shape(operands[name].shape, x_shape, options)
+    dim = of_x.dim - (len(x_shape) - len(shape))
+    return Shard(dim) if dim >= 0 and shape[dim] != 1 else Replicate()
+
+
+def shard_like_operands(y: DTensor, operands: Tensors, options: Options) -> DTensor:
     """Shards y as PyTorch's own formula would: as x is sharded, or else as the weight is.
 
     A caller that takes its own part of y relies on that.
@@ -48,9 +60,10 @@ def shard_like_operands(y: DTensor, operands: Tensors) -> DTensor:
     placements = list(y.placements)
     x, weight = operands["x"], operands.get("weight")
     if isinstance(weight, DTensor):
+        missing_dims = y.ndim - len(broadcast_shape(weight.shape, y.shape, options))
         for mesh_dim, placement in enumerate(weight.placements):
             if type(placement) is Shard:
-                placements[mesh_dim] = Shard(y.ndim - weight.ndim + placement.dim)
+                placements[mesh_dim] = Shard(missing_dims + placement.dim)
     if isinstance(x, DTensor):
         for mesh_dim, placement in enumerate(x.placements):
             if not placement.is_replicate() and not placement.is_partial():

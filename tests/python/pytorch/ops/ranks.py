@@ -4,7 +4,6 @@ import copy
 import sys
 from pathlib import Path
 
-import peft
 import torch
 from torch import distributed, nn
 from torch.distributed.fsdp import fully_shard
@@ -27,7 +26,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Llama
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 from transformers.models.mamba2.modeling_mamba2 import Mamba2RMSNormGated
 
-from rmsnorm.torch import ModelRMSNorm, RMSNorm, patch, unpatch
+from rmsnorm.torch import ModelRMSNorm, RMSNorm, patch, rms_norm, unpatch
 
 
 def compiled(function):
@@ -92,6 +91,34 @@ def any_sharding_has_the_bits_of_one_process(mesh):
     assert torch.equal(unweighted(total).full_tensor(), unweighted(total.full_tensor()))
 
 
+def a_channel_axis_and_modulation(mesh):
+    """A gradient is a partial sum only if processes with different rows share its operand."""
+
+    def results(x, weight, bias, dy):
+        leaves = [each.detach().requires_grad_() for each in (x, weight, bias)]
+        y = rms_norm(leaves[0], [4], leaves[1], bias=leaves[2], channel_axis=1, activation="silu")
+        return y, *torch.autograd.grad(y, leaves, dy)
+
+    x, dy = torch.randn(2, 4, 4, 7)  # on three ranks, a batch of 4 leaves one of them empty
+    weight, bias = torch.randn(4), torch.randn(4, 4, 1)
+    expected = results(x, weight, bias, dy)
+    for placement, of_bias in (Shard(0), Shard(0)), (Shard(1), Shard(1)), (Shard(2), Replicate()):
+        placed = (x, placement), (weight, Replicate()), (bias, of_bias), (dy, placement)
+        actual = results(*(distribute_tensor(each, mesh, [where]) for each, where in placed))
+        assert actual[0].placements == (placement,)
+        assert_close(gathered(actual[:2]), expected[:2], rtol=0, atol=0)
+        assert_close(gathered(actual[2:]), expected[2:])
+        if placement != Shard(1):
+            of_dbias = Partial() if of_bias == Replicate() else of_bias
+            assert [each.placements for each in actual[2:]] == [(Partial(),), (of_dbias,)]
+
+    # If only a flat weight is sharded, y is sharded along its channels.
+    weight = distribute_tensor(weight, mesh, [Shard(0)])
+    assert rms_norm(distribute_tensor(x, mesh), [4], weight, channel_axis=1).placements == (
+        Shard(1),
+    )
+
+
 def sequence_and_tensor_parallel(mesh):
     model = nn.Sequential(LlamaRMSNorm(12), nn.Linear(12, 24), nn.ReLU(), nn.Linear(24, 12))
     x = torch.randn(2, 6, 12)
@@ -146,6 +173,8 @@ def data_parallel(mesh):
 
 
 def lora_under_fully_shard(mesh):
+    import peft  # it takes seconds, and no other check needs it
+
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     text = ["The river is wide, and the bridge is closed.", "Two and two make four, as a rule."]
     batch = AutoTokenizer.from_pretrained(name)(

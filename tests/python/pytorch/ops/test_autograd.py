@@ -1,5 +1,7 @@
 """All of autograd and torch.func, against the formula in PyTorch's own operators."""
 
+from functools import partial
+
 import pytest
 import torch
 from pairs import (
@@ -10,6 +12,7 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
+from variants import WAN, plain_formula
 
 from rmsnorm.torch import ModelRMSNorm, RMSNorm, rms_norm
 
@@ -41,11 +44,37 @@ def test_derivatives_that_were_worked_out_by_hand(make):
     assert_near(func.hessian(total)(X, weight)[0], [-0.13389, -0.01217, -0.01217, -0.01217])
 
 
-VARIANTS = "plain", "no weight", "groups", "gate before", "gate after", "residual"
+VARIANTS = (
+    "plain",
+    "no weight",
+    "groups",
+    "gate before",
+    "gate after",
+    "residual",
+    "images",
+    "adaLN",
+)
+
+
+def on_images(norm, x, weight, other):
+    """Two images of three channels, each with its own bias. The eps clamps some of the pixels."""
+    weight, bias = weight[:3].reshape(3, 1), other[..., :3].reshape(-1, 3, 1)
+    return norm(x.reshape(-1, 3, 2), eps=1.5, weight=weight, bias=bias, **WAN)
+
+
+def as_adaln(norm, x, weight, other):
+    """A weight for each sample, and a bias for each token."""
+    weight, bias = weight.reshape(2, 1, 3), other.reshape(2, -1, 3)
+    return norm(
+        x.reshape(2, -1, 3), eps=0.1, weight=weight, bias=bias, weight_offset=1, statistic="l2"
+    )
 
 
 def ours_and_formula(variant):
-    """Two functions of x, the weight and one more tensor, which is the gate or the residual."""
+    """Two functions of x, the weight and one more tensor, the gate, the residual or the bias."""
+    if variant in ("images", "adaLN"):
+        call = on_images if variant == "images" else as_adaln
+        return partial(call, partial(rms_norm, normalized_shape=[3])), partial(call, plain_formula)
     groups = 1 if variant in ("plain", "no weight") else 2
     gating = (
         {"gate_order": "before"} if variant == "gate before" else {"gate_activation": "sigmoid"}

@@ -85,6 +85,23 @@ def test_a_negative_eps_goes_to_the_class():
     assert_same(ours(x), theirs(x))
 
 
+def test_a_patched_layer_of_pytorch_still_refuses_a_weight_for_each_row():
+    (ours, theirs), x = patched_pair(nn.RMSNorm(6)), torch.randn(2, 6)
+    ours.weight = theirs.weight = nn.Parameter(x)
+    assert output_or_error(ours, x) == output_or_error(theirs, x)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", [torch.int32, torch.bool, torch.complex64, torch.float8_e5m2])
+def test_a_weight_that_the_kernels_cannot_take_goes_to_pytorch(dtype):
+    x, weight = torch.randn(2, 6), torch.ones(6).to(dtype)
+    ours, theirs = (
+        output_or_error(lambda x, norm=norm: norm(x, [6], weight), x)
+        for norm in (rms_norm, nn.functional.rms_norm)
+    )
+    assert ours == theirs if isinstance(theirs, str) else torch.equal(ours, theirs)
+
+
 def test_rows_without_elements_go_to_pytorch():
     assert rms_norm(torch.ones(2, 0), [0]).shape == (2, 0)
 

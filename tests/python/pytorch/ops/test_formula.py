@@ -13,10 +13,11 @@ from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 from transformers.models.mamba2.modeling_mamba2 import Mamba2RMSNormGated
 from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextRMSNormGated
+from variants import EPS, VARIANTS, WAN
 
-from rmsnorm.torch import decompositions
+from rmsnorm.torch import decompositions, rms_norm
 from rmsnorm.torch._ops import formula, kernels
-from rmsnorm.torch._ops.call import Options
+from rmsnorm.torch._ops.call import GRADIENT_OF, Options
 
 
 @pytest.mark.parametrize("early_rounding", [None, torch.bfloat16])
@@ -101,3 +102,39 @@ def test_a_decomposed_program_loads_without_the_package(strict, tmp_path):
         assert "rmsnorm" not in sys.modules
     """
     run_python(code, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_formula_gives_what_the_kernels_give_in_their_layout(name):
+    variant = VARIANTS[name]
+    operands = variant.operands()
+    operands["x"] = x = operands["x"].transpose(0, 1).contiguous().transpose(0, 1)
+    options = Options(axis=-1, eps=EPS, memory_format=torch.preserve_format, **variant.options)
+    forward = operands, options
+    gradients = tuple(GRADIENT_OF[name] for name in operands)
+    backward = operands | {"dy": torch.randn(x.shape)}, options.for_backward(gradients)
+    assert_close(formula.forward(*forward), kernels.forward(*forward), check_stride=True)
+    assert_close(formula.backward(*backward), kernels.backward(*backward), check_stride=True)
+
+
+@pytest.mark.parametrize("exact_sum", [False, True])
+@pytest.mark.parametrize("bias_dtype", [None, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("weight_dtype", [None, torch.bfloat16, torch.float32])
+def test_the_formula_rounds_the_epilogue_as_the_kernels_do(weight_dtype, bias_dtype, exact_sum):
+    x, residual = torch.randn(2, 4, 64, 32, dtype=torch.bfloat16)
+    dtypes = {"weight": weight_dtype, "bias": bias_dtype}
+    operands = {name: torch.randn(64, dtype=dtype) for name, dtype in dtypes.items() if dtype}
+    options = Options(
+        axis=-1, eps=1e-3, early_rounding=x.dtype, exact_sum=exact_sum, **WAN | {"factor": 7.3}
+    )
+    call = operands | {"x": x, "residual": residual}, options
+    composed, ours = formula.forward(*call), kernels.forward(*call)
+    assert torch.equal(composed["sum"], ours["sum"])
+    assert ours["y"].any() and (composed["y"] == ours["y"]).double().mean() > 0.999
+
+
+def test_a_clamped_row_of_zeros_has_finite_derivatives():
+    def total(x):
+        return rms_norm(x, [4], eps=1e-6, statistic="l2-clamped").square().sum()
+
+    assert_close(torch.func.hessian(total)(torch.zeros(4)), 2e12 * torch.eye(4))

@@ -11,11 +11,14 @@ from pairs import (
     results_of,
 )
 from torch import nn
+from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing import assert_close
+from variants import EPS, VARIANTS, WAN, results
 
-from rmsnorm.torch import RMSNorm, rms_norm
-from rmsnorm.torch._ops import operators
-from rmsnorm.torch._ops.call import LAYER_DEFAULTS
+from rmsnorm.torch import ModelRMSNorm, RMSNorm, decompositions, rms_norm
+from rmsnorm.torch._ops.call import DEFAULTS
+from rmsnorm.torch._ops.keywords import GatedOptions
 
 # Exported programs hold these. An argument may only be appended, and must have a default.
 RELEASED_SCHEMAS = {
@@ -37,10 +40,12 @@ def test_the_schemas_are_those_of_the_last_release(name):
     assert str(getattr(torch.ops.rmsnorm, name).default._schema) == RELEASED_SCHEMAS[name]
 
 
-@pytest.mark.parametrize("operator", [operators.FORWARD, operators.GATED_BACKWARD])
-def test_every_option_of_the_layers_is_an_argument_with_the_same_default(operator):
-    defaults = {each.name: each.default_value for each in operator.overload._schema.arguments}
-    assert LAYER_DEFAULTS and LAYER_DEFAULTS.items() <= defaults.items()
+@pytest.mark.parametrize("name", ["general_forward", "general_backward"])
+def test_every_option_of_the_layers_is_an_argument_with_the_same_default(name):
+    arguments = getattr(torch.ops.rmsnorm, name).default._schema.arguments
+    defaults = {each.name: each.default_value for each in arguments}
+    expected = {option: DEFAULTS[option] for option in GatedOptions.__annotations__}
+    assert expected and expected.items() <= defaults.items()
 
 
 def test_gated_backward_has_three_outputs_even_if_its_last_arguments_are_left_out():
@@ -105,7 +110,7 @@ def test_a_gated_call_passes_gradcheck_and_compiles_to_the_same_bits(order, acti
         gating = {"gate_order": order, "gate_activation": activation}
         return rms_norm(x, [12], weight, 1e-6, gate=gate, groups=2, **gating)
 
-    def results(function):
+    def results_with(function):
         y = function(x, weight, gate)
         return y, *torch.autograd.grad(y.square().sum(), (x, weight, gate))
 
@@ -116,7 +121,8 @@ def test_a_gated_call_passes_gradcheck_and_compiles_to_the_same_bits(order, acti
     assert torch.autograd.gradcheck(norm, (x, weight, gate))
     assert torch.autograd.gradcheck(norm, (x.detach(), None, gate))
     torch.compiler.reset()
-    assert_same(results(torch.compile(norm, fullgraph=True, backend="aot_eager")), results(norm))
+    compiled = torch.compile(norm, fullgraph=True, backend="aot_eager")
+    assert_same(results_with(compiled), results_with(norm))
 
 
 @pytest.mark.filterwarnings("error:.*lru_cache")
@@ -151,3 +157,75 @@ def test_export_records_the_operator():
 def test_tracing_records_the_operator():
     layer, x, other = drop_in_pair(8)[0], torch.randn(2, 8), torch.randn(2, 8)
     assert torch.equal(make_fx(layer)(x)(other), layer(other))
+
+
+def test_the_general_operators_pass_opcheck():
+    operands = VARIANTS["per image"].operands()
+    x, weight, bias = operands["x"].transpose(2, 3), operands["weight"], operands["bias"].half()
+    options = {"axis": -1, "eps": EPS, "weight_offset": 0.0} | WAN
+    wanted = {"want_dx": True, "want_dweight": False, "want_dbias": True}
+    arguments = x, weight, bias, x.contiguous()
+    torch.library.opcheck(torch.ops.rmsnorm.general_backward, arguments, options | wanted)
+    output = {"early_rounding": None, "dtype": x.dtype, "memory_format": torch.preserve_format}
+    arguments = tuple(each.requires_grad_() for each in (x, weight, bias))
+    torch.library.opcheck(torch.ops.rmsnorm.general_forward, arguments, options | output)
+
+
+@pytest.mark.parametrize("view", ["channels last", "gaps", "expanded", "one pixel"])
+def test_with_a_channel_axis_fake_outputs_have_the_strides_of_real_ones(view):
+    def strides(x):
+        y, dx = results(lambda x: rms_norm(x, [6], channel_axis=1), {"x": x})
+        return y.stride(), dx.stride()
+
+    images = torch.randn(2, 3, 4, 6).movedim(-1, 1)
+    x = {
+        "channels last": images,
+        "gaps": images.transpose(0, 2)[..., ::2],
+        "expanded": images[:1].expand(3, -1, -1, -1),
+        "one pixel": images[..., :1, :1],
+    }[view]
+    expected = strides(x)
+    with FakeTensorMode() as mode:
+        assert strides(mode.from_tensor(x)) == expected
+
+
+class ImagesThenTokens(nn.Module):
+    """A norm over channels, and then adaLN on the pixels as tokens."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm = ModelRMSNorm(6, "llama", bias=True, **WAN)
+
+    def forward(self, x, scale, shift):
+        tokens = self.norm(x).flatten(2).transpose(1, 2)
+        return rms_norm(tokens, [6], scale, bias=shift, weight_offset=1)
+
+    @staticmethod
+    def operands(batch):
+        scale, shift = torch.randn(batch, 1, 12).chunk(2, -1)
+        x = torch.randn(batch, 3, 4, 6).movedim(-1, 1)
+        return {"x": x, "scale": scale, "shift": shift}
+
+
+def test_a_channel_axis_and_modulation_compile_to_one_graph_with_the_same_bits():
+    model = ImagesThenTokens()
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager", dynamic=True)
+    with torch._dynamo.config.patch(recompile_limit=1):
+        for batch in 2, 6:
+            operands = model.operands(batch)
+            assert_same(results(compiled, operands), results(model, operands))
+
+
+def test_a_channel_axis_and_modulation_export_for_any_batch(tmp_path):
+    model, batch = ImagesThenTokens(), torch.export.Dim("batch")
+    example, operands = model.operands(2), model.operands(6)
+    shapes = {name: {0: batch} for name in example}
+    torch.export.save(
+        torch.export.export(model, (), example, dynamic_shapes=shapes), tmp_path / "a.pt2"
+    )
+    program, expected = torch.export.load(tmp_path / "a.pt2"), results(model, operands)
+    assert str(program.graph).count("rmsnorm.general_forward") == 2
+    assert_same(results(program.module(), operands), expected)
+    decomposed = program.run_decompositions(decompositions())
+    assert "rmsnorm" not in str(decomposed.graph)
+    assert_close(results(decomposed.module(), operands), expected)

@@ -25,6 +25,7 @@ def launch(folder, ranks, *checks):
 def test_sharded_tensors_and_models(ranks, tmp_path):
     checks = (
         "any_sharding_has_the_bits_of_one_process",
+        "a_channel_axis_and_modulation",
         "sequence_and_tensor_parallel",
         "data_parallel",
     )

@@ -11,8 +11,9 @@ from math import inf
 import torch
 from torch import bfloat16, float32, float64
 
-from ..._ops.call import GATE_OPTIONS, LayerOptionItems, default_eps
+from ..._ops.call import default_eps
 from ..._ops.conventions import CONVENTIONS, RULES
+from ..._ops.keywords import GATE_CHOICES, OptionItems
 from ..runtime.plan import Plan
 from ..sandbox.rejection import Rejected
 from ..sandbox.sandbox import EVERYTHING_ON, OTHER_MODES
@@ -86,8 +87,8 @@ def _eps_candidates(trial: Trial, groups: int) -> list[float | None]:
     return [*candidates, 0.0]
 
 
-def _layer_option_candidates(trial: Trial, groups: int) -> Iterator[LayerOptionItems]:
-    choices = GATE_OPTIONS if trial.samples.has_gate else {}
+def _layer_option_candidates(trial: Trial, groups: int) -> Iterator[OptionItems]:
+    choices = GATE_CHOICES if trial.samples.has_gate else {}
     for values in product(*choices.values()):
         yield ("groups", groups), *zip(choices, values, strict=True)
 

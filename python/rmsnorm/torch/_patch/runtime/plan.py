@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled, nn
 
-from ..._ops.call import LayerOptionItems, Options, Tensors, default_eps
+from ..._ops.call import MAX_RANK, Options, Tensors, default_eps
 from ..._ops.conventions import options_for_convention
-from ..._ops.dispatch import MAX_RANK, is_dense, normalize
+from ..._ops.dispatch import is_dense, normalize
+from ..._ops.keywords import OptionItems
 from .guard import NO_FORWARD, Guard
 from .snapshots import ChangeableOperands, Signature, take_snapshots
 
@@ -56,7 +57,7 @@ class Plan(BasePlan):
     eps: float | None  # None is PyTorch's default, which depends on the dtype
     eps_name: str | None = None  # the attribute to read eps from at each call, if there is one
     weight_name: str | None = None
-    layer_options: LayerOptionItems = ()
+    layer_options: OptionItems = ()
     keeps_layout: bool = True  # y has x's layout, and otherwise it is contiguous
 
     # The calls for which that is known. The class's own forward takes all others.
@@ -119,7 +120,7 @@ class Plan(BasePlan):
         """The options of a call on these operands, or None if one of their dtypes has no kernel."""
         x_dtype = operands["x"].dtype
         weight_dtype = operands["weight"].dtype if "weight" in operands else None
-        has_gate = "gate" in operands
+        bias_dtype = operands["bias"].dtype if "bias" in operands else None
         axis = -len(self.row_shape) if self.row_shape else -1
         if eps is None:
             eps = default_eps(x_dtype)
@@ -128,7 +129,8 @@ class Plan(BasePlan):
             self.convention,
             x_dtype,
             weight_dtype,
-            has_gate,
+            bias_dtype,
+            (*operands,),
             axis,
             eps,
             memory_format,

@@ -18,8 +18,9 @@ from .snapshots import signature_of, take_snapshots
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StockPlan(BasePlan):
     def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
-        weight, eps = layer.weight, layer.eps
-        if weight is not None and not isinstance(weight, TENSORS):
+        weight, eps, row_shape = layer.weight, layer.eps, layer.normalized_shape
+        # PyTorch refuses a weight with more dimensions, which our function would broadcast.
+        if weight is not None and (not isinstance(weight, TENSORS) or weight.ndim > len(row_shape)):
             return None
         if eps is not None and not isinstance(eps, NUMBERS):
             return None
@@ -27,7 +28,7 @@ class StockPlan(BasePlan):
             operands = {"x": x} if weight is None else {"x": x, "weight": weight}
             take_snapshots(operands, self.changeable_operands.get(signature_of(operands)))
             x, weight = operands["x"], operands.get("weight")
-        return rms_norm(x, layer.normalized_shape, weight, eps)
+        return rms_norm(x, row_shape, weight, eps)
 
 
 def _pytorch_would_fuse(x: Tensor, weight: Tensor | None) -> bool:
