@@ -1,7 +1,7 @@
 target_sources(rmsnorm_check PRIVATE
-  explain.c problem.c reproduce.c rows.c text.c
-  formula/expected.c formula/statistic.c formula/sum_error.c
+  explain.c layout.c problem.c reproduce.c rows.c text.c
+  formula/expected.c formula/silu.c formula/statistic.c formula/sum_error.c
   evidence/damage.c evidence/reduced.c evidence/rstd_estimate.c evidence/sample.c evidence/survey.c
   causes/cause.c causes/fits.c causes/options.c causes/table.c
   search/candidate.c search/search.c search/verdict.c
-  report/advice.c report/codes.c report/diagnosis.c report/places.c)
+  report/advice.c report/codes.c report/diagnosis.c report/indices.c report/places.c)

@@ -10,7 +10,8 @@
  *   search/     combines causes into theories, picks the simplest that fit, and confirms them
  *   report/     puts the verdict into words and codes
  *
- * This file judges each of the call's results in turn, and combines their verdicts. */
+ * rows.c reads the tensors for all of them, in any layout. This file judges each of the call's
+ * results in turn, and combines their verdicts. */
 #include <rmsnorm/explain.h>
 
 #include "check/explain/report/advice.h"
@@ -44,8 +45,8 @@ static void add_verdict(call_summary *summary, const explain_problem *problem,
         report_cause(explanation, problem, verdict);
         if (is_understood(verdict) && summary->causes.count < SHORTLIST_LENGTH)
             summary->causes.theories[summary->causes.count++] = *best;
-    } else if (is_inconclusive(&verdict->survey.closeness) && !summary->first_doubt.advice) {
-        summary->first_doubt = doubt_about(&verdict->survey.closeness, problem->result);
+    } else if (cannot_judge(&verdict->survey) && !summary->first_doubt.advice) {
+        summary->first_doubt = doubt_in_survey(&verdict->survey, problem->result);
     }
     if (is_understood(verdict) && !*explanation->advice)
         advise_on_eps(TEXT_BUFFER(explanation->advice), problem, sample, verdict);
@@ -89,11 +90,9 @@ static rms_status judge_results(explain_problem *problem, rms_error_map *maps,
     }
 
     if (!explanation->passed) return RMS_OK;
-    if (summary->first_doubt.advice) {
-        report_doubt(explanation, &summary->first_doubt);
-    } else {
-        advise_on_weight(TEXT_BUFFER(explanation->advice), problem);
-    }
+    if (!summary->first_doubt.advice)
+        return advise_on_weight_and_bias(TEXT_BUFFER(explanation->advice), problem);
+    report_doubt(explanation, &summary->first_doubt);
     return RMS_OK;
 }
 

@@ -58,7 +58,7 @@ static norm_theory stated_theory(const norm_call *call) {
 rms_status open_problem(explain_problem *problem, const norm_call *call, tensor_source source) {
     TRY(resolve_call(problem, call));
     if (call->options.accumulate)
-        return FAIL(RMS_ERROR_ARGUMENT, "an accumulated dweight cannot be judged, since what it "
+        return FAIL(RMS_ERROR_ARGUMENT, "an accumulated gradient cannot be judged, since what it "
                                         "held before is unknown: run without accumulate");
     if (problem->shape.rows == 0)
         return FAIL(RMS_ERROR_ARGUMENT, "x has shape %s, so there is nothing to judge",
@@ -69,7 +69,7 @@ rms_status open_problem(explain_problem *problem, const norm_call *call, tensor_
     problem->squares = rms_allocate((size_t)problem->shape.width, sizeof *problem->squares);
     problem->reader = rms_allocate(1, sizeof *problem->reader);
     if (!problem->squares || !problem->reader) return RMS_ERROR_MEMORY;
-    return open_row_reader(problem->reader, &problem->call, problem->shape.width, source);
+    return open_row_reader(problem->reader, &problem->call, &problem->shape, source);
 }
 
 void close_problem(explain_problem *problem) {

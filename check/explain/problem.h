@@ -29,6 +29,7 @@ typedef struct theory_dtypes {
     rms_dtype input;
     rms_dtype sum;    /* RMS_DTYPE_NONE without a residual */
     rms_dtype weight; /* RMS_DTYPE_NONE if no weight is applied */
+    rms_dtype bias;   /* RMS_DTYPE_NONE if no bias is added */
     rms_dtype output;
 } theory_dtypes;
 
@@ -36,12 +37,15 @@ static inline theory_dtypes dtypes_of(const explain_problem *problem, const norm
     theory_dtypes dtypes = {.input = problem->call.dtypes[RMS_X],
                             .sum = problem->call.dtypes[RMS_SUM],
                             .weight = problem->call.dtypes[RMS_WEIGHT],
+                            .bias = problem->call.dtypes[RMS_BIAS],
                             .output = problem->result_dtype};
     if (theory->inputs_rounded_to) dtypes.input = theory->inputs_rounded_to;
     if (theory->sum_rounded_to) dtypes.sum = theory->sum_rounded_to;
     if (theory->keeps_sum_in_f32) dtypes.sum = RMS_F32;
     if (theory->weight_rounded_to) dtypes.weight = theory->weight_rounded_to;
+    if (theory->weight_rounded_to && dtypes.bias) dtypes.bias = theory->weight_rounded_to;
     if (theory->ignores_weight) dtypes.weight = RMS_DTYPE_NONE;
+    if (theory->ignores_bias) dtypes.bias = RMS_DTYPE_NONE;
     if (theory->output_rounded_to) dtypes.output = theory->output_rounded_to;
     return dtypes;
 }
@@ -50,9 +54,13 @@ static inline bool judges_gradient(const explain_problem *problem) {
     return takes_role(RMS_BACKWARD, problem->result);
 }
 
-/* The number of rows in the result. A reduced one has a single row. */
+static inline const operand_layout *result_layout(const explain_problem *problem) {
+    return &problem->reader->layouts[problem->result];
+}
+
+/* A reduced result has a single row, unless it is modulated. */
 static inline int64_t result_rows(const explain_problem *problem) {
-    return is_reduced(problem->result) ? 1 : problem->shape.rows;
+    return result_layout(problem)->rows;
 }
 
 #endif

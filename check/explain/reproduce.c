@@ -23,24 +23,32 @@ static rms_status gives_every_result(const explain_problem *original, const norm
         problem.result_dtype = call->dtypes[role];
         result_survey survey;
         TRY(take_survey(&problem, &theory, NULL, &survey));
+        if (survey.damage.wrong > 0 && theory.options.exact_sum && judges_gradient(&problem)) {
+            norm_theory of_autograd = theory;
+            of_autograd.gradient_takes_exact_sum = true;
+            TRY(take_survey(&problem, &of_autograd, NULL, &survey));
+        }
         *gives_all = survey.damage.wrong == 0;
     }
     return RMS_OK;
 }
 
-static void leave_out_weight(norm_call *call) {
-    call->dtypes[RMS_WEIGHT] = RMS_DTYPE_NONE;
+/* Takes an input out of the call, with all that needs it. */
+static void leave_out(norm_call *call, rms_role input) {
+    call->dtypes[input] = RMS_DTYPE_NONE;
     EACH_ROLE (role) {
-        if (rms_roles[role].needs == RMS_WEIGHT) call->dtypes[role] = RMS_DTYPE_NONE;
+        if (rms_roles[role].needs == input) call->dtypes[role] = RMS_DTYPE_NONE;
     }
     EACH_OPTION (option) {
-        if (rms_options[option].needs == RMS_WEIGHT) set_option_value(&call->options, option, 0);
+        if (rms_options[option].needs == input) set_option_value(&call->options, option, 0);
     }
 }
 
 rms_status reproduce_theory(const explain_problem *problem, const norm_theory *found,
                             norm_call *call, bool *reproduced) {
     if (has_cause_of_kind(problem, found, CAUSE_FAULT)) return RMS_OK;
+    /* Our sum has one dtype, so it cannot be both f32 and the 16 bits that the engine stored. */
+    if (found->keeps_sum_in_f32 && call->tensors[RMS_SUM]) return RMS_OK;
     bool gives_all;
     TRY(gives_every_result(problem, found, call, &gives_all));
     if (!gives_all) return RMS_OK;
@@ -53,7 +61,9 @@ rms_status reproduce_theory(const explain_problem *problem, const norm_theory *f
     }
     call->dtypes[RMS_SUM] = dtypes.sum;
     call->dtypes[RMS_WEIGHT] = dtypes.weight;
-    if (dtypes.weight == RMS_DTYPE_NONE) leave_out_weight(call);
+    call->dtypes[RMS_BIAS] = dtypes.bias;
+    if (dtypes.weight == RMS_DTYPE_NONE) leave_out(call, RMS_WEIGHT);
+    if (dtypes.bias == RMS_DTYPE_NONE) leave_out(call, RMS_BIAS);
     *reproduced = true;
     return RMS_OK;
 }

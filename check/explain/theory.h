@@ -26,7 +26,7 @@ typedef enum truncation_mode {
 } truncation_mode;
 
 /* The values on the way from a row to its rstd, in the order in which they are computed. The
- * radicand is the mean square plus eps. */
+ * radicand is the mean square plus eps. For an L2 statistic, the mean square is just the sum. */
 typedef enum rstd_stage {
     STAGE_SQUARE,
     STAGE_SUM_OF_SQUARES,
@@ -52,15 +52,17 @@ typedef struct norm_theory {
     call_options options;
 
     /* Other dtypes than the call states. */
-    rms_dtype inputs_rounded_to; /* all but the weight */
+    rms_dtype inputs_rounded_to; /* all but the weight and the bias */
     rms_dtype sum_rounded_to;    /* x + residual */
     bool keeps_sum_in_f32;
-    rms_dtype weight_rounded_to;
+    rms_dtype weight_rounded_to; /* and the bias */
     bool ignores_weight;
+    bool ignores_bias;
     rms_dtype output_rounded_to;
 
-    /* Every value of this is right, so it is never reported as a cause. */
+    /* Every value of these is right, so they are never reported as causes. */
     dx_rounding dx_rounding;
+    bool gradient_takes_exact_sum; /* with exact_sum, where our backward takes the rounded one */
 
     /* Faults in the steps for each element. */
     bool subtracts_mean;        /* from x, as LayerNorm does */
@@ -83,13 +85,23 @@ typedef struct norm_theory {
     double common_factor; /* multiplies every rstd; 0 if there is none */
     stage_in_dtype narrow_statistic;
 
-    /* This changes only the wording: eps was fitted, and nearby values fit too. */
-    bool eps_is_approximate;
+    /* These change only the wording. */
+    bool eps_is_approximate; /* eps was fitted, and nearby values fit too */
+    bool either_l2_form_fits;
 } norm_theory;
 
 /* Whether the statistic is taken of x minus its mean. */
 static inline bool centers_statistic(const norm_theory *theory) {
     return theory->subtracts_mean || theory->uses_variance;
+}
+
+/* The factor of the theory's options, which is 1 if they have none. */
+static inline double option_factor(const norm_theory *theory) {
+    return theory->options.factor != 0 ? theory->options.factor : 1;
+}
+
+static inline bool is_l2_clamped(const norm_theory *theory) {
+    return theory->options.statistic == RMS_STATISTIC_L2_CLAMPED;
 }
 
 static inline bool has_common_factor(const norm_theory *theory) {

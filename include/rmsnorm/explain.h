@@ -14,11 +14,12 @@ typedef struct rms_explain_args {
      * A result's shape may be flattened, or have extra dimensions of size 1. If it is stored wider
      * than the call's `dtypes` or their defaults say, it may hold either precision. */
     const rms_args *call;
-    /* Optional. It supplies each tensor that has x's rows, and is asked for each several times. */
+    /* Optional. It is asked, several times and in any order, for parts of each tensor but the
+     * weight, the bias and their gradients. */
     rms_reader reader;
     void *user; /* is passed to the reader */
     /* Optional: RMS_MAX_ROLES maps. That of each result's role gets its distance from the exact
-     * result. */
+     * result. With a channel axis, a map's rows are pixels and its columns are channels. */
     rms_error_map *maps;
 } rms_explain_args;
 

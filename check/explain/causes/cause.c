@@ -39,11 +39,16 @@ static bool is_in_scope(cause_scope scope, const explain_problem *problem) {
     return true;
 }
 
+static bool is_refused_beside_gate(int option) {
+    return option == RMS_FACTOR || option == RMS_ACTIVATION || option == RMS_EXACT_SUM;
+}
+
 /* An option has no effect in a direction that does not take it, or without the operand it needs. */
 static bool can_take_option(const proposal_request *request, int option) {
     const explain_problem *problem = request->problem;
     const rms_role needs = rms_options[option].needs;
     if (!takes_option(judges_gradient(problem) ? RMS_BACKWARD : RMS_FORWARD, option)) return false;
+    if (problem->call.tensors[RMS_GATE] && is_refused_beside_gate(option)) return false;
     if (needs == RMS_WEIGHT) return request->dtypes.weight != RMS_DTYPE_NONE;
     return needs == RMS_NO_ROLE || problem->call.tensors[needs];
 }

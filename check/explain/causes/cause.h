@@ -40,7 +40,8 @@ typedef struct proposal_request proposal_request;
 /* A cause that a theory has. */
 typedef struct cause_finding {
     const cause_entry *cause;
-    const norm_theory *theory, *stated;
+    const norm_theory *theory;
+    const explain_problem *problem;
 } cause_finding;
 
 struct cause_entry {

@@ -1,6 +1,7 @@
 #include "check/explain/causes/fits.h"
 
 #include "check/explain/evidence/rstd_estimate.h"
+#include "check/explain/evidence/undo.h"
 #include "check/explain/formula/expected.h"
 #include "check/explain/formula/rounding.h"
 #include "check/explain/formula/statistic.h"
@@ -14,7 +15,7 @@ static bool next_group(const proposal_request *request, const norm_theory *theor
     while (*point < request->sample->point_count) {
         if (!group_of_point(request->problem, theory, request->sample, (*point)++, group)) continue;
         compute_rstd(group);
-        request->proposals->visited += PASSES * width_of(group);
+        request->proposals->visited += PASSES * cost_of_pass(group);
         if (has_ordinary_rstd(group)) return true;
     }
     return false;
@@ -28,14 +29,17 @@ typedef struct normal_equations {
 } normal_equations;
 
 /* The two groups have the option at its origin, and at 1 more. */
-static normal_equations sum_normal_equations(const norm_group *at_origin,
-                                             const norm_group *one_further) {
+INNER_LOOP static normal_equations sum_normal_equations(const norm_group *at_origin,
+                                                        const norm_group *one_further) {
     normal_equations sums = {0};
     for (int64_t i = at_origin->start; i < at_origin->end; i++) {
-        const double base = expected_at(at_origin, i), slope = expected_at(one_further, i) - base;
-        const double actual = actual_at(at_origin, i);
+        if (!shows_product(at_origin, i)) continue;
+        const double base = expected_product_at(at_origin, i);
+        const double slope = expected_product_at(one_further, i) - base;
+        const double actual = actual_product_at(at_origin, i), addend = addend_at(at_origin, i);
         /* Rounding errors are relative, so a large element must not count for more. */
-        const double weight = slope != 0 ? 1 / (base * base + slope * slope + actual * actual) : 0;
+        const double size = base * base + slope * slope + actual * actual + addend * addend;
+        const double weight = slope != 0 ? 1 / size : 0;
         sums.base_base += weight * base * base;
         sums.base_slope += weight * base * slope;
         sums.slope_slope += weight * slope * slope;
@@ -88,11 +92,16 @@ void fit_linear_option(const proposal_request *request, double origin) {
 
 /* --- A parameter of the statistic --- */
 
-/* Returns the value of a parameter with which the theory would give this rstd for this group. */
+/* Returns the value of a parameter with which the theory would give this rstd for this group, or
+ * NaN if the group does not show the parameter. */
 typedef double (*rstd_solver)(const norm_group *group, double rstd);
 
 static double solve_for_eps(const norm_group *group, double rstd) {
     const long double mean_square = group->sum_of_squares / group->divisor;
+    if (is_l2_clamped(group->theory)) {
+        const double error = rstd_worst_case(group, group->roundoff);
+        return 1 / rstd > sqrtl(mean_square) * (1 + error) ? 1 / rstd : NAN;
+    }
     if (group->theory->eps_outside_root) return (double)(1 / rstd - sqrtl(mean_square));
     return (double)(stage_from_rstd(group, STAGE_RADICAND, rstd) - mean_square);
 }
@@ -106,6 +115,7 @@ static interval solve_interval(rstd_solver solve, const norm_group *group, inter
                                double error) {
     const double one_end = solve(group, rstd.low * (1 - error));
     const double other_end = solve(group, rstd.high * (1 + error));
+    if (isnan(other_end)) return NO_MAGNITUDE;
     return (interval){lesser(one_end, other_end), greater(one_end, other_end)};
 }
 
@@ -120,7 +130,7 @@ static double estimate_parameter(const proposal_request *request, const norm_the
     interval suits_all = {-INFINITY, INFINITY};
     norm_group group;
     for (int point = 0; next_group(request, theory, &point, &group);) {
-        interval rstd = estimate_rstd(&group, NULL).possible;
+        interval rstd = agreed_rstd(&group);
         const bool elements_agree = !is_empty(rstd);
         if (!elements_agree && !is_rough) return NAN;
         if (!elements_agree)
@@ -129,6 +139,7 @@ static double estimate_parameter(const proposal_request *request, const norm_the
 
         const interval likely =
             solve_interval(solve, &group, rstd, rstd_noise(&group, group.roundoff));
+        if (is_empty(likely)) continue;
         const long double width = likely.high - likely.low;
         weighted_sum += solve(&group, midpoint(rstd)) / (width * width);
         weights += 1 / (width * width);
@@ -136,7 +147,8 @@ static double estimate_parameter(const proposal_request *request, const norm_the
 
         const double error =
             group.is_linear_in_rstd ? rstd_worst_case(&group, group.roundoff) : gradient_error;
-        suits_all = intersect(suits_all, solve_interval(solve, &group, rstd, error));
+        const interval suits_group = solve_interval(solve, &group, rstd, error);
+        if (!is_empty(suits_group)) suits_all = intersect(suits_all, suits_group);
         if (is_empty(suits_all)) return NAN;
     }
     /* Where rounding hides much, the mean may be a value that some group rules out. */
@@ -152,7 +164,9 @@ static void fit_parameter(const proposal_request *request, const norm_theory *gu
     const int iterations = judges_gradient(request->problem) ? GRADIENT_ITERATIONS : 1;
     for (int i = 1; i <= iterations && !isnan(*parameter); i++) {
         const double estimate = estimate_parameter(request, guess, solve, i < iterations);
+        const bool stays_at_zero = estimate < 0 && *parameter == 0;
         *parameter = estimate < 0 ? 0 : estimate;
+        if (stays_at_zero) break;
     }
     offer_short_decimals(request, *parameter);
 }
@@ -165,6 +179,86 @@ void fit_eps(const proposal_request *request) {
 void fit_common_factor(const proposal_request *request) {
     norm_theory guess = *request->base;
     fit_parameter(request, &guess, &guess.common_factor, solve_for_common_factor);
+}
+
+/* --- The factor --- */
+
+/* A factor that is nearer to the theory's than this is nobody's convention, and would pass for a
+ * wrong statistic. The same margin tells whether rough estimates of a factor agree. */
+#define FACTOR_MARGIN 0.01
+
+static bool is_near_factor(double factor, double other) {
+    return fabs(factor / other - 1) < FACTOR_MARGIN;
+}
+
+/* The factor that comes closest to giving a group's result. */
+static double least_squares_factor(const norm_group *group) {
+    return option_factor(group->theory) * least_squares_rstd(group) / group->rstd;
+}
+
+/* A quick test that rules out most theories: whatever the factor is, the elements of y must agree
+ * on an rstd, to within the roundings of 16 bits that a fit leaves out. */
+static bool some_factor_could_fit(const proposal_request *request, const norm_theory *theory) {
+    norm_group group;
+    (void)group_of_point(request->problem, theory, request->sample, 0, &group);
+    group.roundoff = unit_roundoff(RMS_BF16);
+    return !group.is_linear_in_rstd || elements_agree_on_rstd(&group, &request->proposals->visited);
+}
+
+/* Sets the theory's factor from the sample's first group. Returns whether that makes a difference,
+ * and brings the theory close to that group. */
+static bool guess_factor(const proposal_request *request, norm_theory *guess) {
+    /* SiLU's slope depends on the factor, so there each estimate only improves on the one before.
+     */
+    enum { SLOPE_ITERATIONS = 8 };
+    const bool takes_slope = judges_gradient(request->problem) && guess->options.activation;
+    norm_group group;
+    for (int left = takes_slope ? SLOPE_ITERATIONS : 1;; left--) {
+        if (!next_group(request, guess, &(int){0}, &group)) return false;
+        if (left == 0) break;
+        const double factor = least_squares_factor(&group);
+        const bool is_valid = fabs(factor) >= FLT_MIN && fabs(factor) <= FLT_MAX;
+        if (!is_valid || is_near_factor(factor, option_factor(request->base))) return false;
+        guess->options.factor = factor;
+    }
+    closeness sums = {0};
+    add_group_to_closeness(group, group.rstd, &sums);
+    finish_row(&sums);
+    return !is_inconclusive(&sums);
+}
+
+void fit_factor(const proposal_request *request) {
+    enum {
+        MOST_VISITED = 1 << 17,
+        FEWEST_GROUPS = 4 /* on fewer, any fault of the statistic could pass for a factor */
+    };
+    norm_theory guess = *request->base;
+    const bool rounds_y_early = !judges_gradient(request->problem) && guess.options.early_rounding;
+    if (rounds_y_early) guess.options.early_rounding = RMS_DTYPE_NONE; /* it is not linear */
+    if (!some_factor_could_fit(request, &guess) || !guess_factor(request, &guess)) return;
+
+    double sum = 0, previous_rstd = 0;
+    int groups = 0, point = 0;
+    norm_group group;
+    while ((groups < FEWEST_GROUPS || request->proposals->visited < MOST_VISITED) &&
+           next_group(request, &guess, &point, &group)) {
+        const double factor = least_squares_factor(&group);
+        if (isnan(factor) || group.rstd == previous_rstd) continue;
+        if (!is_near_factor(factor, guess.options.factor)) return;
+        previous_rstd = group.rstd;
+        sum += factor;
+        groups++;
+    }
+    const double root_of_width = sqrt((double)group_width_of(request->problem, &guess));
+    if (is_near_factor(guess.options.factor, root_of_width))
+        OFFER(request, options.factor, root_of_width);
+    if (groups < FEWEST_GROUPS) return;
+
+    /* Where the elements agree on rstd, their intervals are more precise than least squares. */
+    guess.options.factor = sum / groups;
+    const double correction =
+        rounds_y_early ? NAN : estimate_parameter(request, &guess, solve_for_common_factor, false);
+    offer_short_decimals(request, guess.options.factor * (isnan(correction) ? 1 : correction));
 }
 
 /* --- Tails --- */
@@ -202,7 +296,7 @@ static void fit_unsummed_tail_with(const proposal_request *request, enum tail_di
     int point = 0;
     while (tail < width && request->proposals->visited < most_visited &&
            next_group(request, request->base, &point, &group)) {
-        const interval rstd = estimate_rstd(&group, NULL).possible;
+        const interval rstd = agreed_rstd(&group);
         if (is_empty(rstd)) return;
         const int64_t needed = shortest_unsummed_tail(&group, rstd, tail, divisor);
         if (needed > tail) point = 0;
@@ -217,7 +311,8 @@ static void fit_unsummed_tail_with(const proposal_request *request, enum tail_di
 
 void fit_unsummed_tail(const proposal_request *request) {
     fit_unsummed_tail_with(request, DIVIDES_BY_ALL_COLUMNS);
-    fit_unsummed_tail_with(request, DIVIDES_BY_SUMMED_COLUMNS);
+    if (request->base->options.statistic == RMS_STATISTIC_RMS)
+        fit_unsummed_tail_with(request, DIVIDES_BY_SUMMED_COLUMNS);
 }
 
 void fit_unwritten_tail(const proposal_request *request) {

@@ -14,6 +14,10 @@ void fit_eps(const proposal_request *request);
 void fit_common_factor(const proposal_request *request);
 void fit_unsummed_tail(const proposal_request *request);
 
+/* For the option `factor`. It offers one only if it is well away from the base theory's, and if
+ * several groups agree on it or it is the root of the width. */
+void fit_factor(const proposal_request *request);
+
 /* This looks for last columns that disagree with the others, in every sampled group. */
 void fit_unwritten_tail(const proposal_request *request);
 

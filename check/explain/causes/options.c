@@ -45,9 +45,9 @@ static void append_option_value(text_buffer text, int option, const norm_theory 
     const double value = option_value(&theory->options, option);
     switch (info->type) {
     case RMS_AS_NUMBER:
-    case RMS_AS_FACTOR:
     case RMS_AS_ONE_AXIS:
     case RMS_AS_AXIS: append_text(text, "%.9g", value); break;
+    case RMS_AS_FACTOR: append_text(text, "%.9g", value == 0 ? 1 : value); break;
     case RMS_AS_CHOICE: append_text(text, "%s", info->choices[(int)value]); break;
     case RMS_AS_DTYPE:
         append_text(text, "%s", value == 0 ? "none" : rms_dtype_name((rms_dtype)value));
@@ -63,12 +63,12 @@ static void describe_option(text_buffer text, const cause_finding *finding) {
     append_text(text, "%s is ", option_name(option));
     append_option_value(text, option, finding->theory);
     append_text(text, ", not ");
-    append_option_value(text, option, finding->stated);
+    append_option_value(text, option, &finding->problem->stated);
 }
 
 bool can_be_cause(int option) {
-    return rms_options[option].type != RMS_AS_AXIS && option != RMS_ACCUMULATE &&
-           option < RMS_CHANNEL_AXIS;
+    const rms_option_type type = rms_options[option].type;
+    return type != RMS_AS_AXIS && type != RMS_AS_ONE_AXIS && option != RMS_ACCUMULATE;
 }
 
 cause_entry with_option_defaults(cause_entry entry) {

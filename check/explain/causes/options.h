@@ -6,7 +6,8 @@
  *   a choice   each of the choices
  *   a dtype    none, and each dtype of 16 bits
  *   a bool     the other value
- *   a count    the first few */
+ *   a count    the first few
+ *   a factor   none, so its entry should have a fit of its own */
 #ifndef CHECK_EXPLAIN_CAUSES_OPTIONS_H
 #define CHECK_EXPLAIN_CAUSES_OPTIONS_H
 

@@ -10,6 +10,7 @@
 #include "check/explain/causes/fits.h"
 #include "check/explain/causes/options.h"
 #include "check/explain/formula/rounding.h"
+#include "check/explain/formula/silu.h"
 #include "check/length.h"
 
 /* --- Other dtypes --- */
@@ -39,14 +40,50 @@ static void propose_if_sum_has_16_bits(const proposal_request *request) {
     if (has_16_bits(request->dtypes.sum)) propose_flag(request);
 }
 
+static void propose_exact_sum(const proposal_request *request) {
+    if (has_16_bits(request->dtypes.sum))
+        OFFER(request, options.exact_sum, !request->base->options.exact_sum);
+}
+
+static void describe_exact_sum(text_buffer text, const cause_finding *finding) {
+    append_text(text, finding->theory->options.exact_sum
+                          ? "the residual sum is normalized before rounding, as with exact_sum"
+                          : "the residual sum is normalized after rounding, as without exact_sum");
+}
+
+/* This stands in for exact_sum where no call can have that: in backward, and beside a gate. */
+static void propose_unrounded_sum(const proposal_request *request) {
+    const explain_problem *problem = request->problem;
+    if (!request->base->options.exact_sum &&
+        (judges_gradient(problem) || problem->call.tensors[RMS_GATE]))
+        propose_if_sum_has_16_bits(request);
+}
+
+static void propose_gradient_of_exact_sum(const proposal_request *request) {
+    if (request->base->options.exact_sum) propose_if_sum_has_16_bits(request);
+}
+
 static void propose_rounded_weight(const proposal_request *request) {
     if (!is_wider_than_16_bits(request->dtypes.weight)) return;
     for (int i = 0; i < LENGTH(narrow_dtypes); i++)
         OFFER(request, weight_rounded_to, narrow_dtypes[i]);
 }
 
+static void describe_rounded_weight(text_buffer text, const cause_finding *finding) {
+    const rms_dtype dtype = finding->theory->weight_rounded_to;
+    const bool has_bias = dtypes_of(finding->problem, finding->theory).bias != RMS_DTYPE_NONE;
+    append_text(text, "the weight %s rounded to %s", has_bias ? "and the bias are" : "is",
+                rms_dtype_name(dtype));
+}
+
 static void propose_no_weight(const proposal_request *request) {
     if (request->dtypes.weight != RMS_DTYPE_NONE) propose_flag(request);
+}
+
+/* A gradient depends on the bias only through an activation. */
+static void propose_no_bias(const proposal_request *request) {
+    const bool shows = !judges_gradient(request->problem) || request->base->options.activation;
+    if (request->dtypes.bias != RMS_DTYPE_NONE && shows) propose_flag(request);
 }
 
 /* --- The steps for each element --- */
@@ -58,6 +95,15 @@ static void propose_groups(const proposal_request *request) {
     OFFER(request, options.groups, 0);
     for (int64_t groups = 2; groups <= MOST_GROUPS && groups * NARROWEST_GROUP <= width; groups++)
         if (width % groups == 0) OFFER(request, options.groups, groups);
+}
+
+/* Trying SiLU is slow, and nearly any y without it has an element that rules it out. */
+static void propose_activation(const proposal_request *request) {
+    OFFER(request, options.activation, RMS_ACTIVATION_NONE);
+    const double *y = request->sample->rows[0].values[RMS_Y];
+    for (int64_t i = 0; y && i < request->problem->shape.width; i++)
+        if (y[i] < BELOW_ANY_SILU) return;
+    OFFER(request, options.activation, RMS_ACTIVATION_SILU);
 }
 
 /* With an early rounding, the error bound in formula/steps.h allows for this one already. */
@@ -80,7 +126,13 @@ static void propose_dx_rounding(const proposal_request *request) {
 
 static void propose_weight_offset(const proposal_request *request) {
     OFFER(request, options.weight_offset, 0);
-    fit_linear_option(request, 0);
+    /* Through SiLU's slope, a gradient is not linear in the offset, so only the usual one is tried.
+     */
+    if (judges_gradient(request->problem) && request->base->options.activation) {
+        OFFER(request, options.weight_offset, 1);
+    } else {
+        fit_linear_option(request, 0);
+    }
 }
 
 static void propose_rounded_scale(const proposal_request *request) {
@@ -95,6 +147,21 @@ static void describe_early_rounding(text_buffer text, const cause_finding *findi
     } else {
         append_text(text, "there is no early rounding before the weight");
     }
+}
+
+static double root_of_width(const proposal_request *request) {
+    return sqrt((double)group_width_of(request->problem, request->base));
+}
+
+static void propose_factor(const proposal_request *request) {
+    OFFER(request, options.factor, 0);
+    /* An L2 statistic times the root of the width is nearly RMSNorm, so no fit would find that
+     * factor. It differs only in its early roundings, and only if it is not a power of two. */
+    const double root = root_of_width(request);
+    const bool rounds_y_early =
+        request->problem->result == RMS_Y && request->base->options.early_rounding;
+    if (rounds_y_early && root != ldexp(1, ilogb(root))) OFFER(request, options.factor, root);
+    fit_factor(request);
 }
 
 static void propose_truncation(const proposal_request *request) {
@@ -157,6 +224,22 @@ static void propose_overflow(const proposal_request *request) {
     }
 }
 
+static void describe_statistic(text_buffer text, const cause_finding *finding) {
+    const char *const *names = rms_options[RMS_STATISTIC].choices;
+    const norm_theory *theory = finding->theory;
+    append_text(text, "statistic is %s, not %s",
+                theory->either_l2_form_fits ? "l2 or l2-clamped" : names[theory->options.statistic],
+                names[finding->problem->stated.options.statistic]);
+}
+
+static void propose_eps_outside_root(const proposal_request *request) {
+    if (!is_l2_clamped(request->base)) propose_flag(request);
+}
+
+static void propose_n_minus_1(const proposal_request *request) {
+    if (request->base->options.statistic == RMS_STATISTIC_RMS) propose_flag(request);
+}
+
 static void describe_unsummed_tail(text_buffer text, const cause_finding *finding) {
     describe_tail(text, finding->theory->unsummed_tail.columns, "left out of the statistic");
 }
@@ -164,22 +247,38 @@ static void describe_unsummed_tail(text_buffer text, const cause_finding *findin
 /* A theory may fit only one number of the statistic to the data: a tail's length, a factor or eps.
  * With two of them, it could match anything on a few rows. */
 static bool has_fitted_statistic(const proposal_request *request) {
-    const norm_theory *base = request->base;
-    return base->unsummed_tail.columns != 0 || has_common_factor(base) ||
-           base->options.eps != request->problem->stated.options.eps;
+    const norm_theory *base = request->base, *stated = &request->problem->stated;
+    const double factor = base->options.factor;
+    const bool has_fitted_factor =
+        factor != stated->options.factor && factor != 0 && factor != root_of_width(request);
+    return base->unsummed_tail.columns != 0 || has_common_factor(base) || has_fitted_factor ||
+           base->options.eps != stated->options.eps;
+}
+
+static bool has_row_of_zeros(const proposal_request *request) {
+    const int64_t width = request->problem->shape.width;
+    for (int row = 0; row < request->sample->row_count; row++) {
+        const double *x = request->sample->rows[row].values[RMS_X];
+        int64_t zeros = 0;
+        while (zeros < width && x[zeros] == 0) zeros++;
+        if (zeros == width) return true;
+    }
+    return false;
 }
 
 static void propose_eps(const proposal_request *request) {
     if (has_fitted_statistic(request)) return;
     OFFER(request, options.eps, 0);
     OFFER(request, options.eps, FLT_EPSILON); /* PyTorch's default, which is no short decimal */
+    /* A fit cannot tell a tiny eps from 0, but 0 makes NaNs of such a row. */
+    if (has_row_of_zeros(request)) OFFER(request, options.eps, SMALLEST_USUAL_EPS);
     fit_eps(request);
 }
 
 static void describe_eps(text_buffer text, const cause_finding *finding) {
     append_text(text, "eps is %s%.9g, not %.9g",
                 finding->theory->eps_is_approximate ? "about " : "", finding->theory->options.eps,
-                finding->stated->options.eps);
+                finding->problem->stated.options.eps);
 }
 
 static void propose_common_factor(const proposal_request *request) {
@@ -234,18 +333,29 @@ static const cause_entry entries[] = {
      .propose = propose_rounded_sum,
      .wording = "the residual sum is rounded to {dtype}"},
 
+    {.kind = CAUSE_OPTION,
+     .option = RMS_EXACT_SUM,
+     .propose = propose_exact_sum,
+     .describe = describe_exact_sum},
+
     {.code = "sum-not-rounded",
      .kind = CAUSE_DTYPE,
      .field = THEORY_FIELD(keeps_sum_in_f32),
-     .propose = propose_if_sum_has_16_bits,
+     .propose = propose_unrounded_sum,
      .is_alternative = true,
      .wording = "the residual sum is normalized before rounding, in f32"},
+
+    /* Our backward takes the stored sum, but autograd takes the one that forward normalized. */
+    {.kind = CAUSE_HARMLESS,
+     .field = THEORY_FIELD(gradient_takes_exact_sum),
+     .propose = propose_gradient_of_exact_sum,
+     .scope = FOR_GRADIENTS},
 
     {.code = "weight-rounded",
      .kind = CAUSE_DTYPE,
      .field = THEORY_FIELD(weight_rounded_to),
      .propose = propose_rounded_weight,
-     .wording = "the weight is rounded to {dtype}",
+     .describe = describe_rounded_weight,
      .revealing_input = RANDOM_WEIGHT},
 
     {.code = "no-weight",
@@ -256,10 +366,19 @@ static const cause_entry entries[] = {
      .wording = "no weight is applied",
      .revealing_input = RANDOM_WEIGHT},
 
+    {.code = "no-bias",
+     .kind = CAUSE_DTYPE,
+     .field = THEORY_FIELD(ignores_bias),
+     .propose = propose_no_bias,
+     .wording = "no bias is added",
+     .revealing_input = "a random bias"},
+
     /* The steps for each element. */
     {.kind = CAUSE_OPTION, .option = RMS_GROUPS, .propose = propose_groups},
 
     {.kind = CAUSE_OPTION, .option = OTHER_OPTIONS},
+
+    {.kind = CAUSE_OPTION, .option = RMS_ACTIVATION, .propose = propose_activation},
 
     {.code = "mean-subtracted",
      .field = THEORY_FIELD(subtracts_mean),
@@ -310,6 +429,11 @@ static const cause_entry entries[] = {
 
     {.kind = CAUSE_OPTION, .option = RMS_EARLY_ROUNDING, .describe = describe_early_rounding},
 
+    {.kind = CAUSE_OPTION,
+     .option = RMS_FACTOR,
+     .propose = propose_factor,
+     .revealing_input = ROWS_OF_MANY_SIZES},
+
     {.code = "truncation",
      .field = THEORY_FIELD(truncation),
      .propose = propose_truncation,
@@ -322,6 +446,12 @@ static const cause_entry entries[] = {
      .describe = describe_unwritten_tail},
 
     /* The statistic. */
+    {.kind = CAUSE_OPTION,
+     .option = RMS_STATISTIC,
+     .changes_only_rstd = true,
+     .describe = describe_statistic,
+     .revealing_input = ROWS_OF_MANY_SIZES},
+
     {.code = "statistic-of-unrounded-sum",
      .field = THEORY_FIELD(squares_unrounded_sum),
      .propose = propose_if_sum_has_16_bits,
@@ -352,14 +482,14 @@ static const cause_entry entries[] = {
 
     {.code = "eps-outside-root",
      .field = THEORY_FIELD(eps_outside_root),
-     .propose = propose_flag,
+     .propose = propose_eps_outside_root,
      .changes_only_rstd = true,
      .wording = "eps is added outside the root",
      .revealing_input = ROWS_OF_MANY_SIZES},
 
     {.code = "n-minus-1",
      .field = THEORY_FIELD(divides_by_n_minus_1),
-     .propose = propose_flag,
+     .propose = propose_n_minus_1,
      .changes_only_rstd = true,
      .wording = "the sum of squares is divided by n - 1",
      .revealing_input = ROWS_OF_MANY_SIZES},
@@ -380,7 +510,8 @@ static const cause_entry entries[] = {
      .revealing_input = ROWS_OF_MANY_SIZES},
 
     /* This says how a result differs, and not why, so it is reported as "no known cause". It is
-     * here to keep an unknown change of scale from passing for a known one. */
+     * here to keep an unknown change of scale from passing for a known one, where fit_factor finds
+     * too little evidence for the option. */
     {.code = "common-factor",
      .field = THEORY_FIELD(common_factor),
      .propose = propose_common_factor,

@@ -18,6 +18,9 @@ typedef struct cause_table {
 /* The entries of table.c, with those for the options filled in. Any thread may call this. */
 const cause_table *all_causes(void);
 
+/* The smallest eps that models use, other than 0. */
+#define SMALLEST_USUAL_EPS 1e-12
+
 /* The revealing input of every cause that scales a whole row. */
 #define ROWS_OF_MANY_SIZES "rows whose sizes range from sqrt(eps) to 1"
 

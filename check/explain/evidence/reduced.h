@@ -1,6 +1,6 @@
-/* The survey of a reduced result, such as dweight. Each of its elements mixes the rstd of all rows,
- * so it cannot be solved for rstd. Instead, the theory's terms are summed over the rows, together
- * with bounds on their errors, and each of the engine's sums must be within those. */
+/* The survey of a reduced result, dweight or dbias. Each of its elements mixes the rstd of many
+ * rows, so it cannot be solved for rstd. Instead, the theory's terms are summed over the rows,
+ * together with bounds on their errors, and each of the engine's sums must be within those. */
 #ifndef CHECK_EXPLAIN_EVIDENCE_REDUCED_H
 #define CHECK_EXPLAIN_EVIDENCE_REDUCED_H
 

@@ -79,6 +79,8 @@ static void survey_group(surveyor *state, const norm_group *group) {
     const rstd_estimate estimate = estimate_rstd(group, state->rstd_by_column);
     const double rstd = estimate.narrow_rstd > 0 ? estimate.narrow_rstd : group->rstd;
     add_group_to_closeness(*group, rstd, &survey->closeness);
+    if (estimate.possible.high < estimate.possible.low * (1 + 2 * MATERIAL_ERROR))
+        survey->bias_hides_norm = false;
     if (estimate.fits) return;
 
     if (is_empty(estimate.possible) || !is_bounded(estimate.possible))
@@ -132,6 +134,7 @@ rms_status take_survey(const explain_problem *problem, const norm_theory *theory
     if (map) start_map(map, result_rows(problem), width);
     if (is_reduced(problem->result)) return survey_reduced_result(problem, theory, map, survey);
 
+    survey->bias_hides_norm = problem->result == RMS_Y && dtypes_of(problem, theory).bias;
     surveyor state = {.problem = problem,
                       .survey = survey,
                       .map = map,
@@ -146,4 +149,15 @@ rms_status take_survey(const explain_problem *problem, const norm_theory *theory
     rms_free(state.columns);
     rms_free(state.rstd_by_column);
     return status;
+}
+
+bool cannot_judge(const result_survey *survey) {
+    return survey->bias_hides_norm || is_inconclusive(&survey->closeness);
+}
+
+doubt doubt_in_survey(const result_survey *survey, rms_role result) {
+    if (is_inconclusive(&survey->closeness)) return doubt_about(&survey->closeness, result);
+    return (doubt){.reason = "a right y shows little but the bias, so these inputs cannot tell a "
+                             "right norm from a wrong one",
+                   .advice = "try inputs that all hold random values near 1"};
 }

@@ -12,9 +12,15 @@ typedef struct result_survey {
     closeness closeness; /* of the result to the theory's */
     /* For a result of x's shape: those with the largest rstd and the smallest. */
     int64_t smallest_row, largest_row;
-    /* For a reduced result: an eps of 0 would change no element by more than its tolerance. */
+    /* For dweight: an eps of 0 would change no element by more than its tolerance. */
     bool hides_eps;
+    /* For y: the bias hides the norm, so that no group would show a material error in its rstd. */
+    bool bias_hides_norm;
 } result_survey;
+
+/* Whether a result with no wrong element could be wrong all the same, and if so, why. */
+bool cannot_judge(const result_survey *survey);
+doubt doubt_in_survey(const result_survey *survey, rms_role result);
 
 /* Unless `map` is NULL, it gets each element's distance from the theory's. */
 rms_status take_survey(const explain_problem *problem, const norm_theory *theory,

@@ -3,10 +3,18 @@
 #include "check/compare/distance.h"
 #include "check/explain/formula/steps.h"
 
-INNER_LOOP double expected_at(const norm_group *group, int64_t column) {
-    if (is_y_rounded_early(group)) return y_rounded_early_at(group, column, false);
-    return group->rstd / group->prescale * multiplier_at(group, column).value +
-           addend_at(group, column);
+/* `truncates` applies to the early roundings. */
+static double before_last_rounding_at(const norm_group *group, int64_t i, bool truncates) {
+    const double value = is_y_rounded_early(group)
+                             ? z_rounded_early_at(group, i, x_hat_at(group, i).value, truncates)
+                             : expected_product_at(group, i) + addend_at(group, i);
+    if (!is_y_activated(group)) return value;
+    const double z = round_or_truncate(value, group->activation_rounding, truncates);
+    return z * sigmoid_of(z);
+}
+
+double expected_at(const norm_group *group, int64_t column) {
+    return before_last_rounding_at(group, column, false);
 }
 
 static double dx_rounded_in_parts_at(const norm_group *group, int64_t i) {
@@ -21,9 +29,7 @@ static double stored_at(const norm_group *group, int64_t i) {
     if (group->dx_rounding != DX_ROUNDED_ONCE) return dx_rounded_in_parts_at(group, i);
     const truncation_mode truncation = group->theory->truncation;
     const double unrounded =
-        is_y_rounded_early(group)
-            ? y_rounded_early_at(group, i, truncation == TRUNCATES_EVERY_ROUNDING)
-            : expected_at(group, i);
+        before_last_rounding_at(group, i, truncation == TRUNCATES_EVERY_ROUNDING);
     return round_or_truncate(unrounded, group->dtypes.output, truncation != TRUNCATES_NOTHING);
 }
 
@@ -49,8 +55,11 @@ double ulp_error_at(const norm_group *group, int64_t column) {
     const rms_dtype dtype = group->dtypes.output;
     const double actual = actual_at(group, column);
     const double expected = round_to(expected_at(group, column), dtype);
-    if (group->is_linear_in_rstd || !isfinite(actual - expected))
+    const bool adds_bias = group->result == RMS_Y && group->dtypes.bias;
+    if ((group->is_linear_in_rstd && !adds_bias) || !isfinite(actual - expected))
         return fabs(ulp_distance(actual, expected, dtype));
-    const double terms = fabs(g_at(group, column).value) + fabs(projection_at(group, column).value);
-    return fabs(actual - expected) / ulp_at(greater(fabs(expected), group->rstd * terms), dtype);
+    const double terms = adds_bias ? fabs(bias_at(group, column))
+                                   : group->rstd * (fabs(g_at(group, column).value) +
+                                                    fabs(projection_at(group, column).value));
+    return fabs(actual - expected) / ulp_at(greater(fabs(expected), terms), dtype);
 }

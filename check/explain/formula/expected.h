@@ -9,7 +9,8 @@
 /* The result before its last rounding. */
 double expected_at(const norm_group *group, int64_t column);
 
-/* The engine's distance from that, in ulp of the result, or of its terms where those cancel. */
+/* The engine's distance from the expected result, in ulp of the result, or of its terms where those
+ * cancel. */
 double ulp_error_at(const norm_group *group, int64_t column);
 
 /* These two compute the group with the given rstd in place of its own. The first counts the

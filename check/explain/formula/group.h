@@ -24,13 +24,18 @@ typedef struct norm_group {
     int64_t written_end; /* the end of those that the theory writes */
 
     /* What the theory's options mean for this call and this result. */
-    theory_dtypes dtypes;
-    rms_dtype early_rounding;       /* of x_hat; a dtype of 16 bits, or none */
-    rms_dtype rounding_before_gate; /* of x_hat * scale; a dtype of 16 bits, or none */
+    theory_dtypes dtypes; /* `sum` is that of the sum as it is normalized, not as it is stored */
+    /* Each of these four is a dtype of 16 bits, or none. */
+    rms_dtype early_rounding;       /* of x_hat, and of its product with the factor */
+    rms_dtype rounding_before_gate; /* of x_hat * scale */
+    rms_dtype bias_rounding;        /* of the value that the bias is added to */
+    rms_dtype activation_rounding;  /* of z */
     dx_rounding dx_rounding;
     bool gate_before, gate_after;
-    /* The result is rstd times something that does not depend on rstd. That holds for y, and not
-     * for dx, which has x_hat in it. */
+    bool has_factor, has_activation;
+    inexact factor;
+    /* The result's multiplier (see steps.h) does not depend on rstd. That holds for y, and not for
+     * dx, which has x_hat in it. */
     bool is_linear_in_rstd;
 
     /* The engine's arithmetic, which is f32 or f64, and the error of one operation in that. */
@@ -46,6 +51,8 @@ typedef struct norm_group {
     double divisor; /* makes the mean square of that sum */
     double rstd;
     double rstd_input_error; /* the relative error in rstd that comes from inexact elements */
+    double rstd_error;       /* rstd_tolerance, where a gradient's steps need it; or else 0 */
+    bool is_clamped;         /* rstd is 1 / eps, since the group's norm is less than eps */
     bool overflows;          /* the theory's overflow happens here, and makes rstd 0 */
     /* A power of two near rstd, or else 1. Multiplying by it first keeps products of very large or
      * very small f64 values in range. */
@@ -61,9 +68,19 @@ static inline int64_t group_width_of(const explain_problem *problem, const norm_
 
 static inline int64_t width_of(const norm_group *group) { return group->end - group->start; }
 
+/* The work of one pass over the group, counted in elements. SiLU makes an element count twice. */
+static inline int64_t cost_of_pass(const norm_group *group) {
+    return group->has_activation ? 2 * width_of(group) : width_of(group);
+}
+
 /* False for a group of zeros with no eps, and for one with an infinity, a NaN or an overflow. */
 static inline bool has_ordinary_rstd(const norm_group *group) {
     return group->rstd > 0 && group->rstd < INFINITY;
+}
+
+/* The residual sum does not depend on the statistic, and dbias does only through an activation. */
+static inline bool depends_on_rstd(const norm_group *group) {
+    return group->result == RMS_DBIAS ? group->has_activation : group->result != RMS_SUM;
 }
 
 /* The engine's result in a column. */

@@ -30,6 +30,21 @@ static inline interval intersect(interval a, interval b) {
 
 static inline bool overlap(interval a, interval b) { return !is_empty(intersect(a, b)); }
 
+/* The smallest interval that holds two others, which are not empty. */
+static inline interval hull(interval a, interval b) {
+    return (interval){lesser(a.low, b.low), greater(a.high, b.high)};
+}
+
+/* The distance between two intervals. It is 0 if they overlap, and infinite if one is empty. */
+static inline double gap_between(interval a, interval b) {
+    if (is_empty(a) || is_empty(b)) return INFINITY;
+    return greater(0, greater(a.low - b.high, b.low - a.high));
+}
+
+static inline interval widen(interval range, double margin) {
+    return (interval){range.low - margin, range.high + margin};
+}
+
 static inline interval negate(interval range) { return (interval){-range.high, -range.low}; }
 
 /* Extends an interval to hold a value. Start from NO_MAGNITUDE. */

@@ -94,12 +94,13 @@ static inline interval undo_rounding(interval rounded, rms_dtype dtype, bool tru
     return first <= last ? reals_rounding_to(first, last, dtype, truncates) : NO_MAGNITUDE;
 }
 
-/* The same for a finite interval of either sign, and for rounding to nearest. */
-static inline interval undo_signed_rounding(interval rounded, rms_dtype dtype) {
+/* The same for an interval of either sign. */
+static inline interval undo_signed_rounding(interval rounded, rms_dtype dtype, bool truncates) {
+    if (dtype == RMS_DTYPE_NONE) return rounded;
     const interval above_zero = {greater(rounded.low, 0), rounded.high};
     const interval below_zero = {greater(-rounded.high, 0), -rounded.low};
-    const interval positive = undo_rounding(above_zero, dtype, false);
-    const interval negative = undo_rounding(below_zero, dtype, false);
+    const interval positive = undo_rounding(above_zero, dtype, truncates);
+    const interval negative = undo_rounding(below_zero, dtype, truncates);
     if (is_empty(negative)) return positive;
     if (is_empty(positive)) return negate(negative);
     return (interval){-negative.high, positive.high};

@@ -19,6 +19,35 @@ INNER_LOOP static void compute_mean(norm_group *group) {
     group->mean = (inexact){mean, error_of_mean(group, mean, mean_magnitude)};
 }
 
+/* The dtype of x + residual where it is normalized. */
+static rms_dtype normalized_sum_dtype(const explain_problem *problem, const norm_theory *theory,
+                                      theory_dtypes dtypes) {
+    const bool is_exact =
+        judges_gradient(problem) ? theory->gradient_takes_exact_sum : theory->options.exact_sum;
+    if (!is_exact || dtypes.sum == RMS_F64) return dtypes.sum;
+    const bool adds_in_f64 =
+        dtypes.input == RMS_F64 || problem->call.dtypes[RMS_RESIDUAL] == RMS_F64;
+    return adds_in_f64 ? RMS_F64 : RMS_F32;
+}
+
+/* In eager PyTorch, an operation on two values of one dtype gives that dtype. So after an early
+ * rounding each step rounds too, until it meets an operand of another dtype. */
+static void derive_roundings(norm_group *group) {
+    const rms_dtype early = group->early_rounding;
+    const rms_dtype weight = group->dtypes.weight, bias = group->dtypes.bias;
+    if (weight && weight != early) return;
+    if (group->gate_after && weight) group->rounding_before_gate = early;
+    if (bias) group->bias_rounding = early;
+    if (group->has_activation && (!bias || bias == early)) group->activation_rounding = early;
+}
+
+/* An engine may or may not round the factor to its arithmetic, and it rounds the product. */
+static inexact factor_in_arithmetic(const norm_group *group) {
+    if (!group->has_factor) return (inexact){1, 0};
+    const double factor = round_to(group->theory->options.factor, group->arithmetic);
+    return (inexact){factor, 2 * group->roundoff * fabs(factor)};
+}
+
 norm_group group_at(const explain_problem *problem, const norm_theory *theory, const call_row *row,
                     int64_t column) {
     const call_options *options = &theory->options;
@@ -36,6 +65,8 @@ norm_group group_at(const explain_problem *problem, const norm_theory *theory, c
                         .early_rounding = options->early_rounding,
                         .gate_before = has_gate && options->gate_order == RMS_GATE_BEFORE,
                         .gate_after = has_gate && options->gate_order == RMS_GATE_AFTER,
+                        .has_factor = options->factor != 0,
+                        .has_activation = options->activation == RMS_ACTIVATION_SILU,
                         .arithmetic = in_f64 ? RMS_F64 : RMS_F32,
                         .roundoff = in_f64 ? F64_ROUNDOFF : unit_roundoff(RMS_F32),
                         .underflow = in_f64 ? F64_UNDERFLOW : FLT_TRUE_MIN,
@@ -43,9 +74,9 @@ norm_group group_at(const explain_problem *problem, const norm_theory *theory, c
                         .rstd = 1,
                         .prescale = 1};
 
-    /* The product of two values of one dtype has that dtype, in eager PyTorch. */
-    if (group.gate_after && dtypes.weight == group.early_rounding)
-        group.rounding_before_gate = group.early_rounding;
+    group.dtypes.sum = normalized_sum_dtype(problem, theory, dtypes);
+    group.factor = factor_in_arithmetic(&group);
+    derive_roundings(&group);
     if (group.result == RMS_DX) group.dx_rounding = theory->dx_rounding;
     const bool goes_through_root =
         group.result == RMS_DX || (group.result == RMS_DGATE && group.gate_before);
@@ -54,11 +85,16 @@ norm_group group_at(const explain_problem *problem, const norm_theory *theory, c
     return group;
 }
 
+static bool adds_eps_under_root(const norm_theory *theory) {
+    return !theory->eps_outside_root && !is_l2_clamped(theory);
+}
+
 double rstd_from_stage(const norm_group *group, rstd_stage from, long double value) {
     const norm_theory *theory = group->theory;
     const double eps = theory->options.eps;
     if (from <= STAGE_SUM_OF_SQUARES) value /= group->divisor;
-    if (from <= STAGE_MEAN_SQUARE && !theory->eps_outside_root) value += eps;
+    if (from <= STAGE_MEAN_SQUARE && adds_eps_under_root(theory)) value += eps;
+    if (from <= STAGE_MEAN_SQUARE && is_l2_clamped(theory) && value < eps * eps) value = eps * eps;
     if (from <= STAGE_RADICAND) value = sqrtl(value) + (theory->eps_outside_root ? eps : 0);
     if (from <= STAGE_ROOT) value = rstd_factor(theory) / value;
     return (double)value;
@@ -73,18 +109,24 @@ long double stage_from_rstd(const norm_group *group, rstd_stage wanted, double r
         if (theory->eps_outside_root) value -= eps;
         value *= fabsl(value); /* a negative root stays negative, so that it matches nothing */
     }
-    if (wanted <= STAGE_MEAN_SQUARE && !theory->eps_outside_root) value -= eps;
+    if (wanted <= STAGE_MEAN_SQUARE && adds_eps_under_root(theory)) value -= eps;
     if (wanted <= STAGE_SUM_OF_SQUARES) value *= group->divisor;
     return value;
 }
 
 static double divisor_of_mean(const norm_group *group) {
     const norm_theory *theory = group->theory;
+    if (theory->options.statistic != RMS_STATISTIC_RMS) return 1;
     int64_t divisor = width_of(group);
     if (theory->unsummed_tail.divisor == DIVIDES_BY_SUMMED_COLUMNS)
         divisor -= theory->unsummed_tail.columns;
     if (theory->divides_by_n_minus_1) divisor--;
     return (double)divisor;
+}
+
+static bool normalizes_x_itself(const norm_group *group) {
+    return !group->row->values[RMS_RESIDUAL] && !group->gate_before &&
+           !group->theory->inputs_rounded_to && !centers_statistic(group->theory);
 }
 
 INNER_LOOP static void compute_rstd_from_squares(norm_group *group) {
@@ -99,7 +141,16 @@ INNER_LOOP static void compute_rstd_from_squares(norm_group *group) {
 
     double total = 0, largest = 0, half_error = 0;
     long double long_total = 0;
-    for (int64_t i = group->start; i < summed_end; i++) {
+    int64_t i = group->start;
+    /* Most theories square x as it is, and this loop is several times as fast as the next. */
+    if (normalizes_x_itself(group) && !square_dtype && !needs_long_double) {
+        for (const double *x = group->row->values[RMS_X]; i < summed_end; i++) {
+            const double square = group->squares[i] = x[i] * x[i];
+            total += square;
+            largest = greater(largest, square);
+        }
+    }
+    for (; i < summed_end; i++) {
         inexact input = norm_input_at(group, i, sum_dtype);
         if (is_centered) input = minus_mean(group, input);
         double square = round_to(input.value * input.value, square_dtype);
@@ -113,11 +164,13 @@ INNER_LOOP static void compute_rstd_from_squares(norm_group *group) {
         const bool is_rounded = square_dtype && square < INFINITY;
         long_total += is_rounded ? square : (long double)input.value * input.value;
     }
-    for (int64_t i = summed_end; i < group->end; i++) group->squares[i] = 0;
+    for (; i < group->end; i++) group->squares[i] = 0;
 
     group->sum_of_squares = needs_long_double ? long_total : total;
     group->divisor = divisor_of_mean(group);
     group->rstd = rstd_from_stage(group, STAGE_SUM_OF_SQUARES, group->sum_of_squares);
+    const double eps = theory->options.eps;
+    group->is_clamped = is_l2_clamped(theory) && group->sum_of_squares < eps * eps;
     const double input_error = half_error * group->rstd * group->rstd / group->divisor;
     group->rstd_input_error = isfinite(input_error) ? greater(0, input_error) : 0;
 
@@ -143,6 +196,13 @@ static inexact mean_of(const norm_group *group, inexact_sum sum) {
     return (inexact){mean, error_of_mean(group, mean, sum.magnitudes / n) + sum.errors / n};
 }
 
+/* Whether the norm is so near eps that a right engine may or may not clamp it. */
+static bool is_on_edge_of_clamp(const norm_group *group) {
+    const double eps = group->theory->options.eps;
+    return is_l2_clamped(group->theory) &&
+           fabsl(sqrtl(group->sum_of_squares) - eps) <= group->rstd_error * eps;
+}
+
 INNER_LOOP static void compute_gradient_means(norm_group *group) {
     const norm_theory *theory = group->theory;
     inexact_sum g_sum = {0}, g_xhat_sum = {0};
@@ -161,12 +221,24 @@ INNER_LOOP static void compute_gradient_means(norm_group *group) {
     if (theory->eps_outside_root && group->sum_of_squares > 0)
         mean /= 1 - theory->options.eps * group->rstd;
     /* rstd's error counts twice: once in this mean, and once in the x_hat that it multiplies. */
-    const double from_rstd = 2 * rstd_tolerance(group) * fabs(mean);
-    group->mean_g_xhat = (inexact){mean, mean_of(group, g_xhat_sum).error + from_rstd};
+    const double from_rstd = 2 * group->rstd_error * fabs(mean);
+    const double from_sum = mean_of(group, g_xhat_sum).error * (double)width_of(group);
+    group->mean_g_xhat = (inexact){mean, from_sum / group->divisor + from_rstd};
+
+    /* A clamped rstd does not depend on x. */
+    if (is_on_edge_of_clamp(group)) {
+        group->mean_g_xhat.error += fabs(mean);
+        if (group->is_clamped) group->mean_g_xhat.value = 0;
+    } else if (group->is_clamped) {
+        group->mean_g_xhat = (inexact){0, 0};
+    }
 }
 
 void compute_rstd(norm_group *group) {
-    if (group->result == RMS_SUM) return;
+    if (!depends_on_rstd(group)) return;
     compute_rstd_from_squares(group);
+    const bool takes_slope = group->has_activation && group->result != RMS_Y;
+    if (group->is_linear_in_rstd && !takes_slope) return;
+    group->rstd_error = rstd_tolerance(group);
     if (!group->is_linear_in_rstd) compute_gradient_means(group);
 }

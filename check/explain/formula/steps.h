@@ -1,38 +1,34 @@
 /* The formula for one element, with every option and fault that a theory can have. The statistic,
  * which takes a whole group, is in statistic.c. The names follow docs/numerics.md:
  *
- *   scale = weight + weight_offset     y       = x_hat * scale
- *   x_hat = x * rstd                   dx      = rstd * (g - x_hat * mean(g * x_hat)) + dsum
- *   g     = dy * scale                 dweight = the sum over all rows of dy * x_hat
+ *   scale = weight + weight_offset          dz = dy * slope(z), or dy without an activation
+ *   x_hat = x * rstd                        g  = dz * scale * factor
+ *   z     = x_hat * factor * scale + bias   dx = rstd * (g - x_hat * mean(g * x_hat)) + dsum
+ *   y     = silu(z), or z
  *
  * Each step gives its value, and a bound on the error that a right engine may have made so far.
  * `i` is always a column of the group's row.
  *
  * Every result of x's shape is brought into one form, rstd * multiplier_at + addend_at, because
- * that can be solved for rstd. To stay in range, the multiplier includes the group's prescale, so
- * it is really rstd / prescale that multiplies it. A new option or fault usually changes one step
- * here and nothing else. */
+ * that can be solved for rstd. For y, that form is z. To stay in range, the multiplier includes the
+ * group's prescale, so it is really rstd / prescale that multiplies it. A new option or fault
+ * usually changes one step here and nothing else. */
 #ifndef CHECK_EXPLAIN_FORMULA_STEPS_H
 #define CHECK_EXPLAIN_FORMULA_STEPS_H
 
 #include "check/explain/formula/group.h"
 #include "check/explain/formula/rounding.h"
+#include "check/explain/formula/silu.h"
 
 /* Marks a loop over elements, so that all of their steps are inlined into it. */
 #define INNER_LOOP __attribute__((flatten))
 
-/* Allowances, in units of the arithmetic's roundoff. */
-enum {
-    /* For an element before its last rounding. That covers x * rstd * scale in any order, and a
-     * division that is 2 ulp off. */
-    ELEMENT_ROUNDINGS = 4,
-    /* For a sigmoid. The first is relative, for an exponential of a few ulp. The second is
-     * absolute, for a sigmoid that comes from tanh or from a rational function. */
-    SIGMOID_RELATIVE_ROUNDINGS = 12,
-    SIGMOID_ABSOLUTE_ROUNDINGS = 4,
-    /* For an activation's derivative. It is absolute, since 1 - sigmoid cancels. */
-    SLOPE_ROUNDINGS = SIGMOID_RELATIVE_ROUNDINGS + SIGMOID_ABSOLUTE_ROUNDINGS
-};
+/* Marks a step that few calls have, so that it stays out of those loops. */
+#define RARE_STEP __attribute__((noinline, pure, unused))
+
+/* The allowance for an element before its last rounding, in units of the arithmetic's roundoff.
+ * That covers x * rstd * scale in any order, and a division that is 2 ulp off. */
+enum { ELEMENT_ROUNDINGS = 4 };
 
 static inline inexact multiply(inexact a, inexact b) {
     return (inexact){a.value * b.value,
@@ -41,7 +37,7 @@ static inline inexact multiply(inexact a, inexact b) {
 
 /* --- Operands --- */
 
-/* An input other than the weight, as the engine reads it. */
+/* An input other than the weight and the bias, as the engine reads it. */
 static inline double input_at(const norm_group *group, rms_role role, int64_t i) {
     return round_to(group->row->values[role][i], group->theory->inputs_rounded_to);
 }
@@ -64,19 +60,27 @@ static inline inexact scale_at(const norm_group *group, int64_t i) {
                      (fabs(weight) + fabs(offset)) * group->roundoff};
 }
 
+static inline double bias_at(const norm_group *group, int64_t i) {
+    if (group->dtypes.bias == RMS_DTYPE_NONE) return 0;
+    return round_to(group->row->values[RMS_BIAS][i], group->theory->weight_rounded_to);
+}
+
+static inline inexact times_factor(const norm_group *group, inexact value) {
+    return group->has_factor ? multiply(value, group->factor) : value;
+}
+
 /* --- The gate --- */
 
 static inline double sigmoid_at(const norm_group *group, int64_t i) {
     if (!group->theory->inputs_rounded_to) return group->row->gate_sigmoid[i];
-    return 1 / (1 + exp(-input_at(group, RMS_GATE, i)));
+    return sigmoid_of(input_at(group, RMS_GATE, i));
 }
 
 static inline inexact activation_at(const norm_group *group, int64_t i) {
     const bool is_silu = group->theory->options.gate_activation == RMS_SILU;
     const double sigmoid = sigmoid_at(group, i);
     const double factor = is_silu ? input_at(group, RMS_GATE, i) : 1;
-    const double roundings = SIGMOID_RELATIVE_ROUNDINGS * sigmoid + SIGMOID_ABSOLUTE_ROUNDINGS;
-    return (inexact){factor * sigmoid, fabs(factor) * roundings * group->roundoff};
+    return (inexact){factor * sigmoid, fabs(factor) * sigmoid_roundings(sigmoid) * group->roundoff};
 }
 
 /* A value times the derivative of the gate's activation. */
@@ -86,7 +90,7 @@ static inline inexact times_activation_slope(const norm_group *group, int64_t i,
     if (group->theory->options.gate_activation != RMS_SILU)
         return (inexact){value * sigmoid_slope, error + group->underflow};
     const double gate = input_at(group, RMS_GATE, i);
-    return (inexact){value * (sigmoid + gate * sigmoid_slope),
+    return (inexact){value * silu_slope(gate, sigmoid),
                      error * (1 + fabs(gate)) + group->underflow};
 }
 
@@ -119,12 +123,47 @@ static inline inexact x_hat_at(const norm_group *group, int64_t i) {
 
 /* --- Backward --- */
 
-/* The gradient of x_hat * scale, which is dy unless a gate comes after. A model that rounds early
- * in forward also rounds its gradients there: once for this value, and once for its product. */
+/* z without any rounding. Its error covers an engine that takes it with those of forward. */
+static inline inexact unrounded_z_at(const norm_group *group, int64_t i) {
+    const inexact scale = scale_at(group, i);
+    const inexact product = multiply(times_factor(group, x_hat_at(group, i)), scale);
+    const double bias = bias_at(group, i), size = fabs(product.value);
+    inexact z = {product.value + bias, product.error + group->rstd_error * size};
+    z.error += ELEMENT_ROUNDINGS * group->roundoff * (size + fabs(bias));
+    const rms_dtype early = group->early_rounding;
+    if (!early) return z;
+    const double rounded = (group->has_factor ? 3 : 2) * size + (bias != 0 ? fabs(z.value) : 0);
+    const double underflows = 2 + fabs(scale.value) * (1 + fabs(group->factor.value));
+    z.error += unit_roundoff(early) * rounded + smallest_subnormal(early) * underflows;
+    return z;
+}
+
+RARE_STEP static inexact times_silu_slope(const norm_group *group, int64_t i, double dy) {
+    const inexact z = unrounded_z_at(group, i);
+    const double sigmoid = sigmoid_of(z.value), sigmoid_slope = sigmoid * (1 - sigmoid);
+    /* This bounds SiLU's second derivative within z's error. It is nowhere over 1/2. */
+    const double nearby = sigmoid_slope * (2 + fabs(z.value) + z.error) * (1 + 2 * z.error);
+    const double curvature = z.error < 1 ? lesser(0.5, nearby) : 0.5;
+    const double slope_error =
+        SLOPE_ROUNDINGS * group->roundoff * (1 + fabs(z.value)) + curvature * z.error;
+    inexact dz = {dy * silu_slope(z.value, sigmoid), fabs(dy) * slope_error + group->underflow};
+    const rms_dtype early = group->early_rounding;
+    if (early) dz.error += unit_roundoff(early) * fabs(dz.value) + smallest_subnormal(early);
+    return dz;
+}
+
+static inline inexact dz_at(const norm_group *group, int64_t i) {
+    const double dy = input_at(group, RMS_DY, i);
+    return group->has_activation ? times_silu_slope(group, i, dy) : (inexact){dy, 0};
+}
+
+/* The gradient of the weighted value, which is dz unless a gate comes after. A model that rounds
+ * early in forward also rounds its gradients there: once for this value, and once for its product.
+ */
 static inline inexact gated_dy_at(const norm_group *group, int64_t i) {
     const rms_dtype early = group->early_rounding;
-    inexact dy = {input_at(group, RMS_DY, i), 0};
-    if (early) dy.error = 2 * unit_roundoff(early) * fabs(dy.value);
+    inexact dy = dz_at(group, i);
+    if (early) dy.error += 2 * unit_roundoff(early) * fabs(dy.value);
     if (!group->gate_after) return dy;
     dy = multiply(dy, activation_at(group, i));
     if (early) dy.error += smallest_subnormal(early);
@@ -135,6 +174,13 @@ static inline inexact gated_dy_at(const norm_group *group, int64_t i) {
 static inline inexact g_at(const norm_group *group, int64_t i) {
     inexact g = multiply(gated_dy_at(group, i), scale_at(group, i));
     if (group->early_rounding) g.error += smallest_subnormal(group->early_rounding);
+    if (group->theory->rounds_gradient_product) g.value = round_to(g.value, group->dtypes.input);
+    if (!group->has_factor) return g;
+
+    /* Autograd rounds the product with the factor in the same way. */
+    const rms_dtype early = group->early_rounding;
+    g = multiply(g, group->factor);
+    if (early) g.error += unit_roundoff(early) * fabs(g.value) + smallest_subnormal(early);
     if (group->theory->rounds_gradient_product) g.value = round_to(g.value, group->dtypes.input);
     return g;
 }
@@ -165,7 +211,7 @@ static inline inexact scaled_numerator_at(const norm_group *group, int64_t i) {
 }
 
 static inline inexact y_multiplier_at(const norm_group *group, int64_t i) {
-    const inexact scaled = scaled_numerator_at(group, i);
+    const inexact scaled = times_factor(group, scaled_numerator_at(group, i));
     return group->gate_after ? multiply(scaled, activation_at(group, i)) : scaled;
 }
 
@@ -190,7 +236,7 @@ static inline inexact dgate_multiplier_at(const norm_group *group, int64_t i) {
     return multiply(scaled, times_activation_slope(group, i, input_at(group, RMS_DY, i)));
 }
 
-/* This leaves out y's early rounding, which y_rounded_early_at has. The residual sum does not
+/* This leaves out y's early rounding, which z_rounded_early_at has. The residual sum does not
  * depend on the statistic, so its rstd stays 1. */
 static inline inexact multiplier_at(const norm_group *group, int64_t i) {
     if (group->result == RMS_Y) return y_multiplier_at(group, i);
@@ -200,11 +246,21 @@ static inline inexact multiplier_at(const norm_group *group, int64_t i) {
 }
 
 static inline double addend_at(const norm_group *group, int64_t i) {
+    if (group->result == RMS_Y) return bias_at(group, i);
     const bool adds_dsum = group->result == RMS_DX && group->row->values[RMS_DSUM];
     return adds_dsum ? input_at(group, RMS_DSUM, i) : 0;
 }
 
-/* --- y with an early rounding --- */
+/* This leaves out y's early rounding too. */
+static inline double expected_product_at(const norm_group *group, int64_t i) {
+    return group->rstd / group->prescale * multiplier_at(group, i).value;
+}
+
+/* --- y with an activation or an early rounding --- */
+
+static inline bool is_y_activated(const norm_group *group) {
+    return group->result == RMS_Y && group->has_activation;
+}
 
 static inline bool is_y_rounded_early(const norm_group *group) {
     return group->result == RMS_Y && group->early_rounding;
@@ -214,14 +270,24 @@ static inline double round_or_truncate(double value, rms_dtype dtype, bool trunc
     return truncates ? round_toward_zero(value, dtype) : round_to(value, dtype);
 }
 
-/* y before its last rounding. evidence/rstd_estimate.c undoes these steps. */
-static inline double y_rounded_early_at(const norm_group *group, int64_t i, bool truncates) {
-    const double x_hat = x_hat_at(group, i).value;
-    const double rounded = round_or_truncate(x_hat, group->early_rounding, truncates);
-    const double scaled = rounded * scale_at(group, i).value;
-    if (!group->gate_after) return scaled;
-    return round_or_truncate(scaled, group->rounding_before_gate, truncates) *
-           activation_at(group, i).value;
+/* What the scale multiplies, if each step rounds to this dtype. */
+static inline double rounded_before_scale(const norm_group *group, double x_hat, rms_dtype dtype,
+                                          bool truncates) {
+    const double rounded = round_or_truncate(x_hat, dtype, truncates);
+    if (!group->has_factor) return rounded;
+    return round_or_truncate(rounded * group->factor.value, dtype, truncates);
+}
+
+/* Without an activation, this is y before its last rounding. evidence/undo.h undoes these steps. */
+static inline double z_rounded_early_at(const norm_group *group, int64_t i, double x_hat,
+                                        bool truncates) {
+    const double scaled = rounded_before_scale(group, x_hat, group->early_rounding, truncates) *
+                          scale_at(group, i).value;
+    if (group->gate_after)
+        return round_or_truncate(scaled, group->rounding_before_gate, truncates) *
+               activation_at(group, i).value;
+    if (group->dtypes.bias == RMS_DTYPE_NONE) return scaled;
+    return round_or_truncate(scaled, group->bias_rounding, truncates) + bias_at(group, i);
 }
 
 /* --- dx that is rounded in parts: see dx_rounding in theory.h --- */
@@ -255,37 +321,6 @@ static inline dx_addends dx_addends_at(const norm_group *group, int64_t i, doubl
     if (group->dx_rounding == DX_DSUM_ADDED_TO_SECOND)
         return (dx_addends){round_to(second + dsum, dtype), 0};
     return (dx_addends){second, dsum};
-}
-
-/* --- A reduced result, which sums one term from each row. dweight's is gated_dy * x_hat --- */
-
-/* The dtype of 16 bits that autograd rounds the terms to, or RMS_DTYPE_NONE. */
-static inline rms_dtype reduced_term_dtype(const norm_group *group) {
-    if (group->early_rounding) return group->early_rounding;
-    return group->theory->rounds_gradient_product ? group->dtypes.input : RMS_DTYPE_NONE;
-}
-
-/* The error leaves out that of rstd. */
-static inline inexact reduced_term_at(const norm_group *group, int64_t i) {
-    const inexact dy = gated_dy_at(group, i);
-    inexact term = multiply(dy, x_hat_at(group, i));
-    term.error += group->underflow;
-    const rms_dtype dtype = reduced_term_dtype(group);
-    if (!dtype) return term;
-
-    /* Autograd rounds x_hat and the product, and behind a gate also dy. With an early rounding,
-     * gated_dy_at has allowed for two of those already. */
-    int roundings = group->gate_after ? 3 : 2;
-    if (group->early_rounding) roundings -= 2;
-    term.error += roundings * unit_roundoff(dtype) * fabs(term.value) +
-                  smallest_subnormal(dtype) * (1 + fabs(dy.value));
-    return term;
-}
-
-/* The term as autograd computes it, before it rounds the product, if rstd is off by a factor. */
-static inline double autograd_term_at(const norm_group *group, int64_t i, double off_by) {
-    const double dy = round_to(gated_dy_at(group, i).value, group->rounding_before_gate);
-    return dy * round_to(x_hat_at(group, i).value * off_by, reduced_term_dtype(group));
 }
 
 #endif

@@ -41,6 +41,11 @@ static double worse_of(double worst, double error) {
     return isfinite(error) ? greater(worst, fabs(error)) : worst;
 }
 
+/* For a value that is known to be in the range of f32. */
+static inline double round_in_range(double value, rms_dtype dtype) {
+    return dtype == RMS_F32 ? (float)value : round_to(value, dtype);
+}
+
 /* Rounding is not always noise: equal terms all round the same way, and small terms vanish beside a
  * large one. A single accumulator suffers most from both, so this measures the worst of these:
  *
@@ -50,7 +55,7 @@ static double worse_of(double worst, double error) {
  *
  * The result is the relative error of the sum. rstd's error is only half of that, so using it for
  * rstd leaves a margin of two. */
-double rstd_drift(const norm_group *group, rms_dtype dtype) {
+static inline double measure_drift(const norm_group *group, rms_dtype dtype) {
     enum { PREFIX_STEP = 16 }; /* checking every prefix would cost a division for each element */
     const double total = (double)group->sum_of_squares;
     if (!isnormal(total)) return 0;
@@ -62,11 +67,11 @@ double rstd_drift(const norm_group *group, rms_dtype dtype) {
     long double exact = 0;
     double from_zero = 0, from_total = rounded_total, repeated_errors = 0, worst = 0;
     for (int64_t i = group->start; i < group->end; i++) {
-        const double square = group->squares[i] * scale, rounded = round_to(square, dtype);
+        const double square = group->squares[i] * scale, rounded = round_in_range(square, dtype);
         const double before = from_total;
         exact += square;
-        from_zero = round_to(from_zero + rounded, dtype);
-        from_total = round_to(from_total + rounded, dtype);
+        from_zero = round_in_range(from_zero + rounded, dtype);
+        from_total = round_in_range(from_total + rounded, dtype);
         if (dtype == group->arithmetic && repeats_in_a_lane(group, i))
             repeated_errors += fabs(from_total - before - square);
         if (i % PREFIX_STEP == 0 && from_zero > 0 && isfinite(from_zero))
@@ -75,6 +80,11 @@ double rstd_drift(const norm_group *group, rms_dtype dtype) {
     worst = worse_of(worst, (double)(exact - from_zero) / from_zero);
     worst = worse_of(worst, (double)(exact - (from_total - rounded_total)) / (double)exact);
     return greater(worst, repeated_errors / rounded_total);
+}
+
+/* f32 is by far the commonest dtype here, and gets a copy in which it is a constant. */
+__attribute__((flatten)) double rstd_drift(const norm_group *group, rms_dtype dtype) {
+    return dtype == RMS_F32 ? measure_drift(group, RMS_F32) : measure_drift(group, dtype);
 }
 
 double rstd_tolerance(const norm_group *group) {

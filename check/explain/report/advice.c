@@ -3,6 +3,7 @@
 #include "check/explain/causes/table.h"
 #include "check/explain/search/candidate.h"
 #include "check/length.h"
+#include "common/status.h"
 
 void suggest_input(text_buffer advice, const char *input) {
     if (text_contains(advice, input)) return;
@@ -17,6 +18,10 @@ void suggest_inputs_between(text_buffer advice, const norm_theory *one, const no
         const char *input = cause->revealing_input;
         suggest_input(advice, input ? input : "more rows of random values");
     }
+}
+
+static const char *rows_that_show_eps(const norm_theory *theory) {
+    return is_l2_clamped(theory) ? "some rows whose norm is less than eps" : ROWS_OF_MANY_SIZES;
 }
 
 /* Tries other values of eps, which lead away from the theory's own. Returns the last one before the
@@ -40,7 +45,7 @@ static void advise_on_fitted_eps(text_buffer advice, const explain_problem *prob
     const double larger = eps > 0 ? noticeable_ratio * eps : problem->stated.options.eps / 10;
     if (farthest_fitting_eps(problem, sample, found, &larger, 1) == eps) return;
     append_text(advice, "an eps of %.3g would fit these rows too; ", larger);
-    suggest_input(advice, ROWS_OF_MANY_SIZES);
+    suggest_input(advice, rows_that_show_eps(found));
 }
 
 static void advise_on_stated_eps(text_buffer advice, const explain_problem *problem,
@@ -55,7 +60,7 @@ static void advise_on_stated_eps(text_buffer advice, const explain_problem *prob
     if (lowest == highest) return;
     append_text(advice, "these rows cannot show eps in %s: any from %.3g to %.3g would fit; ",
                 role_name(problem->result), lowest, highest);
-    suggest_input(advice, ROWS_OF_MANY_SIZES);
+    suggest_input(advice, rows_that_show_eps(found));
 }
 
 void advise_on_eps(text_buffer advice, const explain_problem *problem, const row_sample *sample,
@@ -67,7 +72,7 @@ void advise_on_eps(text_buffer advice, const explain_problem *problem, const row
          * has had its advice. */
         if (!verdict->is_right || !verdict->survey.hides_eps) return;
         append_text(advice, "these rows cannot show eps in %s; ", role_name(problem->result));
-        suggest_input(advice, ROWS_OF_MANY_SIZES);
+        suggest_input(advice, rows_that_show_eps(found));
     } else if (verdict->is_right) {
         advise_on_stated_eps(advice, problem, sample, found);
     } else if (found->options.eps != problem->stated.options.eps) {
@@ -75,12 +80,22 @@ void advise_on_eps(text_buffer advice, const explain_problem *problem, const row
     }
 }
 
-void advise_on_weight(text_buffer advice, const explain_problem *problem) {
-    const double *weight = problem->reader->broadcast_rows[RMS_WEIGHT];
-    if (!weight) return;
-    for (int64_t i = 0; i < problem->shape.width; i++)
-        if (weight[i] + problem->stated.options.weight_offset != 1) return;
+/* Advises against an operand that holds nothing but a value that has no effect. */
+static rms_status advise_on_neutral_operand(text_buffer advice, const explain_problem *problem,
+                                            rms_role role, double neutral, const char *warning) {
+    if (!problem->call.tensors[role]) return RMS_OK;
+    bool is_neutral;
+    TRY(operand_is_all(problem->reader, role, neutral, &is_neutral));
+    if (!is_neutral) return RMS_OK;
     separate_text(advice, "; ");
-    append_text(advice,
-                "a weight that scales by 1 cannot show whether it is applied; try a random one");
+    append_text(advice, "%s; try a random one", warning);
+    return RMS_OK;
+}
+
+rms_status advise_on_weight_and_bias(text_buffer advice, const explain_problem *problem) {
+    TRY(advise_on_neutral_operand(advice, problem, RMS_WEIGHT,
+                                  1 - problem->stated.options.weight_offset,
+                                  "a weight that scales by 1 cannot show whether it is applied"));
+    return advise_on_neutral_operand(advice, problem, RMS_BIAS, 0,
+                                     "a bias of zeros cannot show whether it is added");
 }

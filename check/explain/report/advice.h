@@ -16,7 +16,8 @@ void suggest_inputs_between(text_buffer advice, const norm_theory *one, const no
 void advise_on_eps(text_buffer advice, const explain_problem *problem, const row_sample *sample,
                    const result_verdict *verdict);
 
-/* For a pass: a weight of ones, as a new layer has, would hide an engine that ignores it. */
-void advise_on_weight(text_buffer advice, const explain_problem *problem);
+/* For a pass: a weight of ones or a bias of zeros, as a new layer has, would hide an engine that
+ * ignores it. */
+rms_status advise_on_weight_and_bias(text_buffer advice, const explain_problem *problem);
 
 #endif

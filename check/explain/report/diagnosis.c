@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <rmsnorm/runtime.h>
 
-#include "check/compare/element_name.h"
 #include "check/explain/causes/table.h"
 #include "check/explain/report/advice.h"
 #include "check/explain/report/codes.h"
+#include "check/explain/report/indices.h"
 #include "check/explain/report/places.h"
 
 /* --- The evidence --- */
@@ -17,15 +17,15 @@ static void append_wrong_elements(text_buffer text, const explain_problem *probl
     append_text(text, "%" PRId64 " of %" PRId64 " elements are beyond rounding", damage->wrong,
                 elements);
     /* A single row is named below, and a list of most rows helps nobody. */
-    if (damage->rows.total > 1 && damage->rows.total <= problem->shape.rows / 2) {
+    if (damage->rows.total > 1 && damage->rows.total <= result_rows(problem) / 2) {
         append_text(text, ", in ");
-        append_indices(text, "row", &damage->rows);
+        append_rows(text, problem, &damage->rows);
     }
-    const element_position first = damage->first_wrong[0];
     const int digits = problem->result_dtype == RMS_F64 ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG;
-    append_text(text, "; %s is %.*g, not %.*g",
-                name_element(problem->result, first.row, first.column).text, digits,
-                damage->first_actual, digits, damage->first_expected);
+    append_text(text, "; %s", role_name(problem->result));
+    append_index(text, problem, damage->first_wrong[0]);
+    append_text(text, " is %.*g, not %.*g", digits, damage->first_actual, digits,
+                damage->first_expected);
 }
 
 void report_evidence(rms_explanation *explanation, const explain_problem *problem,
@@ -47,7 +47,9 @@ void report_evidence(rms_explanation *explanation, const explain_problem *proble
     if (verdict->found.theories[0].dx_rounding != DX_ROUNDED_ONCE)
         append_text(text, ", given that its terms are rounded to %s before they are added",
                     rms_dtype_name(problem->result_dtype));
-    if (is_inconclusive(&verdict->survey.closeness))
+    if (verdict->found.theories[0].gradient_takes_exact_sum)
+        append_text(text, ", for the sum as it was before its rounding");
+    if (cannot_judge(&verdict->survey))
         append_text(text, ", but on these inputs a wrong result could be too");
 }
 
@@ -62,8 +64,8 @@ static void report_theory(rms_explanation *explanation, const explain_problem *p
         const cause_entry *cause = causes->in_report_order[i];
         if (cause->kind == CAUSE_HARMLESS || !differ_in(cause, theory, &problem->stated)) continue;
         append_text(text, "%s", separator);
-        describe_finding(
-            text, &(cause_finding){.cause = cause, .theory = theory, .stated = &problem->stated});
+        describe_finding(text,
+                         &(cause_finding){.cause = cause, .theory = theory, .problem = problem});
         add_code(explanation, cause->code);
         separator = ", and ";
     }
@@ -87,6 +89,7 @@ static void report_unknown_cause(rms_explanation *explanation, const explain_pro
     if (is_scaled_y(problem, found)) {
         append_text(text, ": ");
         report_theory(explanation, problem, &found->theories[0]);
+        append_steps_after_factor(text, problem);
     } else if (verdict->survey.damage.wrong > 0) {
         append_text(text, ": ");
         describe_damage(explanation, problem, &verdict->survey.damage);

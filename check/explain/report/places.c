@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "check/explain/report/codes.h"
+#include "check/explain/report/indices.h"
 
 /* The report speaks of wrong rows, or wrong columns, if more than this fraction of their elements
  * is wrong. It is below 1 because some elements of a wrong row are right by accident. */
@@ -14,25 +15,12 @@
 /* Factors that agree to this relative error look the same in the digits that we print. */
 #define SAME_FACTOR 1e-6
 
-void append_indices(text_buffer text, const char *noun, const index_set *set) {
-    append_text(text, "%s%s ", noun, set->total > 1 ? "s" : "");
-    for (int i = 0; i < set->run_count; i++) {
-        const struct index_run run = set->runs[i];
-        append_text(text, "%s%" PRId64, i > 0 ? ", " : "", run.first);
-        if (run.last > run.first) append_text(text, " to %" PRId64, run.last);
-    }
-    if (set->total > set->listed)
-        append_text(text, " and %" PRId64 " more", set->total - set->listed);
-}
-
 static void append_elements(text_buffer text, const explain_problem *problem,
                             const result_damage *damage) {
     append_text(text, "element%s", damage->wrong > 1 ? "s" : "");
     for (int i = 0; i < damage->wrong && i < MOST_LISTED; i++) {
-        const element_position position = damage->first_wrong[i];
-        append_text(text, "%s [", i > 0 ? "," : "");
-        if (!is_reduced(problem->result)) append_text(text, "%" PRId64 ", ", position.row);
-        append_text(text, "%" PRId64 "]", position.column);
+        append_text(text, "%s ", i > 0 ? "," : "");
+        append_index(text, problem, damage->first_wrong[i]);
     }
     if (damage->wrong > MOST_LISTED)
         append_text(text, " and %" PRId64 " more", damage->wrong - MOST_LISTED);
@@ -55,7 +43,7 @@ static bool fills_some(const result_damage *damage, const index_set *set, int64_
 /* Chooses among OUTCOME_WRONG_ROWS, OUTCOME_WRONG_COLUMNS and OUTCOME_WRONG_ELEMENTS. */
 static report_outcome shape_of_damage(const explain_problem *problem, const result_damage *damage) {
     const int64_t rows = result_rows(problem), width = problem->shape.width;
-    const bool spares_rows = !is_reduced(problem->result) && damage->rows.total < rows;
+    const bool spares_rows = damage->rows.total < rows;
     if (has_factors(damage, damage->row_factors))
         return spares_rows ? OUTCOME_WRONG_ROWS : OUTCOME_WRONG_ELEMENTS;
 
@@ -74,11 +62,11 @@ static int64_t append_place(text_buffer text, const explain_problem *problem,
     const int64_t rows = result_rows(problem), width = problem->shape.width;
     const index_set *columns = &damage->columns;
     if (shape == OUTCOME_WRONG_ROWS) {
-        append_indices(text, "row", &damage->rows);
+        append_rows(text, problem, &damage->rows);
         return damage->rows.total;
     }
     if (shape == OUTCOME_WRONG_COLUMNS) {
-        append_indices(text, "column", columns);
+        append_columns(text, problem, columns);
         const bool is_tail = columns->run_count == 1 && columns->runs[0].last == width - 1;
         if (is_tail && columns->total > 1) append_text(text, ", the tail,");
         return columns->total;
@@ -89,20 +77,29 @@ static int64_t append_place(text_buffer text, const explain_problem *problem,
         return damage->wrong;
     }
     append_text(text, "%" PRId64 " elements", damage->wrong);
-    if (!is_reduced(problem->result) && 2 * damage->rows.total < rows) {
+    if (2 * damage->rows.total < rows) {
         append_text(text, " in ");
-        append_indices(text, "row", &damage->rows);
+        append_rows(text, problem, &damage->rows);
     }
     if (2 * columns->total < width) {
         append_text(text, " in ");
-        append_indices(text, "column", columns);
+        append_columns(text, problem, columns);
     }
     return damage->wrong;
 }
 
+void append_steps_after_factor(text_buffer text, const explain_problem *problem) {
+    if (problem->result != RMS_Y) return;
+    if (problem->call.tensors[RMS_BIAS]) {
+        append_text(text, ", before the bias");
+    } else if (problem->stated.options.activation) {
+        append_text(text, ", before the activation");
+    }
+}
+
 /* `if_several` is the outcome for factors that are not all the same. */
-static void describe_factors(rms_explanation *explanation, interval factors, const char *noun,
-                             report_outcome if_several) {
+static void describe_factors(rms_explanation *explanation, const explain_problem *problem,
+                             interval factors, const char *noun, report_outcome if_several) {
     const text_buffer text = TEXT_BUFFER(explanation->cause);
     if (factors.high <= factors.low * (1 + SAME_FACTOR)) {
         append_text(text, "off by a factor of %.7g", factors.low);
@@ -112,6 +109,7 @@ static void describe_factors(rms_explanation *explanation, interval factors, con
                     factors.high);
         add_outcome(explanation, if_several);
     }
+    append_steps_after_factor(text, problem);
 }
 
 void describe_damage(rms_explanation *explanation, const explain_problem *problem,
@@ -129,9 +127,11 @@ void describe_damage(rms_explanation *explanation, const explain_problem *proble
         append_text(text, "not finite");
         add_outcome(explanation, OUTCOME_NOT_FINITE);
     } else if (has_factors(damage, damage->row_factors)) {
-        describe_factors(explanation, damage->row_factors, "row", OUTCOME_ROW_FACTORS);
+        describe_factors(explanation, problem, damage->row_factors, row_noun(problem),
+                         OUTCOME_ROW_FACTORS);
     } else if (has_factors(damage, damage->column_factors)) {
-        describe_factors(explanation, damage->column_factors, "column", OUTCOME_COLUMN_FACTORS);
+        describe_factors(explanation, problem, damage->column_factors, column_noun(problem),
+                         OUTCOME_COLUMN_FACTORS);
     } else {
         append_text(text, "wrong");
     }

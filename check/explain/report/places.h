@@ -13,7 +13,8 @@
 void describe_damage(rms_explanation *explanation, const explain_problem *problem,
                      const result_damage *damage);
 
-/* Appends a phrase such as "rows 2 to 5, 9 and 12 more". `noun` is singular. */
-void append_indices(text_buffer text, const char *noun, const index_set *set);
+/* To follow a factor that a result is off by. That is a factor on rstd, so this says which steps of
+ * the epilogue it does not scale. */
+void append_steps_after_factor(text_buffer text, const explain_problem *problem);
 
 #endif

@@ -90,7 +90,7 @@ bool try_candidate(const explain_problem *problem, const row_sample *sample,
         compute_rstd(&group);
         const rstd_estimate estimate = estimate_rstd(&group, NULL);
         const int passes = group.is_linear_in_rstd ? LINEAR_PASSES : GRADIENT_PASSES;
-        *visited += passes * width_of(&group) + GROUP_OVERHEAD;
+        *visited += passes * cost_of_pass(&group) + GROUP_OVERHEAD;
         if (!estimate.fits) return false;
 
         if (must_give_the_bits(hypothesis, &group)) {

@@ -55,13 +55,24 @@ static bool adds_nothing_to(const search_candidate *later, const search_candidat
                WORTHWHILE_SCATTER_RATIO * later->scatter + half_a_rounding * half_a_rounding;
 }
 
+/* A common factor only describes what the option `factor` names. */
+static bool only_restates(const searcher *search, const search_hypothesis *later,
+                          const search_hypothesis *earlier) {
+    return has_common_factor(&later->theory) &&
+           earlier->theory.options.factor != search->problem->stated.options.factor &&
+           __builtin_popcountll(earlier->causes) <= __builtin_popcountll(later->causes);
+}
+
 static void keep_if_it_fits(searcher *search, const search_hypothesis *hypothesis) {
     if (search->count == MOST_CANDIDATES) return;
     search_candidate *added = &search->candidates[search->count];
     added->hypothesis = *hypothesis;
     if (!try_candidate(search->problem, search->sample, added, &search->visited)) return;
-    for (int i = 0; i < search->count; i++)
-        if (adds_nothing_to(added, &search->candidates[i])) return;
+    for (int i = 0; i < search->count; i++) {
+        const search_candidate *earlier = &search->candidates[i];
+        if (adds_nothing_to(added, earlier)) return;
+        if (only_restates(search, hypothesis, &earlier->hypothesis)) return;
+    }
     search->count++;
 }
 
@@ -164,7 +175,9 @@ static bool is_matched_by_a_factor(const searcher *search, const search_hypothes
     if (fitted->statistic_digits == 0 || has_common_factor(&fitted->theory)) return false;
     for (int i = 0; i < search->count; i++) {
         const search_candidate *other = &search->candidates[i];
-        const double factor = rstd_factor(&other->hypothesis.theory);
+        const norm_theory *theory = &other->hypothesis.theory;
+        const double factor =
+            rstd_factor(theory) * option_factor(theory) / option_factor(&fitted->theory);
         if (factor == 1) continue;
         const int cost = other->hypothesis.cost - uninformative_digits(factor);
         if (cost < fitted->cost + RIVAL_MARGIN && !is_refuted(search, other)) return true;

@@ -11,7 +11,6 @@ enum { MOST_SEARCHES = 4 };
 /* A fitted eps is called approximate if one that is larger or smaller by this ratio fits too.
  * Beside an eps of 0, we try the smallest that models use. */
 #define APPROXIMATE_EPS_RATIO 1.05
-#define SMALLEST_USUAL_EPS 1e-12
 
 static shortlist only(const norm_theory *theory) {
     return (shortlist){.count = 1, .theories = {*theory}};
@@ -26,21 +25,24 @@ static bool confirms_cause(const result_survey *survey) {
 /* A result may be stored wider than it was computed, as bf16 must be in a .npy file. So it is
  * judged in the stated dtype if it holds only such values, and otherwise in the one that it is
  * stored in. */
-static rms_dtype dtype_to_judge_in(const explain_problem *problem, const row_sample *sample) {
+static rms_status choose_result_dtype(explain_problem *problem, const row_sample *sample) {
     const norm_call *call = &problem->call;
     const rms_role result = problem->result;
-    const rms_dtype stored = rms_tensor_dtype(call->tensors[result]);
     rms_dtype stated = call->dtypes[result];
-    /* We give dweight in f32, but autograd gives it in the weight's dtype. */
+    /* We give dweight in f32, but autograd gives it in the weight's dtype. So it is with dbias. */
     const rms_dtype of_input = call->dtypes[rms_roles[result].like];
     if (is_reduced(result) && rms_dtype_size(of_input) < rms_dtype_size(stated)) stated = of_input;
-    if (rms_dtype_size(stated) >= rms_dtype_size(stored)) return stored;
+    problem->result_dtype = rms_tensor_dtype(call->tensors[result]);
+    if (rms_dtype_size(stated) >= rms_dtype_size(problem->result_dtype)) return RMS_OK;
 
-    const bool holds_result =
-        is_reduced(result)
-            ? dtype_holds_all(stated, problem->reader->broadcast_rows[result], problem->shape.width)
-            : dtype_holds_sampled_result(problem, sample, stated);
-    return holds_result ? stated : stored;
+    bool holds_result;
+    if (is_reduced(result)) {
+        TRY(dtype_holds_operand(problem->reader, result, stated, &holds_result));
+    } else {
+        holds_result = dtype_holds_sampled_result(problem, sample, stated);
+    }
+    if (holds_result) problem->result_dtype = stated;
+    return RMS_OK;
 }
 
 /* --- A result of x's shape --- */
@@ -105,6 +107,27 @@ static rms_status try_harmless_cause(const explain_problem *problem, const row_s
     return RMS_OK;
 }
 
+static rms_status try_harmless_causes(const explain_problem *problem, const row_sample *sample,
+                                      result_verdict *verdict) {
+    const cause_table *causes = all_causes();
+    for (int i = 0; i < causes->count && verdict->found.count == 0; i++) {
+        const cause_entry *cause = &causes->in_search_order[i];
+        if (cause->kind == CAUSE_HARMLESS) TRY(try_harmless_cause(problem, sample, cause, verdict));
+    }
+    return RMS_OK;
+}
+
+/* The two L2 forms differ only on rows that are small enough to show eps. */
+static bool does_either_l2_form_fit(const explain_problem *problem, const row_sample *sample,
+                                    const norm_theory *found) {
+    if (problem->stated.options.statistic != RMS_STATISTIC_RMS ||
+        found->options.statistic == RMS_STATISTIC_RMS || found->eps_outside_root)
+        return false;
+    norm_theory other = *found;
+    other.options.statistic = is_l2_clamped(found) ? RMS_STATISTIC_L2 : RMS_STATISTIC_L2_CLAMPED;
+    return fits_as_well(problem, sample, found, &other);
+}
+
 static bool is_eps_approximate(const explain_problem *problem, const row_sample *sample,
                                const norm_theory *found) {
     const double eps = found->options.eps;
@@ -129,23 +152,21 @@ static rms_status find_theories(const explain_problem *problem, row_sample *samp
     TRY(search_and_confirm(problem, sample, verdict));
     if (verdict->found.count == 0 && !has_wrong_elements) verdict->found = only(&problem->stated);
 
-    const cause_table *causes = all_causes();
-    for (int i = 0; i < causes->count && verdict->found.count == 0; i++) {
-        const cause_entry *cause = &causes->in_search_order[i];
-        if (cause->kind == CAUSE_HARMLESS) TRY(try_harmless_cause(problem, sample, cause, verdict));
-    }
+    TRY(try_harmless_causes(problem, sample, verdict));
     for (int i = 0; i < verdict->found.count; i++) {
         norm_theory *found = &verdict->found.theories[i];
         found->eps_is_approximate = is_eps_approximate(problem, sample, found);
+        found->either_l2_form_fits = does_either_l2_form_fit(problem, sample, found);
     }
     return RMS_OK;
 }
 
 /* --- A reduced result --- */
 
-static rms_status try_earlier_causes(const explain_problem *problem,
+static rms_status try_earlier_causes(const explain_problem *problem, const row_sample *sample,
                                      const shortlist *earlier_causes, result_verdict *verdict) {
     if (verdict->survey.damage.wrong == 0) verdict->found = only(&problem->stated);
+    TRY(try_harmless_causes(problem, sample, verdict));
     for (int i = 0; i < earlier_causes->count && verdict->found.count == 0; i++) {
         norm_theory earlier = earlier_causes->theories[i];
         earlier.output_rounded_to = RMS_DTYPE_NONE; /* that was about the other result */
@@ -161,11 +182,11 @@ rms_status reach_verdict(explain_problem *problem, const shortlist *earlier_caus
     const bool has_rows = !is_reduced(problem->result);
     *verdict = (result_verdict){0};
     if (has_rows) TRY(add_spread_points(problem, sample));
-    problem->result_dtype = dtype_to_judge_in(problem, sample);
+    TRY(choose_result_dtype(problem, sample));
 
     TRY(take_survey(problem, &problem->stated, map, &verdict->survey));
     TRY(has_rows ? find_theories(problem, sample, verdict)
-                 : try_earlier_causes(problem, earlier_causes, verdict));
+                 : try_earlier_causes(problem, sample, earlier_causes, verdict));
     verdict->is_right =
         verdict->found.count > 0 && is_right_theory(problem, &verdict->found.theories[0]);
     if (verdict->is_right) verdict->survey.damage = NO_DAMAGE;

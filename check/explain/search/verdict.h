@@ -18,8 +18,8 @@ typedef struct result_verdict {
 /* Judges problem->result, and sets problem->result_dtype.
  *
  * `sample` must be empty. It gets the rows that the search used, and the caller frees those whether
- * or not this succeeds. A reduced result cannot be sampled, so for such a one only the theories in
- * `earlier_causes` are tried. `map` may be NULL. */
+ * or not this succeeds. A reduced result cannot be sampled, so for such a one only the harmless
+ * causes and the theories in `earlier_causes` are tried. `map` may be NULL. */
 rms_status reach_verdict(explain_problem *problem, const shortlist *earlier_causes,
                          row_sample *sample, rms_error_map *map, result_verdict *verdict);
 

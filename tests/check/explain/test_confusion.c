@@ -22,6 +22,10 @@ typedef enum engine_kind {
     GATE_ORDER,
     ACTIVATION,
     SEVERAL, /* of the options above */
+    STATISTIC,
+    FACTOR,
+    SILU,
+    NO_BIAS,
     EPS_OUTSIDE,
     N_MINUS_1,
     MEAN,
@@ -34,7 +38,7 @@ typedef enum engine_kind {
     MEAN_TERM,
     CONSTANT_ROOT,
     ROUNDED_PRODUCT,
-    /* These are done to the result of a right engine, and have no known cause. */
+    /* These are done to the result of a right engine. Only SCALED may have a known cause. */
     BAD_ROW,
     BAD_COLUMN,
     BAD_ELEMENT,
@@ -42,6 +46,7 @@ typedef enum engine_kind {
     SCALED,
     ZERO_DWEIGHT,
     SCALED_DWEIGHT,
+    SCALED_DBIAS,
     ENGINE_KINDS
 } engine_kind;
 
@@ -70,6 +75,11 @@ static const kind_info kinds[ENGINE_KINDS] = {
     KIND(SEVERAL, .words = "weight_offset is",
          .codes = {"eps", "weight_offset", "early_rounding", "groups"}, .needs.weight = true,
          .forward_only = true),
+    KIND(STATISTIC, .words = "statistic is ", .codes = {"statistic"}),
+    KIND(FACTOR, .words = "factor is", .codes = {"factor"}, .needs.no_gate = true),
+    KIND(SILU, .words = "activation is", .codes = {"activation"}, .needs.no_gate = true),
+    KIND(NO_BIAS, .words = "no bias", .codes = {"no-bias"},
+         .needs = {.no_gate = true, .bias = true}, .forward_only = true),
     KIND(EPS_OUTSIDE, .words = "outside the root", .codes = {"eps-outside-root"}),
     KIND(N_MINUS_1, .words = "n - 1", .codes = {"n-minus-1"}),
     KIND(MEAN, .words = "mean is subtracted", .codes = {"mean-subtracted"}),
@@ -81,7 +91,7 @@ static const kind_info kinds[ENGINE_KINDS] = {
     KIND(UNSUMMED_TAIL, .words = "left out of the statistic", .codes = {"unsummed-tail"},
          .forward_only = true),
     KIND(UNWRITTEN_TAIL, .words = "not written", .codes = {"unwritten-tail"}, .forward_only = true),
-    KIND(UNROUNDED_SUM, .words = "before rounding", .codes = {"sum-not-rounded"},
+    KIND(UNROUNDED_SUM, .words = "sum is normalized", .codes = {"exact_sum", "sum-not-rounded"},
          .needs = {.dtype_of_16_bits = true, .residual = true}, .forward_only = true),
     KIND(MEAN_TERM, .words = "mean term", .codes = {"gradient-mean-term"}, .backward_only = true),
     KIND(CONSTANT_ROOT, .words = "as a constant", .codes = {"gradient-constant-root"},
@@ -92,10 +102,13 @@ static const kind_info kinds[ENGINE_KINDS] = {
     KIND(BAD_COLUMN, .words = NULL),
     KIND(BAD_ELEMENT, .words = NULL),
     KIND(NOISE, .words = "no known cause"),
-    KIND(SCALED, .words = "no known cause"),
+    /* It scales a rounded result, which without a weight is just what an early rounding does. */
+    KIND(SCALED, .words = "no known cause", .codes = {"factor", "early_rounding"}),
     KIND(ZERO_DWEIGHT, .words = "dweight: no known cause", .needs.weight = true,
          .backward_only = true),
     KIND(SCALED_DWEIGHT, .words = "dweight: no known cause", .needs.weight = true,
+         .backward_only = true),
+    KIND(SCALED_DBIAS, .words = "dbias: no known cause", .needs = {.no_gate = true, .bias = true},
          .backward_only = true),
 };
 
@@ -118,8 +131,23 @@ static void change_options(call_options *options, engine_kind kind, rms_dtype dt
         options->gate_activation = options->gate_activation == RMS_SILU ? RMS_SIGMOID : RMS_SILU;
 }
 
+static void change_image_options(test_engine *engine, engine_kind kind) {
+    call_options *options = &engine->options;
+    if (kind == STATISTIC)
+        options->statistic = options->statistic == RMS_STATISTIC_RMS
+                                 ? PICK(rms_statistic, RMS_STATISTIC_L2, RMS_STATISTIC_L2_CLAMPED)
+                                 : RMS_STATISTIC_RMS;
+    if (kind == FACTOR)
+        options->factor = options->factor != 0 ? 0 : PICK(double, 2, 0.35, -1, M_PI);
+    if (kind == SILU)
+        options->activation = options->activation ? RMS_ACTIVATION_NONE : RMS_ACTIVATION_SILU;
+    if (kind == NO_BIAS) engine->has_bias = false;
+    if (kind == UNROUNDED_SUM) options->exact_sum = !options->exact_sum;
+}
+
 static test_engine with_fault(test_engine engine, engine_kind kind, int64_t width) {
     change_options(&engine.options, kind, engine.dtype, width);
+    change_image_options(&engine, kind);
     if (kind == NO_WEIGHT) engine.has_weight = false;
     if (kind == NARROW_STATISTIC) engine.mean_square_dtype = RMS_BF16;
     if (kind == UNSUMMED_TAIL) engine.unsummed_columns = 1 + random_below(3);
@@ -128,7 +156,6 @@ static test_engine with_fault(test_engine engine, engine_kind kind, int64_t widt
     engine.divides_by_n_minus_1 = kind == N_MINUS_1;
     engine.subtracts_mean = kind == MEAN;
     engine.truncates = kind == TRUNCATION;
-    engine.keeps_sum_in_f32 = kind == UNROUNDED_SUM;
     engine.gradient_has_mean_term = kind == MEAN_TERM;
     engine.gradient_has_constant_root = kind == CONSTANT_ROOT;
     return engine;
@@ -149,7 +176,8 @@ static damaged_place damage_results(engine_kind kind, const engine_data *data, f
         if (kind == NOISE) result[at] *= (float)(1 + 0.03 * random_normal());
         if (kind == SCALED) result[at] *= 1.03F;
     }
-    for (int64_t i = 0; i < data->width; i++) {
+    for (int64_t i = 0; i < element_count(data, RMS_DWEIGHT); i++) {
+        if (kind == SCALED_DBIAS) data->values[RMS_DBIAS][i] *= 1.03F;
         if (kind == ZERO_DWEIGHT) data->values[RMS_DWEIGHT][i] *= 0;
         if (kind == SCALED_DWEIGHT) data->values[RMS_DWEIGHT][i] *= 1.03F;
     }
@@ -170,6 +198,7 @@ typedef enum grade {
 
 static bool names_the_fault(const char *cause, engine_kind kind, int64_t rows,
                             damaged_place place) {
+    if (kind == SCALED && strstr(cause, "factor is")) return true;
     if (kinds[kind].words) return strstr(cause, kinds[kind].words) != NULL;
     char words[64] = "no known cause"; /* for a bad row that is the only one */
     if (kind == BAD_ELEMENT || (kind == BAD_COLUMN && rows == 1)) {
@@ -213,7 +242,8 @@ static bool is_nearly_right(const test_engine *stated, const engine_data *data,
     if (direction == RMS_FORWARD) return distance_to(stated, data, RMS_Y).relative <= limit;
     if (stated->options.early_rounding) limit = HARMLESS_IN_AUTOGRAD;
     return distance_to(stated, data, RMS_DX).relative <= limit &&
-           (!stated->has_weight || distance_to(stated, data, RMS_DWEIGHT).relative <= limit);
+           (!stated->has_weight || distance_to(stated, data, RMS_DWEIGHT).relative <= limit) &&
+           (!stated->has_bias || distance_to(stated, data, RMS_DBIAS).relative <= limit);
 }
 
 static grade grade_explanation(const rms_explanation *found, engine_kind kind, bool is_named,
@@ -226,10 +256,16 @@ static grade grade_explanation(const rms_explanation *found, engine_kind kind, b
     return is_named ? NAMED : UNNAMED;
 }
 
-static grade judge_drawn_engine(engine_kind kind, rms_direction direction, uint64_t seed) {
+static grade judge_drawn_engine(engine_kind kind, rms_direction direction, uint64_t seed,
+                                bool has_image_options) {
     seed_random(seed);
-    const engine_data data = draw_shape();
+    engine_data data = draw_shape();
     test_engine stated = draw_right_engine(kinds[kind].needs, data.width, direction);
+    if (has_image_options) draw_image_options(&stated, &data, direction);
+    if (!kinds[kind].words) { /* names_the_fault expects the places of a matrix */
+        data.weight_rows = 1;
+        data.channels_first = false;
+    }
     if (kind == ROUNDED_PRODUCT) stated.options.early_rounding = RMS_DTYPE_NONE;
     /* explain knows neither a truncation nor a gate before the norm in a dx whose terms are rounded
      * apart. */
@@ -257,7 +293,8 @@ static grade judge_drawn_engine(engine_kind kind, rms_direction direction, uint6
 
 TEST(eps_is_fitted_within_what_every_row_allows) {
     const uint64_t short_bf16_rows_rounded_early = 7601;
-    const grade result = judge_drawn_engine(SEVERAL, RMS_FORWARD, short_bf16_rows_rounded_early);
+    const grade result =
+        judge_drawn_engine(SEVERAL, RMS_FORWARD, short_bf16_rows_rounded_early, false);
     CHECK(result == NAMED || result == AMONG_SEVERAL);
 }
 
@@ -267,17 +304,17 @@ static void print_counts(const char *name, const int counts[GRADES]) {
     putchar('\n');
 }
 
-/* Judges and prints one row of the confusion table. */
+/* Judges and prints one row of the confusion table. Every other engine has image options. */
 static void count_grades(engine_kind kind, rms_direction direction, int draws, int counts[GRADES]) {
     for (int i = 0; i < draws; i++) {
         const uint64_t seed = ((uint64_t)i * ENGINE_KINDS + kind) * 2 + direction;
-        counts[judge_drawn_engine(kind, direction, seed)]++;
+        counts[judge_drawn_engine(kind, direction, seed, i % 2 == 1)]++;
     }
     print_counts(kinds[kind].name, counts);
 }
 
 static void judge_all_kinds(rms_direction direction, double least_fraction_named) {
-    const int draws = draw_count(4), right_draws = 5 * draws;
+    const int draws = draw_count(4), right_draws = 10 * draws;
     printf("\n%-18s passed unjudged    named  or-else  unnamed misnamed\n", "engine");
     int right[GRADES] = {0};
     count_grades(RIGHT, direction, right_draws, right);

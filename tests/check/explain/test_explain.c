@@ -10,30 +10,45 @@
 
 enum { WIDTH = 96 };
 
-/* A call with every operand of both directions, whose outputs hold right results. */
+/* A call has a gate or an epilogue, but not both. */
+typedef enum call_kind { GATE_AFTER, GATE_BEFORE, EPILOGUE } call_kind;
+
+/* A call with every operand of both directions that its kind can have, whose outputs hold right
+ * results. */
 typedef struct full_call {
     rms_device *device;
     rms_tensor *tensors[RMS_ROLES];
     rms_args args;
 } full_call;
 
-static void run_full_call(full_call *call, rms_dtype dtype, rms_gate_order gate_order) {
-    *call = (full_call){.args = rms_args_defaults()};
-    OK(rms_device_open("cpu", &call->device));
-    EACH_ROLE (role) {
-        const rms_shape shape = is_broadcast(role) ? RMS_SHAPE(WIDTH) : RMS_SHAPE(3, 5, WIDTH);
-        OK(rms_tensor_randn(call->device, dtype, shape, role, &call->tensors[role]));
-        call->args.tensors[role] = call->tensors[role];
-    }
-    call->args.options[RMS_EPS] = 0.03;
-    call->args.options[RMS_GROUPS] = 3;
-    call->args.options[RMS_GATE_ORDER] = gate_order;
+static void run_both_directions(full_call *call) {
     OK(rms_run(&call->args));
-
     rms_args backward = call->args;
     backward.direction = RMS_BACKWARD;
     backward.tensors[RMS_X] = call->tensors[RMS_SUM];
     OK(rms_run(&backward));
+}
+
+static void run_full_call(full_call *call, rms_dtype dtype, call_kind kind) {
+    *call = (full_call){.args = rms_args_defaults()};
+    OK(rms_device_open("cpu", &call->device));
+    const uint64_t left_out = kind == EPILOGUE ? RMS_FEATURE_GATE : RMS_FEATURE_BIAS;
+    EACH_ROLE (role) {
+        if (rms_roles[role].feature == left_out) continue;
+        const rms_shape shape = is_broadcast(role) ? RMS_SHAPE(WIDTH) : RMS_SHAPE(3, 5, WIDTH);
+        OK(rms_tensor_randn(call->device, dtype, shape, role, &call->tensors[role]));
+        call->args.tensors[role] = call->tensors[role];
+    }
+    double *options = call->args.options;
+    options[RMS_EPS] = 0.03;
+    options[RMS_GROUPS] = 3;
+    if (kind == GATE_BEFORE) options[RMS_GATE_ORDER] = RMS_GATE_BEFORE;
+    if (kind == EPILOGUE) {
+        options[RMS_STATISTIC] = RMS_STATISTIC_L2;
+        options[RMS_FACTOR] = 5;
+        options[RMS_ACTIVATION] = RMS_ACTIVATION_SILU;
+    }
+    run_both_directions(call);
 }
 
 static void release_full_call(full_call *call) {
@@ -50,7 +65,7 @@ TEST(every_result_is_judged_and_its_options_are_found) {
     for (int i = 0; i < LENGTH(dtypes); i++) {
         full_call call;
         rms_explanation found;
-        run_full_call(&call, dtypes[i], i % 2 ? RMS_GATE_BEFORE : RMS_GATE_AFTER);
+        run_full_call(&call, dtypes[i], i % 2 ? GATE_BEFORE : GATE_AFTER);
         OK(explain(&call.args, &found));
         CHECK_THAT(found.passed && !found.reproduced, "%s", found.cause);
         CHECK(!*found.cause && found.code_count == 0);
@@ -64,7 +79,8 @@ TEST(every_result_is_judged_and_its_options_are_found) {
         REQUIRE(found.code_count >= 2);
         CHECK(strcmp(found.codes[0], "eps") == 0 && strcmp(found.codes[1], "groups") == 0);
         EACH_ROLE (role) {
-            const bool depends_on_options = rms_roles[role].is_output && role != RMS_SUM;
+            const bool depends_on_options =
+                rms_roles[role].is_output && call.tensors[role] && role != RMS_SUM;
             CHECK((found.wrong[role] > 0) == depends_on_options);
         }
         /* These rows fix eps to many digits, so no result may claim that another would fit. */
@@ -73,12 +89,54 @@ TEST(every_result_is_judged_and_its_options_are_found) {
     }
 }
 
+/* Expects a failure whose first code is this, and whose options and operands then give a pass. */
+static void check_advice_leads_to_a_pass(rms_args stated, const char *code) {
+    rms_explanation found;
+    OK(explain(&stated, &found));
+    CHECK_THAT(!found.passed && found.reproduced && strcmp(found.codes[0], code) == 0, "%s: %s",
+               code, found.cause);
+    memcpy(stated.options, found.options, sizeof stated.options);
+    EACH_ROLE (role) {
+        if (!found.dtypes[role]) stated.tensors[role] = NULL;
+    }
+    OK(explain(&stated, &found));
+    CHECK_THAT(found.passed, "after %s: %s", code, found.cause);
+}
+
+TEST(an_unstated_part_of_the_epilogue_is_named_and_stating_it_passes) {
+    static const rms_dtype dtypes[] = {RMS_BF16, RMS_F32, RMS_F64};
+    static const int options[] = {RMS_STATISTIC, RMS_FACTOR, RMS_ACTIVATION};
+    for (int i = 0; i < LENGTH(options); i++) {
+        full_call call;
+        run_full_call(&call, dtypes[i], EPILOGUE);
+        call.args.options[options[i]] = 0;
+        check_advice_leads_to_a_pass(call.args, option_name(options[i]));
+        release_full_call(&call);
+    }
+}
+
+TEST(an_exact_sum_and_a_missing_bias_are_named_and_stating_them_passes) {
+    full_call call;
+    run_full_call(&call, RMS_BF16, EPILOGUE);
+    const rms_args stated = call.args;
+    call.args.options[RMS_EXACT_SUM] = true;
+    OK(rms_run(&call.args));
+    check_advice_leads_to_a_pass(stated, "exact_sum");
+
+    call.args = stated;
+    call.args.tensors[RMS_BIAS] = call.args.tensors[RMS_DBIAS] = NULL;
+    run_both_directions(&call);
+    call.args.tensors[RMS_BIAS] = call.tensors[RMS_BIAS];
+    check_advice_leads_to_a_pass(call.args, "no-bias");
+    release_full_call(&call);
+}
+
 TEST(one_nan_in_any_result_is_found_and_mapped) {
     enum { COLUMN = WIDTH / 2, MAP_COLUMN = RMS_MAP_COLUMNS / 2 };
     static rms_error_map maps[RMS_MAX_ROLES];
     EACH_OUTPUT (role) {
         full_call call;
-        run_full_call(&call, RMS_F32, RMS_GATE_AFTER);
+        run_full_call(&call, RMS_F32, role == RMS_DBIAS ? EPILOGUE : GATE_AFTER);
         const int row = is_reduced(role) ? 0 : 11;
         ((float *)rms_tensor_data(call.tensors[role]))[row * WIDTH + COLUMN] = NAN;
 
@@ -86,8 +144,8 @@ TEST(one_nan_in_any_result_is_found_and_mapped) {
         rms_explanation found;
         OK(rms_explain(&args, &found));
         CHECK(!found.passed && !found.reproduced && found.wrong[role] == 1);
-        const char *words = is_reduced(role) ? "dweight: no known cause fits: element [48] is not"
-                                             : "element [11, 48] is not finite";
+        const char *words = is_reduced(role) ? ": no known cause fits: element [48] is not"
+                                             : "element [2, 1, 48] is not finite";
         CHECK_THAT(strstr(found.cause, words), "%s", found.cause);
         const float *cells = maps[role].ulp[row];
         CHECK(isinf(cells[MAP_COLUMN]) && isfinite(cells[MAP_COLUMN - 1]));
@@ -99,7 +157,7 @@ TEST(explain_refuses_what_it_cannot_judge) {
     full_call call;
     rms_args *args = &call.args;
     rms_explanation untouched = {.wrong[RMS_Y] = -1};
-    run_full_call(&call, RMS_F32, RMS_GATE_AFTER);
+    run_full_call(&call, RMS_F32, GATE_AFTER);
     FAILS(rms_explain(NULL, &untouched), RMS_ERROR_ARGUMENT, "needs arguments");
     FAILS(explain(NULL, &untouched), RMS_ERROR_ARGUMENT, "needs a call");
     args->options[RMS_ACCUMULATE] = true;
@@ -124,6 +182,16 @@ TEST(an_x_of_zeros_cannot_show_that_y_is_right_but_can_show_that_it_is_wrong) {
     data.values[RMS_Y][5] = 1;
     found = explain_results(&engine, &data, (result_choice){.y = true});
     CHECK(!found.passed && !found.inconclusive);
+    free_data(&data);
+}
+
+TEST(a_y_that_is_only_its_bias_cannot_show_that_the_norm_is_right) {
+    const test_engine engine = {.dtype = RMS_F32, .options.eps = 1e-6, .has_bias = true};
+    const engine_data data = allocate_data(4, 32);
+    data.values[RMS_BIAS][3] = 1;
+    run_engine(&engine, &data, RMS_FORWARD);
+    const rms_explanation found = explain_results(&engine, &data, (result_choice){.y = true});
+    CHECK_THAT(found.inconclusive && strstr(found.cause, "little but the bias"), "%s", found.cause);
     free_data(&data);
 }
 

@@ -9,8 +9,8 @@
 #include "tests/check/explain/fixtures/random.h"
 
 typedef enum dweight_fault {
+    TOO_LARGE, /* This is first, since it starts from the right dweight. */
     ALL_ZEROS,
-    TOO_LARGE,
     MISSING_ROWS,
     NARROW_ACCUMULATOR,
     DWEIGHT_FAULTS
@@ -18,8 +18,8 @@ typedef enum dweight_fault {
 
 static void write_wrong_dweight(test_engine engine, engine_data data, dweight_fault fault) {
     float *dweight = data.values[RMS_DWEIGHT];
-    if (fault == ALL_ZEROS) {
-        for (int64_t i = 0; i < data.width; i++) dweight[i] = 0;
+    if (fault == TOO_LARGE || fault == ALL_ZEROS) {
+        for (int64_t i = 0; i < data.width; i++) dweight[i] *= fault == TOO_LARGE ? 1.1F : 0;
         return;
     }
     if (fault == MISSING_ROWS) data.rows -= data.rows / 16;
@@ -28,7 +28,6 @@ static void write_wrong_dweight(test_engine engine, engine_data data, dweight_fa
         engine.dweight_lanes = 1;
     }
     run_engine(&engine, &data, RMS_BACKWARD);
-    for (int64_t i = 0; i < data.width && fault == TOO_LARGE; i++) dweight[i] *= 1.1F;
 }
 
 /* Judges the engine's own results, and then each kind of wrong dweight. */
@@ -47,7 +46,7 @@ static void judge_right_and_wrong(const test_engine *engine, const engine_data *
     CHECK_THAT(right.passed || (right.inconclusive && may_be_inconclusive), "%s: %s", name,
                right.cause);
 
-    for (dweight_fault fault = ALL_ZEROS; fault < DWEIGHT_FAULTS; fault++) {
+    for (dweight_fault fault = TOO_LARGE; fault < DWEIGHT_FAULTS; fault++) {
         write_wrong_dweight(*engine, *data, fault);
         const rms_explanation wrong =
             explain_results(engine, data, (result_choice){.dweight = true});

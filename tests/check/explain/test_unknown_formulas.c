@@ -32,6 +32,8 @@ static bool apply_clause(const char *text, test_engine *engine) {
         engine->options.eps = first_number(text);
     } else if (starts_with(text, "weight_offset is ")) {
         engine->options.weight_offset = first_number(text);
+    } else if (starts_with(text, "factor is ")) {
+        engine->options.factor = first_number(text);
     } else if (starts_with(text, "the sum of squares is divided by n - 1")) {
         engine->divides_by_n_minus_1 = true;
     } else if (starts_with(text, "a dropped tail: the last column is left out")) {

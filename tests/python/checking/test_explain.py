@@ -149,12 +149,12 @@ def test_it_finds_that_pytorchs_squares_overflow_in_a_huge_row():
 
 @pytest.mark.parametrize("dtype", [BF16, torch.float16])
 @pytest.mark.parametrize("size", [1, 0.02, 5])
-def test_an_l2_norm_gets_no_cause(dtype, size):
+def test_an_l2_norm_is_named(dtype, size):
     x = (torch.randn(64, 128) * size).to(dtype)
     y = x.double() / (x.double().square().sum(-1, keepdim=True) + 1e-6).sqrt()
     explanation = rmsnorm.explain(x, y.to(dtype))
-    assert explanation.cause.startswith("no known cause fits") and "0.088" in explanation.cause
-    assert not explanation and explanation.options is None
+    assert not explanation and explanation.codes == ("statistic",)
+    assert rmsnorm.explain(x, y.to(dtype), **explanation.options)
 
 
 def test_a_cause_must_account_for_every_element():

@@ -49,6 +49,7 @@ TEST(the_interval_of_a_truncated_value_ends_at_the_next_value) {
 TEST(an_interval_between_two_values_of_a_dtype_cannot_be_a_rounded_value) {
     const double ulp = 0x1p-7; /* of bf16, from 1 to 2 */
     CHECK(is_empty(undo_rounding((interval){1 + ulp / 4, 1 + ulp / 2}, RMS_BF16, false)));
-    const interval reals = undo_signed_rounding((interval){-1 - ulp * 1.5, -1 - ulp / 2}, RMS_BF16);
+    const interval reals =
+        undo_signed_rounding((interval){-1 - ulp * 1.5, -1 - ulp / 2}, RMS_BF16, false);
     CHECK(reals.low == -1 - ulp * 1.5 && reals.high == -1 - ulp / 2);
 }
