@@ -4,9 +4,15 @@
 #include "core/call/lower.h"
 #include "core/call/shape.h"
 
+/* An f64 operand stays, since it is what makes the pass compute in f64. */
+static bool may_leave_out(const norm_call *call, rms_role input) {
+    const rms_tensor *tensor = call->tensors[input];
+    return !call->options.activation && !(tensor && rms_tensor_dtype(tensor) == RMS_F64);
+}
+
 static norm_call pass_for_dbias(norm_call call) {
     call.tensors[RMS_DX] = call.tensors[RMS_DSUM] = call.tensors[RMS_DWEIGHT] = NULL;
-    if (!call.options.activation) {
+    if (may_leave_out(&call, RMS_WEIGHT)) {
         call.tensors[RMS_WEIGHT] = NULL;
         call.options.weight_offset = 0;
     }
@@ -15,7 +21,7 @@ static norm_call pass_for_dbias(norm_call call) {
 
 static norm_call pass_for_the_others(norm_call call) {
     call.tensors[RMS_DBIAS] = NULL;
-    if (!call.options.activation) call.tensors[RMS_BIAS] = NULL;
+    if (may_leave_out(&call, RMS_BIAS)) call.tensors[RMS_BIAS] = NULL;
     return call;
 }
 

@@ -32,6 +32,21 @@ TEST(a_bias_that_no_gradient_depends_on_is_left_out) {
     CHECK(backward_calls(args) == 1 && !limited_seen.latest.bias);
 }
 
+TEST(an_f64_bias_gives_dx_the_precision_that_an_f64_weight_does) {
+    rms_args args = affine_call(limited_cpu(0), X, FLAT, PER_SAMPLE);
+    rms_args with_f64_weight = copy_of_call(args, NULL);
+    rms_tensor *bias, *weight;
+    OK(rms_tensor_to(args.tensors[RMS_BIAS], NULL, RMS_F64, &bias));
+    OK(rms_tensor_to(args.tensors[RMS_WEIGHT], NULL, RMS_F64, &weight));
+    args.tensors[RMS_BIAS] = bias;
+    with_f64_weight.tensors[RMS_WEIGHT] = weight;
+    OK(run_in(RMS_BACKWARD, args));
+    OK(run_in(RMS_BACKWARD, with_f64_weight));
+    CHECK(same_outputs(&args, &with_f64_weight));
+    rms_tensor_release(bias);
+    rms_tensor_release(weight);
+}
+
 /* Without the weight, the default row would be the bias's three dimensions. */
 TEST(both_passes_have_the_same_rows) {
     rms_args args = affine_call(limited_cpu(0), X, FLAT, PER_SAMPLE);
