@@ -42,8 +42,6 @@ class Operator:
             name for name in self.argument_names if name not in self._operand_positions
         ]
         self._pick_scalars = itemgetter(*map(self.argument_names.index, self._scalar_names))
-        # An operator can express a call only if the options that it lacks are at their defaults.
-        self._lacked_options = frozenset(DEFAULTS) - frozenset(self._scalar_names)
 
         # A backward operator returns one output for each of its flags, in their order.
         self._gradient_of_flag = {
@@ -51,6 +49,11 @@ class Operator:
             for name in self._scalar_names
             if name.startswith(_WANT)
         }
+
+        # These are sets because a compiled call checks a set at once, and a tuple item by item.
+        self._option_names = frozenset(self._scalar_names).difference(self._gradient_of_flag)
+        self._lacked_options = frozenset(DEFAULTS) - self._option_names
+
         self.is_forward = not self._gradient_of_flag
         self.output_names = ("y",) if self.is_forward else tuple(self._gradient_of_flag.values())
 
@@ -95,7 +98,9 @@ class Operator:
     @cached_outside_dynamo
     def _scalars_from(self, options: Options) -> dict[str, Any]:
         """Every argument by name, in the schema's order, with None in place of each operand."""
-        arguments = {name: getattr(options, name, None) for name in self.argument_names}
+        arguments: dict[str, Any] = dict.fromkeys(self.argument_names)
+        for name in self._option_names:
+            arguments[name] = getattr(options, name)
         for flag, gradient in self._gradient_of_flag.items():
             arguments[flag] = gradient in options.gradients
         return arguments
