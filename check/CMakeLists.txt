@@ -14,7 +14,7 @@ rms_add_library(rmsnorm_check check
   conform/contract/contract.c conform/contract/copies.c conform/contract/dweight_blocks.c
   conform/contract/far_offsets.c conform/contract/leaks.c conform/contract/streams.c
   conform/contract/threads.c conform/contract/timed_hold.c conform/contract/transfers.c
-  cross_check/built_in.c cross_check/check.c cross_check/given_tensors.c cross_check/side.c
-  cross_check/tally.c)
+  cross_check/built_in.c cross_check/check.c cross_check/given_tensors.c cross_check/row_walk.c
+  cross_check/side.c cross_check/sweep.c cross_check/tally.c cross_check/whole_sums.c)
 target_link_libraries(rmsnorm_check PUBLIC rmsnorm::rmsnorm PRIVATE Threads::Threads)
 add_subdirectory(explain)

@@ -29,6 +29,7 @@ static const char *const values_names[] = {
     [VALUES_EXTREME_DY] = "extreme dy",
     [VALUES_NON_FINITE] = "NaN and infinity",
     [VALUES_SUBNORMAL] = "subnormals",
+    [VALUES_POSITIVE] = "positive values",
 };
 
 static const char *const mode_names[] = {

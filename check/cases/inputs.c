@@ -83,6 +83,7 @@ static row_kind kind_of_row(const case_spec *spec, int64_t row) {
     case VALUES_EXTREME_X: return extreme_x_rows[entry % EXTREME_ROW_KINDS];
     case VALUES_EXTREME_DY: return extreme_dy_rows[entry % EXTREME_ROW_KINDS];
     case VALUES_RANDOM:
+    case VALUES_POSITIVE:
     case VALUES_NON_FINITE:
     case VALUES_SUBNORMAL: break;
     }
@@ -153,6 +154,7 @@ static void draw_row(const case_spec *spec, rms_role role, int64_t row, void *va
         /* Every fifth element goes to around 2^-126, where the subnormals of f32 and bf16 begin. */
         if (spec->values == VALUES_SUBNORMAL && (column + role) % 5 == 0)
             value = ldexp(value, -pick_between(random, 120, 135));
+        if (spec->values == VALUES_POSITIVE) value = fabs(value);
         if (recipe.sign) value = copysign(value, recipe.sign);
         rms_store(values, operand->dtype, column, value);
     }

@@ -49,6 +49,7 @@ typedef enum case_values {
     VALUES_EXTREME_DY, /* Backward's products do. */
     VALUES_NON_FINITE,
     VALUES_SUBNORMAL, /* Some elements of every input are subnormal, or nearly so. */
+    VALUES_POSITIVE,  /* They are random, but no sum of them cancels. */
 } case_values;
 
 /* The floating-point mode of the thread that makes the call. */

@@ -1,5 +1,6 @@
 #include "check/cross_check/built_in.h"
 
+#include "check/cases/models.h"
 #include "check/length.h"
 #include "common/scoped.h"
 #include "common/status.h"
@@ -33,6 +34,13 @@ static rms_status tally_if_supported(check_tally *tally, case_spec spec,
     return RMS_OK;
 }
 
+/* Where a bias cancels the rest, or SiLU is nearly 0, a right y is many ulp from the exact one.
+ * That would drown the figures of all other cases. */
+static case_spec without_cancellation(case_spec spec) {
+    if (spec.direction == RMS_FORWARD) spec.values = VALUES_POSITIVE;
+    return spec;
+}
+
 static rms_status tally_model_cases(check_tally *tally, rms_direction direction, rms_dtype dtype,
                                     feature_outcomes *outcomes) {
     case_spec gemma = simple_case(direction, dtype, 4, 2304);
@@ -42,6 +50,10 @@ static rms_status tally_model_cases(check_tally *tally, rms_direction direction,
         with_gate(simple_case(direction, dtype, 6, 4096), RMS_GATE_BEFORE, RMS_SILU), 8);
     const case_spec qwen =
         with_gate(simple_case(direction, dtype, 96, 128), RMS_GATE_AFTER, RMS_SILU);
+    const case_spec image =
+        with_layout_of_rows(simple_case(direction, dtype, 40, 96), LAYOUT_IMAGE);
+    case_spec two_samples = simple_case(direction, dtype, 3, 1152);
+    two_samples.outer[1] = 2;
     const case_spec specs[] = {
         simple_case(direction, dtype, 1, 4096),
         simple_case(direction, dtype, 320, 256),
@@ -54,6 +66,12 @@ static rms_status tally_model_cases(check_tally *tally, rms_direction direction,
         with_early_rounding(qwen),
         with_gate(simple_case(direction, dtype, 32, 128), RMS_GATE_AFTER, RMS_SIGMOID),
         with_groups(simple_case(direction, dtype, 16, 1024), 8),
+        without_cancellation(as_in_wan(image)),
+        without_cancellation(as_in_dc_ae(image)),
+        without_cancellation(as_adaln(two_samples, 1 << 1)),
+        with_statistic(without_affine(simple_case(direction, dtype, 16, 128)), RMS_STATISTIC_L2,
+                       1e-6),
+        with_exact_sum(simple_case(direction, dtype, 2, 2048)),
     };
     for (int i = 0; i < LENGTH(specs); i++) TRY(tally_if_supported(tally, specs[i], outcomes));
     return RMS_OK;

@@ -33,21 +33,29 @@ static void set_worst_case(rms_difference *difference, const case_spec *spec) {
     difference->worst_width = spec->width;
 }
 
+/* `row` counts from the start of the piece. */
+static row_place place_in_report(const check_tally *tally, const case_spec *spec, rms_role role,
+                                 const operand_shape *shape, int64_t row) {
+    if (tally->walk) return place_of_row(tally->walk, role, shape->first_row + row);
+    return (row_place){.start = row * spec->width, .stride = 1, .number = row};
+}
+
 static void measure_against_oracle(check_tally *tally, const case_spec *spec, rms_role role,
                                    const both_results *results, int side) {
     const rms_dtype dtype = dtype_of(spec, role);
     const operand_shape shape = shape_of(spec, role);
-    const int64_t first_index = shape.first_row * spec->width;
     const void *values = results->outputs[side].of[role];
     const expected_output *expected = &results->expected[side].of[role];
     rms_check_output *output = report_of(tally, role);
     rms_difference *difference = &output->from_reference[side];
     closeness *sums = &tally->closeness[role][side];
     bool holds_worst = false;
-    for (int64_t row_start = 0; row_start < shape.elements; row_start += spec->width) {
-        for (int64_t i = row_start; i < row_start + spec->width; i++) {
+    for (int64_t row = 0, i = 0; row < shape.rows; row++) {
+        const row_place place = place_in_report(tally, spec, role, &shape, row);
+        for (int64_t column = 0; column < spec->width; column++, i++) {
             const double actual = rms_load(values, dtype, i), exact = expected->exact[i];
-            if (add_to_difference(difference, actual, exact, dtype, first_index + i))
+            if (add_to_difference(difference, actual, exact, dtype,
+                                  place.start + column * place.stride))
                 holds_worst = true;
             if (!is_within_bounds(expected, i, dtype, actual)) output->out_of_bounds[side]++;
             add_to_closeness(sums, actual, exact);
@@ -61,19 +69,24 @@ static void measure_between_sides(check_tally *tally, const case_spec *spec, rms
                                   const both_results *results) {
     const rms_dtype dtype = dtype_of(spec, role);
     const operand_shape shape = shape_of(spec, role);
-    const int64_t first_index = shape.first_row * spec->width;
     rms_error_map *map = tally->maps ? &tally->maps[role] : NULL;
-    if (map && first_index == 0) start_map(map, shape.rows_of_whole, spec->width);
+    if (map && shape.first_row == 0) start_map(map, shape.rows_of_whole, spec->width);
 
     rms_difference *difference = &report_of(tally, role)->between;
     const int64_t unequal_before = difference->unequal;
     bool holds_worst = false;
-    for (int64_t i = 0; i < shape.elements; i++) {
-        const double first = rms_load(results->outputs[0].of[role], dtype, i);
-        const double second = rms_load(results->outputs[1].of[role], dtype, i);
-        if (add_to_difference(difference, first, second, dtype, first_index + i))
-            holds_worst = true;
-        if (map) add_to_map(map, first_index + i, fabs(ulp_distance(first, second, dtype)));
+    for (int64_t row = 0, i = 0; row < shape.rows; row++) {
+        const row_place place = place_in_report(tally, spec, role, &shape, row);
+        for (int64_t column = 0; column < spec->width; column++, i++) {
+            const double first = rms_load(results->outputs[0].of[role], dtype, i);
+            const double second = rms_load(results->outputs[1].of[role], dtype, i);
+            if (add_to_difference(difference, first, second, dtype,
+                                  place.start + column * place.stride))
+                holds_worst = true;
+            if (map)
+                add_to_map(map, place.number * spec->width + column,
+                           fabs(ulp_distance(first, second, dtype)));
+        }
     }
     if (holds_worst) set_worst_case(difference, spec);
     if (difference->unequal > unequal_before && !has_f64(spec)) tally->specified_bits_differ = true;

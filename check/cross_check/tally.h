@@ -10,14 +10,16 @@
 #include "check/cases/arrays.h"
 #include "check/cases/spec.h"
 #include "check/compare/closeness.h"
+#include "check/cross_check/row_walk.h"
 #include "check/cross_check/side.h"
 #include "check/oracle/bounds.h"
 
-/* Set the first three fields, and start the rest from zeros. All that they point to is borrowed. */
+/* Set the first four fields, and start the rest from zeros. All that they point to is borrowed. */
 typedef struct check_tally {
     rms_device *devices[SIDES];
     rms_device *reference;
-    rms_error_map *maps; /* This is NULL, or has a map for each role. */
+    rms_error_map *maps;  /* This is NULL, or has a map for each role. */
+    const row_walk *walk; /* This says where a case's rows lie in the caller's tensors, if any. */
 
     rms_check_report report;
     closeness closeness[RMS_ROLES][SIDES];
@@ -38,8 +40,8 @@ void release_both_results(both_results *results);
 
 /* Draws the inputs that are missing, runs the case on both sides, and adds its outputs.
  *
- * The pieces of one case share their `results`. A piece's reduced outputs are not added, since they
- * are only partial sums. */
+ * The pieces of one case share their `results`. A reduced output is added only if the piece holds
+ * its sums whole. */
 rms_status tally_case(check_tally *tally, const case_spec *spec, host_arrays *inputs,
                       both_results *results);
 

@@ -40,7 +40,8 @@ typedef struct rms_difference {
     double bias_ulp;
     /* Bin 0 counts distances of 0, bin k those up to 2^(k-1) ulp, and the last bin all others. */
     int64_t histogram[RMS_HISTOGRAM_BINS];
-    /* The worst pair is the first one that is max_ulp apart. Its index is in row-major order. */
+    /* The worst pair is the first one to be compared that is max_ulp apart. Its index is in the
+     * row-major order of the tensor, even where that has a channel axis. */
     int64_t worst_index;
     double worst_values[2];
     /* rms_check describes the case that holds that pair, and gives its width. rms_compare leaves
@@ -93,7 +94,8 @@ RMS_EXPORT rms_status rms_compare_map(rms_reader reader, void *user, const rms_t
 /* --- Cross-checking two devices --- */
 
 /* Start from rms_check_defaults. The tensors may be on any device. They are copied in pieces. But
- * to compute dweight from all rows, a device that shares their memory reads them where they lie. */
+ * to compute dweight and dbias from all rows, a device that shares their memory reads them where
+ * they lie. */
 typedef struct rms_check_args {
     uint32_t size;
     rms_device *devices[2];
@@ -110,14 +112,17 @@ typedef struct rms_check_args {
     rms_dtype early_rounding;
     rms_dtype y_dtype;   /* RMS_DTYPE_NONE gives y the dtype of x. */
     rms_dtype sum_dtype; /* RMS_DTYPE_NONE gives the sum the wider of x's and the residual's. */
-    /* If this is not NULL, it replaces the fields from x to here, and can hold any call. */
+    /* If this is not NULL, it replaces the fields from x to here, and can hold any call, such as
+     * one with a bias, a channel axis or a modulated weight. */
     const rms_args *call;
-    /* If there is a reader, it supplies the inputs that have x's shape. It is asked for them piece
-     * by piece, and then a second time for dweight. */
+    /* If there is a reader, it supplies every input but the weight and the bias. It is asked for
+     * them piece by piece, and again for dweight and dbias. With a channel axis or modulation, the
+     * pieces may be small and come in any order. */
     rms_reader reader;
     void *user;
     /* This is NULL, or an array of RMS_MAX_ROLES maps. If there is an x, the map at each output's
-     * role gets the differences between the two devices. */
+     * role gets the differences between the two devices. Its columns are the elements that are
+     * normalized together, so with a channel axis its rows are pixels. */
     rms_error_map *maps;
 } rms_check_args;
 

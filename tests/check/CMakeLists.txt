@@ -22,8 +22,9 @@ set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON)
 rms_add_suite(check
   cases/test_phrases.c cases/test_spec.c
   compare/test_closeness.c compare/test_compare.c
-  conform/test_conform.c
+  conform/planted.c conform/test_conform.c conform/test_planted_faults.c
   cross_check/test_built_in.c cross_check/test_check.c cross_check/test_given_tensors.c
+  oracle/test_clamp.c
   test_failures.c fixtures.c
   ${PROJECT_SOURCE_DIR}/check/cases/phrases.c ${PROJECT_SOURCE_DIR}/check/cases/spec.c
   LIBRARIES rmsnorm::check test_mock)

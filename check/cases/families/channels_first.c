@@ -1,10 +1,9 @@
 /* Operands whose rows are adjacent, as the pixels of an image are. A backend may take them as they
  * lie, and otherwise the core packs them. The last outer axis counts the pixels, and the one before
  * it the images. */
-#include <math.h>
-
 #include "check/cases/families/families.h"
 #include "check/cases/families/variations.h"
+#include "check/cases/models.h"
 
 /* With gaps between them, the channels of an image start at any alignment. */
 static void add_with_gaps(case_list *list, case_spec base) {
@@ -36,16 +35,6 @@ static void add_with_gaps(case_list *list, case_spec base) {
 static case_spec image(case_spec spec, int64_t images, int64_t pixels, int64_t channels) {
     spec.outer[1] = images;
     return with_layout_of_rows(sized(spec, pixels, channels), LAYOUT_IMAGE);
-}
-
-/* The norm of Wan's VAE and of its relatives, with the SiLU that follows it. */
-static case_spec as_in_wan(case_spec spec) {
-    spec = with_statistic(spec, RMS_STATISTIC_L2_CLAMPED, 1e-12);
-    return with_early_rounding(with_silu(with_factor(spec, sqrt((double)spec.width))));
-}
-
-static case_spec as_in_dc_ae(case_spec spec) {
-    return with_early_rounding(with_bias(with_eps(spec, 1e-5)));
 }
 
 static void add_models(case_list *list, case_spec base) {

@@ -3,6 +3,7 @@
  * samples here. */
 #include "check/cases/families/families.h"
 #include "check/cases/families/variations.h"
+#include "check/cases/models.h"
 
 /* The outer axes along which an operand changes, for an x of [1, samples, tokens, width]. */
 enum {
@@ -22,12 +23,6 @@ static case_spec batch(case_spec spec, int64_t samples, int64_t tokens, int64_t 
 static case_spec with_shapes(case_spec spec, axis_set of_weight, axis_set of_bias) {
     return with_modulation(with_modulation(with_bias(spec), RMS_WEIGHT, of_weight), RMS_BIAS,
                            of_bias);
-}
-
-/* norm(x) * (1 + s) + t, as diffusion transformers have it. */
-static case_spec as_adaln(case_spec spec, axis_set axes) {
-    spec.options.weight_offset = 1;
-    return with_early_rounding(with_shapes(spec, axes, axes));
 }
 
 static void add_weight_alone(case_list *list, case_spec base) {

@@ -36,6 +36,27 @@ TEST(a_piece_has_some_rows_of_x_and_all_of_the_weight) {
     CHECK(shape_of(&piece, RMS_WEIGHT).first_row == 0 && shape_of(&piece, RMS_WEIGHT).rows == 1);
 }
 
+TEST(a_piece_holds_whole_sums_or_a_part_of_one) {
+    const case_spec whole = with_modulation(with_30_rows(), RMS_WEIGHT, 1 << 0);
+    const case_spec first_sum = piece_of_case(whole, 0, 29);
+    CHECK(row_count(&first_sum) == 15 && rows_in_each_sum(&first_sum, RMS_DWEIGHT) == 15);
+    CHECK(!continues_sums(&first_sum, RMS_DWEIGHT) && ends_sums(&first_sum, RMS_DWEIGHT));
+
+    const case_spec start = piece_of_case(whole, 15, 12), rest = piece_of_case(whole, 25, 12);
+    CHECK(row_count(&start) == 10 && row_count(&rest) == 5);
+    CHECK(!continues_sums(&start, RMS_DWEIGHT) && !ends_sums(&start, RMS_DWEIGHT));
+    CHECK(continues_sums(&rest, RMS_DWEIGHT) && ends_sums(&rest, RMS_DWEIGHT));
+    CHECK(shape_of(&rest, RMS_DWEIGHT).first_row == 1 && shape_of(&rest, RMS_DWEIGHT).rows == 1);
+}
+
+TEST(the_core_serves_an_exact_sum_only_through_an_f32_sum) {
+    const case_spec spec = with_exact_sum(simple_case(RMS_FORWARD, RMS_BF16, 1, 8));
+    const uint64_t residual = RMS_FEATURE_BF16 | RMS_FEATURE_RESIDUAL;
+    CHECK(!features_suffice(residual | RMS_FEATURE_F32, &spec));
+    CHECK(features_suffice(residual | RMS_FEATURE_F32 | RMS_FEATURE_MIXED_DTYPES, &spec));
+    CHECK(features_suffice(residual | RMS_FEATURE_EXACT_SUM, &spec));
+}
+
 TEST(a_reduced_output_makes_no_mix_of_dtypes_unless_it_is_f64) {
     const case_spec spec = simple_case(RMS_BACKWARD, RMS_BF16, 1, 8);
     const case_spec in_f64 = with_dtype(spec, RMS_DWEIGHT, RMS_F64);

@@ -21,6 +21,12 @@ REFERENCE_FINGERPRINTS = {
     "weight-offset": "72c21b9a7c1bdaf6",
     "residual": "36b8e3006fab9b01",
     "groups": "002153a6a8b6532c",
+    "bias": "218b80a14d2134f7",
+    "l2": "b6388d026b3f1e82",
+    "factor": "a1c51bbacebe61e7",
+    "channels-first": "d46ae4e52e8cdec1",
+    "modulation": "436709e439685be7",
+    "exact-sum": "8bf11dcc50260d3c",
 }
 
 
@@ -45,5 +51,5 @@ def test_cpu_runs_every_case_and_has_the_published_fingerprints():
 
 def test_reference_keeps_its_bits():
     fingerprints = conforming_report()["fingerprints"]
-    # The gate is not pinned, since its bits depend on the C library's exponential.
+    # The gate and the activation are not pinned, since they use the C library's exponential.
     assert {name: fingerprints[name] for name in REFERENCE_FINGERPRINTS} == REFERENCE_FINGERPRINTS

@@ -15,7 +15,7 @@ static rms_status check_built_in(const char *first, const char *second, rms_dtyp
 TEST(cpu_is_within_its_bounds_and_has_its_own_bits) {
     OK(check_built_in("cpu", "cpu", RMS_DTYPE_NONE));
     CHECK(report.passed && report.same_bits_promised);
-    CHECK(report.cases == 66 && report.unsupported == 0);
+    CHECK(report.cases == 96 && report.unsupported == 0);
     for (int i = 0; i < RMS_CHECK_OUTPUTS; i++) {
         const rms_difference *between = &report.outputs[i].between;
         CHECK(between->count > 0 && between->unequal == 0);
@@ -27,7 +27,7 @@ TEST(cpu_is_within_its_bounds_and_has_its_own_bits) {
 TEST(sound_backends_may_differ) {
     OK(check_built_in("cpu", "mock", RMS_F32));
     CHECK(report.passed && !report.same_bits_promised);
-    CHECK(report.cases == 14 && report.unsupported == 8);
+    CHECK(report.cases == 14 && report.unsupported == 18);
     CHECK(y->between.unequal > 0);
     CHECK(report.outputs[RMS_CHECK_SUM].between.count == 0);
 }
