@@ -26,6 +26,10 @@ static rms_check_output *report_of(check_tally *tally, rms_role output) {
     return &tally->report.outputs[index];
 }
 
+static uint32_t promises_of(const check_tally *tally, int side) {
+    return rms_device_get_info(tally->devices[side])->promises;
+}
+
 /* --- Measuring --- */
 
 static void set_worst_case(rms_difference *difference, const case_spec *spec) {
@@ -45,7 +49,8 @@ static void measure_against_oracle(check_tally *tally, const case_spec *spec, rm
     const rms_dtype dtype = dtype_of(spec, role);
     const operand_shape shape = shape_of(spec, role);
     const void *values = results->outputs[side].of[role];
-    const expected_output *expected = &results->expected[side].of[role];
+    const expected_output *expected =
+        &results->expected[results->shares_expectation ? 0 : side].of[role];
     rms_check_output *output = report_of(tally, role);
     rms_difference *difference = &output->from_reference[side];
     closeness *sums = &tally->closeness[role][side];
@@ -106,10 +111,11 @@ rms_status tally_case(check_tally *tally, const case_spec *spec, host_arrays *in
         release_host_arrays(&results->outputs[side]);
         TRY(run_side(tally->devices[side], spec, inputs, &results->outputs[side]));
     }
-    for (int side = 0; side < SIDES; side++) {
-        const uint32_t promises = rms_device_get_info(tally->devices[side])->promises;
-        TRY(expect_results(tally->reference, spec, inputs, &results->outputs[side], promises,
-                           &results->expected[side]));
+    results->shares_expectation =
+        expects_the_same(spec, promises_of(tally, 0), promises_of(tally, 1));
+    for (int side = 0; side < (results->shares_expectation ? 1 : SIDES); side++) {
+        TRY(expect_results(tally->reference, spec, inputs, &results->outputs[side],
+                           promises_of(tally, side), &results->expected[side]));
     }
     EACH_CASE_OUTPUT (role, spec) {
         if (!is_reduced(role) || (ends_sums(spec, role) && !continues_sums(spec, role)))
@@ -149,9 +155,8 @@ void conclude_tally(check_tally *tally) {
             if (output->out_of_bounds[side] > 0) is_within_all_bounds = false;
         }
     }
-    const uint32_t promised_by_both = rms_device_get_info(tally->devices[0])->promises &
-                                      rms_device_get_info(tally->devices[1])->promises;
-    report->same_bits_promised = promised_by_both & RMS_PROMISE_SAME_BITS;
+    report->same_bits_promised =
+        promises_of(tally, 0) & promises_of(tally, 1) & RMS_PROMISE_SAME_BITS;
     const bool broke_promise = report->same_bits_promised && tally->specified_bits_differ;
     report->passed = is_within_all_bounds && !broke_promise && !tally->refused_a_feature;
     if (report->passed) look_for_doubt(tally);

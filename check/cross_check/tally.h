@@ -34,6 +34,7 @@ typedef struct check_tally {
 typedef struct both_results {
     host_arrays outputs[SIDES];
     expectation expected[SIDES];
+    bool shares_expectation; /* The first one then holds for both sides. */
 } both_results;
 
 void release_both_results(both_results *results);

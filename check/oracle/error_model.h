@@ -18,6 +18,9 @@ typedef struct error_model {
     double max_y_ulp;
 } error_model;
 
+/* No other promise changes a model. */
+enum { PROMISES_IN_ERROR_MODEL = RMS_PROMISE_ACCURATE | RMS_FLUSHES_SUBNORMALS };
+
 /* `group_width` is the number of elements that are normalized together. */
 error_model error_model_for(const case_spec *spec, int64_t group_width, uint32_t promises);
 

@@ -2,19 +2,37 @@
 
 #include <rmsnorm/scalar.h>
 
-#include "check/trial/trial.h"
+#include "check/cases/role_tensors.h"
 #include "common/status.h"
 
+static rms_status wrap_array(rms_device *reference, const case_spec *spec, rms_role role,
+                             void *values, rms_tensor **tensor) {
+    const operand_shape shape = shape_of(spec, role);
+    const rms_external memory = {
+        .size = sizeof memory,
+        .location = rms_device_location(reference),
+        .buffer.handle = values,
+        .dtype = dtype_of(spec, role),
+        .shape = RMS_SHAPE(shape.outer[0], shape.outer[1], shape.outer[2], spec->width)};
+    return rms_tensor_wrap(reference, &memory, tensor);
+}
+
+/* The reference works on the arrays where they lie. Its own conformance shows that it needs no
+ * guards. */
 static rms_status run_reference(rms_device *reference, const case_spec *spec,
-                                const host_arrays *inputs, host_arrays *results) {
-    backend_fault fault = {0};
-    const rms_status status = run_trial(reference, spec, inputs, results, &fault);
-    if (status) {
-        /* A gap in the oracle must not pass for a case that the backend under test lacks. */
-        const rms_status ours = status == RMS_ERROR_UNSUPPORTED ? RMS_ERROR_DEVICE : status;
-        return FAIL(ours, "reference: %s", rms_last_error());
+                                const host_arrays *inputs, const host_arrays *results) {
+    SCOPED(role_tensors) tensors = {0};
+    norm_call call = call_of_case(spec);
+    EACH_CASE_OPERAND (role, spec) {
+        const host_arrays *arrays = rms_roles[role].is_output ? results : inputs;
+        TRY(wrap_array(reference, spec, role, arrays->of[role], &tensors.of[role]));
+        call.tensors[role] = tensors.of[role];
     }
-    return fault.kind ? FAIL(RMS_ERROR_DEVICE, "reference: %s", fault.detail) : RMS_OK;
+    const rms_status status = rms_call_run(&call);
+    if (!status) return RMS_OK;
+    /* A gap in the oracle must not pass for a case that the backend under test lacks. */
+    const rms_status ours = status == RMS_ERROR_UNSUPPORTED ? RMS_ERROR_DEVICE : status;
+    return FAIL(ours, "reference: %s", rms_last_error());
 }
 
 static void add_old_values(const case_spec *spec, rms_role role, const void *old, double *exact) {
@@ -25,15 +43,12 @@ static void add_old_values(const case_spec *spec, rms_role role, const void *old
 rms_status compute_exact(rms_device *reference, const case_spec *spec, const host_arrays *inputs,
                          host_arrays results) {
     case_spec in_f64 = *spec;
-    host_arrays reference_inputs = *inputs;
     in_f64.options.accumulate = false;
     EACH_CASE_OUTPUT (role, spec) {
         in_f64.operands[role].dtype = RMS_F64;
-        const bool continues = is_reduced(role) && continues_sums(spec, role);
-        reference_inputs.of[role] = continues ? results.of[role] : NULL;
-        if (continues) in_f64.options.accumulate = true;
+        if (is_reduced(role) && continues_sums(spec, role)) in_f64.options.accumulate = true;
     }
-    TRY(run_reference(reference, &in_f64, &reference_inputs, &results));
+    TRY(run_reference(reference, &in_f64, inputs, &results));
     EACH_CASE_OUTPUT (role, spec) {
         if (is_reduced(role) && spec->options.accumulate)
             add_old_values(spec, role, inputs->of[role], results.of[role]);

@@ -48,3 +48,10 @@ rms_status expect_results(rms_device *reference, const case_spec *spec, const ho
     TRY(follow_device_at_clamp(reference, &call, outputs));
     return bound_gradients(&call);
 }
+
+bool expects_the_same(const case_spec *spec, uint32_t promises, uint32_t other_promises) {
+    const bool follows_outputs =
+        has_operand(spec, RMS_SUM) ||
+        (spec->direction == RMS_BACKWARD && spec->options.statistic == RMS_STATISTIC_L2_CLAMPED);
+    return !follows_outputs && !((promises ^ other_promises) & PROMISES_IN_ERROR_MODEL);
+}

@@ -21,4 +21,7 @@
 rms_status expect_results(rms_device *reference, const case_spec *spec, const host_arrays *inputs,
                           const host_arrays *outputs, uint32_t promises, expectation *expected);
 
+/* Whether two devices with these promises get the same expectation, whatever their outputs are. */
+bool expects_the_same(const case_spec *spec, uint32_t promises, uint32_t other_promises);
+
 #endif

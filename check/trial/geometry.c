@@ -62,11 +62,11 @@ geometry lay_out(operand_shape shape, int64_t width, case_layout layout) {
 
 int64_t row_start(const geometry *where, int64_t row) {
     int64_t start = where->offset;
-    for (int axis = OUTER_AXES - 1; axis >= 0; axis--) {
+    int axis = OUTER_AXES - 1;
+    /* Most cases have one outer axis, and so need no division. */
+    for (; axis > 0 && row >= where->shape.outer[axis]; row /= where->shape.outer[axis--])
         start += row % where->shape.outer[axis] * where->outer_strides[axis];
-        row /= where->shape.outer[axis];
-    }
-    return start;
+    return start + row * where->outer_strides[axis];
 }
 
 nearest_element find_nearest_element(const geometry *where, int64_t place) {

@@ -116,12 +116,22 @@ static rms_status make_tensors(rms_device *device, case_layout layout, placement
     return view_operand(placed->region, placed->where.outer_strides[OUTER_AXES - 1], placed);
 }
 
+/* Each copy doubles the part that is filled. */
+static void fill_with_poison(const placement *placed) {
+    const int64_t size = rms_dtype_size(placed->dtype), bytes = placed->where.region_size * size;
+    store_bits(placed->image, placed->dtype, 0, poison_bits(placed->dtype, placed->role));
+    for (int64_t filled = size; filled < bytes; filled *= 2) {
+        const int64_t left = bytes - filled;
+        memcpy((char *)placed->image + filled, placed->image,
+               (size_t)(left < filled ? left : filled));
+    }
+}
+
 static rms_status write_region(const void *values, placement *placed) {
     const int64_t elements = placed->where.region_size;
     placed->image = rms_allocate((size_t)elements, (size_t)rms_dtype_size(placed->dtype));
     if (!placed->image) return RMS_ERROR_MEMORY;
-    const uint64_t poison = poison_bits(placed->dtype, placed->role);
-    for (int64_t i = 0; i < elements; i++) store_bits(placed->image, placed->dtype, i, poison);
+    fill_with_poison(placed);
     if (values) copy_operand(placed, placed->image, AS_IN_REGION, values, PACKED);
     return rms_tensor_write(placed->region, placed->image, placed->dtype, elements, NULL);
 }
