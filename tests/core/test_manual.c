@@ -10,6 +10,24 @@ TEST(normalizing_a_host_array) {
     REFUSED(normalize_rows(data, 2, 0), "zero width");
 }
 
+TEST(normalizing_a_video) {
+    rms_device *cpu = device_named("cpu");
+    rms_tensor *x =
+        tensor_of(cpu, RMS_BF16, RMS_SHAPE(1, 4, 1, 1, 2), VALUES(7, 0, 7, 0, 7, 0, 7, 3));
+    const rms_tensor *gamma =
+        tensor_of(cpu, RMS_BF16, RMS_SHAPE(4, 1, 1, 1), VALUES(20, 30, 40, 50));
+    OK(normalize_video(x, gamma, x));
+    CHECK(holds(x, VALUES(20, 0, 30, 0, 40, 0, 50, 100)));
+}
+
+TEST(modulating) {
+    rms_device *cpu = device_named("cpu");
+    rms_tensor *x = tensor_of(cpu, RMS_BF16, RMS_SHAPE(2, 2, 1), VALUES(5, -5, 6, -6));
+    OK(modulate(x, tensor_of(cpu, RMS_BF16, RMS_SHAPE(2, 1, 1), VALUES(1, 2)),
+                tensor_of(cpu, RMS_BF16, RMS_SHAPE(2, 1, 1), VALUES(10, 20)), x));
+    CHECK(holds(x, VALUES(12, 8, 23, 17)));
+}
+
 TEST(normalizing_q) {
     rms_device *device = device_named("mock");
     rms_tensor *qkv = tensor_of(device, RMS_F16, RMS_SHAPE(2, 3, 2, 1),

@@ -392,7 +392,7 @@ PIN_FIELD(rms_file_entry, problem, 8);
 PIN_FIELD(rms_file_entry, dtype, 16);
 PIN_FIELD(rms_file_entry, shape, 24);
 
-PIN_SIZE(rms_layer, 160);
+PIN_SIZE(rms_layer, 176);
 PIN_FIELD(rms_layer, path, 8);
 PIN_FIELD(rms_layer, problem, 16);
 PIN_FIELD(rms_layer, unknown, 24);

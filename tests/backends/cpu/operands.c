@@ -64,6 +64,8 @@ static void store(void *memory, const placement *place, rms_dtype dtype, const f
         for (int64_t i = 0; i < place->width; i++, values++, at += place->strides[LEADING_RANK]) {
             if (isnan(*values)) {
                 memset((char *)memory + at * size, 0xff, (size_t)size);
+            } else if (dtype == RMS_F32) {
+                ((float *)memory)[at] = *values;
             } else {
                 rms_store(memory, dtype, at, *values);
             }
@@ -94,7 +96,7 @@ static void draw_row(float *row, int64_t width, rms_dtype dtype, double scale) {
     for (int64_t i = 0; i < width; i++) {
         const double significand = (double)random_below(1 << 24) - (1 << 23);
         const double value = significand / (1 << (21 + random_below(4)));
-        row[i] = (float)rms_round(value * scale, dtype);
+        row[i] = (float)(dtype == RMS_F32 ? value * scale : rms_round(value * scale, dtype));
     }
 }
 

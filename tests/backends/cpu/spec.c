@@ -149,7 +149,9 @@ static void count_row(const statistic *of_row, spec_results *results) {
 
 /* --- Forward --- */
 
-static float rounded(float value, rms_dtype dtype) { return (float)rms_round(value, dtype); }
+static float rounded(float value, rms_dtype dtype) {
+    return dtype == RMS_F32 ? value : (float)rms_round(value, dtype);
+}
 
 static float scale_at(const spec_problem *problem, const norm_row *row, int64_t i) {
     if (!row->weight) return 1;
@@ -253,7 +255,8 @@ static double find_mean_g_xhat(const spec_problem *problem, const backward_value
         const double mean_g_x = mean_g_x_of(problem, values, n, false);
         const double mean_g_xhat = mean_g_xhat_of(mean_g_x, of_row);
         bool both_are_nonzero = false;
-        for (int64_t i = 0; i < n; i++) both_are_nonzero |= values->g[i] != 0 && values->x[i] != 0;
+        for (int64_t i = 0; i < n && !both_are_nonzero; i++)
+            both_are_nonzero = values->g[i] != 0 && values->x[i] != 0;
         const bool overflows = !(fabs(mean_g_xhat) <= 0x1p70);
         const bool underflows = fabs(mean_g_x) < 0x1p-100 && both_are_nonzero;
         if (!overflows && !underflows) return mean_g_xhat;

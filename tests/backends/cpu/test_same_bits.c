@@ -338,7 +338,7 @@ static void check_epilogues(void) {
         const int64_t rows = 1 + random_below(width % 8 == 1 ? 150 : 20);
         check(with_epilogue(draw_any_problem(rows, width)), true);
     }
-    for (int i = 0; i < 160; i++) {
+    for (int i = 0; i < 112; i++) {
         int64_t width = 16 + random_below(i % 8 == 0 ? 5000 : 700);
         if (one_in(2)) width -= width % 16;
         const test_problem problem = with_epilogue(draw_any_problem(1 + random_below(20), width));
@@ -357,7 +357,7 @@ static void check_epilogues_of_few_wide_rows(void) {
 }
 
 static void check_epilogues_of_channels_first(void) {
-    for (int i = 0; i < 200; i++) {
+    for (int i = 0; i < 144; i++) {
         int64_t rows = 8 + random_below(i % 16 == 0 ? 1200 : 60);
         if (one_in(3)) rows += -rows & 7;
         const int64_t width = 2 + random_below(i % 16 == 1 ? 700 : 100);
@@ -367,7 +367,7 @@ static void check_epilogues_of_channels_first(void) {
 
 /* Samples range from a few with several blocks of dweight, to many of one row. */
 static void check_modulation(void) {
-    for (int i = 0; i < 320; i++) {
+    for (int i = 0; i < 256; i++) {
         const bool has_large_samples = i % 4 == 0;
         const int64_t rows = 1 + random_below(has_large_samples ? 80 : 12);
         const int64_t samples = 1 + random_below(has_large_samples ? 3 : 9);

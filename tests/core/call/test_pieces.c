@@ -1,5 +1,5 @@
 /* Packing takes bounded scratch, and leaves the bits alone. */
-#include "fixtures.h"
+#include "limited.h"
 
 #define MIB (INT64_C(1) << 20)
 
@@ -27,11 +27,15 @@ TEST(a_broadcast_operand_is_packed_as_one_row) {
     }
 }
 
-/* The last axis has the largest stride, so rows are not adjacent elements. */
+/* The last axis has the largest stride, so rows are not adjacent elements. Drawing so many values
+ * would be slow, so they repeat, with a period that is a prime. */
 static rms_tensor *channels_first(rms_device *device, rms_dtype dtype, rms_shape shape, int seed) {
     const int64_t *dims = shape.dims;
-    return view_of(randn(device, dtype, shape, (uint64_t)seed), shape,
-                   STRIDES(dims[1], 1, dims[0] * dims[1]), 0);
+    const int64_t period = 70039, repeats = dims[0] * dims[1] * dims[2] / period + 1;
+    const rms_tensor *drawn = randn(device, dtype, RMS_SHAPE(period), (uint64_t)seed);
+    const rms_tensor *values =
+        packed_copy(view_of(drawn, RMS_SHAPE(repeats, period), STRIDES(0, 1), 0));
+    return view_of(values, shape, STRIDES(dims[1], 1, dims[0] * dims[1]), 0);
 }
 
 TEST(scratch_does_not_grow_with_a_strided_tensor) {
@@ -51,8 +55,7 @@ TEST(scratch_does_not_grow_with_a_strided_tensor) {
     }
 }
 
-static void compare_with_packed(const char *backend, rms_dtype dtype, rms_shape shape) {
-    rms_device *device = device_named(backend);
+static void compare_with_packed(rms_device *device, rms_dtype dtype, rms_shape shape) {
     const rms_tensor *x = channels_first(device, dtype, shape, 1);
     const rms_tensor *dy = channels_first(device, dtype, shape, 2);
     const rms_tensor *weight = randn(device, dtype, RMS_SHAPE(shape.dims[2]), 3);
@@ -65,7 +68,7 @@ static void compare_with_packed(const char *backend, rms_dtype dtype, rms_shape 
     OK(rms_backward(&cut));
     OK(rms_backward(&whole));
     CHECK_THAT(same_values(cut.dx, whole.dx) && same_values(cut.dweight, whole.dweight),
-               "backward, %s, %s, %s", backend, rms_dtype_name(dtype),
+               "backward, %s, %s, %s", rms_device_name(device), rms_dtype_name(dtype),
                rms_shape_format(shape).text);
 
     OK(forward(whole.x, weight, whole.dx));
@@ -74,14 +77,21 @@ static void compare_with_packed(const char *backend, rms_dtype dtype, rms_shape 
     release_all();
 }
 
-/* Pieces end inside dweight's blocks and at their ends, on either outer axis. */
+/* Pieces end inside dweight's blocks and at their ends, on either outer axis. cpu takes most of
+ * these operands where they lie, so every other call goes to a device that needs them packed. */
 TEST(pieces_give_the_bits_of_one_call) {
     const rms_shape shapes[] = {RMS_SHAPE(3, 701, 500), RMS_SHAPE(150, 7, 1030),
                                 RMS_SHAPE(1, 70001, 17), RMS_SHAPE(2, 2, 300000)};
     for (int i = 0; i < LENGTH(shapes); i++) {
-        for (int d = 0; d < LENGTH(dtypes); d++) compare_with_packed("cpu", dtypes[d], shapes[i]);
+        limited_seen.partial_sums = 0;
+        for (int d = 0; d < LENGTH(dtypes); d++) {
+            const bool packs = (i + d) % 2;
+            compare_with_packed(packs ? limited_cpu(LACKS_CHANNELS_FIRST) : device_named("cpu"),
+                                dtypes[d], shapes[i]);
+        }
+        CHECK(limited_seen.partial_sums > 0);
     }
-    compare_with_packed("reference", RMS_F32, shapes[0]);
+    compare_with_packed(device_named("reference"), RMS_F32, shapes[0]);
 }
 
 TEST(a_device_gets_pieces_too) {
