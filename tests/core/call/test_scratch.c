@@ -158,3 +158,18 @@ TEST(a_large_scratch_is_given_back) {
     OK(forward(x, NULL, y));
     CHECK(heap_live == before && rms_load(rms_tensor_data(y), RMS_F16, width - 1) == 1);
 }
+
+static bool ask_for_more_scratch(void) {
+    mock.extra_scratch += 1000;
+    return false;
+}
+
+TEST(a_backend_that_asks_for_more_scratch_in_a_later_piece_is_stopped) {
+    const rms_tensor *x = randn(device_named("mock"), RMS_F32, RMS_SHAPE(3, 4), 1);
+    rms_forward_args args = rms_forward_defaults(x, x, empty_like(x));
+    args.normalized_rank = 1;
+    mock.fails = ask_for_more_scratch;
+    FAILS(rms_forward(&args), RMS_ERROR_DEVICE, "asks for more scratch for one piece");
+    CHECK(mock.launches == 1 && mock.violations == 1); /* it changed its mind during that call */
+    mock.violations = 0;
+}

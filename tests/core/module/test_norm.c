@@ -288,6 +288,8 @@ TEST(a_module_gates_as_its_convention_says) {
     CHECK(same_values(dgate, backward_args.dgate) &&
           same_values(rms_tensor_grad(weight), backward_args.dweight));
 
+    OK(rms_norm_set_convention(norm, &(rms_convention){.gating = RMS_GATE_REQUIRED}));
+    REFUSED(rms_module_forward(norm, x, y, NULL), "this norm needs a gate");
     REFUSED(rms_norm_forward_gated(norm, x, gate, gate, NULL), "y overlaps the gate");
     REFUSED(rms_norm_forward_gated(norm, gate, x, gate, NULL), "y overlaps x");
     REFUSED(rms_norm_forward_gated(NULL, x, gate, y, NULL), "not an RMSNorm");
