@@ -69,16 +69,17 @@ static rms_status check_built_in_cases(check_job *job) {
     return job->section_count > 0 ? RMS_OK : status;
 }
 
-/* The library starts X from the top again when it moves on to dweight, which is a new stage for the
- * progress line. */
+/* The library starts X from the top again when it moves on to dweight or dbias, which is a new
+ * stage for the progress line. */
 static rms_status read_and_show_stage(void *user, const rms_tensor *outline, int64_t first,
                                       rms_shape shape, rms_tensor **piece) {
     check_job *job = user;
+    const rms_role sum = job->call.args.tensors[RMS_WEIGHT] ? RMS_DWEIGHT : RMS_DBIAS;
     if (outline == job->call.operands[RMS_X].outline && first == 0) {
-        if (job->has_read_x) progress_stage("checking dweight");
+        if (job->has_read_x) progress_stage("checking %s", role_name(sum));
         job->has_read_x = true;
     }
-    return read_from_inputs(job->call.operands, outline, first, shape, piece);
+    return input_call_read(&job->call, outline, first, shape, piece);
 }
 
 static rms_status check_users_tensors(check_job *job) {

@@ -148,13 +148,19 @@ static rms_status report_verdict(const diff_job *job) {
     return RMS_OK;
 }
 
+static rms_status read_side(void *sides, const rms_tensor *outline, int64_t first, rms_shape shape,
+                            rms_tensor **piece) {
+    if (first > 0) progress_advance(first, rms_tensor_count(outline));
+    return input_tensor_read(sides, outline, first, shape, piece);
+}
+
 static rms_status add_panel(diff_job *job, tensor_pair *pair) {
     const bool differs = pair->difference.unequal > 0, is_first = !job->panels[0].map;
     const int index = job->differing_panel_count;
     if (index == MAX_PANELS || !(differs || is_first)) return RMS_OK;
     if (differs) job->differing_panel_count++;
     job->panels[index] = (picture_panel){.title = pair->label, .map = &job->maps[index]};
-    const rms_status status = rms_compare_map(read_from_inputs, pair->sides, pair->sides[0].outline,
+    const rms_status status = rms_compare_map(read_side, pair->sides, pair->sides[0].outline,
                                               pair->sides[1].outline, &job->maps[index]);
     progress_clear();
     return status;
@@ -182,9 +188,9 @@ static rms_status open_pair(const diff_job *job, const char *const names[2], ten
 static rms_status compare_pair(diff_job *job, tensor_pair *pair) {
     int64_t beyond_tolerance = 0;
     progress_stage("comparing %s", pair->label);
-    const rms_status status = rms_compare_from(
-        read_from_inputs, pair->sides, pair->sides[0].outline, pair->sides[1].outline,
-        job->tolerance, &pair->difference, &beyond_tolerance);
+    const rms_status status =
+        rms_compare_from(read_side, pair->sides, pair->sides[0].outline, pair->sides[1].outline,
+                         job->tolerance, &pair->difference, &beyond_tolerance);
     progress_clear();
     if (status != RMS_OK) return FAIL(status, "%s: %s", pair->label, rms_last_error());
     if (job->line.picture && pair->difference.count > 0) TRY(add_panel(job, pair));

@@ -193,8 +193,8 @@ static rms_status judge_results(explain_job *job) {
     const char *picture = job->line.picture;
     const rms_explain_args args = {.size = sizeof args,
                                    .call = &job->call.args,
-                                   .reader = read_from_inputs,
-                                   .user = job->call.operands,
+                                   .reader = input_call_read,
+                                   .user = &job->call,
                                    .maps = picture ? maps : NULL};
     progress_stage("judging");
     const rms_status status = rms_explain(&args, &job->explanation);

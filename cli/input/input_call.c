@@ -1,6 +1,7 @@
 #include "cli/input/input_call.h"
 
 #include "cli/input/affine_input.h"
+#include "cli/report/progress.h"
 #include "common/status.h"
 
 static void apply_option_flag(const call_flags *flags, int option, rms_args *args) {
@@ -148,6 +149,24 @@ rms_status input_call_prepare_for_judging(input_call *call) {
         if (call->operands[r].outline && is_broadcast(r)) TRY(hold_operand(call, r));
     }
     return RMS_OK;
+}
+
+/* With a channel axis, each piece is read from all over the file. So it is an element's row, and
+ * not its index, that tells how far the work is. */
+static int64_t row_of_element(const input_call *call, int64_t index) {
+    const rms_shape x = input_call_shape_of(call, RMS_X);
+    int64_t pixels = 1;
+    for (int32_t axis = call->shape.first_row_axis + call->shape.normalized_rank; axis < x.rank;
+         axis++)
+        pixels *= x.dims[axis];
+    return index / (call->shape.width * pixels) * pixels + index % pixels;
+}
+
+rms_status input_call_read(void *user, const rms_tensor *outline, int64_t first, rms_shape shape,
+                           rms_tensor **piece) {
+    input_call *call = user;
+    if (first > 0) progress_advance(row_of_element(call, first), call->shape.rows);
+    return input_tensor_read(call->operands, outline, first, shape, piece);
 }
 
 void input_call_close(input_call *call) {

@@ -33,6 +33,10 @@ rms_status input_call_open(const command_line *line, rms_device *device, input_c
  * is broadcast, and otherwise as its outline. */
 rms_status input_call_prepare_for_judging(input_call *call);
 
+/* The rms_reader for those two, whose `user` is the input_call. It moves the progress line. */
+rms_status input_call_read(void *user, const rms_tensor *outline, int64_t first, rms_shape shape,
+                           rms_tensor **piece);
+
 /* Whether these inputs yield this role as an output in this direction. */
 bool input_call_yields(const input_call *call, rms_direction direction, rms_role role);
 

@@ -2,7 +2,6 @@
 
 #include <rmsnorm/runtime.h>
 
-#include "cli/report/progress.h"
 #include "common/scoped.h"
 #include "common/shapes.h"
 #include "common/status.h"
@@ -92,9 +91,10 @@ rms_status input_tensor_hold(input_tensor *input) {
                            &input->whole);
 }
 
-rms_status input_tensor_read(input_tensor *input, int64_t first, rms_shape shape,
-                             rms_tensor **piece) {
-    if (first > 0) progress_advance(first, rms_tensor_count(input->outline));
+rms_status input_tensor_read(input_tensor *inputs, const rms_tensor *outline, int64_t first,
+                             rms_shape shape, rms_tensor **piece) {
+    input_tensor *input = inputs;
+    while (input->outline != outline) input++;
     if (!input->whole) {
         const rms_status status = read_from_file(input, first, shape, piece);
         if (status != RMS_ERROR_UNSUPPORTED) return status;
@@ -130,11 +130,4 @@ rms_status input_tensor_read_box(input_tensor *input, tensor_box box, rms_tensor
         TRY(input_tensor_hold(input));
     }
     return box_view(input->whole, box, piece);
-}
-
-rms_status read_from_inputs(void *inputs, const rms_tensor *outline, int64_t first, rms_shape shape,
-                            rms_tensor **piece) {
-    input_tensor *input = inputs;
-    while (input->outline != outline) input++;
-    return input_tensor_read(input, first, shape, piece);
 }

@@ -43,19 +43,15 @@ rms_status input_tensor_adopt_shape(input_tensor *input, rms_shape shape);
 /* Reads all the values into `whole`, unless that was done before. Later pieces are views of it. */
 rms_status input_tensor_hold(input_tensor *input);
 
-/* Gives a new reference to the elements from row-major index `first` on, and moves the progress
- * line. A tensor that is stored in Fortran order is held whole by its first read. */
-rms_status input_tensor_read(input_tensor *input, int64_t first, rms_shape shape,
-                             rms_tensor **piece);
+/* Does an rms_reader's work for an array of inputs, one of which must have the outline. A tensor
+ * that is stored in Fortran order is held whole by its first read. */
+rms_status input_tensor_read(input_tensor *inputs, const rms_tensor *outline, int64_t first,
+                             rms_shape shape, rms_tensor **piece);
 
-/* Does the same for a box of the outline, but leaves the progress line alone. Unless the tensor is
- * held, the piece lies in `buffer`, as for box_allocate. */
+/* Gives a new reference to a box of the outline. Unless the tensor is held, its values lie in
+ * `buffer`, as for box_allocate. */
 rms_status input_tensor_read_box(input_tensor *input, tensor_box box, rms_tensor **buffer,
                                  rms_tensor **piece);
-
-/* An rms_reader whose `inputs` is an array of input_tensor. One of them must have the outline. */
-rms_status read_from_inputs(void *inputs, const rms_tensor *outline, int64_t first, rms_shape shape,
-                            rms_tensor **piece);
 
 /* If `status` says that a device lacks a stored dtype, adds the flags that convert to the message.
  * Returns `status`. */
