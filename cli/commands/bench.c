@@ -2,6 +2,7 @@
 
 #include <rmsnorm/runtime.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/options/bench_flags.h"
 #include "cli/options/command_line.h"
@@ -65,16 +66,26 @@ static json_t *result_json(const bench_result *result) {
     return json;
 }
 
-static void print_heading(rms_device *device) {
-    printf("%s: %s\n", escaped(rms_device_name(device)).text,
-           escaped(rms_device_get_info(device)->description).text);
-    printf("%-16s %-5s %-9s %11s %7s %8s %10s %6s\n", "shape", "dtype", "direction", "median us",
-           "+-", "GB/s", "copy GB/s", "share");
+/* The width of the report's first column. */
+static int shape_column(const bench_flags *flags) {
+    int width = 16;
+    for (int i = 0; i < flags->shape_count; i++) {
+        const int length = (int)strlen(SHAPE_TEXT(flags->shapes[i]));
+        if (length > width) width = length;
+    }
+    return width;
 }
 
-static void print_result(const bench_result *result) {
-    printf("%-16s %-5s %-9s", SHAPE_TEXT(result->shape), rms_dtype_name(result->dtype),
-           direction_name(result->direction));
+static void print_heading(const bench_flags *flags, rms_device *device) {
+    printf("%s: %s\n", escaped(rms_device_name(device)).text,
+           escaped(rms_device_get_info(device)->description).text);
+    printf("%-*s %-5s %-9s %11s %7s %8s %10s %6s\n", shape_column(flags), "shape", "dtype",
+           "direction", "median us", "+-", "GB/s", "copy GB/s", "share");
+}
+
+static void print_result(const bench_flags *flags, const bench_result *result) {
+    printf("%-*s %-5s %-9s", shape_column(flags), SHAPE_TEXT(result->shape),
+           rms_dtype_name(result->dtype), direction_name(result->direction));
     if (result->unsupported) {
         printf(" %s\n", escaped(result->unsupported).text);
         return;
@@ -112,7 +123,7 @@ static rms_status time_and_report(bench_job *job, bench_result result) {
     if (job->line.json) {
         add_to_array(&job->json_results, result_json(&result));
     } else {
-        print_result(&result);
+        print_result(&job->flags, &result);
     }
     return RMS_OK;
 }
@@ -130,7 +141,7 @@ static rms_status time_each_shape(bench_job *job, rms_dtype dtype, rms_direction
 static rms_status run_bench(bench_job *job) {
     const bench_flags *flags = &job->flags;
     TRY(rms_device_open(job->line.backend, &job->device));
-    if (!job->line.json) print_heading(job->device);
+    if (!job->line.json) print_heading(flags, job->device);
 
     const bool times_both =
         flags->times_direction[RMS_FORWARD] && flags->times_direction[RMS_BACKWARD];
