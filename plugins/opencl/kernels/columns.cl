@@ -34,10 +34,10 @@ float xhat_of(float x, row_stats stats) {
 }
 
 /* A backward call has none of these roundings. */
-float z_of(const norm_params *params, column_inputs in, row_stats stats) {
-    float value = round_to(xhat_of(in.x, stats), params->early_rounding);
+float z_of(const norm_params *params, const column_inputs *in, row_stats stats) {
+    float value = round_to(xhat_of(in->x, stats), params->early_rounding);
     if (params->factor != 1) value = round_to(value * params->factor, params->early_rounding);
-    return round_to(value * in.scale, params->bias_rounding) + in.bias;
+    return round_to(value * in->scale, params->bias_rounding) + in->bias;
 }
 
 column_inputs read_column(const row_inputs *row, long column) {
@@ -57,7 +57,7 @@ column_inputs read_column(const row_inputs *row, long column) {
 
     in.dy = get(row->dy, column);
     in.dz = params->gate_is_before ? in.dy : in.dy * in.gate.value;
-    if (params->has_activation) in.dz = in.dy * silu(z_of(params, in, row->forward_stats)).slope;
+    if (params->has_activation) in.dz = in.dy * silu(z_of(params, &in, row->forward_stats)).slope;
     in.norm_dy = in.dz * params->factor;
     return in;
 }

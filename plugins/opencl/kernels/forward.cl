@@ -2,10 +2,10 @@
  * the outputs. Each work-item reads all inputs of a column before it writes that column, so an
  * output may lie over an input. */
 
-float y_of(const norm_params *params, column_inputs in, row_stats stats) {
+float y_of(const norm_params *params, const column_inputs *in, row_stats stats) {
     const float z = z_of(params, in, stats);
     if (params->has_activation) return silu(round_to(z, params->activation_rounding)).value;
-    return params->gate_is_before ? z : round_to(z, params->gate_rounding) * in.gate.value;
+    return params->gate_is_before ? z : round_to(z, params->gate_rounding) * in->gate.value;
 }
 
 kernel void forward(norm_params params, global void *x, global void *weight, global void *bias,
@@ -17,19 +17,19 @@ kernel void forward(norm_params params, global void *x, global void *weight, glo
         find_row(&params, task / params.groups, task % params.groups, &position);
         const row_inputs row = {.params = &params,
                                 .is_backward = false,
-                                .x = locate(x, &params.x, position),
-                                .weight = locate(weight, &params.weight, position),
-                                .bias = locate(bias, &params.bias, position),
-                                .gate = locate(gate, &params.gate, position),
-                                .residual = locate(residual, &params.residual, position)};
-        const operand_row y_out = locate(y, &params.y, position);
-        const operand_row sum_out = locate(sum, &params.sum, position);
+                                .x = locate(x, &params.x, &position),
+                                .weight = locate(weight, &params.weight, &position),
+                                .bias = locate(bias, &params.bias, &position),
+                                .gate = locate(gate, &params.gate, &position),
+                                .residual = locate(residual, &params.residual, &position)};
+        const operand_row y_out = locate(y, &params.y, &position);
+        const operand_row sum_out = locate(sum, &params.sum, &position);
 
         const row_stats stats = stats_of(&row, exchange);
         for (long column = get_local_id(0); column < params.width; column += WORK_GROUP_SIZE) {
             const column_inputs in = read_column(&row, column);
             put(sum_out, column, in.ungated_x);
-            put(y_out, column, y_of(&params, in, stats));
+            put(y_out, column, y_of(&params, &in, stats));
         }
     }
 }

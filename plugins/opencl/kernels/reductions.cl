@@ -48,8 +48,8 @@ kernel void finish_sums(norm_params params, global float *scratch, global void *
         const long sample = task / columns, column = task - sample * columns;
         row_position position;
         find_row(&params, sample * params.sample_rows, 0, &position);
-        const operand_row dweight_out = locate(dweight, &params.dweight, position);
-        const operand_row dbias_out = locate(dbias, &params.dbias, position);
+        const operand_row dweight_out = locate(dweight, &params.dweight, &position);
+        const operand_row dbias_out = locate(dbias, &params.dbias, &position);
 
         const long partial = partial_row_start(&params, sample, 0) + column;
         if (is_present(dweight_out))

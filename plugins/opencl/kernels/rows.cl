@@ -26,10 +26,12 @@ typedef struct {
 } operand_row;
 
 /* A weight's strides are zero along the rows of a sample, so this finds the sample's row of it. */
-operand_row locate(global void *buffer, const operand_layout *layout, row_position position) {
-    long start = layout->offset + position.first_column * layout->element_stride;
+operand_row locate(global void *buffer, const operand_layout *layout,
+                   const row_position *position) {
+    if (layout->dtype == ABSENT) return (operand_row){0};
+    long start = layout->offset + position->first_column * layout->element_stride;
     for (int axis = 0; axis < OUTER_RANK; axis++)
-        start += position.outer[axis] * layout->strides[axis];
+        start += position->outer[axis] * layout->strides[axis];
     return (operand_row){.buffer = buffer,
                          .dtype = layout->dtype,
                          .start = start,

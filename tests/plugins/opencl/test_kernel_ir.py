@@ -79,8 +79,8 @@ def test_without_f64_the_option_makes_divisions_and_roots_exact(target):
 @pytest.mark.parametrize(
     ("text", "in_one_expression"),
     [
-        ("round_to(value * in.scale, params->bias_rounding) +", "value * in.scale +"),
-        ("fma(in.norm_dy, xhat_of(in.x, stats), ", "in.norm_dy * xhat_of(in.x, stats) + ("),
+        ("round_to(value * in->scale, params->bias_rounding) +", "value * in->scale +"),
+        ("fma(in->norm_dy, xhat_of(in->x, stats), ", "in->norm_dy * xhat_of(in->x, stats) + ("),
     ],
     ids=["bias", "dweight"],
 )
