@@ -20,6 +20,7 @@ TARGETS = {
 }
 WITH_F64 = "-DHAS_F64"
 CORRECT_ROUNDING = "-cl-fp32-correctly-rounded-divide-sqrt"
+QUICKLY = "-O0"  # for a fault that the IR has even before it is optimized
 
 # The library functions on floats whose result OpenCL defines exactly, by their mangled names.
 EXACT_FUNCTION = re.compile(
@@ -76,19 +77,17 @@ def test_without_f64_the_option_makes_divisions_and_roots_exact(target):
     assert list(found) == ["narrowed"]  # f32 is all that such a device has
 
 
-@pytest.mark.parametrize(
-    ("text", "in_one_expression"),
-    [
-        ("round_to(value * in->scale, params->bias_rounding) +", "value * in->scale +"),
-        ("fma(in->norm_dy, xhat_of(in->x, stats), ", "in->norm_dy * xhat_of(in->x, stats) + ("),
-    ],
-    ids=["bias", "dweight"],
-)
-def test_a_product_and_a_sum_stay_apart_unless_the_pragma_is_lost(target, text, in_one_expression):
-    unfused = replaced(text, in_one_expression)
-    assert broken_rules(compile_to_ir(unfused, target, WITH_F64)) == {}
-    without_pragma = replaced("#pragma OPENCL FP_CONTRACT OFF", "", unfused)
-    assert "fused" in broken_rules(compile_to_ir(without_pragma, target, WITH_F64))
+def test_a_product_and_a_sum_stay_apart_unless_the_pragma_is_lost(target):
+    """The bias and dweight's term are each written as one expression, which OpenCL may fuse."""
+    bias = ("round_to(value * in->scale, params->bias_rounding) +", "value * in->scale +")
+    dweight = (
+        "fma(in->norm_dy, xhat_of(in->x, stats), ",
+        "in->norm_dy * xhat_of(in->x, stats) + (",
+    )
+    assert broken_rules(compile_to_ir(replaced(*bias, replaced(*dweight)), target, WITH_F64)) == {}
+    for change in bias, dweight:
+        without_pragma = replaced("#pragma OPENCL FP_CONTRACT OFF", "", replaced(*change))
+        assert "fused" in broken_rules(compile_to_ir(without_pragma, target, WITH_F64, QUICKLY))
 
 
 def test_careless_changes_of_the_source_are_seen(target):
@@ -100,5 +99,5 @@ def test_careless_changes_of_the_source_are_seen(target):
 
 def test_careless_options_are_seen(target):
     options = ["-cl-fast-relaxed-math", "-Xclang", "-fdenormal-fp-math-f32=preserve-sign"]
-    found = broken_rules(compile_to_ir(SOURCE, target, WITH_F64, *options))
+    found = broken_rules(compile_to_ir(SOURCE, target, WITH_F64, QUICKLY, *options))
     assert {"approximate", "flushed"} <= set(found)
