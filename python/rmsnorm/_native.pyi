@@ -38,6 +38,7 @@ def advise_huge_pages(address: int, size: int, /) -> None: ...
 
 operands: list[dict[str, Any]]  # the fields of each Operand
 option_names: list[str]
+option_needs: dict[str, str]  # the operand that an option is about, such as gate_order's gate
 default_eps: float
 
 @type_check_only
@@ -63,8 +64,8 @@ def explain(**keywords: object) -> dict[str, Any]: ...  # Explanation
 def compare(*, x: object, y: object) -> dict[str, Any]: ...  # Difference
 def merge_differences(earlier: dict[str, Any], later: dict[str, Any], /) -> dict[str, Any]: ...
 def visit_cases(
-    visit: Callable[..., None], dtype: str, keywords: set[str], full_range: bool
+    visit: Callable[..., None], dtype: str, keywords: set[str], full_range: bool, modulated: bool
 ) -> None:
     """Calls visit(description=..., inputs=..., options=...) for each conformance case that needs no
-    features beyond those of this dtype and these keywords. `options` has only those that are not
-    at their defaults."""
+    features beyond those of this dtype and these keywords, and perhaps modulation. `options` has
+    only those that are not at their defaults, and never the axis."""

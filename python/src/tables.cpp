@@ -28,6 +28,14 @@ nb::list option_names() {
     return names;
 }
 
+nb::dict operands_that_options_need() {
+    nb::dict by_option;
+    EACH_OPTION (o) {
+        if (rms_options[o].needs) by_option[option_name(o)] = role_name(rms_options[o].needs);
+    }
+    return by_option;
+}
+
 int fraction_bits(const char *dtype) { return rms_fraction_bits(rms_dtype_named(dtype)); }
 
 nb::dict convention(const char *name, const char *x_dtype, const char *weight_dtype) {
@@ -47,6 +55,7 @@ nb::dict convention(const char *name, const char *x_dtype, const char *weight_dt
 void bind_tables(nb::module_ &module) {
     module.attr("operands") = operand_table();
     module.attr("option_names") = option_names();
+    module.attr("option_needs") = operands_that_options_need();
     module.attr("default_eps") = RMS_DEFAULT_EPS;
     module.def("fraction_bits", fraction_bits);
     module.def("convention", convention);

@@ -3,54 +3,11 @@
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
-from support import assert_close, assert_same_bits, noise
+from support import assert_close, assert_same_bits, exact_image_norm, noise
 
 from rmsnorm import add_rms_norm, rms_norm, rms_norm_backward
 
 BACKENDS = "cpu", "reference"
-
-
-def formula(
-    x,
-    dy,
-    weight=None,
-    bias=None,
-    *,
-    eps=1e-6,
-    axis=-1,
-    channel_axis=None,
-    weight_offset=0,
-    statistic="rms",
-    factor=1,
-    activation=None,
-):
-    """Returns y, dx, dweight and, with a bias, dbias, all in float64."""
-    axis = (axis if channel_axis is None else channel_axis) % x.ndim
-    x, dy = x.astype(np.float64), dy.astype(np.float64)
-
-    def lined_up(operand):
-        shape = (-1,) + (1,) * (x.ndim - 1 - axis) if operand.ndim == 1 else operand.shape
-        return operand.astype(np.float64).reshape((1,) * (x.ndim - len(shape)) + shape)
-
-    def summed_like(operand, terms):
-        axes = tuple(i for i, size in enumerate(lined_up(operand).shape) if size == 1)
-        return terms.sum(axes).reshape(operand.shape)
-
-    divisor = x.shape[axis] if statistic == "rms" else 1
-    squares = (x * x).sum(axis, keepdims=True) / divisor
-    clamps = statistic == "l2-clamped"
-    rstd = 1 / (np.maximum(np.sqrt(squares), eps) if clamps else np.sqrt(squares + eps))
-    scale = factor * (1 if weight is None else lined_up(weight) + weight_offset)
-    y = z = x * rstd * scale + (0 if bias is None else lined_up(bias))
-    dz = dy
-    if activation:
-        sigmoid = 1 / (1 + np.exp(-z))
-        y, dz = z * sigmoid, dy * sigmoid * (1 + z * (1 - sigmoid))
-
-    through_rstd = x * rstd**3 * (dz * scale * x).sum(axis, keepdims=True) / divisor
-    dx = dz * scale * rstd - np.where(clamps & (squares < eps**2), 0, through_rstd)
-    dweight = None if weight is None else summed_like(weight, dz * factor * x * rstd)
-    return (y, dx, dweight) if bias is None else (y, dx, dweight, summed_like(bias, dz))
 
 
 def both_directions(x, dy, weight=None, bias=None, **options):
@@ -89,7 +46,7 @@ def test_both_directions_match_the_formula(shape, weight_shape, bias_shape, opti
             for seed, each in enumerate((shape, shape, weight_shape, bias_shape))
         ]
         results = both_directions(*arrays, backend=backend, **options)
-        for actual, expected in zip(results, formula(*arrays, **options), strict=True):
+        for actual, expected in zip(results, exact_image_norm(*arrays, **options), strict=True):
             if expected is None:
                 assert actual is None
             else:

@@ -1,6 +1,6 @@
 """`conform`: runs a Python function on the conformance cases. See docs/explain.md.
 
-Each case first runs on packed matrices. A few of those that pass then run again as *variants*, with
+Each case first runs on packed arrays. A few of those that pass then run again as *variants*, with
 other ranks and strides. Each failure has a *fault*, and the failures whose faults are of one kind
 make one *finding* of the report.
 """
@@ -8,7 +8,7 @@ make one *finding* of the report.
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from .cases import Case, visit_cases
+from .cases import Case, modulated_names, visit_cases
 from .conform_report import ConformReport, Finding
 from .conversion import like_or_default
 from .engines import Function, call_function, keywords_taken_by
@@ -21,8 +21,8 @@ from .faults import (
     find_wrong_shape,
     find_wrong_values,
 )
-from .keywords import CHECK_KEYWORDS, Keywords, is_backward, refuse_unknown
-from .variants import Variant, variants_of
+from .keywords import CHECK_KEYWORDS, Keywords, applicable_options, is_backward, refuse_unknown
+from .variants import Variant, as_images, plain_variant, variants_of
 
 # A function conforms only if it passes a case at least this wide. Narrower rows hide too many
 # faults: at width 1, y is just the weight with x's sign.
@@ -39,29 +39,34 @@ def conform(
     like: Any = None,
     full_range: bool = True,
     in_place: bool = False,
+    modulated: bool = False,
     **convention: Any,
 ) -> ConformReport:
     """Runs a function on the conformance cases, and explains each result: `assert conform(f)`.
 
-    The function also gets inputs of ranks 1 to 4 and with strides, and must leave its inputs
+    The function also gets inputs of other ranks and with strides, and must leave its inputs
     unchanged. To skip a case, it raises NotImplementedError.
 
     Args:
         function: Is called as function(x, weight, eps), and returns y. If it has a parameter with
-            the name of a keyword of `add_rms_norm`, such as `gate` or `groups`, it also gets the
-            cases that use that keyword. With a residual, it returns y or (y, sum).
-        backward: Is called as backward(x, weight, dy, eps), and returns dx, (dx, dweight) or
-            (dx, dweight, dgate).
+            the name of a keyword of `add_rms_norm`, such as `bias` or `channel_axis`, it also gets
+            the cases that use that keyword. With a residual, it returns y or (y, sum).
+        backward: Is called as backward(x, weight, dy, eps), and returns dx, or a tuple as
+            `rms_norm_backward` does.
         like: An array of the library, device and dtype to test. The default is NumPy's float32.
         full_range: Includes NaN, infinity, and values whose squares leave the range of float32.
         in_place: Lets the function write its results over its inputs.
-        convention: The options that the function always applies, such as weight_offset=1.
+        modulated: Adds the cases whose weight or bias has leading dimensions, as in adaLN.
+        convention: The options that the function always applies, such as weight_offset=1. With
+            channel_axis=1, every x is an image of [B, C, H, W], except in the variants of rank.
     """
     if not callable(function):
         raise TypeError(
             f"conform takes a function; for a backend, run `rmsnorm conform {function}`"
         )
     refuse_unknown("conform", convention, CHECK_KEYWORDS)
+    if convention.get("channel_axis") not in (None, *range(-4, 4)):
+        raise ValueError("conform's images have rank 4, so channel_axis must be from -4 to 3")
     run = _Run(
         forward=_Engine("function", function),
         backward=_Engine("backward", backward) if backward else None,
@@ -70,7 +75,7 @@ def conform(
         convention=convention,
     )
     keywords = {keyword for engine in run.engines() for keyword in engine.keywords}
-    visit_cases(run.visit, run.like, keywords, full_range=full_range)
+    visit_cases(run.visit, run.like, keywords, full_range=full_range, modulated=modulated)
     return run.report()
 
 
@@ -100,6 +105,8 @@ class _InputSet(NamedTuple):
     """
 
     names: frozenset[str]
+    modulated_names: frozenset[str]
+    has_channel_axis: bool
     has_weight_of_ones: bool
 
 
@@ -126,11 +133,17 @@ class _Run:
         engine = self.backward if is_backward(case.inputs) else self.forward
         if engine is None or not case.needs_only(engine.keywords):
             return
-        passed = self._run_case(engine, case, Variant(case.inputs))
-        rows, width = case.inputs["x"].shape
+        if "channel_axis" in case.options and self.convention.get("axis") is not None:
+            return
+        case = self._under_convention(case)
+        passed = self._run_case(
+            engine, case, plain_variant(case.inputs, case.options.get("channel_axis"))
+        )
+        x = case.inputs["x"]
+        width = x.shape[-1]
         if passed and width >= _REVEALING_WIDTH:
             engine.passed_revealing_case = True
-            if rows >= _MIN_ROWS_TO_VARY:
+            if x.size // width >= _MIN_ROWS_TO_VARY:
                 self._run_variants(engine, case)
 
     def report(self) -> ConformReport:
@@ -150,18 +163,32 @@ class _Run:
                 return f"`{name}` ran no case with rows of {_REVEALING_WIDTH} or more elements"
         return ""
 
+    def _under_convention(self, case: Case) -> Case:
+        options = case.options | applicable_options(self.convention, case.inputs)
+        if self.convention.get("channel_axis") is not None:
+            return Case(case.description, as_images(case.inputs), options)
+        if modulated_names(case.inputs) and options.get("channel_axis") is None:
+            options["axis"] = -1
+        return Case(case.description, case.inputs, options)
+
     def _run_variants(self, engine: _Engine, case: Case) -> None:
         """The case has passed, so if a variant fails, its rank or its layout is to blame."""
-        input_set = _InputSet(frozenset(case.inputs), bool((case.inputs["weight"] == 1).all()))
+        channel_axis = case.options.get("channel_axis")
+        input_set = _InputSet(
+            names=frozenset(case.inputs),
+            modulated_names=modulated_names(case.inputs),
+            has_channel_axis=channel_axis is not None,
+            has_weight_of_ones=bool((case.inputs["weight"] == 1).all()),
+        )
         if input_set in self.varied:
             return
         self.varied.add(input_set)
-        for variant in variants_of(case.inputs):
+        for variant in variants_of(case.inputs, channel_axis):
             self._run_case(engine, case, variant)
 
     def _run_case(self, engine: _Engine, case: Case, variant: Variant) -> bool:
         """Runs one case and counts its outcome. Returns whether it passed."""
-        options = case.options | self.convention
+        options = case.options
         # The function may change the arrays that it is given, so it is judged against others.
         originals = variant.packed_arrays(self.like)
         given = variant.laid_out_arrays(self.like)
@@ -170,7 +197,7 @@ class _Run:
             explanation = explain(**(originals | options), **results)
             fault = (
                 find_narrow_dtype(results, originals | options)
-                or find_wrong_shape(results, originals["x"])
+                or find_wrong_shape(results, originals)
                 or find_wrong_values(explanation)
                 or find_changed_input(
                     before=originals, after=given, results=results, in_place=self.in_place

@@ -24,6 +24,16 @@ def copy_of(value: Any) -> Any:
     return method() if method else copy.copy(value)
 
 
+def move_axis(array: Any, source: int, destination: int) -> Any:
+    """Returns a view, if the array's library has views."""
+    import numpy as np
+
+    if hasattr(array, "movedim"):
+        return array.movedim(source, destination)
+    namespace = np if type(array) is np.ndarray else array.__array_namespace__()
+    return namespace.moveaxis(array, source, destination)
+
+
 def like_or_default(like: Any) -> Any:
     """Returns the user's `like` argument, or its default: an array of NumPy's float32."""
     import numpy as np

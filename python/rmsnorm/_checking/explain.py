@@ -56,7 +56,7 @@ def explain(
         y: The engine's result. It may be left out if there is another result to judge.
         dtype: The dtype that y or dx was rounded to, if both it and x are stored in a wider one.
         options: The other inputs and options of `add_rms_norm` and `rms_norm_backward`, and more
-            results to judge: `sum` and, if `dy` is given, `dx`, `dweight` and `dgate`.
+            results to judge: `sum` and, if `dy` is given, `dx`, `dweight`, `dbias` and `dgate`.
     """
     refuse_unknown("explain", options, EXPLAIN_KEYWORDS)
     optional = without_none({"y": y, "weight": weight, **options})

@@ -55,11 +55,14 @@ def _dtype_name_of(array: Any) -> str:
     return _arrays.dtype_name(getattr(array, "dtype", None))
 
 
-def find_wrong_shape(results: Keywords, x: Any) -> Fault | None:
+def find_wrong_shape(results: Keywords, inputs: Keywords) -> Fault | None:
     """`explain` accepts a result whose rows are flattened, but the function's caller would not."""
-    expected = tuple(x.shape)
     for name, result in results.items():
-        if not OPERANDS[name].is_broadcast and tuple(result.shape) != expected:
+        output = OPERANDS[name]
+        assert output.like is not None
+        expected = tuple(inputs[output.like].shape)
+        is_one_row = output.is_broadcast and len(expected) == 1  # whose shape leaves no doubt
+        if not is_one_row and tuple(result.shape) != expected:
             cause = f"{name} has shape {tuple(result.shape)}, not {expected}"
             return Fault(cause, ("wrong-shape",), subject=name)
     return None

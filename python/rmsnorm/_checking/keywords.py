@@ -18,7 +18,7 @@ class Operand(NamedTuple):
     in_forward: bool
     in_backward: bool
     is_output: bool
-    is_broadcast: bool  # it lacks x's leading axes, as the weight and dweight do
+    is_broadcast: bool  # it may lack x's leading axes, as the weight and dweight do
     like: str | None  # for an output, the input whose shape it has
 
 
@@ -51,6 +51,15 @@ def refuse_unknown(function_name: str, given: Keywords, known: Collection[str]) 
 
 def without_none(keywords: Keywords) -> Keywords:
     return {name: value for name, value in keywords.items() if value is not None}
+
+
+def applicable_options(options: Keywords, inputs: Keywords) -> Keywords:
+    """Leaves out each option that is about a missing input, as exact_sum is about the residual."""
+    return {
+        name: value
+        for name, value in options.items()
+        if _native.option_needs.get(name, "x") in inputs
+    }
 
 
 def is_backward(call: Keywords) -> bool:

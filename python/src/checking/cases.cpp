@@ -39,6 +39,7 @@ uint64_t features_of(const char *dtype, const nb::set &keywords) {
     EACH_OPTION (o) {
         if (keywords.contains(option_name(o))) features |= rms_options[o].feature;
     }
+    if (keywords.contains(option_name(RMS_CHANNEL_AXIS))) features |= RMS_FEATURE_CHANNELS_FIRST;
     return features;
 }
 
@@ -57,16 +58,18 @@ rms_status visit_case(void *user, const char *description, const rms_args *call)
     });
 }
 
-void visit_cases(nb::handle visit, const char *dtype, const nb::set &keywords, bool full_range) {
+void visit_cases(nb::handle visit, const char *dtype, const nb::set &keywords, bool full_range,
+                 bool modulated) {
+    const uint64_t features =
+        features_of(dtype, keywords) | (modulated ? RMS_FEATURE_MODULATION : 0);
     const uint32_t promises = full_range ? RMS_PROMISE_FULL_RANGE : 0;
     case_visitor visitor{visit, {}};
-    visitor.guard.finish(
-        rms_visit_cases(features_of(dtype, keywords), promises, visit_case, &visitor));
+    visitor.guard.finish(rms_visit_cases(features, promises, visit_case, &visitor));
 }
 
 } // namespace
 
 void bind_cases(nb::module_ &module) {
     module.def("visit_cases", visit_cases, nb::arg("visit"), nb::arg("dtype"), nb::arg("keywords"),
-               nb::arg("full_range"));
+               nb::arg("full_range"), nb::arg("modulated"));
 }

@@ -1,7 +1,23 @@
 """Right and wrong implementations of RMSNorm, for the checkers to judge, and inputs for them."""
 
+import functools
+import math
+
 import numpy as np
 import torch
+
+
+def small_only(function):
+    """Skips conform's large cases, to save time. Its variants, of 12 rows of 40, still run."""
+
+    @functools.wraps(function)
+    def skipping(x, *others, **keywords):
+        if math.prod(x.shape) > 500:
+            raise NotImplementedError
+        return function(x, *others, **keywords)
+
+    return skipping
+
 
 # --- On NumPy arrays ---
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from engines import backward_of, eager, eps_outside, in_order, plain, two_casts
+from engines import backward_of, eager, eps_outside, in_order, plain, small_only, two_casts
 
 import rmsnorm
 
@@ -74,9 +74,11 @@ def test_a_result_in_a_narrower_dtype_fails():
         dx, dweight = backward_of(eager)(x, weight, dy, eps)
         return dx, dweight.bfloat16()
 
-    finding = rmsnorm.conform(half, full_range=False).findings[0]
+    finding = rmsnorm.conform(small_only(half), full_range=False).findings[0]
     assert (finding.cause, finding.codes) == ("y is float16, not float32", ("narrow-dtype",))
-    both = rmsnorm.conform(eager, half_dweight, like=torch.empty(0), full_range=False)
+    both = rmsnorm.conform(
+        small_only(eager), small_only(half_dweight), like=torch.empty(0), full_range=False
+    )
     assert both.findings[0].cause == "dweight is bfloat16, not float32"
 
 
@@ -99,14 +101,14 @@ def in_place(x, weight, eps):
     ],
 )
 def test_a_function_must_leave_its_inputs_unchanged(function, words, code):
-    report = rmsnorm.conform(function, full_range=False)
+    report = rmsnorm.conform(small_only(function), full_range=False)
     assert not report
     assert any(words in each.cause and each.codes == (code,) for each in report.findings)
 
 
 def test_in_place_excuses_only_an_input_that_holds_a_result():
-    assert rmsnorm.conform(in_place, full_range=False, in_place=True)
-    assert not rmsnorm.conform(zeroes_its_inputs, full_range=False, in_place=True)
+    assert rmsnorm.conform(small_only(in_place), full_range=False, in_place=True)
+    assert not rmsnorm.conform(small_only(zeroes_its_inputs), full_range=False, in_place=True)
 
 
 def test_backward_is_held_to_the_same_rules():
@@ -156,6 +158,7 @@ class Deviceless:
 
 
 def test_it_takes_arrays_that_have_no_device():
+    @small_only
     def function(x, weight, eps):
         return Deviceless(plain(x.values, weight.values, eps))
 

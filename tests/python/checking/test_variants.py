@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engines import plain
+from engines import plain, small_only
 
 import rmsnorm
 
@@ -40,12 +40,12 @@ def flattens(x, weight, eps):
     ],
 )
 def test_a_finding_names_the_rank_or_layout_that_shows_it(function, words):
-    report = rmsnorm.conform(function, full_range=False)
+    report = rmsnorm.conform(small_only(function), full_range=False)
     assert not report and any(words in each.cause for each in report.findings)
 
 
 def test_a_fault_in_several_ranks_is_one_finding():
-    report = rmsnorm.conform(flattens, full_range=False)
+    report = rmsnorm.conform(small_only(flattens), full_range=False)
     (finding,) = [each for each in report.findings if "rank" in each.cause]
     assert finding.codes == ("wrong-shape",) and finding.cases >= 4
 
@@ -57,7 +57,7 @@ def test_a_function_that_takes_no_weight_gets_strides_too():
                 raise NotImplementedError
             return function(x, weight, eps)
 
-        return rmsnorm.conform(refusing, full_range=False)
+        return rmsnorm.conform(small_only(refusing), full_range=False)
 
     assert without_weight(plain)
     assert "gaps between rows" in repr(without_weight(ignores_strides))
