@@ -227,6 +227,27 @@ static bool guess_factor(const proposal_request *request, norm_theory *guess) {
     return !is_inconclusive(&sums);
 }
 
+/* With an early rounding, the factor multiplies a rounded x_hat. Undoing y's steps as if the factor
+ * were 1 or -1 gives each such product, and so an interval for the factor. Returns the middle of
+ * what all elements allow, or NaN. */
+static double solve_for_rounded_factor(const proposal_request *request, double sign) {
+    norm_theory theory = *request->base;
+    theory.options.factor = sign;
+    const rms_dtype early = theory.options.early_rounding;
+    interval factor = ANY_MAGNITUDE;
+    norm_group group;
+    for (int point = 0; !is_empty(factor) && next_group(request, &theory, &point, &group);) {
+        const interval rstd = around(group.rstd, rstd_worst_case(&group, group.roundoff));
+        for (int64_t i = group.start; i < group.end; i++) {
+            const double x = fabs(numerator_at(&group, i).value);
+            const interval shown = possible_rstd_at(&group, i, ANY_MAGNITUDE);
+            factor = intersect(factor, (interval){x * shown.low / round_to(x * rstd.high, early),
+                                                  x * shown.high / round_to(x * rstd.low, early)});
+        }
+    }
+    return is_empty(factor) ? NAN : sign * midpoint(factor);
+}
+
 void fit_factor(const proposal_request *request) {
     enum {
         MOST_VISITED = 1 << 17,
@@ -254,11 +275,13 @@ void fit_factor(const proposal_request *request) {
         OFFER(request, options.factor, root_of_width);
     if (groups < FEWEST_GROUPS) return;
 
-    /* Where the elements agree on rstd, their intervals are more precise than least squares. */
-    guess.options.factor = sum / groups;
-    const double correction =
-        rounds_y_early ? NAN : estimate_parameter(request, &guess, solve_for_common_factor, false);
-    offer_short_decimals(request, guess.options.factor * (isnan(correction) ? 1 : correction));
+    /* Where the elements agree, their intervals are more precise than least squares. */
+    const double rough = guess.options.factor = sum / groups;
+    const double precise =
+        rounds_y_early
+            ? solve_for_rounded_factor(request, copysign(1, rough))
+            : rough * estimate_parameter(request, &guess, solve_for_common_factor, false);
+    offer_short_decimals(request, isfinite(precise) ? precise : rough);
 }
 
 /* --- Tails --- */

@@ -164,10 +164,20 @@ static void propose_factor(const proposal_request *request) {
     fit_factor(request);
 }
 
+/* Whether y's last rounding has nothing left to round. */
+static bool ends_with_early_rounding(const proposal_request *request) {
+    const call_options *options = &request->base->options;
+    const theory_dtypes dtypes = request->dtypes;
+    const bool has_gate_after =
+        request->problem->call.tensors[RMS_GATE] && options->gate_order == RMS_GATE_AFTER;
+    return request->problem->result == RMS_Y && options->early_rounding == dtypes.output &&
+           !dtypes.weight && !dtypes.bias && !options->activation && !has_gate_after;
+}
+
 static void propose_truncation(const proposal_request *request) {
     const norm_theory *base = request->base;
     if (!has_16_bits(request->dtypes.output) || base->dx_rounding != DX_ROUNDED_ONCE) return;
-    OFFER(request, truncation, TRUNCATES_OUTPUT);
+    if (!ends_with_early_rounding(request)) OFFER(request, truncation, TRUNCATES_OUTPUT);
     if (base->options.early_rounding) OFFER(request, truncation, TRUNCATES_EVERY_ROUNDING);
 }
 

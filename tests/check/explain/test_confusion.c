@@ -298,6 +298,11 @@ TEST(eps_is_fitted_within_what_every_row_allows) {
     CHECK(result == NAMED || result == AMONG_SEVERAL);
 }
 
+TEST(a_factor_of_many_digits_is_fitted_through_early_roundings) {
+    const uint64_t pi_in_f16_without_a_weight = 812;
+    CHECK(judge_drawn_engine(FACTOR, RMS_FORWARD, pi_in_f16_without_a_weight, false) == NAMED);
+}
+
 static void print_counts(const char *name, const int counts[GRADES]) {
     printf("%-16s", name);
     for (grade each = PASSED; each < GRADES; each++) printf("%9d", counts[each]);
