@@ -173,7 +173,7 @@ INLINED rms_status lower_in_direction(const norm_call *call, rms_direction direc
         each->broadcast_axes = lowered->shape.broadcast_axes[each->role];
         if (!each->is_output) continue;
         TRY(check_overlap(lowered, each));
-        if (direction == RMS_BACKWARD && is_broadcast(each->role))
+        if (direction == RMS_BACKWARD && is_reduced(each->role))
             each->for_backend.dtype =
                 reduced_dtype(lowered->device, each->for_backend.dtype, &needed);
     }
