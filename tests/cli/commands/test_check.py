@@ -1,3 +1,4 @@
+import math
 import re
 
 import pytest
@@ -50,6 +51,17 @@ def test_with_a_residual_the_sum_is_checked_too(own_tensors):
     flags = "--residual x --input-dtype bf16 --rounding before-weight"
     report = run_json(f"check cpu reference {OWN_TENSORS} {flags}")
     assert list(report["sections"][0]["outputs"]) == ["y", "sum", "dx", "dweight"]
+
+
+@pytest.mark.parametrize(
+    ("axis", "shape"), [("--channel-axis 1", [3, 1]), ("--axis -1", [2, 1, 10])]
+)
+def test_with_a_bias_dbias_is_checked_too(own_tensors, axis, shape):
+    write_wave("weight", shape)
+    flags = f"{axis} --bias weight --statistic l2 --factor 3 --activation silu"
+    outputs = run_json(f"check cpu reference {OWN_TENSORS} {flags}")["sections"][0]["outputs"]
+    counts = {name: output["between"]["count"] for name, output in outputs.items()}
+    assert counts == {"y": 60, "dx": 60, "dweight": math.prod(shape), "dbias": math.prod(shape)}
 
 
 @pytest.mark.parametrize(

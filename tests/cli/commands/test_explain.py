@@ -1,11 +1,12 @@
 """Verdicts of `explain`. report/test_reproduction.py tests the command that it prints."""
 
 import re
+from pathlib import Path
 
 import pytest
-from cli_helpers import ROWS, WIDTH, faulty, outputs
+from cli_helpers import ROWS, WIDTH, faulty, outputs, write_wave
 from command import refusal, run, run_json
-from tensor_files import write_npy
+from tensor_files import encode, write_npy
 
 pytestmark = pytest.mark.usefixtures("inputs")
 
@@ -29,6 +30,21 @@ def test_gradients():
     report = run_json(f"explain x.npy --dweight out.safetensors:dweight {flags} --eps 1e-4")
     assert report["wrong"] == {"dweight": 0}
     assert "judging dx needs --grad" in refusal("explain x.npy out.safetensors")
+
+
+def test_the_gradients_of_an_image_with_a_bias():
+    write_wave("image", [2, 8, 5, 3])
+    write_wave("grad", [2, 8, 5, 3])
+    write_wave("gamma", [1, 8, 1, 1])
+    flags = "--channel-axis 1 --weight gamma --bias gamma --grad grad"
+    gradients = outputs(f"backward image {flags}")
+    report = run_json(f"explain image out.safetensors {flags}")
+    assert report["wrong"] == {"dx": 0, "dweight": 0, "dbias": 0}
+
+    Path("raw").write_bytes(encode("F32", gradients["dweight"].values))
+    raw_flags = "--raw-dtype f32 --raw-shape 2,8,5,3"
+    assert run_json(f"explain image --dweight raw {flags} {raw_flags}")["passed"]
+    assert run_json(f"explain image --dbias raw {flags} {raw_flags}", status=1)["wrong"]["dbias"]
 
 
 def test_a_fault_has_a_cause_and_a_code_but_no_options():

@@ -11,6 +11,7 @@ from tensor_files import Tensor, read_safetensors, write_model
 WEIGHT = "--weight w.npy"
 MODEL = "--model m --layer model.norm --input-dtype bf16"
 IN_BF16 = "--input-dtype bf16 --weight-dtype bf16"
+NARROW_SUM = "--residual r.npy --input-dtype bf16"
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,16 @@ IN_BF16 = "--input-dtype bf16 --weight-dtype bf16"
         (f"{WEIGHT} --weight-offset 1", ""),
         ("--gate z.npy", "--gate z.npy --gate-order before --gate-activation sigmoid"),
         ("--residual r.npy", "--residual r.npy --sum-dtype bf16"),
+        (f"{WEIGHT} --factor 2", f"{WEIGHT} --factor 1"),
+        (WEIGHT, f"{WEIGHT} --factor 1.5"),
+        (WEIGHT, f"{WEIGHT} --statistic l2"),
+        (f"{WEIGHT} --bias w.npy", f"{WEIGHT} --bias w.npy --activation silu"),
+        (f"{WEIGHT} --bias w.npy", f"{WEIGHT} --bias w.npy --weight-dtype bf16"),
+        (f"{WEIGHT} --bias r.npy", "--bias r.npy --axis -1"),
+        ("--weight r.npy --axis -1", "--weight r.npy --axis -1 --weight-offset 1"),
+        ("--channel-axis 0", "--channel-axis 0 --eps 1e-2"),
+        (NARROW_SUM, f"{NARROW_SUM} --exact-sum"),
+        (f"{NARROW_SUM} --exact-sum", NARROW_SUM),
         (MODEL, f"{MODEL} --rounding once"),
         (MODEL, "--input-dtype bf16 --eps 1e-5"),
     ],
