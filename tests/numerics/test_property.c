@@ -91,10 +91,10 @@ static rms_tensor *with_rows_moved(const random_call *call, rms_tensor *tensor) 
 static rms_tensor *scatter(const random_call *call, rms_tensor *packed, bool repeats,
                            rms_tensor **region) {
     const rms_shape shape = rms_tensor_shape(packed);
-    REQUIRE(shape.rank <= RMS_MAX_RANK);
-    int order[RMS_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-    for (int32_t i = 0; i < shape.rank && shape.rank == call->shape.rank; i++)
-        order[i] = axis_at(call, i);
+    REQUIRE(shape.rank >= 1 && shape.rank <= RMS_MAX_RANK);
+    int order[RMS_MAX_RANK] = {0};
+    for (int32_t i = 0; i < shape.rank; i++)
+        order[i] = shape.rank == call->shape.rank ? axis_at(call, i) : i;
     for (int64_t swaps = draw(-2, 2); swaps > 0; swaps--) {
         const int64_t a = draw(0, shape.rank - 1), b = draw(0, shape.rank - 1);
         const int held = order[a];

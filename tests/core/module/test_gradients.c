@@ -94,8 +94,8 @@ static rms_module *norm_with_epilogue(rms_device *device, rms_dtype dtype) {
 static rms_module *clamped_norm_over_channels(rms_device *device, rms_dtype dtype) {
     rms_module *norm = random_norm(device, dtype, 3, 1);
     OK(rms_norm_set_channel_axis(norm, -3));
-    OK(rms_norm_set_convention(
-        norm, &(rms_convention){.eps = 1, .statistic = RMS_STATISTIC_L2_CLAMPED}));
+    OK(rms_norm_set_convention(norm,
+                               &(rms_convention){.eps = 1, .statistic = RMS_STATISTIC_L2_CLAMPED}));
     return norm;
 }
 
