@@ -2,6 +2,7 @@
 
 #include <cinttypes>
 #include <cmath>
+#include <limits>
 #include <string>
 
 #include "common/call.h"
@@ -31,7 +32,7 @@ double read_axis(int option, nb::handle value) {
 }
 
 // rms_args takes an axis of 0 for none. This stands for the first axis until x's rank is known.
-constexpr double first_axis = -INFINITY;
+constexpr double first_axis = std::numeric_limits<double>::max();
 
 double read_one_axis(int option, nb::handle value) {
     if (value.is_none()) return 0;
