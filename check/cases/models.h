@@ -17,6 +17,14 @@ static inline case_spec as_in_dc_ae(case_spec spec) {
     return with_early_rounding(with_bias(with_eps(spec, 1e-5)));
 }
 
+/* The outer axes along which an operand changes, for an x of [1, samples, tokens, width]. */
+enum {
+    SHARED = 0,
+    BY_SAMPLE = 1 << 1,
+    BY_POSITION = 1 << 2, /* The rows of one sum are then not consecutive. */
+    BY_TOKEN = BY_SAMPLE | BY_POSITION
+};
+
 /* norm(x) * (1 + s) + t, as diffusion transformers have it. s and t change along these axes. */
 static inline case_spec as_adaln(case_spec spec, axis_set axes) {
     spec.options.weight_offset = 1;

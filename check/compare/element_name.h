@@ -20,18 +20,12 @@ static inline element_name name_flat_element(const char *array, int64_t index) {
 }
 
 /* The row is left out for a flat operand, which is one row that all of x shares. */
-static inline element_name name_element_in(rms_role role, bool is_flat, int64_t row,
-                                           int64_t column) {
+static inline element_name name_element(rms_role role, bool is_flat, int64_t row, int64_t column) {
     if (is_flat) return name_flat_element(role_name(role), column);
     element_name name;
     (void)snprintf(name.text, sizeof name.text, "%s[%" PRId64 ", %" PRId64 "]", role_name(role),
                    row, column);
     return name;
-}
-
-/* The same, for a call that is not modulated. */
-static inline element_name name_element(rms_role role, int64_t row, int64_t column) {
-    return name_element_in(role, is_broadcast(role), row, column);
 }
 
 #endif

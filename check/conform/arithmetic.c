@@ -54,8 +54,8 @@ static void report_element(const judged_output *output, int64_t index, int64_t f
     set_fault(fault, kind,
               "%s %s; expected %.*g, and %.*g to %.*g would pass (%" PRId64 " of %" PRId64
               " elements fail)",
-              name_element_in(output->role, shape.is_flat, index / width, index % width).text,
-              found, digits, exact, digits, rms_round(output->expected->low[index], dtype), digits,
+              name_element(output->role, shape.is_flat, index / width, index % width).text, found,
+              digits, exact, digits, rms_round(output->expected->low[index], dtype), digits,
               rms_round(output->expected->high[index], dtype), failing_count, shape.elements);
     add_phrase(fault->traits, sizeof fault->traits, "%s fails", role_name(output->role));
     if (kind == FAULT_WRONG_VALUE) {

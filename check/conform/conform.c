@@ -222,10 +222,13 @@ static rms_status run_case(conform_run *run, numbered_case each, int device_inde
 
 static void find_features_never_computed(conform_run *run, int device_index,
                                          rms_direction direction) {
-    const feature_record *record = &run->devices[device_index].by_direction[direction];
+    const tested_device *tested = &run->devices[device_index];
+    const feature_record *record = &tested->by_direction[direction];
+    /* The core serves some features that a device does not declare. */
+    const uint64_t missing = rms_device_get_info(tested->device)->features & ~record->computed;
     for (int bit = 0; bit < FEATURE_BITS; bit++) {
         const uint64_t feature = UINT64_C(1) << bit;
-        if (!record->first_refusal[bit] || record->computed & feature) continue;
+        if (!record->first_refusal[bit] || !(missing & feature)) continue;
         backend_fault fault = {0};
         set_fault(&fault, FAULT_REFUSES_DECLARED,
                   "it declares %s, but refused every %s that has it", rms_feature_name(feature),

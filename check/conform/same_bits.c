@@ -18,8 +18,8 @@ void require_same_bits(const case_spec *spec, const host_arrays *actual, const h
             if (canonical_bits(first, dtype, i) == canonical_bits(second, dtype, i)) continue;
             const int digits = significant_digits(dtype);
             set_fault(fault, kind, "%s is %.*g (%#" PRIx64 "), but %s gives %.*g (%#" PRIx64 ")",
-                      name_element_in(role, shape.is_flat, shape.first_row + i / spec->width,
-                                      i % spec->width)
+                      name_element(role, shape.is_flat, shape.first_row + i / spec->width,
+                                   i % spec->width)
                           .text,
                       digits, rms_load(first, dtype, i), load_bits(first, dtype, i), other_run,
                       digits, rms_load(second, dtype, i), load_bits(second, dtype, i));

@@ -29,7 +29,8 @@ static rms_status tally_if_supported(check_tally *tally, case_spec spec,
                                       rms_device_get_info(tally->devices[1])->features;
     if (features_suffice(declared_by_both, &spec)) {
         tally->report.refused++;
-        outcomes->refused |= features_shown(&spec);
+        /* The core serves some features that a side does not declare. */
+        outcomes->refused |= features_shown(&spec) & declared_by_both;
     }
     return RMS_OK;
 }
@@ -68,7 +69,7 @@ static rms_status tally_model_cases(check_tally *tally, rms_direction direction,
         with_groups(simple_case(direction, dtype, 16, 1024), 8),
         without_cancellation(as_in_wan(image)),
         without_cancellation(as_in_dc_ae(image)),
-        without_cancellation(as_adaln(two_samples, 1 << 1)),
+        without_cancellation(as_adaln(two_samples, BY_SAMPLE)),
         with_statistic(without_affine(simple_case(direction, dtype, 16, 128)), RMS_STATISTIC_L2,
                        1e-6),
         with_exact_sum(simple_case(direction, dtype, 2, 2048)),

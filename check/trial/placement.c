@@ -180,9 +180,8 @@ static void compare_with_image(const placement *placed, const void *contents,
     const nearest_element nearest = find_nearest_element(&placed->where, place);
     const int64_t row = placed->where.shape.first_row + nearest.row;
     const element_name name =
-        placed->role
-            ? name_element_in(placed->role, placed->where.shape.is_flat, row, nearest.column)
-            : name_flat_element("scratch", nearest.column);
+        placed->role ? name_element(placed->role, placed->where.shape.is_flat, row, nearest.column)
+                     : name_flat_element("scratch", nearest.column);
     const double now = rms_load(contents, dtype, place);
     if (nearest.is_exact) {
         set_fault(fault, FAULT_CHANGED_INPUT, "the input %s was %.9g and is now %.9g", name.text,

@@ -20,7 +20,7 @@ set_target_properties(rmsnorm-none PROPERTIES EXPORT_COMPILE_COMMANDS ON)
 
 # The library does not export the two modules that cases/ tests, so their sources are compiled in.
 rms_add_suite(check
-  cases/test_phrases.c cases/test_spec.c
+  cases/test_phrases.c cases/test_spec.c cases/test_visit.c
   compare/test_closeness.c compare/test_compare.c
   conform/planted.c conform/test_conform.c conform/test_planted_faults.c
   cross_check/test_built_in.c cross_check/test_check.c cross_check/test_given_tensors.c

@@ -73,8 +73,8 @@ static void add_options(case_list *list, case_spec base) {
         add_case(list, without_operand(as_in_wan(small), RMS_DWEIGHT));
     }
     /* Each image has its own weight and bias, and then each pixel has. */
-    const case_spec by_image = with_modulation(with_bias(small), RMS_WEIGHT, 1 << 1);
-    add_case(list, with_modulation(by_image, RMS_BIAS, 1 << 1));
+    const case_spec by_image = with_modulation(with_bias(small), RMS_WEIGHT, BY_SAMPLE);
+    add_case(list, with_modulation(by_image, RMS_BIAS, BY_SAMPLE));
     add_case(list, with_modulation(image(base, 1, 9, 8), RMS_WEIGHT, ALL_OUTER_AXES));
 }
 

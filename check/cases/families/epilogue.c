@@ -2,11 +2,11 @@
 #include "check/cases/families/families.h"
 #include "check/cases/families/variations.h"
 
-/* A set of steps is a number below ALL_STEPS + 1. */
+/* These are the bits of a set of steps. */
 enum { FACTOR = 1, BIAS = 2, ACTIVATION = 4, ALL_STEPS = 7 };
 
 static case_spec with_steps(case_spec spec, int steps) {
-    if (steps & FACTOR) spec = with_factor(spec, 1.7);
+    if (steps & FACTOR) spec = with_factor(spec, INEXACT_FACTOR);
     if (steps & BIAS) spec = with_bias(spec);
     return steps & ACTIVATION ? with_silu(spec) : spec;
 }

@@ -5,14 +5,6 @@
 #include "check/cases/families/variations.h"
 #include "check/cases/models.h"
 
-/* The outer axes along which an operand changes, for an x of [1, samples, tokens, width]. */
-enum {
-    SHARED = 0,
-    BY_SAMPLE = 1 << 1,
-    BY_POSITION = 1 << 2, /* The rows of one sum are then not consecutive. */
-    BY_TOKEN = BY_SAMPLE | BY_POSITION
-};
-
 static const axis_set modulations[] = {BY_SAMPLE, BY_POSITION, BY_TOKEN};
 
 static case_spec batch(case_spec spec, int64_t samples, int64_t tokens, int64_t width) {
@@ -39,8 +31,9 @@ static void add_weight_alone(case_list *list, case_spec base) {
     add_case(list, batch(with_modulation(base, RMS_WEIGHT, BY_TOKEN), 2, 9, 67));
     /* The axes that count the samples need not be neighbours. */
     add_case(list, with_modulation(with_three_outer_axes(sized(base, 3, 8)), RMS_WEIGHT,
-                                   1 << 0 | 1 << 2));
-    add_case(list, with_modulation(with_three_outer_axes(sized(base, 3, 8)), RMS_WEIGHT, 1 << 1));
+                                   ALL_OUTER_AXES & ~BY_SAMPLE));
+    add_case(list,
+             with_modulation(with_three_outer_axes(sized(base, 3, 8)), RMS_WEIGHT, BY_SAMPLE));
 }
 
 static void add_adaln(case_list *list, case_spec base) {

@@ -90,9 +90,12 @@ static inline case_spec grouped(case_spec spec, int64_t rows, int64_t groups, in
     return with_groups(sized(spec, rows, groups * group_width), groups);
 }
 
-/* Adds every step of the epilogue. No dtype holds this factor exactly. */
+/* No dtype holds this exactly. */
+#define INEXACT_FACTOR 1.7
+
+/* Adds every step of the epilogue. */
 static inline case_spec with_epilogue(case_spec spec) {
-    return with_silu(with_factor(with_bias(spec), 1.7));
+    return with_silu(with_factor(with_bias(spec), INEXACT_FACTOR));
 }
 
 /* Adds the case itself, and then each early rounding of a forward, or each choice of gradients. */
