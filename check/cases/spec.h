@@ -144,8 +144,7 @@ case_spec with_layout_of_rows(case_spec spec, case_layout layout);
 case_spec plain_case(case_spec spec);
 
 /* The part of a case that starts at this row, and has from 1 to `most_rows` rows. It covers a range
- * of one outer axis and all of each later one, so that its operands are broadcast as the whole's.
- */
+ * of one outer axis and all of each later one, so it can be broadcast as the whole is. */
 case_spec piece_of_case(case_spec whole, int64_t first_row, int64_t most_rows);
 
 /* --- Operands and their shapes --- */

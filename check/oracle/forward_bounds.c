@@ -107,8 +107,7 @@ static rms_dtype rounding_after(const case_spec *spec, rms_role operand, rms_dty
 }
 
 /* Follows the range of x_hat through each later step. Close to a tie, an early rounding may go
- * either way, and a bias may cancel the rest. No error that is relative to y could express those.
- */
+ * either way, and a bias may cancel the rest. No bound relative to y could express those. */
 static void bound_y_step_by_step(const bounded_call *call, const row_group *group) {
     const error_model *model = &call->model;
     const case_spec *spec = &call->spec;

@@ -30,6 +30,6 @@ typedef enum planted_fault {
 } planted_fault;
 
 /* Opens the backend with this fault. Only one such device may be open at a time. */
-rms_device *open_planted(planted_fault fault);
+rms_device *open_planted(planted_fault planted);
 
 #endif
