@@ -1,7 +1,7 @@
 /* Runs the formula backwards, from an engine's result to the rstd that the engine must have used.
  *
- * Each element is rstd * multiplier + addend, rounded (see formula/steps.h). undo.h takes that
- * back to an interval that rstd lies in. A group's intervals intersect in a very narrow one, even
+ * Each element is rstd * multiplier + addend, rounded (see formula/steps.h). undo.h reverses
+ * that, to an interval that rstd lies in. A group's intervals intersect in a very narrow one, even
  * for a result in bf16. So a theory is tested in two independent ways. The elements must agree on
  * some rstd, which tests the steps after the statistic. And that rstd must be the theory's, which
  * tests the statistic. */
@@ -28,8 +28,7 @@ typedef struct rstd_estimate {
 /* These three need a group that has been through compute_rstd. Unless `by_column` is NULL, it gets
  * the interval of each of the group's columns. */
 rstd_estimate estimate_rstd(const norm_group *group, interval *by_column);
-/* For a fit, in which the theory's own rstd may be far off: the values that every element allows.
- */
+/* For a fit, where the theory's own rstd may be far off: the values that all elements allow. */
 interval agreed_rstd(const norm_group *group);
 /* For where the elements do not agree: the rstd that comes closest to giving them. */
 double least_squares_rstd(const norm_group *group);

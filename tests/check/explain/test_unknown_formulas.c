@@ -86,13 +86,18 @@ static grade grade_explanation(const rms_explanation *found, const test_engine *
     return cause_reproduces(found->cause, *stated, data, result) ? EQUIVALENT_CAUSE : FALSE_CAUSE;
 }
 
-static grade judge_drawn_engine(norm_formula formula, rms_direction direction, uint64_t seed) {
+static grade judge_drawn_engine(norm_formula formula, rms_direction direction, uint64_t seed,
+                                bool has_image_options) {
     seed_random(seed);
-    const engine_data data = draw_shape();
+    engine_data data = draw_shape();
     const draw_needs needs = {.weight = formula == WEIGHT_TWICE || formula == WEIGHT_FIRST ||
                                         formula == WEIGHT_LAST,
                               .dsum = formula == DSUM_DROPPED};
-    const test_engine stated = draw_right_engine(needs, data.width, direction);
+    test_engine stated = draw_right_engine(needs, data.width, direction);
+    if (has_image_options) {
+        draw_image_options(&stated, &data, direction);
+        stated.options.statistic = RMS_STATISTIC_RMS; /* which the formulas are variants of */
+    }
     test_engine actual = stated;
     actual.formula = formula;
     draw_engine_inputs(&stated, needs, (input_style)random_below(ORDINARY_STYLES), &data);
@@ -117,7 +122,7 @@ static grade judge_drawn_engine(norm_formula formula, rms_direction direction, u
 
 TEST(a_known_cause_that_gives_the_same_result_is_recognized) {
     const uint64_t one_row_that_a_variance_fits = 2262;
-    CHECK(judge_drawn_engine(ROUGH_ROOT, RMS_FORWARD, one_row_that_a_variance_fits) ==
+    CHECK(judge_drawn_engine(ROUGH_ROOT, RMS_FORWARD, one_row_that_a_variance_fits, false) ==
           EQUIVALENT_CAUSE);
 }
 
@@ -134,7 +139,7 @@ TEST(an_unknown_formula_gets_no_false_cause) {
             if (!changes_direction(formula, direction)) continue;
             for (int i = 0; i < draws; i++) {
                 const uint64_t seed = ((uint64_t)i * FORMULAS + formula) * 2 + direction;
-                counts[judge_drawn_engine(formula, direction, seed)]++;
+                counts[judge_drawn_engine(formula, direction, seed, (i + formula) % 2 == 1)]++;
             }
             total += draws;
         }
