@@ -19,14 +19,16 @@ from ._ops.shapes import checked_operands
 class _Norm(nn.Module):
     """What both layers have beyond a weight: a bias, and options that are attributes.
 
-    An `RMSNorm` that is given neither has only PyTorch's attributes, so that a subclass of it is as
-    free to use their names as one of PyTorch's is.
+    A layer is *extended* if it was made with a bias, or with any option but its class's basic ones.
+    Only then does it have attributes for the bias and for all options. So a subclass of any other
+    layer is free to have a `bias` or an `activation` of its own.
     """
 
     _OPTION_NAMES: ClassVar[tuple[str, ...]]
-    # The options that are not at their defaults, so that a call need not read every attribute. It
-    # is None for a layer that has no such attributes, and a pickle tells those apart by that.
-    _changed_options: OptionItems | None = None
+    _BASIC_OPTION_NAMES: ClassVar[tuple[str, ...]] = ()
+    _is_extended = False
+    # The options that are not at their defaults, so that a call need not read every attribute.
+    _changed_options: OptionItems = ()
 
     normalized_shape: tuple[int, ...]
     weight: Any
@@ -38,42 +40,48 @@ class _Norm(nn.Module):
         self, has_bias: bool, options: Mapping[str, Any], device: Any, dtype: torch.dtype | None
     ) -> None:
         check_options(options, self._OPTION_NAMES, self.normalized_shape)
-        self._set_options(options)
-        self.bias = None  # not registered as a parameter, which takes much longer to look up
+        if has_bias or any(name not in self._BASIC_OPTION_NAMES for name in options):
+            self._is_extended = True
+            self.bias = None  # not registered as a parameter, which takes much longer to look up
         if has_bias:
             self.bias = nn.Parameter(torch.zeros(self.normalized_shape, device=device, dtype=dtype))
+        self._set_options(options)
+
+    def _options_with_attributes(self) -> tuple[str, ...]:
+        return self._OPTION_NAMES if self._is_extended else self._BASIC_OPTION_NAMES
 
     def _set_options(self, values: Mapping[str, Any]) -> None:
-        """Sets every option. Those that `values` lacks get their defaults."""
-        options = {name: values.get(name, DEFAULTS[name]) for name in self._OPTION_NAMES}
+        """Sets each option's attribute. Those that `values` lacks get their defaults."""
+        names = self._options_with_attributes()
+        if not names:
+            return
+        options = {name: values.get(name, DEFAULTS[name]) for name in names}
         vars(self).update(options)
         changed = [(name, value) for name, value in options.items() if value != DEFAULTS[name]]
         self._changed_options = tuple(changed)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._OPTION_NAMES and self._changed_options is not None:
+        if name in self._options_with_attributes():
             check_options({name: value}, self._OPTION_NAMES, self.normalized_shape)
             self._set_options(vars(self) | {name: value})
         else:
             super().__setattr__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A layer that was stored before an option or the bias existed gets the default."""
+        """A layer that was stored before an option existed gets its default."""
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        if self._changed_options is not None:
-            self._set_options(state)
-            if not hasattr(self, "bias"):
-                self.bias = None
+        self._set_options(state)
+
+    def _own_bias(self) -> nn.Parameter | None:
+        return self.bias if self._is_extended else None
 
     def _reset_bias(self) -> None:
-        if self._changed_options is not None and self.bias is not None:
-            nn.init.zeros_(self.bias)
+        if (bias := self._own_bias()) is not None:
+            nn.init.zeros_(bias)
 
     def _describe_bias_and_options(self, skipped: str = "") -> str:
-        if self._changed_options is None:
-            return ""
         shown = [f", {name}={value!r}" for name, value in self._changed_options if name != skipped]
-        return ("" if self.bias is None else ", bias=True") + "".join(shown)
+        return ("" if self._own_bias() is None else ", bias=True") + "".join(shown)
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **keywords: Any
@@ -82,7 +90,7 @@ class _Norm(nn.Module):
 
         PyTorch hands each module a copy of the dictionary, so the caller's does not change.
         """
-        if self._changed_options is not None:
+        if self._is_extended:
             weight_key, bias_key, gamma_key = prefix + "weight", prefix + "bias", prefix + "gamma"
             if gamma_key in state_dict and weight_key not in state_dict and self.weight is not None:
                 state_dict[weight_key] = state_dict.pop(gamma_key)
@@ -131,7 +139,7 @@ class RMSNorm(_Norm, nn.RMSNorm):
         self._reset_bias()
 
     def forward(self, x: Tensor) -> Tensor:
-        if self._changed_options is None:
+        if not self._is_extended:
             return rms_norm(x, self.normalized_shape, self.weight, self.eps)
         options = dict(self._changed_options)
         return rms_norm(x, self.normalized_shape, self.weight, self.eps, bias=self.bias, **options)
@@ -160,11 +168,12 @@ class ModelRMSNorm(_Norm):
         bias: Whether there is a bias, which starts at zero. It needs no weight.
         **options: `channel_axis`, `statistic`, `factor`, `activation`, `exact_sum`, `groups`,
             `gate_order` and `gate_activation`, as in `rmsnorm.add_rms_norm`, except that the
-            default gate order is the convention's. Each becomes an attribute.
+            default gate order is the convention's. The last three become attributes, and so do
+            the others if there is a bias or any of them is given.
     """
 
     _OPTION_NAMES = tuple(ModelOptions.__annotations__)
-    _changed_options: OptionItems = ()
+    _BASIC_OPTION_NAMES = ("groups", "gate_order", "gate_activation")
 
     weight: nn.Parameter | None
 
@@ -204,8 +213,8 @@ class ModelRMSNorm(_Norm):
         self, x: Tensor, gate: Tensor | None = None, *, residual: Tensor | None = None
     ) -> Any:
         """Returns y. With a residual it returns (y, x + residual), where y is that sum's norm."""
-        row_shape = self.normalized_shape
-        operands = checked_operands(x, self.weight, gate, self.bias, row_shape, self.channel_axis)
+        bias, channel_axis = (self.bias, self.channel_axis) if self._is_extended else (None, None)
+        operands = checked_operands(x, self.weight, gate, bias, self.normalized_shape, channel_axis)
         if residual is None:
             return normalize_or_compose(operands, self._options(operands, x.dtype))
         return add_and_normalize(operands, residual, self._options)

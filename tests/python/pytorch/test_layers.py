@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from variants import EPS, VARIANTS, WAN
 
-from rmsnorm.torch import RMSNorm
+from rmsnorm.torch import ModelRMSNorm, RMSNorm
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
@@ -115,8 +115,9 @@ def test_a_bias_and_options_act_as_in_the_function():
     assert not layer.bias.any()
 
 
-def test_a_subclass_may_have_a_bias_and_an_activation_of_its_own():
-    class WithBias(RMSNorm):
+@pytest.mark.parametrize("base", [RMSNorm, ModelRMSNorm])
+def test_a_subclass_may_have_a_bias_and_an_activation_of_its_own(base):
+    class WithBias(base):
         def __init__(self):
             super().__init__(8)
             self.bias, self.activation = nn.Parameter(torch.ones(8)), nn.ReLU()
@@ -125,4 +126,4 @@ def test_a_subclass_may_have_a_bias_and_an_activation_of_its_own():
             return self.activation(super().forward(x) + self.bias)
 
     x = torch.randn(2, 8)
-    assert_same(WithBias()(x), (RMSNorm(8)(x) + 1).relu())
+    assert_same(WithBias()(x), (base(8)(x) + 1).relu())

@@ -115,13 +115,13 @@ def test_each_option_is_an_attribute_that_may_change():
 def test_a_layer_that_was_stored_without_an_option_gets_its_default():
     layer, x = ModelRMSNorm(8), torch.randn(3, 8)
     expected = layer(x)
-    del layer.groups, layer.channel_axis, layer.bias, layer._changed_options
+    del layer.groups, layer._changed_options
     assert_same(pickle.loads(pickle.dumps(layer))(x), expected)
 
 
 def test_a_changed_option_is_checked():
     with pytest.raises(ValueError, match="factor is 0"):
-        ModelRMSNorm(8).factor = 0
+        ModelRMSNorm(8, factor=2).factor = 0
 
 
 def assert_nearly_the_same_bits(ours, theirs, x, activation=lambda y: y):
