@@ -14,6 +14,7 @@ ENTRIES = (
     "model",  # a patched model
     "gated",  # a patched layer that has a gate
     "groups",  # as "Python", with groups
+    "torch",  # rmsnorm.torch.rms_norm, for the norms of image models
 )
 SHAPES = ("1x4096", "32x4096", "320x256", "512x576", "512x4096", "65536x128", "8192x4096")
 # The heads of 32 tokens, as a QK-norm gets them.
@@ -45,6 +46,10 @@ KINDS = {
     "f32-residual": Kind(x="bf16", weight="bf16", y="bf16", residual="f32"),
     "qwen3-next": Kind(x="bf16", weight="bf16", y="bf16"),  # sides/gated.py makes these two
     "mamba2": Kind(x="bf16", weight="bf16", y="bf16"),
+    "wan": Kind(x="f32", weight="f32", y="f32"),  # sides/images.py makes these four
+    "wan-bf16": Kind(x="bf16", weight="bf16", y="bf16", early_rounding=True),
+    "adaln": Kind(x="bf16", weight="bf16", y="bf16", weight_offset=1),
+    "adaln-token": Kind(x="bf16", weight="bf16", y="bf16", weight_offset=1),
     "f64-weight": Kind(x="f32", weight="f64", y="f32"),
     "channels-first": Kind(x="f32", weight="f32", y="f32", transposed=("x", "dy", "out")),
     "channels-first-bf16": Kind(x="bf16", weight="bf16", y="bf16", transposed=("x", "dy", "out")),
@@ -53,6 +58,7 @@ KINDS = {
     "infinity": Kind(x="f32", weight="f32", y="f32", first_column=float("inf")),
     "rescued": Kind(x="f32", weight="f32", y="f32", first_column=1e25),  # its square overflows
 }
+IMAGE_KINDS = ("wan", "wan-bf16", "adaln", "adaln-token")
 MODEL_KINDS = ("llama", "llama-residual", "gemma", "autocast", "f32-residual")
 
 
@@ -123,6 +129,11 @@ def beside_peers() -> Iterator[Case]:
     for kind, entry in (("qwen3-next", "gated"), ("mamba2", "gated"), ("bf16", "groups")):
         for shape in ("512x4096", "65536x128"):
             yield from both_directions(kind, shape, entry)
+    for kind, shape in (
+        *product(("wan", "wan-bf16"), ("1x96x4x96x96", "1x384x1x60x104")),
+        *product(("adaln", "adaln-token"), ("2x1024x2048",)),
+    ):
+        yield from both_directions(kind, shape, "torch")
 
 
 def against_older() -> Iterator[Case]:

@@ -16,6 +16,7 @@ from cases import Case
 from problem import Problem
 from results import Result
 from sides.gated import patched_and_compiled
+from sides.images import image_norm_sides
 from sides.models import decoding, llama_layer
 from sides.native import copies, native_peers, ours_from_c
 from sides.ours import grouped_and_ungrouped, ours_from_python
@@ -61,12 +62,14 @@ def peer_sides(case: Case, problem: Problem) -> Sides:
 
 
 def own_and_peer_sides(case: Case, older: ModuleType | None) -> tuple[Sides, Sides]:
-    problem = Problem(case)
-    if case.entry == "gated":
-        peers = patched_and_compiled(case.kind, problem)
+    if case.entry == "torch":
+        peers = image_norm_sides(case)
+    elif case.entry == "gated":
+        peers = patched_and_compiled(case.kind, Problem(case))
     elif case.entry == "groups":
-        peers = grouped_and_ungrouped(problem)
+        peers = grouped_and_ungrouped(Problem(case))
     else:
+        problem = Problem(case)
         return own_sides(case, problem, older), {} if older else peer_sides(case, problem)
     return {"rmsnorm": peers.pop("rmsnorm")}, peers
 

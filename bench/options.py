@@ -5,14 +5,14 @@ import os
 import re
 from itertools import product
 
-from cases import DIRECTIONS, ENTRIES, KINDS, Case, against_older, beside_peers
+from cases import DIRECTIONS, ENTRIES, IMAGE_KINDS, KINDS, Case, against_older, beside_peers
 
 CORES = len(os.sched_getaffinity(0))
 
 
 def shape(text: str) -> str:
     """argparse names this function in its message about a bad value."""
-    if not re.fullmatch(r"[1-9]\d*x[1-9]\d*", text):
+    if not re.fullmatch(r"[1-9]\d*(x[1-9]\d*)+", text):
         raise ValueError(text)
     return text
 
@@ -22,8 +22,9 @@ def select(args: argparse.Namespace) -> list[Case]:
     listed = {(case.kind, case.shape) for case in cases}
     # A kind and a shape that are both asked for make a case, even if no list has it.
     for kind, size in product(args.kind or (), args.shape or ()):
-        if (kind, size) not in listed:
-            cases += (Case(kind, size, direction) for direction in DIRECTIONS)
+        entry = "torch" if kind in IMAGE_KINDS else "C"
+        if (kind, size) not in listed and (entry == "torch" or size.count("x") == 1):
+            cases += (Case(kind, size, direction, entry) for direction in DIRECTIONS)
     for field in ("kind", "shape", "direction", "entry"):
         if wanted := getattr(args, field):
             cases = [case for case in cases if getattr(case, field) in wanted]

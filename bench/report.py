@@ -18,6 +18,7 @@ LABELS = {
     "model": "patched SmolLM2, one token",
     "gated": "patched {} layer",
     "groups": "{} in groups",
+    "torch": "{}",
 }
 
 
