@@ -26,8 +26,9 @@ typedef struct affine_line {
     uintptr_t ahead, weights_ahead, biases_ahead;
 } affine_line;
 
-INLINE vec round_early(vec value, affine_format format) {
-    if (format.paired && format.rounding) return vec_round_with_short_nans(value);
+/* Only x_hat has a full fraction, and so few ties: see store_mode. */
+INLINE vec round_early(vec value, affine_format format, bool is_x_hat) {
+    if (format.paired && format.rounding) return vec_round_with_short_nans(value, is_x_hat);
     return format.rounding ? vec_round(value, format.rounding) : value;
 }
 
@@ -52,9 +53,9 @@ INLINE void affine_vectors(const affine_line *at, affine_format format, int64_t 
     if (LIKELY(at->has_rstd)) {
         EACH_VECTOR (v, vectors) value[v] = vec_mul(value[v], rstd_at(at, format, i + v * LANES));
     }
-    EACH_VECTOR (v, vectors) value[v] = round_early(value[v], format);
+    EACH_VECTOR (v, vectors) value[v] = round_early(value[v], format, true);
     if (at->has_factor) {
-        EACH_VECTOR (v, vectors) value[v] = round_early(vec_mul(value[v], at->factor), format);
+        EACH_VECTOR (v, vectors) value[v] = round_early(vec_mul(value[v], at->factor), format, false);
     }
     if (LIKELY(at->has_weight)) {
         EACH_VECTOR (v, vectors)
@@ -62,7 +63,7 @@ INLINE void affine_vectors(const affine_line *at, affine_format format, int64_t 
     }
     if (at->has_bias) {
         EACH_VECTOR (v, vectors) {
-            if (at->rounds_before_bias) value[v] = round_early(value[v], format);
+            if (at->rounds_before_bias) value[v] = round_early(value[v], format, false);
             value[v] = vec_add(value[v], bias_at(at, format, i + v * LANES, count));
         }
     }

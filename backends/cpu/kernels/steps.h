@@ -70,7 +70,7 @@ INLINE sums extend_chains(sums chains, vec x, vec g) {
 
 INLINE vec y_of(vec x_hat, vec scale, stage_format format) {
     if (format.early_rounding == RMS_BF16 && format.x == RMS_BF16) {
-        x_hat = vec_round_with_short_nans(x_hat); /* any NaN in it came from bf16 */
+        x_hat = vec_round_with_short_nans(x_hat, true); /* any NaN in it came from bf16 */
     } else if (format.early_rounding) {
         x_hat = vec_round(x_hat, format.early_rounding);
     }

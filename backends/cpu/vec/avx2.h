@@ -185,9 +185,9 @@ INLINE __m256 round_to_bf16(__m256i bits) {
     return from_bits(_mm256_and_si256(rounded, mask));
 }
 
-INLINE vec vec_round_with_short_nans(vec v) {
+INLINE vec vec_round_with_short_nans(vec v, bool ties_are_rare) {
     const __m256i low = round_half_up(to_bits(v.low)), high = round_half_up(to_bits(v.high));
-    if (!has_tie(low, high))
+    if (ties_are_rare && !has_tie(low, high))
         return (vec){from_bits(high_halves(low)), from_bits(high_halves(high))};
     return (vec){round_to_bf16(to_bits(v.low)), round_to_bf16(to_bits(v.high))};
 }

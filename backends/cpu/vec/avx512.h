@@ -152,7 +152,8 @@ INLINE __m512i round_high_halves(vec v) {
 /* All NaNs must be short. */
 INLINE __m256i narrow_to_bf16(vec v) { return gather_halves(round_high_halves(v), 1); }
 
-INLINE vec vec_round_with_short_nans(vec v) {
+INLINE vec vec_round_with_short_nans(vec v, bool ties_are_rare) {
+    (void)ties_are_rare;
     return from_bits(_mm512_and_si512(round_high_halves(v), _mm512_set1_epi32(-0x10000)));
 }
 
@@ -181,7 +182,7 @@ INLINE __m256i narrow_to_16_bits(vec v, rms_dtype dtype) {
 }
 
 INLINE vec vec_round(vec v, rms_dtype dtype) {
-    if (dtype == RMS_BF16) return vec_round_with_short_nans(shorten_nans(v));
+    if (dtype == RMS_BF16) return vec_round_with_short_nans(shorten_nans(v), false);
     return widen_from_16_bits(narrow_to_16_bits(v, dtype), dtype);
 }
 

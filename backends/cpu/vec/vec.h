@@ -90,15 +90,15 @@ INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
     vec_store_part(to, RMS_BF16, count, v);
 }
 
-/* Rounds to bf16 like vec_round, but all NaNs must be short. The lanes may be in either order. */
-INLINE vec vec_round_with_short_nans(vec v) { return vec_round(v, RMS_BF16); }
+/* Rounds to bf16 like vec_round, but all NaNs must be short. The lanes may be in either order.
+ * `ties_are_rare` is a hint that few lanes lie halfway between two bf16 values. */
+INLINE vec vec_round_with_short_nans(vec v, bool ties_are_rare) { (void)ties_are_rare; return vec_round(v, RMS_BF16); }
 
 #endif
 
 #if !VEC_STORES_TWO_BF16
 /* Stores two vectors as bf16, one after the other, if the layer has a quick way that is exact for
- * these values. Otherwise it stores nothing, and returns false. `ties_are_rare` is a hint that few
- * lanes lie halfway between two bf16 values. */
+ * these values. Otherwise it stores nothing, and returns false. The hint is the one above. */
 INLINE bool vec_try_store_two_bf16(void *to, const vec v[2], bool paired, bool ties_are_rare,
                                    bool stream) {
     (void)to, (void)v, (void)paired, (void)ties_are_rare, (void)stream;
