@@ -19,6 +19,7 @@
 typedef struct activated_segment {
     line gate, value, value_times_activation, activation, value_times_slope;
     line exponentials;
+    line upcoming[UPCOMING_OPERANDS];
     bool is_silu, stores_activation, wants_slope;
 } activated_segment;
 
@@ -44,11 +45,20 @@ INLINE void activate_vectors(const activated_segment *at, int64_t i, int vectors
                   (store_mode){.streams = streams, .ties_are_rare = true});
 }
 
+/* Their dtypes are not constants, so this takes them for f32, and may ask for a cache line twice.
+ */
+INLINE void prefetch_upcoming(const activated_segment *at, int64_t i) {
+    EACH_VECTOR (k, UPCOMING_OPERANDS) {
+        EACH_VECTOR (v, 2) __builtin_prefetch(element_address(at->upcoming[k], i + v * LANES));
+    }
+}
+
 INLINE void activate_segment(const activated_segment *at, int64_t length, bool streams) {
     const int64_t end_of_steps = round_down(length, STEP);
     for (int64_t i = 0; i < end_of_steps; i += STEP) {
         prefetch(at->gate, i, STEP, PREFETCH_BYTES);
         prefetch(at->value, i, STEP, PREFETCH_BYTES);
+        if (is_present(at->upcoming[0])) prefetch_upcoming(at, i);
         EACH_VECTOR (v, 2) store_exponentials(at, i + v * LANES, LANES);
     }
     for (int64_t i = 0; i < end_of_steps; i += STEP) activate_vectors(at, i, 2, LANES, streams);
@@ -74,6 +84,8 @@ INLINE void activate_lines(elementwise shape, activation_operands operands, rms_
                 .activation = line_from(line_as(operands.activation, n, RMS_F32, false), start),
                 .value_times_slope =
                     line_from(line_as(operands.value_times_slope, n, RMS_F32, false), start),
+                .upcoming = {line_from(nth_line(operands.upcoming[0], n), start),
+                             line_from(nth_line(operands.upcoming[1], n), start)},
                 .exponentials = floats(exponentials),
                 .is_silu = operands.is_silu,
                 .stores_activation = of_product == RMS_F32 && operands.activation.dtype,

@@ -59,12 +59,17 @@ typedef struct elementwise {
     bool streams; /* the stage's output for the caller is written past the cache */
 } elementwise;
 
+enum { UPCOMING_OPERANDS = 2 };
+
 /* The first two are inputs, and an absent value counts as 1. Of the outputs, the last two may be
  * absent. */
 typedef struct activation_operands {
     lines gate, value;
     lines value_times_activation, activation, value_times_slope;
     bool is_silu;
+    /* An activation is slow, and leaves memory idle. So it prefetches one element of each of these
+     * for each element of its own. Either both are present, or neither is. */
+    lines upcoming[UPCOMING_OPERANDS];
 } activation_operands;
 
 /* out = left * right + addend, where the addend may be absent. */

@@ -87,7 +87,7 @@ static void activate_tile(const share *self, const tile *in, const norm_tile *no
         lines_in_scratch(self, plan->scratch.activated, rounding ? rounding : working_dtype(plan));
     z.stride = (uintptr_t)(length * rms_dtype_size(z.dtype));
     /* Lines that follow one another are one long line, which narrow rows gain by. */
-    const bool adjoin = lines_adjoin(uses.value, length) &&
+    const bool adjoin = !plan->channels_first && lines_adjoin(uses.value, length) &&
                         lines_adjoin(uses.value_times_activation, length) &&
                         lines_adjoin(uses.value_times_slope, length);
 
@@ -104,6 +104,13 @@ static void activate_tile(const share *self, const tile *in, const norm_tile *no
             .value_times_activation = lines_from(uses.value_times_activation, first, 0),
             .value_times_slope = lines_from(uses.value_times_slope, first, 0),
             .is_silu = true};
+        if (plan->channels_first) {
+            /* These channels of the next tile's x, and the next channels of this tile's dy or y. */
+            const lines in_tensor = uses.value.dtype ? uses.value : uses.value_times_activation;
+            part.upcoming[0] = lines_from(norm->x, first, length);
+            part.upcoming[1] =
+                streams ? part.upcoming[0] : lines_from(in_tensor, first + lines_at_once, 0);
+        }
         if (!part.value_times_activation.dtype) part.value_times_activation = z;
         const elementwise shape = {.lines = adjoin ? 1 : steps.lines,
                                    .length = adjoin ? steps.lines * length : length,
