@@ -33,6 +33,7 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .forward_without_affine = rms_cuda_norm,
         .backward_without_affine = rms_cuda_norm,
         .scratch_size = rms_cuda_scratch_size,
+        .takes_channels_first = rms_cuda_takes_channels_first,
         .copy = rms_cuda_copy,
         .fill = rms_cuda_fill,
 

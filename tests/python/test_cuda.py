@@ -166,6 +166,37 @@ def test_the_heads_of_a_fused_projection():
     assert_same_bits([y], [on_cpu(qkv[:, :, 1])])
 
 
+WAN = {
+    "eps": 1e-12,
+    "channel_axis": 1,
+    "statistic": "l2-clamped",
+    "factor": 96**0.5,
+    "activation": "silu",
+}
+ADALN = {"axis": -1, "weight_offset": 1}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(
+    ("shape", "weight_shape", "options"),
+    [
+        ((2, 96, 3, 20, 26), (96, 1, 1, 1), WAN),
+        ((1, 96, 1, 45, 45), (96, 1, 1, 1), WAN),
+        ((2, 100, 2048), (2, 1, 2048), ADALN),
+        ((2, 100, 2048), (2, 100, 2048), ADALN),
+    ],
+)
+def test_the_norms_of_image_and_video_models(dtype, shape, weight_shape, options):
+    tensors = [torch.randn(each).to(dtype) for each in (shape, shape, weight_shape, weight_shape)]
+
+    def run(device):
+        x, dy, weight, bias = (each.to(device) for each in tensors)
+        y = rmsnorm.rms_norm(x, weight, bias=bias, **options)
+        return y, *rmsnorm.rms_norm_backward(x, weight, dy, bias=bias, **options)
+
+    assert_same_bits(run("cuda"), run("cpu"))
+
+
 def test_autocast_gives_pytorchs_dtype():
     x = torch.randn(30, 512, device="cuda").bfloat16()
     with torch.autocast("cuda", torch.bfloat16):

@@ -8,12 +8,16 @@
  * stay in registers all the way. A call with few rows instead gives each row its own threads, which
  * store dy and x_hat in `params.terms` for dweight.cu to add up.
  *
+ * With an epilogue, dy first goes back through that. An activation's slope depends on x_hat, so
+ * such a row takes forward's stats before backward's. dbias is summed beside dweight, in the same
+ * way.
+ *
  * A row first tries the fast path, which estimates its stats. The rare row for which that could
  * change a bit starts over on the exact path: see reduce/row_stats.cuh. Read BackwardThread::run
  * first. */
 #include <utility>
 
-#include "kernels/operands/gate.cuh"
+#include "kernels/operands/epilogue.cuh"
 #include "kernels/operands/row_pipeline.cuh"
 #include "kernels/operands/weight.cuh"
 #include "kernels/reduce/row_reducer.cuh"
@@ -21,7 +25,7 @@
 
 namespace {
 
-/* Stores into one row of an f32 matrix in the scratch, which is `partials` or `terms`. */
+/* Stores into one row of an f32 matrix in the scratch, which holds partial rows or terms. */
 template <class Tiling>
 DEVICE void store_scratch(const norm_params &params, void *matrix, uint32_t row, Columns columns,
                           const Values<Tiling> &values) {
@@ -45,7 +49,20 @@ template <class Tiling, class Part> class BackwardElements {
             read(Input::gate, z);
             gate.compute(params, z);
         }
+        if constexpr (Tiling::has_epilogue) read(Input::dy, dz);
         if (keeps_inputs) read_norm_inputs();
+    }
+
+    /* In a call with an activation, this must come before any sum but that of the squares. */
+    DEVICE void undo_activation(row_stats forward_stats, uint32_t sample_row) {
+        static_assert(!keeps_inputs, "g would have to be computed again");
+        Values<Part> x_hat, part_scale, bias;
+        read(Input::x, x_hat);
+        normalize(x_hat, forward_stats);
+        memcpy(part_scale, scale, sizeof part_scale);
+        const Columns columns = pipeline.columns().from_link(first_link);
+        load_broadcast<Part>(params, params.bias, sample_row, columns).widen(bias);
+        differentiate_activation(params, x_hat, part_scale, bias, dz);
     }
 
     template <class Term> DEVICE void accumulate_into(Chains<Tiling::chains, Term> &chains) {
@@ -53,8 +70,8 @@ template <class Tiling, class Part> class BackwardElements {
         chains.add(x, g);
     }
 
-    /* Stores dx and dgate, and adds this row's terms to these elements of the partial row. */
-    DEVICE void epilogue(row_stats stats, float *partial) {
+    /* Stores dx and dgate, and adds this row's terms to these elements of the partial rows. */
+    DEVICE void store_outputs(row_stats stats, float *partial, float *bias_partial) {
         if (!keeps_inputs) read_norm_inputs();
         Values<Part> x_hat, dx;
         differentiate_norm(stats, x_hat, dx);
@@ -62,11 +79,12 @@ template <class Tiling, class Part> class BackwardElements {
         for (int i = 0; i < Part::elements; i++) {
             partial[i] = fmaf(dy[i], x_hat[i], partial[i]);
             make_opaque(partial[i]); /* or the compiler may put this off, and hold both factors */
+            if (Tiling::has_epilogue) bias_partial[i] += dz[i];
         }
 
         const Columns columns = pipeline.columns().from_link(first_link);
         const Position position(params, pipeline.row(), columns.first);
-        if (RARELY(params.terms)) {
+        if (!Tiling::has_epilogue && RARELY(params.terms)) {
             store_scratch<Part>(params, params.terms, 2 * pipeline.row(), columns, dy);
             store_scratch<Part>(params, params.terms, 2 * pipeline.row() + 1, columns, x_hat);
         }
@@ -87,9 +105,10 @@ template <class Tiling, class Part> class BackwardElements {
     const RowPipeline<Tiling> &pipeline;
     int first_link;
     const float *scale;
-    Values<Part> x, dy; /* as the norm sees them, with the gate applied */
+    Values<Part> x, dy; /* as the norm sees them, with the gate or the epilogue applied */
     Values<Part> g;     /* dy times the scale */
-    Activation<Part> gate;
+    Values<Part> dz;    /* only with an epilogue */
+    Gate<Part> gate;
 
     DEVICE void read(Input input, Values<Part> &values) const {
         pipeline.template read<Part>(input, first_link, values);
@@ -97,7 +116,12 @@ template <class Tiling, class Part> class BackwardElements {
 
     DEVICE void read_norm_inputs() {
         read(Input::x, x);
-        read(Input::dy, dy);
+        if constexpr (Tiling::has_epilogue) {
+            memcpy(dy, dz, sizeof dy);
+            multiply(dy, params.factor);
+        } else {
+            read(Input::dy, dy);
+        }
         if (has_gate<Tiling>(params, RMS_GATE_BEFORE)) multiply(x, gate.value);
         if (has_gate<Tiling>(params, RMS_GATE_AFTER)) multiply(dy, gate.value);
 #pragma unroll
@@ -175,14 +199,17 @@ template <class Tiling> class BackwardThread {
     DEVICE void run() {
         wait_for_earlier_kernels();
         pipeline.start();
-        load_scale<Tiling>(params, pipeline.columns(), scale);
+        load_scale<Tiling>(params, sample_row(), pipeline.columns(), scale);
         reducer.wait_until_ready();
         for (; any_in_warp(pipeline.has_row()); pipeline.advance()) {
             pipeline.wait_for_row();
             if (RARELY(!try_fast_path())) take_exact_path();
         }
         reducer.finish_sums();
-        if (params.dweight.data && !params.terms) store_partial_row();
+        if (params.dweight.data && !params.terms)
+            store_partial_row(partial, params.partials, params.dweight);
+        if (Tiling::has_epilogue && params.dbias.data)
+            store_partial_row(bias_partial, params.bias_partials, params.dbias);
         reducer.wait_before_exit();
     }
 
@@ -193,12 +220,17 @@ template <class Tiling> class BackwardThread {
     RowReducer<Tiling, MAX_BACKWARD_BARRIERS> reducer;
     GridIndex<Tiling> index;
     RowPipeline<Tiling> pipeline;
-    Values<Tiling> scale, partial = {};
+    Values<Tiling> scale, partial = {}, bias_partial = {};
+
+    /* A row of this block's sample, which even a thread without rows has. */
+    DEVICE uint32_t sample_row() const {
+        return Tiling::modulated ? TileInSample(params.samples, index.tile).sample_start : 0;
+    }
 
     /* If the row needs exact stats, this stores nothing and returns false. There are registers to
-     * work on 16 elements at once. A thread with more, or with a gate, goes link by link. */
+     * work on 16 elements at once. A thread with more, a gate or an epilogue goes link by link. */
     DEVICE bool try_fast_path() {
-        if constexpr (Tiling::elements <= 16 && !Tiling::gated) {
+        if constexpr (Tiling::elements <= 16 && !Tiling::gated && !Tiling::has_epilogue) {
             return try_fast_path_in_parts<Tiling>(std::integer_sequence<int, 0>{});
         } else {
             return try_fast_path_in_parts<OneLink>(
@@ -221,26 +253,41 @@ template <class Tiling> class BackwardThread {
             return reducer.sum(chains.totals);
         };
         row_stats stats;
+        if constexpr (Tiling::has_epilogue) {
+            if (params.activation) {
+                if (!try_fast_stats<Tiling, RMS_FORWARD>(params, pipeline.row(), row_sum, stats))
+                    return false;
+                (parts[FirstLink].undo_activation({stats.rstd, 0, false}, sample_row()), ...);
+            }
+        }
         if (!try_fast_stats<Tiling, RMS_BACKWARD>(params, pipeline.row(), row_sum, stats))
             return false;
         stats.rescued = false; /* the constant removes the code for rescued rows */
         if (pipeline.has_row())
-            (parts[FirstLink].epilogue(stats, &partial[FirstLink * Tiling::chains]), ...);
+            (parts[FirstLink].store_outputs(stats, &partial[FirstLink * Tiling::chains],
+                                            &bias_partial[FirstLink * Tiling::chains]),
+             ...);
         return true;
     }
 
     /* Handles any row, rescued or not. It takes one link at a time in a loop that is not unrolled,
      * so that f64 needs no more registers than the fast path does. It also frees the scale's
      * registers, by loading the scale again at its end. Such a loop cannot index registers, so it
-     * works on the front of the partial row, and rotates that after each link. */
+     * works on the front of each partial row, and rotates that after each link. */
     DEVICE void take_exact_path() {
         using Link = BackwardElements<Tiling, OneLink>;
+        row_stats forward_stats = {};
+        bool undoes_activation = false;
         const auto for_each_link = [&](auto action) {
 #pragma unroll 1
             for (int link = 0; link < Tiling::links; link++) {
                 Values<OneLink> link_scale;
-                load_scale<OneLink>(params, pipeline.columns().from_link(link), link_scale);
+                load_scale<OneLink>(params, sample_row(), pipeline.columns().from_link(link),
+                                    link_scale);
                 Link part(params, pipeline, link, link_scale);
+                if constexpr (Tiling::has_epilogue) {
+                    if (undoes_activation) part.undo_activation(forward_stats, sample_row());
+                }
                 action(part);
             }
         };
@@ -249,14 +296,21 @@ template <class Tiling> class BackwardThread {
             for_each_link([&](Link &part) { part.accumulate_into(chains); });
             return reducer.sum(chains.totals);
         };
+        if constexpr (Tiling::has_epilogue) {
+            if (params.activation) {
+                forward_stats = exact_stats<Tiling, RMS_FORWARD>(params, pipeline.row(), row_sum);
+                undoes_activation = true;
+            }
+        }
         const row_stats stats = exact_stats<Tiling, RMS_BACKWARD>(params, pipeline.row(), row_sum);
         if (pipeline.has_row()) {
             for_each_link([&](Link &part) {
-                part.epilogue(stats, partial);
+                part.store_outputs(stats, partial, bias_partial);
                 rotate_one_link(partial);
+                if (Tiling::has_epilogue) rotate_one_link(bias_partial);
             });
         }
-        load_scale<Tiling>(params, pipeline.columns(), scale);
+        load_scale<Tiling>(params, sample_row(), pipeline.columns(), scale);
     }
 
     /* Moves the next link's values to the front, and the front ones to the back. */
@@ -269,20 +323,20 @@ template <class Tiling> class BackwardThread {
     }
 
     /* Adds the partial rows of the whole tile, and stores the sum in `partials`. A call without
-     * those has only this one tile, so the sum is stored as dweight itself. */
-    DEVICE void store_partial_row() {
+     * those has only one tile in a sample, so the sum is stored as the gradient itself. */
+    DEVICE void store_partial_row(Values<Tiling> &sums, float *partials,
+                                  const tensor_ref &gradient) {
         if (blockDim.y > 1) sync_block(); /* the sum reuses the pipeline's stages */
-        pairwise_sum_along_y(partial,
+        pairwise_sum_along_y(sums,
                              reinterpret_cast<float *>(shared_memory() + params.tables_bytes));
         if (threadIdx.y > 0) return;
         const Columns columns = pipeline.columns();
-        if (params.partials)
-            return store_scratch<Tiling>(params, params.partials, index.tile, columns, partial);
+        if (partials) return store_scratch<Tiling>(params, partials, index.tile, columns, sums);
 
         using AnyDtype = typename Tiling::template WithDtype<ANY_DTYPE>;
-        const ElementPointer dweight =
-            Position(params, 0, columns.first).in_broadcast<AnyDtype>(params.dweight);
-        store_dweight<AnyDtype>(params, dweight, columns, partial);
+        const ElementPointer target =
+            Position(params, sample_row(), columns.first).in_broadcast<AnyDtype>(gradient);
+        store_reduced<AnyDtype>(params, target, columns, sums);
     }
 };
 
@@ -315,6 +369,9 @@ const kernel rms_cuda_backward_rows[] = {
     ENTRY("Unaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GENERAL),
     ENTRY("GatedNarrowBf16", 8, 2, 8, RMS_BF16, ANY_DTYPE, GATED | OUTER_AXES),
     ENTRY("GatedPlainBf16", 4, 4, 4, RMS_BF16, ANY_DTYPE, GATED),
-    ENTRY("GatedMixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, GATED | GENERAL),
-    ENTRY("GatedUnaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GATED | GENERAL),
+    ENTRY("GatedMixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, GATED | MODULATED | GENERAL),
+    ENTRY("GatedUnaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GATED | MODULATED | GENERAL),
+    ENTRY("EpilogueBf16", 4, 4, 4, RMS_BF16, ANY_DTYPE, EPILOGUE | MODULATED | OUTER_AXES),
+    ENTRY("EpilogueMixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, EPILOGUE | MODULATED | GENERAL),
+    ENTRY("EpilogueUnaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, EPILOGUE | MODULATED | GENERAL),
     {}};

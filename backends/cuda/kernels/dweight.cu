@@ -1,7 +1,9 @@
-/* add_partials finishes dweight, where backward_rows could not do that in one block. It adds the
- * partial rows that backward_rows left in the scratch. A call with few rows leaves each row's
+/* add_partials finishes dweight, where backward's main kernel could not do that. It adds the
+ * partial rows that the kernel left in the scratch. A call with few rows leaves each row's
  * *terms* there instead, which are its dy and its x_hat. This kernel then first makes the partial
- * rows from those. */
+ * rows from those.
+ *
+ * dbias takes a launch of its own, in which it stands in dweight's place. */
 #include "kernels/operands/weight.cuh"
 #include "kernels/reduce/pairwise.cuh"
 
@@ -25,21 +27,27 @@ DEVICE float partial_from_terms(const norm_params &params, int row_block, int64_
     return partial;
 }
 
-DEVICE void store_column(const norm_params &params, int64_t column, float (&sum)[1]) {
+DEVICE void store_column(const norm_params &params, uint32_t row, int64_t column, float (&sum)[1]) {
+    using AnyDtype = StaticTiling<1, 1, 1, ANY_DTYPE, ANY_DTYPE, OUTER_AXES>;
+    char *start = params.dweight.data;
+    /* A call with one sample does without the divisors, which would cost it a cache miss. */
+    if (row > 0) start = Position(params, row, 0).in<AnyDtype>(params.dweight).address;
     with_format(params.dweight.dtype, [&](auto format) {
         using Format = decltype(format);
-        using OneElement = StaticTiling<1, 1, 1, Format::dtype, Format::dtype, PLAIN>;
-        const ElementPointer dweight = {params.dweight.data + column * Format::size, Format::dtype};
-        store_dweight<OneElement>(params, dweight, Columns{column, 1}, sum);
+        using OneElement = AnyDtype::WithDtype<Format::dtype>;
+        const ElementPointer dweight = {start + column * Format::size, Format::dtype};
+        store_reduced<OneElement>(params, dweight, Columns{column, 1}, sum);
     });
 }
 
 /* threadIdx.x is a column. The threads along y each add consecutive partial rows of it, a power of
- * two of them, so that each thread's sum is one subtree of the whole. */
+ * two of them, so that each thread's sum is one subtree of the whole. Here a tile is the columns
+ * that one block takes. */
 __global__ void __launch_bounds__(HELPER_BLOCK_THREADS)
     add_partials(const __grid_constant__ kernel_params argument) {
     const norm_params &params = argument.norm;
-    const int64_t column = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+    const TileInSample tile(params.samples, blockIdx.x);
+    const int64_t column = int64_t{tile.index} * blockDim.x + threadIdx.x;
     const bool has_column = column < params.full_width;
     const int first = static_cast<int>(threadIdx.y) * params.partials_per_thread;
     const int rest = has_column ? params.partial_count - first : 0;
@@ -51,7 +59,8 @@ __global__ void __launch_bounds__(HELPER_BLOCK_THREADS)
         sum[0] = streaming_pairwise_sum<1, stack_depth>(
             count, [&](int i) { return partial_from_terms(params, first + i, column); });
     } else {
-        const float *next = params.partials + first * params.full_width + column;
+        const int64_t first_in_call = int64_t{tile.sample} * params.partial_count + first;
+        const float *next = params.partials + first_in_call * params.full_width + column;
         sum[0] = streaming_pairwise_sum<PARTIALS_IN_FLIGHT, stack_depth>(count, [&](int) {
             const float partial = load<float>(next);
             next += params.full_width;
@@ -59,7 +68,7 @@ __global__ void __launch_bounds__(HELPER_BLOCK_THREADS)
         });
     }
     pairwise_sum_along_y(sum, reinterpret_cast<float *>(shared_memory()));
-    if (threadIdx.y == 0 && has_column) store_column(params, column, sum);
+    if (threadIdx.y == 0 && has_column) store_column(params, tile.sample_start, column, sum);
 }
 
 } // namespace

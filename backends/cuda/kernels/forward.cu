@@ -1,10 +1,12 @@
-/* The forward kernel, which computes y = x * rstd * scale. kernels/sizes.h defines the words.
+/* The forward kernel, which computes y = x * rstd * scale, or else takes x * rstd through the whole
+ * epilogue. kernels/sizes.h defines the words.
  *
  * The threads of a row load it into registers, sum its squares, and store the result. Many blocks
  * share a multiprocessor, so that some load while others compute.
  *
  * A row first tries the fast path, which estimates its rstd. The rare row for which that could
  * change a bit starts over on the exact path: see reduce/row_stats.cuh. Read forward_rows first. */
+#include "kernels/operands/epilogue.cuh"
 #include "kernels/operands/prologue.cuh"
 #include "kernels/operands/weight.cuh"
 #include "kernels/reduce/row_reducer.cuh"
@@ -12,21 +14,16 @@
 
 namespace {
 
-/* Turns x into x_hat. A rescued row takes the product in f64. */
-template <int N> DEVICE void normalize(float (&x)[N], row_stats stats) {
-#pragma unroll
-    for (float &value : x) {
-        value = stats.rescued ? static_cast<float>(value * stats.rstd)
-                              : value * static_cast<float>(stats.rstd);
-    }
-}
-
 /* A thread's work on its elements of one row. Constructing it starts all of the loads. */
 template <class Tiling> class ForwardElements {
   public:
     DEVICE ForwardElements(const norm_params &norm, uint32_t row, Columns own_columns)
         : params(norm), columns(own_columns), position(params, row, columns.first),
-          prologue(params, position, columns), weight(load_weight<Tiling>(params, columns)) {}
+          prologue(params, position, columns),
+          weight(load_broadcast<Tiling>(params, params.weight, row, columns)) {
+        if (Tiling::has_epilogue) bias = load_broadcast<Tiling>(params, params.bias, row, columns);
+        prologue.finish(params);
+    }
 
     template <class Term> DEVICE void accumulate_into(Chains<Tiling::chains, Term> &chains) const {
         Values<Tiling> x;
@@ -35,34 +32,52 @@ template <class Tiling> class ForwardElements {
     }
 
     /* Stores y, and the sum if there is a residual. */
-    DEVICE void epilogue(row_stats stats) {
-        prologue.x.forget_widened();
-        if (params.residual.data) prologue.x.store(position.in<Tiling>(params.sum), columns);
+    DEVICE void store_outputs(row_stats stats) {
+        prologue.forget_widened();
+        if (params.residual.data) prologue.store_sum(position.in<Tiling>(params.sum), columns);
         /* This branches on the dtype of the early rounding once, around all the steps. The compiler
          * can then finish some elements before it starts others, which saves registers. */
         with_format(params.early_rounding, [&](auto early_format) {
-            Values<Tiling> y, weights;
+            Values<Tiling> y;
             prologue.get_norm_input(params, y);
             normalize(y, stats);
-            round_to(early_format, y);
-            weight.widen(weights);
-#pragma unroll
-            for (int i = 0; i < Tiling::elements; i++) y[i] *= weights[i] + params.weight_offset;
-            if (has_gate<Tiling>(params, RMS_GATE_AFTER)) {
-                /* Where there is a gate rounding, it is to the dtype of the early rounding. */
-                if (params.gate_rounding) round_to(early_format, y);
-                multiply(y, prologue.gate.value);
+            if constexpr (Tiling::has_epilogue) {
+                apply_epilogue(params, early_format, *this, y);
+            } else {
+                apply_scale_and_gate(early_format, y);
             }
             store_values<Tiling>(position.in<Tiling>(params.y), columns, y);
         });
     }
+
+    DEVICE void get_scale(Values<Tiling> &scale) const {
+        weight.widen(scale);
+#pragma unroll
+        for (float &value : scale) value += params.weight_offset;
+    }
+
+    DEVICE void get_bias(Values<Tiling> &values) const { bias.widen(values); }
 
   private:
     const norm_params &params;
     Columns columns;
     Position position;
     Prologue<Tiling> prologue;
-    Fragment<typename Tiling::Weight> weight;
+    Fragment<typename Tiling::Weight> weight, bias;
+
+    /* Turns x_hat into y, in a kernel that lacks the rest of the epilogue. */
+    template <class EarlyFormat>
+    DEVICE void apply_scale_and_gate(EarlyFormat early_format, Values<Tiling> &values) const {
+        Values<Tiling> scale;
+        round_to(early_format, values);
+        get_scale(scale);
+        multiply(values, scale);
+        if (has_gate<Tiling>(params, RMS_GATE_AFTER)) {
+            /* Where there is a gate rounding, it is to the dtype of the early rounding. */
+            if (params.gate_rounding) round_to(early_format, values);
+            multiply(values, prologue.gate.value);
+        }
+    }
 };
 
 template <class Tiling> using ForwardReducer = RowReducer<Tiling, MAX_FORWARD_BARRIERS>;
@@ -92,7 +107,8 @@ DEVICE bool try_fast_path(const norm_params &params, ForwardReducer<Tiling> &red
     row_stats stats;
     if (!try_fast_stats<Tiling, RMS_FORWARD>(params, row, row_sum, stats)) return false;
     reducer.finish_sums();
-    elements.epilogue({stats.rstd, 0, false}); /* the constant removes the code for rescued rows */
+    elements.store_outputs(
+        {stats.rstd, 0, false}); /* the constant removes the code for rescued rows */
     return true;
 }
 
@@ -113,13 +129,14 @@ DEVICE void take_exact_path(const norm_params &params, ForwardReducer<Tiling> &r
     reducer.finish_sums();
 #pragma unroll 1
     for (int link = 0; link < Tiling::links; link++)
-        Link(params, row, columns.from_link(link)).epilogue(stats);
+        Link(params, row, columns.from_link(link)).store_outputs(stats);
 }
 
 /* With 64 registers to a thread, a multiprocessor holds two of the largest blocks. The kernels that
  * get more here would otherwise spill on some architecture. */
 template <class Tiling> constexpr int max_registers() {
-    if (Tiling::dtype == ANY_DTYPE) return Tiling::gated || Tiling::vector_size == 1 ? 128 : 64;
+    if (Tiling::dtype == ANY_DTYPE)
+        return Tiling::gated || Tiling::has_epilogue || Tiling::vector_size == 1 ? 128 : 64;
     const bool has_32_f32_weights = Tiling::elements == 32 && Tiling::weight_dtype == RMS_F32;
     if (has_32_f32_weights) return Tiling::dtype == RMS_F32 ? 128 : 80;
     return Tiling::narrow && Tiling::gated ? 80 : 64;
@@ -163,6 +180,9 @@ const kernel rms_cuda_forward_rows[] = {
     ENTRY("Unaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GENERAL),
     ENTRY("GatedNarrowBf16", 8, 2, 8, RMS_BF16, RMS_BF16, GATED | OUTER_AXES),
     ENTRY("GatedPlainBf16", 4, 4, 4, RMS_BF16, RMS_BF16, GATED),
-    ENTRY("GatedMixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, GATED | GENERAL),
-    ENTRY("GatedUnaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GATED | GENERAL),
+    ENTRY("GatedMixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, GATED | MODULATED | GENERAL),
+    ENTRY("GatedUnaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, GATED | MODULATED | GENERAL),
+    ENTRY("EpilogueBf16", 4, 4, 4, RMS_BF16, RMS_BF16, EPILOGUE | MODULATED | OUTER_AXES),
+    ENTRY("EpilogueMixed", 4, 4, 4, ANY_DTYPE, ANY_DTYPE, EPILOGUE | MODULATED | GENERAL),
+    ENTRY("EpilogueUnaligned", 4, 4, 1, ANY_DTYPE, ANY_DTYPE, EPILOGUE | MODULATED | GENERAL),
     {}};

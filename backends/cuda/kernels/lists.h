@@ -16,6 +16,8 @@ enum {
     GATED = 1 << 0,      /* it takes only calls with a gate, which no other kernel takes */
     OUTER_AXES = 1 << 1, /* rows need not be evenly spaced */
     SLICES = 1 << 2,     /* several blocks may share a row */
+    MODULATED = 1 << 3,  /* each sample may have its own weight and bias */
+    EPILOGUE = 1 << 4,   /* a factor, a bias, an activation, and the exact sum */
     GENERAL = OUTER_AXES | SLICES
 };
 
@@ -25,11 +27,11 @@ enum {
 /* How a kernel divides a row among threads, and which calls it takes. kernels/sizes.h defines the
  * words, and tile/tiling.cuh has an example. */
 typedef struct tiling {
-    int32_t chains;      /* of a segment's 64, those that one thread holds */
-    int32_t links;       /* of each chain; fewer than CHAIN_LINKS suit only narrow rows */
-    int32_t vector_size; /* in elements; with 1, operands need no alignment */
-    rms_dtype dtype;     /* of every operand but the weight and dweight */
-    rms_dtype weight_dtype;
+    int32_t chains;         /* of a segment's 64, those that one thread holds */
+    int32_t links;          /* of each chain; fewer than CHAIN_LINKS suit only narrow rows */
+    int32_t vector_size;    /* in elements; with 1, operands need no alignment */
+    rms_dtype dtype;        /* of every operand that has x's shape */
+    rms_dtype weight_dtype; /* and the bias's */
     int32_t capabilities;
 } tiling;
 
@@ -42,12 +44,14 @@ typedef struct kernel {
 
 /* Each list ends with an entry that has no name. */
 extern const kernel rms_cuda_forward_rows[], rms_cuda_backward_rows[], rms_cuda_add_partials[],
-    rms_cuda_sum_slices[], rms_cuda_finish_rows[], rms_cuda_copy_elements[];
+    rms_cuda_sum_slices[], rms_cuda_finish_rows[], rms_cuda_forward_pixels[],
+    rms_cuda_backward_pixels[], rms_cuda_copy_elements[];
 
 /* All of the lists, for an initializer. */
 #define KERNEL_LISTS                                                                               \
     rms_cuda_forward_rows, rms_cuda_backward_rows, rms_cuda_add_partials, rms_cuda_sum_slices,     \
-        rms_cuda_finish_rows, rms_cuda_copy_elements
+        rms_cuda_finish_rows, rms_cuda_forward_pixels, rms_cuda_backward_pixels,                   \
+        rms_cuda_copy_elements
 
 /* The pointer by which CUDA's C interface knows a kernel. */
 static inline const void *kernel_address(const kernel *entry) {

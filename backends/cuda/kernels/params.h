@@ -24,7 +24,11 @@ typedef struct tensor_ref {
     char *data; /* NULL for an operand that the call lacks */
     int64_t stride_deltas[RMS_OUTER_RANK];
     rms_dtype dtype;
+    int32_t element_stride; /* in elements. Only the kernels for pixels take any but 1. */
 } tensor_ref;
+
+/* A row with less is rescued. */
+#define MIN_MEAN_SQUARE 0x1p-100
 
 /* All that a row's outputs need to know about the row as a whole. */
 typedef struct row_stats {
@@ -48,6 +52,12 @@ typedef struct grid_params {
     int64_t slices;           /* of a whole row */
 } grid_params;
 
+/* How a grid falls into samples. A sample's tiles are consecutive. */
+typedef struct sample_params {
+    uint32_t rows, tiles; /* of each sample */
+    fast_divisor by_tiles;
+} sample_params;
+
 /* Each 64 bytes of this struct that a kernel reads cost it a cache miss, which a small call feels.
  * So fields stand beside those that are read with them. */
 typedef struct norm_params {
@@ -56,7 +66,10 @@ typedef struct norm_params {
      * zero. A call without a weight has 1, and the kernels add it to zeros. */
     float weight_offset;
     int64_t width; /* of one group */
+    /* A mean square is sum * inverse_width + eps. The L2 statistics have 1 for the first, and a
+     * clamped one has 0 for the second. */
     double eps, inverse_width;
+    double min_fast_mean_square; /* a row with less may be rescued or clamped */
     rms_dtype early_rounding;
     grid_params grid;
     tensor_ref x, weight, y, residual, dy, dx, dsum;
@@ -68,13 +81,14 @@ typedef struct norm_params {
 
     /* backward_rows stores dweight itself, unless it is given `partials` or `terms` to fill. Then
      * add_partials finishes the sum. */
-    int32_t partial_count;
+    int32_t partial_count;       /* of each sample */
     int32_t partials_per_thread; /* in add_partials; a power of two */
     bool accumulate;
     int64_t full_width; /* of all groups together */
-    float *partials;    /* [partial_count][full_width] */
+    float *partials;    /* [samples][partial_count][full_width] */
     float *terms;       /* [rows][2][full_width]: each row's dy, and then its x_hat */
     tensor_ref dweight;
+    sample_params samples;
 
     tensor_ref sum, gate, dgate, bias, dbias;
     rms_dtype gate_rounding;
@@ -84,10 +98,21 @@ typedef struct norm_params {
     fast_divisor inner_axis, middle_axis; /* divide by outer[2] and by outer[1] */
     uint32_t prefetch_distance;           /* in forward: how many rows ahead to prefetch, or 0 */
 
-    /* These two are NULL unless the rows are too wide for the chip. Then sum_slices writes the
-     * first, finish_rows turns that into the second, and the main kernel reads the second. */
-    slice_sums *sums; /* [groups][rows][slices] */
-    row_stats *stats; /* [groups][rows] */
+    /* These are NULL unless the rows are too wide for the chip. Then sum_slices writes the sums,
+     * finish_rows turns them into one direction's stats, and the main kernel reads those. Backward
+     * through an activation has the stats of both directions. */
+    slice_sums *sums;                          /* [groups][rows][slices] */
+    row_stats *forward_stats, *backward_stats; /* [groups][rows] */
+
+    double min_norm; /* the eps of a clamped L2 statistic, and else 0 */
+    float factor;    /* 1 in a call that has none */
+    rms_output_activation activation;
+    rms_dtype bias_rounding, activation_rounding;
+    bool exact_sum;
+    float *bias_partials; /* is to dbias what `partials` is to dweight */
+
+    /* For the kernels that take pixels. */
+    uint32_t tile_rows, row_block_rows;
 } norm_params;
 
 typedef struct copy_side {

@@ -17,6 +17,8 @@
  *   scale      the weight plus its offset, so that y is x_hat * scale
  *   g          dy * scale, which is the gradient of x_hat
  *   stats      what a row's outputs need from its sums: rstd, and in backward mean(g * x_hat)
+ *   dz         the gradient before the activation, which is dy if there is none. dbias sums it.
+ *   sample     a run of rows that share one row of the weight, the bias and their gradients
  *   rescued    said of a row that is computed in f64, because f32 lacks the range for its sums
  *
  * How the work is spread over the GPU never changes the bits:
@@ -24,12 +26,15 @@
  *   tiling     which of a segment's elements each thread holds; a kernel is compiled for one
  *   vector     the adjacent elements that a thread moves in one access
  *   slice      the columns of a row that one block holds, which usually are all of them
- *   tile       the rows that one block or one cluster takes
+ *   tile       the rows that one block or one cluster takes. In backward, they are of one sample.
  *
  * A row is *on the chip* if one block or one cluster holds all of it, so that it is read only once.
  *
  * In a block, threadIdx.x counts the threads that share a row, and threadIdx.y counts the rows that
- * the block works on at the same time. To the kernels, each group of a row is a row of its own. */
+ * the block works on at the same time. To the kernels, each group of a row is a row of its own.
+ *
+ * Channels-first operands have kernels of their own, in which a row is a *pixel* and a column is a
+ * *channel*: see pixels/panel.h. */
 #ifndef CUDA_KERNELS_SIZES_H
 #define CUDA_KERNELS_SIZES_H
 

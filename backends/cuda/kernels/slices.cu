@@ -1,6 +1,7 @@
 /* The stats of rows that do not fit on the chip, in either direction. sum_slices adds up each slice
  * of a row, and finish_rows adds the slices. forward_rows or backward_rows then reads the row a
- * second time. A call is a backward one if it has a dy. */
+ * second time. These two kernels take backward's stats if they are given a dy. */
+#include "kernels/operands/epilogue.cuh"
 #include "kernels/operands/prologue.cuh"
 #include "kernels/operands/weight.cuh"
 #include "kernels/reduce/row_reducer.cuh"
@@ -16,14 +17,28 @@ template <class Tiling> struct SliceElements {
         const Position position(params, row, columns.first);
         Fragment<Tiling> dy;
         dy.load(position.in<Tiling>(params.dy), columns.only_if(params.dy.data));
-        const Prologue<Tiling> prologue(params, position, columns);
+        Prologue<Tiling> prologue(params, position, columns);
+        prologue.finish(params);
         prologue.get_norm_input(params, x);
         if (!params.dy.data) return;
         Values<Tiling> scale;
-        load_scale<Tiling>(params, columns, scale);
+        load_scale<Tiling>(params, row, columns, scale);
         dy.widen(g);
         if (has_gate<Tiling>(params, RMS_GATE_AFTER)) multiply(g, prologue.gate.value);
+        if constexpr (Tiling::has_epilogue) undo_epilogue(params, row, columns, scale);
         multiply(g, scale);
+    }
+
+    DEVICE void undo_epilogue(const norm_params &params, uint32_t row, Columns columns,
+                              const Values<Tiling> &scale) {
+        if (params.activation) {
+            Values<Tiling> x_hat, bias;
+            memcpy(x_hat, x, sizeof x_hat);
+            normalize(x_hat, load<row_stats>(params.forward_stats + stats_index(params, row)));
+            load_broadcast<Tiling>(params, params.bias, row, columns).widen(bias);
+            differentiate_activation(params, x_hat, scale, bias, g);
+        }
+        multiply(g, params.factor);
     }
 
     /* This thread's subtotal of the whole slice. */
@@ -120,7 +135,8 @@ __global__ void __launch_bounds__(HELPER_BLOCK_THREADS, 1)
     const auto row_sum = [&](auto term) { return sliced(term); };
     const row_stats stats = params.dy.data ? exact_backward_stats(params, row_sum)
                                            : exact_forward_stats(params, row_sum);
-    if (threadIdx.x == 0) store(params.stats + stats_index(params, row), stats);
+    row_stats *stored = stored_stats(params, params.dy.data ? RMS_BACKWARD : RMS_FORWARD);
+    if (threadIdx.x == 0) store(stored + stats_index(params, row), stats);
 }
 
 } // namespace
@@ -130,11 +146,15 @@ __global__ void __launch_bounds__(HELPER_BLOCK_THREADS, 1)
     TILED_KERNEL(function, HELPER_BLOCK_THREADS, name, 4, 4, vector_size, ANY_DTYPE, ANY_DTYPE,    \
                  capabilities)
 
-const kernel rms_cuda_sum_slices[] = {ENTRY(sum_slices, "Mixed", 4, GENERAL),
-                                      ENTRY(sum_slices, "Unaligned", 1, GENERAL),
-                                      ENTRY(sum_slices, "GatedUnaligned", 1, GATED | GENERAL),
-                                      {}};
+const kernel rms_cuda_sum_slices[] = {
+    ENTRY(sum_slices, "Mixed", 4, GENERAL),
+    ENTRY(sum_slices, "Unaligned", 1, GENERAL),
+    ENTRY(sum_slices, "GatedUnaligned", 1, GATED | MODULATED | GENERAL),
+    ENTRY(sum_slices, "EpilogueUnaligned", 1, EPILOGUE | MODULATED | GENERAL),
+    {}};
 
-const kernel rms_cuda_finish_rows[] = {ENTRY(finish_rows, "Unaligned", 1, GENERAL),
-                                       ENTRY(finish_rows, "GatedUnaligned", 1, GATED | GENERAL),
-                                       {}};
+/* These read the operands only for a rescued row, so one serves all calls without a gate. */
+const kernel rms_cuda_finish_rows[] = {
+    ENTRY(finish_rows, "EpilogueUnaligned", 1, EPILOGUE | MODULATED | GENERAL),
+    ENTRY(finish_rows, "GatedUnaligned", 1, GATED | MODULATED | GENERAL),
+    {}};

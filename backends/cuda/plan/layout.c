@@ -6,8 +6,13 @@
 
 /* --- What a layout costs --- */
 
-int64_t rms_cuda_tile_count(const rms_call *call, const row_layout *layout) {
-    return ceil_div(call->rows, (int64_t)layout->concurrent_rows * layout->grid.rows_per_thread);
+int64_t rms_cuda_tiles_per_sample(const row_layout *layout) {
+    return ceil_div(layout->sample_rows,
+                    (int64_t)layout->concurrent_rows * layout->grid.rows_per_thread);
+}
+
+int64_t rms_cuda_tile_count(const row_layout *layout) {
+    return layout->samples * rms_cuda_tiles_per_sample(layout);
 }
 
 static int64_t block_threads(const row_layout *layout) {
@@ -62,19 +67,22 @@ pipeline_plan rms_cuda_plan_pipeline(const layout_request *request, const row_la
 /* Blocks that work on one row at a time, as many of them side by side as the row needs. */
 static row_layout one_row_per_block(const layout_request *request, const kernel *chosen,
                                     int64_t threads) {
+    const rms_call *call = request->call;
     const int64_t slice_width = threads * elements_per_thread(chosen);
     return (row_layout){.kernel = chosen,
                         .threads_per_row = (int32_t)threads,
                         .concurrent_rows = 1,
+                        .samples = request->keeps_to_samples ? sample_count(call) : 1,
+                        .sample_rows = request->keeps_to_samples ? call->sample_rows : call->rows,
                         .grid = {.cluster_blocks = 1,
                                  .rows_per_thread = (uint32_t)request->rows_per_thread,
-                                 .slices = ceil_div(group_width(request->call), slice_width)}};
+                                 .slices = ceil_div(group_width(call), slice_width)}};
 }
 
 /* Short rows share a block, up to SMALL_BLOCK_THREADS. A block that makes partial rows grows as
  * large as it can instead, since it adds them up, and so leaves fewer for add_partials. */
 static int64_t most_concurrent_rows(const rms_call *call, const row_layout *layout) {
-    const bool makes_partial_rows = call->dweight && layout->grid.rows_per_thread > 1;
+    const bool makes_partial_rows = has_reduced_output(call) && layout->grid.rows_per_thread > 1;
     const int64_t threads = makes_partial_rows ? MAX_BLOCK_THREADS : SMALL_BLOCK_THREADS;
     const int64_t rows = threads / layout->threads_per_row;
     if (layout->threads_per_row <= WARP_SIZE) return rows;
@@ -86,11 +94,11 @@ static void add_concurrent_rows(const layout_request *request, row_layout *layou
     const rms_call *call = request->call;
     const int64_t most_rows = most_concurrent_rows(call, layout);
     const int64_t fewest_blocks = request->limits->multiprocessors * 7 / 8;
-    while (rms_cuda_tile_count(call, layout) > 1) {
+    while (rms_cuda_tiles_per_sample(layout) > 1) {
         row_layout larger = *layout;
         larger.concurrent_rows *= 2;
         if (larger.concurrent_rows > most_rows || !block_fits(request, &larger, 2)) return;
-        if (rms_cuda_tile_count(call, &larger) * call->groups < fewest_blocks) return;
+        if (rms_cuda_tile_count(&larger) * call->groups < fewest_blocks) return;
         *layout = larger;
     }
 }
@@ -140,10 +148,9 @@ static bool fit_in_cluster(const layout_request *request, const kernel *chosen,
 static bool suits_call(const layout_request *request, const kernel *candidate) {
     const rms_call *call = request->call;
     const tiling *wanted = &candidate->tiling;
-    const bool has_gate = call->gate != NULL, has_outer_axes = call->outer[2] != call->rows;
     const bool is_narrow = wanted->links < CHAIN_LINKS;
-    if (has_capability(candidate, GATED) != has_gate) return false;
-    if (has_outer_axes && !has_capability(candidate, OUTER_AXES)) return false;
+    if (request->capabilities & ~wanted->capabilities) return false;
+    if (has_capability(candidate, GATED) && !call->gate) return false;
     if (wanted->vector_size > 1 && !request->rows_are_aligned) return false;
     if (is_narrow && group_width(call) > (int64_t)wanted->links * SEGMENT_CHAINS) return false;
     return rms_cuda_dtypes_suit(call, wanted);
@@ -199,8 +206,7 @@ row_layout rms_cuda_lay_out_in_slices(const layout_request *request, const kerne
 }
 
 row_layout rms_cuda_lay_out_stats(const layout_request *request, const kernel *list) {
-    row_layout layout =
-        one_row_per_block(request, first_for_slices(request, list), HELPER_BLOCK_THREADS);
-    layout.grid.rows_per_thread = 1;
-    return layout;
+    layout_request row_by_row = *request;
+    row_by_row.rows_per_thread = 1;
+    return one_row_per_block(&row_by_row, first_for_slices(request, list), HELPER_BLOCK_THREADS);
 }

@@ -24,15 +24,18 @@ enum {
 typedef struct layout_request {
     const gpu_limits *limits;
     const rms_call *call;
+    int32_t capabilities; /* those that the call needs */
     bool rows_are_aligned;
     int64_t rows_per_thread;
+    bool keeps_to_samples; /* no tile may have rows of two samples */
 } layout_request;
 
 typedef struct row_layout {
     const kernel *kernel;
-    int32_t threads_per_row; /* blockDim.x */
-    int32_t concurrent_rows; /* blockDim.y */
-    grid_params grid;        /* but for `columns`, which belongs to a launch */
+    int32_t threads_per_row;      /* blockDim.x */
+    int32_t concurrent_rows;      /* blockDim.y */
+    int64_t samples, sample_rows; /* all rows count as one sample, unless tiles keep to samples */
+    grid_params grid;             /* but for `columns`, which belongs to a launch */
 } row_layout;
 
 /* Takes a kernel from the list. Returns false if none can hold the rows on the chip. */
@@ -45,7 +48,8 @@ bool rms_cuda_lay_out_on_chip(const layout_request *request, const kernel *list,
 row_layout rms_cuda_lay_out_in_slices(const layout_request *request, const kernel *list);
 row_layout rms_cuda_lay_out_stats(const layout_request *request, const kernel *list);
 
-int64_t rms_cuda_tile_count(const rms_call *call, const row_layout *layout);
+int64_t rms_cuda_tiles_per_sample(const row_layout *layout);
+int64_t rms_cuda_tile_count(const row_layout *layout);
 
 /* The shared memory that a block needs to add up its rows. */
 int32_t rms_cuda_tables_bytes(const row_layout *layout);

@@ -1,8 +1,10 @@
 /* A plan is the list of kernels that run a call, with their grids and their scratch:
  *
- *     sum_slices, finish_rows          only for rows that are too wide for the chip
- *     forward_rows or backward_rows    the main kernel
- *     add_partials                     only for a dweight that the main kernel cannot finish
+ *     sum_slices, finish_rows          only for rows that are too wide for the chip. Backward
+ *                                      through an activation runs them twice.
+ *     forward_rows or backward_rows    the main kernel. A channels-first call has forward_pixels or
+ *                                      backward_pixels instead.
+ *     add_partials                     for dweight and for dbias, if the main kernel cannot finish
  *
  * Planning is pure arithmetic, with no CUDA call. A plan changes only speed, never bits. */
 #ifndef CUDA_PLAN_PLAN_H
@@ -13,7 +15,7 @@
 /* The kernels number rows in 31 bits. The functions below must not be given a call with more. */
 #define MAX_ROWS INT32_MAX
 
-enum { MAX_STEPS = 4 };
+enum { MAX_STEPS = 7 };
 
 typedef struct plan {
     int32_t step_count;

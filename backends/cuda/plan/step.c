@@ -25,10 +25,12 @@ step rms_cuda_part_of_step(const step *whole, int64_t first_slice, int64_t first
     RMS_OPERAND_LIST(SKIP_COLUMNS)
 #undef SKIP_COLUMNS
     if (params->partials) params->partials += column;
+    if (params->bias_partials) params->bias_partials += column;
     if (params->terms) params->terms += column;
 
     const int64_t rows_before = first_group * params->rows;
     if (params->sums) params->sums += rows_before * params->grid.slices + first_slice;
-    if (params->stats) params->stats += rows_before;
+    if (params->forward_stats) params->forward_stats += rows_before;
+    if (params->backward_stats) params->backward_stats += rows_before;
     return part;
 }

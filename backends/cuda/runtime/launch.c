@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "plan/copy.h"
+#include "plan/pixels.h"
 #include "plan/plan.h"
 #include "runtime/context.h"
 #include "runtime/errors.h"
@@ -71,6 +72,11 @@ int64_t rms_cuda_scratch_size(void *state, const rms_call *call) {
     const gpu *device = state;
     if (call->rows > MAX_ROWS) return 0; /* the call itself will be refused */
     return rms_cuda_plan_scratch_bytes(&device->limits, call);
+}
+
+bool rms_cuda_takes_channels_first(void *state, const rms_call *call) {
+    const gpu *device = state;
+    return rms_cuda_takes_pixels(&device->limits, call);
 }
 
 static cudaError_t queue_copy(const gpu *device, const rms_copy *copy) {

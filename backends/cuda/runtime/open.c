@@ -117,7 +117,9 @@ static void describe_gpu(const struct cudaDeviceProp *properties, rms_device_inf
     info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16 |
                      RMS_FEATURE_MIXED_DTYPES | RMS_FEATURE_EARLY_ROUNDING |
                      RMS_FEATURE_WEIGHT_OFFSET | RMS_FEATURE_RESIDUAL | RMS_FEATURE_GATE |
-                     RMS_FEATURE_GROUPS;
+                     RMS_FEATURE_GROUPS | RMS_FEATURE_BIAS | RMS_FEATURE_L2 | RMS_FEATURE_FACTOR |
+                     RMS_FEATURE_ACTIVATION | RMS_FEATURE_CHANNELS_FIRST | RMS_FEATURE_MODULATION |
+                     RMS_FEATURE_EXACT_SUM;
     (void)snprintf(info->description, sizeof info->description,
                    "%.64s, sm_%d%d, %d multiprocessors", properties->name, properties->major,
                    properties->minor, properties->multiProcessorCount);

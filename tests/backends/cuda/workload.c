@@ -39,12 +39,14 @@ uint32_t next_random(uint64_t *state) {
 
 static bool has_flag(problem wanted, unsigned flag) { return (wanted.flags & flag) != 0; }
 static int64_t group_count(problem wanted) { return has_flag(wanted, FIVE_GROUPS) ? 5 : 1; }
-static bool is_one_row(tensor_id id) { return id == WEIGHT || id == DWEIGHT; }
+static bool is_of_bias(tensor_id id) { return id == BIAS || id == DBIAS; }
+static bool is_broadcast(tensor_id id) { return id == WEIGHT || id == DWEIGHT || is_of_bias(id); }
 static bool is_of_gate(tensor_id id) { return id == GATE || id == BACKWARD_GATE || id == DGATE; }
 static bool is_of_residual(tensor_id id) { return id == RESIDUAL || id == SUM || id == DSUM; }
 
 static bool has_tensor(problem wanted, tensor_id id) {
     if (is_of_residual(id)) return has_flag(wanted, WITH_RESIDUAL);
+    if (is_of_bias(id)) return has_flag(wanted, WITH_BIAS);
     if (is_of_gate(id)) return has_flag(wanted, GATE_AFTER | GATE_BEFORE);
     return true;
 }
@@ -52,7 +54,7 @@ static bool has_tensor(problem wanted, tensor_id id) {
 static rms_dtype dtype_of(problem wanted, tensor_id id) {
     bool is_f32 = false;
     if (id == WEIGHT) is_f32 = has_flag(wanted, MODEL_OPTIONS);
-    if (id == DWEIGHT) is_f32 = !has_flag(wanted, ROUNDED_DWEIGHT);
+    if (id == DWEIGHT || id == DBIAS) is_f32 = !has_flag(wanted, ROUNDED_DWEIGHT);
     if (is_of_residual(id) || id == BACKWARD_X) is_f32 = has_flag(wanted, F32_RESIDUAL);
     return is_f32 ? RMS_F32 : wanted.dtype;
 }
@@ -61,7 +63,7 @@ static rms_dtype dtype_of(problem wanted, tensor_id id) {
  * cycle than x, so that their factors meet in many ways. */
 static float row_factor(problem wanted, tensor_id id, int64_t row) {
     static const float factors[] = {0x1p70F, 1, 0x1p-70F, 0, 1, 0x1p-120F, 1};
-    if (!has_flag(wanted, EXTREME_ROWS) || is_one_row(id) || is_of_gate(id)) return 1;
+    if (!has_flag(wanted, EXTREME_ROWS) || is_broadcast(id) || is_of_gate(id)) return 1;
     const int64_t cycle = id == DY ? COUNT_OF(factors) - 1 : COUNT_OF(factors);
     return factors[row % cycle];
 }
@@ -81,29 +83,36 @@ static void fill_input(rms_tensor *tensor, problem wanted, tensor_id id, uint64_
     free(values);
 }
 
-/* Replaces the tensor with a copy that starts one element into its memory. */
-static void misalign(rms_tensor **tensor) {
-    rms_tensor *memory = NULL, *moved = NULL;
-    OK(rms_tensor_empty(rms_tensor_device(*tensor), rms_tensor_dtype(*tensor),
-                        RMS_SHAPE(rms_tensor_count(*tensor) + 1), &memory));
-    OK(rms_tensor_view(memory, rms_tensor_shape(*tensor), NULL, 1, &moved));
-    OK(rms_tensor_copy(moved, *tensor, NULL));
-    rms_tensor_release(memory);
-    rms_tensor_release(*tensor);
-    *tensor = moved;
+/* x is [rows, width], or [3, rows, width] with samples. */
+static rms_shape shape_of(problem wanted, tensor_id id) {
+    const int64_t width = wanted.width * group_count(wanted);
+    const bool has_every_row = !is_broadcast(id) || has_flag(wanted, PER_TOKEN);
+    if (has_flag(wanted, THREE_SAMPLES))
+        return RMS_SHAPE(3, has_every_row ? wanted.rows : 1, width);
+    return has_every_row ? RMS_SHAPE(wanted.rows, width) : RMS_SHAPE(width);
+}
+
+/* A channels-first tensor has the same shape, and its last two axes lie the other way round. */
+static const int64_t *strides_of(problem wanted, tensor_id id, int64_t strides[3]) {
+    const bool is_row_major = is_broadcast(id) || (id == DY && has_flag(wanted, ROW_MAJOR_DY));
+    if (is_row_major || !has_flag(wanted, CHANNELS_FIRST)) return NULL;
+    strides[0] = wanted.rows * wanted.width * group_count(wanted);
+    strides[1] = 1;
+    strides[2] = wanted.rows;
+    return has_flag(wanted, THREE_SAMPLES) ? strides : strides + 1;
 }
 
 static rms_tensor *make_tensor(rms_device *device, problem wanted, tensor_id id, uint64_t seed) {
-    const int64_t width = wanted.width * group_count(wanted);
-    const rms_shape shape = is_one_row(id) ? RMS_SHAPE(width) : RMS_SHAPE(wanted.rows, width);
-    rms_tensor *tensor = NULL;
-    if (id >= FIRST_OUTPUT) {
-        OK(rms_tensor_zeros(device, dtype_of(wanted, id), shape, &tensor));
-        return tensor;
-    }
-    OK(rms_tensor_empty(device, dtype_of(wanted, id), shape, &tensor));
-    fill_input(tensor, wanted, id, seed);
-    if (has_flag(wanted, MISALIGNED_X) && (id == X || id == BACKWARD_X)) misalign(&tensor);
+    const rms_shape shape = shape_of(wanted, id);
+    const int64_t offset = has_flag(wanted, MISALIGNED_X) && (id == X || id == BACKWARD_X);
+    int64_t count = 1, strides[3];
+    for (int axis = 0; axis < shape.rank; axis++) count *= shape.dims[axis];
+    rms_tensor *memory = NULL, *tensor = NULL;
+    OK((id >= FIRST_OUTPUT ? rms_tensor_zeros : rms_tensor_empty)(
+        device, dtype_of(wanted, id), RMS_SHAPE(offset + count), &memory));
+    OK(rms_tensor_view(memory, shape, strides_of(wanted, id, strides), offset, &tensor));
+    rms_tensor_release(memory);
+    if (id < FIRST_OUTPUT) fill_input(tensor, wanted, id, seed);
     return tensor;
 }
 
@@ -120,6 +129,8 @@ static void set_operands(workload *work) {
     backward->dsum = tensors[DSUM];
     backward->gate = tensors[BACKWARD_GATE];
     backward->dgate = tensors[DGATE];
+    forward->bias = backward->bias = tensors[BIAS];
+    backward->dbias = tensors[DBIAS];
 
     if (has_flag(work->problem, IN_PLACE)) {
         forward->y = tensors[X];
@@ -135,6 +146,7 @@ static void set_options(workload *work) {
     const problem wanted = work->problem;
     rms_forward_args *forward = &work->forward;
     rms_backward_args *backward = &work->backward;
+    forward->normalized_rank = backward->normalized_rank = 1;
     forward->groups = backward->groups = group_count(wanted);
     if (has_flag(wanted, GATE_BEFORE)) forward->gate_order = backward->gate_order = RMS_GATE_BEFORE;
     if (has_flag(wanted, SIGMOID))
@@ -142,6 +154,16 @@ static void set_options(workload *work) {
     if (has_flag(wanted, MODEL_OPTIONS)) {
         forward->weight_offset = backward->weight_offset = 1;
         forward->early_rounding = RMS_BF16;
+    }
+    if (has_flag(wanted, WITH_SILU))
+        forward->activation = backward->activation = RMS_ACTIVATION_SILU;
+    if (has_flag(wanted, WITH_FACTOR))
+        forward->factor = backward->factor = sqrt((double)wanted.width);
+    forward->exact_sum = has_flag(wanted, EXACT_SUM);
+    if (has_flag(wanted, CLAMPED_L2)) {
+        forward->statistic = backward->statistic = RMS_STATISTIC_L2_CLAMPED;
+        /* The inputs have a mean square of 4/3. */
+        forward->eps = backward->eps = sqrt(4.0 / 3 * (double)wanted.width);
     }
     /* The usual eps would keep tiny rows from being rescued. */
     if (has_flag(wanted, EXTREME_ROWS)) forward->eps = backward->eps = 0x1p-200;
@@ -215,7 +237,8 @@ void workload_check(const workload *work, uint64_t seed) {
         [GATE] = "gate",     [BACKWARD_GATE] = "backward's gate",
         [Y] = "y",           [SUM] = "sum",
         [DX] = "dx",         [DWEIGHT] = "dweight",
-        [DGATE] = "dgate"};
+        [DGATE] = "dgate",   [BIAS] = "bias",
+        [DBIAS] = "dbias"};
     const problem checked = work->problem;
     rms_device *cpu = open_cpu();
     workload expected = workload_new(cpu, checked, seed);

@@ -34,8 +34,19 @@ enum {
     GATE_AFTER = 1 << 8,
     GATE_BEFORE = 1 << 9,
     SIGMOID = 1 << 10,
-    FIVE_GROUPS = 1 << 11,    /* each of which has the problem's width */
-    ROUNDED_DWEIGHT = 1 << 12 /* dweight has the problem's dtype, and not f32 */
+    FIVE_GROUPS = 1 << 11,     /* each of which has the problem's width */
+    ROUNDED_DWEIGHT = 1 << 12, /* dweight and dbias have the problem's dtype, and not f32 */
+    WITH_BIAS = 1 << 13,
+    WITH_SILU = 1 << 14,
+    WITH_FACTOR = 1 << 15,
+    CLAMPED_L2 = 1 << 16,    /* with an eps that clamps about half of the rows */
+    EXACT_SUM = 1 << 17,     /* needs a residual */
+    THREE_SAMPLES = 1 << 18, /* each has the problem's rows, and its own weight and bias */
+    PER_TOKEN = 1 << 19,     /* each row has its own weight and bias */
+    CHANNELS_FIRST = 1 << 20,
+    ROW_MAJOR_DY = 1 << 21, /* even if the others are channels-first */
+
+    WAN = CHANNELS_FIRST | CLAMPED_L2 | WITH_FACTOR | WITH_BIAS | WITH_SILU
 };
 
 typedef struct problem {
@@ -49,6 +60,7 @@ typedef enum tensor_id {
     X,
     RESIDUAL,
     WEIGHT,
+    BIAS,
     BACKWARD_X,
     DY,
     DSUM,
@@ -58,6 +70,7 @@ typedef enum tensor_id {
     SUM,
     DX,
     DWEIGHT,
+    DBIAS,
     DGATE,
     TENSOR_COUNT,
     FIRST_OUTPUT = Y

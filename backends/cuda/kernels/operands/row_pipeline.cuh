@@ -24,11 +24,14 @@ enum class Input { x, dy, gate, dsum };
 template <class Tiling> class RowPipeline {
   public:
     DEVICE RowPipeline(const norm_params &norm, GridIndex<Tiling> index)
-        : params(norm), own_columns(index.columns(params.grid)),
-          current_row(index.global_y() * params.grid.rows_per_thread) {
-        const uint32_t rest = current_row < params.rows ? params.rows - current_row : 0;
-        const uint32_t most = params.grid.rows_per_thread;
-        rows_left = static_cast<int>(rest < most ? rest : most);
+        : params(norm), own_columns(index.columns(params.grid)) {
+        if constexpr (Tiling::modulated) {
+            const TileInSample tile(params.samples, index.tile);
+            take_rows(tile.index * blockDim.y + threadIdx.y, params.samples.rows);
+            current_row += tile.sample_start;
+        } else {
+            take_rows(index.global_y(), params.rows);
+        }
 
         /* Each segment of the block has its stages side by side. */
         const int segment_bytes = params.stage_bytes * Tiling::segment_threads;
@@ -45,7 +48,10 @@ template <class Tiling> class RowPipeline {
     /* A thread without a row goes on for as long as another thread of its warp has one, since it
      * must take part in the shuffles. What it reads then means nothing. */
     DEVICE bool has_row() const { return rows_left > 0; }
-    DEVICE uint32_t row() const { return current_row; }
+    /* A thread without a row gets a number past the call's last row, and not the next sample's. */
+    DEVICE uint32_t row() const {
+        return Tiling::modulated && !has_row() ? params.rows : current_row;
+    }
     DEVICE Columns columns() const { return own_columns; }
 
     /* Waits for the current row, and starts the next one on its way. */
@@ -102,6 +108,14 @@ template <class Tiling> class RowPipeline {
     int rows_left;
     char *stage;        /* holds this thread's segment of the current row */
     int to_other_stage; /* in bytes; 0 if there is only one */
+
+    /* Cuts a sample's rows into runs, one for each thread along y, and takes the run given. */
+    DEVICE void take_rows(uint32_t run, uint32_t sample_rows) {
+        const uint32_t most = params.grid.rows_per_thread;
+        current_row = run * most;
+        const uint32_t rest = current_row < sample_rows ? sample_rows - current_row : 0;
+        rows_left = static_cast<int>(rest < most ? rest : most);
+    }
 
     /* The planner gives a single stage only to kernels that take slices. In all others this is a
      * constant, and the code for a single stage is compiled away. */

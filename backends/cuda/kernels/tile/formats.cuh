@@ -128,11 +128,12 @@ template <class Format, int N> struct RawVector {
 
 /* Replaces each value with the nearest one that the format has. */
 template <class Format, int N> DEVICE void round_to(Format, float (&values)[N]) {
+    constexpr int at_once = N > 1 ? 2 : 1;
 #pragma unroll
-    for (int i = 0; i < N; i += 2) {
-        const auto rounded = RawVector<Format, 2>::nearest(&values[i]);
-        values[i] = rounded[0];
-        values[i + 1] = rounded[1];
+    for (int i = 0; i < N; i += at_once) {
+        const auto rounded = RawVector<Format, at_once>::nearest(&values[i]);
+#pragma unroll
+        for (int j = 0; j < at_once; j++) values[i + j] = rounded[j];
     }
 }
 

@@ -11,6 +11,11 @@
 /* The elements, widened to f32. Those past the row's end are 0 when loaded. */
 template <class Tiling> using Values = float[Tiling::elements];
 
+template <int N> DEVICE void fill(float (&values)[N], float with) {
+#pragma unroll
+    for (float &value : values) value = with;
+}
+
 template <int N> DEVICE void add_in_place(float (&values)[N], const float (&addends)[N]) {
 #pragma unroll
     for (int i = 0; i < N; i++) values[i] += addends[i];
@@ -19,6 +24,11 @@ template <int N> DEVICE void add_in_place(float (&values)[N], const float (&adde
 template <int N> DEVICE void multiply(float (&values)[N], const float (&factors)[N]) {
 #pragma unroll
     for (int i = 0; i < N; i++) values[i] *= factors[i];
+}
+
+template <int N> DEVICE void multiply(float (&values)[N], float factor) {
+#pragma unroll
+    for (float &value : values) value *= factor;
 }
 
 /* The elements, as they lie in memory. A thread waits for a load only when it widens the result, so

@@ -24,6 +24,8 @@ struct StaticTiling {
     static constexpr bool gated = Capabilities & GATED;
     static constexpr bool has_outer_axes = Capabilities & OUTER_AXES;
     static constexpr bool has_slices = Capabilities & SLICES;
+    static constexpr bool modulated = Capabilities & MODULATED;
+    static constexpr bool has_epilogue = Capabilities & EPILOGUE;
 
     /* What one thread holds. */
     static constexpr int elements = Chains * Links, vectors = elements / VectorSize;
@@ -80,6 +82,20 @@ struct Columns {
     }
 };
 
+DEVICE uint32_t divide(uint32_t number, fast_divisor by) {
+    return static_cast<uint32_t>(uint64_t{number} * by.multiplier >> by.shift);
+}
+
+/* Where a tile lies, in a grid whose tiles each keep to one sample. */
+struct TileInSample {
+    uint32_t sample, index; /* the index counts from the sample's first tile */
+    uint32_t sample_start;  /* the sample's first row, by which its weight and bias are found */
+
+    DEVICE TileInSample(const sample_params &samples, uint32_t tile)
+        : sample(divide(tile, samples.by_tiles)), index(tile - sample * samples.tiles),
+          sample_start(sample * samples.rows) {}
+};
+
 /* A block's place in the grid. Along x the grid counts tiles, along y the slices of rows that no
  * cluster holds, and along z the groups. The blocks of a cluster share a tile, a slice for each. */
 template <class Tiling> struct GridIndex {
@@ -122,7 +138,7 @@ class Position {
           column(column_in_whole_row(params, column_in_group)) {}
 
     template <class Tiling> DEVICE ElementPointer in(const tensor_ref &operand) const {
-        const ElementPointer first_row = in_broadcast<Tiling>(operand);
+        const ElementPointer first_row = in_first_row<Tiling>(operand);
         int64_t offset = row * operand.stride_deltas[2];
         if (Tiling::has_outer_axes)
             offset += plane * operand.stride_deltas[1] + outermost * operand.stride_deltas[0];
@@ -130,10 +146,9 @@ class Position {
         return {first_row.address + offset, first_row.dtype};
     }
 
-    /* For an operand that all rows share: the weight, or dweight. */
+    /* For an operand that a sample's rows share: the weight, the bias, or a gradient of theirs. */
     template <class Tiling> DEVICE ElementPointer in_broadcast(const tensor_ref &operand) const {
-        const rms_dtype dtype = Tiling::dtype_of(operand);
-        return {operand.data + column * size_of(dtype), dtype};
+        return Tiling::modulated ? in<Tiling>(operand) : in_first_row<Tiling>(operand);
     }
 
   private:
@@ -141,8 +156,9 @@ class Position {
     uint32_t row, plane, outermost;
     int64_t column;
 
-    DEVICE static uint32_t divide(uint32_t number, fast_divisor by) {
-        return static_cast<uint32_t>(uint64_t{number} * by.multiplier >> by.shift);
+    template <class Tiling> DEVICE ElementPointer in_first_row(const tensor_ref &operand) const {
+        const rms_dtype dtype = Tiling::dtype_of(operand);
+        return {operand.data + column * size_of(dtype), dtype};
     }
 };
 

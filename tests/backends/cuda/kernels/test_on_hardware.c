@@ -57,6 +57,13 @@ TEST(shapes_that_fill_the_gpu) {
         {300, 65536, RMS_F32, WITH_RESIDUAL | EXTREME_ROWS},
         {65536, 128, RMS_BF16, GATE_AFTER | MODEL_OPTIONS},
         {4099, 1024, RMS_BF16, GATE_BEFORE | FIVE_GROUPS | EXTREME_ROWS},
+        {4L * 480 * 832, 96, RMS_BF16, WAN | ROUNDED_DWEIGHT},
+        {4L * 96 * 96, 96, RMS_F32, WAN | EXTREME_ROWS},
+        {60L * 104, 384, RMS_BF16, WAN | THREE_SAMPLES},
+        {45L * 45, 1024, RMS_F32, WAN},
+        {1024, 2048, RMS_BF16, THREE_SAMPLES | WITH_BIAS},
+        {2L * 1024, 2048, RMS_BF16, PER_TOKEN | WITH_BIAS | ROUNDED_DWEIGHT},
+        {4099, 4096, RMS_BF16, WITH_RESIDUAL | EXACT_SUM | WITH_SILU | EXTREME_ROWS},
     };
     for (size_t i = 0; i < COUNT_OF(problems); i++) check_problem_on_gpu(0, problems[i]);
 }

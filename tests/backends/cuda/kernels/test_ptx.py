@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 AMPERE, HOPPER = 80, 90
-ROW_KERNELS, ALL_KERNELS = 35, 42  # the first counts forward_rows and backward_rows
+ROW_KERNELS, ALL_KERNELS = 41, 53  # the first counts forward_rows and backward_rows
 SLICES, ANY_DTYPE = 4, 0  # as in kernels/lists.h
 
 FLOAT = r"\.(f16|bf16|f32|f64)(x2)?\b"
@@ -38,7 +38,7 @@ INSTRUCTION = re.compile(
 ROW_KERNEL_NAME = re.compile(
     r"(?P<direction>forward|backward)_rowsI12StaticTiling"
     r"ILi(?P<chains>\d)ELi(?P<links>\d)ELi(?P<vector_size>\d)"
-    r"EL9rms_dtype(?P<dtype>\d+)EL\w+?_\d+ELi(?P<capabilities>\d)E"
+    r"EL9rms_dtype(?P<dtype>\d+)EL\w+?_\d+ELi(?P<capabilities>\d+)E"
 )
 
 
@@ -206,6 +206,15 @@ def test_aligned_rows_move_in_whole_vectors(architecture):
             assert set(map(bytes_moved, stores)) == {tiling.vector_size * element_bytes}, (
                 kernel.name
             )
+
+
+def test_aligned_pixels_move_in_whole_vectors(architecture):
+    """Four pixels are 8 bytes of a 16-bit dtype, and 16 of f32."""
+    aligned = [each for each in architecture.kernels if "_pixelsI12StaticTilingILi4E" in each.name]
+    assert len(aligned) == 2
+    for kernel in aligned:
+        for access in r"ld\.global", r"st\.global":
+            assert {8, 16} <= set(map(bytes_moved, kernel.matching(access))), kernel.name
 
 
 def test_backward_loads_its_weight_while_its_first_row_is_on_its_way(architecture):

@@ -61,6 +61,33 @@ TEST(gates_and_groups) {
     check_on_every_gpu(problems, COUNT_OF(problems));
 }
 
+TEST(the_epilogue_and_samples) {
+    const unsigned epilogue = WITH_FACTOR | WITH_BIAS | WITH_SILU;
+    const problem problems[] = {
+        {75, 96, RMS_BF16, THREE_SAMPLES | epilogue | CLAMPED_L2},
+        {19, 1032, RMS_BF16, PER_TOKEN | WITH_BIAS | ROUNDED_DWEIGHT | IN_PLACE | EXTREME_ROWS},
+        {17, 520, RMS_F16, THREE_SAMPLES | GATE_BEFORE | CLAMPED_L2 | WITH_RESIDUAL},
+        {9, 264, RMS_F32, THREE_SAMPLES | FIVE_GROUPS | epilogue | NO_DWEIGHT | EXTREME_ROWS},
+        {3, 8200, RMS_BF16,
+         THREE_SAMPLES | epilogue | WITH_RESIDUAL | EXACT_SUM | MODEL_OPTIONS | EXTREME_ROWS},
+    };
+    check_on_every_gpu(problems, COUNT_OF(problems));
+}
+
+/* The widest of these is too wide for a panel on Turing, and so is packed there. */
+TEST(channels_first) {
+    const problem problems[] = {
+        {140, 96, RMS_BF16, WAN | MODEL_OPTIONS | ROUNDED_DWEIGHT},
+        {44, 384, RMS_F32, WAN | THREE_SAMPLES | IN_PLACE | EXTREME_ROWS},
+        {37, 1024, RMS_BF16, WAN | EXTREME_ROWS},
+        {36, 600, RMS_F16, CHANNELS_FIRST | ROW_MAJOR_DY | WITH_RESIDUAL | EXACT_SUM | NO_DWEIGHT},
+        {68, 33, RMS_BF16, CHANNELS_FIRST | WITH_RESIDUAL | IN_PLACE | EXTREME_ROWS},
+    };
+    check_on_every_gpu(problems, COUNT_OF(problems));
+    /* Row blocks of 9 pixels end in the middle of vectors, and of panels. */
+    check_problem_on_gpu(0, (problem){65540, 2, RMS_F32, CHANNELS_FIRST | WITH_BIAS | NO_DX});
+}
+
 /* The emulated Turing has so small a grid that this takes several launches along both axes. */
 TEST(many_groups_of_many_slices) {
     check_problem_on_gpu(EMULATED_OR_REAL(1, 0),
@@ -81,12 +108,18 @@ static problem random_problem(uint64_t *state, int trial) {
     drawn.flags = random_below(state, NO_DX); /* any of the flags before that one */
     drawn.flags |= costly_flags[trial % COUNT_OF(costly_flags)];
     if (trial % 3 == 0) drawn.flags |= ROUNDED_DWEIGHT;
+    /* Some trials also have any of the flags from WITH_BIAS on, as far as a call can have them. */
+    if (trial % 3 == 1) drawn.flags |= random_below(state, 2L * ROW_MAJOR_DY) & ~(WITH_BIAS - 1U);
+    if (drawn.flags & (GATE_AFTER | GATE_BEFORE))
+        drawn.flags &= ~(unsigned)(WITH_BIAS | WITH_SILU | WITH_FACTOR | EXACT_SUM);
+    if (!(drawn.flags & WITH_RESIDUAL)) drawn.flags &= ~(unsigned)EXACT_SUM;
 
     const int64_t width_limit = INT64_C(4) << random_below(state, 11);
     drawn.width = 1 + random_below(state, width_limit);
     if (random_below(state, 4) != 0) drawn.width *= 8;
     /* A row costs the emulator about as much as 100 more elements would. */
-    const int64_t element_budget = drawn.flags & FIVE_GROUPS ? 12000 : 60000;
+    int64_t element_budget = drawn.flags & FIVE_GROUPS ? 12000 : 60000;
+    if (drawn.flags & THREE_SAMPLES) element_budget /= 3;
     drawn.rows = 1 + random_below(state, 1 + element_budget / (drawn.width + 100));
     return drawn;
 }

@@ -1,6 +1,7 @@
 /* What the planner decides for real GPUs, on shapes that the emulator has no time to run. */
 #include <inttypes.h>
 
+#include "backends/cuda/plan/pixels.h"
 #include "backends/cuda/plan/plan.h"
 #include "workload.h"
 
@@ -18,10 +19,11 @@ static const gpu_limits turing = GPU(40, 64, 1, 75);
 /* Plans a packed call with a weight, and returns the step of forward_rows or backward_rows. */
 static step main_step(const gpu_limits *gpu, rms_direction direction, rms_dtype dtype, int64_t rows,
                       int64_t width) {
-    const rms_operand matrix = {.dtype = dtype, .strides = {0, 0, width}};
-    const rms_operand weight = {.dtype = dtype}, dweight = {.dtype = dtype};
+    const rms_operand matrix = {.dtype = dtype, .strides = {0, 0, width}, .element_stride = 1};
+    const rms_operand weight = {.dtype = dtype, .element_stride = 1}, dweight = weight;
     rms_call call = {.direction = direction,
                      .rows = rows,
+                     .sample_rows = rows,
                      .width = width,
                      .groups = 1,
                      .outer = {1, 1, rows},
@@ -128,6 +130,41 @@ TEST(common_widths_take_the_plain_kernels) {
             CHECK(is_plain(main_step(&h100, direction, RMS_F32, 4096, width)));
         }
     }
+}
+
+static bool takes_pixels(const gpu_limits *gpu, rms_direction direction, int64_t channels) {
+    const rms_call call = {
+        .direction = direction, .rows = 64, .sample_rows = 64, .width = channels, .groups = 1};
+    return rms_cuda_takes_pixels(gpu, &call);
+}
+
+TEST(channels_first_calls_are_taken_up_to_the_documented_width) {
+    const struct {
+        const gpu_limits *gpu;
+        int64_t widest[2]; /* by direction */
+    } cases[] = {{&h100, {4096, 2886}}, {&rtx_4090, {2496, 1248}}, {&turing, {1600, 800}}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        for (rms_direction direction = RMS_FORWARD; direction <= RMS_BACKWARD; direction++) {
+            CHECK(takes_pixels(cases[i].gpu, direction, cases[i].widest[direction]));
+            CHECK(!takes_pixels(cases[i].gpu, direction, cases[i].widest[direction] + 1));
+        }
+    }
+}
+
+TEST(a_weight_for_each_token_needs_no_scratch) {
+    const rms_operand matrix = {.dtype = RMS_BF16, .strides = {0, 0, 2048}, .element_stride = 1};
+    const rms_operand gradient = matrix;
+    const rms_call call = {.direction = RMS_BACKWARD,
+                           .rows = 4096,
+                           .sample_rows = 1,
+                           .width = 2048,
+                           .groups = 1,
+                           .outer = {1, 1, 4096},
+                           .x = &matrix,
+                           .dy = &matrix,
+                           .weight = &matrix,
+                           .dweight = &gradient};
+    CHECK(rms_cuda_plan_scratch_bytes(&h100, &call) == 0);
 }
 
 /* This goes up to the most rows that a call may have. An error would show first beside a multiple

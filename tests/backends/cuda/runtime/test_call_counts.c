@@ -14,8 +14,8 @@ static int64_t slow_call_count(void) {
 
 static int64_t launch_count(void) { return emulator_call_count("cudaLaunchKernelExC"); }
 
-static void check_repeated_call(rms_device *gpu, int64_t rows, int64_t expected_launches) {
-    workload work = workload_new(gpu, (problem){rows, 4096, RMS_BF16, ROUNDED_DWEIGHT}, 1);
+static void check_repeated_call(rms_device *gpu, problem wanted, int64_t expected_launches) {
+    workload work = workload_new(gpu, wanted, 1);
     OK(workload_queue(&work, NULL));
     const int64_t slow_calls_before = slow_call_count(), launches_before = launch_count();
     OK(workload_queue(&work, NULL));
@@ -27,8 +27,21 @@ static void check_repeated_call(rms_device *gpu, int64_t rows, int64_t expected_
 TEST(a_repeated_call_only_launches_kernels) {
     CUDA(cudaSetDevice(EMULATED_H100));
     rms_device *gpu = open_gpu(EMULATED_H100);
-    check_repeated_call(gpu, 1, 2);  /* forward_rows and backward_rows */
-    check_repeated_call(gpu, 32, 3); /* and add_partials */
+    check_repeated_call(gpu, (problem){1, 4096, RMS_BF16, ROUNDED_DWEIGHT},
+                        2); /* one for each direction */
+    check_repeated_call(gpu, (problem){32, 4096, RMS_BF16, ROUNDED_DWEIGHT},
+                        3); /* and add_partials */
+    rms_device_release(gpu);
+}
+
+/* Packing, or a call for each sample, would take more. dweight and dbias may each take one. */
+TEST(samples_and_pixels_take_one_launch_in_each_direction) {
+    CUDA(cudaSetDevice(EMULATED_H100));
+    rms_device *gpu = open_gpu(EMULATED_H100);
+    check_repeated_call(gpu, (problem){20, 520, RMS_BF16, THREE_SAMPLES | WITH_BIAS}, 4);
+    check_repeated_call(gpu, (problem){5, 520, RMS_BF16, PER_TOKEN | WITH_BIAS}, 2);
+    check_repeated_call(gpu, (problem){9, 96, RMS_BF16, WAN | THREE_SAMPLES}, 4);
+    check_repeated_call(gpu, (problem){4, 1024, RMS_F32, WAN}, 4);
     rms_device_release(gpu);
 }
 

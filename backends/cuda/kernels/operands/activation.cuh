@@ -1,6 +1,7 @@
-/* The gate's activation and its slope. docs/numerics.md gives every step and constant. */
-#ifndef CUDA_KERNELS_OPERANDS_GATE_CUH
-#define CUDA_KERNELS_OPERANDS_GATE_CUH
+/* The activation functions and their slopes, for a gate and for the epilogue. docs/numerics.md
+ * gives every step and constant. */
+#ifndef CUDA_KERNELS_OPERANDS_ACTIVATION_CUH
+#define CUDA_KERNELS_OPERANDS_ACTIVATION_CUH
 
 #include "kernels/tile/fragment.cuh"
 
@@ -27,24 +28,33 @@ DEVICE float decay(float z) {
     return polynomial * __uint_as_float(__float_as_uint(shifted) << 23);
 }
 
+struct Activated {
+    float value, slope;
+};
+
+DEVICE Activated activate(rms_activation function, float z) {
+    const float decayed = decay(z);
+    const float larger = reciprocal_of_1_to_2(decayed + 1); /* sigmoid(abs(z)) */
+    const float smaller = decayed * larger;                 /* sigmoid(-abs(z)) */
+    Activated result = {z < 0 ? smaller : larger, smaller * larger};
+    if (function == RMS_SILU) {
+        result.slope = fmaf(z, result.slope, result.value);
+        result.value *= z;
+    }
+    return result;
+}
+
 /* The activation of a thread's elements of the gate. Past a row's end the gate is 0, so the
  * activation is finite there and leaves the padding 0. */
-template <class Tiling> struct Activation {
+template <class Tiling> struct Gate {
     Values<Tiling> value, slope;
 
     DEVICE void compute(const norm_params &params, const Values<Tiling> &z) {
-        const bool is_silu = params.gate_activation == RMS_SILU;
 #pragma unroll
         for (int i = 0; i < Tiling::elements; i++) {
-            const float decayed = decay(z[i]);
-            const float larger = reciprocal_of_1_to_2(decayed + 1); /* sigmoid(abs(z)) */
-            const float smaller = decayed * larger;                 /* sigmoid(-abs(z)) */
-            value[i] = z[i] < 0 ? smaller : larger;
-            slope[i] = smaller * larger;
-            if (is_silu) {
-                slope[i] = fmaf(z[i], slope[i], value[i]);
-                value[i] *= z[i];
-            }
+            const Activated activated = activate(params.gate_activation, z[i]);
+            value[i] = activated.value;
+            slope[i] = activated.slope;
         }
     }
 };
