@@ -42,7 +42,9 @@ if(CMAKE_CUDA_ARCHITECTURES STREQUAL RMSNORM_NVCC_DEFAULT)
   # Machine code serves every GPU of its major version. For a later one, the driver compiles 90's PTX.
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real)
+    # sm_120 takes 100's PTX, which spares the slower half of compiling for it.
+    set(more_machine_code --generate-code=arch=compute_100,code=sm_120)
   endif()
 endif()
 
@@ -54,7 +56,7 @@ add_library(rmsnorm_cuda_kernels OBJECT ${cuda_kernel_sources})
 target_include_directories(rmsnorm_cuda_kernels PRIVATE . kernels/nvidia)
 target_link_libraries(rmsnorm_cuda_kernels PRIVATE rmsnorm_plugin)
 target_compile_options(rmsnorm_cuda_kernels PRIVATE
-  --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
+  ${more_machine_code} --threads=0 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true
   -Xptxas=--warn-on-spills
   -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
   $<$<BOOL:${RMSNORM_WERROR}>:-Werror=all-warnings>)

@@ -9,13 +9,15 @@ include_directories(.)
 
 # --- The backend on the emulator ---
 
-# Kernels are plain C++ to the emulator. ThreadSanitizer cannot follow its fibers.
+# Kernels are plain C++ to the emulator. ThreadSanitizer cannot follow its fibers. A sanitizer's
+# report needs only line numbers, and full debug information is slow to make for inlined code.
 add_library(emulated INTERFACE)
 target_include_directories(emulated INTERFACE emulator ${backend} ${PROJECT_SOURCE_DIR})
 target_compile_definitions(emulated INTERFACE BACKEND_NAME="cuda-emulated" BACKEND_PRIORITY=0
   BACKEND_DESCRIPTION="the cuda backend on an emulator, for tests")
 target_compile_options(emulated INTERFACE
-  $<$<COMPILE_LANGUAGE:CXX>:-O1 -Wno-unknown-pragmas -fno-sanitize=thread>)
+  $<$<COMPILE_LANGUAGE:CXX>:-O1 -Wno-unknown-pragmas -fno-sanitize=thread>
+  $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${RMSNORM_SANITIZE}>>:-g1>)
 target_link_libraries(emulated INTERFACE rmsnorm_plugin)
 
 # The emulator itself, and the backend's host code.
@@ -56,7 +58,7 @@ target_compile_definitions(test_cuda_emulated PRIVATE EMULATED)
 # The program that scripts/gpu-check takes its times with, linked with these libraries.
 function(add_timer name)
   add_executable(${name} ${PROJECT_SOURCE_DIR}/bench/cuda/times.c)
-  target_link_libraries(${name} PRIVATE rmsnorm::rmsnorm ${ARGN})
+  target_link_libraries(${name} PRIVATE rmsnorm::rmsnorm m ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
 
@@ -77,38 +79,71 @@ add_command_test(cuda_example test_emulated_backend.py::test_the_example_runs_on
 
 # --- Planted faults ---
 
-# Builds the emulated backend with `text` replaced in one file of kernels/, as the source `kernel`.cu
-# sees that file, and tests that conformance then fails. The changed copy shadows the original, since
-# its folder comes first on the include path.
-function(add_planted_fault name kernel file text replacement)
-  set(folder ${CMAKE_CURRENT_BINARY_DIR}/faults/${name})
-  rms_copy_with_replacement(${backend}/kernels/${file} ${folder}/kernels/${file}
-    "${text}" "${replacement}")
-  file(CONFIGURE OUTPUT ${folder}/faulty.cpp CONTENT "#include \"kernels/${kernel}.cu\"\n")
-  set(other_kernels ${emulated_kernels})
-  list(REMOVE_ITEM other_kernels emulated_${kernel})
+# All faults are built into one backend, since compiling the kernels is slow. The environment
+# variable PLANTED_FAULT gives the number of the one that takes effect.
+set(faults_folder ${CMAKE_CURRENT_BINARY_DIR}/faults)
+set(fault_count 0)
 
-  rms_add_backend(${name} ${folder}/faulty.cpp TEST_FOLDER ${folder})
-  target_include_directories(rmsnorm-${name} BEFORE PRIVATE ${folder})
-  target_compile_options(rmsnorm-${name} PRIVATE -w)
-  target_link_libraries(rmsnorm-${name} PRIVATE emulator ${other_kernels})
-  set_target_properties(rmsnorm-${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+# Replaces `text` in one file of kernels/, as the source `kernel`.cu sees that file, and tests that
+# conformance then fails. In the replacement, PLANTED is true in that test alone, and TEXT is the text.
+function(add_planted_fault name kernel file text replacement)
+  math(EXPR number "${fault_count} + 1")
+  string(REPLACE PLANTED "(planted_fault == ${number})" replacement "${replacement}")
+  string(REPLACE TEXT "${text}" replacement "${replacement}")
+  set(copy ${kernel}/kernels/${file})
+  if(NOT DEFINED latest/${copy})
+    set(latest/${copy} ${backend}/kernels/${file})
+  endif()
+  rms_copy_with_replacement(${latest/${copy}} ${faults_folder}/${name}.txt "${text}" "${replacement}")
+  if(NOT name MATCHES cluster) # only the largest cases reach a cluster
+    set(flags --quick)
+  endif()
   add_command_test(cuda_catches_${name} test_emulated_backend.py::test_a_planted_fault_is_caught
-    FAULTY_BACKEND=$<TARGET_FILE:rmsnorm-${name}>)
+    FAULTY_BACKEND=$<TARGET_FILE:rmsnorm-cuda-faulty> PLANTED_FAULT=${number} CONFORM_FLAGS=${flags})
+  set(latest/${copy} ${faults_folder}/${name}.txt PARENT_SCOPE)
+  set(faulty_copies ${faulty_copies} ${copy} PARENT_SCOPE)
+  set(fault_count ${number} PARENT_SCOPE)
+endfunction()
+
+# A kernel's changed copies shadow the originals, since their folder comes first on its include path.
+function(add_faulty_backend)
+  foreach(copy IN LISTS faulty_copies)
+    configure_file(${latest/${copy}} ${faults_folder}/${copy} COPYONLY)
+  endforeach()
+  set(libraries ${emulated_kernels})
+  foreach(kernel IN LISTS ARGN)
+    set(source ${faults_folder}/${kernel}/faulty.cpp)
+    file(CONFIGURE OUTPUT ${source} CONTENT [[
+#include <stdlib.h>
+static const int planted_fault = atoi(getenv("PLANTED_FAULT"));
+#include "kernels/${kernel}.cu"
+]])
+    set_source_files_properties(${source} PROPERTIES INCLUDE_DIRECTORIES ${faults_folder}/${kernel})
+    list(APPEND sources ${source})
+    list(REMOVE_ITEM libraries emulated_${kernel})
+  endforeach()
+  rms_add_backend(cuda-faulty ${sources} TEST_FOLDER ${faults_folder})
+  target_compile_options(rmsnorm-cuda-faulty PRIVATE -w)
+  target_link_libraries(rmsnorm-cuda-faulty PRIVATE emulator ${libraries})
+  set_target_properties(rmsnorm-cuda-faulty PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
 # The emulator must catch these with no help from a sanitizer.
 if(RMSNORM_EMULATE AND NOT RMSNORM_SANITIZE)
-  add_planted_fault(no_barrier forward reduce/row_reducer.cuh "sync_row_threads<Barriers>()" "")
-  add_planted_fault(no_cluster_wait forward reduce/row_reducer.cuh "mbarrier_wait(mbarrier, phase)" "")
-  add_planted_fault(no_cluster_start forward forward.cu "reducer.wait_until_ready()" "")
-  add_planted_fault(no_cluster_end forward forward.cu "reducer.wait_before_exit()" "")
-  add_planted_fault(no_launch_wait forward forward.cu "wait_for_earlier_kernels()" "")
+  set(left_out "if (!PLANTED) TEXT")
+  add_planted_fault(no_barrier forward reduce/row_reducer.cuh "sync_row_threads<Barriers>()" ${left_out})
+  add_planted_fault(no_cluster_wait forward reduce/row_reducer.cuh "mbarrier_wait(mbarrier, phase)" ${left_out})
+  add_planted_fault(no_cluster_start forward forward.cu "reducer.wait_until_ready()" ${left_out})
+  add_planted_fault(no_cluster_end forward forward.cu "reducer.wait_before_exit()" ${left_out})
+  add_planted_fault(no_launch_wait forward forward.cu "wait_for_earlier_kernels()" ${left_out})
   add_planted_fault(no_load_bound forward tile/fragment.cuh
-    "From == Memory::shared || columns.has_vector<Tiling>(v)" "true")
-  add_planted_fault(no_store_bound forward tile/fragment.cuh "if (columns.has_vector<Tiling>(v))" "")
-  add_planted_fault(no_copy_wait backward operands/row_pipeline.cuh "wait_for_async_copies()" "")
-  add_planted_fault(no_warp_barrier backward operands/row_pipeline.cuh "sync_warp()" "")
+    "From == Memory::shared || columns.has_vector<Tiling>(v)" "PLANTED || TEXT")
+  add_planted_fault(no_store_bound forward tile/fragment.cuh
+    "if (columns.has_vector<Tiling>(v))" "if (PLANTED || columns.has_vector<Tiling>(v))")
+  add_planted_fault(no_copy_wait backward operands/row_pipeline.cuh "wait_for_async_copies()" ${left_out})
+  add_planted_fault(no_warp_barrier backward operands/row_pipeline.cuh "sync_warp()" ${left_out})
+  add_planted_fault(no_panel_barrier pixels pixels/pixel_stats.cuh "sync_block()" ${left_out})
+  add_faulty_backend(forward backward pixels)
 endif()
 
 # --- The real backend, which needs nvcc but no GPU ---

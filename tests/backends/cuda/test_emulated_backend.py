@@ -34,7 +34,8 @@ def test_it_conforms_with_cpus_bits(tmp_path):
 
 def test_a_planted_fault_is_caught():
     """CMakeLists.txt plants the faults, and runs this once for each."""
-    report = run_json("conform", os.environ["FAULTY_BACKEND"] + ":0", status=1)
+    line = f"conform {os.environ['CONFORM_FLAGS']}"
+    report = run_json(line, os.environ["FAULTY_BACKEND"] + ":0", status=1)
     assert report["failed"] > 0
     assert report["passed"] > 0, "the backend must be broken only where the fault is"
 
