@@ -1,5 +1,6 @@
 """The tensors of the calls that peers.py times."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,9 +8,29 @@ import torch
 from torch import Tensor
 
 EPS = 1e-6
+WAN_EPS = 1e-12
 
-# The kinds of call, with their dtypes. Llama's has a residual, and rounds early.
-KINDS = {"bf16": torch.bfloat16, "f32": torch.float32, "Llama": torch.bfloat16}
+# The ranks of x: [rows, width], adaLN's [B, T, C], and a channels-first video's [B, C, T, H, W].
+MATRIX, TOKENS, VIDEO = 2, 3, 5
+
+
+class Kind(NamedTuple):
+    name: str
+    rank: int
+    dtype: torch.dtype = torch.bfloat16
+    has_residual: bool = False  # such a call also rounds early
+    is_per_token: bool = False
+
+
+KINDS = (
+    Kind("bf16", MATRIX),
+    Kind("f32", MATRIX, torch.float32),
+    Kind("Llama", MATRIX, has_residual=True),
+    Kind("adaLN per sample", TOKENS),
+    Kind("adaLN per token", TOKENS, is_per_token=True),
+    Kind("Wan bf16", VIDEO),
+    Kind("Wan f32", VIDEO, torch.float32),
+)
 
 # Timed calls rotate through several sets of tensors, so that no input is still in the L2 cache.
 ROTATED_BYTES = 512 << 20  # of x, in all sets together
@@ -21,34 +42,51 @@ class Inputs(NamedTuple):
 
     x: Tensor
     weight: Tensor
+    bias: Tensor | None
     residual: Tensor | None
     dy: Tensor
     dsum: Tensor | None
-    rstd: Tensor  # which a peer's forward would have saved for its backward
+    rstd: Tensor  # which a peer's forward would have saved for its backward, if x is a matrix
 
 
-# A forward returns y, and the sum if there is a residual. A backward returns dx and dweight.
+# A forward returns y, and the sum if there is a residual. A backward returns dx and dweight, and
+# dbias if there is a bias.
 Call = Callable[[Inputs], tuple[Tensor, ...]]
 
 
-def make_inputs(rows: int, weight: Tensor, has_residual: bool) -> Inputs:
-    width = len(weight)
-    x = torch.randn(rows, width, dtype=weight.dtype, device=weight.device)
-    norm = torch.linalg.vector_norm(x, dim=1, keepdim=True, dtype=torch.float32)
-    residual = torch.randn_like(x) if has_residual else None
+def parse_shape(text: str) -> list[int]:
+    return [int(size) for size in text.split("x")]
+
+
+def kinds_of(shape: str) -> list[Kind]:
+    """The kinds of call in which a shape such as "8192x4096" is timed."""
+    return [kind for kind in KINDS if kind.rank == len(parse_shape(shape))]
+
+
+def weight_shape(kind: Kind, x_shape: list[int]) -> list[int]:
+    if kind.rank == TOKENS:
+        return x_shape if kind.is_per_token else [x_shape[0], 1, x_shape[2]]
+    return [x_shape[1], 1, 1, 1] if kind.rank == VIDEO else [x_shape[1]]
+
+
+def make_inputs(kind: Kind, shape: list[int], weight: Tensor) -> Inputs:
+    x = torch.randn(shape, dtype=weight.dtype, device=weight.device)
+    norm = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
+    residual = torch.randn_like(x) if kind.has_residual else None
     return Inputs(
         x=x,
-        weight=weight,
+        weight=torch.randn_like(weight) if kind.is_per_token else weight,
+        bias=torch.randn_like(weight) if kind.rank == TOKENS else None,
         residual=residual,
         dy=torch.randn_like(x),
         dsum=residual,
-        rstd=(norm.square() / width + EPS).rsqrt(),
+        rstd=(norm.square() / shape[-1] + EPS).rsqrt(),
     )
 
 
-def make_sets(shape: str, kind: str, device: str, max_sets: int = MAX_SETS) -> list[Inputs]:
-    """The sets to rotate through, for a shape such as "8192x4096". They share one weight."""
-    rows, width = map(int, shape.split("x"))
-    weight = torch.randn(width, dtype=KINDS[kind], device=device)
-    count = min(max(ROTATED_BYTES // (rows * weight.nbytes), 1), max_sets)
-    return [make_inputs(rows, weight, has_residual=kind == "Llama") for _ in range(count)]
+def make_sets(shape: str, kind: Kind, device: str, max_sets: int = MAX_SETS) -> list[Inputs]:
+    """The sets to rotate through. They share one weight, unless each token has its own."""
+    sizes = parse_shape(shape)
+    weight = torch.randn(weight_shape(kind, sizes), dtype=kind.dtype, device=device)
+    count = min(max(ROTATED_BYTES // (math.prod(sizes) * weight.itemsize), 1), max_sets)
+    return [make_inputs(kind, sizes, weight) for _ in range(count)]

@@ -4,7 +4,7 @@ Each imports its library only when it is called, so a missing library costs only
 """
 
 import torch
-from inputs import EPS, Inputs
+from inputs import EPS, WAN_EPS, Inputs
 from torch import Tensor
 
 
@@ -29,6 +29,28 @@ class PyTorch:
         if inputs.dsum is not None:
             dx = dx + inputs.dsum
         return dx, dweight
+
+
+def model_norm(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """adaLN if there is a bias, and else Wan's norm with the SiLU that follows it."""
+    if bias is not None:
+        return torch.nn.functional.rms_norm(x, x.shape[-1:], eps=EPS) * (1 + weight) + bias
+    x_hat = torch.nn.functional.normalize(x.float(), dim=1, eps=WAN_EPS).to(x.dtype)
+    return torch.nn.functional.silu(x_hat * x.shape[1] ** 0.5 * weight)
+
+
+class PyTorchModel:
+    """The norms of image and video models, for which PyTorch has no operator."""
+
+    @staticmethod
+    def forward(inputs: Inputs) -> tuple[Tensor, ...]:
+        return (model_norm(inputs.x, inputs.weight, inputs.bias),)
+
+    @staticmethod
+    def backward(inputs: Inputs) -> tuple[Tensor, ...]:
+        """This runs forward too. When compiled, it keeps only what the gradients need of that."""
+        operands = [each for each in (inputs.x, inputs.weight, inputs.bias) if each is not None]
+        return tuple(torch.func.vjp(model_norm, *operands)[1](inputs.dy))
 
 
 class Liger:

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import cudnn
 import torch
-from inputs import KINDS, Call, Inputs, make_sets
-from libraries import Liger, PyTorch, Quack
+from inputs import MATRIX, Call, Inputs, Kind, kinds_of, make_sets
+from libraries import Liger, PyTorch, PyTorchModel, Quack
 from ours import Ours
 
 DIRECTIONS = "forward", "backward"
@@ -32,19 +32,22 @@ PEERS = [name for group in PEER_GROUPS.values() for name in group]
 ROUNDS = 15
 
 
-def compiled_peers(direction: str) -> dict[str, Call]:
-    """The peers that compile their kernels at the first call."""
+def peers_of(kind: Kind, direction: str, device: str) -> dict[str, Call]:
+    """All peers but cuDNN. Of the others, only PyTorch has the norms of image and video models."""
     torch.compiler.reset()
-    return {
-        "compiled": torch.compile(getattr(PyTorch, direction), dynamic=False, fullgraph=True),
-        "Liger": getattr(Liger, direction),
-        "quack": getattr(Quack, direction),
-    }
+    eager = getattr(PyTorch if kind.rank == MATRIX else PyTorchModel, direction)
+    # A rehearsal traces the function, but has no use for kernels for the CPU.
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = torch.compile(eager, dynamic=False, fullgraph=True, backend=backend)
+    peers = {"eager": eager, "compiled": compiled}
+    if kind.rank == MATRIX:
+        peers |= {"Liger": getattr(Liger, direction), "quack": getattr(Quack, direction)}
+    return peers
 
 
 def fill_caches(shape: str, device: str) -> None:
-    for kind, direction in product(KINDS, DIRECTIONS):
-        for call in compiled_peers(direction).values():
+    for kind, direction in product(kinds_of(shape), DIRECTIONS):
+        for call in peers_of(kind, direction, device).values():
             with suppress(Exception):  # the timed run reports it
                 call(make_sets(shape, kind, device, max_sets=1)[0])
 
@@ -146,24 +149,27 @@ def compare(shapes: list[str], device: str) -> None:
     columns += [f"lead over {group}" for group in PEER_GROUPS]
     print_row(columns)
     print("|---" * len(columns) + "|")
-    for shape, kind, direction in product(shapes, KINDS, DIRECTIONS):
-        peers = {"eager": getattr(PyTorch, direction), "cuDNN": getattr(nvidia, direction)}
-        peers |= compiled_peers(direction)
+    calls = [(shape, kind) for shape in shapes for kind in kinds_of(shape)]
+    for (shape, kind), direction in product(calls, DIRECTIONS):
+        peers = peers_of(kind, direction, device)
+        if kind.rank == MATRIX:
+            peers["cuDNN"] = getattr(nvidia, direction)
+        label = direction if kind.rank == MATRIX else f"{direction} of image and video models"
         times = measure(getattr(ours, direction), peers, make_sets(shape, kind, device), failures)
         cells = [f"{times[name]:.1f}" if name in times else "" for name in ("ours", *PEERS)]
         for group, names in PEER_GROUPS.items():
             lead = lead_over(names, times)
             cells.append("" if lead is None else f"{lead:.2f}")
             if lead is not None:
-                leads[f"{direction}, over {group}"].append(lead)
-        print_row([shape, kind, direction, *cells])
+                leads[f"{label}, over {group}"].append(lead)
+        print_row([shape, kind.name, direction, *cells])
     print_summary(leads, failures)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cuda", "cpu"])
-    parser.add_argument("shapes", nargs="+", metavar="ROWSxWIDTH")
+    parser.add_argument("shapes", nargs="+", metavar="SHAPE", help="ROWSxWIDTH, BxTxC or BxCxTxHxW")
     options = parser.parse_args()
     print(f"PyTorch {torch.__version__}, cuDNN {cudnn.version()}. Medians in µs.\n", flush=True)
     with tempfile.TemporaryDirectory() as cache:
