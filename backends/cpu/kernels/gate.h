@@ -53,6 +53,15 @@ INLINE void prefetch_upcoming(const activated_segment *at, int64_t i) {
     }
 }
 
+/* Takes the elements after the last whole step. Few lines have any, so one copy serves all dtypes.
+ */
+OUT_OF_LINE void activate_rest(activated_segment at, int64_t start, int64_t length) {
+    for (int64_t i = start; i < length; i += LANES) {
+        store_exponentials(&at, i, length - i);
+        activate_vectors(&at, i, 1, length - i, false);
+    }
+}
+
 INLINE void activate_segment(const activated_segment *at, int64_t length, bool streams) {
     const int64_t end_of_steps = round_down(length, STEP);
     for (int64_t i = 0; i < end_of_steps; i += STEP) {
@@ -62,10 +71,7 @@ INLINE void activate_segment(const activated_segment *at, int64_t length, bool s
         EACH_VECTOR (v, 2) store_exponentials(at, i + v * LANES, LANES);
     }
     for (int64_t i = 0; i < end_of_steps; i += STEP) activate_vectors(at, i, 2, LANES, streams);
-    for (int64_t i = end_of_steps; i < length; i += LANES) {
-        store_exponentials(at, i, length - i);
-        activate_vectors(at, i, 1, length - i, streams);
-    }
+    if (end_of_steps < length) activate_rest(*at, end_of_steps, length);
 }
 
 INLINE void activate_lines(elementwise shape, activation_operands operands, rms_dtype of_gate,
