@@ -1,7 +1,8 @@
 # -fno-math-errno: otherwise every sqrt carries a branch that sets errno.
 # -fno-tree-slp-vectorize: otherwise small structs are loaded as vectors just after they were stored
 # field by field, which stalls.
-add_compile_options(-fno-math-errno -fno-tree-slp-vectorize)
+# -fno-trapping-math: otherwise a loop that chooses between two results is not vectorized.
+add_compile_options(-fno-math-errno -fno-trapping-math -fno-tree-slp-vectorize)
 
 # Everything but the vtable is an archive, so that tests can link to what lies beneath it.
 add_library(rmsnorm_cpu_backend STATIC

@@ -10,9 +10,6 @@
 /* About what one fast core does, so a time that is estimated from this errs on the low side. */
 #define ELEMENTS_PER_NS 10
 
-/* A streamed call ends with a fence, which a sample with fewer rows would not repay. */
-#define MIN_STREAMED_SAMPLE_ROWS 16
-
 static int count_threads(const cpu_device *device, const rms_call *call) {
     const int64_t elements = call->rows * call->width;
     if (elements < 2 * device->min_elements_per_thread) return 1;
@@ -117,12 +114,15 @@ static samples_task divide_samples(const cpu_device *device, const rms_call *cal
     return task;
 }
 
-/* All samples pass through the cache, so each is planned for its part of that. */
 static void plan_sample(const samples_task *task, sample_call *sample, cpu_plan *plan) {
+    const cpu_device *device = task->device;
     describe_first_sample(task->call, sample);
-    int64_t cache_bytes = task->device->cache_bytes;
-    if (sample->call.rows >= MIN_STREAMED_SAMPLE_ROWS) cache_bytes /= task->samples;
-    make_plan(&sample->call, task->device->kernels, cache_bytes, task->threads_per_sample, plan);
+    /* All samples pass through the cache, so each is planned for its part of that. With one row,
+     * the weight and the reduced outputs take as much of it as the other operands do. */
+    const int64_t parts = sample->call.rows == 1 ? 2 * task->samples : task->samples;
+    make_plan(&sample->call, device->kernels, device->cache_bytes / parts, task->threads_per_sample,
+              plan);
+    plan->is_one_of_many = task->threads_per_sample == 1;
 }
 
 static void compute_samples(const void *context, int share_index) {
@@ -136,6 +136,7 @@ static void compute_samples(const void *context, int share_index) {
         go_to_sample(task->call, index, &sample);
         run_plan(task->device, &plan);
     }
+    if (plan.exceeds_cache) plan.kernels->end_streaming();
 }
 
 /* --- Any call --- */

@@ -7,18 +7,23 @@
 #include "dweight.h"
 #include "f64/segment.h"
 
+INLINE void add_terms(line partial, bool starts_block, line dy, int64_t i, int64_t count) {
+    const vec so_far = starts_block ? vec_splat(0) : load(partial, i, LANES);
+    store(partial, i, LANES, vec_add(so_far, load(dy, i, count)), TO_CACHE);
+}
+
 INLINE void add_rows_to_dbias(const norm_tile *tile, rms_dtype dtype, partial_stack *stack) {
     const int64_t width = tile->width;
     for (int64_t row = 0; row < tile->rows; row++) {
         const bool starts_block = stack->rows_in_top == 0;
         for (int64_t group = 0; group < tile->groups; group++) {
-            const line dy = line_from(line_as(tile->dy, row, dtype, false), group * width);
+            const line dy = line_from(line_as(tile->dy, row, dtype, dbias_is_paired(dtype, false)),
+                                      group * width);
             const line partial =
                 floats((const float *)(stack->top + (uintptr_t)(group * stack->group_bytes)));
-            for (int64_t i = 0; i < width; i += LANES) {
-                const vec so_far = starts_block ? vec_splat(0) : load(partial, i, LANES);
-                store(partial, i, LANES, vec_add(so_far, load(dy, i, width - i)), TO_CACHE);
-            }
+            int64_t i = 0;
+            for (; i + LANES <= width; i += LANES) add_terms(partial, starts_block, dy, i, LANES);
+            if (i < width) add_terms(partial, starts_block, dy, i, remainder_of(width, LANES));
         }
         if (count_rows(stack, 1)) end_block_of_columns(stack, tile->groups, (range){0, width});
     }

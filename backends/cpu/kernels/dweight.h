@@ -41,14 +41,39 @@ static void add_partial(void *to, const void *from, int64_t bytes, rms_dtype dty
     }
 }
 
-static void write_dweight(const float *total, line dweight, range columns, bool paired,
-                          bool accumulate) {
-    dweight.paired = false; /* it already is, but this lets the compiler drop the paired code */
-    for (int64_t i = columns.start; i < columns.end; i += LANES) {
-        vec sum = vec_add(load(floats(total), i, LANES), vec_splat(0)); /* turns -0 into 0 */
-        if (paired) sum = vec_unpair(sum);
-        if (accumulate) sum = vec_add(load(dweight, i, columns.end - i), sum);
-        store(dweight, i, columns.end - i, sum, TO_CACHE);
+INLINE void write_total(const reduced_operands *at, int64_t i, int64_t count) {
+    vec sum = vec_add(load(floats(at->total), i, LANES), vec_splat(0)); /* turns -0 into 0 */
+    if (at->paired && !at->output.paired) sum = vec_unpair(sum);
+    if (at->accumulate) sum = vec_add(load(at->output, i, count), sum);
+    store(at->output, i, count, sum, (store_mode){.streams = at->streams});
+}
+
+INLINE void write_totals(const reduced_operands *given, range columns, rms_dtype dtype,
+                         bool stays_paired) {
+    reduced_operands at = *given; /* a copy, which no store can change */
+    at.output.dtype = dtype;
+    at.output.paired = stays_paired;
+    int64_t i = columns.start;
+    for (; i + LANES <= columns.end; i += LANES) {
+        if (at.ahead) prefetch(at.output, i, LANES, at.ahead);
+        write_total(&at, i, LANES);
+    }
+    if (i < columns.end) write_total(&at, i, remainder_of(columns.end - i, LANES));
+}
+
+static void write_dweight(const reduced_operands *operands, range columns) {
+    switch (operands->output.dtype) {
+    case RMS_F32: write_totals(operands, columns, RMS_F32, false); break;
+    case RMS_F16: write_totals(operands, columns, RMS_F16, false); break;
+    case RMS_BF16:
+        if (operands->paired) {
+            write_totals(operands, columns, RMS_BF16, true);
+        } else {
+            write_totals(operands, columns, RMS_BF16, false);
+        }
+        break;
+    case RMS_F64:
+    case RMS_DTYPE_NONE: __builtin_unreachable();
     }
 }
 

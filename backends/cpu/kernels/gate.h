@@ -20,6 +20,7 @@ typedef struct activated_segment {
     line gate, value, value_times_activation, activation, value_times_slope;
     line exponentials;
     line upcoming[UPCOMING_OPERANDS];
+    float slope_factor;
     bool is_silu, stores_activation, wants_slope;
 } activated_segment;
 
@@ -36,18 +37,25 @@ INLINE void activate_vectors(const activated_segment *at, int64_t i, int vectors
         const activation_values gate = activation_of(
             load(at->gate, start, count), load(at->exponentials, start, LANES), at->is_silu);
         const vec value = is_present(at->value) ? load(at->value, start, count) : vec_splat(1);
-        value_times_activation[v] = vec_mul(value, gate.value);
+        value_times_activation[v] = is_present(at->value) ? vec_mul(value, gate.value) : gate.value;
         if (at->stores_activation) store(at->activation, start, count, gate.value, TO_CACHE);
-        if (at->wants_slope)
-            store(at->value_times_slope, start, count, vec_mul(value, gate.slope), TO_CACHE);
+        if (!at->wants_slope) continue;
+        vec times_slope = vec_mul(value, gate.slope);
+        if (at->slope_factor != 0) times_slope = vec_mul(times_slope, vec_splat(at->slope_factor));
+        store(at->value_times_slope, start, count, times_slope, TO_CACHE);
     }
+    if (!is_present(at->value_times_activation)) return;
     store_vectors(at->value_times_activation, i, vectors, count, value_times_activation,
                   (store_mode){.streams = streams, .ties_are_rare = true});
 }
 
-/* Their dtypes are not constants, so this takes them for f32, and may ask for a cache line twice.
- */
-INLINE void prefetch_upcoming(const activated_segment *at, int64_t i) {
+INLINE void prefetch_step(const activated_segment *at, int64_t i) {
+    if (!is_present(at->upcoming[0])) {
+        prefetch(at->gate, i, STEP, PREFETCH_BYTES);
+        prefetch(at->value, i, STEP, PREFETCH_BYTES);
+        return;
+    }
+    /* Their dtypes are not constants, so this may ask for a cache line twice. */
     EACH_VECTOR (k, UPCOMING_OPERANDS) {
         EACH_VECTOR (v, 2) __builtin_prefetch(element_address(at->upcoming[k], i + v * LANES));
     }
@@ -65,9 +73,7 @@ OUT_OF_LINE void activate_rest(activated_segment at, int64_t start, int64_t leng
 INLINE void activate_segment(const activated_segment *at, int64_t length, bool streams) {
     const int64_t end_of_steps = round_down(length, STEP);
     for (int64_t i = 0; i < end_of_steps; i += STEP) {
-        prefetch(at->gate, i, STEP, PREFETCH_BYTES);
-        prefetch(at->value, i, STEP, PREFETCH_BYTES);
-        if (is_present(at->upcoming[0])) prefetch_upcoming(at, i);
+        prefetch_step(at, i);
         EACH_VECTOR (v, 2) store_exponentials(at, i + v * LANES, LANES);
     }
     for (int64_t i = 0; i < end_of_steps; i += STEP) activate_vectors(at, i, 2, LANES, streams);
@@ -91,10 +97,12 @@ INLINE void activate_lines(elementwise shape, activation_operands operands, rms_
                 .value_times_slope =
                     line_from(line_as(operands.value_times_slope, n, RMS_F32, false), start),
                 .upcoming = {line_from(nth_line(operands.upcoming[0], n), start),
-                             line_from(nth_line(operands.upcoming[1], n), start)},
+                             line_from(nth_line(operands.upcoming[1], n), start),
+                             line_from(nth_line(operands.upcoming[2], n), start)},
                 .exponentials = floats(exponentials),
+                .slope_factor = of_product ? 0 : (float)operands.slope_factor,
                 .is_silu = operands.is_silu,
-                .stores_activation = of_product == RMS_F32 && operands.activation.dtype,
+                .stores_activation = of_product == RMS_F32 && of_value && operands.activation.dtype,
                 .wants_slope = wants_slope};
             activate_segment(&at, min(SEGMENT, shape.length - start), shape.streams);
         }
@@ -122,12 +130,13 @@ static void activate(elementwise shape, const activation_operands *operands) {
     TRY_DTYPES(H, H, RMS_F32, true)         /* backward */                                         \
     TRY_DTYPES(H, RMS_DTYPE_NONE, H, false) /* a last SiLU, forward */                             \
     TRY_DTYPES(RMS_F32, RMS_DTYPE_NONE, H, false)                                                  \
-    TRY_DTYPES(RMS_F32, H, RMS_F32, true) /* and backward */
+    TRY_DTYPES(RMS_F32, H, RMS_DTYPE_NONE, true) /* and backward */
     TRY_16_BITS(RMS_BF16)
     TRY_16_BITS(RMS_F16)
     TRY_DTYPES(RMS_F32, RMS_DTYPE_NONE, RMS_F32, false)
     TRY_DTYPES(RMS_F32, RMS_F32, RMS_F32, false)
     TRY_DTYPES(RMS_F32, RMS_F32, RMS_F32, true)
+    TRY_DTYPES(RMS_F32, RMS_F32, RMS_DTYPE_NONE, true)
 #undef TRY_16_BITS
 #undef TRY_DTYPES
     activate_lines(shape, *operands, gate, value, product, wants_slope);

@@ -59,16 +59,17 @@ typedef struct elementwise {
     bool streams; /* the stage's output for the caller is written past the cache */
 } elementwise;
 
-enum { UPCOMING_OPERANDS = 2 };
+enum { UPCOMING_OPERANDS = 3 };
 
-/* The first two are inputs, and an absent value counts as 1. Of the outputs, the last two may be
- * absent. */
 typedef struct activation_operands {
-    lines gate, value;
+    lines gate, value; /* an absent value counts as 1 */
+    /* Each output may be absent. `activation` needs the first, and a value. */
     lines value_times_activation, activation, value_times_slope;
+    /* Unless this is 0, it multiplies value_times_slope, which must then be the only output. */
+    double slope_factor;
     bool is_silu;
     /* An activation is slow, and leaves memory idle. So it prefetches one element of each of these
-     * for each element of its own. Either both are present, or neither is. */
+     * for each element of its own. If they are absent, it prefetches what follows its inputs. */
     lines upcoming[UPCOMING_OPERANDS];
 } activation_operands;
 
@@ -112,6 +113,22 @@ INLINE bool affine_is_paired(const affine_operands *operands) {
            operands->early_rounding != RMS_F16 && parameters_suit(operands, RMS_BF16);
 }
 
+/* --- dweight and dbias --- */
+
+/* `dz` is the dtype of dbias's terms. */
+INLINE bool dbias_is_paired(rms_dtype dz, bool channels_first) {
+    return dz == RMS_BF16 && !channels_first;
+}
+
+typedef struct reduced_operands {
+    const float *total; /* the sum of all partial rows */
+    line output;
+    bool paired; /* `total` is in the paired order */
+    bool accumulate;
+    bool streams;    /* the output is written past the cache */
+    uintptr_t ahead; /* it is prefetched so many bytes ahead, unless this is 0 */
+} reduced_operands;
+
 /* --- The table --- */
 
 typedef struct cpu_kernels {
@@ -139,23 +156,24 @@ typedef struct cpu_kernels {
     void (*multiply)(elementwise shape, const product_operands *operands);
     void (*affine)(const affine_operands *operands);
 
-    /* Adds the tile's dy to the partial rows of dbias, which are never paired, and moves `stack`
-     * past its rows. `work` is the scratch of a channels-first tile, and otherwise NULL. */
+    /* Adds the tile's dy to the partial rows of dbias, which are paired if dbias_is_paired says so,
+     * and moves `stack` past its rows. `work` is the scratch of a channels-first tile, and
+     * otherwise NULL. */
     void (*add_to_dbias)(const norm_tile *tile, bool in_f64, float *work, partial_stack *stack);
 
     /* Takes `count` lines of `length` elements, of any dtype, and stores their bits as `length`
      * lines of `count`. */
     void (*transpose)(lines to, lines from, int64_t count, int64_t length);
 
-    /* Converts some columns of one group's weight to the prepared scale. */
-    void (*prepare_scale)(line weight, float offset, range columns, bool paired, float *scale);
+    /* Converts some columns of one group's weight to the prepared scale. Unless `ahead` is 0, it
+     * prefetches what lies so many bytes after them. */
+    void (*prepare_scale)(line weight, float offset, range columns, bool paired, uintptr_t ahead,
+                          float *scale);
 
     /* Adds so many bytes of one partial row to another, in f32 or f64. That is whole vectors. */
     void (*add_partial)(void *to, const void *from, int64_t bytes, rms_dtype dtype);
-    /* Writes some columns of one group of dweight or dbias, from the sum of all its partial rows.
-     */
-    void (*write_dweight)(const float *total, line dweight, range columns, bool paired,
-                          bool accumulate);
+    /* Writes some columns of one group of dweight or dbias. */
+    void (*write_dweight)(const reduced_operands *operands, range columns);
 
     /* These take one norm row at a time: see f64/row.h. */
     bool (*needs_rescue)(const f64_row *row, float squares, float products);

@@ -31,7 +31,8 @@ static void use_rstd(const share *self, const norm_tile *norm, affine_operands *
     operands->ahead = norm->x.stride;
     float *prepared = in_scratch(self, plan->scratch.stage_work);
     plan->kernels->prepare_scale((line){.address = (uintptr_t)norm->values.rstd, .dtype = RMS_F32},
-                                 0, (range){0, norm->rows}, affine_is_paired(operands), prepared);
+                                 0, (range){0, norm->rows}, affine_is_paired(operands), 0,
+                                 prepared);
     operands->rstd = prepared;
 }
 
@@ -77,7 +78,7 @@ static bool lines_adjoin(lines of, int64_t length) {
 }
 
 /* Computes z and activates it, a few lines at a time. `uses` has the whole tile's operands, but for
- * the gate, which is z. If it lacks value_times_activation, that is written over z, and dropped. */
+ * the gate, which is z. */
 static void activate_tile(const share *self, const tile *in, const norm_tile *norm,
                           activation_operands uses, bool streams) {
     const cpu_plan *plan = self->plan;
@@ -92,6 +93,7 @@ static void activate_tile(const share *self, const tile *in, const norm_tile *no
                         lines_adjoin(uses.value_times_slope, length);
 
     affine_operands steps = steps_from_x(self, in, norm, z);
+    if (plan->channels_first) steps.ahead = 0; /* the activation prefetches for it */
     const int64_t all_lines = steps.lines, lines_at_once = max(ACTIVATED_ELEMENTS / length, 1);
     for (int64_t first = 0; first < all_lines; first += lines_at_once) {
         steps.lines = min(lines_at_once, all_lines - first);
@@ -103,15 +105,16 @@ static void activate_tile(const share *self, const tile *in, const norm_tile *no
             .value = lines_from(uses.value, first, 0),
             .value_times_activation = lines_from(uses.value_times_activation, first, 0),
             .value_times_slope = lines_from(uses.value_times_slope, first, 0),
+            .slope_factor = uses.slope_factor,
             .is_silu = true};
         if (plan->channels_first) {
-            /* These channels of the next tile's x, and the next channels of this tile's dy or y. */
+            /* These channels of the next tile's x, and the next channels of x and of dy or y. */
+            const int64_t next = first + lines_at_once;
             const lines in_tensor = uses.value.dtype ? uses.value : uses.value_times_activation;
             part.upcoming[0] = lines_from(norm->x, first, length);
-            part.upcoming[1] =
-                streams ? part.upcoming[0] : lines_from(in_tensor, first + lines_at_once, 0);
+            part.upcoming[1] = lines_from(norm->x, next, 0);
+            part.upcoming[2] = lines_from(streams ? norm->x : in_tensor, next, 0);
         }
-        if (!part.value_times_activation.dtype) part.value_times_activation = z;
         const elementwise shape = {.lines = adjoin ? 1 : steps.lines,
                                    .length = adjoin ? steps.lines * length : length,
                                    .in_f64 = plan->in_f64,
@@ -136,8 +139,9 @@ void write_affine(const share *self, const tile *written) {
     }
 }
 
-/* Leaves dy * slope(z) in the norm's dy. z needs rstd, so the tile first takes forward's sum. */
-static void undo_activation(share *self, const tile *in, lines dy) {
+/* Leaves dy * slope(z) in the norm's dy, times the factor unless that is 0. z needs rstd, so the
+ * tile first takes forward's sum. */
+static void undo_activation(share *self, const tile *in, lines dy, double factor) {
     norm_tile forward = in->norm;
     forward.dy = forward.dsum = (lines){0};
     if (!self->plan->in_f64) {
@@ -145,15 +149,21 @@ static void undo_activation(share *self, const tile *in, lines dy) {
         finish_sums(self, &forward);
     }
     activate_tile(self, in, &forward,
-                  (activation_operands){.value = dy, .value_times_slope = in->norm.dy}, false);
+                  (activation_operands){
+                      .value = dy, .value_times_slope = in->norm.dy, .slope_factor = factor},
+                  false);
 }
 
 void undo_affine(share *self, const tile *in) {
     const cpu_plan *plan = self->plan;
     const rms_call *call = plan->call;
     lines dz = lines_of(self, in, call->dy);
+    if (call->activation && !call->dbias) {
+        undo_activation(self, in, dz, call->factor); /* nothing needs dz without the factor */
+        return;
+    }
     if (call->activation) {
-        undo_activation(self, in, dz);
+        undo_activation(self, in, dz, 0);
         dz = in->norm.dy;
     }
     if (call->dbias) {

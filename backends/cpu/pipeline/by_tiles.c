@@ -101,6 +101,11 @@ static void compute_tiles(share *self, range rows) {
         current = next;
         next = written;
     }
+    if (plan->is_one_of_many) {
+        norm_tile *last = &current->norm;
+        last->x_ahead = bytes_to_next_sample(plan, last->rows, last->x.dtype);
+        last->dy_ahead = bytes_to_next_sample(plan, last->rows, last->dy.dtype);
+    }
     write_tile(self, current);
 }
 
@@ -150,5 +155,5 @@ void compute_share(const cpu_plan *plan, int share_index) {
             end_slab(&self, slab);
         }
     }
-    if (plan->exceeds_cache) plan->kernels->end_streaming();
+    if (plan->exceeds_cache && !plan->is_one_of_many) plan->kernels->end_streaming();
 }

@@ -67,10 +67,19 @@ static void write_in_f64(const cpu_plan *plan, reduced_group group, range column
 }
 
 static void write_in_f32(const cpu_plan *plan, reduced_group group, range columns) {
-    const float *totals = join_columns(plan, group.offset, columns);
+    const rms_call *call = plan->call;
+    /* Only where each row has a gradient of its own are those as large as the other outputs. */
+    const bool streams = plan->is_one_of_many && plan->exceeds_cache && call->rows == 1 &&
+                         !call->accumulate && group.output.address % STREAMING_ALIGNMENT == 0;
+    const uintptr_t ahead = streams ? 0 : bytes_to_next_sample(plan, 1, group.output.dtype);
+    const reduced_operands operands = {.total = join_columns(plan, group.offset, columns),
+                                       .output = group.output,
+                                       .paired = group.paired,
+                                       .accumulate = call->accumulate,
+                                       .streams = streams,
+                                       .ahead = ahead};
     columns.end = min(columns.end, plan->width);
-    plan->kernels->write_dweight(totals, group.output, columns, group.paired,
-                                 plan->call->accumulate);
+    plan->kernels->write_dweight(&operands, columns);
 }
 
 static void write_groups(const cpu_plan *plan, const rms_operand *output, int64_t offset,
@@ -96,5 +105,8 @@ void finish_dweight(const cpu_plan *plan, int share_index) {
         nth_part(divide_rounding_up(plan->width, LANES), share_index, plan->shares);
     const range columns = {.start = vectors.start * LANES, .end = vectors.end * LANES};
     if (call->dweight) write_groups(plan, call->dweight, 0, plan->stages.paired, columns);
-    if (call->dbias) write_groups(plan, call->dbias, plan->dweight.dbias_offset, false, columns);
+    if (!call->dbias) return;
+    const rms_dtype dz = call->activation ? working_dtype(plan) : call->dy->dtype;
+    write_groups(plan, call->dbias, plan->dweight.dbias_offset,
+                 dbias_is_paired(dz, plan->channels_first), columns);
 }

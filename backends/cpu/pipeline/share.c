@@ -89,5 +89,6 @@ void prepare_scale_of_groups(const share *self, range columns) {
     for (int64_t group = 0; group < self->groups.end - self->groups.start; group++)
         plan->kernels->prepare_scale(weight_of_group(self, group), (float)plan->call->weight_offset,
                                      columns, plan->stages.paired,
+                                     bytes_to_next_sample(plan, 1, dtype_of(plan->call->weight)),
                                      (float *)nth_line(scale, group).address);
 }

@@ -56,6 +56,7 @@ void make_plan(const rms_call *call, const cpu_kernels *kernels, int64_t cache_b
                cpu_plan *plan) {
     plan->call = call;
     plan->kernels = kernels;
+    plan->is_one_of_many = false;
     /* The first case spares a small call a division. */
     plan->width = call->groups == 1 ? call->width : call->width / call->groups;
     survey_operands(plan, cache_bytes);

@@ -100,6 +100,9 @@ typedef struct cpu_plan {
     bool in_f64;        /* some operand is f64, so all arithmetic is */
     bool exceeds_cache; /* the operands together do not fit in the cache */
     bool prefetches;    /* they are large enough for much of them to come from memory */
+    /* The call is a sample, and the same thread goes on to the next. So it prefetches that, and
+     * leaves the end of streaming to run.c, which sets this. */
+    bool is_one_of_many;
 
     /* Channels-first operands are read and written where they lie, if all of x's shape are like
      * that. Otherwise the tiles are row-major, and those operands are transposed. */
@@ -160,6 +163,13 @@ INLINE bool replaces_dy(const rms_call *call) {
 /* The dtype of an exact sum, which is the one that it is added in. */
 INLINE rms_dtype exact_sum_dtype(const rms_call *call) {
     return call->x->dtype == RMS_F64 || call->residual->dtype == RMS_F64 ? RMS_F64 : RMS_F32;
+}
+
+/* How far ahead to prefetch an operand that has so many rows in a sample, or else 0. It guesses
+ * that the samples follow one another. */
+INLINE uintptr_t bytes_to_next_sample(const cpu_plan *plan, int64_t rows, rms_dtype dtype) {
+    if (!plan->is_one_of_many || !plan->prefetches) return 0;
+    return (uintptr_t)(rows * plan->call->width * rms_dtype_size(dtype));
 }
 
 INLINE uintptr_t start_of_stack(const cpu_plan *plan, int stack_index) {

@@ -18,7 +18,7 @@
  * tile buffers are not to be much larger than the second cache. One that only rescued rows use may
  * be larger. */
 #define CHANNEL_BYTES 2048
-#define MAX_BUFFER_ELEMENTS 65536
+#define MAX_BUFFER_ELEMENTS 131072
 #define MAX_RARELY_USED_BUFFER_ELEMENTS 262144
 
 /* A slab takes about this much of the second cache. Its rows are a multiple of the step, so that
@@ -35,7 +35,8 @@ static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
     } else if (plan->has_affine_stage && call->y) {
         rows = min(rows, MAX_RARELY_USED_BUFFER_ELEMENTS / plan->width + 1);
     }
-    return round_up(min(rows, call->outer[RMS_OUTER_RANK - 1]), LANES);
+    /* The stages take two vectors at a time. */
+    return round_up(min(rows, call->outer[RMS_OUTER_RANK - 1]), 2 * LANES);
 }
 
 /* Rows of 16 bits are bound by their arithmetic, and gain nothing by strips. */

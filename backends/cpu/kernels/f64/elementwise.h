@@ -27,6 +27,7 @@ OUT_OF_LINE void add_residual_in_f64(elementwise shape, const residual_operands 
 }
 
 OUT_OF_LINE void activate_in_f64(elementwise shape, const activation_operands *operands) {
+    const double slope_factor = operands->slope_factor != 0 ? operands->slope_factor : 1;
     f64_buffer buffer, a, b;
     EACH_SEGMENT(n, segment, shape) {
         const double *z = read_segment(nth_line(operands->gate, n), segment, 0, buffer);
@@ -36,7 +37,7 @@ OUT_OF_LINE void activate_in_f64(elementwise shape, const activation_operands *o
         write_segment(nth_line(operands->activation, n), segment, a);
         for (int64_t i = 0; i < padded_count(segment); i++) {
             a[i] *= value[i];
-            b[i] *= value[i];
+            b[i] = b[i] * value[i] * slope_factor;
         }
         write_segment(nth_line(operands->value_times_activation, n), segment, a);
         write_segment(nth_line(operands->value_times_slope, n), segment, b);
