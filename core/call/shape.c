@@ -1,5 +1,7 @@
 #include "core/call/shape.h"
 
+#include <inttypes.h>
+
 #include "common/status.h"
 #include "core/call/options.h"
 #include "core/call/unrolled.h"
@@ -109,10 +111,12 @@ static bool suits_axis(const rms_shape *given, const rms_shape *x, int32_t axis)
  * So this tries the options that the caller may have left out. */
 static const char *advice_for_shape(const norm_call *call, const rms_shape *given) {
     const rms_shape *x = shape_of(call, RMS_X);
-    if (call->options.channel_axis || call->options.normalized_rank) return "";
-    if (given->rank > 1 && suits_axis(given, x, x->rank - 1))
-        return "; to normalize the last dimension alone, give an axis of -1";
-    if (x->rank > 2 && suits_axis(given, x, 1))
+    const int32_t rank = call->options.normalized_rank;
+    if (rank == 0 && given->rank > 1 && suits_axis(given, x, x->rank - 1))
+        return "; to normalize the last dimension alone, give an axis of -1 (in C, a "
+               "normalized_rank of 1)";
+    /* An axis of 1 is easily mistaken for a channel axis of 1. */
+    if ((rank == 0 || rank == x->rank - 1) && x->rank > 2 && suits_axis(given, x, 1))
         return "; to normalize over dimension 1, give a channel axis of 1";
     return "";
 }
@@ -128,9 +132,22 @@ static rms_shape shape_of_one_row(const rms_shape *x, const call_shape *shape) {
 static rms_status refuse_shape(const norm_call *call, rms_role role, const call_shape *shape) {
     const rms_shape *x = shape_of(call, RMS_X), *given = shape_of(call, role);
     const rms_shape row = shape_of_one_row(x, shape);
+    rms_shape by_sample = *x;
+    for (int32_t axis = 1; axis < x->rank; axis++)
+        if (!is_row_axis(shape, axis)) by_sample.dims[axis] = 1;
+    if (call->options.channel_axis)
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "%s has shape %s, but x %s has %" PRId64 " channels: give [%" PRId64
+                    "], or a shape that broadcasts to x's, such as %s or %s",
+                    role_name(role), SHAPE_TEXT(*given), SHAPE_TEXT(*x), shape->width, shape->width,
+                    SHAPE_TEXT(row), SHAPE_TEXT(by_sample));
     const char *advice = advice_for_shape(call, given);
-    if (!*advice && given->rank > row.rank)
-        advice = "; each dimension before those must be 1, or the same as x's";
+    if (!*advice && given->rank > row.rank && shape->outer_rank > 0)
+        return FAIL(RMS_ERROR_ARGUMENT,
+                    "%s has shape %s, but the rows of x %s have %s; shapes line up at their ends, "
+                    "so a row for each sample has the shape %s",
+                    role_name(role), SHAPE_TEXT(*given), SHAPE_TEXT(*x), SHAPE_TEXT(row),
+                    SHAPE_TEXT(by_sample));
     return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but the rows of x %s have %s%s",
                 role_name(role), SHAPE_TEXT(*given), SHAPE_TEXT(*x), SHAPE_TEXT(row), advice);
 }

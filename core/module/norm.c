@@ -35,12 +35,14 @@ static inline rms_status check_input(const rms_module *module, const rms_tensor 
                     "x is on %s, but the module is on %s: use rms_tensor_to or rms_module_to",
                     x->device->name, module->device->name);
     if (norm->channel_axis) return check_channels(norm, full);
-    if (full->rank < row->rank ||
-        !dims_equal(full->dims + full->rank - row->rank, row->dims, row->rank))
-        return FAIL(RMS_ERROR_ARGUMENT,
-                    "x has shape %s, which does not end in the normalized shape %s",
-                    SHAPE_TEXT(*full), SHAPE_TEXT(*row));
-    return RMS_OK;
+    if (full->rank >= row->rank &&
+        dims_equal(full->dims + full->rank - row->rank, row->dims, row->rank))
+        return RMS_OK;
+    const bool could_be_image = row->rank == 1 && full->rank > 2 && full->dims[1] == row->dims[0];
+    return FAIL(
+        RMS_ERROR_ARGUMENT, "x has shape %s, which does not end in the normalized shape %s%s",
+        SHAPE_TEXT(*full), SHAPE_TEXT(*row),
+        could_be_image ? "; to normalize over dimension 1, use rms_norm_set_channel_axis" : "");
 }
 
 /* Gives a call one of the module's parameters, which may be NULL, and in backward its gradient. */

@@ -47,7 +47,7 @@ typedef enum rms_statistic {
     RMS_STATISTIC_L2_CLAMPED /* max(sqrt(sum(x²)), eps) */
 } rms_statistic;
 
-/* The function that is applied last, to give y. */
+/* The function that is applied last, to give y. The gate's RMS_SILU is another type, and is 0. */
 typedef enum rms_output_activation {
     RMS_ACTIVATION_NONE,
     RMS_ACTIVATION_SILU

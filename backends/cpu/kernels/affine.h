@@ -55,7 +55,8 @@ INLINE void affine_vectors(const affine_line *at, affine_format format, int64_t 
     }
     EACH_VECTOR (v, vectors) value[v] = round_early(value[v], format, true);
     if (at->has_factor) {
-        EACH_VECTOR (v, vectors) value[v] = round_early(vec_mul(value[v], at->factor), format, false);
+        EACH_VECTOR (v, vectors)
+            value[v] = round_early(vec_mul(value[v], at->factor), format, false);
     }
     if (LIKELY(at->has_weight)) {
         EACH_VECTOR (v, vectors)

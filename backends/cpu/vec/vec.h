@@ -92,7 +92,10 @@ INLINE void vec_store_paired_part(void *to, int64_t count, vec v) {
 
 /* Rounds to bf16 like vec_round, but all NaNs must be short. The lanes may be in either order.
  * `ties_are_rare` is a hint that few lanes lie halfway between two bf16 values. */
-INLINE vec vec_round_with_short_nans(vec v, bool ties_are_rare) { (void)ties_are_rare; return vec_round(v, RMS_BF16); }
+INLINE vec vec_round_with_short_nans(vec v, bool ties_are_rare) {
+    (void)ties_are_rare;
+    return vec_round(v, RMS_BF16);
+}
 
 #endif
 

@@ -19,7 +19,7 @@ from ._ops.shapes import checked_operands
 class _Norm(nn.Module):
     """What both layers have beyond a weight: a bias, and options that are attributes.
 
-    A layer is *extended* if it was made with a bias, or with any option but its class's basic ones.
+    A layer is *extended* if it was made with a bias, or got any option but its class's basic ones.
     Only then does it have attributes for the bias and for all options. So a subclass of any other
     layer is free to have a `bias` or an `activation` of its own.
     """
@@ -39,10 +39,13 @@ class _Norm(nn.Module):
     def _add_bias_and_options(
         self, has_bias: bool, options: Mapping[str, Any], device: Any, dtype: torch.dtype | None
     ) -> None:
+        if isinstance(has_bias, Tensor):
+            raise TypeError("a layer's bias is True or False; it makes the parameter itself")
         check_options(options, self._OPTION_NAMES, self.normalized_shape)
         if has_bias or any(name not in self._BASIC_OPTION_NAMES for name in options):
             self._is_extended = True
-            self.bias = None  # not registered as a parameter, which takes much longer to look up
+            if not hasattr(self, "bias"):
+                self.bias = None  # not registered as a parameter, which is slower to look up
         if has_bias:
             self.bias = nn.Parameter(torch.zeros(self.normalized_shape, device=device, dtype=dtype))
         self._set_options(options)
@@ -61,7 +64,11 @@ class _Norm(nn.Module):
         self._changed_options = tuple(changed)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._options_with_attributes():
+        is_new_option = name in self._OPTION_NAMES and name not in self._options_with_attributes()
+        if is_new_option and type(self) in (RMSNorm, ModelRMSNorm):  # a subclass may own the name
+            kept = {each: getattr(self, each) for each in self._BASIC_OPTION_NAMES}
+            self._add_bias_and_options(False, kept | {name: value}, None, None)
+        elif name in self._options_with_attributes():
             check_options({name: value}, self._OPTION_NAMES, self.normalized_shape)
             self._set_options(vars(self) | {name: value})
         else:
@@ -131,7 +138,7 @@ class RMSNorm(_Norm, nn.RMSNorm):
         **options: Unpack[NormOptions],
     ) -> None:
         super().__init__(normalized_shape, eps, elementwise_affine, device, dtype)
-        if bias or options:
+        if bias is not False or options:
             self._add_bias_and_options(bias, options, device, dtype)
 
     def reset_parameters(self) -> None:
@@ -176,6 +183,7 @@ class ModelRMSNorm(_Norm):
     _BASIC_OPTION_NAMES = ("groups", "gate_order", "gate_activation")
 
     weight: nn.Parameter | None
+    exact_sum: bool
 
     def __init__(
         self,
@@ -216,6 +224,11 @@ class ModelRMSNorm(_Norm):
         bias, channel_axis = (self.bias, self.channel_axis) if self._is_extended else (None, None)
         operands = checked_operands(x, self.weight, gate, bias, self.normalized_shape, channel_axis)
         if residual is None:
+            if gate is not None and self._is_extended and self.exact_sum:
+                raise NotImplementedError(
+                    "a call cannot have both a gate and exact_sum: the second argument is the gate, "
+                    "so pass a residual as residual="
+                )
             return normalize_or_compose(operands, self._options(operands, x.dtype))
         return add_and_normalize(operands, residual, self._options)
 

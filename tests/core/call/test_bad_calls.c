@@ -60,7 +60,7 @@ TEST(shapes_of_a_weight_and_a_bias) {
     ahead.normalized_rank = 1;
     REFUSED(rms_forward(&ahead), "bias has shape [1, 2, 3, 4], but the rows");
     ahead.bias = shaped(RMS_SHAPE(2, 4));
-    REFUSED(rms_forward(&ahead), "have [4]; each dimension before those must be 1, or the same as");
+    REFUSED(rms_forward(&ahead), "so a row for each sample has the shape [2, 1, 4]");
     ahead.bias = shaped(RMS_SHAPE(1));
     REFUSED(rms_forward(&ahead), "bias has shape [1], but the rows of x [2, 3, 4] have [4]");
 
@@ -84,7 +84,8 @@ TEST(channel_axes) {
     begin();
     rms_forward_args args = rms_forward_defaults(x, weight, out);
     args.channel_axis = 1;
-    REFUSED(rms_forward(&args), "weight has shape [4], but the rows of x [2, 3, 4] have [3, 1]");
+    REFUSED(rms_forward(&args), "x [2, 3, 4] has 3 channels: give [3], or a shape that broadcasts "
+                                "to x's, such as [3, 1] or [2, 3, 1]");
     args.weight = shaped(RMS_SHAPE(3, 2));
     REFUSED(rms_forward(&args), "weight has shape [3, 2]");
     args.weight = NULL;

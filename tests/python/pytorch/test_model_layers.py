@@ -119,9 +119,20 @@ def test_a_layer_that_was_stored_without_an_option_gets_its_default():
     assert_same(pickle.loads(pickle.dumps(layer))(x), expected)
 
 
+def test_an_option_may_be_set_on_a_layer_that_was_made_without_any():
+    layer, x = ModelRMSNorm(8, groups=2), torch.randn(3, 8)
+    layer.activation = "silu"
+    assert_same(layer(x), ModelRMSNorm(8, groups=2, activation="silu")(x))
+
+
+def test_a_residual_in_the_place_of_the_gate_is_refused_with_an_exact_sum():
+    with pytest.raises(NotImplementedError, match="residual="):
+        ModelRMSNorm(8, exact_sum=True)(torch.ones(2, 8), torch.ones(2, 8))
+
+
 def test_a_changed_option_is_checked():
     with pytest.raises(ValueError, match="factor is 0"):
-        ModelRMSNorm(8, factor=2).factor = 0
+        ModelRMSNorm(8).factor = 0
 
 
 def assert_nearly_the_same_bits(ours, theirs, x, activation=lambda y: y):

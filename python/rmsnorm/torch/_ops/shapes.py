@@ -61,6 +61,8 @@ def checked_operands(
             raise RuntimeError(f"gate has shape {list(gate.shape)}, but x has shape {list(shape)}")
         operands["gate"] = gate
     if bias is not None:
+        if isinstance(bias, bool):
+            raise TypeError(f"bias is {bias}, but a function takes a tensor or None for it")
         if bias.ndim != row_rank or bias.shape != row_shape:
             _check_broadcast("bias", bias.shape, shape, row_shape, channel_axis)
         operands["bias"] = bias
