@@ -107,7 +107,10 @@ static samples_task divide_samples(const cpu_device *device, const rms_call *cal
     const int64_t sample_elements = call->sample_rows * call->width;
     task.threads_per_sample =
         (int)min(threads, max(sample_elements / device->min_elements_per_thread, 1));
-    if (!leaves_threads_idle(task.samples, threads) || task.threads_per_sample < task.samples) {
+    /* In turn, the samples take samples / threads_per_sample times as long as one does alone. */
+    const int64_t most_in_a_share = divide_rounding_up(task.samples, threads);
+    if (!leaves_threads_idle(task.samples, threads) ||
+        most_in_a_share * task.threads_per_sample < task.samples) {
         task.shares = (int)min(threads, task.samples);
         task.threads_per_sample = 1;
     }

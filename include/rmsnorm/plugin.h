@@ -109,7 +109,9 @@ typedef struct rms_call {
      * finds from any row of that sample. Each sample is summed as if it were a call by itself.
      * Without RMS_FEATURE_MODULATION, and in a piece of a larger sum, there is only one sample. */
     int64_t sample_rows;
-    bool exact_sum; /* RMS_FEATURE_EXACT_SUM: normalize the sum as it was before its rounding */
+    /* RMS_FEATURE_EXACT_SUM: normalize the sum as it was before its rounding. This is set only if
+     * `sum` has a narrower dtype than the one that it is added in. */
+    bool exact_sum;
 } rms_call;
 
 /* One side of a copy. */

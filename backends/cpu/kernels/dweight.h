@@ -1,4 +1,5 @@
-/* The loops over partial rows of dweight. ../partial_stack.h explains the order of the sum. */
+/* The loops over partial rows of dweight and dbias. ../partial_stack.h explains the order of the
+ * sum. */
 #ifndef CPU_KERNELS_DWEIGHT_H
 #define CPU_KERNELS_DWEIGHT_H
 

@@ -1,7 +1,7 @@
 /* The stages of a gate: its activation, and the product that applies it in backward. The first also
- * computes the SiLU that a call may end with. They treat
- * every element alike, so they serve channels-first tiles too. ../pipeline/ends.h says how they are
- * used.
+ * computes the SiLU that a call may end with, and then takes that SiLU's argument for the gate.
+ * They treat every element alike, so they serve channels-first tiles too. ../pipeline/ends.h and
+ * ../pipeline/affine.h say how they are used.
  *
  * Each has a loop for the usual dtypes, in which they are constants, and one for any others. */
 #ifndef CPU_KERNELS_GATE_H

@@ -91,7 +91,8 @@ typedef struct affine_operands {
 
     lines x, out;
     lines weight, bias; /* each may be absent; for a channel, its line is one element */
-    /* One value for each norm row, or NULL. For a channels-first tile, this is a prepared scale. */
+    /* One value for each norm row, or NULL. For a channels-first tile, they are padded to whole
+     * vectors, and are in the paired order if affine_is_paired says so. */
     const float *rstd;
     double factor, weight_offset; /* a factor of 0 means that there is none */
     rms_dtype early_rounding, bias_rounding;

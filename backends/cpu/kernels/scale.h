@@ -9,7 +9,8 @@
 INLINE void convert_weight(line weight, float offset, range columns, bool converts_to_paired,
                            uintptr_t ahead, float *scale) {
     for (int64_t i = columns.start; i < columns.end; i += LANES) {
-        if (ahead) __builtin_prefetch((const char *)element_address(weight, i) + ahead);
+        if (ahead)
+            __builtin_prefetch((const void *)((uintptr_t)element_address(weight, i) + ahead));
         const vec value = is_present(weight) ? load(weight, i, columns.end - i) : vec_splat(1);
         const vec sum = vec_add(value, vec_splat(offset));
         store(floats(scale), i, LANES, converts_to_paired ? vec_pair(sum) : sum, TO_CACHE);

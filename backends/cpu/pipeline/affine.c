@@ -29,6 +29,7 @@ static void use_rstd(const share *self, const norm_tile *norm, affine_operands *
     if (!plan->channels_first) return;
     /* A channel is prefetched during the one before, as the processor does not foresee it. */
     operands->ahead = norm->x.stride;
+    /* The stage loads whole vectors of rstd, in the order of its lanes, as others do a scale. */
     float *prepared = in_scratch(self, plan->scratch.stage_work);
     plan->kernels->prepare_scale((line){.address = (uintptr_t)norm->values.rstd, .dtype = RMS_F32},
                                  0, (range){0, norm->rows}, affine_is_paired(operands), 0,
@@ -37,7 +38,7 @@ static void use_rstd(const share *self, const norm_tile *norm, affine_operands *
 }
 
 static lines store_x_hat(const share *self, const norm_tile *norm) {
-    const lines x_hat = lines_of_buffer(self, X_HAT_BUFFER, working_dtype(self->plan));
+    const lines x_hat = lines_of_buffer(self, NORM_BUFFER, working_dtype(self->plan));
     if (!self->plan->in_f64) {
         affine_operands ordinary_rows = copy_of(self, norm, norm->x, x_hat);
         use_rstd(self, norm, &ordinary_rows);
@@ -108,7 +109,8 @@ static void activate_tile(const share *self, const tile *in, const norm_tile *no
             .slope_factor = uses.slope_factor,
             .is_silu = true};
         if (plan->channels_first) {
-            /* These channels of the next tile's x, and the next channels of x and of dy or y. */
+            /* These channels of the next tile's x, and the next channels of x and of dy or y.
+             * A y that is streamed must stay out of the cache, so x fills its place. */
             const int64_t next = first + lines_at_once;
             const lines in_tensor = uses.value.dtype ? uses.value : uses.value_times_activation;
             part.upcoming[0] = lines_from(norm->x, first, length);

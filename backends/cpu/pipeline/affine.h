@@ -8,7 +8,8 @@
  *   backward   x, rstd --affine--> z;  dy * slope(z) --> dbias;  that * factor --> the NORM buffer
  *
  * z exists only with an activation, and only for a few lines at a time. Rescued rows and calls in
- * f64 have no rstd in f32. For such a tile, x_hat is first stored in the X_HAT buffer. */
+ * f64 have no rstd in f32. For such a tile, x_hat is first stored in the NORM buffer. Backward
+ * overwrites each line there once it has that line's z. */
 #ifndef CPU_PIPELINE_AFFINE_H
 #define CPU_PIPELINE_AFFINE_H
 

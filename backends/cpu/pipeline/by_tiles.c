@@ -77,7 +77,7 @@ static void write_tile(share *self, const tile *written) {
     } else {
         write_columns(self, written, all_columns(self), &self->stack);
     }
-    if (self->plan->call->gate) run_epilogue(self, written);
+    if (self->plan->call->gate) finish_gate(self, written);
 }
 
 static void compute_tiles(share *self, range rows) {
@@ -121,12 +121,23 @@ static void compute_tiles_in_f64(share *self, range rows) {
             if (plan->has_affine_stage) undo_affine(self, &current);
             compute_in_f64(self, &current);
         }
-        run_epilogue(self, &current);
+        finish_gate(self, &current);
+    }
+}
+
+static void compute_dbias_alone(share *self, range rows) {
+    tile current;
+    for (int64_t row = rows.start; row < rows.end; row += current.norm.rows) {
+        describe_tile(self, row, rows.end, &current);
+        undo_affine(self, &current);
     }
 }
 
 static void compute_rows(share *self, range rows) {
-    if (self->plan->in_f64) {
+    const rms_call *call = self->plan->call;
+    if (call->dbias && !call->dx && !call->dweight) {
+        compute_dbias_alone(self, rows);
+    } else if (self->plan->in_f64) {
         compute_tiles_in_f64(self, rows);
     } else {
         compute_tiles(self, rows);

@@ -2,7 +2,7 @@
  *
  * A tile goes through five stages: the prologue, the sum, rstd, the write and the epilogue. The
  * first two read it from memory, and the last two find it in the cache, unless its rows are very
- * large.
+ * large. Where forward has the affine stage, that is both its write and its epilogue.
  *
  * If the call is large, memory should be read and written at the same time, as in a copy. So the
  * write stage then prefetches the next tile. For wide rows that is not enough, and one stage

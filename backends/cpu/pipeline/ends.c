@@ -166,7 +166,7 @@ static void multiply_buffers(tile_part in, tile_buffer left, tile_buffer right,
     in.share->plan->kernels->multiply(shape_of(&in), &operands);
 }
 
-void run_epilogue(const share *self, const tile *in) {
+void finish_gate(const share *self, const tile *in) {
     const rms_call *call = self->plan->call;
     if (!call->gate) return;
     const tile_part part = part_of(self, in, (range){0, in->norm.width});

@@ -1,4 +1,5 @@
 /* The two ends of a tile's pipeline: the prologue comes before the norm, and the epilogue after it.
+ * This file has those of the residual and the gate, and affine.h has those of the other options.
  *
  * The prologue adds the residual. A gate uses both the prologue and the epilogue, and hands values
  * to and from the norm through tile buffers. With a = the gate's activation, and b = its slope:
@@ -19,7 +20,7 @@
 #include "tile.h"
 
 void run_prologue(const share *self, const tile *in, range columns);
-void run_epilogue(const share *self, const tile *in);
+void finish_gate(const share *self, const tile *in);
 
 /* What the prologue adds, for a stage that does that itself. */
 residual_operands residual_of_tile(const share *self, const tile *in);

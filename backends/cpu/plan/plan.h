@@ -34,9 +34,8 @@ typedef enum tile_buffer {
     NORM_BUFFER,
     SLOPE_PRODUCT_BUFFER,
     ACTIVATION_BUFFER,
-    WEIGHTED_BUFFER = ACTIVATION_BUFFER,      /* no call needs both */
-    SAVED_GATE_BUFFER = SLOPE_PRODUCT_BUFFER, /* nor two of these three */
-    X_HAT_BUFFER = SLOPE_PRODUCT_BUFFER
+    WEIGHTED_BUFFER = ACTIVATION_BUFFER, /* for a gate after the norm, which keeps no activation */
+    SAVED_GATE_BUFFER = SLOPE_PRODUCT_BUFFER /* for forward, which has no slope */
 } tile_buffer;
 
 /* A last activation takes about so many elements at a time, which then stay in the first cache. */

@@ -23,10 +23,9 @@ static inline int64_t reserve(scratch_plan *scratch, int64_t count, int64_t elem
     return start;
 }
 
-static inline int count_tile_buffers(const cpu_plan *plan) {
-    const rms_call *call = plan->call;
+static inline int count_tile_buffers(const rms_call *call) {
     tile_buffer last = NORM_BUFFER;
-    if (plan->has_affine_stage || call->sum) last = SLOPE_PRODUCT_BUFFER;
+    if (call->gate && call->sum) last = SAVED_GATE_BUFFER;
     if (call->gate && call->dy) last = ACTIVATION_BUFFER;
     return (int)last + 1;
 }
@@ -45,7 +44,7 @@ static inline void reserve_tile_buffers(cpu_plan *plan) {
     if (!call->gate && !plan->has_affine_stage) return;
     const int64_t element_bytes = rms_dtype_size(working_dtype(plan));
     at->buffer_bytes = tile_elements * element_bytes;
-    at->buffers = reserve(at, count_tile_buffers(plan), at->buffer_bytes);
+    at->buffers = reserve(at, count_tile_buffers(call), at->buffer_bytes);
     if (call->activation) {
         const int64_t length =
             plan->channels_first ? plan->tile_rows : plan->tile_groups * plan->width;

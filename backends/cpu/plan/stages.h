@@ -10,7 +10,7 @@
 /* With fewer rows, preparing the scale takes longer than it saves. */
 #define MIN_ROWS_TO_PREPARE 4
 
-/* The dtypes that the norm sees, between the prologue and the epilogue. use_gate_buffers, in
+/* The dtypes that the norm sees, between the prologue and the epilogue. describe_tile, in
  * ../pipeline/tile.c, gives a tile the buffers that go with these. */
 static inline norm_dtypes dtypes_of_norm(const cpu_plan *plan) {
     const rms_call *call = plan->call;
@@ -75,6 +75,7 @@ static inline void plan_stages(cpu_plan *plan) {
     plan->has_affine_stage = call->factor != 0 || call->activation || call->dbias ||
                              (call->y && (call->bias || call->sample_rows < call->rows));
     if (plan->has_affine_stage && call->y) {
+        /* The affine stage takes the place of the write, and reads the weight where it lies. */
         plan->dtypes = dtypes_of_squares(plan->dtypes.x);
         plan->prepares_scale = false;
     } else {
@@ -87,6 +88,7 @@ static inline void plan_stages(cpu_plan *plan) {
     }
     const bool has_row_stages = !plan->in_f64 && !plan->channels_first;
     plan->stages = has_row_stages ? plan->kernels->choose_stages(&plan->dtypes) : (norm_stages){0};
+    plan->sum_squares = NULL;
     if (call->activation && call->dy && has_row_stages) {
         const norm_dtypes of_squares = dtypes_of_squares(plan->dtypes.x);
         plan->sum_squares = plan->kernels->choose_stages(&of_squares).sum;

@@ -260,7 +260,7 @@ static void plan_channels_first(plan_builder *builder) {
 
     const kernel *chosen =
         call->direction == RMS_FORWARD ? rms_cuda_forward_pixels : rms_cuda_backward_pixels;
-    while (chosen->tiling.vector_size > 1 && !builder->aligned.rows) chosen++;
+    if (!builder->aligned.rows) chosen++; /* the second kernel of each list needs no alignment */
     step *added = add_flat_step(builder, chosen, ceil_div(call->sample_rows, tile_rows),
                                 pixels / chosen->tiling.vector_size);
     added->shared_bytes = panels_size(call->direction, (int)call->width, pixels);

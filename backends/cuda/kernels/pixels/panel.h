@@ -24,6 +24,7 @@ enum {
      */
     MIN_PANEL_PIXELS = WARP_SIZE / THREADS_PER_PIXEL,
     MAX_PANEL_PIXELS = HELPER_BLOCK_THREADS / THREADS_PER_PIXEL,
+    /* This bounds the stack of segments in a pixel's sum: see pixel_stats.cuh. */
     MAX_PANEL_CHANNELS = 4096
 };
 
