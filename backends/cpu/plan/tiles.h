@@ -31,9 +31,9 @@ static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
     const rms_call *call = plan->call;
     int64_t rows = min(CHANNEL_BYTES / rms_dtype_size(call->x->dtype), MAX_CHANNELS_FIRST_ROWS);
     if (call->gate || call->exact_sum || replaces_dy(call)) {
-        rows = min(rows, MAX_BUFFER_ELEMENTS / plan->width + 1);
+        rows = min(rows, divide_rounding_up(MAX_BUFFER_ELEMENTS, plan->width));
     } else if (plan->has_affine_stage && call->y) {
-        rows = min(rows, MAX_RARELY_USED_BUFFER_ELEMENTS / plan->width + 1);
+        rows = min(rows, divide_rounding_up(MAX_RARELY_USED_BUFFER_ELEMENTS, plan->width));
     }
     /* The stages take two vectors at a time. */
     return round_up(min(rows, call->outer[RMS_OUTER_RANK - 1]), 2 * LANES);

@@ -16,8 +16,10 @@ target_include_directories(emulated INTERFACE emulator ${backend} ${PROJECT_SOUR
 target_compile_definitions(emulated INTERFACE BACKEND_NAME="cuda-emulated" BACKEND_PRIORITY=0
   BACKEND_DESCRIPTION="the cuda backend on an emulator, for tests")
 target_compile_options(emulated INTERFACE
-  $<$<COMPILE_LANGUAGE:CXX>:-O1 -Wno-unknown-pragmas -fno-sanitize=thread>
-  $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${RMSNORM_SANITIZE}>>:-g1>)
+  $<$<COMPILE_LANGUAGE:CXX>:-O1 -Wno-unknown-pragmas -fno-sanitize=thread>)
+if(RMSNORM_SANITIZE)
+  target_compile_options(emulated INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-g1>)
+endif()
 target_link_libraries(emulated INTERFACE rmsnorm_plugin)
 
 # The emulator itself, and the backend's host code.
