@@ -42,9 +42,10 @@ if(CMAKE_CUDA_ARCHITECTURES STREQUAL RMSNORM_NVCC_DEFAULT)
   # Machine code serves every GPU of its major version. For a later one, the driver compiles 90's PTX.
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real)
-    # sm_120 takes 100's PTX, which spares the slower half of compiling for it.
-    set(more_machine_code --generate-code=arch=compute_100,code=sm_120)
+    # The kernels have no code of their own for these two. So they take 90's PTX, which spares the
+    # slower half of compiling for them.
+    set(more_machine_code --generate-code=arch=compute_90,code=sm_100
+                          --generate-code=arch=compute_90,code=sm_120)
   endif()
 endif()
 
