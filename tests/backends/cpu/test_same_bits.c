@@ -231,9 +231,14 @@ static void check(test_problem problem, bool unusual_rows) {
     const int64_t failed_before = failed_outputs;
     rescued_rows += operands.rescued_rows;
     clamped_rows += operands.clamped_rows;
-    for (int i = 0; i < instruction_set_count; i++) {
-        run_and_compare(&problem, &operands, &instruction_sets[i], one_in(2) ? 1 : 2);
-        run_and_compare(&problem, &operands, &instruction_sets[i], one_in(2) ? 3 : 7);
+    /* The same code divides a call among threads for every instruction set. So the sets take turns
+     * at few threads and at many, and the problem meets both. */
+    bool has_few_threads = one_in(2);
+    for (int run = 0; run < instruction_set_count || run < 2; run++) {
+        const int few = one_in(2) ? 1 : 2, many = one_in(2) ? 3 : 7;
+        run_and_compare(&problem, &operands, &instruction_sets[run % instruction_set_count],
+                        has_few_threads ? few : many);
+        has_few_threads = !has_few_threads;
     }
     if (failed_outputs > failed_before) describe(&problem, &operands);
     release_operands(&operands);
