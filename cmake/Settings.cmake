@@ -47,7 +47,8 @@ if(RMSNORM_WERROR)
   list(APPEND host_flags -Werror)
 endif()
 if(RMSNORM_SANITIZE)
-  list(APPEND host_flags -fsanitize=${RMSNORM_SANITIZE} -fno-sanitize-recover=all -g)
+  # A report needs only line numbers, and full debug information is slow to make for inlined code.
+  list(APPEND host_flags -fsanitize=${RMSNORM_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${RMSNORM_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>"

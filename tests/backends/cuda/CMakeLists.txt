@@ -9,17 +9,13 @@ include_directories(.)
 
 # --- The backend on the emulator ---
 
-# Kernels are plain C++ to the emulator. ThreadSanitizer cannot follow its fibers. A sanitizer's
-# report needs only line numbers, and full debug information is slow to make for inlined code.
+# Kernels are plain C++ to the emulator. ThreadSanitizer cannot follow its fibers.
 add_library(emulated INTERFACE)
 target_include_directories(emulated INTERFACE emulator ${backend} ${PROJECT_SOURCE_DIR})
 target_compile_definitions(emulated INTERFACE BACKEND_NAME="cuda-emulated" BACKEND_PRIORITY=0
   BACKEND_DESCRIPTION="the cuda backend on an emulator, for tests")
 target_compile_options(emulated INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-O1 -Wno-unknown-pragmas -fno-sanitize=thread>)
-if(RMSNORM_SANITIZE)
-  target_compile_options(emulated INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-g1>)
-endif()
 target_link_libraries(emulated INTERFACE rmsnorm_plugin)
 
 # The emulator itself, and the backend's host code.
@@ -76,7 +72,12 @@ function(add_command_test name pytest_id)
   endif()
 endfunction()
 
-add_command_test(cuda_conforms test_emulated_backend.py::test_it_conforms_with_cpus_bits)
+# The whole suite is slow under a sanitizer, and cuda_emulated takes every kernel through that.
+if(RMSNORM_SANITIZE)
+  add_command_test(cuda_conforms test_emulated_backend.py::test_its_quick_run_has_cpus_bits)
+else()
+  add_command_test(cuda_conforms test_emulated_backend.py::test_it_conforms_with_cpus_bits)
+endif()
 add_command_test(cuda_example test_emulated_backend.py::test_the_example_runs_on_it_only_if_asked)
 
 # --- Planted faults ---
