@@ -1,7 +1,7 @@
 """PyTorch as a peer, both eager and under torch.compile."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch._functorch.config
@@ -12,6 +12,7 @@ from torch.nn.functional import rms_norm
 
 # Takes x, the weight and the residual or None. Returns (y,), or (y, sum) if there is a residual.
 Norm = Callable[[Tensor, Tensor, Any], tuple[Tensor, ...]]
+Result = TypeVar("Result")
 
 torch._functorch.config.donated_buffer = False  # otherwise a compiled backward can run only once
 
@@ -53,7 +54,7 @@ def formula(x: Tensor, weight: Tensor, _residual: None) -> tuple[Tensor]:
     return (x * (x.square().mean(-1, keepdim=True) + EPS).rsqrt() * weight,)
 
 
-def compiled(norm: Norm) -> Norm:
+def compiled(norm: Callable[..., Result]) -> Callable[..., Result]:
     # With the thread count named, Inductor's cache cannot give code that it made for another.
     options: Any = {"cpp.threads": torch.get_num_threads()}
     return torch.compile(norm, dynamic=False, fullgraph=True, options=options)

@@ -18,12 +18,12 @@ typedef struct affine_format {
 
 /* One group of a row, or one channel. */
 typedef struct affine_line {
-    line x, out;
-    line rstds, weights, biases; /* those that are loaded */
-    vec rstd, scale, bias;       /* those that stay the same */
     vec factor, weight_offset;
-    bool has_rstd, has_factor, has_weight, has_bias, rounds_before_bias, streams;
+    vec rstd, scale, bias;       /* those that stay the same */
+    line rstds, weights, biases; /* those that are loaded */
+    line x, out;
     uintptr_t ahead, weights_ahead, biases_ahead;
+    bool has_rstd, has_factor, has_weight, has_bias, rounds_before_bias, streams;
 } affine_line;
 
 /* Only x_hat has a full fraction, and so few ties: see store_mode. */

@@ -63,7 +63,7 @@ INLINE lines lines_of_buffer(const share *self, tile_buffer buffer, rms_dtype dt
 INLINE lines lines_of_sum_copy(const share *self) {
     const rms_call *call = self->plan->call;
     return lines_in_scratch(self, self->plan->scratch.sum_copy,
-                            call->exact_sum ? exact_sum_dtype(call) : call->sum->dtype);
+                            call->exact_sum ? exact_sum_dtype(call) : dtype_of(call->sum));
 }
 
 /* Whether these lines of one of the caller's outputs should be written past the cache. */

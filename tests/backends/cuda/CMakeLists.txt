@@ -74,7 +74,7 @@ endfunction()
 
 # The whole suite is slow under a sanitizer, and cuda_emulated takes every kernel through that.
 if(RMSNORM_SANITIZE)
-  add_command_test(cuda_conforms test_emulated_backend.py::test_its_quick_run_has_cpus_bits)
+  add_command_test(cuda_conforms test_emulated_backend.py::test_it_passes_a_quick_run)
 else()
   add_command_test(cuda_conforms test_emulated_backend.py::test_it_conforms_with_cpus_bits)
 endif()

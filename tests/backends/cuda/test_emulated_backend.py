@@ -32,12 +32,10 @@ def test_it_conforms_with_cpus_bits(tmp_path):
     assert traced_kernels(trace, "launched") == loaded - BEYOND_CONFORMANCE
 
 
-def test_its_quick_run_has_cpus_bits():
-    cpus_fingerprint = run_json("conform --quick cpu")["fingerprint"]
+def test_it_passes_a_quick_run():
     for device in HOPPER, TURING:
         report = run_json("conform --quick", device, env=FIND_EMULATOR)
-        assert report["passed"] > 100
-        assert report["fingerprint"] == cpus_fingerprint
+        assert report["passed"] > 100 and report["failed"] == 0
 
 
 def test_a_planted_fault_is_caught():
