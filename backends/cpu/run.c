@@ -145,6 +145,8 @@ static void compute_samples(const void *context, int share_index) {
 /* --- Any call --- */
 
 int64_t scratch_bytes_for_call(const cpu_device *device, const rms_call *call) {
+    const int threads = count_threads(device, call);
+    if (threads == 1 && plainly_needs_no_scratch(call)) return 0;
     cpu_plan plan;
     if (runs_by_samples(call)) {
         const samples_task task = divide_samples(device, call);
@@ -152,7 +154,7 @@ int64_t scratch_bytes_for_call(const cpu_device *device, const rms_call *call) {
         plan_sample(&task, &sample, &plan);
         return task.shares * plan.scratch.total_bytes;
     }
-    make_plan(call, device->kernels, device->cache_bytes, count_threads(device, call), &plan);
+    make_plan(call, device->kernels, device->cache_bytes, threads, &plan);
     return plan.scratch.total_bytes;
 }
 

@@ -22,6 +22,15 @@ bool suits_channels_first(const rms_call *call) {
            call->width <= MAX_CHANNELS;
 }
 
+bool plainly_needs_no_scratch(const rms_call *call) {
+    if (!call->y || call->rows >= MIN_ROWS_TO_PREPARE) return false;
+    const bool reads_weight_where_it_lies =
+        dtype_of(call->weight) == call->y->dtype && call->weight_offset == 0;
+    const bool is_row_major = call->x->element_stride == 1 && call->y->element_stride == 1;
+    return reads_weight_where_it_lies && is_row_major && !call->sum && !call->gate &&
+           !needs_affine_stage(call);
+}
+
 /* Sets what follows from the operands' dtypes and layouts. */
 static void survey_operands(cpu_plan *plan, int64_t cache_bytes) {
     const rms_call *call = plan->call;

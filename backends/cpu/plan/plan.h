@@ -134,6 +134,10 @@ typedef struct cpu_plan {
 void make_plan(const rms_call *call, const cpu_kernels *kernels, int64_t cache_bytes, int threads,
                cpu_plan *plan);
 
+/* Recognizes the commonest short calls, such as those of decoding, which need no scratch on one
+ * thread. Planning them only to learn that would take a sixth of their time. */
+bool plainly_needs_no_scratch(const rms_call *call);
+
 /* Whether taking a call's channels-first operands is quicker than having the core pack them. */
 bool suits_channels_first(const rms_call *call);
 

@@ -64,6 +64,11 @@ static inline bool should_add_while_summing(const cpu_plan *plan) {
            !plan->prefetches && !call->gate && call->groups == 1;
 }
 
+static inline bool needs_affine_stage(const rms_call *call) {
+    return call->factor != 0 || call->activation || call->dbias ||
+           (call->y && (call->bias || call->sample_rows < call->rows));
+}
+
 /* The dtypes by which to choose a sum of squares, where no write stage goes with it. */
 static inline norm_dtypes dtypes_of_squares(rms_dtype x) {
     return (norm_dtypes){.x = x, .out = x, .scale = RMS_F32, .scale_is_prepared = true};
@@ -72,8 +77,7 @@ static inline norm_dtypes dtypes_of_squares(rms_dtype x) {
 static inline void plan_stages(cpu_plan *plan) {
     const rms_call *call = plan->call;
     plan->dtypes = dtypes_of_norm(plan);
-    plan->has_affine_stage = call->factor != 0 || call->activation || call->dbias ||
-                             (call->y && (call->bias || call->sample_rows < call->rows));
+    plan->has_affine_stage = needs_affine_stage(call);
     if (plan->has_affine_stage && call->y) {
         /* The affine stage takes the place of the write, and reads the weight where it lies. */
         plan->dtypes = dtypes_of_squares(plan->dtypes.x);

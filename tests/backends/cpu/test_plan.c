@@ -132,3 +132,27 @@ TEST(a_gate_on_many_channels_takes_little_scratch) {
                            .y = &image};
     CHECK(plan_of(&call, 16).scratch.share_bytes < 1 << 20);
 }
+
+TEST(a_call_that_plainly_needs_no_scratch_is_planned_without_any) {
+    const rms_operand operands[] = {{.dtype = RMS_F32, .element_stride = 1},
+                                    {.dtype = RMS_F16, .element_stride = 1},
+                                    {.dtype = RMS_BF16, .element_stride = 1},
+                                    {.dtype = RMS_F64, .element_stride = 1}};
+    int recognized = 0;
+    for (int mix = 0; mix < 4 * 4 * 4 * 2; mix++) {
+        for (int64_t rows = 1; rows <= 5; rows++) {
+            const rms_call call = {.rows = rows,
+                                   .width = 4096,
+                                   .outer = {1, 1, rows},
+                                   .groups = 1 + mix / 64,
+                                   .sample_rows = rows,
+                                   .x = &operands[mix % 4],
+                                   .weight = &operands[mix / 4 % 4],
+                                   .y = &operands[mix / 16 % 4]};
+            if (!plainly_needs_no_scratch(&call)) continue;
+            recognized++;
+            CHECK(plan_of(&call, 1).scratch.total_bytes == 0);
+        }
+    }
+    CHECK(recognized > 0);
+}
