@@ -1,5 +1,5 @@
 /* dweight is summed over the rows in an order that does not depend on the number of threads. dbias
- * is summed in the same way, so what this backend says of dweight's partial rows holds for its too.
+ * is summed in the same way, in partial rows of its own, and through the same functions.
  *
  * docs/numerics.md cuts the rows into blocks. Each block's rows are added up in turn, into a
  * partial row, and then the blocks are added in pairs, as a binary tree:
