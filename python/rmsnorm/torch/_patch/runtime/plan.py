@@ -12,7 +12,7 @@ from ..._ops.conventions import options_for_convention
 from ..._ops.dispatch import is_dense, normalize
 from ..._ops.keywords import OptionItems
 from .guard import NO_FORWARD, Guard
-from .snapshots import ChangeableOperands, Signature, take_snapshots
+from .snapshots import ChangeableOperands, Signature, signature_of, take_snapshots
 
 PLAN_ATTRIBUTE = "_rmsnorm_plan"  # where a patched layer keeps its plan
 NUMBERS = float, int
@@ -57,19 +57,32 @@ class Plan(BasePlan):
     eps: float | None  # None is PyTorch's default, which depends on the dtype
     eps_name: str | None = None  # the attribute to read eps from at each call, if there is one
     weight_name: str | None = None
-    layer_options: OptionItems = ()
+    bias_name: str | None = None  # a layer has a bias or a gate, but never both
+    channel_axis: int | None = None  # the dimension that is normalized, unless that is the last
+    layer_options: OptionItems = ()  # the groups, the statistic, the factor and the gate's options
     keeps_layout: bool = True  # y has x's layout, and otherwise it is contiguous
+    # The sub-layers that y then passes through, such as a dropout and an activation. We call them
+    # as the class does, so they may be any modules.
+    sublayer_names: tuple[str, ...] = ()
 
     # The calls for which that is known. The class's own forward takes all others.
     row_shape: tuple[int, ...] | None = None  # as measured; None if the layer has none of its own
     takes_any_width: bool = False
+    # The shape of the weight and the bias if it is not that of a row, such as [C, 1, 1].
+    parameter_shape: tuple[int, ...] | None = None
     ranks: tuple[int, ...] = tuple(range(1, MAX_RANK + 1))
     needs_gate: bool = False  # a call without a gate is not covered
-    # The forward calls torch.rms_norm, whose dtype CUDA's autocast may change. So the plan covers
-    # no call under that autocast.
+    # CUDA's autocast may change the dtype of the forward's result, as it does that of
+    # torch.rms_norm. So the plan covers no call under that autocast.
     follows_autocast: bool = False
+    signatures: tuple[Signature, ...] | None = None  # None is every mix of dtypes
+    # For these, the layer has our formula but roundings of its own. They are among `signatures`
+    # unless the plan is `exact`.
+    inexact_signatures: tuple[Signature, ...] = ()
+    exact: bool = True
 
-    # The results of `options` for the dtypes that were measured, so that a call only looks them up.
+    # The results of `options` for the signatures that were measured and are covered, so that a call
+    # only looks them up.
     prepared_options: dict[Signature, Options] = field(default_factory=dict)
 
     def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
@@ -80,20 +93,30 @@ class Plan(BasePlan):
         if len(shape) not in self.ranks:
             return None
         if self.takes_any_width or not row_shape:
-            row_shape = (shape[-1],)
+            row_shape = (shape[-1 if self.channel_axis is None else self.channel_axis],)
+        elif self.channel_axis is not None:
+            if shape[self.channel_axis] != row_shape[0]:
+                return None
         elif shape[-len(row_shape) :] != row_shape:
             return None
         if self.follows_autocast and x.is_cuda and torch.is_autocast_enabled("cuda"):
             return None
 
         signature: Signature
+        parameter_shape = self.parameter_shape or row_shape
         if self.weight_name is None:
             operands, signature = {"x": x}, (x.dtype,)
         else:
             weight = getattr(layer, self.weight_name, None)
-            if not isinstance(weight, TENSORS) or weight.shape != row_shape:
+            if not isinstance(weight, TENSORS) or weight.shape != parameter_shape:
                 return None
             operands, signature = {"x": x, "weight": weight}, (x.dtype, weight.dtype)
+        if self.bias_name is not None:
+            bias = getattr(layer, self.bias_name, None)
+            if not isinstance(bias, TENSORS) or bias.shape != parameter_shape:
+                return None
+            operands["bias"] = bias
+            signature += (bias.dtype,)
         if gate is not None:
             if not is_dense(gate) or gate.shape != shape:
                 return None
@@ -114,10 +137,23 @@ class Plan(BasePlan):
                 return None
         if is_grad_enabled():
             take_snapshots(operands, self.changeable_operands.get(signature))
-        return normalize(operands, options)
+        y = normalize(operands, options)
+        return self._through_sublayers(layer, y) if self.sublayer_names and y is not None else y
+
+    def _through_sublayers(self, layer: Any, y: Tensor) -> Tensor | None:
+        """Returns None, before it has called any, if one of them is no longer a module."""
+        sublayers: list[Any] = [getattr(layer, name, None) for name in self.sublayer_names]
+        for sublayer in sublayers:
+            if not isinstance(sublayer, nn.Module):
+                return None
+        for sublayer in sublayers:
+            y = sublayer(y)
+        return y
 
     def options(self, operands: Tensors, eps: float | None) -> Options | None:
-        """The options of a call on these operands, or None if one of their dtypes has no kernel."""
+        """The options of a call on these operands, or None if their dtypes are not covered."""
+        if self.signatures is not None and signature_of(operands) not in self.signatures:
+            return None
         x_dtype = operands["x"].dtype
         weight_dtype = operands["weight"].dtype if "weight" in operands else None
         bias_dtype = operands["bias"].dtype if "bias" in operands else None
@@ -134,7 +170,7 @@ class Plan(BasePlan):
             axis,
             eps,
             memory_format,
-            self.layer_options,
+            (*self.layer_options, ("channel_axis", self.channel_axis)),
         )
 
     def stored(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from torch.func import debug_unwrap
 from ..._ops.call import BROADCAST, Tensors
 from ..._ops.observers import any_requires_grad, transform_wrappers
 
-# The dtypes of a call's operands, in the order x, weight, gate. Those that are absent are left out.
+# The dtypes of a call's operands, in the order x, weight, bias, gate. Absent ones are left out.
 Signature = tuple[torch.dtype, ...]
 # For each signature that was measured, the operands that the class lets its caller change.
 ChangeableOperands = dict[Signature, tuple[str, ...]]
