@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from .jax_tracers import JaxTracers
 from .library import Library
 
 # DLPack's device types for the CPU, and for host memory that CUDA or ROCm has pinned.
@@ -24,6 +25,8 @@ def _find_library(array_type: type) -> Library:
         from .torch_tensors import Torch
 
         return Torch()
+    if any(name.startswith("jax.") and name.endswith(".Tracer") for name in ancestors):
+        return JaxTracers()
     return Library()
 
 
