@@ -9,6 +9,7 @@ add_executable(rmsnorm_command
   commands/diff.c
   commands/explain.c
   commands/forward.c
+  commands/inputs.c
   commands/layers.c
   input/affine_input.c
   input/box.c

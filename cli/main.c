@@ -21,6 +21,7 @@
 #include "cli/commands/diff.h"
 #include "cli/commands/explain.h"
 #include "cli/commands/forward.h"
+#include "cli/commands/inputs.h"
 #include "cli/commands/layers.h"
 #include "cli/options/command_line.h"
 #include "cli/options/groups.h"
@@ -46,6 +47,7 @@ static const subcommand subcommands[] = {
     {"diff", diff_command, "Compare two saved results"},
     {"explain", explain_command, "Judge another engine's result, and say why it differs"},
     {"forward", forward_command, "Normalize a tensor file"},
+    {"inputs", inputs_command, "Write the inputs that show `explain` the most about an engine"},
     {"layers", layers_command, "List a model folder's norms and their conventions"},
 };
 enum { SUBCOMMAND_COUNT = sizeof subcommands / sizeof *subcommands };

@@ -1,5 +1,5 @@
 target_sources(rmsnorm_check PRIVATE
-  explain.c layout.c problem.c reproduce.c rows.c text.c
+  explain.c layout.c problem.c reproduce.c revealing.c rows.c text.c
   formula/expected.c formula/silu.c formula/statistic.c formula/sum_error.c
   evidence/damage.c evidence/reduced.c evidence/rstd_estimate.c evidence/sample.c evidence/survey.c
   causes/cause.c causes/fits.c causes/options.c causes/table.c

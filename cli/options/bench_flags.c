@@ -39,22 +39,6 @@ static const struct argp_option fixed_flags[] = {
 };
 enum { FIXED_FLAG_COUNT = sizeof fixed_flags / sizeof *fixed_flags };
 
-/* Takes "32x4096", with two or more dimensions. */
-static rms_shape parse_shape(const struct argp_state *state, char *text) {
-    if (!strpbrk(text, "xX"))
-        usage_error(state, "--shape takes ROWSxWIDTH, as in 32x4096, not '%s'", text);
-    rms_shape shape = {0};
-    while (text) {
-        if (shape.rank == RMS_MAX_RANK)
-            usage_error(state, "--shape has more than %d dimensions", RMS_MAX_RANK);
-        const char *size = strsep(&text, "xX");
-        /* An error quotes the flag's name, so the example that follows it appears there too. */
-        shape.dims[shape.rank++] =
-            parse_integer(state, "shape, as in 32x4096,", size, 1, INT64_MAX);
-    }
-    return shape;
-}
-
 static void add_shapes(const struct argp_state *state, char *list) {
     bench_flags *flags = state->input;
     while (list) {

@@ -29,7 +29,7 @@ static void record_dtype(const struct argp_state *state, const char *text) {
 }
 
 /* Takes positive sizes, with a comma or an x between them. */
-static rms_shape parse_shape(const struct argp_state *state, const char *text) {
+static rms_shape parse_raw_shape(const struct argp_state *state, const char *text) {
     rms_shape shape = {0};
     const char *next = text;
     while (shape.rank < RMS_MAX_RANK) {
@@ -47,7 +47,7 @@ static rms_shape parse_shape(const struct argp_state *state, const char *text) {
 
 static void record_shape(const struct argp_state *state, const char *text) {
     raw_flags *flags = state->input;
-    const rms_shape shape = parse_shape(state, value_in(text));
+    const rms_shape shape = parse_raw_shape(state, value_in(text));
     if (flags->shape_count == MAX_RAW_FLAGS)
         usage_error(state, "--raw-shape can be given at most %d times", MAX_RAW_FLAGS);
     flags->shape_texts[flags->shape_count] = text;

@@ -46,6 +46,21 @@ int64_t parse_integer(const struct argp_state *state, const char *flag, const ch
     return value;
 }
 
+rms_shape parse_shape(const struct argp_state *state, char *text) {
+    if (!strpbrk(text, "xX"))
+        usage_error(state, "--shape takes ROWSxWIDTH, as in 32x4096, not '%s'", text);
+    rms_shape shape = {0};
+    while (text) {
+        if (shape.rank == RMS_MAX_RANK)
+            usage_error(state, "--shape has more than %d dimensions", RMS_MAX_RANK);
+        const char *size = strsep(&text, "xX");
+        /* An error quotes the flag's name, so the example that follows it appears there too. */
+        shape.dims[shape.rank++] =
+            parse_integer(state, "shape, as in 32x4096,", size, 1, INT64_MAX);
+    }
+    return shape;
+}
+
 rms_dtype parse_dtype(const struct argp_state *state, const char *flag, const char *text) {
     const rms_dtype dtype = rms_dtype_named(text);
     if (!dtype) usage_error(state, "--%s takes f32, bf16, f16 or f64, not '%s'", flag, text);

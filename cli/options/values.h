@@ -17,6 +17,9 @@ double parse_number(const struct argp_state *state, const char *flag, const char
 int64_t parse_integer(const struct argp_state *state, const char *flag, const char *text,
                       int64_t lowest, int64_t highest);
 
+/* The value of --shape, such as "32x4096", with two or more dimensions. This changes `text`. */
+rms_shape parse_shape(const struct argp_state *state, char *text);
+
 rms_dtype parse_dtype(const struct argp_state *state, const char *flag, const char *text);
 
 /* The value of an option of <rmsnorm/args.h>. For a boolean, `text` is NULL and the value is 1. */

@@ -4,6 +4,7 @@
 #define RMSNORM_EXPLAIN_H
 
 #include "check.h"
+#include "dict.h"
 
 RMS_BEGIN_DECLS
 
@@ -48,6 +49,15 @@ typedef struct rms_explanation {
 #define rms_explain(...) rms_explain_sized(sizeof(rms_explanation), __VA_ARGS__)
 RMS_EXPORT rms_status rms_explain_sized(size_t size, const rms_explain_args *args,
                                         rms_explanation *explanation);
+
+/* Draws the inputs on which rms_explain can tell the most about an engine with the options of
+ * `call`. The call's `dtypes` say which inputs to draw, and its tensors are ignored. The weight and
+ * the bias have the shape of one row, and all others have the shape `x`.
+ *
+ * The new dict has each input under the name of its role, on `device`, or on the host if that is
+ * NULL. The same arguments always give the same values. */
+RMS_EXPORT rms_status rms_revealing_inputs(const rms_args *call, rms_shape x, rms_device *device,
+                                           rms_dict **inputs);
 
 /* Gets one conformance case, which `text` describes. `call` has the case's direction, options,
  * dtypes and inputs. The inputs are packed in host memory, and last until the visitor returns.

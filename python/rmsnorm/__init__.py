@@ -10,6 +10,7 @@ from ._checking.conform import conform
 from ._checking.conform_report import ConformReport, Finding
 from ._checking.difference import Difference
 from ._checking.explain import Explanation, explain
+from ._checking.revealing import revealing_inputs
 from ._functions import add_rms_norm, rms_norm, rms_norm_backward
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "explain",
     "get_include",
     "get_prefix",
+    "revealing_inputs",
     "rms_norm",
     "rms_norm_backward",
 ]

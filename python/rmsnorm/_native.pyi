@@ -69,3 +69,8 @@ def visit_cases(
     """Calls visit(description=..., inputs=..., options=...) for each conformance case that needs no
     features beyond those of this dtype and these keywords, and perhaps modulation. `options` has
     only those that are not at their defaults, and never the axis."""
+
+def revealing_inputs(
+    shape: list[int], dtype: str, names: set[str], options: bytes, /
+) -> dict[str, Any]:
+    """Returns these inputs as NumPy arrays of float64, whose values are exact in `dtype`."""

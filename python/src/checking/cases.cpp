@@ -1,11 +1,13 @@
 #include "python/src/checking/cases.h"
 
+#include <memory>
 #include <vector>
 
 #include <nanobind/ndarray.h>
 #include <rmsnorm/explain.h>
 
 #include "common/call.h"
+#include "python/src/call/keywords.h"
 #include "python/src/call/options.h"
 #include "python/src/support/callbacks.h"
 
@@ -67,9 +69,30 @@ void visit_cases(nb::handle visit, const char *dtype, const nb::set &keywords, b
     visitor.guard.finish(rms_visit_cases(features, promises, visit_case, &visitor));
 }
 
+nb::dict revealing_inputs(const nb::list &dims, const char *dtype, const nb::set &names,
+                          nb::handle options) {
+    if (dims.size() > RMS_MAX_RANK)
+        RAISE_VALUE_ERROR("the shape has more than %d dimensions", RMS_MAX_RANK);
+    rms_shape shape{};
+    for (const nb::handle size : dims) shape.dims[shape.rank++] = nb::cast<int64_t>(size);
+    python_call call;
+    unpack_options(call, options);
+    EACH_ROLE (r) {
+        if (names.contains(role_name(r))) call.args.dtypes[r] = dtype_from_python(nb::str(dtype));
+    }
+
+    rms_dict *made = nullptr;
+    require_ok(rms_revealing_inputs(&call.args, shape, nullptr, &made));
+    const std::unique_ptr<rms_dict, decltype(&rms_dict_release)> inputs(made, rms_dict_release);
+    rms_args drawn = rms_args_defaults();
+    EACH_ROLE (r) drawn.tensors[r] = rms_dict_find(inputs.get(), role_name(r));
+    return inputs_of(drawn);
+}
+
 } // namespace
 
 void bind_cases(nb::module_ &module) {
     module.def("visit_cases", visit_cases, nb::arg("visit"), nb::arg("dtype"), nb::arg("keywords"),
                nb::arg("full_range"), nb::arg("modulated"));
+    module.def("revealing_inputs", revealing_inputs);
 }

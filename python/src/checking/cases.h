@@ -1,4 +1,5 @@
-// _native.visit_cases, which hands the conformance cases to a Python function as NumPy arrays.
+// _native.visit_cases and _native.revealing_inputs, which give inputs for an engine as NumPy
+// arrays.
 #ifndef PYTHON_CHECKING_CASES_H
 #define PYTHON_CHECKING_CASES_H
 
