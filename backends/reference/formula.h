@@ -24,8 +24,8 @@ static REAL TYPED(sigmoid)(REAL z) { return z < 0 ? exp(z) / (1 + exp(z)) : 1 / 
 
 static REAL TYPED(activation)(rms_activation function, REAL z) {
     switch (function) {
-    case RMS_SILU: return z * TYPED(sigmoid)(z);
-    case RMS_SIGMOID: return TYPED(sigmoid)(z);
+    case RMS_GATE_SILU: return z * TYPED(sigmoid)(z);
+    case RMS_GATE_SIGMOID: return TYPED(sigmoid)(z);
     }
     return NAN;
 }
@@ -34,8 +34,8 @@ static REAL TYPED(activation)(rms_activation function, REAL z) {
 static REAL TYPED(slope)(rms_activation function, REAL z) {
     const REAL sigmoid_slope = TYPED(sigmoid)(z) * TYPED(sigmoid)(-z);
     switch (function) {
-    case RMS_SILU: return TYPED(sigmoid)(z) + z * sigmoid_slope;
-    case RMS_SIGMOID: return sigmoid_slope;
+    case RMS_GATE_SILU: return TYPED(sigmoid)(z) + z * sigmoid_slope;
+    case RMS_GATE_SIGMOID: return sigmoid_slope;
     }
     return NAN;
 }
@@ -95,7 +95,8 @@ static void TYPED(forward_row)(const rms_call *call, int64_t index) {
         value = TYPED(rounded)(value, call->gate_rounding) *
                 TYPED(gate_factor)(call, RMS_GATE_AFTER, &row, i);
         if (call->activation == RMS_ACTIVATION_SILU)
-            value = TYPED(activation)(RMS_SILU, TYPED(rounded)(value, call->activation_rounding));
+            value =
+                TYPED(activation)(RMS_GATE_SILU, TYPED(rounded)(value, call->activation_rounding));
         set(row.y, i, (double)value);
     }
 }
@@ -119,7 +120,7 @@ static void TYPED(forward)(const rms_call *call) {
 
 static REAL TYPED(dweighted)(const rms_call *call, const row_operands *row, int64_t i, REAL x_hat) {
     if (call->activation == RMS_ACTIVATION_SILU)
-        return get(row->dy, i) * TYPED(slope)(RMS_SILU, TYPED(weighted)(call, row, i, x_hat));
+        return get(row->dy, i) * TYPED(slope)(RMS_GATE_SILU, TYPED(weighted)(call, row, i, x_hat));
     return get(row->dy, i) * TYPED(gate_factor)(call, RMS_GATE_AFTER, row, i);
 }
 

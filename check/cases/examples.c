@@ -80,18 +80,18 @@ static void add_gate_and_group_examples(case_list *list) {
     static const double gate[] = {1, -2}, past_exp_range[] = {-95, 95};
     const case_spec pair =
         with_input(example(RMS_FORWARD, RMS_F32, 1, 2, counting), RMS_GATE, gate);
-    const case_spec gated = with_gate(pair, RMS_GATE_AFTER, RMS_SILU);
+    const case_spec gated = with_gate(pair, RMS_GATE_AFTER, RMS_GATE_SILU);
     add_example(list, "a gate after the weight", gated);
     add_example(list, "a gate before the norm counts in the statistic",
-                with_gate(pair, RMS_GATE_BEFORE, RMS_SILU));
-    add_example(list, "a gate may be a sigmoid", with_gate(pair, RMS_GATE_AFTER, RMS_SIGMOID));
+                with_gate(pair, RMS_GATE_BEFORE, RMS_GATE_SILU));
+    add_example(list, "a gate may be a sigmoid", with_gate(pair, RMS_GATE_AFTER, RMS_GATE_SIGMOID));
     add_example(list, "a gate's exponential may overflow",
                 marked_as(with_input(gated, RMS_GATE, past_exp_range), VALUES_EXTREME_X));
 
     const case_spec backward =
         with_input(example(RMS_BACKWARD, RMS_F32, 1, 2, counting), RMS_GATE, gate);
     add_example(list, "dgate takes the derivative of SiLU",
-                with_gate(backward, RMS_GATE_AFTER, RMS_SILU));
+                with_gate(backward, RMS_GATE_AFTER, RMS_GATE_SILU));
 
     const case_spec grouped = with_groups(example(RMS_FORWARD, RMS_F32, 1, 4, counting), 2);
     add_example(list, "each group has its own statistic and weights",

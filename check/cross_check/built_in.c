@@ -48,9 +48,9 @@ static rms_status tally_model_cases(check_tally *tally, rms_direction direction,
     gemma.options.weight_offset = 1;
     const case_spec llama = with_eps(simple_case(direction, dtype, 32, 576), 1e-5);
     const case_spec mamba = with_groups(
-        with_gate(simple_case(direction, dtype, 6, 4096), RMS_GATE_BEFORE, RMS_SILU), 8);
+        with_gate(simple_case(direction, dtype, 6, 4096), RMS_GATE_BEFORE, RMS_GATE_SILU), 8);
     const case_spec qwen =
-        with_gate(simple_case(direction, dtype, 96, 128), RMS_GATE_AFTER, RMS_SILU);
+        with_gate(simple_case(direction, dtype, 96, 128), RMS_GATE_AFTER, RMS_GATE_SILU);
     const case_spec image =
         with_layout_of_rows(simple_case(direction, dtype, 40, 96), LAYOUT_IMAGE);
     case_spec two_samples = simple_case(direction, dtype, 3, 1152);
@@ -65,7 +65,7 @@ static rms_status tally_model_cases(check_tally *tally, rms_direction direction,
         with_early_rounding(llama),
         with_early_rounding(mamba),
         with_early_rounding(qwen),
-        with_gate(simple_case(direction, dtype, 32, 128), RMS_GATE_AFTER, RMS_SIGMOID),
+        with_gate(simple_case(direction, dtype, 32, 128), RMS_GATE_AFTER, RMS_GATE_SIGMOID),
         with_groups(simple_case(direction, dtype, 16, 1024), 8),
         without_cancellation(as_in_wan(image)),
         without_cancellation(as_in_dc_ae(image)),

@@ -30,12 +30,12 @@ static inline activation_point activate(const error_model *model, rms_activation
     const double sigmoid_slope = decay / (1 + decay) / (1 + decay);
     activation_point point = {NAN, NAN, NAN, NAN};
     switch (function) {
-    case RMS_SILU:
+    case RMS_GATE_SILU:
         point.value = z * sigmoid;
         point.slope = sigmoid + z * sigmoid_slope;
         point.slope_size = sigmoid + fabs(z) * sigmoid_slope;
         break;
-    case RMS_SIGMOID:
+    case RMS_GATE_SIGMOID:
         point.value = sigmoid;
         point.slope = point.slope_size = sigmoid_slope;
         break;

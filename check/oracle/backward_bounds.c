@@ -55,7 +55,7 @@ static estimate dz_at(const bounded_call *call, const row_group *group, int64_t 
     if (!call->spec.options.activation) return (estimate){.value = dy, .size = size};
 
     const estimate z = z_at(call, group, index, terms);
-    const activation_point silu = activate(model, RMS_SILU, z.value);
+    const activation_point silu = activate(model, RMS_GATE_SILU, z.value);
     const double size_of_dz = size_of_product(model, size, silu.slope_size);
     return (estimate){.value = dy * silu.slope,
                       .size = size_of_dz,

@@ -90,11 +90,11 @@ static interval after_gate(const error_model *model, interval range, activation_
 }
 
 static interval after_silu(const error_model *model, interval z) {
-    const double at_low = activate(model, RMS_SILU, z.low).value;
-    const double at_high = activate(model, RMS_SILU, z.high).value;
+    const double at_low = activate(model, RMS_GATE_SILU, z.low).value;
+    const double at_high = activate(model, RMS_GATE_SILU, z.high).value;
     interval range = {fmin(at_low, at_high), fmax(at_low, at_high)};
     if (z.low < LOWEST_POINT_OF_SILU && z.high > LOWEST_POINT_OF_SILU)
-        range.low = activate(model, RMS_SILU, LOWEST_POINT_OF_SILU).value;
+        range.low = activate(model, RMS_GATE_SILU, LOWEST_POINT_OF_SILU).value;
     const double size = largest_magnitude(range) + least_activation(model);
     return widened(range, ACTIVATION_ROUNDINGS * model->roundoff * size);
 }

@@ -73,7 +73,7 @@ rms_status follow_convention(norm_call *call, const rms_convention *convention) 
     options->weight_offset = convention->weight_offset;
     options->early_rounding = rms_convention_early_rounding(convention, x_dtype, weight_dtype);
     options->gate_order = has_gate ? convention->gate_order : RMS_GATE_AFTER;
-    options->gate_activation = has_gate ? convention->gate_activation : RMS_SILU;
+    options->gate_activation = has_gate ? convention->gate_activation : RMS_GATE_SILU;
     options->groups = convention->groups;
     options->factor = convention->factor;
     options->statistic = convention->statistic;

@@ -135,7 +135,7 @@ static int describe(const rms_module *module, char *text, size_t capacity) {
         append(details, sizeof details, ", groups=%" PRId64, convention->groups);
     if (convention->gate_order == RMS_GATE_BEFORE)
         append(details, sizeof details, ", gate_order=before");
-    if (convention->gate_activation == RMS_SIGMOID)
+    if (convention->gate_activation == RMS_GATE_SIGMOID)
         append(details, sizeof details, ", gate_activation=sigmoid");
     if (convention->activation)
         append(details, sizeof details, ", activation=%s",

@@ -38,7 +38,17 @@ enum {
 
 /* The gate's activation multiplies either the weighted result, or x before it is normalized. */
 typedef enum rms_gate_order { RMS_GATE_AFTER, RMS_GATE_BEFORE } rms_gate_order;
-typedef enum rms_activation { RMS_SILU, RMS_SIGMOID } rms_activation;
+
+/* The gate's activation. The two short names get a warning from the compiler, since they look like
+ * values for the option `activation`, where RMS_SILU would mean none. */
+#define RMS_RENAMED(advice) __attribute__((deprecated(advice)))
+typedef enum rms_activation {
+    RMS_GATE_SILU,
+    RMS_GATE_SIGMOID,
+    RMS_SILU RMS_RENAMED("write RMS_GATE_SILU for a gate, or else RMS_ACTIVATION_SILU") = 0,
+    RMS_SIGMOID RMS_RENAMED("write RMS_GATE_SIGMOID; only a gate can be a sigmoid") = 1
+} rms_activation;
+#undef RMS_RENAMED
 
 /* What x is divided by. */
 typedef enum rms_statistic {
@@ -47,7 +57,7 @@ typedef enum rms_statistic {
     RMS_STATISTIC_L2_CLAMPED /* max(sqrt(sum(x²)), eps) */
 } rms_statistic;
 
-/* The function that is applied last, to give y. The gate's RMS_SILU is another type, and is 0. */
+/* The function that is applied last, to give y. */
 typedef enum rms_output_activation {
     RMS_ACTIVATION_NONE,
     RMS_ACTIVATION_SILU

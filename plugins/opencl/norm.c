@@ -121,7 +121,7 @@ static norm_params params_of(const rms_call *call) {
         .gate_rounding = kernel_dtype(call->gate_rounding),
         .activation_rounding = kernel_dtype(call->activation_rounding),
         .gate_is_before = call->gate_order == RMS_GATE_BEFORE,
-        .gate_is_silu = call->gate_activation == RMS_SILU,
+        .gate_is_silu = call->gate_activation == RMS_GATE_SILU,
         .has_activation = call->activation == RMS_ACTIVATION_SILU,
         .accumulate = call->accumulate,
         .mean_count = call->statistic == RMS_STATISTIC_RMS ? group_width : 1,

@@ -156,7 +156,7 @@ static float activation_at(const rms_call *call, int64_t row, int64_t column) {
     const float gate = load(call, call->gate, row, column);
     float exponential = expf(-gate);
     if (fault == ROUGH_EXPONENTIAL) exponential = (float)rms_round(exponential, RMS_BF16);
-    const bool is_silu = call->gate_activation == RMS_SILU || fault == GATE_ALWAYS_SILU;
+    const bool is_silu = call->gate_activation == RMS_GATE_SILU || fault == GATE_ALWAYS_SILU;
     return (is_silu ? gate : 1) / (1 + exponential);
 }
 

@@ -56,7 +56,7 @@ static void draw_options(random_call *call, const bool has[RMS_ROLES]) {
     if (one_in(3)) options->early_rounding = one_in(2) ? RMS_F16 : RMS_BF16;
     if (has[RMS_GATE]) {
         options->gate_order = one_in(2) ? RMS_GATE_AFTER : RMS_GATE_BEFORE;
-        options->gate_activation = one_in(2) ? RMS_SILU : RMS_SIGMOID;
+        options->gate_activation = one_in(2) ? RMS_GATE_SILU : RMS_GATE_SIGMOID;
     } else {
         if (one_in(3)) options->factor = one_in(2) ? sqrt((double)call->width) : -0.3;
         if (one_in(3)) options->activation = RMS_ACTIVATION_SILU;

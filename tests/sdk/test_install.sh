@@ -36,6 +36,10 @@ for path in "$prefix"/include/rmsnorm/*.h; do
     "$CC" -std=c++11 "${strict[@]}" -xc++ alone
 done
 
+# 0.2.0's name for the gate's SiLU still compiles, but no use of it is silent, even with no flags.
+printf '#include <rmsnorm/rmsnorm.h>\nrms_forward_args args = {.activation = RMS_SILU};\n' >trap.c
+[[ $("$CC" -fsyntax-only -I"$prefix/include" trap.c 2>&1) == *warning*RMS_ACTIVATION_SILU* ]]
+
 cp -r "$source/tests/sdk/application" "$source/plugins/openblas" "$prefix"/share/rmsnorm/{example,opencl} .
 projects=(application example)
 [[ ! -e $lib/rmsnorm-openblas.so ]] || projects+=(openblas)

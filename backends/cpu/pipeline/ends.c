@@ -112,8 +112,8 @@ static lines run_add_residual(tile_part in) {
 /* The kernels know only these two. If a third is added, the compiler points this out. */
 static bool is_silu(rms_activation function) {
     switch (function) {
-    case RMS_SILU: return true;
-    case RMS_SIGMOID: break;
+    case RMS_GATE_SILU: return true;
+    case RMS_GATE_SIGMOID: break;
     }
     return false;
 }

@@ -19,9 +19,9 @@ static void add_with_gaps(case_list *list, case_spec base) {
         if (can_have_values(&base, special_values[i]))
             add_case(list, with_values(sized(plain, EXTREME_ROW_KINDS, 19), special_values[i]));
     }
-    add_case(list, with_layout(with_gate(sized(base, 9, 24), RMS_GATE_AFTER, RMS_SILU),
+    add_case(list, with_layout(with_gate(sized(base, 9, 24), RMS_GATE_AFTER, RMS_GATE_SILU),
                                LAYOUT_CHANNELS_FIRST));
-    add_case(list, with_layout(with_gate(sized(base, 9, 24), RMS_GATE_BEFORE, RMS_SILU),
+    add_case(list, with_layout(with_gate(sized(base, 9, 24), RMS_GATE_BEFORE, RMS_GATE_SILU),
                                LAYOUT_CHANNELS_FIRST));
     /* Each operand also has the layout alone. */
     EACH_CASE_OPERAND (role, &image) {

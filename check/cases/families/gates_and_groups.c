@@ -60,7 +60,7 @@ static void add_gated(case_list *list, case_spec gated) {
     }
 
     /* The rest does not depend on the activation, so one of them is enough. */
-    if (gated.options.gate_activation != RMS_SILU) return;
+    if (gated.options.gate_activation != RMS_GATE_SILU) return;
     add_gated_pairings(list, gated);
     add_gated_operands(list, gated);
     add_gated_layouts(list, gated);
@@ -72,9 +72,9 @@ static void add_gated(case_list *list, case_spec gated) {
 /* Enough work for threads, a row for a cluster of GPU blocks, and a row that is wider than that. */
 static void add_large_gated(case_list *list, rms_direction direction, rms_gate_order order) {
     const case_spec widest = with_residual(simple_case(direction, RMS_F16, 1, 135171));
-    add_case(list, with_gate(simple_case(direction, RMS_BF16, 300, 128), order, RMS_SILU));
-    add_case(list, with_gate(simple_case(direction, RMS_F32, 2, 20480), order, RMS_SILU));
-    add_case(list, in_place(with_gate(widest, order, RMS_SILU)));
+    add_case(list, with_gate(simple_case(direction, RMS_BF16, 300, 128), order, RMS_GATE_SILU));
+    add_case(list, with_gate(simple_case(direction, RMS_F32, 2, 20480), order, RMS_GATE_SILU));
+    add_case(list, in_place(with_gate(widest, order, RMS_GATE_SILU)));
 }
 
 /* --- Groups --- */
@@ -105,10 +105,10 @@ void add_gates_and_groups(case_list *list, rms_direction direction) {
     for (int i = 0; i < LENGTH(all_dtypes); i++) {
         const case_spec base = simple_case(direction, all_dtypes[i], 1, 1);
         add_grouped(list, base);
-        add_gated(list, with_gate(base, RMS_GATE_AFTER, RMS_SILU));
-        add_gated(list, with_gate(base, RMS_GATE_AFTER, RMS_SIGMOID));
-        add_gated(list, with_gate(base, RMS_GATE_BEFORE, RMS_SILU));
-        add_gated(list, with_gate(base, RMS_GATE_BEFORE, RMS_SIGMOID));
+        add_gated(list, with_gate(base, RMS_GATE_AFTER, RMS_GATE_SILU));
+        add_gated(list, with_gate(base, RMS_GATE_AFTER, RMS_GATE_SIGMOID));
+        add_gated(list, with_gate(base, RMS_GATE_BEFORE, RMS_GATE_SILU));
+        add_gated(list, with_gate(base, RMS_GATE_BEFORE, RMS_GATE_SIGMOID));
     }
     add_large_gated(list, direction, RMS_GATE_AFTER);
     add_large_gated(list, direction, RMS_GATE_BEFORE);

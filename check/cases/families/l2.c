@@ -23,8 +23,8 @@ static void add_statistic(case_list *list, case_spec base, rms_statistic statist
     add_case(list, without_affine(sized(spec, 9, 128)));
     add_case(list, in_place(with_many_options(sized(spec, 9, 24))));
     add_case(list, grouped(spec, 9, 3, 16));
-    add_case(list, with_gate(sized(spec, 9, 24), RMS_GATE_BEFORE, RMS_SILU));
-    add_case(list, with_gate(sized(spec, 9, 24), RMS_GATE_AFTER, RMS_SILU));
+    add_case(list, with_gate(sized(spec, 9, 24), RMS_GATE_BEFORE, RMS_GATE_SILU));
+    add_case(list, with_gate(sized(spec, 9, 24), RMS_GATE_AFTER, RMS_GATE_SILU));
 }
 
 /* A row is rescued if eps squared is below 2^-100 or above 2^200, and may then still be clamped. */

@@ -76,8 +76,8 @@ static void add_options(case_list *list, case_spec base) {
     const case_spec adaln = as_adaln(weighted, BY_SAMPLE);
     add_case(list, with_epilogue(with_statistic(adaln, RMS_STATISTIC_L2, 1e-6)));
     add_case(list, with_groups(adaln, 3));
-    add_case(list, with_gate(weighted, RMS_GATE_AFTER, RMS_SILU));
-    add_case(list, with_gate(weighted, RMS_GATE_BEFORE, RMS_SILU));
+    add_case(list, with_gate(weighted, RMS_GATE_AFTER, RMS_GATE_SILU));
+    add_case(list, with_gate(weighted, RMS_GATE_BEFORE, RMS_GATE_SILU));
     add_case(list, with_dtype(with_dtype(adaln, RMS_WEIGHT, RMS_F32), RMS_BIAS, RMS_F32));
     if (is_forward(&base)) {
         add_case(list, with_exact_sum(adaln));

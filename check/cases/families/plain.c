@@ -256,8 +256,8 @@ static void add_subnormals(case_list *list, rms_direction direction, rms_dtype d
     const case_spec spec = with_values(simple_case(direction, dtype, 9, 70), VALUES_SUBNORMAL);
     add_case(list, spec);
     add_case(list, with_many_options(spec));
-    add_case(list, with_gate(spec, RMS_GATE_AFTER, RMS_SILU));
-    add_case(list, with_gate(spec, RMS_GATE_BEFORE, RMS_SILU));
+    add_case(list, with_gate(spec, RMS_GATE_AFTER, RMS_GATE_SILU));
+    add_case(list, with_gate(spec, RMS_GATE_BEFORE, RMS_GATE_SILU));
 }
 
 /* Subnormals in rows that are not rescued, and an eps on each side of 2^200, past which all are. */

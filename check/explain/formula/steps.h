@@ -77,7 +77,7 @@ static inline double sigmoid_at(const norm_group *group, int64_t i) {
 }
 
 static inline inexact activation_at(const norm_group *group, int64_t i) {
-    const bool is_silu = group->theory->options.gate_activation == RMS_SILU;
+    const bool is_silu = group->theory->options.gate_activation == RMS_GATE_SILU;
     const double sigmoid = sigmoid_at(group, i);
     const double factor = is_silu ? input_at(group, RMS_GATE, i) : 1;
     return (inexact){factor * sigmoid, fabs(factor) * sigmoid_roundings(sigmoid) * group->roundoff};
@@ -87,7 +87,7 @@ static inline inexact activation_at(const norm_group *group, int64_t i) {
 static inline inexact times_activation_slope(const norm_group *group, int64_t i, double value) {
     const double sigmoid = sigmoid_at(group, i), sigmoid_slope = sigmoid * (1 - sigmoid);
     const double error = fabs(value) * SLOPE_ROUNDINGS * group->roundoff;
-    if (group->theory->options.gate_activation != RMS_SILU)
+    if (group->theory->options.gate_activation != RMS_GATE_SILU)
         return (inexact){value * sigmoid_slope, error + group->underflow};
     const double gate = input_at(group, RMS_GATE, i);
     return (inexact){value * silu_slope(gate, sigmoid),

@@ -4,7 +4,8 @@
 
 /* table.inc writes the three fields of a gate as, for example, GATE(OPTIONAL, BEFORE, SILU). */
 #define GATE(need, order, activation)                                                              \
-    .gating = RMS_GATE_##need, .gate_order = RMS_GATE_##order, .gate_activation = RMS_##activation
+    .gating = RMS_GATE_##need, .gate_order = RMS_GATE_##order,                                     \
+    .gate_activation = RMS_GATE_##activation
 
 /* The rows are sorted by type. */
 static const table_row rows[] = {

@@ -57,7 +57,7 @@ test_problem draw_gated_or_grouped_problem(int64_t rows, int64_t width, rms_dtyp
     problem.dtypes[GATE] = given_or_random(dtype);
     if (!one_in(6)) problem.dtypes[DGATE] = given_or_random(dtype);
     problem.spec.gate_order = one_in(2) ? RMS_GATE_BEFORE : RMS_GATE_AFTER;
-    problem.spec.gate_activation = one_in(2) ? RMS_SILU : RMS_SIGMOID;
+    problem.spec.gate_activation = one_in(2) ? RMS_GATE_SILU : RMS_GATE_SIGMOID;
     return problem;
 }
 

@@ -64,7 +64,8 @@ spec_activation spec_activate(float z, rms_activation function) {
     const float e = spec_decay(z);
     const float upper = 1 / (e + 1), lower = e * upper;
     const float sigmoid = z < 0 ? lower : upper;
-    if (function == RMS_SIGMOID) return (spec_activation){.value = sigmoid, .slope = lower * upper};
+    if (function == RMS_GATE_SIGMOID)
+        return (spec_activation){.value = sigmoid, .slope = lower * upper};
     return (spec_activation){.value = z * sigmoid, .slope = fmaf(z, lower * upper, sigmoid)};
 }
 
@@ -175,7 +176,7 @@ static float epilogue(const spec_problem *problem, const norm_row *row, int64_t 
     value = value * scale_at(problem, row, i);
     if (row->bias) value = rounded(value, bias_rounding) + row->bias[i];
     if (!problem->activation) return value;
-    return spec_activate(rounded(value, activation_rounding), RMS_SILU).value;
+    return spec_activate(rounded(value, activation_rounding), RMS_GATE_SILU).value;
 }
 
 /* `x` has room for the row. */
@@ -230,7 +231,7 @@ static void undo_epilogue(const spec_problem *problem, const norm_row *row, cons
         if (problem->activation) {
             float z = x_hat_of(values->x[i], of_row) * factor * scale_at(problem, row, i);
             if (row->bias) z += row->bias[i];
-            dz *= spec_activate(z, RMS_SILU).slope;
+            dz *= spec_activate(z, RMS_GATE_SILU).slope;
         }
         values->dz[at] = dz;
         values->dy[at] = dz * factor;

@@ -150,7 +150,7 @@ static void set_options(workload *work) {
     forward->groups = backward->groups = group_count(wanted);
     if (has_flag(wanted, GATE_BEFORE)) forward->gate_order = backward->gate_order = RMS_GATE_BEFORE;
     if (has_flag(wanted, SIGMOID))
-        forward->gate_activation = backward->gate_activation = RMS_SIGMOID;
+        forward->gate_activation = backward->gate_activation = RMS_GATE_SIGMOID;
     if (has_flag(wanted, MODEL_OPTIONS)) {
         forward->weight_offset = backward->weight_offset = 1;
         forward->early_rounding = RMS_BF16;

@@ -128,7 +128,8 @@ static void change_options(call_options *options, engine_kind kind, rms_dtype dt
         options->gate_order =
             options->gate_order == RMS_GATE_AFTER ? RMS_GATE_BEFORE : RMS_GATE_AFTER;
     if (kind == ACTIVATION)
-        options->gate_activation = options->gate_activation == RMS_SILU ? RMS_SIGMOID : RMS_SILU;
+        options->gate_activation =
+            options->gate_activation == RMS_GATE_SILU ? RMS_GATE_SIGMOID : RMS_GATE_SILU;
 }
 
 static void change_image_options(test_engine *engine, engine_kind kind) {

@@ -257,7 +257,7 @@ TEST(a_module_gates_as_its_convention_says) {
     REFUSED(rms_norm_set_convention(norm, &(rms_convention){.gate_order = 2}), "gate_order 2");
     REFUSED(rms_norm_set_convention(norm, &(rms_convention){.gate_activation = 2}), "activation 2");
     convention.groups = 3;
-    convention.gate_activation = RMS_SIGMOID;
+    convention.gate_activation = RMS_GATE_SIGMOID;
     OK(rms_norm_set_convention(norm, &convention));
     char text[200];
     rms_module_describe(norm, text, sizeof text);
@@ -277,7 +277,7 @@ TEST(a_module_gates_as_its_convention_says) {
         rms_backward_defaults(x, weight, dy, empty_like(x), empty_like(weight));
     forward_args.gate = backward_args.gate = gate;
     forward_args.gate_order = backward_args.gate_order = RMS_GATE_BEFORE;
-    forward_args.gate_activation = backward_args.gate_activation = RMS_SIGMOID;
+    forward_args.gate_activation = backward_args.gate_activation = RMS_GATE_SIGMOID;
     backward_args.dgate = empty_like(x);
     backward_args.groups = 3;
     OK(rms_forward(&forward_args));

@@ -37,7 +37,7 @@ DEVICE Activated activate(rms_activation function, float z) {
     const float larger = reciprocal_of_1_to_2(decayed + 1); /* sigmoid(abs(z)) */
     const float smaller = decayed * larger;                 /* sigmoid(-abs(z)) */
     Activated result = {z < 0 ? smaller : larger, smaller * larger};
-    if (function == RMS_SILU) {
+    if (function == RMS_GATE_SILU) {
         result.slope = fmaf(z, result.slope, result.value);
         result.value *= z;
     }

@@ -27,7 +27,7 @@ DEVICE void apply_epilogue(const norm_params &params, EarlyFormat early_format,
     if (params.activation) {
         if (params.activation_rounding) round_to(early_format, values);
 #pragma unroll
-        for (float &value : values) value = activate(RMS_SILU, value).value;
+        for (float &value : values) value = activate(RMS_GATE_SILU, value).value;
     }
 }
 
@@ -40,7 +40,7 @@ DEVICE void differentiate_activation(const norm_params &params, const float (&x_
 #pragma unroll
     for (int i = 0; i < N; i++) {
         const float z = (x_hat[i] * params.factor) * scale[i] + bias[i];
-        gradient[i] *= activate(RMS_SILU, z).slope;
+        gradient[i] *= activate(RMS_GATE_SILU, z).slope;
     }
 }
 

@@ -43,7 +43,7 @@ static void measure_activation(double z, rms_activation function, spec_activatio
     const double e = exp(-fabs(z));
     const double sigmoid = (z < 0 ? e : 1) / (1 + e), sigmoid_slope = e / (1 + e) / (1 + e);
     double value = sigmoid, slope = sigmoid_slope, slope_terms = sigmoid_slope;
-    if (function == RMS_SILU) {
+    if (function == RMS_GATE_SILU) {
         value = z * sigmoid;
         slope = sigmoid + z * sigmoid_slope;
         slope_terms = sigmoid + fabs(z) * sigmoid_slope; /* the two terms may cancel */
@@ -61,7 +61,7 @@ static void check_value(float z, rms_activation function, spec_activation actual
     expect(is_same_value(actual.slope, expected.slope));
     if (isnan(z)) {
         expect(isnan(spec_decay(z)) && isnan(actual.value) && isnan(actual.slope));
-    } else if (function == RMS_SIGMOID) {
+    } else if (function == RMS_GATE_SIGMOID) {
         measure_decay(z);
         measure_activation(z, function, actual);
     } else if (isfinite(z)) { /* at an infinity, SiLU's slope is NaN by definition */
@@ -100,8 +100,8 @@ static void check_bit_patterns(uint64_t stride) {
             z[2] = INFINITY;
             z[3] = -INFINITY;
         }
-        check_gate_tensor(RMS_SIGMOID);
-        check_gate_tensor(RMS_SILU);
+        check_gate_tensor(RMS_GATE_SIGMOID);
+        check_gate_tensor(RMS_GATE_SILU);
     }
 }
 

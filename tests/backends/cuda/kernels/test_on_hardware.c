@@ -17,7 +17,7 @@ static rms_tensor *sigmoid_on(rms_device *device, const float *values) {
     rms_forward_args args = rms_forward_defaults(y, NULL, y);
     args.eps = 0;
     args.gate = gate;
-    args.gate_activation = RMS_SIGMOID;
+    args.gate_activation = RMS_GATE_SIGMOID;
     OK(rms_forward(&args));
     rms_tensor_release(gate);
     return y;

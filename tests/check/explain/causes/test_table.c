@@ -77,7 +77,7 @@ static const cause_example examples[] = {
     {.codes = "gate_activation",
      .cause = "gate_activation is sigmoid, not silu",
      .stated = {IN_F32, .has_gate = true},
-     .actual = {IN_F32, .has_gate = true, .options.gate_activation = RMS_SIGMOID}},
+     .actual = {IN_F32, .has_gate = true, .options.gate_activation = RMS_GATE_SIGMOID}},
     {.codes = "groups",
      .cause = "groups is 4, not 1",
      .stated = {IN_F32},

@@ -93,7 +93,7 @@ TEST(a_loaded_norm_has_its_familys_convention) {
          {.eps = 1e-5, .groups = 1, .gating = RMS_GATE_OPTIONAL, .gate_order = RMS_GATE_BEFORE}},
         {"{'model_type':'qwen4_text','output_gate_type':'sigmoid'}",
          "layers.0.linear_attn.norm.weight",
-         {.eps = 1e-6, QWEN3_NEXT, .gate_activation = RMS_SIGMOID}},
+         {.eps = 1e-6, QWEN3_NEXT, .gate_activation = RMS_GATE_SIGMOID}},
         {"{'model_type':'mistral3','text_config':{'model_type':'gemma','rms_norm_eps':7}}",
          "multi_modal_projector.norm.weight",
          {.eps = 7, LLAMA}},
