@@ -107,15 +107,17 @@ static estimate mean_g_x_hat(const bounded_call *call, const row_group *group,
 }
 
 /* The gradient of the normalization's input is (g - x_hat * mean_g_xhat) / divisor. It cancels, so
- * its error is relative to those two terms. */
-static double bound_on_dinput(const error_model *model, const element_terms *terms, estimate mean,
-                              double divisor) {
+ * its size is that of those two terms. Its value is not needed. */
+static estimate dinput_of(const row_group *group, const element_terms *terms, estimate mean) {
+    const error_model *model = &group->model;
     const double size =
-        terms->dproduct.size * terms->size_of_scale + terms->size_of_x_hat * mean.size;
+        (terms->dproduct.size * terms->size_of_scale + terms->size_of_x_hat * mean.size) /
+        group->divisor;
     const double inherited =
         terms->dproduct.error * terms->size_of_scale + terms->size_of_x_hat * mean.error;
-    return dx_error(model) * (size / divisor) + model->underflow +
-           (inherited + model->underflow * (1 + mean.size)) / divisor;
+    return (estimate){.size = size,
+                      .error = dx_error(model) * size + model->underflow +
+                               (inherited + model->underflow * (1 + mean.size)) / group->divisor};
 }
 
 /* Before the norm, dgate is dinput times x and the slope. After the weight, it is x_hat * scale
@@ -133,22 +135,31 @@ static double bound_on_dgate(const bounded_call *call, int64_t index, const elem
 
 static void bound_dx_and_dgate(const bounded_call *call, const row_group *group,
                                const element_terms *terms) {
-    const error_model *model = &call->model;
+    const error_model *model = &group->model;
     const bool has_dgate = has_operand(&call->spec, RMS_DGATE);
     const estimate mean = mean_g_x_hat(call, group, terms);
     for (int64_t index = group->start; index < group->end; index++, terms++) {
-        const double dinput_bound = bound_on_dinput(model, terms, mean, group->divisor);
+        const estimate dinput = dinput_of(group, terms, mean);
         const activation_point gate =
             call->gate_is_before || has_dgate ? gate_at(call, index) : (activation_point){0};
+        /* A gate before the norm multiplies dinput, and x times the slope, as f32 values. */
+        const bool is_unbounded =
+            group->is_unbounded || (call->gate_is_before && may_overflow(model, dinput.size));
         if (has_operand(&call->spec, RMS_DX)) {
+            expected_output *dx = &call->expected->of[RMS_DX];
             const double dx_bound =
-                call->gate_is_before ? dinput_bound * gate.size + model->underflow : dinput_bound;
+                call->gate_is_before ? dinput.error * gate.size + model->underflow : dinput.error;
             const double dsum_bound = dx_error(model) * size_of_input(call, RMS_DSUM, index);
-            allow_error(&call->expected->of[RMS_DX], index, dx_bound + dsum_bound);
+            allow_error(dx, index, dx_bound + dsum_bound);
+            if (is_unbounded) allow_anything(dx, index);
         }
         if (has_dgate) {
-            allow_error(&call->expected->of[RMS_DGATE], index,
-                        bound_on_dgate(call, index, terms, dinput_bound, gate.slope_size));
+            expected_output *dgate = &call->expected->of[RMS_DGATE];
+            allow_error(dgate, index,
+                        bound_on_dgate(call, index, terms, dinput.error, gate.slope_size));
+            const double x_times_slope = fabs(input_at(call, RMS_X, index)) * gate.slope_size;
+            if (is_unbounded || (call->gate_is_before && may_overflow(model, x_times_slope)))
+                allow_anything(dgate, index);
         }
     }
 }
@@ -158,7 +169,7 @@ static void bound_dx_and_dgate(const bounded_call *call, const row_group *group,
 /* Each row adds dproduct * x_hat to dweight. */
 static void add_dweight_terms(const bounded_call *call, const row_group *group,
                               const element_terms *terms) {
-    const error_model *model = &call->model;
+    const error_model *model = &group->model;
     const int64_t count = rows_summed_before(&call->spec, RMS_DWEIGHT, group->row) + 1;
     column_sum *columns = call->expected->of[RMS_DWEIGHT].terms;
     for (int64_t index = group->start; index < group->end; index++, terms++) {
@@ -166,8 +177,8 @@ static void add_dweight_terms(const bounded_call *call, const row_group *group,
         const double error =
             (product_error(model) * dproduct.size + dproduct.error) * terms->size_of_x_hat +
             model->underflow * (1 + dproduct.size);
-        add_term(&columns[index + group->to_weight], dproduct.value * call->x_hat[index], error,
-                 count);
+        add_term(&columns[index + group->to_weight], dproduct.value * call->x_hat[index],
+                 group->is_unbounded ? INFINITY : error, count);
     }
 }
 

@@ -8,6 +8,9 @@
  * in the depth of the row's sum. */
 enum { GATE_DEPTH = 32 };
 
+/* The bounds are linear in the divisor's error, and have room for the higher orders up to this. */
+#define MAX_DIVISOR_ERROR 0.25
+
 bounded_call call_to_bound(const case_spec *spec, const host_arrays *inputs, uint32_t promises,
                            expectation *expected) {
     bounded_call call = {.spec = plain_case(*spec),
@@ -97,13 +100,46 @@ static double divisor_of_group(const bounded_call *call, int64_t start, int64_t 
     return input_at(call, RMS_X, largest) * activation / call->x_hat[largest];
 }
 
+/* With a gate before the norm, a backend normalizes x * a after rounding it to f32, and no rescue
+ * brings back what that loses. Where the product overflows, nothing is left. Where it underflows,
+ * the divisor is off by at most the norm of those errors, which counts here as a deeper sum. */
+static void allow_for_range_of_gated_x(const bounded_call *call, row_group *group) {
+    const error_model *model = &call->model;
+    double squared_error = 0; /* relative to the divisor */
+    bool is_finite = true;
+    for (int64_t index = group->start; index < group->end; index++) {
+        const double x = input_at(call, RMS_X, index), a = gate_at(call, index).value;
+        if (!isfinite(x) || !isfinite(a)) {
+            is_finite = false;
+            /* An infinity gives a NaN if a underflows to zero. */
+            if (isinf(x) && fabs(a) < least_activation(model)) group->is_unbounded = true;
+        } else if (x != 0) {
+            if (may_overflow(model, fabs(x * a))) group->is_unbounded = true;
+            const double error = model->roundoff * margin_of_x(call, index) / group->divisor;
+            squared_error += error * error;
+        }
+    }
+    if (!is_finite) return;
+    const bool is_mean = call->spec.options.statistic == RMS_STATISTIC_RMS;
+    const double error = sqrt(squared_error / (is_mean ? (double)call->group_width : 1));
+    if (error > MAX_DIVISOR_ERROR) {
+        group->is_unbounded = true;
+    } else {
+        /* rstd is then off by this fraction, which is half of the sum's. */
+        group->model.row_depth += 2 * (error / (1 - error)) / model->roundoff;
+    }
+}
+
 row_group row_group_at(const bounded_call *call, int64_t start) {
     const case_spec *spec = &call->spec;
     const int64_t end = start + call->group_width, row = start / spec->width;
-    return (row_group){.start = start,
+    row_group group = {.start = start,
                        .end = end,
                        .row = row,
                        .to_weight = (matching_row(spec, RMS_WEIGHT, row) - row) * spec->width,
                        .to_bias = (matching_row(spec, RMS_BIAS, row) - row) * spec->width,
-                       .divisor = call->x_hat ? divisor_of_group(call, start, end) : NAN};
+                       .divisor = call->x_hat ? divisor_of_group(call, start, end) : NAN,
+                       .model = call->model};
+    if (call->gate_is_before) allow_for_range_of_gated_x(call, &group);
+    return group;
 }

@@ -47,6 +47,9 @@ typedef struct row_group {
      * and so that of their gradients. */
     int64_t to_weight, to_bias;
     double divisor; /* This is a NaN if the call has no x_hat. */
+    /* This is the call's, but deeper where a gate before the norm makes the divisor less exact. */
+    error_model model;
+    bool is_unbounded; /* Such a gate takes the group out of range, so any result is right. */
 } row_group;
 
 row_group row_group_at(const bounded_call *call, int64_t start);
@@ -75,15 +78,19 @@ static inline activation_point gate_at(const bounded_call *call, int64_t index) 
                     input_at(call, RMS_GATE, index));
 }
 
+/* What is added to the magnitude of the value that is normalized, to give its size. It covers x
+ * being flushed to zero, and underflow in a gate. */
+static inline double margin_of_x(const bounded_call *call, int64_t index) {
+    const error_model *model = &call->model;
+    double margin = model->flush_margin;
+    if (!call->gate_is_before) return margin;
+    if (margin > 0) margin *= gate_at(call, index).size;
+    return margin + size_of_product(model, input_at(call, RMS_X, index), least_activation(model));
+}
+
 static inline double size_of_x_hat(const bounded_call *call, const row_group *group,
                                    int64_t index) {
-    const error_model *model = &call->model;
-    /* The margin is added to abs(x). It covers x being flushed to zero, and underflow in a gate. */
-    double margin = model->flush_margin;
-    if (call->gate_is_before) {
-        if (margin > 0) margin *= gate_at(call, index).size;
-        margin += size_of_product(model, input_at(call, RMS_X, index), least_activation(model));
-    }
+    const double margin = margin_of_x(call, index);
     if (margin == 0) return fabs(call->x_hat[index]);
     /* fmax turns a NaN into 0. */
     return fabs(call->x_hat[index]) + fmax(margin / group->divisor, 0);

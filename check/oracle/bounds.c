@@ -39,6 +39,7 @@ bool is_within_bounds(const expected_output *output, int64_t index, rms_dtype dt
                       double actual) {
     const double exact = output->exact[index], low = output->low[index], high = output->high[index];
     if (isnan(exact)) return isnan(actual);
+    if (isnan(actual)) return allows_anything(output, index);
     /* An infinite exact value has no usable range. Most other results pass without any rounding. */
     if (actual == exact || (actual >= low && actual <= high)) return true;
     return actual >= rms_round(low, dtype) && actual <= rms_round(high, dtype);

@@ -5,6 +5,8 @@
 #ifndef CHECK_ORACLE_BOUNDS_H
 #define CHECK_ORACLE_BOUNDS_H
 
+#include <math.h>
+
 #include "check/cases/spec.h"
 #include "check/compare/column_sum.h"
 #include "common/scoped.h"
@@ -32,7 +34,18 @@ static inline void allow_error(expected_output *output, int64_t index, double er
     output->high[index] = output->exact[index] + error;
 }
 
-/* A NaN is right only where the exact value is one. */
+/* For an element that docs/numerics.md does not bound, since a value on the way to it is out of
+ * range. The element may then be anything, even a NaN. */
+static inline void allow_anything(expected_output *output, int64_t index) {
+    output->low[index] = -INFINITY;
+    output->high[index] = INFINITY;
+}
+
+static inline bool allows_anything(const expected_output *output, int64_t index) {
+    return output->low[index] == -INFINITY && output->high[index] == INFINITY;
+}
+
+/* A NaN is right only where the exact value is one, or where anything is. */
 bool is_within_bounds(const expected_output *output, int64_t index, rms_dtype dtype, double actual);
 
 #endif

@@ -1,5 +1,6 @@
 #include "check/oracle/error_model.h"
 
+#include <float.h>
 #include <math.h>
 
 /* A cap on the depth for a case with ordinary random values. On the widest rows, the worst-case
@@ -47,11 +48,13 @@ error_model error_model_for(const case_spec *spec, int64_t group_width, uint32_t
         /* No promise covers f64. The reference errs as much as the backend, so both are doubled. */
         model.roundoff = 2 * 0x1p-53;
         model.underflow = 2 * 0x1p-1074;
+        model.largest = DBL_MAX;
         return model;
     }
 
     model.roundoff = 0x1p-24;
     model.underflow = 0x1p-149;
+    model.largest = FLT_MAX;
     if (promises & RMS_FLUSHES_SUBNORMALS) {
         model.underflow = 0x1p-126;
         model.flush_margin = model.underflow / model.roundoff;

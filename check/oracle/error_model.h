@@ -8,6 +8,7 @@
 typedef struct error_model {
     double roundoff;  /* u: the relative error of one rounding. */
     double underflow; /* The absolute error of one operation whose result underflows. */
+    double largest;   /* A result of a greater magnitude overflows. */
     /* Counting an input as this much larger covers its being flushed to zero. This is 0 unless the
      * device declares that it flushes subnormals. */
     double flush_margin;
@@ -47,6 +48,11 @@ static inline double product_error(const error_model *model) {
 /* The error of dx, relative to the magnitudes of the terms that it sums. */
 static inline double dx_error(const error_model *model) {
     return (2.5 * model->row_depth + 9) * model->roundoff;
+}
+
+/* Whether a backend's value of this size may overflow. Its error is less than the margin here. */
+static inline bool may_overflow(const error_model *model, double size) {
+    return size * (1 + dx_error(model)) >= model->largest;
 }
 
 #endif

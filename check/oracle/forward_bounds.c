@@ -109,7 +109,7 @@ static rms_dtype rounding_after(const case_spec *spec, rms_role operand, rms_dty
 /* Follows the range of x_hat through each later step. Close to a tie, an early rounding may go
  * either way, and a bias may cancel the rest. No bound relative to y could express those. */
 static void bound_y_step_by_step(const bounded_call *call, const row_group *group) {
-    const error_model *model = &call->model;
+    const error_model *model = &group->model;
     const case_spec *spec = &call->spec;
     const rms_dtype early_rounding = spec->options.early_rounding;
     const rms_dtype after_weight = rounding_after(spec, RMS_WEIGHT, early_rounding);
@@ -131,6 +131,7 @@ static void bound_y_step_by_step(const bounded_call *call, const row_group *grou
             range = after_gate(model, rounded_to(range, after_weight), gate_at(call, index));
         y->low[index] = range.low;
         y->high[index] = range.high;
+        if (group->is_unbounded) allow_anything(y, index);
     }
 }
 

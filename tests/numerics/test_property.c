@@ -165,12 +165,6 @@ static bool same_bits(const rms_tensor *a, const rms_tensor *b) {
     return identical(values_of(a), values_of(b), rms_tensor_count(a));
 }
 
-/* With a gate before the norm, x * a and the norm's dx pass through f32. Extreme rows take those
- * out of f32's range, which rule 2 does not cover. */
-static bool has_bounds(const random_call *call) {
-    return !(call->has_extreme_rows && call->options.gate_order == RMS_GATE_BEFORE);
-}
-
 /* rms_check runs both directions, but only the outputs that this call has are judged. */
 static bool is_within_bounds(const random_call *call) {
     rms_device *device = rms_tensor_device(call->packed[RMS_X]);
@@ -266,8 +260,7 @@ static void check_plain_run(const random_call *call, device_kind kind, int seed)
     }
     omp_set_num_threads(1);
     OK(run(call, call->packed));
-    if (kind == CPU && has_bounds(call))
-        CHECK_THAT(is_within_bounds(call), "seed %d is out of bounds", seed);
+    if (kind == CPU) CHECK_THAT(is_within_bounds(call), "seed %d is out of bounds", seed);
     if (kind == LIMITED) CHECK_THAT(cpu_agrees(call, before), "seed %d: cpu differs", seed);
     CHECK_THAT(slice_alone_agrees(call, before, axes_of(call, RMS_X)),
                "seed %d: a row alone differs", seed);
