@@ -1,6 +1,6 @@
 rms_add_library(rmsnorm rmsnorm
   runtime/allocator.c runtime/dtypes.c runtime/errors.c runtime/text.c runtime/versions.c
-  loader/list.c loader/plugin.c loader/search.c loader/select.c
+  loader/file_name.c loader/list.c loader/plugin.c loader/search.c loader/select.c
   device/device.c device/host_copy.c device/lock.c device/memory.c device/open_devices.c
   device/scratch.c device/transfer.c
   tensor/dict.c tensor/layout.c tensor/overlap.c tensor/random.c tensor/tensor.c tensor/values.c

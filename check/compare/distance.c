@@ -1,5 +1,6 @@
 #include "check/compare/distance.h"
 
+#include <float.h>
 #include <math.h>
 #include <rmsnorm/scalar.h>
 
@@ -35,4 +36,15 @@ double ulp_distance(double first, double second, rms_dtype dtype) {
 double absolute_distance(double first, double second) {
     if (first == second || (isnan(first) && isnan(second))) return 0;
     return isnan(first - second) ? INFINITY : fabs(first - second);
+}
+
+double size_of_ulp(double magnitude, rms_dtype dtype) {
+    const double least_normal =
+        dtype == RMS_F64 ? DBL_MIN : rms_decode(1U << rms_fraction_bits(dtype), dtype);
+    return ldexp(1, ilogb(fmax(magnitude, least_normal)) - rms_fraction_bits(dtype));
+}
+
+double scaled_distance(double first, double second, double least_ulp, rms_dtype dtype) {
+    return fmin(fabs(ulp_distance(first, second, dtype)),
+                absolute_distance(first, second) / least_ulp);
 }

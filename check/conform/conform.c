@@ -120,13 +120,16 @@ static bool is_quick(numbered_case each) {
     return is_small_case(each.spec) && mix_bits(each.spec->seed + 1) % 8 == 0;
 }
 
+static bool applies_to(const test_subject *subject, numbered_case each) {
+    if (each.contract) return contract_applies(each.contract, subject);
+    return each.spec->direction == RMS_FORWARD || subject->has_backward;
+}
+
 /* Unless one case was asked for, devices after the first get only the quick cases. A case that is
  * not chosen does not count at all, not even as unsupported. */
 static bool is_chosen(const conform_run *run, numbered_case each, int device_index) {
-    if (each.contract) {
-        const test_subject subject = subject_at(run, device_index);
-        if (!contract_applies(each.contract, &subject)) return false;
-    }
+    const test_subject subject = subject_at(run, device_index);
+    if (!applies_to(&subject, each)) return false;
     if (run->args.case_number) return each.number == run->args.case_number;
     return (device_index == 0 && !run->args.quick) || is_quick(each);
 }
@@ -240,13 +243,16 @@ static void find_features_never_computed(conform_run *run, int device_index,
 
 static void conclude(conform_run *run) {
     const feature_record *of_first = run->devices[0].by_direction;
-    const bool computes_both = of_first[RMS_FORWARD].computed && of_first[RMS_BACKWARD].computed;
-    /* A backend that lacks a whole direction fails for that, and not once for each feature. */
-    for (int i = 0; computes_both && i < run->device_count; i++) {
+    const bool computes_each_direction =
+        of_first[RMS_FORWARD].computed &&
+        (of_first[RMS_BACKWARD].computed || !subject_at(run, 0).has_backward);
+    /* A backend that refuses a whole direction fails for that, and not once for each feature. */
+    for (int i = 0; computes_each_direction && i < run->device_count; i++) {
         find_features_never_computed(run, i, RMS_FORWARD);
         find_features_never_computed(run, i, RMS_BACKWARD);
     }
-    const bool ran_enough = run->args.case_number ? run->report.passed > 0 : computes_both;
+    const bool ran_enough =
+        run->args.case_number ? run->report.passed > 0 : computes_each_direction;
     run->report.conforms = ran_enough && run->report.finding_count == 0;
 }
 

@@ -5,12 +5,11 @@
 #include "common/status.h"
 
 static rms_dtype preferred_dtype(uint64_t features) {
-    static const rms_dtype by_preference[] = {RMS_F32, RMS_BF16, RMS_F16, RMS_F64};
+    static const rms_dtype by_preference[] = {RMS_F32, RMS_BF16, RMS_F16};
     for (int i = 0; i < LENGTH(by_preference); i++) {
         if (features & rms_dtype_feature(by_preference[i])) return by_preference[i];
     }
-    /* The device declares no dtype, so the core will refuse every case in this one. */
-    return RMS_F32;
+    return RMS_F64; /* An open device has at least one dtype. */
 }
 
 test_subject subject_for(rms_device *device, rms_device *cpu, rms_device *other) {
@@ -18,6 +17,7 @@ test_subject subject_for(rms_device *device, rms_device *cpu, rms_device *other)
     test_subject subject = {.device = device,
                             .info = info,
                             .is_host = rms_device_location(device).memory == RMS_MEMORY_HOST,
+                            .has_backward = info->features & RMS_FEATURE_BACKWARD,
                             .dtype = preferred_dtype(info->features),
                             .cpu = info->promises & RMS_PROMISE_SAME_BITS ? cpu : NULL,
                             .other = other};

@@ -15,6 +15,7 @@ typedef struct test_subject {
     rms_device *device;
     const rms_device_info *info;
     bool is_host;             /* Its memory is the host's. */
+    bool has_backward;        /* Otherwise it is forward-only, and gets no backward case. */
     const rms_backend *slots; /* Some cases call these directly, and pass them `state`. */
     void *state;
     rms_dtype dtype; /* This is one that it declares, for cases that work with any. */

@@ -25,8 +25,7 @@ static rms_status tally_if_supported(check_tally *tally, case_spec spec,
     if (status != RMS_ERROR_UNSUPPORTED) return status;
 
     tally->report.unsupported++;
-    const uint64_t declared_by_both = rms_device_get_info(tally->devices[0])->features &
-                                      rms_device_get_info(tally->devices[1])->features;
+    const uint64_t declared_by_both = shared_features(tally);
     if (features_suffice(declared_by_both, &spec)) {
         tally->report.refused++;
         /* The core serves some features that a side does not declare. */
@@ -90,6 +89,7 @@ rms_status tally_built_in_cases(check_tally *tally, rms_dtype only_dtype) {
     feature_outcomes forward = {0}, backward = {0};
     for (int i = 0; i < dtype_count; i++) {
         TRY(tally_model_cases(tally, RMS_FORWARD, dtypes[i], &forward));
+        if (tally->report.forward_only) continue;
         TRY(tally_model_cases(tally, RMS_BACKWARD, dtypes[i], &backward));
     }
     tally->refused_a_feature =

@@ -39,6 +39,9 @@ rms_status rms_check_sized(size_t size, const rms_check_args *args, rms_check_re
     SCOPED(rms_device) *reference = NULL;
     TRY(rms_device_open("reference", &reference));
     check_tally tally = {.devices = {args->devices[0], args->devices[1]}, .reference = reference};
+    /* A caller who brings a gradient asks for backward, and gets the device's refusal. */
+    const bool has_gradient = call.tensors[RMS_DY] || call.tensors[RMS_DSUM];
+    tally.report.forward_only = !has_gradient && !(shared_features(&tally) & RMS_FEATURE_BACKWARD);
     if (call.tensors[RMS_X]) {
         tally.maps = args->maps;
         TRY(tally_given_tensors(&tally, call, (tensor_source){args->reader, args->user}));

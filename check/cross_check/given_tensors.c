@@ -39,13 +39,19 @@ static rms_status run_forward(const sweep_run *run, int64_t first_row, host_arra
 static rms_status tally_piece(sweep_run *run, const case_spec *piece) {
     SCOPED(host_arrays) inputs = {0};
     TRY(run_forward(run, piece->first_row, &inputs));
+    if (run->tally->report.forward_only) return RMS_OK;
     TRY(read_inputs(run->sweep, piece, &inputs));
     TRY(tally_case(run->tally, piece, &inputs, &run->of_backward));
     for (int side = 0; side < SIDES; side++) release_host_arrays(&run->of_backward.outputs[side]);
     return RMS_OK;
 }
 
-/* `piece` has ended a sum that earlier ones began, so the oracle now knows what to expect of it. */
+/* A long sum is one that spans several pieces. */
+static bool ends_long_sum(const case_spec *piece, rms_role role) {
+    return is_reduced(role) && continues_sums(piece, role) && ends_sums(piece, role);
+}
+
+/* `piece` has ended a long sum, so the oracle now knows what to expect of it. */
 static rms_status tally_long_sum(sweep_run *run, const case_spec *piece, rms_role role) {
     if (!run->whole_sums[0].of[role])
         TRY(compute_whole_sums(run->sweep, run->tally->devices, run->whole_sums));
@@ -65,7 +71,7 @@ static rms_status tally_sweep(check_tally *tally, const call_sweep *sweep, bool 
         const case_spec piece = piece_at(sweep, &sweep->backward, row);
         TRY(tally_piece(&run, &piece));
         EACH_CASE_OUTPUT (role, &piece) {
-            if (is_reduced(role) && continues_sums(&piece, role) && ends_sums(&piece, role))
+            if (ends_long_sum(&piece, role) && !tally->report.forward_only)
                 TRY(tally_long_sum(&run, &piece, role));
         }
         row += row_count(&piece);
@@ -82,11 +88,12 @@ rms_status tally_given_tensors(check_tally *tally, norm_call call, tensor_source
                     SHAPE_TEXT(rms_tensor_shape(call.tensors[RMS_X])));
     }
     TRY(check_row_width(shape.width));
-    tally->report.cases = 2; /* These are forward and backward. */
+    tally->report.cases = tally->report.forward_only ? 1 : 2; /* Each direction is a case. */
 
     call_sweep sweep =
         sweep_for(&call, &shape, source, call.tensors[RMS_WEIGHT] ? RMS_DWEIGHT : RMS_DBIAS);
     TRY(tally_sweep(tally, &sweep, true));
+    if (tally->report.forward_only) return RMS_OK;
     if (!call.tensors[RMS_BIAS] || has_operand(&sweep.backward, RMS_DBIAS)) return RMS_OK;
     sweep = sweep_for(&call, &shape, source, RMS_DBIAS);
     sweep.backward = with_only_reduced_outputs(sweep.backward);

@@ -20,10 +20,19 @@ void release_both_results(both_results *results) {
 }
 
 /* The report lists the outputs in the order of their roles. */
-static rms_check_output *report_of(check_tally *tally, rms_role output) {
+static int index_in_report(rms_role output) {
     int index = 0;
     for (rms_role role = next_output(RMS_X); role != output; role = next_output(role)) index++;
-    return &tally->report.outputs[index];
+    return index;
+}
+
+static rms_check_output *report_of(check_tally *tally, rms_role output) {
+    return &tally->report.outputs[index_in_report(output)];
+}
+
+uint64_t shared_features(const check_tally *tally) {
+    return rms_device_get_info(tally->devices[0])->features &
+           rms_device_get_info(tally->devices[1])->features;
 }
 
 static uint32_t promises_of(const check_tally *tally, int side) {
@@ -44,6 +53,15 @@ static row_place place_in_report(const check_tally *tally, const case_spec *spec
     return (row_place){.start = row * spec->width, .stride = 1, .number = row};
 }
 
+/* The mean of a row's finite magnitudes. */
+static double scale_of_row(const double *exact, int64_t width) {
+    double mean = 0;
+    for (int64_t i = 0; i < width; i++) {
+        if (isfinite(exact[i])) mean += fabs(exact[i]) / (double)width;
+    }
+    return mean;
+}
+
 static void measure_against_oracle(check_tally *tally, const case_spec *spec, rms_role role,
                                    const both_results *results, int side) {
     const rms_dtype dtype = dtype_of(spec, role);
@@ -54,9 +72,11 @@ static void measure_against_oracle(check_tally *tally, const case_spec *spec, rm
     rms_check_output *output = report_of(tally, role);
     rms_difference *difference = &output->from_reference[side];
     closeness *sums = &tally->closeness[role][side];
+    double *scaled_ulp = &tally->report.scaled_ulp[index_in_report(role)][side];
     bool holds_worst = false;
     for (int64_t row = 0, i = 0; row < shape.rows; row++) {
         const row_place place = place_in_report(tally, spec, role, &shape, row);
+        const double step = size_of_ulp(scale_of_row(expected->exact + i, spec->width), dtype);
         for (int64_t column = 0; column < spec->width; column++, i++) {
             const double actual = rms_load(values, dtype, i), exact = expected->exact[i];
             if (add_to_difference(difference, actual, exact, dtype,
@@ -64,6 +84,12 @@ static void measure_against_oracle(check_tally *tally, const case_spec *spec, rm
                 holds_worst = true;
             if (!is_within_bounds(expected, i, dtype, actual)) output->out_of_bounds[side]++;
             add_to_closeness(sums, actual, exact);
+            if (!isfinite(actual) && allows_anything(expected, i) &&
+                isfinite(rms_round(exact, dtype)))
+                tally->lost_output = role;
+            /* Few elements pass this test, which is much the quicker one. */
+            if (!(fabs(actual - exact) <= *scaled_ulp * step))
+                *scaled_ulp = fmax(*scaled_ulp, scaled_distance(actual, exact, step, dtype));
         }
         finish_row(sums);
     }
@@ -82,6 +108,8 @@ static void measure_between_sides(check_tally *tally, const case_spec *spec, rms
     bool holds_worst = false;
     for (int64_t row = 0, i = 0; row < shape.rows; row++) {
         const row_place place = place_in_report(tally, spec, role, &shape, row);
+        const double *exact = results->expected[0].of[role].exact + i;
+        const double step = map ? size_of_ulp(scale_of_row(exact, spec->width), dtype) : 0;
         for (int64_t column = 0; column < spec->width; column++, i++) {
             const double first = rms_load(results->outputs[0].of[role], dtype, i);
             const double second = rms_load(results->outputs[1].of[role], dtype, i);
@@ -90,7 +118,7 @@ static void measure_between_sides(check_tally *tally, const case_spec *spec, rms
                 holds_worst = true;
             if (map)
                 add_to_map(map, place.number * spec->width + column,
-                           fabs(ulp_distance(first, second, dtype)));
+                           scaled_distance(first, second, step, dtype));
         }
     }
     if (holds_worst) set_worst_case(difference, spec);
@@ -126,16 +154,21 @@ rms_status tally_case(check_tally *tally, const case_spec *spec, host_arrays *in
 
 /* --- The verdict --- */
 
-/* Turns a pass into "cannot judge" if a wrong result could have passed too. */
+/* Fills in the report's doubt if a wrong result could have passed too. */
 static void look_for_doubt(check_tally *tally) {
     rms_check_report *report = &tally->report;
+    if (tally->lost_output) {
+        (void)snprintf(report->doubt, sizeof report->doubt,
+                       "%s is not finite, but on these inputs a value on the way to it may "
+                       "overflow or underflow; try inputs that all hold random values near 1",
+                       role_name(tally->lost_output));
+        return;
+    }
     EACH_OUTPUT (role) {
         if (report_of(tally, role)->between.count == 0) continue;
         for (int side = 0; side < SIDES; side++) {
             if (!is_inconclusive(&tally->closeness[role][side])) continue;
             const doubt found = doubt_about(&tally->closeness[role][side], role);
-            report->passed = false;
-            report->inconclusive = true;
             (void)snprintf(report->doubt, sizeof report->doubt, "for %s, %s; %s",
                            rms_device_name(tally->devices[side]), found.reason, found.advice);
             return;
@@ -160,4 +193,6 @@ void conclude_tally(check_tally *tally) {
     const bool broke_promise = report->same_bits_promised && tally->specified_bits_differ;
     report->passed = is_within_all_bounds && !broke_promise && !tally->refused_a_feature;
     if (report->passed) look_for_doubt(tally);
+    report->inconclusive = *report->doubt != '\0';
+    if (report->inconclusive) report->passed = false;
 }

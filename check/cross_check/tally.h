@@ -27,7 +27,12 @@ typedef struct check_tally {
      * failure if both sides promise those bits. */
     bool specified_bits_differ;
     bool refused_a_feature; /* A side refused every case of a feature that it declares. */
+    /* This output should have been finite and was not, where the oracle allows anything. */
+    rms_role lost_output;
 } check_tally;
+
+/* The features that both sides declare. */
+uint64_t shared_features(const check_tally *tally);
 
 /* What both sides computed for a case, and what the oracle expects of each. Start from zeros, and
  * declare it as SCOPED(both_results). */

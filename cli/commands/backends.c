@@ -52,6 +52,7 @@ static json_t *device_json(const rms_backend_report *backend, int32_t index) {
     add_to_object(&json, "name", text_json(rms_device_name(device)));
     add_to_object(&json, "description", text_json(info->description));
     add_to_object(&json, "features", features_json(info->features));
+    add_to_object(&json, "forward_only", json_boolean(!(info->features & RMS_FEATURE_BACKWARD)));
     add_to_object(&json, "promises", promises_json(info->promises));
     return json;
 }
@@ -108,6 +109,8 @@ static void print_device(const json_t *device, size_t index) {
     puts(text_or(device, "description", "").text);
     print_names(device, "features");
     print_names(device, "promises");
+    if (json_is_true(json_object_get(device, "forward_only")))
+        puts("    forward-only, so auto prefers any other backend that can use the memory");
 }
 
 static void print_backend(const json_t *backend) {

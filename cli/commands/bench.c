@@ -139,8 +139,13 @@ static rms_status time_each_shape(bench_job *job, rms_dtype dtype, rms_direction
 }
 
 static rms_status run_bench(bench_job *job) {
-    const bench_flags *flags = &job->flags;
+    bench_flags *flags = &job->flags;
     TRY(rms_device_open(job->line.backend, &job->device));
+    if (!flags->times_direction[RMS_FORWARD] && !flags->times_direction[RMS_BACKWARD]) {
+        flags->times_direction[RMS_FORWARD] = true;
+        flags->times_direction[RMS_BACKWARD] =
+            rms_device_get_info(job->device)->features & RMS_FEATURE_BACKWARD;
+    }
     if (!job->line.json) print_heading(flags, job->device);
 
     const bool times_both =

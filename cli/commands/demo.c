@@ -31,6 +31,7 @@ typedef struct demo_job {
 /* What the example showed on one device. */
 typedef struct demo_result {
     bool within_bounds;
+    bool forward_only; /* The backend has no backward, so those figures are missing. */
     double y_ulp;
     /* Gradients cancel to nearly zero in places, where ulp mean little, so their error
      * is absolute. */
@@ -47,6 +48,10 @@ static void print_result(rms_device *device, const demo_result *result) {
     printf("  forward  %9.1f us %7.1f GB/s   largest error: y %.2f ulp\n",
            result->forward.median_seconds * 1e6, result->forward.bytes_per_second / 1e9,
            result->y_ulp);
+    if (result->forward_only) {
+        puts("  backward not run: it is a forward-only backend");
+        return;
+    }
     printf("  backward %9.1f us %7.1f GB/s   largest error: dx %.1e, dweight %.1e\n",
            result->backward.median_seconds * 1e6, result->backward.bytes_per_second / 1e9,
            result->dx_error, result->dweight_error);
@@ -57,9 +62,11 @@ static json_t *result_json(rms_device *device, const demo_result *result) {
     add_to_object(&json, "device", text_json(rms_device_name(device)));
     add_to_object(&json, "within_bounds", json_boolean(result->within_bounds));
     add_to_object(&json, "y_ulp", number_json(result->y_ulp));
+    add_to_object(&json, "forward_seconds", number_json(result->forward.median_seconds));
+    add_to_object(&json, "forward_only", json_boolean(result->forward_only));
+    if (result->forward_only) return json;
     add_to_object(&json, "dx_error", number_json(result->dx_error));
     add_to_object(&json, "dweight_error", number_json(result->dweight_error));
-    add_to_object(&json, "forward_seconds", number_json(result->forward.median_seconds));
     add_to_object(&json, "backward_seconds", number_json(result->backward.median_seconds));
     return json;
 }
@@ -87,6 +94,7 @@ static rms_status measure_errors(const demo_job *job, rms_device *device, demo_r
     TRY(rms_check(&args, &report));
 
     result->within_bounds = report.passed;
+    result->forward_only = report.forward_only;
     result->y_ulp = report.outputs[RMS_CHECK_Y].from_reference[0].max_ulp;
     result->dx_error = report.outputs[RMS_CHECK_DX].from_reference[0].max_absolute;
     result->dweight_error = report.outputs[RMS_CHECK_DWEIGHT].from_reference[0].max_absolute;
@@ -106,7 +114,7 @@ static rms_status run_on_device(demo_job *job, rms_device *device) {
     demo_result result;
     TRY(measure_errors(job, device, &result));
     TRY(measure_time(device, RMS_FORWARD, &result.forward));
-    TRY(measure_time(device, RMS_BACKWARD, &result.backward));
+    if (!result.forward_only) TRY(measure_time(device, RMS_BACKWARD, &result.backward));
     if (job->prints_json) {
         add_to_array(&job->json_results, result_json(device, &result));
     } else {

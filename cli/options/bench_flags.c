@@ -92,10 +92,6 @@ static void fill_in_defaults(const struct argp_state *state) {
     (void)snprintf(shapes, sizeof shapes, "%s", default_shapes(flags));
     if (flags->shape_count == 0) add_shapes(state, shapes);
     if (flags->dtype_count == 0) add_dtypes(state, dtypes);
-    if (!flags->times_direction[RMS_FORWARD] && !flags->times_direction[RMS_BACKWARD]) {
-        flags->times_direction[RMS_FORWARD] = true;
-        flags->times_direction[RMS_BACKWARD] = true;
-    }
 }
 
 static error_t parse_derived_flag(int key, const char *text, const struct argp_state *state) {

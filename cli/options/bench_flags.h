@@ -21,7 +21,7 @@ typedef struct bench_flags {
     rms_shape shapes[MAX_BENCH_CHOICES];
     rms_dtype dtypes[MAX_BENCH_CHOICES];
     int shape_count, dtype_count;
-    bool times_direction[2]; /* by rms_direction */
+    bool times_direction[2]; /* by rms_direction; neither means each that the backend has */
 
     uint64_t operand_features; /* the calls have all the operands that these features allow */
     double options[RMS_OPTIONS];

@@ -21,6 +21,10 @@ static bool has_fingerprint(const conform_request *request, const conform_outcom
     return outcome->finished && !request->quick;
 }
 
+static bool is_forward_only(const conform_outcome *outcome) {
+    return *outcome->device_name && !(outcome->device_info.features & RMS_FEATURE_BACKWARD);
+}
+
 /* What the backend was doing when it crashed or hung, or NULL if it was running a case. */
 static const char *crash_stage(const conform_outcome *outcome) {
     if (outcome->finished) return "while closing the device";
@@ -89,6 +93,7 @@ static void print_device(const conform_outcome *outcome) {
     if (report->devices > 1)
         printf("its other devices, %" PRId32 " of them, got the quick cases\n",
                report->devices - 1);
+    if (is_forward_only(outcome)) puts("it is forward-only, and got no backward case");
     if (report->streams_untested) puts("streams were not tested: it cannot create and hold one");
     putchar('\n');
 }
@@ -118,7 +123,8 @@ static void print_failures(const conform_request *request, const conform_outcome
         print_replay(request, case_to_replay_crash(outcome));
     } else if (!report->conforms && report->finding_count == 0) {
         puts(request->case_number ? "FAILED: nothing ran, since this case is unsupported\n"
-                                  : "FAILED: no case ran in forward, or none in backward\n");
+                                  : "FAILED: no case ran in forward, or none in backward; a "
+                                    "forward-only backend leaves its backward slot NULL\n");
     }
 }
 
@@ -219,6 +225,7 @@ json_t *conform_report_json(const conform_request *request, const conform_outcom
     add_to_object(&json, "unsupported", json_integer(report->unsupported));
     add_to_object(&json, "refused", json_integer(report->refused));
     add_to_object(&json, "devices", json_integer(report->devices));
+    add_to_object(&json, "forward_only", json_boolean(is_forward_only(outcome)));
     add_to_object(&json, "streams_untested", json_boolean(report->streams_untested));
     add_to_object(&json, "findings", findings);
     add_to_object(&json, "failed_examples", examples);

@@ -161,7 +161,7 @@ INLINED rms_status lower_in_direction(const norm_call *call, rms_direction direc
     to->direction = direction;
     to->stream = call->stream;
 
-    needs needed = {0};
+    needs needed = {.others = direction == RMS_BACKWARD ? RMS_FEATURE_BACKWARD : 0};
     TRY(lower_operands(call, direction, lowered, &needed));
     TRY(check_options(call));
     TRY(find_shape(call, &lowered->shape));

@@ -55,6 +55,11 @@ void rms_stream_destroy(rms_device *device, void *stream) {
 rms_status device_require(const rms_device *device, uint64_t features) {
     const uint64_t missing = features & ~device->info.features;
     if (!missing) return RMS_OK;
+    if (missing & RMS_FEATURE_BACKWARD)
+        return FAIL(RMS_ERROR_UNSUPPORTED,
+                    "%s does not support backward: it is a forward-only backend, so compute "
+                    "gradients on another one, such as cpu",
+                    device->name);
     char names[256] = "";
     for (uint64_t bit = 1; bit; bit <<= 1) {
         if (missing & bit)

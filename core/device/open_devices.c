@@ -7,6 +7,9 @@
 #include "core/device/scratch.h"
 #include "core/runtime/text.h"
 
+#define OR_FEATURE(dtype, name, long_name, fraction, feature) | (feature)
+enum { DTYPE_FEATURES = 0 RMS_DTYPES(OR_FEATURE) };
+
 /* The list changes only under the lock, and each change is one store of a finished device. So the
  * child of a fork finds a whole list, even if another thread held the lock at that moment. */
 static _Atomic(rms_device *) open_devices;
@@ -33,6 +36,22 @@ static rms_device *find_open(const plugin *loaded, int32_t index) {
     return device;
 }
 
+/* Completes what the plugin has declared. If that is of no use, this closes the plugin's state. */
+static rms_status accept_info(rms_device *device) {
+    rms_device_info *info = &device->info;
+    /* The plugin may have overwritten the size, or left the description without a terminator. */
+    info->size = sizeof *info;
+    info->description[sizeof info->description - 1] = '\0';
+    info->features &= ~(uint64_t)RMS_FEATURE_BACKWARD;
+    if (device->backend.backward) info->features |= RMS_FEATURE_BACKWARD;
+    if (info->features & DTYPE_FEATURES) return RMS_OK;
+    if (device->backend.close) device->backend.close(device->state);
+    return FAIL(RMS_ERROR_UNAVAILABLE,
+                "%s declares no dtype, so it can take no call: its `open` must set info->features "
+                "to RMS_FEATURE_F32, or to those of the dtypes that it has",
+                device->name);
+}
+
 /* Opens a device and adds it to the list. The caller holds the lock. */
 static rms_status open_new(const plugin *loaded, int32_t index, void *adopted_stream,
                            rms_device **result) {
@@ -52,14 +71,11 @@ static rms_status open_new(const plugin *loaded, int32_t index, void *adopted_st
         adopted_stream
             ? device->backend.adopt(adopted_stream, &device->info, &device->state, &error)
             : device->backend.open(index, &device->info, &device->state, &error);
+    status = status == RMS_OK ? accept_info(device) : slot_failure(device->name, status, &error);
     if (status != RMS_OK) {
-        status = slot_failure(device->name, status, &error);
         rms_free(device);
         return status;
     }
-    /* The plugin may have overwritten the size, or left the description without a terminator. */
-    device->info.size = sizeof device->info;
-    device->info.description[sizeof device->info.description - 1] = '\0';
     device->next = open_devices;
     open_devices = device;
     *result = device;

@@ -19,7 +19,7 @@ static const char *missing_slot(const rms_backend *backend) {
     if (!backend->memory) return "memory";
     if (!backend->open) return "open";
     if (!backend->forward) return "forward";
-    if (!backend->backward) return "backward";
+    if (backend->backward_without_affine && !backend->backward) return "backward";
     if (backend->memory == RMS_MEMORY_HOST) return NULL;
     if (!backend->allocate) return "allocate";
     if (!backend->free) return "free";
@@ -100,7 +100,9 @@ rms_status plugin_load_file(const char *path, plugin *loaded) {
     dlclose(library);
     if (!symbol)
         return FAIL(RMS_ERROR_UNAVAILABLE,
-                    "%s is not a plugin: it does not export rms_plugin_entry", path);
+                    "%s is not a plugin: it does not export rms_plugin_entry, which needs that "
+                    "exact name, C linkage and default visibility",
+                    path);
     plugin_entry entry; /* ISO C has no cast from a data pointer to a function pointer */
     memcpy(&entry, &symbol, sizeof entry);
     return plugin_load_entry(entry, path, loaded);

@@ -12,11 +12,10 @@
 
 #include "common/private_api.h"
 #include "common/status.h"
+#include "core/loader/file_name.h"
 #include "core/runtime/text.h"
 
 #define MAX_REGISTERED 32
-#define FILE_PREFIX "rmsnorm-"
-#define FILE_SUFFIX ".so"
 #define REGISTERED_ORIGIN "a registered backend"
 
 static _Atomic(plugin_entry) registered[MAX_REGISTERED];
@@ -76,30 +75,24 @@ static rms_status add_registered(candidate **list) {
     return RMS_OK;
 }
 
-/* Extracts NAME from "rmsnorm-NAME.so". Returns false for a file that is not named like that. */
-static bool name_from_file(const char *file, char name[NAME_CAPACITY]) {
-    const int length = (int)strlen(file) - (int)strlen(FILE_PREFIX FILE_SUFFIX);
-    if (length < 1 || length >= NAME_CAPACITY) return false;
-    if (strncmp(file, FILE_PREFIX, strlen(FILE_PREFIX)) != 0) return false;
-    file += strlen(FILE_PREFIX);
-    (void)snprintf(name, NAME_CAPACITY, "%.*s", length, file);
-    return strcmp(file + length, FILE_SUFFIX) == 0;
-}
-
 static bool has_plugin(const candidate *list, const char *path) {
     while (list && (list->folder_error || strcmp(list->path, path) != 0)) list = list->next;
     return list != NULL;
 }
 
-/* Adds the file if it is named as a plugin, and the search has not found it before. `list` is the
+/* Adds the file if it is named like a plugin, and the search has not found it before. `list` is the
  * whole list, and `start` is where the candidates of this folder begin. */
 static rms_status add_file(candidate **list, candidate **start, const char *real_folder,
                            const char *file) {
     char name[NAME_CAPACITY], path[PATH_MAX + NAME_MAX + 1] = "";
-    if (!name_from_file(file, name)) return RMS_OK;
+    const file_kind kind = read_file_name(file, name);
+    if (kind == OTHER_FILE) return RMS_OK;
     append(path, sizeof path, "%s/%s", real_folder, file);
     if (has_plugin(*list, path)) return RMS_OK;
-    return insert(start, name, path) ? RMS_OK : RMS_ERROR_MEMORY;
+    candidate *added = insert(start, name, path);
+    if (!added) return RMS_ERROR_MEMORY;
+    added->is_misnamed = kind == MISNAMED_PLUGIN;
+    return RMS_OK;
 }
 
 static rms_status add_folder(candidate **list, const char *folder) {
@@ -127,7 +120,7 @@ static rms_status add_entry(candidate **list, const char *entry) {
     /* The dot turns "a/b/" into "a/b/.", and an empty folder into the working directory. */
     (void)snprintf(folder, sizeof folder, "%.*s.", (int)(file - entry), entry);
     struct stat info;
-    const bool is_plugin = name_from_file(file, name) && stat(entry, &info) == 0 &&
+    const bool is_plugin = read_file_name(file, name) != OTHER_FILE && stat(entry, &info) == 0 &&
                            !S_ISDIR(info.st_mode) && realpath(folder, real);
     return is_plugin ? add_file(list, end_of(list), real, file) : add_folder(list, entry);
 }
@@ -145,11 +138,30 @@ static rms_status add_search_path(candidate **list, const char *folders) {
     return RMS_OK;
 }
 
+static bool has_well_named(const candidate *list, const char *name) {
+    while (list && (list->is_misnamed || strcasecmp(list->name, name) != 0)) list = list->next;
+    return list != NULL;
+}
+
+/* A misnamed file is no mistake if that backend exists too, as when its file is a link to it. */
+static void drop_harmless_misnamed(candidate **list) {
+    for (candidate **link = list; *link;) {
+        candidate *found = *link;
+        if (found->is_misnamed && has_well_named(*list, found->name)) {
+            *link = found->next;
+            rms_free(found);
+        } else {
+            link = &found->next;
+        }
+    }
+}
+
 rms_status candidates_find(candidate **list) {
     TRY(add_registered(list));
     TRY(add_search_path(list, secure_getenv("RMSNORM_PLUGIN_PATH")));
     TRY(add_search_path(list, application_folders));
     if (*core_folder) TRY(add_folder(list, core_folder));
+    drop_harmless_misnamed(list);
     for (const candidate *first = *list; first; first = first->next) {
         for (candidate *later = first->next; later; later = later->next) {
             if (!later->hidden_by && strcasecmp(first->name, later->name) == 0)
@@ -170,6 +182,10 @@ rms_status candidate_load(const candidate *found, plugin *loaded) {
     if (found->folder_error)
         return FAIL(RMS_ERROR_IO, "cannot read the plugin folder %s: %s", found->path,
                     strerror(found->folder_error));
+    if (found->is_misnamed)
+        return FAIL(RMS_ERROR_UNAVAILABLE,
+                    "%s is not named as a plugin must be; rename it to " PLUGIN_FILE("%s"),
+                    found->path, found->name);
     if (found->hidden_by)
         return FAIL(RMS_ERROR_UNAVAILABLE, "hidden by %s, which has the same name and comes first",
                     found->hidden_by->entry ? REGISTERED_ORIGIN : found->hidden_by->path);
@@ -177,7 +193,7 @@ rms_status candidate_load(const candidate *found, plugin *loaded) {
     TRY(plugin_load_file(found->path, loaded));
     if (strcasecmp(loaded->backend.name, found->name) != 0)
         return FAIL(RMS_ERROR_UNAVAILABLE,
-                    "%s calls itself \"%s\"; name the file " FILE_PREFIX "%s" FILE_SUFFIX,
-                    found->path, loaded->backend.name, loaded->backend.name);
+                    "%s calls itself \"%s\"; name the file " PLUGIN_FILE("%s"), found->path,
+                    loaded->backend.name, loaded->backend.name);
     return RMS_OK;
 }

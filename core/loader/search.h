@@ -17,6 +17,7 @@ typedef struct candidate {
     struct candidate *next;
     char name[NAME_CAPACITY];          /* empty for a folder that cannot be read */
     int folder_error;                  /* the errno for such a folder, and otherwise 0 */
+    bool is_misnamed;                  /* it is never loaded: see file_name.h */
     const struct candidate *hidden_by; /* an earlier candidate with the same name, or NULL */
     plugin_entry entry;                /* for a registered backend, which has an empty path */
     char path[];

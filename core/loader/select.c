@@ -2,7 +2,7 @@
  * which may end in ":INDEX".
  *
  * A backend that is named either opens or fails with the reason, and no other plugin is loaded for
- * it. Only "auto" tries one backend after another, in order of priority. */
+ * it. Only "auto" tries one backend after another, in the order of `ranks_above`. */
 #include <limits.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -10,6 +10,7 @@
 #include "common/edit_distance.h"
 #include "common/private_api.h"
 #include "core/device/open_devices.h"
+#include "core/loader/file_name.h"
 #include "core/loader/search.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/text.h"
@@ -63,15 +64,20 @@ static rms_status fail_unknown(const candidate *list, const char *name) {
         if (found->folder_error) {
             append(notes, sizeof notes, "; cannot read the plugin folder %s: %s", found->path,
                    strerror(found->folder_error));
-        } else if (!found->hidden_by) {
+        } else if (!found->hidden_by && !found->is_misnamed) {
             append(known, sizeof known, ", %s", found->name);
             if (edit_distance(name, found->name) < edit_distance(name, nearest))
                 nearest = found->name;
         }
     }
-    if (edit_distance(name, nearest) <= MOST_TYPOS)
+    if (strstr(name, ".so")) {
+        append(notes, sizeof notes, "; for a file, write ./%s", name);
+    } else if (edit_distance(name, nearest) <= MOST_TYPOS) {
         append(notes, sizeof notes, "; did you mean \"%s\"?", nearest);
-    if (strstr(name, ".so")) append(notes, sizeof notes, "; for a file, write ./%s", name);
+    } else {
+        append(notes, sizeof notes,
+               "; a plugin would be a file " PLUGIN_FILE("%.64s") " in RMSNORM_PLUGIN_PATH", name);
+    }
     return FAIL(RMS_ERROR_NOT_FOUND, "unknown backend \"%.200s\"; the backends are %s%s", name,
                 known, notes);
 }
@@ -87,8 +93,15 @@ static rms_status open_named(const candidate *list, const device_request *reques
     return fail_unknown(list, request->backend);
 }
 
-/* Loads the candidates that "auto" may take into `ranked`, and returns their number. The highest
- * priority comes first, and search order breaks ties. Failures are appended to `reasons`. */
+/* A forward-only backend comes after all others, whatever its priority. "auto" cannot know whether
+ * a backward will follow, and installing a plugin must not break a program that trains. */
+static bool ranks_above(const rms_backend *one, const rms_backend *other) {
+    if (!one->backward != !other->backward) return one->backward != NULL;
+    return one->priority > other->priority;
+}
+
+/* Loads the candidates that "auto" may take into `ranked`, and returns their number. Search order
+ * breaks ties. Failures are appended to `reasons`. */
 static size_t rank_plugins(const candidate *list, rms_memory memory, plugin *ranked,
                            char *reasons) {
     size_t count = 0;
@@ -100,7 +113,7 @@ static size_t rank_plugins(const candidate *list, rms_memory memory, plugin *ran
         }
         if (loaded.backend.priority <= 0 || (memory && loaded.backend.memory != memory)) continue;
         size_t at = count++;
-        for (; at > 0 && ranked[at - 1].backend.priority < loaded.backend.priority; at--)
+        for (; at > 0 && ranks_above(&loaded.backend, &ranked[at - 1].backend); at--)
             ranked[at] = ranked[at - 1];
         ranked[at] = loaded;
     }

@@ -121,8 +121,9 @@ typedef struct rms_check_args {
     rms_reader reader;
     void *user;
     /* This is NULL, or an array of RMS_MAX_ROLES maps. If there is an x, the map at each output's
-     * role gets the differences between the two devices. Its columns are the elements that are
-     * normalized together, so with a channel axis its rows are pixels. */
+     * role gets the differences between the two devices, in the scaled ulp of rms_check_report. Its
+     * columns are the elements that are normalized together, so with a channel axis its rows are
+     * pixels. */
     rms_error_map *maps;
 } rms_check_args;
 
@@ -170,12 +171,18 @@ typedef struct rms_check_report {
     rms_check_output reserved[8 - RMS_CHECK_OUTPUTS];
     /* Nothing failed, but on these inputs a wrong result could have passed too. */
     bool inconclusive;
-    char doubt[512]; /* This then says why, and which inputs would tell. Otherwise it is empty. */
+    char doubt[512];   /* This then says why, and which inputs would tell. Otherwise it is empty. */
+    bool forward_only; /* A device has no backward, so only forward ran. */
+    /* For each output and device, this is the largest error against the exact values, in scaled
+     * ulp. That is the ulp of the exact value, or of the mean magnitude of its row if that is more.
+     * So an element that cancels to nearly zero does not count as thousands of ulp off. */
+    double scaled_ulp[8][2];
 } rms_check_report;
 
-/* rms_check(args, report) runs forward and backward on both devices. It gives RMS_ERROR_UNSUPPORTED
- * if they have no case in common, and RMS_ERROR_DEVICE if one fails or writes where it must not.
- * The error message then names that device. */
+/* rms_check(args, report) runs forward and backward on both devices. If one is forward-only, it
+ * runs only forward, unless there is a dy. It gives RMS_ERROR_UNSUPPORTED if they have no case in
+ * common, and RMS_ERROR_DEVICE if one fails or writes where it must not. The error message then
+ * names that device. */
 RMS_EXPORT rms_status rms_check_sized(size_t size, const rms_check_args *args,
                                       rms_check_report *report);
 #define rms_check(...) rms_check_sized(sizeof(rms_check_report), __VA_ARGS__)
@@ -198,7 +205,9 @@ typedef struct rms_finding {
 } rms_finding;
 
 typedef struct rms_conform_report {
-    bool conforms; /* There is no finding, and the backend computed both forward and backward. */
+    /* There is no finding, and the backend computed forward. So it did backward, unless it is
+     * forward-only: it then gets no backward case, and the counts below leave those out. */
+    bool conforms;
     /* These count cases, once for each device that gets them. A case is unsupported if the device
      * does not declare all that it needs, refuses it, or has no room for it. */
     int32_t total, passed, failed;

@@ -27,14 +27,17 @@ enum {
     RMS_FEATURE_GROUPS = 1 << 9,          /* the core makes a call for each group */
     RMS_FEATURE_CHANNELS_FIRST = 1 << 14, /* the core packs such operands */
     RMS_FEATURE_MODULATION = 1 << 15,     /* the core makes a call for each sample */
-    RMS_FEATURE_EXACT_SUM = 1 << 16       /* the core asks for an f32 sum, and converts it */
+    RMS_FEATURE_EXACT_SUM = 1 << 16,      /* the core asks for an f32 sum, and converts it */
+
+    /* The core sets this one itself, if the backend has a backward slot. */
+    RMS_FEATURE_BACKWARD = 1 << 17
 };
 
 /* What reports call the features, in the order of their bits. */
 #define RMS_FEATURE_NAMES                                                                          \
     "f32", "f16", "bf16", "f64", "mixed-dtypes", "early-rounding", "weight-offset", "residual",    \
         "gate", "groups", "bias", "l2", "factor", "activation", "channels-first", "modulation",    \
-        "exact-sum"
+        "exact-sum", "backward"
 
 /* The gate's activation multiplies either the weighted result, or x before it is normalized. */
 typedef enum rms_gate_order { RMS_GATE_AFTER, RMS_GATE_BEFORE } rms_gate_order;

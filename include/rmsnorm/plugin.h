@@ -2,7 +2,7 @@
  *
  * A backend is a shared object named rmsnorm-NAME.so that exports rms_plugin_entry. That returns a
  * vtable, whose function pointers are called slots. A backend for the host's memory, which is the
- * CPU's, need only fill in open, forward and backward. docs/plugins.md walks through it.
+ * CPU's, need only fill in open and forward. docs/plugins.md walks through it.
  *
  * Structs that start with `size` grow only at the end. A later option comes with a feature bit,
  * and a device that does not declare the bit never gets a call that uses the option.
@@ -142,15 +142,17 @@ typedef struct rms_backend {
     int32_t priority;        /* cpu has 100. `auto` tries the highest first, and skips 0 */
     rms_memory memory;       /* RMS_MEMORY_HOST, or the kind that allocate returns */
 
-    /* Required. Fills in `info` and may store a state. Never runs beside another open or close,
-     * and not again for this index before its close. */
+    /* Required. Fills in `info`, with at least one dtype, and may store a state. Never runs beside
+     * another open or close, and not again for this index before its close. */
     rms_status (*open)(int32_t index, rms_device_info *info, void **state, rms_error *error);
-    /* Required. Either may refuse a call, before writing, with RMS_ERROR_UNSUPPORTED. The core may
-     * cut a call into pieces, so a backend that takes the first piece must take the others. */
+    /* Required. It may refuse a call, before writing, with RMS_ERROR_UNSUPPORTED. The core may cut
+     * a call into pieces, so a backend that takes the first piece must take the others. */
     rms_status (*forward)(void *state, const rms_call *call, rms_error *error);
+    /* Like forward, but optional since ABI 1.2. A backend without it is forward-only: the core
+     * refuses each backward call, and `auto` prefers any other backend that can use the memory. */
     rms_status (*backward)(void *state, const rms_call *call, rms_error *error);
 
-    /* Optional. Where one is NULL, the core passes a weight of ones to the slot above. */
+    /* Optional. Where one is NULL, the core passes a weight of ones to forward or backward. */
     rms_status (*forward_without_affine)(void *state, const rms_call *call, rms_error *error);
     rms_status (*backward_without_affine)(void *state, const rms_call *call, rms_error *error);
     /* Optional. Runs once, after every buffer of the device is freed. */

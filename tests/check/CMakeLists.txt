@@ -4,10 +4,10 @@ foreach(fault
     none dropped_tail eps_outside_root truncated_bf16 narrow_accumulation nan_output
     unwritten_output write_past_row read_past_row changed_dy weight_twice no_accumulation
     ignored_strides early_dx dirty_scratch scratch_overrun unrepeatable changed_mode false_accuracy
-    false_full_range false_same_bits no_support refuses_all refuses_backward hostile_text crash
+    false_full_range false_same_bits only_f64 refuses_all refuses_backward hostile_text crash
     crash_on_open early_exit hang right_gate gate_always_after gate_always_silu no_gate_rounding
     rough_exponential ignored_groups first_groups_weight right_at_any_size long_dweight_zero
-    long_dweight_scaled wide_dx_scaled)
+    long_dweight_scaled wide_dx_scaled forward_only)
   string(TOUPPER ${fault} enumerator)
   rms_add_backend(${fault} faulty.c TEST_FOLDER ${faulty_folder})
   target_compile_definitions(rmsnorm-${fault} PRIVATE FAULT=${enumerator} NAME="${fault}")
@@ -24,7 +24,7 @@ rms_add_suite(check
   compare/test_closeness.c compare/test_compare.c
   conform/planted.c conform/test_conform.c conform/test_planted_faults.c
   cross_check/test_built_in.c cross_check/test_check.c cross_check/test_given_tensors.c
-  oracle/test_clamp.c
+  oracle/test_bounded_call.c oracle/test_clamp.c
   test_failures.c fixtures.c
   ${PROJECT_SOURCE_DIR}/check/cases/phrases.c ${PROJECT_SOURCE_DIR}/check/cases/spec.c
   LIBRARIES rmsnorm::check test_mock)

@@ -10,7 +10,10 @@
 #include <unistd.h>
 
 static const enum {
+    /* These have no fault. */
     NONE,
+    FORWARD_ONLY,
+    ONLY_F64,
 
     /* These compute wrong values. */
     DROPPED_TAIL,
@@ -33,11 +36,10 @@ static const enum {
     SCRATCH_OVERRUN,
     CHANGED_MODE,
 
-    /* These declare what they do not keep, or nothing at all. */
+    /* These declare what they do not keep. */
     FALSE_ACCURACY,
     FALSE_FULL_RANGE,
     FALSE_SAME_BITS,
-    NO_SUPPORT,
     REFUSES_ALL,
     REFUSES_BACKWARD,
 
@@ -269,7 +271,8 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
     (void)state;
     (void)error;
     if (fault == CRASH_ON_OPEN) abort();
-    if (fault != NO_SUPPORT) info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16;
+    info->features = RMS_FEATURE_F32 | RMS_FEATURE_F16 | RMS_FEATURE_BF16;
+    if (fault == ONLY_F64) info->features = RMS_FEATURE_F64;
     if (has_gate_and_groups())
         info->features |= RMS_FEATURE_GATE | RMS_FEATURE_GROUPS | RMS_FEATURE_EARLY_ROUNDING;
     if (fault == FALSE_ACCURACY) info->promises = RMS_PROMISE_ACCURATE;
@@ -288,7 +291,7 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         .memory = RMS_MEMORY_HOST,
         .open = open_device,
         .forward = forward,
-        .backward = backward,
+        .backward = FAULT == FORWARD_ONLY ? NULL : backward,
         .scratch_size = scratch_size,
     };
     return &backend;

@@ -61,6 +61,7 @@ PIN_VALUE(RMS_FEATURE_ACTIVATION, 8192);
 PIN_VALUE(RMS_FEATURE_CHANNELS_FIRST, 16384);
 PIN_VALUE(RMS_FEATURE_MODULATION, 32768);
 PIN_VALUE(RMS_FEATURE_EXACT_SUM, 65536);
+PIN_VALUE(RMS_FEATURE_BACKWARD, 131072);
 
 PIN_VALUE(RMS_STATISTIC_RMS, 0);
 PIN_VALUE(RMS_STATISTIC_L2, 1);
@@ -339,7 +340,7 @@ PIN_FIELD(rms_check_output, between, 8);
 PIN_FIELD(rms_check_output, from_reference, 400);
 PIN_FIELD(rms_check_output, out_of_bounds, 1184);
 
-PIN_SIZE(rms_check_report, 10136);
+PIN_SIZE(rms_check_report, 10264);
 PIN_FIELD(rms_check_report, same_bits_promised, 1);
 PIN_FIELD(rms_check_report, cases, 4);
 PIN_FIELD(rms_check_report, unsupported, 8);
@@ -347,6 +348,8 @@ PIN_FIELD(rms_check_report, refused, 12);
 PIN_FIELD(rms_check_report, outputs, 16);
 PIN_FIELD(rms_check_report, inconclusive, 9616);
 PIN_FIELD(rms_check_report, doubt, 9617);
+PIN_FIELD(rms_check_report, forward_only, 10129);
+PIN_FIELD(rms_check_report, scaled_ulp, 10136);
 
 PIN_SIZE(rms_finding, 1680);
 PIN_FIELD(rms_finding, cases, 8);

@@ -59,15 +59,15 @@ const contract_case contract_cases[] = {
 
     /* The cap follows the width of a group. That of the whole row would give larger blocks here. */
     {"dweight's cap, rows 2100, width 4112, groups 16", check_dweight_blocks,
-        {.rows = 2100, .width = 4112, .groups = 16}, .is_slow = true},
+        {.direction = RMS_BACKWARD, .rows = 2100, .width = 4112, .groups = 16}, .is_slow = true},
     /* Each of these has just too many rows for blocks of 8. They are at the first width whose cap
      * is under 8192, at a power of two, and where the cap has reached its floor. */
     {"dweight's cap, rows 33600, width 257", check_dweight_blocks,
-        {.rows = 33600, .width = 257}, .is_slow = true},
+        {.direction = RMS_BACKWARD, .rows = 33600, .width = 257}, .is_slow = true},
     {"dweight's cap, rows 4200, width 4096", check_dweight_blocks,
-        {.rows = 4200, .width = 4096}, .is_slow = true},
+        {.direction = RMS_BACKWARD, .rows = 4200, .width = 4096}, .is_slow = true},
     {"dweight's cap, rows 2100, width 8200", check_dweight_blocks,
-        {.rows = 2100, .width = 8200}, .is_slow = true},
+        {.direction = RMS_BACKWARD, .rows = 2100, .width = 8200}, .is_slow = true},
 };
 /* clang-format on */
 
@@ -75,6 +75,7 @@ const int32_t contract_case_count = LENGTH(contract_cases);
 
 bool contract_applies(const contract_case *contract, const test_subject *subject) {
     if (contract->settings.on_two_devices && !subject->other) return false;
+    if (contract->settings.direction == RMS_BACKWARD && !subject->has_backward) return false;
     return !subject->is_host || !(contract->needs_device_memory || contract->holds_a_stream);
 }
 

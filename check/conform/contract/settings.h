@@ -9,7 +9,7 @@ typedef enum queued_work { QUEUE_CALL, QUEUE_COPY, QUEUE_FILL } queued_work;
 
 /* The header of each check says which of these it reads. */
 typedef struct contract_settings {
-    rms_direction direction;
+    rms_direction direction; /* A forward-only backend skips a case that has RMS_BACKWARD. */
     bool without_affine;
     queued_work work;
     bool on_default_stream;

@@ -14,7 +14,7 @@
 
 enum { CALLS_PER_THREAD = 100 };
 
-/* What each thread does. The device and the stream differ only where the backend has another. */
+/* What each thread does, as far as the backend has a backward, another device, and streams. */
 static const struct thread_plan {
     rms_direction direction;
     bool has_own_scratch, on_other_device, has_own_stream;
@@ -63,11 +63,12 @@ static rms_status prepare_worker(const test_subject *subject, bool on_two_device
     const struct thread_plan *plan = &plans[index];
     self->device = on_two_devices && plan->on_other_device ? subject->other : subject->device;
     self->has_own_stream = plan->has_own_stream && subject->slots->create_stream;
-    self->spec = small_case(subject, plan->direction, (uint32_t)index);
+    const rms_direction direction = subject->has_backward ? plan->direction : RMS_FORWARD;
+    self->spec = small_case(subject, direction, (uint32_t)index);
     self->spec.has_own_scratch = plan->has_own_scratch;
     /* Each call builds on the one before, so that one which is lost or spoiled shows at the end. */
-    if (plan->direction == RMS_FORWARD) self->spec.operands[RMS_Y].overwrites = RMS_X;
-    if (plan->direction == RMS_BACKWARD) self->spec.options.accumulate = true;
+    if (direction == RMS_FORWARD) self->spec.operands[RMS_Y].overwrites = RMS_X;
+    if (direction == RMS_BACKWARD) self->spec.options.accumulate = true;
     return draw_inputs(&self->spec, &self->inputs);
 }
 

@@ -25,6 +25,32 @@ TEST(a_device_whose_memory_is_out_of_reach_conforms) {
     CHECK(mock.live_buffers == 0);
 }
 
+static const rms_backend *forward_only_entry(uint32_t host_abi_version) {
+    static rms_backend backend;
+    backend = *mock_entry(host_abi_version);
+    backend.name = "inference";
+    backend.backward = NULL;
+    return &backend;
+}
+
+static void refuse_backward_case(const rms_conform_report *so_far, void *saw_threads) {
+    CHECK_THAT(!strstr(so_far->case_text, "backward"), "%s", so_far->case_text);
+    if (strcmp(so_far->case_text, "many threads") == 0) *(bool *)saw_threads = true;
+}
+
+TEST(a_forward_only_device_conforms_and_gets_no_backward_case) {
+    OK(rms_backend_register(forward_only_entry));
+    SCOPED(rms_device) *device = open_device("inference");
+    bool saw_threads = false;
+    const rms_conform_args args = {.size = sizeof args,
+                                   .device = device,
+                                   .quick = true,
+                                   .starting = refuse_backward_case,
+                                   .user = &saw_threads};
+    OK(rms_conform_with(&args, &report));
+    CHECK(report.conforms && report.passed > 50 && report.refused == 0 && saw_threads);
+}
+
 TEST(a_finding_says_what_was_found_and_what_to_do) {
     SCOPED(rms_device) *device = open_device(FAULTY_PLUGIN("weight_twice"));
     const rms_conform_args args = {.size = sizeof args, .device = device, .quick = true};

@@ -66,8 +66,21 @@ TEST(a_side_that_refuses_all_of_a_declared_feature_does_not_pass) {
     CHECK(y->between.count > 0 && y->out_of_bounds[1] == 0);
 }
 
+TEST(beside_a_forward_only_side_only_forward_runs) {
+    OK(check_built_in("cpu", FAULTY_PLUGIN("forward_only"), RMS_F32));
+    CHECK(report.passed && report.forward_only && report.cases + report.unsupported == 16);
+    CHECK(y->between.count > 0 && report.outputs[RMS_CHECK_DX].between.count == 0);
+}
+
+TEST(a_gradient_that_cancels_is_few_scaled_ulp_off) {
+    OK(check_built_in("cpu", FAULTY_PLUGIN("weight_twice"), RMS_F32));
+    const double *scaled = report.scaled_ulp[RMS_CHECK_DX];
+    CHECK(report.outputs[RMS_CHECK_DX].from_reference[0].max_ulp > 1000);
+    CHECK(scaled[0] > 0.5 && scaled[0] < 10 && scaled[1] > 1e6);
+}
+
 TEST(having_no_case_in_common_is_an_error) {
-    FAILS(check_built_in("cpu", FAULTY_PLUGIN("no_support"), RMS_F32), RMS_ERROR_UNSUPPORTED,
+    FAILS(check_built_in("cpu", FAULTY_PLUGIN("only_f64"), RMS_F32), RMS_ERROR_UNSUPPORTED,
           "no built-in case");
 }
 

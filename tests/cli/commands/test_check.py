@@ -74,7 +74,7 @@ def test_with_a_bias_dbias_is_checked_too(own_tensors, axis, shape):
         (["cpu", "cpu", "--raw-dtype", "f32"], "need X"),
         (["cpu", "cpu", "x", "--grad", "dy"], "dy has shape [10, 2]"),
         (["cpu", faulty("none"), "x", "--residual", "x"], "does not support residual"),
-        (["cpu", faulty("no_support")], "no built-in case"),
+        (["cpu", faulty("only_f64")], "no built-in case"),
         (["cpu", faulty("hostile_text")], r"\x1b[31m a colour, \x0a a line"),
     ],
 )

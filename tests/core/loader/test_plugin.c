@@ -30,6 +30,10 @@ TEST(each_required_slot_is_required) {
     };
     for (int i = 0; i < LENGTH(slots); i++)
         refuse_without(slots[i].offset, sizeof(void *), slots[i].words);
+    changeable = *mock_entry(RMS_ABI_VERSION);
+    changeable.backward_without_affine = changeable.backward;
+    changeable.backward = NULL;
+    FAILS(rms_backend_register(changeable_entry), RMS_ERROR_UNAVAILABLE, "`backward`");
     refuse_without(0, sizeof changeable.size, "size as 0");
     changeable.size = sizeof changeable - 1;
     FAILS(rms_backend_register(changeable_entry), RMS_ERROR_UNAVAILABLE, "use sizeof");
@@ -68,4 +72,45 @@ TEST(a_backends_unterminated_text_and_unknown_status_give_a_clean_error) {
     FAILS(rms_device_synchronize(device, NULL), RMS_ERROR_DEVICE, "rude:0: device failure");
     FAILS(rms_device_open("rude:1", &device), RMS_ERROR_UNAVAILABLE, "rude:1: xxx");
     CHECK(strlen(rms_last_error()) == strlen("rude:1: ") + sizeof(rms_error));
+}
+
+TEST(a_device_with_no_dtype_is_closed_again) {
+    rms_device *device = NULL;
+    mock.features = RMS_FEATURE_RESIDUAL;
+    FAILS(rms_device_open("mock", &device), RMS_ERROR_UNAVAILABLE, "mock:0 declares no dtype");
+    CHECK(!device && mock.opens == 1 && mock.open_devices == 0);
+}
+
+static rms_device *forward_only_mock(void) {
+    changeable = *mock_entry(RMS_ABI_VERSION);
+    changeable.name = "inference";
+    changeable.priority = 1;
+    changeable.backward = NULL;
+    mock.features |= RMS_FEATURE_BACKWARD; /* The slot decides, and not this. */
+    OK(rms_backend_register(changeable_entry));
+    return device_named("inference");
+}
+
+TEST(a_forward_only_backend_refuses_every_backward_and_changes_nothing) {
+    rms_device *device = forward_only_mock();
+    CHECK(!(rms_device_get_info(device)->features & RMS_FEATURE_BACKWARD));
+    const char *const refusal = "inference:0 does not support backward: it is a forward-only";
+    rms_tensor *x = tensor_of(device, RMS_F32, RMS_SHAPE(1, 2), VALUES(1e6, 1e6));
+    rms_tensor *y = empty_like(x), *no_rows = empty(device, RMS_F32, RMS_SHAPE(0, 2));
+    rms_module *norm = new_norm(device, RMS_SHAPE(2));
+    OK(rms_module_forward(norm, x, y, NULL));
+    CHECK(filled_with(y, 1));
+
+    FAILS(backward(x, NULL, x, y, NULL), RMS_ERROR_UNSUPPORTED, refusal);
+    FAILS(backward(no_rows, NULL, no_rows, no_rows, NULL), RMS_ERROR_UNSUPPORTED, refusal);
+    FAILS(rms_module_backward(norm, x, x, y, NULL), RMS_ERROR_UNSUPPORTED, refusal);
+    CHECK(filled_with(y, 1) && filled_with(rms_tensor_grad(rms_norm_weight(norm)), 0));
+}
+
+TEST(auto_takes_a_forward_only_backend_for_memory_that_no_other_can_use) {
+    const rms_device *expected = forward_only_mock();
+    rms_device *device = NULL;
+    OK(rms_device_open_for("auto", rms_device_location(expected), &device));
+    CHECK(device == expected);
+    rms_device_release(device);
 }

@@ -84,13 +84,14 @@ TEST(each_bad_plugin_is_refused_with_its_reason) {
         {"no_entry", "does not export rms_plugin_entry"},
         {"declines", "declines this host"},
         {"other_major", "ABI 2.0"},
-        {"too_short", "`backward`"},
+        {"too_short", "`forward`"},
         {"null_slot", "`forward`"},
         {"device_without_memory", "`allocate`"},
         {"needy", "libloader_dependency.so"},
         {"text", "invalid ELF header"},
         {"cannot_open", "driver too old"},
         {"no_device", "no card plugged in"},
+        {"no_dtype", "declares no dtype"},
     };
     search(BAD ":" GOOD);
     for (size_t i = 0; i < sizeof reasons / sizeof reasons[0]; i++) {
@@ -115,6 +116,13 @@ TEST(auto_takes_the_highest_priority_that_works) {
     CHECK(opens_as("auto", "alpha"));
     search(LAZY); /* priority 0 is never taken, although it comes first */
     CHECK(!opens_as("auto", "bystander") && !opens_as("auto", "reference"));
+}
+
+TEST(auto_prefers_any_backend_that_has_a_backward) {
+    search(TWIN "/rmsnorm-inference.so");
+    CHECK(mark_of("inference") == 1 && !opens_as("auto", "inference"));
+    search(TWIN);
+    CHECK(opens_as("auto", "alpha"));
 }
 
 TEST(auto_gives_every_reason_when_nothing_works) {
@@ -231,6 +239,47 @@ TEST(files_that_are_no_plugins) {
     FAILS(try_open("renamed"), RMS_ERROR_UNAVAILABLE, "name the file rmsnorm-beta.so");
     FAILS(try_open(GOOD), RMS_ERROR_UNAVAILABLE, "not a regular file");
     FAILS(try_open(GOOD "/absent.so"), RMS_ERROR_NOT_FOUND, "No such file");
+}
+
+#define MISNAMED FOLDERS "/misnamed"
+
+TEST(a_misnamed_file_is_named_and_never_loaded) {
+    static const char *const files[] = {"/librmsnorm_beta.so", "/librmsnorm-beta.so",
+                                        "/rmsnorm_beta.so", "/rmsnorm-beta.so.1.0"};
+    (void)mkdir(MISNAMED, 0700);
+    for (size_t i = 0; i < sizeof files / sizeof files[0]; i++) {
+        char path[4096];
+        (void)snprintf(path, sizeof path, MISNAMED "%s", files[i]);
+        write_start_of(GOOD "/rmsnorm-beta.so", path, SIZE_MAX);
+        search(i % 2 ? path : MISNAMED);
+        FAILS(try_open("beta"), RMS_ERROR_UNAVAILABLE, path);
+        CHECK(is_listed(files[i], "rename it to rmsnorm-beta.so") && !opens_as("auto", "beta"));
+        CHECK(try_open("nonesuch") && !strstr(rms_last_error(), "beta"));
+        search(MISNAMED ":" GOOD); /* It does not hide the real one, and is then not listed. */
+        CHECK(opens_as("beta", "beta") && !is_listed(files[i], "rename"));
+        CHECK(!is_loaded(path) && unlink(path) == 0);
+    }
+}
+
+TEST(other_files_are_not_taken_for_misnamed_plugins) {
+    static const char *const files[] = {
+        "/librmsnorm.so",
+        "/librmsnorm_io.so.0",
+        "/librmsnorm_check.so",
+        "/rmsnorm-.so",
+        "/librmsnorm_beta.d",
+        "/rmsnorm-beta.so.debug",
+        "/rmsnorm-a_name_that_is_longer_than_the_sixty_three_letters_that_a_backend_may_have.so"};
+    (void)mkdir(MISNAMED, 0700);
+    search(MISNAMED);
+    for (size_t i = 0; i < sizeof files / sizeof files[0]; i++) {
+        char path[4096];
+        (void)snprintf(path, sizeof path, MISNAMED "%s", files[i]);
+        write_start_of(GOOD "/rmsnorm-beta.so", path, 0);
+        CHECK_THAT(!is_listed(path, ""), "%s is listed", path);
+        CHECK(unlink(path) == 0);
+    }
+    FAILS(try_open("nonesuch"), RMS_ERROR_NOT_FOUND, "would be a file rmsnorm-nonesuch.so");
 }
 
 TEST(the_variable_chooses_unless_the_caller_does) {

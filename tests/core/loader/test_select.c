@@ -15,7 +15,7 @@ TEST(memory_picks_its_backend) {
     rms_device_release(device);
     OK(rms_device_open_for("mock:1", second, &device));
     CHECK(same_text(rms_device_name(device), "mock:1") && rms_device_location(device).index == 1);
-    CHECK(rms_device_get_info(device)->features == mock.features);
+    CHECK(rms_device_get_info(device)->features == (mock.features | RMS_FEATURE_BACKWARD));
     rms_device_release(device);
 }
 

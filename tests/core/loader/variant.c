@@ -19,6 +19,8 @@ static const enum {
     device_without_memory,
     cannot_open,
     no_device,
+    no_dtype,
+    forward_only,
 } variant = VARIANT;
 
 #ifdef DEPENDENCY
@@ -31,7 +33,7 @@ static rms_status open_device(int32_t index, rms_device_info *info, void **state
                               rms_error *error) {
     (void)state;
     if (variant == cannot_open) return rms_fail(error, RMS_ERROR_UNAVAILABLE, "driver too old");
-    info->features = RMS_FEATURE_F32;
+    info->features = variant == no_dtype ? RMS_FEATURE_RESIDUAL : RMS_FEATURE_F32;
     (void)snprintf(info->description, sizeof info->description, "device %d", index + dependency());
     return RMS_OK;
 }
@@ -80,7 +82,8 @@ const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
         backend->size = sizeof table;
         backend->abi_version = RMS_ABI_VERSION + 7;
         break;
-    case too_short: backend->size = offsetof(rms_backend, backward); break;
+    case too_short: backend->size = offsetof(rms_backend, forward); break;
+    case forward_only: backend->backward = NULL; break;
     case null_slot: backend->forward = NULL; break;
     case device_without_memory: backend->memory = RMS_MEMORY_OTHER; break;
     default: break;
