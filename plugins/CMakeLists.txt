@@ -14,3 +14,6 @@ if(RMSNORM_TESTS)
 endif()
 install(FILES example/example.c example/CMakeLists.txt example/pyproject.toml
   DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsnorm/example)
+# The same in Rust, which only its test builds.
+install(DIRECTORY rust/src DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsnorm/rust)
+install(FILES rust/Cargo.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsnorm/rust)

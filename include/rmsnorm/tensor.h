@@ -14,9 +14,16 @@ typedef struct rms_shape {
     int64_t dims[RMS_MAX_RANK];
 } rms_shape;
 
-/* RMS_SHAPE(32, 10, 256). In C++, write rms_shape{3, {32, 10, 256}}. */
+/* RMS_SHAPE(32, 10, 256) is an rms_shape of rank 3. */
+#ifdef __cplusplus
+extern "C++" template <typename... Dims> constexpr rms_shape rms_shape_of(Dims... dims) {
+    return {sizeof...(dims), {static_cast<int64_t>(dims)...}};
+}
+#define RMS_SHAPE(...) rms_shape_of(__VA_ARGS__)
+#else
 #define RMS_SHAPE(...)                                                                             \
     ((rms_shape){(int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+#endif
 
 typedef struct rms_shape_text {
     char text[RMS_MAX_RANK * 22 + 3];

@@ -1,4 +1,5 @@
-/* A whole backend, to copy and change. It computes in double, one element at a time.
+/* A whole backend, to copy and change. It computes in double, one element at a time, and it is both
+ * C and C++.
  *
  *   cc -O2 -shared -fPIC $(pkg-config --cflags rmsnorm-plugin) example.c -lm -o rmsnorm-example.so
  *   rmsnorm conform ./rmsnorm-example.so
@@ -74,24 +75,29 @@ static void backward_row(const rms_call *call, int64_t row, float *dweight) {
 
 static rms_status backward(void *state, const rms_call *call, rms_error *error) {
     (void)state, (void)error;
-    float *dweight = rms_row(call, call->dweight, 0); /* f32, since f64 is not declared; or NULL */
+    float *dweight =
+        (float *)rms_row(call, call->dweight, 0); /* f64 is not declared; may be NULL */
     if (dweight && !call->accumulate) memset(dweight, 0, (size_t)call->width * sizeof *dweight);
     for (int64_t row = 0; row < call->rows; row++) backward_row(call, row, dweight);
     return RMS_OK;
 }
 
+static rms_backend backend;
+
+/* This runs as the plugin loads. C++17 has no initializer that names its fields. */
+__attribute__((constructor)) static void fill_in_backend(void) {
+    backend.size = sizeof backend;
+    backend.abi_version = RMS_ABI_VERSION;
+    backend.name = "example";
+    backend.description = "a template for your own backend";
+    backend.priority = 0; /* used only when asked for by name */
+    backend.memory = RMS_MEMORY_HOST;
+    backend.open = open_device;
+    backend.forward = forward;
+    backend.backward = backward; /* NULL makes a forward-only backend */
+}
+
 const rms_backend *rms_plugin_entry(uint32_t host_abi_version) {
     (void)host_abi_version; /* the core itself refuses another major version */
-    static const rms_backend backend = {
-        .size = sizeof backend,
-        .abi_version = RMS_ABI_VERSION,
-        .name = "example",
-        .description = "a template for your own backend",
-        .priority = 0, /* used only when asked for by name */
-        .memory = RMS_MEMORY_HOST,
-        .open = open_device,
-        .forward = forward,
-        .backward = backward,
-    };
     return &backend;
 }

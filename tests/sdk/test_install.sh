@@ -59,6 +59,13 @@ read -ra application_flags < <(pkg-config --cflags --libs rmsnorm-check)
 "$CC" "${flags[@]}" application/main.c "${application_flags[@]}" -o linked
 LD_LIBRARY_PATH=$lib ./linked ./rmsnorm-example.so
 
+# The example plugin and the README's example are C++ too.
+as_cxx=(-std=c++17 -O2 -Wall -Wextra -Wpedantic -Wshadow -Werror -xc++)
+"$CC" "${as_cxx[@]}" -shared -fPIC "${plugin_flags[@]}" example/example.c -lm -o cxx-plugin.so
+"$CC" "${as_cxx[@]}" "${flags[@]}" "$source/examples/normalize.c" "${application_flags[@]}" -lstdc++ -o cxx
+[[ $(RMSNORM_BACKEND=./cxx-plugin.so LD_LIBRARY_PATH=$lib ./cxx) == "0.365148 0.730297 1.09545 "* ]]
+diff -r -x target -x Cargo.lock "$source/plugins/rust" "$prefix/share/rmsnorm/rust"
+
 [[ -e $prefix/bin/rmsnorm ]] || exit 0
 read -ra application_flags < <(pkg-config --cflags --libs rmsnorm-io)
 for example in "$source"/examples/*.c; do
