@@ -15,12 +15,13 @@
 
 enum { REDRAWS_PER_SECOND = 4 };
 enum { DEFAULT_COLUMNS = 80 }; /* for a terminal that does not know its size */
+enum { LINE_BYTES = 2048 };    /* more than a window shows, so a line is not cut here first */
 
 static const char erase_line[] = "\r" ERASE_TO_END_OF_LINE;
 
 /* The lock guards the two strings, and keeps the drawing thread from writing over an erasure. */
 static pthread_mutex_t stage_lock = PTHREAD_MUTEX_INITIALIZER;
-static char stage_name[160]; /* "" between stages */
+static char stage_name[LINE_BYTES]; /* "" between stages */
 static char stage_percentage[8];
 
 /* The handler of SIGINT reads this, and cannot take the lock. */
@@ -30,7 +31,7 @@ void progress_show(const char *format, ...) {
     struct winsize window;
     if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0) return; /* It is not a terminal. */
 
-    char line[256];
+    char line[LINE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
@@ -38,8 +39,10 @@ void progress_show(const char *format, ...) {
 
     /* Cut the line to the window, since one that wraps could not be rewritten. */
     const int columns = window.ws_col ? window.ws_col : DEFAULT_COLUMNS;
+    const escaped_text shown = escaped(line);
     line_is_visible = true;
-    (void)fprintf(stderr, "\r%.*s" ERASE_TO_END_OF_LINE, columns - 1, escaped(line).text);
+    (void)fprintf(stderr, "\r%.*s" ERASE_TO_END_OF_LINE, bytes_that_fit(shown.text, columns - 1),
+                  shown.text);
 }
 
 /* Runs until the process ends. */

@@ -1,5 +1,6 @@
 #include "cli/report/text.h"
 
+#include <limits.h>
 #include <string.h>
 #include <wchar.h>
 #include <wctype.h>
@@ -13,13 +14,13 @@ static bool changes_direction(wchar_t character) {
            (character >= 0x2066 && character <= 0x2069);
 }
 
-/* The bytes of the character that starts `text`, or 0 if a terminal should not be given it. */
-static size_t printable_length(const char *text) {
-    wchar_t character = 0;
+/* Reads the character that starts `text`. Returns its bytes, or 0 if a terminal should not be given
+ * it. */
+static size_t read_printable(const char *text, wchar_t *character) {
     mbstate_t state = {0};
-    const size_t length = mbrtowc(&character, text, strnlen(text, MAX_UTF8_BYTES), &state);
+    const size_t length = mbrtowc(character, text, strnlen(text, MAX_UTF8_BYTES), &state);
     const bool is_valid = length <= MAX_UTF8_BYTES; /* Its errors are (size_t)-1 and -2. */
-    return is_valid && iswprint((wint_t)character) && !changes_direction(character) ? length : 0;
+    return is_valid && iswprint((wint_t)*character) && !changes_direction(*character) ? length : 0;
 }
 
 escaped_text escaped(const char *text) {
@@ -27,7 +28,8 @@ escaped_text escaped(const char *text) {
     size_t used = 0;
     /* There must be room for one more character or escape, and then for the dots. */
     while (*text && used + sizeof "\\xNN..." <= sizeof result.text) {
-        const size_t length = printable_length(text);
+        wchar_t character = 0;
+        const size_t length = read_printable(text, &character);
         if (length == 0) {
             used += (size_t)snprintf(result.text + used, sizeof "\\xNN", "\\x%02x",
                                      (unsigned char)*text);
@@ -43,6 +45,27 @@ escaped_text escaped(const char *text) {
 }
 
 bool is_printable(const char *text) { return strcmp(text, escaped(text).text) == 0; }
+
+typedef struct text_extent {
+    int bytes, columns;
+} text_extent;
+
+static text_extent measure_up_to(const char *printable, int most_columns) {
+    text_extent extent = {0};
+    for (;;) {
+        wchar_t character = 0;
+        const int length = (int)read_printable(printable + extent.bytes, &character);
+        if (length == 0 || wcwidth(character) > most_columns - extent.columns) return extent;
+        extent.bytes += length;
+        extent.columns += wcwidth(character);
+    }
+}
+
+int width_in_columns(const char *printable) { return measure_up_to(printable, INT_MAX).columns; }
+
+int bytes_that_fit(const char *printable, int columns) {
+    return measure_up_to(printable, columns).bytes;
+}
 
 /* The characters that mean nothing to a shell inside an argument. */
 static const char shell_literals[] =

@@ -20,6 +20,11 @@ escaped_text escaped(const char *text);
 /* Whether escaped() would leave the text as it is. */
 bool is_printable(const char *text);
 
+/* These two measure text that escaped() has returned, in the columns of a terminal. The second
+ * gives the bytes of the most whole characters that fit. */
+int width_in_columns(const char *printable);
+int bytes_that_fit(const char *printable, int columns);
+
 /* Writes the word so that a shell reads it back as one argument with the same bytes. The first
  * function always quotes it, and the second only if it has to. */
 void write_shell_quoted(FILE *stream, const char *word);

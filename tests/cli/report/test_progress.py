@@ -1,12 +1,14 @@
 """Long work shows on a terminal's stderr, and leaves nothing there."""
 
 import contextlib
+import json
 import os
 import pty
 import re
 import select
 import signal
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -20,8 +22,9 @@ ERASE_LINE = b"\r\x1b[K"
 class OnTerminal:
     """A command whose stderr is a terminal. The mock's calls last until `finish` is called."""
 
-    def __init__(self, line, *words, **options):
+    def __init__(self, line, *words, columns=0, **options):
         self.terminal, commands_end = pty.openpty()
+        termios.tcsetwinsize(self.terminal, (24, columns))
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": commands_end}
         self.process = start(line, *words, env={"MOCK_WAITS": "1"}, **streams | options)
         os.close(commands_end)
@@ -116,6 +119,17 @@ def test_each_command_shows_its_percentage_and_erases_it_before_an_error(on_term
         assert command.process.wait() == 2
     assert sorted(os.listdir()) == ["x", "y.npy"]
     assert Path("y.npy").read_text() == "old"
+
+
+def test_a_line_is_cut_between_characters_by_their_width(on_terminal):
+    """Each of these characters takes three bytes and two columns."""
+    name = "語" * 100
+    header = json.dumps({name: {"dtype": "F32", "shape": [1 << 36], "data_offsets": [0, 1 << 38]}})
+    Path("x").write_bytes(len(header).to_bytes(8, "little") + header.encode())
+    os.truncate("x", 8 + len(header) + (1 << 38))
+    command = on_terminal("diff x x", columns=140)
+    command.wait_for(rb"\x1b\[K")
+    assert command.shown.startswith(f"\rcomparing {'語' * 64}\x1b[K".encode())
 
 
 def test_conform_shows_its_case(on_terminal):
