@@ -24,6 +24,7 @@ add_executable(rmsnorm_command
   options/raw_flags.c
   options/values.c
   report/check_report.c
+  report/check_results.c
   report/conform_report.c
   report/difference.c
   report/exit_status.c

@@ -2,14 +2,15 @@
 
 #include <rmsnorm/check.h>
 #include <rmsnorm/runtime.h>
+#include <string.h>
 
 #include "cli/input/input_call.h"
 #include "cli/options/command_line.h"
+#include "cli/options/groups.h"
 #include "cli/options/values.h"
 #include "cli/report/check_report.h"
 #include "cli/report/exit_status.h"
 #include "cli/report/json.h"
-#include "cli/report/picture.h"
 #include "cli/report/progress.h"
 #include "common/status.h"
 
@@ -19,6 +20,7 @@ enum { BUILT_IN_DTYPE_COUNT = sizeof built_in_dtypes / sizeof *built_in_dtypes }
 typedef struct check_job {
     const char *backends[2];
     const char *x; /* NULL for the built-in cases */
+    bool shows_details;
     command_line line;
 
     rms_device *devices[2];
@@ -29,9 +31,20 @@ typedef struct check_job {
     int section_count;
 } check_job;
 
+static rms_error_map maps[RMS_MAX_ROLES]; /* for a picture; too large for the stack */
+
+enum { KEY_DETAILS = FIRST_LONG_KEY };
+
+static const struct argp_option flag_list[] = {
+    {"details", KEY_DETAILS,
+     .doc = "Also print, for each dtype and output, where and how much the two differ"},
+    {0},
+};
+
 static error_t parse_argument(int key, char *text, struct argp_state *state) {
     check_job *job = state->input;
     switch (key) {
+    case KEY_DETAILS: job->shows_details = true; return 0;
     case ARGP_KEY_ARG:
         if (job->x) usage_error(state, "give one X at a time, not also '%s'", text);
         if (state->arg_num < 2) {
@@ -83,8 +96,6 @@ static rms_status read_and_show_stage(void *user, const rms_tensor *outline, int
 }
 
 static rms_status check_users_tensors(check_job *job) {
-    static rms_error_map maps[RMS_MAX_ROLES]; /* too large for the stack */
-    const char *picture = job->line.picture;
     job->line.call.files[RMS_X] = job->x;
     TRY(rms_device_open("reference", &job->reference));
     TRY(input_call_open(&job->line, job->reference, &job->call));
@@ -94,9 +105,8 @@ static rms_status check_users_tensors(check_job *job) {
     args.call = &job->call.args;
     args.reader = read_and_show_stage;
     args.user = job;
-    args.maps = picture ? maps : NULL;
-    TRY(run_section(job, &args, "your tensors"));
-    return picture ? write_picture_of_outputs(picture, maps) : RMS_OK;
+    args.maps = job->line.picture ? maps : NULL;
+    return run_section(job, &args, "your tensors");
 }
 
 static bool has_flags_about_tensors(const command_line *line) {
@@ -112,30 +122,40 @@ static rms_status run_check(check_job *job) {
     return job->x ? check_users_tensors(job) : check_built_in_cases(job);
 }
 
+static check_results results_of(const check_job *job) {
+    const char *names[] = {rms_device_name(job->devices[0]), rms_device_name(job->devices[1])};
+    /* Two builds of one plugin differ only in their paths. */
+    const char *const *labels = strcmp(names[0], names[1]) == 0 ? job->backends : names;
+    return (check_results){.device_names = {names[0], names[1]},
+                           .labels = {labels[0], labels[1]},
+                           .x = job->x,
+                           .call = job->x ? &job->call.args : NULL,
+                           .sections = job->sections,
+                           .section_count = job->section_count};
+}
+
 /* Returns the exit status. */
 static int report_results(const check_job *job) {
-    const check_results results = {
-        .device_names = {rms_device_name(job->devices[0]), rms_device_name(job->devices[1])},
-        .call = job->x ? &job->call.args : NULL,
-        .sections = job->sections,
-        .section_count = job->section_count,
-    };
+    const check_results results = results_of(job);
+    if (job->line.picture && write_check_picture(job->line.picture, &results, maps) != RMS_OK)
+        return report_last_error();
     if (!job->line.json) {
-        print_check_report(&results);
+        print_check_report(&results, job->shows_details);
     } else if (print_json(check_report_json(&results)) != RMS_OK) {
         return report_last_error();
     }
-    return exit_status_of_verdict(check_passed(&results), check_doubt(&results) != NULL);
+    return check_exit_status(&results);
 }
 
 int check_command(int argc, char **argv) {
     static const struct argp parser = {
+        .options = flag_list,
         .parser = parse_argument,
         .args_doc = "A B [X]",
         .doc = "Run forward and backward on backends A and B, on built-in cases or on X, and "
                "compare them with each other and with the float64 reference. It fails if one is "
                "past its error bound, or if both promise the same bits and differ. Without --grad, "
-               "dy is seeded noise.\v"
+               "dy is seeded noise, and a forward-only backend is checked in forward.\v"
                "Examples:\n  rmsnorm check cpu cuda\n"
                "  rmsnorm check cpu ./rmsnorm-mine.so x.npy --weight w.npy",
     };

@@ -21,6 +21,9 @@
 /* A checkpoint has hundreds of tensors, and a picture of them all would be too tall to read. */
 enum { MAX_PANELS = 8 };
 
+/* From the best to the worst. */
+typedef enum pair_outcome { EQUAL_BITS, WITHIN_TOLERANCE, FAILING } pair_outcome;
+
 /* A side is one of the two arguments. Each array of two in this file has an entry for each side. */
 typedef struct diff_job {
     const char *arguments[2];
@@ -35,11 +38,11 @@ typedef struct diff_job {
     int64_t compared_elements;
     bool failed;
 
-    /* The picture has a panel for each tensor that differs. Until one does, the first panel shows
-     * the first tensor, so that the picture is never empty. */
+    /* The picture has panels for the tensors that fared worst. */
     picture_panel panels[MAX_PANELS];
     rms_error_map maps[MAX_PANELS];
-    int differing_panel_count;
+    pair_outcome outcomes[MAX_PANELS];
+    int panel_count;
 } diff_job;
 
 /* Two tensors that are compared with each other. */
@@ -133,6 +136,11 @@ static void report_unpaired(diff_job *job, const char *name, int side) {
     add_to_array(&job->json_tensors, json);
 }
 
+static const char *verdict_of(const diff_job *job) {
+    if (!job->has_tolerance) return job->failed ? "FAILED: the files differ" : "passed: equal bits";
+    return job->failed ? "FAILED: not within the tolerance" : "passed: within the tolerance";
+}
+
 static rms_status report_verdict(const diff_job *job) {
     if (job->line.json) {
         json_t *report = json_object();
@@ -140,11 +148,7 @@ static rms_status report_verdict(const diff_job *job) {
         add_to_object(&report, "tensors", json_incref(job->json_tensors));
         return print_json(report);
     }
-    if (job->has_tolerance) {
-        puts(job->failed ? "FAILED: not within the tolerance" : "passed: within the tolerance");
-    } else {
-        puts(job->failed ? "FAILED: the files differ" : "passed: equal bits");
-    }
+    puts(verdict_of(job));
     return RMS_OK;
 }
 
@@ -154,12 +158,38 @@ static rms_status read_side(void *sides, const rms_tensor *outline, int64_t firs
     return input_tensor_read(sides, outline, first, shape, piece);
 }
 
+/* --- The picture --- */
+
+/* Returns the panel that a pair with this outcome gets, or -1. Equal tensors get one only while
+ * there is no other, so that the picture is never empty. Once all are taken, a failing pair
+ * replaces one that passed. */
+static int take_panel(diff_job *job, pair_outcome outcome) {
+    if (job->panel_count > 0 && outcome == EQUAL_BITS) return -1;
+    if (job->panel_count > 0 && job->outcomes[0] == EQUAL_BITS) return 0;
+    if (job->panel_count < MAX_PANELS) return job->panel_count++;
+    int index = MAX_PANELS - 1;
+    while (index >= 0 && job->outcomes[index] >= outcome) index--;
+    return index;
+}
+
 static rms_status add_panel(diff_job *job, tensor_pair *pair) {
-    const bool differs = pair->difference.unequal > 0, is_first = !job->panels[0].map;
-    const int index = job->differing_panel_count;
-    if (index == MAX_PANELS || !(differs || is_first)) return RMS_OK;
-    if (differs) job->differing_panel_count++;
-    job->panels[index] = (picture_panel){.title = pair->label, .map = &job->maps[index]};
+    pair_outcome outcome = pair->difference.unequal > 0 ? WITHIN_TOLERANCE : EQUAL_BITS;
+    if (pair->failing_elements > 0) outcome = FAILING;
+    const int index = take_panel(job, outcome);
+    if (index < 0) return RMS_OK;
+
+    job->outcomes[index] = outcome;
+    picture_panel *panel = &job->panels[index];
+    *panel = (picture_panel){
+        .title = pair->label, .map = &job->maps[index], .failed = outcome == FAILING};
+    if (panel->failed) {
+        (void)snprintf(panel->note, sizeof panel->note, "%s in %" PRId64 " of %" PRId64 " elements",
+                       job->has_tolerance ? "beyond the tolerance" : "bits differ",
+                       pair->failing_elements, pair->difference.count);
+    } else {
+        (void)snprintf(panel->note, sizeof panel->note, "%s",
+                       outcome == EQUAL_BITS ? "equal bits" : "within the tolerance");
+    }
     const rms_status status = rms_compare_map(read_side, pair->sides, pair->sides[0].outline,
                                               pair->sides[1].outline, &job->maps[index]);
     progress_clear();
@@ -167,8 +197,12 @@ static rms_status add_panel(diff_job *job, tensor_pair *pair) {
 }
 
 static rms_status write_panels(const diff_job *job) {
-    const int count = job->differing_panel_count > 0 ? job->differing_panel_count : 1;
-    return write_picture(job->line.picture, job->panels, count);
+    const picture_heading heading = {.command = "diff",
+                                     .sides = {job->arguments[0], job->arguments[1]},
+                                     .verdict = verdict_of(job),
+                                     .exit_status = exit_status_of_verdict(!job->failed, false),
+                                     .unit = "ulp"};
+    return write_picture(job->line.picture, &heading, job->panels, job->panel_count);
 }
 
 /* --- One pair of tensors --- */
@@ -193,9 +227,9 @@ static rms_status compare_pair(diff_job *job, tensor_pair *pair) {
                          job->tolerance, &pair->difference, &beyond_tolerance);
     progress_clear();
     if (status != RMS_OK) return FAIL(status, "%s: %s", pair->label, rms_last_error());
-    if (job->line.picture && pair->difference.count > 0) TRY(add_panel(job, pair));
 
     pair->failing_elements = job->has_tolerance ? beyond_tolerance : pair->difference.unequal;
+    if (job->line.picture && pair->difference.count > 0) TRY(add_panel(job, pair));
     if (pair->failing_elements > 0) job->failed = true;
     job->compared_elements += pair->difference.count;
     report_pair(job, pair);

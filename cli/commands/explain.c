@@ -2,6 +2,7 @@
  * opened as the outputs of the call that the other flags describe. */
 #include "cli/commands/explain.h"
 
+#include <inttypes.h>
 #include <rmsnorm/explain.h>
 #include <stdio.h>
 #include <string.h>
@@ -168,22 +169,54 @@ static json_t *report_json(const explain_job *job) {
     return json;
 }
 
+typedef struct verdict_line {
+    char text[sizeof "FAILED: " + sizeof((rms_explanation *)NULL)->cause];
+} verdict_line;
+
+static verdict_line verdict_of(const rms_explanation *explanation) {
+    verdict_line line = {"passed: a right result for these options"};
+    /* The cause of an inconclusive result starts with "cannot judge". */
+    if (!explanation->passed)
+        (void)snprintf(line.text, sizeof line.text, "%s%s",
+                       explanation->inconclusive ? "" : "FAILED: ", explanation->cause);
+    return line;
+}
+
 static void print_report(const explain_job *job) {
     const rms_explanation *explanation = &job->explanation;
     puts(explanation->evidence);
-    if (explanation->passed) {
-        puts("passed: a right result for these options");
-    } else if (explanation->inconclusive) {
-        puts(explanation->cause); /* It starts with "cannot judge". */
-    } else {
-        printf("FAILED: %s\n", explanation->cause);
-    }
+    puts(verdict_of(explanation).text);
     if (*explanation->advice) printf("  to know more: %s\n", explanation->advice);
     if (explanation->reproduced) {
         const reproduction source = reproduction_of(job);
         printf("  to reproduce: ");
         print_reproduction(&source);
     }
+}
+
+static rms_status draw_results(const explain_job *job, const rms_error_map *maps) {
+    const rms_explanation *explanation = &job->explanation;
+    picture_panel panels[RMS_ROLES];
+    int count = 0;
+    EACH_OUTPUT (r) {
+        if (maps[r].rows == 0) continue;
+        picture_panel *panel = &panels[count++];
+        *panel =
+            (picture_panel){role_name(r), &maps[r], explanation->wrong[r] > 0, "within bounds"};
+        if (panel->failed)
+            (void)snprintf(panel->note, sizeof panel->note,
+                           "wrong in %" PRId64 " of %" PRId64 " elements", explanation->wrong[r],
+                           maps[r].rows * maps[r].columns);
+    }
+    const verdict_line verdict = verdict_of(explanation);
+    const picture_heading heading = {
+        .command = "explain",
+        .input = job->x_argument,
+        .sides = {job->y_argument ? job->y_argument : "the given results", "the exact result"},
+        .verdict = verdict.text,
+        .exit_status = exit_status_of_verdict(explanation->passed, explanation->inconclusive),
+        .unit = "ulp"};
+    return write_picture(job->line.picture, &heading, panels, count);
 }
 
 /* --- The command --- */
@@ -200,7 +233,7 @@ static rms_status judge_results(explain_job *job) {
     const rms_status status = rms_explain(&args, &job->explanation);
     progress_clear();
     TRY(status);
-    return picture ? write_picture_of_outputs(picture, maps) : RMS_OK;
+    return picture ? draw_results(job, maps) : RMS_OK;
 }
 
 static rms_status run_explain(explain_job *job) {

@@ -1,31 +1,18 @@
-/* The verdict of `rmsnorm check`, and its report as text or as JSON. */
+/* The report of `rmsnorm check`: as a short table, in detail, as JSON, and as a picture. */
 #ifndef CLI_REPORT_CHECK_REPORT_H
 #define CLI_REPORT_CHECK_REPORT_H
 
 #include <jansson.h>
-#include <rmsnorm/check.h>
 
-/* One run of rms_check. The user's tensors make one section. The built-in cases make one for each
- * dtype, since errors in the ulp of different dtypes cannot be pooled. */
-typedef struct check_section {
-    const char *title;
-    rms_check_report report;
-} check_section;
+#include "cli/report/check_results.h"
 
-typedef struct check_results {
-    const char *device_names[2]; /* A report calls the two devices its sides. */
-    const rms_args *call;        /* the user's, or NULL for the built-in cases */
-    const check_section *sections;
-    int section_count; /* at least 1 */
-} check_results;
-
-bool check_passed(const check_results *results);
-
-/* Why the inputs allow no verdict. It is NULL if the check passed, or if any section failed. */
-const char *check_doubt(const check_results *results);
-
-void print_check_report(const check_results *results);
+/* The details come first, so that the table and the verdict are what stays on the screen. */
+void print_check_report(const check_results *results, bool with_details);
 
 json_t *check_report_json(const check_results *results);
+
+/* `maps` is what rms_check has filled in. */
+rms_status write_check_picture(const char *path, const check_results *results,
+                               const rms_error_map *maps);
 
 #endif

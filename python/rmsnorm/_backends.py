@@ -19,7 +19,7 @@ class Device:
 
     name: str  # what to pass as `backend=`
     description: str
-    features: tuple[str, ...]  # such as "bf16" and "residual"
+    features: tuple[str, ...]  # such as "bf16" and "residual"; a forward-only one lacks "backward"
     accurate: bool  # it promises to stay within the error bounds
     full_range: bool  # it promises that for extreme and non-finite values too
     same_bits: bool  # it promises the specified bits

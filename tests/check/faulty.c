@@ -66,7 +66,10 @@ static const enum {
     FIRST_GROUPS_WEIGHT,
 } fault = FAULT;
 
-static bool takes_any_size(void) { return fault >= RIGHT_AT_ANY_SIZE && fault <= WIDE_DX_SCALED; }
+static bool takes_any_size(void) {
+    return fault == FORWARD_ONLY || (fault >= RIGHT_AT_ANY_SIZE && fault <= WIDE_DX_SCALED);
+}
+
 static bool has_gate_and_groups(void) { return fault >= RIGHT_GATE; }
 
 enum {

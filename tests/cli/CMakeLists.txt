@@ -18,7 +18,7 @@ set(environment
   FAULTY_PLUGINS=${PROJECT_BINARY_DIR}/tests/check/faulty
   SANITIZERS=${RMSNORM_SANITIZE})
 
-rms_add_pytest(cli_main test_main.py ENVIRONMENT ${environment})
+rms_add_pytest(cli_main test_main.py test_forward_only.py ENVIRONMENT ${environment})
 foreach(folder commands input options report run)
   rms_add_pytest(cli_${folder} ${folder} ENVIRONMENT ${environment})
 endforeach()

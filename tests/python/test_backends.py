@@ -43,7 +43,7 @@ def test_listing_describes_a_gpu_but_starts_no_driver_in_this_process(callers):
         rmsnorm.Device(
             name=f"recorder:{i}",
             description=f"card {i} \udcff",
-            features=("f32", "bf16"),
+            features=("f32", "bf16", "backward"),
             accurate=True,
             full_range=False,
             same_bits=False,

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 
+import numpy as np
 import pytest
 from support import build_example_plugin, run, run_python
 
@@ -65,3 +66,25 @@ def test_the_package_and_the_command_list_the_same_backends(site, monkeypatch):
     assert "cannot load" in problems[f"{site}/junk/rmsnorm-junk.so"]
     # The package's own backends come after those four.
     assert listed[4] == [f"{rmsnorm.get_prefix()}/lib/rmsnorm-cpu.so", None]
+
+
+def test_a_forward_only_backend_serves_inference_and_refuses_gradients(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from rmsnorm.torch import RMSNorm
+
+    edits = {"backward = backward": "backward = NULL"}
+    plugin = build_example_plugin(tmp_path / "rmsnorm-example.so", edits)
+    monkeypatch.setenv("RMSNORM_BACKEND", str(plugin))
+    refusal = "example does not support backward: it is a forward-only backend"
+    x = np.full((2, 8), 1e6, "f4")
+    assert (rmsnorm.rms_norm(x) == 1).all()
+    with pytest.raises(NotImplementedError, match=refusal):
+        rmsnorm.rms_norm_backward(x, None, x)
+
+    report = rmsnorm.check("cpu", plugin, x)
+    assert report and report.forward_only and list(report.outputs) == ["y"]
+
+    y = RMSNorm(8)(torch.from_numpy(x))  # The weight requires grad, as in most inference scripts.
+    assert (y == 1).all()
+    with pytest.raises(NotImplementedError, match=refusal):
+        y.sum().backward()

@@ -4,7 +4,7 @@ from typing import Any
 
 from .. import _native
 from .check_functions import Side, check_built_in_cases, check_given_call
-from .check_report import CheckReport, OutputReport
+from .check_report import CheckReport, OutputReport, name_sides
 from .conversion import like_or_default
 from .difference import Difference
 from .keywords import CHECK_KEYWORDS, Keywords, is_backward, refuse_unknown, without_none
@@ -28,6 +28,7 @@ def check(
     Args:
         first: A backend's name or path, like `second`. Either may instead be a function, which is
             called as `conform` calls it. Then only forward runs, and `explain` judges both sides.
+            Only forward runs beside a forward-only backend too.
         x: The input. The arrays are copied to each backend's device. Without an x, built-in cases
             run, and no other input or option may be given.
         dtype: The dtype of y. Without an x, it picks the built-in cases of that dtype.
@@ -56,15 +57,15 @@ def check(
 def _check_backends(first: object, second: object, call: Keywords, dtype: object) -> CheckReport:
     fields = _native.check(first, second, y_dtype=dtype, **call)
     outputs = {name: _make_output_report(**each) for name, each in fields.pop("outputs").items()}
-    return CheckReport(outputs=outputs, **fields)
+    return CheckReport(outputs=outputs, names=name_sides(first, second), **fields)
 
 
 def _make_output_report(
-    between: Keywords, from_reference: tuple[Keywords, Keywords], out_of_bounds: tuple[int, int]
+    between: Keywords, from_reference: tuple[Keywords, Keywords], **fields: Any
 ) -> OutputReport:
     of_first, of_second = from_reference
     return OutputReport(
         between=Difference(**between),
         from_reference=(Difference(**of_first), Difference(**of_second)),
-        out_of_bounds=out_of_bounds,
+        **fields,
     )

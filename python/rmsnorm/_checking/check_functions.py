@@ -10,7 +10,7 @@ from typing import Any
 from .. import _native
 from .._functions import BackendName
 from .cases import Case, visit_cases
-from .check_report import CheckReport, OutputReport
+from .check_report import CheckReport, OutputReport, name_sides
 from .conversion import convert, copy_of, on_host
 from .difference import Difference, compare, merge
 from .engines import POSITIONAL_KEYWORDS, Function, call_function
@@ -127,4 +127,6 @@ class _Comparison:
             causes=(first.cause, second.cause),
             inconclusive=inconclusive,
             doubt=doubt,
+            names=name_sides(first.side, second.side),
+            forward_only=True,
         )

@@ -1,5 +1,6 @@
 import math
 import re
+import shutil
 
 import pytest
 from cli_helpers import faulty, write_wave
@@ -15,18 +16,44 @@ def own_tensors():
     write_wave("dy", [2, 3, 10])
 
 
-def test_built_in_cases():
-    text = run("check cpu cpu").stdout
-    assert re.search(r"== f32.*== bf16.*== f16.*dweight: equal bits in all \d+", text, re.DOTALL)
-    assert text.endswith("passed: both are within bounds, with equal bits\n")
+def table_of(text):
+    """The cells of each row of the table, by the row's first one."""
+    table = text.split("\n\n")[-2]
+    rows = [re.split(r"\s{3,}", line.strip()) for line in table.splitlines()]
+    return {row[0]: row[1:] for row in rows}
 
 
-def test_the_wrong_side_is_named():
-    text = run("check cpu", faulty("truncated_bf16"), status=1).stdout
-    assert re.search(r"truncated_bf16 .* bias -0\.[45]\d+: \d+ OUT OF BOUNDS", text)
+def test_the_report_is_a_short_table_and_a_verdict():
+    text = run("check cpu reference").stdout
+    assert text.startswith("cpu against reference, on 96 built-in cases in f32, bf16 and f16\n")
+    assert text.endswith("passed: both are within bounds, with different bits\n")
+    assert len(text.splitlines()) <= 12 and max(map(len, text.splitlines())) <= 80
+    table = table_of(text)
+    assert table.pop("output") == ["bits", "error of cpu", "error of reference"]
+    assert list(table) == ["y", "sum", "dx", "dweight", "dgate", "dbias"]
+    assert table.pop("sum")[0] == "equal"
+    for bits, of_cpu, _ in table.values():
+        assert re.fullmatch(r"\d+% differ", bits)
+        assert 0.5 < float(of_cpu.removesuffix(" ulp")) < 50  # dx's plain ulp are in the thousands
+
+
+def test_the_wrong_side_is_named_and_the_details_say_where():
+    text = run("check --details cpu", faulty("truncated_bf16"), status=1).stdout
+    assert re.search(r"== f32.*== bf16.*== f16", text, re.DOTALL)
+    assert re.search(r"truncated_bf16 \d+ OUT OF BOUNDS, .* bias -0\.[45]\d+", text)
     assert re.search(r"largest    1 ulp at \[\d+, \d+\]", text)
-    assert "FAILED: truncated_bf16 is wrong" in text
-    assert "cpu is wrong" not in text
+    _, of_cpu, of_faulty = table_of(text)["y"]
+    assert "WRONG" not in of_cpu
+    assert re.fullmatch(r"[\d.]+ ulp, WRONG in \d+ of \d+ \(bf16\)", of_faulty)
+    assert text.endswith("\nFAILED: truncated_bf16 is wrong\n")
+
+
+def test_two_builds_of_one_plugin_are_told_apart_by_their_paths(own_tensors):
+    for copy in "old.so", "new.so":
+        shutil.copy(faulty("nan_output"), copy)
+    text = run(f"check ./old.so ./new.so {OWN_TENSORS}", status=1).stdout
+    assert table_of(text)["y"] == ["equal", *["inf ulp, WRONG in 6 of 60"] * 2]
+    assert text.endswith("FAILED: ./old.so is wrong, and so is ./new.so\n")
 
 
 def test_a_broken_promise_is_named():

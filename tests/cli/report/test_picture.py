@@ -1,4 +1,5 @@
 import os
+import re
 import stat
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,13 +14,29 @@ SVG = "{http://www.w3.org/2000/svg}"
 pytestmark = pytest.mark.usefixtures("inputs")
 
 
+def panels():
+    """Each panel in map.svg, by its caption."""
+    groups = ElementTree.parse("map.svg").getroot().findall(SVG + "g")
+    return {"".join(group.find(SVG + "text").itertext()): group for group in groups}
+
+
 def darkest_cells():
-    """For the title of each panel in map.svg, the path that draws its darkest cells."""
-    panels = ElementTree.parse("map.svg").getroot().findall(SVG + "g")
+    """For the title of each panel, the path that draws its darkest cells."""
     return {
-        panel.find(SVG + "text").text: list(panel.iter(SVG + "path"))[-1].get("d")
-        for panel in panels
+        caption.split(": ")[0]: list(panel.iter(SVG + "path"))[-1].get("d")
+        for caption, panel in panels().items()
     }
+
+
+def heading():
+    root = ElementTree.parse("map.svg").getroot()
+    return ["".join(root.find(f"*[@id='{id}']").itertext()) for id in ("title", "sides", "verdict")]
+
+
+def has_warm_colours():
+    colours = re.findall(r"#(\w\w)\w\w(\w\w)'", Path("map.svg").read_text("utf-8"))
+    assert colours
+    return any(red > blue for red, blue in colours)
 
 
 def test_a_wrong_element_shows_in_its_place():
@@ -32,6 +49,10 @@ def test_a_wrong_element_shows_in_its_place():
 
     run("explain x.npy wrong.safetensors --picture map.svg", status=1)
     assert darkest_cells() == {"y": middle_of_row_5}
+    title, sides, verdict = heading()
+    assert title == "rmsnorm explain on x.npy"
+    assert sides == "wrong.safetensors against the exact result"
+    assert verdict.startswith("FAILED: ")
     run("diff right.safetensors wrong.safetensors --picture map.svg", status=1)
     assert darkest_cells() == {name: middle_of_row_5}
 
@@ -40,6 +61,33 @@ def test_check_draws_each_output():
     run("check --weight w.npy --picture map.svg cpu", faulty("weight_twice"), "x.npy", status=1)
     is_dark = {title: bool(path) for title, path in darkest_cells().items()}
     assert is_dark == {"y": False, "dx": True, "dweight": False}
+    assert heading()[1:] == ["cpu against weight_twice", "FAILED: weight_twice is wrong"]
+    assert re.fullmatch(r"dx: weight_twice is wrong in \d+ of 1152 elements", list(panels())[1])
+    assert has_warm_colours()
+
+
+def test_a_picture_that_passes_has_no_warm_colour():
+    run("check --weight w.npy --picture map.svg cpu reference x.npy")
+    assert heading()[2] == "passed: both are within bounds, with different bits"
+    assert not has_warm_colours()
+    run("diff x.npy r.npy --absolute 100 --picture map.svg")
+    assert darkest_cells()["array"] and not has_warm_colours()
+
+
+def test_a_long_name_is_wrapped_between_characters_and_stays_text():
+    name = "<語&" * 30
+    os.rename("x.npy", name)
+    run("diff --picture map.svg r.npy", name, status=1)
+    assert heading() == ["rmsnorm diff", f"r.npy against {name}", "FAILED: the files differ"]
+
+
+def test_diff_draws_a_failing_tensor_that_comes_after_many_that_pass():
+    names = [f"t{i:02}" for i in range(12)]
+    write_safetensors("first", {name: f32([1]) for name in names})
+    second = {name: f32([1.25]) for name in names} | {"t00": f32([1]), "t10": f32([2])}
+    write_safetensors("second", second)
+    run("diff first second --absolute 0.5 --picture map.svg", status=1)
+    assert list(darkest_cells()) == [*names[1:8], "t10"]
 
 
 def test_a_link_is_followed_and_the_file_keeps_its_permissions():

@@ -1,5 +1,7 @@
 """rmsnorm.check on two backends."""
 
+import re
+
 import numpy as np
 import pytest
 from support import build_example_plugin, noise
@@ -34,6 +36,28 @@ def test_it_says_which_side_is_wrong(tmp_path):
     ignores_eps = build_example_plugin(tmp_path / "rmsnorm-example.so", {"call->eps": "0"})
     report = rmsnorm.check("cpu", ignores_eps, noise(4, 64), eps=0.1)
     assert not report and report.outputs["y"].out_of_bounds == (0, 4 * 64)
+    lines = str(report).splitlines()
+    assert lines[1].startswith("y  ") and lines[1].endswith("ulp, WRONG in 256 of 256")
+    assert lines[-1] == f"FAILED: {ignores_eps} is wrong"
+
+
+def test_a_report_prints_as_a_short_table_and_a_verdict():
+    report = rmsnorm.check("cpu", "reference", noise(64, 512), noise(512))
+    heading, *rows, verdict = str(report).splitlines()
+    assert re.split("   +", heading) == ["output", "bits", "error of cpu", "error of reference"]
+    assert [row.split()[0] for row in rows] == ["y", "dx", "dweight"]
+    assert verdict == "passed: both are within bounds, with different bits"
+    dx = report.outputs["dx"]
+    assert f" {dx.scaled_ulp[0]:.1f} ulp " in rows[1]
+    assert 0.5 < dx.scaled_ulp[0] < 10 < dx.from_reference[0].max_ulp
+    assert "\ncannot judge: " in str(rmsnorm.check("cpu", "cpu", 0 * noise(2, 8)))
+
+
+def test_a_report_names_a_function_and_its_fault():
+    def doubled(x, weight, eps):
+        return 2 * rmsnorm.rms_norm(x, weight, eps)
+
+    assert "\nFAILED: doubled is wrong: " in str(rmsnorm.check(doubled, "cpu", noise(4, 64)))
 
 
 @pytest.mark.parametrize("rounding", ["f16", "bf16"])
