@@ -48,7 +48,7 @@ static const subcommand subcommands[] = {
     {"explain", explain_command, "Judge another engine's result, and say why it differs"},
     {"forward", forward_command, "Normalize a tensor file"},
     {"inputs", inputs_command, "Write the inputs that show `explain` the most about an engine"},
-    {"layers", layers_command, "List a model folder's norms and their conventions"},
+    {"layers", layers_command, "List a model's norms and their conventions"},
 };
 enum { SUBCOMMAND_COUNT = sizeof subcommands / sizeof *subcommands };
 

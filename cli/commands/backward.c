@@ -24,7 +24,7 @@ static const pipeline_help help = {
     .arguments = "X --grad DY -o OUT",
     .about = "Write dx, and dweight, dbias and dgate for a weight, a bias and a gate. With "
              "--residual, dx is the gradient of both X and R.\v"
-             "A tensor is FILE.npy, FILE.safetensors or FILE.safetensors:NAME.\n\n"
+             "A tensor is FILE or FILE:NAME, where FILE is .npy, safetensors or GGUF.\n\n"
              "Example:\n"
              "  rmsnorm backward x.npy --weight w.npy --grad dy.npy -o grads.safetensors",
     .output = "The file to write: .safetensors, or .npy for dx alone",

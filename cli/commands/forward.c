@@ -11,7 +11,7 @@
 static const pipeline_help help = {
     .arguments = "X -o OUT",
     .about = "Normalize X and write y. With --residual, also write the sum as `residual`.\v"
-             "A tensor is FILE.npy, FILE.safetensors or FILE.safetensors:NAME.\n\n"
+             "A tensor is FILE or FILE:NAME, where FILE is .npy, safetensors or GGUF.\n\n"
              "Examples:\n"
              "  rmsnorm forward x.npy --weight w.npy --eps 1e-5 -o y.npy\n"
              "  rmsnorm forward x.npy --model SmolLM2-135M --layer model.norm -o y.npy\n"

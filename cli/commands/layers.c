@@ -134,29 +134,31 @@ static void print_table(const rms_model *model) {
 /* --- The command --- */
 
 static error_t parse_argument(int key, char *text, struct argp_state *state) {
-    char **folder = state->input;
-    if (key == ARGP_KEY_NO_ARGS) usage_error(state, "DIR is missing");
-    if (key != ARGP_KEY_ARG || *folder) return ARGP_ERR_UNKNOWN;
-    *folder = text;
+    char **path = state->input;
+    if (key == ARGP_KEY_NO_ARGS) usage_error(state, "MODEL is missing");
+    if (key != ARGP_KEY_ARG || *path) return ARGP_ERR_UNKNOWN;
+    *path = text;
     return 0;
 }
 
 int layers_command(int argc, char **argv) {
     static const struct argp parser = {
         .parser = parse_argument,
-        .args_doc = "DIR",
-        .doc = "List a model folder's norms, with their shapes, dtypes and conventions.\v"
-               "`to` is whose dtype the value is rounded to before the weight, and `output` is "
-               "whose dtype y has. `gate` says how the layer applies --gate: its activation, and "
-               "whether before or after the norm. No backend is used.\n\n"
-               "Example:\n  rmsnorm layers SmolLM2-135M",
+        .args_doc = "MODEL",
+        .doc =
+            "List a model's norms, with their shapes, dtypes and conventions.\v"
+            "MODEL is a folder with config.json and safetensors weights, or a GGUF file.\n\n"
+            "`to` is whose dtype the value is rounded to before the weight, and `output` is "
+            "whose dtype y has. `gate` says how the layer applies --gate: its activation, and "
+            "whether before or after the norm. No backend is used.\n\n"
+            "Examples:\n  rmsnorm layers SmolLM2-135M\n  rmsnorm layers SmolLM2-135M-Q4_K_M.gguf",
     };
-    char *folder = NULL;
+    char *path = NULL;
     const accepted_flags accepted = {.backend = true, .json = true};
-    const command_line line = parse_command_line(&parser, &folder, accepted, argc, argv);
+    const command_line line = parse_command_line(&parser, &path, accepted, argc, argv);
 
     rms_model *model = NULL;
-    if (rms_model_open(folder, &model) != RMS_OK) return report_last_error();
+    if (rms_model_open(path, &model) != RMS_OK) return report_last_error();
     rms_status status = RMS_OK;
     if (line.json) {
         status = print_json(model_json(model));

@@ -76,6 +76,8 @@ static rms_status open_layer_weight(const call_flags *flags, const rms_layer *la
     const rms_status status =
         input_tensor_find(&shard, layer->name, device, dtype_of_layer_weight(flags, layer), weight);
     TRY(flags->weight_dtype ? status : suggest_conversion(status));
+    /* GGUF stores a grouped norm's weight with a row for each group. */
+    TRY(input_tensor_adopt_shape(weight, layer->shape));
     call->args.tensors[RMS_WEIGHT] = weight->outline;
     return RMS_OK;
 }

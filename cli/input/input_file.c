@@ -25,6 +25,7 @@ static const char *split_argument(const char *argument, char path[PATH_MAX]) {
     }
     /* There is no such file. Drop what looks like a NAME, so that the error names just the file. */
     char *extension = strstr(path, ".safetensors:");
+    if (!extension) extension = strstr(path, ".gguf:");
     if (extension) *strchr(extension, ':') = '\0';
     return NULL;
 }

@@ -16,7 +16,8 @@ rms_status raw_file_open(const char *path, const raw_flags *flags, rms_file **fi
     const rms_status status = rms_file_open_as(path, dtype, shape, file);
 
     /* A damaged file is worth advice about raw files, unless its name says that it is none. */
-    const bool may_be_raw = !strstr(path, ".npy") && !strstr(path, ".safetensors");
+    const bool may_be_raw =
+        !strstr(path, ".npy") && !strstr(path, ".safetensors") && !strstr(path, ".gguf");
     if (status != RMS_ERROR_FORMAT || !may_be_raw) return status;
     if (dtype && shape) return FAIL(status, "%s; %s", rms_last_error(), advice_on_wrong_size);
     return FAIL(status, "%s; for raw elements, give --raw-dtype T and --raw-shape A,B",

@@ -23,8 +23,9 @@ static const struct argp_option fixed_flags[] = {
     {.doc = "The norm:", .group = NORM_GROUP},
     {"rounding", KEY_ROUNDING, "WHEN",
      .doc = "once (the default), or also before-weight, to X's dtype"},
-    {.doc = "A model's norm (other options override what its folder says):", .group = MODEL_GROUP},
-    {"model", KEY_MODEL, "DIR", .doc = "A folder with config.json and safetensors weights"},
+    {.doc = "A model's norm (other options override what the model says):", .group = MODEL_GROUP},
+    {"model", KEY_MODEL, "MODEL",
+     .doc = "A folder with config.json and safetensors, or a GGUF file"},
     {"layer", KEY_LAYER, "NAME", .doc = "The weight's name there, with or without .weight"},
     {.doc = "Dtypes (f32, bf16, f16 or f64):", .group = DTYPE_GROUP},
     {"input-dtype", KEY_INPUT_DTYPE, "T",
@@ -60,7 +61,7 @@ static void require_input(const struct argp_state *state, const char *flag, rms_
 static void check_combination(const struct argp_state *state) {
     const call_flags *flags = state->input;
     if (flags->model && !flags->layer)
-        usage_error(state, "--model needs --layer; `rmsnorm layers DIR` lists them");
+        usage_error(state, "--model needs --layer; `rmsnorm layers MODEL` lists them");
     if (flags->layer && !flags->model) usage_error(state, "--layer needs --model");
     if (flags->weight_dtype && !flags->files[RMS_BIAS])
         require_input(state, "weight-dtype", RMS_WEIGHT);

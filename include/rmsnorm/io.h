@@ -1,4 +1,4 @@
-/* Reads and writes tensor files: safetensors and NumPy's .npy. Link rmsnorm::io. The rules in
+/* Reads and writes safetensors and NumPy's .npy, and reads GGUF. Link rmsnorm::io. The rules in
  * rmsnorm.h apply, and docs/files.md describes the formats and their limits.
  *
  * A missing file or tensor is RMS_ERROR_NOT_FOUND, a read or write that the system refuses is
@@ -22,7 +22,8 @@ typedef struct rms_file_entry {
     rms_shape shape;
 } rms_file_entry;
 
-/* Reads and checks the file's header, but none of its data. The content decides the format. */
+/* Reads and checks the file's header, but none of its data. The content decides the format. The
+ * first part of a split GGUF model lists the tensors of all its parts. */
 RMS_EXPORT rms_status rms_file_open(const char *path, rms_file **file);
 
 /* Does the same for a file that may not say what it holds. `shape` may be NULL.

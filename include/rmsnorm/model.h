@@ -1,5 +1,6 @@
-/* Finds the norms in a model's folder, and loads each as that model computes it. Link rmsnorm::io.
- * The rules in rmsnorm.h and the errors in io.h apply, and docs/models.md has the details. */
+/* Finds the norms in a model's folder or GGUF file, and loads each as that model computes it. Link
+ * rmsnorm::io. The rules in rmsnorm.h and the errors in io.h apply, and docs/models.md has the
+ * details. */
 #ifndef RMSNORM_MODEL_H
 #define RMSNORM_MODEL_H
 
@@ -17,18 +18,20 @@ typedef struct rms_layer {
     const char *problem;
     /* Why its convention is not known, or NULL. If it is set, `convention` is not. */
     const char *unknown;
-    /* The dtype that from_pretrained casts the weight to, or the stored one if `unknown` is set. */
+    /* The dtype that from_pretrained casts the weight to. It is the stored one in a GGUF file, or
+     * if `unknown` is set. */
     rms_dtype dtype;
     rms_shape shape;
     rms_convention convention; /* last, since it may grow */
 } rms_layer;
 
-/* Reads the config and the headers of the safetensors files, but no weight. If a shard is missing
- * or damaged, only the layers in it get a problem. */
-RMS_EXPORT rms_status rms_model_open(const char *folder, rms_model **model);
+/* Reads the config and the headers of the files, but no weight. The path is a folder, a GGUF file,
+ * or the first part of a split one. If a folder's shard is missing or damaged, only the layers in
+ * it get a problem. A split GGUF model needs all its parts. */
+RMS_EXPORT rms_status rms_model_open(const char *path, rms_model **model);
 RMS_EXPORT void rms_model_release(rms_model *model);
 
-/* Returns the config's model_type, or "" if it has none. */
+/* Returns the config's model_type or a GGUF file's architecture, or "" if it has none. */
 RMS_EXPORT const char *rms_model_type(const rms_model *model);
 
 /* Returns the path of one of the files of weights, an adapter's included, or NULL past the last. */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/private_api.h"
+#include "common/status.h"
 #include "io/support/text.h"
 
 /* --- Building the list --- */
@@ -37,18 +38,33 @@ void set_rank_problem(stored_tensor *tensor, int64_t rank) {
     set_problem(tensor, "has %" PRId64 " dimensions; the limit is %d", rank, RMS_MAX_RANK);
 }
 
+static int compare_data_ranges(const void *left, const void *right) {
+    const stored_tensor *a = left, *b = right;
+    if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
+    if (a->bytes != b->bytes) return a->bytes < b->bytes ? -1 : 1;
+    return 0;
+}
+
+void sort_by_offset(stored_tensor *tensors, size_t count) {
+    qsort(tensors, count, sizeof *tensors, compare_data_ranges);
+}
+
 static int compare_names(const void *left, const void *right) {
     const rms_file_entry *a = left, *b = right;
     return strcmp(a->name, b->name);
 }
 
-void file_finish(rms_file *file) {
+rms_status file_finish(rms_file *file) {
     qsort(file->tensors, file->count, sizeof *file->tensors, compare_names);
     /* An entry points into its own tensor, so this must wait until the tensors no longer move. */
     for (size_t i = 0; i < file->count; i++) {
         stored_tensor *tensor = &file->tensors[i];
         if (*tensor->problem) tensor->entry.problem = tensor->problem;
+        if (i > 0 && compare_names(tensor - 1, tensor) == 0)
+            return FAIL(RMS_ERROR_FORMAT, "it has two tensors named '%.200s'" FILE_IS_DAMAGED,
+                        tensor->entry.name);
     }
+    return RMS_OK;
 }
 
 /* --- The public functions on the list --- */
@@ -68,7 +84,14 @@ const rms_file_entry *rms_file_find(const rms_file *file, const char *name) {
 void rms_file_release(rms_file *file) {
     if (!file) return;
     for (size_t i = 0; i < file->count; i++) rms_free((char *)file->tensors[i].entry.name);
+    for (size_t i = 0; i < file->other_part_count; i++) {
+        release_input_file(&file->other_parts[i].input);
+        rms_free(file->other_parts[i].path);
+    }
     release_input_file(&file->input);
+    json_decref(file->metadata);
+    rms_free(file->other_parts);
+    rms_free(file->incomplete);
     rms_free(file->tensors);
     rms_free(file->path);
     rms_free(file);

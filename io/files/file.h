@@ -6,13 +6,25 @@
 #ifndef IO_FILES_FILE_H
 #define IO_FILES_FILE_H
 
+#include <jansson.h>
 #include <rmsnorm/io.h>
 
 #include "io/support/input_file.h"
 
+/* Ends the message about a header that contradicts itself or the file. */
+#define FILE_IS_DAMAGED "; the file is damaged, so save or download it again"
+
+/* A further file that holds some of an open file's tensors, as a part of a split GGUF model does.
+ */
+typedef struct file_part {
+    char *path;
+    input_file input;
+} file_part;
+
 typedef struct stored_tensor {
     rms_file_entry entry;  /* first, so that a pointer to it can be cast back; it owns the name */
-    int64_t offset, bytes; /* of the data, from the start of the file */
+    const file_part *part; /* that holds the data; NULL if the file itself does */
+    int64_t offset, bytes; /* of the data, from the start of that file */
     bool is_big_endian;
     bool is_column_major;
     char problem[80]; /* "" if the tensor can be loaded */
@@ -23,7 +35,10 @@ struct rms_file {
     input_file input;
     size_t count;
     stored_tensor *tensors;
-    bool metadata_names_mlx; /* the file says that MLX wrote it, which matters to a model folder */
+    json_t *metadata; /* what the header says besides, by key; NULL if there is nothing */
+    file_part *other_parts;
+    size_t other_part_count;
+    char *incomplete; /* why the list lacks some tensors of a split model; otherwise NULL */
 };
 
 /* For SCOPED(rms_file). */
@@ -43,7 +58,12 @@ RMS_PRINTF(2) void set_problem(stored_tensor *tensor, const char *format, ...);
 /* The problem of a tensor with more than RMS_MAX_RANK dimensions. */
 void set_rank_problem(stored_tensor *tensor, int64_t rank);
 
-/* Makes the list ready for users, once the reader has added every tensor. */
-void file_finish(rms_file *file);
+/* Sorts tensors in the order of their data, so that a reader can look for overlaps. An empty tensor
+ * comes before another one that has the same offset. */
+void sort_by_offset(stored_tensor *tensors, size_t count);
+
+/* Makes the list ready for users, once the reader has added every tensor. It fails if two of them
+ * have one name. */
+rms_status file_finish(rms_file *file);
 
 #endif

@@ -8,9 +8,6 @@
 
 #include "io/files/file.h"
 
-/* Ends the message about a header that contradicts itself or the file. */
-#define FILE_IS_DAMAGED "; the file is damaged, so save or download it again"
-
 /* What goes into and comes out of one reading of a header, apart from the file itself. */
 typedef struct header_request {
     const file_start *start;

@@ -29,7 +29,10 @@ static rms_status read_elements(const rms_file *file, const stored_tensor *store
                                 int64_t count, char *into) {
     const int64_t element_bytes = rms_dtype_size(stored->entry.dtype);
     const int64_t offset = stored->offset + first * element_bytes;
-    TRY(input_read(&file->input, offset, count * element_bytes, into));
+    const file_part *part = stored->part;
+    const rms_status status =
+        input_read(part ? &part->input : &file->input, offset, count * element_bytes, into);
+    TRY(part ? error_in(part->path, status) : status);
     if (stored->is_big_endian) swap_byte_order(into, count, element_bytes);
     return RMS_OK;
 }
@@ -113,6 +116,9 @@ rms_status rms_file_read(const rms_file *file, const rms_file_entry *entry, int6
 
 /* `name` is NULL if the caller asked for the file's only tensor. */
 static rms_status explain_missing_tensor(const rms_file *file, const char *name) {
+    if (name && file->incomplete)
+        return FAIL(RMS_ERROR_NOT_FOUND, "it has no tensor '%.200s', but %s", name,
+                    file->incomplete);
     if (file->count == 0) return FAIL(RMS_ERROR_NOT_FOUND, "it holds no tensor");
     if (file->count == 1 && !*file->tensors[0].entry.name)
         return FAIL(RMS_ERROR_NOT_FOUND, "its one tensor has no name, so leave out '%.200s'", name);

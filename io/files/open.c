@@ -39,8 +39,7 @@ static rms_status open_and_list(rms_file *file, const char *path, rms_dtype dtyp
     file->path = format_text("%s", path);
     if (!file->path) return RMS_ERROR_MEMORY;
     TRY(list_tensors(file, dtype, shape));
-    file_finish(file);
-    return RMS_OK;
+    return file_finish(file);
 }
 
 rms_status rms_file_open_as(const char *path, rms_dtype dtype, const rms_shape *shape,

@@ -4,6 +4,7 @@
 #include <rmsnorm/model.h>
 
 #include "common/scoped.h"
+#include "common/shapes.h"
 #include "common/status.h"
 #include "io/files/file.h"
 
@@ -13,9 +14,15 @@ static void release_rms_module(rms_module **module) { rms_module_release(*module
 static rms_status load_layer(const rms_layer *layer, const rms_convention *convention,
                              size_t convention_size, rms_device *device, rms_module **norm) {
     SCOPED(rms_file) *file = NULL;
+    SCOPED(rms_tensor) *stored = NULL;
     SCOPED(rms_tensor) *weight = NULL;
     TRY(rms_file_open(layer->path, &file));
-    TRY(rms_file_load(file, layer->name, device, layer->dtype, &weight));
+    TRY(rms_file_load(file, layer->name, device, layer->dtype, &stored));
+    /* GGUF stores a grouped norm's weight with a row for each group. */
+    if (!same_rows(rms_tensor_shape(stored), layer->shape))
+        return FAIL(RMS_ERROR_IO, "%s has changed since the model was opened; open it again",
+                    layer->path);
+    TRY(rms_tensor_view(stored, layer->shape, NULL, 0, &weight));
 
     SCOPED(rms_module) *loaded = NULL;
     TRY(rms_norm_placeholder(device, rms_tensor_shape(weight), convention->eps, &loaded));

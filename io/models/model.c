@@ -30,7 +30,7 @@ const char *model_add_shard(rms_model *model, const char *folder, const char *na
     if (!shards) return NULL;
     model->shards = shards;
 
-    char *path = format_text("%s/%s", folder, name);
+    char *path = folder ? format_text("%s/%s", folder, name) : format_text("%s", name);
     if (path) shards[model->shard_count++] = path;
     return path;
 }

@@ -15,6 +15,15 @@
 #include <rmsnorm/model.h>
 
 #define WEIGHT_SUFFIX ".weight"
+#define BIAS_SUFFIX ".bias"
+
+/* For a layer whose formula is not known. The first starts the reason why it is unknown. The second
+ * ends the problem of one that no convention may describe. */
+#define CHECK_THAT_IT_IS_PLAIN                                                                     \
+    "check that it is a plain RMSNorm, with no gate, groups or mean, since "
+#define MAY_NOT_BE_PLAIN_ADVICE                                                                    \
+    "it may have a gate, groups or a mean, so give --weight FILE:NAME in place of --model, with "  \
+    "the options that describe it"
 
 /* The size of the longest name of a layer, with its terminator. A tensor with a longer name is not
  * taken for a norm. */
@@ -37,8 +46,8 @@ struct rms_model {
 /* For SCOPED(rms_model). */
 static inline void release_rms_model(rms_model **model) { rms_model_release(*model); }
 
-/* Adds the file FOLDER/NAME, and returns its path, which lasts as long as the model. On failure
- * this returns NULL, and has set the error message. */
+/* Adds the file FOLDER/NAME, or NAME if the folder is NULL. Returns its path, which lasts as long
+ * as the model. On failure this returns NULL, and has set the error message. */
 const char *model_add_shard(rms_model *model, const char *folder, const char *name);
 
 /* Adds a layer that has only a copy of the name, and the path of its shard. Adding moves the

@@ -1,27 +1,31 @@
 /* Opens a model, in the first format that recognizes its path. */
+#include <dirent.h>
 #include <limits.h>
 #include <rmsnorm/model.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "common/scoped.h"
 #include "common/status.h"
 #include "common/system_error.h"
+#include "io/files/formats/gguf/gguf.h"
 #include "io/models/format.h"
+#include "io/models/gguf/gguf.h"
 #include "io/models/model.h"
 #include "io/models/transformers/transformers.h"
 #include "io/support/text.h"
 
-static const model_format *const formats[] = {&transformers_format};
+static const model_format *const formats[] = {&transformers_format, &gguf_model_format};
 enum { FORMAT_COUNT = sizeof formats / sizeof(const model_format *) };
 
 static rms_status read_model(rms_model *model) {
     struct stat info;
-    if (stat(model->path, &info) != 0)
-        return error_in(model->path, system_error("open the folder"));
+    if (stat(model->path, &info) != 0) return error_in(model->path, system_error("open the model"));
     for (int i = 0; i < FORMAT_COUNT; i++)
         if (formats[i]->recognizes(model->path, &info)) return formats[i]->read(model);
-    return FAIL(RMS_ERROR_ARGUMENT, "%s is a file; give the folder that holds config.json",
+    return FAIL(RMS_ERROR_ARGUMENT,
+                "%s is a file; give the folder that holds config.json, or a GGUF file",
                 model->path);
 }
 
@@ -31,15 +35,33 @@ static char *without_final_slashes(const char *path) {
     return format_text("%.*s", length, path);
 }
 
-rms_status rms_model_open(const char *folder, rms_model **model) {
-    NOT_NULL(folder);
+static int is_named_like_gguf(const struct dirent *entry) {
+    return ends_with(entry->d_name, GGUF_EXTENSION);
+}
+
+/* A download of a GGUF model is a folder too, and may even have a config.json. It may hold several
+ * models, so the user must choose. */
+static rms_status suggest_gguf_file(const char *folder, rms_status status) {
+    struct dirent **entries = NULL;
+    const int count = scandir(folder, &entries, is_named_like_gguf, alphasort);
+    if (count > 0)
+        rms_set_error(status, "%s; or, for a GGUF model, give its file, such as %s/%s",
+                      rms_last_error(), folder, entries[0]->d_name);
+    for (int i = 0; i < count; i++) free(entries[i]);
+    free(entries);
+    return status;
+}
+
+rms_status rms_model_open(const char *path, rms_model **model) {
+    NOT_NULL(path);
     NOT_NULL(model);
     SCOPED(rms_model) *opened = rms_allocate(1, sizeof *opened);
     if (!opened) return RMS_ERROR_MEMORY;
-    opened->path = without_final_slashes(folder);
+    opened->path = without_final_slashes(path);
     if (!opened->path) return RMS_ERROR_MEMORY;
 
-    TRY(read_model(opened));
+    const rms_status status = read_model(opened);
+    TRY(status == RMS_ERROR_NOT_FOUND ? suggest_gguf_file(opened->path, status) : status);
     model_finish(opened);
     *model = opened;
     opened = NULL;

@@ -10,7 +10,7 @@ target_link_libraries(fuzz_harness PUBLIC rmsnorm::io)
 add_dependencies(fuzz_harness rmsnorm-reference)
 
 add_custom_target(fuzzers)
-foreach(name safetensors npy model backend)
+foreach(name safetensors npy gguf model backend)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL fuzz_${name}.c)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_harness)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -4,7 +4,6 @@
  *   2. the index of the shards, or nothing for a model in one file
  *   3. an adapter's config, or nothing
  *   4. the weights, as write_safetensors takes them; they serve as the adapter's too */
-#include <rmsnorm/model.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -36,30 +35,8 @@ static void write_folder(remaining_input input) {
     write_safetensors(has_index ? "shard" : "model.safetensors", input.data, input.size);
 }
 
-static void load_every_norm(const rms_model *model) {
-    for (size_t i = 0; rms_model_shard(model, i); i++) {
-        const char *path = rms_model_shard(model, i);
-        require(strncmp(path, "./", 2) == 0 && !strstr(path, "/../"), "a shard is in the folder");
-    }
-    for (size_t i = 0; rms_model_layer(model, i); i++) {
-        const rms_layer *layer = rms_model_layer(model, i);
-        rms_module *norm = NULL;
-        if (!succeeded(rms_model_load(model, layer->name, NULL, reference_device(), &norm)))
-            continue;
-        require(!layer->problem && !layer->unknown && rms_norm_eps(norm) == layer->convention.eps,
-                "a norm is what its layer says");
-        rms_module_release(norm);
-    }
-
-    /* The type is a string that the fuzzer controls, so it serves as a name that is not there. */
-    const rms_layer *layer = NULL;
-    succeeded(rms_model_find(model, rms_model_type(model), &layer));
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     write_folder((remaining_input){.data = data, .size = size});
-    rms_model *model = NULL;
-    if (succeeded(rms_model_open(".", &model))) load_every_norm(model);
-    rms_model_release(model);
+    load_every_norm(".");
     return 0;
 }

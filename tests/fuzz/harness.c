@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <rmsnorm/io.h>
+#include <rmsnorm/model.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,4 +86,27 @@ void load_every_tensor(const char *path) {
     succeeded(rms_file_load(file, name, reference_device(), RMS_BF16, &converted));
     rms_tensor_release(converted);
     rms_file_release(file);
+}
+
+void load_every_norm(const char *path) {
+    rms_model *model = NULL;
+    if (!succeeded(rms_model_open(path, &model))) return;
+    for (size_t i = 0; rms_model_shard(model, i); i++) {
+        const char *shard = rms_model_shard(model, i);
+        require(strncmp(shard, "./", 2) == 0 && !strstr(shard, "/../"), "a shard is in the folder");
+    }
+    for (size_t i = 0; rms_model_layer(model, i); i++) {
+        const rms_layer *layer = rms_model_layer(model, i);
+        rms_module *norm = NULL;
+        if (!succeeded(rms_model_load(model, layer->name, NULL, reference_device(), &norm)))
+            continue;
+        require(!layer->problem && !layer->unknown && rms_norm_eps(norm) == layer->convention.eps,
+                "a norm is what its layer says");
+        rms_module_release(norm);
+    }
+
+    /* The type is a string that the fuzzer controls, so it serves as a name that is not there. */
+    const rms_layer *layer = NULL;
+    succeeded(rms_model_find(model, rms_model_type(model), &layer));
+    rms_model_release(model);
 }

@@ -31,4 +31,7 @@ void write_safetensors(const char *path, const uint8_t *input, size_t size);
 /* Opens a tensor file, which may be invalid, and checks each tensor that loads from it. */
 void load_every_tensor(const char *path);
 
+/* The same for a model and its norms. The path is "." or starts with "./". */
+void load_every_norm(const char *path);
+
 #endif

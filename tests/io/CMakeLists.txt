@@ -3,7 +3,8 @@ if(NOT TARGET rmsnorm_io)
   return()
 endif()
 
-add_library(io_fixtures STATIC fixtures/models.c fixtures/scratch.c fixtures/tensor_files.c)
+add_library(io_fixtures STATIC
+  fixtures/gguf.c fixtures/models.c fixtures/scratch.c fixtures/tensor_files.c)
 target_include_directories(io_fixtures PUBLIC .)
 target_link_libraries(io_fixtures PUBLIC test_support rmsnorm::io)
 add_dependencies(io_fixtures rmsnorm-reference)

@@ -8,7 +8,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "fixtures/models.h"
+#include "fixtures/gguf.h"
 
 enum { NEVER = -1 };
 
@@ -168,4 +168,20 @@ TEST(loading_models) {
     write_weights("adapter_model.safetensors", NAMES("v.ln.weight"));
     write_json("adapter_config.json", "{}");
     fail_each_allocation(load_layer);
+}
+
+static rms_status load_gguf_layer(void) {
+    rms_status status = open_model(PART(1, 2));
+    if (status == RMS_OK) status = try_layer("output_norm");
+    close_model();
+    return status;
+}
+
+static rms_status load_from_first_part(void) { return try_loading(PART(1, 2), "new_norm"); }
+
+TEST(loading_gguf) {
+    write_gguf_part(PART(1, 2), 1, 2, 3, NAMES("new_norm", "ssm_norm"));
+    fail_each_allocation(load_from_first_part); /* the second part is still missing */
+    write_gguf_part(PART(2, 2), 2, 2, 3, NAMES("output_norm.weight"));
+    fail_each_allocation(load_gguf_layer);
 }

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fixtures/models.h"
+#include "fixtures/gguf.h"
 
 enum { NEVER = -1 }; /* in place of a call's index */
 enum { KILL = -1 };  /* in place of an errno */
@@ -140,6 +140,8 @@ TEST(an_interrupted_or_short_transfer_goes_on) {
 
 static rms_status load_npy(void) { return try_loading("f.npy", NULL); }
 
+static rms_status load_gguf(void) { return try_loading(PART(1, 2), "b"); }
+
 static rms_status load_layer(void) {
     rms_module *norm = NULL;
     rms_status status = open_model(".");
@@ -153,7 +155,9 @@ TEST(a_failed_read_at_any_step_is_reported) {
     write_npy("f.npy", 1, "{'descr':'>f4','fortran_order':False,'shape':(1,)}", "\0\0\0", 4);
     write_json("config.json", "{'model_type':'llama'}");
     write_weights("model.safetensors", NAMES("norm.weight"));
-    rms_status (*const operations[])(void) = {load_npy, load_layer};
+    write_gguf_part(PART(1, 2), 1, 2, 2, NAMES("a"));
+    write_gguf_part(PART(2, 2), 2, 2, 2, NAMES("b"));
+    rms_status (*const operations[])(void) = {load_npy, load_gguf, load_layer};
     const int descriptor = next_descriptor();
     for (size_t i = 0; i < COUNT(operations); i++) {
         for (long call = count_calls(operations[i]) - 1; call >= 0; call--) {
@@ -179,4 +183,17 @@ TEST(one_weight_of_a_10_gb_file_reads_only_that_weight) {
     bytes_read = 0;
     OK(load_layer());
     CHECK_THAT(bytes_read > 8 && bytes_read < 1024, "%lld bytes", (long long)bytes_read);
+}
+
+TEST(one_weight_of_a_10_gb_gguf_file_reads_only_its_header_and_that_weight) {
+    const int64_t big = 10000000000;
+    FILE *file = begin_gguf("m.gguf", 2, 0);
+    append_description(file, "big", GGML_F32, RMS_SHAPE(big / 4), 0);
+    append_description(file, "w", GGML_F32, RMS_SHAPE(2), big);
+    REQUIRE(fseek(file, big, SEEK_CUR) == 0);
+    end_gguf(file, (const float[]){1, 2}, 8);
+
+    bytes_read = 0;
+    CHECK(file_is_counting("m.gguf", "w", RMS_F32, "[2]"));
+    CHECK_THAT(bytes_read > 8 && bytes_read < 10000, "%lld bytes", (long long)bytes_read);
 }

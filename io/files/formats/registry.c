@@ -4,11 +4,12 @@
 #include <strings.h>
 
 #include "common/status.h"
+#include "io/files/formats/gguf/gguf.h"
 #include "io/files/formats/npy.h"
 #include "io/files/formats/safetensors.h"
 
 /* The first that recognizes a file reads it. safetensors has no magic number, so it stays last. */
-static const file_format *const formats[] = {&npy_format, &safetensors_format};
+static const file_format *const formats[] = {&npy_format, &gguf_format, &safetensors_format};
 enum { FORMAT_COUNT = sizeof formats / sizeof(const file_format *) };
 
 const file_format *format_for_reading(const file_start *start) {

@@ -141,16 +141,8 @@ static rms_status add_tensors(rms_file *file, json_t *header, int64_t data_start
     return RMS_OK;
 }
 
-/* An empty tensor comes before another one that has the same offset. */
-static int compare_data_ranges(const void *left, const void *right) {
-    const stored_tensor *a = left, *b = right;
-    if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
-    if (a->bytes != b->bytes) return a->bytes < b->bytes ? -1 : 1;
-    return 0;
-}
-
 static rms_status check_tensors_cover_data(rms_file *file, int64_t data_start) {
-    qsort(file->tensors, file->count, sizeof *file->tensors, compare_data_ranges);
+    sort_by_offset(file->tensors, file->count);
     int64_t end = data_start;
     for (size_t i = 0; i < file->count; i++) {
         const stored_tensor *tensor = &file->tensors[i];
@@ -179,8 +171,7 @@ static rms_status read_header(rms_file *file, header_request *request) {
     request->may_be_raw = parsed == RMS_ERROR_FORMAT;
     if (parsed != RMS_OK) return parsed;
 
-    const json_t *metadata = json_object_get(header, metadata_key);
-    file->metadata_names_mlx = strcmp(string_member(metadata, "format", ""), "mlx") == 0;
+    file->metadata = json_incref(json_object_get(header, metadata_key));
     TRY(add_tensors(file, header, LENGTH_BYTES + length));
     return check_tensors_cover_data(file, LENGTH_BYTES + length);
 }

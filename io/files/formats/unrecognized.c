@@ -9,6 +9,7 @@
 
 #define ZIP_ARCHIVE                                                                                \
     "a zip archive, as .npz and .pt files are; save the tensors as safetensors or .npy"
+#define BEFORE_GGUF "in one of the formats that ggml had before GGUF; convert it to GGUF"
 #define PICKLE "a Python pickle; save the tensors as safetensors or .npy"
 
 static const struct {
@@ -21,7 +22,10 @@ static const struct {
     {"\x80\3", PICKLE},
     {"\x80\4", PICKLE},
     {"\x80\5", PICKLE},
-    {"GGUF", "a GGUF file; only safetensors and .npy are read"},
+    /* "ggjt", "ggmf" and "ggml", as little-endian integers. */
+    {"tjgg", BEFORE_GGUF},
+    {"fmgg", BEFORE_GGUF},
+    {"lmgg", BEFORE_GGUF},
 };
 
 rms_status refuse_foreign_format(const file_start *start) {
@@ -46,6 +50,7 @@ rms_status explain_unrecognized_file(const file_start *start, int64_t size) {
     if (start->bytes[sizeof header_bytes] == '{')
         return FAIL(RMS_ERROR_FORMAT, "its header claims %" PRIu64 " bytes; the limit is %d",
                     header_bytes, MAX_JSON_BYTES);
-    return FAIL(RMS_ERROR_FORMAT, "it is neither a safetensors nor a .npy file; save the tensors "
-                                  "in one of those formats");
+    return FAIL(
+        RMS_ERROR_FORMAT,
+        "it is not a safetensors, .npy or GGUF file; save the tensors in one of those formats");
 }

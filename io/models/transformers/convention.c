@@ -97,10 +97,7 @@ static rms_dtype loaded_dtype(const model_folder *folder, const table_row *row,
 static rms_status make_unknown(const model_folder *folder, const table_match *match,
                                bool is_surely_plain, rms_layer *layer) {
     /* The user is now asked for a convention, which helps only if the layer is a plain RMSNorm. */
-    const char *warning =
-        is_surely_plain
-            ? ""
-            : "check that its class is a plain RMSNorm, with no gate, groups or mean, since ";
+    const char *warning = is_surely_plain ? "" : CHECK_THAT_IT_IS_PLAIN;
 
     /* The weight keeps its stored dtype, because some classes keep their norms in f32. */
     const rms_dtype model_dtype = loaded_dtype(folder, match->row, layer);
@@ -129,10 +126,7 @@ static rms_status handle_unknown_class(const model_folder *folder, const table_m
     const bool may_be_gated = !match->row && is_named_like_gated_norm(layer->layer.name);
     if (!match->may_not_be_plain && !may_be_gated)
         return make_unknown(folder, match, false, &layer->layer);
-    return refuse_layer(layer, FAIL(status,
-                                    "%s; it may have a gate, groups or a mean, so give --weight "
-                                    "FILE:NAME in place of --model, with the options of its class",
-                                    rms_last_error()));
+    return refuse_layer(layer, FAIL(status, "%s; " MAY_NOT_BE_PLAIN_ADVICE, rms_last_error()));
 }
 
 /* Sets an error that says why no row applies, and returns its status. RMS_ERROR_NOT_FOUND means

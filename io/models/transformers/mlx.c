@@ -4,6 +4,7 @@
 
 #include "io/files/file.h"
 #include "io/models/table/keys.h"
+#include "io/support/json.h"
 #include "io/support/text.h"
 
 /* MLX writes its quantization settings under both `quantization` and `quantization_config`.
@@ -33,7 +34,7 @@ bool mlx_wrote_file(const rms_file *file) {
         const rms_file_entry *entry = rms_file_at(file, i);
         if (is_mlx_convolution(entry) || is_mlx_expert_stack(entry)) return true;
     }
-    return file->metadata_names_mlx;
+    return strcmp(string_member(file->metadata, "format", ""), "mlx") == 0;
 }
 
 /* MLX's own Gemma classes add the 1 as they compute, so their weights are stored unchanged. */

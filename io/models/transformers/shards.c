@@ -24,8 +24,6 @@
 
 enum { MAX_SHARDS = 10000 }; /* each is opened, so this bounds the time that an index can cost */
 
-#define BIAS_SUFFIX ".bias"
-
 /* The name of a shard within the folder, as a weight_map has it. */
 static const char *shard_name(const model_folder *folder, const char *shard_path) {
     return shard_path + strlen(folder->path) + strlen("/");

@@ -29,4 +29,4 @@ def test_an_unknown_family():
 
 
 def test_the_folder_is_required():
-    assert "DIR is missing" in refusal("layers")
+    assert "MODEL is missing" in refusal("layers")

@@ -15,6 +15,7 @@ from accuracy import (
     ulp,
 )
 from command import run_json
+from gguf_model import convert
 from huggingface_hub import snapshot_download
 from norm_classes import eps_of, is_rms_norm
 from torch_command import compute, list_layers
@@ -97,17 +98,31 @@ def test_threads_and_simd_match_float64(checkpoint, tmp_path):
     assert_gradients(gradients, exact, x=x, scale=norm.weight, dy=dy, eps=eps)
 
 
+def layer_output(scratch, x, model, layer):
+    return compute(scratch, "forward", {"x": x}, "--model", model, "--layer", layer)["y"]
+
+
 def test_every_layer_reproduces_its_output_from_one_file_and_from_shards(checkpoint, tmp_path):
     sharded = tmp_path / "sharded"
     checkpoint.model.save_pretrained(sharded, max_shard_size="40MB")
     assert len({layer["path"] for layer in list_layers(sharded).values()}) > 2
     assert set(list_layers(checkpoint.folder)) == {f"{name}.weight" for name in checkpoint.norms}
 
-    def forward(x, folder, layer):
-        return compute(tmp_path, "forward", {"x": x}, "--model", folder, "--layer", layer)["y"]
-
     for name, x in checkpoint.inputs.items():
-        from_one_file = forward(x, checkpoint.folder, name)
-        from_shards = forward(x, sharded, f"{name}.weight")
+        from_one_file = layer_output(tmp_path, x, checkpoint.folder, name)
+        from_shards = layer_output(tmp_path, x, sharded, f"{name}.weight")
         assert torch.equal(from_one_file.view(torch.uint8), from_shards.view(torch.uint8))
         assert_matches(from_one_file, checkpoint.outputs[name])
+
+
+def test_a_gguf_file_gives_the_f32_results_of_its_folder(checkpoint, tmp_path):
+    path = tmp_path / "model.gguf"
+    names = convert(checkpoint.folder, path, checkpoint.model.config.model_type)
+    assert len(list_layers(path)) == len(checkpoint.norms)
+
+    for name, x in checkpoint.inputs.items():
+        expected = layer_output(tmp_path, x.float(), checkpoint.folder, name)
+        assert expected.any()
+        assert torch.equal(
+            layer_output(tmp_path, x.float(), path, names[f"{name}.weight"]), expected
+        )

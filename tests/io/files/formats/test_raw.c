@@ -34,7 +34,7 @@ TEST(raw_elements_take_the_shape_or_its_last_dimensions) {
           "24 bytes are not raw bf16");
     FAILS(load_as(RMS_F32, &RMS_SHAPE(INT64_MAX, 2), &tensor), RMS_ERROR_FORMAT, "not raw");
     FAILS(load_as(RMS_F32, &RMS_SHAPE(-2, -3), &tensor), RMS_ERROR_FORMAT, "not raw");
-    FAILS(load_as(RMS_F32, NULL, &tensor), RMS_ERROR_FORMAT, "neither");
+    FAILS(load_as(RMS_F32, NULL, &tensor), RMS_ERROR_FORMAT, "not a safetensors");
     FAILS(load_as((rms_dtype)7, NULL, &tensor), RMS_ERROR_ARGUMENT, "not valid");
     FAILS(load_as(RMS_F32, &(rms_shape){.rank = 9}, &tensor), RMS_ERROR_ARGUMENT, "not valid");
     FAILS(load_as(RMS_F32, &(rms_shape){.rank = -1}, &tensor), RMS_ERROR_ARGUMENT, "not valid");

@@ -12,9 +12,9 @@ TEST(other_files_are_named) {
         {"PK\5\6\0\0\0\0\0\0\0\0", 12, "a zip archive"},
         {"\x80\2\x8a\nl\xfc\x9c\x46\xf9 j", 11, "a Python pickle"},
         {"\x80\4\x95\5\0\0\0\0\0\0\0]", 12, "a Python pickle"},
-        {"GGUF\3\0\0\0\0\0", 10, "a GGUF file"},
-        {"\x80\1 no pickle", 12, "neither a safetensors nor a .npy"},
-        {"\x80\6 no pickle", 12, "neither a safetensors nor a .npy"},
+        {"tjgg\3\0\0\0\0\0", 10, "formats that ggml had before GGUF"},
+        {"\x80\1 no pickle", 12, "not a safetensors, .npy or GGUF"},
+        {"\x80\6 no pickle", 12, "not a safetensors, .npy or GGUF"},
         {"", 0, "it is empty"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {

@@ -5,7 +5,7 @@
 #include "fixtures/models.h"
 
 TEST(a_folder_without_a_config_says_what_to_give) {
-    FAILS(open_model("absent"), RMS_ERROR_NOT_FOUND, "absent: cannot open the folder");
+    FAILS(open_model("absent"), RMS_ERROR_NOT_FOUND, "absent: cannot open the model");
     FAILS(open_model("."), RMS_ERROR_NOT_FOUND, "config.json: cannot open it");
     REQUIRE(mkdir("snapshots", 0700) == 0);
     FAILS(open_model("."), RMS_ERROR_NOT_FOUND, "one of the folders in its snapshots/");
