@@ -210,6 +210,7 @@ static void bound_reduced_output(const bounded_call *call, rms_role role) {
         /* The old value of a call that accumulates is one more term. */
         error += (product_error(model) + addition_error) * size_of_input(call, role, i);
         allow_error(output, i, error);
+        if (isinf(terms->errors)) allow_anything(output, i);
     }
 }
 
