@@ -7,13 +7,16 @@ import inspect
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
 from transformers.core_model_loading import build_glob_alternation
 
+from rmsnorm.torch._ops.call import DTYPES
 from rmsnorm.torch._patch.candidates import may_be_a_norm
 from rmsnorm.torch._patch.probe.measure import Mismatch, measure
+from rmsnorm.torch._patch.report import describe_dtypes
 from rmsnorm.torch._patch.runtime.plan import Plan
 
 
@@ -80,7 +83,26 @@ def _measure_once(layer: Any) -> Verdict:
     return earlier[-1]
 
 
+def _fits_the_table(plan: Plan) -> bool:
+    """The table has columns for a plain RMSNorm over the last dimensions, and for its gate."""
+    has_more = plan.bias_name or plan.parameter_shape or plan.sublayer_names
+    is_rms = {"statistic", "factor"}.isdisjoint(dict(plan.layer_options))
+    return plan.weight_name == "weight" and plan.channel_axis is None and is_rms and not has_more
+
+
+def _first_dtypes_left(plan: Plan) -> str:
+    assert plan.signatures is not None
+    pairs_covered = {signature[:2] for signature in plan.signatures}
+    for x, weight in product(DTYPES.values(), repeat=2):
+        if (x, weight) not in pairs_covered:
+            return describe_dtypes({"x": x, "weight": weight})
+    return "a gate of another dtype than x"
+
+
 def _norm_from_plan(layer: Any, plan: Plan) -> Norm:
+    if plan.signatures is not None:  # a convention in the table must hold for every mix of dtypes
+        finding = "its rounding or its output dtype matches none of our conventions"
+        return _norm_that_differs(layer, plan, f"with {_first_dtypes_left(plan)}, {finding}")
     eps = getattr(layer, plan.eps_name) if plan.eps_name else plan.eps
     if eps is None:
         return Norm(unknown="its eps is that of x's dtype")
@@ -97,11 +119,11 @@ def _norm_from_plan(layer: Any, plan: Plan) -> Norm:
     )
 
 
-def _norm_from_mismatch(layer: Any, mismatch: Mismatch) -> Norm:
+def _norm_that_differs(layer: Any, verdict: Verdict, finding: str) -> Norm:
     """For an RMSNorm that follows none of our conventions."""
-    reason = f"{type(layer).__name__} differs from ours: {mismatch.reason}"
+    reason = f"{type(layer).__name__} differs from ours: {finding}"
     may_have_gate = len(inspect.signature(layer.forward).parameters) > 1
-    if may_have_gate or _may_have_groups(mismatch):
+    if may_have_gate or _may_have_groups(verdict):
         return Norm(problem=reason)
     return Norm(unknown=reason)
 
@@ -110,10 +132,10 @@ def _describe(module_name: str, layer: Any) -> Norm | None:
     """Returns None for a layer that is not a norm, and is not named like one either."""
     has_bias = layer._parameters.get("bias") is not None
     verdict = _measure_once(layer) if not has_bias and may_be_a_norm(layer) else None
-    if isinstance(verdict, Plan) and verdict.weight_name == "weight":
+    if isinstance(verdict, Plan) and _fits_the_table(verdict):
         return _norm_from_plan(layer, verdict)
     if isinstance(verdict, Mismatch) and verdict.is_rms_norm:
-        return _norm_from_mismatch(layer, verdict)
+        return _norm_that_differs(layer, verdict, verdict.reason)
 
     # The C reader lists any layer that is named like a norm: see io/models/transformers/names.c.
     # A member of a list is noted too, since another config may put a norm in its place.

@@ -14,14 +14,17 @@ from . import _migrations
 from ._functional import add_rms_norm, rms_norm
 from ._layers import ModelRMSNorm, RMSNorm
 from ._ops.operators import decompositions
-from ._patch.model import patch, unpatch
+from ._patch.model import find_norms, patch, unpatch
+from ._patch.report import FoundNorm
 from ._patch.swap import _new_patched_layer
 
 __all__ = [
+    "FoundNorm",
     "ModelRMSNorm",
     "RMSNorm",
     "add_rms_norm",
     "decompositions",
+    "find_norms",
     "patch",
     "rms_norm",
     "unpatch",

@@ -14,7 +14,9 @@ from .introspection import find_weight, module_of
 _RMS = re.compile(r"RMS|Rms|(?<![A-Za-z])rms")  # but not the end of a word such as "Transforms"
 _OTHER_NORMS = re.compile("(Layer|Group|Batch|Instance)Norm")
 # An RMSNorm has to call one of these to take its root.
-_ROOT_FUNCTIONS = frozenset(("rsqrt", "sqrt", "pow", "norm", "vector_norm", "rms_norm"))
+_ROOT_FUNCTIONS = frozenset(
+    ("rsqrt", "sqrt", "pow", "norm", "vector_norm", "rms_norm", "normalize")
+)
 
 
 def may_be_a_norm(layer: nn.Module) -> bool:
@@ -24,7 +26,7 @@ def may_be_a_norm(layer: nn.Module) -> bool:
     if _has_forward_of_pytorch(type(layer)) or _has_children(layer):
         return False
     if weight := find_weight(layer):
-        return len(weight.shape) == 1
+        return len(weight.shape) == 1 or sum(size > 1 for size in weight.shape) == 1
     return _mentions_a_root(type(layer))
 
 

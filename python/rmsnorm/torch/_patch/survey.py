@@ -11,7 +11,7 @@ from collections import defaultdict
 from torch import nn
 from torch.nn.utils.parametrize import is_parametrized
 
-from .introspection import find_weight
+from .introspection import find_bias, find_weight
 from .probe.isolation import run_isolated
 from .probe.measure import Mismatch, measure
 from .probe.stock import is_stock_forward, measure_stock
@@ -23,7 +23,8 @@ Verdict = BasePlan | Mismatch
 class Survey:
     """Remembers verdicts. Layers share one if they are built alike and its guard holds for each."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, exact: bool = True) -> None:
+        self._exact = exact  # as in `measure`
         self._verdicts: dict[object, list[Verdict]] = defaultdict(list)
 
     def judge(self, layer: nn.Module, layer_class: type[nn.Module]) -> Verdict:
@@ -35,14 +36,15 @@ class Survey:
         if is_parametrized(layer):
             return Mismatch(reason="it has a parametrization")
 
-        of_similar_layers = self._verdicts[layer_class, find_weight(layer), _attribute_types(layer)]
+        kind = layer_class, find_weight(layer), find_bias(layer), _attribute_types(layer)
+        of_similar_layers = self._verdicts[kind]
         for verdict in of_similar_layers:
             if _applies_to(verdict, layer, layer_class):
                 return verdict
         if is_stock_forward(layer_class.forward):
             verdict = run_isolated(measure_stock, layer_class.forward)
         else:
-            verdict = measure(layer, layer_class)
+            verdict = measure(layer, layer_class, exact=self._exact)
         of_similar_layers.append(verdict)
         return verdict
 

@@ -33,7 +33,8 @@ class _Origin:
 
 
 _origins: dict[type, _Origin] = {}
-_survey_of_loaded = Survey()  # pickle hands us layers one by one, so they all share a survey
+# Pickle hands us layers one by one, so they share a survey for each value of `exact`.
+_surveys_of_loaded = {exact: Survey(exact=exact) for exact in (True, False)}
 
 
 def swap(layer: nn.Module, plan: BasePlan) -> None:
@@ -140,7 +141,8 @@ def patch_loaded_layer(layer: nn.Module, stored: StoredPlan) -> None:
     at all. The layer then keeps its stored plan, which can.
     """
     vars(layer).pop(PLAN_ATTRIBUTE, None)
-    verdict = _survey_of_loaded.judge(layer, unpatched_class(type(layer)))
+    survey = _surveys_of_loaded[stored.get("exact", True)]
+    verdict = survey.judge(layer, unpatched_class(type(layer)))
     if isinstance(verdict, BasePlan):
         swap(layer, verdict)
     elif verdict.lacks_attribute and stored:

@@ -67,9 +67,9 @@ def test_a_shared_layer_counts_once():
 def test_a_large_model_on_the_meta_device_takes_only_three_measurements(monkeypatch):
     measured, measure = [], survey.measure
 
-    def recording_measure(layer, layer_class):
+    def recording_measure(layer, layer_class, **options):
         measured.append(layer_class.__name__)
-        return measure(layer, layer_class)
+        return measure(layer, layer_class, **options)
 
     monkeypatch.setattr(survey, "measure", recording_measure)
     with torch.device("meta"), torch.inference_mode(), torch.autocast("cpu"):
@@ -97,7 +97,7 @@ def test_what_is_left_gets_one_warning_and_strict_changes_nothing():
 @pytest.mark.parametrize("layer_class", [LlamaRMSNorm, nn.RMSNorm])
 def test_a_known_class_whose_forward_was_replaced_is_left(layer_class, monkeypatch):
     monkeypatch.setattr(layer_class, "forward", lambda self, x: x)
-    with pytest.warns(UserWarning, match="does not normalize a row"):
+    with pytest.warns(UserWarning, match="normalizes nothing"):
         assert patch(layer_class(4)) == 0
 
 

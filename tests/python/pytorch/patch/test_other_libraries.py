@@ -8,6 +8,7 @@ import peft
 import pytest
 import torch
 import transformers
+from diffusers.models.normalization import LuminaRMSNormZero
 from pairs import (
     assert_same,
     kernel_calls,
@@ -124,8 +125,8 @@ def test_strict_accepts_an_adaptive_norm_whose_inner_norm_is_patched(make):
 
 
 def test_an_adaptive_norm_does_not_hide_an_inner_norm_that_is_left():
-    wrapper = diffusers.models.normalization.LuminaRMSNormZero(8, 1e-5, True)
-    wrapper.norm.bias = nn.Parameter(torch.ones(8))
+    wrapper = LuminaRMSNormZero(8, 1e-5, True)
+    wrapper.norm.bias = nn.Parameter(torch.ones(1))
     with pytest.raises(ValueError, match=r"1 of 1 norms:\n  RMSNorm \(1, first norm\)"):
         patch(wrapper, strict=True)
 

@@ -85,6 +85,13 @@ def test_a_plan_is_stored_as_a_dictionary_with_these_keys():
         "ranks": (1, 2, 3, 4, 5),
         "needs_gate": False,
         "follows_autocast": False,
+        "bias_name": None,
+        "channel_axis": None,
+        "sublayer_names": (),
+        "parameter_shape": None,
+        "signatures": None,
+        "inexact_signatures": (),
+        "exact": True,
     }
 
 

@@ -12,15 +12,18 @@ from support import CHECKOUT
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
-from rmsnorm.torch import patch
+from rmsnorm.torch import find_norms, patch
 
 F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 # The dtypes of x and of the weight.
 PAIRS = [(BF16, BF16), (F16, F16), (F32, F32), (BF16, F32), (F32, BF16), (F16, BF16)]
 FOUND = list(classes.find())
 DOCS = (CHECKOUT / "docs/models.md").read_text()
-# The classes that the docs list as not patched.
-LEFT = set(re.findall(r"`(\w+Norm)`", DOCS.partition("## Classes that `patch` leaves")[2]))
+# The classes that the docs list as patched only for some dtypes, and as not patched.
+INEXACT, LEFT = (
+    set(re.findall(r"`(\w+Norm)`", table))
+    for table in DOCS.partition("## Classes that `patch` leaves")[2].split("These are not patched")
+)
 
 
 class InFloat64(TorchFunctionMode):
@@ -59,8 +62,8 @@ def assert_matches(ours, theirs, x_dtype, weight_dtype):
 
 
 def test_at_least_95_percent_are_patched():
-    assert len(FOUND) > 200 and LEFT <= {name for _, name in FOUND}
-    assert len(LEFT) <= 0.05 * len(FOUND)
+    assert len(FOUND) > 200 and LEFT | INEXACT <= {name for _, name in FOUND}
+    assert len(LEFT | INEXACT) <= 0.05 * len(FOUND)
 
 
 @pytest.mark.parametrize("module, name", FOUND, ids=[name for _, name in FOUND])
@@ -79,7 +82,8 @@ def test_a_class_is_patched_and_right_or_else_listed(module, name):
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             assert patch(ours) == 1
-        for x_dtype, weight_dtype in PAIRS:
+        assert (find_norms(ours)[0].dtypes is not None) == (name in INEXACT)
+        for x_dtype, weight_dtype in [(F32, F32)] if name in INEXACT else PAIRS:
             assert_matches(ours, theirs, x_dtype, weight_dtype)
 
 

@@ -1,6 +1,5 @@
-"""One attempt to measure a layer, on the assumption that its rows have a certain shape."""
+"""One attempt to measure a layer, on the assumption that its rows lie in a certain place."""
 
-import inspect
 from collections.abc import Iterable
 from itertools import product
 
@@ -8,13 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from ..._ops.call import DTYPES, Tensors
-from ..introspection import find_weight
+from ..introspection import find_bias, find_weight
 from ..runtime.plan import Plan
 from ..sandbox.rejection import Rejected
 from ..sandbox.sandbox import Mode, Sandbox
 from .comparison import output_matches
 from .gradients import backpropagate
-from .samples import Dtypes, Samples, Shape
+from .parameters import operand_parameters
+from .rows import Rows
+from .samples import Dtypes, Samples
 
 # A layer that has no width of its own is measured at the first of these, and checked at the second.
 # Both divide into the usual numbers of groups.
@@ -22,29 +23,27 @@ TRIAL_WIDTHS = 192, 320
 
 
 class Trial:
-    """Holds the layer's sandbox and its samples. A `row_shape` of None means rows of any width.
+    """Holds the layer's sandbox and its samples.
 
     Every method raises `Rejected` if the layer does something that rules out patching it.
     """
 
-    def __init__(
-        self, layer: nn.Module, layer_class: type[nn.Module], row_shape: Shape | None
-    ) -> None:
-        weight = find_weight(layer)
-        self.row_shape = row_shape
-        self.weight_name = weight.name if weight else None
-        self.parameters = list(inspect.signature(layer_class.forward).parameters.values())[1:]
-        self.samples = Samples(
-            row_shape or TRIAL_WIDTHS[:1],
-            has_weight=weight is not None,
-            has_gate=len(self.parameters) > 1,
-        )
+    def __init__(self, layer: nn.Module, layer_class: type[nn.Module], rows: Rows) -> None:
+        self.rows = rows
+        self.parameters = operand_parameters(layer_class.forward)
+        has_gate = len(self.parameters) > 1
+        # Our kernels take no bias with a gate, so the sandbox rejects a forward that uses both.
+        found = {"weight": find_weight(layer), "bias": None if has_gate else find_bias(layer)}
+        attribute_of = {operand: tensor.name for operand, tensor in found.items() if tensor}
+        operand_names = [*attribute_of, "gate"] if has_gate else [*attribute_of]
+        self.samples = Samples(rows, rows.shape or TRIAL_WIDTHS[:1], operand_names)
         self.sandbox = Sandbox(
             layer,
             layer_class,
-            weight_name=self.weight_name,
+            attribute_of=attribute_of,
             row_rank=len(self.samples.row_shape),
-            has_fixed_row=row_shape is not None,
+            channel_axis=rows.channel_axis,
+            has_fixed_row=rows.shape is not None,
         )
 
     def dtype_combinations(self, plan: Plan) -> list[Dtypes]:
@@ -53,7 +52,7 @@ class Trial:
         combinations = [
             Dtypes(x=x, weight=weight, gate=x)
             for x, weight in pairs
-            if weight is x or plan.weight_name
+            if weight is x or plan.weight_name or plan.bias_name
         ]
         if self.samples.has_gate:
             combinations += [Dtypes(x=x, weight=x, gate=gate) for x, gate in pairs if gate is not x]

@@ -11,15 +11,18 @@ from ..introspection import module_of
 from ..runtime.guard import MISSING, VALUE_TYPES
 
 # These are smooth, so their values on the samples tell us their values everywhere.
-_ARITHMETIC = """add sub subtract mul multiply div divide true_divide truediv neg reciprocal pow
-    square sqrt rsqrt exp sigmoid silu mean sum norm linalg_norm linalg_vector_norm rms_norm"""
+_ARITHMETIC = """add sub subtract addcmul mul multiply div divide true_divide truediv neg
+    reciprocal pow square sqrt rsqrt exp sigmoid silu mean var std sum norm linalg_norm
+    linalg_vector_norm rms_norm"""
+# These are smooth on either side of one floor. See `Watcher.floors_used`.
+CLAMPS = "normalize", "clamp", "clamp_min", "clip"
 _CASTS = "to type type_as float double half bfloat16 contiguous clone tensor"
 _RESHAPES = """view view_as reshape reshape_as flatten unflatten squeeze unsqueeze expand expand_as
-    getitem"""
+    getitem permute transpose movedim"""
 # A forward may branch on these. The samples vary each answer, or else the watcher hides it.
 _QUERIES = """dtype is_floating_point promote_types result_type shape size numel ndim dim device
     is_cuda is_cpu"""
-OPERATORS = frozenset(f"{_ARITHMETIC} {_CASTS} {_RESHAPES} {_QUERIES}".split())
+OPERATORS = frozenset(f"{_ARITHMETIC} {_CASTS} {_RESHAPES} {_QUERIES}".split()).union(CLAMPS)
 
 # Each of these gives one answer in every eager call, or is measured with both of its answers.
 _PYTORCH_QUERIES = "is_tensor", "is_scripting", "is_grad_enabled", "is_autocast_enabled"

@@ -39,6 +39,7 @@ class Dependencies:
         self._own_classes = classes_below_module(layer_class)
 
         self.settings: dict[str, object] = {}
+        self.uses_type = False  # the builtin, whose answer no stand-in can hide
         self._members: dict[str, object] = {}
         # These two map the owner's id and the name to an item of the guard.
         self._attributes: dict[tuple[int, str], tuple[object, str, object]] = {}
@@ -95,6 +96,7 @@ class Dependencies:
 
     def check_value(self, name: str, value: Any) -> None:
         """Accepts the value, follows it, or rejects the layer. `name` is for the reason."""
+        self.uses_type |= value is type
         if isinstance(value, tuple):
             for item in value:
                 self.check_value(name, item)
@@ -113,7 +115,7 @@ class Dependencies:
         else:
             self._reject(
                 f"it uses `{name}`, of type {type(value).__name__}, where we support only its "
-                "arguments, one weight and constants"
+                "arguments, a weight, a bias and constants"
             )
 
     def functions_running(self, code: CodeType) -> list[FunctionType]:

@@ -14,6 +14,7 @@ from ..runtime.guard import MISSING
 from ..subclass import make_subclass
 from .dependencies import Dependencies
 from .rejection import Reject
+from .sublayers import Sublayers
 
 
 class Proxy:
@@ -24,10 +25,11 @@ class Proxy:
         layer: nn.Module,
         layer_class: type[nn.Module],
         dependencies: Dependencies,
+        sublayers: Sublayers,
         reject: Reject,
     ) -> None:
         self._layer, self._layer_class = layer, layer_class
-        self._dependencies, self._reject = dependencies, reject
+        self._dependencies, self._sublayers, self._reject = dependencies, sublayers, reject
         # The attributes that the sandbox supplies itself, such as the weight. They are not guarded.
         self.overrides: dict[str, object] = {}
         self.names_read: set[str] = set()
@@ -66,6 +68,8 @@ class Proxy:
             return object.__getattribute__(self.instance, name)  # binds it to the proxy
 
         value = getattr(self._layer, name, MISSING)
+        if isinstance(value, nn.Module):
+            return self._sublayers.stand_in(name)
         self._dependencies.add_setting(name, value)
         if value is MISSING:
             raise AttributeError(name)

@@ -16,6 +16,7 @@ from ..._ops.call import Tensors
 from .dependencies import Dependencies
 from .proxy import Proxy
 from .rejection import ForwardRaised, Rejected
+from .sublayers import Sublayers
 from .tracer import Tracer
 from .watcher import Watcher
 
@@ -52,8 +53,9 @@ EVERYTHING_ON = OTHER_MODES[-1]
 class Sandbox:
     """Runs the forward of `layer_class` with the settings of `layer`, which it never changes.
 
-    The forward finds the sample's weight in the attribute `weight_name`. A row has `row_rank`
-    dimensions, and `has_fixed_row` says that a plan will cover no other sizes for them.
+    The forward finds the sample's weight and bias in the attributes that `attribute_of` names. A
+    row is x's last `row_rank` dimensions or its `channel_axis`, and `has_fixed_row` says that a plan
+    will cover no other sizes for it.
     """
 
     def __init__(
@@ -61,24 +63,40 @@ class Sandbox:
         layer: nn.Module,
         layer_class: type[nn.Module],
         *,
-        weight_name: str | None,
+        attribute_of: dict[str, str],
         row_rank: int,
+        channel_axis: int | None,
         has_fixed_row: bool,
     ) -> None:
-        self._layer_class, self._weight_name, self._row_rank = layer_class, weight_name, row_rank
+        self._layer_class, self._attribute_of = layer_class, attribute_of
+        self._row_rank, self._channel_axis = row_rank, channel_axis
         self._first_rejection: str | None = None  # of the current run
         self.dependencies = Dependencies(layer_class, self._reject)
-        self._proxy = Proxy(layer, layer_class, self.dependencies, self._reject)
+        self._sublayers = Sublayers(self._reject)
+        self._proxy = Proxy(layer, layer_class, self.dependencies, self._sublayers, self._reject)
         self._tracer = Tracer(layer_class, self.dependencies, self._reject)
-        self._watcher = Watcher(self._reject, row_rank=row_rank, has_fixed_row=has_fixed_row)
+        self._watcher = Watcher(
+            self._reject,
+            self._sublayers,
+            row_rank=row_rank,
+            has_channel_axis=channel_axis is not None,
+            has_fixed_row=has_fixed_row,
+        )
 
         # What the forward has used in all runs so far.
         self.operators_used = self._watcher.operators_used
         self.numbers_used = self._watcher.numbers_used
+        self.floors_used = self._watcher.floors_used
 
     @property
-    def has_read_weight(self) -> bool:
-        return self._weight_name in self._proxy.names_read
+    def sublayer_names(self) -> tuple[str, ...]:
+        """Those that the forward passes its result through. A run returns that result."""
+        return self._sublayers.names or ()
+
+    def attribute_read_for(self, operand: str) -> str | None:
+        """The attribute that holds the weight or the bias, if the forward has read it."""
+        name = self._attribute_of.get(operand)
+        return name if name in self._proxy.names_read else None
 
     def run(self, sample: Tensors, mode: Mode = DEFAULT_MODE) -> Tensor:
         """Returns y, or raises `Rejected`. If the mode records gradients, y has its graph."""
@@ -129,27 +147,33 @@ class Sandbox:
 
     def _call_forward(self, sample: Tensors, mode: Mode) -> Tensor:
         arguments = [sample[name] for name in ("x", "gate") if name in sample]
-        weights = {}
-        if self._weight_name is not None and "weight" in sample:
-            weights[self._weight_name] = self._proxy.as_weight(sample["weight"])
-        row_shape = tuple(sample["x"].shape[-self._row_rank :])
+        weights = {
+            attribute: self._proxy.as_weight(sample[operand])
+            for operand, attribute in self._attribute_of.items()
+            if operand in sample
+        }
+        shape, axis = sample["x"].shape, self._channel_axis
+        row_shape = tuple(shape[-self._row_rank :]) if axis is None else (shape[axis],)
         operands = [*arguments, *weights.values()]
         self._watcher.begin_run(operands, row_shape=row_shape, claims_gpu=mode.claims_gpu)
 
         self._first_rejection = None
         self._proxy.overrides.update(weights)
         try:
-            y = self._call_observed(arguments)
+            y = self._sublayers.input_behind(self._call_observed(arguments))
         except Exception as error:
             if self._first_rejection is None:
                 reason = f"it raises {type(error).__name__} on a test input: {error}"
                 raise ForwardRaised(reason) from error
         finally:
+            self._sublayers.end_run()
             for name in weights:
                 del self._proxy.overrides[name]
 
         if self._first_rejection is not None:
             raise Rejected(self._first_rejection)
+        if self.sublayer_names and self.dependencies.uses_type:
+            raise Rejected("it asks for a type, which may be that of a sub-layer")
         if not isinstance(y, Tensor):
             raise Rejected(f"it returns a {type(y).__name__} instead of one tensor")
         return y

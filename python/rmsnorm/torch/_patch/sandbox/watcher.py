@@ -16,9 +16,10 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .allowlist import OPERATORS, operator_name
+from .allowlist import CLAMPS, OPERATORS, operator_name
 from .rejection import Reject
 from .sizes import DEPENDS_ON_SIZE, CallSite, OpaqueShape, OpaqueSizes, call_site
+from .sublayers import Sublayers
 
 # The only devices that the forward is ever told about. We recognize them by identity, so a device
 # that it names by itself is rejected.
@@ -32,30 +33,43 @@ Shape = tuple[int, ...]
 class Watcher(TorchFunctionMode):
     """The mode under which the forward runs.
 
-    A row is the last `row_rank` dimensions. With `has_fixed_row`, the forward gets their sizes as
-    plain ints, and otherwise as the opaque widths of `sizes`.
+    A row is the last `row_rank` dimensions, or else a channel axis. With `has_fixed_row`, the
+    forward gets its sizes as plain ints, and otherwise as the opaque widths of `sizes`.
     """
 
-    def __init__(self, reject: Reject, *, row_rank: int, has_fixed_row: bool) -> None:
+    def __init__(
+        self,
+        reject: Reject,
+        sublayers: Sublayers,
+        *,
+        row_rank: int,
+        has_channel_axis: bool,
+        has_fixed_row: bool,
+    ) -> None:
         super().__init__()
+        self._sublayers, self._has_channel_axis = sublayers, has_channel_axis
         self._reject, self._row_rank, self._has_fixed_row = reject, row_rank, has_fixed_row
         self._sizes = OpaqueSizes(reject)
 
         # These collect over all runs.
         self.operators_used: set[str] = set()
         self.numbers_used: set[float] = set()  # the Python numbers that were passed to operators
-        self._trailing_sizes_told: dict[tuple[CallSite, Shape], Shape] = {}
+        # A run may clamp once, from below, as the L2 norm does. Samples could miss such a floor, so
+        # the caller must account for each of these.
+        self.floors_used: set[float] = set()
+        self._row_sizes_told: dict[tuple[CallSite, Shape], Shape] = {}
 
         # These describe the current run.
         self._row_shape: Shape = ()
         self._device = _CPU
-        self._records_gradients = False
+        self._records_gradients = self._has_clamped = False
         self._own_tensors: dict[int, weakref.ref[Tensor]] = {}  # the sample's and their results
 
     def begin_run(self, operands: list[Tensor], *, row_shape: Shape, claims_gpu: bool) -> None:
         self._row_shape = row_shape
         self._device = _GPU if claims_gpu else _CPU
         self._records_gradients = torch.is_grad_enabled()
+        self._has_clamped = False
         self._own_tensors = {id(operand): weakref.ref(operand) for operand in operands}
 
     def end_run(self) -> None:
@@ -74,7 +88,9 @@ class Watcher(TorchFunctionMode):
         caller, keywords = sys._getframe(1), keywords or {}
         self._sizes.check_conversion(operator_caller=caller)
         name = operator_name(function)
-        if name not in OPERATORS:
+        self._sublayers.check_none_was_called()
+        is_floor = name in CLAMPS and self._note_floor(name, arguments, keywords)
+        if name not in OPERATORS or (name in CLAMPS and not is_floor):
             self._reject(f"it uses `{name}`, which is not smooth arithmetic, a cast or a reshape")
         if torch.is_grad_enabled() != self._records_gradients:
             self._reject("it has a backward of its own, or switches autograd on or off")
@@ -100,6 +116,19 @@ class Watcher(TorchFunctionMode):
             self._own_tensors[id(result)] = weakref.ref(result)
         return result
 
+    def _note_floor(self, operator: str, arguments: Any, keywords: dict[str, Any]) -> bool:
+        """Whether the call is this run's first clamp, and has a number as its only bound."""
+        if operator == "normalize":
+            bounds = {"min": keywords["eps"]}  # PyTorch hands us its options by name
+        else:
+            bounds = dict(zip(("input", "min", "max"), arguments, strict=False)) | keywords
+        floor = bounds.get("min")
+        if self._has_clamped or bounds.get("max") is not None or not isinstance(floor, float | int):
+            return False
+        self._has_clamped = True
+        self.floors_used.add(float(floor))
+        return True
+
     def _check_argument(self, operator: str, value: object) -> None:
         if isinstance(value, Tensor):
             reference = self._own_tensors.get(id(value))
@@ -119,16 +148,21 @@ class Watcher(TorchFunctionMode):
             self.numbers_used.add(float(value))
 
     def _opaque_shape(self, tensor: Tensor, caller: FrameType) -> OpaqueShape:
-        leading = tensor.shape[: -self._row_rank]
-        trailing = tuple(tensor.shape[-self._row_rank :])
-        # A reshape can move the number of rows into the trailing sizes, which we do not hide. We
-        # notice it, because one line of code then gets different answers for the same row shape.
-        question = call_site(caller), self._row_shape
-        if self._trailing_sizes_told.setdefault(question, trailing) != trailing:
+        shape = tensor.shape
+        if self._has_channel_axis:  # a permutation moves it, so we know it only by its size
+            row_dims = [dim for dim, size in enumerate(shape) if (size,) == self._row_shape]
+        else:
+            row_dims = list(range(len(shape))[-self._row_rank :])
+        # A reshape can move the number of rows into the sizes that we do not hide. We notice it,
+        # because one line of code then gets different answers for the same row shape.
+        question, answer = (call_site(caller), self._row_shape), tuple(shape[d] for d in row_dims)
+        if self._row_sizes_told.setdefault(question, answer) != answer:
             self._reject(DEPENDS_ON_SIZE)
-        if not self._has_fixed_row:
-            trailing = tuple(map(self._sizes.width, trailing))
-        return OpaqueShape((*map(self._sizes.leading_size, leading), *trailing))
+        row_size = int if self._has_fixed_row else self._sizes.width
+        return OpaqueShape(
+            row_size(size) if dim in row_dims else self._sizes.leading_size(size)
+            for dim, size in enumerate(shape)
+        )
 
     def _real(self, argument: Any) -> Any:
         """Replaces the opaque sizes and the claimed GPU with the real sizes and the CPU."""

@@ -6,6 +6,7 @@ import functools
 import numpy
 import pytest
 import torch
+from pairs import runs_our_kernel
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
@@ -46,40 +47,69 @@ LOOK_ALIKES = {
     "its weight has shape [1]": {
         "a scalar weight": lambda: layer(norm, 1),
     },
-    "it does not normalize a row of 64 or equal parts of one": {
+    "its weight has shape [4, 1, 64]": {
+        "a weight for each head": lambda: layer(norm, weight=nn.Parameter(torch.ones(4, 1, 64))),
+    },
+    "it takes a statistic of 256 elements along dimensions 1 and 2": {
         "two dimensions": lambda: with_x_hat(lambda x: x_hat(x, dim=(-2, -1))),
     },
-    "its output does not match RMSNorm over the last dimension": {
+    "it takes a statistic of 4 elements along dimension 1": {
+        "a weight along another axis": lambda: with_x_hat(lambda x: x_hat(x, dim=1)),
+    },
+    "it works along the last dimension, but adds its eps of 1e-08 outside the root": {
         "eps outside the root": lambda: with_x_hat(lambda x: x / (mean_square(x).sqrt() + 1e-8)),
+        "eps beside the norm": lambda: with_x_hat(
+            lambda x: x / (x.norm(dim=-1, keepdim=True) + 1e-8)
+        ),
+    },
+    "matches RMSNorm only for large rows": {
+        "eps twice": lambda: with_x_hat(lambda x: x * (mean_square(x) + 1e-6 + 2e-6).rsqrt()),
+    },
+    "divides the sum of the squares by n - 1": {
         "n - 1": lambda: with_x_hat(
             lambda x: x * (mean_square(x) * 8192 / 8191 + 1e-6).rsqrt(), 8192
         ),
+    },
+    "subtracts the mean, as LayerNorm does": {
         "a mean": lambda: with_x_hat(lambda x: x_hat(x - x.mean(-1, keepdim=True))),
-        "a sum": lambda: with_x_hat(
-            lambda x: x * (x.square().sum(-1, keepdim=True) + 1e-6).rsqrt()
+    },
+    "it works along dimension 1, but divides by the standard deviation": {
+        "a variance": lambda: layer(
+            lambda self, x: x * (x.var(1, keepdim=True) + 1e-6).rsqrt() * self.weight[:, None, None]
         ),
-        "channels first": lambda: with_x_hat(lambda x: x_hat(x, dim=1)),
-        "a slight scale": lambda: with_x_hat(lambda x: x_hat(x) * 1.00001),
+    },
+    "divides by the L1 norm": {
+        "p = 1": lambda: with_x_hat(lambda x: functional.normalize(x, p=1, dim=-1)),
+    },
+    "scales each row by something other than its inverse root mean square": {
+        "p = 4": lambda: with_x_hat(lambda x: x / x.norm(4, -1, keepdim=True)),
+    },
+    "also applies `silu`": {
+        "an activation": lambda: with_x_hat(lambda x: functional.silu(x_hat(x))),
+    },
+    "does not scale all elements of a row alike": {
         "one column": lambda: with_x_hat(lambda x: x_hat(x) * torch.tensor([1.0] * 63 + [1.0001])),
         "through f16": lambda: with_x_hat(lambda x: x_hat(x).half()),
+        "a constant bias": lambda: layer(lambda self, x: norm(self, x) + 0.01),
+    },
+    "scales by 0.5 + weight": {
         "another offset": lambda: layer(
             lambda self, x: (x_hat(x) * (self.weight.float() + 0.5)).type_as(x)
         ),
+    },
+    "does not simply multiply the normalized row by its weight": {
         "the weight first": lambda: layer(lambda self, x: x_hat(x * self.weight).type_as(x)),
-        "without a graph": lambda: differs_if(lambda self, x: not torch.is_grad_enabled()),
+    },
+    "does not simply add its bias at the end": {
+        "the bias first": lambda: layer(
+            lambda self, x: (x_hat(x) + self.bias) * self.weight, bias=torch.zeros(64)
+        ),
+    },
+    "does not use `r` as a SiLU or sigmoid gate": {
         "a residual": lambda: layer(lambda self, x, r=None: norm(self, x if r is None else x + r)),
     },
-    "its rounding or its output dtype matches none of our conventions": {
-        "16-bit arithmetic": lambda: layer(
-            lambda self, x: x * (mean_square(x) + 1e-6).rsqrt() * self.weight
-        ),
-        "always f32": lambda: layer(lambda self, x: x_hat(x) * self.weight),
-        "the dtype's eps": lambda: layer(
-            lambda self, x: (x_hat(x, torch.finfo(x.dtype).eps) * self.weight.float()).to(x.dtype)
-        ),
-        "a 16-bit gate": lambda: layer(lambda self, x, z: norm(self, x * functional.silu(z))),
-        "a 16-bit offset": lambda: layer(lambda self, x: (x_hat(x) * (1 + self.weight)).type_as(x)),
-        "in f64": lambda: differs_if(lambda self, x: x.dtype is torch.float64),
+    "its output changes when gradients are recorded": {
+        "without a graph": lambda: differs_if(lambda self, x: not torch.is_grad_enabled()),
     },
     "its backward fails on a test input": {
         "in place": lambda: layer(scales_in_place),
@@ -102,7 +132,7 @@ LOOK_ALIKES = {
     "its output changes on a GPU": {
         "on a GPU": lambda: differs_if(lambda self, x: x.device.type == "cuda"),
     },
-    "its output does not match RMSNorm for an x of shape": {
+    "it computes something else for an x of shape": {
         "for images": lambda: differs_if(lambda self, x: x.ndim == 4),
         "for bf16 images": lambda: differs_if(
             lambda self, x: x.ndim == 4 and x.dtype is torch.bfloat16
@@ -112,6 +142,11 @@ LOOK_ALIKES = {
     "its output keeps the layout of x for some inputs, but not for others": {
         "contiguous images": lambda: layer(
             lambda self, x: norm(self, x.contiguous() if x.ndim == 4 else x)
+        ),
+    },
+    "its output is not contiguous even though x is": {
+        "always channels-last": lambda: layer(
+            lambda self, x: norm(self, x.movedim(1, -1).contiguous()).movedim(-1, 1)
         ),
     },
 }
@@ -162,6 +197,41 @@ EQUIVALENTS = {
     "a scaled sum": lambda: with_x_hat(
         lambda x: 8 * x / ((x * x).sum(-1, keepdim=True) + 1e-4).sqrt()
     ),
+    "a sum": lambda: with_x_hat(lambda x: x * (x.square().sum(-1, keepdim=True) + 1e-6).rsqrt()),
+    "a clamped norm": lambda: with_x_hat(
+        lambda x: x / x.norm(dim=-1, keepdim=True).clamp_min(0.01)
+    ),
+    "a clamped mean": lambda: with_x_hat(lambda x: x * mean_square(x).clamp(min=1e-6).rsqrt()),
+    "a slight factor": lambda: with_x_hat(lambda x: x_hat(x) * 1.00001),
+    "a factor in two steps": lambda: with_x_hat(lambda x: x_hat(x) * -3 / 7),
+    "a bias": lambda: layer(
+        lambda self, x: (x_hat(x) * self.weight + self.beta).type_as(x),
+        beta=nn.Parameter(torch.zeros(64)),
+    ),
+    "only a bias": lambda: layer(
+        lambda self, x: (x_hat(x) + self.bias).type_as(x),
+        has_weight=False,
+        bias=nn.Parameter(torch.zeros(64)),
+    ),
+    "a weight with leading ones": lambda: layer(norm, weight=nn.Parameter(torch.ones(1, 1, 64))),
+    "channels first, with no telling name": lambda: layer(
+        lambda self, x: (x_hat(x, dim=1) * self.weight).type_as(x),
+        name="Thing",
+        weight=nn.Parameter(torch.ones(1, 4, 1)),
+    ),
+    "channels first, by a transpose": lambda: layer(
+        lambda self, x: norm(self, x.transpose(1, 2)).transpose(1, 2), width=4
+    ),
+    "channels first, by their number": lambda: layer(
+        lambda self, x: (
+            x.float() * (x.float().square().sum(1, keepdim=True) / x.shape[1] + 1e-6).rsqrt()
+        ).type_as(x),
+        has_weight=False,
+    ),
+    "an axis in an attribute": lambda: layer(
+        lambda self, x: x_hat(x, dim=self.axis).type_as(x), has_weight=False, axis=0
+    ),
+    "an option": lambda: layer(lambda self, x, scale=1: norm(self, x) * scale),
     "no eps": lambda: with_x_hat(lambda x: x * mean_square(x).rsqrt()),
     "gamma": lambda: layer(
         lambda self, x: self.gamma * x_hat(x).to(x.dtype),
@@ -226,9 +296,9 @@ def test_a_setting_that_changes_later_takes_effect():
 
 
 def test_layers_of_one_class_are_told_apart_by_their_settings():
-    first = layer(lambda self, x: norm(self, x) * self.scale, scale=1)
+    first = layer(lambda self, x: norm(self, x) + self.shift, shift=0)
     second, third = copy.deepcopy(first), copy.deepcopy(first)
-    second.scale = 2
+    second.shift = 2
     with pytest.warns(UserWarning, match=r"1 of 3 norms:\n  MyNorm \(1, first 1\)"):
         assert patch(nn.Sequential(first, second, third)) == 2
 
@@ -264,5 +334,28 @@ def test_a_bias_on_one_layer_says_nothing_about_the_next():
     second = copy.deepcopy(first)
     first.register_parameter("bias", nn.Parameter(torch.ones(64)))
     second.register_parameter("bias", None)
-    with pytest.warns(UserWarning, match="uses `bias`"):
-        assert patch(nn.Sequential(first, second)) == 1
+    x = torch.randn(2, 64)
+    assert patch(nn.Sequential(first, second)) == 2
+    assert_close((first(x), second(x)), (x_hat(x) + 1, x_hat(x)))
+    first.bias, second.bias = second.bias, first.bias
+    assert_close((first(x), second(x)), (x_hat(x), x_hat(x) + 1))
+
+
+def test_a_call_that_gives_an_option_goes_to_the_class():
+    ours, x = layer(lambda self, x, scale=1: norm(self, x) * scale), torch.randn(2, 64)
+    assert patch(ours) == 1
+    assert_close((ours(x, 2), ours(x, scale=3)), (2 * x_hat(x), 3 * x_hat(x)))
+
+
+def test_sublayers_are_called_as_they_are_at_the_time():
+    ours = layer(lambda self, x: self.act(norm(self, x)), name="RMS", act=nn.ReLU(inplace=True))
+    x = torch.randn(2, 64, requires_grad=True)
+    assert patch(ours) == 1 and runs_our_kernel(ours, x)
+    assert_close(*(torch.autograd.grad(y.sum(), x) for y in (ours(x), x_hat(x).relu())))
+    ours.act = nn.Tanh()
+    ours.act.register_forward_hook(lambda module, inputs, y: -y)
+    assert runs_our_kernel(ours, x)
+    assert_close(ours(x), -x_hat(x).tanh())
+    del ours.act
+    ours.act = torch.neg
+    assert_close(ours(x), -x_hat(x))

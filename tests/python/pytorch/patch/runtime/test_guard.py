@@ -276,6 +276,9 @@ def test_patching_again_measures_a_changed_layer(code):
     assert runs_our_kernel(ours, x)
     assert_close(ours(x), theirs(x))
     ours.k = 2.0
+    assert patch(ours) == 1 and runs_our_kernel(ours, x)
+    assert_close(ours(x), 2 * theirs(x))
+    ours.k = 0.0
     with pytest.warns(UserWarning, match="1 of 1 norms"):
         assert patch(ours) == 0
-    assert_close(ours(x), 2 * theirs(x))
+    assert not ours(x).any()

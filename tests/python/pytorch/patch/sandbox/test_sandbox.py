@@ -84,6 +84,10 @@ def scales_x_afterwards(self, x):
     return y
 
 
+def with_sublayer(forward):
+    return layer(forward, name="RMS", after=nn.Identity())
+
+
 LOOK_ALIKES = {
     "whose effects we cannot check": {
         "a compiled forward": lambda: layer(torch.compile(norm, backend=pytest.fail)),
@@ -112,9 +116,7 @@ LOOK_ALIKES = {
         "by PyTorch's chance": lambda: differs_if(lambda self, x: torch.rand(()) < 1e-9),
     },
     "which is not smooth arithmetic, a cast or a reshape": {
-        "a floor for eps": lambda: with_x_hat(
-            lambda x: x * mean_square(x).clamp(min=1e-30).rsqrt()
-        ),
+        "a second floor": lambda: with_x_hat(lambda x: functional.normalize(x.clamp(min=-1e18))),
         "a distant clamp": lambda: with_x_hat(lambda x: x_hat(x.clamp(-1e18, 1e18))),
         "a caught error": lambda: layer(swallows_errors),
         "no NaN": lambda: with_x_hat(lambda x: x_hat(x).nan_to_num()),
@@ -148,13 +150,62 @@ LOOK_ALIKES = {
         ),
         "for many rows": lambda: differs_if(lambda self, x: x.shape.numel() > 10**6),
     },
-    "where we support only its arguments, one weight and constants": {
+    "where we support only its arguments, a weight, a bias and constants": {
         "a tensor from elsewhere": lambda: with_x_hat(lambda x: x_hat(x) * ELSEWHERE),
-        "a bias of zeros": lambda: layer(
-            lambda self, x: norm(self, x) + self.bias.type_as(x), bias=nn.Parameter(torch.zeros(64))
+        "a bias of one element": lambda: layer(
+            lambda self, x: norm(self, x) + self.bias.type_as(x), bias=nn.Parameter(torch.zeros(1))
         ),
-        "a sub-layer": lambda: layer(
-            lambda self, x: self.after(norm(self, x)), name="RMS", after=nn.Identity()
+        "a bias and a gate": lambda: layer(
+            lambda self, x, z: norm(self, x * z.sigmoid()) + self.bias, bias=torch.zeros(64)
+        ),
+    },
+    "has a clamp that we cannot show to be a floor for the row's norm": {
+        "a distant floor": lambda: with_x_hat(lambda x: x_hat(x.clamp(min=-1e18))),
+        "a floor that x's scale moves": lambda: with_x_hat(
+            lambda x: functional.normalize(3 * x, dim=-1, eps=1e-15)
+        ),
+    },
+    "it has a clamp that depends on the dtype, the rank or the mode": {
+        "a floor in training": lambda: layer(
+            lambda self, x: norm(self, x.float().clamp(min=-1e18) if self.training else x).type_as(
+                x
+            )
+        ),
+    },
+    "it goes on computing after it has called `after`": {
+        "a sub-layer first": lambda: with_sublayer(lambda self, x: norm(self, self.after(x))),
+    },
+    "it calls `after`, but returns something else": {
+        "a sub-layer in place": lambda: with_sublayer(
+            lambda self, x: (self.after(y := norm(self, x)), y)[1]
+        ),
+    },
+    "it does not pass the result of `after` on": {
+        "a sub-layer twice": lambda: with_sublayer(
+            lambda self, x: (self.after(y := norm(self, x)), self.after(y))[1]
+        ),
+    },
+    "it passes its sub-layer `after` something other than one tensor": {
+        "a shortcut": lambda: with_sublayer(lambda self, x: self.after(norm(self, x), x)),
+    },
+    "it calls its sub-layers for some inputs or modes, but not for others": {
+        "a sub-layer in training": lambda: with_sublayer(
+            lambda self, x: self.after(norm(self, x)) if self.training else norm(self, x)
+        ),
+    },
+    "it looks into its sub-layer `after`": {
+        "a sub-layer's class": lambda: with_sublayer(
+            lambda self, x: self.after(norm(self, x) * (1 + isinstance(self.after, torch.Size)))
+        ),
+    },
+    "it reads its sub-layer `after`, but does not call it": {
+        "a sub-layer as a switch": lambda: with_sublayer(
+            lambda self, x: norm(self, x) * (2 if self.after is None else 1)
+        ),
+    },
+    "it asks for a type, which may be that of a sub-layer": {
+        "a sub-layer's type": lambda: with_sublayer(
+            lambda self, x: self.after(norm(self, x) * (1 + (type(self.after) is nn.Identity)))
         ),
     },
     "it assigns to": {
