@@ -64,8 +64,12 @@ class Options:
 
     @cached_property
     def gradient_format(self) -> torch.memory_format | None:
-        """With a channel axis, gradients keep their operands' layouts. Others are contiguous."""
-        return None if self.channel_axis is None else torch.preserve_format
+        """Gradients keep their operands' layouts if y does, or if there is a channel axis.
+
+        A contiguous dx of a channels-first x would cost a transposition here, and another later.
+        """
+        keeps_layout = self.channel_axis is not None or self.memory_format is torch.preserve_format
+        return torch.preserve_format if keeps_layout else None
 
     @cached_property
     def library_keywords(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import diffusers
 import pytest
 import torch
 from diffusers.models.autoencoders.autoencoder_kl_wan import WanRMS_norm
+from diffusers.models.normalization import RMSNorm
 from pairs import assert_same, kernel_calls, patched, results_of, runs_our_kernel
 from timm.layers import RmsNormAct2d, SimpleNorm2d
 from torch import nn
@@ -128,3 +129,11 @@ def test_an_x_that_the_weight_does_not_line_up_with_goes_to_the_class(shape):
     theirs, x = WanRMS_norm(6), torch.randn(shape)
     nn.init.normal_(theirs.gamma)
     assert_same(patched(theirs)(x), theirs(x))
+
+
+def test_dx_stays_channels_first_for_a_norm_that_gets_a_view_with_its_channels_last():
+    theirs = RMSNorm(6, 1e-8, elementwise_affine=False)
+    x = torch.randn(2, 6, 3, 5).movedim(1, -1)
+    for actual, expected in zip(results_of(patched(theirs), x), results_of(theirs, x), strict=True):
+        assert_close(actual, expected)
+        assert actual.stride() == x.stride()
