@@ -1,5 +1,6 @@
 """`explain`: whether another engine's result is right, and if not, why. See docs/explain.md."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +45,7 @@ def explain(
     x: Any,
     y: Any = None,
     weight: Any = None,
-    eps: float = 1e-6,
+    eps: float | None = None,
     *,
     dtype: object = None,
     **options: Any,
@@ -52,19 +53,27 @@ def explain(
     """Judges another engine's results. A wrong result gives a report, not an exception.
 
     Args:
-        x: The input that the engine was given, like `weight` and `eps`.
+        x: The input that the engine was given.
         y: The engine's result. It may be left out if there is another result to judge.
+        weight: The weight. Or a PyTorch layer, which gives its weight, its bias and all of its
+            options. Any that are given here take the place of the layer's.
+        eps: The default is 1e-6, or the layer's.
         dtype: The dtype that y or dx was rounded to, if both it and x are stored in a wider one.
         options: The other inputs and options of `add_rms_norm` and `rms_norm_backward`, and more
             results to judge: `sum` and, if `dy` is given, `dx`, `dweight`, `dbias` and `dgate`.
     """
     refuse_unknown("explain", options, EXPLAIN_KEYWORDS)
-    optional = without_none({"y": y, "weight": weight, **options})
-    fields = _native.explain(
-        x=detached(x),
-        eps=eps,
-        y_dtype=dtype,
-        dx_dtype=dtype,
-        **{name: detached(value) for name, value in optional.items()},
-    )
+    given = {"x": x, "y": y, "eps": eps, "y_dtype": dtype, "dx_dtype": dtype, **options}
+    if _is_layer(weight):
+        from ..torch._compare.formula import with_keywords_of_layer
+
+        call = with_keywords_of_layer(weight, given)
+    else:
+        call = given | {"weight": weight}
+    fields = _native.explain(**{name: detached(each) for name, each in without_none(call).items()})
     return Explanation(**fields)
+
+
+def _is_layer(value: object) -> bool:
+    """If PyTorch has not been imported, nothing can be one of its layers."""
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
