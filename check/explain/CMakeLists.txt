@@ -3,5 +3,7 @@ target_sources(rmsnorm_check PRIVATE
   formula/expected.c formula/silu.c formula/statistic.c formula/sum_error.c
   evidence/damage.c evidence/reduced.c evidence/rstd_estimate.c evidence/sample.c evidence/survey.c
   causes/cause.c causes/fits.c causes/options.c causes/table.c
+  causes/entries/gradient.c causes/entries/operands.c causes/entries/scaling.c
+  causes/entries/statistic.c causes/entries/structure.c
   search/candidate.c search/search.c search/verdict.c
   report/advice.c report/codes.c report/diagnosis.c report/indices.c report/places.c)

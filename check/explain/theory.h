@@ -2,7 +2,7 @@
  * does that no option describes.
  *
  * The stated theory has the caller's options, and zeros in all other fields. Every other theory is
- * the stated one with some fields changed. Each field belongs to one entry of causes/table.c, and
+ * the stated one with some fields changed. Each field belongs to one entry in causes/entries/, and
  * has its effect in formula/. A report names the causes in the order of their fields. */
 #ifndef CHECK_EXPLAIN_THEORY_H
 #define CHECK_EXPLAIN_THEORY_H

@@ -1,5 +1,6 @@
 /* A cause is one way in which an engine may differ from the stated call. This file says what an
- * entry of the table of causes holds, and has the tools that entries use. The table is in table.c.
+ * entry of the table of causes holds, and has the tools that entries use. The entries are in
+ * entries/.
  *
  * A cause only proposes: it offers the search some theories that have it. It need not check that
  * they fit, since the search recomputes the sample with each. */
@@ -123,6 +124,13 @@ void offer_short_decimals(const proposal_request *request, double value);
 
 /* Offers true, for a field that is a bool. It can be the `propose` function of an entry. */
 void propose_flag(const proposal_request *request);
+
+/* The smallest eps that models use, other than 0. */
+#define SMALLEST_USUAL_EPS 1e-12
+
+/* Revealing inputs that several causes have. The first is for all that scale a whole row. */
+#define ROWS_OF_MANY_SIZES "rows whose sizes range from sqrt(eps) to 1"
+#define RANDOM_WEIGHT "a random weight"
 
 /* The dtypes that an engine may round to without saying so. */
 static const rms_dtype narrow_dtypes[] = {RMS_BF16, RMS_F16};

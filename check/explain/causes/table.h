@@ -1,7 +1,7 @@
 /* The table of all causes that explain knows.
  *
- * To add a cause, write its entry in table.c. If it changes the formula in a new way, also give
- * norm_theory a field for that, and formula/ the step that reads the field. */
+ * To add a cause, write its entry in one of the lists in entries/. If it changes the formula in a
+ * new way, also give norm_theory a field for that, and formula/ the step that reads the field. */
 #ifndef CHECK_EXPLAIN_CAUSES_TABLE_H
 #define CHECK_EXPLAIN_CAUSES_TABLE_H
 
@@ -15,14 +15,8 @@ typedef struct cause_table {
     const cause_entry *in_report_order[MOST_CAUSES]; /* the order of the fields in norm_theory */
 } cause_table;
 
-/* The entries of table.c, with those for the options filled in. Any thread may call this. */
+/* The entries of all lists, with those for the options filled in. Any thread may call this. */
 const cause_table *all_causes(void);
-
-/* The smallest eps that models use, other than 0. */
-#define SMALLEST_USUAL_EPS 1e-12
-
-/* The revealing input of every cause that scales a whole row. */
-#define ROWS_OF_MANY_SIZES "rows whose sizes range from sqrt(eps) to 1"
 
 /* Whether two theories agree on every cause. */
 bool is_same_theory(const norm_theory *a, const norm_theory *b);

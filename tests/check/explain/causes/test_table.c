@@ -10,7 +10,7 @@
 
 TEST(each_entry_is_complete_and_has_a_field_of_its_own) {
     const cause_table *table = all_causes();
-    REQUIRE(table->count > RMS_OPTIONS);
+    REQUIRE(table->count > RMS_OPTIONS && table->count < MOST_CAUSES);
     size_t end_of_previous = 0;
     for (int i = 0; i < table->count; i++) {
         const cause_entry *cause = table->in_report_order[i];
