@@ -9,7 +9,8 @@ rms_add_library(rmsnorm_check check
   oracle/error_model.c oracle/exact.c oracle/forward_bounds.c oracle/oracle.c
   compare/closeness.c compare/compare.c compare/distance.c compare/error_map.c compare/reader.c
   compare/running_difference.c
-  conform/arithmetic.c conform/conform.c conform/findings.c conform/fingerprints.c
+  conform/arithmetic.c conform/conform.c conform/diagnosis.c
+  conform/findings.c conform/fingerprints.c
   conform/same_bits.c conform/subject.c
   conform/contract/contract.c conform/contract/copies.c conform/contract/dweight_blocks.c
   conform/contract/far_offsets.c conform/contract/leaks.c conform/contract/streams.c

@@ -1,6 +1,7 @@
 #include "check/cases/arrays.h"
 
 #include "common/private_api.h"
+#include "common/status.h"
 
 rms_status allocate_array(const case_spec *spec, rms_role role, host_arrays *arrays) {
     const size_t elements = (size_t)shape_of(spec, role).elements;
@@ -21,4 +22,27 @@ host_arrays arrays_at_row(const case_spec *spec, const host_arrays *arrays, int6
         view.of[role] = (char *)arrays->of[role] + matching_row(spec, role, row) * row_bytes;
     }
     return view;
+}
+
+static rms_status wrap_array(rms_device *host, const case_spec *spec, rms_role role, void *values,
+                             rms_tensor **tensor) {
+    const operand_shape shape = shape_of(spec, role);
+    const rms_external memory = {
+        .size = sizeof memory,
+        .location = rms_device_location(host),
+        .buffer.handle = values,
+        .dtype = dtype_of(spec, role),
+        .shape = RMS_SHAPE(shape.outer[0], shape.outer[1], shape.outer[2], spec->width)};
+    return rms_tensor_wrap(host, &memory, tensor);
+}
+
+rms_status wrap_arrays(rms_device *host, const case_spec *spec, const host_arrays *inputs,
+                       const host_arrays *outputs, role_tensors *tensors, norm_call *call) {
+    *call = call_of_case(spec);
+    EACH_CASE_OPERAND (role, spec) {
+        const host_arrays *arrays = rms_roles[role].is_output ? outputs : inputs;
+        TRY(wrap_array(host, spec, role, arrays->of[role], &tensors->of[role]));
+        call->tensors[role] = tensors->of[role];
+    }
+    return RMS_OK;
 }

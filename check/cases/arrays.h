@@ -2,6 +2,7 @@
 #ifndef CHECK_CASES_ARRAYS_H
 #define CHECK_CASES_ARRAYS_H
 
+#include "check/cases/role_tensors.h"
 #include "check/cases/spec.h"
 #include "common/scoped.h"
 
@@ -19,5 +20,10 @@ void release_host_arrays(host_arrays *arrays);
 
 /* Points into each array at the row that goes with this row of x. Do not release the result. */
 host_arrays arrays_at_row(const case_spec *spec, const host_arrays *arrays, int64_t row);
+
+/* Makes the case's call, on tensors that lie in these arrays. `tensors` starts empty and owns them.
+ * Release it whether or not this succeeds. */
+rms_status wrap_arrays(rms_device *host, const case_spec *spec, const host_arrays *inputs,
+                       const host_arrays *outputs, role_tensors *tensors, norm_call *call);
 
 #endif

@@ -14,6 +14,7 @@
 #include "check/compare/hash.h"
 #include "check/conform/arithmetic.h"
 #include "check/conform/contract/contract.h"
+#include "check/conform/diagnosis.h"
 #include "check/conform/findings.h"
 #include "check/conform/fingerprints.h"
 #include "check/conform/subject.h"
@@ -46,6 +47,7 @@ typedef struct conform_run {
     tested_device devices[MAX_DEVICES];
     int device_count;
     partial_fingerprints fingerprints;
+    uint32_t examined_faults[2]; /* For each direction, this has a bit for each fault_kind. */
 
     /* The caller's report may be of another version, so this one is copied there as it changes. */
     rms_conform_report report;
@@ -200,6 +202,16 @@ static rms_status run_contract_case(conform_run *run, const contract_case *contr
     return failure_to_fault(contract->check(subject, &contract->settings), &subject->fault);
 }
 
+/* That takes far longer than a case, so it is done once for each kind of fault in each direction.
+ */
+static rms_status look_for_cause(conform_run *run, const case_spec *spec, test_subject *subject) {
+    uint32_t *examined = &run->examined_faults[spec->direction];
+    const fault_kind kind = subject->fault.kind;
+    if (*examined >> kind & 1 || !needs_cause(&run->report, kind)) return RMS_OK;
+    *examined |= 1U << kind;
+    return find_cause(subject->device, run->reference, spec, &subject->fault.cause);
+}
+
 /* Fails only if the suite itself cannot go on, as when memory runs out. */
 static rms_status run_case(conform_run *run, numbered_case each, int device_index) {
     rms_conform_report *report = &run->report;
@@ -211,6 +223,7 @@ static rms_status run_case(conform_run *run, numbered_case each, int device_inde
     if (device_index == 0 && subject.output_hash)
         add_to_fingerprints(&run->fingerprints, each.spec, subject.output_hash, report);
     if (subject.fault.kind) {
+        if (each.spec) TRY(look_for_cause(run, each.spec, &subject));
         report->failed++;
         record_fault(report, &subject.fault, each.spec, each.spec ? &inputs : NULL);
     } else if (status == RMS_OK) {

@@ -36,11 +36,14 @@ static void add_general_traits(const case_spec *spec, char *traits, size_t size)
     if (row_count(spec) > 1) add_phrase(traits, size, "several rows");
 }
 
+static bool is_about_values(fault_kind kind) {
+    return kind == FAULT_WRONG_VALUE || kind == FAULT_NAN_OUTPUT;
+}
+
 /* A worked example's title names the mistake in the formula that it catches. So the title is listed
  * only if a value was wrong, and not for a fault such as a stray write. */
 static void note_failed_example(rms_conform_report *report, fault_kind kind, const char *title) {
-    const bool is_about_values = kind == FAULT_WRONG_VALUE || kind == FAULT_NAN_OUTPUT;
-    if (is_about_values && report->failed_example_count < RMS_MAX_EXAMPLES)
+    if (is_about_values(kind) && report->failed_example_count < RMS_MAX_EXAMPLES)
         report->failed_examples[report->failed_example_count++] = title;
 }
 
@@ -49,6 +52,26 @@ static rms_finding *finding_of_kind(rms_conform_report *report, fault_kind kind)
         if (strcmp(report->findings[i].fault, fault_name(kind)) == 0) return &report->findings[i];
     }
     return NULL;
+}
+
+bool needs_cause(rms_conform_report *report, fault_kind kind) {
+    const rms_finding *finding = finding_of_kind(report, kind);
+    return is_about_values(kind) && (!finding || !*report->causes[finding - report->findings].text);
+}
+
+/* Makes the report's current case the one that a finding shows. */
+static void show_case(rms_conform_report *report, rms_finding *finding, const backend_fault *fault,
+                      const case_spec *spec, const host_arrays *inputs) {
+    finding->case_number = report->case_number;
+    memcpy(finding->case_text, report->case_text, sizeof finding->case_text);
+    *finding->inputs = '\0';
+    if (spec) list_inputs(spec, inputs, finding->inputs);
+
+    /* A cause takes the place of the advice, which could only guess. */
+    const bool has_cause = *fault->cause.text;
+    report->causes[finding - report->findings] = fault->cause;
+    (void)snprintf(finding->detail, sizeof finding->detail, "%s%s%s", fault->detail,
+                   has_cause ? "" : "; ", has_cause ? "" : fault_advice(fault->kind));
 }
 
 void record_fault(rms_conform_report *report, const backend_fault *fault, const case_spec *spec,
@@ -64,17 +87,13 @@ void record_fault(rms_conform_report *report, const backend_fault *fault, const 
     if (finding) {
         keep_common_phrases(finding->shared, traits);
         finding->cases++;
+        if (*fault->cause.text) show_case(report, finding, fault, spec, inputs);
         return;
     }
     /* With no room for another finding, the case still counts as failed. */
     if (report->finding_count == RMS_MAX_FINDINGS) return;
-    finding = &report->findings[report->finding_count];
-    *finding = (rms_finding){
-        .fault = fault_name(fault->kind), .cases = 1, .case_number = report->case_number};
-    memcpy(finding->case_text, report->case_text, sizeof finding->case_text);
+    finding = &report->findings[report->finding_count++];
+    *finding = (rms_finding){.fault = fault_name(fault->kind), .cases = 1};
     memcpy(finding->shared, traits, sizeof finding->shared);
-    (void)snprintf(finding->detail, sizeof finding->detail, "%s; %s", fault->detail,
-                   fault_advice(fault->kind));
-    if (spec) list_inputs(spec, inputs, finding->inputs);
-    report->finding_count++;
+    show_case(report, finding, fault, spec, inputs);
 }

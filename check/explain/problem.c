@@ -15,8 +15,13 @@ static rms_status check_result(const norm_call *call, rms_role result) {
     const rms_shape given = rms_tensor_shape(call->tensors[result]);
     const rms_shape wanted = rms_tensor_shape(call->tensors[like]);
     if (same_rows(given, wanted)) return RMS_OK;
-    return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but %s has %s", role_name(result),
-                SHAPE_TEXT(given), role_name(like), SHAPE_TEXT(wanted));
+    const bool may_be_transposed =
+        rms_tensor_count(call->tensors[result]) == rms_tensor_count(call->tensors[like]);
+    return FAIL(RMS_ERROR_ARGUMENT, "%s has shape %s, but %s has %s%s", role_name(result),
+                SHAPE_TEXT(given), role_name(like), SHAPE_TEXT(wanted),
+                may_be_transposed ? "; if one of them has its channels first and the other has "
+                                    "them last, transpose it so that their axes agree"
+                                  : "");
 }
 
 /* The call is resolved without its results. They may have shapes that the core would refuse, and
@@ -55,7 +60,7 @@ static norm_theory stated_theory(const norm_call *call) {
     return stated;
 }
 
-rms_status open_problem(explain_problem *problem, const norm_call *call, tensor_source source) {
+static rms_status prepare_problem(explain_problem *problem, const norm_call *call) {
     TRY(resolve_call(problem, call));
     if (call->options.accumulate)
         return FAIL(RMS_ERROR_ARGUMENT, "an accumulated gradient cannot be judged, since what it "
@@ -68,8 +73,25 @@ rms_status open_problem(explain_problem *problem, const norm_call *call, tensor_
 
     problem->squares = rms_allocate((size_t)problem->shape.width, sizeof *problem->squares);
     problem->reader = rms_allocate(1, sizeof *problem->reader);
-    if (!problem->squares || !problem->reader) return RMS_ERROR_MEMORY;
-    return open_row_reader(problem->reader, &problem->call, &problem->shape, source);
+    return problem->squares && problem->reader ? RMS_OK : RMS_ERROR_MEMORY;
+}
+
+rms_status open_problem(explain_problem *problem, const norm_call *call, tensor_source source) {
+    TRY(prepare_problem(problem, call));
+    /* The caller's reader does not supply a weight, a bias or a gradient of theirs of one row. */
+    role_sources sources = {0};
+    EACH_ROLE (role) {
+        if (!is_broadcast(role) || layout_of(&problem->call, &problem->shape, role).rows > 1)
+            sources.of[role] = source;
+    }
+    return open_row_reader(problem->reader, &problem->call, &problem->shape, &sources);
+}
+
+rms_status open_problem_like(explain_problem *problem, const norm_call *call,
+                             const explain_problem *original) {
+    TRY(prepare_problem(problem, call));
+    return open_row_reader(problem->reader, &problem->call, &problem->shape,
+                           &original->reader->sources);
 }
 
 void close_problem(explain_problem *problem) {

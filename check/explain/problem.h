@@ -22,6 +22,9 @@ typedef struct explain_problem {
 /* Checks that the call can be judged, and prepares to read it. `problem` must be zeroed before, and
  * closed whether or not this succeeds. It must not move while it is open. */
 rms_status open_problem(explain_problem *problem, const norm_call *call, tensor_source source);
+/* The same for the tensors of an open problem, in a call that has other options. */
+rms_status open_problem_like(explain_problem *problem, const norm_call *call,
+                             const explain_problem *original);
 void close_problem(explain_problem *problem);
 
 /* The dtypes that a theory computes with: the stated ones, but for those that it changes. */
@@ -44,10 +47,20 @@ static inline theory_dtypes dtypes_of(const explain_problem *problem, const norm
     if (theory->keeps_sum_in_f32) dtypes.sum = RMS_F32;
     if (theory->weight_rounded_to) dtypes.weight = theory->weight_rounded_to;
     if (theory->weight_rounded_to && dtypes.bias) dtypes.bias = theory->weight_rounded_to;
+    if (theory->ignores_residual) dtypes.sum = RMS_DTYPE_NONE;
     if (theory->ignores_weight) dtypes.weight = RMS_DTYPE_NONE;
     if (theory->ignores_bias) dtypes.bias = RMS_DTYPE_NONE;
     if (theory->output_rounded_to) dtypes.output = theory->output_rounded_to;
     return dtypes;
+}
+
+static inline bool uses_gate(const explain_problem *problem, const norm_theory *theory) {
+    return problem->call.tensors[RMS_GATE] && !theory->ignores_gate;
+}
+
+static inline bool adds_dsum_to_dx(const explain_problem *problem, const norm_theory *theory) {
+    return problem->result == RMS_DX && problem->call.tensors[RMS_DSUM] && !theory->ignores_dsum &&
+           !theory->dsum_added_to_dy;
 }
 
 static inline bool judges_gradient(const explain_problem *problem) {

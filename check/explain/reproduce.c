@@ -49,6 +49,9 @@ rms_status reproduce_theory(const explain_problem *problem, const norm_theory *f
     if (has_cause_of_kind(problem, found, CAUSE_FAULT)) return RMS_OK;
     /* Our sum has one dtype, so it cannot be both f32 and the 16 bits that the engine stored. */
     if (found->keeps_sum_in_f32 && call->tensors[RMS_SUM]) return RMS_OK;
+    /* A call without an input has none of the results that need it. */
+    if (found->ignores_residual && call->tensors[RMS_SUM]) return RMS_OK;
+    if (found->ignores_gate && call->tensors[RMS_DGATE]) return RMS_OK;
     bool gives_all;
     TRY(gives_every_result(problem, found, call, &gives_all));
     if (!gives_all) return RMS_OK;
@@ -64,6 +67,9 @@ rms_status reproduce_theory(const explain_problem *problem, const norm_theory *f
     call->dtypes[RMS_BIAS] = dtypes.bias;
     if (dtypes.weight == RMS_DTYPE_NONE) leave_out(call, RMS_WEIGHT);
     if (dtypes.bias == RMS_DTYPE_NONE) leave_out(call, RMS_BIAS);
+    if (found->ignores_residual) leave_out(call, RMS_RESIDUAL);
+    if (found->ignores_gate) leave_out(call, RMS_GATE);
+    if (found->ignores_dsum) leave_out(call, RMS_DSUM);
     *reproduced = true;
     return RMS_OK;
 }

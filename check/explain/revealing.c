@@ -10,6 +10,8 @@
  *   a dy with a mean, and with a part along x                   each term of dx
  *
  * No value is so large or so small that a plain engine in f32 arithmetic goes wrong. */
+#include "check/explain/revealing.h"
+
 #include <rmsnorm/explain.h>
 
 #include "check/cases/role_tensors.h"
@@ -24,30 +26,36 @@
 /* dx is rstd times dy, and must not overflow f16 on the smallest rows. */
 #define DY_SIZE 0.125
 
-typedef struct input_plan {
-    norm_call call; /* Its tensors hold f64. */
-    call_shape shape;
-    operand_layout layout; /* of x */
-    double summed_columns; /* the statistic is this many times the mean square */
-    interval sizes;        /* of the rows' elements */
-} input_plan;
+/* The statistic is this many times the mean square. */
+static double summed_columns(const call_options *options, int64_t width) {
+    if (options->statistic == RMS_STATISTIC_RMS) return 1;
+    return (double)width / (double)group_count(options);
+}
 
 /* The size of the elements of a row on which this eps counts as much as they do. */
-static double size_that_shows(const input_plan *plan, double eps) {
-    const bool is_clamped = plan->call.options.statistic == RMS_STATISTIC_L2_CLAMPED;
-    return (is_clamped ? eps : sqrt(eps)) / sqrt(plan->summed_columns);
+static double size_that_shows(const call_options *options, int64_t width, double eps) {
+    const bool is_clamped = options->statistic == RMS_STATISTIC_L2_CLAMPED;
+    return (is_clamped ? eps : sqrt(eps)) / sqrt(summed_columns(options, width));
 }
 
 /* The rows show the usual eps as well as the stated one, since the engine may have either. */
-static interval range_of_sizes(const input_plan *plan, rms_dtype dtype) {
-    const double stated = plan->call.options.eps > 0 ? plan->call.options.eps : RMS_DEFAULT_EPS;
-    const double smallest = size_that_shows(plan, lesser(stated, RMS_DEFAULT_EPS)) / SIZE_MARGIN;
-    const double largest = greater(2, size_that_shows(plan, stated) * SIZE_MARGIN);
+interval revealing_sizes(const call_options *options, int64_t width, rms_dtype dtype) {
+    const double stated = options->eps > 0 ? options->eps : RMS_DEFAULT_EPS;
+    const double smallest =
+        size_that_shows(options, width, lesser(stated, RMS_DEFAULT_EPS)) / SIZE_MARGIN;
+    const double largest = greater(2, size_that_shows(options, width, stated) * SIZE_MARGIN);
     /* Most elements are normal numbers, and so are their squares in f32. */
     const double lowest = greater(4 * smallest_normal(dtype), 1e3 * sqrt(FLT_MIN));
     const double highest = lesser(largest_finite(dtype) / 64, 1e-4 * sqrt(FLT_MAX));
     return (interval){greater(smallest, lowest), lesser(largest, highest)};
 }
+
+typedef struct input_plan {
+    norm_call call; /* Its tensors hold f64. */
+    call_shape shape;
+    operand_layout layout; /* of x */
+    interval sizes;        /* of the rows' elements */
+} input_plan;
 
 static double size_of_row(const input_plan *plan, int64_t row) {
     const double position = ((double)row + 0.5) / (double)plan->shape.rows;
@@ -57,7 +65,8 @@ static double size_of_row(const input_plan *plan, int64_t row) {
 /* The size of x_hat times the factor, on a row that is too large to show eps. */
 static double size_of_result(const input_plan *plan) {
     const double factor = plan->call.options.factor;
-    return (factor != 0 ? fabs(factor) : 1) / sqrt(plan->summed_columns);
+    return (factor != 0 ? fabs(factor) : 1) /
+           sqrt(summed_columns(&plan->call.options, plan->shape.width));
 }
 
 static double *values_of(const input_plan *plan, rms_role role) {
@@ -68,7 +77,8 @@ static void shape_row(const input_plan *plan, int64_t row) {
     enum { ORDINARY_ROW, ROW_WITH_MEAN, ROW_WITH_LARGE_TAIL, ROW_KINDS = 4, TAIL_COLUMNS = 4 };
     const uint64_t kind = mix_bits((uint64_t)row) % ROW_KINDS;
     const double size = size_of_row(plan, row);
-    const double eps_size = size_that_shows(plan, plan->call.options.eps);
+    const double eps_size =
+        size_that_shows(&plan->call.options, plan->shape.width, plan->call.options.eps);
     const double dx_size = DY_SIZE * size_of_result(plan) / greater(size, eps_size);
     const int64_t width = plan->shape.width;
     double *x_values = values_of(plan, RMS_X), *values[RMS_ROLES] = {0};
@@ -139,11 +149,8 @@ static rms_status add_inputs(const rms_args *asked, rms_shape x, rms_device *dev
     TRY(rms_device_open("reference", &host));
     TRY(draw_normal_inputs(asked, x, host, &drawn, &plan));
 
-    const call_options *options = &plan.call.options;
-    const double group_width = (double)plan.shape.width / (double)group_count(options);
     plan.layout = layout_of(&plan.call, &plan.shape, RMS_X);
-    plan.summed_columns = options->statistic == RMS_STATISTIC_RMS ? 1 : group_width;
-    plan.sizes = range_of_sizes(&plan, asked->dtypes[RMS_X]);
+    plan.sizes = revealing_sizes(&plan.call.options, plan.shape.width, asked->dtypes[RMS_X]);
     for (int64_t row = 0; row < plan.shape.rows; row++) shape_row(&plan, row);
     shape_weight_and_bias(&plan);
 

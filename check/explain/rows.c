@@ -31,8 +31,7 @@ static rms_status fetch_rows(row_reader *reader, rms_role role, int64_t row) {
         piece->elements = rms_allocate((size_t)(capacity * width), (size_t)element_size);
     if (!piece->elements) return RMS_ERROR_MEMORY;
 
-    /* The caller's reader supplies only the tensors that have x's shape. */
-    const tensor_source source = is_broadcast(role) ? (tensor_source){0} : reader->source;
+    const tensor_source source = reader->sources.of[role];
     const int64_t pixel = row % whole->pixels;
     if (whole->pixels <= capacity) {
         piece->first_row = row - pixel;
@@ -77,9 +76,9 @@ static rms_status read_values(row_reader *reader, rms_role role, int64_t row, do
 }
 
 rms_status open_row_reader(row_reader *reader, const norm_call *call, const call_shape *shape,
-                           tensor_source source) {
+                           const role_sources *sources) {
     reader->call = call;
-    reader->source = source;
+    reader->sources = *sources;
     EACH_ROLE (role) {
         reader->layouts[role] = layout_of(call, shape, role);
         if (call->tensors[role] && is_broadcast(role) && reader->layouts[role].rows == 1)

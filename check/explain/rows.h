@@ -14,9 +14,14 @@ typedef struct cached_piece {
     operand_layout layout; /* of `elements` */
 } cached_piece;
 
+/* Where the values of each role come from. */
+typedef struct role_sources {
+    tensor_source of[RMS_ROLES];
+} role_sources;
+
 typedef struct row_reader {
     const norm_call *call;
-    tensor_source source;
+    role_sources sources;
     operand_layout layouts[RMS_ROLES];
     cached_piece pieces[RMS_ROLES];
     /* For each broadcast operand that is not modulated, the one row that all of x's rows share. */
@@ -35,7 +40,7 @@ typedef struct call_row {
 
 /* The reader must be zeroed before, and closed whether or not this succeeds. It borrows `call`. */
 rms_status open_row_reader(row_reader *reader, const norm_call *call, const call_shape *shape,
-                           tensor_source source);
+                           const role_sources *sources);
 void close_row_reader(row_reader *reader);
 
 /* `row` must be zeroed, or have been read before for the same result. Free it whether or not this

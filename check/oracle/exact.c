@@ -2,32 +2,15 @@
 
 #include <rmsnorm/scalar.h>
 
-#include "check/cases/role_tensors.h"
 #include "common/status.h"
-
-static rms_status wrap_array(rms_device *reference, const case_spec *spec, rms_role role,
-                             void *values, rms_tensor **tensor) {
-    const operand_shape shape = shape_of(spec, role);
-    const rms_external memory = {
-        .size = sizeof memory,
-        .location = rms_device_location(reference),
-        .buffer.handle = values,
-        .dtype = dtype_of(spec, role),
-        .shape = RMS_SHAPE(shape.outer[0], shape.outer[1], shape.outer[2], spec->width)};
-    return rms_tensor_wrap(reference, &memory, tensor);
-}
 
 /* The reference works on the arrays where they lie. Its own conformance shows that it needs no
  * guards. */
 static rms_status run_reference(rms_device *reference, const case_spec *spec,
                                 const host_arrays *inputs, const host_arrays *results) {
     SCOPED(role_tensors) tensors = {0};
-    norm_call call = call_of_case(spec);
-    EACH_CASE_OPERAND (role, spec) {
-        const host_arrays *arrays = rms_roles[role].is_output ? results : inputs;
-        TRY(wrap_array(reference, spec, role, arrays->of[role], &tensors.of[role]));
-        call.tensors[role] = tensors.of[role];
-    }
+    norm_call call;
+    TRY(wrap_arrays(reference, spec, inputs, results, &tensors, &call));
     const rms_status status = rms_call_run(&call);
     if (!status) return RMS_OK;
     /* A gap in the oracle must not pass for a case that the backend under test lacks. */

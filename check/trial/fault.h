@@ -32,6 +32,7 @@ typedef struct backend_fault {
     fault_kind kind;
     char detail[448]; /* This says what was found. It leaves room for advice in an rms_finding. */
     char traits[64];  /* These phrases, such as "dx fails", may be common to several faults. */
+    rms_finding_cause cause; /* This is empty for all but a few faults of a run. */
 } backend_fault;
 
 /* Records a fault, unless there already is one. The first is kept, as it may cause the others. */

@@ -127,6 +127,19 @@ static rms_status open_result_flag(explain_job *job, rms_role output) {
                              RMS_DTYPE_NONE, &job->call.operands[output]);
 }
 
+/* rms_explain reads all operands in parts, but for those of one row that all of X's rows share. */
+static rms_status give_operands_to_call(input_call *call) {
+    EACH_ROLE (r) {
+        input_tensor *operand = &call->operands[r];
+        call->args.tensors[r] = operand->outline;
+        if (!operand->outline || !is_broadcast(r)) continue;
+        if (rms_tensor_count(operand->outline) != call->shape.width) continue;
+        TRY(input_tensor_hold(operand));
+        call->args.tensors[r] = operand->whole;
+    }
+    return RMS_OK;
+}
+
 static rms_status open_results(explain_job *job) {
     if (job->y_argument) TRY(open_y_argument(job));
     EACH_OUTPUT (r) {
@@ -135,7 +148,7 @@ static rms_status open_results(explain_job *job) {
         if (takes_role(RMS_BACKWARD, r)) TRY(require_input(job, r, RMS_DY));
         if (!has_result(job, r)) TRY(open_result_flag(job, r));
     }
-    return input_call_prepare_for_judging(&job->call);
+    return give_operands_to_call(&job->call);
 }
 
 /* --- Reports --- */
@@ -147,9 +160,7 @@ static reproduction reproduction_of(const explain_job *job) {
 
 static json_t *report_json(const explain_job *job) {
     const rms_explanation *explanation = &job->explanation;
-    json_t *codes = json_array(), *wrong_counts = json_object();
-    for (int32_t i = 0; i < explanation->code_count; i++)
-        add_to_array(&codes, text_json(explanation->codes[i]));
+    json_t *wrong_counts = json_object();
     EACH_OUTPUT (r) {
         if (has_result(job, r))
             add_to_object(&wrong_counts, role_name(r), json_integer(explanation->wrong[r]));
@@ -160,7 +171,7 @@ static json_t *report_json(const explain_job *job) {
     add_to_object(&json, "passed", json_boolean(explanation->passed));
     add_to_object(&json, "inconclusive", json_boolean(explanation->inconclusive));
     add_to_object(&json, "cause", text_json(explanation->cause));
-    add_to_object(&json, "codes", codes);
+    add_to_object(&json, "codes", texts_json(explanation->codes, explanation->code_count));
     add_to_object(&json, "options",
                   explanation->reproduced ? reproduction_json(&source) : json_null());
     add_to_object(&json, "evidence", text_json(explanation->evidence));
@@ -187,6 +198,7 @@ static void print_report(const explain_job *job) {
     puts(explanation->evidence);
     puts(verdict_of(explanation).text);
     if (*explanation->advice) printf("  to know more: %s\n", explanation->advice);
+    if (strstr(explanation->advice, "try ")) puts("  `rmsnorm inputs` writes such inputs");
     if (explanation->reproduced) {
         const reproduction source = reproduction_of(job);
         printf("  to reproduce: ");

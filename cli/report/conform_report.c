@@ -98,9 +98,11 @@ static void print_device(const conform_outcome *outcome) {
     putchar('\n');
 }
 
-static void print_finding(const conform_request *request, const rms_finding *finding) {
+static void print_finding(const conform_request *request, const rms_finding *finding,
+                          const rms_finding_cause *cause) {
     printf("FAILED: %s, in %" PRId32 " case%s\n", finding->fault, finding->cases,
            finding->cases == 1 ? "" : "s");
+    if (*cause->text) printf("  cause     %s\n", cause->text);
     printf("  smallest  %s\n", finding->case_text);
     if (*finding->inputs) printf("  inputs    %s\n", finding->inputs);
     printf("  result    %s\n", escaped(finding->detail).text);
@@ -110,9 +112,13 @@ static void print_finding(const conform_request *request, const rms_finding *fin
 
 static void print_failures(const conform_request *request, const conform_outcome *outcome) {
     const rms_conform_report *report = &outcome->report;
-    for (int32_t i = 0; i < report->finding_count; i++)
-        print_finding(request, &report->findings[i]);
-    if (report->failed_example_count > 0) {
+    bool has_cause = false;
+    for (int32_t i = 0; i < report->finding_count; i++) {
+        print_finding(request, &report->findings[i], &report->causes[i]);
+        if (*report->causes[i].text) has_cause = true;
+    }
+    /* Their titles only hint at a cause, and one fault fails many that are about others. */
+    if (report->failed_example_count > 0 && !has_cause) {
         puts("These worked examples fail:");
         for (int32_t i = 0; i < report->failed_example_count; i++)
             printf("  %s\n", report->failed_examples[i]);
@@ -170,9 +176,12 @@ static json_t *replay_json(const conform_request *request, int32_t case_number) 
     return command;
 }
 
-static json_t *finding_json(const conform_request *request, const rms_finding *finding) {
+static json_t *finding_json(const conform_request *request, const rms_finding *finding,
+                            const rms_finding_cause *cause) {
     json_t *json = json_object();
     add_to_object(&json, "fault", text_json(finding->fault));
+    add_to_object(&json, "cause", text_json(cause->text));
+    add_to_object(&json, "codes", texts_json(cause->codes, cause->code_count));
     add_to_object(&json, "cases", json_integer(finding->cases));
     add_to_object(&json, "case_number", json_integer(finding->case_number));
     add_to_object(&json, "case", text_json(finding->case_text));
@@ -209,11 +218,9 @@ static json_t *feature_fingerprints_json(const rms_conform_report *report) {
 
 json_t *conform_report_json(const conform_request *request, const conform_outcome *outcome) {
     const rms_conform_report *report = &outcome->report;
-    json_t *findings = json_array(), *examples = json_array();
+    json_t *findings = json_array();
     for (int32_t i = 0; i < report->finding_count; i++)
-        add_to_array(&findings, finding_json(request, &report->findings[i]));
-    for (int32_t i = 0; i < report->failed_example_count; i++)
-        add_to_array(&examples, text_json(report->failed_examples[i]));
+        add_to_array(&findings, finding_json(request, &report->findings[i], &report->causes[i]));
 
     json_t *json = json_object();
     add_to_object(&json, "device", text_json(outcome->device_name));
@@ -228,7 +235,8 @@ json_t *conform_report_json(const conform_request *request, const conform_outcom
     add_to_object(&json, "forward_only", json_boolean(is_forward_only(outcome)));
     add_to_object(&json, "streams_untested", json_boolean(report->streams_untested));
     add_to_object(&json, "findings", findings);
-    add_to_object(&json, "failed_examples", examples);
+    add_to_object(&json, "failed_examples",
+                  texts_json(report->failed_examples, report->failed_example_count));
     add_to_object(&json, "accident", crash_json(request, outcome));
     add_to_object(&json, "fingerprints", feature_fingerprints_json(report));
     add_to_object(&json, "fingerprint",

@@ -46,3 +46,9 @@ rms_status print_json(json_t *report) {
     free(text);
     return RMS_OK;
 }
+
+json_t *texts_json(const char *const *texts, int32_t count) {
+    json_t *array = json_array();
+    for (int32_t i = 0; i < count; i++) add_to_array(&array, text_json(texts[i]));
+    return array;
+}

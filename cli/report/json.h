@@ -8,10 +8,11 @@
 #include <jansson.h>
 #include <rmsnorm/tensor.h>
 
-/* These three return a new reference, which json_pack's "o" takes over. */
+/* These return a new reference, which json_pack's "o" takes over. */
 
 /* NULL becomes null. Text that is not valid UTF-8 is escaped as it would be for a terminal. */
 json_t *text_json(const char *text);
+json_t *texts_json(const char *const *texts, int32_t count);
 /* JSON has no NaN or infinity, so those become the strings "nan", "inf" and "-inf". */
 json_t *number_json(double value);
 json_t *shape_json(rms_shape shape);

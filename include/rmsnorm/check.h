@@ -191,18 +191,28 @@ RMS_EXPORT rms_status rms_check_sized(size_t size, const rms_check_args *args,
 
 #define RMS_MAX_FINDINGS 12
 #define RMS_MAX_EXAMPLES 32
+#define RMS_MAX_CAUSE_CODES 16
 
 /* A finding is one kind of fault, shown by the smallest case that has it. */
 typedef struct rms_finding {
     const char *fault; /* This is a static string, such as "wrong value" or "unwritten output". */
     int32_t cases;     /* This many cases have the fault. */
-    /* The next four fields are about the smallest of those cases. */
+    /* The next four fields are about the smallest of those cases. If explain names a cause only
+     * in the other direction, they are about the smallest in that. */
     int32_t case_number;
     char case_text[RMS_CASE_TEXT];
     char inputs[RMS_CASE_TEXT];     /* This lists their values if the case is tiny, or is empty. */
-    char detail[640];               /* This says what was found, and then what to do about it. */
+    char detail[640];               /* This says what was found and, without a cause, what to do. */
     char shared[2 * RMS_CASE_TEXT]; /* This lists what all of the cases have in common. */
 } rms_finding;
+
+/* Why a finding's values are wrong, as rms_explain says it. It is empty if no known cause fits. */
+typedef struct rms_finding_cause {
+    char text[508];
+    int32_t code_count;
+    const char
+        *codes[RMS_MAX_CAUSE_CODES]; /* These static strings are listed in docs/explain.md. */
+} rms_finding_cause;
 
 typedef struct rms_conform_report {
     /* There is no finding, and the backend computed forward. So it did backward, unless it is
@@ -228,6 +238,7 @@ typedef struct rms_conform_report {
     int32_t refused;       /* This many unsupported cases need only what the device declares. */
     int32_t devices;       /* This many devices were tested. */
     bool streams_untested; /* The backend has device memory, but cannot create and hold a stream. */
+    rms_finding_cause causes[RMS_MAX_FINDINGS]; /* There is one for each of `findings`. */
 } rms_conform_report;
 
 /* Start from zeros, and set the size and the device. */

@@ -15,16 +15,14 @@ typedef struct rms_explain_args {
      * A result's shape may be flattened, or have extra dimensions of size 1. If it is stored wider
      * than the call's `dtypes` or their defaults say, it may hold either precision. */
     const rms_args *call;
-    /* Optional. It is asked, several times and in any order, for parts of each tensor but the
-     * weight, the bias and their gradients. */
+    /* Optional. It is asked, several times and in any order, for parts of each tensor but a
+     * weight, a bias or a gradient of theirs that has only one row. */
     rms_reader reader;
     void *user; /* is passed to the reader */
     /* Optional: RMS_MAX_ROLES maps. That of each result's role gets its distance from the exact
      * result. With a channel axis, a map's rows are pixels and its columns are channels. */
     rms_error_map *maps;
 } rms_explain_args;
-
-#define RMS_MAX_CAUSE_CODES 16
 
 typedef struct rms_explanation {
     bool passed; /* every result is right, and a material error would have shown */

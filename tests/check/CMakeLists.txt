@@ -1,7 +1,7 @@
 # The rest of this folder's tests, and the command's, load these from build/tests/check/faulty.
 set(faulty_folder ${CMAKE_CURRENT_BINARY_DIR}/faulty)
 foreach(fault
-    none dropped_tail eps_outside_root truncated_bf16 narrow_accumulation nan_output
+    none dropped_tail eps_outside_root n_minus_1 truncated_bf16 narrow_accumulation nan_output
     unwritten_output write_past_row read_past_row changed_dy weight_twice no_accumulation
     ignored_strides early_dx dirty_scratch scratch_overrun unrepeatable changed_mode false_accuracy
     false_full_range false_same_bits only_f64 refuses_all refuses_backward hostile_text crash

@@ -18,6 +18,7 @@ static const enum {
     /* These compute wrong values. */
     DROPPED_TAIL,
     EPS_OUTSIDE_ROOT,
+    N_MINUS_1,
     TRUNCATED_BF16,
     NARROW_ACCUMULATION,
     NAN_OUTPUT,
@@ -97,6 +98,7 @@ static void store(const rms_call *call, const rms_operand *operand, int64_t row,
 }
 
 static float rstd_from_sum(const rms_call *call, float sum_of_squares, int64_t width) {
+    if (fault == N_MINUS_1) width--;
     const float mean_square = sum_of_squares / (float)width, eps = (float)call->eps;
     if (fault == EPS_OUTSIDE_ROOT) return 1 / (sqrtf(mean_square) + eps);
     return 1 / sqrtf(mean_square + eps);

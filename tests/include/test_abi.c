@@ -359,7 +359,11 @@ PIN_FIELD(rms_finding, inputs, 272);
 PIN_FIELD(rms_finding, detail, 528);
 PIN_FIELD(rms_finding, shared, 1168);
 
-PIN_SIZE(rms_conform_report, 21248);
+PIN_SIZE(rms_finding_cause, 640);
+PIN_FIELD(rms_finding_cause, code_count, 508);
+PIN_FIELD(rms_finding_cause, codes, 512);
+
+PIN_SIZE(rms_conform_report, 28928);
 PIN_FIELD(rms_conform_report, total, 4);
 PIN_FIELD(rms_conform_report, passed, 8);
 PIN_FIELD(rms_conform_report, failed, 12);
@@ -375,6 +379,7 @@ PIN_FIELD(rms_conform_report, feature_fingerprints, 20720);
 PIN_FIELD(rms_conform_report, refused, 21232);
 PIN_FIELD(rms_conform_report, devices, 21236);
 PIN_FIELD(rms_conform_report, streams_untested, 21240);
+PIN_FIELD(rms_conform_report, causes, 21248);
 
 PIN_SIZE(rms_conform_args, 40);
 PIN_FIELD(rms_conform_args, case_number, 4);

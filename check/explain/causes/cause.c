@@ -4,6 +4,8 @@
 #include <math.h>
 #include <rmsnorm/runtime.h>
 
+#include "check/explain/formula/statistic.h"
+
 static const void *field_in(const norm_theory *theory, const cause_entry *cause) {
     return (const char *)theory + cause->field.offset;
 }
@@ -49,6 +51,7 @@ static bool can_take_option(const proposal_request *request, int option) {
     const rms_role needs = rms_options[option].needs;
     if (!takes_option(judges_gradient(problem) ? RMS_BACKWARD : RMS_FORWARD, option)) return false;
     if (problem->call.tensors[RMS_GATE] && is_refused_beside_gate(option)) return false;
+    if (needs == RMS_GATE) return uses_gate(problem, request->base);
     if (needs == RMS_WEIGHT) return request->dtypes.weight != RMS_DTYPE_NONE;
     return needs == RMS_NO_ROLE || problem->call.tensors[needs];
 }
@@ -66,6 +69,18 @@ void propose_cause(const explain_problem *problem, const row_sample *sample,
     if (!is_in_scope(cause->scope, problem)) return;
     if (cause->kind == CAUSE_OPTION && !can_take_option(&request, cause->option)) return;
     cause->propose(&request);
+}
+
+bool next_group(const proposal_request *request, const norm_theory *theory, int *point,
+                norm_group *group) {
+    enum { PASSES = 2 }; /* one to compute rstd, and one for the caller's fit */
+    while (*point < request->sample->point_count) {
+        if (!group_of_point(request->problem, theory, request->sample, (*point)++, group)) continue;
+        compute_rstd(group);
+        request->proposals->visited += PASSES * cost_of_pass(group);
+        if (has_ordinary_rstd(group)) return true;
+    }
+    return false;
 }
 
 void offer_theory(const proposal_request *request, const norm_theory *changed, int fitted_digits) {
@@ -96,6 +111,11 @@ static double decimal(double integer, int exponent) {
     return exponent < 0 ? integer / pow(10, -exponent) : integer * pow(10, exponent);
 }
 
+double short_decimal(double value, int digits) {
+    const int exponent = (int)floor(log10(fabs(value))) + 1 - digits;
+    return decimal(round(value / pow(10, exponent)), exponent);
+}
+
 void offer_short_decimals(const proposal_request *request, double value) {
     if (!isnormal(value)) return;
     const double logarithm = log10(fabs(value));
@@ -103,8 +123,6 @@ void offer_short_decimals(const proposal_request *request, double value) {
     offer_number(request, decimal(copysign(1, value), (int)round(logarithm)), 0);
 
     const int most_digits = request->dtypes.output == RMS_F64 ? DBL_DIG : FLT_DECIMAL_DIG;
-    for (int digits = 1; digits <= most_digits; digits++) {
-        const int exponent = (int)floor(logarithm) + 1 - digits;
-        offer_number(request, decimal(round(value / pow(10, exponent)), exponent), digits);
-    }
+    for (int digits = 1; digits <= most_digits; digits++)
+        offer_number(request, short_decimal(value, digits), digits);
 }

@@ -62,6 +62,8 @@ struct cause_entry {
     bool changes_only_rstd;
     /* A result of nothing but zeros and NaNs is evidence enough for it. */
     bool explains_zeros;
+    /* Few engines have it, so the search spends little on theories with it and other causes. */
+    bool is_rare;
 
     /* --- How it is reported --- */
     /* A clause, in which "{dtype}" stands for the rms_dtype that the field starts with. A cause
@@ -70,6 +72,8 @@ struct cause_entry {
     void (*describe)(text_buffer text, const cause_finding *finding);
     /* The input that would show it best, to follow "try". NULL asks for more random rows. */
     const char *revealing_input;
+    /* For a fault that an engine may well intend: how to judge such an engine. */
+    const char *remedy;
 };
 
 /* Whether two theories differ in a cause's field. */
@@ -106,6 +110,11 @@ struct proposal_request {
 void propose_cause(const explain_problem *problem, const row_sample *sample,
                    const cause_entry *cause, const norm_theory *base, proposal_list *proposals);
 
+/* For a fit. Steps `*point` on to the sample's next group that has an ordinary rstd, and computes
+ * that group. Returns false if there is none. */
+bool next_group(const proposal_request *request, const norm_theory *theory, int *point,
+                norm_group *group);
+
 /* A `propose` function calls these. Each offers `base` with another value in the cause's field, and
  * does nothing if that value is base's own or has been offered before. */
 void offer_theory(const proposal_request *request, const norm_theory *changed, int fitted_digits);
@@ -118,12 +127,18 @@ void offer_theory(const proposal_request *request, const norm_theory *changed, i
         offer_theory(request, &offered, 0);                                                        \
     } while (0)
 
+/* A value rounded to this many significant digits, as its decimal literal would give it. */
+double short_decimal(double value, int digits);
+
 /* For a field that is a double. This offers a fitted value, rounded to each number of digits.
  * People choose short numbers, so the search prefers the shortest that fits. */
 void offer_short_decimals(const proposal_request *request, double value);
 
 /* Offers true, for a field that is a bool. It can be the `propose` function of an entry. */
 void propose_flag(const proposal_request *request);
+
+/* On fewer groups, a cause that gives each group one number could pass for any other such cause. */
+enum { FEWEST_GROUPS = 4 };
 
 /* The smallest eps that models use, other than 0. */
 #define SMALLEST_USUAL_EPS 1e-12

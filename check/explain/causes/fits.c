@@ -7,20 +7,6 @@
 #include "check/explain/formula/statistic.h"
 #include "check/explain/formula/sum_error.h"
 
-/* Steps `*point` on to the sample's next group that has an ordinary rstd, and computes that group.
- * Returns false if there is none. */
-static bool next_group(const proposal_request *request, const norm_theory *theory, int *point,
-                       norm_group *group) {
-    enum { PASSES = 2 }; /* one to compute rstd, and one for the caller's fit */
-    while (*point < request->sample->point_count) {
-        if (!group_of_point(request->problem, theory, request->sample, (*point)++, group)) continue;
-        compute_rstd(group);
-        request->proposals->visited += PASSES * cost_of_pass(group);
-        if (has_ordinary_rstd(group)) return true;
-    }
-    return false;
-}
-
 /* --- An option that the result is linear in --- */
 
 /* The sums of least squares for `actual = base + t * slope`, over one group. */
@@ -98,12 +84,21 @@ typedef double (*rstd_solver)(const norm_group *group, double rstd);
 
 static double solve_for_eps(const norm_group *group, double rstd) {
     const long double mean_square = group->sum_of_squares / group->divisor;
-    if (is_l2_clamped(group->theory)) {
+    if (clamps_statistic(group->theory)) {
         const double error = rstd_worst_case(group, group->roundoff);
-        return 1 / rstd > sqrtl(mean_square) * (1 + error) ? 1 / rstd : NAN;
+        if (!(1 / rstd > sqrtl(mean_square) * (1 + error))) return NAN;
+        return group->theory->eps_is_floor ? 1 / (rstd * rstd) : 1 / rstd;
     }
     if (group->theory->eps_outside_root) return (double)(1 / rstd - sqrtl(mean_square));
-    return (double)(stage_from_rstd(group, STAGE_RADICAND, rstd) - mean_square);
+    const double added = (double)(stage_from_rstd(group, STAGE_RADICAND, rstd) - mean_square);
+    if (!group->theory->eps_scales_with_largest) return added;
+    return group->largest_square > 0 ? added / group->largest_square : NAN;
+}
+
+/* This gives the divisor's reciprocal, since the mean square is linear in that. */
+static double solve_for_share_of_sum(const norm_group *group, double rstd) {
+    if (group->sum_of_squares == 0 || group->is_clamped) return NAN;
+    return (double)(stage_from_rstd(group, STAGE_MEAN_SQUARE, rstd) / group->sum_of_squares);
 }
 
 static double solve_for_common_factor(const norm_group *group, double rstd) {
@@ -156,12 +151,17 @@ static double estimate_parameter(const proposal_request *request, const norm_the
     return mean < suits_all.low || mean > suits_all.high ? midpoint(suits_all) : mean;
 }
 
-/* `parameter` is a field of `guess`, and cannot be negative. A gradient has rstd inside its
- * multiplier too, so there each estimate only improves on the one before. */
+/* A gradient has rstd inside its multiplier too, so there each estimate only improves on the one
+ * before. */
+static int iterations_of_fit(const proposal_request *request) {
+    enum { GRADIENT_ITERATIONS = 4 };
+    return judges_gradient(request->problem) ? GRADIENT_ITERATIONS : 1;
+}
+
+/* `parameter` is a field of `guess`, and cannot be negative. */
 static void fit_parameter(const proposal_request *request, const norm_theory *guess,
                           double *parameter, rstd_solver solve) {
-    enum { GRADIENT_ITERATIONS = 4 };
-    const int iterations = judges_gradient(request->problem) ? GRADIENT_ITERATIONS : 1;
+    const int iterations = iterations_of_fit(request);
     for (int i = 1; i <= iterations && !isnan(*parameter); i++) {
         const double estimate = estimate_parameter(request, guess, solve, i < iterations);
         const bool stays_at_zero = estimate < 0 && *parameter == 0;
@@ -179,6 +179,37 @@ void fit_eps(const proposal_request *request) {
 void fit_common_factor(const proposal_request *request) {
     norm_theory guess = *request->base;
     fit_parameter(request, &guess, &guess.common_factor, solve_for_common_factor);
+}
+
+static void offer_divisor(const proposal_request *request, int64_t divisor, int fitted_digits) {
+    /* The right divisor, n - 1 and the 1 of an L2 statistic have other entries. */
+    const int64_t width = group_width_of(request->problem, request->base);
+    if (divisor == width || divisor == width - 1 || divisor <= 1) return;
+    norm_theory changed = *request->base;
+    changed.divisor = divisor;
+    offer_theory(request, &changed, fitted_digits);
+}
+
+void fit_divisor(const proposal_request *request) {
+    /* Where eps does not show, nearly any factor equals some divisor. So one that is not a padded
+     * width counts as the longest of numbers, and is named only if no factor fits. */
+    enum { LARGEST_PADDING = 1 << 20, DIGITS_OF_PADDING = 1, DIGITS_OF_ANY_DIVISOR = 9 };
+    norm_theory guess = *request->base;
+    const int iterations = iterations_of_fit(request);
+    for (int i = 1; i <= iterations; i++) {
+        const double divisor =
+            1 / estimate_parameter(request, &guess, solve_for_share_of_sum, i < iterations);
+        if (!(divisor > 1 && divisor < INT32_MAX)) return;
+        guess.divisor = llround(divisor);
+    }
+
+    const int64_t width = group_width_of(request->problem, &guess);
+    for (int64_t multiple = 2; multiple <= LARGEST_PADDING && multiple < 8 * width; multiple *= 2) {
+        const int64_t padded = (width + multiple - 1) / multiple * multiple;
+        if (fabs((double)padded / (double)guess.divisor - 1) < MATERIAL_ERROR)
+            offer_divisor(request, padded, DIGITS_OF_PADDING);
+    }
+    offer_divisor(request, guess.divisor, DIGITS_OF_ANY_DIVISOR);
 }
 
 /* --- The factor --- */
@@ -249,10 +280,7 @@ static double solve_for_rounded_factor(const proposal_request *request, double s
 }
 
 void fit_factor(const proposal_request *request) {
-    enum {
-        MOST_VISITED = 1 << 17,
-        FEWEST_GROUPS = 4 /* on fewer, any fault of the statistic could pass for a factor */
-    };
+    enum { MOST_VISITED = 1 << 17 };
     norm_theory guess = *request->base;
     const bool rounds_y_early = !judges_gradient(request->problem) && guess.options.early_rounding;
     if (rounds_y_early) guess.options.early_rounding = RMS_DTYPE_NONE; /* it is not linear */

@@ -9,8 +9,9 @@
  * offset. The slope is measured between the values `origin` and `origin` + 1. */
 void fit_linear_option(const proposal_request *request, double origin);
 
-/* These three fit the rstd that each sampled group shows. */
+/* These four fit the rstd that each sampled group shows. */
 void fit_eps(const proposal_request *request);
+void fit_divisor(const proposal_request *request);
 void fit_common_factor(const proposal_request *request);
 void fit_unsummed_tail(const proposal_request *request);
 

@@ -22,5 +22,6 @@ void add_wrong_element(result_damage *damage, element_position position, double 
     if (damage->wrong < MOST_LISTED) damage->first_wrong[damage->wrong] = position;
     damage->wrong++;
     if (actual == 0) damage->zeros++;
-    if (!isfinite(actual)) damage->non_finite++;
+    if (isnan(actual)) damage->nans++;
+    if (isinf(actual)) damage->infinities++;
 }

@@ -26,8 +26,8 @@ typedef struct element_position {
 } element_position;
 
 typedef struct result_damage {
-    int64_t wrong;             /* elements that no right engine would give */
-    int64_t zeros, non_finite; /* how many of those are zero, and are not finite */
+    int64_t wrong;                   /* elements that no right engine would give */
+    int64_t zeros, nans, infinities; /* how many of those have such a value */
     element_position first_wrong[MOST_LISTED];
     double first_actual, first_expected; /* the values at first_wrong[0] */
     index_set rows, columns;             /* those with a wrong element */

@@ -5,6 +5,7 @@
 #include "check/explain/formula/reduced_terms.h"
 #include "check/explain/formula/statistic.h"
 #include "check/explain/formula/sum_error.h"
+#include "check/length.h"
 #include "common/private_api.h"
 #include "common/status.h"
 
@@ -72,6 +73,19 @@ static double measured_autograd_error(const reduced_column *column) {
     return greater(worst, fabs(column->with_high_rstd.of_rounded_products - exact));
 }
 
+static void add_to_autograd_errors(result_survey *survey, const reduced_column *column,
+                                   double actual, rms_dtype dtype) {
+    const double sums[] = {column->with_low_rstd.of_products, column->with_high_rstd.of_products,
+                           column->with_low_rstd.of_rounded_products,
+                           column->with_high_rstd.of_rounded_products};
+    double nearest = INFINITY;
+    for (int i = 0; i < LENGTH(sums); i++)
+        nearest = lesser(nearest, fabs(actual - round_to(sums[i], dtype)));
+    if (!isfinite(nearest)) return;
+    survey->error_beside_autograd += nearest;
+    survey->error_beside_exact += fabs(actual - round_to(column->terms.sum, dtype));
+}
+
 /* The rows may be added in any order. That gives noise at the size of the terms, and drift at the
  * size of the partial sums. On very many rows this bound outgrows the sum itself, and the
  * statistical one of column_sum.h takes over. */
@@ -129,6 +143,7 @@ static void judge_row(reduced_surveyor *state, int64_t row, const reduced_column
         if (fabs(column->eps_slope) * eps_change > expected.error + ulp_at(expected.value, dtype))
             survey->hides_eps = false;
         add_to_closeness(&survey->closeness, actual, expected.value);
+        if (reduced_term_dtype(&group)) add_to_autograd_errors(survey, column, actual, dtype);
 
         const interval factors = possible_factors(actual, expected, dtype);
         const bool is_right = factors.low <= 1 && factors.high >= 1;
@@ -167,6 +182,7 @@ static rms_status survey_rows(reduced_surveyor *state, int64_t first, int64_t en
         for (int64_t start = 0; start < width; start += group_width) {
             norm_group group = group_at(problem, state->theory, &state->row, start);
             compute_rstd(&group);
+            add_size_of_group(state->survey, &group);
             add_terms_of_group(&group, columns, use.earlier_users + 1);
         }
         if (use.earlier_users + 1 < state->terms) continue;

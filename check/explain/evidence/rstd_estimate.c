@@ -45,7 +45,9 @@ static void compare_with_narrow_statistic(const norm_group *group, rstd_estimate
     const double next_rstd = rstd_from_stage(group, stage, value + ulp_at(value, dtype));
     const interval near = around(rstd, LATER_ROUNDINGS * group->roundoff);
 
-    estimate->fits = rstd > 0 && overlap(possible, near) &&
+    /* However coarse a sum is, rounding to nearest adds no more than twice each term. */
+    const double lowest = group->rstd * M_SQRT1_2 * (1 - LATER_ROUNDINGS * unit_roundoff(dtype));
+    estimate->fits = rstd > lowest && overlap(possible, near) &&
                      is_within_sum_error(group, estimate, dtype, unit_roundoff(dtype));
     estimate->narrow_rstd = rstd;
     /* The chance of an accidental fit is the share of the gap between two neighbouring values of

@@ -73,6 +73,7 @@ static void survey_group(surveyor *state, const norm_group *group) {
     if (group->rstd > state->rstd_range.high) survey->smallest_row = row;
     if (group->rstd < state->rstd_range.low) survey->largest_row = row;
     extend_to(&state->rstd_range, group->rstd);
+    add_size_of_group(survey, group);
     for (int64_t i = group->start; state->map && i < group->end; i++)
         add_to_map(state->map, row * state->problem->shape.width + i, ulp_error_at(group, i));
 
@@ -130,7 +131,7 @@ static rms_status survey_rows(surveyor *state, const norm_theory *theory, call_r
 rms_status take_survey(const explain_problem *problem, const norm_theory *theory,
                        rms_error_map *map, result_survey *survey) {
     const int64_t width = problem->shape.width;
-    *survey = (result_survey){.damage = NO_DAMAGE};
+    *survey = (result_survey){.damage = NO_DAMAGE, .sizes = NO_MAGNITUDE};
     if (map) start_map(map, result_rows(problem), width);
     if (is_reduced(problem->result)) return survey_reduced_result(problem, theory, map, survey);
 

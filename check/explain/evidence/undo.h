@@ -45,7 +45,9 @@ RARE_STEP static interval undo_bias_rounding(const norm_group *group, interval r
 static inline interval undo_early_rounding(const norm_group *group, int64_t i, interval product) {
     enum { SCALE_ROUNDINGS = 2 }; /* for the scale itself, and for the product with it */
     const bool truncates = truncates_early(group);
-    const inexact numerator = numerator_at(group, i), scale = scale_at(group, i);
+    const inexact numerator = numerator_at(group, i);
+    const inexact scale =
+        rounds_between_weights(group) ? offset_weight_at(group, i) : scale_at(group, i);
     interval scaled = group->bias_rounding ? undo_bias_rounding(group, product) : product;
     if (group->gate_after) {
         const inexact activation = activation_at(group, i);
@@ -53,6 +55,10 @@ static inline interval undo_early_rounding(const norm_group *group, int64_t i, i
         scaled = undo_rounding(scaled, group->rounding_before_gate, truncates);
     }
     const double scale_error = scale.error + SCALE_ROUNDINGS * group->roundoff * fabs(scale.value);
+    if (rounds_between_weights(group)) {
+        scaled = undo_product(scaled, fabs(scale.value), scale_error);
+        scaled = undo_rounding(scaled, group->early_rounding, truncates);
+    }
     const interval before_scale = undo_product(scaled, fabs(scale.value), scale_error);
     interval x_hat = undo_rounding(before_scale, group->early_rounding, truncates);
     if (group->has_factor) {

@@ -31,7 +31,9 @@ typedef struct norm_group {
     rms_dtype bias_rounding;        /* of the value that the bias is added to */
     rms_dtype activation_rounding;  /* of z */
     dx_rounding dx_rounding;
+    bool has_residual, adds_dsum;
     bool gate_before, gate_after;
+    bool moves_weight; /* the theory does not apply the weight just once, after the norm */
     bool has_factor, has_activation;
     inexact factor;
     /* The result's multiplier (see steps.h) does not depend on rstd. That holds for y, and not for
@@ -48,11 +50,13 @@ typedef struct norm_group {
     /* --- From compute_rstd --- */
     double *squares; /* by column. All groups share this, so it lasts until the next compute_rstd */
     long double sum_of_squares;
+    double largest_square;
+    double eps;     /* as it enters this group's statistic */
     double divisor; /* makes the mean square of that sum */
     double rstd;
     double rstd_input_error; /* the relative error in rstd that comes from inexact elements */
     double rstd_error;       /* rstd_tolerance, where a gradient's steps need it; or else 0 */
-    bool is_clamped;         /* rstd is 1 / eps, since the group's norm is less than eps */
+    bool is_clamped;         /* eps alone decides rstd, since the statistic is below its clamp */
     bool overflows;          /* the theory's overflow happens here, and makes rstd 0 */
     /* A power of two near rstd, or else 1. Multiplying by it first keeps products of very large or
      * very small f64 values in range. */

@@ -35,7 +35,7 @@ static inline inexact reduced_term_at(const norm_group *group, int64_t i) {
 RARE_STEP static double autograd_dz_at(const norm_group *group, int64_t i, double x_hat) {
     const double z =
         round_to(z_rounded_early_at(group, i, x_hat, false), group->activation_rounding);
-    return input_at(group, RMS_DY, i) * silu_slope(z, sigmoid_of(z));
+    return dy_at(group, i) * silu_slope(z, sigmoid_of(z));
 }
 
 /* The term as autograd computes it, before its last rounding, if rstd is off by a factor. */

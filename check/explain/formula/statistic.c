@@ -54,7 +54,7 @@ norm_group group_at(const explain_problem *problem, const norm_theory *theory, c
     const theory_dtypes dtypes = dtypes_of(problem, theory);
     const int64_t width = group_width_of(problem, theory), start = column - column % width;
     const bool in_f64 = dtypes.input == RMS_F64 && dtypes.output == RMS_F64;
-    const bool has_gate = row->values[RMS_GATE] != NULL;
+    const bool has_gate = uses_gate(problem, theory);
     norm_group group = {.theory = theory,
                         .row = row,
                         .result = problem->result,
@@ -63,6 +63,9 @@ norm_group group_at(const explain_problem *problem, const norm_theory *theory, c
                         .written_end = start + width - theory->unwritten_columns,
                         .dtypes = dtypes,
                         .early_rounding = options->early_rounding,
+                        .has_residual = row->values[RMS_RESIDUAL] && !theory->ignores_residual,
+                        .adds_dsum = adds_dsum_to_dx(problem, theory),
+                        .moves_weight = theory->second_weight || theory->weight_before_norm,
                         .gate_before = has_gate && options->gate_order == RMS_GATE_BEFORE,
                         .gate_after = has_gate && options->gate_order == RMS_GATE_AFTER,
                         .has_factor = options->factor != 0,
@@ -86,23 +89,36 @@ norm_group group_at(const explain_problem *problem, const norm_theory *theory, c
 }
 
 static bool adds_eps_under_root(const norm_theory *theory) {
-    return !theory->eps_outside_root && !is_l2_clamped(theory);
+    return !theory->eps_outside_root && !clamps_statistic(theory);
+}
+
+/* The lowest mean square that counts. It is 0 for a statistic that is not clamped. */
+static double clamp_of(const norm_group *group) {
+    if (is_l2_clamped(group->theory)) return group->eps * group->eps;
+    return group->theory->eps_is_floor ? group->eps : 0;
+}
+
+static long double times_powers(const norm_group *group, long double rstd) {
+    const rstd_exponents exponents = group->theory->rstd_exponents;
+    return powl(rstd, 1 - exponents.of_root) *
+           pow(group->largest_square, exponents.of_largest / 2) *
+           pow((double)width_of(group), exponents.of_width);
 }
 
 double rstd_from_stage(const norm_group *group, rstd_stage from, long double value) {
     const norm_theory *theory = group->theory;
-    const double eps = theory->options.eps;
+    const double eps = group->eps;
     if (from <= STAGE_SUM_OF_SQUARES) value /= group->divisor;
     if (from <= STAGE_MEAN_SQUARE && adds_eps_under_root(theory)) value += eps;
-    if (from <= STAGE_MEAN_SQUARE && is_l2_clamped(theory) && value < eps * eps) value = eps * eps;
+    if (from <= STAGE_MEAN_SQUARE && value < clamp_of(group)) value = clamp_of(group);
     if (from <= STAGE_RADICAND) value = sqrtl(value) + (theory->eps_outside_root ? eps : 0);
     if (from <= STAGE_ROOT) value = rstd_factor(theory) / value;
-    return (double)value;
+    return (double)(has_rstd_exponents(theory) ? times_powers(group, value) : value);
 }
 
 long double stage_from_rstd(const norm_group *group, rstd_stage wanted, double rstd) {
     const norm_theory *theory = group->theory;
-    const double eps = theory->options.eps;
+    const double eps = group->eps;
     long double value = rstd;
     if (wanted <= STAGE_ROOT) value = rstd_factor(theory) / value;
     if (wanted <= STAGE_RADICAND) {
@@ -117,6 +133,7 @@ long double stage_from_rstd(const norm_group *group, rstd_stage wanted, double r
 static double divisor_of_mean(const norm_group *group) {
     const norm_theory *theory = group->theory;
     if (theory->options.statistic != RMS_STATISTIC_RMS) return 1;
+    if (theory->divisor) return (double)theory->divisor;
     int64_t divisor = width_of(group);
     if (theory->unsummed_tail.divisor == DIVIDES_BY_SUMMED_COLUMNS)
         divisor -= theory->unsummed_tail.columns;
@@ -125,7 +142,7 @@ static double divisor_of_mean(const norm_group *group) {
 }
 
 static bool normalizes_x_itself(const norm_group *group) {
-    return !group->row->values[RMS_RESIDUAL] && !group->gate_before &&
+    return !group->has_residual && !group->gate_before && !group->moves_weight &&
            !group->theory->inputs_rounded_to && !centers_statistic(group->theory);
 }
 
@@ -167,10 +184,13 @@ INNER_LOOP static void compute_rstd_from_squares(norm_group *group) {
     for (; i < group->end; i++) group->squares[i] = 0;
 
     group->sum_of_squares = needs_long_double ? long_total : total;
+    group->largest_square = largest;
+    /* An engine that divides by the largest element must treat a group of zeros apart. */
+    group->eps =
+        theory->options.eps * (theory->eps_scales_with_largest && largest > 0 ? largest : 1);
     group->divisor = divisor_of_mean(group);
     group->rstd = rstd_from_stage(group, STAGE_SUM_OF_SQUARES, group->sum_of_squares);
-    const double eps = theory->options.eps;
-    group->is_clamped = is_l2_clamped(theory) && group->sum_of_squares < eps * eps;
+    group->is_clamped = group->sum_of_squares / group->divisor < clamp_of(group);
     const double input_error = half_error * group->rstd * group->rstd / group->divisor;
     group->rstd_input_error = isfinite(input_error) ? greater(0, input_error) : 0;
 
@@ -196,18 +216,25 @@ static inexact mean_of(const norm_group *group, inexact_sum sum) {
     return (inexact){mean, error_of_mean(group, mean, sum.magnitudes / n) + sum.errors / n};
 }
 
-/* Whether the norm is so near eps that a right engine may or may not clamp it. */
+/* Whether the root is so near its clamp that a right engine may or may not clamp it. */
 static bool is_on_edge_of_clamp(const norm_group *group) {
-    const double eps = group->theory->options.eps;
-    return is_l2_clamped(group->theory) &&
-           fabsl(sqrtl(group->sum_of_squares) - eps) <= group->rstd_error * eps;
+    const double lowest_root = sqrt(clamp_of(group));
+    return clamps_statistic(group->theory) && fabsl(sqrtl(group->sum_of_squares / group->divisor) -
+                                                    lowest_root) <= group->rstd_error * lowest_root;
+}
+
+static inexact times_coefficient(const norm_group *group, inexact mean_g_xhat) {
+    const dx_coefficients coefficients = group->theory->dx_coefficients;
+    const double factor = coefficients.of_projection * pow(group->rstd, coefficients.rstd_power);
+    const double error = group->roundoff + fabs(coefficients.rstd_power) * group->rstd_error;
+    return multiply(mean_g_xhat, (inexact){factor, fabs(factor) * error});
 }
 
 INNER_LOOP static void compute_gradient_means(norm_group *group) {
     const norm_theory *theory = group->theory;
     inexact_sum g_sum = {0}, g_xhat_sum = {0};
     for (int64_t i = group->start; i < group->end; i++) {
-        const inexact g = g_at(group, i);
+        const inexact g = g_in_mean_at(group, i);
         add_inexact(&g_sum, g);
         add_inexact(&g_xhat_sum, multiply(g, x_hat_at(group, i)));
     }
@@ -224,6 +251,8 @@ INNER_LOOP static void compute_gradient_means(norm_group *group) {
     const double from_rstd = 2 * group->rstd_error * fabs(mean);
     const double from_sum = mean_of(group, g_xhat_sum).error * (double)width_of(group);
     group->mean_g_xhat = (inexact){mean, from_sum / group->divisor + from_rstd};
+    if (has_dx_coefficients(theory))
+        group->mean_g_xhat = times_coefficient(group, group->mean_g_xhat);
 
     /* A clamped rstd does not depend on x. */
     if (is_on_edge_of_clamp(group)) {

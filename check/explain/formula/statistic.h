@@ -12,7 +12,8 @@ norm_group group_at(const explain_problem *problem, const norm_theory *theory, c
 void compute_rstd(norm_group *group);
 
 /* These convert between rstd and the value at an earlier stage, from the sum of squares on. The
- * group must have been through compute_rstd. A clamp cannot be undone, so the second ignores it. */
+ * group must have been through compute_rstd. The second ignores a clamp and
+ * other exponents, which cannot be undone. */
 double rstd_from_stage(const norm_group *group, rstd_stage from, long double value);
 long double stage_from_rstd(const norm_group *group, rstd_stage wanted, double rstd);
 

@@ -44,12 +44,12 @@ static inline double input_at(const norm_group *group, rms_role role, int64_t i)
 
 /* x + residual, rounded to a dtype. Without a residual, it is x. */
 static inline double sum_at(const norm_group *group, int64_t i, rms_dtype dtype) {
-    if (!group->row->values[RMS_RESIDUAL]) return input_at(group, RMS_X, i);
+    if (!group->has_residual) return input_at(group, RMS_X, i);
     const double sum = input_at(group, RMS_X, i) + input_at(group, RMS_RESIDUAL, i);
     return dtype == RMS_F64 ? sum : round_to(round_to(sum, RMS_F32), dtype);
 }
 
-static inline inexact scale_at(const norm_group *group, int64_t i) {
+static inline inexact offset_weight_at(const norm_group *group, int64_t i) {
     const norm_theory *theory = group->theory;
     if (group->dtypes.weight == RMS_DTYPE_NONE) return (inexact){1, 0};
     const double weight = round_to(group->row->values[RMS_WEIGHT][i], theory->weight_rounded_to);
@@ -60,9 +60,29 @@ static inline inexact scale_at(const norm_group *group, int64_t i) {
                      (fabs(weight) + fabs(offset)) * group->roundoff};
 }
 
+/* For a product with the weight that the right formula does not have. */
+RARE_STEP static inexact times_extra_weight(const norm_group *group, int64_t i, inexact value) {
+    inexact product = multiply(value, offset_weight_at(group, i));
+    product.error += group->roundoff * fabs(product.value) + group->underflow;
+    return product;
+}
+
+RARE_STEP static inexact moved_scale_at(const norm_group *group, int64_t i) {
+    if (group->theory->weight_before_norm) return (inexact){1, 0};
+    const inexact once = offset_weight_at(group, i);
+    const bool is_squared = group->theory->second_weight == SECOND_WEIGHT_AFTER_ROUNDING;
+    return is_squared ? times_extra_weight(group, i, once) : once;
+}
+
+/* What x_hat is multiplied by. */
+static inline inexact scale_at(const norm_group *group, int64_t i) {
+    return group->moves_weight ? moved_scale_at(group, i) : offset_weight_at(group, i);
+}
+
 static inline double bias_at(const norm_group *group, int64_t i) {
     if (group->dtypes.bias == RMS_DTYPE_NONE) return 0;
-    return round_to(group->row->values[RMS_BIAS][i], group->theory->weight_rounded_to);
+    const double bias = round_to(group->row->values[RMS_BIAS][i], group->theory->weight_rounded_to);
+    return group->theory->bias_before_weight ? bias * scale_at(group, i).value : bias;
 }
 
 static inline inexact times_factor(const norm_group *group, inexact value) {
@@ -96,9 +116,17 @@ static inline inexact times_activation_slope(const norm_group *group, int64_t i,
 
 /* --- Forward --- */
 
+RARE_STEP static inexact weighted_input_at(const norm_group *group, int64_t i, inexact input) {
+    if (group->theory->weight_before_norm == EXTRA_STEP_IN_F32)
+        return times_extra_weight(group, i, input);
+    return (inexact){round_to(input.value * offset_weight_at(group, i).value, group->dtypes.input),
+                     0};
+}
+
 /* What the norm is applied to: x, plus the residual, times a gate that comes before. */
 static inline inexact norm_input_at(const norm_group *group, int64_t i, rms_dtype sum_dtype) {
     inexact input = {sum_at(group, i, sum_dtype), 0};
+    if (group->theory->weight_before_norm) input = weighted_input_at(group, i, input);
     if (!group->gate_before) return input;
     input = multiply(input, activation_at(group, i));
     input.error += group->underflow;
@@ -111,8 +139,10 @@ static inline inexact minus_mean(const norm_group *group, inexact input) {
 
 /* What rstd multiplies to give x_hat. */
 static inline inexact numerator_at(const norm_group *group, int64_t i) {
-    const inexact input = norm_input_at(group, i, group->dtypes.sum);
-    return group->theory->subtracts_mean ? minus_mean(group, input) : input;
+    inexact input = norm_input_at(group, i, group->dtypes.sum);
+    if (group->theory->subtracts_mean) input = minus_mean(group, input);
+    if (group->theory->second_weight != SECOND_WEIGHT_BEFORE_ROUNDING) return input;
+    return times_extra_weight(group, i, input);
 }
 
 static inline inexact x_hat_at(const norm_group *group, int64_t i) {
@@ -152,8 +182,16 @@ RARE_STEP static inexact times_silu_slope(const norm_group *group, int64_t i, do
     return dz;
 }
 
-static inline inexact dz_at(const norm_group *group, int64_t i) {
+static inline double dy_at(const norm_group *group, int64_t i) {
+    const extra_step addition = group->theory->dsum_added_to_dy;
     const double dy = input_at(group, RMS_DY, i);
+    if (!addition) return dy;
+    const double sum = round_to(dy + input_at(group, RMS_DSUM, i), group->arithmetic);
+    return addition == EXTRA_STEP_IN_16_BITS ? round_to(sum, group->dtypes.input) : sum;
+}
+
+static inline inexact dz_at(const norm_group *group, int64_t i) {
+    const double dy = dy_at(group, i);
     return group->has_activation ? times_silu_slope(group, i, dy) : (inexact){dy, 0};
 }
 
@@ -170,9 +208,10 @@ static inline inexact gated_dy_at(const norm_group *group, int64_t i) {
     return dy;
 }
 
-/* The gradient of x_hat. */
-static inline inexact g_at(const norm_group *group, int64_t i) {
-    inexact g = multiply(gated_dy_at(group, i), scale_at(group, i));
+/* The gradient of x_hat, with or without the scale in it. */
+static inline inexact g_scaled_if(const norm_group *group, int64_t i, bool is_scaled) {
+    inexact g = gated_dy_at(group, i);
+    if (is_scaled) g = multiply(g, scale_at(group, i));
     if (group->early_rounding) g.error += smallest_subnormal(group->early_rounding);
     if (group->theory->rounds_gradient_product) g.value = round_to(g.value, group->dtypes.input);
     if (!group->has_factor) return g;
@@ -185,6 +224,32 @@ static inline inexact g_at(const norm_group *group, int64_t i) {
     return g;
 }
 
+static inline inexact g_at(const norm_group *group, int64_t i) {
+    return g_scaled_if(group, i, group->theory->gradient_weight != WEIGHT_ON_DX);
+}
+
+/* The g of mean(g * x_hat). */
+static inline inexact g_in_mean_at(const norm_group *group, int64_t i) {
+    const gradient_weight place = group->theory->gradient_weight;
+    return g_scaled_if(group, i, place != WEIGHT_ON_DX && place != WEIGHT_NOT_IN_MEAN);
+}
+
+/* g as the first term of dx has it. */
+static inline inexact g_term_at(const norm_group *group, int64_t i) {
+    const inexact g = g_at(group, i);
+    if (!has_dx_coefficients(group->theory)) return g;
+    const double coefficient = group->theory->dx_coefficients.of_g;
+    return multiply(g, (inexact){coefficient, group->roundoff * fabs(coefficient)});
+}
+
+/* Takes a term of dx through a weight that comes before the norm, or that the theory puts there. */
+static inline inexact through_input_weight(const norm_group *group, int64_t i, inexact term) {
+    const norm_theory *theory = group->theory;
+    const bool has_weight = theory->weight_before_norm || theory->gradient_weight == WEIGHT_ON_DX ||
+                            theory->gradient_weight == WEIGHT_IN_G_AND_DX;
+    return has_weight ? times_extra_weight(group, i, term) : term;
+}
+
 /* The component of g along x_hat, which the gradient through the root takes away. */
 static inline inexact projection_at(const norm_group *group, int64_t i) {
     return multiply(x_hat_at(group, i), group->mean_g_xhat);
@@ -193,11 +258,13 @@ static inline inexact projection_at(const norm_group *group, int64_t i) {
 /* The gradient of the norm's input, divided by rstd. Its terms can cancel, so its error is relative
  * to them and not to itself. */
 static inline inexact projected_g_at(const norm_group *group, int64_t i) {
-    const inexact g = g_at(group, i), projection = projection_at(group, i), mean = group->mean_g;
+    const inexact g = g_term_at(group, i), projection = projection_at(group, i);
+    const inexact mean = group->mean_g;
     const double terms = fabs(g.value) + fabs(projection.value) + fabs(mean.value);
     const double inherited = g.error + projection.error + mean.error;
-    return (inexact){g.value - mean.value - projection.value,
-                     inherited + ELEMENT_ROUNDINGS * group->roundoff * terms + group->underflow};
+    const double error = inherited + ELEMENT_ROUNDINGS * group->roundoff * terms + group->underflow;
+    return through_input_weight(group, i,
+                                (inexact){g.value - mean.value - projection.value, error});
 }
 
 /* --- Each result of x's shape, as rstd / prescale * multiplier + addend --- */
@@ -233,7 +300,7 @@ static inline inexact dgate_multiplier_at(const norm_group *group, int64_t i) {
         scaled.error += 3 * unit_roundoff(early) * fabs(scaled.value) +
                         underflow * group->prescale / group->rstd;
     }
-    return multiply(scaled, times_activation_slope(group, i, input_at(group, RMS_DY, i)));
+    return multiply(scaled, times_activation_slope(group, i, dy_at(group, i)));
 }
 
 /* This leaves out y's early rounding, which z_rounded_early_at has. The residual sum does not
@@ -247,8 +314,10 @@ static inline inexact multiplier_at(const norm_group *group, int64_t i) {
 
 static inline double addend_at(const norm_group *group, int64_t i) {
     if (group->result == RMS_Y) return bias_at(group, i);
-    const bool adds_dsum = group->result == RMS_DX && group->row->values[RMS_DSUM];
-    return adds_dsum ? input_at(group, RMS_DSUM, i) : 0;
+    if (!group->adds_dsum) return 0;
+    const double dsum = input_at(group, RMS_DSUM, i);
+    return has_dx_coefficients(group->theory) ? dsum * group->theory->dx_coefficients.of_dsum
+                                              : dsum;
 }
 
 /* This leaves out y's early rounding too. */
@@ -278,11 +347,23 @@ static inline double rounded_before_scale(const norm_group *group, double x_hat,
     return round_or_truncate(rounded * group->factor.value, dtype, truncates);
 }
 
+static inline bool rounds_between_weights(const norm_group *group) {
+    return group->theory->second_weight == SECOND_WEIGHT_AFTER_ROUNDING;
+}
+
+/* Multiplies a rounded x_hat by the scale. */
+static inline double scaled_after_rounding(const norm_group *group, int64_t i, double x_hat,
+                                           bool truncates) {
+    if (!rounds_between_weights(group)) return x_hat * scale_at(group, i).value;
+    const double weight = offset_weight_at(group, i).value;
+    return round_or_truncate(x_hat * weight, group->early_rounding, truncates) * weight;
+}
+
 /* Without an activation, this is y before its last rounding. evidence/undo.h undoes these steps. */
 static inline double z_rounded_early_at(const norm_group *group, int64_t i, double x_hat,
                                         bool truncates) {
-    const double scaled = rounded_before_scale(group, x_hat, group->early_rounding, truncates) *
-                          scale_at(group, i).value;
+    const double rounded = rounded_before_scale(group, x_hat, group->early_rounding, truncates);
+    const double scaled = scaled_after_rounding(group, i, rounded, truncates);
     if (group->gate_after)
         return round_or_truncate(scaled, group->rounding_before_gate, truncates) *
                activation_at(group, i).value;
@@ -298,13 +379,13 @@ static inline inexact dx_first_term_at(const norm_group *group, int64_t i) {
         const inexact both = dx_multiplier_at(group, i);
         return (inexact){both.value / group->prescale, both.error / group->prescale};
     }
-    const inexact g = g_at(group, i);
-    return (inexact){g.value - group->mean_g.value, g.error + group->mean_g.error};
+    const inexact g = g_term_at(group, i), mean = group->mean_g;
+    return through_input_weight(group, i, (inexact){g.value - mean.value, g.error + mean.error});
 }
 
 static inline inexact dx_second_term_at(const norm_group *group, int64_t i) {
     if (group->dx_rounding == DX_ROUNDED_BEFORE_DSUM) return (inexact){0, 0};
-    const inexact projection = projection_at(group, i);
+    const inexact projection = through_input_weight(group, i, projection_at(group, i));
     /* The error is doubled to cover that of the rstd which multiplies the projection. */
     return (inexact){-projection.value * group->rstd, 2 * projection.error * group->rstd};
 }

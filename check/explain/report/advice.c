@@ -1,16 +1,42 @@
 #include "check/explain/report/advice.h"
 
 #include "check/explain/causes/table.h"
+#include "check/explain/revealing.h"
 #include "check/explain/search/candidate.h"
 #include "check/length.h"
 #include "common/status.h"
 
-void suggest_input(text_buffer advice, const char *input) {
-    if (text_contains(advice, input)) return;
-    append_text(advice, "%s%s", text_contains(advice, "try ") ? ", and " : "try ", input);
+void add_advice(text_buffer advice, const char *clause) {
+    if (text_contains(advice, clause)) return;
+    separate_text(advice, "; ");
+    append_text(advice, "%s", clause);
 }
 
-void suggest_inputs_between(text_buffer advice, const norm_theory *one, const norm_theory *other) {
+static bool has_revealing_rows(const explain_problem *problem, const result_survey *survey) {
+    enum { ENOUGH_ROWS = 32, SIZE_MARGIN = 4 };
+    const interval wanted = revealing_sizes(&problem->stated.options, problem->shape.width,
+                                            problem->call.dtypes[RMS_X]);
+    return problem->shape.rows >= ENOUGH_ROWS && survey->sizes.low < wanted.low * SIZE_MARGIN &&
+           survey->sizes.high > wanted.high / SIZE_MARGIN;
+}
+
+advisor advisor_for(text_buffer advice, const explain_problem *problem,
+                    const result_survey *survey) {
+    return (advisor){advice, has_revealing_rows(problem, survey)};
+}
+
+static bool asks_for_rows(const char *input) { return strstr(input, "rows") != NULL; }
+
+void suggest_input(advisor to, const char *input) {
+    const text_buffer advice = to.text;
+    if (text_contains(advice, input) || (to.has_revealing_rows && asks_for_rows(input))) return;
+    const char *last_separator = strrchr(advice.start, ';');
+    const bool continues_list = strstr(last_separator ? last_separator : advice.start, "try ");
+    separate_text(advice, continues_list ? ", and " : "; ");
+    append_text(advice, "%s%s", continues_list ? "" : "try ", input);
+}
+
+void suggest_inputs_between(advisor advice, const norm_theory *one, const norm_theory *other) {
     const cause_table *causes = all_causes();
     for (int i = 0; i < causes->count; i++) {
         const cause_entry *cause = causes->in_report_order[i];
@@ -38,17 +64,23 @@ static double farthest_fitting_eps(const explain_problem *problem, const row_sam
     return farthest;
 }
 
-static void advise_on_fitted_eps(text_buffer advice, const explain_problem *problem,
+static void advise_on_fitted_eps(advisor advice, const explain_problem *problem,
                                  const row_sample *sample, const norm_theory *found) {
+    if (found->eps_bound > 0) {
+        if (advice.has_revealing_rows) return;
+        append_text(advice.text, "these rows are too large to show how much less");
+        suggest_input(advice, rows_that_show_eps(found));
+        return;
+    }
     /* Other rows are worth the trouble only if not even the first digit of eps is sure. */
     const double noticeable_ratio = 1.25, eps = found->options.eps;
     const double larger = eps > 0 ? noticeable_ratio * eps : problem->stated.options.eps / 10;
     if (farthest_fitting_eps(problem, sample, found, &larger, 1) == eps) return;
-    append_text(advice, "an eps of %.3g would fit these rows too; ", larger);
+    append_text(advice.text, "an eps of %.3g would fit these rows too", larger);
     suggest_input(advice, rows_that_show_eps(found));
 }
 
-static void advise_on_stated_eps(text_buffer advice, const explain_problem *problem,
+static void advise_on_stated_eps(advisor advice, const explain_problem *problem,
                                  const row_sample *sample, const norm_theory *found) {
     /* Models differ in eps by powers of ten, so the steps are that coarse. */
     const double eps = found->options.eps, base = eps > 0 ? eps : RMS_DEFAULT_EPS / 10;
@@ -58,20 +90,21 @@ static void advise_on_stated_eps(text_buffer advice, const explain_problem *prob
         eps > 0 ? farthest_fitting_eps(problem, sample, found, lower, LENGTH(lower)) : 0;
     const double highest = farthest_fitting_eps(problem, sample, found, higher, LENGTH(higher));
     if (lowest == highest) return;
-    append_text(advice, "these rows cannot show eps in %s: any from %.3g to %.3g would fit; ",
+    append_text(advice.text, "these rows cannot show eps in %s: any from %.3g to %.3g would fit",
                 role_name(problem->result), lowest, highest);
     suggest_input(advice, rows_that_show_eps(found));
 }
 
-void advise_on_eps(text_buffer advice, const explain_problem *problem, const row_sample *sample,
+void advise_on_eps(text_buffer text, const explain_problem *problem, const row_sample *sample,
                    const result_verdict *verdict) {
     const norm_theory *found = &verdict->found.theories[0];
+    const advisor advice = advisor_for(text, problem, &verdict->survey);
     if (problem->result == RMS_SUM) return;
     if (is_reduced(problem->result)) {
         /* It has no sample to try another eps on. A fitted eps comes from an earlier result, which
          * has had its advice. */
         if (!verdict->is_right || !verdict->survey.hides_eps) return;
-        append_text(advice, "these rows cannot show eps in %s; ", role_name(problem->result));
+        append_text(advice.text, "these rows cannot show eps in %s", role_name(problem->result));
         suggest_input(advice, rows_that_show_eps(found));
     } else if (verdict->is_right) {
         advise_on_stated_eps(advice, problem, sample, found);

@@ -7,6 +7,11 @@
 #include <rmsnorm/explain.h>
 
 typedef enum report_outcome {
+    /* Causes that no theory can have, since they change the call's rows or add an operand. */
+    OUTCOME_AXIS,
+    OUTCOME_CHANNEL_AXIS,
+    OUTCOME_BIAS,
+
     OUTCOME_AMBIGUOUS,
     OUTCOME_NO_KNOWN_CAUSE,
     /* Where a result with no known cause is wrong. */
@@ -16,9 +21,11 @@ typedef enum report_outcome {
     /* How it is wrong there. */
     OUTCOME_ZEROS,
     OUTCOME_NOT_FINITE,
+    OUTCOME_SOME_NOT_FINITE,
     OUTCOME_COMMON_FACTOR,
     OUTCOME_ROW_FACTORS,
     OUTCOME_COLUMN_FACTORS,
+    OUTCOME_OTHER_INPUT,
 
     OUTCOME_CANNOT_JUDGE,
     OUTCOMES

@@ -67,6 +67,7 @@ static void report_theory(rms_explanation *explanation, const explain_problem *p
         describe_finding(text,
                          &(cause_finding){.cause = cause, .theory = theory, .problem = problem});
         add_code(explanation, cause->code);
+        if (cause->remedy) add_advice(TEXT_BUFFER(explanation->advice), cause->remedy);
         separator = ", and ";
     }
 }
@@ -78,6 +79,35 @@ static bool is_scaled_y(const explain_problem *problem, const shortlist *found) 
     norm_theory scaled = problem->stated;
     scaled.common_factor = found->theories[0].common_factor;
     return is_same_theory(&scaled, &found->theories[0]);
+}
+
+static void report_bias(rms_explanation *explanation, const explain_problem *problem,
+                        const unstated_bias *bias) {
+    const bool has_bias = problem->call.tensors[RMS_BIAS] != NULL;
+    append_text(
+        TEXT_BUFFER(explanation->cause), "a bias is added %s, with values from %.2g to %.2g%s",
+        has_bias ? "beside the stated one" : "that the call does not have", bias->values.low,
+        bias->values.high, bias->is_modulated ? " and a row for each sample" : "");
+    add_outcome(explanation, OUTCOME_BIAS);
+    add_advice(TEXT_BUFFER(explanation->advice), "give the engine's own bias, to judge the rest");
+}
+
+static void report_other_input(rms_explanation *explanation, const result_verdict *verdict) {
+    const text_buffer advice = TEXT_BUFFER(explanation->advice);
+    const result_damage *damage = &verdict->survey.damage;
+    const bool is_scattered = damage->columns.total > MOST_LISTED &&
+                              is_empty(damage->row_factors) && is_empty(damage->column_factors);
+    if (verdict->input.is_evident) {
+        append_text(TEXT_BUFFER(explanation->cause),
+                    ", but they are the norm of another x, which differs from this one by %.3g%%",
+                    100 * verdict->input.distance);
+        add_outcome(explanation, OUTCOME_OTHER_INPUT);
+    } else if (verdict->input.is_possible && is_scattered) {
+        add_advice(advice, "small scattered errors may mean that y comes from another x");
+    } else {
+        return;
+    }
+    add_advice(advice, "save x and y in the same run, at the norm itself, and in the same layout");
 }
 
 static void report_unknown_cause(rms_explanation *explanation, const explain_problem *problem,
@@ -93,18 +123,21 @@ static void report_unknown_cause(rms_explanation *explanation, const explain_pro
     } else if (verdict->survey.damage.wrong > 0) {
         append_text(text, ": ");
         describe_damage(explanation, problem, &verdict->survey.damage);
+        report_other_input(explanation, verdict);
     }
     /* A known cause may fit beside the factor, if these rows are too alike to refute it. */
     for (int i = 1; i < found->count; i++) {
         if (!has_common_factor(&found->theories[i]))
-            suggest_input(TEXT_BUFFER(explanation->advice), ROWS_OF_MANY_SIZES);
+            suggest_input(advisor_for(TEXT_BUFFER(explanation->advice), problem, &verdict->survey),
+                          ROWS_OF_MANY_SIZES);
     }
 }
 
 static void report_ambiguous_cause(rms_explanation *explanation, const explain_problem *problem,
-                                   const shortlist *found) {
+                                   const result_verdict *verdict) {
     const text_buffer text = TEXT_BUFFER(explanation->cause);
-    const text_buffer advice = TEXT_BUFFER(explanation->advice);
+    const advisor advice = advisor_for(TEXT_BUFFER(explanation->advice), problem, &verdict->survey);
+    const shortlist *found = &verdict->found;
     const norm_theory *best = &found->theories[0];
     append_text(text, "the data cannot tell whether ");
     add_outcome(explanation, OUTCOME_AMBIGUOUS);
@@ -126,10 +159,12 @@ void report_cause(rms_explanation *explanation, const explain_problem *problem,
     separate_text(text, "; ");
     if (problem->result != RMS_Y) append_text(text, "%s: ", role_name(problem->result));
 
-    if (!is_understood(verdict)) {
+    if (verdict->bias.is_found) {
+        report_bias(explanation, problem, &verdict->bias);
+    } else if (!is_understood(verdict)) {
         report_unknown_cause(explanation, problem, verdict);
     } else if (verdict->found.count > 1 || verdict->found.may_be_chance) {
-        report_ambiguous_cause(explanation, problem, &verdict->found);
+        report_ambiguous_cause(explanation, problem, verdict);
     } else {
         report_theory(explanation, problem, &verdict->found.theories[0]);
     }

@@ -112,6 +112,11 @@ static void describe_factors(rms_explanation *explanation, const explain_problem
     append_steps_after_factor(text, problem);
 }
 
+static const char *name_of_non_finite(const result_damage *damage) {
+    if (damage->infinities == 0) return "NaN";
+    return damage->nans == 0 ? "infinite" : "NaN or infinite";
+}
+
 void describe_damage(rms_explanation *explanation, const explain_problem *problem,
                      const result_damage *damage) {
     const text_buffer text = TEXT_BUFFER(explanation->cause);
@@ -120,12 +125,17 @@ void describe_damage(rms_explanation *explanation, const explain_problem *proble
     const int64_t named = append_place(text, problem, damage, shape);
     append_text(text, named > 1 ? " are " : " is ");
 
+    const int64_t non_finite = damage->nans + damage->infinities;
     if (damage->zeros == damage->wrong) {
         append_text(text, "zero");
         add_outcome(explanation, OUTCOME_ZEROS);
-    } else if (damage->non_finite == damage->wrong) {
-        append_text(text, "not finite");
+    } else if (non_finite == damage->wrong) {
+        append_text(text, "%s", name_of_non_finite(damage));
         add_outcome(explanation, OUTCOME_NOT_FINITE);
+    } else if (non_finite > 0) {
+        append_text(text, "wrong, and %" PRId64 " of the wrong elements %s %s", non_finite,
+                    non_finite > 1 ? "are" : "is", name_of_non_finite(damage));
+        add_outcome(explanation, OUTCOME_SOME_NOT_FINITE);
     } else if (has_factors(damage, damage->row_factors)) {
         describe_factors(explanation, problem, damage->row_factors, row_noun(problem),
                          OUTCOME_ROW_FACTORS);

@@ -83,6 +83,7 @@ bool try_candidate(const explain_problem *problem, const row_sample *sample,
     const search_hypothesis *hypothesis = &candidate->hypothesis;
     sample_tally tally = {.chance = 1};
     int64_t compared = 0, mismatches = 0;
+    int clamped_groups = 0;
     for (int point = 0; point < sample->point_count; point++) {
         candidate->deviations[point] = 0;
         norm_group group;
@@ -97,6 +98,7 @@ bool try_candidate(const explain_problem *problem, const row_sample *sample,
             mismatches += count_mismatches(group, engine_rstd(&group, &estimate));
             compared += width_of(&group);
         }
+        if (group.is_clamped && group.sum_of_squares > 0) clamped_groups++;
         candidate->roundoff = group.roundoff;
         if (!is_bounded(estimate.possible) || !is_new_rstd(&tally, &group)) continue;
         candidate->deviations[point] = estimate.deviation;
@@ -105,6 +107,9 @@ bool try_candidate(const explain_problem *problem, const row_sample *sample,
     const rms_dtype narrow = hypothesis->theory.narrow_statistic.dtype;
     if ((double)mismatches > MOST_MISMATCHES * (double)compared) return false;
     if (is_constant_statistic(&tally, narrow)) return false;
+    /* A floor that only zeros are below is just a tiny eps, and a fitted one suits any one group. */
+    const int fewest_clamped = hypothesis->statistic_digits > 0 ? 2 : 1;
+    if (hypothesis->theory.eps_is_floor && clamped_groups < fewest_clamped) return false;
     if (tally.groups == 0 && hypothesis->needs_nonzeros) return false;
 
     const double squares = tally.squared_deviations;

@@ -22,6 +22,7 @@ typedef struct search_hypothesis {
     int statistic_digits; /* the digits of numbers that were fitted to the groups' rstd */
     bool blames_engine;   /* it has a cause that is not harmless */
     bool needs_nonzeros;  /* it has a cause that zeros and NaNs are no evidence for */
+    bool has_rare_cause;
 } search_hypothesis;
 
 typedef struct search_candidate {

@@ -14,7 +14,7 @@ enum {
 };
 
 enum {
-    MOST_CHANGES = 6,         /* the most causes in one theory */
+    MOST_BESIDE_RARE = 3,     /* the most causes in a theory that has a rare one */
     ELEMENTS_PER_CHANGE = 32, /* on a smaller result, some combination would fit by accident */
     MOST_CANDIDATES = 128     /* more fit only where the data shows next to nothing */
 };
@@ -35,6 +35,7 @@ typedef struct searcher {
     const row_sample *sample;
     const cause_table *causes;
     int64_t visited, budget;
+    int changes; /* the number of causes in the theories that are being tried */
     int count;
     search_candidate candidates[MOST_CANDIDATES]; /* those that fit */
     proposal_list proposals[MOST_CHANGES];        /* a list for each level of enumerate_changes */
@@ -106,6 +107,7 @@ static search_hypothesis with_proposal(const searcher *search, search_hypothesis
     changed.cost += (is_harmless ? HARMLESS_CAUSE_COST : CAUSE_COST) + proposal->fitted_digits;
     if (cause->changes_only_rstd) changed.statistic_digits += proposal->fitted_digits;
     if (!is_harmless) changed.blames_engine = true;
+    if (cause->is_rare) changed.has_rare_cause = true;
     if (!cause->explains_zeros) changed.needs_nonzeros = true;
     return changed;
 }
@@ -134,6 +136,9 @@ static void enumerate_changes(searcher *search, const search_hypothesis *base, i
             return;
         /* With nothing left to add, the loop runs only to reach the test above. */
         if (changes == 0) continue;
+        if (causes->in_search_order[index].is_rare &&
+            (base->has_rare_cause || search->changes > MOST_BESIDE_RARE))
+            continue;
 
         proposal_list *offered = &search->proposals[changes - 1];
         propose_cause(search->problem, search->sample, &causes->in_search_order[index],
@@ -230,7 +235,7 @@ static bool could_compete(int changes, const search_candidate *best) {
 }
 
 rms_status search_theories(const explain_problem *problem, const row_sample *sample,
-                           shortlist *found) {
+                           int most_changes, shortlist *found) {
     searcher *search = rms_allocate(1, sizeof *search);
     if (!search) return RMS_ERROR_MEMORY;
     const int64_t width = problem->shape.width;
@@ -243,8 +248,9 @@ rms_status search_theories(const explain_problem *problem, const row_sample *sam
     const int64_t supported_changes = 1 + problem->shape.rows * width / ELEMENTS_PER_CHANGE;
     const search_hypothesis stated = {.theory = problem->stated};
     const search_candidate *best = NULL;
-    for (int changes = 0; changes <= MOST_CHANGES && changes <= supported_changes; changes++) {
+    for (int changes = 0; changes <= most_changes && changes <= supported_changes; changes++) {
         if (best && !could_compete(changes, best)) break;
+        search->changes = changes;
         enumerate_changes(search, &stated, 0, changes);
         best = best_candidate(search);
     }

@@ -7,7 +7,10 @@
 
 #include "check/explain/evidence/sample.h"
 
-enum { SHORTLIST_LENGTH = 5 }; /* a longer list would help nobody */
+enum {
+    MOST_CHANGES = 6,    /* the most causes in one theory */
+    SHORTLIST_LENGTH = 5 /* a longer list would help nobody */
+};
 
 /* The simplest theory that fits, and then its rivals: those that the sample cannot tell from it. */
 typedef struct shortlist {
@@ -16,7 +19,8 @@ typedef struct shortlist {
     bool may_be_chance; /* there are too few values to rule out that the first fits by accident */
 } shortlist;
 
+/* A theory may have up to `most_changes` causes, which is at most MOST_CHANGES. */
 rms_status search_theories(const explain_problem *problem, const row_sample *sample,
-                           shortlist *found);
+                           int most_changes, shortlist *found);
 
 #endif

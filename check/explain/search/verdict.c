@@ -1,7 +1,10 @@
 #include "check/explain/search/verdict.h"
 
 #include "check/explain/causes/table.h"
+#include "check/explain/formula/rounding.h"
 #include "check/explain/search/candidate.h"
+#include "check/length.h"
+#include "common/private_api.h"
 #include "common/status.h"
 
 /* This is small, since each retry costs a whole search and a survey, and adds only one point to the
@@ -71,7 +74,7 @@ static rms_status search_and_confirm(const explain_problem *problem, row_sample 
                                      result_verdict *verdict) {
     for (int attempt = 0; attempt < MOST_SEARCHES; attempt++) {
         shortlist found;
-        TRY(search_theories(problem, sample, &found));
+        TRY(search_theories(problem, sample, MOST_CHANGES, &found));
         if (found.count == 0) break;
 
         const norm_theory *best = &found.theories[0];
@@ -139,6 +142,38 @@ static bool is_eps_approximate(const explain_problem *problem, const row_sample 
            (eps > 0 && fits_as_well(problem, sample, found, &below));
 }
 
+/* If the sample cannot tell a fitted eps from 0, all that it shows is a bound. Returns the lowest
+ * short number that it rules out, or else 0. */
+static double bound_on_eps(const explain_problem *problem, const row_sample *sample,
+                           const norm_theory *found) {
+    static const double steps_down[] = {0.5, 0.2, 0.1};
+    const double eps = found->options.eps, stated = problem->stated.options.eps;
+    norm_theory other = *found;
+    other.options.eps = 0;
+    if (!found->eps_is_approximate || eps > stated) return 0;
+    if (eps > 0 && !fits_as_well(problem, sample, found, &other)) return 0;
+
+    double bound = stated;
+    for (int exponent = (int)ceil(log10(stated));; exponent--) {
+        for (int i = 0; i < LENGTH(steps_down); i++) {
+            other.options.eps = short_decimal(steps_down[i] * pow(10, exponent), 1);
+            if (other.options.eps >= stated) continue;
+            if (other.options.eps <= greater(eps, SMALLEST_USUAL_EPS) ||
+                fits_as_well(problem, sample, found, &other))
+                return bound;
+            bound = other.options.eps;
+        }
+    }
+}
+
+static rms_status look_for_other_operands(const explain_problem *problem, const row_sample *sample,
+                                          result_verdict *verdict) {
+    if (problem->result != RMS_Y || verdict->found.count > 0) return RMS_OK;
+    TRY(find_unstated_bias(problem, &verdict->bias));
+    if (!verdict->bias.is_found) verdict->input = compare_with_other_input(problem, sample);
+    return RMS_OK;
+}
+
 static rms_status find_theories(const explain_problem *problem, row_sample *sample,
                                 result_verdict *verdict) {
     /* The extreme rows show a wrong eps and an overflow best. */
@@ -156,12 +191,48 @@ static rms_status find_theories(const explain_problem *problem, row_sample *samp
     for (int i = 0; i < verdict->found.count; i++) {
         norm_theory *found = &verdict->found.theories[i];
         found->eps_is_approximate = is_eps_approximate(problem, sample, found);
+        found->eps_bound = bound_on_eps(problem, sample, found);
         found->either_l2_form_fits = does_either_l2_form_fit(problem, sample, found);
     }
-    return RMS_OK;
+    return look_for_other_operands(problem, sample, verdict);
+}
+
+static rms_status search_one_row(explain_problem *problem, row_sample *sample, shortlist *found) {
+    enum { FEW_CHANGES = 3 };
+    TRY(add_point(problem, sample, problem->shape.rows / 2, 0));
+    TRY(choose_result_dtype(problem, sample));
+    return search_theories(problem, sample, FEW_CHANGES, found);
+}
+
+rms_status some_theory_fits_a_row(explain_problem *problem, bool *fits) {
+    row_sample *sample = rms_allocate(1, sizeof *sample);
+    if (!sample) return RMS_ERROR_MEMORY;
+    shortlist found = {0};
+    const rms_status status = search_one_row(problem, sample, &found);
+    *fits = found.count > 0;
+    free_sample_rows(sample);
+    rms_free(sample);
+    return status;
 }
 
 /* --- A reduced result --- */
+
+/* An early rounding widens the allowance of a sum, and so may cover another fault. It is the cause
+ * only if its very roundings account for most of the engine's error. */
+static rms_status try_early_rounding(const explain_problem *problem, result_verdict *verdict) {
+    const double most_remaining_error = 0.25;
+    norm_theory theory = problem->stated;
+    const rms_dtype dtype = problem->call.dtypes[RMS_X];
+    if (verdict->found.count > 0 || theory.options.early_rounding || !has_16_bits(dtype))
+        return RMS_OK;
+    theory.options.early_rounding = dtype;
+    result_survey survey;
+    TRY(take_survey(problem, &theory, NULL, &survey));
+    if (confirms_cause(&survey) &&
+        survey.error_beside_autograd < most_remaining_error * survey.error_beside_exact)
+        verdict->found = only(&theory);
+    return RMS_OK;
+}
 
 static rms_status try_earlier_causes(const explain_problem *problem, const row_sample *sample,
                                      const shortlist *earlier_causes, result_verdict *verdict) {
@@ -174,7 +245,7 @@ static rms_status try_earlier_causes(const explain_problem *problem, const row_s
         TRY(take_survey(problem, &earlier, NULL, &survey));
         if (confirms_cause(&survey)) verdict->found = only(&earlier);
     }
-    return RMS_OK;
+    return try_early_rounding(problem, verdict);
 }
 
 rms_status reach_verdict(explain_problem *problem, const shortlist *earlier_causes,

@@ -1,5 +1,7 @@
 #include "python/src/checking/explain.h"
 
+#include <cmath>
+
 #include <rmsnorm/explain.h>
 
 #include "common/call.h"
@@ -21,10 +23,25 @@ nb::str dtype_keyword(rms_role role) {
     return role == RMS_Y ? nb::str("dtype") : nb::str("{}_dtype").format(role_name(role));
 }
 
+// The two axes exclude each other, so a change of one is a change of both.
+void add_changed_axes(nb::dict &changes, const rms_explanation &explanation, const rms_args &call,
+                      const rms_args &stated) {
+    const double axis = explanation.options[RMS_AXIS];
+    const double channel_axis = explanation.options[RMS_CHANNEL_AXIS];
+    if (channel_axis == 0) {
+        if (axis != stated.options[RMS_AXIS]) changes["axis"] = static_cast<int>(axis);
+    } else if (channel_axis != stated.options[RMS_CHANNEL_AXIS]) {
+        changes["channel_axis"] =
+            static_cast<int>(channel_axis) + rms_tensor_shape(call.tensors[RMS_X]).rank;
+        if (!std::isnan(call.options[RMS_AXIS])) changes["axis"] = nb::none();
+    }
+}
+
 // Returns the keywords to change in the stated call so that it gives the engine's results.
 nb::dict keywords_that_reproduce(const rms_explanation &explanation, const rms_args &call) {
     const rms_args stated = resolve_stated_call(call);
     nb::dict changes = changed_options(stated.options, explanation.options, explanation.dtypes);
+    add_changed_axes(changes, explanation, call, stated);
     EACH_ROLE (r) {
         const rms_dtype dtype = explanation.dtypes[r];
         if (dtype == stated.dtypes[r]) continue;

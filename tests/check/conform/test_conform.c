@@ -51,7 +51,7 @@ TEST(a_forward_only_device_conforms_and_gets_no_backward_case) {
     CHECK(report.conforms && report.passed > 50 && report.refused == 0 && saw_threads);
 }
 
-TEST(a_finding_says_what_was_found_and_what_to_do) {
+TEST(a_finding_says_what_was_found_and_why) {
     SCOPED(rms_device) *device = open_device(FAULTY_PLUGIN("weight_twice"));
     const rms_conform_args args = {.size = sizeof args, .device = device, .quick = true};
     OK(rms_conform_with(&args, &report));
@@ -59,8 +59,19 @@ TEST(a_finding_says_what_was_found_and_what_to_do) {
     const rms_finding *finding = &report.findings[0];
     CHECK(strcmp(finding->fault, "wrong value") == 0 && finding->cases > 1);
     CHECK_THAT(strstr(finding->detail, "dx[0, 0] is"), "%s", finding->detail);
-    CHECK_THAT(strstr(finding->detail, "; compare the kernel with"), "%s", finding->detail);
+    REQUIRE(report.causes[0].code_count == 1);
+    CHECK(strcmp(report.causes[0].codes[0], "gradient-weight") == 0);
+    CHECK_THAT(!strstr(finding->detail, "compare the kernel"), "%s", finding->detail);
     CHECK_THAT(strstr(finding->shared, "with a weight, dx fails"), "%s", finding->shared);
+}
+
+TEST(a_finding_without_a_cause_says_what_to_do) {
+    SCOPED(rms_device) *device = open_device(FAULTY_PLUGIN("no_accumulation"));
+    const rms_conform_args args = {.size = sizeof args, .device = device, .quick = true};
+    OK(rms_conform_with(&args, &report));
+    REQUIRE(report.finding_count > 0);
+    CHECK(!*report.causes[0].text && report.causes[0].code_count == 0);
+    CHECK(strstr(report.findings[0].detail, "; compare the kernel with"));
 }
 
 TEST(conform_refuses_bad_arguments) {

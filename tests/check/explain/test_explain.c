@@ -144,8 +144,8 @@ TEST(one_nan_in_any_result_is_found_and_mapped) {
         rms_explanation found;
         OK(rms_explain(&args, &found));
         CHECK(!found.passed && !found.reproduced && found.wrong[role] == 1);
-        const char *words = is_reduced(role) ? ": no known cause fits: element [48] is not"
-                                             : "element [2, 1, 48] is not finite";
+        const char *words = is_reduced(role) ? ": no known cause fits: element [48] is NaN"
+                                             : "element [2, 1, 48] is NaN";
         CHECK_THAT(strstr(found.cause, words), "%s", found.cause);
         const float *cells = maps[role].ulp[row];
         CHECK(isinf(cells[MAP_COLUMN]) && isfinite(cells[MAP_COLUMN - 1]));

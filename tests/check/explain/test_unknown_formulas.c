@@ -1,81 +1,14 @@
 /* Formulas that explain does not know must get no cause. But on some inputs a known one gives the
- * same result, as an eps of 0 does for max(mean, eps) on large rows. So a cause that is named is
+ * same result, as an eps of 0 does for hypot(mean, eps) on large rows. So a cause that is named is
  * read back into an engine, which must then reproduce the result. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "suite.h"
 #include "tests/check/explain/fixtures/draws.h"
 #include "tests/check/explain/fixtures/judge.h"
 #include "tests/check/explain/fixtures/random.h"
-
-/* --- From the text of a cause to an engine. Only the text has the fitted numbers. --- */
-
-static bool starts_with(const char *text, const char *words) {
-    return strncmp(text, words, strlen(words)) == 0;
-}
-
-static const char *without_prefix(const char *text, const char *prefix) {
-    return starts_with(text, prefix) ? text + strlen(prefix) : text;
-}
-
-static double first_number(const char *text) {
-    return strtod(text + strcspn(text, "-0123456789"), NULL);
-}
-
-/* Gives the engine the cause that the text starts with. False if this test does not know it. */
-static bool apply_clause(const char *text, test_engine *engine) {
-    if (starts_with(text, "eps is added outside")) {
-        engine->eps_outside_root = true;
-    } else if (starts_with(text, "eps is ")) {
-        engine->options.eps = first_number(text);
-    } else if (starts_with(text, "weight_offset is ")) {
-        engine->options.weight_offset = first_number(text);
-    } else if (starts_with(text, "factor is ")) {
-        engine->options.factor = first_number(text);
-    } else if (starts_with(text, "the sum of squares is divided by n - 1")) {
-        engine->divides_by_n_minus_1 = true;
-    } else if (starts_with(text, "a dropped tail: the last column is left out")) {
-        engine->unsummed_columns = 1;
-    } else if (starts_with(text, "a dropped tail: ") && strstr(text, "columns are left out")) {
-        engine->unsummed_columns = (int64_t)first_number(text);
-    } else if (starts_with(text, "there is an early rounding to bf16")) {
-        engine->options.early_rounding = RMS_BF16;
-    } else if (starts_with(text, "there is an early rounding to f16")) {
-        engine->options.early_rounding = RMS_F16;
-    } else if (starts_with(text, "the mean is subtracted in the statistic")) {
-        engine->uses_variance = true;
-    } else if (starts_with(text, "values are truncated")) {
-        engine->truncates = true;
-    } else if (starts_with(text, "the statistic's squares are kept in 16 bits")) {
-        engine->squares_dtype = engine->dtype;
-    } else {
-        return false;
-    }
-    return true;
-}
-
-/* Of several theories that the data cannot tell apart, this takes the first. */
-static bool cause_reproduces(const char *cause, test_engine engine, const engine_data *data,
-                             rms_role result) {
-    const char *clause =
-        without_prefix(without_prefix(cause, "dx: "), "the data cannot tell whether ");
-    const char *end_of_theory = clause + strcspn(clause, ";");
-    for (; clause && clause < end_of_theory; clause = strstr(clause, ", and ")) {
-        clause = without_prefix(clause, ", and ");
-        if (!apply_clause(clause, &engine)) return false;
-    }
-
-    const result_distance distance = distance_to(&engine, data, result);
-    if (engine.dtype == RMS_F32) return distance.relative < HARMLESS_IN_F32;
-    if (result == RMS_DX && engine.options.early_rounding)
-        return distance.relative < HARMLESS_IN_AUTOGRAD / 2;
-    /* A cause may miss the bits of 5% of the elements, and this engine may miss as many. */
-    return distance.unequal < 0.1;
-}
-
-/* --- The tests --- */
+#include "tests/check/explain/fixtures/read_back.h"
 
 typedef enum grade { PASSED, NO_CAUSE, EQUIVALENT_CAUSE, FALSE_CAUSE, GRADES } grade;
 
@@ -90,9 +23,8 @@ static grade judge_drawn_engine(norm_formula formula, rms_direction direction, u
                                 bool has_image_options) {
     seed_random(seed);
     engine_data data = draw_shape();
-    const draw_needs needs = {.weight = formula == WEIGHT_TWICE || formula == WEIGHT_FIRST ||
-                                        formula == WEIGHT_LAST,
-                              .dsum = formula == DSUM_DROPPED};
+    const draw_needs needs = {.weight = formula == WEIGHT_CUBED || formula == NEXT_WEIGHT,
+                              .dsum = formula == NEXT_DSUM};
     test_engine stated = draw_right_engine(needs, data.width, direction);
     if (has_image_options) {
         draw_image_options(&stated, &data, direction);
@@ -127,14 +59,14 @@ TEST(a_known_cause_that_gives_the_same_result_is_recognized) {
 }
 
 static bool changes_direction(norm_formula formula, rms_direction direction) {
-    if (direction == RMS_FORWARD) return formula < WEIGHT_LAST;
-    return formula != STALE_ROOT && formula != WITH_BIAS && formula != CLIPPED;
+    if (direction == RMS_FORWARD) return formula < PROJECTION_OF_SIGNS;
+    return formula != STALE_ROOT && formula != CLIPPED;
 }
 
 TEST(an_unknown_formula_gets_no_false_cause) {
     const int draws = draw_count(1);
     int counts[GRADES] = {0}, total = 0;
-    for (norm_formula formula = RMS_NORM + 1; formula < FORMULAS; formula++) {
+    for (norm_formula formula = FIRST_UNKNOWN_FORMULA; formula < FORMULAS; formula++) {
         for (rms_direction direction = RMS_FORWARD; direction <= RMS_BACKWARD; direction++) {
             if (!changes_direction(formula, direction)) continue;
             for (int i = 0; i < draws; i++) {

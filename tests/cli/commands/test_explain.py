@@ -87,3 +87,33 @@ def test_a_row_that_is_too_wide_is_refused(line):
 def test_refusals(arguments, message):
     write_npy("empty.npy", (0, 4))
     assert message in refusal(f"explain {arguments}")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "stated", "code"),
+    [
+        ("--channel-axis 1", "", "channel_axis"),
+        ("--channel-axis 1", "--axis -1", "channel_axis"),
+        ("--axis -2", "", "axis"),
+        ("", "--channel-axis 1", "axis"),
+        ("", "--residual second", "no-residual"),
+        ("", "--gate second --gate-order before", "no-gate"),
+    ],
+)
+def test_other_axes_and_unused_inputs_are_named_and_the_options_then_pass(theirs, stated, code):
+    write_wave("image", [2, 8, 6, 16])
+    write_wave("second", [2, 8, 6, 16])
+    outputs(f"forward image {theirs}")
+    report = run_json(f"explain image out.safetensors {stated}", status=1)
+    assert report["codes"] == [code]
+    assert run_json("explain image out.safetensors", *report["options"])["passed"]
+
+
+def test_a_weight_for_each_token_and_its_gradient_are_read_in_parts():
+    shape = [4, 100, 64]  # more than one piece
+    for name in "x", "dy", "scale":
+        write_wave(name, shape)
+    flags = "--axis -1 --weight scale --grad dy"
+    outputs(f"backward x {flags}")
+    assert run_json(f"explain x out.safetensors {flags}")["wrong"] == {"dx": 0, "dweight": 0}
+    assert run_json(f"explain x --dweight dy {flags}", status=1)["wrong"]["dweight"] > 25000

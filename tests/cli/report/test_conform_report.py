@@ -12,16 +12,16 @@ from command import ENVIRONMENT, run, run_json
 # What the report must say about each fault. An indented line after "examples fail:" is the title of
 # a worked example.
 PATTERNS_BY_FAULT = {
-    "dropped_tail": ["smallest  forward, rows 1, width 9,", "in all    width not a multiple of 8"],
-    "eps_outside_root": [r"is 0\.999000.*expected 0\.7071067", "\n  eps is added under the root"],
-    "truncated_bf16": ["in all    x bf16, .*too near zero", "fail:\n  bf16 rounds to nearest\n\n"],
-    "narrow_accumulation": ["in all    x of 16 bits", "fail:\n  statistics need more than 16 bits"],
+    "dropped_tail": ["cause     a dropped tail", "rows 1, width 9,", "in all    width not a multiple of 8"],
+    "eps_outside_root": ["cause     eps is added outside the root\n", r"is 0\.999000.*expected 0\.7071067"],
+    "truncated_bf16": ["cause     values are truncated", "in all    x bf16, .*too near zero"],
+    "narrow_accumulation": ["cause     the statistic is kept in 16 bits.*\n  smallest  forward", "in all    x of 16 bits"],
     "nan_output": ["FAILED: NaN output", r"y\[0, 4\] is nan; expected -?\d"],
     "unwritten_output": ["FAILED: unwritten output", r"y\[1, 0\] was never written"],
     "write_past_row": ["FAILED: write outside a row", r"at y\[0, 1\], but the width is 1"],
     "read_past_row": [r"crashed \(Segmentation fault\)\n  where .*at the end of its memory"],
     "changed_dy": ["FAILED: changed input", r"the input dy\[0, 0\] was"],
-    "weight_twice": ["in all    backward, with a weight, dx fails", "fail:\n  the weight applies"],
+    "weight_twice": ["cause     dx: the weight multiplies dy, then all of dx again"],
     "no_accumulation": ["in all    backward, accumulate,", "fail:\n  accumulating adds to dweight"],
     "ignored_strides": [r"result    y\[1, 0\]", "in all    several rows"],
     "early_dx": ["in all .*dx over dy.*dweight fails", "fail:\n  dx may be written over dy\n\n"],
@@ -30,7 +30,7 @@ PATTERNS_BY_FAULT = {
     "unrepeatable": ["FAILED: not repeatable", "the same call again gives"],
     "changed_mode": ["FAILED: changed floating-point mode"],
     "false_accuracy": ["held to the tight bounds", r"result .* \d+(\.\d+)? ulp off"],
-    "false_full_range": ["over the full range", "\n  squares may overflow f32"],
+    "false_full_range": ["over the full range", "cause     the squares underflow f32, and .* overflow"],
     "false_same_bits": ["FAILED: promises the same bits, but has others", "but cpu gives"],
     "refuses_all": ["FAILED: no case ran", " passed, 0 failed"],
     "refuses_backward": ["or none in backward; a forward-only backend leaves"],
@@ -40,11 +40,11 @@ PATTERNS_BY_FAULT = {
     "long_dweight_zero": ["smallest  backward, rows 73729,", r"dweight\[0\] is -?0,"],
     "long_dweight_scaled": ["in all .*dweight fails"],
     "wide_dx_scaled": ["smallest  backward, rows 1, width 262144,", "in all .*dx fails"],
-    "gate_always_after": ["in all .*gate_order before", "\n  a gate before the norm counts"],
-    "gate_always_silu": ["in all .*gate_activation sigmoid", "\n  a gate may be a sigmoid"],
+    "gate_always_after": ["cause     gate_order is after, not before"],
+    "gate_always_silu": ["cause     gate_activation is silu, not sigmoid"],
     "no_gate_rounding": ["in all .*gate_order after"],
     "rough_exponential": ["\n  a gate after the weight"],
-    "ignored_groups": ["\n  each group has its own statistic"],
+    "ignored_groups": ["cause     groups is 1, not 2"],
     "first_groups_weight": ["in all .*with a weight", "\n  each group has its own statistic"],
 }
 
@@ -61,6 +61,15 @@ def test_each_fault_is_recognizable(fault):
     assert "does not conform" in report
     for pattern in PATTERNS_BY_FAULT[fault]:
         assert re.search(pattern, report)
+
+
+def test_a_cause_takes_the_place_of_all_guesses():
+    text = run("conform --quick", faulty("n_minus_1"), status=1).stdout
+    assert "  cause     the sum of squares is divided by n - 1\n" in text
+    assert "  inputs    x [0.001], weight [1]\n" in text
+    assert not re.search("worked examples|compare the kernel", text)
+    (finding,) = run_json("conform --quick", faulty("n_minus_1"), status=1)["findings"]
+    assert finding["codes"] == ["n-minus-1"]
 
 
 def test_the_replay_command_shows_the_same_failure():

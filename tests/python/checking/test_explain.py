@@ -126,7 +126,7 @@ def test_its_options_are_the_keywords_that_reproduce_the_result():
 
 def test_an_eps_that_the_rows_leave_open_is_not_stated_as_a_fact():
     x, weight = (each[..., :1024] for each in inputs_with_an_outlier())
-    for size, cause in ((1, "eps is about "), (1e-3, "eps is 1.1920929e-07, not")):
+    for size, cause in ((1, "eps is less than "), (1e-3, "eps is 1.1920929e-07, not")):
         explanation = rmsnorm.explain(x * size, plain(x * size, weight, 2**-23), weight)
         assert explanation.cause.startswith(cause)
 

@@ -63,3 +63,19 @@ def test_autograd_through_an_exact_sum_is_named_and_then_passes():
     call = {"residual": residual, "sum": x + residual, "dy": dy, "dx": dx, "dweight": dweight}
     assert rmsnorm.explain(x, y, weight, **call).options["exact_sum"]
     assert rmsnorm.explain(x, y, weight, exact_sum=True, **call)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "stated", "changes"),
+    [
+        ({"channel_axis": 1}, {}, {"channel_axis": 1}),
+        ({"channel_axis": 0}, {"axis": -1}, {"channel_axis": 0, "axis": None}),
+        ({"axis": -2}, {}, {"axis": -2}),
+        ({}, {"channel_axis": 1}, {"channel_axis": None, "axis": -1}),
+    ],
+)
+def test_other_axes_are_named_and_stating_them_passes(theirs, stated, changes):
+    x = rmsnorm.revealing_inputs((6, 8, 5, 16), weight=False)["x"]
+    y = rmsnorm.rms_norm(x, **theirs)
+    assert rmsnorm.explain(x, y, **stated).options == changes
+    assert rmsnorm.explain(x, y, **stated | changes).passed

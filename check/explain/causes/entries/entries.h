@@ -41,4 +41,11 @@ static inline void describe_tail(text_buffer text, int64_t columns, const char *
     }
 }
 
+/* The ways in which an engine may take a step of its own before the norm. */
+#define OFFER_EXTRA_STEP(request, field)                                                           \
+    do {                                                                                           \
+        OFFER(request, field, EXTRA_STEP_IN_F32);                                                  \
+        if (has_16_bits((request)->dtypes.input)) OFFER(request, field, EXTRA_STEP_IN_16_BITS);    \
+    } while (0)
+
 #endif

@@ -72,6 +72,19 @@ static void propose_no_bias(const proposal_request *request) {
     if (request->dtypes.bias != RMS_DTYPE_NONE && shows) propose_flag(request);
 }
 
+static void propose_no_residual(const proposal_request *request) {
+    if (request->problem->call.tensors[RMS_RESIDUAL]) propose_flag(request);
+}
+
+static void propose_no_gate(const proposal_request *request) {
+    const explain_problem *problem = request->problem;
+    if (problem->call.tensors[RMS_GATE] && problem->result != RMS_DGATE) propose_flag(request);
+}
+
+static void propose_no_dsum(const proposal_request *request) {
+    if (adds_dsum_to_dx(request->problem, request->base)) propose_flag(request);
+}
+
 static const cause_entry entries[] = {
     {.code = "output-rounded",
      .kind = CAUSE_DTYPE,
@@ -86,6 +99,13 @@ static const cause_entry entries[] = {
      .propose = propose_rounded_inputs,
      .scope = FOR_EVERY_RESULT,
      .wording = "the inputs are rounded to {dtype}"},
+
+    {.code = "no-residual",
+     .kind = CAUSE_DTYPE,
+     .field = THEORY_FIELD(ignores_residual),
+     .propose = propose_no_residual,
+     .is_rare = true,
+     .wording = "the residual is not added before the norm"},
 
     {.code = "sum-rounded",
      .kind = CAUSE_DTYPE,
@@ -132,6 +152,19 @@ static const cause_entry entries[] = {
      .propose = propose_no_bias,
      .wording = "no bias is added",
      .revealing_input = "a random bias"},
+
+    {.code = "no-gate",
+     .kind = CAUSE_DTYPE,
+     .field = THEORY_FIELD(ignores_gate),
+     .propose = propose_no_gate,
+     .is_rare = true,
+     .wording = "no gate is applied"},
+
+    {.code = "no-dsum",
+     .kind = CAUSE_DTYPE,
+     .field = THEORY_FIELD(ignores_dsum),
+     .propose = propose_no_dsum,
+     .wording = "the residual's gradient, dsum, is not added"},
 };
 
 const cause_list operand_causes = {entries, LENGTH(entries)};

@@ -47,7 +47,7 @@ static bool ends_with_early_rounding(const proposal_request *request) {
     const call_options *options = &request->base->options;
     const theory_dtypes dtypes = request->dtypes;
     const bool has_gate_after =
-        request->problem->call.tensors[RMS_GATE] && options->gate_order == RMS_GATE_AFTER;
+        uses_gate(request->problem, request->base) && options->gate_order == RMS_GATE_AFTER;
     return request->problem->result == RMS_Y && options->early_rounding == dtypes.output &&
            !dtypes.weight && !dtypes.bias && !options->activation && !has_gate_after;
 }
@@ -80,7 +80,8 @@ static const cause_entry entries[] = {
     {.code = "scale-rounded",
      .field = THEORY_FIELD(scale_rounded_to),
      .propose = propose_rounded_scale,
-     .wording = "weight + offset is rounded to {dtype}"},
+     .wording = "weight + offset is rounded to {dtype}",
+     .remedy = "to judge the rest, give that rounded sum as the weight, with no offset"},
 
     {.kind = CAUSE_OPTION, .option = RMS_EARLY_ROUNDING, .describe = describe_early_rounding},
 

@@ -21,6 +21,21 @@ static void propose_activation(const proposal_request *request) {
     OFFER(request, options.activation, RMS_ACTIVATION_SILU);
 }
 
+static void propose_second_weight(const proposal_request *request) {
+    if (!request->dtypes.weight) return;
+    OFFER(request, second_weight, SECOND_WEIGHT_AFTER_ROUNDING);
+    if (request->problem->result == RMS_Y && has_16_bits(request->dtypes.output))
+        OFFER(request, second_weight, SECOND_WEIGHT_BEFORE_ROUNDING);
+}
+
+static void propose_weight_before_norm(const proposal_request *request) {
+    if (request->dtypes.weight) OFFER_EXTRA_STEP(request, weight_before_norm);
+}
+
+static void propose_bias_before_weight(const proposal_request *request) {
+    if (request->dtypes.weight && request->dtypes.bias) propose_flag(request);
+}
+
 #define LARGE_MEAN "rows with a large mean"
 
 static const cause_entry entries[] = {
@@ -43,6 +58,30 @@ static const cause_entry entries[] = {
      .is_alternative = true,
      .wording = "the mean is subtracted in the statistic, which makes it a variance",
      .revealing_input = LARGE_MEAN},
+
+    {.code = "weight-twice",
+     .field = THEORY_FIELD(second_weight),
+     .propose = propose_second_weight,
+     .is_rare = true,
+     .wording = "the weight is applied twice",
+     .revealing_input = RANDOM_WEIGHT},
+
+    {.code = "weight-before-norm",
+     .field = THEORY_FIELD(weight_before_norm),
+     .propose = propose_weight_before_norm,
+     .is_alternative = true,
+     .is_rare = true,
+     .wording = "the weight is applied before the norm, not after it",
+     .revealing_input = RANDOM_WEIGHT},
+
+    {.code = "bias-before-weight",
+     .field = THEORY_FIELD(bias_before_weight),
+     .propose = propose_bias_before_weight,
+     .scope = FOR_Y,
+     .is_alternative = true,
+     .is_rare = true,
+     .wording = "the bias is added before the weight, not after it",
+     .revealing_input = RANDOM_WEIGHT},
 };
 
 const cause_list structure_causes = {entries, LENGTH(entries)};

@@ -71,5 +71,5 @@ static float spoil_two_elements(float y, int row, int column) {
 
 TEST(a_few_elements_are_listed) {
     check_description(spoil_two_elements, "no-known-cause wrong-elements not-finite",
-                      "elements [1, 1], [4, 4] are not finite");
+                      "elements [1, 1], [4, 4] are NaN");
 }
