@@ -52,8 +52,8 @@ static void adopt_summary(const axis_search *search, row_axes axes, const call_s
         append_text(cause, "channel_axis is %d: x is normalized over that dimension", axes.first);
         add_outcome(explanation, OUTCOME_CHANNEL_AXIS);
     } else {
-        append_text(cause, "axis is %d: x is normalized over its last ", -axes.count);
-        append_text(cause, axes.count > 1 ? "%d dimensions" : "dimension alone", axes.count);
+        append_text(cause, "axis is %d: x is normalized over the dimensions from that one on",
+                    -axes.count);
         add_outcome(explanation, OUTCOME_AXIS);
     }
     if (!rest->passed) append_text(cause, "; with that, %s", rest->cause);

@@ -79,6 +79,7 @@ typedef struct unsummed_tail {
 } unsummed_tail;
 
 /* Fields are compared by their bytes, so no field may have padding inside it, or hold -0 or NaN. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): their order is that of a report */
 typedef struct norm_theory {
     call_options options;
 

@@ -107,7 +107,8 @@ bool try_candidate(const explain_problem *problem, const row_sample *sample,
     const rms_dtype narrow = hypothesis->theory.narrow_statistic.dtype;
     if ((double)mismatches > MOST_MISMATCHES * (double)compared) return false;
     if (is_constant_statistic(&tally, narrow)) return false;
-    /* A floor that only zeros are below is just a tiny eps, and a fitted one suits any one group. */
+    /* A floor that only zeros are below is just a tiny eps, and a fitted one suits any one group.
+     */
     const int fewest_clamped = hypothesis->statistic_digits > 0 ? 2 : 1;
     if (hypothesis->theory.eps_is_floor && clamped_groups < fewest_clamped) return false;
     if (tally.groups == 0 && hypothesis->needs_nonzeros) return false;

@@ -1,5 +1,6 @@
 /* What explain finds that no theory of one result can say: other axes, a bias that the call lacks,
- * another x, and an early rounding that only dweight shows. */
+ * another x, and an early rounding that only dweight shows. Also the advice that is not an option
+ * or an input, and near misses between causes. */
 #include <math.h>
 #include <rmsnorm/scalar.h>
 
@@ -130,8 +131,7 @@ TEST(an_eps_that_cannot_be_told_from_0_gets_a_bound_and_the_usual_value) {
     actual.options.eps = 1e-6;
     const engine_data data = run_on_revealing_inputs(&actual, RMS_FORWARD);
     seed_random(1);
-    for (int at = 0; at < ROWS * WIDTH; at++)
-        data.values[RMS_X][at] = (float)(2 * random_normal());
+    for (int at = 0; at < ROWS * WIDTH; at++) data.values[RMS_X][at] = (float)(2 * random_normal());
     run_engine(&actual, &data, RMS_FORWARD);
     const rms_explanation found = explain_results(&stated, &data, only_y);
     CHECK_THAT(strstr(found.cause, "eps is less than") && strstr(found.advice, "try rows"), "%s",
@@ -140,7 +140,8 @@ TEST(an_eps_that_cannot_be_told_from_0_gets_a_bound_and_the_usual_value) {
     free_data(&data);
 }
 
-/* The largest element of a row in bf16 is a value of bf16, as a root that is kept in it would be. */
+/* The largest element of a row in bf16 is a value of bf16, as a root that is kept in it would be.
+ */
 TEST(a_division_by_the_largest_element_is_not_taken_for_a_narrow_statistic) {
     enum { WIDE = 1000 };
     const test_engine engine = {.dtype = RMS_BF16, .options.eps = 1e-6};
@@ -156,5 +157,22 @@ TEST(a_division_by_the_largest_element_is_not_taken_for_a_narrow_statistic) {
     }
     const rms_explanation found = explain_results(&engine, &data, only_y);
     CHECK_THAT(strstr(found.cause, "x is multiplied by max|x|^-1, not"), "%s", found.cause);
+    free_data(&data);
+}
+
+TEST(the_remedy_for_a_rounded_scale_passes) {
+    const test_engine stated = {.dtype = RMS_BF16, .has_weight = true, .options.weight_offset = 1};
+    const test_engine of_sum = {.dtype = RMS_BF16, .has_weight = true};
+    const engine_data data = run_on_revealing_inputs(&stated, RMS_FORWARD);
+    float sums[WIDTH];
+    for (int i = 0; i < WIDTH; i++)
+        sums[i] = (float)rms_round(data.values[RMS_WEIGHT][i] + 1.0, RMS_BF16);
+    engine_data with_sums = data;
+    with_sums.values[RMS_WEIGHT] = sums;
+    run_engine(&of_sum, &with_sums, RMS_FORWARD);
+
+    const rms_explanation found = explain_results(&stated, &data, only_y);
+    CHECK_THAT(strstr(found.advice, "give that rounded sum as the weight"), "%s", found.cause);
+    CHECK(explain_results(&of_sum, &with_sums, only_y).passed);
     free_data(&data);
 }

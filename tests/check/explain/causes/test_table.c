@@ -331,11 +331,15 @@ TEST(each_cause_is_found_alone_with_its_code_and_wording) {
         const cause_example *example = &examples[i];
         const engine_data data = run_example(example);
         const bool forward = example->direction == RMS_FORWARD;
-        const rms_explanation found =
-            explain_results(&example->stated, &data, (result_choice){.y = forward, .dx = !forward});
+        const result_choice results = {.y = forward, .dx = !forward};
+        const rms_explanation found = explain_results(&example->stated, &data, results);
         CHECK_THAT(strcmp(codes_of(&found), example->codes) == 0 &&
                        strcmp(found.cause, example->cause) == 0,
                    "%s gets [%s] %s", example->codes, codes_of(&found), found.cause);
+        if (found.reproduced) {
+            const rms_explanation next = explain_restated(&example->stated, &data, results, &found);
+            CHECK_THAT(next.passed, "the options for %s get: %s", example->codes, next.cause);
+        }
         free_data(&data);
 
         for (int k = 0; k < table->count; k++) {
