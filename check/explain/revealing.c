@@ -45,8 +45,8 @@ interval revealing_sizes(const call_options *options, int64_t width, rms_dtype d
         size_that_shows(options, width, lesser(stated, RMS_DEFAULT_EPS)) / SIZE_MARGIN;
     const double largest = greater(2, size_that_shows(options, width, stated) * SIZE_MARGIN);
     /* Most elements are normal numbers, and so are their squares in f32. */
-    const double lowest = greater(4 * smallest_normal(dtype), 1e3 * sqrt(FLT_MIN));
-    const double highest = lesser(largest_finite(dtype) / 64, 1e-4 * sqrt(FLT_MAX));
+    const double lowest = greater(4 * smallest_normal(dtype), 1e3 * sqrtf(FLT_MIN));
+    const double highest = lesser(largest_finite(dtype) / 64, 1e-4 * sqrtf(FLT_MAX));
     return (interval){greater(smallest, lowest), lesser(largest, highest)};
 }
 

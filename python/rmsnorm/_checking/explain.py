@@ -35,6 +35,8 @@ class Explanation:
             lines.append(f"FAILED: {self.cause}")
         if self.advice:
             lines.append(f"  to know more: {self.advice}")
+        if "try " in self.advice:
+            lines.append("  rmsnorm.revealing_inputs gives such inputs")
         if self.options is not None:
             changes = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
             lines.append(f"  to reproduce: {changes}")

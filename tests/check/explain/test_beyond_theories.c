@@ -68,8 +68,9 @@ static rms_explanation explain_with_noise(rms_dtype dtype, rms_role noisy, doubl
     for (int at = 0; at < ROWS * WIDTH; at++)
         data.values[RMS_X][at] = (float)rms_round(random_normal(), dtype);
     run_engine(&engine, &data, RMS_FORWARD);
-    for (float *value = data.values[noisy]; value < data.values[noisy] + ROWS * WIDTH; value++)
-        *value = (float)rms_round(*value * (1 + noise * random_normal()), dtype);
+    float *values = data.values[noisy];
+    for (int at = 0; at < ROWS * WIDTH; at++)
+        values[at] = (float)rms_round(values[at] * (1 + noise * random_normal()), dtype);
     const rms_explanation found = explain_results(&engine, &data, only_y);
     free_data(&data);
     return found;
