@@ -1,5 +1,6 @@
 #include "check/explain/other_axes.h"
 
+#include "check/cases/role_tensors.h"
 #include "check/explain/report/codes.h"
 #include "check/explain/text.h"
 #include "common/status.h"
@@ -7,6 +8,9 @@
 /* Some neighbouring dimensions of x, which form a row. */
 typedef struct row_axes {
     int32_t first, count;
+    /* The weight and the bias still lie along the stated rows, as in `mean(dim=1)` with a weight
+     * for the last dimension. No call of ours does that. */
+    bool keeps_weight_axes;
 } row_axes;
 
 typedef struct axis_search {
@@ -56,18 +60,47 @@ static void adopt_summary(const axis_search *search, row_axes axes, const call_s
                     -axes.count);
         add_outcome(explanation, OUTCOME_AXIS);
     }
+    if (axes.keeps_weight_axes) append_text(cause, ", but the weight lies along the stated rows");
     if (!rest->passed) append_text(cause, "; with that, %s", rest->cause);
     for (int i = 0; i < rest->code_count; i++) add_code(explanation, rest->codes[i]);
     memcpy(explanation->advice, rest->advice, sizeof explanation->advice);
 
-    explanation->reproduced = rest->passed || rest->reproduced;
+    explanation->reproduced = (rest->passed || rest->reproduced) && !axes.keeps_weight_axes;
     if (explanation->reproduced) summary->call = other->call;
     summary->names_cause = true;
+}
+
+/* Repeats a weight or a bias of one row until it has x's shape, which suits any axes. */
+static rms_status expand_to_x(const axis_search *search, const rms_tensor *row, rms_tensor **view) {
+    const call_shape *shape = &search->original->shape;
+    int64_t strides[RMS_MAX_RANK] = {0}, stride = 1;
+    for (int32_t i = shape->normalized_rank - 1; i >= 0; i--) {
+        strides[shape->first_row_axis + i] = stride;
+        stride *= search->x.dims[shape->first_row_axis + i];
+    }
+    SCOPED(rms_tensor) *packed = NULL;
+    TRY(rms_tensor_to(row, NULL, RMS_DTYPE_NONE, &packed));
+    return rms_tensor_view(packed, search->x, strides, 0, view);
+}
+
+static rms_status expand_weight_and_bias(const axis_search *search, norm_call *call,
+                                         role_tensors *expanded) {
+    EACH_ROLE (role) {
+        if (is_reduced(role)) call->tensors[role] = NULL;
+        const bool is_one_row =
+            is_broadcast(role) && search->original->reader->layouts[role].rows == 1;
+        if (!call->tensors[role] || !is_one_row) continue;
+        TRY(expand_to_x(search, call->tensors[role], &expanded->of[role]));
+        call->tensors[role] = expanded->of[role];
+    }
+    return RMS_OK;
 }
 
 static rms_status judge_with_axes(const axis_search *search, row_axes axes,
                                   explain_problem *problem) {
     norm_call call = *search->stated;
+    SCOPED(role_tensors) expanded = {0};
+    if (axes.keeps_weight_axes) TRY(expand_weight_and_bias(search, &call, &expanded));
     const bool has_channel_axis = is_channel_axis(search->x, axes);
     call.options.channel_axis = has_channel_axis ? axes.first - search->x.rank : 0;
     call.options.normalized_rank = has_channel_axis ? 0 : axes.count;
@@ -85,26 +118,30 @@ static rms_status judge_with_axes(const axis_search *search, row_axes axes,
     return RMS_OK;
 }
 
+static rms_status try_axes(const axis_search *search, row_axes axes) {
+    const call_shape *stated = &search->original->shape;
+    const row_axes stated_axes = {.first = stated->first_row_axis,
+                                  .count = stated->normalized_rank};
+    if (search->summary->names_cause || search->x.dims[axes.first] == 1 ||
+        effective_axes(search->x, axes) == effective_axes(search->x, stated_axes))
+        return RMS_OK;
+    explain_problem problem = {0};
+    const rms_status status = judge_with_axes(search, axes, &problem);
+    close_problem(&problem);
+    return status;
+}
+
 rms_status try_other_axes(const norm_call *stated, const explain_problem *problem,
                           call_summary *summary) {
-    const rms_explanation *explanation = &summary->explanation;
     const rms_role result = result_with_rows(stated);
-    if (result == RMS_NO_ROLE || explanation->wrong[result] == 0) return RMS_OK;
+    if (result == RMS_NO_ROLE || summary->explanation.wrong[result] == 0) return RMS_OK;
     const axis_search search = {stated, rms_tensor_shape(stated->tensors[RMS_X]), problem, summary};
     const int32_t rank = search.x.rank;
-    const axis_set stated_axes = effective_axes(
-        search.x, (row_axes){problem->shape.first_row_axis, problem->shape.normalized_rank});
-
-    /* Each single dimension comes first, and then each run of the last ones. */
-    for (int32_t choice = 0; choice < 2 * rank - 1 && !summary->names_cause; choice++) {
-        const int32_t count = choice < rank ? 1 : choice - rank + 2;
-        const row_axes axes = {choice < rank ? choice : rank - count, count};
-        const axis_set effective = effective_axes(search.x, axes);
-        if (search.x.dims[axes.first] == 1 || effective == stated_axes) continue;
-        explain_problem other = {0};
-        const rms_status status = judge_with_axes(&search, axes, &other);
-        close_problem(&other);
-        TRY(status);
-    }
+    for (int32_t axis = 0; axis < rank; axis++)
+        TRY(try_axes(&search, (row_axes){.first = axis, .count = 1}));
+    for (int32_t count = 2; count <= rank; count++)
+        TRY(try_axes(&search, (row_axes){.first = rank - count, .count = count}));
+    for (int32_t axis = 0; axis < rank && stated->tensors[RMS_WEIGHT]; axis++)
+        TRY(try_axes(&search, (row_axes){.first = axis, .count = 1, .keeps_weight_axes = true}));
     return RMS_OK;
 }

@@ -79,3 +79,15 @@ def test_other_axes_are_named_and_stating_them_passes(theirs, stated, changes):
     y = rmsnorm.rms_norm(x, **theirs)
     assert rmsnorm.explain(x, y, **stated).options == changes
     assert rmsnorm.explain(x, y, **stated | changes).passed
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, BF16])
+def test_a_mean_over_dimension_1_is_named_beside_a_weight_for_the_last(dtype):
+    def mistaken(x, weight):
+        rstd = torch.rsqrt(x.float().pow(2).mean(1, keepdim=True) + 1e-6)
+        return (x * rstd * weight).to(dtype)
+
+    x, weight = random(2, 12, 40, dtype=dtype), random(40, dtype=dtype)
+    found = rmsnorm.explain(x, mistaken(x, weight), weight)
+    assert (found.codes, found.options) == (("channel_axis",), None)
+    assert "but the weight lies along the stated rows" in found.cause
