@@ -7,7 +7,7 @@
 2. `pairing` finds the call of b that answers to each call of a.
 3. `pair` lays the tensors of both calls out as `rows`, and measures how far apart they are.
 4. `judging` asks whether b's norm computes what a's does, on b's own input and on revealing rows.
-   `formula` tells it what a's layer computes, so that `explain` can name a cause.
+   `replay` runs the layers again, `formula` says what a's computes, and `causes` names a fault.
 5. `drift` says how far apart rounding alone may have moved the two inputs.
 6. `verdicts` joins those two answers, and `report` holds and prints the result.
 

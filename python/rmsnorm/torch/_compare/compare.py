@@ -13,11 +13,10 @@ from .borrowing import borrowed, inputs_for, main_dtype, refuse_lazy
 from .drift import Drift, noisy, rounding_noise
 from .dumps import Dump, in_their_own_dtype, read_dump
 from .formula import is_a_norm
-from .judging import Finding
 from .pair import Pair
 from .pairing import Partners, merge_orders, pair_calls
 from .recording import Call, record
-from .report import Comparison
+from .report import Comparison, Finding
 from .verdicts import judge_pair, report_of, unpaired
 
 Names = Mapping[str, str | None] | Callable[[str], str | None]

@@ -3,9 +3,10 @@
 from collections.abc import Hashable
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
-from .formula import Formula, UnknownFormula, find_formula
+from .formula import Formula, UnknownFormula, find_formula, guess_parameters
 from .recording import Call, with_residual_added
 from .rows import INFINITELY_FAR, Distance, distance, layout_of, matching_layout
 
@@ -69,6 +70,15 @@ class Pair:
             for role, tensor in self._ours.items()
         )
 
+    @cached_property
+    def dtypes(self) -> set[torch.dtype]:
+        return {*_dtypes_of(self.call), *_dtypes_of(self.partner)}
+
+    @cached_property
+    def has_same_dtypes(self) -> bool:
+        ours, theirs = _dtypes_of(self.call), _dtypes_of(self.partner)
+        return all(mine == other for mine, other in zip(ours, theirs, strict=False))
+
     @property
     def kind(self) -> Hashable:
         """Is the same for calls that take the same path through the same two layers."""
@@ -87,3 +97,9 @@ class Pair:
         if self._ours.keys() == self._theirs.keys():
             return "the two layers' further arguments have different sizes"
         return f"a's layer takes {' and '.join(self._ours)}, and b has {' and '.join(self._theirs)}"
+
+
+def _dtypes_of(call: Call) -> list[torch.dtype]:
+    """Those of y, x and, if there is one, the weight."""
+    weight = guess_parameters(call.site.layer).get("weight") if call.site else None
+    return [each.dtype for each in (call.y, call.inputs["x"], weight) if each is not None]

@@ -30,6 +30,17 @@ def worst(judged: Iterable[Judged]) -> Judged:
     return max(judged, key=lambda each: get_args(Verdict).index(each.verdict))
 
 
+@dataclass(frozen=True)
+class Finding:
+    """What one test of one call has shown."""
+
+    verdict: Verdict
+    cause: str = ""
+    codes: tuple[str, ...] = ()
+    advice: str = ""
+    is_hidden: bool = False  # only the revealing rows show it
+
+
 @dataclass(frozen=True, kw_only=True)
 class NormComparison:
     """The verdict on one norm. If it ran several times, this is about its first worst call."""

@@ -4,7 +4,7 @@ A port may drop the batch dimension, put heads before tokens, or keep channels l
 compute only the last token's row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from math import inf, nan, prod
@@ -13,10 +13,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._ops.call import Tensors
 from .formula import Formula
 
 # Tensors that are this near hold the same values in the same order. Unrelated ones are at about 1.4.
 _CLEARLY_THE_SAME = 0.25
+
+# How far rounding can move an element, relative to its own size plus the mean size in its row.
+_TOLERANCE_IN_EPSILONS = 3  # of the coarsest dtype, for a layer that rounds at every step
+_LEAST_TOLERANCE = 2e-5  # for a long sum in float32
 
 
 class Distance(NamedTuple):
@@ -50,6 +55,9 @@ class Layout:
         if tensor.numel() == prod(self.shape):
             tensor = tensor.reshape(self.shape).permute(self.order)
         return tensor.reshape(self.count, -1)
+
+    def all_to_rows(self, tensors: Tensors) -> Tensors:
+        return {role: self.to_rows(tensor) for role, tensor in tensors.items()}
 
     def from_rows(self, rows: Tensor, shape: Sequence[int]) -> Tensor:
         """Undoes `to_rows`, for a tensor that had this shape."""
@@ -135,3 +143,16 @@ def distance(rows: Tensor, others: Tensor) -> Distance:
     sizes, errors = rows.norm(dim=1), (rows - others).norm(dim=1)
     relative = torch.where(errors == 0, 0, errors / sizes.clamp(min=sizes.median()))
     return Distance(float(relative.max()), float(relative.median()))
+
+
+def excess(expected: Tensor, y: Tensor, dtypes: Collection[torch.dtype]) -> Tensor:
+    """For each row of two outputs of the same input, its largest error over what rounding allows.
+
+    So a row is beyond rounding if that is over 1. A row where `expected` is not finite gets 0.
+    """
+    formats = [torch.finfo(dtype) for dtype in dtypes]
+    tolerance = max(_LEAST_TOLERANCE, *(_TOLERANCE_IN_EPSILONS * each.eps for each in formats))
+    sizes = expected.float().abs()
+    allowed = tolerance * (sizes + sizes.mean(1, keepdim=True) + max(each.tiny for each in formats))
+    ratios = ((y.float() - expected.float()).abs() / allowed).nan_to_num(inf)
+    return torch.where(expected.isfinite().all(1), ratios.amax(1), 0)

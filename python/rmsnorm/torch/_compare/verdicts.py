@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from math import isfinite, isnan
 
 from .drift import Drift
-from .judging import Finding, Judge
+from .judging import Judge
 from .pair import Pair
 from .recording import Call
-from .report import Comparison, NormComparison, worst
+from .report import Comparison, Finding, NormComparison, worst
 
 
 def unpaired(call: Call, side: str) -> NormComparison:

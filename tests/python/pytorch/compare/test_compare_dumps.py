@@ -87,6 +87,13 @@ def test_a_dump_in_another_dtype():
     assert compare(b, dump_of(a, x), x.bfloat16())
 
 
+def test_a_wrong_weight_shows_in_a_dump():
+    a, b, x = two_stacks()
+    b.norms[1].weight = b.norms[2].weight
+    fault = only_fault(compare(a, dump_of(b.bfloat16(), x.bfloat16()), x), "norms.1")
+    assert "column-factors" in fault.codes and "as from another weight" in fault.cause
+
+
 def test_a_dump_cannot_be_probed_and_the_report_says_what_it_cannot_show():
     a, b, x = two_stacks(torch.bfloat16)
     b.norms[2].eps = 1e-6

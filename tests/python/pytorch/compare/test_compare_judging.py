@@ -66,10 +66,18 @@ def test_a_layer_that_rounds_at_every_step_is_right_in_another_dtype():
     only_fault(compare(b, a.bfloat16(), x.bfloat16()), "norms.1")
 
 
+def test_a_16_bit_statistic_is_no_fault_on_one_row_where_it_looks_like_a_factor():
+    a, b = LlamaNorm(), NarrowNorm().bfloat16()
+    for x in torch.randn(12, 1, WIDTH).bfloat16():
+        assert compare(a, {"n": (x, b(x))}, x)
+
+
 def test_a_statistic_that_underflows_float16_is_a_rounding():
     a, b = NarrowNorm(eps=2**-20), NarrowNorm(eps=2**-20).half()
-    report = compare(a, b, torch.randn(3, WIDTH))
-    assert verdicts(report) == ["rounds differently"]
+    for report in compare(a, b, torch.randn(3, WIDTH)), compare(b, a, torch.randn(3, WIDTH)):
+        assert verdicts(report) == ["rounds differently"]
+    a.eps = b.eps = 1e-9  # which is 0 in float16, so that small rows become infinite
+    assert "weight" not in only_fault(compare(a, b, torch.randn(3, WIDTH)), "").cause
 
 
 FAULTS = {
@@ -143,7 +151,7 @@ def test_a_hook_is_part_of_its_layer_on_either_side():
     a, b, x = two_stacks()
     b.norms[1].register_forward_hook(lambda layer, inputs, y: 2 * y)
     assert only_fault(compare(a, b, x), "norms.1").codes == ("factor",)
-    assert "a's own layer does not" in only_fault(compare(b, a, x), "norms.1").cause
+    assert "a's layer does not" in only_fault(compare(b, a, x), "norms.1").cause
 
 
 def test_a_layer_that_overwrites_its_input_is_right():
