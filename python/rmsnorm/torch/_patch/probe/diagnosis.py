@@ -29,8 +29,8 @@ def describe_dependence(is_in_group: Tensor) -> str:
     *others, last = [str(dim) for dim in range(is_in_group.ndim) if places[:, dim].any()]
     where = f"dimensions {', '.join(others)} and {last}" if others else f"dimension {last}"
     return (
-        f"for an x of shape {list(is_in_group.shape)}, it takes a statistic of {len(places)} "
-        f"elements along {where}, which are not one row or one of its equal parts"
+        f"for an x of {is_in_group.ndim} dimensions, it takes a statistic along {where}, and not "
+        "over one row or an equal part of one"
     )
 
 

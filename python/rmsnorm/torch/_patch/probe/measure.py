@@ -11,7 +11,7 @@ from torch import nn
 
 from ..runtime.guard import MISSING, NO_FORWARD, Guard
 from ..runtime.plan import Plan
-from ..sandbox.rejection import Rejected
+from ..sandbox.rejection import ForwardRaised, Rejected
 from .coverage import complete_plan
 from .formula import find_formulas, find_groups
 from .isolation import run_isolated
@@ -23,9 +23,10 @@ from .trial import Trial
 class Progress(IntEnum):
     """How far a trial got before it rejected the layer."""
 
-    NONE = 0
-    FOUND_ROWS = 1
-    FOUND_FORMULA = 2
+    NONE = 0  # the forward raised, so the guess at the rows may simply have been wrong
+    RAN = 1
+    FOUND_ROWS = 2
+    FOUND_FORMULA = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +72,7 @@ def _measure(layer: nn.Module, layer_class: type[nn.Module], exact: bool) -> Pla
 
 
 def _run_trial(trial: Trial, exact: bool) -> Plan | Mismatch:
-    progress = Progress.NONE
+    progress = Progress.RAN
     try:
         groups = find_groups(trial)
         progress = Progress.FOUND_ROWS
@@ -80,6 +81,8 @@ def _run_trial(trial: Trial, exact: bool) -> Plan | Mismatch:
         plan, mixes = find_roundings(trial, formulas, exact=exact)
         return complete_plan(trial, plan, mixes)
     except Rejected as rejection:
+        if progress is Progress.RAN and isinstance(rejection, ForwardRaised):
+            progress = Progress.NONE
         guard = trial.sandbox.dependencies.guard()
         return Mismatch(
             reason=str(rejection),

@@ -64,6 +64,7 @@ def rows_to_try(layer: nn.Module) -> list[Rows]:
     for shape in shapes:
         guesses.append(last := Rows(shape=shape))
         if shape is None or len(shape) == 1:
+            guesses.append(replace(last, leading_dims=3))  # it may take only images, or only heads
             guesses += [
                 replace(last, channel_axis=axis, leading_dims=rank - 1)
                 for axis in (1, *_axes_in_attributes(layer))

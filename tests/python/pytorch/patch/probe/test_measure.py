@@ -50,10 +50,15 @@ LOOK_ALIKES = {
     "its weight has shape [4, 1, 64]": {
         "a weight for each head": lambda: layer(norm, weight=nn.Parameter(torch.ones(4, 1, 64))),
     },
-    "it takes a statistic of 256 elements along dimensions 1 and 2": {
+    "it takes a statistic along dimensions 1 and 2": {
         "two dimensions": lambda: with_x_hat(lambda x: x_hat(x, dim=(-2, -1))),
     },
-    "it takes a statistic of 4 elements along dimension 1": {
+    "it takes a statistic along dimensions 2 and 3": {
+        "over the pixels": lambda: layer(
+            lambda self, x: x_hat(x, dim=(2, 3)) * self.weight[:, None, None]
+        ),
+    },
+    "it takes a statistic along dimension 1, and not over one row": {
         "a weight along another axis": lambda: with_x_hat(lambda x: x_hat(x, dim=1)),
     },
     "it works along the last dimension, but adds its eps of 1e-08 outside the root": {
@@ -161,6 +166,11 @@ def by_heads(self, x):
     batch, tokens, width = x.shape
     heads = x_hat(x.reshape(batch * tokens, self.heads, width // self.heads), self.tiny)
     return self.weight * heads.reshape(batch, tokens, width).to(x.dtype)
+
+
+def only_for_images(self, x):
+    _batch, _height, _width, _channels = x.shape
+    return norm(self, x)
 
 
 def checks_its_width(self, x):
@@ -275,6 +285,14 @@ def test_an_equivalent_formula_is_patched(name):
         x = (size * torch.randn(3, 4, 64, dtype=dtype)).requires_grad_()
         assert type(ours(x).grad_fn).__name__ == "RMSNormFunctionBackward"
         assert_close(ours(x), theirs(x))
+
+
+def test_a_layer_that_takes_only_images_is_patched_for_those():
+    ours, x = layer(only_for_images), torch.randn(2, 3, 5, 64)
+    assert patch(ours) == 1 and runs_our_kernel(ours, x)
+    assert_close(ours(x), x_hat(x))
+    with pytest.raises(ValueError, match="not enough values to unpack"):
+        ours(x[0])
 
 
 @pytest.mark.parametrize("width", [2, 3, 4, 17, 16384])
