@@ -55,7 +55,6 @@
 {"colpali", .section = "vlm_config.text_config", .usual_type = "gemma", .names = "(language_model.(|model.)|vlm.(language_model.(|model.)|vlm.language_model.))"},
 {"colpali", .section = "vlm_config.vision_config", .usual_type = "siglip_vision_model", .names = "(|vlm.|vlm.vlm.)vision_tower."},
 {"colqwen2", .convention = "llama", .eps = "vlm_config.text_config.rms_norm_eps 1e-05", .when = "vlm_config.model_type='qwen2_vl',absent", .names = "(|vlm.|vlm.model.|vlm.vlm.)language_model.{layers.#.{input_layernorm,post_attention_layernorm},norm}"},
-/* "conditional_detr" cannot be built: ImportError */
 {"cosmos3_edge", .convention = "llama", .eps = "text_config.rms_norm_eps 1e-05", .names = "(|language_model.|language_model.model.model.|model.language_model.|model.language_model.model.|model.model.language_model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
 {"cosmos3_edge_text", .convention = "llama", .eps = "rms_norm_eps 1e-05", .names = "(|model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
 {"cosmos3_omni", .convention = "llama", .eps = "text_config.rms_norm_eps 1e-06", .when = "text_config.model_type='qwen3_vl_text',absent", .names = "(|language_model.|language_model.model.model.|model.language_model.|model.language_model.model.|model.model.language_model.){layers.#.{input_layernorm,post_attention_layernorm,self_attn.{(k_norm|norm_k),(norm_q|q_norm)}},norm}"},
@@ -65,7 +64,6 @@
 {"csm", .convention = "llama", .eps = "rms_norm_eps 1e-05", .names = "(|model.)backbone_model.{layers.#.{input_layernorm,post_attention_layernorm},norm}"},
 {"csm", .section = "codec_config", .usual_type = "mimi", .names = "(|model.)codec_model."},
 {"cwm", .convention = "llama", .eps = "rms_norm_eps 1e-05", .names = "(|model.|model.model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
-/* "dab-detr" cannot be built: ImportError */
 {"dbrx", .problem = "its class, LayerNorm, has another formula", .names = "(|transformer.|transformer.transformer.){blocks.#.norm_attn_norm.{norm_1,norm_2},norm_f}"},
 {"deepseek_ocr2", .convention = "llama", .eps = "text_config.rms_norm_eps 1e-06", .names = "(|model.|model.language_model.|model.model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
 {"deepseek_ocr2", .convention = "llama", .eps = "vision_config.encoder_config.rms_norm_eps 1e-06", .names = "(|model.|model.model.)(qwen2_model.model.model.|vision_tower.vision_encoder.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
@@ -83,11 +81,9 @@
 {"deepseek_vl_hybrid", .section = "high_res_vision_config", .usual_type = "sam_vision_model", .names = "(|model.|model.model.)high_res_vision_model."},
 {"deepseek_vl_hybrid", .section = "text_config", .usual_type = "llama", .names = "(language_model.|language_model.model.|language_model.model.model.|model.language_model.|model.language_model.model.|model.model.language_model.)"},
 {"deepseek_vl_hybrid", .section = "vision_config", .usual_type = "siglip_vision_model", .names = "(|model.|model.model.)vision_model."},
-/* "deformable_detr" cannot be built: ImportError */
 {"deimv2", .convention = "llama", .eps = "1e-06", .names = "(|model.)decoder.layers.#.{encoder_attn_layer_norm,final_layer_norm,gateway.norm,self_attn_layer_norm}"},
 {"depth_pro", .section = "image_model_config", .usual_type = "dinov2", .names = "(depth_pro.encoder.image_encoder.|depth_pro.encoder.image_encoder.model.|encoder.image_encoder.|encoder.image_encoder.model.)"},
 {"depth_pro", .section = "patch_model_config", .usual_type = "dinov2", .names = "(depth_pro.encoder.patch_encoder.|depth_pro.encoder.patch_encoder.model.|encoder.patch_encoder.|encoder.patch_encoder.model.)"},
-/* "detr" cannot be built: ImportError */
 {"dia", .convention = "llama", .eps = "decoder_config.norm_eps 1e-05", .names = "(|model.|model.model.)decoder.{layers.#.{pre_ca_norm,pre_mlp_norm,pre_sa_norm},norm}"},
 {"dia", .convention = "llama", .eps = "encoder_config.norm_eps 1e-05", .names = "(|model.|model.model.)encoder.{layers.#.{post_sa_norm,pre_sa_norm},norm}"},
 {"diffllama", .convention = "llama", .eps = "rms_norm_eps 1e-05", .names = "(|model.|model.model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
@@ -162,7 +158,7 @@
 {"gemma3n_audio", .convention = "plain", .eps = "rms_norm_eps 1e-06", .names = "(|model.)conformer.#.lconv1d.{conv_norm,pre_layer_norm}"},
 {"gemma3n_audio", .problem = "its class, Gemma3nAudioCumulativeGroupNorm, has another formula", .names = "(|model.)subsample_conv_projection.{conv_0.norm,conv_1.norm}"},
 {"gemma3n_text", .convention = "plain", .eps = "rms_norm_eps 1e-06", .names = "(|model.|model.language_model.|model.language_model.model.|model.model.){layers.#.{altup.router_norm,input_layernorm,laurel.post_laurel_norm,post_attention_layernorm,post_feedforward_layernorm,post_per_layer_input_norm,pre_feedforward_layernorm,self_attn.{k_norm,q_norm}},norm,per_layer_projection_norm}"},
-/* "gemma3n_vision" cannot be built: ImportError */
+/* "gemma3n_vision" cannot be built: TypeError */
 {"gemma4", .convention = "plain", .eps = "1e-06", .names = "(|model.|model.model.)audio_tower.layers.#.{feed_forward1.{post_layer_norm,pre_layer_norm},feed_forward2.{post_layer_norm,pre_layer_norm},norm_out,norm_post_attn,norm_pre_attn}"},
 {"gemma4", .convention = "plain", .eps = "audio_config.rms_norm_eps 1e-06", .names = "(|model.|model.model.)audio_tower.layers.#.lconv1d.{conv_norm,pre_layer_norm}"},
 {"gemma4", .convention = "plain", .eps = "text_config.rms_norm_eps 1e-06", .names = "(language_model.|language_model.model.model.|model.language_model.|model.language_model.model.|model.model.language_model.){layers.#.{input_layernorm,post_attention_layernorm,post_feedforward_layernorm,post_feedforward_layernorm_1,post_feedforward_layernorm_2,post_per_layer_input_norm,pre_feedforward_layernorm,pre_feedforward_layernorm_2,self_attn.{k_norm,q_norm}},norm,per_layer_projection_norm}"},
@@ -430,7 +426,7 @@
 {"olmo_hybrid", .convention = "plain", .eps = "rms_norm_eps 1e-06", .names = "(|model.|model.model.){layers.#.{(attention_layer_norm|input_layernorm),(feedforward_layer_norm|post_attention_layernorm),post_feedforward_layernorm,self_attn.{k_norm,q_norm}},norm}"},
 {"olmo_hybrid", .convention = "qwen3-next", .eps = "1e-05", GATE(REQUIRED, AFTER, SILU), .names = "(|model.|model.model.)layers.#.linear_attn.o_norm"},
 {"olmoe", .convention = "llama", .eps = "rms_norm_eps 1e-05", .names = "(|model.|model.model.){layers.#.{input_layernorm,post_attention_layernorm,self_attn.{k_norm,q_norm}},norm}"},
-/* "omdet-turbo" cannot be built: ImportError */
+{"omdet-turbo", .section = "text_config", .usual_type = "clip_text_model", .names = "(|model.)language_backbone.(|model.)"},
 {"omniasr", .convention = "llama", .eps = "1e-05", .when = "text_config=absent,null", .names = "(language_model.|language_model.model.model.|model.language_model.|model.language_model.model.|model.model.language_model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
 {"omniasr", .convention = "llama", .eps = "text_config.rms_norm_eps 1e-06", .when = "text_config=object text_config.model_type='llama',absent", .names = "(language_model.|language_model.model.model.|model.language_model.|model.language_model.model.|model.model.language_model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
 {"omniasr", .section = "audio_config", .usual_type = "omniasr_audio", .names = "(|model.|model.model.)audio_tower."},
@@ -606,12 +602,11 @@
 {"t5gemma2_encoder", .convention = "gemma", .eps = "text_config.rms_norm_eps 1e-06", .names = "(|model.|model.text_model.|text_model.){layers.#.{post_feedforward_layernorm,post_self_attn_layernorm,pre_feedforward_layernorm,pre_self_attn_layernorm,self_attn.{k_norm,q_norm}},norm}"},
 {"t5gemma2_encoder", .convention = "gemma", .eps = "vision_config.layer_norm_eps 1e-06", .when = "vision_config.model_type='siglip_vision_model',absent", .names = "(|model.)multi_modal_projector.mm_soft_emb_norm"},
 {"t5gemma2_encoder", .section = "vision_config", .usual_type = "siglip_vision_model", .names = "vision_tower."},
-/* "table-transformer" cannot be built: ImportError */
 /* "time_series_transformer" cannot be built: ValueError */
 {"timesfm", .convention = "llama", .eps = "rms_norm_eps 1e-06", .names = "(|decoder.)layers.#.input_layernorm"},
 {"timesfm2_5", .convention = "llama", .eps = "rms_norm_eps 1e-06", .names = "(|model.)layers.#.{input_layernorm,post_attention_layernorm,post_feedforward_layernorm,pre_feedforward_layernorm,self_attn.{k_norm,q_norm}}"},
-/* "timm_backbone" cannot be built: ImportError */
-/* "timm_wrapper" cannot be built: ImportError */
+/* "timm_backbone" cannot be built: ValueError */
+/* "timm_wrapper" cannot be built: TypeError */
 {"udop", .convention = "t5", .eps = "layer_norm_epsilon 1e-06", .names = "(|transformer.){decoder.{block.#.layer.#.layer_norm,final_layer_norm},encoder.{block.#.layer.#.layer_norm,final_layer_norm}}"},
 {"ultrabert", .convention = "llama", .eps = "rms_norm_eps 1e-06", .names = "((|model.)(|ultrabert.)|model.model.){layers.#.{input_layernorm,post_attention_layernorm},norm}"},
 {"ultravbert", .convention = "llama", .eps = "text_config.rms_norm_eps 1e-06", .when = "text_config.model_type='ultrabert',absent", .names = "(|model.|model.model.){connector.norm,text_model.{layers.#.{input_layernorm,post_attention_layernorm},norm}}"},

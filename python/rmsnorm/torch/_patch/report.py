@@ -94,7 +94,7 @@ def _options_of(layer: nn.Module, plan: Plan) -> dict[str, Any]:
     options = {
         "normalized_shape": plan.row_shape,
         "convention": plan.convention,
-        "eps": getattr(layer, plan.eps_name) if plan.eps_name else plan.eps,
+        "eps": getattr(layer, plan.eps_name, None) if plan.eps_name else plan.eps,
         "elementwise_affine": plan.weight_name is not None,
     }
     if plan.bias_name is not None:

@@ -139,8 +139,8 @@ LOOK_ALIKES = {
     },
     "it computes something else for an x of shape": {
         "for images": lambda: differs_if(lambda self, x: x.ndim == 4),
-        "for bf16 images": lambda: differs_if(
-            lambda self, x: x.ndim == 4 and x.dtype is torch.bfloat16
+        "for bf16 videos": lambda: differs_if(
+            lambda self, x: x.ndim == 5 and x.dtype is torch.bfloat16
         ),
         "a squeeze": lambda: layer(lambda self, x: norm(self, x).squeeze(0)),
     },
