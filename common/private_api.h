@@ -20,6 +20,10 @@ RMS_EXPORT void rms_free(void *memory);
 RMS_EXPORT rms_status rms_tensor_view_piece(const rms_tensor *base, int64_t first, int64_t most,
                                             rms_tensor **view);
 
+/* Points a tensor at other memory of the same device and layout, which is quicker than wrapping
+ * that anew. The tensor must be from rms_tensor_wrap, with no view and no release function. */
+RMS_EXPORT rms_status rms_tensor_rewrap(rms_tensor *wrapped, rms_buffer buffer);
+
 /* Opens another device of the same backend. Past the last index it gives RMS_ERROR_NOT_FOUND. */
 RMS_EXPORT rms_status rms_device_open_beside(const rms_device *open, int32_t index,
                                              rms_device **device);

@@ -28,13 +28,17 @@ static rms_status new_tensor(rms_device *device, const layout *elements, rms_ten
     return RMS_OK;
 }
 
+static void fit_storage_to_span(rms_tensor *tensor) {
+    tensor->storage->span_start = tensor->layout.buffer.offset + tensor->layout.span_start;
+    tensor->storage->span_end = tensor->layout.buffer.offset + tensor->layout.span_end;
+}
+
 /* Gives a tensor new storage that covers exactly its own span, and owns no memory yet. */
 static rms_status add_storage(rms_tensor *tensor) {
     tensor->storage = rms_allocate(1, sizeof *tensor->storage);
     if (!tensor->storage) return RMS_ERROR_MEMORY;
     tensor->storage->references = 1;
-    tensor->storage->span_start = tensor->layout.buffer.offset + tensor->layout.span_start;
-    tensor->storage->span_end = tensor->layout.buffer.offset + tensor->layout.span_end;
+    fit_storage_to_span(tensor);
     return RMS_OK;
 }
 
@@ -69,13 +73,16 @@ rms_status rms_tensor_empty(rms_device *device, rms_dtype dtype, rms_shape shape
     return tensor_return(made, status, tensor);
 }
 
-static rms_status check_external(const rms_device *device, const rms_external *external,
-                                 const layout *elements) {
-    TRY(backend_check_memory(&device->backend, external->location.memory));
-    if (!device_is_host(device) && external->location.index != device->index)
-        return FAIL(RMS_ERROR_ARGUMENT, "the memory is on device %d, not on %s",
-                    external->location.index, device->name);
-    const rms_buffer buffer = external->buffer;
+static rms_status check_location(const rms_device *device, rms_location location) {
+    TRY(backend_check_memory(&device->backend, location.memory));
+    if (!device_is_host(device) && location.index != device->index)
+        return FAIL(RMS_ERROR_ARGUMENT, "the memory is on device %d, not on %s", location.index,
+                    device->name);
+    return RMS_OK;
+}
+
+static rms_status check_buffer(const rms_device *device, rms_buffer buffer,
+                               const layout *elements) {
     if (buffer.offset < -MAX_BYTES || buffer.offset > MAX_BYTES)
         return FAIL(RMS_ERROR_ARGUMENT, "the offset %" PRId64 " overflows the limit of 2^56 bytes",
                     buffer.offset);
@@ -102,12 +109,20 @@ rms_status rms_tensor_wrap(rms_device *device, const rms_external *external, rms
     layout elements;
     rms_tensor *made;
     TRY(layout_init(&elements, external->dtype, external->shape, external->strides));
-    TRY(check_external(device, external, &elements));
+    TRY(check_location(device, external->location));
+    TRY(check_buffer(device, external->buffer, &elements));
     elements.buffer = external->buffer;
     TRY(new_tensor(device, &elements, &made));
     TRY(tensor_return(made, add_storage(made), tensor));
     made->storage->release = external->release;
     made->storage->owner = external->owner;
+    return RMS_OK;
+}
+
+rms_status rms_tensor_rewrap(rms_tensor *wrapped, rms_buffer buffer) {
+    TRY(check_buffer(wrapped->device, buffer, &wrapped->layout));
+    wrapped->layout.buffer = buffer;
+    fit_storage_to_span(wrapped);
     return RMS_OK;
 }
 

@@ -144,3 +144,21 @@ TEST(a_piece_lies_within_its_tensor) {
     REFUSED(rms_tensor_view_piece(x, 0, 0, &piece), "no piece");
     REFUSED(rms_tensor_view_piece(NULL, 0, 1, &piece), "base is NULL");
 }
+
+TEST(a_wrapped_tensor_moves_to_other_memory_unless_that_is_refused) {
+    float first[2] = {1, 2}, second[3] = {3, 4, 5};
+    const rms_external external = {.size = sizeof external,
+                                   .location = {RMS_MEMORY_HOST, 0},
+                                   .buffer = {first, 0},
+                                   .dtype = RMS_F32,
+                                   .shape = RMS_SHAPE(2)};
+    rms_tensor *tensor = NULL, *view = NULL;
+    OK(rms_tensor_wrap(device_named("cpu"), &external, &tensor));
+    REFUSED(rms_tensor_rewrap(keep(tensor), (rms_buffer){NULL, 0}), "is NULL");
+    REFUSED(rms_tensor_rewrap(tensor, (rms_buffer){second, 1}), "not aligned");
+    CHECK(values_of(tensor)[1] == 2);
+    OK(rms_tensor_rewrap(tensor, (rms_buffer){second, sizeof *second}));
+    OK(rms_tensor_view(tensor, RMS_SHAPE(1), NULL, 1, &view));
+    CHECK(values_of(keep(view))[0] == 5);
+    REFUSED(rms_tensor_view(tensor, RMS_SHAPE(1), NULL, -1, &view), "outside");
+}
