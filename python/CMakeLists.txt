@@ -14,7 +14,7 @@ nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
   src/module.cpp src/backends.cpp src/functions.cpp src/tables.cpp
   src/arrays/held_array.cpp
   src/call/devices.cpp src/call/keywords.cpp src/call/operands.cpp src/call/options.cpp
-  src/call/outputs.cpp src/call/run.cpp
+  src/call/outputs.cpp src/call/prepared.cpp src/call/run.cpp
   src/checking/cases.cpp src/checking/check.cpp src/checking/difference.cpp src/checking/explain.cpp)
 # src is on the path so that <rmsnorm/dlpack.h> finds our <dlpack/dlpack.h>.
 target_include_directories(_native PRIVATE src ${PROJECT_SOURCE_DIR})

@@ -28,10 +28,36 @@ def backward_on_arrays(
 
 def forward(queue: object, options: bytes = ..., /, **keywords: object) -> None:
     """The quick way for PyTorch tensors, which calls no Python code. The caller allocates the
-    outputs, and sees to autograd, alignment and negated views. `queue` is what `queue_of` returns.
-    The backend is the default one, and a dtype is quickest by name."""
+    outputs, and sees to autograd and negated views. `queue` is what `queue_of` returns. The backend
+    is the default one. Inductor's cached code calls this and `pack_options` by name."""
 
 def backward(queue: object, options: bytes = ..., /, **keywords: object) -> None: ...
+def prepare_call(
+    constants: tuple[object, ...],
+    operand_positions: dict[str, int],
+    accepts_tensors: Callable[..., bool],
+    outputs: list[tuple[str, Callable[[], object]] | None],
+    options: bytes,
+    queue_of: Callable[[Any], object],
+    /,
+) -> object:
+    """Records a call of `forward` or, if it has a dy, of `backward`, for `run_prepared` to repeat.
+
+    Args:
+        constants: The arguments that led to the call, with `...` in place of each tensor.
+        operand_positions: Where each operand is among those arguments.
+        accepts_tensors: Takes new operands in that order, and says whether the call suits them.
+        outputs: The name of each output with a function that allocates it, or None for a gap.
+        options: What `pack_options` returned.
+        queue_of: Takes x, and returns the queue to run on.
+    """
+
+def run_prepared(calls: list[object], arguments: tuple[object, ...], /) -> Any:
+    """Runs the first of the prepared calls that suits these arguments, or else returns None.
+
+    The result is the call's only output, or a tuple of them with None for each gap.
+    """
+
 def advise_huge_pages(address: int, size: int, /) -> None: ...
 
 # --- The C library's tables ---

@@ -3,6 +3,7 @@
 #include "python/src/call/keywords.h"
 #include "python/src/call/operands.h"
 #include "python/src/call/outputs.h"
+#include "python/src/call/prepared.h"
 #include "python/src/call/run.h"
 
 namespace {
@@ -17,11 +18,9 @@ nb::object run_on_arrays(python_call &call, nb::handle backend) {
     return outputs.finish();
 }
 
-nb::object run_on_prepared_tensors(python_call &call, nb::handle queue) {
-    hold_prepared_tensors(call);
-    const call_devices devices = choose_devices(nb::none(), location_of_x(call));
-    wrap_operands(call, devices.holding);
-    run_call(call.args, devices, stream_queue(nb::borrow(queue)));
+nb::object run_on_torch_tensors(python_call &call, nb::handle queue) {
+    hold_torch_tensors(call);
+    run_held_tensors(call, stream_queue(nb::borrow(queue)));
     return nb::none();
 }
 
@@ -86,9 +85,11 @@ void bind_functions(nb::module_ &module) {
         method<pack>("pack_options"),
         method<read_and_run<run_on_arrays, RMS_FORWARD>>("forward_on_arrays"),
         method<read_and_run<run_on_arrays, RMS_BACKWARD>>("backward_on_arrays"),
-        method<read_and_run<run_on_prepared_tensors, RMS_FORWARD>>("forward"),
-        method<read_and_run<run_on_prepared_tensors, RMS_BACKWARD>>("backward"),
+        method<read_and_run<run_on_torch_tensors, RMS_FORWARD>>("forward"),
+        method<read_and_run<run_on_torch_tensors, RMS_BACKWARD>>("backward"),
         PyMethodDef{}, // ends the list
     };
     if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw nb::python_error();
+    module.def("prepare_call", prepare_call);
+    module.def("run_prepared", run_prepared);
 }

@@ -5,6 +5,7 @@ negated views or streams, so this module sees to those.
 """
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -37,23 +38,28 @@ def empty_like(
     return output
 
 
+def empty_strided(
+    shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    """Returns an uninitialized output with these strides."""
+    output = torch.empty_strided(shape, strides, dtype=dtype, device=device)
+    if output.nbytes >= _HUGE_OUTPUT_BYTES:
+        _advise_huge_pages(output)
+    return output
+
+
+def allocator_like(output: Tensor) -> Callable[[], Tensor]:
+    """Returns a function that allocates further outputs with this one's layout, dtype and device."""
+    description = tuple(output.shape), output.stride(), output.dtype
+    if output.is_cpu and output.nbytes < _HUGE_OUTPUT_BYTES:
+        # Inductor's generated code allocates with this, in under half the time of torch.empty_like.
+        return functools.partial(torch._C._dynamo.guards._empty_strided_cpu, *description)
+    return functools.partial(empty_strided, *description, output.device)
+
+
 def _advise_huge_pages(output: Tensor) -> None:
     if output.is_cpu:
         _native.advise_huge_pages(output.data_ptr(), output.nbytes)
-
-
-def is_aligned(tensor: Tensor) -> bool:
-    """Whether the tensor's address is a multiple of its element size, as the C library requires.
-
-    A tensor that maps a safetensors file starts wherever the file's header ends, so it may not be.
-    A sparse tensor has no address. It counts as aligned here, and is refused when it is read.
-    """
-    return tensor.layout is not torch.strided or tensor.data_ptr() % tensor.element_size() == 0
-
-
-def aligned(tensor: Tensor) -> Tensor:
-    """Returns the tensor itself, or a copy if it is not aligned."""
-    return tensor if is_aligned(tensor) else tensor.clone()
 
 
 def queue_of(tensor: Tensor) -> Queue | None:
@@ -103,6 +109,7 @@ class Torch(Library):
         return array
 
     def realign(self, array: Any) -> Any:
+        # A tensor that maps a safetensors file starts wherever the file's header ends.
         return array.clone()
 
     def empty(self, like: Any, dtype: str | None) -> Any:
@@ -110,9 +117,6 @@ class Torch(Library):
 
     def empty_strided(self, like: Any, dtype: str | None, strides: list[int]) -> Any:
         element = getattr(torch, dtype) if dtype else like.dtype
-        output = like.new_empty_strided(like.shape, strides, dtype=element)
-        if output.nbytes >= _HUGE_OUTPUT_BYTES:
-            _advise_huge_pages(output)
-        return output
+        return empty_strided(like.shape, strides, element, like.device)
 
     queue = staticmethod(queue_of)  # a method that called it would show in a small call's time

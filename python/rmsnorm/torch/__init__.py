@@ -15,6 +15,7 @@ from ._compare.compare import compare
 from ._compare.report import Comparison, NormComparison
 from ._functional import add_rms_norm, rms_norm
 from ._layers import ModelRMSNorm, RMSNorm
+from ._ops.dispatch import set_inlining
 from ._ops.operators import decompositions
 from ._patch.model import find_norms, patch, unpatch
 from ._patch.report import FoundNorm
@@ -32,6 +33,7 @@ __all__ = [
     "find_norms",
     "patch",
     "rms_norm",
+    "set_inlining",
     "unpatch",
 ]
 

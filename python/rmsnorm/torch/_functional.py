@@ -12,10 +12,12 @@ from ._ops.caching import cached_outside_dynamo
 from ._ops.call import DTYPES, Options, Tensors, default_eps
 from ._ops.dispatch import add_and_normalize, is_dense, normalize
 from ._ops.keywords import FunctionOptions, OptionItems, check_options, options_in_effect
+from ._ops.prepared import PreparedCalls
 from ._ops.shapes import checked_operands
 
 _FLOATS = frozenset(DTYPES.values())
 _OPTION_NAMES = tuple(FunctionOptions.__annotations__)
+_prepared_norms, _prepared_additions = PreparedCalls(), PreparedCalls()
 
 
 def rms_norm(
@@ -44,16 +46,23 @@ def rms_norm(
             `rmsnorm.rms_norm`. With a channel axis, the result has the input's layout.
     """
     row_shape, channel_axis = tuple(normalized_shape), None
-    given: OptionItems = ()
+    given: OptionItems = tuple(options.items()) if options else ()
+    arguments = input, weight, bias, gate, row_shape, eps, given
+    y: Tensor | None = _prepared_norms.run(arguments)
+    if y is not None:
+        return y
+
     if options:
         check_options(options, _OPTION_NAMES, row_shape)
-        given, channel_axis = tuple(options.items()), options.get("channel_axis")
+        channel_axis = options.get("channel_axis")
 
-    if isinstance(input, Tensor) and not input.is_nested:  # `is_dense`, without the time of a call
+    if is_dense(input):
         operands = checked_operands(input, weight, gate, bias, row_shape, channel_axis)
         dtype = input.dtype
         call_options = _call_options(row_shape, eps, given, channel_axis, operands, dtype)
-        if dtype in _FLOATS and (y := normalize(operands, call_options)) is not None:
+        if dtype in _FLOATS:
+            y = normalize(operands, call_options, _prepared_norms, arguments)
+        if y is not None:
             return y
 
     is_modulated = isinstance(weight, Tensor) and weight.ndim > len(row_shape)
@@ -82,12 +91,17 @@ def add_rms_norm(
     The other arguments are as in `rms_norm`.
     """
     row_shape = tuple(normalized_shape)
-    check_options(options, _OPTION_NAMES, row_shape)
     given, channel_axis = (*options.items(), ("exact_sum", exact_sum)), options.get("channel_axis")
+    arguments = input, residual, weight, bias, gate, row_shape, eps, given
+    results: tuple[Tensor, Tensor] | None = _prepared_additions.run(arguments)
+    if results is not None:
+        return results
+
+    check_options(options, _OPTION_NAMES, row_shape)
     _require_dense_floats(input, weight, bias)
     operands = checked_operands(input, weight, gate, bias, row_shape, channel_axis)
     options_for = functools.partial(_call_options, row_shape, eps, given, channel_axis)
-    return add_and_normalize(operands, residual, options_for)
+    return add_and_normalize(operands, residual, options_for, _prepared_additions, arguments)
 
 
 def _require_dense_floats(*tensors: Tensor | None) -> None:

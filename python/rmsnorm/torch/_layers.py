@@ -13,7 +13,10 @@ from ._ops.call import DEFAULTS, Options, Tensors
 from ._ops.conventions import CONVENTIONS, float32_rules, options_for_convention
 from ._ops.dispatch import add_and_normalize, normalize_or_compose
 from ._ops.keywords import ModelOptions, NormOptions, OptionItems, check_options
+from ._ops.prepared import PreparedCalls
 from ._ops.shapes import checked_operands
+
+_prepared_calls = PreparedCalls()  # of every ModelRMSNorm
 
 
 class _Norm(nn.Module):
@@ -222,15 +225,22 @@ class ModelRMSNorm(_Norm):
     ) -> Any:
         """Returns y. With a residual it returns (y, x + residual), where y is that sum's norm."""
         bias, channel_axis = (self.bias, self.channel_axis) if self._is_extended else (None, None)
-        operands = checked_operands(x, self.weight, gate, bias, self.normalized_shape, channel_axis)
+        weight, row_shape = self.weight, self.normalized_shape
+        settings = row_shape, self.convention, self.eps, self._changed_options
+        arguments = x, weight, bias, gate, residual, settings
+        if (results := _prepared_calls.run(arguments)) is not None:
+            return results
+
+        operands = checked_operands(x, weight, gate, bias, row_shape, channel_axis)
         if residual is None:
             if gate is not None and self._is_extended and self.exact_sum:
                 raise NotImplementedError(
                     "a call cannot have both a gate and exact_sum: the second argument is the gate, "
                     "so pass a residual as residual="
                 )
-            return normalize_or_compose(operands, self._options(operands, x.dtype))
-        return add_and_normalize(operands, residual, self._options)
+            options = self._options(operands, x.dtype)
+            return normalize_or_compose(operands, options, _prepared_calls, arguments)
+        return add_and_normalize(operands, residual, self._options, _prepared_calls, arguments)
 
     def _options(self, operands: Tensors, x_dtype: torch.dtype) -> Options:
         weight_dtype = operands["weight"].dtype if "weight" in operands else None

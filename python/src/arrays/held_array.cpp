@@ -4,6 +4,7 @@
 #include <array>
 #include <string>
 
+#include "common/private_api.h"
 #include "python/src/arrays/dtypes.h"
 #include "python/src/support/errors.h"
 
@@ -87,18 +88,28 @@ DLTensor read_capsule(PyObject *capsule, const char *name, access_mode access) {
     throw nb::buffer_error((name + (": " + first_line)).c_str());
 }
 
-// This is several times as fast as making a capsule.
-DLTensor read_through_exchange_api(nb::handle array, const char *name) {
+const DLPackExchangeAPI &exchange_api_of(nb::handle array, const char *name) {
+    // Every PyTorch tensor has the same capsule, so we remember the latest. The GIL guards these.
+    static PyObject *latest_capsule; // a reference of our own, so that its address cannot be reused
+    static const DLPackExchangeAPI *latest_api;
+
     static const nb::handle attribute = interned("__dlpack_c_exchange_api__");
     const nb::object capsule = nb::getattr(array.type(), attribute, nb::none());
+    if (capsule.ptr() == latest_capsule) return *latest_api;
     if (capsule.is_none()) nb::raise_type_error("%s did not export a DLPack tensor", name);
     const auto *api = static_cast<const DLPackExchangeAPI *>(
         PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     if (!api) throw nb::python_error();
     if (api->version.major != 1 || !api->dltensor_from_py_object_no_sync) refuse_later_dlpack(name);
+    latest_api = api;
+    Py_XSETREF(latest_capsule, capsule.inc_ref().ptr());
+    return *api;
+}
 
+// This is several times as fast as making a capsule.
+DLTensor read_through_exchange_api(nb::handle array, const char *name) {
     DLTensor described;
-    if (api->dltensor_from_py_object_no_sync(array.ptr(), &described) != 0)
+    if (exchange_api_of(array, name).dltensor_from_py_object_no_sync(array.ptr(), &described) != 0)
         raise_export_failure(name);
     return described;
 }
@@ -155,10 +166,15 @@ void held_array::hold_exported(nb::object exported, const char *name, access_mod
 
 bool held_array::is_aligned() const {
     const uintptr_t address = reinterpret_cast<uintptr_t>(described_.data) + described_.byte_offset;
-    return address % (described_.dtype.bits / 8) == 0;
+    return (address & (described_.dtype.bits / 8 - 1)) == 0; // every size is a power of 2
 }
 
 const rms_tensor *held_array::wrap_on(rms_device *device) {
+    if (tensor_ && rms_tensor_device(tensor_.get()) == device) {
+        const rms_buffer buffer{described_.data, static_cast<int64_t>(described_.byte_offset)};
+        require_ok(rms_tensor_rewrap(tensor_.get(), buffer), name_);
+        return tensor_.get();
+    }
     rms_tensor *wrapped = nullptr;
     require_ok(rms_tensor_from_dlpack(device, &described_, nullptr, nullptr, &wrapped), name_);
     tensor_.reset(wrapped);

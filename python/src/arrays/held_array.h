@@ -33,6 +33,12 @@ class held_array {
     // Returns the memory as a tensor of this device. The tensor lasts as long as this object.
     const rms_tensor *wrap_on(rms_device *device);
 
+    // A prepared call keeps that tensor, and gives it to the next array, which has the same layout.
+    // wrap_on then only has to change its address.
+    owned_tensor take_tensor() { return std::move(tensor_); }
+    void reuse_tensor(owned_tensor tensor) { tensor_ = std::move(tensor); }
+    bool holds(nb::handle array) const { return owner_.is(array); } // and not a copy of it
+
   private:
     // NumPy does not report ml_dtypes' bfloat16 as a float. So the caller says which dtype such an
     // array has, or gives RMS_DTYPE_NONE to have it refused.

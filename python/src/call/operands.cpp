@@ -42,11 +42,16 @@ void hold_arrays(python_call &call, access_mode output_access) {
     }
 }
 
-void hold_prepared_tensors(python_call &call) {
+void hold_torch_tensors(python_call &call) {
     EACH_ROLE (r) {
         if (!call.given[r]) continue;
         const access_mode access = rms_roles[r].is_output ? access_mode::write : access_mode::read;
-        call.held[r].hold_exported(nb::borrow(call.given[r]), argument_name(r, access), access);
+        const nb::handle tensor = call.given[r];
+        const char *name = argument_name(r, access);
+        held_array &held = call.held[r];
+        held.hold_exported(nb::borrow(tensor), name, access);
+        if (access == access_mode::read && !held.is_aligned())
+            held.hold_exported(array_library::of(tensor).realign(tensor), name, access);
     }
 }
 

@@ -10,7 +10,8 @@
 void hold_arrays(python_call &call, access_mode output_access);
 
 // Holds PyTorch tensors that the caller has already found fit for use, with no call into Python.
-void hold_prepared_tensors(python_call &call);
+// Only an input that is not aligned needs one, to copy it.
+void hold_torch_tensors(python_call &call);
 
 // These need the arrays to be held.
 inline rms_location location_of_x(const python_call &call) { return call.held[RMS_X].location(); }

@@ -5,6 +5,8 @@
 //   outputs.h    allocates the outputs that the caller did not give
 //   run.h        runs the call
 //
+// prepared.h repeats a call on PyTorch tensors, and needs no keywords for that.
+//
 // The steps follow the tables of <rmsnorm/args.h>, so a new operand or option needs no change here.
 #ifndef PYTHON_CALL_PYTHON_CALL_H
 #define PYTHON_CALL_PYTHON_CALL_H

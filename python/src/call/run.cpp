@@ -5,6 +5,7 @@
 #include "common/call.h"
 #include "common/status.h"
 #include "python/src/call/devices.h"
+#include "python/src/call/operands.h"
 #include "python/src/support/gil.h"
 #include "python/src/support/owners.h"
 
@@ -86,4 +87,10 @@ void run_call(rms_args &args, call_devices devices, const stream_queue &queue) {
     } else {
         enqueue(args, queue);
     }
+}
+
+void run_held_tensors(python_call &call, const stream_queue &queue) {
+    const call_devices devices = choose_devices(nb::none(), location_of_x(call));
+    wrap_operands(call, devices.holding);
+    run_call(call.args, devices, queue);
 }

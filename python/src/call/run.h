@@ -7,7 +7,7 @@
 
 #include <rmsnorm/args.h>
 
-#include "python/src/arrays/library.h"
+#include "python/src/call/python_call.h"
 
 struct call_devices {
     rms_device *computing; // the device that runs the call
@@ -20,5 +20,8 @@ call_devices choose_devices(nb::handle backend, rms_location location);
 // On the default queue, the call has finished on return. On any other, it is enqueued on that
 // stream, and its scratch comes from that queue's allocator.
 void run_call(rms_args &args, call_devices devices, const stream_queue &queue);
+
+// Wraps the operands of a call that holds all of its outputs, and runs it on the default backend.
+void run_held_tensors(python_call &call, const stream_queue &queue);
 
 #endif

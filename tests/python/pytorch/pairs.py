@@ -48,6 +48,13 @@ def assert_same(actual, expected):
     assert_close(actual, expected, rtol=0, atol=0)
 
 
+def unaligned(tensor):
+    """A copy that has the tensor's strides, at an odd address."""
+    memory = bytearray(tensor.untyped_storage().nbytes() + 1)
+    flat = torch.frombuffer(memory, dtype=tensor.dtype, offset=1)
+    return flat.as_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
 @contextmanager
 def kernel_calls(direction="forward"):
     """Gives a list that gets the operands of each call that reaches the C library meanwhile."""
@@ -59,6 +66,7 @@ def kernel_calls(direction="forward"):
 
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setattr(_native, direction, recording_kernel)
+        monkeypatch.setattr(_native, "run_prepared", lambda *_: None)  # it would go unrecorded
         yield calls
 
 

@@ -285,5 +285,5 @@ def register() -> None:
         direct=kernels.backward, operator=operators.backward, composed=formula.backward
     )
     for operator in operators.OPERATORS:
-        kernel = operator.implemented_by(forward_kernel, backward_kernel)
+        kernel = operator.with_prepared_calls(forward_kernel, backward_kernel)
         operators.library.impl(operator.overload, kernel, "Autograd")

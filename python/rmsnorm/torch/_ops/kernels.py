@@ -11,42 +11,32 @@ import warnings
 import torch
 
 from ... import _native
-from ..._arrays.torch_tensors import aligned, empty_like, is_aligned, queue_of
+from ..._arrays.torch_tensors import empty_like, queue_of
 from . import formula
 from .call import SHAPED_LIKE, Options, Tensors
 
 
 def forward(operands: Tensors, options: Options) -> Tensors:
     x = operands["x"]
-    if not x.is_cpu and not _library_serves(operands):
+    if not x.is_cpu and not library_serves(operands):
         return formula.forward(operands, options)
     outputs = {"y": empty_like(x, options.dtype, options.memory_format)}
     if "residual" in operands:
         sum_dtype = torch.promote_types(x.dtype, operands["residual"].dtype)
         outputs["sum"] = empty_like(x, sum_dtype, options.memory_format)
-    try:
-        _native.forward(queue_of(x), options.packed, **operands, **outputs)
-    except ValueError:
-        if _are_aligned(operands):
-            raise
-        return forward(_aligned_copies(operands), options)
+    _native.forward(queue_of(x), options.packed, **operands, **outputs)
     return outputs
 
 
 def backward(operands: Tensors, options: Options) -> Tensors:
     x = operands["x"]
-    if not x.is_cpu and not _library_serves(operands):
+    if not x.is_cpu and not library_serves(operands):
         return formula.backward(operands, options)
     layout = options.gradient_format
     outputs = {
         name: empty_like(operands[SHAPED_LIKE[name]], None, layout) for name in options.gradients
     }
-    try:
-        _native.backward(queue_of(x), options.packed, **operands, **outputs)
-    except ValueError:
-        if _are_aligned(operands):
-            raise
-        return backward(_aligned_copies(operands), options)
+    _native.backward(queue_of(x), options.packed, **operands, **outputs)
     return outputs
 
 
@@ -65,7 +55,7 @@ def fake_backward(operands: Tensors, options: Options) -> Tensors:
     }
 
 
-def _library_serves(operands: Tensors) -> bool:
+def library_serves(operands: Tensors) -> bool:
     """Whether the C library takes a call that is not on the CPU."""
     x = operands["x"]
     if not x.is_cuda:
@@ -88,15 +78,6 @@ def _has_backend(device: torch.device) -> bool:
         warnings.warn(f"rmsnorm runs PyTorch's formula on {device}: {error}", stacklevel=1)
         return False
     return True
-
-
-def _are_aligned(operands: Tensors) -> bool:
-    """The library refuses an unaligned tensor, so we need to look only after it has raised."""
-    return all(map(is_aligned, operands.values()))
-
-
-def _aligned_copies(operands: Tensors) -> Tensors:
-    return {name: aligned(operand) for name, operand in operands.items()}
 
 
 def _check_devices(operands: Tensors) -> None:

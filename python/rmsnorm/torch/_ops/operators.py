@@ -4,6 +4,7 @@ PyTorch passes an operator's arguments by position, in the order of its schema. 
 only code that knows that order. It reads it from the schema, and everything else goes by name.
 """
 
+import functools
 import sys
 from collections.abc import Callable
 from operator import itemgetter
@@ -14,11 +15,13 @@ import torch
 from . import formula, kernels
 from .caching import cached_outside_dynamo
 from .call import DEFAULTS, Kernel, Options, Tensors
+from .prepared import PreparedCalls
 from .schemas import BACKWARD_SCHEMAS, FORWARD_SCHEMAS
 
 library: Any = torch.library.Library("rmsnorm", "DEF")  # type: ignore[no-untyped-call]
 
 _WANT = "want_"  # the argument want_dx asks for the gradient dx
+_FIRST_UNTESTED_INDUCTOR = "2.17.0a0"
 
 
 class Operator:
@@ -76,6 +79,12 @@ class Operator:
                 return False
         return True
 
+    def in_order(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        """All arguments by position, for a call in a graph, which may have some as keywords."""
+        defaults = zip(self.argument_names, self._defaults, strict=True)
+        by_keyword = [keywords.get(name, default) for name, default in defaults]
+        return *positional, *by_keyword[len(positional) :]
+
     def parse(self, arguments: tuple[Any, ...]) -> tuple[Tensors, Options]:
         """The call that `arguments` stand for. PyTorch leaves out trailing defaults."""
         arguments += self._defaults[len(arguments) :]
@@ -94,6 +103,22 @@ class Operator:
         """A function with the operator's own signature, which runs the kernel for its direction."""
         kernel = forward if self.is_forward else backward
         return lambda *arguments: self.as_results(kernel(*self.parse(arguments)))
+
+    def with_prepared_calls(self, forward: Kernel, backward: Kernel) -> Callable[..., Any]:
+        """Does what `implemented_by` does, for kernels that give the C library what it can take."""
+        kernel, prepared = forward if self.is_forward else backward, PreparedCalls()
+
+        def implementation(*arguments: Any) -> Any:
+            results = prepared.run(arguments)
+            if results is not None:
+                return results
+            operands, options = self.parse(arguments)
+            outputs = kernel(operands, options)
+            with_gaps = {name: outputs.get(name) for name in self.output_names}
+            prepared.add(arguments, operands, options, with_gaps)
+            return self.as_results(outputs)
+
+        return implementation
 
     @cached_outside_dynamo
     def _scalars_from(self, options: Options) -> dict[str, Any]:
@@ -139,10 +164,27 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     }
 
 
+def _fake_forward(operands: Tensors, options: Options) -> Tensors:
+    """Inductor runs this before it lowers a graph, so this is where we learn that it is in use."""
+    if "torch._inductor.lowering" in sys.modules:
+        _register_lowerings()
+    return kernels.fake_forward(operands, options)
+
+
+@functools.cache
+def _register_lowerings() -> None:
+    """These use Inductor's internals. A later Inductor gets none, and so calls the operators."""
+    if torch.__version__ < _FIRST_UNTESTED_INDUCTOR:
+        from . import inductor
+
+        for operator in _FORWARD_OPERATORS:
+            inductor.register_lowering(operator)
+
+
 def register() -> None:
     """Gives the operators their kernels for real tensors and for fake ones."""
     for operator in OPERATORS:
-        real = operator.implemented_by(kernels.forward, kernels.backward)
+        real = operator.with_prepared_calls(kernels.forward, kernels.backward)
         library.impl(operator.overload, real, "CompositeExplicitAutograd")
-        fake = operator.implemented_by(kernels.fake_forward, kernels.fake_backward)
+        fake = operator.implemented_by(_fake_forward, kernels.fake_backward)
         torch.library.register_fake(operator.overload, fake, lib=library)

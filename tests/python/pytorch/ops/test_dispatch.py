@@ -40,6 +40,15 @@ def test_a_mode_sees_the_operators_and_a_direct_call_has_their_bits():
     assert not [event for event in profiled.events() if event.name.startswith("rmsnorm::")]
 
 
+@torch.no_grad()
+def test_a_mode_sees_a_call_that_was_prepared_before_it_began():
+    layer, x = drop_in_pair(8)[0], torch.randn(2, 8)
+    y = layer(x)
+    with RecordingMode() as mode:
+        assert_same(layer(x), y)
+    assert "rmsnorm.forward.default" in mode.operators
+
+
 def test_a_tensor_subclass_keeps_its_type():
     class Tagged(torch.Tensor):
         pass

@@ -4,6 +4,7 @@ import pytest
 import torch
 from pairs import (
     assert_same,
+    unaligned,
 )
 from torch import func
 
@@ -22,13 +23,6 @@ def test_a_device_without_a_backend_gets_a_warning(monkeypatch):
     monkeypatch.setenv("RMSNORM_BACKEND", "nowhere")
     with pytest.warns(UserWarning, match="runs PyTorch's formula on cpu: .*nowhere"):
         assert not kernels._has_backend.__wrapped__(torch.device("cpu"))
-
-
-def unaligned(tensor):
-    memory = bytearray(tensor.nbytes + 1)
-    moved = torch.frombuffer(memory, dtype=tensor.dtype, offset=1).view(tensor.shape).copy_(tensor)
-    assert moved.data_ptr() % 2
-    return moved
 
 
 @pytest.mark.parametrize("name", ["weight", "x", "gate", "residual", "dy", "dsum"])

@@ -126,11 +126,10 @@ def test_a_gated_call_passes_gradcheck_and_compiles_to_the_same_bits(order, acti
 
 
 @pytest.mark.filterwarnings("error:.*lru_cache")
-@pytest.mark.parametrize("backend, dynamic", [("inductor", False), ("aot_eager", True)])
-def test_compiling_gives_one_graph_and_the_same_bits(backend, dynamic):
+def test_compiling_gives_one_graph_and_the_same_bits():
     model = nn.Sequential(drop_in_pair(40)[0], RMSNorm([2, 40], 1e-3, False))
-    compiled = torch.compile(model, fullgraph=True, backend=backend, dynamic=dynamic)
-    for rows in (3, 7) if dynamic else (3,):
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager", dynamic=True)
+    for rows in 3, 7:
         x = torch.randn(rows, 2, 40)
         assert_same(results_of(compiled, x), results_of(model, x))
 

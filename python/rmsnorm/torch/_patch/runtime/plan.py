@@ -11,6 +11,7 @@ from ..._ops.call import MAX_RANK, Options, Tensors, default_eps
 from ..._ops.conventions import options_for_convention
 from ..._ops.dispatch import is_dense, normalize
 from ..._ops.keywords import OptionItems
+from ..._ops.prepared import PreparedCalls
 from .guard import NO_FORWARD, Guard
 from .snapshots import ChangeableOperands, Signature, signature_of, take_snapshots
 
@@ -84,9 +85,22 @@ class Plan(BasePlan):
     # The results of `options` for the signatures that were measured and are covered, so that a call
     # only looks them up.
     prepared_options: dict[Signature, Options] = field(default_factory=dict)
+    # `replace` does not copy this field, since the new plan may make other calls.
+    prepared_calls: PreparedCalls = field(default_factory=PreparedCalls, init=False)
 
     def run(self, layer: Any, x: Any, gate: Any = None) -> Tensor | None:
-        # This is one function because each Python call adds about 1% to the time of a small norm.
+        weight = None if self.weight_name is None else getattr(layer, self.weight_name, None)
+        bias = None if self.bias_name is None else getattr(layer, self.bias_name, None)
+        eps = self.eps if self.eps_name is None else getattr(layer, self.eps_name, None)
+        y = self.prepared_calls.run((x, weight, bias, gate, eps))
+        if y is None:
+            y = self._check_and_normalize(x, weight, bias, gate, eps)
+        return self._through_sublayers(layer, y) if self.sublayer_names and y is not None else y
+
+    def _check_and_normalize(
+        self, x: Any, weight: Any, bias: Any, gate: Any, eps: Any
+    ) -> Tensor | None:
+        """It must read nothing more from the layer, since it prepares a call for these arguments."""
         if not isinstance(x, Tensor) or x.is_nested:
             return None
         shape, row_shape = x.shape, self.row_shape
@@ -107,12 +121,10 @@ class Plan(BasePlan):
         if self.weight_name is None:
             operands, signature = {"x": x}, (x.dtype,)
         else:
-            weight = getattr(layer, self.weight_name, None)
             if not isinstance(weight, TENSORS) or weight.shape != parameter_shape:
                 return None
             operands, signature = {"x": x, "weight": weight}, (x.dtype, weight.dtype)
         if self.bias_name is not None:
-            bias = getattr(layer, self.bias_name, None)
             if not isinstance(bias, TENSORS) or bias.shape != parameter_shape:
                 return None
             operands["bias"] = bias
@@ -125,11 +137,8 @@ class Plan(BasePlan):
         elif self.needs_gate:
             return None
 
-        eps = self.eps
-        if self.eps_name is not None:
-            eps = getattr(layer, self.eps_name, None)
-            if not isinstance(eps, NUMBERS):  # it may have become a parameter, say
-                return None
+        if self.eps_name is not None and not isinstance(eps, NUMBERS):
+            return None  # it may have become a parameter, say
         options = self.prepared_options.get(signature)
         if options is None or eps != self.eps:
             options = self.options(operands, eps)
@@ -137,8 +146,7 @@ class Plan(BasePlan):
                 return None
         if is_grad_enabled():
             take_snapshots(operands, self.changeable_operands.get(signature))
-        y = normalize(operands, options)
-        return self._through_sublayers(layer, y) if self.sublayer_names and y is not None else y
+        return normalize(operands, options, self.prepared_calls, (x, weight, bias, gate, eps))
 
     def _through_sublayers(self, layer: Any, y: Tensor) -> Tensor | None:
         """Returns None, before it has called any, if one of them is no longer a module."""
@@ -179,7 +187,7 @@ class Plan(BasePlan):
 
 
 # These come from measuring this process's code, which another process may not have.
-_NOT_STORED = "guard", "changeable_operands", "prepared_options"
+_NOT_STORED = "guard", "changeable_operands", "prepared_options", "prepared_calls"
 _STORED_FIELDS = [each.name for each in fields(Plan) if each.name not in _NOT_STORED]
 
 

@@ -145,8 +145,10 @@ def apply(change, code, layers):
 def test_a_change_takes_effect(change, code):
     (ours, theirs), x = patched_pair(code.MyNorm()), torch.randn(3, 16)
     before = theirs(x)
-    assert runs_our_kernel(ours, x)
-    apply(change, code, [ours, theirs])
+    with torch.no_grad():  # which prepares the call
+        assert runs_our_kernel(ours, x)
+        apply(change, code, [ours, theirs])
+        assert_close(ours(x), theirs(x))
     assert not torch.allclose(theirs(x), before)
     assert_close(ours(x), theirs(x))
     assert_close(copy.deepcopy(ours)(x), theirs(x))
