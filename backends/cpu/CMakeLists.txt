@@ -6,7 +6,7 @@ add_compile_options(-fno-math-errno -fno-trapping-math -fno-tree-slp-vectorize)
 
 # Everything but the vtable is an archive, so that tests can link to what lies beneath it.
 add_library(rmsnorm_cpu_backend STATIC
-  device.c plan/plan.c run.c samples.c kernels/f64/extreme.c
+  caches.c device.c plan/plan.c run.c samples.c kernels/f64/extreme.c
   pipeline/dweight.c pipeline/ends.c pipeline/norm.c pipeline/share.c pipeline/tile.c pipeline/by_tiles.c
   pipeline/affine.c pipeline/transposed.c pipeline/by_columns.c
   threads/backoff.c threads/capacity.c threads/libgomp.c threads/pool.c threads/process.c

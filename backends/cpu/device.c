@@ -17,23 +17,6 @@
 /* This is 1 to 5 microseconds of work. With less, another thread costs more than it saves. */
 #define MIN_ELEMENTS_PER_THREAD 16384
 
-/* For a system that does not list its caches. */
-#define ASSUMED_CACHE_BYTES (INT64_C(8) << 20)
-
-/* sysfs lists the caches that one core can use, with the last level last. sysconf would not do: on
- * AMD it gives the whole socket's. */
-static int64_t last_level_cache_bytes(void) {
-    int64_t bytes = ASSUMED_CACHE_BYTES;
-    for (int index = 0;; index++) {
-        char path[80], kibibytes[32];
-        (void)snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", index);
-        FILE *file = fopen(path, "re");
-        if (!file) return bytes;
-        if (fgets(kibibytes, sizeof kibibytes, file)) bytes = strtoll(kibibytes, NULL, 10) * 1024;
-        (void)fclose(file);
-    }
-}
-
 static void append_to_list(char *list, size_t capacity, const char *name) {
     const size_t length = strlen(list);
     (void)snprintf(list + length, capacity - length, "%s%s", length > 0 ? ", " : "", name);
@@ -69,7 +52,7 @@ rms_status detect_device(cpu_device *device, rms_error *error) {
         if (takes_any || strcasecmp(wanted, set->name) == 0) {
             *device = (cpu_device){.instruction_set = set->name,
                                    .kernels = set->kernels,
-                                   .cache_bytes = last_level_cache_bytes(),
+                                   .caches = read_cache_sizes(),
                                    .min_elements_per_thread = MIN_ELEMENTS_PER_THREAD,
                                    .try_on_threads = team_try_run};
             return RMS_OK;

@@ -8,13 +8,14 @@
 
 #include <rmsnorm/plugin.h>
 
+#include "caches.h"
 #include "kernels/kernels.h"
 #include "threads/region.h"
 
 typedef struct cpu_device {
     const char *instruction_set;
     const cpu_kernels *kernels;
-    int64_t cache_bytes; /* of the last level */
+    cache_sizes caches;
     int64_t min_elements_per_thread;
     bool (*try_on_threads)(const parallel_task *task); /* team_try_run, of threads/team.h */
 } cpu_device;

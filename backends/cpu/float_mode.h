@@ -40,6 +40,27 @@ INLINE void set_float_mode(float_mode mode) {
 }
 #endif
 
+/* In flush mode, a result that would be subnormal becomes zero, and the processor records that. So
+ * code that gives no subnormal has the bits of IEEE mode, and learns at no cost that it gave none.
+ * Only x86 has stages that need it. */
+#if defined(__x86_64__)
+#define FLUSH_TO_ZERO 0x8000U
+#define UNDERFLOW_FLAG 0x10U
+#define INEXACT_FLAG 0x20U
+
+INLINE void enter_flush_mode(void) { _mm_setcsr(IEEE_MODE | FLUSH_TO_ZERO | INEXACT_FLAG); }
+
+/* Goes back to IEEE mode, and returns whether any result was flushed. */
+INLINE bool leave_flush_mode(void) {
+    const unsigned flags = _mm_getcsr();
+    _mm_setcsr(IEEE_MODE | INEXACT_FLAG);
+    return flags & UNDERFLOW_FLAG;
+}
+#else
+INLINE void enter_flush_mode(void) {}
+INLINE bool leave_flush_mode(void) { return true; }
+#endif
+
 #ifdef IEEE_MODE
 
 /* Reading the register is cheap and writing it is not, so the usual case only reads. */

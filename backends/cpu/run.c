@@ -123,8 +123,8 @@ static void plan_sample(const samples_task *task, sample_call *sample, cpu_plan 
     /* All samples pass through the cache, so each is planned for its part of that. With one row,
      * the weight and the reduced outputs take as much of it as the other operands do. */
     const int64_t parts = sample->call.rows == 1 ? 2 * task->samples : task->samples;
-    make_plan(&sample->call, device->kernels, device->cache_bytes / parts, task->threads_per_sample,
-              plan);
+    const cache_sizes caches = {.first = device->caches.first, .last = device->caches.last / parts};
+    make_plan(&sample->call, device->kernels, caches, task->threads_per_sample, plan);
     plan->is_one_of_many = task->threads_per_sample == 1;
 }
 
@@ -154,7 +154,7 @@ int64_t scratch_bytes_for_call(const cpu_device *device, const rms_call *call) {
         plan_sample(&task, &sample, &plan);
         return task.shares * plan.scratch.total_bytes;
     }
-    make_plan(call, device->kernels, device->cache_bytes, threads, &plan);
+    make_plan(call, device->kernels, device->caches, threads, &plan);
     return plan.scratch.total_bytes;
 }
 
@@ -169,7 +169,7 @@ OUT_OF_LINE void run_by_samples(const cpu_device *device, const rms_call *call) 
 
 OUT_OF_LINE void run_whole(const cpu_device *device, const rms_call *call) {
     cpu_plan plan;
-    make_plan(call, device->kernels, device->cache_bytes, count_threads(device, call), &plan);
+    make_plan(call, device->kernels, device->caches, count_threads(device, call), &plan);
     run_plan(device, &plan);
 }
 

@@ -40,6 +40,12 @@ INLINE line nth_line(lines of, int64_t n) {
     return (line){.address = of.address + (uintptr_t)n * of.stride, .dtype = of.dtype};
 }
 
+/* Whether each line of this length starts where the one before it ends. That holds if they are
+ * absent. */
+INLINE bool lines_adjoin(lines of, int64_t length) {
+    return of.stride == (uintptr_t)(length * rms_dtype_size(of.dtype));
+}
+
 /* The same lines from line `n` and element `i` on. */
 INLINE lines lines_from(lines of, int64_t n, int64_t i) {
     of.address = (uintptr_t)element_address(nth_line(of, n), i);

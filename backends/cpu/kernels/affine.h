@@ -14,6 +14,7 @@
 typedef struct affine_format {
     rms_dtype x, weight, bias, rounding, out;
     bool paired, channels_first;
+    bool flushes; /* see "Flushing stages" in kernels.h */
 } affine_format;
 
 /* One group of a row, or one channel. */
@@ -27,9 +28,9 @@ typedef struct affine_line {
 } affine_line;
 
 /* Only x_hat has a full fraction, and so few ties: see store_mode. */
-INLINE vec round_early(vec value, affine_format format, bool is_x_hat) {
-    if (format.paired && format.rounding) return vec_round_with_short_nans(value, is_x_hat);
-    return format.rounding ? vec_round(value, format.rounding) : value;
+INLINE void round_early(vec *values, int vectors, affine_format format, bool is_x_hat) {
+    round_vectors(values, vectors, format.rounding, format.paired,
+                  (store_mode){.ties_are_rare = is_x_hat, .flushes = format.flushes});
 }
 
 INLINE vec rstd_at(const affine_line *at, affine_format format, int64_t i) {
@@ -53,23 +54,23 @@ INLINE void affine_vectors(const affine_line *at, affine_format format, int64_t 
     if (LIKELY(at->has_rstd)) {
         EACH_VECTOR (v, vectors) value[v] = vec_mul(value[v], rstd_at(at, format, i + v * LANES));
     }
-    EACH_VECTOR (v, vectors) value[v] = round_early(value[v], format, true);
+    round_early(value, vectors, format, true);
     if (at->has_factor) {
-        EACH_VECTOR (v, vectors)
-            value[v] = round_early(vec_mul(value[v], at->factor), format, false);
+        EACH_VECTOR (v, vectors) value[v] = vec_mul(value[v], at->factor);
+        round_early(value, vectors, format, false);
     }
     if (LIKELY(at->has_weight)) {
         EACH_VECTOR (v, vectors)
             value[v] = vec_mul(value[v], scale_at(at, format, i + v * LANES, count));
     }
     if (at->has_bias) {
-        EACH_VECTOR (v, vectors) {
-            if (at->rounds_before_bias) value[v] = round_early(value[v], format, false);
+        if (at->rounds_before_bias) round_early(value, vectors, format, false);
+        EACH_VECTOR (v, vectors)
             value[v] = vec_add(value[v], bias_at(at, format, i + v * LANES, count));
-        }
     }
-    store_vectors(at->out, i, vectors, count, value,
-                  (store_mode){.streams = at->streams, .ties_are_rare = !format.rounding});
+    const store_mode mode = {
+        .streams = at->streams, .ties_are_rare = !format.rounding, .flushes = format.flushes};
+    store_vectors(at->out, i, vectors, count, value, mode);
 }
 
 INLINE void affine_elements(const affine_line *at, affine_format format, int64_t length) {
@@ -185,6 +186,18 @@ static void affine(const affine_operands *given) {
                                             .bias = operands.bias.dtype,
                                             .rounding = operands.early_rounding,
                                             .out = operands.out.dtype});
+}
+
+static void flushing_affine(const affine_operands *given) {
+    const affine_operands operands = *given;
+    affine_format format = {.x = RMS_BF16, .weight = RMS_BF16, .bias = RMS_BF16, .out = RMS_BF16};
+    format.paired = format.flushes = true;
+    if (operands.early_rounding) {
+        format.rounding = RMS_BF16;
+        affine_lines(&operands, format);
+    } else {
+        affine_lines(&operands, format);
+    }
 }
 
 #endif

@@ -22,6 +22,7 @@ INLINE void add_rows_to_dbias(const norm_tile *tile, rms_dtype dtype, partial_st
             const line partial =
                 floats((const float *)(stack->top + (uintptr_t)(group * stack->group_bytes)));
             int64_t i = 0;
+#pragma GCC unroll 2
             for (; i + LANES <= width; i += LANES) add_terms(partial, starts_block, dy, i, LANES);
             if (i < width) add_terms(partial, starts_block, dy, i, remainder_of(width, LANES));
         }

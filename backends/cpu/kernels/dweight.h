@@ -42,11 +42,16 @@ static void add_partial(void *to, const void *from, int64_t bytes, rms_dtype dty
     }
 }
 
-INLINE void write_total(const reduced_operands *at, int64_t i, int64_t count) {
-    vec sum = vec_add(load(floats(at->total), i, LANES), vec_splat(0)); /* turns -0 into 0 */
-    if (at->paired && !at->output.paired) sum = vec_unpair(sum);
-    if (at->accumulate) sum = vec_add(load(at->output, i, count), sum);
-    store(at->output, i, count, sum, (store_mode){.streams = at->streams});
+/* Takes one or two vectors, each of `count` elements. */
+INLINE void write_total(const reduced_operands *at, int64_t i, int vectors, int64_t count) {
+    vec sum[2];
+    EACH_VECTOR (v, vectors) {
+        const int64_t start = i + v * LANES;
+        sum[v] = vec_add(load(floats(at->total), start, LANES), vec_splat(0)); /* turns -0 into 0 */
+        if (at->paired && !at->output.paired) sum[v] = vec_unpair(sum[v]);
+        if (at->accumulate) sum[v] = vec_add(load(at->output, start, count), sum[v]);
+    }
+    store_vectors(at->output, i, vectors, count, sum, (store_mode){.streams = at->streams});
 }
 
 INLINE void write_totals(const reduced_operands *given, range columns, rms_dtype dtype,
@@ -55,11 +60,11 @@ INLINE void write_totals(const reduced_operands *given, range columns, rms_dtype
     at.output.dtype = dtype;
     at.output.paired = stays_paired;
     int64_t i = columns.start;
-    for (; i + LANES <= columns.end; i += LANES) {
-        if (at.ahead) prefetch(at.output, i, LANES, at.ahead);
-        write_total(&at, i, LANES);
+    for (; i + STEP <= columns.end; i += STEP) {
+        if (at.ahead) prefetch(at.output, i, STEP, at.ahead);
+        write_total(&at, i, 2, LANES);
     }
-    if (i < columns.end) write_total(&at, i, remainder_of(columns.end - i, LANES));
+    for (; i < columns.end; i += LANES) write_total(&at, i, 1, columns.end - i);
 }
 
 static void write_dweight(const reduced_operands *operands, range columns) {

@@ -61,7 +61,8 @@ INLINE stage_format format_with(rms_dtype x, rms_dtype scale, rms_dtype dy, rms_
                           .dsum = x,
                           .early_rounding = rounding,
                           .out = out,
-                          .paired = is_paired(x, dy, out)};
+                          .paired = is_paired(x, dy, out),
+                          .flushes = VEC_FLUSHES_BF16};
 }
 
 /* --- The stages --- */
@@ -71,8 +72,9 @@ INLINE stage_format format_with(rms_dtype x, rms_dtype scale, rms_dtype dy, rms_
 
 /* Forward's sum depends on x alone. */
 #define DEFINE_FORWARD_SUM(of_x)                                                                   \
-    STAGE sum_##of_x(const norm_tile *restrict tile, tile_lanes *lanes) {                          \
-        sum_common_tile(tile, format_of_sum((stage_format){.x = RMS_##of_x}), lanes);              \
+    STAGE sum_##of_x(const norm_tile *given, tile_lanes *lanes) {                                  \
+        const norm_tile tile = *given;                                                             \
+        sum_common_tile(&tile, format_of_sum((stage_format){.x = RMS_##of_x}), lanes);             \
     }
 DEFINE_FORWARD_SUM(F32)
 DEFINE_FORWARD_SUM(BF16)
@@ -83,14 +85,16 @@ DEFINE_FORWARD_SUM(F16)
 #define FORMAT(x, scale, dy, rounding, out)                                                        \
     format_with(RMS_##x, RMS_##scale, RMS_##dy, RMS_##rounding, RMS_##out)
 
+/* A stage copies its tile. No store can change the copy, so its fields stay in registers. */
 #define DEFINE_STAGES(x, scale, dy, rounding, out, use, overlaps)                                  \
-    STAGE NAME(sum, x, scale, dy, rounding, out)(const norm_tile *restrict tile,                   \
-                                                 tile_lanes *lanes) {                              \
-        sum_##use##_tile(tile, FORMAT(x, scale, dy, rounding, out), lanes);                        \
+    STAGE NAME(sum, x, scale, dy, rounding, out)(const norm_tile *given, tile_lanes *lanes) {      \
+        const norm_tile tile = *given;                                                             \
+        sum_##use##_tile(&tile, FORMAT(x, scale, dy, rounding, out), lanes);                       \
     }                                                                                              \
-    STAGE NAME(write, x, scale, dy, rounding, out)(const norm_tile *restrict tile, range columns,  \
+    STAGE NAME(write, x, scale, dy, rounding, out)(const norm_tile *given, range columns,          \
                                                    partial_stack *restrict stack) {                \
-        write_##use##_tile(tile, FORMAT(x, scale, dy, rounding, out), columns, stack);             \
+        const norm_tile tile = *given;                                                             \
+        write_##use##_tile(&tile, FORMAT(x, scale, dy, rounding, out), columns, stack);            \
     }                                                                                              \
     STAGE NAME(overlap, x, scale, dy, rounding, out)(                                              \
         const norm_tile *restrict tile, const norm_tile *restrict next,                            \
@@ -120,15 +124,24 @@ STAGE write_general(const norm_tile *restrict tile, range columns, partial_stack
  * BASE_KERNELS. Of this file's stages, it compiles only those that write bf16, and takes the others
  * from there. */
 #ifdef BASE_KERNELS
-#define IS_BUILT(out) ((out) == RMS_BF16)
+#define IS_BUILT(dy, out) ((out) == RMS_BF16 && !(VEC_FLUSHES_BF16 && (dy)))
 #define SUM_STAGE(x, scale, dy, rounding, out) others.sum
 #define OTHER_STAGES(dtypes) BASE_KERNELS.choose_stages(dtypes)
 #else
-#define IS_BUILT(out) true
+#define IS_BUILT(dy, out) (!VEC_FLUSHES_BF16 || ((out) == RMS_BF16 && !(dy)))
 #define SUM_STAGE(x, scale, dy, rounding, out)                                                     \
     (RMS_##dy ? NAME(sum, x, scale, dy, rounding, out) : sum_##x)
 #define OTHER_STAGES(dtypes) ((norm_stages){.sum = sum_general, .write = write_general})
 #endif
+
+/* Where this build's stages flush, the others stay, for what those cannot do. */
+INLINE norm_stages with_own_stages(norm_stages others, norm_stages own) {
+    if (!VEC_FLUSHES_BF16) return own;
+    others.paired = own.paired;
+    others.flushing_write = own.write;
+    others.flushing_overlap = own.overlap;
+    return others;
+}
 
 static norm_stages choose_stages(const norm_dtypes *dtypes) {
     const norm_stages others = OTHER_STAGES(dtypes);
@@ -140,14 +153,15 @@ static norm_stages choose_stages(const norm_dtypes *dtypes) {
     switch (KEY(dtypes->x, dtypes->scale, dtypes->dy, dtypes->early_rounding, dtypes->out)) {
 #define CASE(x, scale, dy, rounding, out, use, overlaps)                                           \
     case KEY(RMS_##x, RMS_##scale, RMS_##dy, RMS_##rounding, RMS_##out):                           \
-        return !IS_BUILT(RMS_##out)                                                                \
+        return !IS_BUILT(RMS_##dy, RMS_##out)                                                      \
                    ? others                                                                        \
-                   : (norm_stages){.sum = SUM_STAGE(x, scale, dy, rounding, out),                  \
-                                   .write = NAME(write, x, scale, dy, rounding, out),              \
-                                   .overlap = (overlaps)                                           \
-                                                  ? NAME(overlap, x, scale, dy, rounding, out)     \
-                                                  : NULL,                                          \
-                                   .paired = paired};
+                   : with_own_stages(                                                              \
+                         others, (norm_stages){.sum = SUM_STAGE(x, scale, dy, rounding, out),      \
+                                               .write = NAME(write, x, scale, dy, rounding, out),  \
+                                               .overlap = (overlaps) ? NAME(overlap, x, scale, dy, \
+                                                                            rounding, out)         \
+                                                                     : NULL,                       \
+                                               .paired = paired});
         FORMATS(CASE)
 #undef CASE
     }

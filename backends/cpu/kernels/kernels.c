@@ -28,6 +28,7 @@ const cpu_kernels KERNELS = {
     .activate = activate,
     .multiply = multiply,
     .affine = affine,
+    .flushing_affine = VEC_FLUSHES_BF16 ? flushing_affine : NULL,
     .add_to_dbias = add_to_dbias,
     .transpose = transpose,
     .prepare_scale = prepare_scale,

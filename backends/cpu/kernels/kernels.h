@@ -5,7 +5,14 @@
  *
  * A stage is written once, with dtypes as ordinary arguments. It is compiled for each mix of its
  * own operands' dtypes that models use, and once more for any other mix. The thread that calls a
- * stage must be in IEEE mode. */
+ * stage must be in IEEE mode.
+ *
+ * Flushing stages
+ *
+ * x86's conversion to bf16 is quick, but it turns a subnormal into zero, and looking for those
+ * would cost what it saves. So some forward stages have a second, "flushing" form, which just
+ * converts. That must run in flush mode (see ../float_mode.h), where the processor records whether
+ * any subnormal arose. If one did, the ordinary stage must write the tile again. */
 #ifndef CPU_KERNELS_KERNELS_H
 #define CPU_KERNELS_KERNELS_H
 
@@ -49,6 +56,9 @@ typedef struct norm_stages {
     write_stage *write;
     overlap_stage *overlap; /* NULL unless formats.h asks for it */
     bool paired; /* the prepared scale and dweight's partial rows are in the paired order */
+    /* The flushing forms of those two, or NULL. */
+    write_stage *flushing_write;
+    overlap_stage *flushing_overlap;
 } norm_stages;
 
 /* --- The prologue and the epilogue, which treat every element alike --- */
@@ -140,8 +150,9 @@ typedef struct cpu_kernels {
     void (*add_residual_and_sum)(const norm_tile *tile, const residual_operands *operands,
                                  tile_lanes *lanes);
 
-    /* Sets the tile's `squares` and `products`, for its first `count` norm rows. */
-    void (*fold)(const norm_tile *tile, int64_t count, const tile_lanes *lanes);
+    /* Sets the tile's `squares` and `products`, for its first `count` norm rows. It may overwrite
+     * those of later rows, and their lanes. */
+    void (*fold)(const norm_tile *tile, int64_t count, tile_lanes *lanes);
     /* Sets the other row values from those. It returns true if no row can need a rescue. Otherwise
      * it sets `is_suspect` for each row, to say whether that one might. */
     bool (*compute_rstd)(const norm_tile *tile, int64_t count, rms_statistic statistic, double eps,
@@ -156,6 +167,8 @@ typedef struct cpu_kernels {
     void (*activate)(elementwise shape, const activation_operands *operands);
     void (*multiply)(elementwise shape, const product_operands *operands);
     void (*affine)(const affine_operands *operands);
+    /* This may be NULL. It takes only operands that are paired and have an rstd. */
+    void (*flushing_affine)(const affine_operands *operands);
 
     /* Adds the tile's dy to the partial rows of dbias, which are paired if dbias_is_paired says so,
      * and moves `stack` past its rows. `work` is the scratch of a channels-first tile, and

@@ -7,6 +7,10 @@
 #include "sum.h"
 #include "write.h"
 
+/* A processor may drop some of a quick burst of prefetches, as backward makes for its two inputs.
+ * So each is repeated when its line is this near. */
+enum { SECOND_PREFETCH_BYTES = PREFETCH_BYTES * 3 / 4 };
+
 /* With a residual, both tiles may use the same copy of the output `sum`. So each segment must be
  * written before the next tile's residual is added over it. */
 INLINE void overlap_rows(const written_row *written, bool adds, const added_line *added,
@@ -15,7 +19,11 @@ INLINE void overlap_rows(const written_row *written, bool adds, const added_line
     row_lanes *top = row_sums;
     for (int64_t start = 0; start < tile->width; start += SEGMENT) {
         const range segment = {start, min(start + SEGMENT, tile->width)};
-        write_columns_of_row(written, format, segment, tile->streams);
+        write_columns_of_row(written, format, segment, tile->streams ? STREAMED : PREFETCHED);
+        if (is_backward(format)) {
+            prefetch(summed->x, start, SEGMENT, SECOND_PREFETCH_BYTES);
+            prefetch(summed->dy, start, SEGMENT, SECOND_PREFETCH_BYTES);
+        }
         if (adds) add_elements(added, segment);
         top = add_segment(summed, format_of_sum(format), start, tile->width, row_sums, top);
     }
@@ -51,7 +59,7 @@ INLINE void overlap_rare_tiles(const norm_tile *tile, const norm_tile *next,
 INLINE void overlap_common_tiles(const norm_tile *tile, const norm_tile *next,
                                  const residual_operands *residual, stage_format format,
                                  partial_stack *stack, tile_lanes *lanes) {
-    format.unrolls_segments = true;
+    format.unrolls = true;
     if (has_usual_gradients(tile, format, stack)) {
         overlap_tiles(tile, next, residual, format, USUAL_GRADIENTS, stack, lanes);
     } else {

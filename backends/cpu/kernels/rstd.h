@@ -8,6 +8,7 @@
 
 /* The f32 values in one register, or in two of NEON's. */
 #define ROWS_AT_ONCE (VEC_IS_ONE_REGISTER ? 16 : 8)
+#define FEWEST_ROWS_AT_ONCE 8
 
 /* It returns an int and uses & in place of &&, so that the loop below has no branches. */
 INLINE int has_magnitude_within(float value, float low, float high) {
@@ -36,20 +37,35 @@ INLINE int compute_one_rstd(bool backward, row_values values, int j, double widt
     return is_ordinary(backward, values, j, width);
 }
 
-INLINE bool compute_rstd_in(bool backward, const norm_tile *tile, int count,
-                            statistic_terms terms) {
+/* Takes so many rows at once, from row `j` on, for as long as that many are left. It returns the
+ * next row. Each row that is not ordinary clears one of `all_ordinary`. */
+INLINE int compute_rstd_of_rows(int at_once, bool backward, const norm_tile *tile, int j, int count,
+                                statistic_terms terms, int all_ordinary[ROWS_AT_ONCE]) {
     const row_values values = tile->values;
     const double width = (double)tile->width;
-    int j = 0, ordinary_rows = 0;
-    for (; j + ROWS_AT_ONCE <= count; j += ROWS_AT_ONCE) {
-        int passes[ROWS_AT_ONCE];
+    for (; j + at_once <= count; j += at_once) {
 #pragma omp simd simdlen(ROWS_AT_ONCE)
-        for (int k = 0; k < ROWS_AT_ONCE; k++)
-            passes[k] = compute_one_rstd(backward, values, j + k, width, terms);
-        for (int k = 0; k < ROWS_AT_ONCE; k++) ordinary_rows += passes[k];
+        for (int k = 0; k < at_once; k++)
+            all_ordinary[k] &= compute_one_rstd(backward, values, j + k, width, terms);
     }
-    for (; j < count; j++) ordinary_rows += compute_one_rstd(backward, values, j, width, terms);
-    return ordinary_rows == count;
+    return j;
+}
+
+INLINE bool compute_rstd_in(bool backward, const norm_tile *tile, int count,
+                            statistic_terms terms) {
+    int j = 0, are_ordinary = 1;
+    if (count >= FEWEST_ROWS_AT_ONCE) {
+        int all_ordinary[ROWS_AT_ONCE];
+        for (int k = 0; k < ROWS_AT_ONCE; k++) all_ordinary[k] = 1;
+        j = compute_rstd_of_rows(ROWS_AT_ONCE, backward, tile, j, count, terms, all_ordinary);
+        if (ROWS_AT_ONCE > FEWEST_ROWS_AT_ONCE)
+            j = compute_rstd_of_rows(FEWEST_ROWS_AT_ONCE, backward, tile, j, count, terms,
+                                     all_ordinary);
+        for (int k = 0; k < ROWS_AT_ONCE; k++) are_ordinary &= all_ordinary[k];
+    }
+    for (; j < count; j++)
+        are_ordinary &= compute_one_rstd(backward, tile->values, j, (double)tile->width, terms);
+    return are_ordinary;
 }
 
 /* Each direction has one loop that clamps, and one that need not. */

@@ -11,7 +11,8 @@ typedef struct stage_format {
     rms_dtype x, dy, dsum, out, scale, early_rounding;
     bool paired;
     bool adds_weight_offset;
-    bool unrolls_segments; /* a whole segment of a wide row is summed by straight-line code */
+    bool flushes; /* see "Flushing stages" in kernels.h */
+    bool unrolls; /* the loops over wide rows are unrolled, which takes long to compile */
 } stage_format;
 
 INLINE bool is_backward(stage_format format) { return format.dy != RMS_DTYPE_NONE; }
@@ -21,7 +22,7 @@ INLINE stage_format format_of_sum(stage_format format) {
     return is_backward(format) ? format
                                : (stage_format){.x = format.x,
                                                 .paired = format.x == RMS_BF16,
-                                                .unrolls_segments = format.unrolls_segments};
+                                                .unrolls = format.unrolls};
 }
 
 /* The format of a stage that tests the tile's dtypes as it goes. */
@@ -68,13 +69,16 @@ INLINE sums extend_chains(sums chains, vec x, vec g) {
 
 /* --- The outputs --- */
 
-INLINE vec y_of(vec x_hat, vec scale, stage_format format) {
-    if (format.early_rounding == RMS_BF16 && format.x == RMS_BF16) {
-        x_hat = vec_round_with_short_nans(x_hat, true); /* any NaN in it came from bf16 */
-    } else if (format.early_rounding) {
-        x_hat = vec_round(x_hat, format.early_rounding);
-    }
-    return vec_mul(x_hat, scale);
+INLINE store_mode store_mode_of(stage_format format, bool streams) {
+    return (store_mode){
+        .streams = streams, .ties_are_rare = !format.early_rounding, .flushes = format.flushes};
+}
+
+/* The early rounding, if there is one, of one or two vectors. Times the scale, they are then y. */
+INLINE void round_x_hat(vec *x_hat, int vectors, stage_format format) {
+    const bool has_short_nans = format.x == RMS_BF16; /* any NaN in it then came from bf16 */
+    round_vectors(x_hat, vectors, format.early_rounding, has_short_nans,
+                  (store_mode){.ties_are_rare = true, .flushes = format.flushes});
 }
 
 /* g less its component along x_hat. Times rstd, that is dx. */

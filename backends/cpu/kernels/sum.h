@@ -122,7 +122,7 @@ INLINE sums sum_links_of_segment(const summed_row *row, stage_format format, int
  * the row's sums. */
 INLINE row_lanes *add_segment(const summed_row *row, stage_format format, int64_t start,
                               int64_t width, row_lanes *row_sums, row_lanes *top) {
-    sums total = format.unrolls_segments && start + SEGMENT <= width
+    sums total = format.unrolls && start + SEGMENT <= width
                      ? sum_segment(row, format, start, VECTORS_PER_SEGMENT, LANES)
                      : sum_links_of_segment(row, format, start, min(start + SEGMENT, width));
     if (start + SEGMENT >= width) {
@@ -161,7 +161,7 @@ INLINE void sum_common_tile(const norm_tile *tile, stage_format format, tile_lan
         EACH_SUM_CLASS(CASE)
 #undef CASE
     }
-    format.unrolls_segments = true;
+    format.unrolls = true;
     sum_rare_tile(tile, format, lanes);
 }
 
@@ -191,12 +191,17 @@ static void add_residual_and_sum(const norm_tile *restrict tile,
 
 /* --- The fold --- */
 
-static void fold(const norm_tile *tile, int64_t count, const tile_lanes *lanes) {
+static void fold(const norm_tile *tile, int64_t count, tile_lanes *lanes) {
     const row_values values = tile->values;
     const bool has_products = tile->dy.dtype != RMS_DTYPE_NONE;
     const int64_t stride = sizeof(row_lanes) / sizeof(float);
     int64_t j = 0;
-    for (; j + VEC_FOLDED_ROWS <= count; j += VEC_FOLDED_ROWS) {
+    /* Even half as many rows are quicker together. Zeros then stand in for the others. */
+    for (; j + VEC_FOLDED_ROWS / 2 <= count; j += VEC_FOLDED_ROWS) {
+        for (int64_t k = count; k < j + VEC_FOLDED_ROWS; k++) {
+            store(floats(lanes->rows[k].squares), 0, LANES, vec_splat(0), TO_CACHE);
+            store(floats(lanes->rows[k].products), 0, LANES, vec_splat(0), TO_CACHE);
+        }
         vec_fold_rows(lanes->rows[j].squares, stride, values.squares + j);
         if (has_products) vec_fold_rows(lanes->rows[j].products, stride, values.products + j);
     }

@@ -1,5 +1,6 @@
 #include "affine.h"
 
+#include "../float_mode.h"
 #include "norm.h"
 
 /* The affine stage on a whole tile, with no step yet. */
@@ -67,15 +68,23 @@ static affine_operands steps_from_x(const share *self, const tile *in, const nor
     return operands;
 }
 
+static void run_steps(const cpu_kernels *kernels, const affine_operands *steps) {
+    const uintptr_t out = steps->out.address;
+    const bool can_run_again =
+        out != steps->x.address && out != steps->weight.address && out != steps->bias.address;
+    if (kernels->flushing_affine && can_run_again && steps->rstd && affine_is_paired(steps)) {
+        enter_flush_mode();
+        kernels->flushing_affine(steps);
+        if (!leave_flush_mode()) return;
+    }
+    kernels->affine(steps);
+}
+
 static void skip_lines(affine_operands *operands, int64_t count) {
     operands->x = lines_from(operands->x, count, 0);
     operands->weight = lines_from(operands->weight, count, 0);
     operands->bias = lines_from(operands->bias, count, 0);
     if (operands->rstd && !operands->channels_first) operands->rstd += count * operands->groups;
-}
-
-static bool lines_adjoin(lines of, int64_t length) {
-    return of.stride == (uintptr_t)(length * rms_dtype_size(of.dtype));
 }
 
 /* Computes z and activates it, a few lines at a time. `uses` has the whole tile's operands, but for
@@ -98,7 +107,7 @@ static void activate_tile(const share *self, const tile *in, const norm_tile *no
     const int64_t all_lines = steps.lines, lines_at_once = max(ACTIVATED_ELEMENTS / length, 1);
     for (int64_t first = 0; first < all_lines; first += lines_at_once) {
         steps.lines = min(lines_at_once, all_lines - first);
-        plan->kernels->affine(&steps);
+        run_steps(plan->kernels, &steps);
         skip_lines(&steps, steps.lines);
 
         activation_operands part = {
@@ -131,7 +140,7 @@ void write_affine(const share *self, const tile *written) {
     case RMS_ACTIVATION_NONE: {
         affine_operands operands = steps_from_x(self, written, norm, norm->out);
         operands.streams = norm->streams;
-        self->plan->kernels->affine(&operands);
+        run_steps(self->plan->kernels, &operands);
         break;
     }
     case RMS_ACTIVATION_SILU:

@@ -1,5 +1,6 @@
 #include "by_tiles.h"
 
+#include "../float_mode.h"
 #include "affine.h"
 #include "ends.h"
 #include "norm.h"
@@ -16,11 +17,11 @@ static uintptr_t bytes_ahead(const norm_tile *written, lines input, lines next_i
     return to_next_tile + (has_gaps && further > 0 ? to_next_tile : (uintptr_t)further);
 }
 
+/* Backward has two inputs, and two tiles of those already fill a small first cache. */
 static void prefetch_inputs_of(const cpu_plan *plan, const norm_tile *next, norm_tile *written) {
     int further = plan->kernels->forward_prefetch_bytes;
-    /* A backward's write alone takes long enough for the next tile to arrive, and two tiles fill
-     * the first cache. */
-    if (plan->call->dy) further = plan->overlaps ? PREFETCH_BYTES : 0;
+    if (plan->call->dy)
+        further = plan->overlaps || has_large_first_cache(plan) ? PREFETCH_BYTES : 0;
     written->x_ahead = bytes_ahead(written, written->x, next->x, further);
     written->dy_ahead = bytes_ahead(written, written->dy, next->dy, further);
 }
@@ -41,8 +42,16 @@ OUT_OF_LINE void run_overlap_stage(share *self, const tile *written, const tile 
     residual_operands residual;
     if (plan->call->residual) residual = residual_of_tile(self, summed);
     tile_lanes lanes;
-    plan->stages.overlap(&written->norm, norm, plan->call->residual ? &residual : NULL,
-                         &self->stack, &lanes);
+    bool is_written = false;
+    /* A residual cannot be added again, since the sum may lie over it. */
+    if (plan->stages.flushing_overlap && !plan->call->residual && can_write_again(&written->norm)) {
+        enter_flush_mode();
+        plan->stages.flushing_overlap(&written->norm, norm, NULL, &self->stack, &lanes);
+        is_written = !leave_flush_mode();
+    }
+    if (!is_written)
+        plan->stages.overlap(&written->norm, norm, plan->call->residual ? &residual : NULL,
+                             &self->stack, &lanes);
     plan->kernels->fold(norm, norm->rows * norm->groups, &lanes);
 }
 

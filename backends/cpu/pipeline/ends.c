@@ -28,8 +28,7 @@ static tile_part part_of(const share *self, const tile *in, range columns) {
 
 /* Notes that a stage will use an operand, and returns its lines from the part's first column on. */
 static lines use_lines(tile_part *in, lines whole) {
-    const uintptr_t line_bytes = (uintptr_t)(in->shape.length * rms_dtype_size(whole.dtype));
-    in->lines_adjoin &= whole.stride == line_bytes;
+    in->lines_adjoin &= lines_adjoin(whole, in->shape.length);
     return lines_from(whole, 0, in->first_column);
 }
 

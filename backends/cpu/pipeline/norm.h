@@ -6,6 +6,9 @@
 
 INLINE range all_columns(const share *self) { return (range){0, self->plan->width}; }
 
+/* Whether a forward's tile still has its input once it has been written. */
+INLINE bool can_write_again(const norm_tile *norm) { return norm->out.address != norm->x.address; }
+
 /* Sums a tile with this stage, or with the one for channels-first tiles. */
 void sum_rows(const share *self, sum_stage *stage, const norm_tile *norm);
 

@@ -21,7 +21,8 @@ typedef struct share {
 
 /* The memory for the row values of a tile that is not channels-first. */
 typedef struct row_values_storage {
-    float squares[MAX_NORM_ROWS], products[MAX_NORM_ROWS];
+    _Alignas(CACHE_LINE_BYTES) float squares[MAX_NORM_ROWS];
+    float products[MAX_NORM_ROWS];
     float rstd[MAX_NORM_ROWS], minus_mean_g_xhat[MAX_NORM_ROWS];
     bool is_rescued[MAX_NORM_ROWS];
 } row_values_storage;

@@ -61,14 +61,15 @@ static void survey_operands(cpu_plan *plan, int64_t cache_bytes) {
     plan->transposed_count = plan->channels_first ? 0 : channels_first;
 }
 
-void make_plan(const rms_call *call, const cpu_kernels *kernels, int64_t cache_bytes, int threads,
+void make_plan(const rms_call *call, const cpu_kernels *kernels, cache_sizes caches, int threads,
                cpu_plan *plan) {
     plan->call = call;
     plan->kernels = kernels;
+    plan->first_cache_bytes = caches.first;
     plan->is_one_of_many = false;
     /* The first case spares a small call a division. */
     plan->width = call->groups == 1 ? call->width : call->width / call->groups;
-    survey_operands(plan, cache_bytes);
+    survey_operands(plan, caches.last);
     plan_stages(plan);
     plan->dweight = (dweight_plan){0};
     if (has_reduced_output(call)) plan_blocks(plan);

@@ -11,6 +11,7 @@
 
 #include <rmsnorm/plugin.h>
 
+#include "../caches.h"
 #include "../kernels/kernels.h"
 
 /* A share is the part of a call that one thread computes. */
@@ -95,6 +96,7 @@ typedef struct scratch_plan {
 typedef struct cpu_plan {
     const rms_call *call;
     const cpu_kernels *kernels;
+    int64_t first_cache_bytes;
     int64_t width;      /* of one group */
     bool in_f64;        /* some operand is f64, so all arithmetic is */
     bool exceeds_cache; /* the operands together do not fit in the cache */
@@ -131,7 +133,7 @@ typedef struct cpu_plan {
 } cpu_plan;
 
 /* Plans a call for at most `threads` threads. */
-void make_plan(const rms_call *call, const cpu_kernels *kernels, int64_t cache_bytes, int threads,
+void make_plan(const rms_call *call, const cpu_kernels *kernels, cache_sizes caches, int threads,
                cpu_plan *plan);
 
 /* Recognizes the commonest short calls, such as those of decoding, which need no scratch on one
@@ -143,6 +145,10 @@ bool suits_channels_first(const rms_call *call);
 
 /* The dtype of intermediate values, as in tile buffers and in dweight's partial rows. */
 INLINE rms_dtype working_dtype(const cpu_plan *plan) { return plan->in_f64 ? RMS_F64 : RMS_F32; }
+
+INLINE bool has_large_first_cache(const cpu_plan *plan) {
+    return plan->first_cache_bytes >= LARGE_FIRST_CACHE_BYTES;
+}
 
 INLINE rms_dtype dtype_of(const rms_operand *operand) {
     return operand ? operand->dtype : RMS_DTYPE_NONE;

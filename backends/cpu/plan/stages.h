@@ -52,7 +52,7 @@ static inline bool should_prepare_scale(const cpu_plan *plan) {
 
 static inline bool should_overlap(const cpu_plan *plan) {
     const rms_call *call = plan->call;
-    if (!plan->prefetches || !plan->stages.overlap || plan->width < SEGMENT) return false;
+    if (!plan->exceeds_cache || !plan->stages.overlap || plan->width < SEGMENT) return false;
     if (call->gate || call->exact_sum || plan->has_affine_stage) return false;
     return !call->residual ||
            (call->x->dtype == call->y->dtype && call->residual->dtype == call->sum->dtype);

@@ -4,20 +4,25 @@
 
 #include "plan.h"
 
-/* A tile's inputs take about this much of the first cache, so that they are still there when the
- * tile is written. Where the next tile is prefetched, it needs room there too. */
-#define TILE_BYTES 16384
-#define PREFETCHED_TILE_BYTES 8192
+/* A tile's inputs take half of the first cache, so that they are still there when the tile is
+ * written. Where the next tile is prefetched, the two share that half. */
+#define TILES_IN_FIRST_CACHE 2
+#define PREFETCHED_TILES_IN_FIRST_CACHE 4
 
 /* In the cache, a tile has so many wide f32 rows, which then stay in the second cache.
  * They are written in strips: see STRIP_COLUMNS. */
 #define ROWS_IN_STRIPS 4
 #define WIDEST_IN_STRIPS 8192
 
-/* Memory is slow to deliver short runs, so each channel of a channels-first tile is this long. But
- * tile buffers are not to be much larger than the second cache. One that only rescued rows use may
+/* A channels-first tile is read twice, so its inputs should take only this much of the second
+ * cache. But memory is slow to deliver short runs, so each of its channels has a length within
+ * these limits. */
+#define CHANNELS_FIRST_TILE_BYTES 131072
+#define MIN_CHANNEL_BYTES 512
+#define MAX_CHANNEL_BYTES 2048
+
+/* Tile buffers are not to be much larger than the second cache. One that only rescued rows use may
  * be larger. */
-#define CHANNEL_BYTES 2048
 #define MAX_BUFFER_ELEMENTS 131072
 #define MAX_RARELY_USED_BUFFER_ELEMENTS 262144
 
@@ -27,9 +32,20 @@
 #define SLAB_ROWS_STEP 32
 #define MAX_SLAB_ROWS 256
 
+static inline int64_t input_bytes_of_row(const cpu_plan *plan) {
+    return plan->width * (rms_dtype_size(plan->dtypes.x) + rms_dtype_size(plan->dtypes.dy));
+}
+
 static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
     const rms_call *call = plan->call;
-    int64_t rows = min(CHANNEL_BYTES / rms_dtype_size(call->x->dtype), MAX_CHANNELS_FIRST_ROWS);
+    const int64_t size = rms_dtype_size(call->x->dtype);
+    int64_t rows = min(MAX_CHANNEL_BYTES / size, MAX_CHANNELS_FIRST_ROWS);
+    /* An activation hides the wait for memory, and takes long to set up for each channel. */
+    if (!call->gate && !(call->activation && call->y)) {
+        const int64_t fitting =
+            round_down(CHANNELS_FIRST_TILE_BYTES / input_bytes_of_row(plan), LINK);
+        rows = min(rows, max(fitting, MIN_CHANNEL_BYTES / size));
+    }
     if (call->gate || call->exact_sum || replaces_dy(call)) {
         rows = min(rows, divide_rounding_up(MAX_BUFFER_ELEMENTS, plan->width));
     } else if (plan->has_affine_stage && call->y) {
@@ -39,11 +55,13 @@ static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
     return round_up(min(rows, call->outer[RMS_OUTER_RANK - 1]), 2 * LANES);
 }
 
-/* Rows of 16 bits are bound by their arithmetic, and gain nothing by strips. */
+/* Strips pay once the first cache cannot hold a row of each operand. Rows of 16 bits are bound by
+ * their arithmetic, and gain nothing by strips. */
 static inline bool should_write_in_strips(const cpu_plan *plan) {
     const rms_call *call = plan->call;
-    if (plan->width <= 2L * STRIP_COLUMNS || plan->width > WIDEST_IN_STRIPS || call->rows == 1)
-        return false;
+    const int64_t operands = call->dy ? 4 : 3; /* with the scale, and dweight's partial row */
+    const bool fits = operands * plan->width * (int64_t)sizeof(float) <= plan->first_cache_bytes;
+    if (fits || plan->width > WIDEST_IN_STRIPS || call->rows == 1) return false;
     return plan->dtypes.x == RMS_F32 && !plan->in_f64 && !plan->prefetches && !call->gate &&
            !call->sum && !plan->has_affine_stage;
 }
@@ -54,9 +72,9 @@ static inline int64_t norm_rows_of_tile(const cpu_plan *plan) {
     const bool is_slow_to_set_up =
         call->gate || plan->has_affine_stage || (plan->overlaps && call->dy);
     const bool is_small = plan->prefetches && !is_slow_to_set_up;
-    const int64_t tile_bytes = is_small ? PREFETCHED_TILE_BYTES : TILE_BYTES;
-    const int64_t row_bytes =
-        plan->width * (rms_dtype_size(plan->dtypes.x) + rms_dtype_size(plan->dtypes.dy));
+    const int64_t tile_bytes = is_small ? plan->first_cache_bytes / PREFETCHED_TILES_IN_FIRST_CACHE
+                                        : plan->first_cache_bytes / TILES_IN_FIRST_CACHE;
+    const int64_t row_bytes = input_bytes_of_row(plan);
     if (2 * row_bytes > tile_bytes || call->rows * call->groups == 1) return 1;
     const int64_t rows =
         min(tile_bytes / row_bytes, plan->width > SEGMENT ? MAX_WIDE_NORM_ROWS : MAX_NORM_ROWS);

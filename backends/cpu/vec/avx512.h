@@ -9,10 +9,9 @@
 #define VEC_HAS_TRANSPOSES 1
 #define VEC_HAS_PAIRED_BF16 1
 #define VEC_IS_ONE_REGISTER 1
-#ifdef CONVERTS_TO_BF16
 #define VEC_STORES_TWO_BF16 1
-#else
-#define VEC_STORES_TWO_BF16 0
+#ifdef CONVERTS_TO_BF16
+#define VEC_FLUSHES_BF16 1
 #endif
 
 typedef __m512 vec;
@@ -128,12 +127,19 @@ INLINE vec vec_low_bits_as_exponent(vec v) { return from_bits(_mm512_slli_epi32(
 
 /* --- bf16, which is the high half of an f32 --- */
 
-INLINE vec widen_from_bf16(__m256i bits) {
-    const __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    const uint32_t high_halves = 0xaaaaaaaa;
-    return from_bits(_mm512_maskz_permutexvar_epi16(high_halves, _mm512_slli_epi32(lanes, 16),
-                                                    _mm512_castsi256_si512(bits)));
+INLINE __m512i lane_numbers(void) {
+    return _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
 }
+
+/* Widens the 16 elements from `first` on. */
+INLINE vec widen_16_of_32(__m512i bits, int first) {
+    const __m512i places =
+        _mm512_slli_epi32(_mm512_add_epi32(lane_numbers(), _mm512_set1_epi32(first)), 16);
+    const uint32_t high_halves = 0xaaaaaaaa;
+    return from_bits(_mm512_maskz_permutexvar_epi16(high_halves, places, bits));
+}
+
+INLINE vec widen_from_bf16(__m256i bits) { return widen_16_of_32(_mm512_castsi256_si512(bits), 0); }
 
 /* The table has four bits for each class of values, with quiet and signalling NaNs first. A 3 gives
  * the default NaN, and a 0 keeps the value. */
@@ -227,7 +233,7 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
         store_256(to, low_half(v), true);
         store_256((char *)to + 32, high_half(v), true);
     } else {
-        _mm512_storeu_ps(to, v);
+        *(volatile __m512_u *)to = v;
     }
 }
 
@@ -239,18 +245,30 @@ INLINE void vec_store_part(void *to, rms_dtype dtype, int64_t count, vec v) {
     }
 }
 
-#if VEC_STORES_TWO_BF16
-/* The processor's conversion takes 32 values at once, but it flushes subnormals. So this leaves the
- * rare vectors that hold one to be rounded with integers. */
+/* One shuffle gathers the high halves of both vectors. */
 INLINE bool vec_try_store_two_bf16(void *to, const vec v[2], bool paired, bool ties_are_rare,
                                    bool stream) {
-    (void)paired, (void)ties_are_rare;
-    enum { SUBNORMAL = 0x20 };
-    const bool has_no_subnormal = _mm512_kortestz(_mm512_fpclass_ps_mask(v[0], SUBNORMAL),
-                                                  _mm512_fpclass_ps_mask(v[1], SUBNORMAL));
-    if (!LIKELY(has_no_subnormal)) return false;
-    vec_store(to, RMS_F32, (vec)_mm512_cvtne2ps_pbh(v[1], v[0]), stream);
+    (void)ties_are_rare;
+    const __m512i first = round_high_halves(paired ? v[0] : shorten_nans(v[0]));
+    const __m512i second = round_high_halves(paired ? v[1] : shorten_nans(v[1]));
+    const __m512i odd_numbers = _mm512_add_epi32(
+        _mm512_mullo_epi32(lane_numbers(), _mm512_set1_epi32(0x40004)), _mm512_set1_epi32(0x30001));
+    vec_store(to, RMS_F32, from_bits(_mm512_permutex2var_epi16(first, odd_numbers, second)),
+              stream);
     return true;
+}
+
+#ifdef CONVERTS_TO_BF16
+INLINE __m512i convert_two(const vec v[2]) { return (__m512i)_mm512_cvtne2ps_pbh(v[1], v[0]); }
+
+INLINE void vec_round_two_flushing(vec v[2]) {
+    const __m512i bits = convert_two(v);
+    v[0] = widen_16_of_32(bits, 0);
+    v[1] = widen_16_of_32(bits, 16);
+}
+
+INLINE void vec_store_two_flushing(void *to, const vec v[2], bool stream) {
+    vec_store(to, RMS_F32, from_bits(convert_two(v)), stream);
 }
 #endif
 

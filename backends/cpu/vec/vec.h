@@ -109,6 +109,19 @@ INLINE bool vec_try_store_two_bf16(void *to, const vec v[2], bool paired, bool t
 }
 #endif
 
+/* --- A conversion to bf16 that flushes subnormals ---
+ *
+ * These round two vectors to bf16, and the second also stores them, one after the other. They are
+ * exact for every value but a subnormal, which may become zero. The lanes may be in either order.
+ */
+#ifndef VEC_FLUSHES_BF16
+#define VEC_FLUSHES_BF16 0
+INLINE void vec_round_two_flushing(vec v[2]) { (void)v, __builtin_unreachable(); }
+INLINE void vec_store_two_flushing(void *to, const vec v[2], bool stream) {
+    (void)to, (void)v, (void)stream, __builtin_unreachable();
+}
+#endif
+
 /* --- Across rows --- */
 
 /* vec_load_transposed gives this many vectors. */

@@ -23,7 +23,8 @@ static rms_call backward_call(int64_t rows, int64_t width, int64_t groups, rms_o
 
 static cpu_plan plan_of(const rms_call *call, int threads) {
     cpu_plan plan;
-    make_plan(call, &portable_kernels, CACHE_BYTES, threads, &plan);
+    make_plan(call, &portable_kernels, (cache_sizes){SMALL_FIRST_CACHE_BYTES, CACHE_BYTES}, threads,
+              &plan);
     return plan;
 }
 

@@ -80,7 +80,8 @@ static void set_up_device(const cpu_device *instruction_set, int threads) {
     *device_state = *instruction_set;
     device_state->min_elements_per_thread = 1;
     device_state->try_on_threads = always_use_threads;
-    if (one_in(2)) device_state->cache_bytes = 0; /* so that it prefetches and streams */
+    device_state->caches.first = one_in(2) ? SMALL_FIRST_CACHE_BYTES : LARGE_FIRST_CACHE_BYTES;
+    if (one_in(2)) device_state->caches.last = 0; /* so that it prefetches and streams */
     omp_set_num_threads(threads);
 }
 

@@ -7,7 +7,11 @@
 #include "../dweight.h"
 #include "../steps.h"
 
-/* The factors of 16 rows in 16 channels. A tile has an array of these. */
+/* The write stage keeps the factors of so many rows at a time, so that they stay in the L1 cache.
+ */
+enum { FACTOR_ROWS = 64 };
+
+/* The factors of 16 rows in 16 channels. An array of these covers FACTOR_ROWS rows. */
 typedef struct dweight_factors {
     float x_hat[LANES][LANES], dy[LANES][LANES]; /* by channel, and then by row */
     float padding[LANES]; /* keeps one channel of all rows from falling into a few sets of the cache

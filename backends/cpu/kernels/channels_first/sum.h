@@ -15,28 +15,40 @@ typedef struct strand {
     int64_t channels_to_next; /* from this strand to the one after it, which is prefetched */
 } strand;
 
-/* The sums of one strand, for the rows from `i` on. */
-INLINE sums sum_strand(const norm_tile *tile, stage_format format, strand of, int64_t i,
-                       int64_t count) {
-    const sums zeros = {vec_splat(0), vec_splat(0)};
-    sums low_and_high[2] = {zeros, zeros};
-#pragma GCC unroll 4
-    for (int c = 0; c < VECTORS_PER_LINK; c++) {
-        sums chains = zeros;
-        for (int64_t channel = of.first_channel + c * LANES; channel < of.end; channel += LINK) {
-            const line x_line = line_as(tile->x, channel, format.x, format.paired);
-            const line dy_line = line_as(tile->dy, channel, format.dy, format.paired);
-            prefetch(x_line, i, LANES, (uintptr_t)of.channels_to_next * tile->x.stride);
-            prefetch(dy_line, i, LANES, (uintptr_t)of.channels_to_next * tile->dy.stride);
-            const vec x = load(x_line, i, count);
-            const vec g = is_backward(format)
-                              ? vec_mul(load(dy_line, i, count), scale_of_channel(tile, channel))
-                              : x;
-            chains = extend_chains(chains, x, g);
+/* So many vectors of rows are summed side by side, which share the work of finding each channel. */
+enum { SIDE_BY_SIDE = VEC_IS_ONE_REGISTER ? 4 : 2 };
+
+/* Sums one chain of a strand, for so many vectors of `count` rows each, from row `i` on. */
+INLINE void sum_chain(const norm_tile *tile, stage_format format, strand of, int chain, int64_t i,
+                      int vectors, int64_t count, sums *totals) {
+    EACH_VECTOR (v, vectors) totals[v] = (sums){vec_splat(0), vec_splat(0)};
+    for (int64_t channel = of.first_channel + chain * LANES; channel < of.end; channel += LINK) {
+        const line x_line = line_from(line_as(tile->x, channel, format.x, format.paired), i);
+        const line dy_line = line_from(line_as(tile->dy, channel, format.dy, format.paired), i);
+        prefetch(x_line, 0, vectors * LANES, (uintptr_t)of.channels_to_next * tile->x.stride);
+        prefetch(dy_line, 0, vectors * LANES, (uintptr_t)of.channels_to_next * tile->dy.stride);
+        EACH_VECTOR (v, vectors) {
+            const vec x = load(x_line, v * LANES, count);
+            const vec g = is_backward(format) ? vec_mul(load(dy_line, v * LANES, count),
+                                                        scale_of_channel(tile, channel))
+                                              : x;
+            totals[v] = extend_chains(totals[v], x, g);
         }
-        low_and_high[c / 2] = c % 2 ? add_sums(low_and_high[c / 2], chains) : chains;
     }
-    return add_sums(low_and_high[0], low_and_high[1]);
+}
+
+/* The same for a whole strand, whose four chains are added in pairs. */
+INLINE void sum_strand(const norm_tile *tile, stage_format format, strand of, int64_t i,
+                       int vectors, int64_t count, sums *totals) {
+    for (int pair = 0; pair < 2; pair++) {
+        sums first[SIDE_BY_SIDE], second[SIDE_BY_SIDE];
+        sum_chain(tile, format, of, 2 * pair, i, vectors, count, first);
+        sum_chain(tile, format, of, 2 * pair + 1, i, vectors, count, second);
+        EACH_VECTOR (v, vectors) {
+            const sums both = add_sums(first[v], second[v]);
+            totals[v] = pair == 0 ? both : add_sums(totals[v], both);
+        }
+    }
 }
 
 /* Sums that wait for their sibling. An entry has all rows' squares, and then their products. */
@@ -45,27 +57,38 @@ typedef struct waiting_sums {
     int64_t padded_rows;
 } waiting_sums;
 
-/* Sums one strand of all rows, adds that to the top `siblings` entries, and leaves the result in
- * their place. */
+/* Sums one strand of some rows, adds that to the entries from the top down to `lowest`, and leaves
+ * the result there. */
+INLINE void push_rows(const norm_tile *tile, stage_format format, strand of, int64_t i, int vectors,
+                      int64_t count, const waiting_sums *stack, float *lowest) {
+    sums totals[SIDE_BY_SIDE] = {0};
+    sum_strand(tile, format, of, i, vectors, count, totals);
+    for (const float *entry = stack->top; entry > lowest;) {
+        entry -= 2 * stack->padded_rows;
+        const line squares = floats(entry + i), products = floats(entry + stack->padded_rows + i);
+        EACH_VECTOR (v, vectors) {
+            totals[v].squares = vec_add(load(squares, v * LANES, LANES), totals[v].squares);
+            if (is_backward(format))
+                totals[v].products = vec_add(load(products, v * LANES, LANES), totals[v].products);
+        }
+    }
+    const line squares = floats(lowest + i), products = floats(lowest + stack->padded_rows + i);
+    EACH_VECTOR (v, vectors) {
+        store(squares, v * LANES, LANES, totals[v].squares, TO_CACHE);
+        if (is_backward(format)) store(products, v * LANES, LANES, totals[v].products, TO_CACHE);
+    }
+}
+
+/* Does that for all rows, with the top `siblings` entries. */
 INLINE void push_strand(const norm_tile *tile, stage_format format, strand of, int siblings,
                         waiting_sums *stack) {
     const int64_t entry_floats = 2 * stack->padded_rows;
     float *lowest = stack->top - siblings * entry_floats;
-    for (int64_t i = 0; i < tile->rows; i += LANES) {
-        sums total = i + LANES <= tile->rows
-                         ? sum_strand(tile, format, of, i, LANES)
-                         : sum_strand(tile, format, of, i, remainder_of(tile->rows, LANES));
-        for (const float *entry = stack->top; entry > lowest;) {
-            entry -= entry_floats;
-            total.squares = vec_add(load(floats(entry), i, LANES), total.squares);
-            if (is_backward(format))
-                total.products =
-                    vec_add(load(floats(entry + stack->padded_rows), i, LANES), total.products);
-        }
-        store(floats(lowest), i, LANES, total.squares, TO_CACHE);
-        if (is_backward(format))
-            store(floats(lowest + stack->padded_rows), i, LANES, total.products, TO_CACHE);
-    }
+    int64_t i = 0;
+    for (; i + SIDE_BY_SIDE * LANES <= tile->rows; i += SIDE_BY_SIDE * LANES)
+        push_rows(tile, format, of, i, SIDE_BY_SIDE, LANES, stack, lowest);
+    for (; i < tile->rows; i += LANES)
+        push_rows(tile, format, of, i, 1, tile->rows - i, stack, lowest);
     stack->top = lowest + entry_floats;
 }
 

@@ -1,5 +1,6 @@
-/* The write stage for a channels-first tile. It goes through the channels in turn, and prefetches
- * each during the one before, since the processor does not foresee so many short lines. */
+/* The write stage for a channels-first tile, which goes through the channels in turn. The processor
+ * does not foresee so many short lines. So this prefetches the same channel of the next tile's x
+ * and dy, and the next channel of the operands that the sum has not read. */
 #ifndef CPU_KERNELS_CHANNELS_FIRST_WRITE_H
 #define CPU_KERNELS_CHANNELS_FIRST_WRITE_H
 
@@ -28,40 +29,45 @@ INLINE void write_channel_vectors(const written_channel *channel, stage_format f
         const vec rstd = load(channel->rstd, at, LANES);
         const vec x_hat = vec_mul(load(channel->x, at, count), rstd);
         if (!is_backward(format)) {
-            result[v] = y_of(x_hat, channel->scale, format);
+            result[v] = x_hat;
             continue;
         }
         const vec dy = load(channel->dy, at, count);
-        keep_factors(&channel->factors[(uint64_t)at / LANES], channel->index_in_factors, x_hat, dy);
+        keep_factors(&channel->factors[(uint64_t)at % FACTOR_ROWS / LANES],
+                     channel->index_in_factors, x_hat, dy);
         const vec projected =
             projected_g(x_hat, dy, channel->scale, load(channel->minus_mean_g_xhat, at, LANES));
         result[v] = dx_of(projected, rstd, channel->dsum, channel->has_dsum, at, count);
     }
-    const store_mode mode = {.streams = streams, .ties_are_rare = !format.early_rounding};
+    if (!is_backward(format)) {
+        round_x_hat(result, vectors, format);
+        EACH_VECTOR (v, vectors) result[v] = vec_mul(result[v], channel->scale);
+    }
     if (!is_backward(format) || channel->has_dx)
-        store_vectors(channel->out, i, vectors, count, result, mode);
+        store_vectors(channel->out, i, vectors, count, result, store_mode_of(format, streams));
 }
 
 INLINE void write_channel_steps(const norm_tile *tile, const written_channel *channel,
-                                stage_format format, bool streams) {
-    for (int64_t i = 0; i + STEP <= tile->rows; i += STEP) {
-        prefetch(channel->x, i, STEP, tile->x.stride);
-        prefetch(channel->dy, i, STEP, tile->dy.stride);
+                                stage_format format, range rows, bool streams) {
+    for (int64_t i = rows.start; i + STEP <= rows.end; i += STEP) {
+        prefetch(line_from(channel->x, tile->rows), i, STEP, 0);
+        prefetch(line_from(channel->dy, tile->rows), i, STEP, 0);
         if (channel->has_dsum) prefetch(channel->dsum, i, STEP, tile->dsum.stride);
         if (!streams) prefetch(channel->out, i, STEP, tile->out.stride);
         write_channel_vectors(channel, format, i, 2, LANES, streams);
     }
 }
 
+/* The rows start at a whole step. */
 INLINE void write_channel(const norm_tile *tile, const written_channel *channel,
-                          stage_format format) {
+                          stage_format format, range rows) {
     if (tile->streams) {
-        write_channel_steps(tile, channel, format, true);
+        write_channel_steps(tile, channel, format, rows, true);
     } else {
-        write_channel_steps(tile, channel, format, false);
+        write_channel_steps(tile, channel, format, rows, false);
     }
-    for (int64_t i = round_down(tile->rows, STEP); i < tile->rows; i += LANES)
-        write_channel_vectors(channel, format, i, 1, tile->rows - i, tile->streams);
+    for (int64_t i = round_down(rows.end, STEP); i < rows.end; i += LANES)
+        write_channel_vectors(channel, format, i, 1, rows.end - i, tile->streams);
 }
 
 /* Copies one of the row values, in whole vectors and in the order of the lanes. */
@@ -81,7 +87,7 @@ INLINE void write_y_channels(const norm_tile *tile, stage_format format, float *
         channel.out = line_as(tile->out, c, format.out, format.paired);
         channel.scale = scale_of_channel(tile, c);
         if (format.paired) channel.scale = vec_pair(channel.scale); /* which makes a NaN short */
-        write_channel(tile, &channel, format);
+        write_channel(tile, &channel, format, (range){0, tile->rows});
     }
 }
 
@@ -98,19 +104,23 @@ INLINE void write_dx_channels(const norm_tile *tile, stage_format format, float 
     channel.factors = (dweight_factors *)(work + 2 * padded_rows);
     const partial_stack before_tile = *stack;
     for (int64_t first = 0; first < tile->width; first += LANES) {
-        const int64_t channels = min(LANES, tile->width - first);
-        for (int64_t c = first; c < first + channels; c++) {
-            channel.x = line_as(tile->x, c, format.x, false);
-            channel.dy = line_as(tile->dy, c, format.dy, false);
-            channel.dsum = line_as(tile->dsum, c, format.dsum, false);
-            channel.out = line_as(tile->out, c, format.out, false);
-            channel.scale = scale_of_channel(tile, c);
-            channel.index_in_factors = c - first;
-            write_channel(tile, &channel, format);
-        }
-        if (!before_tile.top) continue;
+        const range channels = {first, min(first + LANES, tile->width)};
         *stack = before_tile;
-        add_channels_to_dweight(channel.factors, tile->rows, first, channels, stack);
+        for (int64_t row = 0; row < tile->rows; row += FACTOR_ROWS) {
+            const range rows = {row, min(row + FACTOR_ROWS, tile->rows)};
+            for (int64_t c = channels.start; c < channels.end; c++) {
+                channel.x = line_as(tile->x, c, format.x, false);
+                channel.dy = line_as(tile->dy, c, format.dy, false);
+                channel.dsum = line_as(tile->dsum, c, format.dsum, false);
+                channel.out = line_as(tile->out, c, format.out, false);
+                channel.scale = scale_of_channel(tile, c);
+                channel.index_in_factors = c - first;
+                write_channel(tile, &channel, format, rows);
+            }
+            if (before_tile.top)
+                add_channels_to_dweight(channel.factors, rows.end - rows.start, first,
+                                        channels.end - first, stack);
+        }
     }
 }
 

@@ -23,10 +23,11 @@ typedef struct summed_segment {
     double offset;
 } summed_segment;
 
-/* Each turn of the outer loop takes one lane, which is four chains. */
+/* Each turn of the outer loop takes one lane, which is four chains. Without `safelen`, the
+ * compiler would reserve room on the stack for the chains of 64 lanes. */
 INLINE void sum_links(bool backward, bool rescued, summed_segment in, int links, f64_sums *lanes) {
     uint64_t marks = 0;
-#pragma omp simd reduction(| : marks)
+#pragma omp simd reduction(| : marks) safelen(LANES)
     for (int lane = 0; lane < LANES; lane++) {
         double squares[VECTORS_PER_LINK] = {0}, products[VECTORS_PER_LINK] = {0};
 #pragma GCC unroll 16

@@ -62,14 +62,4 @@ static inline __m512 convert_to_bf16(const sixteen_words *high, const sixteen_wo
     return result.vector;
 }
 #define _mm512_cvtne2ps_pbh(high, low) convert_to_bf16(WORDS(high), WORDS(low))
-
-/* This knows one class of values, the subnormals. */
-static inline uint16_t lanes_of_class(const sixteen_words *words, int wanted) {
-    if (wanted != 0x20) __builtin_trap();
-    uint16_t mask = 0;
-    for (int i = 0; i < 16; i++) mask |= ((words->of[i] & 0x7fffffff) - 1 < 0x7fffff) << i;
-    return mask;
-}
-#define _mm512_fpclass_ps_mask(v, wanted) lanes_of_class(WORDS(v), wanted)
-#define _mm512_kortestz(a, b) (((a) | (b)) == 0)
 #endif
