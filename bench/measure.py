@@ -1,6 +1,7 @@
 """Times the selected cases, and prints each Result as one line of JSON.
 
-bench/run builds what this needs and sets its environment. docs/performance.md has the method.
+bench/run builds what this needs and sets its environment. docs/reference/performance.md has the
+method.
 """
 
 import json

@@ -3,8 +3,8 @@
  *
  * The content goes into a temporary file in the destination's folder, which is flushed to disk and
  * then renamed. So a full disk, an error or a kill leaves an existing file as it was. A file that
- * is replaced keeps its permissions, and a symbolic link is followed. "Writing" in docs/files.md
- * says this for users.
+ * is replaced keeps its permissions, and a symbolic link is followed. "Writing" in
+ * docs/reference/files.md says this for users.
  *
  * Error messages call the file "it", so the caller should put the path in front of them. */
 #ifndef COMMON_ATOMIC_FILE_H

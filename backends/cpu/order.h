@@ -1,5 +1,5 @@
-/* The sizes that fix the order of summation, and so the bits. docs/numerics.md defines them, under
- * "The order of operations". None of them is a tuning parameter. */
+/* The sizes that fix the order of summation, and so the bits. docs/reference/numerics.md defines
+ * them, under "The order of operations". None of them is a tuning parameter. */
 #ifndef CPU_ORDER_H
 #define CPU_ORDER_H
 

@@ -1,8 +1,8 @@
 /* dweight is summed over the rows in an order that does not depend on the number of threads. dbias
  * is summed in the same way, in partial rows of its own, and through the same functions.
  *
- * docs/numerics.md cuts the rows into blocks. Each block's rows are added up in turn, into a
- * partial row, and then the blocks are added in pairs, as a binary tree:
+ * docs/reference/numerics.md cuts the rows into blocks. Each block's rows are added up in turn,
+ * into a partial row, and then the blocks are added in pairs, as a binary tree:
  *
  *     blocks    0   1   2   3   4   5   6
  *                \ /     \ /     \ /    |

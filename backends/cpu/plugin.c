@@ -1,7 +1,8 @@
 /* The cpu backend: SIMD kernels on OpenMP threads. This file is its vtable.
  *
  * A call goes on to run.c. That has plan/ plan it, and then has pipeline/ take its tiles through
- * the stages of kernels/, on this thread or through threads/. docs/architecture.md has the picture.
+ * the stages of kernels/, on this thread or through threads/. docs/internals/architecture.md has
+ * the picture.
  */
 #include <rmsnorm/plugin.h>
 

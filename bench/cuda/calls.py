@@ -1,6 +1,6 @@
 """Times eager calls from Python on one row, where the host's time is all that counts.
 
-docs/performance.md describes the method. With the device `cpu`, this is only a rehearsal.
+docs/reference/performance.md describes the method. With the device `cpu`, this is only a rehearsal.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Times the cuda backend beside other libraries, and prints a Markdown table as it goes.
 
-docs/performance.md describes the method. With the device `cpu`, this rehearses everything but the
-graphs, and its times mean nothing.
+docs/reference/performance.md describes the method. With the device `cpu`, this rehearses everything
+but the graphs, and its times mean nothing.
 """
 
 import argparse
@@ -78,7 +78,8 @@ def check_agreement(results: tuple[torch.Tensor, ...], expected: tuple[torch.Ten
 class Timer:
     """Calling this runs through all the sets, and returns the microseconds for one of them.
 
-    On a GPU it replays a graph. It keeps that graph's outputs, so that they rotate as the inputs do.
+    On a GPU it replays a graph. It keeps that graph's outputs, so that they rotate as the inputs
+    do.
     """
 
     def __init__(self, call: Call, sets: list[Inputs]) -> None:

@@ -1,7 +1,7 @@
 /* Times the cuda backend beside the GPU's own copy, and prints a Markdown table. A norm is limited
  * by memory, so the copy's rate is about the best that it can reach. The arguments are shapes, such
- * as 8192x4096, and each is timed in the kinds of call that have its rank. docs/performance.md
- * describes the method. */
+ * as 8192x4096, and each is timed in the kinds of call that have its rank.
+ * docs/reference/performance.md describes the method. */
 #include <cuda_runtime_api.h>
 #include <math.h>
 #include <rmsnorm/rmsnorm.h>

@@ -33,8 +33,9 @@ static const row_kind zero_and_outlier_rows[] = {
     {.x.exponent = -12, .dy = {.exponent = 8, .spread = 16}},
 };
 
-/* docs/numerics.md has three tests for whether a row is rescued. For each, these two tables have
- * rows that are well past its threshold, and then rows that are close to it on both sides. */
+/* docs/reference/numerics.md has three tests for whether a row is rescued. For each, these two
+ * tables have rows that are well past its threshold, and then rows that are close to it on both
+ * sides. */
 static const row_kind extreme_x_rows[EXTREME_ROW_KINDS] = {
     {.x.exponent = 70},
     {.x.exponent = -80},

@@ -3,7 +3,8 @@
  *
  * The worst-case error of such a sum grows faster than the sum, and at some 100,000 rows of random
  * terms it allows a result of zero. Independent roundings add up only as the square root of their
- * number, so this keeps what a statistical bound needs. docs/numerics.md states that bound. */
+ * number, so this keeps what a statistical bound needs. docs/reference/numerics.md states that
+ * bound. */
 #ifndef CHECK_COMPARE_COLUMN_SUM_H
 #define CHECK_COMPARE_COLUMN_SUM_H
 

@@ -23,8 +23,8 @@ typedef struct check_tally {
 
     rms_check_report report;
     closeness closeness[RMS_ROLES][SIDES];
-    /* The sides differed in a case without f64, whose bits docs/numerics.md specifies. This is a
-     * failure if both sides promise those bits. */
+    /* The sides differed in a case without f64, whose bits docs/reference/numerics.md specifies.
+     * This is a failure if both sides promise those bits. */
     bool specified_bits_differ;
     bool refused_a_feature; /* A side refused every case of a feature that it declares. */
     /* This output should have been finite and was not, where the oracle allows anything. */

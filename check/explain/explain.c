@@ -1,4 +1,5 @@
-/* rms_explain: is another engine's result right, and if not, why? docs/explain.md has the method.
+/* rms_explain: is another engine's result right, and if not, why? docs/reference/explain.md has the
+ * method.
  *
  * A theory (theory.h) is one way to compute RMSNorm, right or wrong. To explain a result is to find
  * the simplest theory that gives it. The stated theory is the call as the user described it, and a

@@ -14,7 +14,7 @@ enum { ACTIVATION_ROUNDINGS = 16 };
 typedef struct activation_point {
     double value, slope;
     double size;       /* This is the size of the value. */
-    double slope_size; /* T in docs/numerics.md: the summed sizes of the slope's terms. */
+    double slope_size; /* T in docs/reference/numerics.md: the summed sizes of the slope's terms. */
 } activation_point;
 
 /* SiLU multiplies an exponential that may have underflowed by an argument of up to 128 in

@@ -84,9 +84,9 @@ static void find_terms(const bounded_call *call, const row_group *group, element
 
 /* --- dx and dgate --- */
 
-/* The part of g that is subtracted is x_hat times this, which docs/numerics.md calls mean_g_xhat.
- * Its size is that page's A, and its error is the part that comes from dproduct and from underflow.
- * Its value is not needed. */
+/* The part of g that is subtracted is x_hat times this, which docs/reference/numerics.md calls
+ * mean_g_xhat. Its size is that page's A, and its error is the part that comes from dproduct and
+ * from underflow. Its value is not needed. */
 static estimate mean_g_x_hat(const bounded_call *call, const row_group *group,
                              const element_terms *terms) {
     estimate mean = {0};

@@ -1,6 +1,6 @@
 /* The call that the oracle is bounding, with the values that both directions start from.
  *
- * The words in this folder follow docs/numerics.md:
+ * The words in this folder follow docs/reference/numerics.md:
  *
  *   group      the elements that are normalized together, which is a whole row by default
  *   divisor    1 / rstd: the root mean square, or one of the L2 forms

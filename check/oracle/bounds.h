@@ -34,8 +34,8 @@ static inline void allow_error(expected_output *output, int64_t index, double er
     output->high[index] = output->exact[index] + error;
 }
 
-/* For an element that docs/numerics.md does not bound, since a value on the way to it is out of
- * range. The element may then be anything, even a NaN. */
+/* For an element that docs/reference/numerics.md does not bound, since a value on the way to it is
+ * out of range. The element may then be anything, even a NaN. */
 static inline void allow_anything(expected_output *output, int64_t index) {
     output->low[index] = -INFINITY;
     output->high[index] = INFINITY;

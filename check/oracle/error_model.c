@@ -15,8 +15,9 @@ static int ceil_log2(int64_t n) { return n > 1 ? 64 - __builtin_clzll((uint64_t)
 
 static int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-/* The roundings that one term goes through in the order of summation that docs/numerics.md
- * specifies. That page defines its three stages: the chains, the pairs and the fold. */
+/* The roundings that one term goes through in the order of summation that
+ * docs/reference/numerics.md specifies. That page defines its three stages: the chains, the pairs
+ * and the fold. */
 static double specified_row_depth(int64_t width) {
     enum { SEGMENT = 256, IN_CHAIN = 4, IN_PAIRS_OF_ONE_SEGMENT = 2, IN_FOLD = 4 };
     const int in_pairs = IN_PAIRS_OF_ONE_SEGMENT + ceil_log2(ceil_div(width, SEGMENT));
@@ -40,8 +41,8 @@ double reduction_depth(const error_model *model, int64_t rows) {
 }
 
 error_model error_model_for(const case_spec *spec, int64_t group_width, uint32_t promises) {
-    /* A device that promises no accuracy gets the depths that docs/numerics.md allows any order of
-     * additions: d = n + 8, and all rows in one block. */
+    /* A device that promises no accuracy gets the depths that docs/reference/numerics.md allows any
+     * order of additions: d = n + 8, and all rows in one block. */
     error_model model = {
         .row_depth = (double)group_width + 8, .most_blocks = 1, .max_y_ulp = INFINITY};
     if (has_only_f64(spec)) {

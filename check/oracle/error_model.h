@@ -1,5 +1,6 @@
-/* The constants of the error bounds in docs/numerics.md, for one case on one device. A device that
- * promises more is held to smaller ones. The letters in the comments are those of that page. */
+/* The constants of the error bounds in docs/reference/numerics.md, for one case on one device. A
+ * device that promises more is held to smaller ones. The letters in the comments are those of that
+ * page. */
 #ifndef CHECK_ORACLE_ERROR_MODEL_H
 #define CHECK_ORACLE_ERROR_MODEL_H
 

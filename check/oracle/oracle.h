@@ -1,5 +1,5 @@
 /* The oracle says which results of a call are right. It takes exact values from the `reference`
- * backend, and puts the error bounds of docs/numerics.md around them.
+ * backend, and puts the error bounds of docs/reference/numerics.md around them.
  *
  * This folder is the only part of the cross-check and the conformance suite that knows the formula.
  * A new step of it gets its error bound in forward_bounds.c and in backward_bounds.c. */

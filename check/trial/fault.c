@@ -22,16 +22,17 @@ static const struct {
                           "look for a read outside a row, or of an output or scratch that was not "
                           "yet written, since all of those hold NaNs here"},
     [FAULT_WRONG_VALUE] = {"wrong value",
-                           "compare the kernel with the formulas in docs/numerics.md"},
+                           "compare the kernel with the formulas in docs/reference/numerics.md"},
     [FAULT_NOT_REPEATABLE] = {"not repeatable",
                               "look for a race, a sum of atomics, or state that outlives a call"},
-    [FAULT_OTHER_BITS] = {"promises the same bits, but has others",
-                          "follow the order of operations in docs/numerics.md, or do not declare "
-                          "RMS_PROMISE_SAME_BITS"},
+    [FAULT_OTHER_BITS] =
+        {"promises the same bits, but has others",
+         "follow the order of operations in docs/reference/numerics.md, or do not declare "
+         "RMS_PROMISE_SAME_BITS"},
     [FAULT_DEPENDS_ON_BATCH] = {"promises the same bits, but depends on the batch",
                                 "sum a row in the same order whatever the number of rows is"},
     [FAULT_WRONG_USE_OF_MEMORY] = {"wrong use of memory",
-                                   "compare the slot with its duties in docs/plugins.md"},
+                                   "compare the slot with its duties in docs/reference/plugins.md"},
     [FAULT_WAITS_FOR_STREAM] = {"waits for a stream",
                                 "queue the work and return, and give each device its own queue"},
     [FAULT_OUT_OF_STREAM_ORDER] = {"does not keep to its stream",

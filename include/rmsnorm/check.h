@@ -1,14 +1,14 @@
-/* librmsnorm_check answers three questions. The rules in rmsnorm.h apply, and docs/checking.md has
- * examples.
+/* librmsnorm_check answers three questions. The rules in rmsnorm.h apply, and
+ * docs/reference/checking.md has examples.
  *
  *   rms_compare        How far is one tensor from another?
  *   rms_check          Do two backends agree, and if not, which one is wrong?
  *   rms_conform_with   Is this backend right?
  *
  * A disagreement is part of the report and is not a failure, so these functions then still return
- * RMS_OK. Exact values come from the `reference` backend, and the bounds from docs/numerics.md.
- * Reports are plain data that you own. Their text may quote a plugin, so escape it before it goes
- * to a terminal or into JSON. */
+ * RMS_OK. Exact values come from the `reference` backend, and the bounds from
+ * docs/reference/numerics.md. Reports are plain data that you own. Their text may quote a plugin,
+ * so escape it before it goes to a terminal or into JSON. */
 #ifndef RMSNORM_CHECK_H
 #define RMSNORM_CHECK_H
 
@@ -210,8 +210,8 @@ typedef struct rms_finding {
 typedef struct rms_finding_cause {
     char text[508];
     int32_t code_count;
-    const char
-        *codes[RMS_MAX_CAUSE_CODES]; /* These static strings are listed in docs/explain.md. */
+    const char *codes[RMS_MAX_CAUSE_CODES]; /* These static strings are listed in
+                                               docs/reference/explain.md. */
 } rms_finding_cause;
 
 typedef struct rms_conform_report {

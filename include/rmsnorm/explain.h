@@ -1,5 +1,6 @@
 /* Part of librmsnorm_check: is another engine's result right, and if not, why? The rules in check.h
- * apply, so a wrong result is not a failure of the call. docs/explain.md has the method. */
+ * apply, so a wrong result is not a failure of the call. docs/reference/explain.md has the method.
+ */
 #ifndef RMSNORM_EXPLAIN_H
 #define RMSNORM_EXPLAIN_H
 
@@ -36,8 +37,8 @@ typedef struct rms_explanation {
     char advice[512];                /* an input that would show what this one cannot; or "" */
     /* It neither passed nor failed: these inputs cannot tell a right result from a wrong one. */
     bool inconclusive;
-    /* What `cause` says, for a program. These are the codes of docs/explain.md, in the order of the
-     * text and without repeats. They are static strings, and a pass has none. */
+    /* What `cause` says, for a program. These are the codes of docs/reference/explain.md, in the
+     * order of the text and without repeats. They are static strings, and a pass has none. */
     int32_t code_count;
     const char *codes[RMS_MAX_CAUSE_CODES];
 } rms_explanation;

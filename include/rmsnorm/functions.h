@@ -20,8 +20,8 @@
  * other element that an output shares, with another tensor or with itself, is RMS_ERROR_ARGUMENT.
  *
  * Once a thread has made a call on a stream, repeating it neither allocates nor waits, unless its
- * scratch is too large to keep (see docs/api.md). On the host, all threads take their scratch from
- * one pool, which may still grow while calls run side by side. */
+ * scratch is too large to keep (see docs/reference/api.md). On the host, all threads take their
+ * scratch from one pool, which may still grow while calls run side by side. */
 #ifndef RMSNORM_FUNCTIONS_H
 #define RMSNORM_FUNCTIONS_H
 

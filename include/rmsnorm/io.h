@@ -1,5 +1,5 @@
 /* Reads and writes safetensors and NumPy's .npy, and reads GGUF. Link rmsnorm::io. The rules in
- * rmsnorm.h apply, and docs/files.md describes the formats and their limits.
+ * rmsnorm.h apply, and docs/reference/files.md describes the formats and their limits.
  *
  * A missing file or tensor is RMS_ERROR_NOT_FOUND, a read or write that the system refuses is
  * RMS_ERROR_IO, and a damaged file is RMS_ERROR_FORMAT. */

@@ -1,6 +1,6 @@
 /* Finds the norms in a model's folder or GGUF file, and loads each as that model computes it. Link
- * rmsnorm::io. The rules in rmsnorm.h and the errors in io.h apply, and docs/models.md has the
- * details. */
+ * rmsnorm::io. The rules in rmsnorm.h and the errors in io.h apply, and docs/reference/models.md
+ * has the details. */
 #ifndef RMSNORM_MODEL_H
 #define RMSNORM_MODEL_H
 

@@ -28,8 +28,8 @@ typedef enum rms_gating {
     RMS_GATE_REQUIRED = 2  /* Qwen3-Next: a call without one fails */
 } rms_gating;
 
-/* The details in which model families differ. docs/models.md lists them. This may grow at its end,
- * so the macros that take one pass its size along. */
+/* The details in which model families differ. docs/reference/models.md lists them. This may grow at
+ * its end, so the macros that take one pass its size along. */
 typedef struct rms_convention {
     double eps;
     double weight_offset;

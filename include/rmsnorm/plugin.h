@@ -2,7 +2,7 @@
  *
  * A backend is a shared object named rmsnorm-NAME.so that exports rms_plugin_entry. That returns a
  * vtable, whose function pointers are called slots. A backend for the host's memory, which is the
- * CPU's, need only fill in open and forward. docs/plugins.md walks through it.
+ * CPU's, need only fill in open and forward. docs/reference/plugins.md walks through it.
  *
  * Structs that start with `size` grow only at the end. A later option comes with a feature bit,
  * and a device that does not declare the bit never gets a call that uses the option.
@@ -55,7 +55,7 @@ typedef struct rms_operand {
  *             dx = (g - x_hat * mean(g * x_hat)) * rstd + dsum
  *             dweight = the sum of dy * x_hat over all rows
  *
- * docs/numerics.md adds the other options to that.
+ * docs/reference/numerics.md adds the other options to that.
  *
  * An operand that the call lacks is NULL. y, sum, dx and dgate may each be exactly one of the
  * inputs of their shape, so read element i of every input before writing element i of any output.

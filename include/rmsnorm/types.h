@@ -67,7 +67,8 @@ static inline uint64_t rms_dtype_feature(rms_dtype dtype) { return RMS_DTYPES(RM
 #undef RMS_FRACTION_OF
 #undef RMS_FEATURE_OF
 
-/* The rules of docs/numerics.md that a device keeps. `rmsnorm conform` holds it to them. */
+/* The rules of docs/reference/numerics.md that a device keeps. `rmsnorm conform` holds it to them.
+ */
 enum {
     RMS_PROMISE_ACCURATE = 1 << 0,   /* its errors are within the tight bounds */
     RMS_PROMISE_FULL_RANGE = 1 << 1, /* it is right where squares overflow or underflow f32 */

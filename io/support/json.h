@@ -1,8 +1,8 @@
 /* Reads JSON from a file that cannot be trusted.
  *
  * Jansson does the parsing. Its tree can take a hundred times the bytes of the text, so the text is
- * measured first, and refused if it is beyond the limits in docs/files.md. Python writes NaN and
- * Infinity into configs although JSON lacks them, so these are accepted and read as "". */
+ * measured first, and refused if it is beyond the limits in docs/reference/files.md. Python writes
+ * NaN and Infinity into configs although JSON lacks them, so these are accepted and read as "". */
 #ifndef IO_SUPPORT_JSON_H
 #define IO_SUPPORT_JSON_H
 

@@ -63,7 +63,8 @@ static arithmetic arithmetic_of(cl_device_id id) {
                         .has_f64 = f64 != 0};
 }
 
-/* `rmsnorm conform` holds a device to exactly what it says here. docs/numerics.md has the rules. */
+/* `rmsnorm conform` holds a device to exactly what it says here. docs/reference/numerics.md has the
+ * rules. */
 static uint32_t promises_of(arithmetic offered) {
     const bool is_accurate = offered.has_fma && offered.has_f64;
     uint32_t promises = 0;

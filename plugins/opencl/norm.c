@@ -18,9 +18,9 @@ static int64_t sample_count(const rms_call *call) { return call->rows / call->sa
 
 /* --- The row blocks of dweight and dbias ---
  *
- * Each is a sum over a sample's rows, so its bits depend on the order. docs/numerics.md fixes that:
- * the rows are cut into row blocks, each of which makes one partial row, and those are added
- * pairwise. The constants are that page's. They keep a sample's partial rows to about 2^21
+ * Each is a sum over a sample's rows, so its bits depend on the order. docs/reference/numerics.md
+ * fixes that: the rows are cut into row blocks, each of which makes one partial row, and those are
+ * added pairwise. The constants are that page's. They keep a sample's partial rows to about 2^21
  * elements.
  *
  * A piece has only some of a sample's rows. Its blocks are still those of the whole sample, and the

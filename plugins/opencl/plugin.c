@@ -1,5 +1,6 @@
 /* A backend for any OpenCL 1.2 device, and the example of a backend with memory of its own. It is
- * written to be read and copied, and is not tuned. docs/plugins.md gives an order to read it in.
+ * written to be read and copied, and is not tuned. docs/reference/plugins.md gives an order to read
+ * it in.
  *
  * This file is the vtable. <rmsnorm/plugin.h> says what the core expects of each slot. The core
  * treats three things as opaque pointers, and here they are:

@@ -15,7 +15,7 @@ from . import _native
 
 @dataclass(frozen=True)
 class Device:
-    """One device of a backend. docs/numerics.md states the rules that it may promise to keep."""
+    """One device of a backend. The rules that it may keep are in docs/reference/numerics.md."""
 
     name: str  # what to pass as `backend=`
     description: str

@@ -1,4 +1,4 @@
-"""Writes docs/engines.md, the page of explain's verdicts on real engines.
+"""Writes docs/reference/engines.md, the page of explain's verdicts on real engines.
 
     engines/     runs each engine's RMSNorm on NumPy arrays, as subject.py describes
     judging.py   asks explain about the results, and checks what it says
@@ -18,7 +18,7 @@ from engines import ENGINES
 from judging import judge_engine
 from page import page
 
-PAGE_PATH = Path(__file__).parents[2] / "docs/engines.md"
+PAGE_PATH = Path(__file__).parents[2] / "docs/reference/engines.md"
 
 
 def main() -> int:

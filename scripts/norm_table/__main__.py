@@ -12,7 +12,7 @@ None of it is read from the models' source. It is found by experiment, in these 
     checkpoints.py  finds the names under which a checkpoint may hold each weight
     table.py        writes the rows, with the patterns that patterns.py makes of those names
 
-"The table" in docs/models.md says how to run this, and what it cannot find.
+"The table" in docs/reference/models.md says how to run this, and what it cannot find.
 """
 
 import argparse

@@ -32,7 +32,7 @@ run_again(core_embedding limited OMP_THREAD_LIMIT=2)
 run_again(core_embedding dynamic OMP_DYNAMIC=true)
 
 # test_manual.c includes the C snippets of the manual.
-set(manual ${PROJECT_SOURCE_DIR}/docs/api.md)
+set(manual ${PROJECT_SOURCE_DIR}/docs/reference/api.md)
 add_custom_command(OUTPUT snippets.inc DEPENDS ${manual} VERBATIM
   COMMAND sed -n [[/^```c$/,/^```$/{/^```/!p}]] ${manual} > snippets.inc)
 target_sources(test_core_manual PRIVATE snippets.inc)

@@ -1,4 +1,4 @@
-/* The snippets of docs/api.md do what it says. */
+/* The snippets of docs/reference/api.md do what it says. */
 #include "classes.h"
 
 #include "snippets.inc"

@@ -44,7 +44,7 @@ def test_the_installed_headers_declare_exactly_the_public_functions():
 
 
 def test_the_docs_show_every_public_function():
-    pages = [path for path in (SOURCE / "docs").rglob("*.md") if path.name != "architecture.md"]
+    pages = [path for path in (SOURCE / "docs").rglob("*.md") if path.parent.name != "internals"]
     shown = set(re.findall(r"rms_\w+", "".join(path.read_text() for path in pages)))
     # A program calls a function that is named *_sized through a macro without that ending.
     assert {function.removesuffix("_sized") for function in PUBLIC_FUNCTIONS} - shown == set()

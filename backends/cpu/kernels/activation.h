@@ -1,5 +1,6 @@
-/* A gate's activation, SiLU or the sigmoid, and its slope, as "The gate" in docs/numerics.md
- * defines them. The f32 version uses only IEEE operations, so any backend can match its bits. */
+/* A gate's activation, SiLU or the sigmoid, and its slope, as "The gate" in
+ * docs/reference/numerics.md defines them. The f32 version uses only IEEE operations, so any
+ * backend can match its bits. */
 #ifndef CPU_KERNELS_ACTIVATION_H
 #define CPU_KERNELS_ACTIVATION_H
 
@@ -25,8 +26,8 @@
 #define POLYNOMIAL_FACTOR 0x1p-33F
 #define F32_EXPONENT_BIAS 127
 
-/* exp(-abs(z)), which docs/numerics.md calls `decay`. It writes the argument as k * ln 2 + rest,
- * for an integer k, and returns 2^k times a polynomial for exp(rest). */
+/* exp(-abs(z)), which docs/reference/numerics.md calls `decay`. It writes the argument as k * ln 2
+ * + rest, for an integer k, and returns 2^k times a polynomial for exp(rest). */
 INLINE vec exp_of_negative_abs(vec z) {
     /* From the highest power to the lowest. */
     const float coefficients[] = {

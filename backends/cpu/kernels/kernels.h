@@ -91,7 +91,7 @@ typedef struct product_operands {
 /* --- The affine stage ---
  *
  * out = x * rstd * factor * (weight + weight_offset) + bias, with the roundings of "The epilogue"
- * in docs/numerics.md. Any step may be left out. */
+ * in docs/reference/numerics.md. Any step may be left out. */
 typedef struct affine_operands {
     /* A line is a row, with so many groups. If the tile is channels-first, a line is one channel,
      * and `length` counts the rows. */

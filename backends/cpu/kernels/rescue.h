@@ -1,6 +1,6 @@
 /* Decides whether a row is rescued: computed again in f64, because its squares or products left
- * f32's range. The tests are those under "Rescued rows" in docs/numerics.md, so they are part of
- * the bits. Few rows come here, but rows of zeros do, and padding makes those common. */
+ * f32's range. The tests are those under "Rescued rows" in docs/reference/numerics.md, so they are
+ * part of the bits. Few rows come here, but rows of zeros do, and padding makes those common. */
 #ifndef CPU_KERNELS_RESCUE_H
 #define CPU_KERNELS_RESCUE_H
 

@@ -1,6 +1,6 @@
 /* The stage between a tile's sums and its outputs. It computes each norm row's rstd, and in
- * backward its mean(g * x_hat), in f64 as docs/numerics.md says. A square root and a division are
- * slow, so it takes as many rows at once as a register holds. */
+ * backward its mean(g * x_hat), in f64 as docs/reference/numerics.md says. A square root and a
+ * division are slow, so it takes as many rows at once as a register holds. */
 #ifndef CPU_KERNELS_RSTD_H
 #define CPU_KERNELS_RSTD_H
 

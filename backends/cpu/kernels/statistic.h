@@ -1,4 +1,4 @@
-/* "The statistic" of docs/numerics.md: what follows, in f64, from a row's two sums. */
+/* "The statistic" of docs/reference/numerics.md: what follows, in f64, from a row's two sums. */
 #ifndef CPU_KERNELS_STATISTIC_H
 #define CPU_KERNELS_STATISTIC_H
 

@@ -1,5 +1,5 @@
-/* The norm's formulas from docs/numerics.md, on one vector. The stages of all dtypes and both
- * layouts share them, and differ only in the loops around them. */
+/* The norm's formulas from docs/reference/numerics.md, on one vector. The stages of all dtypes and
+ * both layouts share them, and differ only in the loops around them. */
 #ifndef CPU_KERNELS_STEPS_H
 #define CPU_KERNELS_STEPS_H
 

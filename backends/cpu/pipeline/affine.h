@@ -1,5 +1,5 @@
-/* Takes a tile through "The epilogue" of docs/numerics.md: a factor, a bias and an activation. It
- * also serves a modulated forward, since it can take another weight for each row.
+/* Takes a tile through "The epilogue" of docs/reference/numerics.md: a factor, a bias and an
+ * activation. It also serves a modulated forward, since it can take another weight for each row.
  *
  * Forward has the affine stage in place of the write stage. Backward turns dy into the gradient
  * that a plain norm expects, and adds up dbias, before the norm's own stages run:

@@ -7,7 +7,7 @@
 /* Threads share a row only if each gets at least this many columns, since they must meet twice. */
 #define MIN_COLUMNS_PER_THREAD (4 * SEGMENT)
 
-/* Rows in one block of dweight, as docs/numerics.md defines them. */
+/* Rows in one block of dweight, as docs/reference/numerics.md defines them. */
 static inline void plan_blocks(cpu_plan *plan) {
     const rms_call *call = plan->call;
     const int64_t rows = call->rows_before + call->rows + call->rows_after;

@@ -1,6 +1,6 @@
 /* The sizes that the planner and the kernels agree on, and the words that both use.
  *
- * docs/numerics.md fixes the order of a sum over a row, and with it the bits:
+ * docs/reference/numerics.md fixes the order of a sum over a row, and with it the bits:
  *
  *   segment    256 adjacent elements of a row
  *   chain      one of a segment's 64 running sums. It takes every 64th element, its four *links*.

@@ -168,8 +168,8 @@ static void add_partials_steps(plan_builder *builder, int64_t batch) {
     }
 }
 
-/* The rows in one row block of dweight. docs/numerics.md fixes this and its constants: the partial
- * rows hold at most about 2^21 elements, but there may always be 256 of them. */
+/* The rows in one row block of dweight. docs/reference/numerics.md fixes this and its constants:
+ * the partial rows hold at most about 2^21 elements, but there may always be 256 of them. */
 static int64_t row_block_rows(const rms_call *call) {
     enum { MOST_ROW_BLOCKS = 8192, ALWAYS_ALLOWED = 256, PARTIAL_ELEMENTS = 1 << 21 };
     int64_t cap = MOST_ROW_BLOCKS;

@@ -204,8 +204,8 @@ static void add_in_place_pairings(case_list *list, case_spec base) {
         spec = with_residual(spec);
         add_case(list, sized(spec, 3, 13));
         add_case(list, sized(spec, 2, 1040));
-        /* A row whose squares leave f32's range is "rescued", as docs/numerics.md says. It is then
-         * read a second time, so it must not have been overwritten yet. */
+        /* A row whose squares leave f32's range is "rescued", as docs/reference/numerics.md says.
+         * It is then read a second time, so it must not have been overwritten yet. */
         add_case(list, with_values(sized(spec, 8, 40), VALUES_EXTREME_X));
     }
 }

@@ -1,5 +1,6 @@
-/* The contract is what docs/plugins.md asks of a backend apart from its arithmetic: how its slots
- * treat memory, streams and threads. This is the list of the conformance cases about that. */
+/* The contract is what docs/reference/plugins.md asks of a backend apart from its arithmetic: how
+ * its slots treat memory, streams and threads. This is the list of the conformance cases about
+ * that. */
 #ifndef CHECK_CONFORM_CONTRACT_CONTRACT_H
 #define CHECK_CONFORM_CONTRACT_CONTRACT_H
 

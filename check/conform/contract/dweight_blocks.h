@@ -1,8 +1,8 @@
 /* Checks that a backend which promises the same bits cuts dweight's rows into the right blocks.
  *
- * docs/numerics.md caps the number of those blocks, and that cap depends on the width only past
- * 2^23 elements. An ordinary case of that size would take too much memory, and the oracle too much
- * time. So here the rows overlap, and the result is only compared with cpu's bits. */
+ * docs/reference/numerics.md caps the number of those blocks, and that cap depends on the width
+ * only past 2^23 elements. An ordinary case of that size would take too much memory, and the oracle
+ * too much time. So here the rows overlap, and the result is only compared with cpu's bits. */
 #ifndef CHECK_CONFORM_CONTRACT_DWEIGHT_BLOCKS_H
 #define CHECK_CONFORM_CONTRACT_DWEIGHT_BLOCKS_H
 

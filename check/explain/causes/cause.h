@@ -46,7 +46,7 @@ typedef struct cause_finding {
 } cause_finding;
 
 struct cause_entry {
-    /* What a program sees. It never changes, and docs/explain.md lists it. */
+    /* What a program sees. It never changes, and docs/reference/explain.md lists it. */
     const char *code;
     cause_kind kind;
     int option; /* for CAUSE_OPTION: its number */

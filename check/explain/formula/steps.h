@@ -1,5 +1,5 @@
 /* The formula for one element, with every option and fault that a theory can have. The statistic,
- * which takes a whole group, is in statistic.c. The names follow docs/numerics.md:
+ * which takes a whole group, is in statistic.c. The names follow docs/reference/numerics.md:
  *
  *   scale = weight + weight_offset          dz = dy * slope(z), or dy without an activation
  *   x_hat = x * rstd                        g  = dz * scale * factor

@@ -1,6 +1,6 @@
 /* The codes of an explanation, which say to a program what `cause` says to a person. A cause has
  * its code in its entry. These are the codes of everything else that a report can say. None of
- * them ever changes, and docs/explain.md lists them all. */
+ * them ever changes, and docs/reference/explain.md lists them all. */
 #ifndef CHECK_EXPLAIN_REPORT_CODES_H
 #define CHECK_EXPLAIN_REPORT_CODES_H
 

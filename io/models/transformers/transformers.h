@@ -2,7 +2,8 @@
  *
  * Each norm is the one that from_pretrained in transformers 5.27 gives with no arguments. Where we
  * cannot be sure of that, the layer is unknown or refused, with the reason. "Folders" in
- * docs/models.md lists the rules, and tests/io/interop checks them against from_pretrained. */
+ * docs/reference/models.md lists the rules, and tests/io/interop checks them against
+ * from_pretrained. */
 #ifndef IO_MODELS_TRANSFORMERS_TRANSFORMERS_H
 #define IO_MODELS_TRANSFORMERS_TRANSFORMERS_H
 

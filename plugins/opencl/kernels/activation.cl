@@ -1,6 +1,6 @@
-/* The sigmoid and SiLU, with their slopes, for a gate and for the activation of y. docs/numerics.md
- * gives every step and constant. OpenCL's own exp would not do, since it differs from one device to
- * the next. */
+/* The sigmoid and SiLU, with their slopes, for a gate and for the activation of y.
+ * docs/reference/numerics.md gives every step and constant. OpenCL's own exp would not do, since it
+ * differs from one device to the next. */
 
 /* 1 / value, correctly rounded if there is f64. OpenCL allows an f32 division an error of 2.5 ulp,
  * but requires an f64 division to be correctly rounded, and rounding that quotient again gives the

@@ -1,5 +1,6 @@
-/* dweight and dbias, which are sums over the rows of a sample, in the order that docs/numerics.md
- * defines. A row block is a run of consecutive rows, and its partial row is the sum over those.
+/* dweight and dbias, which are sums over the rows of a sample, in the order that
+ * docs/reference/numerics.md defines. A row block is a run of consecutive rows, and its partial row
+ * is the sum over those.
  *
  * The backward kernel builds up the partial rows in the scratch, and `finish_sums` then adds them.
  * For each of the two sums, the scratch holds [samples][row blocks][groups][width] floats. */

@@ -6,7 +6,7 @@
 #ifdef HAS_F64
 wide eps_of(const norm_params *params) { return as_double(params->eps_bits); }
 
-/* The tests of "Rescued rows" in docs/numerics.md. The second one holds for a NaN too. */
+/* The tests of "Rescued rows" in docs/reference/numerics.md. The second one holds for a NaN too. */
 bool needs_rescue(const row_inputs *row, row_sums sums, wide mean_square, wide mean_g_x,
                   wide mean_g_xhat) {
     if (mean_square < 0x1p-100 || mean_square > 0x1p200) return true;

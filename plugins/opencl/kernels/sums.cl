@@ -1,5 +1,5 @@
-/* The sums over a row, in the order that docs/numerics.md defines. That order is what gives every
- * backend the same bits. One work-group takes the row:
+/* The sums over a row, in the order that docs/reference/numerics.md defines. That order is what
+ * gives every backend the same bits. One work-group takes the row:
  *
  *   1. A row is cut into segments of 256 elements. Each segment makes 64 chains, running sums of
  *      every 64th element. Those count as four vectors of 16 lanes.

@@ -10,5 +10,5 @@ class JaxTracers(Library):
         raise TypeError(
             f"{name} is being traced by JAX, as under jit, grad or vmap, so it has no memory to "
             "read. Call rmsnorm through jax.pure_callback and jax.custom_vjp: the section "
-            '"JAX" of docs/python.md has the code to copy.'
+            '"JAX" of docs/reference/python.md has the code to copy.'
         )

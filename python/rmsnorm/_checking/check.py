@@ -1,4 +1,4 @@
-"""`check`: whether two engines agree. See docs/checking.md."""
+"""`check`: whether two engines agree. See docs/reference/checking.md."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`conform`: runs a Python function on the conformance cases. See docs/explain.md.
+"""`conform`: runs a Python function on the conformance cases. See docs/reference/explain.md.
 
 Each case first runs on packed arrays. A few of those that pass then run again as *variants*, with
 other ranks and strides. Each failure has a *fault*, and the failures whose faults are of one kind

@@ -13,7 +13,7 @@ class Finding:
     cases: int  # how many cases have this kind of fault
     case: str  # a description of the smallest
     evidence: str
-    codes: tuple[str, ...] = ()  # what `cause` says, for a program; docs/python.md lists them
+    codes: tuple[str, ...] = ()  # `cause` for a program; see docs/reference/python.md
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,4 +1,7 @@
-"""`explain`: whether another engine's result is right, and if not, why. See docs/explain.md."""
+"""`explain`: whether another engine's result is right, and if not, why.
+
+See docs/reference/explain.md.
+"""
 
 import sys
 from dataclasses import dataclass
@@ -20,7 +23,7 @@ class Explanation:
     advice: str  # an input that would show what this one cannot; or ""
     wrong: dict[str, int]  # for each result, the number of elements that no sound engine would give
     inconclusive: bool = False  # these inputs cannot tell a right result from a wrong one
-    codes: tuple[str, ...] = ()  # what `cause` says, for a program; docs/explain.md lists them
+    codes: tuple[str, ...] = ()  # `cause` for a program; see docs/reference/explain.md
 
     def __bool__(self) -> bool:
         return self.passed

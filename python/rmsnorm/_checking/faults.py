@@ -15,7 +15,7 @@ class Fault(NamedTuple):
     """Two faults are of one kind if they have the same codes and subject."""
 
     cause: str  # in words for people, which may hold numbers that change from case to case
-    codes: tuple[str, ...]  # those of `explain`, or one of those in docs/python.md
+    codes: tuple[str, ...]  # those of `explain`, or one of those in docs/reference/python.md
     subject: str = ""  # the operand or the exception that it is about, where the codes do not say
 
 

@@ -1,4 +1,7 @@
-"""`revealing_inputs`: the inputs on which `explain` can tell the most. See docs/explain.md."""
+"""`revealing_inputs`: the inputs on which `explain` can tell the most.
+
+See docs/reference/explain.md.
+"""
 
 import operator
 from collections.abc import Sequence

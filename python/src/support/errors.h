@@ -1,4 +1,5 @@
-// Turns a failure of the C library into a Python exception. docs/python.md lists the exceptions.
+// Turns a failure of the C library into a Python exception. docs/reference/python.md lists the
+// exceptions.
 #ifndef PYTHON_SUPPORT_ERRORS_H
 #define PYTHON_SUPPORT_ERRORS_H
 

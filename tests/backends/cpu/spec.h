@@ -1,5 +1,6 @@
-/* "The order of operations" of docs/numerics.md, transcribed line by line and with its names. It
- * has no regard for speed, and shares no code with any backend. Tests hold backends to its bits. */
+/* "The order of operations" of docs/reference/numerics.md, transcribed line by line and with its
+ * names. It has no regard for speed, and shares no code with any backend. Tests hold backends to
+ * its bits. */
 #ifndef TESTS_BACKENDS_CPU_SPEC_H
 #define TESTS_BACKENDS_CPU_SPEC_H
 

@@ -29,7 +29,7 @@ static cpu_plan plan_of(const rms_call *call, int threads) {
 }
 
 /* Wide rows need 16 million elements to get blocks of more than 8 rows, which is too many for
- * test_same_bits.c. These sizes were worked out from docs/numerics.md. */
+ * test_same_bits.c. These sizes were worked out from docs/reference/numerics.md. */
 TEST(blocks_of_dweight_have_the_documented_size) {
     const struct {
         int64_t rows, width, block_rows;

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from command import run_json
 
-MANUAL = Path(__file__).parents[3] / "docs" / "checking.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/checking.md"
 
 # The oracle agrees with itself whatever it computes, so only these would show a change in it.
 REFERENCE_FINGERPRINTS = {

@@ -22,7 +22,7 @@ def test_what_has_no_meaning_on_a_command_line_has_no_flag():
 
 
 def test_the_manual_has_every_flag_of_a_call():
-    in_manual = set(re.findall(r"--[a-z-]+", (ROOT / "docs/cli.md").read_text("utf-8")))
+    in_manual = set(re.findall(r"--[a-z-]+", (ROOT / "docs/reference/cli.md").read_text("utf-8")))
     assert flags_in_help("backward") - in_manual == {"--usage"}
 
 

@@ -12,10 +12,20 @@ from command import ENVIRONMENT, run, run_json
 # What the report must say about each fault. An indented line after "examples fail:" is the title of
 # a worked example.
 PATTERNS_BY_FAULT = {
-    "dropped_tail": ["cause     a dropped tail", "rows 1, width 9,", "in all    width not a multiple of 8"],
-    "eps_outside_root": ["cause     eps is added outside the root\n", r"is 0\.999000.*expected 0\.7071067"],
+    "dropped_tail": [
+        "cause     a dropped tail",
+        "rows 1, width 9,",
+        "in all    width not a multiple of 8",
+    ],
+    "eps_outside_root": [
+        "cause     eps is added outside the root\n",
+        r"is 0\.999000.*expected 0\.7071067",
+    ],
     "truncated_bf16": ["cause     values are truncated", "in all    x bf16, .*too near zero"],
-    "narrow_accumulation": ["cause     the statistic is kept in 16 bits.*\n  smallest  forward", "in all    x of 16 bits"],
+    "narrow_accumulation": [
+        "cause     the statistic is kept in 16 bits.*\n  smallest  forward",
+        "in all    x of 16 bits",
+    ],
     "nan_output": ["FAILED: NaN output", r"y\[0, 4\] is nan; expected -?\d"],
     "unwritten_output": ["FAILED: unwritten output", r"y\[1, 0\] was never written"],
     "write_past_row": ["FAILED: write outside a row", r"at y\[0, 1\], but the width is 1"],
@@ -30,7 +40,10 @@ PATTERNS_BY_FAULT = {
     "unrepeatable": ["FAILED: not repeatable", "the same call again gives"],
     "changed_mode": ["FAILED: changed floating-point mode"],
     "false_accuracy": ["held to the tight bounds", r"result .* \d+(\.\d+)? ulp off"],
-    "false_full_range": ["over the full range", "cause     the squares underflow f32, and .* overflow"],
+    "false_full_range": [
+        "over the full range",
+        "cause     the squares underflow f32, and .* overflow",
+    ],
     "false_same_bits": ["FAILED: promises the same bits, but has others", "but cpu gives"],
     "refuses_all": ["FAILED: no case ran", " passed, 0 failed"],
     "refuses_backward": ["or none in backward; a forward-only backend leaves"],

@@ -1,4 +1,4 @@
-"""Compares our results with PyTorch's, within the error bounds of docs/numerics.md."""
+"""Compares our results with PyTorch's, within the error bounds of docs/reference/numerics.md."""
 
 import math
 from typing import NamedTuple
@@ -66,7 +66,8 @@ def assert_gradients(gradients, exact, *, x, scale, dy, eps, dsum=0.0):
     """Holds the command's `gradients` to the `exact` Results.
 
     `scale` is the weight plus its offset. `dsum` is the gradient that reaches a residual sum
-    directly, which `exact` lacks. docs/numerics.md derives the bounds and their constants.
+    directly, which `exact` lacks. docs/reference/numerics.md derives the bounds and their
+    constants.
     """
     x, scale, dy = (tensor.detach().double() for tensor in (x, scale, dy))
     rows, width = x.shape

@@ -1,4 +1,4 @@
-"""Builds plugins/rust outside the tree, as docs/plugins.md says to, with the cargo in $CARGO."""
+"""Builds plugins/rust outside the tree, as the manual says to, with the cargo in $CARGO."""
 
 import os
 import shutil

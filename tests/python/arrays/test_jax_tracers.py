@@ -20,7 +20,7 @@ for name, call in [
     ("dy", lambda: jax.jit(lambda dy: rmsnorm.rms_norm_backward(x, weight, dy))(x)),
     ("y", lambda: jax.jit(lambda y: rmsnorm.explain(x, y))(x)),
 ]:
-    with pytest.raises(TypeError, match=f'^{name} is being traced by JAX.*"JAX" of docs/python.md'):
+    with pytest.raises(TypeError, match=f'^{name} is being traced by JAX.*"JAX" of docs/'):
         call()
 """
 
@@ -45,6 +45,6 @@ for dtype in np.float32, jax.numpy.bfloat16:
 
 
 def test_a_tracer_is_refused_and_the_recipe_gives_our_bits():
-    page = (CHECKOUT / "docs/python.md").read_text()
+    page = (CHECKOUT / "docs/reference/python.md").read_text()
     recipe = re.search(r"^#+ JAX$.*?```python\n(.*?)```", page, re.DOTALL | re.MULTILINE)[1]
     run_python(REFUSALS + recipe + USE_OF_THE_RECIPE, cwd=CHECKOUT / "tests/python")

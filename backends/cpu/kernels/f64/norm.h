@@ -1,7 +1,8 @@
 /* Computes one norm row in f64. Two kinds of row come here:
  *
- *   - A rescued row of an f32 call. Its bits are defined under "Rescued rows" in docs/numerics.md:
- *     scale, g and x_hat are still rounded to f32, and so is its part of dweight.
+ *   - A rescued row of an f32 call. Its bits are defined under "Rescued rows" in
+ *     docs/reference/numerics.md: scale, g and x_hat are still rounded to f32, and so is its part
+ *     of dweight.
  *   - Every row of a call that has an f64 operand. If its values are so large or small that even
  *     f64 could overflow or underflow, it goes on to extreme.c. */
 #ifndef CPU_KERNELS_F64_NORM_H

@@ -1,5 +1,5 @@
-/* The activation functions and their slopes, for a gate and for the epilogue. docs/numerics.md
- * gives every step and constant. */
+/* The activation functions and their slopes, for a gate and for the epilogue.
+ * docs/reference/numerics.md gives every step and constant. */
 #ifndef CUDA_KERNELS_OPERANDS_ACTIVATION_CUH
 #define CUDA_KERNELS_OPERANDS_ACTIVATION_CUH
 

@@ -1,5 +1,5 @@
 /* The epilogue, which is all that follows x_hat: the factor, the scale, the bias and the
- * activation. docs/numerics.md gives the steps and their roundings.
+ * activation. docs/reference/numerics.md gives the steps and their roundings.
  *
  * These functions work on any N elements, so they serve both a thread that holds columns of one row
  * and a thread that holds pixels of one channel. A call that lacks a factor has 1 for it. */

@@ -1,4 +1,5 @@
-/* Pairwise summation, which docs/numerics.md calls pairs(): a list is added as a binary tree.
+/* Pairwise summation, which docs/reference/numerics.md calls pairs(): a list is added as a binary
+ * tree.
  *
  * These functions pad a list with zeros as they please. That can change only the sign of a zero,
  * which the last step of every sum erases. */

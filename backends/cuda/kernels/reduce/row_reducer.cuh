@@ -1,5 +1,5 @@
-/* Adds up a row across the threads that hold it, in the order of docs/numerics.md. kernels/sizes.h
- * defines the words.
+/* Adds up a row across the threads that hold it, in the order of docs/reference/numerics.md.
+ * kernels/sizes.h defines the words.
  *
  * Each thread brings the totals of its chains, and every thread of the row gets the sum:
  *

@@ -1,8 +1,8 @@
 /* A row's stats: its rstd, its mean_g_xhat, and whether it is rescued. g is dy times the scale.
  *
- * The "exact" functions follow docs/numerics.md to the letter. They work in f64, which most GPUs
- * are slow at. So the kernels first try a fast path, whose estimate gives the same bits for nearly
- * every row, and which knows when it does not.
+ * The "exact" functions follow docs/reference/numerics.md to the letter. They work in f64, which
+ * most GPUs are slow at. So the kernels first try a fast path, whose estimate gives the same bits
+ * for nearly every row, and which knows when it does not.
  *
  * Each function takes a callable, for which row_sum(Term{}) is the sum of that term over the row.
  * The whole warp must call it together, so a narrow row that shares its warp with an unusual one
@@ -61,7 +61,7 @@ template <int Count, class Term> struct Chains {
     }
 };
 
-/* --- The tests of "Rescued rows" in docs/numerics.md --- */
+/* --- The tests of "Rescued rows" in docs/reference/numerics.md --- */
 
 constexpr double min_mean_square = MIN_MEAN_SQUARE, max_mean_square = 0x1p200;
 constexpr double min_mean_g_x = 0x1p-100, max_mean_g_xhat = 0x1p70;

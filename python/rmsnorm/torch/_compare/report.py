@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Literal, Protocol, TypeVar, get_args
 
-# From the best to the worst. docs/compare.md says what each means.
+# From the best to the worst. docs/reference/compare.md says what each means.
 Verdict = Literal[
     "agrees",
     "rounds differently",

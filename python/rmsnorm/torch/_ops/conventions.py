@@ -1,7 +1,7 @@
 """The conventions of model families: how each one rounds, offsets its weight and types its output.
 
-The C library defines them (see docs/models.md). We copy its answers into tables at import, because
-a compiler can read a table but cannot call into C.
+The C library defines them (see docs/reference/models.md). We copy its answers into tables at
+import, because a compiler can read a table but cannot call into C.
 """
 
 from dataclasses import dataclass

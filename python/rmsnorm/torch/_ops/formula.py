@@ -1,8 +1,8 @@
 """RMSNorm and its gradients, written with PyTorch's own operators.
 
 This is the kernel for export, for higher derivatives, and for devices that the C library does not
-serve. It rounds where the C library does (see docs/numerics.md), but it adds in PyTorch's order, so
-the last bit of a result may differ.
+serve. It rounds where the C library does (see docs/reference/numerics.md), but it adds in PyTorch's
+order, so the last bit of a result may differ.
 """
 
 from functools import reduce

@@ -1,5 +1,5 @@
 /* Checks the gate's activation over the whole range of f32, in two ways: cpu must have the bits of
- * spec.c, and those must be as close to float64's results as docs/numerics.md says.
+ * spec.c, and those must be as close to float64's results as docs/reference/numerics.md says.
  *
  * It takes every 4099th bit pattern. An argument gives another stride, and 1 takes them all. */
 #include <math.h>
@@ -13,8 +13,8 @@
 
 enum { DEFAULT_STRIDE = 4099, WIDTH = 256, ROWS = 256, VALUES_PER_CALL = ROWS * WIDTH };
 
-/* The bounds of docs/numerics.md. Its unit u is 2^-24, and it allows for underflow by counting a
- * result as 2^-118 larger. */
+/* The bounds of docs/reference/numerics.md. Its unit u is 2^-24, and it allows for underflow by
+ * counting a result as 2^-118 larger. */
 #define MAX_DECAY_ERROR_ULP 1
 #define MAX_VALUE_ERROR_U 7
 #define MAX_SLOPE_ERROR_U 12

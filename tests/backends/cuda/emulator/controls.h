@@ -4,8 +4,8 @@
  *   hardware.cuh         the GPU's instructions, which gpu/ implements
  *
  * It is as strict as CUDA is allowed to be, so that a mistake which a GPU might forgive fails here.
- * docs/cuda.md lists what it checks. This header has the controls through which tests steer it.
- * There are also two environment variables, for tests that run it in another process:
+ * docs/reference/cuda.md lists what it checks. This header has the controls through which tests
+ * steer it. There are also two environment variables, for tests that run it in another process:
  *
  *   RMSNORM_EMULATED_FLAW    what is wrong with the machine: no-driver, old-driver, no-gpu,
  * no-code, no-cluster-query, or old-ptx (the build has only compute_75) RMSNORM_EMULATED_TRACE   a

@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Mismatch dtype", "error:rmsnorm 
 F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 PAIRS = [(F32, F32), (BF16, BF16), (F16, F16), (BF16, F32)]  # the dtypes of x and of the weight
 FOUND = list(classes.find())
-DOCS = (CHECKOUT / "docs/pytorch.md").read_text().partition("### Image and video models")[2]
+PAGE = (CHECKOUT / "docs/reference/pytorch.md").read_text()
+DOCS = PAGE.partition("### Image and video models")[2]
 
 
 def listed_in_docs(row_start):

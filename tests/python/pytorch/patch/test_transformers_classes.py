@@ -18,7 +18,7 @@ F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 # The dtypes of x and of the weight.
 PAIRS = [(BF16, BF16), (F16, F16), (F32, F32), (BF16, F32), (F32, BF16), (F16, BF16)]
 FOUND = list(classes.find())
-DOCS = (CHECKOUT / "docs/models.md").read_text()
+DOCS = (CHECKOUT / "docs/reference/models.md").read_text()
 # The classes that the docs list as patched only for some dtypes, and as not patched.
 INEXACT, LEFT = (
     set(re.findall(r"`(\w+Norm)`", table))
