@@ -1,10 +1,9 @@
 #include "check/compare/distance.h"
 
-#include <float.h>
 #include <math.h>
-#include <rmsnorm/scalar.h>
 
 #include "check/compare/bits.h"
+#include "check/compare/precision.h"
 
 enum { DOUBLE_FRACTION_BITS = 52 };
 #define POSITIONS_PER_BINADE (INT64_C(1) << DOUBLE_FRACTION_BITS)
@@ -14,7 +13,7 @@ enum { DOUBLE_FRACTION_BITS = 52 };
  * normal numbers, the bits of a double already are such a scale. */
 static int64_t position_of(double magnitude, rms_dtype dtype) {
     if (dtype == RMS_F64) return (int64_t)bits_of_double(magnitude);
-    const double least_normal = rms_decode(1U << rms_fraction_bits(dtype), dtype);
+    const double least_normal = smallest_normal(dtype);
     if (magnitude < least_normal) return (int64_t)(magnitude / least_normal * POSITIONS_PER_BINADE);
     /* In every IEEE format, this is the first power of two that is too large. */
     const double overflow = 4 / least_normal;
@@ -36,12 +35,6 @@ double ulp_distance(double first, double second, rms_dtype dtype) {
 double absolute_distance(double first, double second) {
     if (first == second || (isnan(first) && isnan(second))) return 0;
     return isnan(first - second) ? INFINITY : fabs(first - second);
-}
-
-double size_of_ulp(double magnitude, rms_dtype dtype) {
-    const double least_normal =
-        dtype == RMS_F64 ? DBL_MIN : rms_decode(1U << rms_fraction_bits(dtype), dtype);
-    return ldexp(1, ilogb(fmax(magnitude, least_normal)) - rms_fraction_bits(dtype));
 }
 
 double scaled_distance(double first, double second, double least_ulp, rms_dtype dtype) {

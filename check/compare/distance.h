@@ -11,9 +11,6 @@ double ulp_distance(double first, double second, rms_dtype dtype);
 
 double absolute_distance(double first, double second);
 
-/* The step between the values of `dtype` around a finite magnitude. */
-double size_of_ulp(double magnitude, rms_dtype dtype);
-
 /* The magnitude of ulp_distance, but with no ulp counted as smaller than `least_ulp`. */
 double scaled_distance(double first, double second, double least_ulp, rms_dtype dtype);
 

@@ -7,6 +7,7 @@
 #include "check/cases/describe.h"
 #include "check/cases/inputs.h"
 #include "check/compare/distance.h"
+#include "check/compare/precision.h"
 #include "check/compare/error_map.h"
 #include "check/compare/running_difference.h"
 #include "check/oracle/oracle.h"
@@ -76,7 +77,7 @@ static void measure_against_oracle(check_tally *tally, const case_spec *spec, rm
     bool holds_worst = false;
     for (int64_t row = 0, i = 0; row < shape.rows; row++) {
         const row_place place = place_in_report(tally, spec, role, &shape, row);
-        const double step = size_of_ulp(scale_of_row(expected->exact + i, spec->width), dtype);
+        const double step = ulp_at(scale_of_row(expected->exact + i, spec->width), dtype);
         for (int64_t column = 0; column < spec->width; column++, i++) {
             const double actual = rms_load(values, dtype, i), exact = expected->exact[i];
             if (add_to_difference(difference, actual, exact, dtype,
@@ -109,7 +110,7 @@ static void measure_between_sides(check_tally *tally, const case_spec *spec, rms
     for (int64_t row = 0, i = 0; row < shape.rows; row++) {
         const row_place place = place_in_report(tally, spec, role, &shape, row);
         const double *exact = results->expected[0].of[role].exact + i;
-        const double step = map ? size_of_ulp(scale_of_row(exact, spec->width), dtype) : 0;
+        const double step = map ? ulp_at(scale_of_row(exact, spec->width), dtype) : 0;
         for (int64_t column = 0; column < spec->width; column++, i++) {
             const double first = rms_load(results->outputs[0].of[role], dtype, i);
             const double second = rms_load(results->outputs[1].of[role], dtype, i);

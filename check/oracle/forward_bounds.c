@@ -1,6 +1,6 @@
 #include "check/oracle/forward_bounds.h"
 
-#include "check/compare/bits.h"
+#include "check/compare/precision.h"
 
 /* The sum may be rounded to its dtype directly, or through f32. */
 void bound_sum(const bounded_call *call) {
@@ -20,20 +20,12 @@ void bound_sum(const bounded_call *call) {
 
 /* --- y, where the weight is the only step after x_hat --- */
 
-/* Masking with the bits of infinity keeps only the exponent. */
-static double f32_ulp_at(double value) {
-    const double power_of_two = double_of_bits(bits_of_double(value) & infinity_bits(RMS_F64));
-    return power_of_two * 0x1p-23;
-}
-
 static void bound_y_relative_to_itself(const bounded_call *call, const row_group *group) {
     const error_model *model = &call->model;
     expected_output *y = &call->expected->of[RMS_Y];
     for (int64_t index = group->start; index < group->end; index++) {
         const double worst = product_error(model) * fabs(y->exact[index]);
-        /* This is a NaN if max_y_ulp is infinite and y is 0. The comparison below then picks
-         * `worst`. */
-        const double typical = model->max_y_ulp * f32_ulp_at(y->exact[index]);
+        const double typical = model->max_y_ulp * ulp_at(y->exact[index], RMS_F32);
         const double underflow = model->underflow * (1 + fabs(scale_at(call, group, index)));
         allow_error(y, index, (typical < worst ? typical : worst) + underflow);
     }
