@@ -1,3 +1,9 @@
+/* Normalizes two rows on the backend that RMSNORM_BACKEND names. The squares of the second row
+ * overflow f32, and it still gives 1 1 -1 1. With the library installed in DIR:
+ *
+ *   export PKG_CONFIG_PATH=DIR/lib/pkgconfig
+ *   cc normalize.c $(pkg-config --cflags --libs rmsnorm) -Wl,-rpath,DIR/lib
+ */
 #include <rmsnorm/rmsnorm.h>
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-/* The cuda backend's vtable. docs/reference/cuda.md describes the design, which has three parts:
+/* The cuda backend's vtable. docs/internals/cuda.md describes the design, which has three parts:
  *
  *   runtime/   the slots, which are the vtable's functions, and every call of the CUDA runtime
  *   plan/      which kernels run a call, and on which grids

@@ -59,7 +59,7 @@ read -ra application_flags < <(pkg-config --cflags --libs rmsnorm-check)
 "$CC" "${flags[@]}" application/main.c "${application_flags[@]}" -o linked
 LD_LIBRARY_PATH=$lib ./linked ./rmsnorm-example.so
 
-# The example plugin and the README's example are C++ too.
+# The example plugin and examples/normalize.c are C++ too.
 as_cxx=(-std=c++17 -O2 -Wall -Wextra -Wpedantic -Wshadow -Werror -xc++)
 "$CC" "${as_cxx[@]}" -shared -fPIC "${plugin_flags[@]}" example/example.c -lm -o cxx-plugin.so
 "$CC" "${as_cxx[@]}" "${flags[@]}" "$source/examples/normalize.c" "${application_flags[@]}" -lstdc++ -o cxx

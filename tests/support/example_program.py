@@ -1,4 +1,4 @@
-"""Runs the README's example program, which $EXAMPLE names, on the backend of a test's choice."""
+"""Runs examples/normalize.c, which $EXAMPLE names, on the backend of a test's choice."""
 
 import os
 import subprocess

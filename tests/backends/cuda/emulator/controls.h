@@ -4,7 +4,7 @@
  *   hardware.cuh         the GPU's instructions, which gpu/ implements
  *
  * It is as strict as CUDA is allowed to be, so that a mistake which a GPU might forgive fails here.
- * docs/reference/cuda.md lists what it checks. This header has the controls through which tests
+ * docs/internals/cuda.md lists what it checks. This header has the controls through which tests
  * steer it. There are also two environment variables, for tests that run it in another process:
  *
  *   RMSNORM_EMULATED_FLAW    what is wrong with the machine: no-driver, old-driver, no-gpu,
