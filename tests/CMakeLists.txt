@@ -54,6 +54,7 @@ function(rms_add_core_suites prefix)
 endfunction()
 
 rms_add_pytest(cycles test_cycles.py ENVIRONMENT RMSNORM_BUILD=${PROJECT_BINARY_DIR})
+rms_add_pytest(links test_links.py)
 
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(area IN LISTS areas)

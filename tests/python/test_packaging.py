@@ -18,6 +18,7 @@ import nanobind
 import numpy as np
 import pytest
 from support import CHECKOUT, assert_close, exact_forward, noise, run
+from walkthrough import follow
 
 pytestmark = pytest.mark.packaging
 
@@ -94,9 +95,8 @@ def run_command(*arguments, **variables):
     return run("venv/bin/rmsnorm", *arguments, env=variables).stdout
 
 
-def run_the_readmes_examples():
+def use_the_command_and_torch():
     assert "within bounds" in run_command("demo")
-    assert "selected: reference" in run_command("backends", RMSNORM_BACKEND="reference")
     x, weight = noise(3, 4), noise(4)
     np.save("x.npy", x)
     np.save("w.npy", weight)
@@ -105,9 +105,15 @@ def run_the_readmes_examples():
     model = "--model", CHECKOUT / "tests/compat/0.1.0/folder", "--layer", "model.norm"
     run_command("forward", "x.npy", *model, "-o", "model.npy")
     assert np.load("model.npy").shape == x.shape
-    assert "passed" in run_command("check", "cpu", "reference")
     assert "forward" in run_command("bench", "--shape=1x64", "--dtype=f32", "--forward")
     run("venv/bin/python", "-I", "-c", USE_WITH_TORCH)
+
+
+def follow_the_readme(prefix):
+    """Its example of `patch` gets PyTorch from this environment, which is searched last."""
+    (prefix.parent / "torch.pth").write_text(sysconfig.get_path("platlib"))
+    follow(CHECKOUT / "README.md", "readme", programs="venv/bin")
+    (prefix.parent / "torch.pth").unlink()
 
 
 def install_and_find_the_example_plugin(prefix):
@@ -133,9 +139,11 @@ def test_the_sdist_holds_no_binary_and_the_wheel_is_self_contained(dist):
     assert 'consistent with the following platform tag: "manylinux_2_17_' in verdict
 
 
+@pytest.mark.download
 def test_the_wheel_installs_and_runs_on_its_oldest_glibc(dist):
     prefix = install(dist.wheel)
-    run_the_readmes_examples()
+    use_the_command_and_torch()
+    follow_the_readme(prefix)
     install_and_find_the_example_plugin(prefix)
 
     # Run the command and Python on glibc 2.17 itself, with none of this system's libraries.
@@ -154,9 +162,11 @@ assert all(file.startswith(("{prefix}", "{TOOLS}")) for file in files), files
     run(python, "-c", code, env=paths | {"LD_LIBRARY_PATH": f"{loader.parent}:{TOOLS}/lib"})
 
 
+@pytest.mark.download
 def test_it_installs_from_a_git_url():
     prefix = install(f"git+{CHECKOUT.as_uri()}")
-    run_the_readmes_examples()
+    use_the_command_and_torch()
+    follow_the_readme(prefix)
     install_and_find_the_example_plugin(prefix)
 
 
