@@ -1,4 +1,4 @@
-rms_add_library(rmsnorm_check check
+rms_add_library(rmsnorm_check check system.c
   cases/arrays.c cases/case_list.c cases/describe.c cases/examples.c cases/inputs.c
   cases/phrases.c cases/spec.c cases/suite.c cases/visit.c
   cases/families/channels_first.c cases/families/epilogue.c cases/families/exact_sum.c
@@ -17,5 +17,5 @@ rms_add_library(rmsnorm_check check
   conform/contract/threads.c conform/contract/timed_hold.c conform/contract/transfers.c
   cross_check/built_in.c cross_check/check.c cross_check/given_tensors.c cross_check/row_walk.c
   cross_check/side.c cross_check/sweep.c cross_check/tally.c cross_check/whole_sums.c)
-target_link_libraries(rmsnorm_check PUBLIC rmsnorm::rmsnorm PRIVATE Threads::Threads)
+target_link_libraries(rmsnorm_check PUBLIC rmsnorm::rmsnorm PRIVATE $<BUILD_INTERFACE:Threads::Threads>)
 add_subdirectory(explain)

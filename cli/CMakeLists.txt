@@ -44,6 +44,6 @@ add_executable(rmsnorm_command
 )
 set_target_properties(rmsnorm_command PROPERTIES OUTPUT_NAME rmsnorm)
 target_link_libraries(rmsnorm_command PRIVATE rmsnorm::io rmsnorm::check PkgConfig::Jansson
-                      rmsnorm_atomic_file OpenMP::OpenMP_C Threads::Threads m)
+                      rmsnorm_atomic_file ${openmp_target} Threads::Threads m)
 target_include_directories(rmsnorm_command PRIVATE ${PROJECT_SOURCE_DIR})
 install(TARGETS rmsnorm_command)

@@ -54,7 +54,6 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>"
                     "$<$<COMPILE_LANGUAGE:C>:-Wpedantic;-Wmissing-prototypes>")
 add_compile_options($<$<CONFIG:>:-O2>) # under a parent that names no build type
-add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 
 function(rms_require found needed option)
   if(NOT ${found})
@@ -64,8 +63,17 @@ endfunction()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig QUIET)
-find_package(OpenMP QUIET COMPONENTS C)
-rms_require(OpenMP_C_FOUND "OpenMP (for Clang on Debian: libomp-dev)" -DCMAKE_C_COMPILER=gcc)
+set(openmp_target "")
+if(RMSNORM_OPENMP)
+  find_package(OpenMP QUIET COMPONENTS C)
+  rms_require(OpenMP_C_FOUND "OpenMP (for Clang on Debian: libomp-dev)" -DRMSNORM_OPENMP=OFF)
+  set(openmp_target OpenMP::OpenMP_C)
+endif()
+
+set(linked_backends "")
+if(RMSNORM_STATIC)
+  include(${CMAKE_CURRENT_LIST_DIR}/Static.cmake)
+endif()
 
 # The pkg-config module `module`, as target PkgConfig::<name>.
 function(rms_require_module name module package option)
@@ -82,10 +90,14 @@ target_include_directories(rmsnorm_plugin INTERFACE
 install(TARGETS rmsnorm_plugin EXPORT rmsnorm)
 install(DIRECTORY include/rmsnorm TYPE INCLUDE)
 
-# An installed shared library lib<target>.so, which users link as rmsnorm::<alias>. Its sources name
-# our private headers by their paths from the top folder, as in "common/call.h".
+# An installed library lib<target>, which users link as rmsnorm::<alias>. Its sources name our
+# private headers by their paths from the top folder, as in "common/call.h".
 function(rms_add_library target alias)
-  add_library(${target} SHARED ${ARGN})
+  if(RMSNORM_STATIC)
+    rms_add_static_library(${target} ${ARGN})
+  else()
+    add_library(${target} SHARED ${ARGN})
+  endif()
   add_library(rmsnorm::${alias} ALIAS ${target})
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${alias} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -95,7 +107,7 @@ function(rms_add_library target alias)
 endfunction()
 
 # The plugin rmsnorm-<name>.so, as target rmsnorm-<name>. It is installed beside the core, unless
-# TEST_FOLDER names another folder to build it in.
+# it is linked into the core, or TEST_FOLDER names another folder to build it in.
 function(rms_add_backend name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" TEST_FOLDER "")
   add_library(rmsnorm-${name} MODULE ${arg_UNPARSED_ARGUMENTS})
@@ -103,7 +115,7 @@ function(rms_add_backend name)
   target_link_libraries(rmsnorm-${name} PRIVATE rmsnorm_plugin m)
   if(arg_TEST_FOLDER)
     set_target_properties(rmsnorm-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${arg_TEST_FOLDER})
-  else()
+  elseif(NOT name IN_LIST linked_backends)
     install(TARGETS rmsnorm-${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
   endif()
 endfunction()

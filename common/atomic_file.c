@@ -1,3 +1,5 @@
+/* This is for Linux. It is the one file in common/ that a port replaces. */
+#define _GNU_SOURCE 1
 #include "common/atomic_file.h"
 
 #include <errno.h>
@@ -28,7 +30,7 @@ static rms_status use_existing_file(const char *path, destination *target) {
     /* A rename would replace a read-only file too, so ask for the permission explicitly. */
     if (!realpath(path, target->path) || eaccess(path, W_OK) != 0)
         return system_error("replace it");
-    target->mode = target->existing.st_mode & ACCESSPERMS;
+    target->mode = target->existing.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO);
     return RMS_OK;
 }
 
@@ -37,7 +39,7 @@ static rms_status use_new_file(const char *path, destination *target) {
     if (lstat(path, &link) == 0)
         return FAIL(RMS_ERROR_IO, "it is a link to nothing; remove the link, or give another name");
     (void)snprintf(target->path, sizeof target->path, "%s", path);
-    target->mode = DEFFILEMODE;
+    target->mode = 0666; /* the umask takes some of these away */
     return RMS_OK;
 }
 
@@ -110,8 +112,8 @@ static void copy_permissions(int fd, const destination *target) {
 
 rms_status write_bytes(int fd, const void *data, int64_t bytes) {
     for (int64_t done = 0; done < bytes;) {
-        const ssize_t written =
-            TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, (size_t)(bytes - done)));
+        const ssize_t written = write(fd, (const char *)data + done, (size_t)(bytes - done));
+        if (written < 0 && errno == EINTR) continue;
         if (written < 0) return system_error("write it");
         done += written;
     }

@@ -1,4 +1,4 @@
-rms_add_library(rmsnorm_io io
+rms_add_library(rmsnorm_io io system.c
   support/input_file.c support/json.c support/suggestions.c support/text.c
   files/file.c files/load.c files/open.c files/save.c
   files/formats/gguf/cursor.c files/formats/gguf/gguf.c files/formats/gguf/metadata.c
@@ -12,4 +12,7 @@ rms_add_library(rmsnorm_io io
   models/transformers/dtype.c models/transformers/duplicates.c models/transformers/folder.c
   models/transformers/mlx.c models/transformers/names.c models/transformers/shards.c
   models/transformers/transformers.c models/transformers/weights.c)
-target_link_libraries(rmsnorm_io PUBLIC rmsnorm PRIVATE rmsnorm_atomic_file PkgConfig::Jansson)
+# An installed static library cannot name our build's targets, so it passes on Jansson's flags.
+target_link_libraries(rmsnorm_io PUBLIC rmsnorm
+  PRIVATE $<BUILD_INTERFACE:rmsnorm_atomic_file> $<BUILD_INTERFACE:PkgConfig::Jansson>
+          "$<INSTALL_INTERFACE:${Jansson_LDFLAGS}>")

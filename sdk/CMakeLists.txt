@@ -13,11 +13,20 @@ function(add_pkg_config name description requires libs)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-add_pkg_config(rmsnorm "${PROJECT_DESCRIPTION}" "" "-L\${libdir} -lrmsnorm")
+# A static install has no other kind of library, so its users need not ask for --static.
+set(core_libs -L\${libdir} -lrmsnorm)
+set(io_requires rmsnorm)
+if(RMSNORM_STATIC)
+  list(APPEND core_libs ${static_link_flags})
+  set(io_requires "rmsnorm, jansson")
+endif()
+list(JOIN core_libs " " core_libs)
+
+add_pkg_config(rmsnorm "${PROJECT_DESCRIPTION}" "" "${core_libs}")
 add_pkg_config(rmsnorm-plugin "The header for writing an rmsnorm backend" "" "")
 add_pkg_config(rmsnorm-check "Cross-checks and conformance for rmsnorm backends" rmsnorm
   "-L\${libdir} -lrmsnorm_check")
 if(RMSNORM_TOOLS)
-  add_pkg_config(rmsnorm-io "Tensor files and model folders for rmsnorm" rmsnorm
+  add_pkg_config(rmsnorm-io "Tensor files and model folders for rmsnorm" "${io_requires}"
     "-L\${libdir} -lrmsnorm_io")
 endif()

@@ -1,3 +1,12 @@
+# For a test that uses OpenMP itself.
+add_library(test_openmp INTERFACE)
+if(RMSNORM_OPENMP)
+  target_link_libraries(test_openmp INTERFACE OpenMP::OpenMP_C)
+else()
+  target_include_directories(test_openmp INTERFACE support/without_openmp)
+  target_compile_options(test_openmp INTERFACE -Wno-unknown-pragmas)
+endif()
+
 if(CMAKE_CROSSCOMPILING)
   add_subdirectory(backends/cpu) # the one test that needs no CUnit
   return()
@@ -55,6 +64,7 @@ endfunction()
 
 rms_add_pytest(cycles test_cycles.py ENVIRONMENT RMSNORM_BUILD=${PROJECT_BINARY_DIR})
 rms_add_pytest(links test_links.py)
+rms_add_pytest(portability test_portability.py)
 
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(area IN LISTS areas)

@@ -21,7 +21,7 @@ typedef struct cpu_device {
 } cpu_device;
 
 /* Describes this processor. It takes the best instruction set, or the one that RMSNORM_CPU_ISA
- * names, and fails if the processor does not have that one. */
+ * names, and fails if the processor or the build does not have that one. */
 rms_status detect_device(cpu_device *device, rms_error *error);
 
 #endif

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 #include <rmsnorm/scalar.h>
-#include <sys/mman.h>
 
 #include "check/compare/bits.h"
 #include "check/compare/element_name.h"
+#include "check/system.h"
 #include "common/private_api.h"
 #include "common/scoped.h"
 #include "common/status.h"
@@ -62,14 +62,11 @@ static rms_status map_with_fence(rms_device *device, int64_t elements, placement
                                  rms_tensor **memory) {
     const size_t bytes = (size_t)(elements * rms_dtype_size(placed->dtype));
     const size_t usable_bytes = (bytes / FENCE_BYTES + 1) * FENCE_BYTES;
-    char *start = mmap(NULL, usable_bytes + FENCE_BYTES, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start != MAP_FAILED) {
-        placed->mapping = start;
-        placed->mapped_bytes = usable_bytes + FENCE_BYTES;
-    }
-    if (!placed->mapping || mprotect(start + usable_bytes, FENCE_BYTES, PROT_NONE) != 0)
+    char *start = system_map_with_fence(usable_bytes + FENCE_BYTES, FENCE_BYTES);
+    if (!start)
         return FAIL(RMS_ERROR_UNSUPPORTED, "the system refused to map %zu bytes", usable_bytes);
+    placed->mapping = start;
+    placed->mapped_bytes = usable_bytes + FENCE_BYTES;
     const rms_external external = {.size = sizeof external,
                                    .location.memory = RMS_MEMORY_HOST,
                                    .buffer.handle = start + usable_bytes - bytes,
@@ -213,6 +210,6 @@ void release_placement(placement *placed) {
     rms_tensor_release(placed->tensor);
     rms_tensor_release(placed->region);
     rms_free(placed->image);
-    if (placed->mapping) munmap(placed->mapping, placed->mapped_bytes);
+    if (placed->mapping) system_unmap(placed->mapping, placed->mapped_bytes);
     *placed = (placement){0};
 }

@@ -1,8 +1,10 @@
 #include "cli/run/plain_copy.h"
 
-#include <omp.h>
 #include <string.h>
 
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
@@ -47,6 +49,9 @@ static void copy_part(char *target, const char *source, int64_t bytes, bool stre
 }
 
 void copy_on_threads(char *target, const char *source, int64_t bytes, bool streaming) {
+#ifndef _OPENMP
+    copy_part(target, source, bytes, streaming);
+#else
     const int64_t useful_threads = bytes / MIN_BYTES_PER_THREAD;
     const int parts =
         useful_threads < omp_get_max_threads() ? (int)useful_threads : omp_get_max_threads();
@@ -63,4 +68,5 @@ void copy_on_threads(char *target, const char *source, int64_t bytes, bool strea
         const int64_t size = part + 1 < parts ? part_bytes : bytes - start;
         copy_part(target + start, source + start, size, streaming);
     }
+#endif
 }

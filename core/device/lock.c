@@ -5,11 +5,10 @@
  * That needs a lock which names its holder at every instant, so it is not a pthread mutex. */
 #include "core/device/lock.h"
 
-#include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#include "core/system.h"
 
 static _Atomic(pthread_t) holder; /* 0 while free. A thread keeps its pthread_t through a fork */
 static atomic_uint releases;      /* waiters sleep until this changes */
@@ -20,7 +19,7 @@ bool device_lock(void) {
         const unsigned seen = releases;
         pthread_t nobody = 0;
         if (atomic_compare_exchange_strong(&holder, &nobody, pthread_self())) return true;
-        (void)syscall(SYS_futex, &releases, FUTEX_WAIT_PRIVATE, seen, NULL);
+        system_wait(&releases, seen);
     }
 }
 
@@ -28,7 +27,7 @@ void device_unlock(bool locked) {
     if (!locked) return;
     holder = 0;
     releases++;
-    (void)syscall(SYS_futex, &releases, FUTEX_WAKE_PRIVATE, 1);
+    system_wake_one(&releases);
 }
 
 static void free_in_child(void) {

@@ -1,13 +1,7 @@
 #include "core/loader/plugin.h"
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <link.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "common/status.h"
+#include "core/system.h"
 
 /* RMS_ABI_VERSION has the major version in its upper 16 bits, and the minor in its lower 16. */
 static uint32_t major_of(uint32_t abi_version) { return abi_version >> 16; }
@@ -69,35 +63,9 @@ rms_status plugin_load_entry(plugin_entry entry, const char *origin, plugin *loa
     return RMS_OK;
 }
 
-/* Given a half-copied library, dlopen would map it and the process would die of SIGBUS. A linker
- * puts the section table last, so a file is whole if it reaches the end of that table. */
-static bool is_cut_short(const char *path, off_t size) {
-    ElfW(Ehdr) header = {0};
-    const int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return false;
-    const bool is_elf = read(file, &header, sizeof header) == sizeof header &&
-                        memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-                        header.e_ehsize == sizeof header;
-    close(file);
-    return is_elf && header.e_shoff + (size_t)header.e_shnum * header.e_shentsize > (size_t)size;
-}
-
 rms_status plugin_load_file(const char *path, plugin *loaded) {
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return FAIL(RMS_ERROR_NOT_FOUND, "cannot load %s: %s", path, strerror(errno));
-    if (!S_ISREG(file.st_mode))
-        return FAIL(RMS_ERROR_UNAVAILABLE, "%s is not a plugin: it is not a regular file", path);
-    if (is_cut_short(path, file.st_size))
-        return FAIL(RMS_ERROR_UNAVAILABLE, "%s is not a whole plugin: the file is cut short", path);
-
-    /* The library stays mapped after dlclose, because unmapping OpenMP or CUDA while their threads
-     * are running crashes the process. */
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
-        return FAIL(RMS_ERROR_UNAVAILABLE, "cannot load %s as a plugin: %s", path, dlerror());
-    void *symbol = dlsym(library, "rms_plugin_entry");
-    dlclose(library);
+    void *symbol = NULL;
+    TRY(system_load_plugin(path, "rms_plugin_entry", &symbol));
     if (!symbol)
         return FAIL(RMS_ERROR_UNAVAILABLE,
                     "%s is not a plugin: it does not export rms_plugin_entry, which needs that "

@@ -1,36 +1,23 @@
 #include "core/loader/search.h"
 
-#include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <rmsnorm/device.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "common/private_api.h"
 #include "common/status.h"
 #include "core/loader/file_name.h"
 #include "core/runtime/text.h"
+#include "core/system.h"
 
 #define MAX_REGISTERED 32
 #define REGISTERED_ORIGIN "a registered backend"
 
 static _Atomic(plugin_entry) registered[MAX_REGISTERED];
 static _Atomic(const char *) application_folders;
-static char core_folder[PATH_MAX];
-
-/* Finds the folder that holds this library, or leaves core_folder empty. It runs as the library
- * loads, since the library's path may be relative and the working directory may change later. */
-__attribute__((constructor)) static void find_core_folder(void) {
-    Dl_info library;
-    const bool found = dladdr(core_folder, &library) && strchr(library.dli_fname, '/') &&
-                       realpath(library.dli_fname, core_folder);
-    char *end = found ? strrchr(core_folder, '/') : core_folder;
-    *end = '\0';
-}
 
 rms_status rms_backend_register(plugin_entry entry) {
     NOT_NULL(entry);
@@ -52,7 +39,7 @@ static candidate **end_of(candidate **list) {
 }
 
 /* Inserts a candidate into the part of the list from `start` on, which is kept in order of name so
- * that no result depends on readdir's order. Returns NULL if memory runs out. */
+ * that no result depends on the order in the folder. Returns NULL if memory runs out. */
 static candidate *insert(candidate **start, const char *name, const char *path) {
     candidate *added = rms_allocate(1, sizeof *added + strlen(path) + 1);
     if (!added) return NULL;
@@ -64,14 +51,12 @@ static candidate *insert(candidate **start, const char *name, const char *path) 
     return added;
 }
 
-static rms_status add_registered(candidate **list) {
-    for (int i = 0; i < MAX_REGISTERED && registered[i]; i++) {
-        plugin loaded;
-        TRY(plugin_load_entry(registered[i], REGISTERED_ORIGIN, &loaded));
-        candidate *added = insert(end_of(list), loaded.backend.name, "");
-        if (!added) return RMS_ERROR_MEMORY;
-        added->entry = registered[i];
-    }
+static rms_status add_entry_point(candidate **list, plugin_entry entry) {
+    plugin loaded;
+    TRY(plugin_load_entry(entry, REGISTERED_ORIGIN, &loaded));
+    candidate *added = insert(end_of(list), loaded.backend.name, "");
+    if (!added) return RMS_ERROR_MEMORY;
+    added->entry = entry;
     return RMS_OK;
 }
 
@@ -98,8 +83,8 @@ static rms_status add_file(candidate **list, candidate **start, const char *real
 static rms_status add_folder(candidate **list, const char *folder) {
     candidate **start = end_of(list);
     char real[PATH_MAX];
-    DIR *directory = realpath(folder, real) ? opendir(real) : NULL;
-    if (!directory) {
+    system_folder *listing = realpath(folder, real) ? system_open_folder(real) : NULL;
+    if (!listing) {
         const int folder_error = errno;
         candidate *added = insert(start, "", folder);
         if (!added) return RMS_ERROR_MEMORY;
@@ -107,9 +92,9 @@ static rms_status add_folder(candidate **list, const char *folder) {
         return RMS_OK;
     }
     rms_status status = RMS_OK;
-    for (const struct dirent *entry; status == RMS_OK && (entry = readdir(directory));)
-        status = add_file(list, start, real, entry->d_name);
-    closedir(directory);
+    for (const char *file; status == RMS_OK && (file = system_read_folder(listing));)
+        status = add_file(list, start, real, file);
+    system_close_folder(listing);
     return status;
 }
 
@@ -119,9 +104,8 @@ static rms_status add_entry(candidate **list, const char *entry) {
     char name[NAME_CAPACITY], folder[PATH_MAX + 2], real[PATH_MAX];
     /* The dot turns "a/b/" into "a/b/.", and an empty folder into the working directory. */
     (void)snprintf(folder, sizeof folder, "%.*s.", (int)(file - entry), entry);
-    struct stat info;
-    const bool is_plugin = read_file_name(file, name) != OTHER_FILE && stat(entry, &info) == 0 &&
-                           !S_ISDIR(info.st_mode) && realpath(folder, real);
+    const bool is_plugin =
+        read_file_name(file, name) != OTHER_FILE && system_is_file(entry) && realpath(folder, real);
     return is_plugin ? add_file(list, end_of(list), real, file) : add_folder(list, entry);
 }
 
@@ -137,6 +121,33 @@ static rms_status add_search_path(candidate **list, const char *folders) {
     }
     return RMS_OK;
 }
+
+#ifdef LINKED_ENTRIES
+/* The build lists the entry points that it links into a static library. The program's folder is not
+ * searched, since it is not ours, and anyone's files may lie there. */
+typedef const rms_backend *entry_function(uint32_t host_abi_version);
+entry_function LINKED_ENTRIES;
+
+static rms_status add_own_backends(candidate **list) {
+    static const plugin_entry linked[] = {LINKED_ENTRIES};
+    for (size_t i = 0; i < sizeof linked / sizeof *linked; i++)
+        TRY(add_entry_point(list, linked[i]));
+    return RMS_OK;
+}
+#else
+static char core_folder[PATH_MAX];
+
+/* Finds the folder that holds this library, or leaves core_folder empty. It runs as the library
+ * loads, since the library's path may be relative and the working directory may change later. */
+__attribute__((constructor)) static void find_core_folder(void) {
+    char *end = system_find_own_file(core_folder) ? strrchr(core_folder, '/') : core_folder;
+    *end = '\0';
+}
+
+static rms_status add_own_backends(candidate **list) {
+    return *core_folder ? add_folder(list, core_folder) : RMS_OK;
+}
+#endif
 
 static bool has_well_named(const candidate *list, const char *name) {
     while (list && (list->is_misnamed || strcasecmp(list->name, name) != 0)) list = list->next;
@@ -157,10 +168,11 @@ static void drop_harmless_misnamed(candidate **list) {
 }
 
 rms_status candidates_find(candidate **list) {
-    TRY(add_registered(list));
-    TRY(add_search_path(list, secure_getenv("RMSNORM_PLUGIN_PATH")));
+    for (int i = 0; i < MAX_REGISTERED && registered[i]; i++)
+        TRY(add_entry_point(list, registered[i]));
+    TRY(add_search_path(list, system_getenv("RMSNORM_PLUGIN_PATH")));
     TRY(add_search_path(list, application_folders));
-    if (*core_folder) TRY(add_folder(list, core_folder));
+    TRY(add_own_backends(list));
     drop_harmless_misnamed(list);
     for (const candidate *first = *list; first; first = first->next) {
         for (candidate *later = first->next; later; later = later->next) {

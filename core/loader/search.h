@@ -3,7 +3,7 @@
  *   1. the backends of rms_backend_register
  *   2. the folders and files in RMSNORM_PLUGIN_PATH
  *   3. those of rms_set_plugin_folders
- *   4. the folder that holds librmsnorm
+ *   4. the folder that holds librmsnorm or, in a static build, the backends that are linked in
  *
  * Within a folder, plugins come in order of name. Of two with the same name, the first one hides
  * the second. The working directory is never searched unless it is named. */
@@ -19,7 +19,7 @@ typedef struct candidate {
     int folder_error;                  /* the errno for such a folder, and otherwise 0 */
     bool is_misnamed;                  /* it is never loaded: see file_name.h */
     const struct candidate *hidden_by; /* an earlier candidate with the same name, or NULL */
-    plugin_entry entry;                /* for a registered backend, which has an empty path */
+    plugin_entry entry;                /* for a backend that has no file, and an empty path */
     char path[];
 } candidate;
 

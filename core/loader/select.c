@@ -14,6 +14,7 @@
 #include "core/loader/search.h"
 #include "core/runtime/errors.h"
 #include "core/runtime/text.h"
+#include "core/system.h"
 
 #define BLANKS " \t\r\n"
 enum { MOST_TYPOS = 2 };        /* an unknown name this close to a known one gets a suggestion */
@@ -173,7 +174,7 @@ static rms_status open_specified(const char *text, rms_location location, void *
 static rms_status open_specified_or_default(const char *backend, rms_location location,
                                             rms_device **device) {
     if (backend && *backend) return open_specified(backend, location, NULL, device);
-    const char *variable = secure_getenv("RMSNORM_BACKEND");
+    const char *variable = system_getenv("RMSNORM_BACKEND");
     if (!variable || !*variable) return open_specified("", location, NULL, device);
     const rms_status status = open_specified(variable, location, NULL, device);
     if (status == RMS_OK) return RMS_OK;

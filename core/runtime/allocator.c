@@ -3,7 +3,8 @@
 #include <rmsnorm/runtime.h>
 #include <stdalign.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+
+#include "core/system.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
@@ -13,7 +14,7 @@ static void *default_allocate(size_t bytes, size_t alignment) {
     const bool is_large = bytes >= HUGE_PAGE;
     void *memory = NULL;
     if (posix_memalign(&memory, is_large ? HUGE_PAGE : alignment, bytes) != 0) return NULL;
-    if (is_large) (void)madvise(memory, bytes - bytes % HUGE_PAGE, MADV_HUGEPAGE);
+    if (is_large) system_prefer_huge_pages(memory, bytes - bytes % HUGE_PAGE);
     return memory;
 }
 

@@ -1,9 +1,7 @@
 /* Saves tensors. The path's extension chooses the format, which makes the header and places each
  * tensor. The data then arrives in pieces from a producer, and whole tensors are just the case of
  * one piece each. The file appears whole or not at all: see common/atomic_file.h. */
-#include <fcntl.h>
 #include <rmsnorm/io.h>
-#include <unistd.h>
 
 #include "common/atomic_file.h"
 #include "common/scoped.h"
@@ -12,6 +10,7 @@
 #include "io/files/formats/registry.h"
 #include "io/files/transfer.h"
 #include "io/support/text.h"
+#include "io/system.h"
 
 typedef struct save_job {
     const rms_dict *outlines; /* tensors of which only the names, dtypes and shapes are used */
@@ -33,7 +32,6 @@ static void release_save_job(const save_job *job) {
     rms_free(job->written_bytes);
 }
 
-/* Lays out the file, and allocates the job's arrays. */
 /* A broadcast view can be far larger than any memory. The limit leaves room for a header. */
 static rms_status check_total_size(const rms_dict *tensors) {
     int64_t room = INT64_MAX / 2;
@@ -47,6 +45,7 @@ static rms_status check_total_size(const rms_dict *tensors) {
     return RMS_OK;
 }
 
+/* Lays out the file, and allocates the job's arrays. */
 static rms_status prepare_job(const char *path, save_job *job) {
     const file_format *format = NULL;
     TRY(format_for_saving(path, &format));
@@ -72,7 +71,7 @@ static rms_status write_chunk(int fd, const rms_tensor *chunk) {
 }
 
 static rms_status write_in_chunks(int fd, int64_t offset, const rms_tensor *tensor) {
-    if (lseek(fd, offset, SEEK_SET) < 0) return system_error("write it");
+    if (!system_seek(fd, offset)) return system_error("write it");
     for (int64_t done = 0; done < rms_tensor_count(tensor);) {
         SCOPED(rms_tensor) *chunk = NULL;
         TRY(rms_tensor_view_piece(tensor, done, CHUNK_ELEMENTS, &chunk));
@@ -80,7 +79,7 @@ static rms_status write_in_chunks(int fd, int64_t offset, const rms_tensor *tens
         done += rms_tensor_count(chunk);
     }
     /* Let the disk work while the next piece is computed. The final fsync reports any failure. */
-    (void)sync_file_range(fd, offset, tensor_bytes(tensor), SYNC_FILE_RANGE_WRITE);
+    system_start_flush(fd, offset, tensor_bytes(tensor));
     return RMS_OK;
 }
 

@@ -7,13 +7,11 @@
 #ifndef IO_MODELS_FORMAT_H
 #define IO_MODELS_FORMAT_H
 
-#include <sys/stat.h>
-
 #include "io/models/model.h"
 
 typedef struct model_format {
-    /* Whether this format should read what is at the path, which exists and has this `info`. */
-    bool (*recognizes)(const char *path, const struct stat *info);
+    /* Whether this format should read what is at the path, which exists. */
+    bool (*recognizes)(const char *path, bool is_folder);
 
     /* Reads the model at model->path: sets its type, and adds its shards and its layers. It reads
      * no weight. Its error messages name the file that they are about. */

@@ -8,6 +8,7 @@
 #include "common/status.h"
 #include "io/support/suggestions.h"
 #include "io/support/text.h"
+#include "io/system.h"
 
 /* --- Building a model --- */
 
@@ -58,10 +59,10 @@ rms_status refuse_layer(model_layer *refused, rms_status status) {
     return layer->problem ? RMS_OK : RMS_ERROR_MEMORY;
 }
 
-/* strverscmp compares runs of digits as numbers, so layer 2 comes before layer 10. */
+/* Runs of digits compare as numbers, so layer 2 comes before layer 10. */
 static int compare_layers(const void *left, const void *right) {
     const model_layer *a = left, *b = right;
-    return strverscmp(a->layer.name, b->layer.name);
+    return system_compare_versions(a->layer.name, b->layer.name);
 }
 
 void model_finish(rms_model *model) {

@@ -1,10 +1,7 @@
 /* Opens a model, in the first format that recognizes its path. */
-#include <dirent.h>
 #include <limits.h>
 #include <rmsnorm/model.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "common/scoped.h"
 #include "common/status.h"
@@ -15,15 +12,17 @@
 #include "io/models/model.h"
 #include "io/models/transformers/transformers.h"
 #include "io/support/text.h"
+#include "io/system.h"
 
 static const model_format *const formats[] = {&transformers_format, &gguf_model_format};
 enum { FORMAT_COUNT = sizeof formats / sizeof(const model_format *) };
 
 static rms_status read_model(rms_model *model) {
-    struct stat info;
-    if (stat(model->path, &info) != 0) return error_in(model->path, system_error("open the model"));
+    file_status info;
+    if (!system_status_of_path(model->path, &info))
+        return error_in(model->path, system_error("open the model"));
     for (int i = 0; i < FORMAT_COUNT; i++)
-        if (formats[i]->recognizes(model->path, &info)) return formats[i]->read(model);
+        if (formats[i]->recognizes(model->path, info.is_folder)) return formats[i]->read(model);
     return FAIL(RMS_ERROR_ARGUMENT,
                 "%s is a file; give the folder that holds config.json, or a GGUF file",
                 model->path);
@@ -35,21 +34,13 @@ static char *without_final_slashes(const char *path) {
     return format_text("%.*s", length, path);
 }
 
-static int is_named_like_gguf(const struct dirent *entry) {
-    return ends_with(entry->d_name, GGUF_EXTENSION);
-}
-
 /* A download of a GGUF model is a folder too, and may even have a config.json. It may hold several
  * models, so the user must choose. */
 static rms_status suggest_gguf_file(const char *folder, rms_status status) {
-    struct dirent **entries = NULL;
-    const int count = scandir(folder, &entries, is_named_like_gguf, alphasort);
-    if (count > 0)
-        rms_set_error(status, "%s; or, for a GGUF model, give its file, such as %s/%s",
-                      rms_last_error(), folder, entries[0]->d_name);
-    for (int i = 0; i < count; i++) free(entries[i]);
-    free(entries);
-    return status;
+    char name[NAME_MAX + 1];
+    if (!system_find_in_folder(folder, "*" GGUF_EXTENSION, name)) return status;
+    return FAIL(status, "%s; or, for a GGUF model, give its file, such as %s/%s", rms_last_error(),
+                folder, name);
 }
 
 rms_status rms_model_open(const char *path, rms_model **model) {

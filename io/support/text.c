@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/private_api.h"
 #include "common/status.h"
@@ -33,4 +34,9 @@ bool starts_with(const char *text, const char *prefix) {
 bool ends_with(const char *text, const char *suffix) {
     const size_t length = strlen(text), suffix_length = strlen(suffix);
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+bool contains_in_any_case(const char *text, const char *part) {
+    while (*text && strncasecmp(text, part, strlen(part)) != 0) text++;
+    return *text != '\0';
 }

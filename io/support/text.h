@@ -16,5 +16,6 @@ RMS_PRINTF(1) char *format_text(const char *format, ...);
 
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
+bool contains_in_any_case(const char *text, const char *part);
 
 #endif

@@ -30,7 +30,7 @@ rms_add_suite(check
   LIBRARIES rmsnorm::check test_mock)
 target_compile_definitions(test_check PRIVATE FAULTY="${faulty_folder}")
 
-if(RMSNORM_TOOLS)
+if(TARGET rmsnorm_command)
   foreach(backend cpu reference)
     rms_add_pytest(conform_${backend} conform/test_fingerprints.py -k test_${backend}
       ENVIRONMENT RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>

@@ -22,8 +22,10 @@ foreach(release abi_minor IN ZIP_LISTS releases abi_minors)
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${release})
   target_include_directories(plugin_${release} PRIVATE ${folder}/include)
   target_link_libraries(plugin_${release} PRIVATE m)
-  add_test(NAME compat_plugin_${release}
-    COMMAND rmsnorm_command conform $<TARGET_FILE:plugin_${release}>)
+  if(TARGET rmsnorm_command)
+    add_test(NAME compat_plugin_${release}
+      COMMAND rmsnorm_command conform $<TARGET_FILE:plugin_${release}>)
+  endif()
 
   add_program(binary_${release} ${folder}/include plugin_${release} ABI_MINOR=${abi_minor})
   set_target_properties(test_compat_binary_${release} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -20,7 +20,7 @@ endforeach()
 rms_add_core_suites(core embedding failures manual threads)
 target_compile_definitions(test_core_failures PRIVATE
   REFERENCE_PLUGIN="$<TARGET_FILE:rmsnorm-reference>")
-target_link_libraries(test_core_embedding PRIVATE OpenMP::OpenMP_C)
+target_link_libraries(test_core_embedding PRIVATE test_openmp)
 
 # Runs a suite once more, as <suite>_<variant>, with one more environment variable.
 function(run_again suite variant variable)
@@ -45,18 +45,22 @@ if(NOT RMSNORM_SANITIZE)
   rms_add_core_suites(core stack)
   set_tests_properties(core_stack PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
   run_again(core_stack of_openmp OMP_STACKSIZE=24K)
-  run_again(core_stack portable RMSNORM_CPU_ISA=portable)
+  if(TARGET rmsnorm_cpu_portable)
+    run_again(core_stack portable RMSNORM_CPU_ISA=portable)
+  endif()
 endif()
 
-# This one loads the library itself, so it must not link it.
-add_executable(test_core_unload test_unload.c)
-set_target_properties(test_core_unload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_compile_definitions(test_core_unload PRIVATE CORE_LIBRARY="$<TARGET_FILE:rmsnorm>")
-target_link_libraries(test_core_unload PRIVATE rmsnorm::plugin ${CMAKE_DL_LIBS})
-add_dependencies(test_core_unload rmsnorm rmsnorm-cpu)
-add_test(NAME core_unload COMMAND test_core_unload)
-set_tests_properties(core_unload PROPERTIES
-  TIMEOUT 300 ENVIRONMENT "OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
+# This one loads the shared library itself, so it must not link it.
+if(NOT RMSNORM_STATIC)
+  add_executable(test_core_unload test_unload.c)
+  set_target_properties(test_core_unload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_definitions(test_core_unload PRIVATE CORE_LIBRARY="$<TARGET_FILE:rmsnorm>")
+  target_link_libraries(test_core_unload PRIVATE rmsnorm::plugin ${CMAKE_DL_LIBS})
+  add_dependencies(test_core_unload rmsnorm rmsnorm-cpu)
+  add_test(NAME core_unload COMMAND test_core_unload)
+  set_tests_properties(core_unload PROPERTIES
+    TIMEOUT 300 ENVIRONMENT "OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
+endif()
 
 # The tests that ThreadSanitizer runs.
 set(threaded core_threads core_embedding core_embedding_limited core_embedding_dynamic)

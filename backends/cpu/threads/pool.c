@@ -2,9 +2,8 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "../system.h"
 #include "capacity.h"
 #include "libgomp.h"
 #include "process.h"
@@ -13,7 +12,6 @@
 enum { MAX_POOLED_THREADS_PER_CORE = 3 };
 
 static atomic_int pooled_threads; /* in the pools of all callers, the callers included */
-static pid_t process_id;
 static bool is_child_of_fork;
 
 /* These hold a value for each caller. */
@@ -27,21 +25,16 @@ static void forget_pool(void *size) { pooled_threads -= (int)(intptr_t)size; }
 
 bool pool_init(void) {
     is_child_of_fork = process_inherited_openmp();
-    process_id = getpid();
     return libgomp_init() && pthread_key_create(&pool_size_key, forget_pool) == 0 &&
            pthread_key_create(&pool_pointer_key, NULL) == 0;
 }
 
 void pool_reset_after_fork(void) {
     is_child_of_fork = true;
-    process_id = getpid();
     pooled_threads = 0;
     pthread_setspecific(pool_size_key, NULL);
     libgomp_abandon_pool(pthread_getspecific(pool_pointer_key));
 }
-
-/* In the child of a fork, this is the thread that forked. glibc has gettid only from 2.30 on. */
-static bool is_main_thread(void) { return syscall(SYS_gettid) == process_id; }
 
 /* Lets pool_reset_after_fork reach the calling thread's pool. */
 static bool remember_pool_pointer(void) {
@@ -61,7 +54,7 @@ static bool prepare_to_grow(int old_size, int new_size) {
 
 static bool may_grow(int old_size, int new_size, int cores) {
     if (new_size > cores) return false;
-    const bool is_main = is_main_thread();
+    const bool is_main = system_is_main_thread();
     if (is_main && is_child_of_fork) return false;
 
     /* Add to the count before testing it, so that callers who ask at the same time cannot all pass

@@ -1,5 +1,5 @@
-/* Asks Linux what limits this process has on its threads. Each answer takes system calls or reads
- * files, so capacity.h remembers them. Where /proc cannot be read, the answers are cautious. */
+/* The limits that this process has on its threads. Each answer takes system calls or reads files,
+ * so capacity.h remembers them. */
 #ifndef CPU_THREADS_PROCESS_H
 #define CPU_THREADS_PROCESS_H
 

@@ -1,10 +1,9 @@
 #include "proxy.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdatomic.h>
-#include <time.h>
 
+#include "../system.h"
 #include "capacity.h"
 #include "signals.h"
 
@@ -15,7 +14,7 @@ static struct {
      * it posts `requested` until the proxy posts `finished`. */
     atomic_bool claimed;
     int pool_size; /* the proxy and its pool; 0 while there is no proxy */
-    sem_t requested, finished;
+    system_semaphore requested, finished;
 
     /* The arguments of run_region, and its result. */
     const parallel_task *task;
@@ -26,20 +25,13 @@ static struct {
 static bool try_claim(void) { return !atomic_exchange(&proxy.claimed, true); }
 static void release_claim(void) { proxy.claimed = false; }
 
-static bool wait_for_request(void) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += IDLE_SECONDS;
-    return sem_timedwait(&proxy.requested, &deadline) == 0;
-}
-
 /* An idle proxy takes the claim before it ends. If a caller holds the claim, that caller may be
  * about to post a request, so the proxy goes on waiting. */
 static void *serve_requests(void *unused) {
     for (;;) {
-        if (wait_for_request()) {
+        if (system_semaphore_wait_at_most(&proxy.requested, IDLE_SECONDS)) {
             proxy.serial_ns = run_region(proxy.task, proxy.threads);
-            sem_post(&proxy.finished);
+            system_semaphore_post(&proxy.finished);
         } else if (try_claim()) {
             proxy.pool_size = 0;
             release_claim();
@@ -51,8 +43,8 @@ static void *serve_requests(void *unused) {
 /* A new thread inherits the mask of blocked signals, and so in turn does the proxy's pool. */
 static bool start_proxy(void) {
     pthread_t thread;
-    sem_init(&proxy.requested, 0, 0);
-    sem_init(&proxy.finished, 0, 0);
+    system_semaphore_init(&proxy.requested);
+    system_semaphore_init(&proxy.finished);
     const sigset_t previous = block_program_signals();
     const bool started = pthread_create(&thread, NULL, serve_requests, NULL) == 0;
     restore_signals(&previous);
@@ -70,8 +62,8 @@ static bool try_grow(int threads) {
 static int64_t request_and_wait(const parallel_task *task, int threads) {
     proxy.task = task;
     proxy.threads = threads;
-    sem_post(&proxy.requested);
-    while (sem_wait(&proxy.finished) != 0) continue; /* a signal has interrupted the wait */
+    system_semaphore_post(&proxy.requested);
+    system_semaphore_wait(&proxy.finished);
     return proxy.serial_ns;
 }
 

@@ -18,6 +18,15 @@ typedef struct mount_entry {
 
 /* --- Parsing --- */
 
+/* Ends the text at the separator, and moves `*rest` past that. After the last field, `*rest` is
+ * NULL, and so is every later result. */
+static char *next_field(char **rest, char separator) {
+    char *field = *rest;
+    *rest = field ? strchr(field, separator) : NULL;
+    if (*rest) *(*rest)++ = '\0';
+    return field;
+}
+
 /* Whether a list with commas has "cpu" itself, and not only "cpuset" or "cpuacct". */
 static bool lists_cpu(const char *list) {
     while (*list) {
@@ -51,16 +60,16 @@ static bool parse_mount(char *line, mount_entry *mount) {
     *after_dash = '\0';
     after_dash += strlen(" - ");
 
-    for (int i = 0; i < 3; i++) strsep(&line, " "); /* skips ID, PARENT and DEVICE */
-    char *root = strsep(&line, " ");
-    char *folder = strsep(&line, " ");
-    const char *type = strsep(&after_dash, " ");
-    strsep(&after_dash, " "); /* skips SOURCE */
+    for (int i = 0; i < 3; i++) next_field(&line, ' '); /* skips ID, PARENT and DEVICE */
+    char *root = next_field(&line, ' ');
+    char *folder = next_field(&line, ' ');
+    const char *type = next_field(&after_dash, ' ');
+    next_field(&after_dash, ' '); /* skips SOURCE */
     if (!folder || !after_dash) return false;
     *mount = (mount_entry){.root = unescape(root),
                            .folder = unescape(folder),
                            .type = type,
-                           .options = strsep(&after_dash, "\n")};
+                           .options = next_field(&after_dash, '\n')};
     return true;
 }
 
@@ -112,9 +121,9 @@ static int quota_of_mount(const mount_entry *mount, const char *cgroup_path) {
     for (char line[LINE_CAPACITY]; fgets(line, sizeof line, file);) {
         /* A line is "ID:CONTROLLERS:GROUP", where version 2 names no controller. */
         char *rest = line;
-        strsep(&rest, ":");
-        const char *controllers = strsep(&rest, ":");
-        const char *group = strsep(&rest, "\n");
+        next_field(&rest, ':');
+        const char *controllers = next_field(&rest, ':');
+        const char *group = next_field(&rest, '\n');
         if (!group) continue;
         const bool is_of_this_mount = is_version_2 ? !*controllers : lists_cpu(controllers);
         if (is_of_this_mount) smallest = (int)min(smallest, quota_of_group(mount, group));

@@ -1,8 +1,7 @@
 #include "check/conform/contract/leaks.h"
 
-#include <malloc.h>
-
 #include "check/cases/inputs.h"
+#include "check/system.h"
 #include "check/trial/trial.h"
 #include "common/scoped.h"
 #include "common/status.h"
@@ -10,15 +9,6 @@
 /* A cache stops growing, and a leak never does. So it is a leak only if the heap grows in every
  * round, by at least the smallest allocation for each call. */
 enum { ROUNDS = 6, CALLS_PER_ROUND = 100, SMALLEST_ALLOCATION = 16 };
-
-/* This may wrap around, so only a difference of two results has a meaning. */
-static unsigned heap_bytes(void) {
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* mallinfo2 needs glibc 2.33. */
-    const struct mallinfo heap = mallinfo();
-#pragma GCC diagnostic pop
-    return (unsigned)heap.uordblks + (unsigned)heap.hblkhd;
-}
 
 /* Makes the call, and on a device also makes and releases a buffer and a stream. */
 static rms_status use_once(const test_subject *subject, const norm_call *call) {
@@ -43,9 +33,12 @@ rms_status check_leaks(test_subject *subject, const contract_settings *settings)
     TRY(begin_trial(&trial, subject->device, &spec, &inputs));
     int growth_per_call = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        const unsigned before = heap_bytes();
+        unsigned before, after;
+        if (!system_count_heap(&before))
+            return FAIL(RMS_ERROR_UNSUPPORTED, "this C library does not tell the size of its heap");
         for (int i = 0; i < CALLS_PER_ROUND; i++) TRY(use_once(subject, &trial.call));
-        growth_per_call = (int)(heap_bytes() - before) / CALLS_PER_ROUND;
+        (void)system_count_heap(&after);
+        growth_per_call = (int)(after - before) / CALLS_PER_ROUND;
         if (growth_per_call < SMALLEST_ALLOCATION) return RMS_OK;
     }
     set_fault(&subject->fault, FAULT_LEAK, "the heap grows by about %d bytes with each call",

@@ -1,8 +1,5 @@
 #include "check/conform/contract/timed_hold.h"
 
-#include <errno.h>
-#include <time.h>
-
 #include "common/status.h"
 
 static struct timespec deadline_after(long milliseconds) {
@@ -16,13 +13,20 @@ static struct timespec deadline_after(long milliseconds) {
 
 static void *release_when_due(void *argument) {
     timed_hold *hold = argument;
+    pthread_mutex_lock(&hold->mutex);
     for (bool is_due = false; !is_due;) {
-        const struct timespec deadline = deadline_after(atomic_load(&hold->milliseconds));
-        is_due = sem_timedwait(&hold->restart, &deadline) != 0 && errno != EINTR;
+        const struct timespec deadline = hold->deadline;
+        is_due = pthread_cond_timedwait(&hold->deadline_changed, &hold->mutex, &deadline) != 0;
     }
+    pthread_mutex_unlock(&hold->mutex);
     atomic_store(&hold->is_held, false);
     hold->subject->slots->release_hold(hold->subject->state, hold->handle);
     return NULL;
+}
+
+static void destroy_timer_state(timed_hold *hold) {
+    pthread_cond_destroy(&hold->deadline_changed);
+    pthread_mutex_destroy(&hold->mutex);
 }
 
 rms_status begin_hold(timed_hold *hold, const test_subject *subject, void *stream,
@@ -31,25 +35,28 @@ rms_status begin_hold(timed_hold *hold, const test_subject *subject, void *strea
     TRY(slot_status(subject->slots->hold_stream(subject->state, stream, &hold->handle, &error),
                     &error));
     hold->subject = subject;
-    atomic_store(&hold->milliseconds, milliseconds);
+    hold->deadline = deadline_after(milliseconds);
     atomic_store(&hold->is_held, true);
-    sem_init(&hold->restart, 0, 0);
+    pthread_mutex_init(&hold->mutex, NULL);
+    pthread_cond_init(&hold->deadline_changed, NULL);
     hold->is_running = pthread_create(&hold->timer, NULL, release_when_due, hold) == 0;
     if (hold->is_running) return RMS_OK;
-    sem_destroy(&hold->restart);
+    destroy_timer_state(hold);
     subject->slots->release_hold(subject->state, hold->handle);
     return FAIL(RMS_ERROR_UNSUPPORTED, "the system refused to start a thread for the timer");
 }
 
 void end_hold_in(timed_hold *hold, long milliseconds) {
-    atomic_store(&hold->milliseconds, milliseconds);
-    sem_post(&hold->restart);
+    pthread_mutex_lock(&hold->mutex);
+    hold->deadline = deadline_after(milliseconds);
+    pthread_cond_signal(&hold->deadline_changed);
+    pthread_mutex_unlock(&hold->mutex);
 }
 
 void end_hold(timed_hold *hold) {
     if (!hold->is_running) return;
     end_hold_in(hold, 0);
     pthread_join(hold->timer, NULL);
-    sem_destroy(&hold->restart);
+    destroy_timer_state(hold);
     hold->is_running = false;
 }

@@ -5,8 +5,8 @@
 #define CHECK_CONFORM_CONTRACT_TIMED_HOLD_H
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdatomic.h>
+#include <time.h>
 
 #include "check/conform/subject.h"
 
@@ -16,8 +16,9 @@ typedef struct timed_hold {
     void *handle; /* This is what hold_stream gave. */
     bool is_running;
     pthread_t timer;
-    atomic_long milliseconds;
-    sem_t restart; /* Each post makes the timer start again, with the current `milliseconds`. */
+    pthread_mutex_t mutex; /* This guards the deadline. */
+    pthread_cond_t deadline_changed;
+    struct timespec deadline;
     atomic_bool is_held;
 } timed_hold;
 

@@ -12,8 +12,8 @@
 #include "io/support/text.h"
 
 /* The name counts too, so that a Git LFS pointer or a damaged file gets the reader's message. */
-static bool is_gguf_file(const char *path, const struct stat *info) {
-    (void)info;
+static bool is_gguf_file(const char *path, bool is_folder) {
+    (void)is_folder;
     if (ends_with(path, GGUF_EXTENSION)) return true;
     SCOPED(input_file) input = {.fd = -1};
     file_start start;
@@ -39,7 +39,7 @@ static module_name module_of(const char *tensor) {
 static bool is_named_like_norm(const char *module) {
     const char *dot = strrchr(module, '.');
     const char *last = dot ? dot + 1 : module;
-    return strcasestr(last, "norm") || starts_with(last, "ln") || ends_with(last, "_ln");
+    return contains_in_any_case(last, "norm") || starts_with(last, "ln") || ends_with(last, "_ln");
 }
 
 static bool has_bias(const rms_file *file, const char *module) {

@@ -21,9 +21,9 @@
 
 /* The last two parts of a weight's name, such as ".norm.weight". */
 static const char *short_name(const char *name) {
-    const char *last_dot = strrchr(name, '.');
-    const char *dot_before = memrchr(name, '.', (size_t)(last_dot - name));
-    return dot_before ? dot_before : name;
+    const char *start = strrchr(name, '.');
+    while (start > name && *--start != '.') continue;
+    return start;
 }
 
 static rms_status add_to_set(json_t *set, const char *key) {

@@ -8,6 +8,7 @@
 #include "common/status.h"
 #include "io/models/transformers/adapter.h"
 #include "io/support/text.h"
+#include "io/system.h"
 
 #define CONFIG_NAME "config.json"
 
@@ -33,7 +34,7 @@ static version version_in(const char *name) {
 }
 
 static bool is_too_new(const char *name) {
-    return strverscmp(version_in(name).text, TRANSFORMERS_VERSION) > 0;
+    return system_compare_versions(version_in(name).text, TRANSFORMERS_VERSION) > 0;
 }
 
 /* transformers sorts the versions as plain strings, so that 4.10 comes before 4.9. */

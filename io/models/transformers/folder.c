@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "common/scoped.h"
 #include "common/status.h"
@@ -11,6 +10,7 @@
 #include "io/support/input_file.h"
 #include "io/support/json.h"
 #include "io/support/text.h"
+#include "io/system.h"
 
 /* The byte order marks, which some editors put at the start of a text. */
 #define UTF8_MARK "\xef\xbb\xbf"
@@ -19,9 +19,8 @@
 
 bool folder_has(const model_folder *folder, const char *name) {
     char path[PATH_MAX];
-    struct stat info;
     (void)snprintf(path, sizeof path, "%s/%s", folder->path, name);
-    return lstat(path, &info) == 0;
+    return system_has_name(path);
 }
 
 bool stays_inside_folder(const char *name) {

@@ -1,6 +1,5 @@
 #include "io/models/transformers/names.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "io/models/model.h"
@@ -11,7 +10,7 @@
 static bool has_module_named_like_norm(const char *name) {
     const char *module = strrchr(name, '.');
     while (module > name && module[-1] != '.') module--;
-    return strcasestr(module, "norm") || starts_with(module, "ln");
+    return contains_in_any_case(module, "norm") || starts_with(module, "ln");
 }
 
 bool is_norm_weight(const json_t *config, const char *name) {
@@ -23,8 +22,8 @@ bool is_norm_weight(const json_t *config, const char *name) {
 }
 
 bool is_named_like_gated_norm(const char *name) {
-    const char *pattern = "*.@(mixer.norm|mamba.norm|linear_attn.norm|o_norm).weight";
-    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+    return ends_with(name, ".mixer.norm.weight") || ends_with(name, ".mamba.norm.weight") ||
+           ends_with(name, ".linear_attn.norm.weight") || ends_with(name, ".o_norm.weight");
 }
 
 /* Returns 0 if the name starts with no wrapper. */

@@ -14,9 +14,9 @@
 #include "io/support/text.h"
 
 /* Any folder counts, so that one which holds no model gets a message that says what it lacks. */
-static bool is_folder(const char *path, const struct stat *info) {
+static bool is_any_folder(const char *path, bool is_folder) {
     (void)path;
-    return S_ISDIR(info->st_mode);
+    return is_folder;
 }
 
 static rms_status read_folder(rms_model *model) {
@@ -34,4 +34,4 @@ static rms_status read_folder(rms_model *model) {
     return refuse_adapted_layers(&folder, model);
 }
 
-const model_format transformers_format = {.recognizes = is_folder, .read = read_folder};
+const model_format transformers_format = {.recognizes = is_any_folder, .read = read_folder};

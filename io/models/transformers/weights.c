@@ -1,12 +1,10 @@
 #include "io/models/transformers/weights.h"
 
-#include <dirent.h>
-#include <fnmatch.h>
-
 #include "common/status.h"
 #include "io/models/transformers/shards.h"
 #include "io/support/json.h"
 #include "io/support/text.h"
+#include "io/system.h"
 
 #define SINGLE_FILE_NAME "model.safetensors"
 #define INDEX_NAME "model.safetensors.index.json"
@@ -15,13 +13,8 @@
  * ignore it either, since from_pretrained prefers it to all other files. */
 static bool has_distributed_checkpoint(const model_folder *folder) {
     const char *pattern = "shard-[0-9]*-model-[0-9]*-of-[0-9]*.safetensors";
-    DIR *listing = opendir(folder->path);
-    if (!listing) return false;
-    const struct dirent *entry = readdir(listing);
-    while (entry && fnmatch(pattern, entry->d_name, 0) != 0) entry = readdir(listing);
-    const bool found = entry != NULL;
-    closedir(listing);
-    return found;
+    char name[NAME_MAX + 1];
+    return system_find_in_folder(folder->path, pattern, name);
 }
 
 static rms_status add_from_named_file(model_folder *folder, const char *name, rms_model *model) {

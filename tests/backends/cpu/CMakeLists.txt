@@ -3,7 +3,10 @@ set(cpu ${PROJECT_SOURCE_DIR}/backends/cpu)
 add_executable(test_same_bits test_same_bits.c operands.c problem.c spec.c ${cpu}/plugin.c)
 set_target_properties(test_same_bits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_include_directories(test_same_bits PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(test_same_bits PRIVATE rmsnorm::rmsnorm rmsnorm_cpu_backend)
+target_link_libraries(test_same_bits PRIVATE rmsnorm::rmsnorm rmsnorm_cpu_backend test_openmp)
+if(NOT RMSNORM_OPENMP)
+  target_sources(test_same_bits PRIVATE ${cpu}/threads/region.c)
+endif()
 add_test(NAME same_bits COMMAND test_same_bits)
 set_tests_properties(same_bits PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
@@ -12,21 +15,25 @@ if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 
-rms_add_suite(cpu_plan test_plan.c LIBRARIES rmsnorm_cpu_backend)
+if(TARGET rmsnorm_cpu_portable)
+  rms_add_suite(cpu_plan test_plan.c LIBRARIES rmsnorm_cpu_backend)
+endif()
 
 add_executable(test_activation kernels/test_activation.c spec.c)
 target_link_libraries(test_activation PRIVATE rmsnorm::rmsnorm m)
 add_dependencies(test_activation rmsnorm-cpu)
 add_test(NAME cpu_activation COMMAND test_activation)
 
-add_subdirectory(threads)
+if(RMSNORM_OPENMP)
+  add_subdirectory(threads)
+endif()
 
 if(NOT RMSNORM_EMULATE)
   return()
 endif()
 
 # same_bits also takes the AVX-512 kernels, with SIMDe emulating their instructions on AVX2.
-if(TARGET rmsnorm_cpu_avx512)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_library(cpu_emulated_avx512 OBJECT ${cpu}/kernels/kernels.c)
   target_compile_definitions(cpu_emulated_avx512 PRIVATE
     VEC_LAYER="avx512.h" KERNELS=emulated_avx512_bf16_kernels CONVERTS_TO_BF16 UNSPECIALIZED)
@@ -39,7 +46,7 @@ if(TARGET rmsnorm_cpu_avx512)
 endif()
 
 # same_bits again, built for the other architecture and run under qemu-user.
-if(TARGET rmsnorm_cpu_avx512)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(foreign aarch64)
   set(foreign_isa neon)
 else()

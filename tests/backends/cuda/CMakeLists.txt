@@ -1,3 +1,7 @@
+if(RMSNORM_QUICK_TESTS)
+  return()
+endif()
+
 set(backend ${PROJECT_SOURCE_DIR}/backends/cuda)
 include(${backend}/sources.cmake)
 include(${PROJECT_SOURCE_DIR}/tests/support/ReplaceText.cmake)
@@ -66,7 +70,7 @@ target_sources(cuda_times_emulated PRIVATE emulator/register_backend.c)
 # A pytest that runs the command, and so is left out of a build without it. Any further arguments are
 # environment variables.
 function(add_command_test name pytest_id)
-  if(RMSNORM_TOOLS)
+  if(TARGET rmsnorm_command)
     rms_add_pytest(${name} ${pytest_id} ENVIRONMENT RMSNORM_COMMAND=$<TARGET_FILE:rmsnorm_command>
       EXAMPLE=$<TARGET_FILE:example_normalize> EMULATED_FOLDER=${emulated_folder} ${ARGN})
   endif()

@@ -1,4 +1,4 @@
-if(NOT TARGET rmsnorm-opencl OR NOT RMSNORM_TOOLS)
+if(NOT TARGET rmsnorm-opencl OR NOT TARGET rmsnorm_command)
   return()
 endif()
 find_package(OpenCL REQUIRED QUIET)

@@ -1,6 +1,5 @@
 #include "io/files/formats/gguf/gguf.h"
 
-#include <byteswap.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,7 +38,8 @@ static rms_status read_version(gguf_cursor *cursor) {
     TRY(cursor_skip(cursor, strlen(MAGIC), 1));
     TRY(cursor_read_integer(cursor, sizeof(uint32_t), &stored));
     cursor->is_big_endian = stored > UINT16_MAX;
-    const uint32_t version = cursor->is_big_endian ? bswap_32((uint32_t)stored) : (uint32_t)stored;
+    const uint32_t version =
+        cursor->is_big_endian ? __builtin_bswap32((uint32_t)stored) : (uint32_t)stored;
     if (version == 2 || version == 3) return RMS_OK;
     return FAIL(RMS_ERROR_FORMAT, "it is GGUF of version %" PRIu32 "; only 2 and 3 are read",
                 version);
