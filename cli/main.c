@@ -1,6 +1,5 @@
 /* The `rmsnorm` command. This file prepares the process, finds the subcommand and hands it the rest
- * of the command line. A new subcommand is a module in commands/ and a row in the table below. */
-#include <argp.h>
+ * of the command line. A new subcommand is a module in commands/ and a row in `subcommands`. */
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
@@ -21,36 +20,13 @@
 #include "cli/commands/diff.h"
 #include "cli/commands/explain.h"
 #include "cli/commands/forward.h"
+#include "cli/commands/help.h"
 #include "cli/commands/inputs.h"
 #include "cli/commands/layers.h"
+#include "cli/help/completion.h"
+#include "cli/help/pages.h"
 #include "cli/options/command_line.h"
-#include "cli/options/groups.h"
-#include "cli/options/values.h"
 #include "cli/report/exit_status.h"
-#include "cli/report/text.h"
-#include "common/status.h"
-
-typedef struct subcommand {
-    const char *name;
-    /* argv[0] is "rmsnorm NAME", which argp prints in messages. */
-    int (*run)(int argc, char **argv);
-    const char *summary;
-} subcommand;
-
-static const subcommand subcommands[] = {
-    {"backends", backends_command, "List the backends, their devices and what they can do"},
-    {"backward", backward_command, "Write the gradients dx, dweight, dbias and dgate"},
-    {"bench", bench_command, "Time a backend beside its copy rate"},
-    {"check", check_command, "Compare two backends, and say which one is wrong"},
-    {"conform", conform_command, "Run the conformance suite on a backend"},
-    {"demo", demo_command, "Run a built-in example on the backends"},
-    {"diff", diff_command, "Compare two saved results"},
-    {"explain", explain_command, "Judge another engine's result, and say why it differs"},
-    {"forward", forward_command, "Normalize a tensor file"},
-    {"inputs", inputs_command, "Write the inputs that show `explain` the most about an engine"},
-    {"layers", layers_command, "List a model's norms and their conventions"},
-};
-enum { SUBCOMMAND_COUNT = sizeof subcommands / sizeof *subcommands };
 
 /* --- The process --- */
 
@@ -85,89 +61,75 @@ static void prepare_process(void) {
     /* Names are UTF-8 in any locale. Numbers keep the C locale's decimal point. */
     (void)setlocale(LC_CTYPE, "C.UTF-8");
     (void)atexit(fail_if_stdout_failed);
-    argp_err_exit_status = EXIT_ERROR;
-}
-
-/* getopt prints an unknown flag without escaping it, and a wildcard can turn a file's name into
- * one. */
-static rms_status require_printable_flags(int argc, char **argv) {
-    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (argv[i][0] == '-' && !is_printable(argv[i]))
-            return FAIL(RMS_ERROR_ARGUMENT, "the option '%s' is not plain text", argv[i]);
-    }
-    return RMS_OK;
 }
 
 /* --- Without a subcommand --- */
 
-static error_t parse_top_level(int key, char *text, struct argp_state *state) {
-    switch (key) {
-    case 'V': printf("rmsnorm %s\n", rms_version()); exit(EXIT_OK);
-    case ARGP_KEY_ARG: usage_error(state, "there is no command '%s'", text);
-    case ARGP_KEY_NO_ARGS:
-        argp_state_help(state, stderr, ARGP_HELP_STD_HELP & ~ARGP_HELP_EXIT_OK);
-        return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
+static void add_version_flag(flag_list *list) {
+    add_flag(list, (flag_info){.name = "version", .letter = 'V', .help = "Print the version"});
+}
+
+static void print_version(void *input, const flag_info *flag, const char *text) {
+    (void)input, (void)flag, (void)text;
+    printf("rmsnorm %s\n", rms_version());
+    exit(EXIT_OK);
 }
 
 /* --help and --version exit from inside the parser. Anything else is a usage error. */
-static int run_without_subcommand(int argc, char **argv) {
-    enum { FIXED_ENTRIES = 2, LAST_GROUP = -1 };
-    /* argp ends the list at the first entry of zeros. */
-    struct argp_option list[FIXED_ENTRIES + SUBCOMMAND_COUNT + 1] = {
-        {.name = "version", .key = 'V', .doc = "Print the version", .group = LAST_GROUP},
-        {.doc = "Commands:", .group = COMMAND_GROUP},
-    };
-    for (int i = 0; i < SUBCOMMAND_COUNT; i++) {
-        list[FIXED_ENTRIES + i] = (struct argp_option){.name = subcommands[i].name,
-                                                       .flags = OPTION_DOC | OPTION_NO_USAGE,
-                                                       .doc = subcommands[i].summary};
-    }
-    const struct argp parser = {
-        .options = list,
-        .parser = parse_top_level,
-        .args_doc = "COMMAND [ARGUMENT...]",
-        .doc = "RMSNorm, forward and backward, on loadable backends.\v"
-               "Each command has its own --help. The exit status is 0 if all is fine, 1 if a "
-               "comparison failed, and 2 for anything else.\n\n"
-               "Example:\n  rmsnorm forward x.npy --weight w.npy -o y.npy",
-    };
-    parse_command_line(&parser, NULL, (accepted_flags){.backend = true, .json = true}, argc, argv);
+static int run_without_subcommand(const invocation *call) {
+    (void)parse_command_line(call, NULL);
+    print_help(stderr, call->program);
     return EXIT_ERROR;
 }
 
-/* --- With a subcommand --- */
+/* --- The program --- */
 
-static const subcommand *subcommand_named(const char *name) {
-    for (int i = 0; i < SUBCOMMAND_COUNT; i++) {
-        if (strcmp(name, subcommands[i].name) == 0) return &subcommands[i];
-    }
-    return NULL;
-}
+/* In the order of the help. */
+static const command_info *const subcommands[] = {
+    &demo_command,
+    &backends_command,
+    &forward_command,
+    &backward_command,
+    &layers_command,
+    &check_command,
+    &diff_command,
+    &explain_command,
+    &inputs_command,
+    &conform_command,
+    &bench_command,
+    &help_command,
+    NULL,
+};
 
-/* Returns the subcommand's index in argv, or 0. It must be the first word, unless flags come first.
- * In that case it is the first word that names one. */
-static int find_subcommand(int argc, char **argv) {
-    for (int i = 1; i < argc; i++) {
-        if (subcommand_named(argv[i])) return i;
-        if (argv[1][0] != '-') break;
-    }
-    return 0;
-}
+static const command_info program = {
+    .summary = "compute, compare and time RMSNorm on loadable backends",
+    .usage = "COMMAND [ARGUMENT...] [OPTION...]",
+    .description = "Compute RMSNorm and its gradients on tensors in files, compare backends with "
+                   "each other, and judge the results of other engines. Run "
+                   "`rmsnorm help COMMAND` for a command's options and examples.",
+    .examples = "rmsnorm demo\n"
+                "rmsnorm forward x.npy --weight w.npy -o y.npy\n"
+                "rmsnorm check cpu reference\n"
+                "rmsnorm explain x.npy theirs.npy --weight w.npy",
+    .accepted = {.backend = true, .json = true},
+    .add_own_flags = add_version_flag,
+    .record_own_flag = print_version,
+    .run = run_without_subcommand,
+    .subcommands = subcommands,
+};
 
 int main(int argc, char **argv) {
     prepare_process();
-    if (require_printable_flags(argc, argv) != RMS_OK) return report_last_error();
+    if (argc > 1 && strcmp(argv[1], "--complete") == 0) {
+        print_completions(&program, argc - 2, argv + 2);
+        return EXIT_OK;
+    }
 
-    static char program_name[32] = "rmsnorm";
-    argv[0] = program_name;
-    const int index = find_subcommand(argc, argv);
-    if (index == 0) return run_without_subcommand(argc, argv);
+    const int words_before = find_subcommand(&program, argc - 1, argv + 1);
+    if (words_before < 0) return program.run(&(invocation){&program, &program, argc, argv});
 
-    /* Take the subcommand's name out of argv, by moving the words before it one place on. */
-    const subcommand *chosen = subcommand_named(argv[index]);
-    memmove(argv + 1, argv, (size_t)index * sizeof *argv);
-    (void)snprintf(program_name, sizeof program_name, "rmsnorm %s", chosen->name);
-    return chosen->run(argc - 1, argv + 1);
+    /* Take the subcommand's name out of argv, by moving all that is before it one place on. */
+    const command_info *chosen = subcommand_named(&program, argv[1 + words_before]);
+    memmove(argv + 1, argv, (size_t)(1 + words_before) * sizeof *argv);
+    return chosen->run(&(invocation){&program, chosen, argc - 1, argv + 1});
 }

@@ -155,13 +155,19 @@ static rms_status list_backends(const command_line *line) {
     return selection_status;
 }
 
-int backends_command(int argc, char **argv) {
-    static const struct argp parser = {
-        .doc = "List every plugin found: its devices and what they can do, or why it is unusable. "
-               "The last line names the device that other commands would use.\v"
-               "Example:\n  RMSNORM_PLUGIN_PATH=$HOME/plugins rmsnorm backends",
-    };
-    const accepted_flags accepted = {.backend = true, .json = true};
-    const command_line line = parse_command_line(&parser, NULL, accepted, argc, argv);
+static int run(const invocation *call) {
+    const command_line line = parse_command_line(call, NULL);
     return list_backends(&line) == RMS_OK ? EXIT_OK : report_last_error();
 }
+
+const command_info backends_command = {
+    .name = "backends",
+    .summary = "List the backends and what they can do",
+    .usage = "[OPTION...]",
+    .description = "List every backend that was found, with its devices and what they can do, or "
+                   "with the reason why it cannot be used. The last line names the device that "
+                   "other commands would use.",
+    .examples = "rmsnorm backends\nRMSNORM_PLUGIN_PATH=$HOME/plugins rmsnorm backends",
+    .accepted = {.backend = true, .json = true},
+    .run = run,
+};

@@ -4,7 +4,8 @@
 #ifndef CLI_COMMANDS_BACKENDS_H
 #define CLI_COMMANDS_BACKENDS_H
 
-/* Returns the exit status. */
-int backends_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info backends_command;
 
 #endif

@@ -20,16 +20,6 @@
 #include "common/scoped.h"
 #include "common/status.h"
 
-static const pipeline_help help = {
-    .arguments = "X --grad DY -o OUT",
-    .about = "Write dx, and dweight, dbias and dgate for a weight, a bias and a gate. With "
-             "--residual, dx is the gradient of both X and R.\v"
-             "A tensor is FILE or FILE:NAME, where FILE is .npy, safetensors or GGUF.\n\n"
-             "Example:\n"
-             "  rmsnorm backward x.npy --weight w.npy --grad dy.npy -o grads.safetensors",
-    .output = "The file to write: .safetensors, or .npy for dx alone",
-};
-
 typedef struct backward_job {
     pipeline pipeline;
     rms_role first_reduced; /* RMS_NO_ROLE if the call has no reduced output */
@@ -221,11 +211,28 @@ static rms_status run_backward(backward_job *job) {
     return result_file_write(&job->pipeline.results, compute_next_piece, job);
 }
 
-int backward_command(int argc, char **argv) {
+static int run(const invocation *call) {
     backward_job job = {.pipeline.direction = RMS_BACKWARD};
-    pipeline_parse(&job.pipeline, help, argc, argv);
+    pipeline_parse(&job.pipeline, call);
+    if (!job.pipeline.line.call.files[RMS_DY]) refuse_missing(call->command, "--grad DY");
     apply_output_dtype_to_dx(&job.pipeline.line.call);
     const rms_status status = run_backward(&job);
     release_call_piece(&job.region);
     return pipeline_finish(&job.pipeline, status);
 }
+
+const command_info backward_command = {
+    .name = "backward",
+    .summary = "Write the gradients of a norm",
+    .usage = "X --grad DY -o OUT [OPTION...]",
+    .description =
+        "Write the gradient dx to OUT, along with dweight, dbias and dgate if there is "
+        "a weight, a bias or a gate. Give the same X and options as to `forward`, and "
+        "the gradient of y as --grad. With --residual, dx is the gradient of both X and R.",
+    .examples = "rmsnorm backward x.npy --weight w.npy --grad dy.npy -o grads.safetensors",
+    .arguments = {{"X", VALUE_TENSOR, .help = "The tensor that the forward pass normalized"}},
+    .output_help = "The file to write: .npy for dx alone, or .safetensors for any results. bf16 "
+                   "needs .safetensors",
+    .accepted = {.backend = true, .raw = true, .call = true, .backward = true},
+    .run = run,
+};

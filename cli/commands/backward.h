@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_BACKWARD_H
 #define CLI_COMMANDS_BACKWARD_H
 
-/* Returns the exit status. */
-int backward_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info backward_command;
 
 #endif

@@ -166,18 +166,10 @@ static rms_status run_bench(bench_job *job) {
     return print_json(report);
 }
 
-int bench_command(int argc, char **argv) {
-    struct argp parser = bench_flags_parser();
-    parser.doc = "Time a backend on random data, in alternation with a copy on the same device.\v"
-                 "+- is half the distance between the quartiles. GB/s counts each operand of x's "
-                 "shape once: x and y in forward, and x, dy and dx in backward, plus what other "
-                 "inputs bring. share is that rate over the copy's.\n\n"
-                 "Examples:\n  rmsnorm bench --shape 8192x4096 --dtype f32,bf16 --forward\n"
-                 "  rmsnorm bench --channel-axis 1 --statistic l2-clamped --activation silu\n"
-                 "  rmsnorm bench --modulate sample --weight-offset 1 --bias";
+static int run(const invocation *call) {
     bench_job job = {0};
-    const accepted_flags accepted = {.backend = true, .json = true};
-    job.line = parse_command_line(&parser, &job.flags, accepted, argc, argv);
+    job.line = parse_command_line(call, &job.flags);
+    finish_bench_flags(&job.flags);
 
     job.json_results = json_array();
     const int exit_status = run_bench(&job) == RMS_OK ? EXIT_OK : report_last_error();
@@ -185,3 +177,23 @@ int bench_command(int argc, char **argv) {
     rms_device_release(job.device);
     return exit_status;
 }
+
+const command_info bench_command = {
+    .name = "bench",
+    .summary = "Time a backend, and compare it with a plain copy",
+    .usage = "[OPTION...]",
+    .description =
+        "Time a backend on random data with a weight, for each combination of the shapes, dtypes "
+        "and passes. A plain copy on the same device is timed in turn with it, since a norm is "
+        "limited by the speed of memory. OMP_NUM_THREADS sets the threads of the cpu backend.\n"
+        "In the table, `+-` is half the distance between the quartiles of the times. `GB/s` counts "
+        "each tensor of X's shape once: x and y in the forward pass, and x, dy and dx in the "
+        "backward pass, plus those that options add. `share` is that rate divided by the copy's.",
+    .examples = "rmsnorm bench --shape 8192x4096 --dtype f32,bf16 --forward\n"
+                "rmsnorm bench --channel-axis 1 --statistic l2-clamped --activation silu\n"
+                "rmsnorm bench --modulate sample --weight-offset 1 --bias",
+    .accepted = {.backend = true, .json = true},
+    .add_own_flags = add_bench_flags,
+    .record_own_flag = record_bench_flag,
+    .run = run,
+};

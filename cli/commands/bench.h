@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_BENCH_H
 #define CLI_COMMANDS_BENCH_H
 
-/* Returns the exit status. */
-int bench_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info bench_command;
 
 #endif

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "cli/input/input_call.h"
+#include "cli/input/raw_file.h"
 #include "cli/options/command_line.h"
-#include "cli/options/groups.h"
-#include "cli/options/values.h"
+#include "cli/options/usage_error.h"
 #include "cli/report/check_report.h"
 #include "cli/report/exit_status.h"
 #include "cli/report/json.h"
@@ -18,8 +18,8 @@ static const rms_dtype built_in_dtypes[] = {RMS_F32, RMS_BF16, RMS_F16};
 enum { BUILT_IN_DTYPE_COUNT = sizeof built_in_dtypes / sizeof *built_in_dtypes };
 
 typedef struct check_job {
-    const char *backends[2];
-    const char *x; /* NULL for the built-in cases */
+    const char *const *backends; /* two of them */
+    const char *x;               /* NULL for the built-in cases */
     bool shows_details;
     command_line line;
 
@@ -33,31 +33,16 @@ typedef struct check_job {
 
 static rms_error_map maps[RMS_MAX_ROLES]; /* for a picture; too large for the stack */
 
-enum { KEY_DETAILS = FIRST_LONG_KEY };
+static void add_own_flags(flag_list *list) {
+    add_flag(list, (flag_info){.name = "details",
+                               .help = "Also print, for each dtype and output, where and by how "
+                                       "much the two backends differ"});
+}
 
-static const struct argp_option flag_list[] = {
-    {"details", KEY_DETAILS,
-     .doc = "Also print, for each dtype and output, where and how much the two differ"},
-    {0},
-};
-
-static error_t parse_argument(int key, char *text, struct argp_state *state) {
-    check_job *job = state->input;
-    switch (key) {
-    case KEY_DETAILS: job->shows_details = true; return 0;
-    case ARGP_KEY_ARG:
-        if (job->x) usage_error(state, "give one X at a time, not also '%s'", text);
-        if (state->arg_num < 2) {
-            job->backends[state->arg_num] = text;
-        } else {
-            job->x = text;
-        }
-        return 0;
-    case ARGP_KEY_END:
-        if (!job->backends[1]) usage_error(state, "give two backends to compare");
-        return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
+static void record_own_flag(void *input, const flag_info *flag, const char *text) {
+    (void)flag, (void)text;
+    check_job *job = input;
+    job->shows_details = true;
 }
 
 static rms_status run_section(check_job *job, const rms_check_args *args, const char *title) {
@@ -114,11 +99,17 @@ static bool has_flags_about_tensors(const command_line *line) {
            line->picture;
 }
 
+/* `check` is easily mistaken for `diff`. */
+static rms_status open_backend(const char *name, rms_device **device) {
+    const rms_status status = rms_device_open(name, device);
+    if (status == RMS_OK || !has_tensor_extension(name)) return status;
+    return FAIL(status, "'%s' is not a backend; to compare two saved results, use `rmsnorm diff`",
+                name);
+}
+
 static rms_status run_check(check_job *job) {
-    if (!job->x && has_flags_about_tensors(&job->line))
-        return FAIL(RMS_ERROR_ARGUMENT, "these options need X: the built-in cases bring their own");
     for (int side = 0; side < 2; side++)
-        TRY(rms_device_open(job->backends[side], &job->devices[side]));
+        TRY(open_backend(job->backends[side], &job->devices[side]));
     return job->x ? check_users_tensors(job) : check_built_in_cases(job);
 }
 
@@ -147,22 +138,15 @@ static int report_results(const check_job *job) {
     return check_exit_status(&results);
 }
 
-int check_command(int argc, char **argv) {
-    static const struct argp parser = {
-        .options = flag_list,
-        .parser = parse_argument,
-        .args_doc = "A B [X]",
-        .doc = "Run forward and backward on backends A and B, on built-in cases or on X, and "
-               "compare them with each other and with the float64 reference. It fails if one is "
-               "past its error bound, or if both promise the same bits and differ. Without --grad, "
-               "dy is seeded noise, and a forward-only backend is checked in forward.\v"
-               "Examples:\n  rmsnorm check cpu cuda\n"
-               "  rmsnorm check cpu ./rmsnorm-mine.so x.npy --weight w.npy",
-    };
-    const accepted_flags accepted = {
-        .json = true, .picture = true, .raw = true, .call = true, .backward = true};
+static int run(const invocation *call) {
     check_job job = {0};
-    job.line = parse_command_line(&parser, &job, accepted, argc, argv);
+    job.line = parse_command_line(call, &job);
+    job.backends = job.line.arguments;
+    job.x = job.line.arguments[2];
+    if (!job.x && has_flags_about_tensors(&job.line)) {
+        usage_error("these options need X, a tensor to normalize; the built-in cases take only "
+                    "--details and --json");
+    }
 
     const int exit_status = run_check(&job) == RMS_OK ? report_results(&job) : report_last_error();
     input_call_close(&job.call);
@@ -170,3 +154,28 @@ int check_command(int argc, char **argv) {
     for (int side = 0; side < 2; side++) rms_device_release(job.devices[side]);
     return exit_status;
 }
+
+const command_info check_command = {
+    .name = "check",
+    .summary = "Compare two backends, and say which one is wrong",
+    .usage = "BACKEND1 BACKEND2 [X] [OPTION...]",
+    .description =
+        "Run the forward and backward passes on two backends, and compare their results with each "
+        "other and with a float64 reference. The check fails if a result is outside its error "
+        "bound, or if the backends promise the same bits and give different ones.\n"
+        "Without X, it runs built-in cases, and takes only --details and --json. Without --grad, "
+        "the gradient of y is seeded noise. If a backend has no backward pass, only the forward "
+        "pass is checked.",
+    .examples = "rmsnorm check cpu cuda\n"
+                "rmsnorm check cpu ./rmsnorm-mine.so x.npy --weight w.npy",
+    .arguments = {{"BACKEND1", VALUE_BACKEND,
+                   .help = "A backend's name, such as cpu or cuda:1, or a plugin's path"},
+                  {"BACKEND2", VALUE_BACKEND, .help = "The backend to compare it with"},
+                  {"X", VALUE_TENSOR,
+                   .help = "A tensor to normalize, in place of the built-in cases",
+                   .is_optional = true}},
+    .accepted = {.json = true, .picture = true, .raw = true, .call = true, .backward = true},
+    .add_own_flags = add_own_flags,
+    .record_own_flag = record_own_flag,
+    .run = run,
+};

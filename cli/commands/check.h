@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_CHECK_H
 #define CLI_COMMANDS_CHECK_H
 
-/* Returns the exit status. */
-int check_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info check_command;
 
 #endif

@@ -1,7 +1,6 @@
 #include "cli/commands/conform.h"
 
 #include "cli/options/command_line.h"
-#include "cli/options/groups.h"
 #include "cli/options/values.h"
 #include "cli/report/conform_report.h"
 #include "cli/report/exit_status.h"
@@ -9,31 +8,31 @@
 #include "cli/run/supervisor.h"
 #include "common/status.h"
 
-enum { KEY_CASE = FIRST_LONG_KEY, KEY_TIMEOUT, KEY_QUICK };
+enum { KEY_CASE, KEY_TIMEOUT, KEY_QUICK };
 enum { DEFAULT_TIMEOUT_SECONDS = 30 };
 
-static const struct argp_option flag_list[] = {
-    {"case", KEY_CASE, "N", .doc = "Run only this case"},
-    {"quick", KEY_QUICK, .doc = "Run a sample of the small cases"},
-    {"timeout", KEY_TIMEOUT, "SECONDS", .doc = "A case that takes longer has hung (default 30)"},
-    {0},
-};
+static void add_own_flags(flag_list *list) {
+    static const flag_info table[] = {
+        {"case", KEY_CASE, VALUE_NUMBERS, "N",
+         .help = "Run only case N. A report gives the number of each case that failed"},
+        {"quick", KEY_QUICK, .help = "Run only a sample of the small cases"},
+        {"timeout", KEY_TIMEOUT, VALUE_NUMBERS, "SECONDS",
+         .help = "Report a case as hung if it takes longer than this (default: 30)"},
+        {0},
+    };
+    add_flags(list, table);
+}
 
-static error_t parse_flag(int key, char *text, struct argp_state *state) {
-    conform_request *request = state->input;
-    switch (key) {
+static void record_own_flag(void *input, const flag_info *flag, const char *text) {
+    conform_request *request = input;
+    switch (flag->key) {
     case KEY_CASE:
-        request->case_number = (int32_t)parse_integer(state, "case", text, 1, INT32_MAX);
-        return 0;
+        request->case_number = (int32_t)parse_integer(flag->name, text, 1, INT32_MAX);
+        break;
     case KEY_TIMEOUT:
-        request->timeout_seconds = parse_integer(state, "timeout", text, 1, INT32_MAX);
-        return 0;
-    case KEY_QUICK: request->quick = true; return 0;
-    case ARGP_KEY_ARG:
-        if (request->backend) usage_error(state, "give one backend at a time, not also '%s'", text);
-        request->backend = text;
-        return 0;
-    default: return ARGP_ERR_UNKNOWN;
+        request->timeout_seconds = parse_integer(flag->name, text, 1, INT32_MAX);
+        break;
+    case KEY_QUICK: request->quick = true; break;
     }
 }
 
@@ -48,23 +47,33 @@ static rms_status run_and_report(conform_request request, const command_line *li
     return RMS_OK;
 }
 
-int conform_command(int argc, char **argv) {
-    static const struct argp parser = {
-        .options = flag_list,
-        .parser = parse_flag,
-        .args_doc = "[BACKEND]",
-        .doc = "Hold a backend, given by name or by path, to all that it declares: every option, "
-               "dtype and layout, against the float64 reference, and every slot. Without an index, "
-               "its other devices are tested too. The last line is a fingerprint of "
-               "the output bits, for comparing backends and machines, and those before it are for "
-               "one feature each.\v"
-               "Example:\n  rmsnorm conform ./rmsnorm-mine.so",
-    };
+static int run(const invocation *call) {
     conform_request request = {.timeout_seconds = DEFAULT_TIMEOUT_SECONDS};
-    const accepted_flags accepted = {.backend = true, .json = true};
-    const command_line line = parse_command_line(&parser, &request, accepted, argc, argv);
+    const command_line line = parse_command_line(call, &request);
+    request.backend = line.arguments[0];
 
     conform_outcome outcome;
     if (run_and_report(request, &line, &outcome) != RMS_OK) return report_last_error();
     return outcome_conforms(&outcome) ? EXIT_OK : EXIT_COMPARISON_FAILED;
 }
+
+const command_info conform_command = {
+    .name = "conform",
+    .summary = "Run the conformance suite on a backend",
+    .usage = "[BACKEND] [OPTION...]",
+    .description =
+        "Test everything that a backend declares: each option, dtype and layout against a float64 "
+        "reference, and each function that it provides. A crash or a hang is reported too.\n"
+        "The report ends with fingerprints of the output bits: one for each feature, and then one "
+        "for the whole suite. Use them to compare backends and machines.",
+    .examples = "rmsnorm conform cpu --quick\nrmsnorm conform ./rmsnorm-mine.so",
+    .arguments =
+        {{"BACKEND", VALUE_BACKEND,
+          .help = "A backend's name or a plugin's path (default: as for --backend). Without an "
+                  "index, as in cuda:1, the backend's other devices are tested too",
+          .is_optional = true}},
+    .accepted = {.backend = true, .json = true},
+    .add_own_flags = add_own_flags,
+    .record_own_flag = record_own_flag,
+    .run = run,
+};

@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_CONFORM_H
 #define CLI_COMMANDS_CONFORM_H
 
-/* Returns the exit status. */
-int conform_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info conform_command;
 
 #endif

@@ -176,14 +176,8 @@ static rms_status run_demo(demo_job *job) {
     return job->prints_json ? print_json(json_incref(job->json_results)) : RMS_OK;
 }
 
-int demo_command(int argc, char **argv) {
-    static const struct argp parser = {
-        .doc = "Run " EXAMPLE_TEXT " forward and backward on every usable backend, "
-               "and show its error against float64 and its speed. opencl runs only if "
-               "RMSNORM_BACKEND names it.\vExample:\n  rmsnorm demo",
-    };
-    const command_line line =
-        parse_command_line(&parser, NULL, (accepted_flags){.json = true}, argc, argv);
+static int run(const invocation *call) {
+    const command_line line = parse_command_line(call, NULL);
 
     demo_job job = {.prints_json = line.json, .json_results = json_array()};
     const rms_status status = run_demo(&job);
@@ -197,3 +191,15 @@ int demo_command(int argc, char **argv) {
     rms_device_release(job.reference);
     return exit_status;
 }
+
+const command_info demo_command = {
+    .name = "demo",
+    .summary = "Run a built-in example on each backend",
+    .usage = "[OPTION...]",
+    .description = "On every usable backend, run the forward and backward passes for " EXAMPLE_TEXT
+                   ", and show each backend's error against float64 and its speed. The "
+                   "opencl backend runs only if RMSNORM_BACKEND names it.",
+    .examples = "rmsnorm demo",
+    .accepted = {.json = true},
+    .run = run,
+};

@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_DEMO_H
 #define CLI_COMMANDS_DEMO_H
 
-/* Returns the exit status. */
-int demo_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info demo_command;
 
 #endif

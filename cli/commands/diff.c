@@ -4,11 +4,13 @@
 #include <rmsnorm/check.h>
 #include <rmsnorm/runtime.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "cli/input/input_file.h"
 #include "cli/input/input_tensor.h"
 #include "cli/options/command_line.h"
-#include "cli/options/groups.h"
+#include "cli/options/usage_error.h"
 #include "cli/options/values.h"
 #include "cli/report/difference.h"
 #include "cli/report/exit_status.h"
@@ -26,7 +28,7 @@ typedef enum pair_outcome { EQUAL_BITS, WITHIN_TOLERANCE, FAILING } pair_outcome
 
 /* A side is one of the two arguments. Each array of two in this file has an entry for each side. */
 typedef struct diff_job {
-    const char *arguments[2];
+    const char *const *arguments;
     bool has_tolerance; /* without one, the bits must be equal */
     rms_tolerance tolerance;
     command_line line;
@@ -55,41 +57,30 @@ typedef struct tensor_pair {
 
 /* --- Flags --- */
 
-enum { KEY_TOLERANCE = FIRST_LONG_KEY, KEY_ABSOLUTE };
+enum { KEY_TOLERANCE, KEY_ABSOLUTE };
 
-static const struct argp_option flag_list[] = {
-    {"tolerance", KEY_TOLERANCE, "ULP", .doc = "Accept elements this many ulp apart"},
-    {"absolute", KEY_ABSOLUTE, "A", .doc = "Also accept elements that differ by at most A"},
-    {0},
-};
+static void add_own_flags(flag_list *list) {
+    static const flag_info table[] = {
+        {"tolerance", KEY_TOLERANCE, VALUE_NUMBERS, "ULP",
+         .help = "Accept elements that are at most this many units in the last place apart"},
+        {"absolute", KEY_ABSOLUTE, VALUE_NUMBERS, "A",
+         .help = "Also accept elements that differ by at most A"},
+        {0},
+    };
+    add_flags(list, table);
+}
 
-static double parse_tolerance(const struct argp_state *state, const char *flag, const char *text) {
-    const double value = parse_number(state, flag, text);
-    if (value < 0) usage_error(state, "--%s is %g, but cannot be negative", flag, value);
+static double parse_tolerance(const char *flag, const char *text) {
+    const double value = parse_number(flag, text);
+    if (value < 0) usage_error("--%s is %g, but cannot be negative", flag, value);
     return value;
 }
 
-static error_t parse_flag(int key, char *text, struct argp_state *state) {
-    diff_job *job = state->input;
-    switch (key) {
-    case KEY_TOLERANCE:
-        job->tolerance.ulp = parse_tolerance(state, "tolerance", text);
-        job->has_tolerance = true;
-        return 0;
-    case KEY_ABSOLUTE:
-        job->tolerance.absolute = parse_tolerance(state, "absolute", text);
-        job->has_tolerance = true;
-        return 0;
-    case ARGP_KEY_ARG:
-        if (state->arg_num >= 2)
-            usage_error(state, "give two files at a time, not also '%s'", text);
-        job->arguments[state->arg_num] = text;
-        return 0;
-    case ARGP_KEY_END:
-        if (!job->arguments[1]) usage_error(state, "give two files to compare");
-        return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
+static void record_own_flag(void *input, const flag_info *flag, const char *text) {
+    diff_job *job = input;
+    double *limit = flag->key == KEY_TOLERANCE ? &job->tolerance.ulp : &job->tolerance.absolute;
+    *limit = parse_tolerance(flag->name, text);
+    job->has_tolerance = true;
 }
 
 /* --- Reports --- */
@@ -226,7 +217,10 @@ static rms_status compare_pair(diff_job *job, tensor_pair *pair) {
         rms_compare_from(read_side, pair->sides, pair->sides[0].outline, pair->sides[1].outline,
                          job->tolerance, &pair->difference, &beyond_tolerance);
     progress_clear();
-    if (status != RMS_OK) return FAIL(status, "%s: %s", pair->label, rms_last_error());
+    if (status != RMS_OK) {
+        return FAIL(status, "%s in %s and %s: %s", pair->label, job->arguments[0],
+                    job->arguments[1], rms_last_error());
+    }
 
     pair->failing_elements = job->has_tolerance ? beyond_tolerance : pair->difference.unequal;
     if (job->line.picture && pair->difference.count > 0) TRY(add_panel(job, pair));
@@ -289,11 +283,23 @@ static const char *label_of_single_tensors(const input_file files[2]) {
     return "array";
 }
 
+/* `diff` is easily mistaken for `check`. A path is not tried, since that would load it as code. */
+static rms_status require_not_backend(const char *argument) {
+    if (!*argument || strchr(argument, '/') || access(argument, F_OK) == 0) return RMS_OK;
+    rms_device *device = NULL;
+    if (rms_device_open(argument, &device) != RMS_OK) return RMS_OK;
+    rms_device_release(device);
+    return FAIL(RMS_ERROR_ARGUMENT,
+                "there is no file '%s'; to compare two backends, use `rmsnorm check`", argument);
+}
+
 static rms_status run_diff(diff_job *job) {
     input_file *files = job->files;
     TRY(rms_device_open("reference", &job->reference));
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; side < 2; side++) {
+        TRY(require_not_backend(job->arguments[side]));
         TRY(input_file_open(job->arguments[side], &job->line, SHAPE_UNKNOWN, &files[side]));
+    }
 
     if (compares_single_tensors(files)) {
         const char *const names[] = {files[0].tensor_name, files[1].tensor_name};
@@ -307,18 +313,10 @@ static rms_status run_diff(diff_job *job) {
     return report_verdict(job);
 }
 
-int diff_command(int argc, char **argv) {
-    static const struct argp parser = {
-        .options = flag_list,
-        .parser = parse_flag,
-        .args_doc = "FILE[:NAME] FILE[:NAME]",
-        .doc = "Compare saved results: two tensors, or two safetensors files name by name. Without "
-               "a tolerance the bits must be equal. Any NaN equals any other.\v"
-               "Example:\n  rmsnorm diff ours.npy theirs.npy --tolerance 4",
-    };
-    const accepted_flags accepted = {.json = true, .picture = true, .raw = true};
+static int run(const invocation *call) {
     diff_job job = {0};
-    job.line = parse_command_line(&parser, &job, accepted, argc, argv);
+    job.line = parse_command_line(call, &job);
+    job.arguments = job.line.arguments;
 
     job.json_tensors = json_array();
     const rms_status status = run_diff(&job);
@@ -329,3 +327,19 @@ int diff_command(int argc, char **argv) {
     rms_device_release(job.reference);
     return exit_status;
 }
+
+const command_info diff_command = {
+    .name = "diff",
+    .summary = "Compare two saved results",
+    .usage = "FILE1 FILE2 [OPTION...]",
+    .description = "Compare two tensors, or two files of tensors name by name. Without a "
+                   "tolerance, the bits must be equal. Any NaN equals any other.",
+    .examples = "rmsnorm diff ours.npy theirs.npy --tolerance 4\n"
+                "rmsnorm diff ours.safetensors:dx theirs.npy --picture errors.svg",
+    .arguments = {{"FILE1", VALUE_TENSOR, .help = "A tensor, or a file of several"},
+                  {"FILE2", VALUE_TENSOR, .help = "The tensor or the file to compare it with"}},
+    .accepted = {.json = true, .picture = true, .raw = true},
+    .add_own_flags = add_own_flags,
+    .record_own_flag = record_own_flag,
+    .run = run,
+};

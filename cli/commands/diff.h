@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_DIFF_H
 #define CLI_COMMANDS_DIFF_H
 
-/* Returns the exit status. */
-int diff_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info diff_command;
 
 #endif

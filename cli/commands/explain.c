@@ -10,9 +10,7 @@
 #include "cli/input/input_call.h"
 #include "cli/input/input_file.h"
 #include "cli/options/command_line.h"
-#include "cli/options/groups.h"
 #include "cli/options/names.h"
-#include "cli/options/values.h"
 #include "cli/report/exit_status.h"
 #include "cli/report/json.h"
 #include "cli/report/picture.h"
@@ -36,45 +34,19 @@ typedef struct explain_job {
 
 /* --- Flags --- */
 
-enum { FIRST_RESULT_KEY = FIRST_LONG_KEY, END_OF_KEYS = FIRST_RESULT_KEY + RMS_ROLES };
-
-/* Each output but y has a flag of its own name. */
-static const struct argp_option *list_result_flags(void) {
-    /* argp ends the list at the first entry of zeros. */
-    static struct argp_option list[RMS_ROLES + 1] = {
-        {.doc = "More results to judge:", .group = COMMAND_GROUP}};
-    int count = 1;
+/* Each output but y has a flag of its own name, whose key is its role. */
+static void add_own_flags(flag_list *list) {
     EACH_OUTPUT (r) {
         if (r == RMS_Y) continue;
-        list[count++] = (struct argp_option){.name = role_name(r),
-                                             .key = FIRST_RESULT_KEY + (int)r,
-                                             .arg = "TENSOR",
-                                             .doc = rms_roles[r].about};
+        add_flag(list, (flag_info){role_name(r), (int)r, VALUE_TENSOR, "TENSOR",
+                                   .help = rms_roles[r].about, .section = SECTION_RESULTS});
     }
-    return list;
 }
 
-static error_t parse_flag(int key, char *text, struct argp_state *state) {
-    explain_job *job = state->input;
-    switch (key) {
-    case ARGP_KEY_ARG:
-        if (job->y_argument) usage_error(state, "give one X and one Y, not also '%s'", text);
-        if (job->x_argument) {
-            job->y_argument = text;
-        } else {
-            job->x_argument = text;
-        }
-        return 0;
-    case ARGP_KEY_END:
-        if (!job->x_argument || !(job->y_argument || job->has_result_flag))
-            usage_error(state, "give X, and the Y that was made from it");
-        return 0;
-    default:
-        if (key < FIRST_RESULT_KEY || key >= END_OF_KEYS) return ARGP_ERR_UNKNOWN;
-        job->result_flags[key - FIRST_RESULT_KEY] = text;
-        job->has_result_flag = true;
-        return 0;
-    }
+static void record_own_flag(void *input, const flag_info *flag, const char *text) {
+    explain_job *job = input;
+    job->result_flags[flag->key] = text;
+    job->has_result_flag = true;
 }
 
 /* --- Opening the results --- */
@@ -258,21 +230,12 @@ static rms_status run_explain(explain_job *job) {
     return RMS_OK;
 }
 
-int explain_command(int argc, char **argv) {
-    const struct argp parser = {
-        .options = list_result_flags(),
-        .parser = parse_flag,
-        .args_doc = "X Y\nX DX --grad DY",
-        .doc = "Say whether another engine's Y is a right result for X and these options, and if "
-               "not, why: the options that reproduce it, or its fault. Y may also be a file of "
-               "results, named as `forward` and `backward` name them.\v"
-               "Examples:\n  rmsnorm explain x.npy theirs.npy --weight w.npy\n"
-               "  rmsnorm explain x.npy dx.npy --weight w.npy --grad dy.npy --dweight dw.npy",
-    };
-    const accepted_flags accepted = {
-        .json = true, .picture = true, .raw = true, .call = true, .backward = true};
+static int run(const invocation *call) {
     explain_job job = {0};
-    job.line = parse_command_line(&parser, &job, accepted, argc, argv);
+    job.line = parse_command_line(call, &job);
+    job.x_argument = job.line.arguments[0];
+    job.y_argument = job.line.arguments[1];
+    if (!job.y_argument && !job.has_result_flag) refuse_missing(call->command, "Y");
     job.line.call.files[RMS_X] = job.x_argument;
     apply_output_dtype_to_dx(&job.line.call);
 
@@ -285,3 +248,26 @@ int explain_command(int argc, char **argv) {
     rms_device_release(job.reference);
     return exit_status;
 }
+
+const command_info explain_command = {
+    .name = "explain",
+    .summary = "Judge another engine's result, and say why it differs",
+    .usage = "X Y [OPTION...]\nX DX --grad DY [OPTION...]",
+    .description = "Say whether Y, which another engine computed from X, is a right result for "
+                   "these options. If it is not, say why: name the options that would reproduce "
+                   "it, or the engine's fault. `rmsnorm inputs` writes the inputs that reveal "
+                   "the most.",
+    .examples = "rmsnorm explain x.npy theirs.npy --weight w.npy\n"
+                "rmsnorm explain x.npy dx.npy --weight w.npy --grad dy.npy --dweight dw.npy",
+    .arguments =
+        {{"X", VALUE_TENSOR, .help = "The tensor that the engine was given"},
+         {"Y", VALUE_TENSOR,
+          .help = "The engine's y, or its dx if there is a --grad. It may also be a file of "
+                  "several results, named as `forward` and `backward` name them. Leave it out to "
+                  "judge only what options such as --dweight give",
+          .is_optional = true}},
+    .accepted = {.json = true, .picture = true, .raw = true, .call = true, .backward = true},
+    .add_own_flags = add_own_flags,
+    .record_own_flag = record_own_flag,
+    .run = run,
+};

@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_EXPLAIN_H
 #define CLI_COMMANDS_EXPLAIN_H
 
-/* Returns the exit status. */
-int explain_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info explain_command;
 
 #endif

@@ -8,18 +8,6 @@
 #include "common/scoped.h"
 #include "common/status.h"
 
-static const pipeline_help help = {
-    .arguments = "X -o OUT",
-    .about = "Normalize X and write y. With --residual, also write the sum as `residual`.\v"
-             "A tensor is FILE or FILE:NAME, where FILE is .npy, safetensors or GGUF.\n\n"
-             "Examples:\n"
-             "  rmsnorm forward x.npy --weight w.npy --eps 1e-5 -o y.npy\n"
-             "  rmsnorm forward x.npy --model SmolLM2-135M --layer model.norm -o y.npy\n"
-             "  rmsnorm forward image.npy --channel-axis 1 --activation silu -o y.npy\n"
-             "  rmsnorm forward x.npy --axis -1 --weight s.npy --bias t.npy -o y.npy",
-    .output = "The file to write: .safetensors or .npy",
-};
-
 typedef struct forward_job {
     pipeline pipeline;
     box_walk pieces;
@@ -46,8 +34,26 @@ static rms_status run_forward(forward_job *job) {
     return result_file_write(&job->pipeline.results, compute_next_piece, job);
 }
 
-int forward_command(int argc, char **argv) {
+static int run(const invocation *call) {
     forward_job job = {.pipeline.direction = RMS_FORWARD};
-    pipeline_parse(&job.pipeline, help, argc, argv);
+    pipeline_parse(&job.pipeline, call);
     return pipeline_finish(&job.pipeline, run_forward(&job));
 }
+
+const command_info forward_command = {
+    .name = "forward",
+    .summary = "Normalize a tensor in a file",
+    .usage = "X -o OUT [OPTION...]",
+    .description = "Normalize each row x of the tensor X, and write the result to OUT. By default, "
+                   "that is `y = x / sqrt(mean(x^2) + eps) * weight`. "
+                   "With --residual, also write the sum X + R, under the name `residual`.",
+    .examples = "rmsnorm forward x.npy --weight w.npy --eps 1e-5 -o y.npy\n"
+                "rmsnorm forward x.npy --model SmolLM2-135M --layer model.norm -o y.npy\n"
+                "rmsnorm forward image.npy --channel-axis 1 --activation silu -o y.npy\n"
+                "rmsnorm forward x.npy --axis -1 --weight s.npy --bias t.npy -o y.npy",
+    .arguments = {{"X", VALUE_TENSOR, .help = "The tensor to normalize"}},
+    .output_help = "The file to write: .npy for y alone, or .safetensors for any results. bf16 "
+                   "needs .safetensors",
+    .accepted = {.backend = true, .raw = true, .call = true},
+    .run = run,
+};

@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_FORWARD_H
 #define CLI_COMMANDS_FORWARD_H
 
-/* Returns the exit status. */
-int forward_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info forward_command;
 
 #endif

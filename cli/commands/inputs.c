@@ -7,7 +7,6 @@
 #include <stdio.h>
 
 #include "cli/options/command_line.h"
-#include "cli/options/groups.h"
 #include "cli/options/names.h"
 #include "cli/options/values.h"
 #include "cli/report/exit_status.h"
@@ -29,82 +28,62 @@ typedef struct inputs_job {
 /* --- Flags --- */
 
 enum {
-    KEY_SHAPE = FIRST_LONG_KEY,
+    KEY_SHAPE,
     KEY_DTYPE,
     KEY_WEIGHT_DTYPE,
     KEY_NO_WEIGHT,
     KEY_ROUNDING,
     FIRST_ROLE_KEY,
-    FIRST_OPTION_KEY = FIRST_ROLE_KEY + RMS_ROLES,
-    END_OF_KEYS = FIRST_OPTION_KEY + RMS_OPTIONS
+    FIRST_OPTION_KEY = FIRST_ROLE_KEY + RMS_ROLES
 };
 
-static const struct argp_option fixed_flags[] = {
-    {"output", 'o', "OUT", .doc = "The file to write: .safetensors, or .npy for x alone"},
-    {"shape", KEY_SHAPE, "ROWSxWIDTH",
-     .doc = "Of x, with two or more dimensions (default 64x4096)"},
-    {"dtype", KEY_DTYPE, "T", .doc = "f32 (the default), bf16, f16 or f64"},
-    {"weight-dtype", KEY_WEIGHT_DTYPE, "T", .doc = "Of the weight and the bias (default: x's)"},
-    {.doc = "The norm (an option of an input also adds that input):", .group = NORM_GROUP},
-    {"no-weight", KEY_NO_WEIGHT, .doc = "Write no weight"},
-    {"rounding", KEY_ROUNDING, "WHEN", .doc = "once (the default), or also before-weight"},
+static const flag_info fixed_flags[] = {
+    {"shape", KEY_SHAPE, VALUE_NUMBERS, "ROWSxWIDTH",
+     .help = "The shape of X, with two or more dimensions (default: 64x4096)"},
+    {"dtype", KEY_DTYPE, VALUE_DTYPE, "T",
+     .help = "The dtype of X: f32 (the default), bf16, f16 or f64"},
+    {"weight-dtype", KEY_WEIGHT_DTYPE, VALUE_DTYPE, "T",
+     .help = "The dtype of the weight and the bias (default: X's)"},
+    {"no-weight", KEY_NO_WEIGHT, .section = SECTION_MADE_UP_NORM, .help = "Write no weight"},
+    {0},
 };
-enum { FIXED_FLAG_COUNT = sizeof fixed_flags / sizeof *fixed_flags };
 
-static const struct argp_option *list_flags(void) {
-    /* argp ends the list at the first entry of zeros. */
-    static struct argp_option list[FIXED_FLAG_COUNT + RMS_ROLES + RMS_OPTIONS + 1];
-    int count = 0;
-    for (; count < FIXED_FLAG_COUNT; count++) list[count] = fixed_flags[count];
+static void add_own_flags(flag_list *list) {
+    add_flags(list, fixed_flags);
     EACH_ROLE (r) {
         if (rms_roles[r].is_output || r == RMS_X || r == RMS_WEIGHT) continue;
-        list[count++] = (struct argp_option){.name = role_flag(r).name,
-                                             .key = FIRST_ROLE_KEY + (int)r,
-                                             .doc = "Write this input too"};
+        add_flag(list, made_up_input_flag(r, FIRST_ROLE_KEY + (int)r));
     }
     EACH_OPTION (o) {
-        const flag_info flag = option_flag(o);
-        if (!flag.name) continue;
-        list[count++] = (struct argp_option){.name = flag.name,
-                                             .key = FIRST_OPTION_KEY + o,
-                                             .arg = flag.value_name,
-                                             .doc = flag.help};
+        if (option_flag(o).name) add_flag(list, made_up_option_flag(o, FIRST_OPTION_KEY + o));
     }
-    return list;
+    add_flag(list, describe_rounding(KEY_ROUNDING, SECTION_MADE_UP_NORM));
 }
 
-static void record_option(const struct argp_state *state, int option, const char *text) {
-    inputs_job *job = state->input;
-    job->options[option] = parse_option_value(state, option, text);
+static void record_option(inputs_job *job, int option, const char *text) {
+    job->options[option] = parse_option_value(option, text);
     job->option_texts[option] = text;
     job->option_given[option] = true;
     if (rms_options[option].needs) job->has_input[rms_options[option].needs] = true;
 }
 
-static error_t parse_flag(int key, char *text, struct argp_state *state) {
-    inputs_job *job = state->input;
-    switch (key) {
-    case 'o': job->output = text; return 0;
-    case KEY_SHAPE: job->shape = parse_shape(state, text); return 0;
-    case KEY_DTYPE: job->dtype = parse_dtype(state, "dtype", text); return 0;
-    case KEY_WEIGHT_DTYPE: job->weight_dtype = parse_dtype(state, "weight-dtype", text); return 0;
-    case KEY_NO_WEIGHT: job->has_input[RMS_WEIGHT] = false; return 0;
+static void record_own_flag(void *input, const flag_info *flag, const char *text) {
+    inputs_job *job = input;
+    switch (flag->key) {
+    case KEY_SHAPE: job->shape = parse_shape(text); break;
+    case KEY_DTYPE: job->dtype = parse_dtype(flag->name, text); break;
+    case KEY_WEIGHT_DTYPE: job->weight_dtype = parse_dtype(flag->name, text); break;
+    case KEY_NO_WEIGHT: job->has_input[RMS_WEIGHT] = false; break;
     case KEY_ROUNDING:
-        (void)parse_rounding(state, text);
+        (void)parse_rounding(flag, text);
         job->rounding = text;
-        return 0;
-    case ARGP_KEY_END:
-        if (!job->output) usage_error(state, "-o OUT is missing");
-        if (job->has_input[RMS_DSUM]) job->has_input[RMS_DY] = true;
-        return 0;
+        break;
     default:
-        if (key < FIRST_ROLE_KEY || key >= END_OF_KEYS) return ARGP_ERR_UNKNOWN;
-        if (key < FIRST_OPTION_KEY) {
-            job->has_input[key - FIRST_ROLE_KEY] = true;
+        if (flag->key < FIRST_OPTION_KEY) {
+            job->has_input[flag->key - FIRST_ROLE_KEY] = true;
         } else {
-            record_option(state, key - FIRST_OPTION_KEY, text);
+            record_option(job, flag->key - FIRST_OPTION_KEY, text);
         }
-        return 0;
     }
 }
 
@@ -165,20 +144,26 @@ static rms_status write_inputs(const inputs_job *job) {
     return status;
 }
 
-int inputs_command(int argc, char **argv) {
-    const struct argp parser = {
-        .options = list_flags(),
-        .parser = parse_flag,
-        .args_doc = "-o OUT",
-        .doc = "Write the inputs that show the most about an engine with these options, and print "
-               "the `explain` command that judges its result. The same flags always give the same "
-               "values.\vExamples:\n"
-               "  rmsnorm inputs --shape 64x576 --dtype bf16 --eps 1e-5 -o in.safetensors\n"
-               "  rmsnorm inputs --shape 2x96x8x8 --channel-axis 1 --bias -o in.safetensors",
-    };
+static int run(const invocation *call) {
     inputs_job job = {.shape = RMS_SHAPE(64, 4096),
                       .dtype = RMS_F32,
                       .has_input = {[RMS_X] = true, [RMS_WEIGHT] = true}};
-    parse_command_line(&parser, &job, (accepted_flags){0}, argc, argv);
+    job.output = parse_command_line(call, &job).output_path;
+    if (job.has_input[RMS_DSUM]) job.has_input[RMS_DY] = true;
     return write_inputs(&job) == RMS_OK ? EXIT_OK : report_last_error();
 }
+
+const command_info inputs_command = {
+    .name = "inputs",
+    .summary = "Write test inputs for another engine, for `explain`",
+    .usage = "-o OUT [OPTION...]",
+    .description = "Write the inputs on which `explain` can tell the most about an engine that has "
+                   "these options, and print the command that judges the engine's result. The same "
+                   "options always give the same values.",
+    .examples = "rmsnorm inputs --shape 64x576 --dtype bf16 --eps 1e-5 -o in.safetensors\n"
+                "rmsnorm inputs --shape 2x96x8x8 --channel-axis 1 --bias -o in.safetensors",
+    .output_help = "The file to write: .safetensors, or .npy for X alone, with --no-weight",
+    .add_own_flags = add_own_flags,
+    .record_own_flag = record_own_flag,
+    .run = run,
+};

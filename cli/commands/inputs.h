@@ -2,7 +2,8 @@
 #ifndef CLI_COMMANDS_INPUTS_H
 #define CLI_COMMANDS_INPUTS_H
 
-/* Returns the exit status. */
-int inputs_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info inputs_command;
 
 #endif

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/input/input_file.h"
 #include "cli/options/command_line.h"
-#include "cli/options/values.h"
 #include "cli/report/exit_status.h"
 #include "cli/report/json.h"
 #include "cli/report/text.h"
@@ -133,32 +133,10 @@ static void print_table(const rms_model *model) {
 
 /* --- The command --- */
 
-static error_t parse_argument(int key, char *text, struct argp_state *state) {
-    char **path = state->input;
-    if (key == ARGP_KEY_NO_ARGS) usage_error(state, "MODEL is missing");
-    if (key != ARGP_KEY_ARG || *path) return ARGP_ERR_UNKNOWN;
-    *path = text;
-    return 0;
-}
-
-int layers_command(int argc, char **argv) {
-    static const struct argp parser = {
-        .parser = parse_argument,
-        .args_doc = "MODEL",
-        .doc =
-            "List a model's norms, with their shapes, dtypes and conventions.\v"
-            "MODEL is a folder with config.json and safetensors weights, or a GGUF file.\n\n"
-            "`to` is whose dtype the value is rounded to before the weight, and `output` is "
-            "whose dtype y has. `gate` says how the layer applies --gate: its activation, and "
-            "whether before or after the norm. No backend is used.\n\n"
-            "Examples:\n  rmsnorm layers SmolLM2-135M\n  rmsnorm layers SmolLM2-135M-Q4_K_M.gguf",
-    };
-    char *path = NULL;
-    const accepted_flags accepted = {.backend = true, .json = true};
-    const command_line line = parse_command_line(&parser, &path, accepted, argc, argv);
-
+static int run(const invocation *call) {
+    const command_line line = parse_command_line(call, NULL);
     rms_model *model = NULL;
-    if (rms_model_open(path, &model) != RMS_OK) return report_last_error();
+    if (open_model(line.arguments[0], &model) != RMS_OK) return report_last_error();
     rms_status status = RMS_OK;
     if (line.json) {
         status = print_json(model_json(model));
@@ -169,3 +147,20 @@ int layers_command(int argc, char **argv) {
     rms_model_release(model);
     return exit_status;
 }
+
+const command_info layers_command = {
+    .name = "layers",
+    .summary = "List a model's norms and their settings",
+    .usage = "MODEL [OPTION...]",
+    .description =
+        "List a model's norms, with the shape, the dtype and the settings of each. Give one of the "
+        "names to another command as --layer. No backend is used.\n"
+        "In the table, `to` says whose dtype the value is rounded to before the weight, and "
+        "`output` says whose dtype y has. `gate` says how the layer applies --gate: with which "
+        "activation, and whether before or after the norm.",
+    .examples = "rmsnorm layers SmolLM2-135M\nrmsnorm layers SmolLM2-135M-Q4_K_M.gguf",
+    .arguments = {{"MODEL", VALUE_PATH,
+                   .help = "A folder with config.json and safetensors weights, or a GGUF file"}},
+    .accepted = {.backend = true, .json = true},
+    .run = run,
+};

@@ -3,7 +3,8 @@
 #ifndef CLI_COMMANDS_LAYERS_H
 #define CLI_COMMANDS_LAYERS_H
 
-/* Returns the exit status. */
-int layers_command(int argc, char **argv);
+#include "cli/options/command.h"
+
+extern const command_info layers_command;
 
 #endif

@@ -87,7 +87,7 @@ static rms_status open_layer_weight(const call_flags *flags, const rms_layer *la
 static rms_status open_layer(const command_line *line, rms_device *device, input_call *call,
                              rms_convention *convention) {
     const call_flags *flags = &line->call;
-    TRY(rms_model_open(flags->model, &call->model));
+    TRY(open_model(flags->model, &call->model));
     for (size_t i = 0; rms_model_shard(call->model, i); i++)
         TRY(require_not_output(rms_model_shard(call->model, i), line));
 

@@ -1,6 +1,5 @@
 #include "cli/input/input_file.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,9 +12,7 @@ static bool is_file(const char *path) {
     return stat(path, &info) == 0 && !S_ISDIR(info.st_mode);
 }
 
-/* Stores the FILE of an argument in `path`, and returns its NAME or NULL. Both may hold colons, so
- * the files that exist decide where the path ends. */
-static const char *split_argument(const char *argument, char path[PATH_MAX]) {
+const char *split_tensor_argument(const char *argument, char path[PATH_MAX]) {
     (void)snprintf(path, PATH_MAX, "%s", argument);
     if (is_file(path)) return NULL;
     for (char *colon = strchr(path, ':'); colon; colon = strchr(colon + 1, ':')) {
@@ -45,7 +42,7 @@ rms_status require_not_output(const char *path, const command_line *line) {
 rms_status input_file_open(const char *argument, const command_line *line, shape_knowledge shape,
                            input_file *input) {
     char path[PATH_MAX];
-    input->tensor_name = split_argument(argument, path);
+    input->tensor_name = split_tensor_argument(argument, path);
     TRY(require_not_output(path, line));
     TRY(raw_file_open(path, &line->raw, &input->file));
     input->may_be_bf16 = raw_file_may_be_bf16(path, input->file);
@@ -57,4 +54,12 @@ rms_status input_file_open(const char *argument, const command_line *line, shape
     case SHAPE_CHECKED_LATER: break;
     }
     return RMS_OK;
+}
+
+rms_status open_model(const char *path, rms_model **model) {
+    const rms_status status = rms_model_open(path, model);
+    struct stat info;
+    if (status == RMS_OK || stat(path, &info) == 0) return status;
+    return FAIL(status, "%s; give the path of a folder or a GGUF file, since nothing is downloaded",
+                rms_last_error());
 }

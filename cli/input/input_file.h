@@ -5,7 +5,9 @@
 #ifndef CLI_INPUT_INPUT_FILE_H
 #define CLI_INPUT_INPUT_FILE_H
 
+#include <limits.h>
 #include <rmsnorm/io.h>
+#include <rmsnorm/model.h>
 
 #include "cli/options/command_line.h"
 
@@ -28,5 +30,12 @@ rms_status input_file_open(const char *argument, const command_line *line, shape
 
 /* Fails if the command's output would replace this file. */
 rms_status require_not_output(const char *path, const command_line *line);
+
+/* Stores the FILE of an argument in `path`, and returns its NAME or NULL. Both may hold colons, so
+ * the files that exist decide where the path ends. */
+const char *split_tensor_argument(const char *argument, char path[PATH_MAX]);
+
+/* rms_model_open, with advice for a user who gave the name of a model on a hub. */
+rms_status open_model(const char *path, rms_model **model);
 
 #endif

@@ -10,15 +10,21 @@
 static const char advice_on_wrong_size[] =
     "check --raw-shape, or give this file a --raw-dtype FILE=T or a --raw-shape FILE=A,B";
 
+bool has_tensor_extension(const char *path) {
+    static const char *const extensions[] = {".npy", ".safetensors", ".gguf", ".npz", ".pt"};
+    for (size_t i = 0; i < sizeof extensions / sizeof *extensions; i++) {
+        if (strstr(path, extensions[i])) return true;
+    }
+    return false;
+}
+
 rms_status raw_file_open(const char *path, const raw_flags *flags, rms_file **file) {
     const rms_shape *shape = raw_shape_for(flags, path);
     const rms_dtype dtype = raw_dtype_for(flags, path);
     const rms_status status = rms_file_open_as(path, dtype, shape, file);
 
     /* A damaged file is worth advice about raw files, unless its name says that it is none. */
-    const bool may_be_raw =
-        !strstr(path, ".npy") && !strstr(path, ".safetensors") && !strstr(path, ".gguf");
-    if (status != RMS_ERROR_FORMAT || !may_be_raw) return status;
+    if (status != RMS_ERROR_FORMAT || has_tensor_extension(path)) return status;
     if (dtype && shape) return FAIL(status, "%s; %s", rms_last_error(), advice_on_wrong_size);
     return FAIL(status, "%s; for raw elements, give --raw-dtype T and --raw-shape A,B",
                 rms_last_error());

@@ -32,4 +32,8 @@ rms_status raw_file_require_whole_shape(const char *path, const raw_flags *flags
 rms_status raw_file_require_certain_dtype(const char *path, const raw_flags *flags,
                                           const rms_file_entry *entry);
 
+/* Whether the name says that the file has a format for tensors, even one that we do not read. This
+ * only chooses the advice in an error message. */
+bool has_tensor_extension(const char *path);
+
 #endif

@@ -2,15 +2,14 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
-#include "cli/options/groups.h"
 #include "cli/options/names.h"
+#include "cli/options/usage_error.h"
 #include "common/call.h"
 #include "common/shapes.h"
 
 enum {
-    KEY_SHAPE = FIRST_LONG_KEY,
+    KEY_SHAPE,
     KEY_DTYPE,
     KEY_FORWARD,
     KEY_BACKWARD,
@@ -18,49 +17,55 @@ enum {
     KEY_ROUNDING,
     KEY_MODULATE,
     FIRST_ROLE_KEY,
-    FIRST_OPTION_KEY = FIRST_ROLE_KEY + RMS_ROLES,
-    END_OF_KEYS = FIRST_OPTION_KEY + RMS_OPTIONS
+    FIRST_OPTION_KEY = FIRST_ROLE_KEY + RMS_ROLES
 };
 
-static const struct argp_option fixed_flags[] = {
-    {"shape", KEY_SHAPE, "ROWSxWIDTH,...",
-     .doc = "Default: seven, from 1x4096 to 8192x4096, or a few that suit --channel-axis or "
-            "--modulate"},
-    {"dtype", KEY_DTYPE, "T,...", .doc = "Default: f32,bf16,f16"},
-    {"forward", KEY_FORWARD, .doc = "Time forward. Default: both directions"},
-    {"backward", KEY_BACKWARD, .doc = "Time backward"},
-    {.doc = "The norm (an option of an input also adds that input):", .group = NORM_GROUP},
-    {"weight-dtype", KEY_WEIGHT_DTYPE, "T", .doc = "Of the weight and the bias (default: x's)"},
-    {"rounding", KEY_ROUNDING, "WHEN",
-     .doc = "once (the default), or also before-weight, to x's dtype"},
-    {"modulate", KEY_MODULATE, "sample|token",
-     .doc = "Give the weight and the bias a row for each index of x's first dimension, or for each "
-            "of its rows"},
-};
-enum { FIXED_FLAG_COUNT = sizeof fixed_flags / sizeof *fixed_flags };
+/* In the order of modulation_flag. */
+static const char *const modulations[] = {"sample", "token", NULL};
 
-static void add_shapes(const struct argp_state *state, char *list) {
-    bench_flags *flags = state->input;
+static const flag_info fixed_flags[] = {
+    {"shape", KEY_SHAPE, VALUE_NUMBERS, "ROWSxWIDTH,...",
+     .help = "Time these shapes of X (default: seven, from 1x4096 to 8192x4096, or two that suit "
+             "--channel-axis or --modulate)"},
+    {"dtype", KEY_DTYPE, VALUE_DTYPE_LIST, "T,...",
+     .help = "Time these dtypes of X, out of f32, bf16, f16 and f64 (default: the first three)"},
+    {"forward", KEY_FORWARD,
+     .help = "Time the forward pass (default: each pass that the backend has)"},
+    {"backward", KEY_BACKWARD, .help = "Time the backward pass"},
+    {"weight-dtype", KEY_WEIGHT_DTYPE, VALUE_DTYPE, "T", .section = SECTION_MADE_UP_NORM,
+     .help = "The dtype of the weight and the bias (default: X's)"},
+    {"modulate", KEY_MODULATE, VALUE_CHOICE, .choices = modulations,
+     .section = SECTION_MADE_UP_NORM,
+     .help = "Give the weight and the bias a row for each sample (X's first dimension), or for "
+             "each token (each row of X)"},
+    {0},
+};
+
+/* Returns the first item of a list with commas, and moves the list on, to NULL after its last item.
+ * An item that is too long to be valid is cut short, and ends in "...". */
+static value_text take_item(const char **list) {
+    value_text item;
+    const size_t length = strcspn(*list, ","), room = sizeof item.text - sizeof "...";
+    (void)snprintf(item.text, sizeof item.text, "%.*s%s", (int)(length < room ? length : room),
+                   *list, length > room ? "..." : "");
+    *list = (*list)[length] ? *list + length + 1 : NULL;
+    return item;
+}
+
+static void add_shapes(bench_flags *flags, const char *list) {
     while (list) {
         if (flags->shape_count == MAX_BENCH_CHOICES)
-            usage_error(state, "--shape takes at most %d shapes", MAX_BENCH_CHOICES);
-        flags->shapes[flags->shape_count++] = parse_shape(state, strsep(&list, ","));
+            usage_error("--shape takes at most %d shapes", MAX_BENCH_CHOICES);
+        flags->shapes[flags->shape_count++] = parse_shape(take_item(&list).text);
     }
 }
 
-static void add_dtypes(const struct argp_state *state, char *list) {
-    bench_flags *flags = state->input;
+static void add_dtypes(bench_flags *flags, const char *list) {
     while (list) {
         if (flags->dtype_count == MAX_BENCH_CHOICES)
-            usage_error(state, "--dtype takes at most %d dtypes", MAX_BENCH_CHOICES);
-        flags->dtypes[flags->dtype_count++] = parse_dtype(state, "dtype", strsep(&list, ","));
+            usage_error("--dtype takes at most %d dtypes", MAX_BENCH_CHOICES);
+        flags->dtypes[flags->dtype_count++] = parse_dtype("dtype", take_item(&list).text);
     }
-}
-
-static modulation_flag parse_modulation(const struct argp_state *state, const char *text) {
-    if (strcasecmp(text, "sample") == 0) return MODULATE_SAMPLE;
-    if (strcasecmp(text, "token") == 0) return MODULATE_TOKEN;
-    usage_error(state, "--modulate takes sample or token, not '%s'", text);
 }
 
 /* Those of a video VAE, of a diffusion transformer, or of language models. */
@@ -76,53 +81,45 @@ static int32_t row_axis(const bench_flags *flags, rms_shape x) {
     return axis < 0 ? axis + x.rank : axis;
 }
 
-static void check_channel_axis(const struct argp_state *state) {
-    const bench_flags *flags = state->input;
+static void check_channel_axis(const bench_flags *flags) {
     for (int i = 0; i < flags->shape_count; i++) {
         const int32_t axis = row_axis(flags, flags->shapes[i]);
         if (axis < 0 || axis >= flags->shapes[i].rank)
-            usage_error(state, "--channel-axis is %g, but the shape %s has no such axis",
+            usage_error("--channel-axis is %g, but the shape %s has no such axis",
                         flags->options[RMS_CHANNEL_AXIS], SHAPE_TEXT(flags->shapes[i]));
     }
 }
 
-static void fill_in_defaults(const struct argp_state *state) {
-    bench_flags *flags = state->input;
-    char shapes[128], dtypes[] = "f32,bf16,f16";
-    (void)snprintf(shapes, sizeof shapes, "%s", default_shapes(flags));
-    if (flags->shape_count == 0) add_shapes(state, shapes);
-    if (flags->dtype_count == 0) add_dtypes(state, dtypes);
+void finish_bench_flags(bench_flags *flags) {
+    if (flags->shape_count == 0) add_shapes(flags, default_shapes(flags));
+    if (flags->dtype_count == 0) add_dtypes(flags, "f32,bf16,f16");
+    check_channel_axis(flags);
 }
 
-static error_t parse_derived_flag(int key, const char *text, const struct argp_state *state) {
-    bench_flags *flags = state->input;
-    if (key < FIRST_ROLE_KEY || key >= END_OF_KEYS) return ARGP_ERR_UNKNOWN;
+static void record_derived_flag(bench_flags *flags, int key, const char *text) {
     if (key < FIRST_OPTION_KEY) {
         flags->operand_features |= rms_roles[key - FIRST_ROLE_KEY].feature;
     } else {
         const int option = key - FIRST_OPTION_KEY;
-        flags->options[option] = parse_option_value(state, option, text);
+        flags->options[option] = parse_option_value(option, text);
         flags->has_channel_axis |= option == RMS_CHANNEL_AXIS;
         flags->operand_features |= rms_roles[rms_options[option].needs].feature;
     }
-    return 0;
 }
 
-static error_t parse_flag(int key, char *text, struct argp_state *state) {
-    bench_flags *flags = state->input;
-    switch (key) {
-    case KEY_SHAPE: add_shapes(state, text); return 0;
-    case KEY_DTYPE: add_dtypes(state, text); return 0;
-    case KEY_FORWARD: flags->times_direction[RMS_FORWARD] = true; return 0;
-    case KEY_BACKWARD: flags->times_direction[RMS_BACKWARD] = true; return 0;
-    case KEY_WEIGHT_DTYPE: flags->weight_dtype = parse_dtype(state, "weight-dtype", text); return 0;
-    case KEY_ROUNDING: flags->rounding = parse_rounding(state, text); return 0;
-    case KEY_MODULATE: flags->modulation = parse_modulation(state, text); return 0;
-    case ARGP_KEY_END:
-        fill_in_defaults(state);
-        check_channel_axis(state);
-        return 0;
-    default: return parse_derived_flag(key, text, state);
+void record_bench_flag(void *input, const flag_info *flag, const char *text) {
+    bench_flags *flags = input;
+    switch (flag->key) {
+    case KEY_SHAPE: add_shapes(flags, text); break;
+    case KEY_DTYPE: add_dtypes(flags, text); break;
+    case KEY_FORWARD: flags->times_direction[RMS_FORWARD] = true; break;
+    case KEY_BACKWARD: flags->times_direction[RMS_BACKWARD] = true; break;
+    case KEY_WEIGHT_DTYPE: flags->weight_dtype = parse_dtype(flag->name, text); break;
+    case KEY_ROUNDING: flags->rounding = parse_rounding(flag, text); break;
+    case KEY_MODULATE:
+        flags->modulation = (modulation_flag)(MODULATE_SAMPLE + parse_choice(flag, text));
+        break;
+    default: record_derived_flag(flags, flag->key, text);
     }
 }
 
@@ -139,26 +136,15 @@ static bool has_option_flag(int option) {
     return rms_options[option].feature && option_flag(option).name && option != RMS_EARLY_ROUNDING;
 }
 
-struct argp bench_flags_parser(void) {
-    /* argp ends the list at the first entry of zeros. */
-    static struct argp_option list[FIXED_FLAG_COUNT + RMS_ROLES + RMS_OPTIONS + 1];
-    memcpy(list, fixed_flags, sizeof fixed_flags);
-    int count = FIXED_FLAG_COUNT;
+void add_bench_flags(flag_list *list) {
+    add_flags(list, fixed_flags);
     EACH_ROLE (r) {
-        if (!has_role_flag(r)) continue;
-        list[count++] = (struct argp_option){.name = role_flag(r).name,
-                                             .key = FIRST_ROLE_KEY + (int)r,
-                                             .doc = "Give the calls this input"};
+        if (has_role_flag(r)) add_flag(list, made_up_input_flag(r, FIRST_ROLE_KEY + (int)r));
     }
     EACH_OPTION (o) {
-        if (!has_option_flag(o)) continue;
-        const flag_info flag = option_flag(o);
-        list[count++] = (struct argp_option){.name = flag.name,
-                                             .key = FIRST_OPTION_KEY + o,
-                                             .arg = flag.value_name,
-                                             .doc = flag.help};
+        if (has_option_flag(o)) add_flag(list, made_up_option_flag(o, FIRST_OPTION_KEY + o));
     }
-    return (struct argp){.options = list, .parser = parse_flag};
+    add_flag(list, describe_rounding(KEY_ROUNDING, SECTION_MADE_UP_NORM));
 }
 
 static rms_dtype operand_dtype(const bench_flags *flags, rms_role role, rms_dtype x_dtype) {

@@ -6,7 +6,6 @@
 #ifndef CLI_OPTIONS_BENCH_FLAGS_H
 #define CLI_OPTIONS_BENCH_FLAGS_H
 
-#include <argp.h>
 #include <rmsnorm/args.h>
 
 #include "cli/options/values.h"
@@ -16,7 +15,6 @@ enum { MAX_BENCH_CHOICES = 64 };
 /* What the weight and the bias have a row for. */
 typedef enum modulation_flag { MODULATE_NOTHING, MODULATE_SAMPLE, MODULATE_TOKEN } modulation_flag;
 
-/* After parsing, it has at least one shape, one dtype and one direction. */
 typedef struct bench_flags {
     rms_shape shapes[MAX_BENCH_CHOICES];
     rms_dtype dtypes[MAX_BENCH_CHOICES];
@@ -31,8 +29,13 @@ typedef struct bench_flags {
     rms_dtype weight_dtype; /* RMS_DTYPE_NONE for x's */
 } bench_flags;
 
-/* Returns the parser, whose input is a zeroed bench_flags. */
-struct argp bench_flags_parser(void);
+void add_bench_flags(flag_list *list);
+
+/* Records one of those flags. `input` is a bench_flags that started as zeros. */
+void record_bench_flag(void *input, const flag_info *flag, const char *text);
+
+/* Fills in the default shapes and dtypes, and exits with a usage error if a shape does not fit. */
+void finish_bench_flags(bench_flags *flags);
 
 /* The call to time for one of the shapes, dtypes and directions, as time_call takes it. */
 rms_args bench_call(const bench_flags *flags, rms_shape x, rms_dtype dtype,

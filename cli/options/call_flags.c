@@ -1,131 +1,103 @@
 #include "cli/options/call_flags.h"
 
-#include <string.h>
-
-#include "cli/options/groups.h"
 #include "cli/options/names.h"
+#include "cli/options/usage_error.h"
 #include "common/call.h"
 
 enum {
-    KEY_ROUNDING = FIRST_LONG_KEY,
+    KEY_ROUNDING,
     KEY_MODEL,
     KEY_LAYER,
     KEY_INPUT_DTYPE,
     KEY_WEIGHT_DTYPE,
     KEY_BIAS_DTYPE,
     FIRST_ROLE_KEY,
-    FIRST_OPTION_KEY = FIRST_ROLE_KEY + RMS_ROLES,
-    END_OF_KEYS = FIRST_OPTION_KEY + RMS_OPTIONS
+    FIRST_OPTION_KEY = FIRST_ROLE_KEY + RMS_ROLES
 };
 
-/* The headings of --help, and the flags that stand for no single operand or option. */
-static const struct argp_option fixed_flags[] = {
-    {.doc = "The norm:", .group = NORM_GROUP},
-    {"rounding", KEY_ROUNDING, "WHEN",
-     .doc = "once (the default), or also before-weight, to X's dtype"},
-    {.doc = "A model's norm (other options override what the model says):", .group = MODEL_GROUP},
-    {"model", KEY_MODEL, "MODEL",
-     .doc = "A folder with config.json and safetensors, or a GGUF file"},
-    {"layer", KEY_LAYER, "NAME", .doc = "The weight's name there, with or without .weight"},
-    {.doc = "Dtypes (f32, bf16, f16 or f64):", .group = DTYPE_GROUP},
-    {"input-dtype", KEY_INPUT_DTYPE, "T",
-     .doc = "Convert all inputs but the weight and the bias as they load"},
-    {"weight-dtype", KEY_WEIGHT_DTYPE, "T", .doc = "Convert the weight and the bias as they load"},
-    {"bias-dtype", KEY_BIAS_DTYPE, "T", .doc = "Convert the bias to this instead"},
+/* The flags that stand for no single operand or option. */
+static const flag_info fixed_flags[] = {
+    {"model", KEY_MODEL, VALUE_PATH, "MODEL", .section = SECTION_MODEL,
+     .help = "A folder with config.json and safetensors weights, or a GGUF file"},
+    {"layer", KEY_LAYER, VALUE_LAYER, "NAME", .section = SECTION_MODEL,
+     .help = "One of the names that `rmsnorm layers MODEL` lists, with or without .weight"},
+    {"input-dtype", KEY_INPUT_DTYPE, VALUE_DTYPE, "T", .section = SECTION_DTYPES,
+     .help = "Convert X, and each other input but the weight and the bias, to T as it is read"},
+    {"weight-dtype", KEY_WEIGHT_DTYPE, VALUE_DTYPE, "T", .section = SECTION_DTYPES,
+     .help = "Convert the weight and the bias to T as they are read"},
+    {"bias-dtype", KEY_BIAS_DTYPE, VALUE_DTYPE, "T", .section = SECTION_DTYPES,
+     .help = "Convert the bias to T, whatever --weight-dtype says"},
+    {0},
 };
-enum { FIXED_FLAG_COUNT = sizeof fixed_flags / sizeof *fixed_flags };
 
-static void record_role(const struct argp_state *state, rms_role role, const char *text) {
-    call_flags *flags = state->input;
+void add_call_flags(flag_list *list, bool with_backward) {
+    add_flags(list, fixed_flags);
+    EACH_ROLE (r) {
+        flag_info flag = role_flag(r);
+        flag.key = FIRST_ROLE_KEY + (int)r;
+        if (flag.name && (with_backward || takes_role(RMS_FORWARD, r))) add_flag(list, flag);
+    }
+    EACH_OPTION (o) {
+        flag_info flag = option_flag(o);
+        flag.key = FIRST_OPTION_KEY + o;
+        if (flag.name && (with_backward || takes_option(RMS_FORWARD, o))) add_flag(list, flag);
+    }
+    add_flag(list, describe_rounding(KEY_ROUNDING, SECTION_NORM));
+}
+
+static void record_role(call_flags *flags, rms_role role, const char *text) {
     if (rms_roles[role].is_output) {
-        flags->output_dtypes[role] = parse_dtype(state, role_flag(role).name, text);
+        flags->output_dtypes[role] = parse_dtype(role_flag(role).name, text);
     } else {
         flags->files[role] = text;
     }
 }
 
-static void record_option(const struct argp_state *state, int option, const char *text) {
-    call_flags *flags = state->input;
-    flags->options[option] = parse_option_value(state, option, text);
+static void record_option(call_flags *flags, int option, const char *text) {
+    flags->options[option] = parse_option_value(option, text);
     flags->option_given[option] = true;
 }
 
-/* Fails if `flag` has no effect, since the input that it applies to is missing. */
-static void require_input(const struct argp_state *state, const char *flag, rms_role input) {
-    const call_flags *flags = state->input;
-    if (input == RMS_NO_ROLE || flags->files[input]) return;
-    if (input != RMS_WEIGHT) usage_error(state, "--%s needs --%s", flag, role_flag(input).name);
-    if (!flags->model) usage_error(state, "--%s needs --weight or --model", flag);
-}
-
-static void check_combination(const struct argp_state *state) {
-    const call_flags *flags = state->input;
-    if (flags->model && !flags->layer)
-        usage_error(state, "--model needs --layer; `rmsnorm layers MODEL` lists them");
-    if (flags->layer && !flags->model) usage_error(state, "--layer needs --model");
-    if (flags->weight_dtype && !flags->files[RMS_BIAS])
-        require_input(state, "weight-dtype", RMS_WEIGHT);
-    if (flags->bias_dtype) require_input(state, "bias-dtype", RMS_BIAS);
-    EACH_OPTION (o) {
-        if (flags->options[o] != 0) require_input(state, option_flag(o).name, rms_options[o].needs);
-    }
-    EACH_OUTPUT (r) {
-        if (flags->output_dtypes[r]) require_input(state, role_flag(r).name, rms_roles[r].needs);
-    }
-    if (flags->option_given[RMS_EARLY_ROUNDING] && flags->rounding == ROUNDING_ONCE)
-        usage_error(state, "--early-rounding contradicts --rounding once");
-}
-
-static error_t parse_flag(int key, char *text, struct argp_state *state) {
-    call_flags *flags = state->input;
-    if (key == ARGP_KEY_END) check_combination(state);
-    if (key < FIRST_LONG_KEY || key >= END_OF_KEYS) return ARGP_ERR_UNKNOWN;
-
+void record_call_flag(call_flags *flags, const flag_info *flag, const char *text) {
     flags->any_given = true;
-    switch (key) {
-    case KEY_ROUNDING: flags->rounding = parse_rounding(state, text); break;
+    switch (flag->key) {
+    case KEY_ROUNDING: flags->rounding = parse_rounding(flag, text); break;
     case KEY_MODEL: flags->model = text; break;
     case KEY_LAYER: flags->layer = text; break;
-    case KEY_INPUT_DTYPE: flags->input_dtype = parse_dtype(state, "input-dtype", text); break;
-    case KEY_WEIGHT_DTYPE: flags->weight_dtype = parse_dtype(state, "weight-dtype", text); break;
-    case KEY_BIAS_DTYPE: flags->bias_dtype = parse_dtype(state, "bias-dtype", text); break;
+    case KEY_INPUT_DTYPE: flags->input_dtype = parse_dtype(flag->name, text); break;
+    case KEY_WEIGHT_DTYPE: flags->weight_dtype = parse_dtype(flag->name, text); break;
+    case KEY_BIAS_DTYPE: flags->bias_dtype = parse_dtype(flag->name, text); break;
     default:
-        if (key < FIRST_OPTION_KEY) {
-            record_role(state, (rms_role)(key - FIRST_ROLE_KEY), text);
+        if (flag->key < FIRST_OPTION_KEY) {
+            record_role(flags, (rms_role)(flag->key - FIRST_ROLE_KEY), text);
         } else {
-            record_option(state, key - FIRST_OPTION_KEY, text);
+            record_option(flags, flag->key - FIRST_OPTION_KEY, text);
         }
     }
-    return 0;
 }
 
-static struct argp_option to_argp(flag_info flag, int key, bool takes_dtype) {
-    return (struct argp_option){.name = flag.name,
-                                .key = key,
-                                .arg = flag.value_name,
-                                .doc = flag.help,
-                                .group = takes_dtype ? DTYPE_GROUP : NORM_GROUP};
+/* Fails if `flag` has no effect, since the input that it applies to is missing. */
+static void require_input(const call_flags *flags, const char *flag, rms_role input) {
+    if (input == RMS_NO_ROLE || flags->files[input]) return;
+    if (input != RMS_WEIGHT) usage_error("--%s needs --%s", flag, role_flag(input).name);
+    if (!flags->model) usage_error("--%s needs --weight or --model", flag);
 }
 
-const struct argp *call_flags_parser(bool with_backward) {
-    /* argp ends the list at the first entry of zeros. */
-    static struct argp_option list[FIXED_FLAG_COUNT + RMS_ROLES + RMS_OPTIONS + 1];
-    static const struct argp parser = {.options = list, .parser = parse_flag};
-
-    memcpy(list, fixed_flags, sizeof fixed_flags);
-    int count = FIXED_FLAG_COUNT;
-    EACH_ROLE (r) {
-        const flag_info flag = role_flag(r);
-        if (flag.name && (with_backward || takes_role(RMS_FORWARD, r)))
-            list[count++] = to_argp(flag, FIRST_ROLE_KEY + (int)r, rms_roles[r].is_output);
-    }
+void check_call_flags(const call_flags *flags) {
+    if (flags->model && !flags->layer)
+        usage_error("--model needs --layer; `rmsnorm layers MODEL` lists them");
+    if (flags->layer && !flags->model) usage_error("--layer needs --model");
+    if (flags->weight_dtype && !flags->files[RMS_BIAS])
+        require_input(flags, "weight-dtype", RMS_WEIGHT);
+    if (flags->bias_dtype) require_input(flags, "bias-dtype", RMS_BIAS);
     EACH_OPTION (o) {
-        const flag_info flag = option_flag(o);
-        if (flag.name && (with_backward || takes_option(RMS_FORWARD, o)))
-            list[count++] =
-                to_argp(flag, FIRST_OPTION_KEY + o, rms_options[o].type == RMS_AS_DTYPE);
+        if (flags->options[o] != 0) require_input(flags, option_flag(o).name, rms_options[o].needs);
     }
-    return &parser;
+    EACH_OUTPUT (r) {
+        if (flags->output_dtypes[r]) require_input(flags, role_flag(r).name, rms_roles[r].needs);
+    }
+    if (flags->option_given[RMS_EARLY_ROUNDING] && flags->rounding == ROUNDING_ONCE)
+        usage_error("--early-rounding contradicts --rounding once");
 }
 
 rms_dtype conversion_of(const call_flags *flags, rms_role input) {

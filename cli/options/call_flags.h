@@ -5,7 +5,6 @@
 #ifndef CLI_OPTIONS_CALL_FLAGS_H
 #define CLI_OPTIONS_CALL_FLAGS_H
 
-#include <argp.h>
 #include <rmsnorm/args.h>
 
 #include "cli/options/values.h"
@@ -22,9 +21,14 @@ typedef struct call_flags {
     rms_dtype input_dtype, weight_dtype, bias_dtype;
 } call_flags;
 
-/* Returns the parser, whose input is a zeroed call_flags. It has the flags of forward, and those of
- * backward too if `with_backward` is set. */
-const struct argp *call_flags_parser(bool with_backward);
+/* Adds the flags of forward, and those of backward too if `with_backward` is set. */
+void add_call_flags(flag_list *list, bool with_backward);
+
+/* Records one of those flags. Start from zeros. */
+void record_call_flag(call_flags *flags, const flag_info *flag, const char *text);
+
+/* Exits with a usage error if the recorded flags make no sense together. */
+void check_call_flags(const call_flags *flags);
 
 /* The dtype that an input is converted to as it loads, or RMS_DTYPE_NONE. */
 rms_dtype conversion_of(const call_flags *flags, rms_role input);

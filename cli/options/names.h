@@ -7,25 +7,25 @@
  *   an output `dbias`         --dbias-dtype T
  *   an option `channel_axis`  --channel-axis N, or no value if the option is a boolean
  *
- * names.c lists the exceptions. Throughout the command, a flag's name is held without its leading
- * dashes. */
+ * names.c lists the exceptions. */
 #ifndef CLI_OPTIONS_NAMES_H
 #define CLI_OPTIONS_NAMES_H
 
 #include <rmsnorm/args.h>
 
-/* Its strings last as long as the process. */
-typedef struct flag_info {
-    const char *name;       /* NULL if there is no such flag */
-    const char *value_name; /* what --help shows for the value; NULL if the flag takes none */
-    const char *help;
-} flag_info;
+#include "cli/options/flag.h"
+
+/* In what these two return, the name is NULL if there is no such flag. The key is left at 0. */
 
 /* The flag that gives an input's file, or an output's dtype. */
 flag_info role_flag(rms_role role);
 
 /* The flag that sets an option, by the option's number. */
 flag_info option_flag(int option);
+
+/* The same flags for a command that makes up its inputs. There, an input's flag takes no file. */
+flag_info made_up_input_flag(rms_role input, int key);
+flag_info made_up_option_flag(int option, int key);
 
 /* The name that an output has in a file of results. */
 const char *saved_name(rms_role output);

@@ -1,13 +1,12 @@
 #include "cli/options/raw_flags.h"
 
 #include <rmsnorm/runtime.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "cli/options/groups.h"
+#include "cli/options/usage_error.h"
 #include "cli/options/values.h"
 
-enum { KEY_RAW_DTYPE = FIRST_LONG_KEY, KEY_RAW_SHAPE };
+enum { KEY_RAW_DTYPE, KEY_RAW_SHAPE };
 
 /* What follows the FILE= of a flag, or all of it if it names no file. */
 static const char *value_in(const char *text) {
@@ -20,59 +19,47 @@ static bool names_file(const char *text, const char *path) {
     return strncmp(text, path, length) == 0 && strrchr(text, '=') == text + length;
 }
 
-static void record_dtype(const struct argp_state *state, const char *text) {
-    raw_flags *flags = state->input;
-    (void)parse_dtype(state, "raw-dtype", value_in(text));
+static void record_dtype(raw_flags *flags, const char *text) {
+    (void)parse_dtype("raw-dtype", value_in(text));
     if (flags->dtype_count == MAX_RAW_FLAGS)
-        usage_error(state, "--raw-dtype can be given at most %d times", MAX_RAW_FLAGS);
+        usage_error("--raw-dtype can be given at most %d times", MAX_RAW_FLAGS);
     flags->dtypes[flags->dtype_count++] = text;
 }
 
-/* Takes positive sizes, with a comma or an x between them. */
-static rms_shape parse_raw_shape(const struct argp_state *state, const char *text) {
-    rms_shape shape = {0};
-    const char *next = text;
-    while (shape.rank < RMS_MAX_RANK) {
-        char *end;
-        const int64_t size = strtoll(next, &end, 10);
-        if (size < 1) break;
-        shape.dims[shape.rank++] = size;
-        if (*end == '\0') return shape;
-        if (*end != ',' && *end != 'x') break;
-        next = end + 1;
-    }
-    usage_error(state, "--raw-shape takes up to %d sizes, such as 64,4096, not '%s'", RMS_MAX_RANK,
-                text);
+static rms_shape parse_raw_shape(const char *text) {
+    rms_shape shape;
+    if (read_shape(text, ",x", &shape)) return shape;
+    usage_error("--raw-shape takes up to %d sizes, such as 64,4096, not '%s'", RMS_MAX_RANK, text);
 }
 
-static void record_shape(const struct argp_state *state, const char *text) {
-    raw_flags *flags = state->input;
-    const rms_shape shape = parse_raw_shape(state, value_in(text));
+static void record_shape(raw_flags *flags, const char *text) {
+    const rms_shape shape = parse_raw_shape(value_in(text));
     if (flags->shape_count == MAX_RAW_FLAGS)
-        usage_error(state, "--raw-shape can be given at most %d times", MAX_RAW_FLAGS);
+        usage_error("--raw-shape can be given at most %d times", MAX_RAW_FLAGS);
     flags->shape_texts[flags->shape_count] = text;
     flags->shapes[flags->shape_count++] = shape;
     if (value_in(text) == text) flags->shape = shape;
 }
 
-static error_t parse_flag(int key, char *text, struct argp_state *state) {
-    switch (key) {
-    case KEY_RAW_DTYPE: record_dtype(state, text); return 0;
-    case KEY_RAW_SHAPE: record_shape(state, text); return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
+void add_raw_flags(flag_list *list) {
+    static const flag_info table[] = {
+        {"raw-dtype", KEY_RAW_DTYPE, VALUE_FILE_DTYPE, "[FILE=]T", .section = SECTION_RAW,
+         .help = "The dtype of raw files, and of .npy arrays that hold bf16 as untyped data or as "
+                 "integers"},
+        {"raw-shape", KEY_RAW_SHAPE, VALUE_NUMBERS, "[FILE=]A,B,...", .section = SECTION_RAW,
+         .help = "The shape of raw files. A raw weight or bias is one row of that shape"},
+        {0},
+    };
+    add_flags(list, table);
 }
 
-static const struct argp_option flag_list[] = {
-    {.doc = "Files that do not say what they hold:", .group = RAW_GROUP},
-    {"raw-dtype", KEY_RAW_DTYPE, "[FILE=]T",
-     .doc = "The dtype of raw files and of untyped .npy arrays, or of FILE alone"},
-    {"raw-shape", KEY_RAW_SHAPE, "[FILE=]A,B,...",
-     .doc = "The shape of raw files, of which a weight has one row, or of FILE alone"},
-    {0},
-};
-
-const struct argp raw_flags_parser = {.options = flag_list, .parser = parse_flag};
+void record_raw_flag(raw_flags *flags, const flag_info *flag, const char *text) {
+    if (flag->key == KEY_RAW_DTYPE) {
+        record_dtype(flags, text);
+    } else {
+        record_shape(flags, text);
+    }
+}
 
 rms_dtype raw_dtype_naming(const raw_flags *flags, const char *path) {
     for (int i = 0; i < flags->dtype_count; i++) {

@@ -3,8 +3,9 @@
 #ifndef CLI_OPTIONS_RAW_FLAGS_H
 #define CLI_OPTIONS_RAW_FLAGS_H
 
-#include <argp.h>
 #include <rmsnorm/args.h>
+
+#include "cli/options/flag.h"
 
 /* This leaves room to give each of the two flags once for each operand's file. */
 enum { MAX_RAW_FLAGS = RMS_ROLES };
@@ -17,8 +18,10 @@ typedef struct raw_flags {
     rms_shape shape; /* the last one that names no file; its rank is 0 if there is none */
 } raw_flags;
 
-/* Its input is a zeroed raw_flags. */
-extern const struct argp raw_flags_parser;
+void add_raw_flags(flag_list *list);
+
+/* Records one of those flags. Start from zeros. */
+void record_raw_flag(raw_flags *flags, const flag_info *flag, const char *text);
 
 /* The T of the first --raw-dtype FILE=T whose FILE is spelled as `path` is, or RMS_DTYPE_NONE. */
 rms_dtype raw_dtype_naming(const raw_flags *flags, const char *path);

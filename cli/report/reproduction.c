@@ -27,7 +27,7 @@ static void add_word(word_sink *sink, const char *word) {
 }
 
 /* `value` is NULL for a flag that takes none. */
-static void add_flag(word_sink *sink, const char *name, const char *value) {
+static void add_flag_words(word_sink *sink, const char *name, const char *value) {
     char word[128];
     (void)snprintf(word, sizeof word, "--%s", name);
     add_word(sink, word);
@@ -41,7 +41,7 @@ static void add_number(word_sink *sink, const char *flag, double value) {
         (void)snprintf(text, sizeof text, "%.*g", digits, value);
         if (strtod(text, NULL) == value) break;
     }
-    add_flag(sink, flag, text);
+    add_flag_words(sink, flag, text);
 }
 
 /* An explanation may leave out an operand that the user gave, as when an engine ignores it. */
@@ -60,16 +60,17 @@ static bool is_backward(const reproduction *source) {
 static void add_files(word_sink *sink, const reproduction *source) {
     const call_flags *given = &source->line->call;
     if (uses_model(source)) {
-        add_flag(sink, "model", given->model);
-        add_flag(sink, "layer", given->layer);
+        add_flag_words(sink, "model", given->model);
+        add_flag_words(sink, "layer", given->layer);
     }
     EACH_ROLE (r) {
         if (r != RMS_X && given->files[r] && uses_operand(source, r))
-            add_flag(sink, role_flag(r).name, given->files[r]);
+            add_flag_words(sink, role_flag(r).name, given->files[r]);
     }
     const raw_flags *raw = &source->line->raw;
-    for (int i = 0; i < raw->dtype_count; i++) add_flag(sink, "raw-dtype", raw->dtypes[i]);
-    for (int i = 0; i < raw->shape_count; i++) add_flag(sink, "raw-shape", raw->shape_texts[i]);
+    for (int i = 0; i < raw->dtype_count; i++) add_flag_words(sink, "raw-dtype", raw->dtypes[i]);
+    for (int i = 0; i < raw->shape_count; i++)
+        add_flag_words(sink, "raw-shape", raw->shape_texts[i]);
 }
 
 /* Without --axis, a row has as many dimensions as the weight, or else the bias, or else one. */
@@ -108,15 +109,15 @@ static void add_option(word_sink *sink, const reproduction *source, int option) 
         break;
     case RMS_AS_FACTOR:
     case RMS_AS_COUNT: add_number(sink, flag, value == 0 ? 1 : value); break;
-    case RMS_AS_CHOICE: add_flag(sink, flag, rms_options[option].choices[(int)value]); break;
+    case RMS_AS_CHOICE: add_flag_words(sink, flag, rms_options[option].choices[(int)value]); break;
     case RMS_AS_BOOL:
-        if (value != 0) add_flag(sink, flag, NULL);
+        if (value != 0) add_flag_words(sink, flag, NULL);
         break;
     case RMS_AS_DTYPE:
         if (value != 0) {
-            add_flag(sink, flag, rms_dtype_name((rms_dtype)value));
+            add_flag_words(sink, flag, rms_dtype_name((rms_dtype)value));
         } else if (option == RMS_EARLY_ROUNDING) {
-            add_flag(sink, "rounding", "once");
+            add_flag_words(sink, "rounding", "once");
         }
         break;
     }
@@ -132,16 +133,16 @@ static bool converts_inputs(const reproduction *source) {
 
 static void add_input_dtypes(word_sink *sink, const reproduction *source) {
     const rms_dtype *dtypes = source->explanation->dtypes;
-    if (converts_inputs(source)) add_flag(sink, "input-dtype", rms_dtype_name(dtypes[RMS_X]));
+    if (converts_inputs(source)) add_flag_words(sink, "input-dtype", rms_dtype_name(dtypes[RMS_X]));
     const bool converts_weight =
         source->line->call.weight_dtype || dtype_changed(source, RMS_WEIGHT);
     if (converts_weight && uses_operand(source, RMS_WEIGHT))
-        add_flag(sink, "weight-dtype", rms_dtype_name(dtypes[RMS_WEIGHT]));
+        add_flag_words(sink, "weight-dtype", rms_dtype_name(dtypes[RMS_WEIGHT]));
     /* --weight-dtype would convert the bias too. */
     const bool converts_bias =
         converts_weight || source->line->call.bias_dtype || dtype_changed(source, RMS_BIAS);
     if (converts_bias && uses_operand(source, RMS_BIAS))
-        add_flag(sink, "bias-dtype", rms_dtype_name(dtypes[RMS_BIAS]));
+        add_flag_words(sink, "bias-dtype", rms_dtype_name(dtypes[RMS_BIAS]));
 }
 
 /* --output-dtype is y's in forward and dx's in backward. It defaults to X's dtype, unless a model's
@@ -151,7 +152,7 @@ static void add_main_output_dtype(word_sink *sink, const reproduction *source) {
     const rms_dtype dtype = dtypes[is_backward(source) ? RMS_DX : RMS_Y];
     const bool was_given = source->line->call.output_dtypes[RMS_Y] != RMS_DTYPE_NONE;
     if (dtype && (was_given || dtype != dtypes[RMS_X] || uses_model(source)))
-        add_flag(sink, role_flag(RMS_Y).name, rms_dtype_name(dtype));
+        add_flag_words(sink, role_flag(RMS_Y).name, rms_dtype_name(dtype));
 }
 
 /* The defaults of the other outputs follow the inputs' dtypes, so they may move if those do. */
@@ -161,7 +162,7 @@ static void add_other_output_dtypes(word_sink *sink, const reproduction *source)
         if (!is_backward(source) && !takes_role(RMS_FORWARD, r)) continue;
         const bool was_given = source->line->call.output_dtypes[r] != RMS_DTYPE_NONE;
         if (was_given || dtype_changed(source, r) || converts_inputs(source))
-            add_flag(sink, role_flag(r).name, rms_dtype_name(source->explanation->dtypes[r]));
+            add_flag_words(sink, role_flag(r).name, rms_dtype_name(source->explanation->dtypes[r]));
     }
 }
 

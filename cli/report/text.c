@@ -71,6 +71,8 @@ int bytes_that_fit(const char *printable, int columns) {
 static const char shell_literals[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-.,/:=@%";
 
+bool is_shell_literal(const char *text) { return text[strspn(text, shell_literals)] == '\0'; }
+
 static void write_single_quoted(FILE *stream, const char *word) {
     (void)fputc('\'', stream);
     for (const char *c = word; *c; c++) {
@@ -105,7 +107,7 @@ void write_shell_quoted(FILE *stream, const char *word) {
 }
 
 void write_shell_word(FILE *stream, const char *word) {
-    if (*word && strspn(word, shell_literals) == strlen(word)) {
+    if (*word && is_shell_literal(word)) {
         (void)fputs(word, stream);
     } else {
         write_shell_quoted(stream, word);

@@ -25,6 +25,9 @@ bool is_printable(const char *text);
 int width_in_columns(const char *printable);
 int bytes_that_fit(const char *printable, int columns);
 
+/* Whether no character of the text means anything to a shell inside an argument. */
+bool is_shell_literal(const char *text);
+
 /* Writes the word so that a shell reads it back as one argument with the same bytes. The first
  * function always quotes it, and the second only if it has to. */
 void write_shell_quoted(FILE *stream, const char *word);

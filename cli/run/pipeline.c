@@ -1,42 +1,13 @@
 #include "cli/run/pipeline.h"
 
-#include "cli/options/values.h"
 #include "cli/report/exit_status.h"
 #include "cli/report/progress.h"
 #include "common/call.h"
 #include "common/status.h"
 
-typedef struct pipeline_arguments {
-    const char *x, *output;
-} pipeline_arguments;
-
-static error_t parse_argument(int key, char *text, struct argp_state *state) {
-    pipeline_arguments *arguments = state->input;
-    switch (key) {
-    case 'o': arguments->output = text; return 0;
-    case ARGP_KEY_ARG:
-        if (arguments->x)
-            usage_error(state, "X is '%s', so '%s' is one argument too many", arguments->x, text);
-        arguments->x = text;
-        return 0;
-    case ARGP_KEY_END:
-        if (!arguments->x) usage_error(state, "X is missing");
-        if (!arguments->output) usage_error(state, "-o OUT is missing");
-        return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
-}
-
-void pipeline_parse(pipeline *job, pipeline_help help, int argc, char **argv) {
-    const struct argp_option flags[] = {{"output", 'o', "OUT", .doc = help.output}, {0}};
-    const struct argp parser = {
-        .options = flags, .parser = parse_argument, .args_doc = help.arguments, .doc = help.about};
-    const accepted_flags accepted = {
-        .backend = true, .raw = true, .call = true, .backward = job->direction == RMS_BACKWARD};
-    pipeline_arguments arguments = {0};
-    job->line = parse_command_line(&parser, &arguments, accepted, argc, argv);
-    job->line.call.files[RMS_X] = arguments.x;
-    job->line.output_path = arguments.output;
+void pipeline_parse(pipeline *job, const invocation *call) {
+    job->line = parse_command_line(call, NULL);
+    job->line.call.files[RMS_X] = job->line.arguments[0];
 }
 
 rms_status pipeline_open(pipeline *job) {

@@ -6,8 +6,6 @@
 #ifndef CLI_RUN_PIPELINE_H
 #define CLI_RUN_PIPELINE_H
 
-#include <argp.h>
-
 #include "cli/input/input_call.h"
 #include "cli/options/command_line.h"
 #include "cli/run/piece.h"
@@ -22,15 +20,8 @@ typedef struct pipeline {
     result_file results;
 } pipeline;
 
-/* The parts of --help in which the two commands differ. */
-typedef struct pipeline_help {
-    const char *arguments; /* argp's args_doc */
-    const char *about;     /* argp's doc */
-    const char *output;    /* the help of -o */
-} pipeline_help;
-
 /* Parses X, -o and the flags of the call. It exits as parse_command_line does. */
-void pipeline_parse(pipeline *job, pipeline_help help, int argc, char **argv);
+void pipeline_parse(pipeline *job, const invocation *call);
 
 /* Opens the device and the inputs, and refuses an output that cannot be written or is an input. */
 rms_status pipeline_open(pipeline *job);

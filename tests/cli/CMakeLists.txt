@@ -19,6 +19,6 @@ set(environment
   SANITIZERS=${RMSNORM_SANITIZE})
 
 rms_add_pytest(cli_main test_main.py test_forward_only.py ENVIRONMENT ${environment})
-foreach(folder commands input options report run)
+foreach(folder commands help input options report run)
   rms_add_pytest(cli_${folder} ${folder} ENVIRONMENT ${environment})
 endforeach()

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import resource
 from pathlib import Path
 
@@ -53,6 +54,29 @@ def outputs(line, *words, **options):
     """Runs `forward` or `backward` into out.safetensors, and returns that file's tensors."""
     run(line, *words, "-o", "out.safetensors", **options)
     return read_safetensors("out.safetensors")
+
+
+def items_of(help_text):
+    """Pairs of a term of --help, such as "-o, --output OUT", and what it means."""
+    item = r"^  (\S+(?: \S+)*?)(?:  +|\n {24})(\S.*(?:\n {24}.*)*)"
+    found = re.findall(item, help_text, re.MULTILINE)
+    return [(term, " ".join(meaning.split())) for term, meaning in found]
+
+
+def options_of(help_text):
+    """What each option means, by its long name with the dashes."""
+    return {
+        re.search(r"--[a-z-]+", term)[0]: meaning
+        for term, meaning in items_of(help_text)
+        if term.startswith("-")
+    }
+
+
+def command_names():
+    listing = run("help").stdout.split("Commands:")[1].split("\n\n")[0]
+    names = [name for name, _ in items_of(listing)]
+    assert {"backends", "forward", "backward", "help"} <= set(names)
+    return names
 
 
 def assert_near(tensor, dtype, values):

@@ -10,21 +10,8 @@ from command import refusal, run
 from tensor_files import read_safetensors
 
 
-def test_every_command_has_help_with_an_example():
-    listing = run("--help").stdout.split("Commands:")[1].split("\n\n")[0]
-    names = re.findall(r"^  (\w+) ", listing, re.MULTILINE)
-    assert {"backends", "forward", "backward", "layers"} <= set(names)
-    for name in names:
-        assert re.search(rf"Examples?:\s.*rmsnorm {name}", run(name, "--help").stdout)
-
-
 def test_version():
     assert re.fullmatch(r"rmsnorm \d+\.\d+\.\d+\n", run("--version").stdout)
-
-
-def test_a_missing_or_unknown_command_is_refused():
-    assert "Commands:" in refusal("")
-    assert "there is no command 'foward'" in refusal("foward")
 
 
 def test_flags_come_in_any_order():

@@ -97,6 +97,8 @@ def run_command(*arguments, **variables):
 
 def use_the_command_and_torch():
     assert "within bounds" in run_command("demo")
+    assert Path("venv/share/man/man1/rmsnorm.1").read_text() == run_command("help", "--man")
+    assert Path("venv/share/bash-completion/completions/rmsnorm").exists()
     x, weight = noise(3, 4), noise(4)
     np.save("x.npy", x)
     np.save("w.npy", weight)

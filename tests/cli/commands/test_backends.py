@@ -43,4 +43,4 @@ def test_the_plugin_path_may_name_the_file_of_cpu():
 
 
 def test_it_takes_no_arguments():
-    assert "Too many arguments" in refusal("backends x")
+    assert "one argument too many" in refusal("backends x")

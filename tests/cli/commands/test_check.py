@@ -94,9 +94,9 @@ def test_with_a_bias_dbias_is_checked_too(own_tensors, axis, shape):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["cpu"], "two backends"),
+        (["cpu"], "BACKEND2 is missing"),
         (["cpu", "nonesuch"], "unknown backend"),
-        (["cpu", "cpu", "x", "dy"], "one X at a time"),
+        (["cpu", "cpu", "x", "dy"], "one argument too many"),
         (["cpu", "cpu", "--eps", "1"], "need X"),
         (["cpu", "cpu", "--raw-dtype", "f32"], "need X"),
         (["cpu", "cpu", "x", "--grad", "dy"], "dy has shape [10, 2]"),

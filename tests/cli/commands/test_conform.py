@@ -49,7 +49,7 @@ def test_a_quick_run_is_a_sample_without_fingerprints():
     [
         ("nonesuch", "the backends are"),
         ("cpu --case 999999", "no case 999999"),
-        ("cpu cpu", "one backend"),
+        ("cpu cpu", "one argument too many"),
         ("cpu --backend cpu", "not both"),
     ],
 )

@@ -65,8 +65,8 @@ def test_files_of_several_tensors_are_compared_by_name():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("x", "two files"),
-        ("x x x", "two files"),
+        ("x", "FILE2 is missing"),
+        ("x x x", "one argument too many"),
         ("x:x pair", "as in FILE:NAME"),
         ("x transposed", "[2, 3] and [3, 2]"),
         ("x absent.npy", "absent.npy"),

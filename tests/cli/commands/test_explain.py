@@ -77,8 +77,8 @@ def test_a_row_that_is_too_wide_is_refused(line):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("x.npy", "give X, and the Y"),
-        ("x.npy r.npy z.npy", "one X and one Y"),
+        ("x.npy", "Y is missing"),
+        ("x.npy r.npy z.npy", "one argument too many"),
         ("x.npy w.npy", "y has shape [96], but x has [12, 96]"),
         ("x.npy --sum r.npy", "judging sum needs --residual"),
         ("empty.npy empty.npy", "nothing to judge"),

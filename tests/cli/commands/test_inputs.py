@@ -39,7 +39,7 @@ def test_the_same_flags_give_the_same_file():
     ("arguments", "message"),
     [
         ("--shape 4x8", "-o OUT is missing"),
-        ("--shape 8 -o a.safetensors", "ROWSxWIDTH"),
+        ("--shape 8 -o a.safetensors", "as in 32x4096"),
         ("--shape 4x8 --groups 3 -o a.safetensors", "groups"),
         ("--shape 4x8 --gate --bias -o a.safetensors", "gate"),
         ("--shape 4x8 -o a.npy", ".safetensors"),

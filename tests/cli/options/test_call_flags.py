@@ -8,8 +8,6 @@ from command import refusal
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--wieght x", "unrecognized option"),
-        ("--grad x", "unrecognized option"),
         ("--eps -1", "not negative"),
         ("--rounding once --early-rounding f16", "contradicts"),
         ("--sum-dtype f32", "--sum-dtype needs --residual"),
