@@ -10,7 +10,7 @@
 
 typedef struct other_input {
     bool is_evident;
-    bool is_possible; /* the errors are so near to y's own roundings that the test cannot tell */
+    bool is_possible; /* the errors are small, and cancel as nearly as y's rounding can show */
     double distance;  /* between the two x_hat, relative to their size, on a typical wrong group */
 } other_input;
 

@@ -59,14 +59,17 @@ TEST(a_bias_is_found_beside_another_eps_and_other_roundings) {
     free_data(&data);
 }
 
-/* Multiplies each element of x or y by its own random factor near 1. */
-static rms_explanation explain_with_noise(rms_dtype dtype, rms_role noisy, double noise) {
+/* Multiplies each element of x or y by its own random factor near 1. x's first channel is
+ * `first_size` times as large as the others. */
+static rms_explanation explain_with_noise(rms_dtype dtype, rms_role noisy, double noise,
+                                          double first_size) {
     const test_engine engine = {.dtype = dtype, .has_weight = true, .options.eps = 1e-6};
     const engine_data data = allocate_data(ROWS, WIDTH);
     seed_random(2);
     draw_revealing_inputs(&engine, &data);
     for (int at = 0; at < ROWS * WIDTH; at++)
-        data.values[RMS_X][at] = (float)rms_round(random_normal(), dtype);
+        data.values[RMS_X][at] =
+            (float)rms_round(random_normal() * (at % WIDTH ? 1 : first_size), dtype);
     run_engine(&engine, &data, RMS_FORWARD);
     float *values = data.values[noisy];
     for (int at = 0; at < ROWS * WIDTH; at++)
@@ -77,19 +80,28 @@ static rms_explanation explain_with_noise(rms_dtype dtype, rms_role noisy, doubl
 }
 
 TEST(a_y_of_another_x_is_told_from_a_noisy_y) {
-    rms_explanation found = explain_with_noise(RMS_F32, RMS_X, 1e-4);
+    rms_explanation found = explain_with_noise(RMS_F32, RMS_X, 1e-4, 1);
     require_codes(&found, "no-known-cause wrong-elements other-input");
     CHECK_THAT(strstr(found.cause, "differs from this one by 0.009") &&
                    strstr(found.advice, "same run"),
                "%s", found.cause);
 
-    found = explain_with_noise(RMS_F32, RMS_Y, 1e-4);
+    found = explain_with_noise(RMS_F32, RMS_Y, 1e-4, 1);
     require_codes(&found, "no-known-cause wrong-elements");
     CHECK(!*found.advice);
 
     /* Errors of one ulp are too near to y's own roundings to tell. */
-    found = explain_with_noise(RMS_BF16, RMS_X, 1e-3);
+    found = explain_with_noise(RMS_BF16, RMS_X, 1e-3, 1);
     CHECK_THAT(strstr(found.advice, "same run"), "%s", found.cause);
+}
+
+TEST(a_massive_channel_in_16_bits_does_not_hide_another_x) {
+    rms_explanation found = explain_with_noise(RMS_BF16, RMS_X, 0.05, 60);
+    CHECK_THAT(strstr(found.advice, "same run"), "%s", found.cause);
+
+    found = explain_with_noise(RMS_BF16, RMS_Y, 0.05, 60);
+    require_codes(&found, "no-known-cause wrong-elements");
+    CHECK(!*found.advice);
 }
 
 TEST(an_early_rounding_is_found_in_dweight_alone_but_not_in_a_narrow_accumulator) {
