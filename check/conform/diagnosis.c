@@ -1,11 +1,12 @@
 #include "check/conform/diagnosis.h"
 
+#include <inttypes.h>
 #include <rmsnorm/explain.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "check/cases/inputs.h"
 #include "check/explain/report/codes.h"
+#include "check/explain/text.h"
 #include "check/trial/trial.h"
 #include "common/status.h"
 
@@ -45,6 +46,18 @@ static bool names_cause(const rms_explanation *explanation) {
            strcmp(explanation->codes[0], outcome_codes[OUTCOME_NO_KNOWN_CAUSE]) != 0;
 }
 
+/* A report shows the cause beside the case that failed. If the cause quotes the probe's width, and
+ * that case has another, the reader needs to be told. */
+static void write_cause(const char *cause, const case_spec *probe, const case_spec *failed,
+                        text_buffer text) {
+    char width[32] = "";
+    append_text(TEXT_BUFFER(width), " %" PRId64, probe->width / group_count(&probe->options));
+    *text.start = '\0';
+    append_text(text, "%s", cause);
+    if (probe->width != failed->width && strstr(cause, width))
+        append_text(text, " (seen at a width of %" PRId64 ")", probe->width);
+}
+
 rms_status find_cause(rms_device *device, rms_device *reference, const case_spec *failed,
                       rms_finding_cause *cause) {
     const case_spec probe = probe_for(failed);
@@ -58,8 +71,7 @@ rms_status find_cause(rms_device *device, rms_device *reference, const case_spec
     rms_explanation explanation;
     TRY(explain_outputs(reference, &probe, &inputs, &outputs, &explanation));
     if (!names_cause(&explanation)) return RMS_OK;
-    (void)snprintf(cause->text, sizeof cause->text, "%.*s", (int)sizeof cause->text - 1,
-                   explanation.cause);
+    write_cause(explanation.cause, &probe, failed, TEXT_BUFFER(cause->text));
     cause->code_count = explanation.code_count;
     memcpy(cause->codes, explanation.codes, sizeof cause->codes);
     return RMS_OK;

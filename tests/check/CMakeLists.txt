@@ -7,7 +7,7 @@ foreach(fault
     false_full_range false_same_bits only_f64 refuses_all refuses_backward hostile_text crash
     crash_on_open early_exit hang right_gate gate_always_after gate_always_silu no_gate_rounding
     rough_exponential ignored_groups first_groups_weight right_at_any_size long_dweight_zero
-    long_dweight_scaled wide_dx_scaled forward_only)
+    long_dweight_scaled wide_dx_scaled padded_width forward_only)
   string(TOUPPER ${fault} enumerator)
   rms_add_backend(${fault} faulty.c TEST_FOLDER ${faulty_folder})
   target_compile_definitions(rmsnorm-${fault} PRIVATE FAULT=${enumerator} NAME="${fault}")

@@ -19,6 +19,7 @@ static const enum {
     DROPPED_TAIL,
     EPS_OUTSIDE_ROOT,
     N_MINUS_1,
+    PADDED_WIDTH,
     TRUNCATED_BF16,
     NARROW_ACCUMULATION,
     NAN_OUTPUT,
@@ -99,6 +100,7 @@ static void store(const rms_call *call, const rms_operand *operand, int64_t row,
 
 static float rstd_from_sum(const rms_call *call, float sum_of_squares, int64_t width) {
     if (fault == N_MINUS_1) width--;
+    if (fault == PADDED_WIDTH) width = (width + 31) / 32 * 32;
     const float mean_square = sum_of_squares / (float)width, eps = (float)call->eps;
     if (fault == EPS_OUTSIDE_ROOT) return 1 / (sqrtf(mean_square) + eps);
     return 1 / sqrtf(mean_square + eps);

@@ -65,6 +65,16 @@ TEST(a_finding_says_what_was_found_and_why) {
     CHECK_THAT(strstr(finding->shared, "with a weight, dx fails"), "%s", finding->shared);
 }
 
+TEST(a_cause_that_quotes_another_width_than_the_smallest_case_says_so) {
+    SCOPED(rms_device) *device = open_device(FAULTY_PLUGIN("padded_width"));
+    const rms_conform_args args = {.size = sizeof args, .device = device, .quick = true};
+    OK(rms_conform_with(&args, &report));
+    REQUIRE(report.finding_count > 0 && strstr(report.findings[0].case_text, "width 1,"));
+    const char *cause = report.causes[0].text;
+    CHECK_THAT(strstr(cause, "by 96, not 65") && strstr(cause, "(seen at a width of 65)"), "%s",
+               cause);
+}
+
 TEST(a_finding_without_a_cause_says_what_to_do) {
     SCOPED(rms_device) *device = open_device(FAULTY_PLUGIN("no_accumulation"));
     const rms_conform_args args = {.size = sizeof args, .device = device, .quick = true};
