@@ -202,8 +202,8 @@ static rms_status run_contract_case(conform_run *run, const contract_case *contr
     return failure_to_fault(contract->check(subject, &contract->settings), &subject->fault);
 }
 
-/* That takes far longer than a case, so it is done once for each kind of fault in each direction.
- */
+/* Finding a cause takes far longer than running a case. So it is tried only once for each kind of
+ * fault in each direction. */
 static rms_status look_for_cause(conform_run *run, const case_spec *spec, test_subject *subject) {
     uint32_t *examined = &run->examined_faults[spec->direction];
     const fault_kind kind = subject->fault.kind;

@@ -22,9 +22,8 @@ typedef enum dx_rounding {
 /* Where an engine that applies the weight twice, and rounds early, has its first rounding. */
 typedef enum second_weight {
     WEIGHT_APPLIED_ONCE,
-    SECOND_WEIGHT_AFTER_ROUNDING, /* of x_hat: a layer that rounds early, and then another product
-                                   */
-    SECOND_WEIGHT_BEFORE_ROUNDING /* a kernel that applies the weight, and then another product */
+    SECOND_WEIGHT_AFTER_ROUNDING, /* round(round(x_hat) * weight) * weight */
+    SECOND_WEIGHT_BEFORE_ROUNDING /* round(x_hat * weight) * weight */
 } second_weight;
 
 /* A product or a sum that an engine forms before its norm may be in f32, or in x's dtype. */

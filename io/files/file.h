@@ -14,8 +14,7 @@
 /* Ends the message about a header that contradicts itself or the file. */
 #define FILE_IS_DAMAGED "; the file is damaged, so save or download it again"
 
-/* A further file that holds some of an open file's tensors, as a part of a split GGUF model does.
- */
+/* Another file that holds some of an open file's tensors: a part of a split GGUF model. */
 typedef struct file_part {
     char *path;
     input_file input;

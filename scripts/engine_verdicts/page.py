@@ -14,9 +14,16 @@ INTRODUCTION = """\
 <!-- scripts/engine_verdicts writes this page. -->
 # Verdicts on real engines
 
-This is what [`explain`](explain.md) says about the RMSNorm of engines that run on a CPU. It shows which
-[options](cli.md#the-norm) make `rmsnorm` compute what your engine does. An engine's kernels for a GPU, or for another
-processor, may round differently. "Wrong" means beyond what rounding in f32 can explain, with any options.
+We ran the RMSNorm of well-known engines on a CPU, and gave their results to [`explain`](explain.md). Look up your
+engine here to see which [options](cli.md#the-norm) make `rmsnorm` compute the same thing. The same engine may round
+differently on a GPU, or on another processor.
+
+- **right** means that the result matches the plain formula, to within rounding.
+- **right with** some options means that it matches once those options are given.
+- **wrong** means that it differs by more than rounding in f32 can explain, whatever the options.
+
+The last column gives each result's largest error in ulp. For 16-bit results, the percentage is the share of elements that
+are correctly rounded.
 
 {summary}
 """
@@ -25,19 +32,20 @@ METHOD = """\
 ## Method
 
 Each function gets the inputs of `rmsnorm.revealing_inputs`: {rows} rows of {width} elements, all in one dtype, with an eps of
-{eps:g}. `explain` is told only that eps. Where it answers with options, it is asked again with those. The gradients are
-judged with the options of y. These rows have no large values, so they do not show whether an engine overflows.
-[`rmsnorm.conform`](explain.md#in-python) tests that.
+{eps:g}. `explain` is told only that eps. If it answers with options, it is asked again with those. The gradients are
+judged with the options that were found for y. These rows have no large values, so they do not show whether an engine
+overflows. [`rmsnorm.conform`](explain.md#testing-a-function) tests that.
 
 Each verdict is then checked with a formula in NumPy's float64, which shares no code with `explain`:
 
-- The results must match the formula with the verdict's options and faults. That is within {f32_ulp} ulp in f32. In 16 bits it
-  is within {narrow_ulp} ulp, with the factor that best fits each row within {factor_ulp} ulp of 1, and with {identical:.0%} of y correctly rounded.
-- Without any one option or fault that `explain` found, fewer elements of some result must be correctly rounded.
-- Where the script has no formula for a fault, the results must not match the formula without it.
+- The results must match the formula, computed with the verdict's options and faults. In f32 they must be within {f32_ulp} ulp.
+  In 16 bits they must be within {narrow_ulp} ulp, the factor that best fits each row must be within {factor_ulp} ulp of 1,
+  and {identical:.0%} of y must be correctly rounded.
+- Each option or fault that `explain` found must matter. Without it, some result must have fewer correctly rounded elements.
+- If the script has no formula for a fault, it checks only that the results do not match the formula without the fault.
 
-The tables give the largest error from the formula with the options and without the faults. In 16 bits they also give
-the share of elements that are correctly rounded. A gradient's ulp is that of the largest element in its row.
+The errors in the tables are measured from the formula with the verdict's options, but without its faults. For a gradient,
+the ulp is that of the largest element in the row.
 
 This page is from rmsnorm {version}, on an {processor}. Another processor may have kernels for other dtypes.
 To write it again, with a C compiler installed as `cc`:
@@ -120,8 +128,8 @@ def summary(reports: dict[str, Report]) -> str:
     return (
         f"There are {len(verdicts)} verdicts on {len(reports)} engines, and a "
         f"[check in float64](#method) confirms {confirmed} of them.\n"
-        f"{sum(bool(verdict.fault) for verdict in verdicts)} find a result that no options "
-        f"reproduce{': see ' + ', '.join(faulty) if faulty else ''}."
+        f"Of those, {sum(bool(verdict.fault) for verdict in verdicts)} say that a result is "
+        f"wrong{': see ' + ', '.join(faulty) if faulty else ''}."
     )
 
 

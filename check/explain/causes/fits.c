@@ -239,8 +239,8 @@ static bool some_factor_could_fit(const proposal_request *request, const norm_th
 /* Sets the theory's factor from the sample's first group. Returns whether that makes a difference,
  * and brings the theory close to that group. */
 static bool guess_factor(const proposal_request *request, norm_theory *guess) {
-    /* SiLU's slope depends on the factor, so there each estimate only improves on the one before.
-     */
+    /* In a gradient through SiLU, the slope itself depends on the factor. So the estimate is
+     * refined several times. */
     enum { SLOPE_ITERATIONS = 8 };
     const bool takes_slope = judges_gradient(request->problem) && guess->options.activation;
     norm_group group;

@@ -6,8 +6,8 @@
 #include "check/explain/evidence/undo.h"
 #include "check/length.h"
 
-/* A fit counts as this many digits, so that it is no rival of a cause that has an entry of its own.
- */
+/* The search prefers theories with fewer fitted digits. A general fit counts as this many, so that
+ * a cause with an entry of its own wins where both fit. */
 enum { DIGITS_OF_GENERAL_FIT = 4 };
 
 /* Two values that are this close, relative to their size, count as the same. */
@@ -126,7 +126,8 @@ static void solve_for_coefficients(term_products equations, double coefficients[
     for (int i = 0; i < TERMS; i++) coefficients[i] = equations.of[i][TERMS] / equations.of[i][i];
 }
 
-/* A mistake gives a coefficient of two digits, or the width or its reciprocal. */
+/* Rounds a fitted coefficient to one that a mistake in a kernel could give: a number of two digits,
+ * or the width or its reciprocal. */
 static double simple_coefficient(double fitted, double width) {
     const double of_width[] = {width, -width, 1 / width, -1 / width};
     for (int i = 0; i < LENGTH(of_width); i++)

@@ -25,6 +25,7 @@ advisor advisor_for(text_buffer advice, const explain_problem *problem,
     return (advisor){advice, has_revealing_rows(problem, survey)};
 }
 
+/* Whether a suggestion, such as ROWS_OF_MANY_SIZES, is about x's rows and not another input. */
 static bool asks_for_rows(const char *input) { return strstr(input, "rows") != NULL; }
 
 void suggest_input(advisor to, const char *input) {

@@ -107,7 +107,8 @@ bool try_candidate(const explain_problem *problem, const row_sample *sample,
     const rms_dtype narrow = hypothesis->theory.narrow_statistic.dtype;
     if ((double)mismatches > MOST_MISMATCHES * (double)compared) return false;
     if (is_constant_statistic(&tally, narrow)) return false;
-    /* A floor that only zeros are below is just a tiny eps, and a fitted one suits any one group.
+    /* To name max(mean square, eps), some group other than zeros must be below that floor, or a
+     * tiny eps would explain as much. A fitted floor can match any single group, so it needs two.
      */
     const int fewest_clamped = hypothesis->statistic_digits > 0 ? 2 : 1;
     if (hypothesis->theory.eps_is_floor && clamped_groups < fewest_clamped) return false;

@@ -55,8 +55,8 @@ static const gguf_norms rows[] = {
     {"{deepseek2,deepseek32,glm-dsa,glm4moe,qwen35,qwen35moe,qwen3next,step35}",
      .names = "blk.#.nextn.{enorm,hnorm,shared_head_norm}"},
 
-    /* Gated norms. A gate that comes first may be left out, since the caller may have applied it.
-     */
+    /* Gated norms. A gate that comes before the norm is optional, since the caller may have applied
+       it already. */
     {"{falcon-h1,granitehybrid,mamba2}", .names = "blk.#.ssm_norm", .has_groups = true,
      .gating = RMS_GATE_OPTIONAL, .gate_order = RMS_GATE_BEFORE},
     {"{nemotron_h,nemotron_h_moe}", .names = "blk.#.ssm_norm", .may_use_layer_norm_eps = true,

@@ -8,8 +8,8 @@
 
 static void propose_weight_offset(const proposal_request *request) {
     OFFER(request, options.weight_offset, 0);
-    /* Through SiLU's slope, a gradient is not linear in the offset, so only the usual one is tried.
-     */
+    /* A gradient through SiLU is not linear in the offset, so the offset cannot be fitted. Only the
+     * usual offset of 1 is tried. */
     if (judges_gradient(request->problem) && request->base->options.activation) {
         OFFER(request, options.weight_offset, 1);
     } else {

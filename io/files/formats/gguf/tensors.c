@@ -29,8 +29,8 @@ static void set_dtype(stored_tensor *tensor, uint64_t type) {
     }
     tensor->entry.dtype = rms_dtype_named(name);
     if (!tensor->entry.dtype) set_problem(tensor, "has type %s, not F32, BF16, F16 or F64", name);
-    /* The gguf package's writer leaves these little-endian, and its gguf-convert-endian swaps them.
-     */
+    /* In a big-endian file, the gguf package's writer leaves BF16 data little-endian, but its tool
+     * gguf-convert-endian swaps it. */
     if (tensor->entry.dtype == RMS_BF16 && tensor->is_big_endian)
         set_problem(tensor, "is BF16 in a big-endian file, where its byte order is not certain");
 }
