@@ -1,4 +1,4 @@
-/* rms_explain: is another engine's result right, and if not, why? docs/reference/explain.md has the
+/* rms_explain: is another engine's result right, and if not, why? docs/internals/explain.md has the
  * method.
  *
  * A theory (theory.h) is one way to compute RMSNorm, right or wrong. To explain a result is to find

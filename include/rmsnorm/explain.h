@@ -1,5 +1,5 @@
 /* Part of librmsnorm_check: is another engine's result right, and if not, why? The rules in check.h
- * apply, so a wrong result is not a failure of the call. docs/reference/explain.md has the method.
+ * apply, so a wrong result is not a failure of the call. docs/reference/explain.md is the manual.
  */
 #ifndef RMSNORM_EXPLAIN_H
 #define RMSNORM_EXPLAIN_H

@@ -1,7 +1,7 @@
 /* Seeded engines, right and wrong, over dtypes, widths and magnitudes. No right one may fail, and
  * no wrong one may get another's cause. All advice is followed, and must lead on. DRAWS sets how
  * many there are of each kind. The tests print a confusion table, whose totals are in
- * docs/reference/explain.md. */
+ * docs/internals/explain.md. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
