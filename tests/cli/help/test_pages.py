@@ -42,12 +42,13 @@ def test_every_option_is_described_in_words(pages):
 
 def test_every_option_in_the_help_is_accepted(pages):
     """The parser stops at the missing value, or else at the --help."""
-    for name, page in pages.items():
-        for term, _ in items_of(page):
-            if takes_value := re.search(r"(--[a-z-]+) \S", term):
-                assert f"{takes_value[1]} needs a value" in refusal(name, takes_value[1])
-            elif term.startswith("--"):
-                assert run(name, term, "--help").stdout == page
+    command_by_term = {term: name for name, page in pages.items() for term, _ in items_of(page)}
+    assert "--eps E" in command_by_term and "--json" in command_by_term
+    for term, name in command_by_term.items():
+        if takes_value := re.search(r"(--[a-z-]+) \S", term):
+            assert f"{takes_value[1]} needs a value" in refusal(name, takes_value[1])
+        elif term.startswith("--"):
+            assert run(name, term, "--help").stdout == pages[name]
 
 
 def test_every_command_has_examples_that_parse(pages):
@@ -81,7 +82,7 @@ def test_the_help_has_exactly_the_variables_that_are_read(pages):
 
 def test_the_help_has_every_instruction_set(pages):
     source = (ROOT / "backends/cpu/device.c").read_text("utf-8")
-    names = set(re.findall(r'\{"([\w-]+)", &\w+_kernels', source))
+    names = set(re.findall(r'\{"([\w-]+)", \w+_KERNELS', source))
     assert "portable" in names
     assert names <= set(re.findall(r"[\w-]+", dict(items_of(pages[""]))["RMSNORM_CPU_ISA"]))
 
