@@ -29,10 +29,11 @@ VARIES = re.compile(
     | (cuda|openblas|opencl),\                              # the optional backends, in a list
     | (?<=selected:\ )(cpu|cuda)                            # what `auto` chooses
     | (?<!\S)(\.\.\.)?/\S*/                                 # the folders of an absolute path
+    | ^case\ \d+\ of\ \d+.*\n                               # conform's progress, on a slow machine
     | \b[0-9a-f]{16}\b                                      # a fingerprint of compiled C code
     | \ +[\d.]+%(?=\ \ )                                    # a distance between two models
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.MULTILINE,
 )
 
 # A command may fail only where the page shows a verdict or an error that says so.
