@@ -62,6 +62,11 @@ if(NOT wanted_sets)
     "RMSNORM_CPU_ISAS is \"${RMSNORM_CPU_ISAS}\". Give one or more of: all, native, ${choices}.")
 endif()
 
+if(NOT portable IN_LIST wanted_sets)
+  install(CODE "message(WARNING \"With RMSNORM_CPU_ISAS=${RMSNORM_CPU_ISAS}, cpu does not run on older \
+processors. For an install that other machines use, configure with -DRMSNORM_CPU_ISAS=all.\")")
+endif()
+
 # Compiles the one kernel source over vec/<layer>.h, with the flags that follow. The result is a table
 # such as avx2_kernels, which kernels/kernels.h declares. device.c gets a macro such as AVX2_KERNELS,
 # which is the table's address, or NULL for a set that is left out.

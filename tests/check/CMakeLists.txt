@@ -44,4 +44,12 @@ if(TARGET rmsnorm_command)
   endforeach()
 endif()
 
+# This is always built, so that it cannot go stale.
+rms_add_suite(conform_without_the_command conform/test_without_the_command.c LIBRARIES rmsnorm::check)
+target_compile_definitions(test_conform_without_the_command PRIVATE
+  MANUAL="${PROJECT_SOURCE_DIR}/docs/reference/checking.md" EXAMPLE_PLUGIN="$<TARGET_FILE:rmsnorm-example>")
+if(TARGET rmsnorm_command)
+  set_tests_properties(conform_without_the_command PROPERTIES DISABLED ON)
+endif()
+
 add_subdirectory(explain)

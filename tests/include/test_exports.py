@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -10,15 +11,23 @@ import pytest
 SOURCE = Path(__file__).parents[2]
 BUILD = Path(os.environ["RMSNORM_BUILD"])
 PLUGINS = [*BUILD.glob("lib/rmsnorm-*.so"), *BUILD.glob("plugins/*/rmsnorm-*.so")]
-LIBRARIES = list(BUILD.glob("lib/librmsnorm*.so"))
+LIBRARIES = [*BUILD.glob("lib/librmsnorm*.so"), *BUILD.glob("lib/librmsnorm*.a")]
+IS_STATIC = (BUILD / "lib/librmsnorm.a").exists()
 PINNED = [line.split() for line in Path(__file__).with_name("exports.txt").read_text().splitlines()]
 PUBLIC_FUNCTIONS = {function for _, function in PINNED}
 
 
 def symbols(path, kind):
-    listing = subprocess.check_output(["nm", "-D", kind, "--format=just-symbols", path], text=True)
-    # Sanitizers and coverage add reserved names of their own.
-    return {name for name in listing.split() if not name.startswith("__")}
+    table = "--extern-only" if path.suffix == ".a" else "--dynamic"
+    listing = subprocess.check_output(["nm", table, kind, "--format=just-symbols", path], text=True)
+    # Sanitizers, coverage and musl add reserved names of their own.
+    return {name for name in listing.split() if not name.startswith("_")}
+
+
+def is_private(name):
+    """A shared library marks these with a version. An archive cannot, so there we go by the list."""
+    listed = re.findall(r"(rms_[\w*]+);", (SOURCE / "core/private.map.in").read_text())
+    return "RMSNORM_PRIVATE" in name or (IS_STATIC and any(fnmatch(name, p) for p in listed))
 
 
 def test_the_build_has_shared_objects_to_look_at():
@@ -33,7 +42,7 @@ def test_a_plugin_exports_only_its_entry_and_imports_nothing_of_ours(plugin):
 
 @pytest.mark.parametrize("library", LIBRARIES, ids=lambda path: path.name)
 def test_a_library_exports_the_pinned_functions_and_otherwise_only_private_ones(library):
-    public = {name for name in symbols(library, "--defined-only") if "RMSNORM_PRIVATE" not in name}
+    public = {name for name in symbols(library, "--defined-only") if not is_private(name)}
     assert public == {function for owner, function in PINNED if owner == library.stem}
 
 

@@ -161,8 +161,8 @@ TEST(a_failed_read_at_any_step_is_reported) {
     const int descriptor = next_descriptor();
     for (size_t i = 0; i < COUNT(operations); i++) {
         for (long call = count_calls(operations[i]) - 1; call >= 0; call--) {
-            FAILS(run_with_fault(operations[i], call, EIO), RMS_ERROR_IO,
-                  "cannot read it: Input/output error");
+            FAILS(run_with_fault(operations[i], call, EIO), RMS_ERROR_IO, "cannot read it: ");
+            CHECK(strstr(rms_last_error(), strerror(EIO)));
         }
     }
     CHECK(next_descriptor() == descriptor);

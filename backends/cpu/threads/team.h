@@ -1,6 +1,6 @@
 /* Runs a task on a team of OpenMP threads, where that is safe and where it helps. This is all that
- * the rest of the backend knows of threads. "Threads" and "Forks" in docs/reference/api.md say what
- * it promises to the program.
+ * the rest of the backend knows of threads. "Threads" and "Forks" in docs/reference/embedding.md
+ * say what it promises to the program.
  *
  * OpenMP keeps a pool of threads for each thread that leads a team, until that thread ends. A task
  * goes one of three ways:

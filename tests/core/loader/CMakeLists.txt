@@ -35,6 +35,7 @@ set_target_properties(rmsnorm-loader-bad-needy PROPERTIES SKIP_BUILD_RPATH ON
 
 rms_add_suite(core_search test_search.c variant.c LIBRARIES ${CMAKE_DL_LIBS})
 target_compile_definitions(test_core_search PRIVATE FOLDERS="${CMAKE_CURRENT_BINARY_DIR}"
-  VARIANT=sound NAME="linked" MARK=3 rms_plugin_entry=linked_entry)
+  VARIANT=sound NAME="linked" MARK=3 rms_plugin_entry=linked_entry
+  CPU_IS_LINKED=$<BOOL:${RMSNORM_STATIC}>)
 
 rms_add_core_suites(core plugin select)

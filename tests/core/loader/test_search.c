@@ -14,6 +14,15 @@
 #define TWIN FOLDERS "/twin"
 #define LAZY FOLDERS "/lazy"
 
+/* What the C library's loader says of a file of text, and of an empty one. */
+#ifdef __GLIBC__
+#define NOT_A_LIBRARY "invalid ELF header"
+#define EMPTY_FILE "file too short"
+#else
+#define NOT_A_LIBRARY "Exec format error"
+#define EMPTY_FILE "Exec format error"
+#endif
+
 static void search(const char *folders) {
     REQUIRE(setenv("RMSNORM_PLUGIN_PATH", folders, 1) == 0 && unsetenv("RMSNORM_BACKEND") == 0);
 }
@@ -88,7 +97,7 @@ TEST(each_bad_plugin_is_refused_with_its_reason) {
         {"null_slot", "`forward`"},
         {"device_without_memory", "`allocate`"},
         {"needy", "libloader_dependency.so"},
-        {"text", "invalid ELF header"},
+        {"text", NOT_A_LIBRARY},
         {"cannot_open", "driver too old"},
         {"no_device", "no card plugged in"},
         {"no_dtype", "declares no dtype"},
@@ -106,7 +115,8 @@ TEST(each_bad_plugin_is_refused_with_its_reason) {
 TEST(bad_plugins_never_stop_the_others) {
     search(BAD ":" GOOD);
     CHECK(mark_of("alpha") == 1 && opens_as("reference", "reference"));
-    CHECK(is_listed("/good/rmsnorm-alpha.so", NULL) && is_listed("/rmsnorm-cpu.so", NULL));
+    CHECK(is_listed("/good/rmsnorm-alpha.so", NULL));
+    CHECK(opens_as("cpu", "cpu") && is_listed("/rmsnorm-cpu.so", NULL) == !CPU_IS_LINKED);
 }
 
 TEST(auto_takes_the_highest_priority_that_works) {
@@ -235,7 +245,7 @@ TEST(files_that_are_no_plugins) {
     write_start_of(GOOD "/rmsnorm-beta.so", FOLDERS "/copies/rmsnorm-empty.so", 0);
     write_start_of(GOOD "/rmsnorm-beta.so", FOLDERS "/copies/rmsnorm-renamed.so", SIZE_MAX);
     FAILS(try_open("cut"), RMS_ERROR_UNAVAILABLE, "cut short");
-    FAILS(try_open("empty"), RMS_ERROR_UNAVAILABLE, "file too short");
+    FAILS(try_open("empty"), RMS_ERROR_UNAVAILABLE, EMPTY_FILE);
     FAILS(try_open("renamed"), RMS_ERROR_UNAVAILABLE, "name the file rmsnorm-beta.so");
     FAILS(try_open(GOOD), RMS_ERROR_UNAVAILABLE, "not a regular file");
     FAILS(try_open(GOOD "/absent.so"), RMS_ERROR_NOT_FOUND, "No such file");
