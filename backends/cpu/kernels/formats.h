@@ -121,20 +121,26 @@ STAGE write_general(const norm_tile *restrict tile, range columns, partial_stack
     (KEY_BYTE(a) << 32 | KEY_BYTE(b) << 24 | KEY_BYTE(c) << 16 | KEY_BYTE(d) << 8 | KEY_BYTE(e))
 
 /* A build that differs from another only in how it stores bf16 names that one's table in
- * BASE_KERNELS. Of this file's stages, it compiles only those that write bf16, and takes the others
- * from there. */
+ * BASE_KERNELS, and takes from there all the stages that it does not compile itself. */
 #ifdef BASE_KERNELS
-#define IS_BUILT(dy, out) ((out) == RMS_BF16 && !(VEC_FLUSHES_BF16 && (dy)))
+#define HAS_BASE true
 #define SUM_STAGE(x, scale, dy, rounding, out) others.sum
 #define OTHER_STAGES(dtypes) BASE_KERNELS.choose_stages(dtypes)
 #else
-#define IS_BUILT(dy, out) (!VEC_FLUSHES_BF16 || ((out) == RMS_BF16 && !(dy)))
+#define HAS_BASE false
 #define SUM_STAGE(x, scale, dy, rounding, out)                                                     \
     (RMS_##dy ? NAME(sum, x, scale, dy, rounding, out) : sum_##x)
 #define OTHER_STAGES(dtypes) ((norm_stages){.sum = sum_general, .write = write_general})
 #endif
 
-/* Where this build's stages flush, the others stay, for what those cannot do. */
+/* Whether this build compiles a format's stages. Only forward can flush, since a backward that ran
+ * twice would add its rows to dweight twice. */
+INLINE bool is_built(rms_dtype dy, rms_dtype out) {
+    if (VEC_FLUSHES_BF16) return out == RMS_BF16 && dy == RMS_DTYPE_NONE;
+    return out == RMS_BF16 || !HAS_BASE;
+}
+
+/* Flushing stages come beside the others, which write a tile again if it has a subnormal. */
 INLINE norm_stages with_own_stages(norm_stages others, norm_stages own) {
     if (!VEC_FLUSHES_BF16) return own;
     others.paired = own.paired;
@@ -150,18 +156,15 @@ static norm_stages choose_stages(const norm_dtypes *dtypes) {
     /* Paired rows need an f32 scale in the paired order. */
     if (paired && dtypes->scale == RMS_F32 && !dtypes->scale_is_prepared) return others;
 
+    norm_stages own = {.paired = paired};
     switch (KEY(dtypes->x, dtypes->scale, dtypes->dy, dtypes->early_rounding, dtypes->out)) {
 #define CASE(x, scale, dy, rounding, out, use, overlaps)                                           \
     case KEY(RMS_##x, RMS_##scale, RMS_##dy, RMS_##rounding, RMS_##out):                           \
-        return !IS_BUILT(RMS_##dy, RMS_##out)                                                      \
-                   ? others                                                                        \
-                   : with_own_stages(                                                              \
-                         others, (norm_stages){.sum = SUM_STAGE(x, scale, dy, rounding, out),      \
-                                               .write = NAME(write, x, scale, dy, rounding, out),  \
-                                               .overlap = (overlaps) ? NAME(overlap, x, scale, dy, \
-                                                                            rounding, out)         \
-                                                                     : NULL,                       \
-                                               .paired = paired});
+        if (!is_built(RMS_##dy, RMS_##out)) return others;                                         \
+        own.sum = SUM_STAGE(x, scale, dy, rounding, out);                                          \
+        own.write = NAME(write, x, scale, dy, rounding, out);                                      \
+        if (overlaps) own.overlap = NAME(overlap, x, scale, dy, rounding, out);                    \
+        return with_own_stages(others, own);
         FORMATS(CASE)
 #undef CASE
     }

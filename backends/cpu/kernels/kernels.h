@@ -209,7 +209,7 @@ extern const cpu_kernels portable_kernels, avx2_kernels, avx512_kernels, avx512_
 /* The limit keeps the scratch of a channels-first call small. */
 enum { LOG2_MAX_CHANNELS = 15, MAX_CHANNELS = 1 << LOG2_MAX_CHANNELS };
 
-/* The channels-first stages keep up to this many floats for each row of the tile. The write has two
+/* The channels-first stages keep up to this many floats for each row of the tile. Backward has two
  * row values, two factors for 16 channels, and one float of padding. */
 enum { CHANNELS_FIRST_WORK_FLOATS = 2 + 2 * LANES + 1 };
 

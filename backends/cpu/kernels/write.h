@@ -197,9 +197,12 @@ INLINE void write_rows(const norm_tile *tile, stage_format format, gradients kno
  * them. These take all columns, since only wider rows are ever written in parts. */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a new variable */
+/* clang-format off */
 #define EACH_VECTOR_OF_ROW(v, vectors, rest)                                                       \
-    _Pragma("GCC unroll 9") for (int v = 0; (v) <= (vectors);                                      \
-                                 (v)++) if ((v) < (vectors) || (rest) > 0)
+    _Pragma("GCC unroll 9")                                                                        \
+    for (int v = 0; (v) <= (vectors); (v)++)                                                       \
+        if ((v) < (vectors) || (rest) > 0)
+/* clang-format on */
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 INLINE void write_narrow_row(const written_row *row, stage_format format, int vectors, int64_t rest,

@@ -233,6 +233,7 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
         store_256(to, low_half(v), true);
         store_256((char *)to + 32, high_half(v), true);
     } else {
+        /* It is volatile for the reason that avx2.h gives. */
         *(volatile __m512_u *)to = v;
     }
 }

@@ -12,8 +12,11 @@
  *   VEC_HAS_PAIRED_BF16      the functions under "Paired bf16"
  *   VEC_STORES_TWO_BF16      vec_try_store_two_bf16
  *
- * It also sets VEC_IS_ONE_REGISTER, by which the kernels judge how many rows fill a register, and
- * how quick their loops are. A layer that sets it to 1 has vec_load_beside_stream.
+ * A layer that has the functions under "A conversion to bf16 that flushes subnormals" defines
+ * VEC_FLUSHES_BF16 as 1. Nothing stands in for those, and no stage calls them without it.
+ *
+ * Each layer also sets VEC_IS_ONE_REGISTER, by which the kernels judge how many rows fill a
+ * register, and how quick their loops are. A layer that sets it to 1 has vec_load_beside_stream.
  *
  * A function that takes a dtype handles f32, f16 and bf16. It switches on the dtype with no
  * default, so that the compiler points it out when a dtype is added. */

@@ -104,6 +104,11 @@ static void draw_possibly_unusual_row(float *row, int64_t width, rms_dtype dtype
     double scale = 1;
     if (one_in(8)) scale = one_in(3) ? 0 : ldexp(1, (int)random_below(270) - 145);
     draw_row(row, width, dtype, scale);
+    /* Its y is subnormal, or nearly so, which the processor's conversion to bf16 would flush. */
+    if (one_in(48)) {
+        const double tiny = ldexp(1.5, -132 + (int)random_below(8));
+        row[random_below((uint32_t)width)] = (float)rms_round(tiny, dtype);
+    }
     if (one_in(96)) {
         const float special = one_in(2) ? INFINITY : NAN;
         row[random_below((uint32_t)width)] = special;

@@ -62,8 +62,8 @@ static void find_instruction_sets(const char *prefix) {
     unsetenv("RMSNORM_CPU_ISA");
 #ifdef EMULATED_AVX512
     extern const cpu_kernels emulated_avx512_bf16_kernels;
-    /* The emulation is built on AVX2. It runs all of avx512.h, since the kernels round with
-     * integers wherever they store a single vector. */
+    /* The emulation is built on AVX2. It runs all of avx512.h, since the stages that do not flush
+     * round with integers. */
     if (!*prefix && __builtin_cpu_supports("avx2"))
         add_emulated("avx512-bf16 (emulated)", &emulated_avx512_bf16_kernels);
 #endif
