@@ -5,9 +5,6 @@
 #include "stages.h"
 #include "tiles.h"
 
-/* Other cores use the last cache too. So a call is prefetched once it takes a third of that. */
-#define PREFETCHED_PART_OF_CACHE 3
-
 /* With fewer adjacent rows, a channels-first call would leave too many lanes empty. */
 #define MIN_CHANNELS_FIRST_ROWS 8
 
@@ -29,6 +26,12 @@ bool plainly_needs_no_scratch(const rms_call *call) {
     const bool is_row_major = call->x->element_stride == 1 && call->y->element_stride == 1;
     return reads_weight_where_it_lies && is_row_major && !call->sum && !call->gate &&
            !needs_affine_stage(call);
+}
+
+/* Other cores use the last cache too, so a call is prefetched before it fills that cache. But on
+ * recent cores, prefetching rows that are still there slows a call down by up to a fifth. */
+static int64_t most_bytes_without_prefetch(const cpu_plan *plan, int64_t cache_bytes) {
+    return has_large_first_cache(plan) ? cache_bytes / 4 * 3 : cache_bytes / 3;
 }
 
 /* Sets what follows from the operands' dtypes and layouts. */
@@ -57,7 +60,7 @@ static void survey_operands(cpu_plan *plan, int64_t cache_bytes) {
     const int64_t bytes = call->rows * call->width * bytes_per_element;
     plan->exceeds_cache = bytes >= cache_bytes;
     plan->channels_first = !has_row_major && !plan->in_f64;
-    plan->prefetches = bytes >= cache_bytes / PREFETCHED_PART_OF_CACHE;
+    plan->prefetches = bytes > most_bytes_without_prefetch(plan, cache_bytes);
     plan->transposed_count = plan->channels_first ? 0 : channels_first;
 }
 
