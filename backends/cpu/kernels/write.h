@@ -83,7 +83,7 @@ INLINE void write_y(const written_row *row, stage_format format, int64_t i, int 
 
 INLINE void write_gradients(const written_row *row, int64_t i, int vectors, int64_t count,
                             store_mode mode, column_values *columns) {
-    vec x_hat[2], dy[2], dx[2];
+    vec x_hat[2] = {0}, dy[2] = {0}, dx[2] = {0};
     EACH_VECTOR (v, vectors) {
         x_hat[v] = vec_mul(load_beside(mode, row->x, i + v * LANES, count), row->rstd);
         dy[v] = load_beside(mode, row->dy, i + v * LANES, count);
@@ -125,7 +125,7 @@ INLINE void prefetch_inputs(const written_row *row, int64_t i, int64_t count) {
 
 INLINE void write_wide_vectors(const written_row *row, stage_format format, int64_t i, int vectors,
                                int64_t count, bool streams) {
-    column_values columns[2];
+    column_values columns[2] = {0};
     EACH_VECTOR (v, vectors) columns[v] = load_columns(row, format, i + v * LANES, count);
     write_vectors(row, format, i, vectors, count, streams, columns);
     if (LIKELY(row->has_dweight)) {
