@@ -74,4 +74,5 @@ def test_every_page_that_the_source_names_exists():
 def test_the_readme_links_to_every_page():
     linked = {ROOT / link for link in LINK_TARGET.findall(prose(ROOT / "README.md"))}
     pages = set((ROOT / "docs").rglob("*.md"))
-    assert pages and not pages - linked
+    assert pages
+    assert not pages - linked, "add these pages to the README's table of docs"
