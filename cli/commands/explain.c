@@ -184,9 +184,10 @@ static rms_status draw_results(const explain_job *job, const rms_error_map *maps
     int count = 0;
     EACH_OUTPUT (r) {
         if (maps[r].rows == 0) continue;
+        /* A small fault may show only in all rows together, so the note speaks of elements. */
         picture_panel *panel = &panels[count++];
-        *panel =
-            (picture_panel){role_name(r), &maps[r], explanation->wrong[r] > 0, "within bounds"};
+        *panel = (picture_panel){role_name(r), &maps[r], explanation->wrong[r] > 0,
+                                 "each element is within bounds"};
         if (panel->failed)
             (void)snprintf(panel->note, sizeof panel->note,
                            "wrong in %" PRId64 " of %" PRId64 " elements", explanation->wrong[r],

@@ -73,8 +73,9 @@ static rms_status fail_unknown(const candidate *list, const char *name) {
     }
     if (strstr(name, ".so")) {
         append(notes, sizeof notes, "; for a file, write ./%s", name);
-    } else if (name[0] == nearest[0] && edit_distance(name, nearest) <= MOST_TYPOS) {
-        /* Another first letter is seldom a typo: who asks for "gpu" does not mean "cpu". */
+    } else if (strncasecmp(name, nearest, 1) == 0 && edit_distance(name, nearest) <= MOST_TYPOS) {
+        /* Another first letter is seldom a typo: a user who asks for a GPU does not mean the CPU.
+         */
         append(notes, sizeof notes, "; did you mean \"%s\"?", nearest);
     } else {
         append(notes, sizeof notes,

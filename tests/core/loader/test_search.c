@@ -206,6 +206,7 @@ TEST(a_mistyped_name_gets_a_suggestion) {
     FAILS(try_open("cpuu"), RMS_ERROR_NOT_FOUND, "did you mean \"cpu\"?");
     FAILS(try_open("aplha:1"), RMS_ERROR_NOT_FOUND, "did you mean \"alpha\"?");
     CHECK(try_open("nonesuch") && !strstr(rms_last_error(), "did you mean"));
+    CHECK(try_open("gpu") && !strstr(rms_last_error(), "did you mean"));
 }
 
 TEST(the_working_directory_is_never_searched) {
