@@ -4,7 +4,7 @@ if(RMSNORM_OPENMP)
   target_link_libraries(test_openmp INTERFACE OpenMP::OpenMP_C)
 else()
   target_include_directories(test_openmp INTERFACE support/without_openmp)
-  target_compile_options(test_openmp INTERFACE -Wno-unknown-pragmas)
+  target_compile_options(test_openmp INTERFACE -Wno-unknown-pragmas -Wno-unused-parameter)
 endif()
 
 if(CMAKE_CROSSCOMPILING)

@@ -161,8 +161,14 @@ loaded_library system_library_exporting(const char *symbol) {
     return system_library_at((uintptr_t)dlsym(RTLD_DEFAULT, symbol));
 }
 
-/* This is the ELF ABI's way. Its argument is a module and an offset. */
-void *tls_address(unsigned long module_and_offset[2]) __asm__("__tls_get_addr");
+/* This is the ELF ABI's way to reach that storage. We look it up, since a fully static program
+ * could not link it. Such a program also has no library to ask about. */
+static void *(*tls_address)(unsigned long module_and_offset[2]);
+
+__attribute__((constructor)) static void find_tls_address(void) {
+    void *symbol = dlsym(RTLD_DEFAULT, "__tls_get_addr");
+    memcpy(&tls_address, &symbol, sizeof symbol);
+}
 
 void *system_thread_storage(const loaded_library *library) {
     return tls_address((unsigned long[]){library->tls_module, 0});

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,misc-unused-parameters,clang-analyzer-security.*) */
+/* NOLINTBEGIN: the names and the parameters are glibc's */
 #define RETURN_WITH_ARGUMENTS(call)                                                                \
     va_list arguments;                                                                             \
     va_start(arguments, format);                                                                   \
@@ -38,4 +38,4 @@ char *__strncpy_chk(char *to, const char *from, size_t size, size_t room) {
 }
 
 void __longjmp_chk(jmp_buf place, int value) { longjmp(place, value); }
-/* NOLINTEND(bugprone-reserved-identifier,misc-unused-parameters,clang-analyzer-security.*) */
+/* NOLINTEND */
