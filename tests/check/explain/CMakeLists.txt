@@ -11,5 +11,7 @@ rms_add_suite(explain test_beyond_theories.c test_explain.c test_rows.c
   LIBRARIES explain_fixtures Threads::Threads)
 target_compile_definitions(test_explain PRIVATE EXPLAIN_PAGE="${PROJECT_SOURCE_DIR}/docs/reference/explain.md")
 
-rms_add_suite(confusion test_confusion.c test_training_sizes.c test_unknown_formulas.c
-  LIBRARIES explain_fixtures rmsnorm::check)
+if(NOT RMSNORM_QUICK_TESTS)
+  rms_add_suite(confusion test_confusion.c test_training_sizes.c test_unknown_formulas.c
+    LIBRARIES explain_fixtures rmsnorm::check)
+endif()
