@@ -21,7 +21,7 @@ def symbols(path, kind):
     table = "--extern-only" if path.suffix == ".a" else "--dynamic"
     listing = subprocess.check_output(["nm", table, kind, "--format=just-symbols", path], text=True)
     # Sanitizers, coverage and musl add reserved names of their own.
-    return {name for name in listing.split() if not name.startswith("_")}
+    return {name for name in listing.split() if not name.startswith("__")} - {"_init", "_fini"}
 
 
 def is_private(name):
