@@ -84,16 +84,37 @@ static void judge_output(const case_spec *spec, rms_role role, const host_arrays
     if (failing_count > 0) report_element(&output, first_failing, failing_count, fault);
 }
 
-static rms_status judge_values(test_subject *subject, rms_device *reference, const case_spec *spec,
-                               const host_arrays *inputs, const host_arrays *outputs) {
+static rms_status judge_values(const test_subject *subject, rms_device *reference,
+                               const case_spec *spec, const host_arrays *inputs,
+                               const host_arrays *outputs, backend_fault *fault) {
     SCOPED(expectation) expected = {0};
     TRY(expect_results(reference, spec, inputs, outputs, subject->info->promises, &expected));
     /* The sum comes first, since y's bounds are computed from it. */
-    judge_output(spec, RMS_SUM, outputs, &expected, &subject->fault);
+    judge_output(spec, RMS_SUM, outputs, &expected, fault);
     EACH_OUTPUT (role) {
-        if (role != RMS_SUM) judge_output(spec, role, outputs, &expected, &subject->fault);
+        if (role != RMS_SUM) judge_output(spec, role, outputs, &expected, fault);
     }
     return RMS_OK;
+}
+
+/* `failed` is a case whose values were wrong. If it is in place, this runs it again with separate
+ * outputs, to tell a fault in the formula from an input that was overwritten too soon. */
+static bool fails_only_in_place(const test_subject *subject, rms_device *reference,
+                                const case_spec *failed, const host_arrays *inputs) {
+    case_spec separate = *failed;
+    bool is_in_place = false;
+    EACH_CASE_OUTPUT (role, failed) {
+        if (failed->operands[role].overwrites) is_in_place = true;
+        separate.operands[role].overwrites = RMS_NO_ROLE;
+    }
+    if (!is_in_place) return false;
+
+    SCOPED(host_arrays) outputs = {0};
+    backend_fault fault = {0};
+    rms_status status = run_trial(subject->device, &separate, inputs, &outputs, &fault);
+    if (status == RMS_OK && !fault.kind)
+        status = judge_values(subject, reference, &separate, inputs, &outputs, &fault);
+    return status == RMS_OK && !fault.kind;
 }
 
 /* --- Bits --- */
@@ -158,7 +179,10 @@ rms_status judge_arithmetic(test_subject *subject, rms_device *reference, const 
     if (status) return failure_to_fault(status, fault);
     subject->output_hash = hash_outputs(spec, &outputs);
     if (fault->kind) return RMS_OK;
-    TRY(judge_values(subject, reference, spec, inputs, &outputs));
-    if (fault->kind) return RMS_OK;
+    TRY(judge_values(subject, reference, spec, inputs, &outputs, fault));
+    if (fault->kind) {
+        fault->is_only_in_place = fails_only_in_place(subject, reference, spec, inputs);
+        return RMS_OK;
+    }
     return failure_to_fault(judge_bits(subject, spec, inputs, &outputs), fault);
 }

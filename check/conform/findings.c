@@ -71,7 +71,7 @@ static void show_case(rms_conform_report *report, rms_finding *finding, const ba
     const bool has_cause = *fault->cause.text;
     report->causes[finding - report->findings] = fault->cause;
     (void)snprintf(finding->detail, sizeof finding->detail, "%s%s%s", fault->detail,
-                   has_cause ? "" : "; ", has_cause ? "" : fault_advice(fault->kind));
+                   has_cause ? "" : "; ", has_cause ? "" : fault_advice(fault));
 }
 
 void record_fault(rms_conform_report *report, const backend_fault *fault, const case_spec *spec,

@@ -13,7 +13,7 @@ rms_status side_status(const rms_device *device, const case_spec *spec, rms_stat
     if (status)
         return FAIL(status, "%s, in %s: %s", rms_device_name(device), text, rms_last_error());
     return FAIL(RMS_ERROR_DEVICE, "%s, in %s: %s; %s", rms_device_name(device), text, fault->detail,
-                fault_advice(fault->kind));
+                fault_advice(fault));
 }
 
 rms_status run_side(rms_device *device, const case_spec *spec, const host_arrays *inputs,

@@ -56,4 +56,8 @@ void set_fault(backend_fault *fault, fault_kind kind, const char *format, ...) {
 
 const char *fault_name(fault_kind kind) { return fault_kinds[kind].name; }
 
-const char *fault_advice(fault_kind kind) { return fault_kinds[kind].advice; }
+const char *fault_advice(const backend_fault *fault) {
+    if (!fault->is_only_in_place) return fault_kinds[fault->kind].advice;
+    return "the same call is right when it is not in place, so read each input before you write "
+           "the output that shares its memory";
+}

@@ -33,6 +33,7 @@ typedef struct backend_fault {
     char detail[448]; /* This says what was found. It leaves room for advice in an rms_finding. */
     char traits[64];  /* These phrases, such as "dx fails", may be common to several faults. */
     rms_finding_cause cause; /* This is empty for all but a few faults of a run. */
+    bool is_only_in_place;   /* The case passes if no output overwrites an input. */
 } backend_fault;
 
 /* Records a fault, unless there already is one. The first is kept, as it may cause the others. */
@@ -41,6 +42,6 @@ RMS_PRINTF(3) void set_fault(backend_fault *fault, fault_kind kind, const char *
 /* Both strings are static. Reports hold the name, so programs may depend on it. The advice tells
  * the backend's author what to do. */
 const char *fault_name(fault_kind kind);
-const char *fault_advice(fault_kind kind);
+const char *fault_advice(const backend_fault *fault);
 
 #endif

@@ -49,7 +49,8 @@ typedef struct diff_job {
 
 /* Two tensors that are compared with each other. */
 typedef struct tensor_pair {
-    const char *label;
+    const char *name;  /* NULL if neither has one, as with two .npy files */
+    const char *label; /* the name, or else a placeholder, for JSON, pictures and progress */
     input_tensor sides[2];
     rms_difference difference;
     int64_t failing_elements; /* those beyond the tolerance, or without one, those that differ */
@@ -107,7 +108,7 @@ static void report_pair(diff_job *job, const tensor_pair *pair) {
         return;
     }
     const rms_tensor *first = pair->sides[0].outline, *second = pair->sides[1].outline;
-    print_difference(pair->label, &pair->difference, rms_tensor_shape(first));
+    print_difference(pair->name, &pair->difference, rms_tensor_shape(first));
     if (rms_tensor_dtype(first) != rms_tensor_dtype(second)) {
         printf("  dtypes     %s and %s, compared by value in the coarser ulp\n",
                dtype_name_of(pair, 0), dtype_name_of(pair, 1));
@@ -218,8 +219,9 @@ static rms_status compare_pair(diff_job *job, tensor_pair *pair) {
                          job->tolerance, &pair->difference, &beyond_tolerance);
     progress_clear();
     if (status != RMS_OK) {
-        return FAIL(status, "%s in %s and %s: %s", pair->label, job->arguments[0],
-                    job->arguments[1], rms_last_error());
+        return FAIL(status, "%s%s%s and %s: %s", pair->name ? pair->name : "",
+                    pair->name ? " in " : "", job->arguments[0], job->arguments[1],
+                    rms_last_error());
     }
 
     pair->failing_elements = job->has_tolerance ? beyond_tolerance : pair->difference.unequal;
@@ -230,9 +232,9 @@ static rms_status compare_pair(diff_job *job, tensor_pair *pair) {
     return RMS_OK;
 }
 
-/* A NULL name means that side's only tensor. */
-static rms_status compare_tensors(diff_job *job, const char *label, const char *const names[2]) {
-    tensor_pair pair = {.label = label};
+/* `name` is the pair's. A NULL in `names` means that side's only tensor. */
+static rms_status compare_tensors(diff_job *job, const char *name, const char *const names[2]) {
+    tensor_pair pair = {.name = name, .label = name ? name : "array"};
     rms_status status = open_pair(job, names, &pair);
     if (status == RMS_OK) status = compare_pair(job, &pair);
     for (int side = 0; side < 2; side++) input_tensor_close(&pair.sides[side]);
@@ -275,12 +277,12 @@ static bool compares_single_tensors(const input_file files[2]) {
     return rules_out_pairing_by_name(&files[0]) || rules_out_pairing_by_name(&files[1]);
 }
 
-static const char *label_of_single_tensors(const input_file files[2]) {
+static const char *name_of_single_tensors(const input_file files[2]) {
     for (int side = 0; side < 2; side++) {
         const char *name = single_tensor_name(&files[side]);
         if (name && *name) return name;
     }
-    return "array";
+    return NULL;
 }
 
 /* `diff` is easily mistaken for `check`. A path is not tried, since that would load it as code. */
@@ -303,7 +305,7 @@ static rms_status run_diff(diff_job *job) {
 
     if (compares_single_tensors(files)) {
         const char *const names[] = {files[0].tensor_name, files[1].tensor_name};
-        TRY(compare_tensors(job, label_of_single_tensors(files), names));
+        TRY(compare_tensors(job, name_of_single_tensors(files), names));
     } else {
         TRY(compare_by_name(job));
     }

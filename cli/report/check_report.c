@@ -56,7 +56,7 @@ static void print_side(const compared_output *output, int side) {
         printf("%" PRId64 " OUT OF BOUNDS, %.3g ulp from float64 at %s", out_of_bounds,
                error->max_ulp, SHAPE_TEXT(worst_coordinates(error, shape_for(output, error))));
     }
-    printf(", bias %+.3f\n", error->bias_ulp);
+    printf(", bias %+.3f\n", printable_bias(error));
 }
 
 static void print_section(const check_results *results, const check_section *section) {

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <rmsnorm/scalar.h>
 #include <stdio.h>
 
@@ -38,8 +39,12 @@ static void print_histogram(const rms_difference *difference) {
     putchar('\n');
 }
 
+double printable_bias(const rms_difference *difference) {
+    return fabs(difference->bias_ulp) < 0.0005 ? 0 : difference->bias_ulp;
+}
+
 void print_difference(const char *name, const rms_difference *difference, rms_shape shape) {
-    printf("%s: ", escaped(name).text);
+    if (name) printf("%s: ", escaped(name).text);
     if (difference->unequal == 0) {
         printf("equal bits in all %" PRId64 " elements\n", difference->count);
         return;
@@ -52,7 +57,7 @@ void print_difference(const char *name, const rms_difference *difference, rms_sh
            significant_digits(second), second);
     if (*difference->worst_case) printf("             in %s\n", difference->worst_case);
     printf("  absolute   %.3g at most\n", difference->max_absolute);
-    printf("  bias       %+.3f ulp\n", difference->bias_ulp);
+    printf("  bias       %+.3f ulp\n", printable_bias(difference));
     print_histogram(difference);
 }
 

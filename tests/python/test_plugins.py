@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -66,6 +67,18 @@ def test_the_package_and_the_command_list_the_same_backends(site, monkeypatch):
     assert "cannot load" in problems[f"{site}/junk/rmsnorm-junk.so"]
     # The package's own backends come after those four.
     assert listed[4] == [f"{rmsnorm.get_prefix()}/lib/rmsnorm-cpu.so", None]
+
+
+def test_the_replay_command_finds_a_backend_that_pip_installed(site):
+    edits = {'"example"': '"eager"', "call->width + call->eps": "(call->width - 1) + call->eps"}
+    build_example_plugin(site / "vendor/eager/rmsnorm-eager.so", edits)
+    conform = [sys.executable, "-m", "rmsnorm", "conform", "--quick", "--json", "eager"]
+    report = subprocess.run(conform, capture_output=True, check=False)
+    finding = json.loads(report.stdout)["findings"][0]
+    replayed = subprocess.run(
+        ["bash", "-c", finding["replay"]], capture_output=True, encoding="utf-8", check=False
+    )
+    assert replayed.returncode == 1 and finding["detail"] in replayed.stdout
 
 
 def test_a_forward_only_backend_serves_inference_and_refuses_gradients(tmp_path, monkeypatch):

@@ -42,7 +42,8 @@ class ConformReport:
             return f"cannot judge: {self.doubt}: {counts}"
         lines = []
         for finding in self.findings[:_MAX_FINDINGS_SHOWN]:
-            lines.append(f"FAILED in {finding.cases}: {finding.cause}")
+            cases = "1 case" if finding.cases == 1 else f"{finding.cases} cases"
+            lines.append(f"FAILED in {cases}: {finding.cause}")
             lines.append(f"  smallest: {finding.case}")
             lines.append(f"  {finding.evidence}")
         verdict = "conforms" if self else "does not conform"

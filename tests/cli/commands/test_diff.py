@@ -26,6 +26,20 @@ def test_tolerances(three_ulp_apart):
     assert tensor["difference"]["bias_ulp"] == -0.75
 
 
+def test_a_bias_that_is_too_small_to_print_has_no_minus_sign():
+    write_f32("first", [1.0] * 4000)
+    write_f32("second", [1 + 2**-23] + [1.0] * 3999)
+    assert run_json("diff first second", status=1)["tensors"][0]["difference"]["bias_ulp"] < 0
+    assert "  bias       +0.000 ulp\n" in run("diff first second", status=1).stdout
+
+
+def test_only_json_makes_up_a_name_for_a_npy_array(inputs):
+    assert run("diff x.npy x.npy").stdout.startswith("equal bits in all ")
+    assert run_json("diff x.npy x.npy")["tensors"][0]["name"] == "array"
+    error = run("diff x.npy w.npy", status=2).stderr
+    assert error.startswith("rmsnorm: x.npy and w.npy: the shapes differ")
+
+
 def test_nan_passes_no_tolerance_and_a_signed_zero_passes_any():
     for path, value in {"zero": 0.0, "minus_zero": -0.0, "nan": math.nan}.items():
         write_f32(path, [value], shape=[])

@@ -34,7 +34,11 @@ PATTERNS_BY_FAULT = {
     "weight_twice": ["cause     dx: the weight multiplies dy, then all of dx again"],
     "no_accumulation": ["in all    backward, accumulate,", "fail:\n  accumulating adds to dweight"],
     "ignored_strides": [r"result    y\[1, 0\]", "in all    several rows"],
-    "early_dx": ["in all .*dx over dy.*dweight fails", "fail:\n  dx may be written over dy\n\n"],
+    "early_dx": [
+        "; the same call is right when it is not in place, .* shares its memory\n",
+        "in all .*dx over dy.*dweight fails",
+        "fail:\n  dx may be written over dy\n\n",
+    ],
     "dirty_scratch": ["FAILED: NaN output", "in all .*dweight fails"],
     "scratch_overrun": [r"wrote 0 at scratch\["],
     "unrepeatable": ["FAILED: not repeatable", "the same call again gives"],

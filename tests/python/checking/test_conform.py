@@ -30,7 +30,8 @@ def test_it_gives_no_warning_of_its_own():
 
 def test_the_report_starts_with_the_fault():
     report = rmsnorm.conform(eps_outside, full_range=False)
-    assert not report and "eps is added outside the root" in repr(report)[:50]
+    start = f"FAILED in {report.findings[0].cases} cases: eps is added outside the root\n"
+    assert not report and repr(report).startswith(start)
     assert "overflow f32" in rmsnorm.conform(plain).findings[0].cause
 
 
