@@ -18,8 +18,10 @@ Importing this module imports Inductor, which takes seconds.
 import hashlib
 from typing import Any
 
+import torch
 from torch._inductor import ir, lowering
 from torch._inductor.virtualized import V
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ... import _native
 from .call import Options
@@ -33,9 +35,11 @@ _IMPORT = (
 class _NativeForward(ir.ExternKernelOut):
     """A node of Inductor's graph that writes y into a buffer which Inductor allocates."""
 
-    def __init__(self, layout: Any, operands: dict[str, Any], options: Options) -> None:
-        inputs = [self.realize_input(operand) for operand in operands.values()]
-        super().__init__(layout, inputs, python_kernel_name="rmsnorm_forward")
+    def __init__(self, y: torch.Tensor, operands: dict[str, Any], options: Options) -> None:
+        """`y` is a fake tensor that describes the eager result."""
+        inputs = {name: self.realize_input(operand) for name, operand in operands.items()}
+        layout = _layout_of_y(y, inputs["x"], options)
+        super().__init__(layout, [*inputs.values()], python_kernel_name="rmsnorm_forward")
         self.operand_names, self.options = tuple(operands), options
 
     def codegen(self, wrapper: Any) -> None:
@@ -49,8 +53,24 @@ class _NativeForward(ir.ExternKernelOut):
         wrapper.writeline(f"rmsnorm_forward(None, {options}, {tensors})")
 
 
+def _layout_of_y(y: torch.Tensor, x: Any, options: Options) -> Any:
+    """The eager layout, unless y keeps that of x and Inductor may have given x another.
+
+    In a graph with convolutions, Inductor makes images channels-last. With its eager layout, y would
+    be transposed once by our kernel, and back again for the next convolution.
+    """
+    eager = ir.FallbackKernel.tensor_to_layout(y)
+    follows_x = V.graph.layout_opt and options.memory_format is torch.preserve_format
+    if not follows_x or free_unbacked_symbols(y):  # strides that depend on data cannot be sorted
+        return eager
+    _, layout_of_x = ir.as_storage_and_layout(x)
+    order = ir.get_fill_order(layout_of_x.stride, V.graph.sizevars.shape_env)
+    strides = ir.FlexibleLayout.fill_ordered(eager.size, order)
+    return ir.FixedLayout(eager.device, eager.dtype, eager.size, strides)
+
+
 def register_lowering(operator: Any) -> None:
-    """Takes a forward `Operator`."""
+    """Gives a forward `Operator` its lowering, which falls back on calling it where it must."""
     call_operator = lowering.fallback_handler(operator.overload, add_to_fallback_set=False)
 
     def lower(*arguments: Any, **keywords: Any) -> Any:
@@ -59,7 +79,6 @@ def register_lowering(operator: Any) -> None:
         if y.device.type != "cpu" or not generates_python:
             return call_operator(*arguments, **keywords)
         operands, options = operator.parse(operator.in_order(arguments, keywords))
-        layout = ir.FallbackKernel.tensor_to_layout(y)
-        return ir.TensorBox.create(_NativeForward(layout, operands, options))
+        return ir.TensorBox.create(_NativeForward(y, operands, options))
 
     lowering.register_lowering(operator.overload, type_promotion_kind=None)(lower)

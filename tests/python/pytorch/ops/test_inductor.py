@@ -1,14 +1,16 @@
 """What torch.compile makes of a norm: a direct call of the native module, or the inlined formula.
 
-The graphs hold only norms and views, so that Inductor has no C++ to compile.
+The graphs that run hold only norms and views, so that Inductor has no C++ to compile.
 """
+
+import re
 
 import pytest
 import torch
 from pairs import assert_same, drop_in_pair, patched_pair, results_of, unaligned
 from torch import nn
 from torch._inductor import config
-from torch._inductor.utils import run_and_get_code
+from torch._inductor.utils import get_code, run_and_get_code
 from torch.testing import assert_close
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
@@ -46,6 +48,15 @@ def test_training_has_the_bits_of_eager_calls():
     model = nn.Sequential(drop_in_pair(40)[0], ModelRMSNorm([2, 40], "gemma"))
     x = torch.randn(3, 2, 40)
     assert_same(results_of(torch.compile(model, fullgraph=True), x), results_of(model, x))
+
+
+@torch.no_grad()
+def test_y_goes_to_the_next_convolution_without_being_transposed():
+    model = nn.Sequential(nn.Conv2d(3, 6, 3), ModelRMSNorm(6, channel_axis=1), nn.Conv2d(6, 6, 3))
+    with config.patch({"cpp.vec_isa_ok": False}):  # which saves compiling Inductor's own probes
+        code = get_code(torch.compile(model, fullgraph=True), torch.randn(2, 3, 9, 8))[0]
+    (y,) = re.findall(r"rmsnorm_forward\(None.*y=(\w+)\)", code)
+    assert f"extern_kernels.convolution({y}, " in code
 
 
 def test_a_norm_in_a_branch_of_a_graph():
