@@ -4,7 +4,7 @@
 
 1. `recording` runs each model, and keeps every *call* of a norm. `dumps` reads calls from tensors.
    `borrowing` puts each model back as it was.
-2. `pairing` finds the call of b that answers to each call of a.
+2. `pairing` finds the call of b that corresponds to each call of a.
 3. `pair` lays the tensors of both calls out as `rows`, and measures how far apart they are.
 4. `judging` asks whether b's norm computes what a's does, on b's own input and on revealing rows.
    `replay` runs the layers again, `formula` says what a's computes, and `causes` names a fault.

@@ -52,7 +52,7 @@ def telling_rows(x: Tensor, errors: Tensor | None = None) -> Tensor:
 
 
 def explain_rows(formula: Formula, tensors: Tensors, rows: Tensor | slice) -> Explanation:
-    """Takes the inputs and y, by role.
+    """Has `explain` judge these rows of `tensors`, which holds the inputs and y by role.
 
     float64 is judged as float32, since most layers compute in that whatever they are given.
     """
@@ -71,7 +71,7 @@ def _at_most_float32(tensor: Tensor) -> Tensor:
 
 
 def names_only_roundings(explanation: Explanation) -> bool:
-    """That is true of a pass too."""
+    """Whether it names no cause other than a rounding. That is also true of one that passed."""
     return set(explanation.codes) <= _ROUNDINGS
 
 

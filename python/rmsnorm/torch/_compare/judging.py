@@ -1,6 +1,6 @@
 """Decides whether b's norm computes what a's does. Whether their inputs agree plays no part.
 
-Each *trial* is some inputs, with the output of b's norm for them. There are two tests of it:
+We take b's output for some inputs, which are its own or revealing rows, and test it in two ways:
 
 - a's layer is run on the same inputs. An output that is further from its own than any rounding
   could take it is a fault. This needs no formula.
@@ -13,6 +13,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ..._checking.explain import Explanation
 from .._ops.call import Tensors
 from . import causes
 from .formula import Formula
@@ -85,44 +86,58 @@ class Judge:
         return self._judge_by_unequal_elements(expected, y, why_no_cause)
 
     def _judge_by_formula(
-        self, ours: Formula, inputs: Tensors, y: Tensor, expected: Tensor, errors: Tensor
+        self, formula: Formula, inputs: Tensors, y: Tensor, expected: Tensor, errors: Tensor
     ) -> Finding:
+        """`y` is b's output, `expected` is a's, and `errors` is their `excess` in each row."""
         is_beyond_rounding = bool(errors.max() > 1)
         tensors, rows = inputs | {"y": y}, causes.telling_rows(inputs["x"], errors)
-        parameters = causes.parameters_in_common(ours, self._their_layer)
-        stated = causes.with_their_roundings(ours, parameters)
-        found = causes.explain_rows(stated, tensors, rows)
-        if not is_beyond_rounding and (found.passed or torch.equal(expected, y)):
-            return Finding("agrees", advice=found.advice if self._their_layer is None else "")
-        if not found.passed and (
-            blamed := causes.blame_parameters(ours, parameters, found, tensors, rows)
+        their_parameters = causes.parameters_in_common(formula, self._their_layer)
+        formula_for_b = causes.with_their_roundings(formula, their_parameters)
+
+        # Judge b's output by a's formula.
+        of_b = causes.explain_rows(formula_for_b, tensors, rows)
+        if not is_beyond_rounding and (of_b.passed or torch.equal(expected, y)):
+            return Finding("agrees", advice=of_b.advice if self._their_layer is None else "")
+        if not of_b.passed and (
+            blamed := causes.blame_parameters(formula, their_parameters, of_b, tensors, rows)
         ):
             return blamed
 
+        # Judge a's output in the same way, since its layer may not follow that formula exactly.
         our_tensors = as_taken_by(self._pair.call, inputs) | {"y": expected}
-        control = causes.explain_rows(ours, our_tensors, rows)
-        if is_beyond_rounding and causes.names_only_roundings(found):
-            if found.passed and control.passed:
-                return Finding("agrees")
-            # A statistic in float16 underflows on small rows, which moves them by many roundings.
-            if causes.names_only_roundings(control) and torch.float16 in self._pair.dtypes:
-                rounded = control if found.passed else found
-                return Finding("rounds differently", rounded.cause, rounded.codes)
-            if found.passed or not causes.names_only_roundings(control):
-                cause = f"it computes what a's class does, but a's layer does not: {control.cause}"
-                return Finding("at fault", cause, control.codes)
+        of_a = causes.explain_rows(formula, our_tensors, rows)
+        if is_beyond_rounding and (finding := self._judge_if_b_has_the_formula(of_a, of_b)):
+            return finding
 
-        if is_beyond_rounding or (control.passed and causes.names_a_fault(found)):
-            if "no-known-cause" in found.codes:
-                blamed = causes.blame_measured_numbers(ours, self._their_layer)
+        if is_beyond_rounding or (of_a.passed and causes.names_a_fault(of_b)):
+            if "no-known-cause" in of_b.codes:
+                blamed = causes.blame_measured_numbers(formula, self._their_layer)
                 if blamed := blamed or causes.blame_columns(expected, y, self._pair.dtypes):
                     return blamed
-                if len(rows) < len(y):  # its text has places, which must be the whole tensor's
-                    found = causes.explain_rows(stated, tensors, slice(None))
-            return Finding("at fault", found.cause, found.codes)
-        if control.passed and self._pair.has_same_dtypes and not found.inconclusive:
-            return Finding("rounds differently", found.cause, found.codes)
+                if len(rows) < len(y):  # the cause names indices, which must be the whole tensor's
+                    of_b = causes.explain_rows(formula_for_b, tensors, slice(None))
+            return Finding("at fault", of_b.cause, of_b.codes)
+        if of_a.passed and self._pair.has_same_dtypes and not of_b.inconclusive:
+            return Finding("rounds differently", of_b.cause, of_b.codes)
         return self._judge_by_unequal_elements(expected, y, "a's layer has roundings of its own")
+
+    def _judge_if_b_has_the_formula(self, of_a: Explanation, of_b: Explanation) -> Finding | None:
+        """The verdict on two outputs that are far apart, although b's follows a's formula.
+
+        Returns None if b's does not, or if its roundings are all that can be blamed.
+        """
+        if not causes.names_only_roundings(of_b):
+            return None
+        if of_b.passed and of_a.passed:
+            return Finding("agrees")
+        # A statistic in float16 underflows on small rows, which moves them by many roundings.
+        if causes.names_only_roundings(of_a) and torch.float16 in self._pair.dtypes:
+            rounded = of_a if of_b.passed else of_b
+            return Finding("rounds differently", rounded.cause, rounded.codes)
+        if of_b.passed or not causes.names_only_roundings(of_a):
+            cause = f"it computes what a's class does, but a's layer does not: {of_a.cause}"
+            return Finding("at fault", cause, of_a.codes)
+        return None
 
     def _judge_by_unequal_elements(self, expected: Tensor, y: Tensor, why_no_cause: str) -> Finding:
         """The verdict on an output that is within rounding, where `explain` cannot say more."""

@@ -81,13 +81,13 @@ class Pair:
 
     @property
     def kind(self) -> Hashable:
-        """Is the same for calls that take the same path through the same two layers."""
+        """A key that is equal for calls that take the same path through the same two layers."""
         calls = self.call, self.partner
         dtypes = [(role, each.dtype) for call in calls for role, each in call.inputs.items()]
         return self.call.name, self.partner.name, self.our_layout.width, *dtypes
 
     def describe_misfit(self) -> str:
-        """Is "" if the shapes fit."""
+        """Says how the shapes differ, or returns "" if they fit."""
         theirs, ours = list(self.partner.y.shape), list(self.call.y.shape)
         return "" if self.layout else f"it has shape {theirs} in b, and {ours} in a"
 

@@ -1,4 +1,4 @@
-"""Finds the call of b that answers to each call of a.
+"""Finds the call of b that corresponds to each call of a.
 
 A wrong pair would get a right norm blamed, so the best evidence is used first: names, then inputs,
 then weights. The order of execution decides only what those leave open, since a port may normalize

@@ -26,9 +26,8 @@ class Site:
 
     layer: nn.Module
     other_arguments: Arguments  # those that are not tensors
-    places: dict[
-        str, tuple[int | str, torch.device]
-    ]  # by role: the position or keyword, and device
+    # For each tensor, by its role: its position or keyword, and its device.
+    places: dict[str, tuple[int | str, torch.device]]
 
     def call(self, inputs: Tensors) -> Tensor:
         """Takes and returns tensors on the host. The layer gets copies, which it may overwrite."""

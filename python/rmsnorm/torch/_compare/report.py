@@ -60,7 +60,7 @@ class NormComparison:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison:
-    """Is true if every norm agrees."""
+    """The report of `compare`. It is true if every norm agrees."""
 
     norms: tuple[NormComparison, ...]  # in order of execution
     first: NormComparison | None  # the first call that does not agree

@@ -63,7 +63,7 @@ def _judge_output_alone(pair: Pair, drift: Drift) -> Finding:
 
 
 def report_of(verdicts: Sequence[NormComparison]) -> Comparison:
-    """Takes the verdict on each call."""
+    """Makes the report from the verdict on each call, by keeping the worst for each norm."""
     by_norm = defaultdict(list)
     for verdict in verdicts:
         by_norm[verdict.name].append(verdict)

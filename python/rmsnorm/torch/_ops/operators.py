@@ -105,7 +105,7 @@ class Operator:
         return lambda *arguments: self.as_results(kernel(*self.parse(arguments)))
 
     def with_prepared_calls(self, forward: Kernel, backward: Kernel) -> Callable[..., Any]:
-        """Does what `implemented_by` does, for kernels that give the C library what it can take."""
+        """Like `implemented_by`, but a call that went straight to the C library is prepared."""
         kernel, prepared = forward if self.is_forward else backward, PreparedCalls()
 
         def implementation(*arguments: Any) -> Any:
