@@ -85,20 +85,21 @@ def test_onnx_runtime_runs_an_export(opset, dtype):
     assert_close(torch.tensor(y), theirs(other), rtol=8 * torch.finfo(dtype).eps, atol=1e-5)
 
 
-@pytest.mark.parametrize("strict", [False, True])
-def test_a_decomposed_program_loads_without_the_package(strict, tmp_path):
+def test_a_decomposed_program_loads_without_the_package(tmp_path):
     (ours, theirs), x = patched_pair(SixNorms()), torch.randn(2, 3, 8)
-    program = torch.export.export(
-        ours, (x,), dynamic_shapes=[{0: torch.export.Dim("n")}], strict=strict
-    )
-    assert str(program.graph).count("rmsnorm.forward") == 6
-    torch.export.save(program.run_decompositions(decompositions()), tmp_path / "program.pt2")
+    for strict in False, True:
+        program = torch.export.export(
+            ours, (x,), dynamic_shapes=[{0: torch.export.Dim("n")}], strict=strict
+        )
+        assert str(program.graph).count("rmsnorm.forward") == 6
+        torch.export.save(program.run_decompositions(decompositions()), tmp_path / f"{strict}.pt2")
     other = torch.randn(5, 3, 8)
     torch.save((other, theirs(other)), tmp_path / "case.pt")
     code = """
         import sys, torch
         x, y = torch.load("case.pt")
-        torch.testing.assert_close(torch.export.load("program.pt2").module()(x), y)
+        for strict in False, True:
+            torch.testing.assert_close(torch.export.load(f"{strict}.pt2").module()(x), y)
         assert "rmsnorm" not in sys.modules
     """
     run_python(code, cwd=tmp_path)
