@@ -53,7 +53,8 @@ def allocator_like(output: Tensor) -> Callable[[], Tensor]:
     description = tuple(output.shape), output.stride(), output.dtype
     if output.is_cpu and output.nbytes < _HUGE_OUTPUT_BYTES:
         # Inductor's generated code allocates with this, in under half the time of torch.empty_like.
-        return functools.partial(torch._C._dynamo.guards._empty_strided_cpu, *description)
+        guards: Any = torch._C._dynamo.guards
+        return functools.partial(guards._empty_strided_cpu, *description)
     return functools.partial(empty_strided, *description, output.device)
 
 

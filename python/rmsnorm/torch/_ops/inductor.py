@@ -71,7 +71,7 @@ def _layout_of_y(y: torch.Tensor, x: Any, options: Options) -> Any:
 
 def register_lowering(operator: Any) -> None:
     """Gives a forward `Operator` its lowering, which falls back on calling it where it must."""
-    call_operator = lowering.fallback_handler(operator.overload, add_to_fallback_set=False)
+    call_operator = lowering.fallback_handler(operator.overload, add_to_fallback_set=False)  # type: ignore[no-untyped-call]
 
     def lower(*arguments: Any, **keywords: Any) -> Any:
         y = V.graph.current_node.meta["val"]

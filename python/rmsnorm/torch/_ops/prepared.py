@@ -19,7 +19,7 @@ A function that uses this must pass everything that its result depends on as the
         y = normalize(operands, options, prepared, arguments)  # which calls prepared.add
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -94,7 +94,7 @@ class PreparedCalls:
         guards = _TensorGuards(
             *operands.values(), dynamic_dims_sizes=None, dynamic_dims_strides=None
         )
-        allocators = [
+        allocators: list[tuple[str, Callable[[], object]] | None] = [
             None if output is None else (name, allocator_like(output))
             for name, output in outputs.items()
         ]
