@@ -110,6 +110,16 @@ static void report_other_input(rms_explanation *explanation, const result_verdic
     add_advice(advice, "save x and y in the same run, at the norm itself, and in the same layout");
 }
 
+/* Leaving out the engine's weight is an easy mistake. It makes most of y wrong, and by a factor
+ * that differs along the row. */
+static bool may_lack_weight(const explain_problem *problem, const result_verdict *verdict) {
+    const result_damage *damage = &verdict->survey.damage;
+    if (problem->result != RMS_Y || problem->call.tensors[RMS_WEIGHT]) return false;
+    const int64_t wrong_numbers = damage->wrong - damage->zeros - damage->nans - damage->infinities;
+    return 2 * wrong_numbers > result_rows(problem) * problem->shape.width &&
+           is_empty(damage->row_factors) && !verdict->input.is_evident;
+}
+
 static void report_unknown_cause(rms_explanation *explanation, const explain_problem *problem,
                                  const result_verdict *verdict) {
     const text_buffer text = TEXT_BUFFER(explanation->cause);
@@ -124,6 +134,9 @@ static void report_unknown_cause(rms_explanation *explanation, const explain_pro
         append_text(text, ": ");
         describe_damage(explanation, problem, &verdict->survey.damage);
         report_other_input(explanation, verdict);
+        if (may_lack_weight(problem, verdict))
+            add_advice(TEXT_BUFFER(explanation->advice),
+                       "no weight was given, so give the engine's if it has one");
     }
     /* A known cause may fit beside the factor, if these rows are too alike to refute it. */
     for (int i = 1; i < found->count; i++) {

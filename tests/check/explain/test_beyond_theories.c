@@ -59,6 +59,16 @@ TEST(a_bias_is_found_beside_another_eps_and_other_roundings) {
     free_data(&data);
 }
 
+TEST(a_weight_that_was_left_out_is_asked_for) {
+    const test_engine stated = {.dtype = RMS_BF16, .options.eps = 1e-6};
+    test_engine actual = stated;
+    actual.has_weight = true;
+    const engine_data data = run_on_revealing_inputs(&actual, RMS_FORWARD);
+    const rms_explanation found = explain_results(&stated, &data, only_y);
+    CHECK_THAT(!found.passed && strstr(found.advice, "no weight was given"), "%s", found.cause);
+    free_data(&data);
+}
+
 /* Multiplies each element of x or y by its own random factor near 1. x's first channel is
  * `first_size` times as large as the others. */
 static rms_explanation explain_with_noise(rms_dtype dtype, rms_role noisy, double noise,
