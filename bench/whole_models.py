@@ -38,7 +38,7 @@ def language_model(model_type: str, layers: int, vocabulary: int, **sizes: int) 
         tie_word_embeddings=True,
         **sizes,
     )
-    return AutoModelForCausalLM.from_config(config, dtype=torch.get_default_dtype())
+    return AutoModelForCausalLM.from_config(config, dtype=torch.get_default_dtype())  # type: ignore[no-untyped-call]
 
 
 def language_step(model: Any, run: Any, task: str) -> Step:
@@ -62,9 +62,10 @@ def language_step(model: Any, run: Any, task: str) -> Step:
 def diffusion_transformer() -> Any:
     from diffusers import SD3Transformer2DModel
 
-    return SD3Transformer2DModel(  # type: ignore[no-untyped-call]
+    model: Any = SD3Transformer2DModel(  # type: ignore[no-untyped-call]
         num_layers=LAYERS, num_attention_heads=24, caption_projection_dim=1536, qk_norm="rms_norm"
-    ).to(torch.get_default_dtype())
+    )
+    return model.to(torch.get_default_dtype())
 
 
 def diffusion_step(model: Any, run: Any, task: str) -> Step:
@@ -162,7 +163,7 @@ def make_steps(kind: Model, original: Any, task: str, compiles: bool) -> dict[st
         if not compiles:
             return kind.make_step(model, model, task)
         # With a cache of its own, no side has to fail another's guards first.
-        compiled = torch.compile(model, fullgraph=True, dynamic=False, isolate_recompiles=True)
+        compiled = torch.compile(model, fullgraph=True, dynamic=False, isolate_recompiles=True)  # type: ignore[call-overload]
         return kind.make_step(model, compiled, task)
 
     steps = {"unpatched": step_of(original), "patched": step_of(patched(rmsnorm, original))}
