@@ -42,6 +42,9 @@ function(rms_add_suite name)
   endforeach()
 endfunction()
 
+include(CheckSymbolExists)
+check_symbol_exists(__GLIBC__ features.h HAS_GLIBC)
+
 # The pytest files or tests that are named after `name`, as the CTest test <name>. They get the
 # variables after ENVIRONMENT, and can import the modules in tests/support.
 find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
@@ -50,7 +53,7 @@ function(rms_add_pytest name)
   add_test(NAME ${name} COMMAND ${PYTEST} -q -p no:cacheprovider ${arg_UNPARSED_ARGUMENTS}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TEST ${name} PROPERTY ENVIRONMENT PYTHONDONTWRITEBYTECODE=1
-    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support ${arg_ENVIRONMENT})
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support HAS_GLIBC=${HAS_GLIBC} ${arg_ENVIRONMENT})
 endfunction()
 
 # One suite for each file test_<name>.c of this folder, as <prefix>_<name>, with the core's fixtures.

@@ -19,14 +19,19 @@ static rms_status call_slot(const rms_device *device, const call_plan *plan, con
     return slot_result(device->name, plan->slot(device->state, call, &error), &error);
 }
 
-static inline rms_status call_backend(const lowered_call *lowered, const call_plan *plan) {
-    if (plan->calls_per_piece == 1) return call_slot(lowered->device, plan, &lowered->for_backend);
+static OUT_OF_LINE rms_status call_for_each_group(const lowered_call *lowered,
+                                                  const call_plan *plan) {
     for (int64_t group = 0; group < plan->calls_per_piece; group++) {
         group_call part;
         plan_group(lowered, plan, group, &part);
         TRY(call_slot(lowered->device, plan, &part.call));
     }
     return RMS_OK;
+}
+
+static inline rms_status call_backend(const lowered_call *lowered, const call_plan *plan) {
+    if (plan->calls_per_piece == 1) return call_slot(lowered->device, plan, &lowered->for_backend);
+    return call_for_each_group(lowered, plan);
 }
 
 /* A backend never gets an empty batch. A reduced output is then a sum over no rows, which is 0. */

@@ -22,6 +22,9 @@ ENVIRONMENT = {
     **{f"{sanitizer}_OPTIONS": "handle_segv=0" for sanitizer in ("ASAN", "UBSAN", "TSAN")},
 }
 
+# Without glibc, `conform` cannot see the size of the heap, and leaves out its two cases for leaks.
+UNSUPPORTED_CASES = 0 if os.environ.get("HAS_GLIBC", "1") else 2
+
 # This only ends a command that hangs. No test depends on how long one takes.
 TIMEOUT_SECONDS = 600
 

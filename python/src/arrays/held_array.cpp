@@ -95,7 +95,7 @@ const DLPackExchangeAPI &exchange_api_of(nb::handle array, const char *name) {
 
     static const nb::handle attribute = interned("__dlpack_c_exchange_api__");
     const nb::object capsule = nb::getattr(array.type(), attribute, nb::none());
-    if (capsule.ptr() == latest_capsule) return *latest_api;
+    if (latest_api && capsule.ptr() == latest_capsule) return *latest_api;
     if (capsule.is_none()) nb::raise_type_error("%s did not export a DLPack tensor", name);
     const auto *api = static_cast<const DLPackExchangeAPI *>(
         PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from cli_helpers import faulty
-from command import refusal, run_json
+from command import UNSUPPORTED_CASES, refusal, run_json
 
 
 def test_the_faulty_plugins_source_conforms_without_a_fault():
@@ -40,7 +40,7 @@ def test_the_fingerprint_follows_the_bits(plain_case):
 
 def test_a_quick_run_is_a_sample_without_fingerprints():
     report = run_json("conform --quick cpu")
-    assert 300 < report["passed"] == report["total"] < 1000
+    assert 300 < report["passed"] + UNSUPPORTED_CASES == report["total"] < 1000
     assert (report["fingerprint"], report["fingerprints"]) == (None, {})
 
 

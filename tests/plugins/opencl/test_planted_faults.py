@@ -79,6 +79,6 @@ def test_a_large_case_finds(name, cases_before_last, words, last_case):
 
 
 def test_check_does_not_pass_over_a_refused_dtype():
-    report = run("check cpu", variant("refuses_bf16"), status=1, env=LARGE_MEMORY).stdout
+    report = run("check cpu --details", variant("refuses_bf16"), status=1, env=LARGE_MEMORY).stdout
     assert re.search(r"== bf16: 0 cases, and (\d+) unsupported \(\1 declared, but refused", report)
     assert "FAILED: one refuses every case" in report
