@@ -1,19 +1,8 @@
 #!/bin/bash
 # Installs, moves the install, and builds against it outside the tree, with CMake and pkg-config.
 # Usage: test_install.sh SOURCE BUILD LIBDIR, with CC and CFLAGS as in that build.
-set -euo pipefail
-trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
-source=$1 build=$2 libdir=$3
-read -ra flags <<<"${CFLAGS:-}"
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-
-cmake --install "$build" --prefix "$scratch/first" >/dev/null
-mv first moved
-prefix=$scratch/moved lib=$scratch/moved/$libdir
-export PKG_CONFIG_PATH=$lib/pkgconfig CMAKE_PREFIX_PATH=$prefix
-unset RMSNORM_PLUGIN_PATH RMSNORM_BACKEND
+# shellcheck source=tests/sdk/moved_install.sh
+. "$(dirname "$0")/moved_install.sh"
 
 # Nothing points back, only products are installed, and the soname has a version.
 if grep -rF -e "$source/" -e "$build/" -e "$scratch/first" "$lib/cmake" "$lib/pkgconfig"; then

@@ -2,19 +2,8 @@
 # Installs a static build, moves the install, and builds programs against it, with CMake and pkg-config.
 # Usage: test_static_install.sh SOURCE BUILD LIBDIR, with CC, CFLAGS and the place of Jansson as in
 # that build.
-set -euo pipefail
-trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
-source=$1 build=$2 libdir=$3
-read -ra flags <<<"${CFLAGS:-}"
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-
-cmake --install "$build" --prefix "$scratch/first" >/dev/null
-mv first moved
-prefix=$scratch/moved lib=$scratch/moved/$libdir
-export PKG_CONFIG_PATH=$lib/pkgconfig:${PKG_CONFIG_PATH:-} CMAKE_PREFIX_PATH=$prefix
-unset RMSNORM_PLUGIN_PATH RMSNORM_BACKEND
+# shellcheck source=tests/sdk/moved_install.sh
+. "$(dirname "$0")/moved_install.sh"
 [[ -z $(find "$lib" -name 'librmsnorm*.so*' -o -name rmsnorm-cpu.so -o -name rmsnorm-reference.so) ]]
 
 # link OUTPUT MODULE ARGUMENT...: builds a program with the flags of a pkg-config module.
