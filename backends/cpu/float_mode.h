@@ -61,6 +61,9 @@ INLINE void enter_flush_mode(void) {}
 INLINE bool leave_flush_mode(void) { return true; }
 #endif
 
+/* Evaluates an expression in flush mode, and is true if that gave the bits of IEEE mode. */
+#define FLUSHES_NOTHING(expression) (enter_flush_mode(), (expression), !leave_flush_mode())
+
 #ifdef IEEE_MODE
 
 /* Reading the register is cheap and writing it is not, so the usual case only reads. */

@@ -5,6 +5,7 @@
 
 #include "kernels.h"
 #include "overlap.h"
+#include "rows.h"
 #include "sum.h"
 #include "write.h"
 
@@ -12,8 +13,8 @@
  * reads where it lies. With a residual, x is the sum, and beneath a gate some operands are f32
  * buffers. dsum has x's dtype.
  *
- * `use` chooses between sum_common_tile and sum_rare_tile, and likewise for the write and the
- * overlap. A common format has more copies of each loop, such as those for narrow rows. `overlap`
+ * `use` chooses between sum_common_tile and sum_rare_tile, and likewise for the other
+ * stages. A common format has more copies of each loop, such as those for narrow rows. `overlap`
  * says whether a format gets the overlapped stage at all. Both cost time to compile. */
 /* clang-format off */
 #define FORWARD_FORMATS_OF(ROW, H)                                                                 \
@@ -68,11 +69,11 @@ INLINE stage_format format_with(rms_dtype x, rms_dtype scale, rms_dtype dy, rms_
 /* --- The stages --- */
 
 /* The compiler drops those that choose_stages never returns. */
-#define STAGE static __attribute__((unused)) void
+#define STAGE static __attribute__((unused))
 
 /* Forward's sum depends on x alone. */
 #define DEFINE_FORWARD_SUM(of_x)                                                                   \
-    STAGE sum_##of_x(const norm_tile *given, tile_lanes *lanes) {                                  \
+    STAGE void sum_##of_x(const norm_tile *given, tile_lanes *lanes) {                             \
         const norm_tile tile = *given;                                                             \
         sum_common_tile(&tile, format_of_sum((stage_format){.x = RMS_##of_x}), lanes);             \
     }
@@ -87,28 +88,36 @@ DEFINE_FORWARD_SUM(F16)
 
 /* A stage copies its tile. No store can change the copy, so its fields stay in registers. */
 #define DEFINE_STAGES(x, scale, dy, rounding, out, use, overlaps)                                  \
-    STAGE NAME(sum, x, scale, dy, rounding, out)(const norm_tile *given, tile_lanes *lanes) {      \
+    STAGE void NAME(sum, x, scale, dy, rounding, out)(const norm_tile *given, tile_lanes *lanes) { \
         const norm_tile tile = *given;                                                             \
         sum_##use##_tile(&tile, FORMAT(x, scale, dy, rounding, out), lanes);                       \
     }                                                                                              \
-    STAGE NAME(write, x, scale, dy, rounding, out)(const norm_tile *given, range columns,          \
-                                                   partial_stack *restrict stack) {                \
+    STAGE void NAME(write, x, scale, dy, rounding, out)(const norm_tile *given, range columns,     \
+                                                        partial_stack *restrict stack) {           \
         const norm_tile tile = *given;                                                             \
         write_##use##_tile(&tile, FORMAT(x, scale, dy, rounding, out), columns, stack);            \
     }                                                                                              \
-    STAGE NAME(overlap, x, scale, dy, rounding, out)(                                              \
+    STAGE void NAME(overlap, x, scale, dy, rounding, out)(                                         \
         const norm_tile *restrict tile, const norm_tile *restrict next,                            \
         const residual_operands *residual, partial_stack *restrict stack, tile_lanes *lanes) {     \
         overlap_##use##_tiles(tile, next, residual, FORMAT(x, scale, dy, rounding, out), stack,    \
                               lanes);                                                              \
+    }                                                                                              \
+    STAGE int64_t NAME(rows, x, scale, dy, rounding,                                               \
+                       out)(const norm_tile *given, const statistic_terms *terms, int64_t lead,    \
+                            partial_stack *restrict stack, tile_lanes *lanes) {                    \
+        const norm_tile tile = *given;                                                             \
+        return normalize_##use##_rows((row_loop){&tile, FORMAT(x, scale, dy, rounding, out),       \
+                                                 *terms, lead, stack, lanes->rows});               \
     }
 FORMATS(DEFINE_STAGES)
 
-STAGE sum_general(const norm_tile *restrict tile, tile_lanes *lanes) {
+STAGE void sum_general(const norm_tile *restrict tile, tile_lanes *lanes) {
     sum_rare_tile(tile, format_of(tile), lanes);
 }
 
-STAGE write_general(const norm_tile *restrict tile, range columns, partial_stack *restrict stack) {
+STAGE void write_general(const norm_tile *restrict tile, range columns,
+                         partial_stack *restrict stack) {
     write_rare_tile(tile, format_of(tile), columns, stack);
 }
 
@@ -146,6 +155,7 @@ INLINE norm_stages with_own_stages(norm_stages others, norm_stages own) {
     others.paired = own.paired;
     others.flushing_write = own.write;
     others.flushing_overlap = own.overlap;
+    others.flushing_rows = own.rows;
     return others;
 }
 
@@ -163,6 +173,8 @@ static norm_stages choose_stages(const norm_dtypes *dtypes) {
         if (!is_built(RMS_##dy, RMS_##out)) return others;                                         \
         own.sum = SUM_STAGE(x, scale, dy, rounding, out);                                          \
         own.write = NAME(write, x, scale, dy, rounding, out);                                      \
+        own.rows = NAME(rows, x, scale, dy, rounding, out);                                        \
+        own.rows_take_a_lead = gains_by_a_lead(FORMAT(x, scale, dy, rounding, out));               \
         if (overlaps) own.overlap = NAME(overlap, x, scale, dy, rounding, out);                    \
         return with_own_stages(others, own);
         FORMATS(CASE)

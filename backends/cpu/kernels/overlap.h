@@ -16,7 +16,7 @@ enum { SECOND_PREFETCH_BYTES = PREFETCH_BYTES * 3 / 4 };
 INLINE void overlap_rows(const written_row *written, bool adds, const added_line *added,
                          const summed_row *summed, stage_format format, const norm_tile *tile,
                          row_lanes *row_sums) {
-    row_lanes *top = row_sums;
+    segment_stack waiting = {row_sums, row_sums};
     for (int64_t start = 0; start < tile->width; start += SEGMENT) {
         const range segment = {start, min(start + SEGMENT, tile->width)};
         write_columns_of_row(written, format, segment, tile->streams ? STREAMED : PREFETCHED);
@@ -25,7 +25,8 @@ INLINE void overlap_rows(const written_row *written, bool adds, const added_line
             prefetch(summed->dy, start, SEGMENT, SECOND_PREFETCH_BYTES);
         }
         if (adds) add_elements(added, segment);
-        top = add_segment(summed, format_of_sum(format), start, tile->width, row_sums, top);
+        const sums total = add_segment(summed, format_of_sum(format), start, tile->width, &waiting);
+        if (segment.end == tile->width) store_sums(row_sums, format, total);
     }
 }
 

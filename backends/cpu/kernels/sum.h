@@ -44,6 +44,7 @@ INLINE factors load_factors(const summed_row *row, stage_format format, int64_t 
         return (factors){sum, sum};
     }
     const vec x = load(row->x, i, count);
+    vec_keep_order(x);
     if (!is_backward(format)) return (factors){x, x};
     const vec scale = load_scale(row->scale, format, row->weight_offset, i, count);
     return (factors){x, vec_mul(load(row->dy, i, count), scale)};
@@ -78,9 +79,8 @@ INLINE void store_sums(row_lanes *to, stage_format format, sums total) {
 }
 
 /* The fold needs the lanes in their order. */
-INLINE void store_row_sums(row_lanes *to, stage_format format, sums total) {
-    if (format.paired) total = (sums){vec_unpair(total.squares), vec_unpair(total.products)};
-    store_sums(to, format, total);
+INLINE sums unpaired(stage_format format, sums total) {
+    return format.paired ? (sums){vec_unpair(total.squares), vec_unpair(total.products)} : total;
 }
 
 INLINE void sum_narrow_rows(const norm_tile *tile, stage_format format, int vectors,
@@ -90,57 +90,86 @@ INLINE void sum_narrow_rows(const norm_tile *tile, stage_format format, int vect
         summed_row row = row_to_sum(tile, format, 0, group);
         row_lanes *to = lanes + group;
         for (int64_t j = 0; j < tile->rows; j++, to += tile->groups) {
-            store_row_sums(to, format, sum_segment(&row, format, 0, vectors, last_count));
+            store_sums(to, format,
+                       unpaired(format, sum_segment(&row, format, 0, vectors, last_count)));
             row.x.address += tile->x.stride;
             row.dy.address += tile->dy.stride;
         }
     }
 }
 
-/* Sums a segment of any length, a link at a time. */
+/* A segment of any length is summed a link at a time. Its chains start as zeros. */
+typedef struct segment_chains {
+    sums vectors[VECTORS_PER_LINK];
+} segment_chains;
+
+INLINE segment_chains empty_chains(void) {
+    segment_chains made;
+    EACH_VECTOR (c, VECTORS_PER_LINK) made.vectors[c] = (sums){vec_splat(0), vec_splat(0)};
+    return made;
+}
+
+/* Adds the link that starts at element i, which has `count` elements. */
+INLINE void add_link(segment_chains *chains, const summed_row *row, stage_format format, int64_t i,
+                     int64_t count) {
+    EACH_VECTOR (c, VECTORS_PER_LINK) {
+        if (c * LANES >= count) break;
+        const factors next = load_factors(row, format, i + c * LANES, count - c * LANES);
+        chains->vectors[c] = extend_chains(chains->vectors[c], next.x, next.g);
+    }
+}
+
+INLINE sums total_of(const segment_chains *chains) {
+    const sums *v = chains->vectors;
+    return add_sums(add_sums(v[0], v[1]), add_sums(v[2], v[3]));
+}
+
 INLINE sums sum_links_of_segment(const summed_row *row, stage_format format, int64_t i,
                                  int64_t end) {
-    sums chains[VECTORS_PER_LINK];
-    EACH_VECTOR (c, VECTORS_PER_LINK) chains[c] = (sums){vec_splat(0), vec_splat(0)};
-    for (; i + LINK <= end; i += LINK) {
-        EACH_VECTOR (c, VECTORS_PER_LINK) {
-            const factors next = load_factors(row, format, i + c * LANES, LANES);
-            chains[c] = extend_chains(chains[c], next.x, next.g);
-        }
-    }
-    EACH_VECTOR (c, VECTORS_PER_LINK) {
-        if (i + c * LANES >= end) break;
-        const factors next = load_factors(row, format, i + c * LANES, end - i - c * LANES);
-        chains[c] = extend_chains(chains[c], next.x, next.g);
-    }
-    return add_sums(add_sums(chains[0], chains[1]), add_sums(chains[2], chains[3]));
+    segment_chains chains = empty_chains();
+    for (; i + LINK <= end; i += LINK) add_link(&chains, row, format, i, LINK);
+    add_link(&chains, row, format, i, end - i);
+    return total_of(&chains);
 }
 
 /* Segments are added in pairs, in the way that a binary counter carries. So there is one waiting
- * sum for each bit that is set in the number of segments so far. They lie from `row_sums` up to
- * `top`. This adds one more segment, and returns the new top. After the last one, `row_sums` has
- * the row's sums. */
-INLINE row_lanes *add_segment(const summed_row *row, stage_format format, int64_t start,
-                              int64_t width, row_lanes *row_sums, row_lanes *top) {
-    sums total = format.unrolls && start + SEGMENT <= width
-                     ? sum_segment(row, format, start, VECTORS_PER_SEGMENT, LANES)
-                     : sum_links_of_segment(row, format, start, min(start + SEGMENT, width));
+ * sum for each bit that is set in the number of segments so far. They lie from `bottom` up to
+ * `top`.
+ */
+typedef struct segment_stack {
+    row_lanes *bottom, *top;
+} segment_stack;
+
+/* Takes the total of one more segment. If that is the row's last, it returns the row's sums. */
+INLINE sums carry(segment_stack *waiting, stage_format format, sums total, int64_t start,
+                  int64_t width) {
     if (start + SEGMENT >= width) {
-        while (top > row_sums) total = add_sums(load_sums(--top, format), total);
-        store_row_sums(top, format, total);
-    } else {
-        for (int64_t size = SEGMENT; start & size; size *= 2)
-            total = add_sums(load_sums(--top, format), total);
-        store_sums(top, format, total);
+        while (waiting->top > waiting->bottom)
+            total = add_sums(load_sums(--waiting->top, format), total);
+        return unpaired(format, total);
     }
-    return top + 1;
+    for (int64_t size = SEGMENT; start & size; size *= 2)
+        total = add_sums(load_sums(--waiting->top, format), total);
+    store_sums(waiting->top++, format, total);
+    return total;
 }
 
-INLINE void sum_row(const summed_row *row, stage_format format, int64_t width,
-                    row_lanes *row_sums) {
-    row_lanes *top = row_sums;
-    for (int64_t start = 0; start < width; start += SEGMENT)
-        top = add_segment(row, format, start, width, row_sums, top);
+/* Sums one more segment, and returns what carry does. */
+INLINE sums add_segment(const summed_row *row, stage_format format, int64_t start, int64_t width,
+                        segment_stack *waiting) {
+    const sums total = format.unrolls && start + SEGMENT <= width
+                           ? sum_segment(row, format, start, VECTORS_PER_SEGMENT, LANES)
+                           : sum_links_of_segment(row, format, start, min(start + SEGMENT, width));
+    return carry(waiting, format, total, start, width);
+}
+
+/* The entries from `room` on are for the sums that wait. */
+INLINE sums sum_row(const summed_row *row, stage_format format, int64_t width, row_lanes *room) {
+    segment_stack waiting = {room, room};
+    for (int64_t start = 0;; start += SEGMENT) {
+        const sums total = add_segment(row, format, start, width, &waiting);
+        if (start + SEGMENT >= width) return total;
+    }
 }
 
 /* The stage of a rare format. It takes rows of any width in the same way. */
@@ -148,7 +177,8 @@ INLINE void sum_rare_tile(const norm_tile *tile, stage_format format, tile_lanes
     for (int64_t j = 0, norm_row = 0; j < tile->rows; j++) {
         for (int64_t group = 0; group < tile->groups; group++, norm_row++) {
             const summed_row row = row_to_sum(tile, format, j, group);
-            sum_row(&row, format, tile->width, &lanes->rows[norm_row]);
+            row_lanes *own = &lanes->rows[norm_row];
+            store_sums(own, format, sum_row(&row, format, tile->width, own));
         }
     }
 }
@@ -174,7 +204,7 @@ INLINE void add_residual_and_sum_as(const norm_tile *tile, const residual_operan
         summed_row row = row_to_sum(tile, format, j, 0);
         row.callers_x = line_as(operands->x, j, of_callers_x, false);
         row.residual = line_as(operands->residual, j, RMS_F32, false);
-        sum_row(&row, format, tile->width, &lanes->rows[j]);
+        store_sums(&lanes->rows[j], format, sum_row(&row, format, tile->width, &lanes->rows[j]));
     }
 }
 

@@ -72,11 +72,9 @@ static void run_steps(const cpu_kernels *kernels, const affine_operands *steps) 
     const uintptr_t out = steps->out.address;
     const bool can_run_again =
         out != steps->x.address && out != steps->weight.address && out != steps->bias.address;
-    if (kernels->flushing_affine && can_run_again && steps->rstd && affine_is_paired(steps)) {
-        enter_flush_mode();
-        kernels->flushing_affine(steps);
-        if (!leave_flush_mode()) return;
-    }
+    const bool can_flush =
+        kernels->flushing_affine && can_run_again && steps->rstd && affine_is_paired(steps);
+    if (can_flush && FLUSHES_NOTHING(kernels->flushing_affine(steps))) return;
     kernels->affine(steps);
 }
 

@@ -42,14 +42,10 @@ OUT_OF_LINE void run_overlap_stage(share *self, const tile *written, const tile 
     residual_operands residual;
     if (plan->call->residual) residual = residual_of_tile(self, summed);
     tile_lanes lanes;
-    bool is_written = false;
     /* A residual cannot be added again, since the sum may lie over it. */
-    if (plan->stages.flushing_overlap && !plan->call->residual && can_write_again(&written->norm)) {
-        enter_flush_mode();
-        plan->stages.flushing_overlap(&written->norm, norm, NULL, &self->stack, &lanes);
-        is_written = !leave_flush_mode();
-    }
-    if (!is_written)
+    const bool can_redo = !plan->call->residual && can_write_again(&written->norm);
+    overlap_stage *flushing = can_redo ? plan->stages.flushing_overlap : NULL;
+    if (!flushing || !FLUSHES_NOTHING(flushing(&written->norm, norm, NULL, &self->stack, &lanes)))
         plan->stages.overlap(&written->norm, norm, plan->call->residual ? &residual : NULL,
                              &self->stack, &lanes);
     plan->kernels->fold(norm, norm->rows * norm->groups, &lanes);
@@ -66,23 +62,11 @@ static void sum_tile(share *self, const tile *summed) {
     sum_rows(self, plan->stages.sum, &summed->norm);
 }
 
-static void write_in_strips(share *self, const tile *written) {
-    const int64_t width = self->plan->width;
-    const partial_stack before_tile = self->stack;
-    for (int64_t start = 0; start < width; start += STRIP_COLUMNS) {
-        self->stack = before_tile;
-        write_columns(self, written, (range){start, min(start + STRIP_COLUMNS, width)},
-                      &self->stack);
-    }
-}
-
 static void write_tile(share *self, const tile *written) {
     if (self->plan->has_affine_stage && self->plan->call->y) {
         write_affine(self, written);
     } else if (self->has_rescued_rows) {
         write_with_rescues(self, written);
-    } else if (self->plan->writes_in_strips) {
-        write_in_strips(self, written);
     } else {
         write_columns(self, written, all_columns(self), &self->stack);
     }
@@ -118,6 +102,39 @@ static void compute_tiles(share *self, range rows) {
     write_tile(self, current);
 }
 
+/* Returns the number of rows that it has written. */
+static int64_t run_row_stage(share *self, const norm_tile *norm) {
+    const cpu_plan *plan = self->plan;
+    const statistic_terms terms = terms_of(plan->call->statistic, plan->call->eps, plan->width);
+    row_stage *flushing = can_write_again(norm) ? plan->stages.flushing_rows : NULL;
+    tile_lanes lanes;
+    int64_t written;
+    if (flushing &&
+        FLUSHES_NOTHING(written = flushing(norm, &terms, plan->lead, &self->stack, &lanes)))
+        return written;
+    return plan->stages.rows(norm, &terms, plan->lead, &self->stack, &lanes);
+}
+
+/* Returns the first row that may need a rescue, or else the end. */
+OUT_OF_LINE int64_t write_ordinary_rows(share *self, range rows) {
+    tile current;
+    for (int64_t row = rows.start; row < rows.end; row += current.norm.rows) {
+        describe_tile(self, row, rows.end, &current);
+        const int64_t written = run_row_stage(self, &current.norm);
+        if (written < current.norm.rows) return row + written;
+    }
+    return rows.end;
+}
+
+/* A row that the row stage leaves goes through the other stages, as a tile by itself. */
+static void compute_row_by_row(share *self, range rows) {
+    for (int64_t row = rows.start; row < rows.end;) {
+        const int64_t end = write_ordinary_rows(self, (range){row, rows.end});
+        if (end < rows.end) compute_tiles(self, (range){end, end + 1});
+        row = end + 1;
+    }
+}
+
 static void compute_tiles_in_f64(share *self, range rows) {
     const cpu_plan *plan = self->plan;
     tile current;
@@ -148,6 +165,8 @@ static void compute_rows(share *self, range rows) {
         compute_dbias_alone(self, rows);
     } else if (self->plan->in_f64) {
         compute_tiles_in_f64(self, rows);
+    } else if (self->plan->goes_row_by_row) {
+        compute_row_by_row(self, rows);
     } else {
         compute_tiles(self, rows);
     }

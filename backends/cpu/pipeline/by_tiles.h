@@ -6,7 +6,9 @@
  *
  * If the call is large, memory should be read and written at the same time, as in a copy. So the
  * write stage then prefetches the next tile. For wide rows that is not enough, and one stage
- * overlaps the write of each tile with the sum of the next. */
+ * overlaps the write of each tile with the sum of the next.
+ *
+ * A plain call with long rows in the cache has a single stage, which takes them row by row. */
 #ifndef CPU_PIPELINE_BY_TILES_H
 #define CPU_PIPELINE_BY_TILES_H
 

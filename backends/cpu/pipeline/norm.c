@@ -48,11 +48,9 @@ static void write_weighted(const share *self, norm_tile norm, lines weighted, ra
 }
 
 void write_columns(const share *self, const tile *written, range columns, partial_stack *stack) {
-    if (self->plan->stages.flushing_write && can_write_again(&written->norm)) {
-        enter_flush_mode();
-        self->plan->stages.flushing_write(&written->norm, columns, stack);
-        if (!leave_flush_mode()) return;
-    }
+    write_stage *flushing =
+        can_write_again(&written->norm) ? self->plan->stages.flushing_write : NULL;
+    if (flushing && FLUSHES_NOTHING(flushing(&written->norm, columns, stack))) return;
     if (needs_weighted(self->plan->call))
         write_weighted(self, written->norm, weighted_of(self), columns);
     run_write_stage(self, self->plan->stages.write, &written->norm, columns, stack);

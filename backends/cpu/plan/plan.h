@@ -21,10 +21,6 @@ typedef enum division {
     BY_COLUMNS /* some columns of every row, where there are only a few very wide rows */
 } division;
 
-/* Wide rows may be written a strip of so many columns at a time. That strip of the scale and of
- * dweight's partial row then stays in the first cache for all rows of the tile. */
-enum { STRIP_COLUMNS = 1024 };
-
 /* BY_COLUMNS cuts a row into at most this many spans, each a power of two of segments. */
 enum { MAX_SPANS = 256 };
 
@@ -120,13 +116,15 @@ typedef struct cpu_plan {
     bool adds_while_summing; /* one stage adds the residual and sums the tile */
     bool copies_sum;         /* the output `sum` may be streamed, and is then read from a copy */
 
+    bool goes_row_by_row; /* the row stage takes all rows but those that may need a rescue */
+    int lead;             /* of that stage: see ../kernels/rows.h */
+
     division division;
     int shares;
     int64_t span_columns; /* for BY_COLUMNS */
 
     int64_t tile_rows, tile_groups; /* the most in one tile */
     int64_t slab_rows;              /* so many rows are transposed at a time */
-    bool writes_in_strips;
 
     dweight_plan dweight;
     scratch_plan scratch;
@@ -148,6 +146,11 @@ INLINE rms_dtype working_dtype(const cpu_plan *plan) { return plan->in_f64 ? RMS
 
 INLINE bool has_large_first_cache(const cpu_plan *plan) {
     return plan->first_cache_bytes >= LARGE_FIRST_CACHE_BYTES;
+}
+
+/* What the norm reads of one norm row. */
+INLINE int64_t input_bytes_of_row(const cpu_plan *plan) {
+    return plan->width * (rms_dtype_size(plan->dtypes.x) + rms_dtype_size(plan->dtypes.dy));
 }
 
 INLINE rms_dtype dtype_of(const rms_operand *operand) {

@@ -9,10 +9,9 @@
 #define TILES_IN_FIRST_CACHE 2
 #define PREFETCHED_TILES_IN_FIRST_CACHE 4
 
-/* In the cache, a tile has so many wide f32 rows, which then stay in the second cache.
- * They are written in strips: see STRIP_COLUMNS. */
-#define ROWS_IN_STRIPS 4
-#define WIDEST_IN_STRIPS 8192
+/* The row stage needs no tile to stay in a cache. Its tiles only bound the work that is lost when a
+ * flushing stage has to be redone. */
+#define ROW_BY_ROW_TILE_BYTES 262144
 
 /* A channels-first tile is read twice, so its inputs should take only this much of the second
  * cache. But memory is slow to deliver short runs, so each of its channels has a length within
@@ -32,10 +31,6 @@
 #define SLAB_ROWS_STEP 32
 #define MAX_SLAB_ROWS 256
 
-static inline int64_t input_bytes_of_row(const cpu_plan *plan) {
-    return plan->width * (rms_dtype_size(plan->dtypes.x) + rms_dtype_size(plan->dtypes.dy));
-}
-
 static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
     const rms_call *call = plan->call;
     const int64_t size = rms_dtype_size(call->x->dtype);
@@ -53,17 +48,6 @@ static inline int64_t rows_of_channels_first_tile(const cpu_plan *plan) {
     }
     /* The stages take two vectors at a time. */
     return round_up(min(rows, call->outer[RMS_OUTER_RANK - 1]), 2 * LANES);
-}
-
-/* Strips pay once the first cache cannot hold a row of each operand. Rows of 16 bits are bound by
- * their arithmetic, and gain nothing by strips. */
-static inline bool should_write_in_strips(const cpu_plan *plan) {
-    const rms_call *call = plan->call;
-    const int64_t operands = call->dy ? 4 : 3; /* with the scale, and dweight's partial row */
-    const bool fits = operands * plan->width * (int64_t)sizeof(float) <= plan->first_cache_bytes;
-    if (fits || plan->width > WIDEST_IN_STRIPS || call->rows == 1) return false;
-    return plan->dtypes.x == RMS_F32 && !plan->in_f64 && !plan->prefetches && !call->gate &&
-           !call->sum && !plan->has_affine_stage;
 }
 
 static inline int64_t norm_rows_of_tile(const cpu_plan *plan) {
@@ -86,14 +70,14 @@ static inline int64_t norm_rows_of_tile(const cpu_plan *plan) {
 static inline void plan_tiles(cpu_plan *plan) {
     const rms_call *call = plan->call;
     plan->tile_groups = 1;
-    plan->writes_in_strips = false;
     if (plan->channels_first) {
         plan->tile_rows = rows_of_channels_first_tile(plan);
     } else if (plan->division == BY_COLUMNS) {
         plan->tile_rows = MAX_WIDE_NORM_ROWS;
-    } else if (should_write_in_strips(plan)) {
-        plan->writes_in_strips = true;
-        plan->tile_rows = min(ROWS_IN_STRIPS, call->rows);
+    } else if (plan->goes_row_by_row) {
+        plan->tile_rows = call->rows == 1
+                              ? 1
+                              : divide_rounding_up(ROW_BY_ROW_TILE_BYTES, input_bytes_of_row(plan));
     } else {
         const int64_t norm_rows = norm_rows_of_tile(plan);
         plan->tile_groups = min(call->groups, norm_rows);

@@ -209,6 +209,8 @@ INLINE vec vec_load_beside_stream(const void *from) {
     return from_bits(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
 }
 
+INLINE void vec_keep_order(vec loaded) { __asm__ volatile("" : : "v"(loaded)); }
+
 INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
     if (dtype == RMS_F32) return _mm512_maskz_loadu_ps(first_lanes(count), from);
     return widen_from_16_bits(_mm256_maskz_loadu_epi16(first_lanes(count), from), dtype);
@@ -233,8 +235,9 @@ INLINE void vec_store(void *to, rms_dtype dtype, vec v, bool stream) {
         store_256(to, low_half(v), true);
         store_256((char *)to + 32, high_half(v), true);
     } else {
-        /* It is volatile for the reason that avx2.h gives. */
-        *(volatile __m512_u *)to = v;
+        _mm512_storeu_ps(to, v);
+        /* This keeps the stores in ascending order, for the reason that avx2.h gives. */
+        __asm__ volatile("" : "+m"(*(__m512_u *)to));
     }
 }
 

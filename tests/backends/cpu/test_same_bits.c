@@ -286,6 +286,17 @@ static void check_many_rows(rms_dtype dtype) {
     }
 }
 
+/* The row stage has code of its own for the first two of these widths, and the others give it each
+ * lead. Some problems have fewer rows than the lead, and the last has several tiles. */
+static void check_row_by_row(void) {
+    const int64_t widths[] = {128, 256, 328, 1000, 3080};
+    for (size_t i = 0; i < sizeof widths / sizeof *widths; i++) {
+        for (int64_t rows = 1; rows <= 24; rows++)
+            check(draw_plain_problem(rows, widths[i], rows % 4 ? RMS_F32 : RMS_BF16), true);
+        check(draw_plain_problem(3 + 70000 / widths[i], widths[i], RMS_F32), false);
+    }
+}
+
 /* A call of two rows reads its weight directly, and one of 19 prepares a scale. */
 static void check_mixed_dtypes(rms_dtype half) {
     for (int mixture = 0; mixture < MIXTURES; mixture++) {
@@ -454,6 +465,7 @@ int main(int argc, char **argv) {
         check_aligned_widths(row_dtypes[i]);
         check_many_rows(row_dtypes[i]);
     }
+    check_row_by_row();
     check_mixed_dtypes(RMS_BF16);
     check_mixed_dtypes(RMS_F16);
     check_gates_and_groups();
