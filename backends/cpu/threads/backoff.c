@@ -11,10 +11,14 @@
  * machine. With more, a long run of savings would hide that the machine has become busy. */
 #define MAX_BALANCE_NS (20 * NS_PER_MS)
 
-/* A pause lasts PAUSE_PER_LOSS times the loss that started it. If pauses follow each other, that
- * factor doubles each time, up to MAX_DOUBLINGS times. */
-#define PAUSE_PER_LOSS 50
-#define MAX_DOUBLINGS 4
+/* A pause lasts a multiple of the loss that started it. One stall says little, since a new thread
+ * or a virtual machine's host can cause it, so the first multiple is small. If pauses follow each
+ * other, it doubles each time, up to MAX_DOUBLINGS times. */
+#define FIRST_PAUSE_PER_LOSS 3
+#define MAX_DOUBLINGS 8
+
+/* A call may use threads during a pause if it expects to save this part of the pause's rest. */
+#define PAUSE_PER_SAVING 50
 #define MAX_PAUSE_NS (4 * NS_PER_SECOND)
 
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
@@ -22,14 +26,14 @@
 
 bool backoff_allows(const backoff_state *state, int64_t now_ns, int64_t expected_saving_ns) {
     const int64_t pause_left_ns = LOAD(state->pause_ends_ns) - now_ns;
-    return expected_saving_ns >= pause_left_ns / PAUSE_PER_LOSS;
+    return expected_saving_ns >= pause_left_ns / PAUSE_PER_SAVING;
 }
 
 /* Adds to the current pause, if there is one. */
 static void start_pause(backoff_state *state, int64_t now_ns, int64_t loss_ns) {
     const int doublings = LOAD(state->doublings);
     const int64_t pause_left_ns = max(LOAD(state->pause_ends_ns) - now_ns, 0);
-    const int64_t pause_ns = pause_left_ns + ((loss_ns * PAUSE_PER_LOSS) << doublings);
+    const int64_t pause_ns = pause_left_ns + ((loss_ns * FIRST_PAUSE_PER_LOSS) << doublings);
     STORE(state->pause_ends_ns, now_ns + min(pause_ns, MAX_PAUSE_NS));
     STORE(state->doublings, (int)min(doublings + 1, MAX_DOUBLINGS));
     STORE(state->balance_ns, 0);

@@ -2,9 +2,9 @@
  *
  * Beside another pool or on a busy machine, a team can wait whole time slices for a member that has
  * no core. So each threaded call is timed, and what it saved or lost goes into a balance. If the
- * balance shows that threads wasted a time t, callers work alone for the next 50 t. That is a
- * pause. It bounds the loss at a few percent of the time, and lets threads come back once the
- * machine is free.
+ * balance shows that threads wasted a time t, callers work alone for the next 3 t. That is a pause.
+ * While the losses go on, each pause is twice as long. This bounds the loss at a few percent of the
+ * time, and lets threads come back once the machine is free.
  *
  * The caller supplies the time, so that tests can simulate it. */
 #ifndef CPU_THREADS_BACKOFF_H

@@ -50,3 +50,11 @@ TEST(threads_survive_rare_stalls_and_come_back_after_a_busy_spell) {
     CHECK(relative_time(&state, serial_ns, 1) > 0.99);
     CHECK(relative_time(&state, serial_ns, NEVER) < 0.6);
 }
+
+TEST(one_stall_keeps_small_calls_from_threads_only_briefly) {
+    backoff_state backoff = {0};
+    const int64_t saving_ns = 2 * NS_PER_US;
+    backoff_record(&backoff, NS_PER_SECOND, -STALL_NS);
+    CHECK(!backoff_allows(&backoff, NS_PER_SECOND + STALL_NS, saving_ns));
+    CHECK(backoff_allows(&backoff, NS_PER_SECOND + 4 * STALL_NS, saving_ns));
+}
