@@ -33,8 +33,7 @@ INLINE void write_channel_vectors(const written_channel *channel, stage_format f
             continue;
         }
         const vec dy = load(channel->dy, at, count);
-        keep_factors(&channel->factors[(uint64_t)at % FACTOR_ROWS / LANES],
-                     channel->index_in_factors, x_hat, dy);
+        keep_factors(&channel->factors[(uint64_t)at / LANES], channel->index_in_factors, x_hat, dy);
         const vec projected =
             projected_g(x_hat, dy, channel->scale, load(channel->minus_mean_g_xhat, at, LANES));
         result[v] = dx_of(projected, rstd, channel->dsum, channel->has_dsum, at, count);
@@ -47,26 +46,19 @@ INLINE void write_channel_vectors(const written_channel *channel, stage_format f
         store_vectors(channel->out, i, vectors, count, result, store_mode_of(format, streams));
 }
 
-INLINE void write_channel_steps(const norm_tile *tile, const written_channel *channel,
-                                stage_format format, range rows, bool streams) {
-    for (int64_t i = rows.start; i + STEP <= rows.end; i += STEP) {
-        prefetch(line_from(channel->x, tile->rows), i, STEP, 0);
-        prefetch(line_from(channel->dy, tile->rows), i, STEP, 0);
-        if (channel->has_dsum) prefetch(channel->dsum, i, STEP, tile->dsum.stride);
-        if (!streams) prefetch(channel->out, i, STEP, tile->out.stride);
-        write_channel_vectors(channel, format, i, 2, LANES, streams);
-    }
+/* The output is prefetched so many bytes ahead. */
+INLINE void write_channel_step(const norm_tile *tile, const written_channel *channel,
+                               stage_format format, int64_t i, uintptr_t out_ahead, bool streams) {
+    prefetch(line_from(channel->x, tile->rows), i, STEP, 0);
+    prefetch(line_from(channel->dy, tile->rows), i, STEP, 0);
+    if (channel->has_dsum) prefetch(channel->dsum, i, STEP, tile->dsum.stride);
+    if (!streams) prefetch(channel->out, i, STEP, out_ahead);
+    write_channel_vectors(channel, format, i, 2, LANES, streams);
 }
 
-/* The rows start at a whole step. */
-INLINE void write_channel(const norm_tile *tile, const written_channel *channel,
-                          stage_format format, range rows) {
-    if (tile->streams) {
-        write_channel_steps(tile, channel, format, rows, true);
-    } else {
-        write_channel_steps(tile, channel, format, rows, false);
-    }
-    for (int64_t i = round_down(rows.end, STEP); i < rows.end; i += LANES)
+INLINE void write_channel_by_vectors(const norm_tile *tile, const written_channel *channel,
+                                     stage_format format, range rows) {
+    for (int64_t i = rows.start; i < rows.end; i += LANES)
         write_channel_vectors(channel, format, i, 1, rows.end - i, tile->streams);
 }
 
@@ -79,6 +71,14 @@ INLINE line padded_copy(const float *values, int64_t rows, bool paired, float *t
     return floats(to);
 }
 
+/* --- Forward, which takes all rows of one channel after another --- */
+
+INLINE void write_y_steps(const norm_tile *tile, const written_channel *channel,
+                          stage_format format, bool streams) {
+    for (int64_t i = 0; i + STEP <= tile->rows; i += STEP)
+        write_channel_step(tile, channel, format, i, tile->out.stride, streams);
+}
+
 INLINE void write_y_channels(const norm_tile *tile, stage_format format, float *work) {
     written_channel channel = {.rstd =
                                    padded_copy(tile->values.rstd, tile->rows, format.paired, work)};
@@ -87,42 +87,87 @@ INLINE void write_y_channels(const norm_tile *tile, stage_format format, float *
         channel.out = line_as(tile->out, c, format.out, format.paired);
         channel.scale = scale_of_channel(tile, c);
         if (format.paired) channel.scale = vec_pair(channel.scale); /* which makes a NaN short */
-        write_channel(tile, &channel, format, (range){0, tile->rows});
+        if (tile->streams) {
+            write_y_steps(tile, &channel, format, true);
+        } else {
+            write_y_steps(tile, &channel, format, false);
+        }
+        write_channel_by_vectors(tile, &channel, format,
+                                 (range){round_down(tile->rows, STEP), tile->rows});
     }
 }
 
-/* The vectors are never paired here, since dweight needs the rows in their order. */
+/* --- Backward, which takes a patch of 16 channels and FACTOR_ROWS rows at a time ---
+ *
+ * The vectors are never paired here, since dweight needs the rows in their order. */
+
+INLINE void go_to_next_channel(const norm_tile *tile, written_channel *channel) {
+    channel->x.address += tile->x.stride;
+    channel->dy.address += tile->dy.stride;
+    channel->dsum.address += tile->dsum.stride;
+    channel->out.address += tile->out.stride;
+    channel->index_in_factors++;
+}
+
+/* `channel` is the patch's first, and its lines start at the patch's first row. */
+INLINE void write_whole_patch(const norm_tile *tile, written_channel channel, stage_format format,
+                              range channels, bool streams) {
+    const uintptr_t to_next_patch = (uintptr_t)(FACTOR_ROWS * rms_dtype_size(format.out));
+    for (int64_t c = channels.start; c < channels.end; c++, go_to_next_channel(tile, &channel)) {
+        channel.scale = scale_of_channel(tile, c);
+        EACH_VECTOR (step, FACTOR_ROWS / STEP)
+            write_channel_step(tile, &channel, format, step * STEP, to_next_patch, streams);
+    }
+}
+
+INLINE void write_patch(const norm_tile *tile, written_channel channel, stage_format format,
+                        range channels, int64_t rows) {
+    if (rows == FACTOR_ROWS && channel.has_dx && !channel.has_dsum && !tile->streams) {
+        channel.has_dx = true;
+        channel.has_dsum = false;
+        write_whole_patch(tile, channel, format, channels, false);
+    } else if (rows == FACTOR_ROWS) {
+        write_whole_patch(tile, channel, format, channels, tile->streams);
+    } else {
+        for (int64_t c = channels.start; c < channels.end;
+             c++, go_to_next_channel(tile, &channel)) {
+            channel.scale = scale_of_channel(tile, c);
+            write_channel_by_vectors(tile, &channel, format, (range){0, rows});
+        }
+    }
+}
+
 INLINE void write_dx_channels(const norm_tile *tile, stage_format format, float *work,
                               partial_stack *stack) {
     const int64_t padded_rows = round_up(tile->rows, LANES);
-    written_channel channel = {
-        .rstd = padded_copy(tile->values.rstd, tile->rows, false, work),
-        .minus_mean_g_xhat =
-            padded_copy(tile->values.minus_mean_g_xhat, tile->rows, false, work + padded_rows),
-        .has_dx = tile->out.dtype != RMS_DTYPE_NONE,
-        .has_dsum = tile->dsum.dtype != RMS_DTYPE_NONE};
-    channel.factors = (dweight_factors *)(work + 2 * padded_rows);
+    const line rstd = padded_copy(tile->values.rstd, tile->rows, false, work);
+    const line minus_mean_g_xhat =
+        padded_copy(tile->values.minus_mean_g_xhat, tile->rows, false, work + padded_rows);
+    dweight_factors *factors = (dweight_factors *)(work + 2 * padded_rows);
     const partial_stack before_tile = *stack;
     for (int64_t first = 0; first < tile->width; first += LANES) {
         const range channels = {first, min(first + LANES, tile->width)};
         *stack = before_tile;
         for (int64_t row = 0; row < tile->rows; row += FACTOR_ROWS) {
-            const range rows = {row, min(row + FACTOR_ROWS, tile->rows)};
-            for (int64_t c = channels.start; c < channels.end; c++) {
-                channel.x = line_as(tile->x, c, format.x, false);
-                channel.dy = line_as(tile->dy, c, format.dy, false);
-                channel.dsum = line_as(tile->dsum, c, format.dsum, false);
-                channel.out = line_as(tile->out, c, format.out, false);
-                channel.scale = scale_of_channel(tile, c);
-                channel.index_in_factors = c - first;
-                write_channel(tile, &channel, format, rows);
-            }
+            const int64_t rows = min(FACTOR_ROWS, tile->rows - row);
+            const written_channel channel = {
+                .x = line_from(line_as(tile->x, first, format.x, false), row),
+                .dy = line_from(line_as(tile->dy, first, format.dy, false), row),
+                .dsum = line_from(line_as(tile->dsum, first, format.dsum, false), row),
+                .out = line_from(line_as(tile->out, first, format.out, false), row),
+                .rstd = line_from(rstd, row),
+                .minus_mean_g_xhat = line_from(minus_mean_g_xhat, row),
+                .factors = factors,
+                .has_dx = tile->out.dtype != RMS_DTYPE_NONE,
+                .has_dsum = tile->dsum.dtype != RMS_DTYPE_NONE};
+            write_patch(tile, channel, format, channels, rows);
             if (before_tile.top)
-                add_channels_to_dweight(channel.factors, rows.end - rows.start, first,
-                                        channels.end - first, stack);
+                add_channels_to_dweight(factors, rows, first, channels.end - first, stack);
         }
     }
 }
+
+/* --- The stage --- */
 
 /* For a tile whose operands all have this dtype, except that dy may be f32. */
 INLINE void write_channels_of(const norm_tile *tile, rms_dtype dtype, float *work,
