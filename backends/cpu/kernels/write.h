@@ -289,6 +289,13 @@ INLINE void write_width_class(const norm_tile *tile, stage_format format, int ve
     }
 }
 
+/* A width class takes one group after another, and memory is slow in that order. But with 16 bits
+ * and only a few groups, the straight-line code gains more than that loses. */
+INLINE bool suits_width_class(const norm_tile *tile, stage_format format) {
+    const int64_t most_groups_from_memory = format.x == RMS_F32 ? 1 : 4;
+    return tile->groups <= most_groups_from_memory || traffic_of(tile) == IN_CACHE;
+}
+
 /* The stage of a common format, which is worth several copies of the loop. */
 INLINE void write_common_tile(const norm_tile *tile, stage_format format, range columns,
                               partial_stack *stack) {
@@ -296,8 +303,7 @@ INLINE void write_common_tile(const norm_tile *tile, stage_format format, range 
         write_rare_tile(tile, format, columns, stack);
         return;
     }
-    /* A width class takes one group after another, and memory is slow in that order. */
-    if (tile->groups == 1 || traffic_of(tile) == IN_CACHE) {
+    if (suits_width_class(tile, format)) {
         switch (tile->width / LANES) {
 #define CASE(vectors)                                                                              \
     case vectors: write_width_class(tile, format, vectors, stack); return;

@@ -67,6 +67,12 @@ static inline int64_t norm_rows_of_tile(const cpu_plan *plan) {
     return rows >= 6 ? 8 : rows;
 }
 
+/* A narrow group's scale and partial row are loaded once for each tile, so a tile should have
+ * several rows. But from memory, it is better to read whole rows. */
+static inline int64_t most_groups_in_tile(const cpu_plan *plan) {
+    return plan->width <= SEGMENT / 2 && !plan->prefetches ? MAX_NORM_ROWS / 8 : MAX_NORM_ROWS;
+}
+
 static inline void plan_tiles(cpu_plan *plan) {
     const rms_call *call = plan->call;
     plan->tile_groups = 1;
@@ -80,7 +86,7 @@ static inline void plan_tiles(cpu_plan *plan) {
                               : divide_rounding_up(ROW_BY_ROW_TILE_BYTES, input_bytes_of_row(plan));
     } else {
         const int64_t norm_rows = norm_rows_of_tile(plan);
-        plan->tile_groups = min(call->groups, norm_rows);
+        plan->tile_groups = min(call->groups, min(norm_rows, most_groups_in_tile(plan)));
         plan->tile_rows =
             min(plan->tile_groups > 1 ? norm_rows / plan->tile_groups : norm_rows, call->rows);
     }
