@@ -246,11 +246,21 @@ def add_forward_unobserved(
     return outputs["y"], outputs["sum"]
 
 
+def _dbias_is_dy(operands: Tensors, options: Options) -> bool:
+    """A bias with a value for each element has dy itself as its gradient, which spares a copy."""
+    bias, dy = operands["bias"], operands["dy"]
+    return bias.shape == dy.shape and bias.dtype == dy.dtype and options.activation is None
+
+
 def backward(operands: Tensors, options: Options) -> Tensors:
     if is_observed(operands):
         return through_operator(operators.backward, operands, options)
     if is_grad_enabled() or may_have_tangents():
         return _differentiably(kernels.backward, operands, options)
+    if "dbias" in options.gradients and _dbias_is_dy(operands, options):
+        others = options.without_dbias
+        gradients = kernels.backward(operands, others) if others.gradients else {}
+        return gradients | {"dbias": operands["dy"]}
     return kernels.backward(operands, options)
 
 

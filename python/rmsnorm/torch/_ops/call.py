@@ -63,6 +63,10 @@ class Options:
         return replace(self, early_rounding=None, exact_sum=False, gradients=gradients)
 
     @cached_property
+    def without_dbias(self) -> "Options":
+        return self.for_backward(tuple(name for name in self.gradients if name != "dbias"))
+
+    @cached_property
     def gradient_format(self) -> torch.memory_format | None:
         """Gradients keep their operands' layouts if y does, or if there is a channel axis.
 

@@ -193,3 +193,16 @@ def test_create_graph_does_not_change_the_bits_of_a_gradient():
     layer, x = RMSNorm(8), torch.randn(2, 8, requires_grad=True)
     dx = [torch.autograd.grad(layer(x).sum(), x, create_graph=each)[0] for each in (True, False)]
     assert dx[0].requires_grad and torch.equal(*dx)
+
+
+@pytest.mark.parametrize("x_needs_gradient", [False, True])
+@pytest.mark.parametrize("activation", [None, "silu"])
+def test_a_bias_for_each_element_gets_dy_itself_unless_an_activation_follows(
+    x_needs_gradient, activation
+):
+    x, bias, dy = torch.randn(3, 2, 5, 8, generator=torch.Generator().manual_seed(0))
+    leaves = [bias.requires_grad_(), *([x.requires_grad_()] if x_needs_gradient else [])]
+    options = {"eps": 0.1, "weight": None, "bias": bias, "activation": activation}
+    actual = torch.autograd.grad(rms_norm(x, [8], **options), leaves, dy)
+    assert_close(actual, torch.autograd.grad(plain_formula(x, **options), leaves, dy))
+    assert (actual[0].data_ptr() == dy.data_ptr()) == (activation is None)
