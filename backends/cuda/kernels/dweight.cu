@@ -3,7 +3,8 @@
  * *terms* there instead, which are its dy and its x_hat. This kernel then first makes the partial
  * rows from those.
  *
- * dbias takes a launch of its own, in which it stands in dweight's place. */
+ * dbias is finished in the same way. If a call has both, blockIdx.y is 0 for dweight and 1 for
+ * dbias. */
 #include "kernels/operands/weight.cuh"
 #include "kernels/reduce/pairwise.cuh"
 
@@ -27,16 +28,17 @@ DEVICE float partial_from_terms(const norm_params &params, int row_block, int64_
     return partial;
 }
 
-DEVICE void store_column(const norm_params &params, uint32_t row, int64_t column, float (&sum)[1]) {
+DEVICE void store_column(const norm_params &params, const tensor_ref &gradient, uint32_t row,
+                         int64_t column, float (&sum)[1]) {
     using AnyDtype = StaticTiling<1, 1, 1, ANY_DTYPE, ANY_DTYPE, OUTER_AXES>;
-    char *start = params.dweight.data;
+    char *start = gradient.data;
     /* A call with one sample does without the divisors, which would cost it a cache miss. */
-    if (row > 0) start = Position(params, row, 0).in<AnyDtype>(params.dweight).address;
-    with_format(params.dweight.dtype, [&](auto format) {
+    if (row > 0) start = Position(params, row, 0).in<AnyDtype>(gradient).address;
+    with_format(gradient.dtype, [&](auto format) {
         using Format = decltype(format);
         using OneElement = AnyDtype::WithDtype<Format::dtype>;
-        const ElementPointer dweight = {start + column * Format::size, Format::dtype};
-        store_reduced<OneElement>(params, dweight, Columns{column, 1}, sum);
+        const ElementPointer target = {start + column * Format::size, Format::dtype};
+        store_reduced<OneElement>(params, target, Columns{column, 1}, sum);
     });
 }
 
@@ -46,6 +48,7 @@ DEVICE void store_column(const norm_params &params, uint32_t row, int64_t column
 __global__ void __launch_bounds__(HELPER_BLOCK_THREADS)
     add_partials(const __grid_constant__ kernel_params argument) {
     const norm_params &params = argument.norm;
+    const bool is_dbias = blockIdx.y == 1 || !params.dweight.data;
     const TileInSample tile(params.samples, blockIdx.x);
     const int64_t column = int64_t{tile.index} * blockDim.x + threadIdx.x;
     const bool has_column = column < params.full_width;
@@ -60,7 +63,8 @@ __global__ void __launch_bounds__(HELPER_BLOCK_THREADS)
             count, [&](int i) { return partial_from_terms(params, first + i, column); });
     } else {
         const int64_t first_in_call = int64_t{tile.sample} * params.partial_count + first;
-        const float *next = params.partials + first_in_call * params.full_width + column;
+        const float *next = (is_dbias ? params.bias_partials : params.partials) +
+                            first_in_call * params.full_width + column;
         sum[0] = streaming_pairwise_sum<PARTIALS_IN_FLIGHT, stack_depth>(count, [&](int) {
             const float partial = load<float>(next);
             next += params.full_width;
@@ -68,7 +72,9 @@ __global__ void __launch_bounds__(HELPER_BLOCK_THREADS)
         });
     }
     pairwise_sum_along_y(sum, reinterpret_cast<float *>(shared_memory()));
-    if (threadIdx.y == 0 && has_column) store_column(params, tile.sample_start, column, sum);
+    if (threadIdx.y == 0 && has_column)
+        store_column(params, is_dbias ? params.dbias : params.dweight, tile.sample_start, column,
+                     sum);
 }
 
 } // namespace

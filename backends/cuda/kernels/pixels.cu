@@ -10,6 +10,7 @@
 #include "kernels/operands/epilogue.cuh"
 #include "kernels/operands/prologue.cuh"
 #include "kernels/operands/weight.cuh"
+#include "kernels/pixels/channel_sums.cuh"
 #include "kernels/pixels/pixel_stats.cuh"
 
 namespace {
@@ -88,7 +89,7 @@ __global__ void __launch_bounds__(HELPER_BLOCK_THREADS, 4)
     if (params.residual.data) add_residual(params, memory, own);
     load_scale_and_bias(params, memory, tile.sample_start);
 
-    const auto stats = take_stats<Tiling, RMS_FORWARD>(params, memory);
+    const auto stats = take_stats<Tiling, RMS_FORWARD>(params, memory, own);
     with_format(params.early_rounding, [&](auto early_format) {
         own.store_each(params.y, [&](int channel, Values<Tiling> &y) {
             own.read(memory.x, channel, y);
@@ -104,7 +105,7 @@ __global__ void __launch_bounds__(HELPER_BLOCK_THREADS, 4)
 template <class Tiling>
 DEVICE void undo_activation(const norm_params &params, const PanelMemory &memory,
                             const OwnPixels<Tiling> &own) {
-    const auto stats = take_stats<Tiling, RMS_FORWARD>(params, memory);
+    const auto stats = take_stats<Tiling, RMS_FORWARD>(params, memory, own);
     own.for_each_channel([&](int channel) {
         Values<Tiling> x_hat, dz, scale, bias;
         own.read(memory.x, channel, x_hat);
@@ -121,8 +122,8 @@ DEVICE void undo_activation(const norm_params &params, const PanelMemory &memory
 template <class Tiling>
 DEVICE void differentiate_norm(const norm_params &params, const PanelMemory &memory,
                                const OwnPixels<Tiling> &own) {
-    const auto stats = take_stats<Tiling, RMS_BACKWARD>(params, memory);
-    const PixelPointer dsum_source = own.in(params.dsum);
+    const auto stats = take_stats<Tiling, RMS_BACKWARD>(params, memory, own);
+    ChannelCursor dsum_source = own.in(params.dsum);
     own.store_each(params.dx, [&](int channel, Values<Tiling> &dx) {
         Values<Tiling> x, g, dsum;
         own.read(memory.x, channel, x);
@@ -130,7 +131,8 @@ DEVICE void differentiate_norm(const norm_params &params, const PanelMemory &mem
         multiply(g, params.factor);
         multiply(g, memory.scale[channel]);
         fill(dsum, -0.0F); /* an fma with this is just the product, even the sign of a zero */
-        if (params.dsum.data) own.load(dsum_source, channel, dsum);
+        if (params.dsum.data)
+            load_values<Tiling>(dsum_source.next(), Columns{0, Tiling::vector_size}, dsum);
         stats.for_each_pixel([&](int i, auto rstd, auto mean_g_xhat) {
             using Real = decltype(rstd);
             const Real x_hat = x[i] * rstd;
@@ -142,65 +144,37 @@ DEVICE void differentiate_norm(const norm_params &params, const PanelMemory &mem
     });
 }
 
-/* A partial row adds its pixels one after another. So here a thread takes one channel, and walks
- * along the panel that starts at `first_row`. It stores its sums wherever a row block ends, and
- * keeps the unfinished ones in shared memory for the next panel. The pixels past the tile's end
- * come after its last row block has ended, so they reach no sum that is stored. */
-DEVICE void add_to_partial_rows(const norm_params &params, const PanelMemory &memory,
-                                const PixelTile &tile, uint32_t first_row) {
-    const uint32_t first_row_block = (first_row - tile.sample_start) / params.row_block_rows;
-    const auto end_of = [&](uint32_t row_block) {
-        const uint32_t end = tile.sample_start + (row_block + 1) * params.row_block_rows;
-        return end < tile.end_row ? end : tile.end_row;
-    };
-    const int64_t earlier_partials = int64_t{tile.sample} * params.partial_count;
-    share_channels(memory, [&](int channel) {
-        float partial = memory.partial[channel], bias_partial = memory.bias_partial[channel];
-        uint32_t row = first_row, row_block = first_row_block, end = end_of(row_block);
-#pragma unroll 1
-        for (int pixel = 0; pixel < memory.pixels && row < tile.end_row; pixel += PIXEL_VECTOR) {
-            float x_hat[PIXEL_VECTOR], dz[PIXEL_VECTOR];
-            memory.x.read(channel, pixel, x_hat);
-            memory.dz.read(channel, pixel, dz);
-#pragma unroll
-            for (int i = 0; i < PIXEL_VECTOR; i++) {
-                partial = fmaf(dz[i] * params.factor, x_hat[i], partial);
-                bias_partial += dz[i];
-                if (++row != end) continue;
-                const int64_t place = (earlier_partials + row_block) * params.width + channel;
-                if (params.partials) store(params.partials + place, partial);
-                if (params.bias_partials) store(params.bias_partials + place, bias_partial);
-                partial = bias_partial = 0;
-                end = end_of(++row_block);
-            }
-        }
-        memory.partial[channel] = partial;
-        memory.bias_partial[channel] = bias_partial;
-    });
-}
-
-/* Leaves a partial row for each row block, which add_partials adds up. */
+/* Leaves a partial row for each tile, which add_partials adds up. */
 template <class Tiling>
 __global__ void __launch_bounds__(HELPER_BLOCK_THREADS, 3)
     backward_pixels(const __grid_constant__ kernel_params argument) {
     const norm_params &params = argument.norm;
     const PanelMemory memory(params, RMS_BACKWARD, Tiling::vector_size);
     const PixelTile tile(params);
+    const auto for_each_sum = [&](auto action) {
+        if (!params.partials && !params.bias_partials) return;
+        share_channels(memory, [&](int channel) { action(ChannelSums(params, memory, channel)); });
+    };
     wait_for_earlier_kernels();
     load_scale_and_bias(params, memory, tile.sample_start);
-    share_channels(
-        memory, [&](int channel) { memory.partial[channel] = memory.bias_partial[channel] = 0; });
+    for_each_sum([](ChannelSums sums) { sums.clear(); });
 #pragma unroll 1
     for (uint32_t row = tile.first_row; row < tile.end_row; row += memory.pixels) {
         const OwnPixels<Tiling> own(params, row, tile.end_row);
         own.load_into(memory.x, params.x);
         own.load_into(memory.dz, params.dy);
+        /* Few of these blocks share a multiprocessor, so each keeps memory busy by itself. */
+        const OwnPixels<Tiling> next(params, row + memory.pixels, tile.end_row);
+        next.prefetch_from(params.x);
+        next.prefetch_from(params.dy);
         if (params.activation) undo_activation(params, memory, own);
         differentiate_norm(params, memory, own);
         sync_block();
-        if (params.partials || params.bias_partials) add_to_partial_rows(params, memory, tile, row);
+        for_each_sum(
+            [&](ChannelSums sums) { sums.add_panel(row - tile.first_row, own.panel_pixels()); });
         sync_block(); /* the next panel replaces this one */
     }
+    for_each_sum([&](ChannelSums sums) { sums.store_total(tile.end_row - tile.first_row); });
 }
 
 } // namespace

@@ -17,10 +17,10 @@ bool rms_cuda_takes_pixels(const gpu_limits *limits, const rms_call *call) {
 /* A wider panel makes longer runs of adjacent addresses, but a block that computes loads nothing.
  * So this takes the widest panel that lets a few blocks share a multiprocessor. */
 int32_t rms_cuda_panel_pixels(const gpu_limits *limits, const rms_call *call) {
-    const int32_t fewest_blocks = call->direction == RMS_FORWARD ? 3 : 2;
+    enum { FEWEST_BLOCKS = 3 };
     int32_t pixels = MAX_PANEL_PIXELS;
     while (pixels > MIN_PANEL_PIXELS &&
-           (shared_bytes(call, pixels) > limits->block_shared_bytes / fewest_blocks ||
+           (shared_bytes(call, pixels) > limits->block_shared_bytes / FEWEST_BLOCKS ||
             pixels / 2 >= call->sample_rows))
         pixels /= 2;
     return pixels;

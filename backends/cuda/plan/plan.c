@@ -133,17 +133,10 @@ static void reserve_partials(plan_builder *builder, int64_t partial_count) {
     if (call->dbias) builder->params.bias_partials = reserve_scratch(builder, bytes);
 }
 
-static step *add_partials_step(const plan_builder *builder, int32_t block_columns) {
-    const int64_t tiles = ceil_div(builder->call->width, block_columns);
-    step *added = add_flat_step(builder, rms_cuda_add_partials, tiles, block_columns);
-    added->shared_bytes = HELPER_BLOCK_THREADS * sizeof(float);
-    return added;
-}
-
-/* Adds a step of add_partials for each reduced output. Its threads each load `batch` partial rows
+/* Adds the step of add_partials. Its threads each load `batch` partial rows
  * at a time. The threads that share a column are doubled until each has only one batch left to
  * load, or until the grid fills the GPU. */
-static void add_partials_steps(plan_builder *builder, int64_t batch) {
+static void add_partials_step(plan_builder *builder, int64_t batch) {
     enum {
         MIN_BLOCK_COLUMNS = 8, /* one 32-byte sector of f32 */
         MULTIPROCESSOR_THREADS = 2048
@@ -160,12 +153,10 @@ static void add_partials_steps(plan_builder *builder, int64_t batch) {
 
     builder->params.partials_per_thread = 1
                                           << ceil_log2(ceil_div(partial_count, threads_per_column));
-    if (call->dweight) add_partials_step(builder, block_columns);
-    if (call->dbias) {
-        norm_params *params = &add_partials_step(builder, block_columns)->params.norm;
-        params->dweight = params->dbias;
-        params->partials = params->bias_partials;
-    }
+    step *added = add_flat_step(builder, rms_cuda_add_partials,
+                                ceil_div(call->width, block_columns), block_columns);
+    added->grid_y = call->dweight && call->dbias ? 2 : 1;
+    added->shared_bytes = HELPER_BLOCK_THREADS * sizeof(float);
 }
 
 /* The rows in one row block of dweight. docs/reference/numerics.md fixes this and its constants:
@@ -208,7 +199,7 @@ static void plan_backward_of_few_rows(plan_builder *builder) {
         reserve_scratch(builder, call->rows * 2 * call->width * (int64_t)sizeof(float));
     add_backward_rows(builder, &request, &layout);
     builder->params.partial_count = (int32_t)ceil_div(call->rows, MIN_ROW_BLOCK_ROWS);
-    add_partials_steps(builder, 1);
+    add_partials_step(builder, 1);
 }
 
 /* Each thread walks down one row block, and each tile yields one partial row. A call with a single
@@ -224,7 +215,7 @@ static void plan_backward_in_row_blocks(plan_builder *builder) {
     }
     reserve_partials(builder, tiles);
     add_backward_rows(builder, &request, &layout);
-    add_partials_steps(builder, PARTIALS_IN_FLIGHT);
+    add_partials_step(builder, PARTIALS_IN_FLIGHT);
 }
 
 /* Without a reduced output there are no row blocks, so a thread may take any number of rows. A wave
@@ -244,17 +235,16 @@ static void plan_backward_without_sums(plan_builder *builder) {
 
 /* --- Both directions --- */
 
-/* A tile is one panel, unless there are partial rows to make. It then has whole row blocks, in
- * multiples that keep its start aligned, and more of them if one panel can hold those. */
+/* A tile is one panel, unless there are partial rows to make. It then has whole row blocks. */
 static void plan_channels_first(plan_builder *builder) {
     const rms_call *call = builder->call;
     const int32_t pixels = rms_cuda_panel_pixels(builder->limits, call);
     int64_t tile_rows = pixels;
     if (has_reduced_output(call)) {
-        const int64_t block_rows = row_block_rows(call), fewest_rows = PIXEL_VECTOR * block_rows;
-        tile_rows = fewest_rows * max(pixels / fewest_rows, 1);
+        const int64_t block_rows = row_block_rows(call);
+        tile_rows = tile_row_blocks(pixels, block_rows) * block_rows;
         builder->params.row_block_rows = (uint32_t)block_rows;
-        reserve_partials(builder, ceil_div(call->sample_rows, block_rows));
+        reserve_partials(builder, ceil_div(call->sample_rows, tile_rows));
     }
     builder->params.tile_rows = (uint32_t)tile_rows;
 
@@ -264,7 +254,7 @@ static void plan_channels_first(plan_builder *builder) {
     step *added = add_flat_step(builder, chosen, ceil_div(call->sample_rows, tile_rows),
                                 pixels / chosen->tiling.vector_size);
     added->shared_bytes = panels_size(call->direction, (int)call->width, pixels);
-    if (has_reduced_output(call)) add_partials_steps(builder, PARTIALS_IN_FLIGHT);
+    if (has_reduced_output(call)) add_partials_step(builder, PARTIALS_IN_FLIGHT);
 }
 
 static void plan_with_alignment(const gpu_limits *limits, const rms_call *call,

@@ -4,7 +4,7 @@
  *                                      through an activation runs them twice.
  *     forward_rows or backward_rows    the main kernel. A channels-first call has forward_pixels or
  *                                      backward_pixels instead.
- *     add_partials                     for dweight and for dbias, if the main kernel cannot finish
+ *     add_partials                     for dweight and dbias, if the main kernel cannot finish them
  *
  * Planning is pure arithmetic, with no CUDA call. A plan changes only speed, never bits. */
 #ifndef CUDA_PLAN_PLAN_H
@@ -15,7 +15,7 @@
 /* The kernels number rows in 31 bits. The functions below must not be given a call with more. */
 #define MAX_ROWS INT32_MAX
 
-enum { MAX_STEPS = 7 };
+enum { MAX_STEPS = 6 };
 
 typedef struct plan {
     int32_t step_count;

@@ -7,35 +7,43 @@
 #define CUDA_KERNELS_PIXELS_PANEL_CUH
 
 #include "kernels/pixels/panel.h"
+#include "kernels/reduce/pairwise.cuh"
 #include "kernels/tile/fragment.cuh"
+
+template <int N> struct alignas(N * sizeof(float)) FloatVector { float values[N]; };
+
+/* These two move N floats of shared memory in one access, whose address must be aligned for it. */
+template <int N> DEVICE void read_floats(const float *source, float (&target)[N]) {
+    const FloatVector<N> vector = *reinterpret_cast<const FloatVector<N> *>(source);
+    memcpy(target, vector.values, sizeof target);
+}
+template <int N> DEVICE void write_floats(float *target, const float (&source)[N]) {
+    FloatVector<N> vector;
+    memcpy(vector.values, source, sizeof source);
+    *reinterpret_cast<FloatVector<N> *>(target) = vector;
+}
 
 struct Panel {
     float *values;
     int pitch;
 
-    DEVICE float *at(int channel, int pixel) const { return values + (channel * pitch + pixel); }
-
-    /* These two move N adjacent pixels in one access. `pixel` is a multiple of N. */
+    /* These two move N adjacent pixels. `pixel` is a multiple of N. */
     template <int N> DEVICE void read(int channel, int pixel, float (&target)[N]) const {
-        const Vector<N> vector = *reinterpret_cast<const Vector<N> *>(at(channel, pixel));
-        memcpy(target, vector.values, sizeof target);
+        read_floats(values + (channel * pitch + pixel), target);
     }
     template <int N> DEVICE void write(int channel, int pixel, const float (&source)[N]) const {
-        Vector<N> vector;
-        memcpy(vector.values, source, sizeof source);
-        *reinterpret_cast<Vector<N> *>(at(channel, pixel)) = vector;
+        write_floats(values + (channel * pitch + pixel), source);
     }
-
-  private:
-    template <int N> struct alignas(N * sizeof(float)) Vector { float values[N]; };
 };
 
 /* Finds the parts of the block's shared memory. Forward lacks dz and the partial rows. */
 struct PanelMemory {
     int channels, pixels;
-    row_stats *stats;
+    row_stats *stats; /* only of rescued pixels */
+    float *rstd, *mean_g_xhat;
     Panel x, dz;
-    float *scale, *bias, *partial, *bias_partial;
+    float *scale, *bias;
+    Two<float> *partials;
 
     DEVICE PanelMemory(const norm_params &params, rms_direction direction, int vector_size)
         : channels(static_cast<int>(params.width)),
@@ -44,22 +52,25 @@ struct PanelMemory {
         const int panel_floats = channels * pitch,
                   all_panels = panel_count(direction) * panel_floats;
         stats = reinterpret_cast<row_stats *>(shared_memory());
-        x = {reinterpret_cast<float *>(stats + MAX_PANEL_PIXELS), pitch};
+        rstd = reinterpret_cast<float *>(stats + pixels);
+        mean_g_xhat = rstd + pixels;
+        x = {mean_g_xhat + pixels, pitch};
         dz = {x.values + panel_floats, pitch};
         scale = x.values + all_panels;
         bias = scale + channels;
-        partial = bias + channels;
-        bias_partial = partial + channels;
+        partials = reinterpret_cast<Two<float> *>(bias + channels);
     }
 };
 
-/* A thread's vector of pixels in one operand. */
-struct PixelPointer {
-    ElementPointer first_channel;
-    int32_t channel_stride; /* in elements */
+/* Walks through a thread's own channels of one operand. */
+struct ChannelCursor {
+    ElementPointer current;
+    int64_t step_bytes;
 
-    DEVICE char *at(int channel, int element_size) const {
-        return first_channel.address + int64_t{channel} * channel_stride * element_size;
+    DEVICE ElementPointer next() {
+        const ElementPointer taken = current;
+        current.address += step_bytes;
+        return taken;
     }
 };
 
@@ -73,7 +84,13 @@ template <class Tiling> class OwnPixels {
      * planner chooses vectors of 1 wherever that would not hold. */
     DEVICE OwnPixels(const norm_params &params, uint32_t first_row, uint32_t end_row)
         : channels(static_cast<int>(params.width)), position(params, first_row + first(), 0),
-          is_in_tile(first_row + first() < end_row) {}
+          pixels_left(static_cast<int>(end_row - first_row)), is_in_tile(first() < pixels_left) {}
+
+    /* The pixels of the whole panel that are in the tile. */
+    DEVICE int panel_pixels() const {
+        const int most = static_cast<int>(blockDim.x) * count;
+        return pixels_left < most ? pixels_left : most;
+    }
 
     /* The first of them, counted from the panel's start. */
     DEVICE static int first() { return static_cast<int>(threadIdx.x) * count; }
@@ -86,8 +103,11 @@ template <class Tiling> class OwnPixels {
         panel.write(channel, first(), values);
     }
 
-    DEVICE PixelPointer in(const tensor_ref &operand) const {
-        return {position.in<Tiling>(operand), operand.element_stride};
+    DEVICE ChannelCursor in(const tensor_ref &operand) const {
+        const ElementPointer first_channel = position.in<Tiling>(operand);
+        const int64_t channel_bytes = int64_t{operand.element_stride} * size_of(operand.dtype);
+        return {{first_channel.address + threadIdx.y * channel_bytes, operand.dtype},
+                blockDim.y * channel_bytes};
     }
 
     /* Past the tile's end, this does nothing. */
@@ -98,10 +118,19 @@ template <class Tiling> class OwnPixels {
             action(channel);
     }
 
+    /* Starts to bring the thread's elements of an operand into the L2 cache. */
+    DEVICE void prefetch_from(const tensor_ref &operand) const {
+        /* One thread's prefetch brings the pixels of its neighbours too. */
+        constexpr int sector_pixels = 8;
+        if (first() % sector_pixels != 0) return;
+        ChannelCursor source = in(operand);
+        for_each_channel([&](int) { prefetch(source.next().address); });
+    }
+
     /* Widens an operand into a panel, or else adds it to what the panel holds. Pixels past the
      * tile's end count as zeros, so that their sums, which nothing uses, read no stale memory. */
     DEVICE void load_into(Panel panel, const tensor_ref &operand, bool adds = false) const {
-        const PixelPointer source = in(operand);
+        ChannelCursor source = in(operand);
         with_format(operand.dtype, [&](auto format) {
 #pragma unroll 1
             for (int channel = static_cast<int>(threadIdx.y); channel < channels;
@@ -114,40 +143,36 @@ template <class Tiling> class OwnPixels {
      * the values are still computed. */
     template <class Compute>
     DEVICE void store_each(const tensor_ref &output, Compute compute) const {
-        const PixelPointer target = in(output);
+        ChannelCursor target = in(output);
+        const bool is_wanted = output.data;
         with_format(output.dtype, [&](auto format) {
-            using Format = decltype(format);
             for_each_channel([&](int channel) {
                 Values<Tiling> values;
                 compute(channel, values);
-                const auto rounded = RawVector<Format, count>::nearest(values);
-                if (output.data) rounded.write(target.at(channel, Format::size));
+                const auto rounded = RawVector<decltype(format), count>::nearest(values);
+                char *address = target.next().address;
+                if (is_wanted) rounded.write(address);
             });
         });
     }
 
-    /* Loads one channel that no panel holds. */
-    DEVICE static void load(PixelPointer source, int channel, Values<Tiling> &values) {
-        const rms_dtype dtype = source.first_channel.dtype;
-        load_values<Tiling>({source.at(channel, size_of(dtype)), dtype}, Columns{0, count}, values);
-    }
-
   private:
-    static constexpr int loads_in_flight = 8;
+    static constexpr int loads_in_flight = 6; /* which divides the usual numbers of channels */
 
     int channels;
     Position position;
+    int pixels_left; /* from the panel's start to the tile's end */
     bool is_in_tile;
 
     DEVICE static int step() { return static_cast<int>(blockDim.y); }
 
     template <class Format>
-    DEVICE void load_batch(Panel panel, PixelPointer source, int first_channel, bool adds) const {
+    DEVICE void load_batch(Panel panel, ChannelCursor &source, int first_channel, bool adds) const {
         RawVector<Format, count> loaded[loads_in_flight];
 #pragma unroll
         for (int i = 0; i < loads_in_flight; i++) {
-            const int channel = first_channel + i * step();
-            if (is_in_tile && channel < channels) loaded[i].read(source.at(channel, Format::size));
+            const char *address = source.next().address;
+            if (is_in_tile && first_channel + i * step() < channels) loaded[i].read(address);
         }
 #pragma unroll
         for (int i = 0; i < loads_in_flight; i++) {

@@ -1,93 +1,98 @@
 /* The stats of a panel's pixels. pixels/panel.h and kernels/sizes.h define the words.
  *
- * Only four threads take a pixel's stats, and not all that will use them. So they can afford the
- * exact stats of reduce/row_stats.cuh, and these kernels need no estimate and no second path. */
+ * The threads that sum a pixel are not those that will use its stats, so the stats go through
+ * shared memory. */
 #ifndef CUDA_KERNELS_PIXELS_PIXEL_STATS_CUH
 #define CUDA_KERNELS_PIXELS_PIXEL_STATS_CUH
 
 #include "kernels/pixels/panel.cuh"
 #include "kernels/reduce/row_stats.cuh"
 
-/* The row_sum of reduce/row_stats.cuh, over one pixel of the panels.
+/* The row_sum of reduce/row_stats.cuh, with which a warp sums WARP_PIXELS pixels of the panels.
  *
- * A warp takes 8 pixels. Thread t of a pixel's four holds the chains t, t + 4, t + 8 and so on, and
- * so the subtotals t, t + 4, t + 8 and t + 12. Those are what the first two steps of the fold add
- * up, which leaves only its last two steps to shuffles. */
+ * Even lanes take the first vector of pixels, and odd lanes the second. Lanes 2j and 2j + 1 compute
+ * subtotal j of each pixel in their vector. The fold then leaves every lane with the sum of one
+ * pixel, which three other lanes have too. */
 class PixelSum {
   public:
-    DEVICE PixelSum(const PanelMemory &panels, float call_factor)
-        : memory(panels), factor(call_factor) {}
+    DEVICE PixelSum(const PanelMemory &panels, float call_factor, int warps_first_pixel)
+        : memory(panels), factor(call_factor),
+          first_pixel(warps_first_pixel + lane() % 2 * PIXEL_VECTOR) {}
 
-    DEVICE static int pixel() {
-        const uint32_t thread = thread_in_block();
-        return static_cast<int>(thread / WARP_SIZE * warp_pixels + thread % warp_pixels);
-    }
-    DEVICE static int thread_in_pixel() {
-        return static_cast<int>(thread_in_block() % WARP_SIZE / warp_pixels);
-    }
+    /* The pixel whose sum this lane gets, and whether it is the first of the four that do. */
+    DEVICE int pixel() const { return first_pixel + lane() / 8; }
+    DEVICE static bool is_first_of_pixel() { return lane() % 8 < 2; }
 
     template <class Term> DEVICE typename Term::Sum operator()(Term) const {
         const int segments = (memory.channels + SEGMENT_ELEMENTS - 1) / SEGMENT_ELEMENTS;
-        const auto subtotals = streaming_pairwise_sum<1, stack_depth>(
+        const auto four = streaming_pairwise_sum<1, stack_depth>(
             segments, [&](int segment) { return subtotals_of<Term>(segment); });
-        const auto halves = subtotals.first + subtotals.second;
-        auto sum = halves.first + halves.second;
-        sum = sum + shuffle_xor(sum, 2 * warp_pixels);
-        sum = sum + shuffle_xor(sum, warp_pixels);
+        /* The fold adds the subtotals that are 8, 4, 2 and 1 apart. Their lanes are twice as far.
+         */
+        const auto two = reduce_scatter(four.first, four.second, lane(), 16);
+        auto sum = reduce_scatter(two.first, two.second, lane(), 8);
+        sum = sum + shuffle_xor(sum, 4);
+        sum = sum + shuffle_xor(sum, 2);
         return sum + typename Term::Sum{};
     }
 
   private:
-    static constexpr int warp_pixels = WARP_SIZE / THREADS_PER_PIXEL;
-    static constexpr int own_chains = SEGMENT_CHAINS / THREADS_PER_PIXEL;
+    static constexpr int own_chains = SEGMENT_CHAINS / SUBTOTALS;
     static constexpr int stack_depth = 5;
     static_assert(MAX_PANEL_CHANNELS / SEGMENT_ELEMENTS < 1 << stack_depth,
                   "the stack is too short");
 
     const PanelMemory &memory;
     float factor;
+    int first_pixel;
 
-    /* Adds one link to each of this thread's chains. The first of those links is this channel. */
+    DEVICE static int lane() { return static_cast<int>(thread_in_block() % WARP_SIZE); }
+
+    /* Adds one channel to the same chain of each pixel. */
     template <class Term>
-    DEVICE void add_links(int channel, typename Term::Sum (&chains)[own_chains]) const {
-        constexpr bool needs_g = !std::is_same_v<Term, Squares<typename Term::Sum>>;
-        const float *x = memory.x.at(channel, pixel()), *dz = memory.dz.at(channel, pixel());
-        const float *scale = memory.scale + channel;
-        const int remaining = memory.channels - channel;
-#pragma unroll
-        for (int i = 0; i < own_chains; i++) {
-            const int further = i * THREADS_PER_PIXEL, offset = further * memory.x.pitch;
-            if (further >= remaining) continue;
-            const float g = needs_g ? (dz[offset] * factor) * scale[further] : 0;
-            chains[i] = Term::next(chains[i], x[offset], g);
+    DEVICE void add_link(int channel, Chains<PIXEL_VECTOR, Term> &chain) const {
+        float x[PIXEL_VECTOR], g[PIXEL_VECTOR] = {};
+        memory.x.read(channel, first_pixel, x);
+        if constexpr (!std::is_same_v<Term, Squares<typename Term::Sum>>) {
+            memory.dz.read(channel, first_pixel, g);
+            multiply(g, factor);
+            multiply(g, memory.scale[channel]);
         }
+        chain.add(x, g);
     }
 
+    /* This lane's subtotal of one segment, for each of its four pixels. */
     template <class Term> DEVICE Two<Two<typename Term::Sum>> subtotals_of(int segment) const {
-        typename Term::Sum chains[own_chains] = {};
+        Chains<PIXEL_VECTOR, Term> chains[own_chains];
         int start = segment * SEGMENT_ELEMENTS;
 #pragma unroll 1
         for (int link = 0; link < CHAIN_LINKS && start < memory.channels;
-             link++, start += SEGMENT_CHAINS)
-            add_links<Term>(start + thread_in_pixel(), chains);
-        /* Chains that are 16 apart in the segment are 4 apart here. */
-        const auto subtotal = [&](int i) {
-            return (chains[i] + chains[i + 4]) + (chains[i + 8] + chains[i + 12]);
+             link++, start += SEGMENT_CHAINS) {
+#pragma unroll
+            for (int i = 0; i < own_chains; i++) {
+                const int channel = start + i * SUBTOTALS + lane() / 2;
+                if (channel < memory.channels) add_link(channel, chains[i]);
+            }
+        }
+        const auto subtotal = [&](int pixel) {
+            return pairwise_sum<own_chains>([&](int i) { return chains[i].totals[pixel]; });
         };
         return {{subtotal(0), subtotal(1)}, {subtotal(2), subtotal(3)}};
     }
 };
 
-/* The stats of a thread's own N pixels. */
+/* Stands for the f32 rstd of a rescued pixel. No real one is negative. */
+constexpr float rescued_mark = -1;
+
+/* The stats of N adjacent pixels. */
 template <int N> class OwnStats {
   public:
-    DEVICE explicit OwnStats(const row_stats *own) : stats(own) {
+    DEVICE OwnStats(const PanelMemory &memory, int first_pixel)
+        : stats(memory.stats + first_pixel) {
+        read_floats(memory.rstd + first_pixel, rstd);
+        read_floats(memory.mean_g_xhat + first_pixel, mean_g_xhat);
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            rstd[i] = static_cast<float>(stats[i].rstd);
-            mean_g_xhat[i] = static_cast<float>(stats[i].mean_g_xhat);
-            has_rescued |= stats[i].rescued != 0;
-        }
+        for (const float value : rstd) has_rescued |= value == rescued_mark;
     }
 
     /* Calls action(i, rstd, mean_g_xhat) for each pixel, in f64 if it is rescued and else in f32.
@@ -96,7 +101,7 @@ template <int N> class OwnStats {
         if (RARELY(has_rescued)) {
 #pragma unroll
             for (int i = 0; i < N; i++) {
-                if (stats[i].rescued) {
+                if (rstd[i] == rescued_mark) {
                     action(i, stats[i].rstd, stats[i].mean_g_xhat);
                 } else {
                     action(i, rstd[i], mean_g_xhat[i]);
@@ -119,24 +124,37 @@ template <int N> class OwnStats {
     bool has_rescued = false;
 };
 
-/* The whole block must call this. Its first barrier makes the panels whole, and ends all use of any
+template <rms_direction Direction>
+DEVICE row_stats stats_of_pixel(const norm_params &params, bool has_pixel, PixelSum pixel_sum) {
+    row_stats stats;
+    if (RARELY(!estimate_stats<Direction>(params, has_pixel, pixel_sum, stats)))
+        return compute_stats<Direction>(params, pixel_sum);
+    return stats;
+}
+
+/* Takes the stats of the panel's pixels, and returns those of the thread's own.
+ *
+ * The whole block must call this. Its first barrier makes the panels whole, and ends all use of any
  * earlier stats. After its second, each thread may change its own elements again. */
 template <class Tiling, rms_direction Direction>
-DEVICE OwnStats<Tiling::vector_size> take_stats(const norm_params &params,
-                                                const PanelMemory &memory) {
+DEVICE OwnStats<Tiling::vector_size>
+take_stats(const norm_params &params, const PanelMemory &memory, const OwnPixels<Tiling> &own) {
+    constexpr int block_pixels = HELPER_BLOCK_THREADS / WARP_SIZE * WARP_PIXELS;
+    const auto warp = static_cast<int>(thread_in_block() / WARP_SIZE);
     sync_block();
-    if (PixelSum::pixel() < memory.pixels) { /* which holds for a whole warp or for none of it */
-        const PixelSum pixel_sum(memory, params.factor);
-        row_stats stats;
-        if constexpr (Direction == RMS_FORWARD) {
-            stats = exact_forward_stats(params, pixel_sum);
-        } else {
-            stats = exact_backward_stats(params, pixel_sum);
-        }
-        if (PixelSum::thread_in_pixel() == 0) memory.stats[PixelSum::pixel()] = stats;
+#pragma unroll 1
+    for (int first = warp * WARP_PIXELS; first < memory.pixels; first += block_pixels) {
+        const PixelSum pixel_sum(memory, params.factor, first);
+        const int pixel = pixel_sum.pixel();
+        const row_stats stats =
+            stats_of_pixel<Direction>(params, pixel < own.panel_pixels(), pixel_sum);
+        if (!PixelSum::is_first_of_pixel()) continue;
+        if (stats.rescued) memory.stats[pixel] = stats;
+        memory.rstd[pixel] = stats.rescued ? rescued_mark : static_cast<float>(stats.rstd);
+        memory.mean_g_xhat[pixel] = static_cast<float>(stats.mean_g_xhat);
     }
     sync_block();
-    return OwnStats<Tiling::vector_size>(memory.stats + OwnPixels<Tiling>::first());
+    return OwnStats<Tiling::vector_size>(memory, OwnPixels<Tiling>::first());
 }
 
 #endif

@@ -24,6 +24,13 @@ template <class Sum> DEVICE Two<Sum> choose(bool condition, Two<Sum> yes, Two<Su
     return {choose(condition, yes.first, no.first), choose(condition, yes.second, no.second)};
 }
 
+/* The two lanes that differ by `mask` add their values, and each keeps half of the sums: the lower
+ * lane those of `low`. That takes half the shuffles of giving both all of the sums. */
+template <class Half> DEVICE Half reduce_scatter(Half low, Half high, uint32_t lane, int mask) {
+    const bool is_upper = lane & mask;
+    return choose(is_upper, high, low) + shuffle_xor(choose(is_upper, low, high), mask);
+}
+
 /* Adds N items, from item(first) on. N is a power of two. */
 template <int N, class Item> DEVICE auto pairwise_sum(Item item, int first = 0) {
     if constexpr (N == 1) {

@@ -62,18 +62,19 @@ template <class Tiling, int Barriers = 1> class RowReducer {
             return (c[0] + c[1]) + (c[2] + c[3]);
         } else if constexpr (Tiling::chains == 4) {
             /* It holds 4t to 4t+3. Chains 16 apart are 4 threads apart. */
-            const Two<Sum> half = reduce_scatter(Two<Sum>{c[0], c[1]}, Two<Sum>{c[2], c[3]}, 4);
-            return reduce_scatter(half.first, half.second, 8);
+            const Two<Sum> half =
+                reduce_scatter(Two<Sum>{c[0], c[1]}, Two<Sum>{c[2], c[3]}, threadIdx.x, 4);
+            return reduce_scatter(half.first, half.second, threadIdx.x, 8);
         } else if constexpr (Tiling::vector_size == 4) {
             /* It holds 4t to 4t+3, and the four chains that are 32 further on. */
             const Four half = reduce_scatter(Four{{c[0], c[1]}, {c[4], c[5]}},
-                                             Four{{c[2], c[3]}, {c[6], c[7]}}, 4);
+                                             Four{{c[2], c[3]}, {c[6], c[7]}}, threadIdx.x, 4);
             return half.first + half.second;
         } else {
             /* It holds 8t to 8t+7. Chains 16 apart are 2 threads apart. */
             const Four half = reduce_scatter(Four{{c[0], c[1]}, {c[2], c[3]}},
-                                             Four{{c[4], c[5]}, {c[6], c[7]}}, 2);
-            return reduce_scatter(half.first, half.second, 4);
+                                             Four{{c[4], c[5]}, {c[6], c[7]}}, threadIdx.x, 2);
+            return reduce_scatter(half.first, half.second, threadIdx.x, 4);
         }
     }
 
@@ -133,13 +134,6 @@ template <class Tiling, int Barriers = 1> class RowReducer {
     DEVICE static int row_warps() { return static_cast<int>(blockDim.x / WARP_SIZE); }
     DEVICE int cluster_blocks() const { return Tiling::has_slices ? grid.cluster_blocks : 1; }
     DEVICE bool in_cluster() const { return cluster_blocks() > 1; }
-
-    /* The two lanes that differ by `mask` add their values, and each keeps half of the sums: the
-     * lower lane those of `low`. That takes half the shuffles of giving both all of the sums. */
-    template <class Half> DEVICE static Half reduce_scatter(Half low, Half high, int mask) {
-        const bool is_upper = threadIdx.x & mask;
-        return choose(is_upper, high, low) + shuffle_xor(choose(is_upper, low, high), mask);
-    }
 
     /* An entry of a table, as kernels/tables.h lays them out. */
     template <class Subtotals> struct alignas(TABLE_ENTRY_BYTES) Entry {

@@ -130,6 +130,15 @@ DEVICE row_stats exact_backward_stats(const norm_params &params, RowSum row_sum)
     return {rstd, mean_g_xhat(), rescued};
 }
 
+template <rms_direction Direction, class RowSum>
+DEVICE row_stats compute_stats(const norm_params &params, RowSum row_sum) {
+    if constexpr (Direction == RMS_FORWARD) {
+        return exact_forward_stats(params, row_sum);
+    } else {
+        return exact_backward_stats(params, row_sum);
+    }
+}
+
 /* --- Estimated stats ---
  *
  * These take a reciprocal square root, which is a third of the work of 1 / sqrt and within 3 ulp of
@@ -182,6 +191,16 @@ DEVICE bool estimate_backward_stats(const norm_params &params, bool has_row, Row
     return !any_in_warp(has_row && (has_unusual_rstd || (has_unusual_mean && !has_no_products)));
 }
 
+template <rms_direction Direction, class RowSum>
+DEVICE bool estimate_stats(const norm_params &params, bool has_row, RowSum row_sum,
+                           row_stats &stats) {
+    if constexpr (Direction == RMS_FORWARD) {
+        return estimate_forward_stats(params, has_row, row_sum, stats);
+    } else {
+        return estimate_backward_stats(params, has_row, row_sum, stats);
+    }
+}
+
 /* --- For forward_rows and backward_rows, which may have been given the stats by finish_rows --- */
 
 /* The index of this block's group of a row in the sums and the stats. It fits in 32 bits, since no
@@ -203,22 +222,14 @@ DEVICE bool try_fast_stats(const norm_params &params, uint32_t row, RowSum row_s
         stats = load<row_stats>(stored + stats_index(params, row));
         return !any_in_warp(stats.rescued);
     }
-    if constexpr (Direction == RMS_FORWARD) {
-        return estimate_forward_stats(params, row < params.rows, row_sum, stats);
-    } else {
-        return estimate_backward_stats(params, row < params.rows, row_sum, stats);
-    }
+    return estimate_stats<Direction>(params, row < params.rows, row_sum, stats);
 }
 
 template <class Tiling, rms_direction Direction, class RowSum>
 DEVICE row_stats exact_stats(const norm_params &params, uint32_t row, RowSum row_sum) {
     const row_stats *stored = stored_stats(params, Direction);
     if (Tiling::has_slices && stored) return load<row_stats>(stored + stats_index(params, row));
-    if constexpr (Direction == RMS_FORWARD) {
-        return exact_forward_stats(params, row_sum);
-    } else {
-        return exact_backward_stats(params, row_sum);
-    }
+    return compute_stats<Direction>(params, row_sum);
 }
 
 #endif

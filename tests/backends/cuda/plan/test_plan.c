@@ -142,7 +142,7 @@ TEST(channels_first_calls_are_taken_up_to_the_documented_width) {
     const struct {
         const gpu_limits *gpu;
         int64_t widest[2]; /* by direction */
-    } cases[] = {{&h100, {4096, 2886}}, {&rtx_4090, {2496, 1248}}, {&turing, {1600, 800}}};
+    } cases[] = {{&h100, {4096, 2418}}, {&rtx_4090, {2528, 1053}}, {&turing, {1632, 680}}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         for (rms_direction direction = RMS_FORWARD; direction <= RMS_BACKWARD; direction++) {
             CHECK(takes_pixels(cases[i].gpu, direction, cases[i].widest[direction]));

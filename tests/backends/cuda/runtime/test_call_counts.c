@@ -34,14 +34,14 @@ TEST(a_repeated_call_only_launches_kernels) {
     rms_device_release(gpu);
 }
 
-/* Packing, or a call for each sample, would take more. dweight and dbias may each take one. */
+/* Packing, or a call for each sample, would take more. dweight and dbias may share a third. */
 TEST(samples_and_pixels_take_one_launch_in_each_direction) {
     CUDA(cudaSetDevice(EMULATED_H100));
     rms_device *gpu = open_gpu(EMULATED_H100);
-    check_repeated_call(gpu, (problem){20, 520, RMS_BF16, THREE_SAMPLES | WITH_BIAS}, 4);
+    check_repeated_call(gpu, (problem){20, 520, RMS_BF16, THREE_SAMPLES | WITH_BIAS}, 3);
     check_repeated_call(gpu, (problem){5, 520, RMS_BF16, PER_TOKEN | WITH_BIAS}, 2);
-    check_repeated_call(gpu, (problem){9, 96, RMS_BF16, WAN | THREE_SAMPLES}, 4);
-    check_repeated_call(gpu, (problem){4, 1024, RMS_F32, WAN}, 4);
+    check_repeated_call(gpu, (problem){9, 96, RMS_BF16, WAN | THREE_SAMPLES}, 3);
+    check_repeated_call(gpu, (problem){4, 1024, RMS_F32, WAN}, 3);
     rms_device_release(gpu);
 }
 
