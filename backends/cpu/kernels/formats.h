@@ -104,11 +104,11 @@ DEFINE_FORWARD_SUM(F16)
                               lanes);                                                              \
     }                                                                                              \
     STAGE int64_t NAME(rows, x, scale, dy, rounding,                                               \
-                       out)(const norm_tile *given, const statistic_terms *terms, int64_t lead,    \
-                            partial_stack *restrict stack, tile_lanes *lanes) {                    \
+                       out)(const norm_tile *given, const statistic_terms *terms,                  \
+                            int64_t lookahead, partial_stack *restrict stack, tile_lanes *lanes) { \
         const norm_tile tile = *given;                                                             \
-        return normalize_##use##_rows((row_loop){&tile, FORMAT(x, scale, dy, rounding, out),       \
-                                                 *terms, lead, stack, lanes->rows});               \
+        return normalize_##use##_format((row_loop){&tile, FORMAT(x, scale, dy, rounding, out),     \
+                                                   *terms, lookahead, stack, lanes->rows});        \
     }
 FORMATS(DEFINE_STAGES)
 
@@ -174,7 +174,7 @@ static norm_stages choose_stages(const norm_dtypes *dtypes) {
         own.sum = SUM_STAGE(x, scale, dy, rounding, out);                                          \
         own.write = NAME(write, x, scale, dy, rounding, out);                                      \
         own.rows = NAME(rows, x, scale, dy, rounding, out);                                        \
-        own.rows_take_a_lead = gains_by_a_lead(FORMAT(x, scale, dy, rounding, out));               \
+        own.rows_look_ahead = gains_by_lookahead(FORMAT(x, scale, dy, rounding, out));             \
         if (overlaps) own.overlap = NAME(overlap, x, scale, dy, rounding, out);                    \
         return with_own_stages(others, own);
         FORMATS(CASE)

@@ -46,13 +46,14 @@ typedef void overlap_stage(const norm_tile *written, const norm_tile *summed,
                            const residual_operands *residual, partial_stack *stack,
                            tile_lanes *lanes);
 
-/* Does all of the norm for one row after another: see rows.h. The tile has one group, and in
- * backward it has dx and dweight but no dsum. The stage stops before a row that may need a rescue,
- * and returns the number of rows that it has written. */
-typedef int64_t row_stage(const norm_tile *tile, const statistic_terms *terms, int64_t lead,
+/* Does all of the norm for one row after another: see rows.h. It takes a *run*, which is described
+ * as a tile is, but may have any number of rows. A run has one group, and in backward it has dx and
+ * dweight but no dsum. The stage stops before a row that may need a rescue, and returns the number
+ * of rows that it has written. */
+typedef int64_t row_stage(const norm_tile *run, const statistic_terms *terms, int64_t lookahead,
                           partial_stack *stack, tile_lanes *lanes);
 
-enum { MAX_LEAD = 2 };
+enum { MAX_LOOKAHEAD = 2 };
 
 /* The dtypes of a norm_tile, for choosing its stages. `out` is x's dtype if the tile has none. */
 typedef struct norm_dtypes {
@@ -65,9 +66,9 @@ typedef struct norm_stages {
     write_stage *write;
     overlap_stage *overlap; /* NULL unless formats.h asks for it */
     row_stage *rows;        /* NULL for a mix of dtypes that formats.h lacks */
-    bool rows_take_a_lead;  /* otherwise that stage ignores it */
+    bool rows_look_ahead;   /* otherwise that stage ignores it */
     bool paired; /* the prepared scale and dweight's partial rows are in the paired order */
-    /* The flushing forms of the last three, or NULL. */
+    /* The flushing forms of `write`, `overlap` and `rows`, or NULL. */
     write_stage *flushing_write;
     overlap_stage *flushing_overlap;
     row_stage *flushing_rows;

@@ -4,7 +4,8 @@
  * only store. Here the processor has both under way at once, as in a copy. The price is that each
  * row has a fold and an rstd of its own, which only rows that take long to move can hide.
  *
- * The sums may run a row or two ahead of the writes, which is called the lead. With a lead of 1:
+ * The sums may run a row or two ahead of the writes, which is called the lookahead. With a
+ * lookahead of 1:
  *
  *     summed     row 0 | row 1 | row 2 | row 3 |
  *     written          | row 0 | row 1 | row 2 | row 3
@@ -16,29 +17,29 @@
 #include "sum.h"
 #include "write.h"
 
-#define PLACES_OF_VALUES 4
-_Static_assert(PLACES_OF_VALUES > MAX_LEAD, "a row's values would be overwritten too soon");
+/* A run may have any number of rows, so the first few row values serve as a ring buffer. */
+#define RING_SIZE 4
+_Static_assert(RING_SIZE > MAX_LOOKAHEAD, "a row's values would be overwritten too soon");
 
-/* What stays the same for all rows of the tile. */
+INLINE int64_t ring_index(int64_t row) { return (int64_t)((uint64_t)row % RING_SIZE); }
+
+/* What stays the same for all rows of a run. */
 typedef struct row_loop {
     const norm_tile *tile;
     stage_format format;
     statistic_terms terms;
-    int64_t lead;
+    int64_t lookahead;
     partial_stack *stack;
     row_lanes *room; /* for the sums of segments that wait */
 } row_loop;
-
-/* The tile may have any number of rows, so they take turns to use the first few row values. */
-INLINE int64_t place_of_values(int64_t row) { return row & (PLACES_OF_VALUES - 1); }
 
 /* --- One row. A function that sums a row returns whether its values are ordinary. --- */
 
 INLINE bool finish_sum(const row_loop *loop, int64_t j, sums total) {
     const norm_tile *tile = loop->tile;
     float squares = vec_fold(total.squares), products = vec_fold(total.products);
-    const row_values values = {&squares, &products, tile->values.rstd + place_of_values(j),
-                               tile->values.minus_mean_g_xhat + place_of_values(j)};
+    const row_values values = {&squares, &products, tile->values.rstd + ring_index(j),
+                               tile->values.minus_mean_g_xhat + ring_index(j)};
     return LIKELY(
         compute_one_rstd(is_backward(loop->format), values, 0, (double)tile->width, loop->terms));
 }
@@ -51,7 +52,7 @@ INLINE bool sum_alone(const row_loop *loop, int64_t j) {
 
 INLINE written_row nth_written_row(const row_loop *loop, int64_t j) {
     return row_to_write(loop->tile, loop->format, USUAL_GRADIENTS, loop->stack, j, 0,
-                        place_of_values(j));
+                        ring_index(j));
 }
 
 INLINE void write_alone(const row_loop *loop, int64_t j) {
@@ -74,12 +75,12 @@ INLINE void write_link(const written_row *row, stage_format format, int64_t star
     }
 }
 
-/* Sums row j and writes the row that it leads, a link of each in turn. */
+/* Sums row j and writes row j - lookahead, a link of each in turn. */
 INLINE bool sum_and_write(const row_loop *loop, int64_t j, column_values *kept) {
     const int64_t width = loop->tile->width;
     const stage_format format = loop->format, of_sum = format_of_sum(format);
     const summed_row summed = row_to_sum(loop->tile, of_sum, j, 0);
-    const written_row written = nth_written_row(loop, j - loop->lead);
+    const written_row written = nth_written_row(loop, j - loop->lookahead);
     segment_stack waiting = {loop->room, loop->room};
     for (int64_t start = 0;; start += SEGMENT) {
         const int64_t end = min(start + SEGMENT, width);
@@ -111,7 +112,7 @@ INLINE int64_t sum_first_rows(const row_loop *loop, int64_t end) {
 }
 
 INLINE int64_t sum_and_write_later_rows(const row_loop *loop, column_values *kept) {
-    int64_t j = loop->lead;
+    int64_t j = loop->lookahead;
     while (j < loop->tile->rows && sum_and_write(loop, j, kept)) j++;
     return j;
 }
@@ -131,10 +132,10 @@ INLINE int64_t sum_and_write_later_rows_of(int64_t width, row_loop loop) {
     return sum_and_write_later_rows(&loop, kept);
 }
 
-INLINE int64_t normalize_with_lead(const row_loop *loop) {
+INLINE int64_t normalize_with_lookahead(const row_loop *loop) {
     const norm_tile *tile = loop->tile;
-    int64_t end = sum_first_rows(loop, min(loop->lead, tile->rows)), written = 0;
-    if (end == loop->lead) {
+    int64_t end = sum_first_rows(loop, min(loop->lookahead, tile->rows)), written = 0;
+    if (end == loop->lookahead) {
         if (tile->width == SEGMENT / 2 && !is_backward(loop->format)) {
             end = sum_and_write_later_rows_of(SEGMENT / 2, *loop);
         } else if (tile->width == SEGMENT) {
@@ -142,32 +143,35 @@ INLINE int64_t normalize_with_lead(const row_loop *loop) {
         } else {
             end = sum_and_write_later_rows(loop, NULL);
         }
-        /* The sum of a row that is not ordinary came with a write too. */
-        written = min(end + 1, tile->rows) - loop->lead;
+        /* The step that summed row `end`, if there is one, also wrote row end - lookahead. */
+        written = min(end + 1, tile->rows) - loop->lookahead;
     }
     for (; written < end; written++) write_alone(loop, written);
     return end;
 }
 
+INLINE int64_t normalize_without_lookahead(const row_loop *loop) {
+    int64_t j = 0;
+    for (; j < loop->tile->rows && sum_alone(loop, j); j++) write_alone(loop, j);
+    return j;
+}
+
 /* --- The stage --- */
 
-/* Other dtypes keep the processor busy with their conversions. And backward's chains fill all of
- * the registers, unless a vector takes only one. */
-INLINE bool gains_by_a_lead(stage_format format) {
+/* Only f32 gains, since other dtypes keep the processor busy with their conversions. And backward's
+ * chains fill all of the registers, unless a vector takes only one. */
+INLINE bool gains_by_lookahead(stage_format format) {
     if (format.x != RMS_F32 || format.out != RMS_F32 || format.early_rounding) return false;
     return !is_backward(format) || (format.dy == RMS_F32 && VEC_IS_ONE_REGISTER);
 }
 
-INLINE int64_t normalize_rare_rows(row_loop loop) {
-    int64_t j = 0;
-    for (; j < loop.tile->rows && sum_alone(&loop, j); j++) write_alone(&loop, j);
-    return j;
-}
+INLINE int64_t normalize_rare_format(row_loop loop) { return normalize_without_lookahead(&loop); }
 
-INLINE int64_t normalize_common_rows(row_loop loop) {
-    if (gains_by_a_lead(loop.format) && loop.lead > 0) return normalize_with_lead(&loop);
+INLINE int64_t normalize_common_format(row_loop loop) {
+    if (gains_by_lookahead(loop.format) && loop.lookahead > 0)
+        return normalize_with_lookahead(&loop);
     loop.format.unrolls = true;
-    return normalize_rare_rows(loop);
+    return normalize_without_lookahead(&loop);
 }
 
 #endif

@@ -140,7 +140,8 @@ typedef struct segment_stack {
     row_lanes *bottom, *top;
 } segment_stack;
 
-/* Takes the total of one more segment. If that is the row's last, it returns the row's sums. */
+/* Takes the total of one more segment. If that is the row's last, it returns the row's sums. Before
+ * that, what it returns is of no use. */
 INLINE sums carry(segment_stack *waiting, stage_format format, sums total, int64_t start,
                   int64_t width) {
     if (start + SEGMENT >= width) {

@@ -103,35 +103,43 @@ static void compute_tiles(share *self, range rows) {
 }
 
 /* Returns the number of rows that it has written. */
-static int64_t run_row_stage(share *self, const norm_tile *norm) {
+static int64_t run_row_stage(share *self, const norm_tile *run) {
     const cpu_plan *plan = self->plan;
     const statistic_terms terms = terms_of(plan->call->statistic, plan->call->eps, plan->width);
-    row_stage *flushing = can_write_again(norm) ? plan->stages.flushing_rows : NULL;
+    row_stage *flushing = can_write_again(run) ? plan->stages.flushing_rows : NULL;
     tile_lanes lanes;
     int64_t written;
     if (flushing &&
-        FLUSHES_NOTHING(written = flushing(norm, &terms, plan->lead, &self->stack, &lanes)))
+        FLUSHES_NOTHING(written = flushing(run, &terms, plan->lookahead, &self->stack, &lanes)))
         return written;
-    return plan->stages.rows(norm, &terms, plan->lead, &self->stack, &lanes);
+    return plan->stages.rows(run, &terms, plan->lookahead, &self->stack, &lanes);
 }
 
 /* Returns the first row that may need a rescue, or else the end. */
 OUT_OF_LINE int64_t write_ordinary_rows(share *self, range rows) {
-    tile current;
-    for (int64_t row = rows.start; row < rows.end; row += current.norm.rows) {
-        describe_tile(self, row, rows.end, &current);
-        const int64_t written = run_row_stage(self, &current.norm);
-        if (written < current.norm.rows) return row + written;
+    /* This bounds the work that is lost when a flushing stage has to be redone. */
+    enum { RUN_BYTES = 262144 };
+    const int64_t row_bytes = input_bytes_of_row(self->plan);
+    tile run;
+    for (int64_t row = rows.start; row < rows.end; row += run.norm.rows) {
+        describe_tile(self, row, rows.end, &run);
+        run.norm.rows = run.end_of_even_rows - row;
+        if (run.norm.rows * row_bytes > RUN_BYTES)
+            run.norm.rows = divide_rounding_up(RUN_BYTES, row_bytes);
+        const int64_t written = run_row_stage(self, &run.norm);
+        if (written < run.norm.rows) return row + written;
     }
     return rows.end;
 }
 
-/* A row that the row stage leaves goes through the other stages, as a tile by itself. */
+/* Where the row stage stops, tiles take over. They go on for some rows, because unusual rows tend
+ * to come together, as the zeros of a padded batch do. */
 static void compute_row_by_row(share *self, range rows) {
+    enum { ROWS_AFTER_A_STOP = 64 };
     for (int64_t row = rows.start; row < rows.end;) {
-        const int64_t end = write_ordinary_rows(self, (range){row, rows.end});
-        if (end < rows.end) compute_tiles(self, (range){end, end + 1});
-        row = end + 1;
+        const int64_t stop = write_ordinary_rows(self, (range){row, rows.end});
+        row = min(stop + ROWS_AFTER_A_STOP, rows.end);
+        if (stop < row) compute_tiles(self, (range){stop, row});
     }
 }
 

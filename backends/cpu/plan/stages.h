@@ -13,9 +13,11 @@
 /* Narrower rows go row by row only at the width for which forward has straight-line code. */
 #define MIN_WIDTH_ROW_BY_ROW 192
 
-/* The row stage has a lead only if the first cache has room for the inputs of so many rows. */
-#define ROWS_IN_CACHE_FOR_A_LEAD 8
-#define ROWS_IN_CACHE_FOR_MAX_LEAD 24
+/* A row is long if the first cache cannot hold the inputs of so many. It is then summed and written
+ * before the next one is touched. With room for the second number, it gets the largest lookahead.
+ */
+#define LONG_ROWS_IN_FIRST_CACHE 8
+#define SHORT_ROWS_IN_FIRST_CACHE 24
 
 /* The dtypes that the norm sees, between the prologue and the epilogue. describe_tile, in
  * ../pipeline/tile.c, gives a tile the buffers that go with these. */
@@ -65,14 +67,15 @@ static inline bool should_overlap(const cpu_plan *plan) {
            (call->x->dtype == call->y->dtype && call->residual->dtype == call->sum->dtype);
 }
 
-static inline bool fits_first_cache(const cpu_plan *plan, int64_t rows) {
-    return rows * input_bytes_of_row(plan) < plan->first_cache_bytes;
+static inline bool has_long_rows(const cpu_plan *plan) {
+    return LONG_ROWS_IN_FIRST_CACHE * input_bytes_of_row(plan) >= plan->first_cache_bytes;
 }
 
-static inline int lead_of_row_stage(const cpu_plan *plan) {
-    if (!plan->stages.rows_take_a_lead) return 0;
-    if (fits_first_cache(plan, ROWS_IN_CACHE_FOR_MAX_LEAD)) return MAX_LEAD;
-    return fits_first_cache(plan, ROWS_IN_CACHE_FOR_A_LEAD) ? 1 : 0;
+static inline int lookahead_of_row_stage(const cpu_plan *plan) {
+    if (!plan->stages.rows_look_ahead || has_long_rows(plan)) return 0;
+    const bool has_short_rows =
+        SHORT_ROWS_IN_FIRST_CACHE * input_bytes_of_row(plan) < plan->first_cache_bytes;
+    return has_short_rows ? MAX_LOOKAHEAD : 1;
 }
 
 /* Tiles are better for rows so short that their own fold and rstd would show. Where rows come from
@@ -82,9 +85,9 @@ static inline bool should_go_row_by_row(const cpu_plan *plan) {
     if (!plan->stages.rows || plan->prefetches || call->groups > 1) return false;
     if (call->gate || call->sum || plan->has_affine_stage) return false;
     if (call->dy && (!call->dx || !call->dweight || call->dsum)) return false;
-    if (plan->lead > 0)
+    if (plan->lookahead > 0)
         return plan->width >= MIN_WIDTH_ROW_BY_ROW || (plan->width == SEGMENT / 2 && call->y);
-    return !fits_first_cache(plan, ROWS_IN_CACHE_FOR_A_LEAD);
+    return has_long_rows(plan);
 }
 
 static inline bool should_add_while_summing(const cpu_plan *plan) {
@@ -127,7 +130,7 @@ static inline void plan_stages(cpu_plan *plan) {
         plan->sum_squares = plan->kernels->choose_stages(&of_squares).sum;
     }
     plan->overlaps = should_overlap(plan);
-    plan->lead = lead_of_row_stage(plan);
+    plan->lookahead = lookahead_of_row_stage(plan);
     plan->goes_row_by_row = should_go_row_by_row(plan);
     plan->adds_while_summing = has_row_stages && should_add_while_summing(plan);
 }

@@ -9,10 +9,6 @@
 #define TILES_IN_FIRST_CACHE 2
 #define PREFETCHED_TILES_IN_FIRST_CACHE 4
 
-/* The row stage needs no tile to stay in a cache. Its tiles only bound the work that is lost when a
- * flushing stage has to be redone. */
-#define ROW_BY_ROW_TILE_BYTES 262144
-
 /* A channels-first tile is read twice, so its inputs should take only this much of the second
  * cache. But memory is slow to deliver short runs, so each of its channels has a length within
  * these limits. */
@@ -80,10 +76,6 @@ static inline void plan_tiles(cpu_plan *plan) {
         plan->tile_rows = rows_of_channels_first_tile(plan);
     } else if (plan->division == BY_COLUMNS) {
         plan->tile_rows = MAX_WIDE_NORM_ROWS;
-    } else if (plan->goes_row_by_row) {
-        plan->tile_rows = call->rows == 1
-                              ? 1
-                              : divide_rounding_up(ROW_BY_ROW_TILE_BYTES, input_bytes_of_row(plan));
     } else {
         const int64_t norm_rows = norm_rows_of_tile(plan);
         plan->tile_groups = min(call->groups, min(norm_rows, most_groups_in_tile(plan)));

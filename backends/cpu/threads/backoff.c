@@ -16,10 +16,11 @@
  * other, it doubles each time, up to MAX_DOUBLINGS times. */
 #define FIRST_PAUSE_PER_LOSS 3
 #define MAX_DOUBLINGS 8
-
-/* A call may use threads during a pause if it expects to save this part of the pause's rest. */
-#define PAUSE_PER_SAVING 50
 #define MAX_PAUSE_NS (4 * NS_PER_SECOND)
+
+/* A call may use threads during a pause if it expects to save at least 1/50 of the time that is
+ * left. */
+#define PAUSE_PER_SAVING 50
 
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)

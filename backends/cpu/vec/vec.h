@@ -16,8 +16,8 @@
  * VEC_FLUSHES_BF16 as 1. Nothing stands in for those, and no stage calls them without it.
  *
  * Each layer also sets VEC_IS_ONE_REGISTER, by which the kernels judge how many rows fill a
- * register, and how quick their loops are. A layer that sets it to 1 has the first two functions
- * below.
+ * register, and how quick their loops are. A layer that sets it to 1 has vec_load_beside_stream and
+ * vec_keep_order.
  *
  * A function that takes a dtype handles f32, f16 and bf16. It switches on the dtype with no
  * default, so that the compiler points it out when a dtype is added. */

@@ -287,14 +287,17 @@ static void check_many_rows(rms_dtype dtype) {
 }
 
 /* The row stage has code of its own for the first two of these widths, and the others give it each
- * lead. Some problems have fewer rows than the lead, and the last has several tiles. */
+ * lookahead. Some problems have fewer rows than the lookahead, and the long ones have several runs,
+ * or come back to the row stage after an unusual row. */
 static void check_row_by_row(void) {
     const int64_t widths[] = {128, 256, 328, 1000, 3080};
     for (size_t i = 0; i < sizeof widths / sizeof *widths; i++) {
         for (int64_t rows = 1; rows <= 24; rows++)
             check(draw_plain_problem(rows, widths[i], rows % 4 ? RMS_F32 : RMS_BF16), true);
         check(draw_plain_problem(3 + 70000 / widths[i], widths[i], RMS_F32), false);
+        check(draw_plain_problem(150, widths[i], RMS_F32), true);
     }
+    check(draw_plain_problem(150, 3080, RMS_BF16), true);
 }
 
 /* A call of two rows reads its weight directly, and one of 19 prepares a scale. */

@@ -1,6 +1,6 @@
 /* The write stage for a channels-first tile, which goes through the channels in turn. The processor
  * does not foresee so many short lines. So this prefetches the same channel of the next tile's x
- * and dy, and the next channel of the operands that the sum has not read. */
+ * and dy, and whatever comes next of the operands that the sum has not read. */
 #ifndef CPU_KERNELS_CHANNELS_FIRST_WRITE_H
 #define CPU_KERNELS_CHANNELS_FIRST_WRITE_H
 
@@ -123,6 +123,7 @@ INLINE void write_whole_patch(const norm_tile *tile, written_channel channel, st
 INLINE void write_patch(const norm_tile *tile, written_channel channel, stage_format format,
                         range channels, int64_t rows) {
     if (rows == FACTOR_ROWS && channel.has_dx && !channel.has_dsum && !tile->streams) {
+        /* The usual call gets a copy of the loop in which these are constants. */
         channel.has_dx = true;
         channel.has_dsum = false;
         write_whole_patch(tile, channel, format, channels, false);
