@@ -7,7 +7,7 @@
 #include "sum.h"
 #include "write.h"
 
-/* A processor may drop some of a quick burst of prefetches, as backward makes for its two inputs.
+/* A processor may drop some of a quick burst of prefetches, as backward makes for its inputs.
  * So each is repeated when its line is this near. */
 enum { SECOND_PREFETCH_BYTES = PREFETCH_BYTES * 3 / 4 };
 
@@ -23,6 +23,7 @@ INLINE void overlap_rows(const written_row *written, bool adds, const added_line
         if (is_backward(format)) {
             prefetch(summed->x, start, SEGMENT, SECOND_PREFETCH_BYTES);
             prefetch(summed->dy, start, SEGMENT, SECOND_PREFETCH_BYTES);
+            if (written->has_dsum) prefetch(written->dsum, start, SEGMENT, SECOND_PREFETCH_BYTES);
         }
         if (adds) add_elements(added, segment);
         const sums total = add_segment(summed, format_of_sum(format), start, tile->width, &waiting);
