@@ -2,9 +2,9 @@
  *
  * Beside another pool or on a busy machine, a team can wait whole time slices for a member that has
  * no core. So each threaded call is timed, and what it saved or lost goes into a balance. If the
- * balance shows that threads wasted a time t, callers work alone for the next 3 t. That is a pause.
- * While the losses go on, each pause is twice as long. This bounds the loss at a few percent of the
- * time, and lets threads come back once the machine is free.
+ * balance shows that threads wasted a time t, callers work alone for the next 50 t. That is a
+ * pause. It bounds the loss at a few percent of the time, and lets threads come back once the
+ * machine is free. The first pause after a good spell is only 3 t.
  *
  * The caller supplies the time, so that tests can simulate it. */
 #ifndef CPU_THREADS_BACKOFF_H
@@ -18,7 +18,7 @@
 typedef struct backoff_state {
     _Atomic int64_t balance_ns; /* savings less losses, since the last pause began */
     _Atomic int64_t pause_ends_ns;
-    _Atomic int doublings; /* of the next pause */
+    _Atomic int pauses; /* since the balance was last full */
 } backoff_state;
 
 /* Whether a call should use threads. During a pause, only a large call should: one that expects to
