@@ -209,7 +209,12 @@ INLINE vec vec_load_beside_stream(const void *from) {
     return from_bits(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
 }
 
-INLINE void vec_keep_order(vec loaded) { __asm__ volatile("" : : "v"(loaded)); }
+INLINE void vec_keep_order(vec loaded) {
+    (void)loaded;
+#ifdef __AVX512F__ /* the tests also build this file for AVX2, where no register holds a vec */
+    __asm__ volatile("" : : "v"(loaded));
+#endif
+}
 
 INLINE vec vec_load_part(const void *from, rms_dtype dtype, int64_t count) {
     if (dtype == RMS_F32) return _mm512_maskz_loadu_ps(first_lanes(count), from);
