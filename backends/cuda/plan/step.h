@@ -9,8 +9,10 @@
 typedef struct step {
     const kernel *kernel;
     kernel_params params;
-    int64_t grid_x, grid_y, grid_z; /* in blocks; GridIndex in tiling.cuh says what each counts */
-    int32_t block_x, block_y;       /* in threads */
+    /* In blocks. GridIndex in tiling.cuh says what each counts, but add_partials has its outputs
+     * along y. Those are two at most, so they are never cut into parts. */
+    int64_t grid_x, grid_y, grid_z;
+    int32_t block_x, block_y; /* in threads */
     int32_t cluster_blocks, shared_bytes;
 } step;
 

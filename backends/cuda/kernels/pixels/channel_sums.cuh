@@ -72,7 +72,8 @@ class ChannelSums {
 
     DEVICE Two<float> &level(int k) const { return memory.partials[k * memory.channels + channel]; }
 
-    /* A row block stays at level 0 until the next one starts, so a whole tile needs no level. */
+    /* A row block stays at level 0 until the next one starts. So a tile's last one is never pushed,
+     * which saves a level. */
     DEVICE uint32_t latest_row_block(uint32_t rows) const {
         return rows > 0 ? (rows - 1) / params.row_block_rows : 0;
     }

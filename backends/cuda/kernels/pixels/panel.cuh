@@ -92,7 +92,7 @@ template <class Tiling> class OwnPixels {
         return pixels_left < most ? pixels_left : most;
     }
 
-    /* The first of them, counted from the panel's start. */
+    /* The thread's first pixel, counted from the panel's start. */
     DEVICE static int first() { return static_cast<int>(threadIdx.x) * count; }
 
     /* These two move one channel of a panel. */
@@ -120,7 +120,7 @@ template <class Tiling> class OwnPixels {
 
     /* Starts to bring the thread's elements of an operand into the L2 cache. */
     DEVICE void prefetch_from(const tensor_ref &operand) const {
-        /* One thread's prefetch brings the pixels of its neighbours too. */
+        /* In a channels-first operand, one thread's prefetch brings its neighbours' pixels too. */
         constexpr int sector_pixels = 8;
         if (first() % sector_pixels != 0) return;
         ChannelCursor source = in(operand);
@@ -157,7 +157,7 @@ template <class Tiling> class OwnPixels {
     }
 
   private:
-    static constexpr int loads_in_flight = 6; /* which divides the usual numbers of channels */
+    static constexpr int loads_in_flight = 6; /* which suits 96, 192 and 384 channels */
 
     int channels;
     Position position;

@@ -4,8 +4,8 @@
  *
  * A *panel* is every channel of some adjacent pixels, as f32. A block has these, in this order:
  *
- *     stats                     [pixels]
- *     rstd, mean_g_xhat         [pixels] each         the stats again, as f32
+ *     stats                     [pixels]              set only for rescued pixels
+ *     rstd, mean_g_xhat         [pixels] each         the stats of the others, as f32
  *     the panel of x            [channels][pitch]
  *     the panel of dz           [channels][pitch]     only in backward
  *     scale, bias               [channels] each
@@ -37,9 +37,9 @@ HOST_AND_DEVICE int panel_count(rms_direction direction) {
     return direction == RMS_FORWARD ? 1 : 2;
 }
 
-/* The most row blocks in a tile of backward. It is a power of two, so that their sum is a subtree
- * of the whole. A tile starts on a whole vector of pixels, and it has more row blocks than that
- * takes only if they fit in one panel. */
+/* The row blocks in a tile of backward. They are a power of two, so that their sum is a subtree of
+ * the whole. Four keep every tile's start on a whole vector of pixels. A tile takes more only if
+ * they fit in one panel. */
 static inline int tile_row_blocks(int pixels, int64_t row_block_rows) {
     int count = PIXEL_VECTOR;
     while (2 * count * row_block_rows <= pixels) count *= 2;

@@ -84,8 +84,8 @@ TEST(channels_first) {
         {68, 33, RMS_BF16, CHANNELS_FIRST | WITH_RESIDUAL | IN_PLACE | EXTREME_ROWS},
     };
     check_on_every_gpu(problems, COUNT_OF(problems));
-    /* Row blocks of 9 pixels end in the middle of vectors, and of panels. */
-    check_problem_on_gpu(0, (problem){65540, 2, RMS_F32, CHANNELS_FIRST | WITH_BIAS | NO_DX});
+    /* Row blocks of 33 pixels end in the middle of vectors, and each fourth spans two panels. */
+    check_problem_on_gpu(0, (problem){262148, 2, RMS_F32, CHANNELS_FIRST | WITH_BIAS | NO_DX});
     /* A tile has 16 row blocks here, and the last one has from 1 to 15, or a part of one. */
     for (int64_t rows = 129; rows <= 256; rows += 9)
         check_problem_on_gpu(0, (problem){rows, 3, RMS_F32, CHANNELS_FIRST | WITH_BIAS});
