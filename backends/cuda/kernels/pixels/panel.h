@@ -42,7 +42,7 @@ HOST_AND_DEVICE int panel_count(rms_direction direction) {
  * they fit in one panel. */
 static inline int tile_row_blocks(int pixels, int64_t row_block_rows) {
     int count = PIXEL_VECTOR;
-    while (2 * count * row_block_rows <= pixels) count *= 2;
+    while (row_block_rows * count * 2 <= pixels) count *= 2;
     return count;
 }
 
