@@ -114,6 +114,9 @@ def test_values_and_gradients_match_float64_autograd(name, dtype, tolerance):
 
     # Autograd gets the very tensors that the C library wrote, so there was no further pass.
     (call,) = calls
+    if name == "per token":
+        assert "dbias" not in call
+        call["dbias"] = call["dy"]  # which needs no pass at all
     written = [call["d" + name].data_ptr() for name in operands]
     assert written == [gradient.data_ptr() for gradient in actual[1:]]
 
