@@ -25,30 +25,17 @@ class ChannelSums {
         uint32_t row_block = latest_row_block(done);
         auto left_in_block = static_cast<int>((row_block + 1) * params.row_block_rows - done);
 #pragma unroll 1
-        for (int pixel = 0; pixel < pixels; pixel += PIXEL_VECTOR) {
-            float x_hat[PIXEL_VECTOR], dz[PIXEL_VECTOR];
-            memory.x.read(channel, pixel, x_hat);
-            memory.dz.read(channel, pixel, dz);
-            const auto add = [&](int i) {
-                sums = {fmaf(dz[i] * params.factor, x_hat[i], sums.first), sums.second + dz[i]};
-            };
-            if (left_in_block >= PIXEL_VECTOR && pixel + PIXEL_VECTOR <= pixels) {
-#pragma unroll
-                for (int i = 0; i < PIXEL_VECTOR; i++) add(i);
-                left_in_block -= PIXEL_VECTOR;
-                continue;
+        for (int pixel = 0; pixel < pixels;) {
+            if (left_in_block == 0) {
+                push(row_block++, sums);
+                sums = {};
+                left_in_block = static_cast<int>(params.row_block_rows);
             }
-#pragma unroll
-            for (int i = 0; i < PIXEL_VECTOR; i++) {
-                if (pixel + i >= pixels) break;
-                if (left_in_block == 0) {
-                    push(row_block++, sums);
-                    sums = {};
-                    left_in_block = static_cast<int>(params.row_block_rows);
-                }
-                add(i);
-                left_in_block--;
-            }
+            const bool takes_vector = pixel % PIXEL_VECTOR == 0 && left_in_block >= PIXEL_VECTOR &&
+                                      pixel + PIXEL_VECTOR <= pixels;
+            const int added = takes_vector ? add<PIXEL_VECTOR>(pixel, sums) : add<1>(pixel, sums);
+            pixel += added;
+            left_in_block -= added;
         }
         level(0) = sums;
     }
@@ -71,6 +58,17 @@ class ChannelSums {
     int channel;
 
     DEVICE Two<float> &level(int k) const { return memory.partials[k * memory.channels + channel]; }
+
+    /* Adds N pixels, from this one on, and returns N. */
+    template <int N> DEVICE int add(int pixel, Two<float> &sums) const {
+        float x_hat[N], dz[N];
+        memory.x.read(channel, pixel, x_hat);
+        memory.dz.read(channel, pixel, dz);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            sums = {fmaf(dz[i] * params.factor, x_hat[i], sums.first), sums.second + dz[i]};
+        return N;
+    }
 
     /* A row block stays at level 0 until the next one starts. So a tile's last one is never pushed,
      * which saves a level. */
