@@ -2,15 +2,19 @@
 
 kernel void copy_elements(copy_params params, global const void *source, global void *target) {
     for (long element = get_global_id(0); element < params.count; element += get_global_size(0)) {
-        /* Peel the element's coordinates off its row-major index, from the last axis on. */
+        /* Peel the element's coordinates off its row-major index, from the last axis on. The
+         * loop is kept plain and rolled, since a cleverer one faulted on NVIDIA's driver. */
         long from = params.source.offset, to = params.target.offset, rest = element;
-        for (long axis = params.rank - 1; axis >= 0; axis--) {
-            const long outer_index = axis > 0 ? rest / params.shape[axis] : 0;
+#pragma unroll 1
+        for (int axis = (int)params.rank - 1; axis > 0; axis--) {
+            const long outer_index = rest / params.shape[axis];
             const long coordinate = rest - outer_index * params.shape[axis];
             from += coordinate * params.source.strides[axis];
             to += coordinate * params.target.strides[axis];
             rest = outer_index;
         }
+        from += rest * params.source.strides[0];
+        to += rest * params.target.strides[0];
 
         if (params.source.dtype == ABSENT) {
             store(target, params.target.dtype, to, params.fill_value);
