@@ -66,7 +66,7 @@ typedef struct norm_stages {
     write_stage *write;
     overlap_stage *overlap; /* NULL unless formats.h asks for it */
     row_stage *rows;        /* NULL for a mix of dtypes that formats.h lacks */
-    bool rows_look_ahead;   /* otherwise that stage ignores it */
+    bool rows_look_ahead;   /* if this is false, `rows` ignores the lookahead */
     bool paired; /* the prepared scale and dweight's partial rows are in the paired order */
     /* The flushing forms of `write`, `overlap` and `rows`, or NULL. */
     write_stage *flushing_write;

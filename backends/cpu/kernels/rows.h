@@ -158,8 +158,9 @@ INLINE int64_t normalize_without_lookahead(const row_loop *loop) {
 
 /* --- The stage --- */
 
-/* Only f32 gains, since other dtypes keep the processor busy with their conversions. And backward's
- * chains fill all of the registers, unless a vector takes only one. */
+/* Only f32 gains, since other dtypes keep the processor busy with their conversions. Backward gains
+ * only where a vector is one register. Elsewhere its sums fill the registers, and leave none for
+ * the write. */
 INLINE bool gains_by_lookahead(stage_format format) {
     if (format.x != RMS_F32 || format.out != RMS_F32 || format.early_rounding) return false;
     return !is_backward(format) || (format.dy == RMS_F32 && VEC_IS_ONE_REGISTER);

@@ -116,9 +116,9 @@ typedef struct cpu_plan {
     bool adds_while_summing; /* one stage adds the residual and sums the tile */
     bool copies_sum;         /* the output `sum` may be streamed, and is then read from a copy */
 
-    bool goes_row_by_row; /* the row stage takes the rows, except near those that may need a rescue
-                           */
-    int lookahead;        /* of that stage: see ../kernels/rows.h */
+    /* The row stage takes all rows, except those near one that may need a rescue. */
+    bool goes_row_by_row;
+    int lookahead; /* of the row stage: see ../kernels/rows.h */
 
     division division;
     int shares;

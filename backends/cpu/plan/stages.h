@@ -10,13 +10,15 @@
 /* With fewer rows, preparing the scale takes longer than it saves. */
 #define MIN_ROWS_TO_PREPARE 4
 
-/* Narrower rows go row by row only at the width for which forward has straight-line code. */
+/* f32 rows take the row stage from this width on. So does a forward at width 128, for which that
+ * stage has straight-line code. */
 #define MIN_WIDTH_ROW_BY_ROW 192
 
-/* A row is long if the first cache cannot hold the inputs of so many. It is then summed and written
- * before the next one is touched. With room for the second number, it gets the largest lookahead.
- */
+/* A row is long if its inputs take an 8th of the first cache or more. The row stage then has no
+ * lookahead, because the cache has no room for a second row. */
 #define LONG_ROWS_IN_FIRST_CACHE 8
+
+/* A row is short if its inputs take under a 24th of that cache. It then gets MAX_LOOKAHEAD. */
 #define SHORT_ROWS_IN_FIRST_CACHE 24
 
 /* The dtypes that the norm sees, between the prologue and the epilogue. describe_tile, in

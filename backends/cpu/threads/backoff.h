@@ -4,7 +4,7 @@
  * no core. So each threaded call is timed, and what it saved or lost goes into a balance. If the
  * balance shows that threads wasted a time t, callers work alone for the next 50 t. That is a
  * pause. It bounds the loss at a few percent of the time, and lets threads come back once the
- * machine is free. The first pause after a good spell is only 3 t.
+ * machine is free. If threads have been saving time until then, the first pause is only 3 t.
  *
  * The caller supplies the time, so that tests can simulate it. */
 #ifndef CPU_THREADS_BACKOFF_H

@@ -2,8 +2,8 @@
 
 kernel void copy_elements(copy_params params, global const void *source, global void *target) {
     for (long element = get_global_id(0); element < params.count; element += get_global_size(0)) {
-        /* Peel the element's coordinates off its row-major index, from the last axis on. The
-         * loop is kept plain and rolled, since a cleverer one faulted on NVIDIA's driver. */
+        /* Peel the element's coordinates off its row-major index, from the last axis on. With a
+         * conditional division and no limit on unrolling, this loop faulted on NVIDIA's driver. */
         long from = params.source.offset, to = params.target.offset, rest = element;
 #pragma unroll 1
         for (int axis = (int)params.rank - 1; axis > 0; axis--) {

@@ -27,7 +27,8 @@ class PixelSum {
         const int segments = (memory.channels + SEGMENT_ELEMENTS - 1) / SEGMENT_ELEMENTS;
         const auto four = streaming_pairwise_sum<1, stack_depth>(
             segments, [&](int segment) { return subtotals_of<Term>(segment); });
-        /* The fold adds the subtotals that are 8, 4, 2 and 1 apart. Their lanes are twice as far.
+        /* The fold adds the subtotals that are 8, 4, 2 and 1 apart. Each subtotal takes two lanes,
+         * so the masks are twice those distances.
          */
         const auto two = reduce_scatter(four.first, four.second, lane(), 16);
         auto sum = reduce_scatter(two.first, two.second, lane(), 8);
